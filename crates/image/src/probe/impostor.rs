@@ -1,0 +1,68 @@
+//! Names the files that turn up under an image's extension, so that the error points at the cause.
+
+use crate::Error;
+
+const EXAMINED_BYTES: usize = 1024;
+
+const UNSUPPORTED: [(&[u8], &str); 6] = [
+    (b"\xFF\x0A", "JPEG XL"),
+    (b"\0\0\0\x0CJXL ", "JPEG XL"),
+    (b"\xFF\x4F\xFF\x51", "JPEG 2000"),
+    (b"\0\0\0\x0CjP  ", "JPEG 2000"),
+    (b"8BPS", "Photoshop"),
+    (b"\x76\x2F\x31\x01", "OpenEXR"),
+];
+
+const NOT_IMAGES: [(&[u8], &str); 5] = [
+    (b"version https://git-lfs", "a Git LFS pointer; `git lfs pull` fetches the file itself"),
+    (b"%PDF-", "a PDF document"),
+    (b"PK\x03\x04", "a ZIP archive"),
+    (b"\x1F\x8B", "a gzip file"),
+    (b"\0\x05\x16\x07", "macOS metadata (AppleDouble)"),
+];
+
+/// Says what `bytes` are, given that they are in no format that we read.
+pub(super) fn identify(bytes: &[u8]) -> Error {
+    let head = bytes.get(..EXAMINED_BYTES).unwrap_or(bytes);
+    let by_signature = |table: &[(&[u8], &'static str)]| {
+        table.iter().find(|(signature, _)| head.starts_with(signature)).map(|&(_, name)| name)
+    };
+    if let Some(name) = by_signature(&UNSUPPORTED).or_else(|| heif_name(head)) {
+        return Error::Unsupported { name };
+    }
+    if bytes.iter().all(|&byte| byte == 0) {
+        return Error::NotAnImage { looks_like: "an unfinished download, with nothing but zeros" };
+    }
+    by_signature(&NOT_IMAGES)
+        .map_or_else(|| identify_text(head), |looks_like| Error::NotAnImage { looks_like })
+}
+
+/// AVIF and HEIC share a container, whose first box lists brands of four letters.
+fn heif_name(head: &[u8]) -> Option<&'static str> {
+    let (length, rest) = head.split_first_chunk()?;
+    let brands = rest.strip_prefix(b"ftyp")?.chunks_exact(4);
+    let brands = brands.take((u32::from_be_bytes(*length) as usize).saturating_sub(8) / 4);
+    let has = |names: &[&[u8]]| brands.clone().any(|brand| names.contains(&brand));
+    if has(&[b"avif", b"avis"]) {
+        Some("AVIF")
+    } else {
+        has(&[b"heic", b"heix", b"hevc", b"mif1", b"msf1"]).then_some("HEIC")
+    }
+}
+
+fn identify_text(head: &[u8]) -> Error {
+    let text = head.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(head).trim_ascii_start();
+    let has = |word: &[u8]| text.windows(word.len()).any(|window| window.eq_ignore_ascii_case(word));
+    // The head may end in the middle of a character.
+    let is_utf8 = str::from_utf8(text).err().is_none_or(|error| error.error_len().is_none());
+    let is_printable = text.iter().all(|byte| !byte.is_ascii_control() || byte.is_ascii_whitespace());
+    let looks_like = match text.first() {
+        _ if !is_printable => return Error::Unrecognised,
+        Some(b'<') if has(b"<html") || has(b"<!doctype html") || has(b"<body") => "an HTML page",
+        Some(b'<') if has(b"<svg") => return Error::Unsupported { name: "SVG" },
+        Some(b'<') => "an XML document",
+        _ if is_utf8 => "plain text",
+        _ => return Error::Unrecognised,
+    };
+    Error::NotAnImage { looks_like }
+}

@@ -1,0 +1,74 @@
+//! Reads an image's headers and checks that the file is whole, with one module for each format.
+//!
+//! Nothing here allocates or panics, and the time taken is at most linear in the file's length. Where files
+//! in the wild bend a format's rules, what Pillow loads is accepted.
+
+mod bmp;
+mod gif;
+mod ifd;
+mod impostor;
+mod jpeg;
+mod numbers;
+mod png;
+mod pnm;
+#[cfg(test)]
+mod tests;
+mod tiff;
+mod webp;
+
+use crate::{Error, Format};
+
+/// What an image's headers say. For a file with several frames or pages, it describes the first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Info {
+    /// The format, judged by content.
+    pub format: Format,
+    /// The width in pixels as stored, before `orientation` is applied. Never zero.
+    pub width: u32,
+    /// The height in pixels as stored, before `orientation` is applied. Never zero.
+    pub height: u32,
+    /// The EXIF orientation, from 1 to 8. It is 1 (upright) if absent or invalid.
+    pub orientation: u8,
+}
+
+impl Info {
+    fn new(format: Format, width: u32, height: u32, orientation: Option<u8>) -> Result<Self, Error> {
+        if width == 0 || height == 0 {
+            return Err(Error::ZeroSize { format, width, height });
+        }
+        Ok(Self { format, width, height, orientation: orientation.unwrap_or(1) })
+    }
+}
+
+/// Finds the format, size and orientation of the image whose whole file is `bytes`.
+///
+/// Pixel data is not decoded, so damage inside it goes unnoticed. So does a cut after the first page of a
+/// TIFF, or after the first picture of a multi-picture JPEG.
+///
+/// # Errors
+///
+/// Fails if the bytes are not an image in a [`Format`], if they are cut short, if the headers are damaged
+/// or if the image has no pixels.
+pub fn probe(bytes: &[u8]) -> Result<Info, Error> {
+    match bytes {
+        [] => Err(Error::Empty),
+        [0xFF, 0xD8, 0xFF, ..] => jpeg::probe(bytes),
+        [0x89, b'P', b'N', b'G', ..] => png::probe(bytes),
+        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => webp::probe(bytes),
+        [b'G', b'I', b'F', b'8', b'7' | b'9', b'a', ..] => gif::probe(bytes),
+        [b'I', b'I', 42 | 43, 0, ..] | [b'M', b'M', 0, 42 | 43, ..] => tiff::probe(bytes),
+        // Text may start with "BM" too. The zeros are the upper bytes of a small header length.
+        [b'B', b'M', _, _, _, _, _, _, _, _, _, _, _, _, _, 0, 0, 0, ..] => bmp::probe(bytes),
+        [b'P', kind @ b'1'..=b'6', blank, ..] if blank.is_ascii_whitespace() => pnm::probe(bytes, *kind),
+        _ => Err(impostor::identify(bytes)),
+    }
+}
+
+fn require_length(format: Format, bytes: &[u8], needed_bytes: u64) -> Result<(), Error> {
+    let found_bytes = bytes.len() as u64;
+    if found_bytes < needed_bytes {
+        return Err(Error::TooShort { format, needed_bytes, found_bytes });
+    }
+    Ok(())
+}
