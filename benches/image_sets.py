@@ -1,0 +1,114 @@
+"""The class-folder trees that benchmarks run on, made once under `benches/data/`.
+
+Each image is a random crop of a real photograph, so that it compresses and decodes as photographs do. It is
+a function of the set's seed and its own number, so the number of processes does not change the result.
+"""
+
+import functools
+import importlib.metadata
+import io
+import random
+import shutil
+import sys
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+from PIL import Image
+
+DATA = Path(__file__).resolve().parent / "data"
+
+_PHOTOGRAPHS = {
+    "scikit-image": [
+        "skimage/data/astronaut.png",
+        "skimage/data/chelsea.png",
+        "skimage/data/coffee.png",
+        "skimage/data/hubble_deep_field.jpg",
+        "skimage/data/ihc.png",
+        "skimage/data/motorcycle_left.png",
+        "skimage/data/rocket.jpg",
+    ],
+    "scikit-learn": ["sklearn/datasets/images/china.jpg", "sklearn/datasets/images/flower.jpg"],
+}
+_IMAGENET_MEAN_BYTES = 110_000
+
+
+@dataclass(frozen=True)
+class ImageSet:
+    """A recipe for a tree of class folders. `draw` gives one image's extension and bytes."""
+
+    name: str
+    samples: int
+    classes: int
+    draw: Callable[[random.Random], tuple[str, bytes]]
+
+    def tree(self) -> Path:
+        """Returns the tree, making it first if it does not exist."""
+        root = DATA / self.name
+        if not root.exists():
+            print(f"making the {self.name} set: {self.samples:,} images in {root}", file=sys.stderr)
+            # The rename keeps an interrupted run from leaving a short set under the final name.
+            partial = root.with_suffix(".partial")
+            shutil.rmtree(partial, ignore_errors=True)
+            with ProcessPoolExecutor() as pool:
+                list(pool.map(functools.partial(self._write_class, partial), range(self.classes)))
+            partial.rename(root)
+        return root
+
+    def _write_class(self, root: Path, label: int) -> None:
+        folder = root / f"class{label:03d}"
+        folder.mkdir(parents=True)
+        for number in range(label, self.samples, self.classes):
+            extension, content = self.draw(random.Random(f"{self.name}/{number}"))
+            (folder / f"{number:06d}.{extension}").write_bytes(content)
+
+
+@functools.cache
+def _photographs() -> list[Image.Image]:
+    return [
+        Image.open(str(importlib.metadata.distribution(package).locate_file(path))).convert("RGB")
+        for package, paths in _PHOTOGRAPHS.items()
+        for path in paths
+    ]
+
+
+def _crop(rng: random.Random, width: int, height: int, scale: tuple[float, float]) -> Image.Image:
+    """Crops a random photograph; `scale` bounds the crop's side as a share of the largest that fits."""
+    source = rng.choice(_photographs())
+    factor = min(source.width / width, source.height / height) * rng.uniform(*scale)
+    box_width, box_height = int(width * factor), int(height * factor)
+    left, top = rng.randint(0, source.width - box_width), rng.randint(0, source.height - box_height)
+    box = (left, top, left + box_width, top + box_height)
+    return source.resize((width, height), Image.Resampling.BICUBIC, box)
+
+
+def _encode(image: Image.Image, codec: str, **options: int) -> bytes:
+    buffer = io.BytesIO()
+    image.save(buffer, codec, **options)
+    return buffer.getvalue()
+
+
+def _draw_photo(rng: random.Random) -> tuple[str, bytes]:
+    image = _crop(rng, rng.randint(460, 540), rng.randint(340, 410), scale=(0.7, 1.0))
+    for quality in (92, 96, 98, 99, 100):
+        content = _encode(image, "JPEG", quality=quality, subsampling=0)
+        if len(content) >= _IMAGENET_MEAN_BYTES:
+            break
+    return "jpg", content
+
+
+def _draw_tiny(rng: random.Random) -> tuple[str, bytes]:
+    image = _crop(rng, 64, 64, scale=(0.15, 0.5))
+    if rng.random() < 0.1:
+        return "png", _encode(image, "PNG")
+    return "jpg", _encode(image, "JPEG", quality=93, subsampling=0)
+
+
+SETS = {
+    recipe.name: recipe
+    for recipe in (
+        ImageSet("photos", samples=8_500, classes=10, draw=_draw_photo),
+        ImageSet("tiny", samples=200_000, classes=200, draw=_draw_tiny),
+    )
+}
