@@ -1,0 +1,67 @@
+# make example   install the package and run examples/quickstart.py
+# make test      install what the tests need and run them all
+# make lint      check formatting, lints and types
+# make bench     run the benchmarks; ARGS="--sets photos --rows pack" chooses some
+#
+# Python packages go into .venv. All that is needed beforehand is Rust and Python 3.11 or later.
+
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+FASHION := usr/share/datasets/fashion-mnist
+CARGO_TEST := cargo test --workspace --exclude shardpack-python
+
+export VIRTUAL_ENV := $(CURDIR)/$(VENV)
+export PATH := $(VIRTUAL_ENV)/bin:$(PATH)
+
+.PHONY: example test lint bench develop fashion-mnist
+.NOTPARALLEL:
+
+example: | $(BIN)/pip
+	$(BIN)/pip install .
+	$(BIN)/python examples/quickstart.py
+
+# Whatever downloads comes first, since the tests run without a network.
+test: develop fashion-mnist
+	cargo fetch
+	tests/rigs/offline $(CARGO_TEST)
+	tests/rigs/offline $(BIN)/pytest tests
+
+lint: $(VENV)/tests.stamp
+	cargo fmt --all --check
+	cargo clippy --workspace --all-targets -- -D warnings
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict python-bindings/python benches/*.py examples
+
+bench: develop $(VENV)/benches.stamp
+	$(BIN)/python benches/run.py $(ARGS)
+
+develop: $(VENV)/tests.stamp
+	$(BIN)/maturin develop --release
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Set PYTHON to Python 3.11 or later.")'
+	$(PYTHON) -m venv $(VENV)
+
+$(BIN)/uv: | $(BIN)/pip
+	$(BIN)/pip install 'uv>=0.11'
+
+# uv installs PyTorch and TensorFlow many times faster than pip. It reads neither pip's settings nor the
+# system's certificates unless told to.
+$(VENV)/%.stamp: %/requirements.txt | $(BIN)/uv
+	@index=$${PIP_INDEX_URL:-$$($(BIN)/pip config get global.index-url 2>/dev/null)}; \
+	$(BIN)/uv pip install --system-certs $${index:+--default-index "$$index"} --requirements $<
+	touch $@
+
+# benches/fashion_mnist.py looks in both places.
+fashion-mnist: | $(BIN)/pip
+	@if [ -d /$(FASHION) ] || [ -d $(VENV)/debian/$(FASHION) ]; then :; \
+	elif ! command -v apt-get >/dev/null; then \
+		echo "No apt-get: put Fashion-MNIST's four .gz files in $(VENV)/debian/$(FASHION) to test on it." >&2; \
+	elif [ "$$(id -u)" = 0 ]; then \
+		apt-get update && apt-get install --yes --no-install-recommends dataset-fashion-mnist; \
+	else \
+		cd $(VENV) && apt-get download dataset-fashion-mnist && \
+		dpkg -x dataset-fashion-mnist_*.deb debian && rm dataset-fashion-mnist_*.deb; \
+	fi
