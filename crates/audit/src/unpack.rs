@@ -1,0 +1,151 @@
+//! Restores the packed files at their source paths.
+
+use std::collections::HashSet;
+
+use serde::Serialize;
+use shardpack_format::index::{Original, SourceFile};
+use shardpack_format::manifest::Split;
+use shardpack_format::{content_hash, names};
+use shardpack_reader::{Bytes, Catalog, Sample};
+use shardpack_storage::{
+    Error, ErrorKind, Job, Pool, Progress, Result, Store, Unit, parallel_map, printable,
+};
+
+/// What is read and not yet written.
+const HELD_BYTES: u64 = 64 << 20;
+
+/// What `unpack --json` prints.
+#[derive(Debug, Clone, Default, Serialize)]
+#[non_exhaustive]
+pub struct Unpacked {
+    /// How many samples were read.
+    pub samples: u64,
+    /// How many files were written.
+    pub files: u64,
+    /// Their size together.
+    pub bytes: u64,
+}
+
+/// Writes the files of one split, or of all for `None`, below `folder`.
+///
+/// Splits that were packed from different sources each get a folder of their own.
+///
+/// # Errors
+///
+/// [`ErrorKind::AlreadyExists`], before anything is written, if a file is in the way, and
+/// [`ErrorKind::Data`] if a sample is damaged or its path leads out of the folder.
+pub fn unpack(
+    catalog: &Catalog,
+    split: Option<&str>,
+    folder: &Store,
+    progress: &dyn Progress,
+) -> Result<Unpacked> {
+    let splits = catalog.splits(split)?;
+    let origins: HashSet<_> =
+        splits.iter().map(|(_, split)| split.segments.first().map(|s| s.generation)).collect();
+    let prefix = |name: &str| if origins.len() > 1 { format!("{name}/") } else { String::new() };
+
+    let occupied = match folder.names("") {
+        Err(error) if error.kind() == ErrorKind::NotFound => false,
+        names => !names?.is_empty(),
+    };
+    let mut total_bytes = 0;
+    for (name, split) in &splits {
+        let mut paths = Vec::new();
+        for targets in targets(catalog, split, &prefix(name))? {
+            paths.extend(targets?.into_iter().filter(|_| occupied).map(|target| target.path));
+        }
+        parallel_map(&paths, folder.concurrency(), |path| match folder.size(path)? {
+            Some(_) => Err(in_the_way(
+                Error::new(ErrorKind::AlreadyExists, "it exists already").at(folder.describe(path)),
+            )),
+            None => Ok(()),
+        })?;
+        total_bytes += split.shards().map(|shard| shard.bytes).sum::<u64>();
+    }
+
+    progress.begin("unpacking", Unit::Bytes(total_bytes));
+    let (pool, mut unpacked) = (Pool::new(folder.concurrency()), Unpacked::default());
+    // Images that differ only in extension share the files beside them.
+    let mut shared = HashSet::new();
+    for (name, split) in &splits {
+        let (dataset, prefix) = (catalog.dataset(Some(name))?, prefix(name));
+        let sample_bytes = split.shards().map(|shard| shard.bytes).sum::<u64>() / dataset.len().max(1) as u64;
+        let jobs = dataset.iter().zip(targets(catalog, split, &prefix)?).map(|(sample, targets)| {
+            let files = sample.and_then(|sample| {
+                let targets = (0..)
+                    .zip(targets?)
+                    .filter(|(at, file)| *at == 0 || shared.insert(content_hash(&file.path)));
+                targets
+                    .map(|(_, target)| Ok((content(&sample, &target)?, target.path)))
+                    .collect::<Result<Vec<_>>>()
+            });
+            let (bytes, folder) =
+                (files.iter().flatten().map(|(data, _)| data.len() as u64).sum(), folder.clone());
+            Job::new(bytes, move || {
+                let files = files?;
+                files.iter().try_for_each(|(data, path)| write(&folder, path, data))?;
+                Ok((files.len() as u64, bytes))
+            })
+        });
+        for written in pool.ahead(jobs, 4 * folder.concurrency(), HELD_BYTES) {
+            let (files, bytes) = written?;
+            unpacked.samples += 1;
+            unpacked.files += files;
+            unpacked.bytes += bytes;
+            progress.advance(sample_bytes);
+        }
+    }
+    Ok(unpacked)
+}
+
+/// For each sample in order, its files with the paths that they are to have.
+fn targets(
+    catalog: &Catalog,
+    split: &Split,
+    prefix: &str,
+) -> Result<impl Iterator<Item = Result<Vec<SourceFile>>> + Send> {
+    let open = |segment| Ok((catalog.index(segment)?, segment));
+    let indexes = split.segments.iter().map(open).collect::<Result<Vec<_>>>()?;
+    Ok(indexes.into_iter().flat_map(move |(index, segment)| {
+        (0..segment.samples()).map(move |position| {
+            let mut files = index.sources(position)?;
+            for SourceFile { path, .. } in &mut files {
+                if !names::is_inside(path) {
+                    let cause =
+                        format!("it gives the path {}, which leads out of the folder", printable(path));
+                    return Err(Error::data(cause).at(catalog.store().describe(&segment.index.path)));
+                }
+                if !path
+                    .get(..prefix.len())
+                    .is_some_and(|start| start.eq_ignore_ascii_case(prefix.as_bytes()))
+                {
+                    path.splice(..0, prefix.bytes());
+                }
+            }
+            Ok(files)
+        })
+    }))
+}
+
+fn content(sample: &Sample, file: &SourceFile) -> Result<Bytes> {
+    match &file.original {
+        Original::Kept(bytes) => Ok(Bytes::copy_from_slice(bytes)),
+        _ => sample.field(&file.field).map_err(|error| error.with_kind(ErrorKind::Data)),
+    }
+}
+
+fn write(folder: &Store, path: &[u8], data: &[u8]) -> Result<()> {
+    let mut sink = folder.create(path).map_err(in_the_way)?;
+    sink.write(data).and_then(|()| sink.close()).inspect_err(|_| {
+        // A part of a file would pass for the whole. If it cannot be removed, the first error says why.
+        let _ = folder.remove(path);
+    })
+}
+
+fn in_the_way(error: Error) -> Error {
+    match error.kind() {
+        ErrorKind::AlreadyExists => error.remedy("unpack replaces nothing, so choose an empty folder"),
+        _ => error,
+    }
+}

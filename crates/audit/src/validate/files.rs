@@ -1,0 +1,182 @@
+//! Checks indexes and shards against the manifest, and each sample against the index.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use shardpack_format::index::Row;
+use shardpack_format::limits;
+use shardpack_format::manifest::{Segment, Shard};
+use shardpack_reader::{Bytes, Catalog, SegmentIndex};
+use shardpack_storage::{ErrorKind, File, Job, Pool, Progress, Result, Store, interrupt};
+
+use super::Finding;
+
+/// A read this small is still in the processor's cache when it is checked and hashed.
+const DISK_READ_BYTES: u64 = 512 << 10;
+const NETWORK_READ_BYTES: u64 = 8 << 20;
+const NETWORK_READS_AHEAD: usize = 4;
+const RESTORE: &str = "copy it again from a good copy, or pack the source anew";
+
+/// Opens a segment's index if every byte of it is right.
+pub(super) fn check_index(catalog: &Catalog, segment: &Segment) -> Result<Result<SegmentIndex, Finding>> {
+    let (store, record) = (catalog.store(), &segment.index);
+    let checked = catalog.index(segment).and_then(|index| {
+        let (file, mut hasher) = (store.open(&record.path, record.bytes)?, blake3::Hasher::new());
+        for read in read_all(store, file, cut(&[], record.bytes, read_bytes(store))) {
+            hasher.update(&read?.1);
+        }
+        Ok((index, hasher.finalize().to_string()))
+    });
+    let problem = match checked {
+        Ok((index, hash)) if hash == record.blake3 => return Ok(Ok(index)),
+        Ok((_, hash)) => wrong_hash(&record.blake3, &hash),
+        Err(error) if matches!(error.kind(), ErrorKind::Data | ErrorKind::NotFound) => error.cause().into(),
+        Err(error) => return Err(error),
+    };
+    Ok(Err(Finding::error("index", format!("{}: {problem}", record.path))))
+}
+
+fn wrong_hash(stored: &str, computed: &str) -> String {
+    format!("its BLAKE3 is {computed:.16}…, where the manifest has {stored:.16}…; {RESTORE}")
+}
+
+pub(super) struct ShardCheck<'a> {
+    pub(super) store: &'a Store,
+    pub(super) split: &'a str,
+    pub(super) record: &'a Shard,
+    /// Without it, damage is still found, but not traced to a key.
+    pub(super) index: Option<&'a SegmentIndex>,
+    /// The position of the shard's first sample in that index.
+    pub(super) first: u64,
+}
+
+impl ShardCheck<'_> {
+    pub(super) fn run(&self, quick: bool, progress: &dyn Progress) -> Result<Vec<Finding>> {
+        let findings = match self.check(quick, progress) {
+            Err(error) if matches!(error.kind(), ErrorKind::Data | ErrorKind::NotFound) => {
+                vec![Finding::error("unreadable", error.cause())]
+            }
+            checked => checked?,
+        };
+        Ok(findings
+            .into_iter()
+            .map(|finding| finding.in_split(self.split).in_shard(&self.record.path))
+            .collect())
+    }
+
+    fn check(&self, quick: bool, progress: &dyn Progress) -> Result<Vec<Finding>> {
+        let Shard { path, samples, .. } = self.record;
+        let Some(bytes) = self.store.size(path)? else {
+            return Ok(vec![Finding::error(
+                "missing",
+                format!("it is missing, with its {samples} samples; {RESTORE}"),
+            )]);
+        };
+        let mut rows = self
+            .index
+            .map(|index| index.rows(self.first..self.first + samples))
+            .transpose()?
+            .unwrap_or_default();
+        let mut findings = Vec::new();
+        if bytes != self.record.bytes {
+            let whole = rows.partition_point(|row| row.range().end <= bytes);
+            let lost = match rows.drain(whole..).count() {
+                0 => String::new(),
+                lost => format!(", so {lost} samples from this one on are lost"),
+            };
+            let message =
+                format!("it has {bytes} bytes where the manifest has {}{lost}; {RESTORE}", self.record.bytes);
+            let finding = Finding::error("size", message);
+            findings.push(if lost.is_empty() { finding } else { self.of_sample(finding, whole)? });
+        }
+        if let Some(at) = misplaced(&rows, bytes) {
+            return Ok(vec![
+                self.of_sample(Finding::error("index", "the index puts it where it cannot be"), at)?,
+            ]);
+        }
+        if !quick {
+            // What follows the expected end is wrong whatever it is, and may be huge.
+            self.check_bytes(bytes, bytes.min(self.record.bytes), &rows, &mut findings, progress)?;
+        }
+        Ok(findings)
+    }
+
+    fn check_bytes(
+        &self,
+        file_bytes: u64,
+        end: u64,
+        rows: &[Row],
+        findings: &mut Vec<Finding>,
+        progress: &dyn Progress,
+    ) -> Result<()> {
+        let file = self.store.open(&self.record.path, file_bytes)?;
+        let (mut hasher, mut unchecked) = (blake3::Hasher::new(), rows.iter().enumerate().peekable());
+        for read in read_all(self.store, file, cut(rows, end, read_bytes(self.store))) {
+            let (range, bytes) = read?;
+            while let Some((at, row)) = unchecked.next_if(|(_, row)| row.range().end <= range.end) {
+                let Range { start, end } = row.range();
+                if let Err(error) =
+                    row.check(&bytes[(start - range.start) as usize..(end - range.start) as usize])
+                {
+                    findings
+                        .push(self.of_sample(Finding::error("checksum", format!("{error}; {RESTORE}")), at)?);
+                }
+            }
+            hasher.update(&bytes);
+            progress.advance(bytes.len() as u64);
+        }
+        let hash = hasher.finalize().to_string();
+        if findings.is_empty() && hash != self.record.blake3 {
+            findings.push(Finding::error("checksum", wrong_hash(&self.record.blake3, &hash)));
+        }
+        Ok(())
+    }
+
+    fn of_sample(&self, finding: Finding, at: usize) -> Result<Finding> {
+        Ok(match self.index {
+            Some(index) => finding.of_key(index.key(self.first + at as u64)?),
+            None => finding,
+        })
+    }
+}
+
+/// The first row that overlaps the one before, passes the end or is too long to be read.
+fn misplaced(rows: &[Row], file_bytes: u64) -> Option<usize> {
+    let mut free = 0;
+    rows.iter().map(Row::range).position(|Range { start, end }| {
+        start < std::mem::replace(&mut free, end) || end > file_bytes || end - start > limits::EXTENT_BYTES
+    })
+}
+
+fn read_bytes(store: &Store) -> u64 {
+    if store.is_remote() { NETWORK_READ_BYTES } else { DISK_READ_BYTES }
+}
+
+/// Cuts `0..end` into ranges of about `step` that never divide an extent.
+fn cut(rows: &[Row], end: u64, step: u64) -> impl Iterator<Item = Range<u64>> + Send {
+    let mut start = 0;
+    std::iter::from_fn(move || {
+        let wish = start + step;
+        let divided = rows[..rows.partition_point(|row| row.range().start < wish)].last();
+        let range = start..divided.map_or(wish, |row| row.range().end.max(wish)).min(end);
+        start = range.end;
+        (!range.is_empty()).then_some(range)
+    })
+}
+
+/// Reads ranges in order. A disk reads ahead by itself; over a network that is our job.
+fn read_all<'a>(
+    store: &Store,
+    file: Arc<dyn File>,
+    ranges: impl Iterator<Item = Range<u64>> + Send + 'a,
+) -> Box<dyn Iterator<Item = Result<(Range<u64>, Bytes)>> + 'a> {
+    let read = move |range: Range<u64>| {
+        let file = Arc::clone(&file);
+        move || interrupt::check().and_then(|()| Ok((range.clone(), file.read(range)?)))
+    };
+    if !store.is_remote() {
+        return Box::new(ranges.map(move |range| read(range)()));
+    }
+    let jobs = ranges.map(move |range| Job::new(0, read(range)));
+    Box::new(Pool::new(NETWORK_READS_AHEAD).ahead(jobs, NETWORK_READS_AHEAD, 0))
+}

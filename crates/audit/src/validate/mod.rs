@@ -1,0 +1,107 @@
+//! Checks a dataset and gathers all that is wrong with it.
+//!
+//! Damage is a [`Finding`]. Only a wrong argument or a failure of the storage is an error.
+
+mod files;
+mod finding;
+mod source;
+
+use std::collections::HashSet;
+use std::ffi::OsString;
+
+pub use finding::{Finding, Severity};
+use serde::Serialize;
+use shardpack_format::names;
+use shardpack_reader::Catalog;
+use shardpack_storage::{ErrorKind, Progress, Result, Store, Unit, cores, parallel_map};
+
+/// How much to check. By default, every byte of every split.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct ValidateOptions {
+    /// Check only this split.
+    pub split: Option<String>,
+    /// Check the manifest, the indexes and the shards' sizes, but read no shard.
+    pub quick: bool,
+    /// Also compare with the tree that was packed.
+    pub source: Option<OsString>,
+}
+
+/// What `validate --json` prints.
+#[derive(Debug, Clone, Default, Serialize)]
+#[non_exhaustive]
+pub struct Verdict {
+    /// Whether no finding is an error.
+    pub ok: bool,
+    /// All that was found.
+    pub findings: Vec<Finding>,
+    /// The dataset's fingerprint, if the manifest is sound.
+    pub fingerprint: Option<String>,
+    /// How many samples the checked splits have.
+    pub samples: u64,
+    /// How many shards they have.
+    pub shards: usize,
+    /// The size of those shards.
+    pub bytes: u64,
+}
+
+/// Checks the dataset in a store.
+///
+/// # Errors
+///
+/// If the store does not exist or is no dataset, or if the storage fails.
+pub fn validate(store: &Store, options: &ValidateOptions, progress: &dyn Progress) -> Result<Verdict> {
+    let catalog = match Catalog::open(store.clone()) {
+        Err(error) if error.kind() == ErrorKind::Data => {
+            let finding = Finding::error("manifest", format!("{}: {}", names::MANIFEST, error.cause()));
+            return Ok(Verdict { findings: vec![finding], ..Verdict::default() });
+        }
+        opened => opened?,
+    };
+    let tree = options.source.as_ref().map(|tree| source::Tree::list(tree, progress)).transpose()?;
+    let mut verdict =
+        Verdict { fingerprint: Some(catalog.manifest().fingerprint.clone()), ..Verdict::default() };
+
+    let mut segments = Vec::new();
+    for (split, record) in catalog.splits(options.split.as_deref())? {
+        for segment in &record.segments {
+            let index = files::check_index(&catalog, segment)?;
+            let index = index.map_err(|finding| verdict.findings.push(finding.in_split(split))).ok();
+            segments.push((split, segment, index));
+        }
+    }
+    let mut shards = Vec::new();
+    for (split, segment, index) in &segments {
+        let mut first = 0;
+        for record in &segment.shards {
+            shards.push(files::ShardCheck { store, split, record, index: index.as_ref(), first });
+            first += record.samples;
+        }
+    }
+    verdict.shards = shards.len();
+    verdict.samples = shards.iter().map(|shard| shard.record.samples).sum();
+    verdict.bytes = shards.iter().map(|shard| shard.record.bytes).fold(0, u64::saturating_add);
+
+    progress.begin("validating", Unit::Bytes(verdict.bytes));
+    let threads = if options.quick { store.concurrency() } else { cores().clamp(2, 8) };
+    let found = parallel_map(&shards, threads, |shard| shard.run(options.quick, progress))?;
+    verdict.findings.extend(found.into_iter().flatten());
+    verdict.findings.extend(strays(&catalog)?);
+    if let Some(tree) = tree {
+        verdict.findings.extend(tree.compare(&segments, options.split.as_deref(), progress)?);
+    }
+    verdict.ok = verdict.findings.iter().all(|finding| finding.severity != Severity::Error);
+    Ok(verdict)
+}
+
+/// Shards that the manifest does not name. We ignore them, but a reader that globs would not.
+fn strays(catalog: &Catalog) -> Result<Vec<Finding>> {
+    let known: HashSet<&str> = catalog.manifest().files().collect();
+    let names =
+        catalog.store().names("")?.into_iter().map(|name| String::from_utf8_lossy(&name).into_owned());
+    let is_shard = |name: &str| name.split('.').skip(1).any(|suffix| matches!(suffix, "tar" | "tfrecord"));
+    let strays =
+        names.filter(|name| is_shard(name) && !name.starts_with('.') && !known.contains(name.as_str()));
+    let message = "it is not part of the dataset, but other readers may take it for a shard; move it away";
+    Ok(strays.map(|name| Finding::warning("stray-file", message).in_shard(&name)).collect())
+}

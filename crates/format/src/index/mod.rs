@@ -1,0 +1,22 @@
+//! The index of one segment: columns that are used in place, guarded by a checksum for each page.
+//!
+//! ```text
+//! head   preamble | section table | CRC of each body page | padding | CRC of the head
+//! body   rows | label | lookup | keys | fields | images | hashes | sources | labels
+//! ```
+//!
+//! [`Builder`] writes an index. [`Head`] parses its first bytes, and [`Index`] reads the columns
+//! through a [`Body`], which fetches and checks pages in whatever way suits the storage.
+
+mod builder;
+mod head;
+mod records;
+mod view;
+
+pub use builder::{Builder, Entry};
+pub use head::{Head, PAGE_BYTES};
+pub use records::{Hashes, ImageRow, Original, Row, SourceFile};
+pub use view::{Body, Index};
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,201 @@
+//! The values that the index keeps for each sample, and their bytes.
+
+use std::ops::Range;
+
+use zerocopy::little_endian::{U32, U64, U128};
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
+
+use crate::{Error, Field, LABEL_FIELD, LABELS_FIELD, content_hash, crc32, image_field};
+
+/// Where a sample's extent lies in its shard, and its checksum.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[repr(C)]
+pub struct Row {
+    pub(super) offset: U64,
+    bytes: U32,
+    crc: U32,
+}
+
+impl Row {
+    /// The row for an extent, no longer than [`crate::limits::EXTENT_BYTES`], at an offset.
+    pub fn new(offset: u64, extent: &[u8]) -> Self {
+        Self { offset: offset.into(), bytes: (extent.len() as u32).into(), crc: crc32(extent).into() }
+    }
+
+    /// The extent's place in the shard.
+    #[inline]
+    pub fn range(&self) -> Range<u64> {
+        self.offset.get()..self.offset.get().saturating_add(self.bytes.get().into())
+    }
+
+    /// Fails unless these are the bytes that were written.
+    #[inline]
+    pub fn check(&self, extent: &[u8]) -> Result<(), Error> {
+        Error::check_crc(self.crc.get(), crc32(extent), || format!("the sample at offset {}", self.offset))
+    }
+}
+
+/// What probing found out about a sample's image. All zeros stand for no image.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[repr(C)]
+pub struct ImageRow {
+    width: U32,
+    height: U32,
+    format: [u8; 4],
+    orientation: u8,
+    reserved: [u8; 3],
+}
+
+impl ImageRow {
+    /// `format` is the usual extension of the detected format, of which four bytes are kept.
+    pub fn new(width: u32, height: u32, format: &str, orientation: u8) -> Self {
+        let mut row = Self { width: width.into(), height: height.into(), orientation, ..Self::default() };
+        row.format.iter_mut().zip(format.bytes()).for_each(|(slot, byte)| *slot = byte);
+        row
+    }
+
+    /// Width and height as stored, before any EXIF rotation.
+    pub fn size(&self) -> (u32, u32) {
+        (self.width.get(), self.height.get())
+    }
+
+    /// The usual extension of the detected format; empty if the sample has no image.
+    pub fn format(&self) -> &str {
+        std::str::from_utf8(&self.format).unwrap_or_default().trim_end_matches('\0')
+    }
+
+    /// The EXIF orientation, from 1 (upright) to 8.
+    pub fn orientation(&self) -> u8 {
+        self.orientation
+    }
+}
+
+/// Hashes that show duplicates and differences without reading a shard.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[repr(C)]
+pub struct Hashes {
+    image: U128,
+    others: U128,
+}
+
+impl Hashes {
+    /// The hashes of a sample's fields, given in name order.
+    pub fn of(fields: &[Field<'_>]) -> Self {
+        let image_at = image_field(fields.iter().map(|field| field.name));
+        let (mut image, mut others) = (0, Vec::new());
+        for (at, Field { name, data }) in fields.iter().enumerate() {
+            if Some(at) == image_at {
+                image = content_hash(data);
+            } else if ![LABEL_FIELD, LABELS_FIELD].contains(name) {
+                others.extend(name.bytes().chain([0]).chain(content_hash(data).to_le_bytes()));
+            }
+        }
+        Self { image: image.into(), others: content_hash(&others).into() }
+    }
+
+    /// The [`crate::content_hash`] of the image, or 0 if there is none.
+    pub fn image(&self) -> u128 {
+        self.image.get()
+    }
+
+    /// One hash of all fields that are neither image nor label.
+    pub fn others(&self) -> u128 {
+        self.others.get()
+    }
+}
+
+/// A file of the source that went into a field.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct SourceFile {
+    /// The field that it became.
+    pub field: String,
+    /// Its path below the source, with `/` between the parts. It need not be UTF-8.
+    pub path: Vec<u8>,
+    /// How its bytes relate to the field's.
+    pub original: Original,
+}
+
+/// How a source file's bytes relate to those of its field.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Original {
+    /// They are the same.
+    Same,
+    /// The field was rewritten, and the file can only be recognised.
+    Rewritten {
+        /// The file's size.
+        bytes: u64,
+        /// The file's [`crate::content_hash`].
+        hash: u128,
+    },
+    /// The field was rewritten, and the file is small enough to be kept here, as a `.cls` file is.
+    Kept(Vec<u8>),
+}
+
+impl SourceFile {
+    pub(super) fn encode(&self, out: &mut Vec<u8>) {
+        put_name(out, &self.field);
+        put_sized(out, &self.path);
+        match &self.original {
+            Original::Same => out.push(0),
+            Original::Rewritten { bytes, hash } => {
+                out.extend([1].into_iter().chain(bytes.to_le_bytes()).chain(hash.to_le_bytes()));
+            }
+            Original::Kept(bytes) => {
+                out.push(2);
+                put_sized(out, bytes);
+            }
+        }
+    }
+
+    pub(super) fn take(bytes: &mut &[u8]) -> Option<Self> {
+        let (field, path) = (take_name(bytes)?, take_sized(bytes)?);
+        let original = match take(bytes)? {
+            [0] => Original::Same,
+            [1] => Original::Rewritten {
+                bytes: u64::from_le_bytes(take(bytes)?),
+                hash: u128::from_le_bytes(take(bytes)?),
+            },
+            [2] => Original::Kept(take_sized(bytes)?),
+            _ => return None,
+        };
+        Some(Self { field, path, original })
+    }
+}
+
+pub(super) fn put_field(out: &mut Vec<u8>, name: &str, bytes: usize) {
+    put_name(out, name);
+    out.extend((bytes as u32).to_le_bytes());
+}
+
+pub(super) fn take_field(bytes: &mut &[u8]) -> Option<(String, u32)> {
+    Some((take_name(bytes)?, take_u32(bytes)?))
+}
+
+pub(super) fn take_u32(bytes: &mut &[u8]) -> Option<u32> {
+    take(bytes).map(u32::from_le_bytes)
+}
+
+fn put_name(out: &mut Vec<u8>, name: &str) {
+    out.push(name.len() as u8);
+    out.extend_from_slice(name.as_bytes());
+}
+
+fn put_sized(out: &mut Vec<u8>, bytes: &[u8]) {
+    out.extend((bytes.len() as u16).to_le_bytes());
+    out.extend_from_slice(bytes);
+}
+
+fn take<const N: usize>(bytes: &mut &[u8]) -> Option<[u8; N]> {
+    bytes.split_off(..N)?.try_into().ok()
+}
+
+fn take_name(bytes: &mut &[u8]) -> Option<String> {
+    let [length] = take(bytes)?;
+    String::from_utf8(bytes.split_off(..usize::from(length))?.to_vec()).ok()
+}
+
+fn take_sized(bytes: &mut &[u8]) -> Option<Vec<u8>> {
+    let length = u16::from_le_bytes(take(bytes)?);
+    Some(bytes.split_off(..usize::from(length))?.to_vec())
+}

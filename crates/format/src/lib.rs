@@ -1,0 +1,33 @@
+//! The shardpack dataset format as bytes: shards, index and manifest. Nothing here does I/O.
+//!
+//! `format-spec/` in the repository is the specification. This crate serves the other shardpack
+//! crates; programs that read datasets want `shardpack-reader`.
+//!
+//! ```
+//! use shardpack_format::{Field, Record, ShardFormat};
+//!
+//! let fields = [Field::new("txt", b"a caption")];
+//! let mut extent = Vec::new();
+//! ShardFormat::Tar.encode(&Record::new("cat/1", &fields), &mut extent);
+//! assert_eq!(ShardFormat::Tar.fields(&extent)?, fields);
+//! # Ok::<(), shardpack_format::Error>(())
+//! ```
+
+#![forbid(unsafe_code)]
+
+mod checksum;
+mod error;
+mod example;
+pub mod index;
+pub mod limits;
+pub mod manifest;
+pub mod names;
+mod sample;
+mod summary;
+mod tar;
+mod tfrecord;
+
+pub use checksum::{content_hash, crc32, order_hash};
+pub use error::Error;
+pub use sample::{Field, LABEL_FIELD, LABELS_FIELD, Record, RecordImage, ShardFormat, image_field};
+pub use summary::{SplitSummary, Summary};

@@ -1,0 +1,132 @@
+//! Samples as runs of ustar members, in the one form that every WebDataset reader accepts:
+//! regular files, no extension headers, and ASCII names of at most 100 bytes with no dot in the stem.
+
+use crate::{Error, Field, Record};
+
+const BLOCK: usize = 512;
+const NAME_BYTES: usize = 100;
+const SIZE_DIGITS: std::ops::Range<usize> = 124..135;
+const SUM_DIGITS: std::ops::Range<usize> = 148..154;
+/// Escaping never yields this, so a shortened stem cannot equal another key's whole one.
+const HASH_MARK: &[u8] = b"%~";
+const HASH_DIGITS: usize = 32;
+
+pub(crate) const TRAILER: [u8; 2 * BLOCK] = [0; 2 * BLOCK];
+
+pub(crate) fn member_bytes(data_bytes: u64) -> u64 {
+    BLOCK as u64 + data_bytes.next_multiple_of(BLOCK as u64)
+}
+
+pub(crate) fn encode(record: &Record<'_>, out: &mut Vec<u8>) {
+    let longest_field = record.fields.iter().map(|field| field.name.len()).max().unwrap_or(0);
+    let stem = stem(record.key, NAME_BYTES - 1 - longest_field);
+    for field in record.fields {
+        out.extend_from_slice(&header(&stem, field));
+        out.extend_from_slice(&field.data);
+        out.extend_from_slice(&TRAILER[..field.data.len().next_multiple_of(BLOCK) - field.data.len()]);
+    }
+}
+
+/// The escaped key, cut and followed by a hash if it is longer than `room`.
+fn stem(key: &str, room: usize) -> Vec<u8> {
+    const HEX: &[u8; 16] = b"0123456789ABCDEF";
+    let bytes = key.as_bytes();
+    let mut stem = Vec::with_capacity(NAME_BYTES);
+    for (at, &byte) in bytes.iter().enumerate() {
+        let opens_part = stem.last().is_none_or(|&last| last == b'/');
+        let escape = match byte {
+            b'.' | b'%' | b'\\' => true,
+            // Readers take `__x` for metadata, and an empty part would make the name absolute or a folder.
+            b'_' => opens_part && bytes.get(at + 1) == Some(&b'_'),
+            b'/' => opens_part || at + 1 == bytes.len(),
+            _ => !byte.is_ascii_graphic(),
+        };
+        if escape {
+            stem.extend([b'%', HEX[usize::from(byte >> 4)], HEX[usize::from(byte & 15)]]);
+        } else {
+            stem.push(byte);
+        }
+    }
+    if stem.len() > room {
+        stem.truncate(room - HASH_MARK.len() - HASH_DIGITS);
+        stem.extend_from_slice(HASH_MARK);
+        stem.extend_from_slice(&blake3::hash(bytes).to_hex().as_bytes()[..HASH_DIGITS]);
+    }
+    stem
+}
+
+fn header(stem: &[u8], field: &Field<'_>) -> [u8; BLOCK] {
+    let mut header = [0; BLOCK];
+    let mut put = |at: usize, bytes: &[u8]| header[at..at + bytes.len()].copy_from_slice(bytes);
+    put(0, stem);
+    put(stem.len(), b".");
+    put(stem.len() + 1, field.name.as_bytes());
+    put(100, b"0000644\0"); // mode
+    put(108, b"0000000\0"); // owner
+    put(116, b"0000000\0"); // group
+    put(136, b"00000000000\0"); // time
+    put(148, b"        "); // The checksum counts itself as blanks.
+    put(156, b"0"); // regular file
+    put(257, b"ustar\x0000");
+    write_octal(&mut header[SIZE_DIGITS], field.data.len() as u64);
+    let sum: u32 = header.iter().map(|&byte| u32::from(byte)).sum();
+    write_octal(&mut header[SUM_DIGITS], sum.into());
+    header[SUM_DIGITS.end] = 0;
+    header
+}
+
+fn write_octal(digits: &mut [u8], mut value: u64) {
+    for digit in digits.iter_mut().rev() {
+        *digit = b'0' + (value & 7) as u8;
+        value >>= 3;
+    }
+}
+
+pub(crate) fn fields(mut rest: &[u8]) -> Result<Vec<Field<'_>>, Error> {
+    let mut fields = Vec::with_capacity(4);
+    while !rest.is_empty() {
+        let (field, after) =
+            member(rest).ok_or_else(|| Error::malformed("a tar member is malformed or cut"))?;
+        fields.push(field);
+        rest = after;
+    }
+    Ok(fields)
+}
+
+fn member(bytes: &[u8]) -> Option<(Field<'_>, &[u8])> {
+    let (header, rest) = bytes.split_first_chunk::<BLOCK>()?;
+    let size = header[SIZE_DIGITS].iter().try_fold(0u64, |size, &digit| {
+        matches!(digit, b'0'..=b'7').then(|| size << 3 | u64::from(digit - b'0'))
+    })?;
+    let size = usize::try_from(size).ok()?;
+    let (padded, rest) = rest.split_at_checked(size.checked_next_multiple_of(BLOCK)?)?;
+    let after_stem = &header[header[..NAME_BYTES].iter().position(|&byte| byte == b'.')? + 1..NAME_BYTES];
+    let name = after_stem.split(|&byte| byte == 0).next()?;
+    Some((Field::new(std::str::from_utf8(name).ok()?, &padded[..size]), rest))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn stem_of(key: &str) -> String {
+        String::from_utf8(stem(key, 96)).unwrap()
+    }
+
+    #[test]
+    fn stems_hold_nothing_that_a_reader_splits_or_skips() {
+        assert_eq!(stem_of("cat/1_a-b"), "cat/1_a-b");
+        assert_eq!(stem_of("Track 2.0 (x)"), "Track%202%2E0%20(x)");
+        assert_eq!(stem_of("__a__/__b"), "%5F_a__/%5F_b");
+        assert_eq!(stem_of("é%\\\n"), "%C3%A9%25%5C%0A");
+        assert_eq!(stem_of("/../a//b/"), "%2F%2E%2E/a/%2Fb%2F");
+    }
+
+    #[test]
+    fn long_keys_with_one_prefix_get_different_stems_that_fit() {
+        let [a, b] = ["a", "b"].map(|end| stem_of(&format!("{}{end}", "x".repeat(160))));
+        assert_eq!((a.len(), b.len()), (96, 96));
+        assert_ne!(a, b);
+        assert_eq!(stem_of(&"x".repeat(96)), "x".repeat(96));
+    }
+}

@@ -1,0 +1,116 @@
+//! A dataset's manifest, and the way from it to each split.
+
+use std::sync::Arc;
+
+use shardpack_format::manifest::{Manifest, Segment, Split as SplitRecord};
+use shardpack_format::{Error as FormatError, limits, names};
+use shardpack_storage::{Error, ErrorKind, Result, Store, printable};
+
+use crate::split::Split;
+use crate::{Dataset, SegmentIndex, index};
+
+/// All splits of a dataset, as its manifest described them when it was opened. Clones are cheap.
+#[derive(Debug, Clone)]
+pub struct Catalog {
+    store: Store,
+    manifest: Arc<Manifest>,
+}
+
+impl Catalog {
+    /// Reads the manifest. Fails if there is none, or it is damaged.
+    pub fn open(store: Store) -> Result<Self> {
+        Self::find(&store)?.ok_or_else(|| explain_absence(&store))
+    }
+
+    /// As [`Self::open`], but gives `None` if there is no manifest.
+    pub fn find(store: &Store) -> Result<Option<Self>> {
+        let Some(bytes) = store.read(names::MANIFEST, limits::MANIFEST_BYTES)? else { return Ok(None) };
+        let manifest =
+            Manifest::parse(&bytes).map_err(|error| damaged(error, store.describe(names::MANIFEST)))?;
+        Ok(Some(Self { store: store.clone(), manifest: Arc::new(manifest) }))
+    }
+
+    /// Where the dataset lies.
+    pub fn store(&self) -> &Store {
+        &self.store
+    }
+
+    /// The manifest.
+    pub fn manifest(&self) -> &Manifest {
+        &self.manifest
+    }
+
+    /// The named split, or all of them for `None`. Fails if there is no such split.
+    pub fn splits(&self, name: Option<&str>) -> Result<Vec<(&str, &SplitRecord)>> {
+        let all = self.manifest.splits.iter().map(|(name, split)| (name.as_str(), split));
+        let chosen: Vec<_> = all.filter(|(found, _)| name.is_none_or(|name| name == *found)).collect();
+        match name {
+            Some(name) if chosen.is_empty() => Err(self.choose(format!("it has no split {name:?}"))),
+            _ => Ok(chosen),
+        }
+    }
+
+    /// Opens a split. `None` stands for the only one, or else `train`.
+    pub fn dataset(&self, split: Option<&str>) -> Result<Dataset> {
+        let chosen = match self.splits(split)?.as_slice() {
+            &[only] => Some(only),
+            several => several.iter().copied().find(|(name, _)| *name == "train"),
+        };
+        let (name, record) =
+            chosen.ok_or_else(|| self.choose("it has several splits and none is train".into()))?;
+        Ok(Dataset::whole(Split::open(self.clone(), name, record)?))
+    }
+
+    /// Opens the index of one of the manifest's segments.
+    pub fn index(&self, segment: &Segment) -> Result<SegmentIndex> {
+        index::open(&self.store, segment).map_err(|error| self.explain(error))
+    }
+
+    /// Says what it means that one of the dataset's files is missing or not as the manifest has it.
+    pub(crate) fn explain(&self, error: Error) -> Error {
+        if !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Data) {
+            return error;
+        }
+        let remedy = match Self::find(&self.store) {
+            Ok(Some(now)) if now.manifest.fingerprint != self.manifest.fingerprint => {
+                "the dataset was replaced after it was opened, so open it again"
+            }
+            _ => RESTORE,
+        };
+        error.with_kind(ErrorKind::Data).remedy(remedy)
+    }
+
+    fn choose(&self, problem: String) -> Error {
+        let names: Vec<&str> = self.manifest.splits.keys().map(String::as_str).collect();
+        Error::usage(problem)
+            .at(self.store.to_string())
+            .remedy(format!("choose one of: {}", names.join(", ")))
+    }
+}
+
+const RESTORE: &str = "copy the file again from a good copy, or pack the source anew";
+
+/// The error for a file whose bytes the format rejects.
+pub(crate) fn damaged(error: FormatError, file: String) -> Error {
+    match error {
+        FormatError::Unsupported(_) => Error::data(error).at(file),
+        _ => Error::data(error).at(file).remedy(RESTORE),
+    }
+}
+
+/// Only now, with no manifest found, is the folder listed: to tell a mistake from damage.
+fn explain_absence(store: &Store) -> Error {
+    let names = match store.names("") {
+        Ok(names) => names,
+        Err(error) if error.kind() == ErrorKind::Usage => return error.remedy("give the dataset's folder"),
+        Err(error) => return error.remedy("check the location"),
+    };
+    let ours = |name: &&Vec<u8>| *name == b".work" || name.ends_with(b".index");
+    let error = match names.iter().find(ours) {
+        Some(name) => Error::data(format!("it holds {} but no {}", printable(name), names::MANIFEST))
+            .remedy("the pack or copy did not finish, so run it again"),
+        None => Error::usage(format!("it is not a dataset: it has no {}", names::MANIFEST))
+            .remedy("make one with `pack SOURCE DEST`"),
+    };
+    error.at(store.to_string())
+}

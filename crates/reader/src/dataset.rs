@@ -1,0 +1,220 @@
+use std::ffi::OsStr;
+use std::fmt;
+use std::sync::Arc;
+
+use once_cell::race::OnceBox;
+use shardpack_storage::{Error, ErrorKind, Job, Result, Store};
+
+use crate::spans::{self, Span};
+use crate::split::Split;
+use crate::{Catalog, Sample, Samples};
+
+/// On a disk, a read of cached bytes takes less than handing it to a thread, so each gets this many.
+const DISK_SPANS_PER_JOB: usize = 32;
+
+/// One split of a dataset, or a view of one. Clones are cheap.
+///
+/// An *index* counts within the view at hand. Reads fail with [`ErrorKind::Data`], naming shard and
+/// key, if the bytes are not those that were packed.
+#[derive(Clone)]
+pub struct Dataset {
+    pub(crate) split: Arc<Split>,
+    view: Option<Arc<View>>,
+}
+
+struct View {
+    /// For each index, the position in the split.
+    positions: Vec<u64>,
+    /// The indices sorted by position, made at the first lookup by key.
+    by_position: OnceBox<Vec<usize>>,
+}
+
+impl Dataset {
+    /// Opens a dataset's only split, or else `train`.
+    pub fn open(location: impl AsRef<OsStr>) -> Result<Self> {
+        Catalog::open(Store::new(location)?)?.dataset(None)
+    }
+
+    /// Opens the named split.
+    pub fn open_split(location: impl AsRef<OsStr>, split: &str) -> Result<Self> {
+        Catalog::open(Store::new(location)?)?.dataset(Some(split))
+    }
+
+    pub(crate) fn whole(split: Split) -> Self {
+        Self { split: Arc::new(split), view: None }
+    }
+
+    /// The dataset that this is a split of.
+    pub fn catalog(&self) -> &Catalog {
+        &self.split.catalog
+    }
+
+    /// The split's name.
+    pub fn split(&self) -> &str {
+        &self.split.name
+    }
+
+    /// The class names; a label is a position in this list.
+    pub fn classes(&self) -> &[String] {
+        &self.catalog().manifest().classes
+    }
+
+    /// How many samples there are.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.view.as_ref().map_or(self.split.samples as usize, |view| view.positions.len())
+    }
+
+    /// Whether there are none.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// Reads one sample with one request. Fails with [`ErrorKind::NotFound`] past the end.
+    #[inline]
+    pub fn get(&self, index: usize) -> Result<Sample> {
+        let place = self.split.place(self.position(index)?)?;
+        Ok(Sample::new(&self.split, &place, index, self.split.read(&place)?))
+    }
+
+    /// Reads the sample with a key. Fails with [`ErrorKind::NotFound`] if there is none.
+    pub fn get_by_key(&self, key: &str) -> Result<Sample> {
+        self.get(self.index_of(key)?)
+    }
+
+    /// The index of the sample with a key, from the index file alone. Fails with
+    /// [`ErrorKind::NotFound`] if there is none.
+    pub fn index_of(&self, key: &str) -> Result<usize> {
+        let index = self.split.find(key)?.and_then(|position| match &self.view {
+            Some(view) => view.index_of(position),
+            None => Some(position as usize),
+        });
+        index.ok_or_else(|| self.missing(key))
+    }
+
+    /// Reads many samples together, merging those that lie close, and returns them in the order asked.
+    pub fn take(&self, indices: &[usize]) -> Result<Vec<Sample>> {
+        let place = |(slot, &index)| Ok((slot, self.split.place(self.position(index)?)?));
+        let places = indices.iter().enumerate().map(place).collect::<Result<_>>()?;
+        let mut spans = spans::merge(places, self.split.merging()).into_iter();
+        let per_job = if self.split.is_remote() { 1 } else { DISK_SPANS_PER_JOB };
+        let indices: Arc<[usize]> = indices.into();
+        let mut samples = if spans.len() <= per_job {
+            read_spans(&self.split, spans.as_slice(), &indices)?
+        } else {
+            let jobs = std::iter::from_fn(|| {
+                let group: Vec<Span> = spans.by_ref().take(per_job).collect();
+                let (split, indices) = (Arc::clone(&self.split), Arc::clone(&indices));
+                (!group.is_empty()).then(|| Job::new(0, move || read_spans(&split, &group, &indices)))
+            });
+            let groups = self.split.pool().ahead(jobs, usize::MAX, 0).collect::<Result<Vec<_>>>()?;
+            groups.into_iter().flatten().collect()
+        };
+        samples.sort_unstable_by_key(|&(slot, _)| slot);
+        Ok(samples.into_iter().map(|(_, sample)| sample).collect())
+    }
+
+    /// All samples in order, fetched ahead in large reads. A damaged sample gives an error in its
+    /// place, and the rest still follow.
+    pub fn iter(&self) -> Samples {
+        Samples::new(self.clone())
+    }
+
+    /// A view of the samples at these indices, in this order. It reads nothing.
+    pub fn select(&self, indices: &[usize]) -> Result<Self> {
+        let positions = indices.iter().map(|&index| self.position(index)).collect::<Result<_>>()?;
+        let view = View { positions, by_position: OnceBox::new() };
+        Ok(Self { split: Arc::clone(&self.split), view: Some(Arc::new(view)) })
+    }
+
+    /// For a view, where each of its samples stands in the whole split.
+    pub fn selection(&self) -> Option<&[u64]> {
+        self.view.as_ref().map(|view| view.positions.as_slice())
+    }
+
+    /// A sample's key, from the index file alone.
+    pub fn key(&self, index: usize) -> Result<String> {
+        let (segment, within) = self.split.index(self.position(index)?);
+        segment.key(within)
+    }
+
+    /// Each sample's first label, or -1 for none, from the index file alone.
+    pub fn labels(&self) -> Result<Vec<i32>> {
+        if let Some(positions) = self.selection() {
+            let label = |&position| {
+                let (segment, within) = self.split.index(position);
+                Ok(segment.label(within)?.map_or(-1, |label| label as i32))
+            };
+            return positions.iter().map(label).collect();
+        }
+        let mut labels = Vec::with_capacity(self.len());
+        for (positions, segment) in &self.split.segments {
+            labels.extend(segment.first_labels(0..positions.end - positions.start)?);
+        }
+        Ok(labels)
+    }
+
+    #[inline]
+    pub(crate) fn position(&self, index: usize) -> Result<u64> {
+        if index >= self.len() {
+            let cause = format!("index {index} is out of range for {} samples", self.len());
+            return Err(Error::new(ErrorKind::NotFound, cause));
+        }
+        Ok(self.view.as_ref().map_or(index as u64, |view| view.positions[index]))
+    }
+
+    fn missing(&self, key: &str) -> Error {
+        let scope = if self.view.is_some() { "this view of " } else { "" };
+        let error =
+            Error::new(ErrorKind::NotFound, format!("{scope}the split {} has no key {key:?}", self.split()));
+        // People give a file's path, where the key lacks the split's folder and the extension.
+        let below = key.split_once('/').map_or(key, |(_, rest)| rest);
+        let guesses = [key, below].map(|path| [path, path.rsplit_once('.').map_or(path, |(stem, _)| stem)]);
+        let exists = |guess: &&str| *guess != key && matches!(self.split.find(guess), Ok(Some(_)));
+        match guesses.into_iter().flatten().find(exists) {
+            Some(guess) => error.remedy(format!("did you mean {guess:?}?")),
+            None => error,
+        }
+        .at(self.catalog().store().to_string())
+    }
+}
+
+fn read_spans(split: &Arc<Split>, spans: &[Span], indices: &[usize]) -> Result<Vec<(usize, Sample)>> {
+    let mut samples = Vec::new();
+    for span in spans {
+        for ((slot, place), extent) in span.members.iter().zip(split.read_span(span)) {
+            let sample = Sample::new(split, place, indices[*slot], extent?);
+            samples.push((*slot, if span.members.len() > 1 { sample.into_owned() } else { sample }));
+        }
+    }
+    Ok(samples)
+}
+
+impl View {
+    fn index_of(&self, position: u64) -> Option<usize> {
+        let sorted = self.by_position.get_or_init(|| {
+            let mut indices: Vec<usize> = (0..self.positions.len()).collect();
+            indices.sort_by_key(|&index| self.positions[index]);
+            Box::new(indices)
+        });
+        let at = sorted.partition_point(|&index| self.positions[index] < position);
+        sorted.get(at).copied().filter(|&index| self.positions[index] == position)
+    }
+}
+
+impl IntoIterator for &Dataset {
+    type Item = Result<Sample>;
+    type IntoIter = Samples;
+
+    fn into_iter(self) -> Samples {
+        self.iter()
+    }
+}
+
+impl fmt::Debug for Dataset {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("Dataset");
+        fields.field("store", self.catalog().store()).field("split", &self.split()).field("len", &self.len());
+        fields.finish()
+    }
+}

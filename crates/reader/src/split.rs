@@ -1,0 +1,159 @@
+//! An open split: from a position to its index and shard, and from there to checked bytes.
+
+use std::ops::Range;
+
+use bytes::Bytes;
+use shardpack_format::limits;
+use shardpack_format::manifest::{Shard, Split as SplitRecord};
+use shardpack_storage::{Error, PerProcess, Pool, Result};
+
+use crate::handles::Handles;
+use crate::spans::{Merging, Place, Span};
+use crate::{Catalog, SegmentIndex};
+
+/// Reads in flight at once, which is also what hides a network's latency.
+const DISK_THREADS: usize = 4;
+const NETWORK_THREADS: usize = 32;
+
+pub(crate) struct Split {
+    pub(crate) catalog: Catalog,
+    pub(crate) name: String,
+    pub(crate) samples: u64,
+    /// Each with the positions that it covers.
+    pub(crate) segments: Vec<(Range<u64>, SegmentIndex)>,
+    pub(crate) shards: Vec<Shard>,
+    /// The position after each shard's last sample.
+    shard_ends: Vec<u64>,
+    handles: PerProcess<Handles>,
+    pool: PerProcess<Pool>,
+}
+
+impl Split {
+    pub(crate) fn open(catalog: Catalog, name: &str, record: &SplitRecord) -> Result<Self> {
+        let (mut segments, mut samples) = (Vec::new(), 0);
+        for segment in &record.segments {
+            segments.push((samples..samples + segment.samples(), catalog.index(segment)?));
+            samples += segment.samples();
+        }
+        let shard_ends = record.shards().scan(0, |end, shard| {
+            *end += shard.samples;
+            Some(*end)
+        });
+        Ok(Self {
+            catalog,
+            name: name.into(),
+            samples,
+            segments,
+            shards: record.shards().cloned().collect(),
+            shard_ends: shard_ends.collect(),
+            handles: PerProcess::new(),
+            pool: PerProcess::new(),
+        })
+    }
+
+    pub(crate) fn is_remote(&self) -> bool {
+        self.catalog.store().is_remote()
+    }
+
+    pub(crate) fn merging(&self) -> Merging {
+        if self.is_remote() { Merging::NETWORK } else { Merging::DISK }
+    }
+
+    pub(crate) fn threads(&self) -> usize {
+        if self.is_remote() { NETWORK_THREADS } else { DISK_THREADS }
+    }
+
+    pub(crate) fn pool(&self) -> &Pool {
+        self.pool.get_or(|| Pool::new(self.threads()))
+    }
+
+    /// The index that covers a position, and the position within it.
+    #[inline]
+    pub(crate) fn index(&self, position: u64) -> (&SegmentIndex, u64) {
+        let (positions, index) = &self.segments[self.segments.partition_point(|(at, _)| at.end <= position)];
+        (index, position - positions.start)
+    }
+
+    pub(crate) fn find(&self, key: &str) -> Result<Option<u64>> {
+        for (positions, index) in &self.segments {
+            if let Some(within) = index.find(key)? {
+                return Ok(Some(positions.start + within));
+            }
+        }
+        Ok(None)
+    }
+
+    #[inline]
+    pub(crate) fn shard_of(&self, position: u64) -> usize {
+        self.shard_ends.partition_point(|&end| end <= position)
+    }
+
+    #[inline]
+    pub(crate) fn place(&self, position: u64) -> Result<Place> {
+        let (index, within) = self.index(position);
+        let place = Place { position, shard: self.shard_of(position), row: index.row(within)? };
+        let extent = place.row.range();
+        if extent.end > self.shards[place.shard].bytes || extent.end - extent.start > limits::EXTENT_BYTES {
+            return Err(self.blame(position, Error::data("the index puts it outside the shard")));
+        }
+        Ok(place)
+    }
+
+    /// One sample's checked extent.
+    #[inline]
+    pub(crate) fn read(&self, place: &Place) -> Result<Bytes> {
+        let extent = self.read_range(place.shard, place.row.range());
+        self.checked(place, extent.map_err(|error| self.blame(place.position, self.catalog.explain(error)))?)
+    }
+
+    /// The checked extents of a span's samples, which share its memory. One sample's damage does
+    /// not spoil the others.
+    pub(crate) fn read_span(&self, span: &Span) -> Vec<Result<Bytes>> {
+        let read =
+            self.read_range(span.shard, span.range.clone()).map_err(|error| self.catalog.explain(error));
+        let extent = |(_, place): &(usize, Place)| {
+            let bytes = read.as_ref().map_err(|error| self.blame(place.position, error.clone()))?;
+            let Range { start, end } = place.row.range();
+            self.checked(
+                place,
+                bytes.slice((start - span.range.start) as usize..(end - span.range.start) as usize),
+            )
+        };
+        span.members.iter().map(extent).collect()
+    }
+
+    #[inline]
+    fn read_range(&self, shard: usize, range: Range<u64>) -> Result<Bytes> {
+        let Shard { path, bytes, .. } = &self.shards[shard];
+        self.handles().get(shard, || self.catalog.store().open(path, *bytes))?.read(range)
+    }
+
+    #[inline]
+    fn handles(&self) -> &Handles {
+        self.handles.get_or(|| Handles::new(self.shards.len()))
+    }
+
+    #[inline]
+    fn checked(&self, place: &Place, extent: Bytes) -> Result<Bytes> {
+        if place.row.check(&extent).is_ok() { Ok(extent) } else { self.read_again(place) }
+    }
+
+    /// Bytes can be damaged on their way, so the shard is only blamed after a second read.
+    #[cold]
+    fn read_again(&self, place: &Place) -> Result<Bytes> {
+        self.handles().close(place.shard);
+        self.read_range(place.shard, place.row.range())
+            .and_then(|extent| place.row.check(&extent).map(|()| extent).map_err(Error::data))
+            .map_err(|error| self.blame(place.position, self.catalog.explain(error)))
+    }
+
+    /// Names the shard and the key in an error about a sample.
+    #[cold]
+    pub(crate) fn blame(&self, position: u64, error: Error) -> Error {
+        let (index, within) = self.index(position);
+        let sample =
+            index.key(within).map_or_else(|_| format!("sample {position}"), |key| format!("key {key:?}"));
+        let shard = self.catalog.store().describe(&self.shards[self.shard_of(position)].path);
+        error.at(format!("{shard}, {sample}"))
+    }
+}

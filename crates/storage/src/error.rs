@@ -1,0 +1,118 @@
+use std::{fmt, io};
+
+/// The result of anything that touches storage.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Who or what is at fault, which decides what the caller can do about it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The data is damaged, or cannot be packed.
+    Data,
+    /// The arguments are wrong, or do not fit the data.
+    Usage,
+    /// A file or location does not exist.
+    NotFound,
+    /// A file that was to be created exists.
+    AlreadyExists,
+    /// The storage refused access.
+    Denied,
+    /// The storage failed.
+    Storage,
+    /// The caller asked to stop; see [`crate::interrupt`].
+    Interrupted,
+}
+
+/// A failure, with the file that it concerns, its cause and, where there is one, the remedy.
+#[derive(Debug, Clone)]
+pub struct Error(Box<Details>);
+
+#[derive(Debug, Clone)]
+struct Details {
+    kind: ErrorKind,
+    file: Option<String>,
+    cause: String,
+}
+
+impl Error {
+    /// An error that names no file yet.
+    pub fn new(kind: ErrorKind, cause: impl fmt::Display) -> Self {
+        Self(Box::new(Details { kind, file: None, cause: cause.to_string() }))
+    }
+
+    /// An error of the kind [`ErrorKind::Data`].
+    pub fn data(cause: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Data, cause)
+    }
+
+    /// An error of the kind [`ErrorKind::Usage`].
+    pub fn usage(cause: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Usage, cause)
+    }
+
+    /// Names the file, in a form that is safe to print.
+    #[must_use]
+    pub fn at(mut self, file: impl Into<String>) -> Self {
+        self.0.file = Some(file.into());
+        self
+    }
+
+    /// Puts the fault elsewhere: a missing shard, say, is damage and not a mistyped name.
+    #[must_use]
+    pub fn with_kind(mut self, kind: ErrorKind) -> Self {
+        self.0.kind = kind;
+        self
+    }
+
+    /// Adds what the user can do about it.
+    #[must_use]
+    pub fn remedy(mut self, remedy: impl fmt::Display) -> Self {
+        self.0.cause = format!("{}; {remedy}", self.0.cause);
+        self
+    }
+
+    /// Who or what is at fault.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// The message without the file's name.
+    pub fn cause(&self) -> &str {
+        &self.0.cause
+    }
+
+    pub(crate) fn wrong_size(expected: u64, found: u64) -> Self {
+        Self::data(format!("it has {found} bytes where {expected} were expected"))
+    }
+
+    pub(crate) fn too_large(found: u64, most: u64) -> Self {
+        Self::data(format!("it has {found} bytes, more than the limit of {most}"))
+    }
+}
+
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Self {
+        match error.kind() {
+            io::ErrorKind::NotFound | io::ErrorKind::NotADirectory => {
+                Self::new(ErrorKind::NotFound, "it does not exist")
+            }
+            io::ErrorKind::AlreadyExists => Self::new(ErrorKind::AlreadyExists, "it exists already"),
+            io::ErrorKind::PermissionDenied => Self::new(ErrorKind::Denied, "permission denied"),
+            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
+                Self::new(ErrorKind::Storage, error).remedy("free some space and run the command again")
+            }
+            _ => Self::new(ErrorKind::Storage, error),
+        }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0.file {
+            Some(file) => write!(f, "{file}: {}", self.0.cause),
+            None => f.write_str(&self.0.cause),
+        }
+    }
+}
+
+impl std::error::Error for Error {}

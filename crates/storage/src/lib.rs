@@ -1,0 +1,36 @@
+//! Blocking access to the places where datasets and their sources lie.
+//!
+//! A [`Store`] is a folder. Files in it are read by range and written once, front to back. Storage
+//! may be slow, so this crate also holds what waiting for it takes: threads that keep many requests
+//! in flight, [`interrupt`] to give up on them, [`Progress`], and state that survives a fork.
+//!
+//! ```
+//! use shardpack_storage::Store;
+//!
+//! # let folder = tempfile::tempdir().unwrap();
+//! let store = Store::new(folder.path())?;
+//! store.write("a/b", b"hello")?;
+//! assert_eq!(store.open("a/b", 5)?.read(1..3)?, "el");
+//! # Ok::<(), shardpack_storage::Error>(())
+//! ```
+
+mod backend;
+mod error;
+mod fork;
+pub mod interrupt;
+mod local;
+mod parallel;
+mod pool;
+mod progress;
+mod store;
+mod text;
+
+pub use backend::{Entry, EntryKind, File, Sink};
+pub use error::{Error, ErrorKind, Result};
+pub use fork::PerProcess;
+pub use local::open_files_limit;
+pub use parallel::{cores, parallel_map};
+pub use pool::{Ahead, Job, Pool, Task};
+pub use progress::{Progress, Unit};
+pub use store::Store;
+pub use text::{format_size, parse_size, printable};

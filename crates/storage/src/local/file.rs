@@ -1,0 +1,81 @@
+//! Open files of the file system.
+
+use std::fs;
+use std::io::Write;
+use std::ops::Range;
+
+use bytes::Bytes;
+
+use super::os;
+use crate::{Error, File, Result, Sink};
+
+/// Writing back in steps of this size keeps the disk busy meanwhile, so the last sync is short.
+const WRITE_BACK_BYTES: u64 = 4 << 20;
+
+pub(super) struct LocalFile {
+    pub(super) file: fs::File,
+    pub(super) name: String,
+    pub(super) mappable: bool,
+}
+
+impl File for LocalFile {
+    fn read(&self, range: Range<u64>) -> Result<Bytes> {
+        let wanted = (range.end - range.start) as usize;
+        let mut bytes = Vec::with_capacity(wanted);
+        match os::read_at(&self.file, range.start, wanted, wanted, &mut bytes) {
+            Ok(read) if read == wanted => Ok(bytes.into()),
+            Ok(_) => {
+                Err(Error::data(format!("it was cut short of {} bytes while open", range.end)).at(&self.name))
+            }
+            Err(error) => Err(Error::from(error).at(&self.name)),
+        }
+    }
+
+    /// Under a mapping an I/O error is SIGBUS, so files on a mount are never mapped.
+    #[allow(unsafe_code)]
+    fn map(&self) -> Option<Bytes> {
+        // SAFETY: a dataset's files are written once and never changed; they are replaced under new
+        // names and unlinked, which leaves a mapping intact. Another program that overwrites one in
+        // place breaks that rule, which the manual states.
+        self.mappable.then(|| unsafe { memmap2::Mmap::map(&self.file) }.ok())?.map(Bytes::from_owner)
+    }
+}
+
+pub(super) struct LocalSink {
+    file: fs::File,
+    name: String,
+    /// The bytes that the disk has not been asked to take yet, if asking helps.
+    unstarted: Option<Range<u64>>,
+}
+
+impl LocalSink {
+    pub(super) fn new(file: fs::File, name: String, write_back: bool) -> Self {
+        Self { file, name, unstarted: write_back.then_some(0..0) }
+    }
+}
+
+impl Sink for LocalSink {
+    fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        self.file.write_all(bytes).map_err(|error| Error::from(error).at(&self.name))?;
+        if let Some(unstarted) = &mut self.unstarted {
+            unstarted.end += bytes.len() as u64;
+            // A page that is being written back would stall the next write into it.
+            let whole = unstarted.end - unstarted.end % WRITE_BACK_BYTES;
+            if whole > unstarted.start {
+                os::start_write_back(&self.file, unstarted.start..whole);
+                unstarted.start = whole;
+            }
+        }
+        Ok(())
+    }
+
+    fn finish(self: Box<Self>) -> Result<()> {
+        os::sync(&self.file).map_err(|error| Error::from(error).at(&self.name))?;
+        self.close()
+    }
+
+    fn close(self: Box<Self>) -> Result<()> {
+        let Self { file, name, .. } = *self;
+        os::close(file).map_err(|error| Error::from(error).at(name))
+    }
+}

@@ -1,0 +1,179 @@
+//! Folders in the file system, on a disk or a mount.
+
+mod file;
+mod os;
+mod walk;
+
+use std::collections::HashSet;
+use std::io::{self, Read};
+use std::path::{Component, Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::{fs, io::ErrorKind as Io};
+
+pub use os::open_files_limit;
+
+use self::file::{LocalFile, LocalSink};
+use crate::backend::{Backend, Filter};
+use crate::{Entry, Error, ErrorKind, File, PerProcess, Progress, Result, Sink, printable};
+
+pub(crate) struct Local {
+    root: PathBuf,
+    remote: bool,
+    /// Folders known to exist and not to be links. Asking a mount again would cost a round trip.
+    made: PerProcess<Mutex<HashSet<Vec<u8>>>>,
+}
+
+impl Local {
+    pub(crate) fn new(root: PathBuf) -> Self {
+        let remote = root.ancestors().find_map(|folder| os::is_network_mount(folder).ok()).unwrap_or(false);
+        Self { root, remote, made: PerProcess::new() }
+    }
+
+    fn full(&self, path: &[u8]) -> PathBuf {
+        if path.is_empty() { self.root.clone() } else { self.root.join(os::path_from_bytes(path)) }
+    }
+
+    fn made(&self) -> MutexGuard<'_, HashSet<Vec<u8>>> {
+        self.made.get_or(Mutex::default).lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn make_folder(&self, folder: &[u8]) -> Result<()> {
+        if self.made().contains(folder) {
+            return Ok(());
+        }
+        let full = self.full(folder);
+        let blocked = |what| Error::new(ErrorKind::AlreadyExists, format!("{} is {what}", printable(folder)));
+        if folder.is_empty() {
+            make_root(&full)?;
+        } else {
+            self.make_folder(parent(folder))?;
+            match fs::create_dir(&full) {
+                Err(error) if error.kind() == Io::AlreadyExists => match fs::symlink_metadata(&full)? {
+                    found if found.is_dir() => {}
+                    found if found.is_symlink() => return Err(blocked("a link, which could lead elsewhere")),
+                    _ => return Err(blocked("a file, where a folder is needed")),
+                },
+                other => other?,
+            }
+        }
+        self.made().insert(folder.to_vec());
+        Ok(())
+    }
+
+    fn open_regular(&self, path: &[u8]) -> Result<(fs::File, u64)> {
+        let file = os::open(&self.full(path))?;
+        let metadata = file.metadata()?;
+        if metadata.is_file() {
+            Ok((file, metadata.len()))
+        } else {
+            Err(Error::data("it is not a regular file"))
+        }
+    }
+}
+
+/// Creates a folder and those above it, durably: a synced file is lost if its folder is.
+fn make_root(root: &Path) -> io::Result<()> {
+    let missing = root.ancestors().take_while(|folder| !folder.exists()).count();
+    fs::create_dir_all(root)?;
+    root.ancestors().skip(1).take(missing).try_for_each(os::sync_folder)
+}
+
+fn parent(path: &[u8]) -> &[u8] {
+    &path[..path.iter().rposition(|&byte| byte == b'/').unwrap_or(0)]
+}
+
+/// An absolute path with its links resolved, as far as it exists.
+pub(crate) fn resolve(path: &Path) -> PathBuf {
+    let mut real = PathBuf::new();
+    for part in path.components() {
+        if part == Component::ParentDir {
+            real.pop();
+        } else {
+            real.push(part);
+            real = fs::canonicalize(&real).unwrap_or(real);
+        }
+    }
+    real
+}
+
+impl Backend for Local {
+    fn local_path(&self) -> Option<&Path> {
+        Some(&self.root)
+    }
+
+    fn is_remote(&self) -> bool {
+        self.remote
+    }
+
+    fn names(&self, folder: &[u8]) -> Result<Vec<Vec<u8>>> {
+        let entries = walk::read_folder(&self.full(folder))?;
+        Ok(entries.map(|entry| Ok(entry?.file_name().into_encoded_bytes())).collect::<io::Result<_>>()?)
+    }
+
+    fn walk(&self, threads: usize, wanted: Filter<'_>, progress: &dyn Progress) -> Result<Vec<Entry>> {
+        walk::walk(self, threads, wanted, progress)
+    }
+
+    fn size(&self, path: &[u8]) -> Result<u64> {
+        Ok(fs::metadata(self.full(path))?.len())
+    }
+
+    fn open(&self, path: &[u8], bytes: u64, name: String) -> Result<Box<dyn File>> {
+        match self.open_regular(path)? {
+            (file, found) if found == bytes => Ok(Box::new(LocalFile { file, name, mappable: !self.remote })),
+            (_, found) => Err(Error::wrong_size(bytes, found)),
+        }
+    }
+
+    fn read(&self, path: &[u8], most_bytes: u64) -> Result<Vec<u8>> {
+        let (file, bytes) = self.open_regular(path)?;
+        if bytes > most_bytes {
+            return Err(Error::too_large(bytes, most_bytes));
+        }
+        let mut content = Vec::with_capacity(bytes as usize + 1);
+        file.take(most_bytes).read_to_end(&mut content)?;
+        Ok(content)
+    }
+
+    fn read_into(&self, path: &[u8], bytes: u64, out: &mut Vec<u8>) -> Result<()> {
+        let file = os::open(&self.full(path))?;
+        // Asking for one byte more shows a file that has grown, without a second call.
+        let read = os::read_at(&file, 0, bytes as usize, bytes as usize + 1, out)?;
+        if read as u64 == bytes { Ok(()) } else { Err(Error::wrong_size(bytes, file.metadata()?.len())) }
+    }
+
+    fn create(&self, path: &[u8], name: String) -> Result<Box<dyn Sink>> {
+        let attempt = || -> Result<fs::File> {
+            self.make_folder(parent(path))?;
+            Ok(fs::File::create_new(self.full(path))?)
+        };
+        let file = attempt().or_else(|error| match error.kind() {
+            // Someone removed a folder that was made earlier.
+            ErrorKind::NotFound => {
+                self.made().clear();
+                attempt()
+            }
+            _ => Err(error),
+        })?;
+        Ok(Box::new(LocalSink::new(file, name, !self.remote)))
+    }
+
+    fn rename(&self, from: &[u8], to: &[u8]) -> Result<()> {
+        Ok(fs::rename(self.full(from), self.full(to))?)
+    }
+
+    fn remove(&self, path: &[u8]) -> Result<()> {
+        Ok(fs::remove_file(self.full(path))?)
+    }
+
+    fn remove_folder(&self, folder: &[u8]) -> Result<()> {
+        match fs::remove_dir(self.full(folder)) {
+            Err(error) if error.kind() == Io::DirectoryNotEmpty => Ok(()),
+            other => Ok(other?),
+        }
+    }
+
+    fn sync_folder(&self, folder: &[u8]) -> Result<()> {
+        Ok(os::sync_folder(&self.full(folder))?)
+    }
+}

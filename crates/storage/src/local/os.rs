@@ -1,0 +1,120 @@
+//! The system calls that the standard library lacks.
+
+#![allow(unsafe_code)]
+
+use std::ffi::OsStr;
+use std::fs::{File, OpenOptions};
+use std::io;
+use std::ops::Range;
+use std::os::fd::IntoRawFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+use rustix::io::Errno;
+use rustix::process::{Resource, getrlimit};
+
+/// How many files this process may have open at once.
+pub fn open_files_limit() -> usize {
+    getrlimit(Resource::Nofile).current.and_then(|limit| limit.try_into().ok()).unwrap_or(usize::MAX)
+}
+
+pub(super) fn path_from_bytes(path: &[u8]) -> &Path {
+    Path::new(OsStr::from_bytes(path))
+}
+
+/// Opens for reading without waiting, should the path have become a pipe.
+pub(super) fn open(path: &Path) -> io::Result<File> {
+    OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK).open(path)
+}
+
+/// Appends at least `least` and at most `most` bytes, or fewer at the end of the file, and says
+/// how many. It reads into spare capacity, since zeroing a buffer first costs as much as the read.
+pub(super) fn read_at(
+    file: &File,
+    offset: u64,
+    least: usize,
+    most: usize,
+    out: &mut Vec<u8>,
+) -> io::Result<usize> {
+    out.reserve(most);
+    let mut done = 0;
+    loop {
+        let spare = &mut out.spare_capacity_mut()[..most - done];
+        let read = rustix::io::retry_on_intr(|| {
+            rustix::io::pread(file, &mut *spare, offset + done as u64).map(|(filled, _)| filled.len())
+        })?;
+        // SAFETY: the kernel has just filled that many bytes of the spare capacity.
+        unsafe { out.set_len(out.len() + read) };
+        done += read;
+        if read == 0 || done >= least {
+            return Ok(done);
+        }
+    }
+}
+
+/// Closes a file and reports the result. Blob mounts upload at close, and `drop` hides a failure.
+pub(super) fn close(file: File) -> io::Result<()> {
+    // SAFETY: `into_raw_fd` gives up the descriptor, so nothing else uses or closes it.
+    match unsafe { libc::close(file.into_raw_fd()) } {
+        0 => Ok(()),
+        _ => Err(io::Error::last_os_error()),
+    }
+}
+
+/// Syncs a file or folder, unless its file system has no such operation.
+pub(super) fn sync(file: &File) -> io::Result<()> {
+    let unsupported = [Errno::INVAL, Errno::NOTSUP, Errno::NOSYS];
+    match file.sync_all() {
+        Err(error) if Errno::from_io_error(&error).is_some_and(|code| unsupported.contains(&code)) => Ok(()),
+        other => other,
+    }
+}
+
+pub(super) fn sync_folder(folder: &Path) -> io::Result<()> {
+    match File::open(folder) {
+        // A folder may be writable without being readable.
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Ok(()),
+        opened => sync(&opened?),
+    }
+}
+
+/// Asks the disk to begin taking a range. It is only a hint: the final sync reports any failure.
+#[cfg(target_os = "linux")]
+pub(super) fn start_write_back(file: &File, range: Range<u64>) {
+    use std::os::fd::AsRawFd;
+    let (offset, bytes) = (range.start as _, (range.end - range.start) as _);
+    // SAFETY: the call takes no pointers, and the descriptor is open.
+    unsafe { libc::sync_file_range(file.as_raw_fd(), offset, bytes, libc::SYNC_FILE_RANGE_WRITE) };
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(super) fn start_write_back(_: &File, _: Range<u64>) {}
+
+#[cfg(target_os = "linux")]
+pub(super) fn is_network_mount(path: &Path) -> io::Result<bool> {
+    const NETWORK_MAGICS: [u32; 13] = [
+        0x6969,      // NFS
+        0x517B,      // SMB
+        0xFE53_4D42, // SMB2
+        0xFF53_4D42, // CIFS
+        0x6573_5546, // FUSE
+        0x0102_1997, // 9p
+        0x00C3_6400, // Ceph
+        0x0BD0_0BD0, // Lustre
+        0x4750_4653, // GPFS
+        0x1983_0326, // BeeGFS
+        0x1803_1977, // Weka
+        0xAAD7_AAEA, // PanFS
+        0x5346_414F, // AFS
+    ];
+    Ok(NETWORK_MAGICS.contains(&(rustix::fs::statfs(path)?.f_type as u32)))
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(super) fn is_network_mount(path: &Path) -> io::Result<bool> {
+    let name: Vec<u8> = rustix::fs::statfs(path)?.f_fstypename.iter().map(|&c| c as u8).collect();
+    Ok(["nfs", "smb", "afp", "webdav", "fuse"]
+        .iter()
+        .any(|kind| String::from_utf8_lossy(&name).contains(kind)))
+}

@@ -1,0 +1,98 @@
+//! One function over many items, on threads that may block.
+
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, OnceLock};
+use std::{panic, thread};
+
+use crate::{Error, Result, interrupt};
+
+/// How many cores this process may use, within its container's quota.
+pub fn cores() -> usize {
+    thread::available_parallelism().map_or(1, usize::from)
+}
+
+/// Applies `work` to each item on up to `threads` threads, and returns the results in order.
+///
+/// The first failure, or an interruption, stops the others and is returned.
+pub fn parallel_map<T: Sync, R: Send>(
+    items: &[T],
+    threads: usize,
+    work: impl Fn(&T) -> Result<R> + Sync,
+) -> Result<Vec<R>> {
+    let (next, abandoned) = (AtomicUsize::new(0), Arc::new(AtomicBool::new(false)));
+    let failure = OnceLock::new();
+    let fail = |error: Error| {
+        let _ = failure.set(error);
+        abandoned.store(true, Ordering::Relaxed);
+    };
+    let run = || {
+        interrupt::follow(Arc::clone(&abandoned));
+        let mut done = Vec::new();
+        while !abandoned.load(Ordering::Relaxed) {
+            let at = next.fetch_add(1, Ordering::Relaxed);
+            match items.get(at).map(&work) {
+                Some(Ok(result)) => done.push((at, result)),
+                Some(Err(error)) => fail(error),
+                None => break,
+            }
+        }
+        done
+    };
+    let mut results: Vec<(usize, R)> = thread::scope(|scope| {
+        let (running, all_ended) = mpsc::channel::<()>();
+        let mut workers = Vec::new();
+        for _ in 0..threads.max(1).min(items.len()) {
+            let running = running.clone();
+            let started = thread::Builder::new().spawn_scoped(scope, move || {
+                let _running = running;
+                run()
+            });
+            match started {
+                Ok(worker) => workers.push(worker),
+                Err(error) if workers.is_empty() => fail(error.into()),
+                Err(_) => break,
+            }
+        }
+        drop(running);
+        while all_ended.recv_timeout(interrupt::SLICE) == Err(RecvTimeoutError::Timeout) {
+            if failure.get().is_none() {
+                interrupt::check().unwrap_or_else(fail);
+            }
+        }
+        workers
+            .into_iter()
+            .flat_map(|worker| worker.join().unwrap_or_else(|p| panic::resume_unwind(p)))
+            .collect()
+    });
+    results.sort_by_key(|&(at, _)| at);
+    failure.into_inner().map_or_else(|| Ok(results.into_iter().map(|(_, result)| result).collect()), Err)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Barrier;
+
+    use super::*;
+
+    #[test]
+    fn items_run_together_and_come_back_in_order() {
+        let all_started = Barrier::new(8);
+        let doubled = parallel_map(&[0, 1, 2, 3, 4, 5, 6, 7], 8, |n| {
+            all_started.wait();
+            Ok(n * 2)
+        });
+        assert_eq!(doubled.unwrap(), [0, 2, 4, 6, 8, 10, 12, 14]);
+    }
+
+    #[test]
+    fn the_first_failure_interrupts_the_others_and_is_the_one_returned() {
+        let result = parallel_map(&[false, true], 2, |&fails| -> Result<()> {
+            while !fails {
+                interrupt::check()?;
+            }
+            Err(Error::data("broken"))
+        });
+        assert_eq!(result.unwrap_err().cause(), "broken");
+    }
+}

@@ -1,0 +1,263 @@
+//! Background jobs that mostly wait for storage.
+//!
+//! A work-stealing pool such as rayon's starts all its threads at once and spins when idle, which
+//! suits a thread for each core but not dozens for each. These start on demand, sleep on a
+//! condition variable and end when they have had nothing to do for a while.
+
+use std::collections::VecDeque;
+use std::iter::Peekable;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use crate::{Error, Result, fork, interrupt};
+
+const IDLE_LIFE: Duration = Duration::from_secs(1);
+
+/// Runs jobs in the order given, on up to a set number of threads. Clones share the threads.
+#[derive(Clone)]
+pub struct Pool(Arc<Shared>);
+
+struct Shared {
+    most_threads: usize,
+    queue: Mutex<Queue>,
+    job_added: Condvar,
+}
+
+#[derive(Default)]
+struct Queue {
+    jobs: VecDeque<Box<dyn FnOnce() + Send>>,
+    threads: usize,
+    idle: usize,
+}
+
+/// No code that can panic runs under these locks, so poisoning tells nothing.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Pool {
+    /// A pool that has no threads yet.
+    pub fn new(threads: usize) -> Self {
+        Self(Arc::new(Shared {
+            most_threads: threads.max(1),
+            queue: Mutex::default(),
+            job_added: Condvar::new(),
+        }))
+    }
+
+    /// Starts a job. It is abandoned if its task is dropped.
+    pub fn spawn<T: Send + 'static>(&self, job: impl FnOnce() -> Result<T> + Send + 'static) -> Task<T> {
+        let task = Task { slot: Arc::default(), abandoned: Arc::default(), epoch: fork::epoch() };
+        let (slot, abandoned) = (Arc::clone(&task.slot), Arc::clone(&task.abandoned));
+        let mut queue = lock(&self.0.queue);
+        queue.jobs.push_back(Box::new(move || {
+            if !abandoned.load(Ordering::Relaxed) {
+                interrupt::follow(abandoned);
+                slot.fill(panic::catch_unwind(AssertUnwindSafe(job)));
+            }
+        }));
+        if queue.jobs.len() > queue.idle && queue.threads < self.0.most_threads {
+            let shared = Arc::clone(&self.0);
+            match thread::Builder::new().name("shardpack".into()).spawn(move || shared.serve()) {
+                Ok(_) => queue.threads += 1,
+                Err(error) if queue.threads == 0 => task.slot.fill(Ok(Err(error.into()))),
+                Err(_) => {}
+            }
+        }
+        drop(queue);
+        self.0.job_added.notify_one();
+        task
+    }
+
+    /// Runs jobs ahead of whoever takes their results: up to `depth` jobs, and up to `bytes` of
+    /// results unless one job alone is larger.
+    pub fn ahead<'a, T>(
+        &self,
+        jobs: impl Iterator<Item = Job<T>> + Send + 'a,
+        depth: usize,
+        bytes: u64,
+    ) -> Ahead<'a, T> {
+        let jobs: Box<dyn Iterator<Item = _> + Send> = Box::new(jobs);
+        Ahead {
+            pool: self.clone(),
+            jobs: jobs.peekable(),
+            started: VecDeque::new(),
+            held_bytes: 0,
+            depth,
+            bytes,
+        }
+    }
+}
+
+impl Shared {
+    fn serve(&self) {
+        let mut queue = lock(&self.queue);
+        loop {
+            if let Some(job) = queue.jobs.pop_front() {
+                drop(queue);
+                job();
+                queue = lock(&self.queue);
+                continue;
+            }
+            queue.idle += 1;
+            let woken = self.job_added.wait_timeout_while(queue, IDLE_LIFE, |queue| queue.jobs.is_empty());
+            queue = woken.unwrap_or_else(PoisonError::into_inner).0;
+            queue.idle -= 1;
+            if queue.jobs.is_empty() {
+                queue.threads -= 1;
+                return;
+            }
+        }
+    }
+}
+
+/// The result of a job, to come.
+pub struct Task<T> {
+    slot: Arc<Slot<T>>,
+    abandoned: Arc<AtomicBool>,
+    epoch: u64,
+}
+
+struct Slot<T> {
+    result: Mutex<Option<thread::Result<Result<T>>>>,
+    filled: Condvar,
+}
+
+impl<T> Default for Slot<T> {
+    fn default() -> Self {
+        Self { result: Mutex::new(None), filled: Condvar::new() }
+    }
+}
+
+impl<T> Slot<T> {
+    fn fill(&self, result: thread::Result<Result<T>>) {
+        *lock(&self.result) = Some(result);
+        self.filled.notify_all();
+    }
+}
+
+impl<T> Task<T> {
+    /// Waits up to `limit`, and says whether the job has ended. Fails if interrupted.
+    pub fn wait_for(&self, limit: Duration) -> Result<bool> {
+        if self.epoch != fork::epoch() {
+            return Err(Error::usage("this read was started before a fork; start it again in this process"));
+        }
+        let started = Instant::now();
+        loop {
+            let slice = limit.saturating_sub(started.elapsed()).min(interrupt::SLICE);
+            let woken = self.slot.filled.wait_timeout_while(lock(&self.slot.result), slice, |r| r.is_none());
+            let ended = woken.unwrap_or_else(PoisonError::into_inner).0.is_some();
+            if ended || slice < interrupt::SLICE {
+                return Ok(ended);
+            }
+            interrupt::check()?;
+        }
+    }
+
+    /// Waits for the job's result. Fails as the job did, or if interrupted.
+    pub fn wait(self) -> Result<T> {
+        self.wait_for(Duration::MAX)?;
+        let result = lock(&self.slot.result).take().expect("the job has ended");
+        result.unwrap_or_else(|payload| panic::resume_unwind(payload))
+    }
+}
+
+impl<T> Drop for Task<T> {
+    fn drop(&mut self) {
+        self.abandoned.store(true, Ordering::Relaxed);
+    }
+}
+
+/// A job for [`Pool::ahead`].
+pub struct Job<T> {
+    bytes: u64,
+    run: Box<dyn FnOnce() -> Result<T> + Send>,
+}
+
+impl<T> Job<T> {
+    /// A job whose result takes about `bytes` of memory.
+    pub fn new(bytes: u64, run: impl FnOnce() -> Result<T> + Send + 'static) -> Self {
+        Self { bytes, run: Box::new(run) }
+    }
+}
+
+/// The results of jobs in their order. After an interruption, the next call waits for the same job.
+pub struct Ahead<'a, T> {
+    pool: Pool,
+    jobs: Peekable<Box<dyn Iterator<Item = Job<T>> + Send + 'a>>,
+    started: VecDeque<(u64, Task<T>)>,
+    held_bytes: u64,
+    depth: usize,
+    bytes: u64,
+}
+
+impl<T: Send + 'static> Ahead<'_, T> {
+    fn start_more(&mut self) {
+        while let Some(job) = self.jobs.next_if(|job| {
+            self.started.is_empty()
+                || self.started.len() < self.depth && self.held_bytes + job.bytes <= self.bytes
+        }) {
+            self.held_bytes += job.bytes;
+            self.started.push_back((job.bytes, self.pool.spawn(job.run)));
+        }
+    }
+}
+
+impl<T: Send + 'static> Iterator for Ahead<'_, T> {
+    type Item = Result<T>;
+
+    fn next(&mut self) -> Option<Result<T>> {
+        if self.started.is_empty() {
+            self.start_more();
+        }
+        // Results that are always ready would otherwise never give an interruption its turn.
+        let (_, oldest) = self.started.front()?;
+        if let Err(error) = interrupt::check().and_then(|()| oldest.wait_for(Duration::MAX)) {
+            return Some(Err(error));
+        }
+        let (bytes, task) = self.started.pop_front()?;
+        self.held_bytes -= bytes;
+        self.start_more();
+        Some(task.wait())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::AtomicU64;
+    use std::sync::mpsc;
+
+    use super::*;
+
+    #[test]
+    fn results_keep_their_order_and_jobs_their_budget() {
+        let made = AtomicU64::new(0);
+        let jobs = (0..50).map(|n| {
+            made.fetch_add(1, Ordering::Relaxed);
+            Job::new(10, move || Ok(n))
+        });
+        for (expected, result) in (0..).zip(Pool::new(4).ahead(jobs, 100, 30)) {
+            assert_eq!(result.unwrap(), expected);
+            // The one in hand, three within the budget, and one that was peeked at.
+            assert!(made.load(Ordering::Relaxed) <= expected + 5);
+        }
+        assert_eq!(made.into_inner(), 50);
+    }
+
+    #[test]
+    fn dropping_a_task_interrupts_its_job() {
+        let (tell, told) = mpsc::channel();
+        let task = Pool::new(1).spawn(move || {
+            tell.send("started").unwrap();
+            while interrupt::check().is_ok() {}
+            tell.send("stopped").unwrap();
+            Ok(())
+        });
+        assert_eq!(told.recv().unwrap(), "started");
+        drop(task);
+        assert_eq!(told.recv().unwrap(), "stopped");
+    }
+}

@@ -1,0 +1,169 @@
+use std::ffi::{OsStr, OsString};
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+use crate::backend::Backend;
+use crate::local::{self, Local};
+use crate::{Entry, Error, ErrorKind, File, Progress, Result, Sink, cores, printable};
+
+/// A folder that holds a dataset or a source. Clones are cheap.
+///
+/// Paths are relative to it, with `/` between the parts. Errors name the file.
+#[derive(Clone)]
+pub struct Store {
+    backend: Arc<dyn Backend>,
+    location: Arc<OsStr>,
+    shown: Arc<str>,
+}
+
+impl Store {
+    /// The store at a path, which need not exist yet.
+    pub fn new(location: impl AsRef<OsStr>) -> Result<Self> {
+        let location = location.as_ref();
+        let shown = printable(location.as_encoded_bytes());
+        if location.is_empty() {
+            return Err(Error::usage("the location is empty; give the path of a folder"));
+        }
+        if let Some((scheme, _)) = shown.split_once("://") {
+            return Err(Error::usage(format!(
+                "{scheme}:// locations are not supported; give the path of a folder"
+            )));
+        }
+        let root = std::path::absolute(location).map_err(|error| Error::from(error).at(&shown))?;
+        let location = OsString::from(&root).into();
+        Ok(Self { backend: Arc::new(Local::new(root)), location, shown: shown.into() })
+    }
+
+    /// A location that opens this store again, from any working folder.
+    pub fn location(&self) -> &OsStr {
+        &self.location
+    }
+
+    /// A file's full name, safe to print.
+    pub fn describe(&self, path: impl AsRef<[u8]>) -> String {
+        match path.as_ref() {
+            [] => self.shown.to_string(),
+            path => format!("{}/{}", self.shown.trim_end_matches('/'), printable(path)),
+        }
+    }
+
+    /// Whether each request crosses a network, as on an NFS, SMB or FUSE mount.
+    pub fn is_remote(&self) -> bool {
+        self.backend.is_remote()
+    }
+
+    /// How many small requests to keep in flight. Hiding latency takes more threads than cores.
+    pub fn concurrency(&self) -> usize {
+        if self.is_remote() { 128 } else { (4 * cores()).min(64) }
+    }
+
+    /// Whether `other` is this folder or lies inside it, by whatever links.
+    pub fn contains(&self, other: &Self) -> bool {
+        let real = |store: &Self| store.backend.local_path().map(local::resolve);
+        real(self).zip(real(other)).is_some_and(|(outer, inner)| inner.starts_with(outer))
+    }
+
+    /// The folder's path, if it is in the file system.
+    pub fn local_path(&self) -> Option<&Path> {
+        self.backend.local_path()
+    }
+
+    /// The sorted names directly in a folder; `""` is the store itself.
+    pub fn names(&self, folder: impl AsRef<[u8]>) -> Result<Vec<Vec<u8>>> {
+        let mut names = self.on(folder, |folder| self.backend.names(folder))?;
+        names.sort_unstable();
+        Ok(names)
+    }
+
+    /// Everything below the store, sorted by path. Links are followed. A path that is not `wanted`
+    /// is listed as [`crate::EntryKind::Excluded`], and nothing below it is listed.
+    pub fn walk(
+        &self,
+        threads: usize,
+        wanted: impl Fn(&[u8]) -> bool + Sync,
+        progress: &dyn Progress,
+    ) -> Result<Vec<Entry>> {
+        let mut entries = self.on("", |_| self.backend.walk(threads, &wanted, progress))?;
+        entries.sort_unstable_by(|a, b| a.path.cmp(&b.path));
+        Ok(entries)
+    }
+
+    /// A file's size, or `None` if it does not exist.
+    pub fn size(&self, path: impl AsRef<[u8]>) -> Result<Option<u64>> {
+        if_found(self.on(path, |path| self.backend.size(path)))
+    }
+
+    /// Opens a file for reads by range. If its size is not `bytes`, this or the first read fails
+    /// with [`ErrorKind::Data`].
+    pub fn open(&self, path: impl AsRef<[u8]>, bytes: u64) -> Result<Arc<dyn File>> {
+        self.on(path, |path| self.backend.open(path, bytes, self.describe(path))).map(Arc::from)
+    }
+
+    /// A whole file, or `None` if it does not exist. Fails with [`ErrorKind::Data`], before reading
+    /// it, if it is larger than `most_bytes`.
+    pub fn read(&self, path: impl AsRef<[u8]>, most_bytes: u64) -> Result<Option<Vec<u8>>> {
+        if_found(self.on(path, |path| self.backend.read(path, most_bytes)))
+    }
+
+    /// Appends a whole file to `out` with the fewest requests. Fails with [`ErrorKind::Data`] if
+    /// its size is not `bytes`.
+    pub fn read_into(&self, path: impl AsRef<[u8]>, bytes: u64, out: &mut Vec<u8>) -> Result<()> {
+        self.on(path, |path| self.backend.read_into(path, bytes, out))
+    }
+
+    /// Creates a file and the folders above it. It never replaces a file or writes through a link.
+    pub fn create(&self, path: impl AsRef<[u8]>) -> Result<Box<dyn Sink>> {
+        self.on(path, |path| self.backend.create(path, self.describe(path)))
+    }
+
+    /// Creates a durable file with these bytes, as [`Self::create`] does.
+    pub fn write(&self, path: impl AsRef<[u8]>, bytes: &[u8]) -> Result<()> {
+        let mut sink = self.create(path)?;
+        sink.write(bytes)?;
+        sink.finish()
+    }
+
+    /// Moves a file in one step, replacing any at `to`.
+    pub fn rename(&self, from: impl AsRef<[u8]>, to: impl AsRef<[u8]>) -> Result<()> {
+        self.on(from, |from| self.backend.rename(from, to.as_ref()))
+    }
+
+    /// Removes a file if it exists.
+    pub fn remove(&self, path: impl AsRef<[u8]>) -> Result<()> {
+        if_found(self.on(path, |path| self.backend.remove(path))).map(drop)
+    }
+
+    /// Removes a folder if it exists and is empty.
+    pub fn remove_folder(&self, folder: impl AsRef<[u8]>) -> Result<()> {
+        if_found(self.on(folder, |folder| self.backend.remove_folder(folder))).map(drop)
+    }
+
+    /// Makes the names in a folder survive a power cut.
+    pub fn sync_folder(&self, folder: impl AsRef<[u8]>) -> Result<()> {
+        self.on(folder, |folder| self.backend.sync_folder(folder))
+    }
+
+    fn on<T>(&self, path: impl AsRef<[u8]>, operation: impl FnOnce(&[u8]) -> Result<T>) -> Result<T> {
+        operation(path.as_ref()).map_err(|error| error.at(self.describe(path)))
+    }
+}
+
+fn if_found<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+impl fmt::Display for Store {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.shown)
+    }
+}
+
+impl fmt::Debug for Store {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Store").field(&self.shown).finish()
+    }
+}
