@@ -32,6 +32,7 @@ mod work;
 pub use job::{pack, pack_with_progress};
 pub use options::Options;
 pub use report::{Packed, Report};
+pub use shardpack_format::manifest::Skipped;
 pub use shardpack_format::{ShardFormat, SplitSummary, Summary};
 pub use shardpack_source::{Options as SourceOptions, Warning};
 pub use shardpack_storage::{Error, ErrorKind, Progress, Result, Unit};

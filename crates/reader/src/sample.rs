@@ -74,22 +74,25 @@ impl Sample {
     /// The bytes of its image, whatever the format. Fails with [`ErrorKind::NotFound`] if it has none.
     #[inline]
     pub fn image(&self) -> Result<Bytes> {
-        let fields = self.parse()?;
-        match image_field(fields.iter().map(|field| field.name)) {
-            Some(at) => Ok(self.share(&fields[at])),
-            None => Err(self.lacks("no image", &fields)),
-        }
+        Ok(self.named_field(None)?.1)
     }
 
     /// The bytes of a field, without a copy. `mask` stands for `mask.png` if no other field starts
     /// so. Fails with [`ErrorKind::NotFound`] if there is no such field.
     pub fn field(&self, name: &str) -> Result<Bytes> {
-        Ok(self.named_field(name)?.1)
+        Ok(self.named_field(Some(name))?.1)
     }
 
-    /// As [`Self::field`], with the field's full name.
-    pub fn named_field(&self, name: &str) -> Result<(&str, Bytes)> {
+    /// As [`Self::field`], or for `None` as [`Self::image`], with the field's full name.
+    #[inline]
+    pub fn named_field(&self, name: Option<&str>) -> Result<(&str, Bytes)> {
         let fields = self.parse()?;
+        let Some(name) = name else {
+            let image = image_field(fields.iter().map(|field| field.name)).map(|at| &fields[at]);
+            return image
+                .map(|image| (image.name, self.share(image)))
+                .ok_or_else(|| self.lacks("no image", &fields));
+        };
         let mut by_stem =
             fields.iter().filter(|field| field.name.rsplit_once('.').is_some_and(|(s, _)| s == name));
         match (fields.iter().find(|field| field.name == name), by_stem.next(), by_stem.next()) {

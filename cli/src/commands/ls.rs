@@ -1,0 +1,52 @@
+use std::io::Write;
+
+use serde::Serialize;
+use shardpack_storage::printable;
+
+use super::DatasetArgs;
+use crate::console::{Console, Outcome};
+
+/// List the keys, one a line, in stored order
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  shardpack ls shards/ --split val
+  shardpack ls shards/ --long | head")]
+pub(crate) struct Args {
+    #[command(flatten)]
+    dataset: DatasetArgs,
+    /// Print split, key and class, with tabs between them
+    #[arg(long, short)]
+    long: bool,
+}
+
+#[derive(Default, Serialize)]
+struct Listing<'a> {
+    samples: Vec<Line<'a>>,
+}
+
+#[derive(Serialize)]
+struct Line<'a> {
+    split: &'a str,
+    key: String,
+    label: Option<usize>,
+}
+
+pub(crate) fn run(args: Args, console: &mut Console) -> Outcome {
+    let (catalog, mut listing) = (args.dataset.catalog()?, Listing::default());
+    for (split, _) in catalog.splits(args.dataset.split.as_deref())? {
+        let dataset = catalog.dataset(Some(split))?;
+        for (index, label) in dataset.labels()?.into_iter().enumerate() {
+            let (key, label) = (dataset.key(index)?, usize::try_from(label).ok());
+            if console.json {
+                listing.samples.push(Line { split, key, label });
+            } else if args.long {
+                let class =
+                    label.and_then(|label| dataset.classes().get(label)).map(printable).unwrap_or_default();
+                writeln!(console.out, "{split}\t{}\t{class}", printable(key))?;
+            } else {
+                writeln!(console.out, "{}", printable(key))?;
+            }
+        }
+    }
+    console.show(&listing, |_, _| Ok(()))
+}

@@ -1,0 +1,31 @@
+//! One module for each command: its arguments, one call, and how to print the result.
+
+pub(crate) mod cat;
+pub(crate) mod completions;
+pub(crate) mod inspect;
+pub(crate) mod ls;
+pub(crate) mod pack;
+pub(crate) mod unpack;
+pub(crate) mod validate;
+
+use std::ffi::OsString;
+
+use clap::ValueHint;
+use shardpack_reader::{Catalog, Result, Store};
+
+#[derive(clap::Args)]
+#[command(about = None, long_about = None)]
+struct DatasetArgs {
+    /// The dataset's folder
+    #[arg(value_hint = ValueHint::DirPath)]
+    dataset: OsString,
+    /// Only this split
+    #[arg(long, value_name = "NAME")]
+    split: Option<String>,
+}
+
+impl DatasetArgs {
+    fn catalog(&self) -> Result<Catalog> {
+        Catalog::open(Store::new(&self.dataset)?)
+    }
+}

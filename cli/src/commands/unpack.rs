@@ -1,0 +1,36 @@
+use std::ffi::OsString;
+
+use clap::ValueHint;
+use shardpack_audit::{Store, unpack};
+use shardpack_storage::format_size;
+
+use super::DatasetArgs;
+use crate::console::{Console, Outcome};
+use crate::text::count;
+
+/// Restore the packed files at their source paths, replacing none
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  shardpack unpack shards/ ./images
+  shardpack unpack shards/ ./images --split val")]
+pub(crate) struct Args {
+    #[command(flatten)]
+    dataset: DatasetArgs,
+    /// The folder to write them in
+    #[arg(value_hint = ValueHint::DirPath)]
+    dir: OsString,
+}
+
+pub(crate) fn run(args: Args, console: &mut Console) -> Outcome {
+    let folder = Store::new(&args.dir)?;
+    let unpacked =
+        unpack(&args.dataset.catalog()?, args.dataset.split.as_deref(), &folder, &console.progress())?;
+    console.show(&unpacked, |unpacked, out| {
+        writeln!(
+            out,
+            "Unpacked {} ({}) into {folder}.",
+            count(unpacked.files, "file"),
+            format_size(unpacked.bytes)
+        )
+    })
+}

@@ -1,0 +1,105 @@
+//! Results go to stdout and all else to stderr. Failures become exit codes here and nowhere else.
+
+use std::io::{self, BufWriter, Stdout, Write};
+
+use serde::Serialize;
+use serde_json::json;
+use shardpack_storage::{Error, ErrorKind};
+
+use crate::ProgressBar;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Printing", about = None, long_about = None)]
+pub(crate) struct ConsoleArgs {
+    /// Print the result as one JSON document
+    #[arg(long, global = true)]
+    pub(crate) json: bool,
+    /// Show no progress
+    #[arg(long, short, global = true)]
+    pub(crate) quiet: bool,
+}
+
+pub(crate) type Outcome = Result<(), Failure>;
+
+pub(crate) enum Failure {
+    Command(Error),
+    Output(io::Error),
+}
+
+pub(crate) struct Console {
+    pub(crate) json: bool,
+    quiet: bool,
+    pub(crate) out: BufWriter<Stdout>,
+    /// Set before the result is printed, so that it holds even if nobody reads that.
+    pub(crate) data_at_fault: bool,
+}
+
+impl Console {
+    pub(crate) fn new(ConsoleArgs { json, quiet }: ConsoleArgs) -> Self {
+        Self { json, quiet, out: BufWriter::new(io::stdout()), data_at_fault: false }
+    }
+
+    pub(crate) fn progress(&self) -> ProgressBar {
+        ProgressBar::new(self.quiet)
+    }
+
+    /// Prints a result, as JSON or in the words of `for_people`.
+    pub(crate) fn show<T: Serialize>(
+        &mut self,
+        result: &T,
+        for_people: impl FnOnce(&T, &mut dyn Write) -> io::Result<()>,
+    ) -> Outcome {
+        if self.json {
+            serde_json::to_writer_pretty(&mut self.out, result).map_err(io::Error::from)?;
+            return Ok(writeln!(self.out)?);
+        }
+        Ok(for_people(result, &mut self.out)?)
+    }
+
+    pub(crate) fn finish(mut self, outcome: Outcome) -> u8 {
+        let flushed = self.out.flush();
+        let error = match outcome.and_then(|()| Ok(flushed?)) {
+            Ok(()) => return self.data_at_fault.into(),
+            // The reader has seen enough, as `head` has.
+            Err(Failure::Output(error)) if error.kind() == io::ErrorKind::BrokenPipe => {
+                return self.data_at_fault.into();
+            }
+            Err(Failure::Output(error)) => {
+                Error::from(error).with_kind(ErrorKind::Storage).at("standard output")
+            }
+            Err(Failure::Command(error)) => error,
+        };
+        let (code, kind) = match error.kind() {
+            ErrorKind::Data => (1, "data"),
+            ErrorKind::Usage | ErrorKind::NotFound | ErrorKind::AlreadyExists => (2, "usage"),
+            _ => (3, "storage"),
+        };
+        let _ = writeln!(io::stderr(), "error: {error}");
+        if self.json {
+            let _ = writeln!(
+                io::stdout(),
+                "{:#}",
+                json!({"error": {"kind": kind, "message": error.to_string()}})
+            );
+        }
+        code
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Command(error)
+    }
+}
+
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Self {
+        Self::Output(error)
+    }
+}
+
+impl From<clap::Error> for Failure {
+    fn from(error: clap::Error) -> Self {
+        Self::Command(Error::usage(error.to_string().trim_start_matches("error: ").trim_end()))
+    }
+}

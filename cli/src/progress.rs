@@ -1,0 +1,83 @@
+//! Progress on stderr: a bar on a terminal, and a line now and then in a log.
+
+use std::io::{self, Write};
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use indicatif::{HumanDuration, ProgressStyle};
+use shardpack_storage::{Progress, Unit, format_size};
+
+const BYTES_BAR: &str =
+    "{msg} {wide_bar} {decimal_bytes} of {decimal_total_bytes}, {decimal_bytes_per_sec}, {eta} left";
+const FILES_BAR: &str = "{msg} {spinner} {human_pos} files";
+const LOG_INTERVAL: Duration = Duration::from_secs(10);
+
+/// Shows a job's progress on stderr, and clears it away when dropped.
+#[derive(Debug)]
+pub struct ProgressBar {
+    bar: indicatif::ProgressBar,
+    /// When the last line was logged, if lines are wanted.
+    logged: Option<Mutex<Instant>>,
+}
+
+impl ProgressBar {
+    /// A bar that, if `quiet`, shows nothing but warnings.
+    pub fn new(quiet: bool) -> Self {
+        let bar = if quiet { indicatif::ProgressBar::hidden() } else { indicatif::ProgressBar::no_length() };
+        Self { logged: (!quiet && bar.is_hidden()).then(|| Mutex::new(Instant::now())), bar }
+    }
+
+    /// Prints a warning above the bar.
+    pub fn warn(&self, message: &str) {
+        self.bar.suspend(|| drop(writeln!(io::stderr(), "warning: {message}")));
+    }
+
+    fn log_line(&self) -> String {
+        let (stage, done) = (self.bar.message(), self.bar.position());
+        match self.bar.length() {
+            Some(total) => format!(
+                "{stage}: {} of {}, {}/s, {} left",
+                format_size(done),
+                format_size(total),
+                format_size(self.bar.per_sec() as u64),
+                HumanDuration(self.bar.eta())
+            ),
+            None => format!("{stage}: {done} files"),
+        }
+    }
+}
+
+impl Progress for ProgressBar {
+    fn begin(&self, stage: &str, unit: Unit) {
+        let (template, total) =
+            if let Unit::Bytes(total) = unit { (BYTES_BAR, Some(total)) } else { (FILES_BAR, None) };
+        self.bar.set_style(ProgressStyle::with_template(template).expect("the templates are valid"));
+        match total {
+            Some(total) => self.bar.set_length(total),
+            None => self.bar.unset_length(),
+        }
+        self.bar.reset();
+        self.bar.set_message(stage.to_owned());
+    }
+
+    fn advance(&self, amount: u64) {
+        self.bar.inc(amount);
+        if let Some(logged) = &self.logged {
+            let mut logged = logged.lock().unwrap_or_else(PoisonError::into_inner);
+            if logged.elapsed() >= LOG_INTERVAL {
+                *logged = Instant::now();
+                let _ = writeln!(io::stderr(), "{}", self.log_line());
+            }
+        }
+    }
+
+    fn note(&self, message: &str) {
+        self.warn(message);
+    }
+}
+
+impl Drop for ProgressBar {
+    fn drop(&mut self) {
+        self.bar.finish_and_clear();
+    }
+}

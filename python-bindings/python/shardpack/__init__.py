@@ -1,0 +1,26 @@
+"""Pack folders of small images into large standard shards, and read them fast.
+
+import shardpack as sp
+
+sp.pack("images", "shards")
+for sample in sp.open("shards"):
+    print(sample.key, sample.label, len(sample.image))
+"""
+
+from shardpack._api import open, pack, validate
+from shardpack._errors import CorruptDataError, NotFoundError, ShardpackError, StorageError, UsageError
+from shardpack._native import Dataset, Sample, __version__
+
+__all__ = [
+    "CorruptDataError",
+    "Dataset",
+    "NotFoundError",
+    "Sample",
+    "ShardpackError",
+    "StorageError",
+    "UsageError",
+    "__version__",
+    "open",
+    "pack",
+    "validate",
+]

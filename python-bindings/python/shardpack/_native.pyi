@@ -1,0 +1,79 @@
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, SupportsIndex, TypeAlias, final, overload
+
+import numpy as np
+from numpy.typing import NDArray
+
+_Location: TypeAlias = str | os.PathLike[str]
+_Items: TypeAlias = Iterable[SupportsIndex | str] | NDArray[np.bool_] | NDArray[np.integer[Any]] | slice
+
+__version__: str
+
+@final
+class Sample:
+    """One sample: a key, any labels, and named fields of bytes. Its checksum has been checked."""
+
+    @property
+    def key(self) -> str: ...
+    @property
+    def index(self) -> int:
+        """Its position in the dataset or view that it was read from."""
+    @property
+    def label(self) -> int | None:
+        """Its label, the first of several, or None."""
+    @property
+    def labels(self) -> list[int]: ...
+    @property
+    def image(self) -> bytes:
+        """The bytes of its image, whatever the format."""
+    @property
+    def fields(self) -> tuple[str, ...]:
+        """The names of its fields, sorted, such as `("cls", "jpg")`."""
+    def view(self, field: str | None = None) -> memoryview:
+        """A field, by default the image, as a read-only view that makes no copy."""
+    def __getitem__(self, field: str, /) -> bytes:
+        """A field's bytes. `"mask"` stands for `"mask.png"` if no other field starts so."""
+    def __contains__(self, field: str, /) -> bool: ...
+
+@final
+class Dataset:
+    """One split of a dataset, or a view of one. It can be shared among threads, forked and pickled.
+
+    A read raises `CorruptDataError`, naming shard and key, if the bytes are not those that were packed.
+    """
+
+    @property
+    def split(self) -> str: ...
+    @property
+    def fingerprint(self) -> str:
+        """The hash that identifies the whole dataset."""
+    @property
+    def classes(self) -> list[str]:
+        """The class names; a label is a position in this list."""
+    @property
+    def labels(self) -> NDArray[np.int64]:
+        """Each sample's first label, or -1 for none, as a read-only array. No shard is read."""
+    def keys(self) -> list[str]:
+        """All keys in order. No shard is read."""
+    def take(self, items: _Items) -> list[Sample]:
+        """Reads the samples with these indices or keys together, and returns them in that order."""
+    def select(self, items: _Items) -> Dataset:
+        """A view of the samples chosen by a mask, indices or keys. It reads nothing."""
+    def __getitems__(self, items: _Items) -> list[Sample]: ...
+    @overload
+    def __getitem__(self, item: SupportsIndex | str, /) -> Sample: ...
+    @overload
+    def __getitem__(self, item: slice, /) -> Dataset: ...
+    def __len__(self) -> int: ...
+    def __contains__(self, key: object, /) -> bool: ...
+    def __iter__(self) -> Iterator[Sample]:
+        """The samples in order, fetched ahead in large reads."""
+
+def open(location: _Location, split: str | None) -> Dataset: ...
+def pack(source: _Location, dest: _Location, keywords: Mapping[str, object]) -> str: ...
+def validate(
+    dataset: _Location, split: str | None, quick: bool, source: _Location | None, quiet: bool
+) -> str: ...
+def run(args: list[str]) -> int: ...
+def run_pack(args: list[str]) -> int: ...

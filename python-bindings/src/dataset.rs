@@ -1,0 +1,162 @@
+use std::path::PathBuf;
+use std::sync::{Mutex, PoisonError};
+
+use numpy::PyArray1;
+use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+use pyo3::types::{PySlice, PyString, PyTuple};
+use shardpack_reader::{Catalog, Error, Samples, Store};
+
+use crate::error::{found, raise};
+use crate::indices;
+use crate::sample::Sample;
+
+/// One split of a dataset, or a view of one.
+#[pyclass(frozen, weakref, module = "shardpack")]
+pub(crate) struct Dataset {
+    pub(crate) inner: shardpack_reader::Dataset,
+    labels: PyOnceLock<Py<PyArray1<i64>>>,
+}
+
+impl From<shardpack_reader::Dataset> for Dataset {
+    fn from(inner: shardpack_reader::Dataset) -> Self {
+        Self { inner, labels: PyOnceLock::new() }
+    }
+}
+
+#[pyfunction]
+pub(crate) fn open(py: Python<'_>, location: PathBuf, split: Option<&str>) -> PyResult<Dataset> {
+    py.detach(|| Catalog::open(Store::new(location)?)?.dataset(split)).map(Dataset::from).map_err(raise)
+}
+
+/// The other half of `Dataset.__reduce__`.
+#[pyfunction]
+pub(crate) fn reopen(
+    py: Python<'_>,
+    location: PathBuf,
+    split: &str,
+    fingerprint: &str,
+    selection: Option<Bound<'_, PyAny>>,
+) -> PyResult<Dataset> {
+    let whole = open(py, location, Some(split))?;
+    if whole.fingerprint() != fingerprint {
+        let cause = format!(
+            "its fingerprint is {:.16}, but was {fingerprint:.16} when it was pickled",
+            whole.fingerprint()
+        );
+        return Err(raise(
+            Error::data(cause).at(whole.inner.catalog().store().to_string()).remedy("open it again"),
+        ));
+    }
+    match selection {
+        Some(selection) => whole.select(&selection),
+        None => Ok(whole),
+    }
+}
+
+#[pymethods]
+impl Dataset {
+    /// The split's name.
+    #[getter]
+    fn split(&self) -> &str {
+        self.inner.split()
+    }
+
+    /// The hash that identifies the whole dataset.
+    #[getter]
+    fn fingerprint(&self) -> &str {
+        &self.inner.catalog().manifest().fingerprint
+    }
+
+    /// The class names; a label is a position in this list.
+    #[getter]
+    fn classes(&self) -> &[String] {
+        self.inner.classes()
+    }
+
+    /// Each sample's first label, or -1 for none, as a read-only array. No shard is read.
+    #[getter]
+    fn labels(&self, py: Python<'_>) -> PyResult<&Py<PyArray1<i64>>> {
+        self.labels.get_or_try_init(py, || {
+            let labels = py.detach(|| self.inner.labels()).map_err(raise)?;
+            let array = PyArray1::from_iter(py, labels.into_iter().map(i64::from));
+            array.getattr("flags")?.setattr("writeable", false)?;
+            Ok(array.unbind())
+        })
+    }
+
+    /// All keys in order. No shard is read.
+    fn keys(&self, py: Python<'_>) -> PyResult<Vec<String>> {
+        py.detach(|| (0..self.inner.len()).map(|index| self.inner.key(index)).collect::<Result<_, _>>())
+            .map_err(raise)
+    }
+
+    /// Reads the samples with these indices or keys together, and returns them in that order.
+    fn take(&self, items: &Bound<'_, PyAny>) -> PyResult<Vec<Sample>> {
+        let indices = indices::many(&self.inner, items)?;
+        Ok(items.py().detach(|| self.inner.take(&indices)).map_err(raise)?.into_iter().map(Sample).collect())
+    }
+
+    /// A view of the samples chosen by a mask, indices or keys. It reads nothing.
+    fn select(&self, items: &Bound<'_, PyAny>) -> PyResult<Self> {
+        self.inner.select(&indices::many(&self.inner, items)?).map(Self::from).map_err(raise)
+    }
+
+    fn __getitems__(&self, items: &Bound<'_, PyAny>) -> PyResult<Vec<Sample>> {
+        items.py().import("shardpack._collate")?.call_method0("register")?;
+        self.take(items)
+    }
+
+    fn __getitem__<'py>(&self, item: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+        let py = item.py();
+        if item.is_instance_of::<PySlice>() {
+            return Ok(Bound::new(py, self.select(item)?)?.into_any());
+        }
+        let index = indices::one(&self.inner, item)?;
+        Ok(Bound::new(py, Sample(py.detach(|| self.inner.get(index)).map_err(raise)?))?.into_any())
+    }
+
+    fn __len__(&self) -> usize {
+        self.inner.len()
+    }
+
+    fn __contains__(&self, key: &Bound<'_, PyAny>) -> PyResult<bool> {
+        let Ok(Ok(text)) = key.cast::<PyString>().map(|key| key.to_str()) else { return Ok(false) };
+        found(key.py().detach(|| self.inner.index_of(text)))
+    }
+
+    fn __iter__(&self) -> SampleIterator {
+        SampleIterator(Mutex::new(self.inner.iter()))
+    }
+
+    fn __repr__(&self) -> String {
+        let (store, split, classes) = (self.inner.catalog().store(), self.split(), self.classes().len());
+        let view = if self.inner.selection().is_some() { "a view of " } else { "" };
+        format!("<shardpack.Dataset {store}, {view}{split}: {} samples, {classes} classes>", self.inner.len())
+    }
+
+    fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyAny>, Bound<'py, PyTuple>)> {
+        let selection =
+            self.inner.selection().map(|at| PyArray1::from_iter(py, at.iter().map(|&at| at as i64)));
+        let arguments =
+            (self.inner.catalog().store().location(), self.split(), self.fingerprint(), selection);
+        Ok((py.import("shardpack._native")?.getattr("reopen")?, arguments.into_pyobject(py)?))
+    }
+}
+
+#[pyclass(module = "shardpack._native")]
+struct SampleIterator(Mutex<Samples>);
+
+#[pymethods]
+impl SampleIterator {
+    fn __iter__(this: Bound<'_, Self>) -> Bound<'_, Self> {
+        this
+    }
+
+    fn __next__(&mut self, py: Python<'_>) -> PyResult<Option<Sample>> {
+        let samples = self.0.get_mut().unwrap_or_else(PoisonError::into_inner);
+        // Letting go of the GIL costs more than taking a sample that is at hand.
+        let next = if samples.is_ready() { samples.next() } else { py.detach(|| samples.next()) };
+        Ok(next.transpose().map_err(raise)?.map(Sample))
+    }
+}

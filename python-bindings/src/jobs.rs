@@ -1,0 +1,88 @@
+//! The commands, as functions and as whole programs. Results cross as the JSON that `--json` prints.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use pyo3::prelude::*;
+use serde::Serialize;
+use shardpack::ProgressBar;
+use shardpack_audit::ValidateOptions;
+use shardpack_packer::Options;
+use shardpack_storage::{Error, Result, Store, parse_size};
+
+use crate::error::raise;
+
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub(crate) struct PackKeywords {
+    format: String,
+    shard_size: String,
+    seed: u64,
+    no_shuffle: bool,
+    split: Option<String>,
+    no_labels: bool,
+    skip_bad: bool,
+    dry_run: bool,
+    threads: Option<usize>,
+    quiet: bool,
+}
+
+impl PackKeywords {
+    fn into_options(self) -> Result<Options> {
+        let mut options = Options::default();
+        options.source.split = self.split;
+        options.source.no_labels = self.no_labels;
+        options.format = self.format.parse().map_err(Error::usage)?;
+        options.shard_size = parse_size(&self.shard_size)?;
+        options.seed = self.seed;
+        options.no_shuffle = self.no_shuffle;
+        options.skip_bad = self.skip_bad;
+        options.dry_run = self.dry_run;
+        options.threads = self.threads;
+        Ok(options)
+    }
+}
+
+#[pyfunction]
+pub(crate) fn pack(
+    py: Python<'_>,
+    source: PathBuf,
+    dest: PathBuf,
+    keywords: PackKeywords,
+) -> PyResult<String> {
+    as_json(py, || {
+        let progress = ProgressBar::new(keywords.quiet);
+        let report =
+            shardpack_packer::pack_with_progress(source, dest, &keywords.into_options()?, &progress)?;
+        report.warnings.iter().for_each(|warning| progress.warn(&warning.message));
+        Ok(report)
+    })
+}
+
+#[pyfunction]
+pub(crate) fn validate(
+    py: Python<'_>,
+    dataset: PathBuf,
+    split: Option<String>,
+    quick: bool,
+    source: Option<PathBuf>,
+    quiet: bool,
+) -> PyResult<String> {
+    let mut options = ValidateOptions::default();
+    (options.split, options.quick, options.source) = (split, quick, source.map(PathBuf::into_os_string));
+    as_json(py, || shardpack_audit::validate(&Store::new(dataset)?, &options, &ProgressBar::new(quiet)))
+}
+
+fn as_json<T: Serialize>(py: Python<'_>, job: impl FnOnce() -> Result<T> + Send) -> PyResult<String> {
+    py.detach(|| serde_json::to_string(&job()?).map_err(Error::data)).map_err(raise)
+}
+
+#[pyfunction]
+pub(crate) fn run(py: Python<'_>, args: Vec<OsString>) -> u8 {
+    py.detach(|| shardpack::run(args))
+}
+
+#[pyfunction]
+pub(crate) fn run_pack(py: Python<'_>, args: Vec<OsString>) -> u8 {
+    py.detach(|| shardpack::run_pack(args))
+}

@@ -1,0 +1,28 @@
+//! `shardpack._native`: converts arguments, releases the GIL, calls the crates and converts back.
+//!
+//! `python/shardpack/_native.pyi` documents what is exported here.
+
+mod buffer;
+mod dataset;
+mod error;
+mod indices;
+mod jobs;
+mod sample;
+
+#[pyo3::pymodule]
+mod _native {
+    use pyo3::prelude::*;
+
+    #[pymodule_export]
+    use crate::dataset::{Dataset, open, reopen};
+    #[pymodule_export]
+    use crate::jobs::{pack, run, run_pack, validate};
+    #[pymodule_export]
+    use crate::sample::{Sample, receive_sample};
+
+    #[pymodule_init]
+    fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
+        shardpack_storage::interrupt::set_hook(crate::error::signal_handler_raised);
+        module.add("__version__", env!("CARGO_PKG_VERSION"))
+    }
+}

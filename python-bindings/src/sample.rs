@@ -1,0 +1,78 @@
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyMemoryView, PyTuple};
+use shardpack_reader::Bytes;
+
+use crate::buffer::memoryview;
+use crate::error::{found, raise, raise_lookup};
+
+/// One sample: a key, any labels, and named fields of bytes.
+#[pyclass(frozen, mapping, module = "shardpack")]
+pub(crate) struct Sample(pub(crate) shardpack_reader::Sample);
+
+#[pymethods]
+impl Sample {
+    /// Its key.
+    #[getter]
+    fn key(&self) -> PyResult<String> {
+        self.0.key().map_err(raise)
+    }
+
+    /// Its position in the dataset or view that it was read from.
+    #[getter]
+    fn index(&self) -> usize {
+        self.0.index()
+    }
+
+    /// Its label, the first of several, or None.
+    #[getter]
+    fn label(&self) -> PyResult<Option<u32>> {
+        self.0.label().map_err(raise)
+    }
+
+    /// All its labels.
+    #[getter]
+    fn labels(&self) -> PyResult<Vec<u32>> {
+        self.0.labels().map_err(raise)
+    }
+
+    /// The bytes of its image, whatever the format.
+    #[getter]
+    fn image<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyBytes>> {
+        Ok(PyBytes::new(py, &self.0.image().map_err(raise_lookup)?))
+    }
+
+    /// The names of its fields, sorted.
+    #[getter]
+    fn fields<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        PyTuple::new(py, self.0.fields().map_err(raise)?)
+    }
+
+    /// A field, by default the image, as a read-only view that makes no copy.
+    #[pyo3(signature = (field=None))]
+    fn view<'py>(&self, py: Python<'py>, field: Option<&str>) -> PyResult<Bound<'py, PyMemoryView>> {
+        memoryview(py, self.0.named_field(field).map_err(raise_lookup)?.1)
+    }
+
+    fn __getitem__<'py>(&self, py: Python<'py>, field: &str) -> PyResult<Bound<'py, PyBytes>> {
+        Ok(PyBytes::new(py, &self.0.field(field).map_err(raise_lookup)?))
+    }
+
+    fn __contains__(&self, field: &str) -> PyResult<bool> {
+        found(self.0.field(field))
+    }
+
+    fn __repr__(this: &Bound<'_, Self>) -> PyResult<String> {
+        let [key, label, fields] = ["key", "label", "fields"].map(|name| this.getattr(name)?.repr());
+        Ok(format!("<shardpack.Sample {}, label={}, fields={}>", key?, label?, fields?))
+    }
+
+    fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyAny>, (Bound<'py, PyBytes>,))> {
+        let message = PyBytes::new(py, &self.0.to_message().map_err(raise)?);
+        Ok((py.import("shardpack._native")?.getattr("receive_sample")?, (message,)))
+    }
+}
+
+#[pyfunction]
+pub(crate) fn receive_sample(message: &[u8]) -> PyResult<Sample> {
+    shardpack_reader::Sample::from_message(Bytes::copy_from_slice(message)).map(Sample).map_err(raise)
+}
