@@ -9,7 +9,6 @@ use shardpack_storage::{Error, ErrorKind};
 use crate::ProgressBar;
 
 #[derive(clap::Args)]
-#[command(next_help_heading = "Printing", about = None, long_about = None)]
 pub(crate) struct ConsoleArgs {
     /// Print the result as one JSON document
     #[arg(long, global = true)]

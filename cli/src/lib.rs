@@ -44,9 +44,9 @@ enum Command {
 #[command(name = "pack", version, arg_required_else_help = true, max_term_width = 110)]
 struct Pack {
     #[command(flatten)]
-    args: pack::Args,
-    #[command(flatten)]
     console: ConsoleArgs,
+    #[command(flatten)]
+    args: pack::Args,
 }
 
 /// Runs `shardpack` with these arguments, and returns its exit code.

@@ -14,7 +14,6 @@ use clap::ValueHint;
 use shardpack_reader::{Catalog, Result, Store};
 
 #[derive(clap::Args)]
-#[command(about = None, long_about = None)]
 struct DatasetArgs {
     /// The dataset's folder
     #[arg(value_hint = ValueHint::DirPath)]

@@ -55,12 +55,7 @@ pub fn unpack(
         for targets in targets(catalog, split, &prefix(name))? {
             paths.extend(targets?.into_iter().filter(|_| occupied).map(|target| target.path));
         }
-        parallel_map(&paths, folder.concurrency(), |path| match folder.size(path)? {
-            Some(_) => Err(in_the_way(
-                Error::new(ErrorKind::AlreadyExists, "it exists already").at(folder.describe(path)),
-            )),
-            None => Ok(()),
-        })?;
+        check_free(folder, &paths)?;
         total_bytes += split.shards().map(|shard| shard.bytes).sum::<u64>();
     }
 
@@ -97,6 +92,12 @@ pub fn unpack(
         }
     }
     Ok(unpacked)
+}
+
+/// Fails if anything is where one of these files, or a folder above one, is to be.
+fn check_free(folder: &Store, paths: &[Vec<u8>]) -> Result<()> {
+    parallel_map(paths, folder.concurrency(), |path| folder.check_creatable(path).map_err(in_the_way))
+        .map(drop)
 }
 
 /// For each sample in order, its files with the paths that they are to have.

@@ -8,6 +8,7 @@ use shardpack_reader::Catalog;
 use shardpack_storage::{Error, ErrorKind, Result, Store, printable};
 
 use crate::plan::Plan;
+use crate::tally::Tally;
 use crate::work::{Claim, FOLDER, Work};
 
 const ELSEWHERE: &str = "choose a new or empty folder";
@@ -15,6 +16,7 @@ const ELSEWHERE: &str = "choose a new or empty folder";
 pub(crate) struct Destination {
     pub(crate) store: Store,
     pub(crate) work: Work,
+    catalog: Option<Catalog>,
     /// That of the dataset which is there; empty if there is none.
     pub(crate) manifest: Manifest,
     /// What an unfinished run left.
@@ -35,12 +37,13 @@ impl Destination {
             Err(error) if error.kind() == ErrorKind::Usage => return Err(error.remedy(ELSEWHERE)),
             names => names?.into_iter().collect(),
         };
-        let manifest = match Catalog::find(&store) {
+        let catalog = match Catalog::find(&store) {
             Err(error) if error.kind() == ErrorKind::Data => {
                 return Err(refuse(format!("it holds a {} that cannot be read", names::MANIFEST), ELSEWHERE));
             }
-            found => found?.map(|catalog| catalog.manifest().clone()),
+            found => found?,
         };
+        let manifest = catalog.as_ref().map(|catalog| catalog.manifest().clone());
         let work = Work::new(&store);
         let claim = work.claim()?;
         let claimed = claim.iter().flat_map(|claim| &claim.files).map(String::as_str);
@@ -53,7 +56,7 @@ impl Destination {
         if let (None, Some(name)) = (&manifest, visible.min()) {
             return Err(refuse(format!("it holds something else, such as {}", printable(name)), ELSEWHERE));
         }
-        Ok(Self { store, work, manifest: manifest.unwrap_or_default(), claim, others })
+        Ok(Self { store, work, catalog, manifest: manifest.unwrap_or_default(), claim, others })
     }
 
     /// Fails unless the plan only adds to what is there. `job` tells a rerun from another pack.
@@ -84,6 +87,20 @@ impl Destination {
             ),
             _ => Ok(()),
         }
+    }
+
+    /// The fields of the splits that are there already. A damaged split is for `validate` to report.
+    pub(crate) fn tally(&self) -> Tally {
+        let mut tally = Tally::default();
+        for segment in self.manifest.splits.values().flat_map(|split| &split.segments) {
+            if let Some(Ok(fields)) = self.catalog.as_ref().map(|catalog| catalog.index(segment)?.fields(0)) {
+                tally.add_split(
+                    &fields.iter().map(|(name, _)| name.as_str()).collect::<Vec<_>>(),
+                    segment.samples(),
+                );
+            }
+        }
+        tally
     }
 
     /// Records the plan's files as ours, before any of them is written.

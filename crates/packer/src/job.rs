@@ -10,7 +10,6 @@ use shardpack_storage::{Error, ErrorKind, Progress, Result, Store, printable};
 use crate::build::Builder;
 use crate::destination::Destination;
 use crate::plan::Plan;
-use crate::tally::Tally;
 use crate::work::Receipt;
 use crate::{Options, Report, commit, report};
 
@@ -46,7 +45,7 @@ pub fn pack_with_progress(
     destination.admit(&plan, &job)?;
     check_bad_files(&source, &mut found.skipped, plan.samples.len() as u64, options)?;
 
-    let mut tally = Tally::default();
+    let mut tally = destination.tally();
     if options.dry_run {
         let skipped = report::skipped(&mut found.skipped);
         let manifest = commit::foresee(&destination.manifest, &plan, &skipped);
@@ -67,7 +66,11 @@ pub fn pack_with_progress(
         }
         Err(error)
     })?;
-    receipts.iter().for_each(|receipt| tally.merge(&receipt.tally));
+    // Other readers begin with the training split.
+    let (train, others): (Vec<_>, Vec<_>) =
+        plan.splits.iter().partition(|split| split.name.starts_with("train"));
+    let shards = train.into_iter().chain(others).flat_map(|split| split.shards.clone());
+    shards.for_each(|shard| tally.merge(&receipts[shard].tally));
     let skipped = report::skipped(&mut found.skipped);
     let manifest = commit::commit(&destination, &plan, receipts, &skipped)?;
     Ok(Report::new(&manifest, &plan, found, skipped, &tally))

@@ -26,6 +26,7 @@ mod options;
 mod plan;
 mod readers;
 mod report;
+mod shape;
 mod tally;
 mod work;
 

@@ -56,8 +56,7 @@ impl Plan {
                 .flat_map(|sample| &mut sample.labels)
                 .for_each(|id| *id = ids[*id as usize]);
             if !options.no_shuffle {
-                // The sort is stable and the samples come sorted by key, which settles equal hashes.
-                split.samples.sort_by_cached_key(|sample| order_hash(options.seed, &sample.key));
+                split.samples = shuffled(&split.samples, options.seed);
             }
             plan.add_split(split.name, split.samples);
         }
@@ -120,6 +119,15 @@ impl Plan {
         }
         hasher.finish()
     }
+}
+
+/// The samples are copied, not moved, so that their names lie in memory in the order in which every
+/// later step visits them. They come sorted by key, which settles equal hashes.
+fn shuffled(samples: &[Sample], seed: u64) -> Vec<Sample> {
+    let mut order: Vec<(u64, usize)> =
+        samples.iter().map(|sample| order_hash(seed, &sample.key)).zip(0..).collect();
+    order.sort_unstable();
+    order.into_iter().map(|(_, at)| samples[at].clone()).collect()
 }
 
 /// The dataset's classes with the source's new ones after them, and the id of each of the source's.

@@ -2,8 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use shardpack_format::manifest::Split;
 use shardpack_source::Warning;
 
+use crate::shape::Shape;
 use crate::tally::{Cases, Tally};
 
 /// Hugging Face's `load_dataset` sorts files into these three splits by the words in their names.
@@ -13,20 +15,24 @@ const SPLIT_WORDS: [&[&str]; 3] = [
     &["test", "testing", "eval", "evaluation"],
 ];
 
-pub(crate) fn warnings<'a>(splits: impl Iterator<Item = &'a String>, tally: &Tally) -> Vec<Warning> {
+/// It takes the types of its columns from this many samples.
+const SAMPLES_FOR_TYPES: u64 = 5;
+
+pub(crate) fn warnings(splits: &BTreeMap<String, Split>, tally: &Tally) -> Vec<Warning> {
     let mut reasons = Vec::from_iter(split_trouble(splits));
     if tally.fields.len() > 1 {
         let kinds = tally.fields.iter().map(|(names, cases)| format!("{} with ({names})", cases.count));
         let kinds = kinds.collect::<Vec<_>>().join(", ");
         reasons.push(format!("it needs the same fields in every sample, and there are {kinds}"));
     }
-    if let [a, b, ..] = tally.json_shapes.values().collect::<Vec<_>>()[..] {
-        let (a, b) = (&a.first, &b.first);
+    let early = tally.json_shapes.iter().filter(|(_, cases)| cases.first_position < SAMPLES_FOR_TYPES);
+    let column = early.fold(Shape::Unknown, |column, (shape, _)| column.unite(shape.clone(), false));
+    if let Some((_, Cases { first, .. })) = tally.json_shapes.iter().find(|(shape, _)| !column.holds(shape)) {
         reasons.push(format!(
-            "it needs the same members and types in all JSON, and that of {a} differs from {b}'s"
+            "it needs the same members and types in all JSON, and that of {first} does not fit"
         ));
     }
-    let Cases { count, first } = &tally.undecodable;
+    let Cases { count, first, .. } = &tally.undecodable;
     if *count > 0 {
         reasons.push(format!(
             "like webdataset's decode(), it needs valid JSON and UTF-8 text, which {count} of the samples lack, \
@@ -40,14 +46,16 @@ pub(crate) fn warnings<'a>(splits: impl Iterator<Item = &'a String>, tally: &Tal
     reasons.into_iter().map(warning).collect()
 }
 
-fn split_trouble<'a>(splits: impl Iterator<Item = &'a String>) -> Option<String> {
+fn split_trouble(splits: &BTreeMap<String, Split>) -> Option<String> {
     let mut taken = BTreeMap::new();
-    for split in splits {
+    for (split, record) in splits {
         let words = split.split(|c: char| !c.is_ascii_alphabetic());
         let known = words.filter_map(|word| SPLIT_WORDS.iter().position(|group| group.contains(&word)));
         let groups: BTreeSet<usize> = known.collect();
         let remedy = "so pass it data_files";
-        if groups.len() != 1 {
+        // With no known name it reads the kind of file that there is most of, and the manifest wins a tie.
+        let outnumbers_manifest = groups.is_empty() && splits.len() == 1 && record.shards().count() > 1;
+        if groups.len() != 1 && !outnumbers_manifest {
             return Some(format!("it does not know the split name {split}, {remedy}"));
         }
         if let Some(other) = taken.insert(groups, split) {

@@ -68,7 +68,7 @@ impl Report {
             }
         }
         let mut warnings = source.warnings;
-        if let Cases { count: count @ 1.., first } = &tally.misnamed {
+        if let Cases { count: count @ 1.., first, .. } = &tally.misnamed {
             let message = format!(
                 "{count} of the images, such as {first}, are in another format than their extension says; \
                  they are packed unchanged, as the field of their true format"
@@ -76,7 +76,7 @@ impl Report {
             warnings.push(Warning { code: "wrong-extension", message });
         }
         if plan.format() == ShardFormat::Tar {
-            warnings.extend(readers::warnings(manifest.splits.keys(), tally));
+            warnings.extend(readers::warnings(&manifest.splits, tally));
         }
         Self {
             summary: manifest.into(),

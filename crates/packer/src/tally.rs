@@ -3,20 +3,22 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use shardpack_format::Field;
 use shardpack_image::Format;
 use shardpack_storage::printable;
 
-/// Telling that samples differ takes two kinds, and showing how takes a few.
-const MOST_KINDS: usize = 8;
+use crate::shape::Shape;
+
+/// Kinds past this many are not told apart, so that a tally stays small.
+const MOST_KINDS: usize = 64;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Tally {
+    samples: u64,
     /// Samples by the names of their fields.
     pub(crate) fields: BTreeMap<String, Cases>,
-    /// Samples by the members and types of their JSON.
-    pub(crate) json_shapes: BTreeMap<String, Cases>,
+    /// Samples by the shape of their JSON.
+    pub(crate) json_shapes: BTreeMap<Shape, Cases>,
     /// Images whose extension is that of another format.
     pub(crate) misnamed: Cases,
     /// Samples with a `json` field that is not JSON, or a `txt` field that is not UTF-8.
@@ -26,21 +28,22 @@ pub(crate) struct Tally {
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Cases {
     pub(crate) count: u64,
-    /// The path of the first one's image.
+    /// The path of the first one's image, and its position among all samples.
     pub(crate) first: String,
+    pub(crate) first_position: u64,
 }
 
 impl Cases {
-    fn add(&mut self, path: &[u8]) {
+    fn add(&mut self, path: &[u8], position: u64) {
         if self.count == 0 {
-            self.first = printable(path);
+            (self.first, self.first_position) = (printable(path), position);
         }
         self.count += 1;
     }
 
-    fn merge(&mut self, later: &Self) {
+    fn merge(&mut self, later: &Self, offset: u64) {
         if self.count == 0 {
-            self.first.clone_from(&later.first);
+            (self.first, self.first_position) = (later.first.clone(), offset + later.first_position);
         }
         self.count += later.count;
     }
@@ -49,51 +52,43 @@ impl Cases {
 impl Tally {
     pub(crate) fn add(&mut self, path: &[u8], format: Format, fields: &[Field<'_>]) {
         let names: Vec<&str> = fields.iter().map(|field| field.name).collect();
-        self.fields.entry(names.join(", ")).or_default().add(path);
+        self.fields.entry(names.join(", ")).or_default().add(path, self.samples);
         let extension = path.rsplit(|&byte| byte == b'.').next().and_then(|bytes| str::from_utf8(bytes).ok());
         if extension.and_then(Format::from_extension).is_some_and(|named| named != format) {
-            self.misnamed.add(path);
+            self.misnamed.add(path, self.samples);
         }
-        for field in fields {
-            match field.name {
-                "json" => match serde_json::from_slice(
-                    field.data.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&field.data),
-                ) {
-                    Ok(value) => self.json_shapes.entry(shape(&value)).or_default().add(path),
-                    Err(_) => self.undecodable.add(path),
+        for Field { name, data } in fields {
+            let cases = match *name {
+                "json" => match serde_json::from_slice(data.strip_prefix(b"\xef\xbb\xbf").unwrap_or(data)) {
+                    Ok(value) => self.json_shapes.entry(Shape::of(&value)).or_default(),
+                    Err(_) => &mut self.undecodable,
                 },
-                "txt" if str::from_utf8(&field.data).is_err() => self.undecodable.add(path),
-                _ => {}
-            }
+                "txt" if str::from_utf8(data).is_err() => &mut self.undecodable,
+                _ => continue,
+            };
+            cases.add(path, self.samples);
         }
+        self.samples += 1;
+    }
+
+    /// Counts a split that is in the dataset already by the fields of one of its samples.
+    pub(crate) fn add_split(&mut self, fields: &[&str], samples: u64) {
+        self.fields.entry(fields.join(", ")).or_default().count += samples;
     }
 
     pub(crate) fn merge(&mut self, later: &Self) {
-        for (own, later) in [(&mut self.fields, &later.fields), (&mut self.json_shapes, &later.json_shapes)] {
-            for (kind, cases) in later {
-                if own.len() < MOST_KINDS || own.contains_key(kind) {
-                    own.entry(kind.clone()).or_default().merge(cases);
-                }
-            }
-        }
-        self.misnamed.merge(&later.misnamed);
-        self.undecodable.merge(&later.undecodable);
+        merge_kinds(&mut self.fields, &later.fields, self.samples);
+        merge_kinds(&mut self.json_shapes, &later.json_shapes, self.samples);
+        self.misnamed.merge(&later.misnamed, self.samples);
+        self.undecodable.merge(&later.undecodable, self.samples);
+        self.samples += later.samples;
     }
 }
 
-/// What a typed table would make of a value: its members and their types, but not its content.
-fn shape(value: &Value) -> String {
-    match value {
-        Value::Null => "null".into(),
-        Value::Bool(_) => "bool".into(),
-        Value::Number(number) => if number.is_f64() { "float" } else { "int" }.into(),
-        Value::String(_) => "text".into(),
-        Value::Array(items) => format!("[{}]", items.first().map(shape).unwrap_or_default()),
-        Value::Object(members) => {
-            let mut shapes: Vec<_> =
-                members.iter().map(|(name, value)| format!("{name:?}:{}", shape(value))).collect();
-            shapes.sort_unstable();
-            format!("{{{}}}", shapes.join(","))
+fn merge_kinds<K: Ord + Clone>(own: &mut BTreeMap<K, Cases>, later: &BTreeMap<K, Cases>, offset: u64) {
+    for (kind, cases) in later {
+        if own.len() < MOST_KINDS || own.contains_key(kind) {
+            own.entry(kind.clone()).or_default().merge(cases, offset);
         }
     }
 }

@@ -23,7 +23,8 @@ pub(crate) struct Merging {
 }
 
 impl Merging {
-    pub(crate) const DISK: Self = Self { gap_bytes: 8 << 10, span_bytes: 4 << 20 };
+    /// Spans are small enough to be still in the processor's cache when they are used.
+    pub(crate) const DISK: Self = Self { gap_bytes: 8 << 10, span_bytes: 2 << 20 };
     pub(crate) const NETWORK: Self = Self { gap_bytes: 512 << 10, span_bytes: 8 << 20 };
 }
 

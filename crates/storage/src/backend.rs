@@ -75,6 +75,7 @@ pub(crate) trait Backend: Send + Sync {
     fn read(&self, path: &[u8], most_bytes: u64) -> Result<Vec<u8>>;
     fn read_into(&self, path: &[u8], bytes: u64, out: &mut Vec<u8>) -> Result<()>;
     fn create(&self, path: &[u8], name: String) -> Result<Box<dyn Sink>>;
+    fn check_creatable(&self, path: &[u8]) -> Result<()>;
     fn rename(&self, from: &[u8], to: &[u8]) -> Result<()>;
     fn remove(&self, path: &[u8]) -> Result<()>;
     fn remove_folder(&self, folder: &[u8]) -> Result<()>;

@@ -15,6 +15,7 @@
 //! ```
 
 mod backend;
+mod buffer;
 mod error;
 mod fork;
 pub mod interrupt;

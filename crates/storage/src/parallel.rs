@@ -26,20 +26,24 @@ pub fn parallel_map<T: Sync, R: Send>(
         let _ = failure.set(error);
         abandoned.store(true, Ordering::Relaxed);
     };
+    // Threads take many items at a time, but few enough that all end at about the same moment.
+    let run_length = (items.len() / (64 * threads.max(1))).max(1);
     let run = || {
         interrupt::follow(Arc::clone(&abandoned));
         let mut done = Vec::new();
         while !abandoned.load(Ordering::Relaxed) {
-            let at = next.fetch_add(1, Ordering::Relaxed);
-            match items.get(at).map(&work) {
-                Some(Ok(result)) => done.push((at, result)),
-                Some(Err(error)) => fail(error),
-                None => break,
+            let start = next.fetch_add(run_length, Ordering::Relaxed);
+            let Some(rest @ [_, ..]) = items.get(start..) else { break };
+            let results =
+                rest.iter().take(run_length).map(|item| interrupt::check().and_then(|()| work(item)));
+            match results.collect() {
+                Ok(results) => done.push((start, results)),
+                Err(error) => fail(error),
             }
         }
         done
     };
-    let mut results: Vec<(usize, R)> = thread::scope(|scope| {
+    let mut results: Vec<(usize, Vec<R>)> = thread::scope(|scope| {
         let (running, all_ended) = mpsc::channel::<()>();
         let mut workers = Vec::new();
         for _ in 0..threads.max(1).min(items.len()) {
@@ -66,7 +70,7 @@ pub fn parallel_map<T: Sync, R: Send>(
             .collect()
     });
     results.sort_by_key(|&(at, _)| at);
-    failure.into_inner().map_or_else(|| Ok(results.into_iter().map(|(_, result)| result).collect()), Err)
+    failure.into_inner().map_or_else(|| Ok(results.into_iter().flat_map(|(_, run)| run).collect()), Err)
 }
 
 #[cfg(test)]

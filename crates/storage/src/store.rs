@@ -85,7 +85,7 @@ impl Store {
         progress: &dyn Progress,
     ) -> Result<Vec<Entry>> {
         let mut entries = self.on("", |_| self.backend.walk(threads, &wanted, progress))?;
-        entries.sort_unstable_by(|a, b| a.path.cmp(&b.path));
+        entries.sort_by(|a, b| a.path.cmp(&b.path));
         Ok(entries)
     }
 
@@ -115,6 +115,11 @@ impl Store {
     /// Creates a file and the folders above it. It never replaces a file or writes through a link.
     pub fn create(&self, path: impl AsRef<[u8]>) -> Result<Box<dyn Sink>> {
         self.on(path, |path| self.backend.create(path, self.describe(path)))
+    }
+
+    /// Fails as [`Self::create`] would because of something in the way, but writes nothing.
+    pub fn check_creatable(&self, path: impl AsRef<[u8]>) -> Result<()> {
+        self.on(path, |path| self.backend.check_creatable(path))
     }
 
     /// Creates a durable file with these bytes, as [`Self::create`] does.

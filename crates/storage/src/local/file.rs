@@ -7,7 +7,7 @@ use std::ops::Range;
 use bytes::Bytes;
 
 use super::os;
-use crate::{Error, File, Result, Sink};
+use crate::{Error, File, Result, Sink, buffer};
 
 /// Writing back in steps of this size keeps the disk busy meanwhile, so the last sync is short.
 const WRITE_BACK_BYTES: u64 = 4 << 20;
@@ -21,9 +21,9 @@ pub(super) struct LocalFile {
 impl File for LocalFile {
     fn read(&self, range: Range<u64>) -> Result<Bytes> {
         let wanted = (range.end - range.start) as usize;
-        let mut bytes = Vec::with_capacity(wanted);
+        let mut bytes = buffer::take(wanted);
         match os::read_at(&self.file, range.start, wanted, wanted, &mut bytes) {
-            Ok(read) if read == wanted => Ok(bytes.into()),
+            Ok(read) if read == wanted => Ok(buffer::share(bytes)),
             Ok(_) => {
                 Err(Error::data(format!("it was cut short of {} bytes while open", range.end)).at(&self.name))
             }

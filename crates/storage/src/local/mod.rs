@@ -7,7 +7,7 @@ mod walk;
 use std::collections::HashSet;
 use std::io::{self, Read};
 use std::path::{Component, Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::{fs, io::ErrorKind as Io};
 
 pub use os::open_files_limit;
@@ -19,6 +19,8 @@ use crate::{Entry, Error, ErrorKind, File, PerProcess, Progress, Result, Sink, p
 pub(crate) struct Local {
     root: PathBuf,
     remote: bool,
+    /// Opened when the folder is first used as a source of many files.
+    open_root: OnceLock<fs::File>,
     /// Folders known to exist and not to be links. Asking a mount again would cost a round trip.
     made: PerProcess<Mutex<HashSet<Vec<u8>>>>,
 }
@@ -26,11 +28,18 @@ pub(crate) struct Local {
 impl Local {
     pub(crate) fn new(root: PathBuf) -> Self {
         let remote = root.ancestors().find_map(|folder| os::is_network_mount(folder).ok()).unwrap_or(false);
-        Self { root, remote, made: PerProcess::new() }
+        Self { root, remote, open_root: OnceLock::new(), made: PerProcess::new() }
     }
 
     fn full(&self, path: &[u8]) -> PathBuf {
         if path.is_empty() { self.root.clone() } else { self.root.join(os::path_from_bytes(path)) }
+    }
+
+    fn open_root(&self) -> io::Result<&fs::File> {
+        match self.open_root.get() {
+            Some(root) => Ok(root),
+            None => os::open(None, &self.root).map(|root| self.open_root.get_or_init(|| root)),
+        }
     }
 
     fn made(&self) -> MutexGuard<'_, HashSet<Vec<u8>>> {
@@ -42,17 +51,12 @@ impl Local {
             return Ok(());
         }
         let full = self.full(folder);
-        let blocked = |what| Error::new(ErrorKind::AlreadyExists, format!("{} is {what}", printable(folder)));
         if folder.is_empty() {
             make_root(&full)?;
         } else {
             self.make_folder(parent(folder))?;
             match fs::create_dir(&full) {
-                Err(error) if error.kind() == Io::AlreadyExists => match fs::symlink_metadata(&full)? {
-                    found if found.is_dir() => {}
-                    found if found.is_symlink() => return Err(blocked("a link, which could lead elsewhere")),
-                    _ => return Err(blocked("a file, where a folder is needed")),
-                },
+                Err(error) if error.kind() == Io::AlreadyExists => self.check_folder(folder)?,
                 other => other?,
             }
         }
@@ -60,8 +64,18 @@ impl Local {
         Ok(())
     }
 
+    /// Fails if something else than a true folder is there.
+    fn check_folder(&self, folder: &[u8]) -> Result<()> {
+        let what = match fs::symlink_metadata(self.full(folder)) {
+            Ok(found) if found.is_symlink() => "a link, which could lead elsewhere",
+            Ok(found) if !found.is_dir() => "a file, where a folder is needed",
+            _ => return Ok(()),
+        };
+        Err(Error::new(ErrorKind::AlreadyExists, format!("{} is {what}", printable(folder))))
+    }
+
     fn open_regular(&self, path: &[u8]) -> Result<(fs::File, u64)> {
-        let file = os::open(&self.full(path))?;
+        let file = os::open(None, &self.full(path))?;
         let metadata = file.metadata()?;
         if metadata.is_file() {
             Ok((file, metadata.len()))
@@ -136,7 +150,7 @@ impl Backend for Local {
     }
 
     fn read_into(&self, path: &[u8], bytes: u64, out: &mut Vec<u8>) -> Result<()> {
-        let file = os::open(&self.full(path))?;
+        let file = os::open(Some(self.open_root()?), os::path_from_bytes(path))?;
         // Asking for one byte more shows a file that has grown, without a second call.
         let read = os::read_at(&file, 0, bytes as usize, bytes as usize + 1, out)?;
         if read as u64 == bytes { Ok(()) } else { Err(Error::wrong_size(bytes, file.metadata()?.len())) }
@@ -156,6 +170,14 @@ impl Backend for Local {
             _ => Err(error),
         })?;
         Ok(Box::new(LocalSink::new(file, name, !self.remote)))
+    }
+
+    fn check_creatable(&self, path: &[u8]) -> Result<()> {
+        if fs::symlink_metadata(self.full(path)).is_ok() {
+            return Err(io::Error::from(Io::AlreadyExists).into());
+        }
+        let folders = std::iter::successors(Some(parent(path)), |folder| Some(parent(folder)));
+        folders.take_while(|folder| !folder.is_empty()).try_for_each(|folder| self.check_folder(folder))
     }
 
     fn rename(&self, from: &[u8], to: &[u8]) -> Result<()> {

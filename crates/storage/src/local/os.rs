@@ -3,16 +3,18 @@
 #![allow(unsafe_code)]
 
 use std::ffi::OsStr;
-use std::fs::{File, OpenOptions};
+use std::fs::File;
 use std::io;
 use std::ops::Range;
-use std::os::fd::IntoRawFd;
+use std::os::fd::{AsFd, IntoRawFd};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
+use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags};
 use rustix::io::Errno;
 use rustix::process::{Resource, getrlimit};
+
+use crate::EntryKind;
 
 /// How many files this process may have open at once.
 pub fn open_files_limit() -> usize {
@@ -23,9 +25,35 @@ pub(super) fn path_from_bytes(path: &[u8]) -> &Path {
     Path::new(OsStr::from_bytes(path))
 }
 
-/// Opens for reading without waiting, should the path have become a pipe.
-pub(super) fn open(path: &Path) -> io::Result<File> {
-    OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK).open(path)
+/// Opens for reading, without waiting should the path have become a pipe. Starting from an open
+/// folder spares the kernel a walk from the root, which costs as much as reading a small file.
+pub(super) fn open(folder: Option<&File>, path: &Path) -> io::Result<File> {
+    let open = |flags| {
+        let (start, flags) = (folder.map_or(CWD, File::as_fd), flags | OFlags::RDONLY | OFlags::CLOEXEC);
+        rustix::io::retry_on_intr(|| rustix::fs::openat(start, path, flags, Mode::empty()))
+    };
+    match open(OFlags::NONBLOCK) {
+        // A file server holds a lease on it, which an ordinary open waits for.
+        Err(Errno::WOULDBLOCK) => Ok(open(OFlags::empty())?.into()),
+        opened => Ok(opened?.into()),
+    }
+}
+
+/// What a path below a folder leads to. Anything but a file or a folder is `Unreadable`.
+pub(super) fn examine(folder: &File, path: &Path) -> io::Result<EntryKind> {
+    let stat = rustix::fs::statat(folder, path, AtFlags::empty())?;
+    Ok(match FileType::from_raw_mode(stat.st_mode) {
+        FileType::RegularFile => {
+            let modified = i128::from(stat.st_mtime) * 1_000_000_000 + i128::from(stat.st_mtime_nsec);
+            EntryKind::File { bytes: stat.st_size as u64, stamp: modified as u64 }
+        }
+        FileType::Directory => EntryKind::Folder,
+        _ => EntryKind::Unreadable("it is not a regular file".into()),
+    })
+}
+
+pub(super) fn is_link_loop(error: &io::Error) -> bool {
+    Errno::from_io_error(error) == Some(Errno::LOOP)
 }
 
 /// Appends at least `least` and at most `most` bytes, or fewer at the end of the file, and says

@@ -5,10 +5,9 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::time::UNIX_EPOCH;
 use std::{fs, io};
 
-use super::Local;
+use super::{Local, os};
 use crate::backend::Filter;
 use crate::{Entry, EntryKind, Error, ErrorKind, Progress, Result, parallel_map, printable};
 
@@ -48,6 +47,7 @@ pub(super) fn walk(
             let path = folder.path.clone();
             match listing {
                 Ok(children) => {
+                    progress.advance(children.len() as u64);
                     entries.extend((!path.is_empty()).then_some(Entry { path, kind: EntryKind::Folder }));
                     found.extend(children.into_iter().map(|child| (folder, child)));
                 }
@@ -55,7 +55,6 @@ pub(super) fn walk(
             }
         }
         let examined = parallel_map(&found, threads, |(parent, (path, file_type))| {
-            progress.advance(1);
             if !wanted(path) {
                 return Ok(Found::Leaf(EntryKind::Excluded));
             }
@@ -88,13 +87,17 @@ fn check_limits(parent: &Folder, path: &[u8], visits: &mut usize) -> Result<()> 
     Err(Error::data(format!("{} {excess}", printable(path))))
 }
 
+/// A folder's entries by name. Sorting here, in parallel, leaves the last sort little to do.
 fn list(local: &Local, folder: &Folder) -> Result<Vec<(Vec<u8>, fs::FileType)>> {
+    let child =
+        |entry: io::Result<fs::DirEntry>| entry.and_then(|entry| Ok((entry.file_name(), entry.file_type()?)));
+    let mut children = read_folder(&local.full(&folder.path))?.map(child).collect::<io::Result<Vec<_>>>()?;
+    children.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
     let separator: &[u8] = if folder.path.is_empty() { b"" } else { b"/" };
-    let child = |entry: io::Result<fs::DirEntry>| {
-        let entry = entry?;
-        Ok(([&folder.path, separator, entry.file_name().as_encoded_bytes()].concat(), entry.file_type()?))
-    };
-    read_folder(&local.full(&folder.path))?.map(child).collect()
+    Ok(children
+        .iter()
+        .map(|(name, kind)| ([&folder.path, separator, name.as_encoded_bytes()].concat(), *kind))
+        .collect())
 }
 
 enum Found {
@@ -103,33 +106,24 @@ enum Found {
 }
 
 fn examine(local: &Local, parent: &Folder, path: &[u8], file_type: fs::FileType) -> Result<Found> {
-    let full = local.full(path);
-    if let (true, Some(real), Some(name)) = (file_type.is_dir(), parent.real_paths.last(), full.file_name()) {
+    let relative = os::path_from_bytes(path);
+    if file_type.is_dir()
+        && let (Some(real), Some(name)) = (parent.real_paths.last(), relative.file_name())
+    {
         return Ok(Found::Folder(real.join(name)));
     }
     let problem = |reason: &str| Ok(Found::Leaf(EntryKind::Unreadable(reason.into())));
-    let metadata = match fs::metadata(&full) {
-        Err(error) if file_type.is_symlink() && error.raw_os_error() == Some(libc::ELOOP) => {
-            return problem("it is a link in a loop of links");
-        }
-        Err(error)
-            if file_type.is_symlink()
-                && matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) =>
-        {
-            let target = printable(fs::read_link(&full)?.as_os_str().as_encoded_bytes());
+    let is_missing =
+        |error: &io::Error| matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory);
+    let real = match os::examine(local.open_root()?, relative) {
+        Err(error) if os::is_link_loop(&error) => return problem("it is a link in a loop of links"),
+        Err(error) if file_type.is_symlink() && is_missing(&error) => {
+            let target = printable(fs::read_link(local.full(path))?.as_os_str().as_encoded_bytes());
             return problem(&format!("it is a broken link to {target}"));
         }
-        other => other?,
+        Ok(EntryKind::Folder) => fs::canonicalize(local.full(path))?,
+        kind => return Ok(Found::Leaf(kind?)),
     };
-    if metadata.is_file() {
-        let modified = metadata.modified().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
-        let stamp = modified.unwrap_or_default().as_nanos() as u64;
-        return Ok(Found::Leaf(EntryKind::File { bytes: metadata.len(), stamp }));
-    }
-    if !metadata.is_dir() {
-        return problem("it is not a regular file");
-    }
-    let real = fs::canonicalize(&full)?;
     if parent.real_paths.iter().any(|above| above.starts_with(&real)) {
         return problem("it is a link to a folder above it, which makes a loop");
     }
