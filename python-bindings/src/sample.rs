@@ -50,7 +50,7 @@ impl Sample {
     /// A field, by default the image, as a read-only view that makes no copy.
     #[pyo3(signature = (field=None))]
     fn view<'py>(&self, py: Python<'py>, field: Option<&str>) -> PyResult<Bound<'py, PyMemoryView>> {
-        memoryview(py, self.0.named_field(field).map_err(raise_lookup)?.1)
+        memoryview(py, self.0.view(field).map_err(raise_lookup)?)
     }
 
     fn __getitem__<'py>(&self, py: Python<'py>, field: &str) -> PyResult<Bound<'py, PyBytes>> {

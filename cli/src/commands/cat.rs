@@ -2,6 +2,7 @@ use std::io::{self, IsTerminal};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
+use shardpack_reader::Field;
 use shardpack_storage::{Error, printable};
 
 use super::DatasetArgs;
@@ -26,7 +27,7 @@ pub(crate) struct Args {
 pub(crate) fn run(args: Args, console: &mut Console) -> Outcome {
     let dataset = args.dataset.catalog()?.dataset(args.dataset.split.as_deref())?;
     let sample = dataset.get_by_key(&args.key)?;
-    let (field, data) = sample.named_field(args.field.as_deref())?;
+    let Field { name: field, data, .. } = sample.named_field(args.field.as_deref())?;
     let for_people = !console.json && io::stdout().is_terminal();
     let text = str::from_utf8(&data);
     if for_people && text.is_err() {

@@ -132,7 +132,7 @@ fn targets(
 fn content(sample: &Sample, file: &SourceFile) -> Result<Bytes> {
     match &file.original {
         Original::Kept(bytes) => Ok(Bytes::copy_from_slice(bytes)),
-        _ => sample.field(&file.field).map_err(|error| error.with_kind(ErrorKind::Data)),
+        _ => sample.view(Some(&file.field)).map_err(|error| error.with_kind(ErrorKind::Data)),
     }
 }
 

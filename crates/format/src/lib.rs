@@ -9,7 +9,7 @@
 //! let fields = [Field::new("txt", b"a caption")];
 //! let mut extent = Vec::new();
 //! ShardFormat::Tar.encode(&Record::new("cat/1", &fields), &mut extent);
-//! assert_eq!(ShardFormat::Tar.fields(&extent)?, fields);
+//! assert_eq!(ShardFormat::Tar.fields(&extent)?[..], fields);
 //! # Ok::<(), shardpack_format::Error>(())
 //! ```
 
@@ -29,5 +29,5 @@ mod tfrecord;
 
 pub use checksum::{content_hash, crc32, order_hash};
 pub use error::Error;
-pub use sample::{Field, LABEL_FIELD, LABELS_FIELD, Record, RecordImage, ShardFormat, image_field};
+pub use sample::{Field, Fields, LABEL_FIELD, LABELS_FIELD, Record, RecordImage, ShardFormat, image_field};
 pub use summary::{SplitSummary, Summary};

@@ -36,6 +36,9 @@ pub struct Field<'a> {
     pub data: Cow<'a, [u8]>,
 }
 
+/// A sample's fields. The usual few take no allocation.
+pub type Fields<'a> = smallvec::SmallVec<[Field<'a>; 4]>;
+
 impl<'a> Field<'a> {
     /// A field that borrows its bytes.
     pub fn new(name: &'a str, data: &'a [u8]) -> Self {
@@ -84,7 +87,7 @@ impl ShardFormat {
     }
 
     /// The fields of an extent, in name order. Fails if the extent is malformed.
-    pub fn fields(self, extent: &[u8]) -> Result<Vec<Field<'_>>, Error> {
+    pub fn fields(self, extent: &[u8]) -> Result<Fields<'_>, Error> {
         match self {
             Self::Tar => tar::fields(extent),
             Self::TfRecord => tfrecord::fields(extent),
@@ -180,7 +183,7 @@ mod tests {
             for format in [ShardFormat::Tar, ShardFormat::TfRecord] {
                 let mut extent = Vec::new();
                 format.encode(&record, &mut extent);
-                prop_assert_eq!(format.fields(&extent).unwrap(), &fields);
+                prop_assert_eq!(format.fields(&extent).unwrap().into_vec(), &fields);
                 let sizes = fields.iter().map(|field| field.data.len() as u64);
                 prop_assert!(extent.len() as u64 <= format.extent_bytes(key.len() + 12, sizes));
             }

@@ -1,7 +1,7 @@
 //! Samples as runs of ustar members, in the one form that every WebDataset reader accepts:
 //! regular files, no extension headers, and ASCII names of at most 100 bytes with no dot in the stem.
 
-use crate::{Error, Field, Record};
+use crate::{Error, Field, Fields, Record};
 
 const BLOCK: usize = 512;
 const NAME_BYTES: usize = 100;
@@ -82,8 +82,8 @@ fn write_octal(digits: &mut [u8], mut value: u64) {
     }
 }
 
-pub(crate) fn fields(mut rest: &[u8]) -> Result<Vec<Field<'_>>, Error> {
-    let mut fields = Vec::with_capacity(4);
+pub(crate) fn fields(mut rest: &[u8]) -> Result<Fields<'_>, Error> {
+    let mut fields = Fields::new();
     while !rest.is_empty() {
         let (field, after) =
             member(rest).ok_or_else(|| Error::malformed("a tar member is malformed or cut"))?;

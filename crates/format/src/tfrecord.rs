@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use crate::example::{self, Feature, Value};
-use crate::{Error, Field, LABEL_FIELD, LABELS_FIELD, Record, image_field};
+use crate::{Error, Field, Fields, LABEL_FIELD, LABELS_FIELD, Record, image_field};
 
 const HEADER_BYTES: usize = 12;
 const FOOTER_BYTES: usize = 4;
@@ -63,18 +63,18 @@ fn masked_crc(bytes: &[u8]) -> [u8; 4] {
     crc_fast::crc32_iscsi(bytes).rotate_right(15).wrapping_add(0xA282_EAD8).to_le_bytes()
 }
 
-pub(crate) fn fields(extent: &[u8]) -> Result<Vec<Field<'_>>, Error> {
+pub(crate) fn fields(extent: &[u8]) -> Result<Fields<'_>, Error> {
     parse(extent).ok_or_else(|| Error::malformed("a TFRecord record is malformed or cut"))
 }
 
 /// The framing's own CRCs are left alone: the caller has checked the extent's, which covers them.
-fn parse(extent: &[u8]) -> Option<Vec<Field<'_>>> {
+fn parse(extent: &[u8]) -> Option<Fields<'_>> {
     let (header, rest) = extent.split_first_chunk::<HEADER_BYTES>()?;
     let (data, _) = rest.split_last_chunk::<FOOTER_BYTES>()?;
     if header[..8] != (data.len() as u64).to_le_bytes() {
         return None;
     }
-    let mut fields = Vec::with_capacity(4);
+    let mut fields = Fields::new();
     let (mut image, mut image_name, mut label) = (None, None, None);
     example::for_each_feature(data, |name, feature: Feature<'_>| {
         match name {

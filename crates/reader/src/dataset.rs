@@ -100,12 +100,12 @@ impl Dataset {
         let per_job = if self.split.is_remote() { 1 } else { DISK_SPANS_PER_JOB };
         let indices: Arc<[usize]> = indices.into();
         let mut samples = if spans.len() <= per_job {
-            read_spans(&self.split, spans.as_slice(), &indices)?
+            read_spans(&self.split, spans.collect(), &indices)?
         } else {
             let jobs = std::iter::from_fn(|| {
                 let group: Vec<Span> = spans.by_ref().take(per_job).collect();
                 let (split, indices) = (Arc::clone(&self.split), Arc::clone(&indices));
-                (!group.is_empty()).then(|| Job::new(0, move || read_spans(&split, &group, &indices)))
+                (!group.is_empty()).then(|| Job::new(0, move || read_spans(&split, group, &indices)))
             });
             let groups = self.split.pool().ahead(jobs, usize::MAX, 0).collect::<Result<Vec<_>>>()?;
             groups.into_iter().flatten().collect()
@@ -179,15 +179,11 @@ impl Dataset {
     }
 }
 
-fn read_spans(split: &Arc<Split>, spans: &[Span], indices: &[usize]) -> Result<Vec<(usize, Sample)>> {
-    let mut samples = Vec::new();
-    for span in spans {
-        for ((slot, place), extent) in span.members.iter().zip(split.read_span(span)) {
-            let sample = Sample::new(split, place, indices[*slot], extent?);
-            samples.push((*slot, if span.members.len() > 1 { sample.into_owned() } else { sample }));
-        }
-    }
-    Ok(samples)
+fn read_spans(split: &Arc<Split>, spans: Vec<Span>, indices: &[usize]) -> Result<Vec<(usize, Sample)>> {
+    let extents = spans.into_iter().flat_map(|span| split.read_span(span));
+    extents
+        .map(|(slot, place, extent)| Ok((slot, Sample::new(split, &place, indices[slot], extent?))))
+        .collect()
 }
 
 impl View {

@@ -32,4 +32,5 @@ pub use dataset::Dataset;
 pub use index::SegmentIndex;
 pub use iter::Samples;
 pub use sample::Sample;
+pub use shardpack_format::Field;
 pub use shardpack_storage::{Error, ErrorKind, Result, Store};

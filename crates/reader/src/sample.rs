@@ -3,7 +3,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use bytes::{Buf, Bytes};
-use shardpack_format::{Field, ShardFormat, image_field};
+use shardpack_format::{Field, Fields, ShardFormat, image_field};
 use shardpack_storage::{Error, ErrorKind, Result};
 
 use crate::split::Split;
@@ -73,33 +73,43 @@ impl Sample {
 
     /// The bytes of its image, whatever the format. Fails with [`ErrorKind::NotFound`] if it has none.
     #[inline]
-    pub fn image(&self) -> Result<Bytes> {
-        Ok(self.named_field(None)?.1)
+    pub fn image(&self) -> Result<Cow<'_, [u8]>> {
+        Ok(self.named_field(None)?.data)
     }
 
     /// The bytes of a field, without a copy. `mask` stands for `mask.png` if no other field starts
     /// so. Fails with [`ErrorKind::NotFound`] if there is no such field.
-    pub fn field(&self, name: &str) -> Result<Bytes> {
-        Ok(self.named_field(Some(name))?.1)
+    pub fn field(&self, name: &str) -> Result<Cow<'_, [u8]>> {
+        Ok(self.named_field(Some(name))?.data)
     }
 
     /// As [`Self::field`], or for `None` as [`Self::image`], with the field's full name.
     #[inline]
-    pub fn named_field(&self, name: Option<&str>) -> Result<(&str, Bytes)> {
-        let fields = self.parse()?;
-        let Some(name) = name else {
-            let image = image_field(fields.iter().map(|field| field.name)).map(|at| &fields[at]);
-            return image
-                .map(|image| (image.name, self.share(image)))
-                .ok_or_else(|| self.lacks("no image", &fields));
+    pub fn named_field(&self, name: Option<&str>) -> Result<Field<'_>> {
+        let mut fields = self.parse()?;
+        let names = fields.iter().map(|field| field.name);
+        let at = match name {
+            None => image_field(names).ok_or_else(|| "no image".to_owned()),
+            Some(name) => {
+                let has_stem =
+                    |(_, full): &(usize, &str)| full.rsplit_once('.').is_some_and(|(stem, _)| stem == name);
+                let mut by_stem = names.clone().enumerate().filter(has_stem);
+                match (names.clone().position(|full| full == name), by_stem.next(), by_stem.next()) {
+                    (Some(at), ..) | (None, Some((at, _)), None) => Ok(at),
+                    (None, None, _) => Err(format!("no field {name:?}")),
+                    _ => Err(format!("several fields that {name:?} could mean")),
+                }
+            }
         };
-        let mut by_stem =
-            fields.iter().filter(|field| field.name.rsplit_once('.').is_some_and(|(s, _)| s == name));
-        match (fields.iter().find(|field| field.name == name), by_stem.next(), by_stem.next()) {
-            (Some(field), ..) | (None, Some(field), None) => Ok((field.name, self.share(field))),
-            (None, None, _) => Err(self.lacks(&format!("no field {name:?}"), &fields)),
-            _ => Err(self.lacks(&format!("several fields that {name:?} could mean"), &fields)),
-        }
+        Ok(fields.swap_remove(at.map_err(|what| self.lacks(&what, &fields))?))
+    }
+
+    /// As [`Self::named_field`], as bytes that share the sample's memory and can outlive it.
+    pub fn view(&self, name: Option<&str>) -> Result<Bytes> {
+        Ok(match self.named_field(name)?.data {
+            Cow::Borrowed(data) => self.extent.slice_ref(data),
+            Cow::Owned(data) => data.into(),
+        })
     }
 
     /// The whole sample as bytes, for [`Self::from_message`] in another process of the same release.
@@ -141,23 +151,9 @@ impl Sample {
         }
     }
 
-    /// Copies the bytes out of the larger read that they came in, which they would keep alive.
-    pub(crate) fn into_owned(mut self) -> Self {
-        self.extent = Bytes::copy_from_slice(&self.extent);
-        self
-    }
-
     #[inline]
-    fn parse(&self) -> Result<Vec<Field<'_>>> {
+    fn parse(&self) -> Result<Fields<'_>> {
         self.format.fields(&self.extent).map_err(|error| self.blame(Error::data(error)))
-    }
-
-    #[inline]
-    fn share(&self, field: &Field<'_>) -> Bytes {
-        match &field.data {
-            Cow::Borrowed(data) => self.extent.slice_ref(data),
-            Cow::Owned(data) => Bytes::copy_from_slice(data),
-        }
     }
 
     fn lacks(&self, what: &str, fields: &[Field<'_>]) -> Error {

@@ -45,6 +45,13 @@ impl Span {
         self.range.end - self.range.start
     }
 
+    /// Where a member's extent lies in the span's bytes.
+    #[inline]
+    pub(crate) fn within(&self, place: &Place) -> Range<usize> {
+        let Range { start, end } = place.row.range();
+        (start - self.range.start) as usize..(end - self.range.start) as usize
+    }
+
     /// Takes in a sample that lies within the span or soon after it, and says whether it did.
     pub(crate) fn absorb(&mut self, tag: usize, place: Place, merging: Merging) -> bool {
         let extent = place.row.range();

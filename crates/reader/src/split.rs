@@ -1,6 +1,8 @@
 //! An open split: from a position to its index and shard, and from there to checked bytes.
 
+use std::collections::VecDeque;
 use std::ops::Range;
+use std::sync::{Arc, Weak};
 
 use bytes::Bytes;
 use shardpack_format::limits;
@@ -103,23 +105,23 @@ impl Split {
     #[inline]
     pub(crate) fn read(&self, place: &Place) -> Result<Bytes> {
         let extent = self.read_range(place.shard, place.row.range());
-        self.checked(place, extent.map_err(|error| self.blame(place.position, self.catalog.explain(error)))?)
+        let extent = extent.map_err(|error| self.blame(place.position, self.catalog.explain(error)))?;
+        if place.row.check(&extent).is_ok() { Ok(extent) } else { self.read_again(place) }
     }
 
-    /// The checked extents of a span's samples, which share its memory. One sample's damage does
-    /// not spoil the others.
-    pub(crate) fn read_span(&self, span: &Span) -> Vec<Result<Bytes>> {
+    /// Reads a span and checks its samples. One sample's damage does not spoil the others.
+    pub(crate) fn read_span(&self, span: Span) -> Fetched {
         let read =
             self.read_range(span.shard, span.range.clone()).map_err(|error| self.catalog.explain(error));
-        let extent = |(_, place): &(usize, Place)| {
-            let bytes = read.as_ref().map_err(|error| self.blame(place.position, error.clone()))?;
-            let Range { start, end } = place.row.range();
-            self.checked(
-                place,
-                bytes.slice((start - span.range.start) as usize..(end - span.range.start) as usize),
-            )
-        };
-        span.members.iter().map(extent).collect()
+        let mut exceptions = VecDeque::new();
+        for (tag, place) in &span.members {
+            match &read {
+                Ok(bytes) if place.row.check(&bytes[span.within(place)]).is_ok() => {}
+                Ok(_) => exceptions.push_back((*tag, self.read_again(place))),
+                Err(error) => exceptions.push_back((*tag, Err(self.blame(place.position, error.clone())))),
+            }
+        }
+        Fetched { bytes: read.unwrap_or_default(), span, exceptions, taken: 0, lends: false }
     }
 
     #[inline]
@@ -131,11 +133,6 @@ impl Split {
     #[inline]
     fn handles(&self) -> &Handles {
         self.handles.get_or(|| Handles::new(self.shards.len()))
-    }
-
-    #[inline]
-    fn checked(&self, place: &Place, extent: Bytes) -> Result<Bytes> {
-        if place.row.check(&extent).is_ok() { Ok(extent) } else { self.read_again(place) }
     }
 
     /// Bytes can be damaged on their way, so the shard is only blamed after a second read.
@@ -155,5 +152,55 @@ impl Split {
             index.key(within).map_or_else(|_| format!("sample {position}"), |key| format!("key {key:?}"));
         let shard = self.catalog.store().describe(&self.shards[self.shard_of(position)].path);
         error.at(format!("{shard}, {sample}"))
+    }
+}
+
+/// A span that has been read and checked. It yields each sample's tag, place and extent.
+///
+/// Extents are copied out, since one that shared the span's memory would keep all of it alive,
+/// unless [`Fetched::lend`] was called.
+pub(crate) struct Fetched {
+    span: Span,
+    bytes: Bytes,
+    /// By tag, the samples that are not to be taken from `bytes`.
+    exceptions: VecDeque<(usize, Result<Bytes>)>,
+    taken: usize,
+    lends: bool,
+}
+
+impl Fetched {
+    /// Makes the extents share the span's memory. The result is alive for as long as any of them is.
+    pub(crate) fn lend(&mut self) -> Weak<Bytes> {
+        struct Loan(Arc<Bytes>);
+        impl AsRef<[u8]> for Loan {
+            fn as_ref(&self) -> &[u8] {
+                &self.0
+            }
+        }
+        let loan = Loan(Arc::new(std::mem::take(&mut self.bytes)));
+        let watch = Arc::downgrade(&loan.0);
+        (self.bytes, self.lends) = (Bytes::from_owner(loan), true);
+        watch
+    }
+
+    pub(crate) fn is_spent(&self) -> bool {
+        self.taken == self.span.members.len()
+    }
+}
+
+impl Iterator for Fetched {
+    type Item = (usize, Place, Result<Bytes>);
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        let &(tag, place) = self.span.members.get(self.taken)?;
+        self.taken += 1;
+        let extent = match self.exceptions.front() {
+            Some((exception, _)) if *exception == tag => self.exceptions.pop_front()?.1,
+            _ if self.span.members.len() == 1 => Ok(std::mem::take(&mut self.bytes)),
+            _ if self.lends => Ok(self.bytes.slice(self.span.within(&place))),
+            _ => Ok(Bytes::copy_from_slice(&self.bytes[self.span.within(&place)])),
+        };
+        Some((tag, place, extent))
     }
 }
