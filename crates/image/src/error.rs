@@ -1,6 +1,6 @@
 //! Why some bytes are not a usable image.
 
-use crate::Format;
+use crate::{Format, MOST_PIXELS};
 
 /// Why some bytes are not a usable image. Each message is worded to follow `"path: "`.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -60,6 +60,50 @@ pub enum Error {
         /// The stated height.
         height: u32,
     },
+    /// The image, or what a transform would make of it, has more than [`MOST_PIXELS`].
+    #[error("an image of {width}x{height} is too large: the limit is {MOST_PIXELS} pixels")]
+    TooLarge {
+        /// The width that was refused.
+        width: u64,
+        /// The height that was refused.
+        height: u64,
+    },
+    /// The headers are sound, but the pixel data is damaged or of a kind that is not read.
+    #[error("the {format} does not decode: {reason}")]
+    Undecodable {
+        /// The format that the first bytes announce.
+        format: Format,
+        /// What the decoder met.
+        reason: String,
+    },
+    /// The transforms make no sense, whatever the image.
+    #[error("{reason}")]
+    BadTransform {
+        /// The transform's name, and what is wrong with it.
+        reason: String,
+    },
+    /// The image is smaller than a random crop of it.
+    #[error(
+        "the image is {} high and {} wide, too small for a RandomCrop {} high and {} wide: \
+         put a Resize first, or set pad_if_needed",
+        found[0], found[1], crop[0], crop[1]
+    )]
+    TooSmall {
+        /// The height and width that reach the crop, padding included.
+        found: [u32; 2],
+        /// The crop's height and width.
+        crop: [u32; 2],
+    },
+    /// The image comes out of the transforms at another size than the one asked for.
+    #[error(
+        "the image comes out {} high and {} wide, unlike the rest of its batch: \
+         add a transform that fixes the size, such as Resize((224, 224)) or CenterCrop(224)",
+        found[0], found[1]
+    )]
+    WrongSize {
+        /// The height and width that it comes out at.
+        found: [u32; 2],
+    },
 }
 
 impl Error {
@@ -73,5 +117,19 @@ impl Error {
 
     pub(crate) const fn damaged(format: Format, reason: &'static str) -> Self {
         Self::Damaged { format, reason }
+    }
+
+    #[cfg(feature = "decode")]
+    pub(crate) fn undecodable(format: Format, reason: impl ToString) -> Self {
+        Self::Undecodable { format, reason: reason.to_string() }
+    }
+
+    #[cfg(feature = "decode")]
+    pub(crate) fn unless_within_limit(width: u64, height: u64) -> Result<(), Self> {
+        if width.saturating_mul(height) > MOST_PIXELS {
+            Err(Self::TooLarge { width, height })
+        } else {
+            Ok(())
+        }
     }
 }

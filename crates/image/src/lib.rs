@@ -1,4 +1,4 @@
-//! Tells what an image file holds, from its bytes alone.
+//! Probes, decodes and transforms images, told apart by their bytes alone.
 //!
 //! [`probe`] finds the format, size and orientation, and notices files that were cut short, without
 //! decoding a pixel. It is cheap enough to run on every file that is packed.
@@ -13,13 +13,29 @@
 //! assert_eq!(error.to_string(), "not an image: it looks like an HTML page");
 //! # Ok::<(), shardpack_image::Error>(())
 //! ```
+//!
+//! With the `decode` feature, which is on by default, `decode` gives the pixels that Pillow does, and a
+//! `Pipeline` applies torchvision's transforms, decoding only the part of an image that they keep.
+//!
+//! `unsafe` is confined to the modules named `avx2`. Each of their kernels has a portable twin.
 
-#![forbid(unsafe_code)]
-
+#[cfg(feature = "decode")]
+mod decode;
 mod error;
 mod format;
+#[cfg(feature = "decode")]
+mod planes;
 mod probe;
+#[cfg(feature = "decode")]
+mod transform;
 
+#[cfg(feature = "decode")]
+pub use decode::{Image, Mode, ValueData, Values, check, decode, decode_values};
 pub use error::Error;
 pub use format::Format;
 pub use probe::{Info, probe};
+#[cfg(feature = "decode")]
+pub use transform::{Applied, Interpolation, Pipeline, Pixels, Settings, Size, Transform};
+
+/// The most pixels that an image may have, as stored or after any transform. Pillow has the same limit.
+pub const MOST_PIXELS: u64 = 178_956_970;
