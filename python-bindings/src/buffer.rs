@@ -1,9 +1,11 @@
-//! Lends Rust's bytes to Python without a copy.
+//! Lends Rust's memory to Python without a copy.
 
 #![allow(unsafe_code)]
 
 use std::ffi::c_int;
 
+use numpy::ndarray::ArrayView4;
+use numpy::{Element, PyArray4};
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::PyMemoryView;
@@ -28,4 +30,22 @@ impl Buffer {
 
 pub(crate) fn memoryview(py: Python<'_>, bytes: Bytes) -> PyResult<Bound<'_, PyMemoryView>> {
     PyMemoryView::from(Bound::new(py, Buffer(bytes))?.as_any())
+}
+
+/// Keeps an array's memory for as long as NumPy refers to it.
+#[pyclass(frozen, module = "shardpack._native")]
+struct Owner(#[expect(dead_code, reason = "it is only there to be dropped")] Box<dyn Send + Sync>);
+
+/// A writable array over the values, which go back to their loader when Python is done with them.
+pub(crate) fn lend_array<T: Element + 'static>(
+    py: Python<'_>,
+    shape: [usize; 4],
+    mut values: shardpack_loader::Buffer<T>,
+) -> PyResult<Bound<'_, PyAny>> {
+    assert_eq!(values.len(), shape.iter().product::<usize>(), "a batch's shape is that of its values");
+    let start = values.as_mut_ptr();
+    let owner = Bound::new(py, Owner(Box::new(values)))?.into_any();
+    // SAFETY: the values are on the heap and as many as the shape says. The array keeps their owner
+    // alive, and the owner never reads, writes or moves them.
+    Ok(unsafe { PyArray4::borrow_from_array(&ArrayView4::from_shape_ptr(shape, start), owner) }.into_any())
 }

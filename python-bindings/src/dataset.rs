@@ -102,6 +102,11 @@ impl Dataset {
         self.inner.select(&indices::many(&self.inner, items)?).map(Self::from).map_err(raise)
     }
 
+    fn _source_paths(&self, py: Python<'_>) -> PyResult<Vec<Vec<u8>>> {
+        let path = |index| self.inner.source_path(index).map(Option::unwrap_or_default);
+        py.detach(|| (0..self.inner.len()).map(path).collect::<Result<_, _>>()).map_err(raise)
+    }
+
     fn __getitems__(&self, items: &Bound<'_, PyAny>) -> PyResult<Vec<Sample>> {
         items.py().import("shardpack._collate")?.call_method0("register")?;
         self.take(items)

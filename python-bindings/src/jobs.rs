@@ -21,6 +21,7 @@ pub(crate) struct PackKeywords {
     no_shuffle: bool,
     split: Option<String>,
     no_labels: bool,
+    check: String,
     skip_bad: bool,
     dry_run: bool,
     threads: Option<usize>,
@@ -36,6 +37,7 @@ impl PackKeywords {
         options.shard_size = parse_size(&self.shard_size)?;
         options.seed = self.seed;
         options.no_shuffle = self.no_shuffle;
+        options.check = self.check.parse()?;
         options.skip_bad = self.skip_bad;
         options.dry_run = self.dry_run;
         options.threads = self.threads;
@@ -59,18 +61,26 @@ pub(crate) fn pack(
     })
 }
 
-#[pyfunction]
-pub(crate) fn validate(
-    py: Python<'_>,
-    dataset: PathBuf,
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub(crate) struct ValidateKeywords {
     split: Option<String>,
     quick: bool,
+    decode: bool,
     source: Option<PathBuf>,
     quiet: bool,
-) -> PyResult<String> {
+}
+
+#[pyfunction]
+pub(crate) fn validate(py: Python<'_>, dataset: PathBuf, keywords: ValidateKeywords) -> PyResult<String> {
     let mut options = ValidateOptions::default();
-    (options.split, options.quick, options.source) = (split, quick, source.map(PathBuf::into_os_string));
-    as_json(py, || shardpack_audit::validate(&Store::new(dataset)?, &options, &ProgressBar::new(quiet)))
+    options.split = keywords.split;
+    options.quick = keywords.quick;
+    options.decode = keywords.decode;
+    options.source = keywords.source.map(PathBuf::into_os_string);
+    as_json(py, || {
+        shardpack_audit::validate(&Store::new(dataset)?, &options, &ProgressBar::new(keywords.quiet))
+    })
 }
 
 fn as_json<T: Serialize>(py: Python<'_>, job: impl FnOnce() -> Result<T> + Send) -> PyResult<String> {

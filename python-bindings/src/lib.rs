@@ -2,11 +2,14 @@
 //!
 //! `python/shardpack/_native.pyi` documents what is exported here.
 
+mod batch;
 mod buffer;
 mod dataset;
+mod decode;
 mod error;
 mod indices;
 mod jobs;
+mod loader;
 mod sample;
 
 #[pyo3::pymodule]
@@ -19,6 +22,8 @@ mod _native {
     use crate::jobs::{pack, run, run_pack, validate};
     #[pymodule_export]
     use crate::sample::{Sample, receive_sample};
+    #[pymodule_export]
+    use crate::{batch::Batch, loader::Loader};
 
     #[pymodule_init]
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {

@@ -53,6 +53,16 @@ impl Sample {
         memoryview(py, self.0.view(field).map_err(raise_lookup)?)
     }
 
+    /// The image as an RGB array, or a field by its type.
+    #[pyo3(signature = (field=None, *, exif=false))]
+    fn decode<'py>(&self, py: Python<'py>, field: Option<&str>, exif: bool) -> PyResult<Bound<'py, PyAny>> {
+        crate::decode::decode(py, &self.0, field, exif)
+    }
+
+    fn _describe(&self) -> String {
+        self.0.describe()
+    }
+
     fn __getitem__<'py>(&self, py: Python<'py>, field: &str) -> PyResult<Bound<'py, PyBytes>> {
         Ok(PyBytes::new(py, &self.0.field(field).map_err(raise_lookup)?))
     }

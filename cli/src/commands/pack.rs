@@ -3,7 +3,7 @@ use std::io::{self, Write};
 use std::time::{Duration, Instant};
 
 use clap::ValueHint;
-use shardpack_packer::{Options, Report, ShardFormat, pack_with_progress};
+use shardpack_packer::{Check, Options, Report, ShardFormat, pack_with_progress};
 use shardpack_storage::{Store, format_size, parse_size};
 
 use crate::console::{Console, Outcome};
@@ -47,6 +47,9 @@ pub(crate) struct Args {
     #[arg(long, help_heading = "Labels")]
     no_labels: bool,
 
+    /// Read each image's header and end, or decode all of it
+    #[arg(long, help_heading = "Images", default_value = "header", value_name = "header|full")]
+    check: Check,
     /// Leave out and report bad files, where they would stop the pack
     #[arg(long, help_heading = "Images")]
     skip_bad: bool,
@@ -67,6 +70,7 @@ pub(crate) fn run(args: Args, console: &mut Console) -> Outcome {
     options.shard_size = args.shard_size;
     options.seed = args.seed;
     options.no_shuffle = args.no_shuffle;
+    options.check = args.check;
     options.skip_bad = args.skip_bad;
     options.dry_run = args.dry_run;
     options.threads = args.threads;

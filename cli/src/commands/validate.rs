@@ -22,6 +22,9 @@ pub(crate) struct Args {
     /// Check the manifest, the index and the shards' sizes, but read no shard
     #[arg(long)]
     quick: bool,
+    /// Also decode every image
+    #[arg(long)]
+    decode: bool,
     /// Also compare with the folder that was packed
     #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
     source: Option<OsString>,
@@ -31,6 +34,7 @@ pub(crate) fn run(args: Args, console: &mut Console) -> Outcome {
     let mut options = ValidateOptions::default();
     options.split = args.dataset.split;
     options.quick = args.quick;
+    options.decode = args.decode;
     options.source = args.source;
     let store = Store::new(&args.dataset.dataset)?;
     let verdict = validate(&store, &options, &console.progress())?;

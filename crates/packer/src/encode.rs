@@ -7,6 +7,7 @@ use shardpack_format::{Field, LABEL_FIELD, Record, RecordImage};
 use shardpack_source::{Role, Sample, Skip, SkipKind};
 use shardpack_storage::{Result, Store, interrupt};
 
+use crate::Check;
 use crate::plan::Plan;
 use crate::tally::Tally;
 
@@ -51,8 +52,12 @@ fn read_files(source: &Store, sample: &Sample, contents: &mut Vec<u8>) -> Result
 impl Piece {
     fn add(&mut self, plan: &Plan, sample: &Sample, mut contents: &[u8]) -> Result<(), Skip> {
         let (image_path, image) = (&sample.files[0].path, &contents[..sample.files[0].bytes as usize]);
-        let info = shardpack_image::probe(image)
-            .map_err(|error| Skip::new(image_path, SkipKind::BadImage, error.to_string()))?;
+        let bad =
+            |error: shardpack_image::Error| Skip::new(image_path, SkipKind::BadImage, error.to_string());
+        let info = shardpack_image::probe(image).map_err(bad)?;
+        if plan.options.check == Check::Full && shardpack_image::check(image).map_err(bad)?.is_some() {
+            self.tally.add_irregular(image_path);
+        }
         let image_name = info.format.extension();
         let label = sample.labels.first().map(u32::to_string).unwrap_or_default();
         let mut fields = Vec::with_capacity(sample.files.len() + 1);

@@ -31,7 +31,7 @@ mod tally;
 mod work;
 
 pub use job::{pack, pack_with_progress};
-pub use options::Options;
+pub use options::{Check, Options};
 pub use report::{Packed, Report};
 pub use shardpack_format::manifest::Skipped;
 pub use shardpack_format::{ShardFormat, SplitSummary, Summary};

@@ -1,3 +1,5 @@
+use std::str::FromStr;
+
 use serde_json::{Map, Value, json};
 use shardpack_format::{ShardFormat, names};
 use shardpack_storage::{Error, Result};
@@ -20,12 +22,36 @@ pub struct Options {
     pub seed: u64,
     /// Store the samples in the order of their keys.
     pub no_shuffle: bool,
+    /// How closely to look at each image.
+    pub check: Check,
     /// Leave out bad files and report them, where they would otherwise stop the pack.
     pub skip_bad: bool,
     /// Plan and report, but open no image and write nothing.
     pub dry_run: bool,
     /// How many files to read at once. The default suits the kind of storage.
     pub threads: Option<usize>,
+}
+
+/// How closely a pack looks at each image.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Check {
+    /// Read its header, and make sure that it is not cut short.
+    Header,
+    /// Decode it.
+    Full,
+}
+
+impl FromStr for Check {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        match name {
+            "header" => Ok(Self::Header),
+            "full" => Ok(Self::Full),
+            _ => Err(Error::usage(format!("{name:?} is not a kind of check; choose header or full"))),
+        }
+    }
 }
 
 impl Default for Options {
@@ -36,6 +62,7 @@ impl Default for Options {
             shard_size: 256 << 20,
             seed: 0,
             no_shuffle: false,
+            check: Check::Header,
             skip_bad: false,
             dry_run: false,
             threads: None,

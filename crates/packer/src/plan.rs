@@ -112,7 +112,8 @@ impl Plan {
     /// It names work files only, so it need not be the same in another release.
     pub(crate) fn digest(&self, shard: &PlannedShard) -> u64 {
         let mut hasher = DefaultHasher::new();
-        (env!("CARGO_PKG_VERSION"), self.options.recorded(), &shard.path).hash(&mut hasher);
+        (env!("CARGO_PKG_VERSION"), self.options.recorded(), self.options.check, &shard.path)
+            .hash(&mut hasher);
         for sample in &self.samples[shard.samples.clone()] {
             sample.hash(&mut hasher);
             sample.labels.iter().for_each(|&id| self.classes[id as usize].hash(&mut hasher));

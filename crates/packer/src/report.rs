@@ -75,6 +75,12 @@ impl Report {
             );
             warnings.push(Warning { code: "wrong-extension", message });
         }
+        if let Cases { count: count @ 1.., first, .. } = &tally.irregular {
+            let message = format!(
+                "{count} of the images, such as {first}, decode but not cleanly; `validate --decode` lists them"
+            );
+            warnings.push(Warning { code: "irregular-image", message });
+        }
         if plan.format() == ShardFormat::Tar {
             warnings.extend(readers::warnings(&manifest.splits, tally));
         }

@@ -21,6 +21,8 @@ pub(crate) struct Tally {
     pub(crate) json_shapes: BTreeMap<Shape, Cases>,
     /// Images whose extension is that of another format.
     pub(crate) misnamed: Cases,
+    /// Images that decode, but not cleanly.
+    pub(crate) irregular: Cases,
     /// Samples with a `json` field that is not JSON, or a `txt` field that is not UTF-8.
     pub(crate) undecodable: Cases,
 }
@@ -71,6 +73,10 @@ impl Tally {
         self.samples += 1;
     }
 
+    pub(crate) fn add_irregular(&mut self, path: &[u8]) {
+        self.irregular.add(path, self.samples);
+    }
+
     /// Counts a split that is in the dataset already by the fields of one of its samples.
     pub(crate) fn add_split(&mut self, fields: &[&str], samples: u64) {
         self.fields.entry(fields.join(", ")).or_default().count += samples;
@@ -80,6 +86,7 @@ impl Tally {
         merge_kinds(&mut self.fields, &later.fields, self.samples);
         merge_kinds(&mut self.json_shapes, &later.json_shapes, self.samples);
         self.misnamed.merge(&later.misnamed, self.samples);
+        self.irregular.merge(&later.irregular, self.samples);
         self.undecodable.merge(&later.undecodable, self.samples);
         self.samples += later.samples;
     }

@@ -138,6 +138,11 @@ impl Dataset {
         segment.key(within)
     }
 
+    /// The path below the source of a sample's image, if it came from a file.
+    pub fn source_path(&self, index: usize) -> Result<Option<Vec<u8>>> {
+        self.split.source_path(self.position(index)?)
+    }
+
     /// Each sample's first label, or -1 for none, from the index file alone.
     pub fn labels(&self) -> Result<Vec<i32>> {
         if let Some(positions) = self.selection() {

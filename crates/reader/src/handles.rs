@@ -5,9 +5,11 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use shardpack_storage::{File, Result, open_files_limit};
 
+type Slot = Mutex<Option<Arc<dyn File>>>;
+
 pub(crate) struct Handles {
     /// A slot is locked while its shard is opened, so that threads that want it share one open.
-    slots: Box<[Mutex<Option<Arc<dyn File>>>]>,
+    slots: Box<[Slot]>,
     oldest_first: Mutex<VecDeque<usize>>,
     most_open: usize,
 }

@@ -143,12 +143,22 @@ impl Sample {
         parse().ok_or_else(|| Error::data("these bytes are not a sample"))
     }
 
-    /// Names the shard and the key in an error about this sample.
-    pub fn blame(&self, error: Error) -> Error {
+    /// Its size in its shard.
+    pub fn stored_bytes(&self) -> usize {
+        self.extent.len()
+    }
+
+    /// Its shard, key and source path, safe to print.
+    pub fn describe(&self) -> String {
         match &self.origin {
-            Origin::Split(split, position) => split.blame(*position, error),
-            Origin::Sent(sent) => error.at(format!("key {:?}", sent.0)),
+            Origin::Split(split, position) => split.describe(*position),
+            Origin::Sent(sent) => format!("key {:?}", sent.0),
         }
+    }
+
+    /// Names this sample in an error about it.
+    pub fn blame(&self, error: Error) -> Error {
+        error.at(self.describe())
     }
 
     #[inline]

@@ -7,7 +7,7 @@ use std::sync::{Arc, Weak};
 use bytes::Bytes;
 use shardpack_format::limits;
 use shardpack_format::manifest::{Shard, Split as SplitRecord};
-use shardpack_storage::{Error, PerProcess, Pool, Result};
+use shardpack_storage::{Error, PerProcess, Pool, Result, printable};
 
 use crate::handles::Handles;
 use crate::spans::{Merging, Place, Span};
@@ -144,14 +144,27 @@ impl Split {
             .map_err(|error| self.blame(place.position, self.catalog.explain(error)))
     }
 
-    /// Names the shard and the key in an error about a sample.
+    /// Names the sample in an error about it.
     #[cold]
     pub(crate) fn blame(&self, position: u64, error: Error) -> Error {
+        error.at(self.describe(position))
+    }
+
+    /// A sample's shard, key and source path, as far as the index still gives them.
+    pub(crate) fn describe(&self, position: u64) -> String {
         let (index, within) = self.index(position);
+        let shard = self.catalog.store().describe(&self.shards[self.shard_of(position)].path);
         let sample =
             index.key(within).map_or_else(|_| format!("sample {position}"), |key| format!("key {key:?}"));
-        let shard = self.catalog.store().describe(&self.shards[self.shard_of(position)].path);
-        error.at(format!("{shard}, {sample}"))
+        match self.source_path(position) {
+            Ok(Some(path)) => format!("{shard}, {sample} (packed from {})", printable(path)),
+            _ => format!("{shard}, {sample}"),
+        }
+    }
+
+    pub(crate) fn source_path(&self, position: u64) -> Result<Option<Vec<u8>>> {
+        let (index, within) = self.index(position);
+        Ok(index.sources(within)?.into_iter().next().map(|source| source.path))
     }
 }
 

@@ -7,13 +7,17 @@ for sample in sp.open("shards"):
     print(sample.key, sample.label, len(sample.image))
 """
 
+from shardpack import transforms
 from shardpack._api import open, pack, validate
 from shardpack._errors import CorruptDataError, NotFoundError, ShardpackError, StorageError, UsageError
-from shardpack._native import Dataset, Sample, __version__
+from shardpack._loader import Loader
+from shardpack._native import Batch, Dataset, Sample, __version__
 
 __all__ = [
+    "Batch",
     "CorruptDataError",
     "Dataset",
+    "Loader",
     "NotFoundError",
     "Sample",
     "ShardpackError",
@@ -22,5 +26,6 @@ __all__ = [
     "__version__",
     "open",
     "pack",
+    "transforms",
     "validate",
 ]

@@ -28,6 +28,7 @@ def pack(
     no_shuffle: bool = False,
     split: str | None = None,
     no_labels: bool = False,
+    check: Literal["header", "full"] = "header",
     skip_bad: bool = False,
     dry_run: bool = False,
     threads: int | None = None,
@@ -50,6 +51,7 @@ def pack(
         "no_shuffle": no_shuffle,
         "split": split,
         "no_labels": no_labels,
+        "check": check,
         "skip_bad": skip_bad,
         "dry_run": dry_run,
         "threads": threads,
@@ -64,6 +66,7 @@ def validate(
     *,
     split: str | None = None,
     quick: bool = False,
+    decode: bool = False,
     source: Location | None = None,
     quiet: bool = False,
 ) -> dict[str, Any]:
@@ -71,5 +74,6 @@ def validate(
 
     Damage is not raised: it is listed under `findings`, and `ok` is then false.
     """
-    verdict: dict[str, Any] = json.loads(_native.validate(dataset, split, quick, source, quiet))
+    keywords = {"split": split, "quick": quick, "decode": decode, "source": source, "quiet": quiet}
+    verdict: dict[str, Any] = json.loads(_native.validate(dataset, keywords))
     return verdict

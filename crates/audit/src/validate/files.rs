@@ -7,9 +7,10 @@ use shardpack_format::index::Row;
 use shardpack_format::limits;
 use shardpack_format::manifest::{Segment, Shard};
 use shardpack_reader::{Bytes, Catalog, SegmentIndex};
-use shardpack_storage::{ErrorKind, File, Job, Pool, Progress, Result, Store, interrupt};
+use shardpack_storage::{ErrorKind, File, Job, Pool, Progress, Result, Store, interrupt, printable};
 
 use super::Finding;
+use super::images::ImageChecks;
 
 /// A read this small is still in the processor's cache when it is checked and hashed.
 const DISK_READ_BYTES: u64 = 512 << 10;
@@ -48,6 +49,8 @@ pub(super) struct ShardCheck<'a> {
     pub(super) index: Option<&'a SegmentIndex>,
     /// The position of the shard's first sample in that index.
     pub(super) first: u64,
+    /// Where to decode the images, if they are to be.
+    pub(super) decoders: Option<&'a Pool>,
 }
 
 impl ShardCheck<'_> {
@@ -111,15 +114,20 @@ impl ShardCheck<'_> {
     ) -> Result<()> {
         let file = self.store.open(&self.record.path, file_bytes)?;
         let (mut hasher, mut unchecked) = (blake3::Hasher::new(), rows.iter().enumerate().peekable());
+        let mut images = self.decoders.map(|pool| ImageChecks::new(pool, self.record.format));
         for read in read_all(self.store, file, cut(rows, end, read_bytes(self.store))) {
             let (range, bytes) = read?;
             while let Some((at, row)) = unchecked.next_if(|(_, row)| row.range().end <= range.end) {
-                let Range { start, end } = row.range();
-                if let Err(error) =
-                    row.check(&bytes[(start - range.start) as usize..(end - range.start) as usize])
-                {
-                    findings
-                        .push(self.of_sample(Finding::error("checksum", format!("{error}; {RESTORE}")), at)?);
+                let within =
+                    (row.range().start - range.start) as usize..(row.range().end - range.start) as usize;
+                match (row.check(&bytes[within.clone()]), &mut images) {
+                    (Err(error), _) => {
+                        findings.push(
+                            self.of_sample(Finding::error("checksum", format!("{error}; {RESTORE}")), at)?,
+                        );
+                    }
+                    (Ok(()), Some(images)) => images.add(at, bytes.slice(within))?,
+                    (Ok(()), None) => {}
                 }
             }
             hasher.update(&bytes);
@@ -128,6 +136,13 @@ impl ShardCheck<'_> {
         let hash = hasher.finalize().to_string();
         if findings.is_empty() && hash != self.record.blake3 {
             findings.push(Finding::error("checksum", wrong_hash(&self.record.blake3, &hash)));
+        }
+        for (at, mut finding) in images.map(ImageChecks::finish).transpose()?.unwrap_or_default() {
+            let sources = self.index.map(|index| index.sources(self.first + at as u64)).transpose()?;
+            if let Some(source) = sources.iter().flatten().next() {
+                finding.message += &format!(" (packed from {})", printable(&source.path));
+            }
+            findings.push(self.of_sample(finding, at)?);
         }
         Ok(())
     }

@@ -4,6 +4,7 @@
 
 mod files;
 mod finding;
+mod images;
 mod source;
 
 use std::collections::HashSet;
@@ -13,7 +14,7 @@ pub use finding::{Finding, Severity};
 use serde::Serialize;
 use shardpack_format::names;
 use shardpack_reader::Catalog;
-use shardpack_storage::{ErrorKind, Progress, Result, Store, Unit, cores, parallel_map};
+use shardpack_storage::{Error, ErrorKind, Pool, Progress, Result, Store, Unit, cores, parallel_map};
 
 /// How much to check. By default, every byte of every split.
 #[derive(Debug, Clone, Default)]
@@ -23,6 +24,8 @@ pub struct ValidateOptions {
     pub split: Option<String>,
     /// Check the manifest, the indexes and the shards' sizes, but read no shard.
     pub quick: bool,
+    /// Also decode every image.
+    pub decode: bool,
     /// Also compare with the tree that was packed.
     pub source: Option<OsString>,
 }
@@ -51,6 +54,9 @@ pub struct Verdict {
 ///
 /// If the store does not exist or is no dataset, or if the storage fails.
 pub fn validate(store: &Store, options: &ValidateOptions, progress: &dyn Progress) -> Result<Verdict> {
+    if options.quick && options.decode {
+        return Err(Error::usage("--quick reads no shard, so it cannot go with --decode"));
+    }
     let catalog = match Catalog::open(store.clone()) {
         Err(error) if error.kind() == ErrorKind::Data => {
             let finding = Finding::error("manifest", format!("{}: {}", names::MANIFEST, error.cause()));
@@ -70,11 +76,18 @@ pub fn validate(store: &Store, options: &ValidateOptions, progress: &dyn Progres
             segments.push((split, segment, index));
         }
     }
-    let mut shards = Vec::new();
+    let (mut shards, decoders) = (Vec::new(), options.decode.then(|| Pool::new(cores())));
     for (split, segment, index) in &segments {
         let mut first = 0;
         for record in &segment.shards {
-            shards.push(files::ShardCheck { store, split, record, index: index.as_ref(), first });
+            shards.push(files::ShardCheck {
+                decoders: decoders.as_ref(),
+                store,
+                split,
+                record,
+                index: index.as_ref(),
+                first,
+            });
             first += record.samples;
         }
     }

@@ -1,0 +1,112 @@
+//! What a loader hands out.
+
+use std::fmt;
+use std::ops::{Deref, DerefMut};
+use std::sync::{Arc, Mutex, Weak};
+
+use shardpack_image::Applied;
+use shardpack_reader::Sample;
+use shardpack_storage::{Error, Result};
+
+/// Dropped batches' memory that is kept for later ones.
+const MOST_SPARE_BUFFERS: usize = 2;
+
+/// One rank's samples of one step. It owns its memory, which is never written again while it lives.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Batch {
+    /// The samples as they are stored.
+    pub samples: Vec<Sample>,
+    /// Their labels or targets.
+    pub labels: Labels,
+    /// Their images, if there is a transform.
+    pub images: Option<Images>,
+    /// For each bad sample that was replaced, what was wrong with it.
+    pub substitutions: Vec<String>,
+}
+
+/// One value for each sample of a batch.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub enum Labels {
+    /// Each sample's label, or -1 for none.
+    Classes(Vec<i64>),
+    /// The number that [`crate::Options::target`] names.
+    Targets(Vec<f32>),
+}
+
+/// The decoded images of a batch.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Images {
+    /// Batch, height, width and channels; or batch, channels, height and width.
+    pub shape: [usize; 4],
+    /// The values, with the last dimension's next to each other.
+    pub data: ImageData,
+    /// The crop and the flips of each image.
+    pub applied: Vec<Applied>,
+}
+
+/// The values of a batch's images.
+#[derive(Debug)]
+pub enum ImageData {
+    /// From 0 to 255.
+    U8(Buffer<u8>),
+    /// Normalised.
+    F32(Buffer<f32>),
+}
+
+/// Memory that goes back to its loader when dropped. Faulting in fresh pages for every batch would
+/// cost as much as resizing its images.
+pub struct Buffer<T> {
+    values: Vec<T>,
+    home: Weak<Mutex<Vec<Vec<T>>>>,
+}
+
+#[derive(Default)]
+pub(crate) struct Spares<T>(Arc<Mutex<Vec<Vec<T>>>>);
+
+impl<T: Copy + Default> Spares<T> {
+    /// A buffer of this length, which may hold an earlier batch's values.
+    pub(crate) fn take(&self, length: usize) -> Result<Buffer<T>> {
+        let mut values = self.0.try_lock().ok().and_then(|mut spares| spares.pop()).unwrap_or_default();
+        values.try_reserve_exact(length.saturating_sub(values.len())).map_err(|_| {
+            Error::usage(format!("there is no memory for a batch of {length} values"))
+                .remedy("lower batch_size, or resize")
+        })?;
+        values.resize(length, T::default());
+        Ok(Buffer { values, home: Arc::downgrade(&self.0) })
+    }
+}
+
+impl<T> Drop for Buffer<T> {
+    fn drop(&mut self) {
+        // Never waiting for the lock keeps a forked child safe, where its holder may be gone.
+        if let Some(home) = self.home.upgrade()
+            && let Ok(mut spares) = home.try_lock()
+            && spares.len() < MOST_SPARE_BUFFERS
+        {
+            spares.push(std::mem::take(&mut self.values));
+        }
+    }
+}
+
+impl<T> Deref for Buffer<T> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
+        &self.values
+    }
+}
+
+impl<T> DerefMut for Buffer<T> {
+    fn deref_mut(&mut self) -> &mut [T] {
+        &mut self.values
+    }
+}
+
+impl<T> fmt::Debug for Buffer<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Buffer({} values)", self.values.len())
+    }
+}

@@ -1,0 +1,158 @@
+//! The loader: its settings, and where it stands between passes.
+
+use std::fmt;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use shardpack_image::Pipeline;
+use shardpack_reader::Dataset;
+use shardpack_storage::{Error, Result, cores};
+
+use crate::assemble::Assembler;
+use crate::decode::Decoder;
+use crate::epoch::Sampler;
+use crate::steps::Steps;
+use crate::{Batches, Options, Ranks, State, Stats};
+
+const MOST_THREADS: usize = 1024;
+
+/// Makes batches of a dataset, one epoch for each pass.
+pub struct Loader(pub(crate) Arc<Shared>);
+
+pub(crate) struct Shared {
+    pub(crate) assembler: Assembler,
+    pub(crate) options: Options,
+    pub(crate) threads: usize,
+    start: State,
+    cursor: Mutex<Cursor>,
+}
+
+/// A position in an epoch.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Point {
+    pub(crate) epoch: u64,
+    pub(crate) position: u64,
+}
+
+#[derive(Default)]
+pub(crate) struct Cursor {
+    pub(crate) ranks: Ranks,
+    /// Where the next pass starts.
+    pub(crate) next: Point,
+    /// How far the latest pass came, if it has not run to its end.
+    pub(crate) reached: Option<Point>,
+    /// Only the pass with this number moves the cursor.
+    pub(crate) latest_pass: u64,
+    /// How many batches that pass has in all, while it is under way.
+    pub(crate) running_batches: Option<u64>,
+    pub(crate) stats: Stats,
+}
+
+impl Shared {
+    pub(crate) fn cursor(&self) -> MutexGuard<'_, Cursor> {
+        self.cursor.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(crate) fn steps(&self, position: u64, ranks: Ranks) -> Result<Steps> {
+        let Options { batch_size, drop_last, .. } = self.options;
+        Steps::new(self.assembler.sampler.samples(), position, batch_size as u64, ranks.world_size, drop_last)
+    }
+}
+
+impl Loader {
+    /// Checks the options. Nothing is read, and no thread is started, before the first pass.
+    ///
+    /// # Errors
+    ///
+    /// [`crate::ErrorKind::Usage`] if an option is wrong, or if the ranks cannot get equally many
+    /// batches with each sample in one of them.
+    pub fn new(dataset: Dataset, mut options: Options) -> Result<Self> {
+        let threads = options.threads.unwrap_or_else(cores);
+        if options.batch_size == 0 || !(1..=MOST_THREADS).contains(&threads) {
+            return Err(Error::usage(format!(
+                "batch_size must be at least 1, and threads from 1 to {MOST_THREADS}"
+            )));
+        }
+        let pipeline = options.transform.as_ref().map(|transforms| Pipeline::new(transforms, options.image));
+        let pipeline = pipeline.transpose().map_err(Error::usage)?;
+        let decoder = pipeline.map(|pipeline| Decoder::new(pipeline, options.image.channels_first, threads));
+        let sampler = Sampler::new(dataset, &options)?;
+        options.weights = None;
+        let start = State::new(&sampler, &options);
+        let assembler =
+            Assembler { sampler, decoder, target: options.target.clone(), on_error: options.on_error };
+        let cursor = Mutex::new(Cursor { ranks: options.ranks, ..Cursor::default() });
+        let loader = Self(Arc::new(Shared { assembler, options, threads, start, cursor }));
+        loader.batches_per_epoch().map(|_| loader)
+    }
+
+    /// Starts the next epoch, or goes on from a loaded state. Fails as [`Self::len`] does.
+    pub fn iter(&self) -> Result<Batches> {
+        Batches::start(Arc::clone(&self.0))
+    }
+
+    /// How many batches the pass under way has in all, or else the next one. It is the same on every
+    /// rank, and less than a whole epoch's after [`Self::load_state`].
+    ///
+    /// Fails if the ranks cannot share what is left of the epoch.
+    #[expect(clippy::len_without_is_empty, reason = "an empty pass needs no special treatment")]
+    pub fn len(&self) -> Result<u64> {
+        let cursor = self.0.cursor();
+        cursor.running_batches.map_or_else(|| Ok(self.0.steps(cursor.next.position, cursor.ranks)?.count), Ok)
+    }
+
+    /// How many batches a whole epoch has on each rank.
+    pub fn batches_per_epoch(&self) -> Result<u64> {
+        Ok(self.0.steps(0, self.0.cursor().ranks)?.count)
+    }
+
+    /// Chooses the epoch of the next pass. A loaded state is kept if it is in that epoch.
+    pub fn set_epoch(&self, epoch: u64) {
+        let mut cursor = self.0.cursor();
+        if cursor.next.epoch != epoch {
+            cursor.next = Point { epoch, position: 0 };
+        }
+        cursor.reached = cursor.reached.filter(|_| cursor.running_batches.is_some());
+    }
+
+    /// Changes the share that later passes take.
+    pub fn set_ranks(&self, ranks: Ranks) {
+        self.0.cursor().ranks = ranks;
+    }
+
+    /// Where the loader stands, counting the batches that were handed out and none that are ready.
+    ///
+    /// After an epoch's last batch that is the epoch's end, and once the pass has ended, the start
+    /// of the next epoch.
+    pub fn state(&self) -> State {
+        let cursor = self.0.cursor();
+        let Point { epoch, position } = cursor.reached.unwrap_or(cursor.next);
+        self.0.start.at(epoch, position)
+    }
+
+    /// Makes the next pass go on from a state, which may have been saved with another batch size or
+    /// number of ranks. Fails if it is from another dataset, view, seed or kind of order.
+    pub fn load_state(&self, state: &State) -> Result<()> {
+        self.0.start.admit(state)?;
+        let mut cursor = self.0.cursor();
+        cursor.next = Point { epoch: state.epoch, position: state.position };
+        (cursor.reached, cursor.running_batches) = (None, None);
+        cursor.latest_pass += 1;
+        Ok(())
+    }
+
+    /// Where the time has gone.
+    pub fn stats(&self) -> Stats {
+        self.0.cursor().stats.clone().concluded()
+    }
+
+    /// What decodes the images, if anything does.
+    pub fn pipeline(&self) -> Option<&Pipeline> {
+        self.0.assembler.decoder.as_ref().map(|decoder| &decoder.pipeline)
+    }
+}
+
+impl fmt::Debug for Loader {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Loader").field("options", &self.0.options).field("state", &self.state()).finish()
+    }
+}

@@ -1,0 +1,116 @@
+//! One pass over an epoch: a few batches are always in the making, and are handed out in order.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Instant;
+
+use shardpack_storage::{Ahead, ErrorKind, Job, Pool, Result};
+
+use crate::Batch;
+use crate::fetch::fetch;
+use crate::loader::{Point, Shared};
+use crate::order::epoch_key;
+
+/// One is being read, one decoded, and one is ready. Small batches need more to occupy all threads.
+const LEAST_BATCHES_AHEAD: usize = 3;
+
+struct Made {
+    batch: Batch,
+    /// When its bytes were in.
+    fetched: Instant,
+    /// The position after its step.
+    end: u64,
+}
+
+/// The batches of one pass; see [`crate::Loader::iter`]. It ends after an error, unless that was an
+/// interruption. Dropping it stops its threads without waiting for them.
+pub struct Batches {
+    loader: Arc<Shared>,
+    number: u64,
+    epoch: u64,
+    ahead: Option<Ahead<'static, Made>>,
+    stopped: Arc<AtomicBool>,
+    handed_out: Option<Instant>,
+}
+
+impl Batches {
+    pub(crate) fn start(loader: Arc<Shared>) -> Result<Self> {
+        let mut cursor = loader.cursor();
+        let (start, ranks) = (cursor.next, cursor.ranks);
+        let steps = loader.steps(start.position, ranks)?;
+        cursor.next = Point { epoch: start.epoch.wrapping_add(1), position: 0 };
+        (cursor.reached, cursor.running_batches) = (Some(start), Some(steps.count));
+        cursor.latest_pass += 1;
+        let number = cursor.latest_pass;
+        drop(cursor);
+
+        let (key, stopped) = (epoch_key(loader.options.seed, start.epoch), Arc::new(AtomicBool::new(false)));
+        let shared = (Arc::clone(&loader), Arc::clone(&stopped));
+        let jobs = steps.map(move |step| {
+            let (loader, stopped) = shared.clone();
+            Job::new(0, move || {
+                let (assembler, end) = (&loader.assembler, step.end);
+                let picks = assembler.sampler.batch(key, step, ranks);
+                let samples = fetch(&assembler.sampler.dataset, &picks)?;
+                let fetched = Instant::now();
+                let batch = assembler.assemble(&picks, samples, &stopped)?;
+                Ok(Made {
+                    batch,
+                    fetched: if assembler.decoder.is_some() { fetched } else { Instant::now() },
+                    end,
+                })
+            })
+        });
+        let depth = LEAST_BATCHES_AHEAD + 2 * loader.threads / loader.options.batch_size;
+        let ahead = Some(Pool::new(depth).ahead(jobs, depth, 0));
+        Ok(Self { loader, number, epoch: start.epoch, ahead, stopped, handed_out: None })
+    }
+
+    fn stop(&mut self) {
+        self.stopped.store(true, Ordering::Relaxed);
+        self.ahead = None;
+        let mut cursor = self.loader.cursor();
+        if cursor.latest_pass == self.number {
+            cursor.running_batches = None;
+        }
+    }
+}
+
+impl Iterator for Batches {
+    type Item = Result<Batch>;
+
+    fn next(&mut self) -> Option<Result<Batch>> {
+        let asked = Instant::now();
+        let made = self.ahead.as_mut()?.next();
+        let now = Instant::now();
+        let mut cursor = self.loader.cursor();
+        cursor.stats.user_seconds += self.handed_out.take().map_or(0.0, |then| (asked - then).as_secs_f64());
+        let is_latest = cursor.latest_pass == self.number;
+        let last = match made {
+            Some(Ok(Made { batch, fetched, end })) => {
+                let fetched = fetched.clamp(asked, now);
+                cursor.stats.add_batch(&batch, fetched - asked, now - fetched);
+                if is_latest {
+                    cursor.reached = Some(Point { epoch: self.epoch, position: end });
+                }
+                self.handed_out = Some(now);
+                return Some(Ok(batch));
+            }
+            Some(Err(error)) if error.kind() == ErrorKind::Interrupted => return Some(Err(error)),
+            Some(Err(error)) => Some(Err(error)),
+            None => {
+                cursor.reached = cursor.reached.filter(|_| !is_latest);
+                None
+            }
+        };
+        drop(cursor);
+        self.stop();
+        last
+    }
+}
+
+impl Drop for Batches {
+    fn drop(&mut self) {
+        self.stop();
+    }
+}
