@@ -19,6 +19,8 @@
 //!
 //! `unsafe` is confined to the modules named `avx2`. Each of their kernels has a portable twin.
 
+#[cfg(all(feature = "decode", target_arch = "x86_64"))]
+mod avx2;
 #[cfg(feature = "decode")]
 mod decode;
 mod error;
@@ -26,6 +28,8 @@ mod format;
 #[cfg(feature = "decode")]
 mod planes;
 mod probe;
+#[cfg(all(test, feature = "decode"))]
+mod tests;
 #[cfg(feature = "decode")]
 mod transform;
 

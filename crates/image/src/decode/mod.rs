@@ -101,15 +101,30 @@ pub fn decode_values(bytes: &[u8]) -> Result<Values, Error> {
 /// Fails where [`decode`] does.
 pub fn check(bytes: &[u8]) -> Result<Option<String>, Error> {
     let source = Source::new(bytes, false)?;
-    source.guarded(|| Ok(source.raster()?.irregularity))
+    source.guarded(|| {
+        if source.info.format == Format::Jpeg {
+            let whole = source.size().map(|length| 0..length as usize);
+            if let Some(stray_bytes) =
+                jpeg::Baseline::default().read(bytes, &whole, &mut Planes::default())?
+            {
+                return Ok((stray_bytes > 0).then(|| jpeg::describe_stray(stray_bytes)));
+            }
+        }
+        Ok(source.raster()?.irregularity)
+    })
 }
 
 /// The buffers that decoders reuse from image to image.
 #[derive(Default)]
-pub(crate) struct Scratch {}
+pub(crate) struct Scratch {
+    jpeg: jpeg::Baseline,
+    png: png::Small,
+}
 
 impl Scratch {
-    pub fn release_if_large(&mut self) {}
+    pub fn release_if_large(&mut self) {
+        self.jpeg.release_if_large();
+    }
 }
 
 /// A file that has been probed and is within the limit.
@@ -156,8 +171,15 @@ impl<'a> Source<'a> {
         Ok(())
     }
 
-    fn read_as_stored(&self, area: &Area, out: &mut Planes, _scratch: &mut Scratch) -> Result<(), Error> {
-        self.raster()?.copy_area(area, out);
+    fn read_as_stored(&self, area: &Area, out: &mut Planes, scratch: &mut Scratch) -> Result<(), Error> {
+        let is_done = match self.info.format {
+            Format::Jpeg => scratch.jpeg.read(self.bytes, area, out)?.is_some(),
+            Format::Png => scratch.png.read(self.bytes, &self.info, area, out).is_some(),
+            _ => false,
+        };
+        if !is_done {
+            self.raster()?.copy_area(area, out);
+        }
         Ok(())
     }
 

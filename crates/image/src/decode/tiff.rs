@@ -1,5 +1,112 @@
-//! A format that is probed but not decoded.
+//! The first page of a TIFF.
 
-pub(super) fn decode(_: &[u8], _: &crate::Info) -> super::raster::Decoded {
-    Err("this format has no decoder".into())
+use std::borrow::Cow;
+use std::io::Cursor;
+
+use tiff::ColorType;
+use tiff::decoder::{Decoder, DecodingResult, Limits};
+
+use super::raster::{Decoded, Layout, Raster, stretch, unpack};
+use crate::Info;
+use crate::probe::ifd::Directory;
+
+const PHOTOMETRIC: u16 = 262;
+const PALETTE: u16 = 320;
+const EXTRA_SAMPLES: u16 = 338;
+const BLACK_IS_ZERO: u8 = 1;
+const INDEXED: u8 = 3;
+const PREMULTIPLIED: u8 = 1;
+
+pub(super) fn decode(bytes: &[u8], info: &Info) -> Decoded {
+    let directory = Directory::first(bytes).ok_or("it has no directory")?;
+    let mut file = Cow::Borrowed(bytes);
+    let mut palette = None;
+    if directory.number(PHOTOMETRIC) == Some(INDEXED) {
+        palette = Some(read_palette(&directory).ok_or("it has no palette")?);
+        // The library refuses palettes, but reads the same indices as greys.
+        let tag = directory.get(PHOTOMETRIC).and_then(|values| values.place_in(bytes)).unwrap_or_default();
+        file.to_mut()[tag].iter_mut().filter(|byte| **byte == INDEXED).for_each(|byte| *byte = BLACK_IS_ZERO);
+    }
+    let (width, height) = (info.width as usize, info.height as usize);
+    let mut limits = Limits::default();
+    // Enough for four channels of 16 bits.
+    limits.decoding_buffer_size = limits.decoding_buffer_size.max(8 * width * height);
+    let mut decoder = Decoder::new(Cursor::new(&*file))?.with_limits(limits);
+    if decoder.dimensions()? != (info.width, info.height) {
+        return Err("its headers disagree about its size".into());
+    }
+    let colour = decoder.colortype()?;
+    let mut layout = match colour {
+        ColorType::Gray(1) => Layout::Bilevel,
+        ColorType::Gray(2 | 4 | 8) => Layout::Grey,
+        ColorType::Gray(16 | 32) => Layout::Grey16,
+        ColorType::GrayA(8) | ColorType::Multiband { bit_depth: 8, num_samples: 2 } => Layout::GreyAlpha,
+        ColorType::RGB(8 | 16) | ColorType::YCbCr(8) => Layout::Rgb,
+        ColorType::RGBA(8 | 16) => Layout::Rgba,
+        ColorType::CMYK(8 | 16) => Layout::Cmyk,
+        _ => return Err(format!("pixels of the kind {colour:?} are not read").into()),
+    };
+    let mut samples = DecodingResult::U8(Vec::new());
+    let planes = decoder.read_image_to_buffer(&mut samples)?.planes;
+    let mut data = to_bytes(samples, &layout).ok_or("its kind of number is not read")?;
+    if planes > 1 {
+        let plane_bytes = width * height;
+        if data.len() != planes * plane_bytes {
+            return Err("its planes differ in size".into());
+        }
+        data = (0..data.len()).map(|at| data[at % planes * plane_bytes + at / planes]).collect();
+    }
+    match (colour, palette) {
+        (ColorType::Gray(bits @ ..=8), palette) => {
+            let bits = usize::from(bits);
+            if bits < 8 {
+                data = unpack(data.chunks_exact((width * bits).div_ceil(8)), width, bits);
+            }
+            match palette {
+                Some(colours) => layout = Layout::Palette(colours),
+                None if bits > 1 => stretch(&mut data, bits),
+                None => {}
+            }
+        }
+        (ColorType::YCbCr(_), _) => data.as_chunks_mut().0.iter_mut().for_each(from_ycbcr),
+        (ColorType::RGBA(_), _) if directory.number(EXTRA_SAMPLES) == Some(PREMULTIPLIED) => {
+            for [colours @ .., alpha] in data.as_chunks_mut::<4>().0 {
+                *colours =
+                    colours.map(|colour| (u32::from(colour) * 255 / u32::from(*alpha).max(1)).min(255) as u8);
+            }
+        }
+        _ => {}
+    }
+    Ok(Raster::new(info.width, info.height, layout, data))
+}
+
+/// The tag lists all the reds, then the greens, then the blues, in 16 bits.
+fn read_palette(directory: &Directory) -> Option<Vec<[u8; 3]>> {
+    let levels: Vec<_> =
+        directory.get(PALETTE)?.iter().take(3 * 256).map(|level| (level >> 8) as u8).collect();
+    let count = levels.len() / 3;
+    Some((0..count).map(|index| [0, 1, 2].map(|channel| levels[channel * count + index])).collect())
+}
+
+/// Wide greys are clipped to 16 bits, which leaves Pillow's conversion to 8 bits as it is.
+fn to_bytes(samples: DecodingResult, layout: &Layout) -> Option<Vec<u8>> {
+    fn clipped<T: Into<f64>>(greys: Vec<T>) -> Vec<u8> {
+        greys.into_iter().flat_map(|grey| (grey.into() as u16).to_be_bytes()).collect()
+    }
+    Some(match (samples, layout) {
+        (DecodingResult::U8(bytes), _) => bytes,
+        (DecodingResult::U16(greys), Layout::Grey16) => clipped(greys),
+        (DecodingResult::I16(greys), Layout::Grey16) => clipped(greys),
+        (DecodingResult::U32(greys), Layout::Grey16) => clipped(greys),
+        (DecodingResult::I32(greys), Layout::Grey16) => clipped(greys),
+        (DecodingResult::F32(greys), Layout::Grey16) => clipped(greys),
+        (DecodingResult::U16(colours), _) => colours.into_iter().map(|colour| (colour >> 8) as u8).collect(),
+        _ => return None,
+    })
+}
+
+fn from_ycbcr(pixel: &mut [u8; 3]) {
+    let [luma, cb, cr] = pixel.map(f32::from);
+    let (cb, cr) = (cb - 128.0, cr - 128.0);
+    *pixel = [1.402 * cr, -0.34414 * cb - 0.71414 * cr, 1.772 * cb].map(|change| (luma + change + 0.5) as u8);
 }

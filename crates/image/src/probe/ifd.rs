@@ -11,7 +11,7 @@ pub(super) fn exif_orientation(block: &[u8]) -> Option<u8> {
     Directory::first(block.strip_prefix(EXIF_PREFIX).unwrap_or(block))?.orientation()
 }
 
-pub(super) struct Directory<'a> {
+pub(crate) struct Directory<'a> {
     /// Offsets count from the start of this.
     file: &'a [u8],
     order: Order,
@@ -24,7 +24,7 @@ pub(super) struct Directory<'a> {
 
 /// The values of one tag.
 #[derive(Clone, Copy)]
-pub(super) struct Values<'a> {
+pub(crate) struct Values<'a> {
     order: Order,
     value_bytes: usize,
     /// `None` if they lie beyond the end of the file.
@@ -33,7 +33,7 @@ pub(super) struct Values<'a> {
 
 impl<'a> Directory<'a> {
     /// The first directory, with those of its entries that lie inside `file`.
-    pub(super) fn first(file: &'a [u8]) -> Option<Self> {
+    pub(crate) fn first(file: &'a [u8]) -> Option<Self> {
         let order = match file.first_chunk()? {
             b"II" => Order::Little,
             b"MM" => Order::Big,
@@ -52,7 +52,7 @@ impl<'a> Directory<'a> {
     }
 
     /// The values of `tag`, if it is present and they are bytes or unsigned integers.
-    pub(super) fn get(&self, tag: u16) -> Option<Values<'a>> {
+    pub(crate) fn get(&self, tag: u16) -> Option<Values<'a>> {
         let Self { file, order, word_bytes, entries, .. } = *self;
         let entry =
             entries.chunks_exact(entry_bytes(word_bytes)).find(|entry| order.u16(entry, 0) == Some(tag))?;
@@ -73,7 +73,7 @@ impl<'a> Directory<'a> {
     }
 
     /// The first value of `tag`, if there is one and it fits the type.
-    pub(super) fn number<T: TryFrom<u64>>(&self, tag: u16) -> Option<T> {
+    pub(crate) fn number<T: TryFrom<u64>>(&self, tag: u16) -> Option<T> {
         self.get(tag)?.iter().next()?.try_into().ok()
     }
 
@@ -87,8 +87,15 @@ impl<'a> Values<'a> {
         self.bytes.is_none()
     }
 
+    /// Where the values lie in `file`, which they were read from.
+    #[cfg(feature = "decode")]
+    pub(crate) fn place_in(self, file: &[u8]) -> Option<std::ops::Range<usize>> {
+        let start = self.bytes?.as_ptr().addr() - file.as_ptr().addr();
+        Some(start..start + self.bytes?.len())
+    }
+
     /// Yields nothing if the values are cut.
-    pub(super) fn iter(self) -> impl Iterator<Item = u64> + 'a {
+    pub(crate) fn iter(self) -> impl Iterator<Item = u64> + 'a {
         let values = self.bytes.unwrap_or_default().chunks_exact(self.value_bytes);
         values.filter_map(move |value| self.order.uint(value, 0, value.len()))
     }

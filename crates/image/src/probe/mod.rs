@@ -5,7 +5,7 @@
 
 mod bmp;
 mod gif;
-mod ifd;
+pub(crate) mod ifd;
 mod impostor;
 mod jpeg;
 mod numbers;

@@ -1,27 +1,95 @@
-//! JPEG of every kind, decoded whole by a library.
+//! JPEG. Baseline files, which are nearly all, go through a decoder that works only on the area wanted and gives
+//! the same pixels as libjpeg-turbo. The rest go to `library`.
 
-use libjpeg_turbo_rs::{DecodeLimits, Decoder, PixelFormat};
+#[cfg(target_arch = "x86_64")]
+mod avx2;
+mod bits;
+mod colour;
+mod header;
+mod huffman;
+mod idct;
+mod library;
+mod scan;
 
-use super::raster::{Decoded, Layout, Raster};
-use crate::MOST_PIXELS;
+use self::bits::Intervals;
+use self::header::Header;
+use self::huffman::Codes;
+pub(super) use self::library::decode;
+use self::scan::Scan;
+use crate::planes::{Area, Planes};
+use crate::{Error, Format::Jpeg};
 
-/// Each scan of a progressive file costs a pass over the image. Encoders write about ten.
-const MOST_SCANS: usize = 256;
+/// The baseline decoder, with the tables and buffers that it reuses.
+#[derive(Default)]
+pub(super) struct Baseline {
+    codes: Box<[Codes; 3]>,
+    intervals: Intervals,
+    samples: [Planes; 3],
+}
 
-pub(super) fn decode(bytes: &[u8]) -> Decoded {
-    let limits = DecodeLimits { max_pixels: MOST_PIXELS, max_scans: MOST_SCANS, ..DecodeLimits::default() };
-    let mut image = Decoder::new_with_limits(bytes, limits)?.decode_image()?;
-    let layout = match image.pixel_format {
-        PixelFormat::Grayscale => Layout::Grey,
-        PixelFormat::Rgb => Layout::Rgb,
-        PixelFormat::Cmyk => {
-            // Photoshop stores inks inverted, and Pillow assumes that every writer does.
-            image.data.iter_mut().for_each(|ink| *ink = !*ink);
-            Layout::Cmyk
+impl Baseline {
+    /// Decodes `area` into `out`, or gives `None` if the file is of another kind.
+    ///
+    /// The number counts stray bytes in the pixel data, and means something only if `area` is the whole image.
+    pub fn read(&mut self, bytes: &[u8], area: &Area, out: &mut Planes) -> Result<Option<usize>, Error> {
+        let Some(header) = Header::parse(bytes) else { return Ok(None) };
+        let components = &header.components;
+        // Cb and Cr nearly always have the same codes, and one table for both leaves more room in the cache.
+        let tables = if components.len() == 3 && components[1].codes == components[2].codes { 2 } else { 3 };
+        for (codes, component) in self.codes[..tables].iter_mut().zip(components) {
+            codes.define(component.codes).ok_or(Error::damaged(Jpeg, "a Huffman table is not valid"))?;
         }
-        other => return Err(format!("its pixels are of the kind {other:?}").into()),
-    };
-    let mut raster = Raster::new(image.width as u32, image.height as u32, layout, image.data);
-    raster.irregularity = image.warnings.first().map(|warning| format!("the JPEG is irregular: {warning:?}"));
-    Ok(raster)
+        let codes = [&self.codes[0], &self.codes[1], &self.codes[tables - 1]];
+
+        let mcus = [0, 1].map(|axis| {
+            // Upsampling looks at the chroma of the next pixel on either side.
+            let (margin, pixels) = (components[0].blocks[axis] - 1, header.mcu_size()[axis]);
+            let end = (area[axis].end + margin).min(header.size[axis]);
+            area[axis].start.saturating_sub(margin) / pixels..end.div_ceil(pixels)
+        });
+        let failed = |reason| Error::undecodable(Jpeg, reason);
+        let mut scan = Scan::new(&header, codes, &mut self.intervals, &mcus).map_err(failed)?;
+        read_scan(&mut scan, &mcus, &mut self.samples).map_err(failed)?;
+
+        let origin = [0, 1].map(|axis| mcus[axis].start * header.mcu_size()[axis]);
+        if components.len() == 1 {
+            std::mem::swap(out, &mut self.samples[0]);
+            out.crop(&[0, 1].map(|axis| area[axis].start - origin[axis]..area[axis].end - origin[axis]));
+        } else {
+            convert_colours(&header, &self.samples, origin, area, out);
+        }
+        Ok(Some(scan.stray_bytes()))
+    }
+
+    pub fn release_if_large(&mut self) {
+        self.intervals.release_if_large();
+        self.samples.iter_mut().for_each(Planes::release_if_large);
+    }
+}
+
+pub(super) fn describe_stray(bytes: usize) -> String {
+    let plural = if bytes == 1 { "" } else { "s" };
+    format!("the JPEG has {bytes} stray byte{plural} before a marker, which may mean damaged pixel data")
+}
+
+fn read_scan(scan: &mut Scan, mcus: &Area, samples: &mut [Planes; 3]) -> Result<(), &'static str> {
+    #[cfg(target_arch = "x86_64")]
+    if let Some(avx2) = crate::avx2::Avx2::detect() {
+        return avx2.read_scan(scan, mcus, samples);
+    }
+    scan.read(mcus, samples, idct::transform)
+}
+
+fn convert_colours(
+    header: &Header,
+    samples: &[Planes; 3],
+    origin: [usize; 2],
+    area: &Area,
+    out: &mut Planes,
+) {
+    #[cfg(target_arch = "x86_64")]
+    if let Some(avx2) = crate::avx2::Avx2::detect() {
+        return avx2.convert_colours(header, samples, origin, area, out);
+    }
+    colour::to_rgb(header, samples, origin, area, out, colour::convert);
 }

@@ -1,5 +1,8 @@
 //! Resizes planes along one axis at a time.
 
+#[cfg(target_arch = "x86_64")]
+mod avx2;
+
 use super::weights::{SHARE_BITS, Weights};
 use crate::planes::Planes;
 
@@ -8,12 +11,20 @@ const HALF: i32 = 1 << (SHARE_BITS - 1);
 /// Resizes each row. `from` holds the columns `weights.source`.
 pub(super) fn across(from: &Planes, weights: &Weights, to: &mut Planes) {
     to.reshape(from.count, from.height, weights.starts.len());
+    #[cfg(target_arch = "x86_64")]
+    if let Some(avx2) = crate::avx2::Avx2::detect() {
+        return avx2.resize_across(from, weights, to);
+    }
     across_portably(from, weights, to);
 }
 
 /// Resizes each column. `from` holds the rows `weights.source`.
 pub(super) fn down(from: &Planes, weights: &Weights, to: &mut Planes) {
     to.reshape(from.count, weights.starts.len(), from.width);
+    #[cfg(target_arch = "x86_64")]
+    if let Some(avx2) = crate::avx2::Avx2::detect() {
+        return avx2.resize_down(from, weights, to);
+    }
     down_portably(from, weights, to);
 }
 

@@ -1,5 +1,8 @@
 //! The last pass: flips, normalises and lays out an image in the caller's memory.
 
+#[cfg(target_arch = "x86_64")]
+mod avx2;
+
 use crate::planes::Planes;
 
 /// Room for exactly one transformed image.
@@ -23,6 +26,10 @@ pub(super) struct Output {
 impl Output {
     /// Fills `out`, reversing the `mirrored` axes. One plane serves for every channel.
     pub fn write(&self, image: &Planes, mirrored: [bool; 2], out: Pixels) {
+        #[cfg(target_arch = "x86_64")]
+        if let Some(avx2) = crate::avx2::Avx2::detect() {
+            return avx2.write(self, image, mirrored, out);
+        }
         self.write_portably(image, mirrored, out);
     }
 

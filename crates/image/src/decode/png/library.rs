@@ -1,15 +1,15 @@
-//! PNG of every colour type and depth.
+//! PNG of every colour type and depth, decoded whole by a library.
 
 use std::io::Cursor;
 
 use png::{ColorType, Decoder, Limits};
 
-use super::raster::{Decoded, Layout, Raster, stretch, unpack};
+use crate::decode::raster::{Decoded, Layout, Raster, stretch, unpack};
 
 /// Room for the decoder's rows and for chunks other than pixel data.
 const MOST_WORKING_BYTES: usize = 256 << 20;
 
-pub(super) fn decode(bytes: &[u8]) -> Decoded {
+pub(in crate::decode) fn decode(bytes: &[u8]) -> Decoded {
     let mut decoder = Decoder::new_with_limits(Cursor::new(bytes), Limits { bytes: MOST_WORKING_BYTES });
     decoder.set_ignore_text_chunk(true);
     decoder.set_ignore_iccp_chunk(true);

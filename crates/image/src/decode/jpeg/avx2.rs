@@ -1,0 +1,150 @@
+//! The baseline decoder compiled for AVX2, with vector twins of the inverse DCT and the colour conversion.
+
+#![allow(unsafe_code)]
+
+use std::arch::x86_64::*;
+
+use super::colour::to_rgb;
+use super::header::Header;
+use super::idct::{Block, COLUMN_SHIFT, EVEN, ODD, ROW_SHIFT};
+use super::scan::Scan;
+use crate::avx2::{Avx2, load, load_words, pair, store, store_half};
+use crate::planes::{Area, Planes};
+
+impl Avx2 {
+    pub(super) fn read_scan(
+        self,
+        scan: &mut Scan,
+        mcus: &Area,
+        samples: &mut [Planes; 3],
+    ) -> Result<(), &'static str> {
+        #[target_feature(enable = "avx2,bmi2")]
+        fn kernel(scan: &mut Scan, mcus: &Area, samples: &mut [Planes; 3]) -> Result<(), &'static str> {
+            scan.read(mcus, samples, |blocks, steps, out, stride| transform(blocks, steps, out, stride))
+        }
+        // SAFETY: `self` proves that the processor has the features.
+        unsafe { kernel(scan, mcus, samples) }
+    }
+
+    pub(super) fn convert_colours(
+        self,
+        header: &Header,
+        samples: &[Planes; 3],
+        origin: [usize; 2],
+        area: &Area,
+        out: &mut Planes,
+    ) {
+        #[target_feature(enable = "avx2")]
+        fn kernel(header: &Header, samples: &[Planes; 3], origin: [usize; 2], area: &Area, out: &mut Planes) {
+            to_rgb(header, samples, origin, area, out, |from, to| convert(from, to));
+        }
+        // SAFETY: `self` proves that the processor has the feature.
+        unsafe { kernel(header, samples, origin, area, out) }
+    }
+}
+
+/// Each half of a vector works on a block of its own.
+#[inline(never)]
+#[target_feature(enable = "avx2")]
+fn transform([left, right]: &[Block; 2], steps: &[i16; 64], out: &mut [u8], stride: usize) {
+    let mut rows = [_mm256_setzero_si256(); 8];
+    for (y, row) in rows.iter_mut().enumerate() {
+        let coefficients = _mm256_set_m128i(load_words(&right.0[8 * y..]), load_words(&left.0[8 * y..]));
+        *row = _mm256_mullo_epi16(coefficients, _mm256_broadcastsi128_si256(load_words(&steps[8 * y..])));
+    }
+    pass::<COLUMN_SHIFT>(&mut rows);
+    transpose(&mut rows);
+    pass::<ROW_SHIFT>(&mut rows);
+    transpose(&mut rows);
+    for y in [0, 2, 4, 6] {
+        let samples = _mm256_xor_si256(_mm256_packs_epi16(rows[y], rows[y + 1]), _mm256_set1_epi8(i8::MIN));
+        let samples = _mm256_permute4x64_epi64::<0b11_01_10_00>(samples);
+        store_half(&mut out[y * stride..], _mm256_castsi256_si128(samples));
+        store_half(&mut out[(y + 1) * stride..], _mm256_extracti128_si256::<1>(samples));
+    }
+}
+
+#[inline]
+#[target_feature(enable = "avx2")]
+fn pass<const SHIFT: i32>(rows: &mut [__m256i; 8]) {
+    let weave = |a: usize, b: usize| {
+        [_mm256_unpacklo_epi16(rows[a], rows[b]), _mm256_unpackhi_epi16(rows[a], rows[b])]
+    };
+    let (zero_four, two_six, one_three, five_seven) = (weave(0, 4), weave(2, 6), weave(1, 3), weave(5, 7));
+    let times = |woven, a, b| _mm256_madd_epi16(woven, _mm256_set1_epi32(pair(a, b)));
+    for at in 0..4 {
+        // The even factors of the last two samples are those of the first two, with 2 and 6 negated.
+        let (even, odd) = (EVEN[at.min(3 - at)], ODD[at]);
+        let half = |half: usize| {
+            let base = _mm256_add_epi32(
+                times(zero_four[half], even[0], even[2]),
+                _mm256_set1_epi32(1 << (SHIFT - 1)),
+            );
+            let turn = times(two_six[half], even[1], even[3]);
+            let even = if at < 2 { _mm256_add_epi32(base, turn) } else { _mm256_sub_epi32(base, turn) };
+            let odd = _mm256_add_epi32(
+                times(one_three[half], odd[0], odd[1]),
+                times(five_seven[half], odd[2], odd[3]),
+            );
+            (
+                _mm256_srai_epi32::<SHIFT>(_mm256_add_epi32(even, odd)),
+                _mm256_srai_epi32::<SHIFT>(_mm256_sub_epi32(even, odd)),
+            )
+        };
+        let (low, high) = (half(0), half(1));
+        (rows[at], rows[7 - at]) = (_mm256_packs_epi32(low.0, high.0), _mm256_packs_epi32(low.1, high.1));
+    }
+}
+
+/// Three perfect shuffles transpose eight rows of eight.
+#[inline]
+#[target_feature(enable = "avx2")]
+fn transpose(rows: &mut [__m256i; 8]) {
+    for _ in 0..3 {
+        let old = *rows;
+        for at in 0..4 {
+            rows[2 * at] = _mm256_unpacklo_epi16(old[at], old[at + 4]);
+            rows[2 * at + 1] = _mm256_unpackhi_epi16(old[at], old[at + 4]);
+        }
+    }
+}
+
+#[inline]
+#[target_feature(enable = "avx2")]
+fn convert([luma, cb, cr]: [&[u8]; 3], [red, green, blue]: [&mut [u8]; 3]) {
+    let (zero, middle) = (_mm256_setzero_si256(), _mm256_set1_epi16(128));
+    // Whole multiples are added apart, since a factor must be less than one.
+    let half = |luma, cb, cr| {
+        let (cb, cr) = (_mm256_sub_epi16(cb, middle), _mm256_sub_epi16(cr, middle));
+        let red = _mm256_add_epi16(cr, _mm256_mulhrs_epi16(cr, _mm256_set1_epi16(13173)));
+        let blue =
+            _mm256_add_epi16(_mm256_add_epi16(cb, cb), _mm256_mulhrs_epi16(cb, _mm256_set1_epi16(-7471)));
+        let mix = |woven| {
+            let sum = _mm256_madd_epi16(woven, _mm256_set1_epi32(pair(-22554, 18734)));
+            _mm256_srai_epi32::<16>(_mm256_add_epi32(sum, _mm256_set1_epi32(0x8000)))
+        };
+        let green =
+            _mm256_packs_epi32(mix(_mm256_unpacklo_epi16(cb, cr)), mix(_mm256_unpackhi_epi16(cb, cr)));
+        [
+            _mm256_add_epi16(luma, red),
+            _mm256_add_epi16(luma, _mm256_sub_epi16(green, cr)),
+            _mm256_add_epi16(luma, blue),
+        ]
+    };
+    for x in (0..red.len()).step_by(32) {
+        let (luma, cb, cr) = (load(&luma[x..]), load(&cb[x..]), load(&cr[x..]));
+        let low = half(
+            _mm256_unpacklo_epi8(luma, zero),
+            _mm256_unpacklo_epi8(cb, zero),
+            _mm256_unpacklo_epi8(cr, zero),
+        );
+        let high = half(
+            _mm256_unpackhi_epi8(luma, zero),
+            _mm256_unpackhi_epi8(cb, zero),
+            _mm256_unpackhi_epi8(cr, zero),
+        );
+        store(&mut red[x..], _mm256_packus_epi16(low[0], high[0]));
+        store(&mut green[x..], _mm256_packus_epi16(low[1], high[1]));
+        store(&mut blue[x..], _mm256_packus_epi16(low[2], high[2]));
+    }
+}

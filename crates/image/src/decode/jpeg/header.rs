@@ -1,0 +1,125 @@
+//! The headers of a baseline JPEG: 8 bits, Huffman codes, one scan, and grey or YCbCr with common subsampling.
+
+use super::idct::ZIGZAG;
+
+#[derive(Clone, Copy)]
+pub(super) struct Component<'a> {
+    /// Its blocks in an MCU, down and across.
+    pub blocks: [usize; 2],
+    /// The quantiser's steps, row by row.
+    pub steps: [i16; 64],
+    /// The DC and AC codes: a count for each of 16 lengths, then the symbols.
+    pub codes: [&'a [u8]; 2],
+}
+
+pub(super) struct Header<'a> {
+    /// The height and width.
+    pub size: [usize; 2],
+    /// One, or three of which only the first has several blocks in an MCU.
+    pub components: Vec<Component<'a>>,
+    /// The MCUs between restart markers, or 0 if there are none.
+    pub restart_mcus: usize,
+    /// The rest of the file, from the start of the pixel data.
+    pub scan: &'a [u8],
+}
+
+/// The segments met so far.
+#[derive(Default)]
+struct Segments<'a> {
+    frame: Option<&'a [u8]>,
+    steps: [Option<&'a [u8]>; 4],
+    codes: [[Option<&'a [u8]>; 4]; 2],
+    restart_mcus: usize,
+}
+
+impl<'a> Header<'a> {
+    /// Gives `None` for any other kind of JPEG, and for anything odd.
+    pub fn parse(bytes: &'a [u8]) -> Option<Self> {
+        let mut segments = Segments::default();
+        let mut rest = bytes.get(2..)?;
+        loop {
+            let (&[0xFF, marker, high, low], after) = rest.split_first_chunk()? else { return None };
+            let (body, after) = after.split_at_checked(number(high, low).checked_sub(2)?)?;
+            rest = after;
+            match (marker, body) {
+                (0xC0 | 0xC1, _) if segments.frame.is_none() => segments.frame = Some(body),
+                (0xC4, _) => segments.add_codes(body)?,
+                (0xDB, _) => segments.add_steps(body)?,
+                (0xDD, &[high, low]) => segments.restart_mcus = number(high, low),
+                (0xDA, _) => return segments.finish(body, rest),
+                // Adobe's segment can say that three components are not YCbCr.
+                (0xEE, _) if body.starts_with(b"Adobe") && body.get(11) != Some(&1) => return None,
+                (0xE0..=0xEF | 0xFE, _) => {}
+                _ => return None,
+            }
+        }
+    }
+
+    /// The height and width of an MCU in pixels.
+    pub fn mcu_size(&self) -> [usize; 2] {
+        self.components[0].blocks.map(|blocks| 8 * blocks)
+    }
+
+    /// The rows and columns of MCUs.
+    pub fn mcus(&self) -> [usize; 2] {
+        [0, 1].map(|axis| self.size[axis].div_ceil(self.mcu_size()[axis]))
+    }
+}
+
+impl<'a> Segments<'a> {
+    fn add_codes(&mut self, mut body: &'a [u8]) -> Option<()> {
+        while let Some(&slot) = body.split_off_first() {
+            let symbols: usize = body.get(..16)?.iter().map(|&count| usize::from(count)).sum();
+            *self.codes.get_mut(usize::from(slot >> 4))?.get_mut(usize::from(slot & 15))? =
+                Some(body.split_off(..16 + symbols)?);
+        }
+        Some(())
+    }
+
+    /// Steps of 16 bits set a high bit of the slot, which puts it out of range.
+    fn add_steps(&mut self, mut body: &'a [u8]) -> Option<()> {
+        while let Some(&slot) = body.split_off_first() {
+            *self.steps.get_mut(usize::from(slot))? = Some(body.split_off(..64)?);
+        }
+        Some(())
+    }
+
+    fn finish(&self, scan_header: &[u8], scan: &'a [u8]) -> Option<Header<'a>> {
+        let &[8, height_high, height_low, width_high, width_low, count @ (1 | 3), ref stated @ ..] =
+            self.frame?
+        else {
+            return None;
+        };
+        let &[scan_count, ref scanned @ .., 0, 63, 0] = scan_header else { return None };
+        let lengths = [3, 2].map(|bytes| bytes * usize::from(count));
+        if scan_count != count || [stated.len(), scanned.len()] != lengths || stated[0] == b'R' {
+            return None;
+        }
+        let size = [number(height_high, height_low), number(width_high, width_low)];
+        let mut components = Vec::with_capacity(3);
+        for (&[id, sampling, steps_slot], &[scan_id, slots]) in
+            stated.as_chunks().0.iter().zip(scanned.as_chunks().0)
+        {
+            let blocks = match sampling {
+                _ if id != scan_id => return None,
+                _ if count == 1 => [1, 1],
+                0x11 => [1, 1],
+                // libjpeg upsamples the narrowest images in another way.
+                0x12 | 0x21 | 0x22 if components.is_empty() && size[1] > 4 => [sampling & 15, sampling >> 4],
+                _ => return None,
+            };
+            let mut steps = [0; 64];
+            for (&step, &place) in (*self.steps.get(usize::from(steps_slot))?)?.iter().zip(&ZIGZAG) {
+                steps[usize::from(place)] = step.into();
+            }
+            let code = |class: usize, slot: u8| *self.codes[class].get(usize::from(slot))?;
+            let codes = [code(0, slots >> 4)?, code(1, slots & 15)?];
+            components.push(Component { blocks: blocks.map(usize::from), steps, codes });
+        }
+        Some(Header { size, components, restart_mcus: self.restart_mcus, scan })
+    }
+}
+
+fn number(high: u8, low: u8) -> usize {
+    u16::from_be_bytes([high, low]).into()
+}

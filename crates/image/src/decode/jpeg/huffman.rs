@@ -1,0 +1,230 @@
+//! Decodes a block's coefficients, up to two for each look-up.
+//!
+//! Each look-up waits for the length of the one before, so their number sets the speed of the whole decoder.
+
+use super::bits::Bits;
+use super::idct::{Block, ZIGZAG};
+
+const DC_SLOTS: usize = 1 << 9;
+const AC_SLOTS: usize = 1 << 11;
+/// Three entries must fit the 56 bits of one refill.
+const MOST_ENTRY_BITS: u32 = 18;
+/// The advance of the end-of-block symbol, greater than any that coefficients reach.
+const END: u8 = 128;
+
+/// Where each position in zigzag order lies in a block. Those past the last share a spare place.
+static PLACES: [u8; 256] = {
+    let mut places = [64; 256];
+    places.split_at_mut(64).0.copy_from_slice(&ZIGZAG);
+    places
+};
+
+/// One symbol, or two. For one, the `first_` fields repeat the others.
+#[derive(Clone, Copy, Default)]
+#[repr(C, align(8))]
+struct Entry {
+    /// The bits taken, values included, or 0 if the table does not settle the symbol.
+    bits: u8,
+    /// The positions moved forward.
+    advance: u8,
+    first_bits: u8,
+    first_advance: u8,
+    first_value: i16,
+    /// Added to the bits taken, it gives the last value. It cancels the codes and applies the sign, so only those
+    /// need to lie within the index.
+    bias: i16,
+}
+
+impl Entry {
+    /// The entry for a code followed by the `sign` bit of its value.
+    fn new(code: u32, length: u32, symbol: u8, sign: u32) -> Self {
+        let size = u32::from(symbol & 15);
+        let advance = if size == 0 && symbol != 0xF0 { END } else { (symbol >> 4) + 1 };
+        let offset = if sign == 0 { 1 - (1 << size) } else { 0 };
+        let (bits, bias) = ((length + size) as u8, (offset - (code << size) as i32) as i16);
+        Self { bits, advance, first_bits: bits, first_advance: advance, first_value: 0, bias }
+    }
+
+    #[inline(always)]
+    fn value(&self, window: u64) -> i16 {
+        (window.wrapping_shr(self.bits.wrapping_neg().into()) as i16).wrapping_add(self.bias)
+    }
+}
+
+/// A code, looked up by as many bits as index `SLOTS`.
+struct Table<const SLOTS: usize> {
+    entries: [Entry; SLOTS],
+    /// The code as the file defines it, or nothing while the entries are not valid.
+    definition: Vec<u8>,
+}
+
+impl<const SLOTS: usize> Table<SLOTS> {
+    const BITS: u32 = SLOTS.ilog2();
+
+    fn new() -> Self {
+        Self { entries: [Entry::default(); SLOTS], definition: Vec::new() }
+    }
+
+    /// Most encoders use the codes that the standard suggests, so the last image's table often serves.
+    fn define(&mut self, definition: &[u8], is_ac: bool) -> Option<()> {
+        if self.definition == definition {
+            return Some(());
+        }
+        self.definition.clear();
+        let (counts, mut symbols) = definition.split_at(16);
+        // Each entry that fits the index, with the bits that select it and their number, shortest code first.
+        let mut singles = Vec::with_capacity(128);
+        let mut code = 0;
+        for (length, &count) in (1..).zip(counts) {
+            for &symbol in symbols.split_off(..count.into())? {
+                if code >> length != 0 || (!is_ac && symbol > 15) {
+                    return None;
+                }
+                let sign_bits = u32::from(symbol & 15 != 0);
+                if length + sign_bits <= Self::BITS {
+                    singles.extend((0..=sign_bits).map(|sign| {
+                        (code << sign_bits | sign, length + sign_bits, Entry::new(code, length, symbol, sign))
+                    }));
+                }
+                code += 1;
+            }
+            code <<= 1;
+        }
+        self.entries.fill(Entry::default());
+        for &(key, key_bits, first) in &singles {
+            self.put(key, key_bits, first);
+            if is_ac && first.advance != END && u32::from(first.bits) < Self::BITS {
+                let value_bits = u32::from(first.bits) - key_bits;
+                for taken in key << value_bits..(key + 1) << value_bits {
+                    self.put_pairs(taken, first, &singles);
+                }
+            }
+        }
+        self.definition.extend_from_slice(definition);
+        Some(())
+    }
+
+    /// Fills in each symbol that fits after `first`, whose code and value are the bits `taken`.
+    fn put_pairs(&mut self, taken: u32, first: Entry, singles: &[(u32, u32, Entry)]) {
+        let room = Self::BITS - u32::from(first.bits);
+        for &(key, key_bits, second) in singles.iter().take_while(|single| single.1 <= room + 1) {
+            if key_bits <= room {
+                let pair = Entry {
+                    bits: first.bits + second.bits,
+                    advance: first.advance + second.advance,
+                    first_value: (taken as i16).wrapping_add(first.bias),
+                    bias: second.bias.wrapping_sub((taken << second.bits) as i16),
+                    ..first
+                };
+                self.put(taken << key_bits | key, u32::from(first.bits) + key_bits, pair);
+            }
+        }
+    }
+
+    fn put(&mut self, key: u32, key_bits: u32, entry: Entry) {
+        if u32::from(entry.bits) <= MOST_ENTRY_BITS {
+            let free_bits = Self::BITS - key_bits;
+            self.entries[(key as usize) << free_bits..][..1 << free_bits].fill(entry);
+        }
+    }
+
+    #[inline(always)]
+    fn look_up(&self, window: u64) -> &Entry {
+        &self.entries[(window >> (64 - Self::BITS)) as usize]
+    }
+
+    /// Finds a symbol that the entries leave out.
+    #[cold]
+    fn search(&self, window: u64) -> Option<Entry> {
+        let (mut least, mut index) = (0, 16);
+        for (length, &count) in (1..17).zip(&self.definition) {
+            let code = (window >> (64 - length)) as u32;
+            if code - least < count.into() {
+                let symbol = self.definition[index + (code - least) as usize];
+                return Some(Entry::new(code, length, symbol, (window << length >> 63) as u32));
+            }
+            least = (least + u32::from(count)) << 1;
+            index += usize::from(count);
+        }
+        None
+    }
+}
+
+/// The DC and AC codes of a component.
+pub(super) struct Codes {
+    dc: Table<DC_SLOTS>,
+    ac: Table<AC_SLOTS>,
+}
+
+impl Default for Codes {
+    fn default() -> Self {
+        Self { dc: Table::new(), ac: Table::new() }
+    }
+}
+
+impl Codes {
+    /// Gives `None` if either is not a prefix code.
+    pub fn define(&mut self, [dc, ac]: [&[u8]; 2]) -> Option<()> {
+        self.dc.define(dc, false)?;
+        self.ac.define(ac, true)
+    }
+
+    /// Reads a block into `block`, which must be zeros, or without `KEEP` passes over it. `dc` carries from
+    /// block to block. Gives `None` if the bits are not a block.
+    #[inline(always)]
+    pub fn read<const KEEP: bool>(&self, bits: &mut Bits, dc: &mut i16, block: &mut Block) -> Option<()> {
+        bits.refill();
+        let mut entry = *self.dc.look_up(bits.window);
+        if entry.bits == 0 {
+            entry = self.dc.search(bits.window)?;
+        }
+        *dc = dc.wrapping_add(entry.value(bits.window));
+        bits.skip(entry.bits);
+        if KEEP {
+            block.0[0] = *dc;
+        }
+        let mut position = 0;
+        let end = 'block: loop {
+            bits.refill();
+            for _ in 0..3 {
+                let entry = self.ac.look_up(bits.window);
+                if entry.bits == 0 {
+                    bits.refill();
+                    match apply::<KEEP>(&self.ac.search(bits.window)?, bits, &mut position, block) {
+                        Some(end) => break 'block end,
+                        None => continue 'block,
+                    }
+                }
+                if let Some(end) = apply::<KEEP>(entry, bits, &mut position, block) {
+                    break 'block end;
+                }
+            }
+        };
+        (!(64..END).contains(&end)).then_some(())
+    }
+}
+
+/// Takes an entry's symbols. If they end the block, gives the position that they reach.
+#[inline(always)]
+fn apply<const KEEP: bool>(
+    entry: &Entry,
+    bits: &mut Bits,
+    position: &mut u8,
+    block: &mut Block,
+) -> Option<u8> {
+    let (first, last) = (*position + entry.first_advance, *position + entry.advance);
+    if KEEP {
+        block.0[usize::from(PLACES[usize::from(first)] & 127)] = entry.first_value;
+        block.0[usize::from(PLACES[usize::from(last)] & 127)] = entry.value(bits.window);
+    }
+    if last < 63 {
+        bits.skip(entry.bits);
+        *position = last;
+        return None;
+    }
+    // If the first symbol fills the block, what looked like a second is the start of the next block.
+    let (taken, end) =
+        std::hint::select_unpredictable(first >= 63, (entry.first_bits, first), (entry.bits, last));
+    bits.skip(taken);
+    Some(end)
+}

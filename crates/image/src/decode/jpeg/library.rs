@@ -1,0 +1,30 @@
+//! JPEG of every kind, decoded whole by a library.
+
+use libjpeg_turbo_rs::{DecodeLimits, DecodeWarning, Decoder, PixelFormat};
+
+use crate::MOST_PIXELS;
+use crate::decode::raster::{Decoded, Layout, Raster};
+
+/// Each scan of a progressive file costs a pass over the image. Encoders write about ten.
+const MOST_SCANS: usize = 256;
+
+pub(in crate::decode) fn decode(bytes: &[u8]) -> Decoded {
+    let limits = DecodeLimits { max_pixels: MOST_PIXELS, max_scans: MOST_SCANS, ..DecodeLimits::default() };
+    let mut image = Decoder::new_with_limits(bytes, limits)?.decode_image()?;
+    let layout = match image.pixel_format {
+        PixelFormat::Grayscale => Layout::Grey,
+        PixelFormat::Rgb => Layout::Rgb,
+        PixelFormat::Cmyk => {
+            // Photoshop stores inks inverted, and Pillow assumes that every writer does.
+            image.data.iter_mut().for_each(|ink| *ink = !*ink);
+            Layout::Cmyk
+        }
+        other => return Err(format!("its pixels are of the kind {other:?}").into()),
+    };
+    let mut raster = Raster::new(image.width as u32, image.height as u32, layout, image.data);
+    raster.irregularity = image.warnings.first().map(|warning| match warning {
+        DecodeWarning::ExtraneousData { bytes } => super::describe_stray(*bytes),
+        other => format!("the JPEG is irregular: {other:?}"),
+    });
+    Ok(raster)
+}

@@ -1,0 +1,68 @@
+use super::*;
+use crate::{Mode, check, decode};
+
+const SUBSAMPLINGS: [Subsampling; 5] =
+    [Subsampling::S444, Subsampling::S422, Subsampling::S420, Subsampling::S440, Subsampling::S411];
+
+fn variants(height: usize, width: usize) -> impl Iterator<Item = Vec<u8>> {
+    SUBSAMPLINGS.into_iter().flat_map(move |subsampling| {
+        [
+            noisy_jpeg(height, width, subsampling, |encoder| encoder.quality(100)),
+            noisy_jpeg(height, width, subsampling, |encoder| encoder.quality(90).optimize_huffman(true)),
+            noisy_jpeg(height, width, subsampling, |encoder| encoder.quality(20).restart_blocks(1)),
+            noisy_jpeg(height, width, subsampling, |encoder| encoder.restart_blocks(5)),
+            noisy_jpeg(height, width, subsampling, |encoder| encoder.progressive(true)),
+        ]
+    })
+}
+
+#[test]
+fn pixels_are_those_of_libjpeg_with_either_set_of_kernels() {
+    for file in
+        [(1, 1), (3, 5), (16, 32), (35, 70)].into_iter().flat_map(|(height, width)| variants(height, width))
+    {
+        let expected = libjpeg_turbo_rs::decompress(&file).unwrap().data;
+        assert_eq!(decode(&file, Mode::Rgb, false).unwrap().pixels, expected);
+        assert_eq!(portably(|| decode(&file, Mode::Rgb, false)).unwrap().pixels, expected);
+        assert_eq!(check(&file), Ok(None));
+    }
+}
+
+#[test]
+fn a_cropped_decode_is_the_crop_of_a_whole_one() {
+    let grey = Encoder::new(&noise(41 * 53, 2), 53, 41, PixelFormat::Grayscale).encode().unwrap();
+    for file in variants(41, 53).chain([grey]) {
+        let whole = decode(&file, Mode::Rgb, false).unwrap().pixels;
+        for seed in 0..20 {
+            let (pixels, applied) =
+                run(&file, &[random_crop([1 + seed * 2, 1 + seed * 7 % 53], 0)], seed.into()).unwrap();
+            assert_eq!(pixels, replay(&whole, 53, applied), "{applied:?}");
+        }
+    }
+}
+
+#[test]
+fn stray_bytes_before_the_end_marker_decode_and_are_reported() {
+    let file = noisy_jpeg(24, 24, Subsampling::S420, |encoder| encoder);
+    let stray = [&file[..file.len() - 2], b"ab\xFF\xD9"].concat();
+    assert_eq!(decode(&stray, Mode::Rgb, false), decode(&file, Mode::Rgb, false));
+    assert!(check(&stray).unwrap().unwrap().contains("2 stray bytes"));
+}
+
+#[test]
+fn short_pixel_data_before_an_end_marker_is_never_silent() {
+    for file in variants(48, 48) {
+        let short = [&file[..file.len() - 30], b"\xFF\xD9"].concat();
+        assert_ne!(check(&short), Ok(None));
+    }
+}
+
+#[test]
+fn orientation_is_applied_only_on_request() {
+    let file = noisy_jpeg(2, 4, Subsampling::S444, |encoder| encoder);
+    let exif = b"\xFF\xE1\0\x22Exif\0\0MM\0*\0\0\0\x08\0\x01\x01\x12\0\x03\0\0\0\x01\0\x06\0\0\0\0\0\0";
+    let file = [&file[..2], exif, &file[2..]].concat();
+    let [stored, upright] = [false, true].map(|exif| decode(&file, Mode::Grey, exif).unwrap());
+    assert_eq!((stored.width, upright.width), (4, 2));
+    assert_eq!(upright.pixels, [4, 0, 5, 1, 6, 2, 7, 3].map(|at| stored.pixels[at]));
+}

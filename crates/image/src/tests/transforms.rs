@@ -1,0 +1,124 @@
+use super::*;
+use crate::Interpolation::{self, Bicubic, Bilinear, Lanczos, Nearest};
+use crate::Size;
+
+fn resize(size: Size, interpolation: Interpolation) -> Transform {
+    Transform::Resize { size, max_size: None, interpolation }
+}
+
+fn pipeline(transforms: &[Transform]) -> Result<Pipeline, Error> {
+    Pipeline::new(transforms, Settings::default())
+}
+
+#[test]
+fn reported_crops_and_flips_say_what_was_done_in_any_order() {
+    let pixels = noise(9 * 13 * 3, 1);
+    let mut transforms = [
+        Transform::RandomHorizontalFlip { p: 0.5 },
+        Transform::RandomVerticalFlip { p: 0.5 },
+        random_crop([11, 5], 6),
+    ];
+    for seed in 0..200 {
+        transforms.rotate_left(1);
+        let (out, applied) = run(&ppm(9, 13, &pixels), &transforms, seed).unwrap();
+        assert_eq!(out, replay(&pixels, 13, applied));
+    }
+}
+
+#[test]
+fn centre_crops_round_and_pad_as_torchvision_does() {
+    let crop = |size| run(&ppm(7, 7, &[1; 147]), &[Transform::CenterCrop { size }], 0).unwrap().1.crop;
+    assert_eq!(crop([2, 4]), [2, 2, 2, 4]);
+    assert_eq!(crop([8, 10]), [0, -1, 8, 10]);
+}
+
+#[test]
+fn shrinking_averages_as_pillow_does() {
+    let (pixels, _) = run(b"P5 4 1 255\n\0\0\xFF\xFF", &[resize(Size::Exact([1, 2]), Bilinear)], 0).unwrap();
+    assert_eq!(pixels, [36, 36, 36, 219, 219, 219]);
+}
+
+#[test]
+fn both_sets_of_kernels_resize_alike_and_a_later_crop_changes_no_pixel() {
+    let file = ppm(37, 150, &noise(37 * 150 * 3, 2));
+    for interpolation in [Nearest, Bilinear, Bicubic, Lanczos] {
+        for size in [[1, 1], [3, 7], [37, 31], [20, 33], [50, 150], [9, 200]] {
+            let resize = resize(Size::Exact(size), interpolation);
+            let whole = run(&file, std::slice::from_ref(&resize), 0).unwrap().0;
+            assert_eq!(whole, portably(|| run(&file, std::slice::from_ref(&resize), 0)).unwrap().0);
+            let crop = Transform::CenterCrop { size: [2, 5] };
+            let apart = run(&ppm(size[0] as usize, size[1] as usize, &whole), std::slice::from_ref(&crop), 0);
+            assert_eq!(run(&file, &[resize, crop], 0).unwrap().0, apart.unwrap().0);
+        }
+    }
+}
+
+#[test]
+fn random_resized_crops_keep_to_their_ranges_or_fall_back_to_the_middle() {
+    let crop = [Transform::RandomResizedCrop {
+        size: [2, 2],
+        scale: [0.25, 0.5],
+        ratio: [0.5, 2.0],
+        interpolation: Nearest,
+    }];
+    let file = ppm(60, 60, &[0; 60 * 60 * 3]);
+    let mut total_area = 0;
+    for seed in 0..400 {
+        let [top, left, height, width] = run(&file, &crop, seed).unwrap().1.crop;
+        assert!(top >= 0 && left >= 0 && top + height <= 60 && left + width <= 60);
+        assert!((850..1860).contains(&(height * width)));
+        total_area += height * width;
+    }
+    assert!((1300..1400).contains(&(total_area / 400)));
+    assert_eq!(run(&ppm(1, 100, &[0; 300]), &crop, 0).unwrap().1.crop, [0, 49, 1, 2]);
+}
+
+#[test]
+fn normalising_scales_each_channel_in_either_layout() {
+    let transforms = [
+        Transform::Normalize { mean: vec![0.0, 0.5, 1.0], std: vec![0.5] },
+        Transform::RandomHorizontalFlip { p: 1.0 },
+    ];
+    for (channels_first, expected) in
+        [(false, [2.0, 1.0, 0.0, 0.0, -1.0, -2.0]), (true, [2.0, 0.0, 1.0, -1.0, 0.0, -2.0])]
+    {
+        let pipeline =
+            Pipeline::new(&transforms, Settings { channels_first, ..Settings::default() }).unwrap();
+        let mut out = [9.0; 6];
+        pipeline.run(b"P5 2 1 255\n\0\xFF", 0, [1, 2], Pixels::F32(&mut out)).unwrap();
+        assert!(out.iter().zip(expected).all(|(found, expected)| (found - expected).abs() < 1e-6), "{out:?}");
+    }
+}
+
+#[test]
+fn the_size_is_fixed_once_a_transform_states_it() {
+    let (short_side, crop) = (resize(Size::ShortSide(8), Bilinear), Transform::CenterCrop { size: [2, 3] });
+    assert_eq!(pipeline(std::slice::from_ref(&short_side)).unwrap().fixed_size(), None);
+    assert_eq!(pipeline(&[crop, short_side]).unwrap().fixed_size(), Some([8, 12]));
+}
+
+#[test]
+fn an_image_of_another_size_is_refused() {
+    let result = pipeline(&[]).unwrap().run(&ppm(1, 2, &[0; 6]), 0, [1, 1], Pixels::U8(&mut [0; 3]));
+    assert_eq!(result, Err(Error::WrongSize { found: [1, 2] }));
+}
+
+#[test]
+fn a_resize_past_the_pixel_limit_is_refused() {
+    let result = run(&ppm(1, 100, &[0; 300]), &[resize(Size::ShortSide(2000), Bilinear)], 0);
+    assert_eq!(result, Err(Error::TooLarge { width: 200_000, height: 2000 }));
+}
+
+#[test]
+fn senseless_transforms_are_refused_by_name() {
+    let normalise = |std: &[f32]| Transform::Normalize { mean: vec![0.0], std: std.to_vec() };
+    for (transforms, words) in [
+        (vec![resize(Size::ShortSide(0), Bilinear)], "Resize: size must be at least 1"),
+        (vec![Transform::RandomVerticalFlip { p: f64::NAN }], "RandomVerticalFlip: p must be"),
+        (vec![normalise(&[1.0, 1.0])], "Normalize: std has 2 values"),
+        (vec![normalise(&[0.0])], "Normalize: std must not be 0"),
+        (vec![normalise(&[1.0]), random_crop([1, 1], 0)], "RandomCrop: only flips may follow"),
+    ] {
+        assert!(pipeline(&transforms).unwrap_err().to_string().starts_with(words), "{words}");
+    }
+}

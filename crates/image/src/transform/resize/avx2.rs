@@ -1,0 +1,154 @@
+//! Vector twins of the two passes. Each multiplication takes two taps.
+
+#![allow(unsafe_code)]
+
+use std::arch::x86_64::*;
+
+use super::HALF;
+use crate::avx2::{Avx2, load, load_half, load_words, pair, store};
+use crate::planes::Planes;
+use crate::transform::weights::{SHARE_BITS, Weights};
+
+impl Avx2 {
+    pub(super) fn resize_across(self, from: &Planes, weights: &Weights, to: &mut Planes) {
+        // Four outputs must find their first two taps within 16 bytes, which holds for shrinking up to 4.6 times.
+        let is_close = weights.starts.chunks(4).all(|starts| starts[starts.len() - 1] - starts[0] <= 14);
+        // SAFETY: `self` proves that the processor has the feature.
+        unsafe {
+            if is_close && weights.taps <= 32 {
+                across_close(from, weights, to)
+            } else {
+                across_far(from, weights, to)
+            }
+        }
+    }
+
+    pub(super) fn resize_down(self, from: &Planes, weights: &Weights, to: &mut Planes) {
+        // SAFETY: `self` proves that the processor has the feature.
+        unsafe { down(from, weights, to) }
+    }
+}
+
+#[inline]
+#[target_feature(enable = "avx2")]
+fn to_bytes([a, b, c, d]: [__m256i; 4]) -> __m256i {
+    let words = |low, high| {
+        _mm256_packs_epi32(_mm256_srai_epi32::<SHARE_BITS>(low), _mm256_srai_epi32::<SHARE_BITS>(high))
+    };
+    _mm256_packus_epi16(words(a, b), words(c, d))
+}
+
+/// Makes a strip 32 outputs wide at a time, so that its shuffles and shares serve every row.
+#[target_feature(enable = "avx2")]
+fn across_close(from: &Planes, weights: &Weights, to: &mut Planes) {
+    let mut shares = vec![[[0; 32]; 4]; weights.taps / 2];
+    let mut outputs = weights.outputs();
+    for x in (0..to.width).step_by(32) {
+        // Outputs 0 to 15 go in the low halves of four vectors and the rest in the high ones, as packing needs.
+        let (mut bases, mut shuffles) = ([[0; 2]; 4], [[0x80; 32]; 4]);
+        for (at, (start, taps)) in outputs.by_ref().take(32).enumerate() {
+            let (vector, half, place) = (at / 4 % 4, at / 16, at / 16 * 16 + at % 4 * 4);
+            if at % 4 == 0 {
+                bases[vector][half] = start;
+            }
+            let offset = (start - bases[vector][half]) as u8;
+            (shuffles[vector][place], shuffles[vector][place + 2]) = (offset, offset + 1);
+            for (shares, &[first, second]) in shares.iter_mut().zip(taps.as_chunks().0) {
+                shares[vector][place..][..4].copy_from_slice(&pair(first, second).to_le_bytes());
+            }
+        }
+        let reach = bases.as_flattened().iter().max().unwrap_or(&0) + weights.taps + 14;
+        for plane in 0..from.count {
+            for y in 0..from.height {
+                let row = from.onward(plane, y)[..reach].as_ptr();
+                let mut sums = [_mm256_set1_epi32(HALF); 4];
+                for (step, shares) in shares.iter().enumerate() {
+                    for vector in 0..4 {
+                        let [low, high] = bases[vector];
+                        // SAFETY: `2 * step` is at most `taps - 2`, so 16 bytes from any base end within `reach`.
+                        let pixels = unsafe {
+                            _mm256_loadu2_m128i(
+                                row.add(high + 2 * step).cast(),
+                                row.add(low + 2 * step).cast(),
+                            )
+                        };
+                        let pixels = _mm256_shuffle_epi8(pixels, load(&shuffles[vector]));
+                        sums[vector] =
+                            _mm256_add_epi32(sums[vector], _mm256_madd_epi16(pixels, load(&shares[vector])));
+                    }
+                }
+                store(&mut to.onward_mut(plane, y)[x..], to_bytes(sums));
+            }
+        }
+    }
+}
+
+/// With many taps, each output is a dot product of its own.
+#[target_feature(enable = "avx2")]
+fn across_far(from: &Planes, weights: &Weights, to: &mut Planes) {
+    let taps = weights.taps.next_multiple_of(16);
+    let mut shares = vec![0; to.width * taps];
+    for (padded, (_, shares)) in shares.chunks_exact_mut(taps).zip(weights.outputs()) {
+        padded[..shares.len()].copy_from_slice(shares);
+    }
+    for plane in 0..from.count {
+        for y in 0..from.height {
+            let row = from.onward(plane, y);
+            for ((pixel, &start), shares) in
+                to.row_mut(plane, y).iter_mut().zip(&weights.starts).zip(shares.chunks_exact(taps))
+            {
+                let mut sum = _mm256_setzero_si256();
+                // Where the buffer ends first, the shares that are left are zeros.
+                for (pixels, shares) in
+                    row[start..].as_chunks::<16>().0.iter().zip(shares.as_chunks::<16>().0)
+                {
+                    let shares = _mm256_set_m128i(load_words(&shares[8..]), load_words(shares));
+                    sum = _mm256_add_epi32(
+                        sum,
+                        _mm256_madd_epi16(_mm256_cvtepu8_epi16(load_half(pixels)), shares),
+                    );
+                }
+                let sum = _mm_add_epi32(_mm256_castsi256_si128(sum), _mm256_extracti128_si256::<1>(sum));
+                let sum = _mm_add_epi32(sum, _mm_srli_si128::<8>(sum));
+                *pixel = super::to_byte(_mm_cvtsi128_si32(sum) + _mm_extract_epi32::<1>(sum));
+            }
+        }
+    }
+}
+
+#[target_feature(enable = "avx2")]
+fn down(from: &Planes, weights: &Weights, to: &mut Planes) {
+    let (zero, row_bytes) = (_mm256_setzero_si256(), to.stride);
+    let mut taps = Vec::with_capacity(weights.taps / 2);
+    for plane in 0..from.count {
+        // Rows past the last have shares of zero.
+        let row = |y: usize| from.onward(plane, y.min(from.height - 1))[..row_bytes].as_chunks::<32>().0;
+        for (y, (start, shares)) in weights.outputs().enumerate() {
+            taps.clear();
+            for (step, &[first, second]) in shares.as_chunks().0.iter().enumerate() {
+                taps.push((row(start + 2 * step), row(start + 2 * step + 1), pair(first, second)));
+            }
+            for (x, out) in
+                to.onward_mut(plane, y)[..row_bytes].as_chunks_mut::<32>().0.iter_mut().enumerate()
+            {
+                let mut sums = [_mm256_set1_epi32(HALF); 4];
+                for &(upper, lower, shares) in &taps {
+                    let (upper, lower, shares) =
+                        (load(&upper[x]), load(&lower[x]), _mm256_set1_epi32(shares));
+                    let (low, high) =
+                        (_mm256_unpacklo_epi8(upper, lower), _mm256_unpackhi_epi8(upper, lower));
+                    let pixels = [
+                        _mm256_unpacklo_epi8(low, zero),
+                        _mm256_unpackhi_epi8(low, zero),
+                        _mm256_unpacklo_epi8(high, zero),
+                        _mm256_unpackhi_epi8(high, zero),
+                    ];
+                    for (sum, pixels) in sums.iter_mut().zip(pixels) {
+                        *sum = _mm256_add_epi32(*sum, _mm256_madd_epi16(pixels, shares));
+                    }
+                }
+                store(out, to_bytes(sums));
+            }
+        }
+    }
+}
