@@ -101,16 +101,10 @@ pub fn decode_values(bytes: &[u8]) -> Result<Values, Error> {
 /// Fails where [`decode`] does.
 pub fn check(bytes: &[u8]) -> Result<Option<String>, Error> {
     let source = Source::new(bytes, false)?;
-    source.guarded(|| {
-        if source.info.format == Format::Jpeg {
-            let whole = source.size().map(|length| 0..length as usize);
-            if let Some(stray_bytes) =
-                jpeg::Baseline::default().read(bytes, &whole, &mut Planes::default())?
-            {
-                return Ok((stray_bytes > 0).then(|| jpeg::describe_stray(stray_bytes)));
-            }
-        }
-        Ok(source.raster()?.irregularity)
+    let by_library = || Ok(source.raster()?.irregularity);
+    source.guarded(|| match source.info.format {
+        Format::Jpeg => jpeg::check(bytes, source.size(), by_library),
+        _ => by_library(),
     })
 }
 

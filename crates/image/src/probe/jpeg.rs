@@ -36,8 +36,8 @@ pub(super) fn probe(bytes: &[u8]) -> Result<Info, Error> {
 /// Yields each marker with its body, and passes over whatever lies between: pixel data, fill or stray bytes.
 ///
 /// Bodies are never searched, so the markers of an embedded thumbnail do not show.
-struct Segments<'a> {
-    rest: &'a [u8],
+pub(crate) struct Segments<'a> {
+    pub rest: &'a [u8],
 }
 
 impl<'a> Iterator for Segments<'a> {

@@ -7,7 +7,7 @@ mod bmp;
 mod gif;
 pub(crate) mod ifd;
 mod impostor;
-mod jpeg;
+pub(crate) mod jpeg;
 mod numbers;
 mod png;
 mod pnm;

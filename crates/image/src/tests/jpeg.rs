@@ -43,10 +43,11 @@ fn a_cropped_decode_is_the_crop_of_a_whole_one() {
 
 #[test]
 fn stray_bytes_before_the_end_marker_decode_and_are_reported() {
-    let file = noisy_jpeg(24, 24, Subsampling::S420, |encoder| encoder);
-    let stray = [&file[..file.len() - 2], b"ab\xFF\xD9"].concat();
-    assert_eq!(decode(&stray, Mode::Rgb, false), decode(&file, Mode::Rgb, false));
-    assert!(check(&stray).unwrap().unwrap().contains("2 stray bytes"));
+    for file in variants(24, 24) {
+        let stray = [&file[..file.len() - 2], b"ab\xFF\xD9"].concat();
+        assert_eq!(decode(&stray, Mode::Rgb, false), decode(&file, Mode::Rgb, false));
+        assert!(check(&stray).unwrap().unwrap().contains("2 stray bytes"));
+    }
 }
 
 #[test]

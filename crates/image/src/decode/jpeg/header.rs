@@ -25,11 +25,11 @@ pub(super) struct Header<'a> {
 
 /// The segments met so far.
 #[derive(Default)]
-struct Segments<'a> {
+pub(super) struct Segments<'a> {
     frame: Option<&'a [u8]>,
     steps: [Option<&'a [u8]>; 4],
-    codes: [[Option<&'a [u8]>; 4]; 2],
-    restart_mcus: usize,
+    pub codes: [[Option<&'a [u8]>; 4]; 2],
+    pub restart_mcus: usize,
 }
 
 impl<'a> Header<'a> {
@@ -67,7 +67,7 @@ impl<'a> Header<'a> {
 }
 
 impl<'a> Segments<'a> {
-    fn add_codes(&mut self, mut body: &'a [u8]) -> Option<()> {
+    pub fn add_codes(&mut self, mut body: &'a [u8]) -> Option<()> {
         while let Some(&slot) = body.split_off_first() {
             let symbols: usize = body.get(..16)?.iter().map(|&count| usize::from(count)).sum();
             *self.codes.get_mut(usize::from(slot >> 4))?.get_mut(usize::from(slot & 15))? =
@@ -120,6 +120,6 @@ impl<'a> Segments<'a> {
     }
 }
 
-fn number(high: u8, low: u8) -> usize {
+pub(super) fn number(high: u8, low: u8) -> usize {
     u16::from_be_bytes([high, low]).into()
 }

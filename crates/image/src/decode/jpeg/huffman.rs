@@ -3,6 +3,7 @@
 //! Each look-up waits for the length of the one before, so their number sets the speed of the whole decoder.
 
 use super::bits::Bits;
+use super::code::Code;
 use super::idct::{Block, ZIGZAG};
 
 const DC_SLOTS: usize = 1 << 9;
@@ -56,13 +57,14 @@ struct Table<const SLOTS: usize> {
     entries: [Entry; SLOTS],
     /// The code as the file defines it, or nothing while the entries are not valid.
     definition: Vec<u8>,
+    code: Code,
 }
 
 impl<const SLOTS: usize> Table<SLOTS> {
     const BITS: u32 = SLOTS.ilog2();
 
     fn new() -> Self {
-        Self { entries: [Entry::default(); SLOTS], definition: Vec::new() }
+        Self { entries: [Entry::default(); SLOTS], definition: Vec::new(), code: Code::default() }
     }
 
     /// Most encoders use the codes that the standard suggests, so the last image's table often serves.
@@ -100,6 +102,7 @@ impl<const SLOTS: usize> Table<SLOTS> {
                 }
             }
         }
+        self.code = Code::new(definition);
         self.definition.extend_from_slice(definition);
         Some(())
     }
@@ -136,17 +139,8 @@ impl<const SLOTS: usize> Table<SLOTS> {
     /// Finds a symbol that the entries leave out.
     #[cold]
     fn search(&self, window: u64) -> Option<Entry> {
-        let (mut least, mut index) = (0, 16);
-        for (length, &count) in (1..17).zip(&self.definition) {
-            let code = (window >> (64 - length)) as u32;
-            if code - least < count.into() {
-                let symbol = self.definition[index + (code - least) as usize];
-                return Some(Entry::new(code, length, symbol, (window << length >> 63) as u32));
-            }
-            least = (least + u32::from(count)) << 1;
-            index += usize::from(count);
-        }
-        None
+        let (code, length, symbol) = self.code.find(window)?;
+        Some(Entry::new(code, length, symbol, (window << length >> 63) as u32))
     }
 }
 

@@ -4,10 +4,12 @@
 #[cfg(target_arch = "x86_64")]
 mod avx2;
 mod bits;
+mod code;
 mod colour;
 mod header;
 mod huffman;
 mod idct;
+mod leftovers;
 mod library;
 mod scan;
 
@@ -67,7 +69,29 @@ impl Baseline {
     }
 }
 
-pub(super) fn describe_stray(bytes: usize) -> String {
+/// Decodes all of a file, and says how it is irregular. `by_library` does that for one that is not baseline.
+pub(super) fn check(
+    bytes: &[u8],
+    size: [u32; 2],
+    by_library: impl FnOnce() -> Result<Option<String>, Error>,
+) -> Result<Option<String>, Error> {
+    let whole = size.map(|length| 0..length as usize);
+    let (stray_bytes, warning) = match Baseline::default().read(bytes, &whole, &mut Planes::default())? {
+        Some(stray_bytes) => (stray_bytes, None),
+        None => {
+            let warning = by_library()?;
+            let Some(stray_bytes) = leftovers::count(bytes) else {
+                return Ok(Some(
+                    "the JPEG decodes, but a scan of its pixel data is damaged or ends early".into(),
+                ));
+            };
+            (stray_bytes, warning)
+        }
+    };
+    Ok((stray_bytes > 0).then(|| describe_stray(stray_bytes)).or(warning))
+}
+
+fn describe_stray(bytes: usize) -> String {
     let plural = if bytes == 1 { "" } else { "s" };
     format!("the JPEG has {bytes} stray byte{plural} before a marker, which may mean damaged pixel data")
 }
