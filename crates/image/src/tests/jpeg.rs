@@ -59,6 +59,19 @@ fn short_pixel_data_before_an_end_marker_is_never_silent() {
 }
 
 #[test]
+fn four_components_decode_however_they_are_subsampled() {
+    let stored = [200, 100, 50, 255].repeat(19 * 21);
+    for subsampling in [Subsampling::S444, Subsampling::S422, Subsampling::S420] {
+        let file = Encoder::new(&stored, 21, 19, PixelFormat::Cmyk)
+            .subsampling(subsampling)
+            .quality(100)
+            .encode()
+            .unwrap();
+        assert_eq!(decode(&file, Mode::Rgb, false).unwrap().pixels, [200, 100, 50].repeat(19 * 21));
+    }
+}
+
+#[test]
 fn orientation_is_applied_only_on_request() {
     let file = noisy_jpeg(2, 4, Subsampling::S444, |encoder| encoder);
     let exif = b"\xFF\xE1\0\x22Exif\0\0MM\0*\0\0\0\x08\0\x01\x01\x12\0\x03\0\0\0\x01\0\x06\0\0\0\0\0\0";

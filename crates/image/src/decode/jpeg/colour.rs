@@ -75,9 +75,13 @@ fn widen(sums: &[u16], rounding: [u16; 2], row: &mut [u8]) {
 pub(super) fn convert([luma, cb, cr]: [&[u8]; 3], [red, green, blue]: [&mut [u8]; 3]) {
     let inputs = luma.iter().zip(cb).zip(cr);
     for (((red, green), blue), ((&luma, &cb), &cr)) in red.iter_mut().zip(green).zip(blue).zip(inputs) {
-        let (cb, cr) = (i32::from(cb) - 128, i32::from(cr) - 128);
-        let channel = |change: i32| (i32::from(luma) + ((change + 0x8000) >> 16)).clamp(0, 255) as u8;
-        (*red, *green, *blue) =
-            (channel(91881 * cr), channel(-22554 * cb - 46802 * cr), channel(116130 * cb));
+        [*red, *green, *blue] = rgb(luma, cb, cr);
     }
+}
+
+#[inline(always)]
+pub(super) fn rgb(luma: u8, cb: u8, cr: u8) -> [u8; 3] {
+    let (cb, cr) = (i32::from(cb) - 128, i32::from(cr) - 128);
+    let channel = |change: i32| (i32::from(luma) + ((change + 0x8000) >> 16)).clamp(0, 255) as u8;
+    [channel(91881 * cr), channel(-22554 * cb - 46802 * cr), channel(116130 * cb)]
 }

@@ -10,15 +10,14 @@ const MOST_SCANS: usize = 256;
 
 pub(in crate::decode) fn decode(bytes: &[u8]) -> Decoded {
     let limits = DecodeLimits { max_pixels: MOST_PIXELS, max_scans: MOST_SCANS, ..DecodeLimits::default() };
-    let mut image = Decoder::new_with_limits(bytes, limits)?.decode_image()?;
+    let decoder = Decoder::new_with_limits(bytes, limits)?;
+    if decoder.header().components.len() == 4 {
+        return super::inks::decode(decoder);
+    }
+    let image = decoder.decode_image()?;
     let layout = match image.pixel_format {
         PixelFormat::Grayscale => Layout::Grey,
         PixelFormat::Rgb => Layout::Rgb,
-        PixelFormat::Cmyk => {
-            // Photoshop stores inks inverted, and Pillow assumes that every writer does.
-            image.data.iter_mut().for_each(|ink| *ink = !*ink);
-            Layout::Cmyk
-        }
         other => return Err(format!("its pixels are of the kind {other:?}").into()),
     };
     let mut raster = Raster::new(image.width as u32, image.height as u32, layout, image.data);

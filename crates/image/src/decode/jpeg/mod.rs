@@ -9,6 +9,7 @@ mod colour;
 mod header;
 mod huffman;
 mod idct;
+mod inks;
 mod leftovers;
 mod library;
 mod scan;
