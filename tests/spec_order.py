@@ -17,7 +17,8 @@ def keyed(key: int, x: int) -> int:
 
 
 def epoch_key(seed: int, epoch: int) -> int:
-    return keyed(mix(seed), epoch)
+    # The factor keeps seed and epoch from being interchangeable.
+    return keyed(mix(seed * 0x9E3779B97F4A7C15 % 2**64), epoch)
 
 
 def block_and_window(mean: int, block_bytes: int = 1 << 23, window_bytes: int = 1 << 29) -> list[int]:

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use shardpack_image::Pipeline;
 use shardpack_reader::Dataset;
-use shardpack_storage::{Error, Result, cores};
+use shardpack_storage::{Error, PerProcess, Pool, Result, cores};
 
 use crate::assemble::Assembler;
 use crate::decode::Decoder;
@@ -22,6 +22,7 @@ pub(crate) struct Shared {
     pub(crate) assembler: Assembler,
     pub(crate) options: Options,
     pub(crate) threads: usize,
+    pub(crate) batch_pool: PerProcess<Pool>,
     start: State,
     cursor: Mutex<Cursor>,
 }
@@ -81,7 +82,14 @@ impl Loader {
         let assembler =
             Assembler { sampler, decoder, target: options.target.clone(), on_error: options.on_error };
         let cursor = Mutex::new(Cursor { ranks: options.ranks, ..Cursor::default() });
-        let loader = Self(Arc::new(Shared { assembler, options, threads, start, cursor }));
+        let loader = Self(Arc::new(Shared {
+            assembler,
+            options,
+            threads,
+            batch_pool: PerProcess::new(),
+            start,
+            cursor,
+        }));
         loader.batches_per_epoch().map(|_| loader)
     }
 

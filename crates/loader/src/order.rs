@@ -2,9 +2,11 @@
 //!
 //! Checkpoints depend on every bit of this. `format-spec/order.md` specifies it.
 
+const GOLDEN_RATIO: u64 = 0x9E37_79B9_7F4A_7C15;
+
 /// One step of SplitMix64.
 fn mix(x: u64) -> u64 {
-    let x = x.wrapping_add(0x9E37_79B9_7F4A_7C15);
+    let x = x.wrapping_add(GOLDEN_RATIO);
     let x = (x ^ x >> 30).wrapping_mul(0xBF58_476D_1CE4_E5B9);
     let x = (x ^ x >> 27).wrapping_mul(0x94D0_49BB_1331_11EB);
     x ^ x >> 31
@@ -16,7 +18,8 @@ pub(crate) fn hash(key: u64, x: u64) -> u64 {
 
 /// The key from which all of an epoch's randomness comes.
 pub(crate) fn epoch_key(seed: u64, epoch: u64) -> u64 {
-    hash(mix(seed), epoch)
+    // `hash(mix(a), b)` is symmetric, so without the factor seed 1 would begin with seed 0's second epoch.
+    hash(mix(seed.wrapping_mul(GOLDEN_RATIO)), epoch)
 }
 
 /// A permutation of `0..n` that spreads every run of `j` evenly over `0..n`.

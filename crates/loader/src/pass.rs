@@ -28,6 +28,7 @@ pub struct Batches {
     loader: Arc<Shared>,
     number: u64,
     epoch: u64,
+    begun: bool,
     ahead: Option<Ahead<'static, Made>>,
     stopped: Arc<AtomicBool>,
     handed_out: Option<Instant>,
@@ -38,8 +39,7 @@ impl Batches {
         let mut cursor = loader.cursor();
         let (start, ranks) = (cursor.next, cursor.ranks);
         let steps = loader.steps(start.position, ranks)?;
-        cursor.next = Point { epoch: start.epoch.wrapping_add(1), position: 0 };
-        (cursor.reached, cursor.running_batches) = (Some(start), Some(steps.count));
+        (cursor.reached, cursor.running_batches) = (None, Some(steps.count));
         cursor.latest_pass += 1;
         let number = cursor.latest_pass;
         drop(cursor);
@@ -62,8 +62,8 @@ impl Batches {
             })
         });
         let depth = LEAST_BATCHES_AHEAD + 2 * loader.threads / loader.options.batch_size;
-        let ahead = Some(Pool::new(depth).ahead(jobs, depth, 0));
-        Ok(Self { loader, number, epoch: start.epoch, ahead, stopped, handed_out: None })
+        let ahead = Some(loader.batch_pool.get_or(|| Pool::new(depth)).ahead(jobs, depth, 0));
+        Ok(Self { loader, number, epoch: start.epoch, begun: false, ahead, stopped, handed_out: None })
     }
 
     fn stop(&mut self) {
@@ -86,6 +86,14 @@ impl Iterator for Batches {
         let mut cursor = self.loader.cursor();
         cursor.stats.user_seconds += self.handed_out.take().map_or(0.0, |then| (asked - then).as_secs_f64());
         let is_latest = cursor.latest_pass == self.number;
+        // A pass that fails before its first batch has not used up its epoch.
+        if !matches!(made, Some(Err(_)))
+            && !std::mem::replace(&mut self.begun, true)
+            && is_latest
+            && cursor.next.epoch == self.epoch
+        {
+            cursor.next = Point { epoch: self.epoch.wrapping_add(1), position: 0 };
+        }
         let last = match made {
             Some(Ok(Made { batch, fetched, end })) => {
                 let fetched = fetched.clamp(asked, now);
