@@ -1,0 +1,249 @@
+"""Shards for PyTorch: `ImageFolder` goes into a `DataLoader`, and `Loader` replaces one."""
+
+import functools
+import io
+import operator
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NoReturn, SupportsIndex
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shardpack import _api, _loader
+from shardpack._errors import CorruptDataError, UsageError
+from shardpack._native import Dataset, Sample
+from shardpack.transforms import Transform
+
+try:
+    import torch
+    from PIL import Image
+except ModuleNotFoundError as error:
+    if error.name not in ("torch", "PIL"):
+        raise
+    raise ModuleNotFoundError(
+        "shardpack.torch needs PyTorch and Pillow: pip install 'shardpack[torch]'", name=error.name
+    ) from error
+
+__all__ = ["ImageFolder", "Loader"]
+
+
+class ImageFolder(torch.utils.data.Dataset[tuple[Any, Any]]):
+    """torchvision's `ImageFolder`, read from shards: the same samples, in the same order.
+
+    An item is an RGB PIL image and its label, or what the transforms make of them. Reading uses only two
+    arrays of integers, so forked workers share its memory, and it pickles at a size that does not depend on
+    the number of samples.
+
+    Args:
+        location: A dataset's location, or a dataset or view that is already open.
+        root: torchvision's name for `location`.
+
+    Raises:
+        CorruptDataError: On reading an image that is damaged or will not decode.
+    """
+
+    def __init__(
+        self,
+        location: _api.Location | Dataset | None = None,
+        transform: Callable[[Any], Any] | None = None,
+        target_transform: Callable[[Any], Any] | None = None,
+        split: str | None = None,
+        *,
+        root: _api.Location | None = None,
+    ) -> None:
+        given = [value for value in (location, root) if value is not None]
+        if len(given) != 1:
+            raise TypeError("ImageFolder takes one location, as its first argument or as root=")
+        self.root = given[0]
+        self.transform = transform
+        self.target_transform = target_transform
+        self._dataset = _opened(self.root, split)
+        self.classes = list(self._dataset.classes)
+        self.class_to_idx = {name: label for label, name in enumerate(self.classes)}
+        self._indices, self._labels = _folder_order(self._dataset)
+        self._chosen_by_user = False
+
+    @functools.cached_property
+    def targets(self) -> list[int]:
+        """Each sample's label, or -1 for none. As in torchvision, changing it does not change the items."""
+        labels: list[int] = self._labels.tolist()
+        return labels
+
+    @property
+    def samples(self) -> list[tuple[str, int]]:
+        """Each sample's path below the packed folder, and its label.
+
+        Assign a new list of such pairs to filter, reorder or relabel the items.
+        """
+        return self._samples
+
+    @samples.setter
+    def samples(self, samples: Iterable[tuple[str, int]]) -> None:
+        index_of = {os.fsdecode(path): index for index, path in enumerate(self._dataset._source_paths())}
+        samples = list(samples)
+        for path, _ in samples:
+            if path not in index_of:
+                raise UsageError(f"{path!r} is not the source path of a sample in {self.root}")
+        labels = np.array([operator.index(label) for _, label in samples], np.int64)
+        self._indices, self._labels = np.array([index_of[path] for path, _ in samples], np.int64), labels
+        self._chosen_by_user = True
+        for stale in ("_samples", "targets"):
+            vars(self).pop(stale, None)
+
+    imgs = samples
+
+    @functools.cached_property
+    def _samples(self) -> list[tuple[str, int]]:
+        paths = self._dataset._source_paths()
+        ordered = (os.fsdecode(paths[index]) for index in self._indices.tolist())
+        return _SampleList(zip(ordered, self._labels.tolist(), strict=True))
+
+    def __len__(self) -> int:
+        return len(self._indices)
+
+    def __getitem__(self, index: SupportsIndex) -> tuple[Any, Any]:
+        position = operator.index(index)
+        return self._item(self._dataset[self._indices[position]], int(self._labels[position]))
+
+    def __getitems__(self, indices: Iterable[SupportsIndex]) -> list[tuple[Any, Any]]:
+        """Reads a batch together. A `DataLoader` calls this in place of `__getitem__`."""
+        positions = [operator.index(index) for index in indices]
+        # A subclass that changes the items must not be passed over.
+        if type(self).__getitem__ is not ImageFolder.__getitem__:
+            return [self[position] for position in positions]
+        samples = self._dataset.take(self._indices[positions])
+        return list(map(self._item, samples, self._labels[positions].tolist()))
+
+    def _item(self, sample: Sample, label: int) -> tuple[Any, Any]:
+        image = _decode(sample)
+        return (
+            image if self.transform is None else self.transform(image),
+            label if self.target_transform is None else self.target_transform(label),
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = vars(self).copy()
+        state.pop("_samples", None)
+        if "targets" in state and np.array_equal(state["targets"], self._labels):
+            del state["targets"]
+        if not self._chosen_by_user:
+            del state["_indices"], state["_labels"]
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if not self._chosen_by_user:
+            self._indices, self._labels = _folder_order(self._dataset)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} of {len(self)} images in {len(self.classes)} classes: {self.root}>"
+
+
+class _SampleList(list[tuple[str, int]]):
+    """Refuses changes in place, which the dataset would not see. Its copies are plain lists."""
+
+    def _refuse(self, *args: Any, **keywords: Any) -> NoReturn:
+        raise TypeError("samples cannot be changed in place: assign a new list to dataset.samples")
+
+    append = extend = insert = remove = pop = clear = sort = reverse = _refuse
+    __setitem__ = __delitem__ = __iadd__ = __imul__ = _refuse
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (list(self),)
+
+
+def _folder_order(dataset: Dataset) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """The indices and labels of the samples as torchvision lists them: by class, folder, then file name."""
+    # A NUL sorts first, which puts a folder's own files before those of any folder with a longer path.
+    names = [os.fsdecode(b"\0".join(path.rpartition(b"/")[::2])) for path in dataset._source_paths()]
+    by_name = np.array(sorted(range(len(names)), key=names.__getitem__), np.int64)
+    labels = dataset.labels
+    indices = by_name[np.argsort(labels[by_name], kind="stable")]
+    return indices, labels[indices]
+
+
+def _decode(sample: Sample) -> Image.Image:
+    content = sample.image
+    try:
+        return Image.open(io.BytesIO(content)).convert("RGB")
+    except MemoryError:
+        raise
+    # Pillow's decoders report bad data with many types, from SyntaxError to struct.error.
+    except Exception as error:
+        raise CorruptDataError(f"{sample._describe()}: Pillow cannot decode the image: {error}") from error
+
+
+def _opened(source: _api.Location | Dataset, split: str | None) -> Dataset:
+    if not isinstance(source, Dataset):
+        return _api.open(source, split)
+    if split not in (None, source.split):
+        raise UsageError(f"split={split!r} was given with a dataset that is open on {source.split!r}")
+    return source
+
+
+class Loader(_loader.Loader):
+    """`shardpack.Loader`, yielding `(images, labels)` as tensors that share the batch's memory.
+
+    It splits the data among the ranks itself. It is no `DataLoader`, so Lightning and Accelerate do not split
+    it again.
+
+    Args:
+        dataset: A dataset, a view or a location.
+        transform: Transforms from `shardpack.transforms`. Without any, images keep their own size.
+        split: The split to open, if `dataset` is a location.
+        channels_last: Keeps the shape (B, C, H, W), but in the memory format `torch.channels_last`.
+        pin_memory: Copies each batch to page-locked memory, if there is a GPU.
+        **options: The other arguments of `shardpack.Loader`.
+    """
+
+    # Lightning expects this of whatever has a `sampler`.
+    batch_sampler = None
+
+    def __init__(
+        self,
+        dataset: _api.Location | Dataset,
+        batch_size: int = 1,
+        *,
+        transform: Sequence[Transform] | Transform | None = None,
+        split: str | None = None,
+        channels_last: bool = False,
+        pin_memory: bool = False,
+        **options: Any,
+    ) -> None:
+        self._channels_first = not channels_last
+        self.pin_memory = pin_memory
+        transform = [] if transform is None else transform
+        super().__init__(_opened(dataset, split), batch_size=batch_size, transform=transform, **options)
+
+    @property
+    def sampler(self) -> "_Sampler":
+        """Offers `sampler.set_epoch(n)`, which Lightning and loops written for a `DataLoader` call."""
+        return _Sampler(self.set_epoch)
+
+    def __len__(self) -> int:
+        """The batches of a whole epoch, even if the next pass resumes in the middle of one.
+
+        Lightning and learning-rate schedules ask once, and use the answer for every epoch.
+        """
+        return self._batches_per_epoch()
+
+    def __iter__(self) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:  # type: ignore[override]
+        # As a generator this starts nothing before the first batch is asked for: Lightning makes its
+        # iterator first, and sets the epoch afterwards.
+        pin = self.pin_memory and (torch.cuda.is_available() or torch.xpu.is_available())
+
+        def tensor(array: Any) -> torch.Tensor:
+            shared = torch.from_numpy(array)
+            return shared.pin_memory() if pin else shared
+
+        for batch in super().__iter__():
+            images = tensor(batch.images)
+            yield images if self._channels_first else images.permute(0, 3, 1, 2), tensor(batch.labels)
+
+
+class _Sampler:
+    """The one part of a `DistributedSampler` that a training loop calls."""
+
+    def __init__(self, set_epoch: Callable[[int], None]) -> None:
+        self.set_epoch = set_epoch

@@ -1,0 +1,107 @@
+"""The tests of `shardpack.tensorflow`. `test_tensorflow.py` runs them in a process without PyTorch."""
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import shardpack as sp
+from numbered import EVERY_NUMBER, joined, numbered_tree, numbers
+from shardpack import transforms as T
+from shardpack.tensorflow import dataset
+
+BATCHES = 6
+
+
+@pytest.fixture
+def loader(packed):
+    ds = sp.open(packed(numbered_tree()))
+    return lambda **options: sp.Loader(ds, **{"batch_size": 8, "transform": []} | options)
+
+
+def plain_loop(loader, epochs: int) -> list[list[int]]:
+    return [numbers(batch.images) for _ in range(epochs) for batch in loader]
+
+
+def fit(data, **options) -> list[list[int]]:
+    """The numbers in each batch that Keras trains on."""
+    seen = []
+
+    class Recorder(keras.Model):
+        def call(self, images):
+            return images
+
+        def train_step(self, batch):
+            tf.py_function(lambda images: seen.append(numbers(images)), [batch[0]], [])
+            return {"loss": tf.constant(0.0)}
+
+    model = Recorder()
+    model.compile(jit_compile=False)
+    model.fit(data, verbose=0, shuffle=False, **options)
+    return seen
+
+
+@pytest.mark.parametrize(
+    ("options", "shape", "dtype"),
+    [
+        ({}, (None, None, 3), tf.uint8),
+        ({"transform": [T.Resize(4)]}, (None, None, 3), tf.uint8),
+        ({"transform": [T.RandomResizedCrop((4, 5))]}, (4, 5, 3), tf.uint8),
+        ({"transform": [T.CenterCrop(4), T.Normalize([0.5], [0.5])], "mode": "L"}, (4, 4, 1), tf.float32),
+    ],
+)
+def test_shapes_and_length_are_known_without_spending_an_epoch(loader, options, shape, dtype):
+    data = dataset(loader(**options))
+    assert data.element_spec == (tf.TensorSpec((None, *shape), dtype), tf.TensorSpec((None,), tf.int64))
+    assert data.cardinality() == len(data) == BATCHES
+    for (images, labels), batch in zip(data, loader(**options), strict=True):
+        assert np.array_equal(images, batch.images) and np.array_equal(labels, batch.labels)
+
+
+@pytest.mark.filterwarnings("error:Your input ran out of data")
+@pytest.mark.parametrize("prefetch", [False, True])
+def test_fit_gets_the_epochs_of_a_plain_loop(loader, prefetch):
+    data = dataset(loader())
+    seen = fit(data.prefetch(2) if prefetch else data, epochs=3)
+    assert seen == plain_loop(loader(), 3)
+    assert sorted(joined(seen[-BATCHES:])) == EVERY_NUMBER
+
+
+@pytest.mark.parametrize("steps", [2, BATCHES])
+def test_a_state_saved_by_a_callback_resumes_with_exactly_the_remaining_steps(loader, steps):
+    stopped, resumed, states = loader(), loader(), []
+    saving = keras.callbacks.LambdaCallback(
+        on_train_batch_end=lambda batch, logs: states.append(stopped.state_dict())
+    )
+    whole = fit(dataset(stopped), epochs=2, callbacks=[saving])
+    resumed.load_state_dict(states[steps - 1])
+    rest_of_epoch = fit(dataset(resumed)) if steps < BATCHES else []
+    assert rest_of_epoch + fit(dataset(resumed)) == whole[steps:]
+
+
+def test_the_rest_of_an_epoch_does_not_pass_for_a_whole_one(loader):
+    stopped, resumed = loader(), loader()
+    next(iter(stopped))
+    resumed.load_state_dict(stopped.state_dict())
+    with pytest.raises(tf.errors.OpError, match=r"has 5 batches.*has 6: call shardpack"):
+        fit(dataset(resumed), epochs=2)
+
+
+def test_a_loader_that_decodes_nothing_is_refused(loader):
+    with pytest.raises(sp.UsageError, match=r"transform=\[\]"):
+        dataset(loader(transform=None))
+
+
+def test_an_iterator_overtaken_by_another_is_refused(loader):
+    data = dataset(loader())
+    first, second = iter(data), iter(data)
+    next(first), next(first), next(second)
+    with pytest.raises(tf.errors.OpError, match="two iterators"):
+        next(first)
+
+
+def test_a_state_saved_in_a_loops_last_step_resumes_with_the_next_epoch(loader):
+    stopped, resumed = loader(), loader()
+    states = [stopped.state_dict() for _ in stopped]
+    resumed.load_state_dict(states[-1])
+    assert [numbers(images) for images, _ in dataset(resumed)] == plain_loop(stopped, 1)

@@ -1,0 +1,71 @@
+"""`shardpack.torch.Loader` under Lightning's `Trainer`, in one process."""
+
+import pytest
+import torch
+from lightning.pytorch.callbacks import ModelCheckpoint
+from torch.utils.data import DataLoader
+
+from lightning_run import fit
+from numbered import EVERY_NUMBER, SAMPLES, numbered_tree, numbers
+from shardpack.torch import Loader
+
+EPOCHS = 3
+BATCHES = 4
+BY_EPOCHS = {"max_epochs": EPOCHS}
+BY_STEPS = {"max_steps": EPOCHS * BATCHES}
+AT_EPOCH_END = {"save_on_train_epoch_end": True}
+
+
+@pytest.fixture
+def loader(packed):
+    shards = packed(numbered_tree())
+    return lambda: Loader(shards, batch_size=-(-SAMPLES // BATCHES))
+
+
+def plain_loop(loader) -> list[tuple[int, list[int]]]:
+    return [(epoch, numbers(images)) for epoch in range(EPOCHS) for images, _ in loader]
+
+
+def test_it_trains_on_the_epochs_of_a_plain_loop_and_validates_on_everything(loader):
+    model = fit(loader(), loader(), max_epochs=EPOCHS)
+    assert model.trained == plain_loop(loader())
+    assert sorted(model.validated) == sorted(EVERY_NUMBER * EPOCHS)
+
+
+@pytest.mark.parametrize(
+    ("limit", "when", "validate", "saved_at"),
+    [
+        (BY_EPOCHS, AT_EPOCH_END, False, [4, 8, 12]),
+        *((limit, {"save_on_train_epoch_end": False}, True, [4, 8, 12]) for limit in (BY_EPOCHS, BY_STEPS)),
+        *(
+            (limit, {"every_n_train_steps": 2}, validate, [2, 4, 6, 8, 10, 12])
+            for limit in (BY_EPOCHS, BY_STEPS)
+            for validate in (False, True)
+        ),
+    ],
+    ids=str,
+)
+def test_every_checkpoint_resumes_with_exactly_the_remaining_steps(
+    loader, tmp_path, limit, when, validate, saved_at
+):
+    def run(**options):
+        return fit(loader(), loader() if validate else None, **limit, **options).trained
+
+    whole = run(callbacks=[ModelCheckpoint(tmp_path / "saved", save_top_k=-1, **when)])
+    assert whole == plain_loop(loader())
+    checkpoints = {torch.load(path)["global_step"]: path for path in (tmp_path / "saved").iterdir()}
+    assert sorted(checkpoints) == saved_at
+    for step in saved_at[:-1]:
+        assert run(resume_from=checkpoints[step]) == whole[step:], f"resumed at step {step}"
+
+
+def test_with_max_steps_an_epoch_end_checkpoint_resumes_as_with_a_data_loader(loader, tmp_path):
+    # Lightning ends the first resumed epoch after one batch, whatever the loader.
+    def resumed_epochs(name: str, make) -> list[int]:
+        saving = ModelCheckpoint(tmp_path / name, "{step}", save_top_k=-1, **AT_EPOCH_END)
+        fit(make(), callbacks=[saving], **BY_STEPS)
+        trained = fit(make(), resume_from=tmp_path / name / f"step={BATCHES}.ckpt", **BY_STEPS).trained
+        return [epoch for epoch, _ in trained]
+
+    theirs = resumed_epochs("theirs", lambda: DataLoader(list(loader()), batch_size=None))
+    assert resumed_epochs("ours", loader) == theirs == [0, 1, 1, 1, 1, 2, 2, 2]
