@@ -1,10 +1,11 @@
 //! Results go to stdout and all else to stderr. Failures become exit codes here and nowhere else.
 
+use std::ffi::OsStr;
 use std::io::{self, BufWriter, Stdout, Write};
 
 use serde::Serialize;
 use serde_json::json;
-use shardpack_storage::{Error, ErrorKind};
+use shardpack_storage::{Error, ErrorKind, Store};
 
 use crate::ProgressBar;
 
@@ -16,6 +17,9 @@ pub(crate) struct ConsoleArgs {
     /// Show no progress
     #[arg(long, short, global = true)]
     pub(crate) quiet: bool,
+    /// A setting for object stores, such as aws_region=eu-west-1; repeatable. Keep secrets in the environment
+    #[arg(long, global = true, value_name = "KEY=VALUE")]
+    pub(crate) storage_option: Vec<String>,
 }
 
 pub(crate) type Outcome = Result<(), Failure>;
@@ -28,14 +32,30 @@ pub(crate) enum Failure {
 pub(crate) struct Console {
     pub(crate) json: bool,
     quiet: bool,
+    storage_options: Vec<String>,
     pub(crate) out: BufWriter<Stdout>,
     /// Set before the result is printed, so that it holds even if nobody reads that.
     pub(crate) data_at_fault: bool,
 }
 
 impl Console {
-    pub(crate) fn new(ConsoleArgs { json, quiet }: ConsoleArgs) -> Self {
-        Self { json, quiet, out: BufWriter::new(io::stdout()), data_at_fault: false }
+    pub(crate) fn new(ConsoleArgs { json, quiet, storage_option }: ConsoleArgs) -> Self {
+        Self {
+            json,
+            quiet,
+            storage_options: storage_option,
+            out: BufWriter::new(io::stdout()),
+            data_at_fault: false,
+        }
+    }
+
+    /// The store at a location that the user gave.
+    pub(crate) fn store(&self, location: &OsStr) -> Result<Store, Error> {
+        // The argument is not repeated in the error, since it may be a secret.
+        let pairs = self.storage_options.iter().map(|pair| pair.split_once('='));
+        let options =
+            pairs.collect::<Option<_>>().ok_or_else(|| Error::usage("--storage-option takes KEY=VALUE"))?;
+        Store::with_options(location, &options)
     }
 
     pub(crate) fn progress(&self) -> ProgressBar {

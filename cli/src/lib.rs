@@ -14,7 +14,7 @@ use std::ffi::OsString;
 use clap::{Parser, Subcommand};
 pub use progress::ProgressBar;
 
-use crate::commands::{cat, completions, inspect, ls, pack, unpack, validate};
+use crate::commands::{cat, completions, copy, inspect, ls, pack, unpack, validate};
 use crate::console::{Console, ConsoleArgs, Failure, Outcome};
 
 const EXIT_CODES: &str = "Exit codes: 0 fine, 1 the data is at fault, 2 wrong usage, 3 storage failed.";
@@ -37,6 +37,7 @@ enum Command {
     Ls(ls::Args),
     Cat(cat::Args),
     Unpack(unpack::Args),
+    Copy(copy::Args),
     Completions(completions::Args),
 }
 
@@ -73,7 +74,8 @@ fn parse_and_run<P: Parser>(
             console.finish(outcome)
         }
         Err(error) if error.use_stderr() && args.iter().any(|arg| arg == "--json") => {
-            Console::new(ConsoleArgs { json: true, quiet: true }).finish(Err(Failure::from(error)))
+            Console::new(ConsoleArgs { json: true, quiet: true, storage_option: Vec::new() })
+                .finish(Err(Failure::from(error)))
         }
         Err(error) => {
             let _ = error.print();
@@ -91,6 +93,7 @@ impl Command {
             Self::Ls(args) => ls::run(args, console),
             Self::Cat(args) => cat::run(args, console),
             Self::Unpack(args) => unpack::run(args, console),
+            Self::Copy(args) => copy::run(args, console),
             Self::Completions(args) => completions::run(args, console),
         }
     }

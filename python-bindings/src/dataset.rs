@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 
@@ -5,11 +6,14 @@ use numpy::PyArray1;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PySlice, PyString, PyTuple};
-use shardpack_reader::{Catalog, Error, Samples, Store};
+use shardpack_reader::{CachePlace, Catalog, Error, Samples};
+use shardpack_storage::parse_size;
 
 use crate::error::{found, raise};
 use crate::indices;
+use crate::location::Location;
 use crate::sample::Sample;
+use crate::warning::detach;
 
 /// One split of a dataset, or a view of one.
 #[pyclass(frozen, weakref, module = "shardpack")]
@@ -24,21 +28,38 @@ impl From<shardpack_reader::Dataset> for Dataset {
     }
 }
 
+/// Where the cache is, with no folder for memory, and its size.
+type CacheArguments = (Option<PathBuf>, Option<String>);
+
 #[pyfunction]
-pub(crate) fn open(py: Python<'_>, location: PathBuf, split: Option<&str>) -> PyResult<Dataset> {
-    py.detach(|| Catalog::open(Store::new(location)?)?.dataset(split)).map(Dataset::from).map_err(raise)
+pub(crate) fn open(
+    py: Python<'_>,
+    location: Location,
+    split: Option<&str>,
+    cache: Option<CacheArguments>,
+) -> PyResult<Dataset> {
+    let open = || {
+        let mut catalog = Catalog::open(location.store()?)?;
+        if let Some((folder, size)) = cache {
+            let place = folder.map_or(CachePlace::Memory, CachePlace::Folder);
+            catalog = catalog.with_cache(place, size.as_deref().map(parse_size).transpose()?);
+        }
+        catalog.dataset(split)
+    };
+    detach(py, open)?.map(Dataset::from).map_err(raise)
 }
 
 /// The other half of `Dataset.__reduce__`.
 #[pyfunction]
 pub(crate) fn reopen(
     py: Python<'_>,
-    location: PathBuf,
+    location: Location,
     split: &str,
+    cache: Option<CacheArguments>,
     fingerprint: &str,
     selection: Option<Bound<'_, PyAny>>,
 ) -> PyResult<Dataset> {
-    let whole = open(py, location, Some(split))?;
+    let whole = open(py, location, Some(split), cache)?;
     if whole.fingerprint() != fingerprint {
         let cause = format!(
             "its fingerprint is {:.16}, but was {fingerprint:.16} when it was pickled",
@@ -94,7 +115,11 @@ impl Dataset {
     /// Reads the samples with these indices or keys together, and returns them in that order.
     fn take(&self, items: &Bound<'_, PyAny>) -> PyResult<Vec<Sample>> {
         let indices = indices::many(&self.inner, items)?;
-        Ok(items.py().detach(|| self.inner.take(&indices)).map_err(raise)?.into_iter().map(Sample).collect())
+        Ok(detach(items.py(), || self.inner.take(&indices))?
+            .map_err(raise)?
+            .into_iter()
+            .map(Sample)
+            .collect())
     }
 
     /// A view of the samples chosen by a mask, indices or keys. It reads nothing.
@@ -118,7 +143,7 @@ impl Dataset {
             return Ok(Bound::new(py, self.select(item)?)?.into_any());
         }
         let index = indices::one(&self.inner, item)?;
-        Ok(Bound::new(py, Sample(py.detach(|| self.inner.get(index)).map_err(raise)?))?.into_any())
+        Ok(Bound::new(py, Sample(detach(py, || self.inner.get(index))?.map_err(raise)?))?.into_any())
     }
 
     fn __len__(&self) -> usize {
@@ -143,8 +168,13 @@ impl Dataset {
     fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyAny>, Bound<'py, PyTuple>)> {
         let selection =
             self.inner.selection().map(|at| PyArray1::from_iter(py, at.iter().map(|&at| at as i64)));
-        let arguments =
-            (self.inner.catalog().store().location(), self.split(), self.fingerprint(), selection);
+        let (store, cache) = (self.inner.catalog().store(), self.inner.catalog().cache());
+        let location = (store.location(), store.options().iter().collect::<BTreeMap<_, _>>());
+        let cache = cache.map(|(place, bytes)| {
+            let folder = if let CachePlace::Folder(folder) = place { Some(folder.as_os_str()) } else { None };
+            (folder, bytes.map(|bytes| bytes.to_string()))
+        });
+        let arguments = (location, self.split(), cache, self.fingerprint(), selection);
         Ok((py.import("shardpack._native")?.getattr("reopen")?, arguments.into_pyobject(py)?))
     }
 }
@@ -161,7 +191,7 @@ impl SampleIterator {
     fn __next__(&mut self, py: Python<'_>) -> PyResult<Option<Sample>> {
         let samples = self.0.get_mut().unwrap_or_else(PoisonError::into_inner);
         // Letting go of the GIL costs more than taking a sample that is at hand.
-        let next = if samples.is_ready() { samples.next() } else { py.detach(|| samples.next()) };
+        let next = if samples.is_ready() { samples.next() } else { detach(py, || samples.next())? };
         Ok(next.transpose().map_err(raise)?.map(Sample))
     }
 }

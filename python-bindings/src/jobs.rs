@@ -1,16 +1,16 @@
 //! The commands, as functions and as whole programs. Results cross as the JSON that `--json` prints.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
 
 use pyo3::prelude::*;
 use serde::Serialize;
 use shardpack::ProgressBar;
 use shardpack_audit::ValidateOptions;
 use shardpack_packer::Options;
-use shardpack_storage::{Error, Result, Store, parse_size};
+use shardpack_storage::{Error, Result, parse_size};
 
 use crate::error::raise;
+use crate::location::Location;
 
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
@@ -48,14 +48,18 @@ impl PackKeywords {
 #[pyfunction]
 pub(crate) fn pack(
     py: Python<'_>,
-    source: PathBuf,
-    dest: PathBuf,
+    source: Location,
+    dest: Location,
     keywords: PackKeywords,
 ) -> PyResult<String> {
     as_json(py, || {
         let progress = ProgressBar::new(keywords.quiet);
-        let report =
-            shardpack_packer::pack_with_progress(source, dest, &keywords.into_options()?, &progress)?;
+        let report = shardpack_packer::pack_stores(
+            &source.store()?,
+            &dest.store()?,
+            &keywords.into_options()?,
+            &progress,
+        )?;
         report.warnings.iter().for_each(|warning| progress.warn(&warning.message));
         Ok(report)
     })
@@ -67,20 +71,23 @@ pub(crate) struct ValidateKeywords {
     split: Option<String>,
     quick: bool,
     decode: bool,
-    source: Option<PathBuf>,
+    source: Option<Location>,
     quiet: bool,
 }
 
 #[pyfunction]
-pub(crate) fn validate(py: Python<'_>, dataset: PathBuf, keywords: ValidateKeywords) -> PyResult<String> {
+pub(crate) fn validate(py: Python<'_>, dataset: Location, keywords: ValidateKeywords) -> PyResult<String> {
     let mut options = ValidateOptions::default();
     options.split = keywords.split;
     options.quick = keywords.quick;
     options.decode = keywords.decode;
-    options.source = keywords.source.map(PathBuf::into_os_string);
-    as_json(py, || {
-        shardpack_audit::validate(&Store::new(dataset)?, &options, &ProgressBar::new(keywords.quiet))
-    })
+    options.source = keywords.source.map(Location::store).transpose().map_err(raise)?;
+    as_json(py, || shardpack_audit::validate(&dataset.store()?, &options, &ProgressBar::new(keywords.quiet)))
+}
+
+#[pyfunction]
+pub(crate) fn copy(py: Python<'_>, source: Location, dest: Location, quiet: bool) -> PyResult<String> {
+    as_json(py, || shardpack_packer::copy(&source.store()?, &dest.store()?, &ProgressBar::new(quiet)))
 }
 
 fn as_json<T: Serialize>(py: Python<'_>, job: impl FnOnce() -> Result<T> + Send) -> PyResult<String> {

@@ -10,7 +10,9 @@ mod error;
 mod indices;
 mod jobs;
 mod loader;
+mod location;
 mod sample;
+mod warning;
 
 #[pyo3::pymodule]
 mod _native {
@@ -19,7 +21,7 @@ mod _native {
     #[pymodule_export]
     use crate::dataset::{Dataset, open, reopen};
     #[pymodule_export]
-    use crate::jobs::{pack, run, run_pack, validate};
+    use crate::jobs::{copy, pack, run, run_pack, validate};
     #[pymodule_export]
     use crate::sample::{Sample, receive_sample};
     #[pymodule_export]
@@ -28,6 +30,7 @@ mod _native {
     #[pymodule_init]
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
         shardpack_storage::interrupt::set_hook(crate::error::signal_handler_raised);
+        shardpack_storage::warning::set_hook(crate::warning::keep);
         module.add("__version__", env!("CARGO_PKG_VERSION"))
     }
 }

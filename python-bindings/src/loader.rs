@@ -8,6 +8,7 @@ use shardpack_loader::{Batches, Error, Mode, OnError, Options, Ranks, Shuffle, S
 use crate::batch::Batch;
 use crate::dataset::Dataset;
 use crate::error::raise;
+use crate::warning::detach;
 
 #[derive(Deserialize)]
 struct Settings {
@@ -115,7 +116,7 @@ impl Pass {
 
     fn __next__(&mut self, py: Python<'_>) -> PyResult<Option<Batch>> {
         let batches = self.0.get_mut().unwrap_or_else(PoisonError::into_inner);
-        py.detach(|| batches.next())
+        detach(py, || batches.next())?
             .transpose()
             .map_err(raise)?
             .map(|batch| Batch::new(py, batch))

@@ -25,7 +25,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args, console: &mut Console) -> Outcome {
-    let dataset = args.dataset.catalog()?.dataset(args.dataset.split.as_deref())?;
+    let dataset = args.dataset.catalog(console)?.dataset(args.dataset.split.as_deref())?;
     let sample = dataset.get_by_key(&args.key)?;
     let Field { name: field, data, .. } = sample.named_field(args.field.as_deref())?;
     let for_people = !console.json && io::stdout().is_terminal();

@@ -20,7 +20,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args, console: &mut Console) -> Outcome {
-    let catalog = args.dataset.catalog()?;
+    let catalog = args.dataset.catalog(console)?;
     console.show(&inspect(&catalog, args.dataset.split.as_deref())?, |inspection, out| {
         let summary = &inspection.summary;
         let fingerprint = summary.fingerprint.as_deref().unwrap_or_default();

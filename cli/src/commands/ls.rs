@@ -32,7 +32,7 @@ struct Line<'a> {
 }
 
 pub(crate) fn run(args: Args, console: &mut Console) -> Outcome {
-    let (catalog, mut listing) = (args.dataset.catalog()?, Listing::default());
+    let (catalog, mut listing) = (args.dataset.catalog(console)?, Listing::default());
     for (split, _) in catalog.splits(args.dataset.split.as_deref())? {
         let dataset = catalog.dataset(Some(split))?;
         for (index, label) in dataset.labels()?.into_iter().enumerate() {

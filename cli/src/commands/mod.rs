@@ -2,6 +2,7 @@
 
 pub(crate) mod cat;
 pub(crate) mod completions;
+pub(crate) mod copy;
 pub(crate) mod inspect;
 pub(crate) mod ls;
 pub(crate) mod pack;
@@ -11,11 +12,13 @@ pub(crate) mod validate;
 use std::ffi::OsString;
 
 use clap::ValueHint;
-use shardpack_reader::{Catalog, Result, Store};
+use shardpack_reader::{Catalog, Result};
+
+use crate::console::Console;
 
 #[derive(clap::Args)]
 struct DatasetArgs {
-    /// The dataset's folder
+    /// The dataset's folder or URL
     #[arg(value_hint = ValueHint::DirPath)]
     dataset: OsString,
     /// Only this split
@@ -24,7 +27,7 @@ struct DatasetArgs {
 }
 
 impl DatasetArgs {
-    fn catalog(&self) -> Result<Catalog> {
-        Catalog::open(Store::new(&self.dataset)?)
+    fn catalog(&self, console: &Console) -> Result<Catalog> {
+        Catalog::open(console.store(&self.dataset)?)
     }
 }

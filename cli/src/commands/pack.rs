@@ -3,7 +3,7 @@ use std::io::{self, Write};
 use std::time::{Duration, Instant};
 
 use clap::ValueHint;
-use shardpack_packer::{Check, Options, Report, ShardFormat, pack_with_progress};
+use shardpack_packer::{Check, Options, Report, ShardFormat, pack_stores};
 use shardpack_storage::{Store, format_size, parse_size};
 
 use crate::console::{Console, Outcome};
@@ -20,7 +20,7 @@ use crate::text::{count, write_skipped, write_summary};
   pack ./images shards/ --format tfrecord --shard-size 1GB
   pack ./more-images shards/ --split val")]
 pub(crate) struct Args {
-    /// The folder of images
+    /// The folder of images, as a path or URL
     #[arg(value_hint = ValueHint::DirPath)]
     source: OsString,
     /// A new or empty folder, or a dataset to add splits to
@@ -76,13 +76,16 @@ pub(crate) fn run(args: Args, console: &mut Console) -> Outcome {
     options.threads = args.threads;
 
     let (started, progress) = (Instant::now(), console.progress());
-    let report = pack_with_progress(&args.source, &args.dest, &options, &progress)?;
+    let (source, destination) = (console.store(&args.source)?, console.store(&args.dest)?);
+    let report = pack_stores(&source, &destination, &options, &progress)?;
     report.warnings.iter().for_each(|warning| progress.warn(&warning.message));
     drop(progress);
-    let destination = Store::new(&args.dest)?;
+    // A URL may hold a secret.
+    let location =
+        if destination.local_path().is_some() { args.dest } else { destination.to_string().into() };
     console.show(&report, |report, out| {
         write_report(out, report, &destination, started.elapsed())?;
-        if report.dry_run { Ok(()) } else { write_how_to_read(out, report, &args.dest) }
+        if report.dry_run { Ok(()) } else { write_how_to_read(out, report, &location) }
     })
 }
 

@@ -1,7 +1,7 @@
 use std::ffi::OsString;
 
 use clap::ValueHint;
-use shardpack_audit::{Store, unpack};
+use shardpack_audit::unpack;
 use shardpack_storage::format_size;
 
 use super::DatasetArgs;
@@ -22,9 +22,9 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args, console: &mut Console) -> Outcome {
-    let folder = Store::new(&args.dir)?;
+    let folder = console.store(&args.dir)?;
     let unpacked =
-        unpack(&args.dataset.catalog()?, args.dataset.split.as_deref(), &folder, &console.progress())?;
+        unpack(&args.dataset.catalog(console)?, args.dataset.split.as_deref(), &folder, &console.progress())?;
     console.show(&unpacked, |unpacked, out| {
         writeln!(
             out,

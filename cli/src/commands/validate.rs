@@ -1,7 +1,7 @@
 use std::ffi::OsString;
 
 use clap::ValueHint;
-use shardpack_audit::{Severity, Store, ValidateOptions, validate};
+use shardpack_audit::{Severity, ValidateOptions, validate};
 use shardpack_storage::format_size;
 
 use super::DatasetArgs;
@@ -35,8 +35,8 @@ pub(crate) fn run(args: Args, console: &mut Console) -> Outcome {
     options.split = args.dataset.split;
     options.quick = args.quick;
     options.decode = args.decode;
-    options.source = args.source;
-    let store = Store::new(&args.dataset.dataset)?;
+    options.source = args.source.map(|source| console.store(&source)).transpose()?;
+    let store = console.store(&args.dataset.dataset)?;
     let verdict = validate(&store, &options, &console.progress())?;
     console.data_at_fault = !verdict.ok;
     console.show(&verdict, |verdict, out| {

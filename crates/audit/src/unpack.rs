@@ -40,6 +40,7 @@ pub fn unpack(
     folder: &Store,
     progress: &dyn Progress,
 ) -> Result<Unpacked> {
+    folder.check_writable()?;
     let splits = catalog.splits(split)?;
     let origins: HashSet<_> =
         splits.iter().map(|(_, split)| split.segments.first().map(|s| s.generation)).collect();

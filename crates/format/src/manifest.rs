@@ -117,6 +117,17 @@ pub struct Skipped {
     pub reason: String,
 }
 
+/// What the manifest has for both shards and indexes.
+#[derive(Debug, Clone, Copy)]
+pub struct StoredFile<'a> {
+    /// Its path below the dataset's folder.
+    pub path: &'a str,
+    /// Its size.
+    pub bytes: u64,
+    /// The BLAKE3 of all of it, in hexadecimal.
+    pub blake3: &'a str,
+}
+
 /// What a reader must check before it trusts the meaning of anything else.
 #[derive(Serialize, Deserialize)]
 struct Preamble {
@@ -174,12 +185,23 @@ impl Manifest {
         Ok(manifest)
     }
 
-    /// The paths of all indexes and shards.
+    /// All shards and indexes.
+    pub fn stored_files(&self) -> impl Iterator<Item = StoredFile<'_>> {
+        self.splits.values().flat_map(|split| &split.segments).flat_map(
+            |Segment { index, shards, .. }| {
+                let shards = shards.iter().map(|shard| StoredFile {
+                    path: &shard.path,
+                    bytes: shard.bytes,
+                    blake3: &shard.blake3,
+                });
+                shards.chain([StoredFile { path: &index.path, bytes: index.bytes, blake3: &index.blake3 }])
+            },
+        )
+    }
+
+    /// Their paths.
     pub fn files(&self) -> impl Iterator<Item = &str> {
-        let segments = self.splits.values().flat_map(|split| &split.segments);
-        segments
-            .flat_map(|segment| segment.shards.iter().map(|shard| &shard.path).chain([&segment.index.path]))
-            .map(String::as_str)
+        self.stored_files().map(|file| file.path)
     }
 
     fn check(&self) -> Result<(), String> {

@@ -5,6 +5,13 @@ use crate::ShardFormat;
 /// The file whose presence makes a folder a dataset.
 pub const MANIFEST: &str = "manifest.json";
 
+/// The folder in which a writer keeps its unfinished work.
+pub const WORK_FOLDER: &str = ".work";
+
+/// Where a writer puts a new manifest first. Without rename, [`MANIFEST`] is then missing or cut
+/// for a moment, or until the next run if the writer dies, and readers use this one.
+pub const SPARE_MANIFEST: &str = ".work/manifest";
+
 /// The name of a split's shard.
 pub fn shard(split: &str, number: u32, format: ShardFormat) -> String {
     format!("{split}-{number:06}.{format}")

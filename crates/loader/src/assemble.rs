@@ -54,7 +54,7 @@ impl Assembler {
                 };
                 self.allow_substitute(error, attempt)?;
                 substitutions.extend((attempt == 0).then(|| error.to_string()));
-                let Pick { index, seed } = self.sampler.substitute(slot.first_pick, attempt);
+                let Pick { index, seed, .. } = self.sampler.substitute(slot.first_pick, attempt);
                 (slot.sample, slot.seed) = (self.sampler.dataset.get(index), seed);
             }
             if slots.iter().all(|slot| slot.done) {

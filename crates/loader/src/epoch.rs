@@ -19,6 +19,8 @@ const SUBSTITUTES: u64 = 5;
 pub(crate) struct Pick {
     /// In the dataset or view.
     pub(crate) index: usize,
+    /// In the epoch. After a shuffle, it tells only which window the sample is of.
+    pub(crate) position: u64,
     /// For its random transforms.
     pub(crate) seed: u64,
 }
@@ -28,6 +30,7 @@ pub(crate) struct Sampler {
     pub(crate) dataset: Dataset,
     pub(crate) shuffle: Shuffle,
     pub(crate) grain: Grain,
+    sample_bytes: u64,
     /// A view's indices in stored order, so that a block of it lies close together.
     stored_order: Option<Vec<usize>>,
     /// Running sums.
@@ -39,7 +42,8 @@ impl Sampler {
         let split = &dataset.catalog().manifest().splits[dataset.split()];
         let bytes = split.shards().map(|shard| shard.bytes).fold(0, u64::saturating_add);
         let samples: u64 = split.shards().map(|shard| shard.samples).sum();
-        let mut grain = Grain::new(bytes / samples.max(1), options.block_bytes, options.window_bytes);
+        let sample_bytes = bytes / samples.max(1);
+        let mut grain = Grain::new(sample_bytes, options.block_bytes, options.window_bytes);
         if options.shuffle == Shuffle::Full || split.segments.iter().any(|segment| !segment.mixed) {
             grain.block = 1;
         }
@@ -50,11 +54,20 @@ impl Sampler {
         });
         let weights =
             options.weights.as_deref().map(|weights| running_sums(weights, dataset.len())).transpose()?;
-        Ok(Self { dataset, shuffle: options.shuffle, grain, stored_order, weights })
+        Ok(Self { dataset, shuffle: options.shuffle, grain, sample_bytes, stored_order, weights })
     }
 
     pub(crate) fn samples(&self) -> u64 {
         self.dataset.len() as u64
+    }
+
+    /// Whether samples that lie together come at about the same time.
+    pub(crate) fn has_locality(&self) -> bool {
+        self.weights.is_none() && (self.shuffle == Shuffle::None || self.grain.block > 1)
+    }
+
+    pub(crate) fn window_bytes(&self) -> u64 {
+        self.grain.window.saturating_mul(self.sample_bytes)
     }
 
     /// Hashes of the view and of the weights, where there are any.
@@ -78,12 +91,13 @@ impl Sampler {
             // A sample that is drawn twice is transformed in two ways.
             let pick = |p| Pick {
                 index: draw(sums, hash(hash(key, DRAWS), p)),
+                position: p,
                 seed: hash(hash(key, TRANSFORMS), p),
             };
             return own_positions.map(pick).collect();
         }
         if self.shuffle == Shuffle::None {
-            return own_positions.map(|position| self.pick(key, position as usize)).collect();
+            return own_positions.map(|position| self.pick(key, position, position as usize)).collect();
         }
         let order = Order::new(self.samples(), self.grain, key);
         let mut turns: Vec<_> = step.map(|position| order.at(position)).collect();
@@ -91,7 +105,7 @@ impl Sampler {
         let index = |sample: usize| self.stored_order.as_ref().map_or(sample, |indices| indices[sample]);
         turns[first as usize..end as usize]
             .iter()
-            .map(|turn| self.pick(key, index(turn.sample as usize)))
+            .map(|turn| self.pick(key, turn.offset, index(turn.sample as usize)))
             .collect()
     }
 
@@ -102,12 +116,12 @@ impl Sampler {
             (Some(sums), _) => draw(sums, random),
             (None, samples) => ((bad.index as u64 + 1 + random % (samples - 1).max(1)) % samples) as usize,
         };
-        Pick { index, seed: random }
+        Pick { index, seed: random, ..bad }
     }
 
-    fn pick(&self, key: u64, index: usize) -> Pick {
+    fn pick(&self, key: u64, position: u64, index: usize) -> Pick {
         let stored = self.dataset.selection().map_or(index as u64, |positions| positions[index]);
-        Pick { index, seed: hash(hash(key, TRANSFORMS), stored) }
+        Pick { index, position, seed: hash(hash(key, TRANSFORMS), stored) }
     }
 }
 

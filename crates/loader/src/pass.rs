@@ -6,10 +6,11 @@ use std::time::Instant;
 
 use shardpack_storage::{Ahead, ErrorKind, Job, Pool, Result};
 
-use crate::Batch;
-use crate::fetch::fetch;
+use crate::epoch::Pick;
 use crate::loader::{Point, Shared};
 use crate::order::epoch_key;
+use crate::prefetch::Prefetcher;
+use crate::{Batch, Dataset, Sample};
 
 /// One is being read, one decoded, and one is ready. Small batches need more to occupy all threads.
 const LEAST_BATCHES_AHEAD: usize = 3;
@@ -29,6 +30,7 @@ pub struct Batches {
     number: u64,
     epoch: u64,
     ahead: Option<Ahead<'static, Made>>,
+    prefetcher: Option<Prefetcher>,
     stopped: Arc<AtomicBool>,
     handed_out: Option<Instant>,
 }
@@ -45,13 +47,19 @@ impl Batches {
         drop(cursor);
 
         let (key, stopped) = (epoch_key(loader.options.seed, start.epoch), Arc::new(AtomicBool::new(false)));
-        let shared = (Arc::clone(&loader), Arc::clone(&stopped));
-        let jobs = steps.map(move |step| {
-            let (loader, stopped) = shared.clone();
+        let is_remote = loader.assembler.sampler.dataset.catalog().store().is_remote();
+        let prefetcher = is_remote.then(|| Prefetcher::start(Arc::clone(&loader), key, steps, ranks));
+        let shared =
+            (Arc::clone(&loader), Arc::clone(&stopped), prefetcher.as_ref().map(|it| Arc::clone(&it.shelf)));
+        let jobs = (0..).zip(steps).map(move |(number, step)| {
+            let (loader, stopped, shelf) = shared.clone();
             Job::new(0, move || {
                 let (assembler, end) = (&loader.assembler, step.end);
                 let picks = assembler.sampler.batch(key, step, ranks);
-                let samples = fetch(&assembler.sampler.dataset, &picks)?;
+                let samples = match shelf {
+                    Some(shelf) => shelf.take(number)?,
+                    None => read_from_disk(&assembler.sampler.dataset, &picks)?,
+                };
                 let fetched = Instant::now();
                 let batch = assembler.assemble(&picks, samples, &stopped)?;
                 Ok(Made {
@@ -63,16 +71,28 @@ impl Batches {
         });
         let depth = LEAST_BATCHES_AHEAD + 2 * loader.threads / loader.options.batch_size;
         let ahead = Some(Pool::new(depth).ahead(jobs, depth, 0));
-        Ok(Self { loader, number, epoch: start.epoch, ahead, stopped, handed_out: None })
+        Ok(Self { loader, number, epoch: start.epoch, ahead, prefetcher, stopped, handed_out: None })
     }
 
     fn stop(&mut self) {
         self.stopped.store(true, Ordering::Relaxed);
-        self.ahead = None;
+        (self.ahead, self.prefetcher) = (None, None);
         let mut cursor = self.loader.cursor();
         if cursor.latest_pass == self.number {
             cursor.running_batches = None;
         }
+    }
+}
+
+/// A disk gives single samples quickly, so nothing is held but the batches in the making.
+fn read_from_disk(dataset: &Dataset, picks: &[Pick]) -> Result<Vec<Result<Sample>>> {
+    let indices: Vec<usize> = picks.iter().map(|pick| pick.index).collect();
+    match dataset.take(&indices) {
+        // A damaged sample must be an error in its own place, so that it alone can be replaced.
+        Err(error) if error.kind() == ErrorKind::Data => {
+            Ok(indices.into_iter().map(|index| dataset.get(index)).collect())
+        }
+        samples => Ok(samples?.into_iter().map(Ok).collect()),
     }
 }
 

@@ -82,7 +82,12 @@ impl Stats {
             if self.user_seconds >= self.storage_seconds.max(self.decode_seconds) {
                 (self.user_seconds, Bottleneck::User, "Your own step", "the loader is not what limits you")
             } else if self.storage_seconds >= self.decode_seconds {
-                (self.storage_seconds, Bottleneck::Storage, "Waiting for storage", "move the shards closer")
+                (
+                    self.storage_seconds,
+                    Bottleneck::Storage,
+                    "Waiting for storage",
+                    "open the dataset with a cache, or run `shardpack doctor` on it",
+                )
             } else {
                 (
                     self.decode_seconds,

@@ -3,13 +3,16 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use serde::{Deserialize, Serialize};
+use shardpack_format::index;
 use shardpack_source::Skip;
 use shardpack_storage::{Job, Pool, Progress, Result, Store, Unit, parallel_map, printable};
 
 use crate::encode::{Piece, encode};
 use crate::plan::{Plan, PlannedShard};
 use crate::report::refuse_bad;
-use crate::work::{Receipt, Work};
+use crate::tally::Tally;
+use crate::work::{Work, Written};
 
 /// Shards written at once, so that one's wait for the disk is another's turn.
 const LANES: usize = 4;
@@ -20,6 +23,14 @@ const PIECE_BYTES: u64 = 512 << 10;
 /// Without `--skip-bad` the pack goes on after a bad file, so that one run finds them all and the
 /// next has its shards ready. This many suggest that there is nothing worth going on for.
 const MOST_BAD_FILES: usize = 1000;
+
+/// All that the commit needs to know of a finished shard, which its receipt keeps.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Contents {
+    pub(crate) index: index::Builder,
+    pub(crate) bad: Vec<Skip>,
+    pub(crate) tally: Tally,
+}
 
 pub(crate) struct Builder<'a> {
     source: &'a Store,
@@ -50,30 +61,36 @@ impl<'a> Builder<'a> {
         }
     }
 
-    /// A receipt for each of the plan's shards.
-    pub(crate) fn build_all(&self) -> Result<Vec<Receipt>> {
+    pub(crate) fn build_all(&self) -> Result<Vec<(Written, Contents)>> {
         self.progress.begin("packing", Unit::Bytes(self.plan.shards.iter().map(|shard| shard.bytes).sum()));
         parallel_map(&self.plan.shards, LANES.min(self.threads), |shard| {
-            let digest = self.plan.digest(shard);
+            let digest = format!("{:016x}", self.plan.digest(shard));
             // What made a file bad, such as its permissions, may have been mended without a trace.
-            let usable = |receipt: &Receipt| receipt.bad.is_empty() || self.plan.options.skip_bad;
-            if let Some(receipt) = self.work.receipt(digest)?.filter(usable) {
+            let usable =
+                |(_, contents): &(_, Contents)| contents.bad.is_empty() || self.plan.options.skip_bad;
+            if let Some(receipt) = self.work.receipt(&shard.path, &digest)?.filter(usable) {
                 self.progress.advance(shard.bytes);
                 return Ok(receipt);
             }
-            self.build(shard, digest)
+            self.build(shard, &digest)
         })
     }
 
-    fn build(&self, shard: &PlannedShard, digest: u64) -> Result<Receipt> {
-        let mut writer = self.work.begin_shard(digest)?;
+    fn build(&self, shard: &PlannedShard, digest: &str) -> Result<(Written, Contents)> {
+        let (mut writer, mut contents) = (self.work.create(&shard.path)?, Contents::default());
         for piece in self.pool.ahead(self.jobs(shard), 2 * self.threads, LANE_BYTES) {
             let (piece, expected_bytes) = piece?;
             self.notice(&piece.bad)?;
-            writer.add(piece)?;
+            contents.index.append(piece.index, writer.bytes());
+            contents.bad.extend(piece.bad);
+            contents.tally.merge(&piece.tally);
+            writer.write(&piece.bytes)?;
             self.progress.advance(expected_bytes);
         }
-        writer.finish(self.plan.format().trailer())
+        writer.write(self.plan.format().trailer())?;
+        let written = writer.finish()?;
+        self.work.put_receipt(digest, &written, &contents)?;
+        Ok((written, contents))
     }
 
     fn jobs(&self, shard: &PlannedShard) -> impl Iterator<Item = Job<(Piece, u64)>> + Send + use<> {

@@ -1,122 +1,133 @@
-//! What is at the destination already, and whether a pack may go there.
+//! A place that a dataset is written to: what is there already, claiming it, and the commit.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use shardpack_format::manifest::Manifest;
-use shardpack_format::names;
+use shardpack_format::names::{self, MANIFEST, SPARE_MANIFEST, WORK_FOLDER};
 use shardpack_reader::Catalog;
-use shardpack_storage::{Error, ErrorKind, Result, Store, printable};
+use shardpack_storage::{Error, ErrorKind, Result, Store, parallel_map, printable};
 
-use crate::plan::Plan;
-use crate::tally::Tally;
-use crate::work::{Claim, FOLDER, Work};
+use crate::work::{Claim, Work, Written};
 
 const ELSEWHERE: &str = "choose a new or empty folder";
 
 pub(crate) struct Destination {
     pub(crate) store: Store,
     pub(crate) work: Work,
-    catalog: Option<Catalog>,
-    /// That of the dataset which is there; empty if there is none.
+    /// The dataset that is there.
+    pub(crate) catalog: Option<Catalog>,
+    /// Its manifest, or an empty one.
     pub(crate) manifest: Manifest,
-    /// What an unfinished run left.
-    claim: Option<Claim>,
+    /// What an unfinished run left, until this one has made its own.
+    claim: Claim,
     /// The names that are neither the dataset's nor that run's.
     others: HashSet<Vec<u8>>,
 }
 
 impl Destination {
-    /// Looks at the destination and changes nothing.
-    pub(crate) fn examine(store: Store, source: &Store) -> Result<Self> {
+    /// Looks at the destination and changes nothing. Fails if it holds something other than a dataset.
+    pub(crate) fn examine(store: &Store, source: &Store) -> Result<Self> {
         let refuse = |cause: String, remedy| Error::usage(cause).at(store.to_string()).remedy(remedy);
-        if source.contains(&store) {
+        store.check_writable()?;
+        if source.contains(store) {
             return Err(refuse(format!("it lies inside the source {source}"), "choose a folder outside it"));
         }
         let mut others: HashSet<Vec<u8>> = match store.names("") {
-            Err(error) if error.kind() == ErrorKind::NotFound => HashSet::new(),
-            Err(error) if error.kind() == ErrorKind::Usage => return Err(error.remedy(ELSEWHERE)),
+            Err(error) if error.kind() == ErrorKind::NotFound && store.local_path().is_some() => {
+                HashSet::new()
+            }
+            Err(error) if error.kind() == ErrorKind::Usage && store.local_path().is_some() => {
+                return Err(error.remedy(ELSEWHERE));
+            }
             names => names?.into_iter().collect(),
         };
-        let catalog = match Catalog::find(&store) {
+        let catalog = match others.is_empty().then_some(Ok(None)).unwrap_or_else(|| Catalog::find(store)) {
             Err(error) if error.kind() == ErrorKind::Data => {
-                return Err(refuse(format!("it holds a {} that cannot be read", names::MANIFEST), ELSEWHERE));
+                return Err(refuse(format!("it holds a {MANIFEST} that cannot be read"), ELSEWHERE));
             }
             found => found?,
         };
-        let manifest = catalog.as_ref().map(|catalog| catalog.manifest().clone());
-        let work = Work::new(&store);
+        let manifest = catalog.as_ref().map(|catalog| catalog.manifest().clone()).unwrap_or_default();
+        let work = Work::open(store, others.contains(WORK_FOLDER.as_bytes()))?;
         let claim = work.claim()?;
-        let claimed = claim.iter().flat_map(|claim| &claim.files).map(String::as_str);
-        for ours in manifest.iter().flat_map(Manifest::files).chain(claimed).chain([names::MANIFEST, FOLDER])
-        {
+        for ours in manifest.files().chain(claim.files.iter().map(String::as_str)).chain([MANIFEST]) {
             others.remove(ours.as_bytes());
         }
         // An empty volume or a fresh clone has such names, and is still meant as empty.
         let visible = others.iter().filter(|name| !name.starts_with(b".") && *name != b"lost+found");
-        if let (None, Some(name)) = (&manifest, visible.min()) {
+        if let (None, Some(name)) = (&catalog, visible.min()) {
             return Err(refuse(format!("it holds something else, such as {}", printable(name)), ELSEWHERE));
         }
-        Ok(Self { store, work, catalog, manifest: manifest.unwrap_or_default(), claim, others })
+        Ok(Self { store: store.clone(), work, catalog, manifest, claim, others })
     }
 
-    /// Fails unless the plan only adds to what is there. `job` tells a rerun from another pack.
-    pub(crate) fn admit(&self, plan: &Plan, job: &str) -> Result<()> {
-        let refuse =
-            |cause: String, remedy: &str| Err(Error::usage(cause).at(self.store.to_string()).remedy(remedy));
-        if let Some(split) = plan.splits.iter().find(|split| self.manifest.splits.contains_key(&split.name)) {
-            let remedy = "choose another folder, or name a new split with --split";
-            return refuse(format!("it holds a dataset with the split {} already", split.name), remedy);
-        }
-        let mut shards = self.manifest.splits.values().flat_map(|split| split.shards());
-        if let Some(shard) = shards.find(|shard| shard.format != plan.format()) {
-            return refuse(
-                format!("it holds {} shards", shard.format),
-                &format!("pass --format {}", shard.format),
-            );
-        }
-        if let Some(path) = plan.files().into_iter().find(|path| self.others.contains(path.as_bytes())) {
-            return refuse(
+    pub(crate) fn refuse(&self, cause: String, remedy: &str) -> Error {
+        Error::usage(cause).at(self.store.to_string()).remedy(remedy)
+    }
+
+    /// Fails if another job is unfinished here, or if something else has one of these names.
+    pub(crate) fn admit(&self, job: &str, files: &[String]) -> Result<()> {
+        if let Some(path) = files.iter().find(|path| self.others.contains(path.as_bytes())) {
+            return Err(self.refuse(
                 format!("it holds a {path} that is not part of its dataset"),
                 "move that file away",
-            );
+            ));
         }
-        match &self.claim {
-            Some(claim) if claim.job != job && !self.is_committed(claim) => refuse(
-                format!("another pack is unfinished there, of {}", claim.job),
+        // A run after which the manifest has changed got as far as its commit.
+        match self
+            .claim
+            .job
+            .as_ref()
+            .filter(|other| *other != job && self.claim.base == self.manifest.fingerprint)
+        {
+            Some(other) => Err(self.refuse(
+                format!("another job is unfinished there: {other}"),
                 "run that one again to finish it, or choose another folder",
-            ),
-            _ => Ok(()),
+            )),
+            None => Ok(()),
         }
     }
 
-    /// The fields of the splits that are there already. A damaged split is for `validate` to report.
-    pub(crate) fn tally(&self) -> Tally {
-        let mut tally = Tally::default();
-        for segment in self.manifest.splits.values().flat_map(|split| &split.segments) {
-            if let Some(Ok(fields)) = self.catalog.as_ref().map(|catalog| catalog.index(segment)?.fields(0)) {
-                tally.add_split(
-                    &fields.iter().map(|(name, _)| name.as_str()).collect::<Vec<_>>(),
-                    segment.samples(),
-                );
-            }
+    /// Records the files as ours, before any of them is written.
+    pub(crate) fn claim(&mut self, job: String, files: Vec<String>) -> Result<()> {
+        let files =
+            BTreeSet::from_iter(files.into_iter().chain(self.claim.files.drain(..))).into_iter().collect();
+        self.claim = Claim {
+            number: self.claim.number + 1,
+            job: Some(job),
+            base: self.manifest.fingerprint.clone(),
+            files,
+        };
+        self.work.put_claim(&self.claim)?;
+        // The last run died while it replaced the manifest, and the spare is about to be needed again.
+        if let Some(catalog) = self.catalog.as_ref().filter(|catalog| catalog.is_from_spare()) {
+            self.store.remove(MANIFEST)?;
+            self.store.write(MANIFEST, catalog.manifest_bytes())?;
         }
-        tally
+        Ok(())
     }
 
-    /// Records the plan's files as ours, before any of them is written.
-    pub(crate) fn claim(&self, plan: &Plan, job: String) -> Result<()> {
-        // A run that died while committing has moved some files into place.
-        let committed: HashSet<&str> = self.manifest.files().collect();
-        for path in self.claim.iter().flat_map(|claim| &claim.files) {
-            if !committed.contains(path.as_str()) && names::is_inside(path.as_bytes()) {
-                self.store.remove(path)?;
-            }
+    /// Passes on the result of writing. A job that fails on its data cannot succeed as it is, so it
+    /// gives up its claim rather than stand in the way of a mended one. Its finished files stay.
+    pub(crate) fn release_if_hopeless<T>(&self, result: Result<T>) -> Result<T> {
+        if result.as_ref().is_err_and(|error| error.kind() == ErrorKind::Data) {
+            self.work.put_claim(&Claim { number: self.claim.number + 1, job: None, ..self.claim.clone() })?;
         }
-        self.work.set_claim(&Claim { job, files: plan.files() })
+        result
     }
 
-    /// Whether the run died with nothing left to do but tidy up.
-    fn is_committed(&self, claim: &Claim) -> bool {
-        self.manifest.files().any(|path| claim.files.last().is_some_and(|last| last == path))
+    /// Makes the files a dataset by writing its manifest, and then tidies up.
+    pub(crate) fn commit(&self, files: &[Written], manifest: &Manifest, manifest_bytes: &[u8]) -> Result<()> {
+        self.work.check_claim(&self.claim)?;
+        self.work.place(files)?;
+        let expected = self.catalog.as_ref().map(Catalog::manifest_bytes);
+        if expected != Some(manifest_bytes) {
+            self.store.replace(MANIFEST, expected, manifest_bytes, SPARE_MANIFEST)?;
+        }
+        let kept: HashSet<&str> = manifest.files().collect();
+        let mut unused: Vec<&String> = self.claim.files.iter().collect();
+        unused.retain(|path| !kept.contains(path.as_str()) && names::is_inside(path.as_bytes()));
+        parallel_map(&unused, self.store.concurrency(), |path| self.store.remove(path))?;
+        self.work.clear()
     }
 }

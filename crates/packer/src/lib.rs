@@ -19,6 +19,7 @@
 
 mod build;
 mod commit;
+mod copy;
 mod destination;
 mod encode;
 mod job;
@@ -30,10 +31,11 @@ mod shape;
 mod tally;
 mod work;
 
-pub use job::{pack, pack_with_progress};
+pub use copy::{Copied, copy};
+pub use job::{pack, pack_stores};
 pub use options::{Check, Options};
 pub use report::{Packed, Report};
 pub use shardpack_format::manifest::Skipped;
 pub use shardpack_format::{ShardFormat, SplitSummary, Summary};
 pub use shardpack_source::{Options as SourceOptions, Warning};
-pub use shardpack_storage::{Error, ErrorKind, Progress, Result, Unit};
+pub use shardpack_storage::{Error, ErrorKind, Progress, Result, StorageOptions, Store, Unit};

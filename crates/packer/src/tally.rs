@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use shardpack_format::Field;
 use shardpack_image::Format;
+use shardpack_reader::Catalog;
 use shardpack_storage::printable;
 
 use crate::shape::Shape;
@@ -77,9 +78,16 @@ impl Tally {
         self.irregular.add(path, self.samples);
     }
 
-    /// Counts a split that is in the dataset already by the fields of one of its samples.
-    pub(crate) fn add_split(&mut self, fields: &[&str], samples: u64) {
-        self.fields.entry(fields.join(", ")).or_default().count += samples;
+    /// Counts each segment by the fields of one of its samples. Damage is for `validate` to report.
+    pub(crate) fn of_dataset(catalog: &Catalog) -> Self {
+        let mut tally = Self::default();
+        for segment in catalog.manifest().splits.values().flat_map(|split| &split.segments) {
+            if let Ok(fields) = catalog.index(segment).and_then(|index| index.fields(0)) {
+                let names: Vec<String> = fields.into_iter().map(|(name, _)| name).collect();
+                tally.fields.entry(names.join(", ")).or_default().count += segment.samples();
+            }
+        }
+        tally
     }
 
     pub(crate) fn merge(&mut self, later: &Self) {

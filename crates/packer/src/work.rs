@@ -1,101 +1,177 @@
-//! The destination's `.work` folder: a claim that says whose it is, and finished shards with their
-//! receipts. A shard is named by the digest of its plan, so a later run reuses exactly those whose
-//! files have not changed.
+//! The destination's `.work` folder: claims that say whose it is, and a receipt for each finished file.
+//!
+//! Where rename is cheap and sure, a file is written in here and moved into place at the commit.
+//! Elsewhere it is written once under its final name, which a claim has listed beforehand. Nothing in
+//! here is ever rewritten in place, so all of it works on a blob mount.
 
 use std::hash::{BuildHasher, RandomState};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use shardpack_format::crc32;
-use shardpack_format::index::Builder;
-use shardpack_source::Skip;
-use shardpack_storage::{Error, Result, Sink, Store};
+use shardpack_format::names::WORK_FOLDER;
+use shardpack_format::{content_hash, crc32};
+use shardpack_storage::{Error, ErrorKind, Result, Sink, Store, parallel_map};
 
-use crate::encode::Piece;
-use crate::tally::Tally;
-
-pub(crate) const FOLDER: &str = ".work";
-const CLAIM: &str = ".work/plan";
 const MOST_RECORD_BYTES: usize = 1 << 30;
+const CLAIM_PREFIX: &str = "plan-";
 
-/// Which job is under way, and the files that it may have put in the destination.
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
+/// Which job is under way, and every file that it or an earlier run may have put in the destination.
+///
+/// Each run creates the claim with the next number, which only one run can do.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Claim {
-    pub(crate) job: String,
+    pub(crate) number: u32,
+    /// `None` once a run has found that it cannot succeed as it is, and made way for any other.
+    pub(crate) job: Option<String>,
+    /// The fingerprint of the dataset that the job found there.
+    pub(crate) base: String,
     pub(crate) files: Vec<String>,
 }
 
-/// The proof that a shard is durable, with all that the commit needs to know of it.
-#[derive(Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Receipt {
-    pub(crate) staged_path: String,
+/// A durable file, not yet part of the dataset.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Written {
+    /// Where it is now, and where it belongs.
+    staged_path: String,
+    pub(crate) path: String,
     pub(crate) bytes: u64,
     pub(crate) blake3: String,
-    pub(crate) index: Builder,
-    pub(crate) bad: Vec<Skip>,
-    pub(crate) tally: Tally,
 }
 
 pub(crate) struct Work {
     store: Store,
+    /// The names that were in the folder when this run began.
+    found: Vec<Vec<u8>>,
 }
 
 impl Work {
-    pub(crate) fn new(store: &Store) -> Self {
-        Self { store: store.clone() }
+    pub(crate) fn open(store: &Store, exists: bool) -> Result<Self> {
+        Ok(Self { store: store.clone(), found: if exists { list(store)? } else { Vec::new() } })
     }
 
-    /// The claim that an unfinished run left.
-    pub(crate) fn claim(&self) -> Result<Option<Claim>> {
-        self.read(CLAIM)
+    /// The newest claim that is whole, under the highest number that is taken.
+    pub(crate) fn claim(&self) -> Result<Claim> {
+        let numbers = self
+            .found
+            .iter()
+            .filter_map(|name| str::from_utf8(name).ok()?.strip_prefix(CLAIM_PREFIX)?.parse().ok());
+        let mut numbers: Vec<u32> = numbers.collect();
+        numbers.sort_unstable();
+        let newest =
+            numbers.iter().rev().find_map(|&number| self.read::<Claim>(&claim_name(number)).transpose());
+        Ok(Claim { number: numbers.last().copied().unwrap_or(0), ..newest.transpose()?.unwrap_or_default() })
     }
 
-    pub(crate) fn set_claim(&self, claim: &Claim) -> Result<()> {
-        self.put(CLAIM, &[&encode(claim)?])?;
-        self.store.sync_folder(FOLDER)?;
+    pub(crate) fn put_claim(&self, claim: &Claim) -> Result<()> {
+        match self.store.write(inside(&claim_name(claim.number)), &encode(claim)?) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => Err(self.overtaken()),
+            written => written
+                .and_then(|()| self.store.sync_folder(WORK_FOLDER))
+                .and_then(|()| self.store.sync_folder("")),
+        }
+    }
+
+    /// Fails if another run has begun since the one that made this claim.
+    pub(crate) fn check_claim(&self, claim: &Claim) -> Result<()> {
+        match self.store.size(inside(&claim_name(claim.number + 1)))? {
+            Some(_) => Err(self.overtaken()),
+            None => Ok(()),
+        }
+    }
+
+    fn overtaken(&self) -> Error {
+        Error::usage("another run has begun writing there")
+            .at(self.store.to_string())
+            .remedy("let that one finish")
+    }
+
+    /// A file that an earlier run finished for the same `digest`, with what that run noted of it.
+    pub(crate) fn receipt<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        digest: &str,
+    ) -> Result<Option<(Written, T)>> {
+        let receipt = self.read::<(String, Written, T)>(&receipt_name(path))?;
+        let Some((_, mut written, notes)) = receipt.filter(|(found, ..)| found == digest) else {
+            return Ok(None);
+        };
+        // A run that died while committing has moved it into place already.
+        if self.store.size(&written.staged_path)?.is_none() {
+            written.staged_path = path.into();
+        }
+        Ok((self.store.size(&written.staged_path)? == Some(written.bytes)).then_some((written, notes)))
+    }
+
+    pub(crate) fn put_receipt(&self, digest: &str, written: &Written, notes: &impl Serialize) -> Result<()> {
+        // Losing a receipt only costs writing its file again, so it is not worth a sync.
+        let mut sink = self.store.create(inside(&receipt_name(&written.path)))?;
+        sink.write(&encode(&(digest, written, notes))?)?;
+        sink.close()
+    }
+
+    /// Begins the file that is to be at `path`, which the claim must list.
+    pub(crate) fn create(&self, path: &str) -> Result<Writer> {
+        if self.has(&receipt_name(path)) {
+            self.store.remove(inside(&receipt_name(path)))?;
+        }
+        let staged_path = if self.store.renames() {
+            inside(&format!("{:016x}.part", RandomState::new().hash_one(std::process::id())))
+        } else {
+            path.into()
+        };
+        if staged_path == path && !self.found.is_empty() {
+            self.store.remove(path)?;
+        }
+        let sink = self.store.create(&staged_path)?;
+        Ok(Writer {
+            sink,
+            hasher: blake3::Hasher::new(),
+            written: Written { staged_path, path: path.into(), ..Written::default() },
+        })
+    }
+
+    /// Gives the files their final names, durably.
+    pub(crate) fn place(&self, files: &[Written]) -> Result<()> {
+        let staged: Vec<&Written> = files.iter().filter(|file| file.staged_path != file.path).collect();
+        parallel_map(&staged, self.store.concurrency(), |file| {
+            self.store.rename(&file.staged_path, &file.path)
+        })?;
         self.store.sync_folder("")
     }
 
-    pub(crate) fn release(&self) -> Result<()> {
-        self.store.remove(CLAIM)?;
-        self.store.remove_folder(FOLDER)
-    }
-
-    /// Writes a durable file that appears whole or not at all.
-    pub(crate) fn put(&self, path: &str, parts: &[&[u8]]) -> Result<()> {
-        let scratch = scratch_path();
-        let mut sink = self.store.create(&scratch)?;
-        parts.iter().try_for_each(|part| sink.write(part))?;
-        sink.finish()?;
-        self.store.rename(&scratch, path)
-    }
-
-    /// The receipt of a shard that an earlier run finished.
-    pub(crate) fn receipt(&self, digest: u64) -> Result<Option<Receipt>> {
-        let Some(receipt) = self.read::<Receipt>(&receipt_path(digest))? else { return Ok(None) };
-        Ok((self.store.size(&receipt.staged_path)? == Some(receipt.bytes)).then_some(receipt))
-    }
-
-    pub(crate) fn begin_shard(&self, digest: u64) -> Result<ShardWriter<'_>> {
-        let receipt = Receipt { staged_path: scratch_path(), ..Receipt::default() };
-        let sink = self.store.create(&receipt.staged_path)?;
-        Ok(ShardWriter { store: &self.store, digest, sink, hasher: blake3::Hasher::new(), receipt })
-    }
-
-    /// Removes the folder with all that is in it, the claim last.
+    /// Removes the folder with all that is in it, the claims last.
     pub(crate) fn clear(&self) -> Result<()> {
-        let paths =
-            self.store.names(FOLDER)?.into_iter().map(|name| [FOLDER.as_bytes(), b"/", &name].concat());
-        paths.filter(|path| path != CLAIM.as_bytes()).try_for_each(|path| self.store.remove(path))?;
-        self.release()
+        let (claims, others): (Vec<_>, Vec<_>) =
+            list(&self.store)?.into_iter().partition(|name| name.starts_with(CLAIM_PREFIX.as_bytes()));
+        for names in [others, claims] {
+            parallel_map(&names, self.store.concurrency(), |name| {
+                self.store.remove([WORK_FOLDER.as_bytes(), b"/", name].concat())
+            })?;
+        }
+        self.store.remove_folder(WORK_FOLDER)
+    }
+
+    fn has(&self, name: &str) -> bool {
+        self.found.binary_search_by(|found| found.as_slice().cmp(name.as_bytes())).is_ok()
     }
 
     /// A record that a crash has torn counts as missing.
-    fn read<T: DeserializeOwned>(&self, path: &str) -> Result<Option<T>> {
-        let bytes = self.store.read(path, MOST_RECORD_BYTES as u64)?.unwrap_or_default();
-        let whole = bytes.split_last_chunk().filter(|(body, crc)| crc32(body).to_le_bytes() == **crc);
+    fn read<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
+        let bytes =
+            if self.has(name) { self.store.read(inside(name), MOST_RECORD_BYTES as u64)? } else { None };
+        let whole = bytes
+            .as_ref()
+            .and_then(|bytes| bytes.split_last_chunk())
+            .filter(|(body, crc)| crc32(body).to_le_bytes() == **crc);
         let config = bincode::config::standard().with_limit::<MOST_RECORD_BYTES>();
         Ok(whole.and_then(|(body, _)| Some(bincode::serde::decode_from_slice(body, config).ok()?.0)))
+    }
+}
+
+fn list(store: &Store) -> Result<Vec<Vec<u8>>> {
+    match store.names(WORK_FOLDER) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
+        names => names,
     }
 }
 
@@ -106,43 +182,41 @@ fn encode(record: &impl Serialize) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-fn receipt_path(digest: u64) -> String {
-    format!("{FOLDER}/{digest:016x}.receipt")
+fn inside(name: &str) -> String {
+    format!("{WORK_FOLDER}/{name}")
 }
 
-/// A name that no other thread or run has.
-fn scratch_path() -> String {
-    format!("{FOLDER}/{:016x}.part", RandomState::new().hash_one(std::process::id()))
+fn claim_name(number: u32) -> String {
+    format!("{CLAIM_PREFIX}{number}")
 }
 
-pub(crate) struct ShardWriter<'a> {
-    store: &'a Store,
-    digest: u64,
+fn receipt_name(path: &str) -> String {
+    format!("{:032x}.receipt", content_hash(path.as_bytes()))
+}
+
+/// Hashes a file as it is written.
+pub(crate) struct Writer {
     sink: Box<dyn Sink>,
     hasher: blake3::Hasher,
-    receipt: Receipt,
+    written: Written,
 }
 
-impl ShardWriter<'_> {
-    pub(crate) fn add(&mut self, piece: Piece) -> Result<()> {
-        self.receipt.index.append(piece.index, self.hasher.count());
-        self.receipt.bad.extend(piece.bad);
-        self.receipt.tally.merge(&piece.tally);
-        self.hasher.update(&piece.bytes);
-        self.sink.write(&piece.bytes)
+impl Writer {
+    pub(crate) fn bytes(&self) -> u64 {
+        self.hasher.count()
     }
 
-    pub(crate) fn finish(mut self, trailer: &[u8]) -> Result<Receipt> {
-        self.sink.write(trailer)?;
-        self.sink.finish()?;
-        self.receipt.blake3 = self.hasher.update(trailer).finalize().to_string();
-        self.receipt.bytes = self.hasher.count();
-        let path = receipt_path(self.digest);
-        self.store.remove(&path)?;
-        // Losing a receipt only costs building its shard again, so it is not worth a sync.
-        let mut sink = self.store.create(&path)?;
-        sink.write(&encode(&self.receipt)?)?;
-        sink.close()?;
-        Ok(self.receipt)
+    pub(crate) fn blake3(&self) -> String {
+        self.hasher.finalize().to_string()
+    }
+
+    pub(crate) fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        self.hasher.update(bytes);
+        self.sink.write(bytes)
+    }
+
+    pub(crate) fn finish(self) -> Result<Written> {
+        let written = Written { bytes: self.bytes(), blake3: self.blake3(), ..self.written };
+        self.sink.finish().map(|()| written)
     }
 }

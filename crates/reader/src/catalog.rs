@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use shardpack_format::manifest::{Manifest, Segment, Split as SplitRecord};
 use shardpack_format::{Error as FormatError, limits, names};
-use shardpack_storage::{Error, ErrorKind, Result, Store, printable};
+use shardpack_storage::{CachePlace, Error, ErrorKind, Result, Store, printable};
 
 use crate::split::Split;
 use crate::{Dataset, SegmentIndex, index};
@@ -13,7 +13,15 @@ use crate::{Dataset, SegmentIndex, index};
 #[derive(Debug, Clone)]
 pub struct Catalog {
     store: Store,
-    manifest: Arc<Manifest>,
+    found: Arc<Found>,
+    cache: Option<(CachePlace, Option<u64>)>,
+}
+
+#[derive(Debug)]
+struct Found {
+    manifest: Manifest,
+    bytes: Vec<u8>,
+    from_spare: bool,
 }
 
 impl Catalog {
@@ -24,10 +32,35 @@ impl Catalog {
 
     /// As [`Self::open`], but gives `None` if there is no manifest.
     pub fn find(store: &Store) -> Result<Option<Self>> {
-        let Some(bytes) = store.read(names::MANIFEST, limits::MANIFEST_BYTES)? else { return Ok(None) };
-        let manifest =
-            Manifest::parse(&bytes).map_err(|error| damaged(error, store.describe(names::MANIFEST)))?;
-        Ok(Some(Self { store: store.clone(), manifest: Arc::new(manifest) }))
+        let read = |path| {
+            let Some(bytes) = store.read(path, limits::MANIFEST_BYTES)? else { return Ok(None) };
+            let manifest = Manifest::parse(&bytes).map_err(|error| damaged(error, store.describe(path)))?;
+            Ok(Some(Found { manifest, bytes, from_spare: path == names::SPARE_MANIFEST }))
+        };
+        let is_lost = |found: &Result<Option<Found>>| match found {
+            Ok(found) => found.is_none(),
+            Err(error) => error.kind() == ErrorKind::Data,
+        };
+        let mut found = read(names::MANIFEST);
+        if is_lost(&found) && store.local_path().is_some() {
+            // A writer removes the spare once the manifest is whole, so one of these two finds it.
+            found = Some(read(names::SPARE_MANIFEST))
+                .filter(|spare| !is_lost(spare))
+                .unwrap_or_else(|| read(names::MANIFEST));
+        }
+        Ok(found?.map(|found| Self { store: store.clone(), found: Arc::new(found), cache: None }))
+    }
+
+    /// Makes the datasets opened from here keep what they read of their shards, up to `most_bytes`
+    /// or by default half of what is free.
+    #[must_use]
+    pub fn with_cache(self, place: CachePlace, most_bytes: Option<u64>) -> Self {
+        Self { cache: Some((place, most_bytes)), ..self }
+    }
+
+    /// What [`Self::with_cache`] was given.
+    pub fn cache(&self) -> Option<&(CachePlace, Option<u64>)> {
+        self.cache.as_ref()
     }
 
     /// Where the dataset lies.
@@ -37,12 +70,22 @@ impl Catalog {
 
     /// The manifest.
     pub fn manifest(&self) -> &Manifest {
-        &self.manifest
+        &self.found.manifest
+    }
+
+    /// The manifest as it is stored.
+    pub fn manifest_bytes(&self) -> &[u8] {
+        &self.found.bytes
+    }
+
+    /// Whether the manifest was read from the copy that a writer on a blob mount keeps for a moment.
+    pub fn is_from_spare(&self) -> bool {
+        self.found.from_spare
     }
 
     /// The named split, or all of them for `None`. Fails if there is no such split.
     pub fn splits(&self, name: Option<&str>) -> Result<Vec<(&str, &SplitRecord)>> {
-        let all = self.manifest.splits.iter().map(|(name, split)| (name.as_str(), split));
+        let all = self.manifest().splits.iter().map(|(name, split)| (name.as_str(), split));
         let chosen: Vec<_> = all.filter(|(found, _)| name.is_none_or(|name| name == *found)).collect();
         match name {
             Some(name) if chosen.is_empty() => Err(self.choose(format!("it has no split {name:?}"))),
@@ -67,12 +110,12 @@ impl Catalog {
     }
 
     /// Says what it means that one of the dataset's files is missing or not as the manifest has it.
-    pub(crate) fn explain(&self, error: Error) -> Error {
+    pub fn explain(&self, error: Error) -> Error {
         if !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Data) {
             return error;
         }
         let remedy = match Self::find(&self.store) {
-            Ok(Some(now)) if now.manifest.fingerprint != self.manifest.fingerprint => {
+            Ok(Some(now)) if now.manifest().fingerprint != self.manifest().fingerprint => {
                 "the dataset was replaced after it was opened, so open it again"
             }
             _ => RESTORE,
@@ -81,7 +124,7 @@ impl Catalog {
     }
 
     fn choose(&self, problem: String) -> Error {
-        let names: Vec<&str> = self.manifest.splits.keys().map(String::as_str).collect();
+        let names: Vec<&str> = self.manifest().splits.keys().map(String::as_str).collect();
         Error::usage(problem)
             .at(self.store.to_string())
             .remedy(format!("choose one of: {}", names.join(", ")))
@@ -101,11 +144,22 @@ pub(crate) fn damaged(error: FormatError, file: String) -> Error {
 /// Only now, with no manifest found, is the folder listed: to tell a mistake from damage.
 fn explain_absence(store: &Store) -> Error {
     let names = match store.names("") {
+        // A web server lists nothing.
+        Err(error) if error.kind() == ErrorKind::Usage && store.local_path().is_none() => {
+            return Error::new(ErrorKind::NotFound, "it does not exist")
+                .at(store.describe(names::MANIFEST))
+                .remedy("check the location");
+        }
+        Ok(names) if names.is_empty() && store.local_path().is_none() => {
+            return Error::new(ErrorKind::NotFound, "there is nothing there")
+                .at(store.to_string())
+                .remedy("check the location");
+        }
         Ok(names) => names,
         Err(error) if error.kind() == ErrorKind::Usage => return error.remedy("give the dataset's folder"),
         Err(error) => return error.remedy("check the location"),
     };
-    let ours = |name: &&Vec<u8>| *name == b".work" || name.ends_with(b".index");
+    let ours = |name: &&Vec<u8>| *name == names::WORK_FOLDER.as_bytes() || name.ends_with(b".index");
     let error = match names.iter().find(ours) {
         Some(name) => Error::data(format!("it holds {} but no {}", printable(name), names::MANIFEST))
             .remedy("the pack or copy did not finish, so run it again"),

@@ -10,7 +10,7 @@ use crate::split::Split;
 use crate::{Catalog, Sample, Samples};
 
 /// On a disk, a read of cached bytes takes less than handing it to a thread, so each gets this many.
-const DISK_SPANS_PER_JOB: usize = 32;
+const DISK_READS_PER_JOB: usize = 32;
 
 /// One split of a dataset, or a view of one. Clones are cheap.
 ///
@@ -94,24 +94,32 @@ impl Dataset {
 
     /// Reads many samples together, merging those that lie close, and returns them in the order asked.
     pub fn take(&self, indices: &[usize]) -> Result<Vec<Sample>> {
-        let place = |(slot, &index)| Ok((slot, self.split.place(self.position(index)?)?));
-        let places = indices.iter().enumerate().map(place).collect::<Result<_>>()?;
-        let mut spans = spans::merge(places, self.split.merging()).into_iter();
-        let per_job = if self.split.is_remote() { 1 } else { DISK_SPANS_PER_JOB };
-        let indices: Arc<[usize]> = indices.into();
-        let mut samples = if spans.len() <= per_job {
-            read_spans(&self.split, spans.collect(), &indices)?
+        let mut reads = self.reads(indices)?.into_iter();
+        let per_job = if self.split.is_remote() { 1 } else { DISK_READS_PER_JOB };
+        let run = |reads: Vec<Read>| -> Result<Vec<(usize, Sample)>> {
+            reads.into_iter().flat_map(Read::run).map(|(slot, sample)| Ok((slot, sample?))).collect()
+        };
+        let mut samples = if reads.len() <= per_job {
+            run(reads.collect())?
         } else {
             let jobs = std::iter::from_fn(|| {
-                let group: Vec<Span> = spans.by_ref().take(per_job).collect();
-                let (split, indices) = (Arc::clone(&self.split), Arc::clone(&indices));
-                (!group.is_empty()).then(|| Job::new(0, move || read_spans(&split, group, &indices)))
+                let group: Vec<Read> = reads.by_ref().take(per_job).collect();
+                (!group.is_empty()).then(|| Job::new(0, move || run(group)))
             });
             let groups = self.split.pool().ahead(jobs, usize::MAX, 0).collect::<Result<Vec<_>>>()?;
             groups.into_iter().flatten().collect()
         };
         samples.sort_unstable_by_key(|&(slot, _)| slot);
         Ok(samples.into_iter().map(|(_, sample)| sample).collect())
+    }
+
+    /// The reads that [`Self::take`] would make, for a caller that decides when and where each runs.
+    pub fn reads(&self, indices: &[usize]) -> Result<Vec<Read>> {
+        let place = |(slot, &index)| Ok((slot, self.split.place(self.position(index)?)?));
+        let places = indices.iter().enumerate().map(place).collect::<Result<_>>()?;
+        let indices: Arc<[usize]> = indices.into();
+        let read = |span| Read { split: Arc::clone(&self.split), span, indices: Arc::clone(&indices) };
+        Ok(spans::merge(places, self.split.merging()).into_iter().map(read).collect())
     }
 
     /// All samples in order, fetched ahead in large reads. A damaged sample gives an error in its
@@ -184,11 +192,27 @@ impl Dataset {
     }
 }
 
-fn read_spans(split: &Arc<Split>, spans: Vec<Span>, indices: &[usize]) -> Result<Vec<(usize, Sample)>> {
-    let extents = spans.into_iter().flat_map(|span| split.read_span(span));
-    extents
-        .map(|(slot, place, extent)| Ok((slot, Sample::new(split, &place, indices[slot], extent?))))
-        .collect()
+/// One request, for one or more samples; see [`Dataset::reads`].
+pub struct Read {
+    split: Arc<Split>,
+    span: Span,
+    indices: Arc<[usize]>,
+}
+
+impl Read {
+    /// How much it asks for.
+    pub fn bytes(&self) -> u64 {
+        self.span.bytes()
+    }
+
+    /// Makes the request. Each sample comes with its place among the indices that were asked for.
+    pub fn run(self) -> impl Iterator<Item = (usize, Result<Sample>)> {
+        let Self { split, span, indices } = self;
+        let sample = move |(slot, place, extent): (usize, _, Result<_>), split: &Arc<Split>| {
+            (slot, extent.map(|extent| Sample::new(split, &place, indices[slot], extent)))
+        };
+        split.read_span(span).map(move |fetched| sample(fetched, &split))
+    }
 }
 
 impl View {

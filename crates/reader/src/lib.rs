@@ -28,9 +28,9 @@ mod split;
 
 pub use bytes::Bytes;
 pub use catalog::Catalog;
-pub use dataset::Dataset;
+pub use dataset::{Dataset, Read};
 pub use index::SegmentIndex;
 pub use iter::Samples;
 pub use sample::Sample;
 pub use shardpack_format::Field;
-pub use shardpack_storage::{Error, ErrorKind, Result, Store};
+pub use shardpack_storage::{CachePlace, Error, ErrorKind, Result, StorageOptions, Store};

@@ -34,11 +34,13 @@ pub(crate) struct Span {
     pub(crate) shard: usize,
     pub(crate) range: Range<u64>,
     pub(crate) members: Vec<(usize, Place)>,
+    /// How much of the range is between them.
+    unwanted_bytes: u64,
 }
 
 impl Span {
     pub(crate) fn new(tag: usize, place: Place) -> Self {
-        Self { shard: place.shard, range: place.row.range(), members: vec![(tag, place)] }
+        Self { shard: place.shard, range: place.row.range(), members: vec![(tag, place)], unwanted_bytes: 0 }
     }
 
     pub(crate) fn bytes(&self) -> u64 {
@@ -55,11 +57,17 @@ impl Span {
     /// Takes in a sample that lies within the span or soon after it, and says whether it did.
     pub(crate) fn absorb(&mut self, tag: usize, place: Place, merging: Merging) -> bool {
         let extent = place.row.range();
+        let gap = extent.start.saturating_sub(self.range.end);
+        // A sparse view must not come down to reading everything, so at least half of a span is wanted.
+        let frugal = gap <= Merging::DISK.gap_bytes
+            || 2 * (self.unwanted_bytes + gap) <= extent.end - self.range.start;
         let near = place.shard == self.shard
+            && frugal
             && (self.range.start..=self.range.end + merging.gap_bytes).contains(&extent.start)
             && extent.end <= self.range.end.max(self.range.start + merging.span_bytes);
         if near {
             self.range.end = self.range.end.max(extent.end);
+            self.unwanted_bytes += gap;
             self.members.push((tag, place));
         }
         near

@@ -7,7 +7,7 @@ use std::sync::{Arc, Weak};
 use bytes::Bytes;
 use shardpack_format::limits;
 use shardpack_format::manifest::{Shard, Split as SplitRecord};
-use shardpack_storage::{Error, PerProcess, Pool, Result, printable};
+use shardpack_storage::{Cache, Error, File, PerProcess, Pool, Result, printable};
 
 use crate::handles::Handles;
 use crate::spans::{Merging, Place, Span};
@@ -26,6 +26,7 @@ pub(crate) struct Split {
     pub(crate) shards: Vec<Shard>,
     /// The position after each shard's last sample.
     shard_ends: Vec<u64>,
+    cache: Option<Cache>,
     handles: PerProcess<Handles>,
     pool: PerProcess<Pool>,
 }
@@ -41,7 +42,9 @@ impl Split {
             *end += shard.samples;
             Some(*end)
         });
+        let hashes = record.shards().map(|shard| shard.blake3.as_str());
         Ok(Self {
+            cache: catalog.cache().map(|(place, most_bytes)| Cache::new(place, *most_bytes, hashes)),
             catalog,
             name: name.into(),
             samples,
@@ -126,8 +129,20 @@ impl Split {
 
     #[inline]
     fn read_range(&self, shard: usize, range: Range<u64>) -> Result<Bytes> {
-        let Shard { path, bytes, .. } = &self.shards[shard];
-        self.handles().get(shard, || self.catalog.store().open(path, *bytes))?.read(range)
+        self.file(shard)?.read(range)
+    }
+
+    #[inline]
+    fn file(&self, shard: usize) -> Result<Arc<dyn File>> {
+        self.handles().get(shard, || {
+            let (store, Shard { path, bytes, blake3, .. }) =
+                (self.catalog.store().clone(), self.shards[shard].clone());
+            let open = move || store.open(&path, bytes);
+            match &self.cache {
+                Some(cache) => Ok(cache.file(&blake3, bytes, open)),
+                None => open(),
+            }
+        })
     }
 
     #[inline]
@@ -138,6 +153,7 @@ impl Split {
     /// Bytes can be damaged on their way, so the shard is only blamed after a second read.
     #[cold]
     fn read_again(&self, place: &Place) -> Result<Bytes> {
+        self.file(place.shard).iter().for_each(|file| file.forget(place.row.range()));
         self.handles().close(place.shard);
         self.read_range(place.shard, place.row.range())
             .and_then(|extent| place.row.check(&extent).map(|()| extent).map_err(Error::data))

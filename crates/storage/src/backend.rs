@@ -45,6 +45,9 @@ pub trait File: Send + Sync {
     fn map(&self) -> Option<Bytes> {
         None
     }
+
+    /// Drops whatever a cache holds of a range, because those bytes turned out wrong.
+    fn forget(&self, _range: Range<u64>) {}
 }
 
 /// A new file, written front to back. Dropping it unfinished may leave a part behind.
@@ -68,6 +71,8 @@ pub(crate) type Filter<'a> = &'a (dyn Fn(&[u8]) -> bool + Sync);
 pub(crate) trait Backend: Send + Sync {
     fn local_path(&self) -> Option<&Path>;
     fn is_remote(&self) -> bool;
+    fn renames(&self) -> bool;
+    fn check_writable(&self) -> Result<()>;
     fn names(&self, folder: &[u8]) -> Result<Vec<Vec<u8>>>;
     fn walk(&self, threads: usize, wanted: Filter<'_>, progress: &dyn Progress) -> Result<Vec<Entry>>;
     fn size(&self, path: &[u8]) -> Result<u64>;
@@ -77,6 +82,7 @@ pub(crate) trait Backend: Send + Sync {
     fn create(&self, path: &[u8], name: String) -> Result<Box<dyn Sink>>;
     fn check_creatable(&self, path: &[u8]) -> Result<()>;
     fn rename(&self, from: &[u8], to: &[u8]) -> Result<()>;
+    fn replace(&self, path: &[u8], expected: Option<&[u8]>, bytes: &[u8], spare: &[u8]) -> Result<()>;
     fn remove(&self, path: &[u8]) -> Result<()>;
     fn remove_folder(&self, folder: &[u8]) -> Result<()>;
     fn sync_folder(&self, folder: &[u8]) -> Result<()>;

@@ -85,6 +85,11 @@ impl Error {
         Self::data(format!("it has {found} bytes where {expected} were expected"))
     }
 
+    pub(crate) fn changed_meanwhile() -> Self {
+        Self::new(ErrorKind::AlreadyExists, "another program changed it meanwhile")
+            .remedy("run the command again")
+    }
+
     pub(crate) fn too_large(found: u64, most: u64) -> Self {
         Self::data(format!("it has {found} bytes, more than the limit of {most}"))
     }

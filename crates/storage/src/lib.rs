@@ -15,21 +15,27 @@
 //! ```
 
 mod backend;
+mod backoff;
 mod buffer;
+mod cache;
 mod error;
 mod fork;
 pub mod interrupt;
 mod local;
+mod options;
 mod parallel;
 mod pool;
 mod progress;
 mod store;
 mod text;
+pub mod warning;
 
 pub use backend::{Entry, EntryKind, File, Sink};
+pub use cache::{Cache, CachePlace};
 pub use error::{Error, ErrorKind, Result};
 pub use fork::PerProcess;
 pub use local::open_files_limit;
+pub use options::StorageOptions;
 pub use parallel::{cores, parallel_map};
 pub use pool::{Ahead, Job, Pool, Task};
 pub use progress::{Progress, Unit};

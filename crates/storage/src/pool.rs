@@ -34,7 +34,7 @@ struct Queue {
 }
 
 /// No code that can panic runs under these locks, so poisoning tells nothing.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -155,6 +155,11 @@ impl<T> Task<T> {
             }
             interrupt::check()?;
         }
+    }
+
+    /// Whether the job has ended.
+    pub fn has_ended(&self) -> bool {
+        matches!(self.wait_for(Duration::ZERO), Ok(true))
     }
 
     /// Waits for the job's result. Fails as the job did, or if interrupted.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::backend::Backend;
 use crate::local::{self, Local};
-use crate::{Entry, Error, ErrorKind, File, Progress, Result, Sink, cores, printable};
+use crate::{Entry, Error, ErrorKind, File, Progress, Result, Sink, StorageOptions, cores, printable};
 
 /// A folder that holds a dataset or a source. Clones are cheap.
 ///
@@ -14,12 +14,18 @@ use crate::{Entry, Error, ErrorKind, File, Progress, Result, Sink, cores, printa
 pub struct Store {
     backend: Arc<dyn Backend>,
     location: Arc<OsStr>,
+    options: Arc<StorageOptions>,
     shown: Arc<str>,
 }
 
 impl Store {
-    /// The store at a path, which need not exist yet.
+    /// The store at a path or URL, which need not exist yet. It makes no request.
     pub fn new(location: impl AsRef<OsStr>) -> Result<Self> {
+        Self::with_options(location, &StorageOptions::default())
+    }
+
+    /// As [`Self::new`], with settings that win over those of the environment.
+    pub fn with_options(location: impl AsRef<OsStr>, options: &StorageOptions) -> Result<Self> {
         let location = location.as_ref();
         let shown = printable(location.as_encoded_bytes());
         if location.is_empty() {
@@ -32,12 +38,40 @@ impl Store {
         }
         let root = std::path::absolute(location).map_err(|error| Error::from(error).at(&shown))?;
         let location = OsString::from(&root).into();
-        Ok(Self { backend: Arc::new(Local::new(root)), location, shown: shown.into() })
+        Ok(Self {
+            backend: Arc::new(Local::new(root)),
+            location,
+            options: Arc::new(options.clone()),
+            shown: shown.into(),
+        })
     }
 
-    /// A location that opens this store again, from any working folder.
+    /// A location that opens this store again, from any working folder. It may hold a secret, so
+    /// it is never to be printed or written down: the store's `Display` is for that.
     pub fn location(&self) -> &OsStr {
         &self.location
+    }
+
+    /// The settings that the store was opened with.
+    pub fn options(&self) -> &StorageOptions {
+        &self.options
+    }
+
+    /// A name that is the same from any working folder, and holds no secret.
+    pub fn identity(&self) -> String {
+        self.local_path()
+            .map_or_else(|| self.to_string(), |path| printable(path.as_os_str().as_encoded_bytes()))
+    }
+
+    /// Whether [`Self::rename`] is quick and happens in one step. On blob mounts and object stores
+    /// it is missing, or a copy.
+    pub fn renames(&self) -> bool {
+        self.backend.renames()
+    }
+
+    /// Fails, without a request, if this kind of store can only be read.
+    pub fn check_writable(&self) -> Result<()> {
+        self.on("", |_| self.backend.check_writable())
     }
 
     /// A file's full name, safe to print.
@@ -132,6 +166,15 @@ impl Store {
     /// Moves a file in one step, replacing any at `to`.
     pub fn rename(&self, from: impl AsRef<[u8]>, to: impl AsRef<[u8]>) -> Result<()> {
         self.on(from, |from| self.backend.rename(from, to.as_ref()))
+    }
+
+    /// Gives a small file new bytes, durably, if it still has the `expected` ones or for `None` does
+    /// not exist. Otherwise it fails with [`ErrorKind::AlreadyExists`].
+    ///
+    /// With rename or a conditional put that is one step. Without, the bytes are first written to
+    /// `spare`, and left there for readers to fall back on while the file is removed and written anew.
+    pub fn replace(&self, path: &str, expected: Option<&[u8]>, bytes: &[u8], spare: &str) -> Result<()> {
+        self.on(path, |path| self.backend.replace(path, expected, bytes, spare.as_bytes()))
     }
 
     /// Removes a file if it exists.

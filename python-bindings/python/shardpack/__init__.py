@@ -8,7 +8,7 @@ for sample in sp.open("shards"):
 """
 
 from shardpack import transforms
-from shardpack._api import open, pack, validate
+from shardpack._api import copy, open, pack, validate
 from shardpack._errors import CorruptDataError, NotFoundError, ShardpackError, StorageError, UsageError
 from shardpack._loader import Loader
 from shardpack._native import Batch, Dataset, Sample, __version__
@@ -24,6 +24,7 @@ __all__ = [
     "StorageError",
     "UsageError",
     "__version__",
+    "copy",
     "open",
     "pack",
     "transforms",

@@ -2,20 +2,39 @@
 
 import json
 import os
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 from shardpack import _native
 from shardpack._errors import UsageError
+from shardpack._location import Location, StorageOptions, locate
 
-Location: TypeAlias = str | os.PathLike[str]
 
+def open(
+    location: Location,
+    split: str | None = None,
+    *,
+    cache: Literal["memory"] | Location | None = None,
+    cache_size: int | str | None = None,
+    storage_options: StorageOptions | None = None,
+) -> _native.Dataset:
+    """Opens one split of a dataset. It takes the same short time whatever the dataset's size.
 
-def open(location: Location, split: str | None = None) -> _native.Dataset:
-    """Opens one split of a dataset: by default the only one, or else `train`.
-
-    It takes the same short time whatever the dataset's size.
+    Args:
+        location: A folder, or a URL such as `s3://bucket/shards`.
+        split: By default the only one, or else `train`.
+        cache: "memory", or a folder on a local disk, in which to keep the shards' bytes as they are read.
+        cache_size: The most that the cache holds, such as "50GB"; by default half of what is free.
+        storage_options: Settings for an object store, by `object_store`'s configuration keys.
     """
-    return _native.open(location, split)
+    if cache is None:
+        if cache_size is not None:
+            raise UsageError('cache_size needs a cache; pass cache="memory" or a folder')
+        return _native.open(locate(location, storage_options), split, None)
+    if not isinstance(cache, str | os.PathLike) or not os.fspath(cache) or "://" in os.fspath(cache):
+        raise UsageError('cache must be "memory" or a folder on a local disk')
+    folder = None if cache == "memory" else os.path.abspath(os.path.expanduser(cache))
+    size = None if cache_size is None else str(cache_size)
+    return _native.open(locate(location, storage_options), split, (folder, size))
 
 
 def pack(
@@ -33,6 +52,7 @@ def pack(
     dry_run: bool = False,
     threads: int | None = None,
     quiet: bool = False,
+    storage_options: StorageOptions | None = None,
 ) -> dict[str, Any]:
     """Packs a folder of images, and returns what `pack --json` prints.
 
@@ -57,7 +77,8 @@ def pack(
         "threads": threads,
         "quiet": quiet,
     }
-    report: dict[str, Any] = json.loads(_native.pack(source, dest, keywords))
+    places = locate(source, storage_options), locate(dest, storage_options)
+    report: dict[str, Any] = json.loads(_native.pack(*places, keywords))
     return report
 
 
@@ -69,11 +90,25 @@ def validate(
     decode: bool = False,
     source: Location | None = None,
     quiet: bool = False,
+    storage_options: StorageOptions | None = None,
 ) -> dict[str, Any]:
     """Checks every byte of a dataset, and returns what `shardpack validate --json` prints.
 
     Damage is not raised: it is listed under `findings`, and `ok` is then false.
     """
-    keywords = {"split": split, "quick": quick, "decode": decode, "source": source, "quiet": quiet}
-    verdict: dict[str, Any] = json.loads(_native.validate(dataset, keywords))
+    tree = None if source is None else locate(source, storage_options)
+    keywords = {"split": split, "quick": quick, "decode": decode, "source": tree, "quiet": quiet}
+    verdict: dict[str, Any] = json.loads(_native.validate(locate(dataset, storage_options), keywords))
     return verdict
+
+
+def copy(
+    source: Location, dest: Location, *, quiet: bool = False, storage_options: StorageOptions | None = None
+) -> dict[str, Any]:
+    """Copies a dataset, checking every byte, and returns what `shardpack copy --json` prints.
+
+    Calling it again after a failure keeps the files that were finished.
+    """
+    places = locate(source, storage_options), locate(dest, storage_options)
+    copied: dict[str, Any] = json.loads(_native.copy(*places, quiet))
+    return copied

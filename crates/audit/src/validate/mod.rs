@@ -8,7 +8,6 @@ mod images;
 mod source;
 
 use std::collections::HashSet;
-use std::ffi::OsString;
 
 pub use finding::{Finding, Severity};
 use serde::Serialize;
@@ -27,7 +26,7 @@ pub struct ValidateOptions {
     /// Also decode every image.
     pub decode: bool,
     /// Also compare with the tree that was packed.
-    pub source: Option<OsString>,
+    pub source: Option<Store>,
 }
 
 /// What `validate --json` prints.
@@ -110,8 +109,12 @@ pub fn validate(store: &Store, options: &ValidateOptions, progress: &dyn Progres
 /// Shards that the manifest does not name. We ignore them, but a reader that globs would not.
 fn strays(catalog: &Catalog) -> Result<Vec<Finding>> {
     let known: HashSet<&str> = catalog.manifest().files().collect();
-    let names =
-        catalog.store().names("")?.into_iter().map(|name| String::from_utf8_lossy(&name).into_owned());
+    let names = match catalog.store().names("") {
+        // Being allowed to read is enough to validate, and a web server lists nothing.
+        Err(error) if matches!(error.kind(), ErrorKind::Usage | ErrorKind::Denied) => Vec::new(),
+        names => names?,
+    };
+    let names = names.into_iter().map(|name| String::from_utf8_lossy(&name).into_owned());
     let is_shard = |name: &str| name.split('.').skip(1).any(|suffix| matches!(suffix, "tar" | "tfrecord"));
     let strays =
         names.filter(|name| is_shard(name) && !name.starts_with('.') && !known.contains(name.as_str()));

@@ -2,7 +2,6 @@
 //! tree on the strength of this. Files are compared with the index's hashes, so no shard is read.
 
 use std::collections::HashMap;
-use std::ffi::OsStr;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use shardpack_format::index::{Hashes, Original};
@@ -26,9 +25,8 @@ pub(super) struct Tree {
 type Files<'a> = HashMap<&'a [u8], (&'a SourceFile, AtomicBool)>;
 
 impl Tree {
-    pub(super) fn list(location: &OsStr, progress: &dyn Progress) -> Result<Self> {
-        let store = Store::new(location)?;
-        Ok(Self { listing: Listing::new(&store, store.concurrency(), progress)?, store })
+    pub(super) fn list(store: &Store, progress: &dyn Progress) -> Result<Self> {
+        Ok(Self { listing: Listing::new(store, store.concurrency(), progress)?, store: store.clone() })
     }
 
     pub(super) fn compare(

@@ -2,23 +2,35 @@
 
 mod file;
 mod os;
+mod replace;
 mod walk;
 
 use std::collections::HashSet;
-use std::io::{self, Read};
+use std::io;
 use std::path::{Component, Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::{fs, io::ErrorKind as Io};
 
+pub(crate) use os::free_bytes;
 pub use os::open_files_limit;
 
-use self::file::{LocalFile, LocalSink};
+use self::file::{LocalFile, LocalSink, read_patiently};
 use crate::backend::{Backend, Filter};
 use crate::{Entry, Error, ErrorKind, File, PerProcess, Progress, Result, Sink, printable};
 
+/// What a folder lies on.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Medium {
+    Disk,
+    /// NFS, SMB or a cluster's file system: slow, but with all operations.
+    Share,
+    /// It may stand for an object store, where rename is missing or a copy.
+    Fuse,
+}
+
 pub(crate) struct Local {
     root: PathBuf,
-    remote: bool,
+    medium: Medium,
     /// Opened when the folder is first used as a source of many files.
     open_root: OnceLock<fs::File>,
     /// Folders known to exist and not to be links. Asking a mount again would cost a round trip.
@@ -27,8 +39,8 @@ pub(crate) struct Local {
 
 impl Local {
     pub(crate) fn new(root: PathBuf) -> Self {
-        let remote = root.ancestors().find_map(|folder| os::is_network_mount(folder).ok()).unwrap_or(false);
-        Self { root, remote, open_root: OnceLock::new(), made: PerProcess::new() }
+        let medium = root.ancestors().find_map(|folder| os::medium(folder).ok()).unwrap_or(Medium::Disk);
+        Self { root, medium, open_root: OnceLock::new(), made: PerProcess::new() }
     }
 
     fn full(&self, path: &[u8]) -> PathBuf {
@@ -116,7 +128,15 @@ impl Backend for Local {
     }
 
     fn is_remote(&self) -> bool {
-        self.remote
+        self.medium != Medium::Disk
+    }
+
+    fn renames(&self) -> bool {
+        self.medium != Medium::Fuse
+    }
+
+    fn check_writable(&self) -> Result<()> {
+        Ok(())
     }
 
     fn names(&self, folder: &[u8]) -> Result<Vec<Vec<u8>>> {
@@ -134,7 +154,9 @@ impl Backend for Local {
 
     fn open(&self, path: &[u8], bytes: u64, name: String) -> Result<Box<dyn File>> {
         match self.open_regular(path)? {
-            (file, found) if found == bytes => Ok(Box::new(LocalFile { file, name, mappable: !self.remote })),
+            (file, found) if found == bytes => {
+                Ok(Box::new(LocalFile { file, name, remote: self.is_remote() }))
+            }
             (_, found) => Err(Error::wrong_size(bytes, found)),
         }
     }
@@ -144,15 +166,15 @@ impl Backend for Local {
         if bytes > most_bytes {
             return Err(Error::too_large(bytes, most_bytes));
         }
-        let mut content = Vec::with_capacity(bytes as usize + 1);
-        file.take(most_bytes).read_to_end(&mut content)?;
+        let mut content = Vec::new();
+        read_patiently(&file, 0, bytes as usize, bytes as usize, &mut content)?;
         Ok(content)
     }
 
     fn read_into(&self, path: &[u8], bytes: u64, out: &mut Vec<u8>) -> Result<()> {
         let file = os::open(Some(self.open_root()?), os::path_from_bytes(path))?;
         // Asking for one byte more shows a file that has grown, without a second call.
-        let read = os::read_at(&file, 0, bytes as usize, bytes as usize + 1, out)?;
+        let read = read_patiently(&file, 0, bytes as usize, bytes as usize + 1, out)?;
         if read as u64 == bytes { Ok(()) } else { Err(Error::wrong_size(bytes, file.metadata()?.len())) }
     }
 
@@ -169,7 +191,7 @@ impl Backend for Local {
             }
             _ => Err(error),
         })?;
-        Ok(Box::new(LocalSink::new(file, name, !self.remote)))
+        Ok(Box::new(LocalSink::new(file, name, !self.is_remote())))
     }
 
     fn check_creatable(&self, path: &[u8]) -> Result<()> {
@@ -182,6 +204,10 @@ impl Backend for Local {
 
     fn rename(&self, from: &[u8], to: &[u8]) -> Result<()> {
         Ok(fs::rename(self.full(from), self.full(to))?)
+    }
+
+    fn replace(&self, path: &[u8], expected: Option<&[u8]>, bytes: &[u8], spare: &[u8]) -> Result<()> {
+        self.replace_file(path, expected, bytes, spare)
     }
 
     fn remove(&self, path: &[u8]) -> Result<()> {

@@ -14,6 +14,7 @@ use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags};
 use rustix::io::Errno;
 use rustix::process::{Resource, getrlimit};
 
+use super::Medium;
 use crate::EntryKind;
 
 /// How many files this process may have open at once.
@@ -52,8 +53,28 @@ pub(super) fn examine(folder: &File, path: &Path) -> io::Result<EntryKind> {
     })
 }
 
+/// The free space on the disk that a folder lies on.
+pub(crate) fn free_bytes(folder: &Path) -> io::Result<u64> {
+    let stat = rustix::fs::statvfs(folder)?;
+    Ok(stat.f_bavail.saturating_mul(stat.f_frsize))
+}
+
+fn is_one_of(error: &io::Error, codes: &[Errno]) -> bool {
+    Errno::from_io_error(error).is_some_and(|code| codes.contains(&code))
+}
+
+/// Whether the same read may succeed a moment later.
+pub(super) fn may_pass(error: &io::Error) -> bool {
+    is_one_of(error, &[Errno::IO, Errno::TIMEDOUT, Errno::AGAIN, Errno::CONNRESET, Errno::HOSTDOWN])
+}
+
+/// Whether a rename failed because the file system has none. Each driver says so in its own way.
+pub(super) fn is_unsupported(error: &io::Error) -> bool {
+    is_one_of(error, &[Errno::NOTSUP, Errno::NOSYS, Errno::PERM, Errno::XDEV, Errno::INVAL])
+}
+
 pub(super) fn is_link_loop(error: &io::Error) -> bool {
-    Errno::from_io_error(error) == Some(Errno::LOOP)
+    is_one_of(error, &[Errno::LOOP])
 }
 
 /// Appends at least `least` and at most `most` bytes, or fewer at the end of the file, and says
@@ -92,9 +113,8 @@ pub(super) fn close(file: File) -> io::Result<()> {
 
 /// Syncs a file or folder, unless its file system has no such operation.
 pub(super) fn sync(file: &File) -> io::Result<()> {
-    let unsupported = [Errno::INVAL, Errno::NOTSUP, Errno::NOSYS];
     match file.sync_all() {
-        Err(error) if Errno::from_io_error(&error).is_some_and(|code| unsupported.contains(&code)) => Ok(()),
+        Err(error) if is_one_of(&error, &[Errno::INVAL, Errno::NOTSUP, Errno::NOSYS]) => Ok(()),
         other => other,
     }
 }
@@ -120,13 +140,13 @@ pub(super) fn start_write_back(file: &File, range: Range<u64>) {
 pub(super) fn start_write_back(_: &File, _: Range<u64>) {}
 
 #[cfg(target_os = "linux")]
-pub(super) fn is_network_mount(path: &Path) -> io::Result<bool> {
-    const NETWORK_MAGICS: [u32; 13] = [
+pub(super) fn medium(path: &Path) -> io::Result<Medium> {
+    const FUSE_MAGIC: u32 = 0x6573_5546;
+    const SHARE_MAGICS: [u32; 12] = [
         0x6969,      // NFS
         0x517B,      // SMB
         0xFE53_4D42, // SMB2
         0xFF53_4D42, // CIFS
-        0x6573_5546, // FUSE
         0x0102_1997, // 9p
         0x00C3_6400, // Ceph
         0x0BD0_0BD0, // Lustre
@@ -136,13 +156,20 @@ pub(super) fn is_network_mount(path: &Path) -> io::Result<bool> {
         0xAAD7_AAEA, // PanFS
         0x5346_414F, // AFS
     ];
-    Ok(NETWORK_MAGICS.contains(&(rustix::fs::statfs(path)?.f_type as u32)))
+    Ok(match rustix::fs::statfs(path)?.f_type as u32 {
+        FUSE_MAGIC => Medium::Fuse,
+        magic if SHARE_MAGICS.contains(&magic) => Medium::Share,
+        _ => Medium::Disk,
+    })
 }
 
 #[cfg(not(target_os = "linux"))]
-pub(super) fn is_network_mount(path: &Path) -> io::Result<bool> {
+pub(super) fn medium(path: &Path) -> io::Result<Medium> {
     let name: Vec<u8> = rustix::fs::statfs(path)?.f_fstypename.iter().map(|&c| c as u8).collect();
-    Ok(["nfs", "smb", "afp", "webdav", "fuse"]
-        .iter()
-        .any(|kind| String::from_utf8_lossy(&name).contains(kind)))
+    let is = |kind: &str| String::from_utf8_lossy(&name).contains(kind);
+    Ok(match () {
+        () if is("fuse") => Medium::Fuse,
+        () if ["nfs", "smb", "afp", "webdav"].into_iter().any(is) => Medium::Share,
+        () => Medium::Disk,
+    })
 }

@@ -1,0 +1,39 @@
+use std::ffi::OsString;
+use std::time::Instant;
+
+use clap::ValueHint;
+use shardpack_packer::copy;
+use shardpack_storage::format_size;
+
+use crate::console::{Console, Outcome};
+use crate::text::{count, write_summary};
+
+/// Upload or download a dataset: parallel, checked and resumable
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  shardpack copy shards/ s3://bucket/shards
+  shardpack copy az://container/shards /scratch/shards")]
+pub(crate) struct Args {
+    /// The dataset's folder or URL
+    #[arg(value_hint = ValueHint::DirPath)]
+    from: OsString,
+    /// A new or empty folder, or one that an earlier copy did not finish
+    #[arg(value_hint = ValueHint::DirPath)]
+    to: OsString,
+}
+
+pub(crate) fn run(args: Args, console: &mut Console) -> Outcome {
+    let (started, to) = (Instant::now(), console.store(&args.to)?);
+    let copied = copy(&console.store(&args.from)?, &to, &console.progress())?;
+    console.show(&copied, |copied, out| {
+        let (files, seconds) = (count(copied.copied_files as u64, "file"), started.elapsed().as_secs_f64());
+        let [bytes, rate] =
+            [copied.copied_bytes, (copied.copied_bytes as f64 / seconds) as u64].map(format_size);
+        write!(out, "Copied {files} ({bytes}) to {to} in {seconds:.1} s, {rate}/s")?;
+        match copied.kept_files {
+            0 => writeln!(out, ".")?,
+            kept => writeln!(out, "; kept {} from before.", count(kept as u64, "file"))?,
+        }
+        write_summary(out, &copied.summary)
+    })
+}

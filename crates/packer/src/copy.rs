@@ -1,0 +1,117 @@
+//! Copies a dataset from one store to another, with the claim, receipts and commit of a pack.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+use shardpack_format::Summary;
+use shardpack_format::manifest::StoredFile;
+use shardpack_reader::Catalog;
+use shardpack_storage::{Error, Job, Pool, Progress, Result, Store, Unit, parallel_map};
+
+use crate::destination::Destination;
+use crate::work::Written;
+
+/// Files written at once, and reads in flight for all of them together.
+const LANES: usize = 4;
+const READS: usize = 16;
+const READ_BYTES: u64 = 8 << 20;
+
+/// What `copy --json` prints.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Copied {
+    /// The dataset.
+    #[serde(flatten)]
+    pub summary: Summary,
+    /// How many shards and indexes this run copied.
+    pub copied_files: usize,
+    /// Their size.
+    pub copied_bytes: u64,
+    /// How many were there already.
+    pub kept_files: usize,
+}
+
+/// Copies a dataset, checking each file against the manifest's hash. The manifest goes last.
+///
+/// Running it again keeps the files that are finished, and restores any that have since gone missing.
+///
+/// # Errors
+///
+/// [`crate::ErrorKind::Data`] if the source is damaged, and [`crate::ErrorKind::Usage`] if `to`
+/// holds anything but this dataset.
+pub fn copy(from: &Store, to: &Store, progress: &dyn Progress) -> Result<Copied> {
+    let source = Catalog::open(from.clone())?;
+    let manifest = source.manifest();
+    let mut destination = Destination::examine(to, from)?;
+    if destination.catalog.is_some() && destination.manifest.fingerprint != manifest.fingerprint {
+        return Err(destination.refuse("it holds another dataset".into(), "choose a new or empty folder"));
+    }
+    let all: Vec<StoredFile<'_>> = manifest.stored_files().collect();
+    let is_there =
+        |file: &StoredFile<'_>| Ok(destination.catalog.is_some() && to.size(file.path)? == Some(file.bytes));
+    let there = parallel_map(&all, to.concurrency(), is_there)?;
+    let wanted: Vec<_> = all.iter().zip(there).filter(|(_, there)| !there).map(|(file, _)| file).collect();
+
+    let (job, paths) = (
+        format!("a copy of the dataset {:.16}", manifest.fingerprint),
+        Vec::from_iter(manifest.files().map(String::from)),
+    );
+    destination.admit(&job, &paths)?;
+    destination.claim(job, paths)?;
+    progress.begin("copying", Unit::Bytes(wanted.iter().map(|file| file.bytes).fold(0, u64::saturating_add)));
+    let (pool, reads_ahead) = (Pool::new(READS), READS / wanted.len().clamp(1, LANES / 2));
+    let copier = Copier { source: &source, destination: &destination, pool, reads_ahead, progress };
+    let results = destination.release_if_hopeless(parallel_map(&wanted, LANES, |file| copier.copy(file)))?;
+    let copied: Vec<u64> = results.iter().filter(|(_, fresh)| *fresh).map(|(file, _)| file.bytes).collect();
+    let files: Vec<Written> = results.into_iter().map(|(file, _)| file).collect();
+    destination.commit(&files, manifest, source.manifest_bytes())?;
+    Ok(Copied {
+        summary: manifest.into(),
+        copied_files: copied.len(),
+        copied_bytes: copied.iter().sum(),
+        kept_files: all.len() - copied.len(),
+    })
+}
+
+struct Copier<'a> {
+    source: &'a Catalog,
+    destination: &'a Destination,
+    pool: Pool,
+    reads_ahead: usize,
+    progress: &'a dyn Progress,
+}
+
+impl Copier<'_> {
+    /// The file at the destination, and whether it was this run that wrote it.
+    fn copy(&self, file: &StoredFile<'_>) -> Result<(Written, bool)> {
+        let (StoredFile { path, bytes, blake3 }, work) = (*file, &self.destination.work);
+        if let Some((written, ())) = work.receipt(path, blake3)? {
+            self.progress.advance(bytes);
+            return Ok((written, false));
+        }
+        let explain = |error| self.source.explain(error);
+        let original = self.source.store().open(path, bytes).map_err(explain)?;
+        let reads = (0..bytes).step_by(READ_BYTES as usize).map(|start| {
+            let original = Arc::clone(&original);
+            Job::new(0, move || original.read(start..bytes.min(start + READ_BYTES)))
+        });
+        // The name may hold a damaged copy, which no receipt vouches for.
+        if self.destination.catalog.is_some() {
+            self.destination.store.remove(path)?;
+        }
+        let mut writer = work.create(path)?;
+        for read in self.pool.ahead(reads, self.reads_ahead, 0) {
+            let read = read.map_err(explain)?;
+            writer.write(&read)?;
+            self.progress.advance(read.len() as u64);
+        }
+        if writer.blake3() != blake3 {
+            let cause =
+                format!("its BLAKE3 is {:.16}…, where the manifest has {blake3:.16}…", writer.blake3());
+            return Err(explain(Error::data(cause).at(self.source.store().describe(path))));
+        }
+        let written = writer.finish()?;
+        work.put_receipt(blake3, &written, &())?;
+        Ok((written, true))
+    }
+}

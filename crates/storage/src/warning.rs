@@ -1,0 +1,18 @@
+//! Trouble that is worth telling but that ends nothing, such as a cache that cannot be written.
+
+use std::io::{self, Write};
+use std::sync::OnceLock;
+
+static HOOK: OnceLock<fn(&str)> = OnceLock::new();
+
+/// Sets the function that takes warnings, from any thread, in place of stderr. Only the first call counts.
+pub fn set_hook(hook: fn(&str)) {
+    let _ = HOOK.set(hook);
+}
+
+pub(crate) fn report(message: &str) {
+    match HOOK.get() {
+        Some(hook) => hook(message),
+        None => drop(writeln!(io::stderr(), "warning: {message}")),
+    }
+}

@@ -1,0 +1,34 @@
+//! The crates' warnings as Python's. They arise on native threads, and wait here for a Python one.
+
+use std::ffi::CString;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use pyo3::exceptions::PyRuntimeWarning;
+use pyo3::prelude::*;
+use shardpack_storage::PerProcess;
+
+static ANY: AtomicBool = AtomicBool::new(false);
+static WAITING: PerProcess<Mutex<Vec<String>>> = PerProcess::new();
+
+fn waiting() -> MutexGuard<'static, Vec<String>> {
+    WAITING.get_or(Mutex::default).lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub(crate) fn keep(message: &str) {
+    waiting().push(message.into());
+    ANY.store(true, Ordering::Release);
+}
+
+/// Runs a read without the GIL, and then issues the warnings that are waiting.
+#[inline]
+pub(crate) fn detach<T: Send>(py: Python<'_>, read: impl FnOnce() -> T + Send) -> PyResult<T> {
+    let result = py.detach(read);
+    if ANY.load(Ordering::Acquire) && ANY.swap(false, Ordering::AcqRel) {
+        let messages = std::mem::take(&mut *waiting());
+        for message in messages {
+            PyErr::warn(py, &py.get_type::<PyRuntimeWarning>(), &CString::new(message)?, 1)?;
+        }
+    }
+    Ok(result)
+}
