@@ -16,7 +16,7 @@ pub use os::open_files_limit;
 
 use self::file::{LocalFile, LocalSink, read_patiently};
 use crate::backend::{Backend, Filter};
-use crate::{Entry, Error, ErrorKind, File, PerProcess, Progress, Result, Sink, printable};
+use crate::{Entry, EntryKind, Error, ErrorKind, File, PerProcess, Progress, Result, Sink, printable};
 
 /// What a folder lies on.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -78,9 +78,9 @@ impl Local {
 
     /// Fails if something else than a true folder is there.
     fn check_folder(&self, folder: &[u8]) -> Result<()> {
-        let what = match fs::symlink_metadata(self.full(folder)) {
-            Ok(found) if found.is_symlink() => "a link, which could lead elsewhere",
-            Ok(found) if !found.is_dir() => "a file, where a folder is needed",
+        let what = match os::file_type(&self.full(folder)) {
+            Some(found) if found.is_symlink() => "a link, which could lead elsewhere",
+            Some(found) if !found.is_dir() => "a file, where a folder is needed",
             _ => return Ok(()),
         };
         Err(Error::new(ErrorKind::AlreadyExists, format!("{} is {what}", printable(folder))))
@@ -88,20 +88,28 @@ impl Local {
 
     fn open_regular(&self, path: &[u8]) -> Result<(fs::File, u64)> {
         let file = os::open(None, &self.full(path))?;
-        let metadata = file.metadata()?;
-        if metadata.is_file() {
-            Ok((file, metadata.len()))
-        } else {
-            Err(Error::data("it is not a regular file"))
-        }
+        file_bytes(os::examine_open(&file)?).map(|bytes| (file, bytes))
+    }
+}
+
+fn file_bytes(kind: EntryKind) -> Result<u64> {
+    match kind {
+        EntryKind::File { bytes, .. } => Ok(bytes),
+        _ => Err(Error::data("it is not a regular file")),
     }
 }
 
 /// Creates a folder and those above it, durably: a synced file is lost if its folder is.
 fn make_root(root: &Path) -> io::Result<()> {
-    let missing = root.ancestors().take_while(|folder| !folder.exists()).count();
-    fs::create_dir_all(root)?;
-    root.ancestors().skip(1).take(missing).try_for_each(os::sync_folder)
+    let missing: Vec<&Path> =
+        root.ancestors().take_while(|folder| os::examine(None, folder).is_err()).collect();
+    for folder in missing.into_iter().rev() {
+        match fs::create_dir(folder) {
+            Err(error) if error.kind() != Io::AlreadyExists => return Err(error),
+            _ => folder.parent().map_or(Ok(()), os::sync_folder)?,
+        }
+    }
+    Ok(())
 }
 
 fn parent(path: &[u8]) -> &[u8] {
@@ -149,7 +157,7 @@ impl Backend for Local {
     }
 
     fn size(&self, path: &[u8]) -> Result<u64> {
-        Ok(fs::metadata(self.full(path))?.len())
+        file_bytes(os::examine(None, &self.full(path))?)
     }
 
     fn open(&self, path: &[u8], bytes: u64, name: String) -> Result<Box<dyn File>> {
@@ -175,7 +183,11 @@ impl Backend for Local {
         let file = os::open(Some(self.open_root()?), os::path_from_bytes(path))?;
         // Asking for one byte more shows a file that has grown, without a second call.
         let read = read_patiently(&file, 0, bytes as usize, bytes as usize + 1, out)?;
-        if read as u64 == bytes { Ok(()) } else { Err(Error::wrong_size(bytes, file.metadata()?.len())) }
+        if read as u64 == bytes {
+            Ok(())
+        } else {
+            Err(Error::wrong_size(bytes, file_bytes(os::examine_open(&file)?)?))
+        }
     }
 
     fn create(&self, path: &[u8], name: String) -> Result<Box<dyn Sink>> {
@@ -195,7 +207,7 @@ impl Backend for Local {
     }
 
     fn check_creatable(&self, path: &[u8]) -> Result<()> {
-        if fs::symlink_metadata(self.full(path)).is_ok() {
+        if os::file_type(&self.full(path)).is_some() {
             return Err(io::Error::from(Io::AlreadyExists).into());
         }
         let folders = std::iter::successors(Some(parent(path)), |folder| Some(parent(folder)));

@@ -1,4 +1,7 @@
 //! The system calls that the standard library lacks.
+//!
+//! Its own `metadata` is avoided too. That asks for a file's time of birth, which FUSE never answers
+//! from its cache, and which some FUSE drivers never answer at all.
 
 #![allow(unsafe_code)]
 
@@ -10,7 +13,7 @@ use std::os::fd::{AsFd, IntoRawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags};
+use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags, Stat};
 use rustix::io::Errno;
 use rustix::process::{Resource, getrlimit};
 
@@ -40,17 +43,29 @@ pub(super) fn open(folder: Option<&File>, path: &Path) -> io::Result<File> {
     }
 }
 
-/// What a path below a folder leads to. Anything but a file or a folder is `Unreadable`.
-pub(super) fn examine(folder: &File, path: &Path) -> io::Result<EntryKind> {
-    let stat = rustix::fs::statat(folder, path, AtFlags::empty())?;
-    Ok(match FileType::from_raw_mode(stat.st_mode) {
+/// What a path leads to, from an open folder or else as it is.
+pub(super) fn examine(folder: Option<&File>, path: &Path) -> io::Result<EntryKind> {
+    Ok(kind_of(&rustix::fs::statat(folder.map_or(CWD, File::as_fd), path, AtFlags::empty())?))
+}
+
+pub(super) fn examine_open(file: &File) -> io::Result<EntryKind> {
+    Ok(kind_of(&rustix::fs::fstat(file)?))
+}
+
+/// What is at a path itself, if anything, without following a link there.
+pub(super) fn file_type(path: &Path) -> Option<FileType> {
+    rustix::fs::lstat(path).ok().map(|stat| FileType::from_raw_mode(stat.st_mode))
+}
+
+fn kind_of(stat: &Stat) -> EntryKind {
+    match FileType::from_raw_mode(stat.st_mode) {
         FileType::RegularFile => {
             let modified = i128::from(stat.st_mtime) * 1_000_000_000 + i128::from(stat.st_mtime_nsec);
             EntryKind::File { bytes: stat.st_size as u64, stamp: modified as u64 }
         }
         FileType::Directory => EntryKind::Folder,
         _ => EntryKind::Unreadable("it is not a regular file".into()),
-    })
+    }
 }
 
 /// The free space on the disk that a folder lies on.

@@ -115,7 +115,7 @@ fn examine(local: &Local, parent: &Folder, path: &[u8], file_type: fs::FileType)
     let problem = |reason: &str| Ok(Found::Leaf(EntryKind::Unreadable(reason.into())));
     let is_missing =
         |error: &io::Error| matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory);
-    let real = match os::examine(local.open_root()?, relative) {
+    let real = match os::examine(Some(local.open_root()?), relative) {
         Err(error) if os::is_link_loop(&error) => return problem("it is a link in a loop of links"),
         Err(error) if file_type.is_symlink() && is_missing(&error) => {
             let target = printable(fs::read_link(local.full(path))?.as_os_str().as_encoded_bytes());
