@@ -70,6 +70,10 @@ pub(crate) type Filter<'a> = &'a (dyn Fn(&[u8]) -> bool + Sync);
 /// The methods are those of [`crate::Store`], which documents them and names the file in errors.
 pub(crate) trait Backend: Send + Sync {
     fn local_path(&self) -> Option<&Path>;
+    /// The same for every URL of one folder, and ending in `/`.
+    fn address(&self) -> Option<&str> {
+        None
+    }
     fn is_remote(&self) -> bool;
     fn renames(&self) -> bool;
     fn check_writable(&self) -> Result<()>;

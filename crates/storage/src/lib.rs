@@ -4,6 +4,8 @@
 //! may be slow, so this crate also holds what waiting for it takes: threads that keep many requests
 //! in flight, [`interrupt`] to give up on them, [`Progress`], and state that survives a fork.
 //!
+//! With the feature `cloud`, a store may also lie on S3, GCS, Azure or a web server.
+//!
 //! ```
 //! use shardpack_storage::Store;
 //!
@@ -18,6 +20,8 @@ mod backend;
 mod backoff;
 mod buffer;
 mod cache;
+#[cfg(feature = "cloud")]
+mod cloud;
 mod error;
 mod fork;
 pub mod interrupt;
@@ -28,6 +32,7 @@ mod pool;
 mod progress;
 mod store;
 mod text;
+mod url;
 pub mod warning;
 
 pub use backend::{Entry, EntryKind, File, Sink};

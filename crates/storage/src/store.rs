@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::backend::Backend;
 use crate::local::{self, Local};
-use crate::{Entry, Error, ErrorKind, File, Progress, Result, Sink, StorageOptions, cores, printable};
+use crate::{Entry, Error, ErrorKind, File, Progress, Result, Sink, StorageOptions, cores, printable, url};
 
 /// A folder that holds a dataset or a source. Clones are cheap.
 ///
@@ -31,10 +31,9 @@ impl Store {
         if location.is_empty() {
             return Err(Error::usage("the location is empty; give the path of a folder"));
         }
-        if let Some((scheme, _)) = shown.split_once("://") {
-            return Err(Error::usage(format!(
-                "{scheme}:// locations are not supported; give the path of a folder"
-            )));
+        if let Some((backend, shown)) = url::open(location, options)? {
+            let options = Arc::new(options.clone());
+            return Ok(Self { backend, location: location.into(), options, shown: shown.into() });
         }
         let root = std::path::absolute(location).map_err(|error| Error::from(error).at(&shown))?;
         let location = OsString::from(&root).into();
@@ -94,6 +93,9 @@ impl Store {
 
     /// Whether `other` is this folder or lies inside it, by whatever links.
     pub fn contains(&self, other: &Self) -> bool {
+        if let Some((outer, inner)) = self.backend.address().zip(other.backend.address()) {
+            return inner.starts_with(outer);
+        }
         let real = |store: &Self| store.backend.local_path().map(local::resolve);
         real(self).zip(real(other)).is_some_and(|(outer, inner)| inner.starts_with(outer))
     }
@@ -147,6 +149,7 @@ impl Store {
     }
 
     /// Creates a file and the folders above it. It never replaces a file or writes through a link.
+    /// An object store reports a file in the way only when the sink is written to or finished.
     pub fn create(&self, path: impl AsRef<[u8]>) -> Result<Box<dyn Sink>> {
         self.on(path, |path| self.backend.create(path, self.describe(path)))
     }

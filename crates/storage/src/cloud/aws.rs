@@ -1,0 +1,217 @@
+//! Settings for S3, from where the AWS tools keep them.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::{fs, io};
+
+use object_store::aws::AmazonS3ConfigKey as Key;
+
+use super::options::{Layer, Variables, has_any, underlay};
+use super::settings::Identity;
+use crate::{Error, Result, printable};
+
+const CREDENTIALS: [Key; 6] = [
+    Key::AccessKeyId,
+    Key::SecretAccessKey,
+    Key::Token,
+    Key::WebIdentityTokenFile,
+    Key::MetadataEndpoint,
+    Key::SkipSignature,
+];
+const KEYS_OR_ROLE: [Key; 3] = [Key::AccessKeyId, Key::SecretAccessKey, Key::WebIdentityTokenFile];
+const CONTAINER: [Key; 2] = [Key::ContainerCredentialsRelativeUri, Key::ContainerAuthorizationTokenFile];
+
+type Section = HashMap<String, String>;
+
+pub(super) fn gather(options: &Variables, env: &Variables) -> Result<(Layer<Key>, Identity)> {
+    let (mut layer, mut from_env) = (simplify(options.layer("")), simplify(env.layer("AWS_")));
+    let chosen = options.first(&["aws_profile", "profile"]);
+    if chosen.is_some() {
+        from_env.retain(|key, _| !CREDENTIALS.contains(key));
+    }
+    underlay(&mut layer, from_env, &CREDENTIALS[..4]);
+
+    let name = chosen.or(env.first(&["AWS_PROFILE", "AWS_DEFAULT_PROFILE"]));
+    let is_settled = has_any(&layer, &KEYS_OR_ROLE) || layer.contains_key(&Key::SkipSignature);
+    match read_profile(name.unwrap_or("default"), env) {
+        Ok(Some(profile)) => {
+            if !is_settled {
+                check_supported(name.unwrap_or("default"), &profile)?;
+            }
+            underlay(&mut layer, profile_layer(&profile), &CREDENTIALS[..4]);
+        }
+        Ok(None) if name.is_some() && !is_settled => {
+            return Err(Error::usage(format!(
+                "there is no AWS profile {}",
+                printable(name.unwrap_or_default())
+            ))
+            .remedy("`aws configure list-profiles` shows those that exist"));
+        }
+        Err(error) if !is_settled => return Err(error),
+        _ => {}
+    }
+    // Not every store that speaks S3 has the call that deletes many objects.
+    layer.entry(Key::DisableBulkDelete).or_insert("true".into());
+    if let Some(service) = env.get("AWS_EC2_METADATA_SERVICE_ENDPOINT") {
+        layer.entry(Key::MetadataEndpoint).or_insert(service.trim_end_matches('/').into());
+    }
+
+    let get = |key| layer.get(&key).map(String::as_str);
+    let identity = if has_any(&layer, &KEYS_OR_ROLE) || has_any(&layer, &CONTAINER) {
+        check_whole(&layer).map(|()| Identity::Given)?
+    } else if env.is_on("AWS_EC2_METADATA_DISABLED") {
+        Identity::Nobody
+    } else {
+        Identity::of_machine(get(Key::MetadataEndpoint), get(Key::Endpoint))?
+    };
+    Ok((layer, identity))
+}
+
+/// With half of a pair, `object_store` would go on to the metadata service without a word.
+fn check_whole(layer: &Layer<Key>) -> Result<()> {
+    let pairs = [
+        (Key::AccessKeyId, Key::SecretAccessKey),
+        (Key::SecretAccessKey, Key::AccessKeyId),
+        (Key::WebIdentityTokenFile, Key::RoleArn),
+        (Key::ContainerAuthorizationTokenFile, Key::ContainerCredentialsFullUri),
+    ];
+    match pairs.iter().find(|(one, other)| layer.contains_key(one) && !layer.contains_key(other)) {
+        Some((one, other)) => {
+            Err(Error::usage(format!("{} is set without {}", one.as_ref(), other.as_ref())))
+        }
+        None => Ok(()),
+    }
+}
+
+/// Leaves one key for each setting, so that a higher source wins whichever of the keys it uses.
+fn simplify(mut layer: Layer<Key>) -> Layer<Key> {
+    if let Some(endpoint) = layer.remove(&Key::S3Endpoint) {
+        layer.insert(Key::Endpoint, endpoint);
+    }
+    if let Some(region) = layer.remove(&Key::DefaultRegion) {
+        layer.entry(Key::Region).or_insert(region);
+    }
+    layer
+}
+
+fn profile_layer(profile: &Section) -> Layer<Key> {
+    let keys = [
+        ("aws_access_key_id", Key::AccessKeyId),
+        ("aws_secret_access_key", Key::SecretAccessKey),
+        ("aws_session_token", Key::Token),
+        ("web_identity_token_file", Key::WebIdentityTokenFile),
+        ("role_arn", Key::RoleArn),
+        ("role_session_name", Key::RoleSessionName),
+        ("region", Key::Region),
+        ("endpoint_url", Key::Endpoint),
+        ("s3.endpoint_url", Key::Endpoint),
+    ];
+    keys.into_iter().filter_map(|(name, key)| Some((key, profile.get(name)?.clone()))).collect()
+}
+
+/// Going on as somebody else than the profile means would end in a puzzling refusal.
+fn check_supported(name: &str, profile: &Section) -> Result<()> {
+    let unsupported =
+        ["sso_session", "sso_start_url", "credential_process", "source_profile", "credential_source"];
+    let has_keys = profile.contains_key("aws_access_key_id") && !profile.contains_key("role_arn");
+    match unsupported.iter().find(|key| !has_keys && profile.contains_key(**key)) {
+        Some(key) => Err(Error::usage(format!("the AWS profile {} uses {key}, which is not supported", printable(name)))
+            .remedy("set the variables that `aws configure export-credentials --format env` prints, or for a public bucket set AWS_SKIP_SIGNATURE=true")),
+        None => Ok(()),
+    }
+}
+
+fn read_profile(name: &str, env: &Variables) -> Result<Option<Section>> {
+    let read = |variable, usual| {
+        let Some(path) = env.get(variable).map(PathBuf::from).or_else(|| env.in_home(usual)) else {
+            return Ok(HashMap::new());
+        };
+        match fs::read(&path) {
+            Ok(bytes) => Ok(parse_ini(&String::from_utf8_lossy(&bytes))),
+            Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
+                Ok(HashMap::new())
+            }
+            Err(error) => Err(Error::usage(format!("{} cannot be read: {error}", path.display()))),
+        }
+    };
+    let mut config = read("AWS_CONFIG_FILE", ".aws/config")?;
+    let credentials = read("AWS_SHARED_CREDENTIALS_FILE", ".aws/credentials")?.remove(name);
+    let profile = config.remove(&format!("profile {name}")).or_else(|| config.remove(name));
+    let services =
+        profile.as_ref().and_then(|found| config.remove(&format!("services {}", found.get("services")?)));
+    Ok([profile, services, credentials].into_iter().flatten().reduce(|mut all, more| {
+        all.extend(more);
+        all
+    }))
+}
+
+/// The sections by name. A key indented below `s3 =` comes out as `s3.key`.
+fn parse_ini(text: &str) -> HashMap<String, Section> {
+    let mut sections: HashMap<String, Section> = HashMap::new();
+    let (mut section, mut group) = (String::new(), None);
+    for line in
+        text.trim_start_matches('\u{feff}').lines().filter(|line| !line.trim().starts_with(['#', ';']))
+    {
+        if let Some((name, _)) = line.trim().strip_prefix('[').and_then(|rest| rest.split_once(']')) {
+            section = name.split_whitespace().collect::<Vec<_>>().join(" ").replace('"', "");
+            sections.entry(section.clone()).or_default();
+            group = None;
+        } else if let Some((key, value)) = line.split_once('=') {
+            let (mut key, value) = (key.trim().to_ascii_lowercase(), value.trim());
+            match &group {
+                Some(group) if line.starts_with([' ', '\t']) => key = format!("{group}.{key}"),
+                _ => group = value.is_empty().then(|| key.clone()),
+            }
+            if !value.is_empty() {
+                sections.entry(section.clone()).or_default().insert(key, value.into());
+            }
+        }
+    }
+    sections
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const CONFIG: &str = "[default]\nregion = eu-west-1\n[profile  lab]\nregion=ap-south-1\nservices = own\n\
+        [services own]\ns3 =\n  endpoint_url = http://localhost:9\n[profile sso]\nsso_session = x\n";
+    const KEYS: &str = "# note\n[default]\naws_access_key_id = D\naws_secret_access_key = d\naws_session_token = t\n\
+        [lab]\r\naws_access_key_id=L\r\naws_secret_access_key=l=\r\n";
+
+    fn gathered(options: &[(&str, &str)], env: &[(&str, &str)]) -> Result<Layer<Key>> {
+        let home = tempfile::tempdir().unwrap();
+        fs::create_dir(home.path().join(".aws")).unwrap();
+        fs::write(home.path().join(".aws/config"), CONFIG).unwrap();
+        fs::write(home.path().join(".aws/credentials"), KEYS).unwrap();
+        let env = env.iter().copied().chain([("HOME", home.path().to_str().unwrap())]).collect();
+        gather(&options.iter().copied().collect(), &env).map(|(layer, _)| layer)
+    }
+
+    #[test]
+    fn a_profile_gives_keys_region_and_endpoint() {
+        let layer = gathered(&[], &[("AWS_PROFILE", "lab")]).unwrap();
+        let found =
+            [Key::AccessKeyId, Key::SecretAccessKey, Key::Region, Key::Endpoint].map(|key| &layer[&key]);
+        assert_eq!(found, ["L", "l=", "ap-south-1", "http://localhost:9"]);
+    }
+
+    #[test]
+    fn credentials_come_whole_from_the_highest_source() {
+        let env =
+            [("AWS_ACCESS_KEY_ID", "E"), ("AWS_SECRET_ACCESS_KEY", "e"), ("AWS_ENDPOINT_URL_S3", "http://e")];
+        let layer = gathered(&[("endpoint", "http://o")], &env).unwrap();
+        assert_eq!(
+            [Key::AccessKeyId, Key::Region, Key::Endpoint].map(|key| &layer[&key]),
+            ["E", "eu-west-1", "http://o"]
+        );
+        assert!(!layer.contains_key(&Key::Token));
+        assert_eq!(gathered(&[("profile", "lab")], &env).unwrap()[&Key::AccessKeyId], "L");
+    }
+
+    #[test]
+    fn a_profile_that_cannot_serve_is_an_error() {
+        assert!(gathered(&[("profile", "nope")], &[]).unwrap_err().cause().contains("no AWS profile nope"));
+        assert!(gathered(&[("profile", "sso")], &[]).unwrap_err().cause().contains("export-credentials"));
+    }
+}
