@@ -92,10 +92,12 @@ mod tests {
     #[test]
     fn the_first_failure_interrupts_the_others_and_is_the_one_returned() {
         let result = parallel_map(&[false, true], 2, |&fails| -> Result<()> {
-            while !fails {
+            if fails {
+                return Err(Error::data("broken"));
+            }
+            loop {
                 interrupt::check()?;
             }
-            Err(Error::data("broken"))
         });
         assert_eq!(result.unwrap_err().cause(), "broken");
     }

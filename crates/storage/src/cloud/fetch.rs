@@ -181,8 +181,15 @@ fn ignores_ranges() -> Error {
 
 /// An object's size, or `None` if the object stands for a folder.
 pub(super) async fn size(link: &Link, key: &Path) -> Result<Option<u64>> {
-    let reply =
-        link.persist(&Watch::new(), |client| async move { request(&client, key, None, true).await }).await?;
+    let watch = Watch::new();
+    let ask =
+        |head| link.persist(&watch, move |client| async move { request(&client, key, None, head).await });
+    let mut reply = ask(true).await;
+    // A server without HEAD gives the same headers to a GET, whose body is then left unread.
+    if matches!(watch.seen().status, Some(405 | 501)) {
+        reply = ask(false).await;
+    }
+    let reply = reply?;
     let bytes =
         reply.bytes.ok_or_else(|| Error::new(ErrorKind::Storage, "the server does not say its size"))?;
     Ok((!reply.is_folder).then_some(bytes))

@@ -8,7 +8,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures_util::stream;
-use http::header::{CONTENT_LENGTH, RETRY_AFTER};
+use http::header::{CONTENT_LENGTH, CONTENT_RANGE, ETAG, LAST_MODIFIED, RANGE, RETRY_AFTER};
+use http::{HeaderValue, StatusCode};
 use http_body_util::BodyExt;
 use object_store::client::{
     HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpResponseBody,
@@ -65,8 +66,13 @@ impl Transport {
     pub(super) async fn send(&self, request: reqwest::Request) -> Result<HttpResponse, HttpError> {
         let watch = Watch::current();
         watch.begin();
+        let is_ranged = request.headers().contains_key(RANGE);
         let reply = self.client.execute(request).await.map_err(|error| note(&watch, error))?;
-        let (head, mut body) = http::Response::<reqwest::Body>::from(reply).into_parts();
+        let (mut head, mut body) = http::Response::<reqwest::Body>::from(reply).into_parts();
+        // rclone and emulators send the range that was asked for, but with the status of a whole file.
+        if is_ranged && head.status == StatusCode::OK && head.headers.contains_key(CONTENT_RANGE) {
+            head.status = StatusCode::PARTIAL_CONTENT;
+        }
         watch.hear();
         watch.seen().status = Some(head.status.as_u16());
         if head.status.is_success() {
@@ -191,7 +197,15 @@ impl HttpService for Transport {
                     Ok::<_, Infallible>(piece)
                 }))));
         }
-        self.send(request).await
+        let is_read = request.method().is_safe();
+        let mut reply = self.send(request).await?;
+        // `object_store` insists on these, which emulators leave out and a read can do without.
+        if is_read {
+            for (name, value) in [(LAST_MODIFIED, "Thu, 01 Jan 1970 00:00:00 GMT"), (ETAG, "\"\"")] {
+                reply.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
+            }
+        }
+        Ok(reply)
     }
 }
 
