@@ -23,6 +23,7 @@ pub(crate) struct Shared {
     pub(crate) options: Options,
     pub(crate) threads: usize,
     pub(crate) batch_pool: PerProcess<Pool>,
+    pub(crate) read_pool: PerProcess<Pool>,
     start: State,
     cursor: Mutex<Cursor>,
 }
@@ -87,6 +88,7 @@ impl Loader {
             options,
             threads,
             batch_pool: PerProcess::new(),
+            read_pool: PerProcess::new(),
             start,
             cursor,
         }));

@@ -4,6 +4,8 @@
 //! may be slow, so this crate also holds what waiting for it takes: threads that keep many requests
 //! in flight, [`interrupt`] to give up on them, [`Progress`], and state that survives a fork.
 //!
+//! With the feature `cloud`, a store may also lie on S3, GCS, Azure or a web server.
+//!
 //! ```
 //! use shardpack_storage::Store;
 //!
@@ -15,21 +17,30 @@
 //! ```
 
 mod backend;
+mod backoff;
 mod buffer;
+mod cache;
+#[cfg(feature = "cloud")]
+mod cloud;
 mod error;
 mod fork;
 pub mod interrupt;
 mod local;
+mod options;
 mod parallel;
 mod pool;
 mod progress;
 mod store;
 mod text;
+mod url;
+pub mod warning;
 
 pub use backend::{Entry, EntryKind, File, Sink};
+pub use cache::{Cache, CachePlace};
 pub use error::{Error, ErrorKind, Result};
 pub use fork::PerProcess;
 pub use local::open_files_limit;
+pub use options::StorageOptions;
 pub use parallel::{cores, parallel_map};
 pub use pool::{Ahead, Job, Pool, Task};
 pub use progress::{Progress, Unit};

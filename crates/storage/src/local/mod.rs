@@ -2,23 +2,35 @@
 
 mod file;
 mod os;
+mod replace;
 mod walk;
 
 use std::collections::HashSet;
-use std::io::{self, Read};
+use std::io;
 use std::path::{Component, Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::{fs, io::ErrorKind as Io};
 
+pub(crate) use os::free_bytes;
 pub use os::open_files_limit;
 
-use self::file::{LocalFile, LocalSink};
+use self::file::{LocalFile, LocalSink, read_patiently};
 use crate::backend::{Backend, Filter};
-use crate::{Entry, Error, ErrorKind, File, PerProcess, Progress, Result, Sink, printable};
+use crate::{Entry, EntryKind, Error, ErrorKind, File, PerProcess, Progress, Result, Sink, printable};
+
+/// What a folder lies on.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Medium {
+    Disk,
+    /// NFS, SMB or a cluster's file system: slow, but with all operations.
+    Share,
+    /// It may stand for an object store, where rename is missing or a copy.
+    Fuse,
+}
 
 pub(crate) struct Local {
     root: PathBuf,
-    remote: bool,
+    medium: Medium,
     /// Opened when the folder is first used as a source of many files.
     open_root: OnceLock<fs::File>,
     /// Folders known to exist and not to be links. Asking a mount again would cost a round trip.
@@ -27,8 +39,8 @@ pub(crate) struct Local {
 
 impl Local {
     pub(crate) fn new(root: PathBuf) -> Self {
-        let remote = root.ancestors().find_map(|folder| os::is_network_mount(folder).ok()).unwrap_or(false);
-        Self { root, remote, open_root: OnceLock::new(), made: PerProcess::new() }
+        let medium = root.ancestors().find_map(|folder| os::medium(folder).ok()).unwrap_or(Medium::Disk);
+        Self { root, medium, open_root: OnceLock::new(), made: PerProcess::new() }
     }
 
     fn full(&self, path: &[u8]) -> PathBuf {
@@ -66,9 +78,9 @@ impl Local {
 
     /// Fails if something else than a true folder is there.
     fn check_folder(&self, folder: &[u8]) -> Result<()> {
-        let what = match fs::symlink_metadata(self.full(folder)) {
-            Ok(found) if found.is_symlink() => "a link, which could lead elsewhere",
-            Ok(found) if !found.is_dir() => "a file, where a folder is needed",
+        let what = match os::file_type(&self.full(folder)) {
+            Some(found) if found.is_symlink() => "a link, which could lead elsewhere",
+            Some(found) if !found.is_dir() => "a file, where a folder is needed",
             _ => return Ok(()),
         };
         Err(Error::new(ErrorKind::AlreadyExists, format!("{} is {what}", printable(folder))))
@@ -76,20 +88,28 @@ impl Local {
 
     fn open_regular(&self, path: &[u8]) -> Result<(fs::File, u64)> {
         let file = os::open(None, &self.full(path))?;
-        let metadata = file.metadata()?;
-        if metadata.is_file() {
-            Ok((file, metadata.len()))
-        } else {
-            Err(Error::data("it is not a regular file"))
-        }
+        file_bytes(os::examine_open(&file)?).map(|bytes| (file, bytes))
+    }
+}
+
+fn file_bytes(kind: EntryKind) -> Result<u64> {
+    match kind {
+        EntryKind::File { bytes, .. } => Ok(bytes),
+        _ => Err(Error::data("it is not a regular file")),
     }
 }
 
 /// Creates a folder and those above it, durably: a synced file is lost if its folder is.
 fn make_root(root: &Path) -> io::Result<()> {
-    let missing = root.ancestors().take_while(|folder| !folder.exists()).count();
-    fs::create_dir_all(root)?;
-    root.ancestors().skip(1).take(missing).try_for_each(os::sync_folder)
+    let missing: Vec<&Path> =
+        root.ancestors().take_while(|folder| os::examine(None, folder).is_err()).collect();
+    for folder in missing.into_iter().rev() {
+        match fs::create_dir(folder) {
+            Err(error) if error.kind() != Io::AlreadyExists => return Err(error),
+            _ => folder.parent().map_or(Ok(()), os::sync_folder)?,
+        }
+    }
+    Ok(())
 }
 
 fn parent(path: &[u8]) -> &[u8] {
@@ -116,7 +136,15 @@ impl Backend for Local {
     }
 
     fn is_remote(&self) -> bool {
-        self.remote
+        self.medium != Medium::Disk
+    }
+
+    fn renames(&self) -> bool {
+        self.medium != Medium::Fuse
+    }
+
+    fn check_writable(&self) -> Result<()> {
+        Ok(())
     }
 
     fn names(&self, folder: &[u8]) -> Result<Vec<Vec<u8>>> {
@@ -129,12 +157,14 @@ impl Backend for Local {
     }
 
     fn size(&self, path: &[u8]) -> Result<u64> {
-        Ok(fs::metadata(self.full(path))?.len())
+        file_bytes(os::examine(None, &self.full(path))?)
     }
 
     fn open(&self, path: &[u8], bytes: u64, name: String) -> Result<Box<dyn File>> {
         match self.open_regular(path)? {
-            (file, found) if found == bytes => Ok(Box::new(LocalFile { file, name, mappable: !self.remote })),
+            (file, found) if found == bytes => {
+                Ok(Box::new(LocalFile { file, name, remote: self.is_remote() }))
+            }
             (_, found) => Err(Error::wrong_size(bytes, found)),
         }
     }
@@ -144,16 +174,20 @@ impl Backend for Local {
         if bytes > most_bytes {
             return Err(Error::too_large(bytes, most_bytes));
         }
-        let mut content = Vec::with_capacity(bytes as usize + 1);
-        file.take(most_bytes).read_to_end(&mut content)?;
+        let mut content = Vec::new();
+        read_patiently(&file, 0, bytes as usize, bytes as usize, &mut content)?;
         Ok(content)
     }
 
     fn read_into(&self, path: &[u8], bytes: u64, out: &mut Vec<u8>) -> Result<()> {
         let file = os::open(Some(self.open_root()?), os::path_from_bytes(path))?;
         // Asking for one byte more shows a file that has grown, without a second call.
-        let read = os::read_at(&file, 0, bytes as usize, bytes as usize + 1, out)?;
-        if read as u64 == bytes { Ok(()) } else { Err(Error::wrong_size(bytes, file.metadata()?.len())) }
+        let read = read_patiently(&file, 0, bytes as usize, bytes as usize + 1, out)?;
+        if read as u64 == bytes {
+            Ok(())
+        } else {
+            Err(Error::wrong_size(bytes, file_bytes(os::examine_open(&file)?)?))
+        }
     }
 
     fn create(&self, path: &[u8], name: String) -> Result<Box<dyn Sink>> {
@@ -169,11 +203,11 @@ impl Backend for Local {
             }
             _ => Err(error),
         })?;
-        Ok(Box::new(LocalSink::new(file, name, !self.remote)))
+        Ok(Box::new(LocalSink::new(file, name, !self.is_remote())))
     }
 
     fn check_creatable(&self, path: &[u8]) -> Result<()> {
-        if fs::symlink_metadata(self.full(path)).is_ok() {
+        if os::file_type(&self.full(path)).is_some() {
             return Err(io::Error::from(Io::AlreadyExists).into());
         }
         let folders = std::iter::successors(Some(parent(path)), |folder| Some(parent(folder)));
@@ -182,6 +216,10 @@ impl Backend for Local {
 
     fn rename(&self, from: &[u8], to: &[u8]) -> Result<()> {
         Ok(fs::rename(self.full(from), self.full(to))?)
+    }
+
+    fn replace(&self, path: &[u8], expected: Option<&[u8]>, bytes: &[u8], spare: &[u8]) -> Result<()> {
+        self.replace_file(path, expected, bytes, spare)
     }
 
     fn remove(&self, path: &[u8]) -> Result<()> {
