@@ -135,6 +135,34 @@ def _running(
                 process.kill()
 
 
+def s3_at(port: int) -> Server:
+    options = {
+        "aws_endpoint": f"http://127.0.0.1:{port}",
+        "aws_access_key_id": S3_KEY_ID,
+        "aws_secret_access_key": S3_SECRET,
+        "aws_region": "us-east-1",
+        "aws_allow_http": "true",
+    }
+    return Server(f"s3://{BUCKET}", port, options)
+
+
+def azure_at(port: int) -> Server:
+    options = {
+        "azure_storage_endpoint": f"http://127.0.0.1:{port}/{AZURE_ACCOUNT}",
+        "azure_storage_account_name": AZURE_ACCOUNT,
+        "azure_storage_account_key": AZURE_KEY,
+        "azure_allow_http": "true",
+    }
+    return Server(f"az://{BUCKET}", port, options)
+
+
+def gcs_at(port: int) -> Server:
+    account = {"gcs_base_url": f"http://127.0.0.1:{port}", "disable_oauth": True}
+    account |= dict.fromkeys(("client_email", "private_key", "private_key_id"), "")
+    options = {"google_service_account_key": json.dumps(account), "google_allow_http": "true"}
+    return Server(f"gs://{BUCKET}", port, options)
+
+
 def s3_client(server: Server) -> Any:
     """Amazon's own client, to set things up and to look at what was written."""
     return import_module("boto3").client(
@@ -162,14 +190,7 @@ def minio(folder: Path) -> Iterator[Server]:
     command = [program("minio"), "server", folder.absolute(), "--quiet", "--address", f"127.0.0.1:{port}"]
     environment = {"MINIO_ROOT_USER": S3_KEY_ID, "MINIO_ROOT_PASSWORD": S3_SECRET}
     environment |= dict.fromkeys(("MINIO_UPDATE", "MINIO_BROWSER", "MINIO_CALLHOME_ENABLE"), "off")
-    options = {
-        "aws_endpoint": f"http://127.0.0.1:{port}",
-        "aws_access_key_id": S3_KEY_ID,
-        "aws_secret_access_key": S3_SECRET,
-        "aws_region": "us-east-1",
-        "aws_allow_http": "true",
-    }
-    server = Server(f"s3://{BUCKET}", port, options)
+    server = s3_at(port)
     with _running(command, _listening(port), environment):
         client = s3_client(server)
 
@@ -191,13 +212,7 @@ def azurite(folder: Path) -> Iterator[Server]:
     port = free_port()
     command = [program("azurite-blob"), "--blobHost", "127.0.0.1", "--blobPort", port]
     command += ["--location", folder.absolute(), "--disableTelemetry", "--skipApiVersionCheck", "--silent"]
-    options = {
-        "azure_storage_endpoint": f"http://127.0.0.1:{port}/{AZURE_ACCOUNT}",
-        "azure_storage_account_name": AZURE_ACCOUNT,
-        "azure_storage_account_key": AZURE_KEY,
-        "azure_allow_http": "true",
-    }
-    server = Server(f"az://{BUCKET}", port, options)
+    server = azure_at(port)
     with _running(command, _listening(port), {"AZURITE_ACCOUNTS": f"{AZURE_ACCOUNT}:{AZURE_KEY}"}):
         container = azure_client(server).get_container_client(BUCKET)
         if not container.exists():
@@ -212,11 +227,8 @@ def gcs_emulator() -> Iterator[Server]:
     port = free_port()
     command = [sys.executable, "-m", "gcp_storage_emulator", "start", "-H", "127.0.0.1", "--port", port]
     command += ["--in-memory", "--default-bucket", BUCKET, "-q"]
-    account = {"gcs_base_url": f"http://127.0.0.1:{port}", "disable_oauth": True}
-    account |= dict.fromkeys(("client_email", "private_key", "private_key_id"), "")
-    options = {"google_service_account_key": json.dumps(account), "google_allow_http": "true"}
     with _running(command, _listening(port)):
-        yield Server(f"gs://{BUCKET}", port, options)
+        yield gcs_at(port)
 
 
 @contextlib.contextmanager
@@ -267,7 +279,7 @@ def slowfs(backing: Path, mount: Path, *flags: object) -> Iterator[SlowMount]:
     _require_package("mfusepy")
     library = Path(os.environ.get("FUSE_LIBRARY_PATH", TOOLS / "conda/lib/libfuse3.so"))
     if not library.exists():
-        raise Unavailable("libfuse 3.17 or later is not installed: run tests/rigs/install")
+        raise Unavailable("libfuse 3.17 is not installed: run tests/rigs/install")
     backing.mkdir(parents=True, exist_ok=True)
     mount = mount.absolute()
     with tempfile.TemporaryDirectory() as scratch:
