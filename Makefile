@@ -4,6 +4,7 @@
 # make bench     run the benchmarks; ARGS="--sets photos --rows pack" chooses some
 #
 # Python packages go into .venv. All that is needed beforehand is Rust and Python 3.11 or later.
+# The storage tests also need micromamba, npm and FUSE; `make test` lists those that it had to leave out.
 
 PYTHON ?= python3
 VENV := .venv
@@ -23,6 +24,7 @@ example: | $(BIN)/pip
 
 # Whatever downloads comes first, since the tests run without a network.
 test: develop fashion-mnist
+	tests/rigs/install $(VENV)/tools
 	cargo fetch
 	tests/rigs/offline $(CARGO_TEST)
 	tests/rigs/offline $(BIN)/pytest tests
@@ -32,7 +34,7 @@ lint: $(VENV)/tests.stamp
 	cargo clippy --workspace --all-targets -- -D warnings
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy --strict python-bindings/python benches/*.py examples
+	$(BIN)/mypy --strict python-bindings/python benches/*.py examples tests/services.py
 
 bench: develop $(VENV)/benches.stamp
 	$(BIN)/python benches/run.py $(ARGS)
