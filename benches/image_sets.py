@@ -1,7 +1,8 @@
 """The class-folder trees that benchmarks run on, made once under `benches/data/`.
 
-Each image is a random crop of a real photograph, so that it compresses and decodes as photographs do. It is
-a function of the set's seed and its own number, so the number of processes does not change the result.
+`fashion` is Fashion-MNIST's training split. In the others, each image is a random crop of a real photograph,
+so that it compresses and decodes as photographs do. It is a function of the set's seed and its own number, so
+the number of processes does not change the result.
 """
 
 import functools
@@ -16,6 +17,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from PIL import Image
+
+import fashion_mnist
 
 DATA = Path(__file__).resolve().parent / "data"
 
@@ -105,10 +108,19 @@ def _draw_tiny(rng: random.Random) -> tuple[str, bytes]:
     return "jpg", _encode(image, "JPEG", quality=93, subsampling=0)
 
 
-SETS = {
-    recipe.name: recipe
-    for recipe in (
-        ImageSet("photos", samples=8_500, classes=10, draw=_draw_photo),
-        ImageSet("tiny", samples=200_000, classes=200, draw=_draw_tiny),
-    )
+def _fashion_tree() -> Path:
+    root = DATA / "fashion"
+    if not root.exists():
+        print(f"making the fashion set in {root}", file=sys.stderr)
+        partial = root.with_suffix(".partial")
+        (fashion_mnist.write(partial) / "train").rename(root)
+        shutil.rmtree(partial)
+    return root
+
+
+# Each returns its set's tree.
+SETS: dict[str, Callable[[], Path]] = {
+    "photos": ImageSet("photos", samples=8_500, classes=10, draw=_draw_photo).tree,
+    "tiny": ImageSet("tiny", samples=200_000, classes=200, draw=_draw_tiny).tree,
+    "fashion": _fashion_tree,
 }

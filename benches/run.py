@@ -9,16 +9,30 @@ import os
 import platform
 import sys
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 import core
 import table
+import training
 from image_sets import DATA, SETS
 from subject import SHARD_SIZE, Subject
 
-# A suite names its rows. A row is measured on one subject, a given number of times.
-SUITES: dict[str, Mapping[str, Callable[[Subject, int], table.Row]]] = {"core": core.ROWS}
+
+class Measurement(NamedTuple):
+    """A row's function, the sets that it is measured on, and its default number of turns."""
+
+    measure: Callable[[Subject, int], table.Row]
+    sets: tuple[str, ...]
+    repeats: int
+
+
+SUITES = {
+    "core": {row: Measurement(measure, ("photos", "tiny"), 5) for row, measure in core.ROWS.items()},
+    # A turn here is a whole epoch, which takes the slowest peer tens of seconds.
+    "training": {row: Measurement(measure, (name,), 3) for row, (measure, name) in training.ROWS.items()},
+}
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -27,12 +41,12 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"{', '.join(SUITES)} (default: all)")
     parser.add_argument("--sets", nargs="+", choices=SETS, default=list(SETS), help="default: all")
     parser.add_argument("--rows", nargs="+", choices=rows, default=rows, help="default: all")
-    parser.add_argument("--repeats", type=int, default=5, help="turns for each contender (default: 5)")
+    parser.add_argument("--repeats", type=int, help="turns for each contender (default: core 5, training 3)")
     arguments = parser.parse_args()
     for suite in arguments.suites:
         if suite not in SUITES:
             parser.error(f"there is no suite {suite!r}: choose from {', '.join(SUITES)}")
-    if arguments.repeats < 1:
+    if arguments.repeats is not None and arguments.repeats < 1:
         parser.error("--repeats must be at least 1")
     return arguments
 
@@ -47,18 +61,29 @@ def describe_machine() -> str:
 def main() -> None:
     arguments = parse_arguments()
     suites = [SUITES[name] for name in arguments.suites or SUITES]
-    chosen = {row: measure for suite in suites for row, measure in suite.items() if row in arguments.rows}
+    chosen = {
+        row: measurement._replace(repeats=arguments.repeats or measurement.repeats)
+        for suite in suites
+        for row, measurement in suite.items()
+        if row in arguments.rows and set(measurement.sets) & set(arguments.sets)
+    }
+    if not chosen:
+        raise SystemExit("none of these rows is in these suites and measured on these sets")
     results: dict[str, list[table.Row]] = {row: [] for row in chosen}
     for name in arguments.sets:
-        tree = SETS[name].tree()
+        due = {row: measurement for row, measurement in chosen.items() if name in measurement.sets}
+        if not due:
+            continue
+        tree = SETS[name]()
         # The system's temporary folder may be in memory, where syncing costs nothing.
         with tempfile.TemporaryDirectory(prefix="scratch-", dir=DATA) as scratch:
             subject = Subject(tree, Path(scratch))
-            for row, measure in chosen.items():
+            for row, measurement in due.items():
                 print(f"{row}, {name}", file=sys.stderr)
-                results[row].append(measure(subject, arguments.repeats))
+                results[row].append(measurement.measure(subject, measurement.repeats))
+    repeats = " or ".join(map(str, sorted({measurement.repeats for measurement in chosen.values()})))
     print(f"\n{describe_machine()}; page cache warm; {SHARD_SIZE} shards.")
-    print(f"Times and rates are medians of {arguments.repeats}; memory is the largest peak.\n")
+    print(f"Times and rates are medians of {repeats}; memory is the largest peak.\n")
     print(table.render([result for row in results.values() for result in row]))
 
 

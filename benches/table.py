@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 _HEADER = ("Work", "Set", "shardpack", "Reference", "Its figure", "Ratio", "Target", "Met")
-_DECIMALS = {"s": 2}
+_DECIMALS = {"s": 2, "classes": 1}
 
 
 @dataclass(frozen=True)
