@@ -93,9 +93,11 @@ impl Attempts<'_> {
         }
         let (started, is_signed) = (Instant::now(), client.is_signed);
         self.watch.begin();
+        let mut has_credentials = false;
         // The futures of `object_store` are large, and nesting them would strain a thread's stack.
         let work = Box::pin(self.watch.over(async {
             client.refresh_credentials().await.map_err(Fault::Credentials)?;
+            has_credentials = true;
             request(client).await
         }));
         let fault = match self.unless_silent(started, work).await {
@@ -111,7 +113,11 @@ impl Attempts<'_> {
             self.link.move_to(region).await;
             return Ok(None);
         }
-        let setback = judge(fault, trouble, settings, is_signed)?;
+        let mut setback = judge(fault, trouble, settings, is_signed)?;
+        if !has_credentials {
+            let cause = format!("the service that gives access tokens failed: {}", setback.cause);
+            setback = Setback { cause, least_pause: setback.least_pause, ..Setback::default() };
+        }
         if setback.is_throttling {
             gate.throttle();
         }
