@@ -14,7 +14,7 @@ use std::ffi::OsString;
 use clap::{Parser, Subcommand};
 pub use progress::ProgressBar;
 
-use crate::commands::{cat, completions, copy, inspect, ls, pack, unpack, validate};
+use crate::commands::{cat, completions, copy, doctor, inspect, ls, pack, unpack, validate};
 use crate::console::{Console, ConsoleArgs, Failure, Outcome};
 
 const EXIT_CODES: &str = "Exit codes: 0 fine, 1 the data is at fault, 2 wrong usage, 3 storage failed.";
@@ -38,6 +38,7 @@ enum Command {
     Cat(cat::Args),
     Unpack(unpack::Args),
     Copy(copy::Args),
+    Doctor(doctor::Args),
     Completions(completions::Args),
 }
 
@@ -94,6 +95,7 @@ impl Command {
             Self::Cat(args) => cat::run(args, console),
             Self::Unpack(args) => unpack::run(args, console),
             Self::Copy(args) => copy::run(args, console),
+            Self::Doctor(args) => doctor::run(args, console),
             Self::Completions(args) => completions::run(args, console),
         }
     }

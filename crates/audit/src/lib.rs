@@ -12,10 +12,12 @@
 
 #![forbid(unsafe_code)]
 
+mod doctor;
 mod inspect;
 mod unpack;
 mod validate;
 
+pub use doctor::{Conclusion, Diagnosis, Holds, Limit, Measurements, Note, doctor};
 pub use inspect::{Contents, Inspection, inspect};
 pub use shardpack_storage::{Error, ErrorKind, Progress, Result, Store};
 pub use unpack::{Unpacked, unpack};
