@@ -38,9 +38,9 @@ class Row:
         return f"{value:,.{_DECIMALS.get(self.unit, 0)}f} {self.unit}"
 
 
-def render(rows: Sequence[Row]) -> str:
+def render(rows: Sequence[Row], *more_headings: str) -> str:
     """Lays the rows out in aligned columns."""
-    lines = [_HEADER, *(row.cells() for row in rows)]
+    lines = [(*_HEADER, *more_headings), *(row.cells() for row in rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     lines.insert(1, tuple("-" * width for width in widths))
     return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
