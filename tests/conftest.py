@@ -137,6 +137,15 @@ def noise(tmp_path_factory) -> Path:
 
 
 @pytest.fixture(scope="session")
+def large_index(tmp_path_factory) -> Path:
+    """A dataset whose long keys make its index too large to be read whole. Tests must not change it."""
+    root, folders = tmp_path_factory.mktemp("large-index"), f"{'f' * 200}/" * 3
+    tree = dict.fromkeys((f"{folders}{n:0200}.png" for n in range(6000)), png())
+    sp.pack(write_tree(root / "source", tree), root / "shards", no_labels=True, quiet=True)
+    return root / "shards"
+
+
+@pytest.fixture(scope="session")
 def noise_on(places, noise):
     """`noise_on(kind)` is where `noise` lies on that kind of storage. Tests must not change it."""
     uploaded = {}

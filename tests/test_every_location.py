@@ -89,15 +89,13 @@ def test_a_shard_of_several_parts_arrives_whole(places, packed, kind):
 def test_commands_print_what_they_print_for_a_local_dataset(places, packed, tmp_path, kind):
     local = packed(TREE, shard_size="8KiB")
     place = places.new(kind, read_tree(local))
-    for command, *rest in (
-        ["inspect", "--json"],
-        ["ls", "--long"],
-        ["cat", "cat/猫"],
-        ["validate", "--json"],
-    ):
+    commands = [["inspect", "--json"], ["ls", "--long"], ["cat", "cat/猫"]]
+    # `validate` lists the folder, which the GCS emulator cannot do.
+    if kind != "gcs":
+        commands += [["validate", "--json"], ["validate", "--quick", "--json"]]
+    for command, *rest in commands:
         expected = shardpack(command, local, *rest).stdout.replace(bytes(local), place.url.encode())
         assert shardpack(command, place.url, *rest, *place.flags).stdout == expected
-    assert shardpack("validate", place.url, "--quick", "--json", *place.flags).json["ok"]
     shardpack("unpack", place.url, tmp_path / "back", *place.flags)
     assert_same_files(read_tree(tmp_path / "back"), TREE)
 

@@ -116,8 +116,8 @@ def test_a_mount_that_always_fails_ends_in_an_error_that_names_the_file(noise, m
 
 
 @pytest.mark.parametrize("pattern", ["*.index", "*.tar"])
-def test_a_file_truncated_while_open_gives_an_exception_not_a_signal(packed, mount, pattern):
-    local = packed(dict.fromkeys((f"{n:0200}.png" for n in range(8000)), png()))
+def test_a_file_truncated_while_open_gives_an_exception_not_a_signal(large_index, tmp_path, mount, pattern):
+    local = shutil.copytree(large_index, tmp_path / "shards")
     with slowfs(local, mount, "--direct"):
         dataset = sp.open(mount)
         dataset[0]

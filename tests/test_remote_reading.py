@@ -40,12 +40,10 @@ def test_opening_and_reading_one_sample_takes_at_most_four_requests(relayed, noi
     assert relay.shard_bytes() < 20_000
 
 
-def test_a_large_index_is_not_fetched_whole_for_one_sample(places, relayed, packed):
-    image = png()
-    local = packed({f"{n:0150}.png": image for n in range(20_000)})
-    [index] = local.glob("*.index")
-    place, relay = relayed(places.new("http", read_tree(local)))
-    assert place.open()[12_345].image == image
+def test_a_large_index_is_not_fetched_whole_for_one_sample(places, relayed, large_index):
+    [index] = large_index.glob("*.index")
+    place, relay = relayed(places.new("http", read_tree(large_index)))
+    assert place.open()[4321].image == png()
     assert len(relay.requests) <= 4
     assert sum(request.reply_bytes for request in relay.requests) < index.stat().st_size / 2
 
