@@ -10,7 +10,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 FASHION := usr/share/datasets/fashion-mnist
-CARGO_TEST := cargo test --workspace --exclude shardpack-python
+CARGO_TEST := cargo test --profile quick --workspace --exclude shardpack-python
 
 export VIRTUAL_ENV := $(CURDIR)/$(VENV)
 export PATH := $(VIRTUAL_ENV)/bin:$(PATH)
@@ -27,7 +27,7 @@ test: develop fashion-mnist
 	tests/rigs/install $(VENV)/tools
 	cargo fetch
 	tests/rigs/offline $(CARGO_TEST)
-	tests/rigs/offline $(BIN)/pytest tests
+	tests/rigs/offline $(BIN)/pytest tests --numprocesses 3 --dist loadfile
 
 lint: $(VENV)/tests.stamp
 	cargo fmt --all --check
@@ -36,11 +36,12 @@ lint: $(VENV)/tests.stamp
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict python-bindings/python benches/*.py examples tests/services.py
 
-bench: develop $(VENV)/benches.stamp
+bench: $(VENV)/tests.stamp $(VENV)/benches.stamp
+	$(BIN)/maturin develop --release
 	$(BIN)/python benches/run.py $(ARGS)
 
 develop: $(VENV)/tests.stamp
-	$(BIN)/maturin develop --release
+	$(BIN)/maturin develop --profile quick
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Set PYTHON to Python 3.11 or later.")'

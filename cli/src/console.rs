@@ -116,9 +116,3 @@ impl From<io::Error> for Failure {
         Self::Output(error)
     }
 }
-
-impl From<clap::Error> for Failure {
-    fn from(error: clap::Error) -> Self {
-        Self::Command(Error::usage(error.to_string().trim_start_matches("error: ").trim_end()))
-    }
-}

@@ -13,9 +13,10 @@ use std::ffi::OsString;
 
 use clap::{Parser, Subcommand};
 pub use progress::ProgressBar;
+use shardpack_storage::Error;
 
 use crate::commands::{cat, completions, copy, doctor, inspect, ls, pack, unpack, validate};
-use crate::console::{Console, ConsoleArgs, Failure, Outcome};
+use crate::console::{Console, ConsoleArgs, Outcome};
 
 const EXIT_CODES: &str = "Exit codes: 0 fine, 1 the data is at fault, 2 wrong usage, 3 storage failed.";
 
@@ -31,7 +32,7 @@ struct Shardpack {
 
 #[derive(Subcommand)]
 enum Command {
-    Pack(pack::Args),
+    Pack(Box<pack::Args>),
     Inspect(inspect::Args),
     Validate(validate::Args),
     Ls(ls::Args),
@@ -58,7 +59,7 @@ pub fn run(args: impl IntoIterator<Item = OsString>) -> u8 {
 
 /// Runs `pack` with these arguments, and returns its exit code.
 pub fn run_pack(args: impl IntoIterator<Item = OsString>) -> u8 {
-    parse_and_run("pack", args, |cli: Pack| (Command::Pack(cli.args), cli.console))
+    parse_and_run("pack", args, |cli: Pack| (Command::Pack(cli.args.into()), cli.console))
 }
 
 fn parse_and_run<P: Parser>(
@@ -74,21 +75,45 @@ fn parse_and_run<P: Parser>(
             let outcome = command.run(&mut console);
             console.finish(outcome)
         }
-        Err(error) if error.use_stderr() && args.iter().any(|arg| arg == "--json") => {
-            Console::new(ConsoleArgs { json: true, quiet: true, storage_option: Vec::new() })
-                .finish(Err(Failure::from(error)))
-        }
         Err(error) => {
+            let (message, as_json) =
+                (without_secrets(error.to_string(), &args), args.iter().any(|arg| arg == "--json"));
+            if error.use_stderr() && (as_json || message != error.to_string()) {
+                let failure = Error::usage(message.trim_start_matches("error: ").trim_end());
+                return Console::new(ConsoleArgs { json: as_json, quiet: true, storage_option: Vec::new() })
+                    .finish(Err(failure.into()));
+            }
             let _ = error.print();
             error.exit_code() as u8
         }
     }
 }
 
+/// A message about the arguments repeats them, and a URL's query or password may be a secret.
+fn without_secrets(message: String, args: &[OsString]) -> String {
+    args.iter().map(|arg| arg.to_string_lossy()).fold(message, |message, arg| {
+        let rest = arg.split_once("://").map_or("", |(_, rest)| rest);
+        let query = rest.split_once('?').map(|(_, query)| query);
+        let password = rest
+            .split('/')
+            .next()
+            .and_then(|host| host.rsplit_once('@')?.0.split_once(':'))
+            .map(|(_, password)| password);
+        let setting = arg.rsplit_once('=').filter(|(name, _)| {
+            ["key", "secret", "token", "sig"].iter().any(|word| name.to_lowercase().contains(word))
+        });
+        let secrets = [query, password, setting.map(|(_, value)| value)]
+            .into_iter()
+            .flatten()
+            .filter(|secret| secret.len() > 3);
+        secrets.fold(message, |message, secret| message.replace(secret, "<hidden>"))
+    })
+}
+
 impl Command {
     fn run(self, console: &mut Console) -> Outcome {
         match self {
-            Self::Pack(args) => pack::run(args, console),
+            Self::Pack(args) => pack::run(*args, console),
             Self::Inspect(args) => inspect::run(args, console),
             Self::Validate(args) => validate::run(args, console),
             Self::Ls(args) => ls::run(args, console),

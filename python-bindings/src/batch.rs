@@ -1,9 +1,11 @@
 use numpy::{PyArray1, PyArray2, PyArrayMethods};
 use pyo3::exceptions::PyNotImplementedError;
 use pyo3::prelude::*;
-use shardpack_loader::{Applied, ImageData, Labels};
+use pyo3::types::PyDict;
+use shardpack_loader::{Applied, ImageData, Labels, Masks};
 
 use crate::buffer::lend_array;
+use crate::decode::values_array;
 use crate::error::raise;
 use crate::sample::Sample;
 
@@ -13,9 +15,12 @@ pub(crate) struct Batch {
     /// (B, H, W, C) uint8, or float32 after Normalize; None if there is no transform.
     #[pyo3(get)]
     images: Option<Py<PyAny>>,
-    /// int64 with -1 for no label, or float32 for a target.
+    /// int64 with -1 for no label; float32 for a target, or as (B, classes) for lists of labels.
     #[pyo3(get)]
     labels: Py<PyAny>,
+    /// For each name in `masks`, (B, H, W) or (B, H, W, C) of the stored values.
+    #[pyo3(get)]
+    masks: Py<PyDict>,
     #[pyo3(get, name = "_substitutions")]
     substitutions: Vec<String>,
     samples: Vec<shardpack_reader::Sample>,
@@ -27,6 +32,10 @@ impl Batch {
         let labels = match batch.labels {
             Labels::Classes(classes) => PyArray1::from_vec(py, classes).into_any(),
             Labels::Targets(targets) => PyArray1::from_vec(py, targets).into_any(),
+            Labels::Flags(flags) => {
+                let shape = [batch.samples.len(), flags.len() / batch.samples.len().max(1)];
+                PyArray1::from_vec(py, flags).reshape(shape)?.into_any()
+            }
             other => return Err(PyNotImplementedError::new_err(format!("labels such as {other:?}"))),
         };
         let (images, applied) =
@@ -35,10 +44,15 @@ impl Batch {
             ImageData::U8(values) => lend_array(py, shape, values),
             ImageData::F32(values) => lend_array(py, shape, values),
         });
+        let masks = PyDict::new(py);
+        for Masks { name, shape, data, .. } in batch.masks {
+            masks.set_item(name, values_array(py, &shape, data)?)?;
+        }
         let (samples, substitutions) = (batch.samples, batch.substitutions);
         Ok(Self {
             images: images.transpose()?.map(Bound::unbind),
             labels: labels.unbind(),
+            masks: masks.unbind(),
             substitutions,
             samples,
             applied,

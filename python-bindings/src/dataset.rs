@@ -95,6 +95,12 @@ impl Dataset {
         self.inner.classes()
     }
 
+    /// Whether samples have lists of labels.
+    #[getter]
+    fn multi_label(&self) -> bool {
+        self.inner.catalog().manifest().multi_label
+    }
+
     /// Each sample's first label, or -1 for none, as a read-only array. No shard is read.
     #[getter]
     fn labels(&self, py: Python<'_>) -> PyResult<&Py<PyArray1<i64>>> {
@@ -128,7 +134,8 @@ impl Dataset {
     }
 
     fn _source_paths(&self, py: Python<'_>) -> PyResult<Vec<Vec<u8>>> {
-        let path = |index| self.inner.source_path(index).map(Option::unwrap_or_default);
+        let path =
+            |index| self.inner.source_path(index)?.map_or_else(|| self.inner.key(index).map(Vec::from), Ok);
         py.detach(|| (0..self.inner.len()).map(path).collect::<Result<_, _>>()).map_err(raise)
     }
 

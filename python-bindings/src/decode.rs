@@ -17,20 +17,28 @@ pub(crate) fn decode<'py>(
     let Field { name, data, .. } = sample.named_field(field).map_err(raise_lookup)?;
     let bad =
         |error| raise(sample.blame(Error::data(format!("its field {name} cannot be decoded: {error}"))));
-    let (stem, extension) = name.rsplit_once('.').unwrap_or(("", name));
+    let extension = name.rsplit('.').next().unwrap_or(name);
     if field.is_some() && Format::from_extension(extension).is_none() {
         let arguments = (name, PyBytes::new(py, &data), sample.describe());
         return py.import("shardpack._fields")?.call_method1("decode", arguments);
     }
-    if field.is_none() || stem.is_empty() {
+    if field.is_none() || exif || Format::from_extension(name) == Some(Format::Jpeg) {
         let Image { width, height, pixels } =
             py.detach(|| shardpack_image::decode(&data, Mode::Rgb, exif)).map_err(bad)?;
         return Ok(PyArray1::from_vec(py, pixels).reshape([height as usize, width as usize, 3])?.into_any());
     }
     let values = py.detach(|| shardpack_image::decode_values(&data)).map_err(bad)?;
-    let mut shape = vec![values.height as usize, values.width as usize];
-    shape.extend((values.channels > 1).then_some(values.channels));
-    Ok(match values.data {
+    values_array(py, &[values.height as usize, values.width as usize, values.channels], values.data)
+}
+
+/// The shape's last dimension, that of the channels, is dropped if there is only one.
+pub(crate) fn values_array<'py>(
+    py: Python<'py>,
+    shape: &[usize],
+    data: ValueData,
+) -> PyResult<Bound<'py, PyAny>> {
+    let shape = shape.strip_suffix(&[1]).unwrap_or(shape);
+    Ok(match data {
         ValueData::U8(values) => PyArray1::from_vec(py, values).reshape(shape)?.into_any(),
         ValueData::U16(values) => PyArray1::from_vec(py, values).reshape(shape)?.into_any(),
     })

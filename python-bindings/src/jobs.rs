@@ -6,44 +6,11 @@ use pyo3::prelude::*;
 use serde::Serialize;
 use shardpack::ProgressBar;
 use shardpack_audit::ValidateOptions;
-use shardpack_packer::Options;
-use shardpack_storage::{Error, Result, parse_size};
+use shardpack_storage::{Error, Result};
 
 use crate::error::raise;
 use crate::location::Location;
-
-#[derive(FromPyObject)]
-#[pyo3(from_item_all)]
-pub(crate) struct PackKeywords {
-    format: String,
-    shard_size: String,
-    seed: u64,
-    no_shuffle: bool,
-    split: Option<String>,
-    no_labels: bool,
-    check: String,
-    skip_bad: bool,
-    dry_run: bool,
-    threads: Option<usize>,
-    quiet: bool,
-}
-
-impl PackKeywords {
-    fn into_options(self) -> Result<Options> {
-        let mut options = Options::default();
-        options.source.split = self.split;
-        options.source.no_labels = self.no_labels;
-        options.format = self.format.parse().map_err(Error::usage)?;
-        options.shard_size = parse_size(&self.shard_size)?;
-        options.seed = self.seed;
-        options.no_shuffle = self.no_shuffle;
-        options.check = self.check.parse()?;
-        options.skip_bad = self.skip_bad;
-        options.dry_run = self.dry_run;
-        options.threads = self.threads;
-        Ok(options)
-    }
-}
+use crate::pack_options::PackKeywords;
 
 #[pyfunction]
 pub(crate) fn pack(

@@ -11,8 +11,10 @@ mod indices;
 mod jobs;
 mod loader;
 mod location;
+mod pack_options;
 mod sample;
 mod warning;
+mod writer;
 
 #[pyo3::pymodule]
 mod _native {
@@ -25,7 +27,7 @@ mod _native {
     #[pymodule_export]
     use crate::sample::{Sample, receive_sample};
     #[pymodule_export]
-    use crate::{batch::Batch, loader::Loader};
+    use crate::{batch::Batch, loader::Loader, writer::Writer};
 
     #[pymodule_init]
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {

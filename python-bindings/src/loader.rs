@@ -14,6 +14,7 @@ use crate::warning::detach;
 struct Settings {
     batch_size: usize,
     transform: Option<Vec<Transform>>,
+    masks: Vec<String>,
     shuffle: Shuffle,
     seed: u64,
     drop_last: bool,
@@ -31,6 +32,7 @@ impl From<Settings> for Options {
     fn from(settings: Settings) -> Self {
         let mut options = Self::new(settings.batch_size);
         options.transform = settings.transform;
+        options.masks = settings.masks;
         options.shuffle = settings.shuffle;
         options.seed = settings.seed;
         options.drop_last = settings.drop_last;

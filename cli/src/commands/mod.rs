@@ -7,6 +7,7 @@ pub(crate) mod doctor;
 pub(crate) mod inspect;
 pub(crate) mod ls;
 pub(crate) mod pack;
+mod pack_options;
 pub(crate) mod unpack;
 pub(crate) mod validate;
 

@@ -3,57 +3,50 @@ use std::io::{self, Write};
 use std::time::{Duration, Instant};
 
 use clap::ValueHint;
-use shardpack_packer::{Check, Options, Report, ShardFormat, pack_stores};
-use shardpack_storage::{Store, format_size, parse_size};
+use shardpack_packer::{Example, Options, Report, pack_stores};
+use shardpack_storage::{Store, format_size, printable};
 
+use super::pack_options::{Files, Images, Labels, Output};
 use crate::console::{Console, Outcome};
 use crate::text::{count, write_skipped, write_summary};
 
 /// Pack a folder of images into a few large shards
 ///
-/// Folders give the classes, and top folders such as train, val and test give the splits. A .json, .txt
-/// or .cls file with an image's stem becomes a field of its sample. The source is never changed.
+/// Folders give the classes, and top folders such as train, val and test give the splits. COCO, VOC, YOLO and
+/// other known layouts are recognised. A .json, .txt or .cls file with an image's stem becomes a field of its
+/// sample. The source is never changed. After an interruption, the same command goes on where it was.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   pack ./images shards/
   pack ./images shards/ --dry-run
-  pack ./images shards/ --format tfrecord --shard-size 1GB
-  pack ./more-images shards/ --split val")]
+  pack photos.zip shards/ --labels labels.csv --holdout val=0.1 --max-side 512
+  pack ./images s3://bucket/shards --with mask=./masks
+  pack ./images shards/ --append")]
 pub(crate) struct Args {
-    /// The folder of images, as a path or URL
-    #[arg(value_hint = ValueHint::DirPath)]
+    /// The folder of images, or a .tar, .tar.gz or .zip of one, as a path or URL
+    #[arg(value_hint = ValueHint::AnyPath)]
     source: OsString,
-    /// A new or empty folder, or a dataset to add splits to
+    /// A new or empty folder, or a dataset to add to
     #[arg(value_hint = ValueHint::DirPath)]
     dest: OsString,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    files: Files,
+    #[command(flatten)]
+    labels: Labels,
+    #[command(flatten)]
+    images: Images,
 
-    /// The shards' format
-    #[arg(long, help_heading = "Output", default_value_t, value_name = "tar|tfrecord")]
-    format: ShardFormat,
-    /// The most in one shard, such as 1GB or 500000
-    #[arg(long, help_heading = "Output", default_value = "256MiB", value_name = "SIZE", value_parser = parse_size)]
-    shard_size: u64,
-    /// Chooses the order of the samples
-    #[arg(long, help_heading = "Output", default_value_t = 0, value_name = "N")]
-    seed: u64,
-    /// Store the samples in the order of their keys
-    #[arg(long, help_heading = "Output")]
-    no_shuffle: bool,
-    /// The split's name [default: train]; with split folders, the one to pack
-    #[arg(long, help_heading = "Output", value_name = "NAME")]
-    split: Option<String>,
-
-    /// Give no sample a label
-    #[arg(long, help_heading = "Labels")]
-    no_labels: bool,
-
-    /// Read each image's header and end, or decode all of it
-    #[arg(long, help_heading = "Images", default_value = "header", value_name = "header|full")]
-    check: Check,
-    /// Leave out and report bad files, where they would stop the pack
-    #[arg(long, help_heading = "Images")]
-    skip_bad: bool,
-
+    /// Add the files that the dataset does not have yet
+    #[arg(long, help_heading = "Running")]
+    append: bool,
+    /// Replace the dataset, or with --split that split, in one step
+    #[arg(long, help_heading = "Running")]
+    overwrite: bool,
+    /// Rebuild the dataset's damaged and missing files
+    #[arg(long, help_heading = "Running")]
+    repair: bool,
     /// Say what would be packed; open no image and write nothing
     #[arg(long, help_heading = "Running")]
     dry_run: bool,
@@ -64,16 +57,12 @@ pub(crate) struct Args {
 
 pub(crate) fn run(args: Args, console: &mut Console) -> Outcome {
     let mut options = Options::default();
-    options.source.split = args.split;
-    options.source.no_labels = args.no_labels;
-    options.format = args.format;
-    options.shard_size = args.shard_size;
-    options.seed = args.seed;
-    options.no_shuffle = args.no_shuffle;
-    options.check = args.check;
-    options.skip_bad = args.skip_bad;
-    options.dry_run = args.dry_run;
-    options.threads = args.threads;
+    args.output.apply(&mut options);
+    args.files.apply(&mut options);
+    args.labels.apply(&mut options);
+    args.images.apply(&mut options);
+    (options.append, options.overwrite, options.repair) = (args.append, args.overwrite, args.repair);
+    (options.dry_run, options.threads) = (args.dry_run, args.threads);
 
     let (started, progress) = (Instant::now(), console.progress());
     let (source, destination) = (console.store(&args.source)?, console.store(&args.dest)?);
@@ -84,22 +73,59 @@ pub(crate) fn run(args: Args, console: &mut Console) -> Outcome {
     let location =
         if destination.local_path().is_some() { args.dest } else { destination.to_string().into() };
     console.show(&report, |report, out| {
+        if options.repair {
+            return write_repairs(out, report, &destination);
+        }
         write_report(out, report, &destination, started.elapsed())?;
         if report.dry_run { Ok(()) } else { write_how_to_read(out, report, &location) }
     })
 }
 
 fn write_report(out: &mut dyn Write, report: &Report, destination: &Store, time: Duration) -> io::Result<()> {
-    let (samples, layout) = (count(report.packed.samples, "sample"), &report.layout);
-    if report.dry_run {
-        writeln!(out, "Would pack {samples} ({layout}) into {destination}. No image was opened or checked.")?;
+    let (samples, present) = (count(report.packed.samples, "sample"), count(report.present, "sample"));
+    if report.unchanged {
+        writeln!(out, "Nothing to do: {destination} is up to date, with {present} already packed.")?;
+    } else if report.dry_run {
+        writeln!(out, "Would pack {samples} into {destination}. No image was opened or checked.")?;
     } else {
         let seconds = time.as_secs_f64();
         let rate = format_size((report.packed.bytes as f64 / seconds) as u64);
-        writeln!(out, "Packed {samples} ({layout}) into {destination} in {seconds:.1} s, {rate}/s.")?;
+        writeln!(out, "Packed {samples} into {destination} in {seconds:.1} s, {rate}/s.")?;
+    }
+    if report.present > 0 && !report.unchanged {
+        writeln!(out, "It had {present} of the source already.")?;
+    }
+    if report.resumed_shards > 0 {
+        writeln!(out, "Resumed: kept {} from an earlier run.", count(report.resumed_shards as u64, "shard"))?;
     }
     write_summary(out, &report.summary)?;
+    writeln!(
+        out,
+        "Found {} (--layout {}), with samples such as:",
+        printable(&report.description),
+        report.layout
+    )?;
+    for Example { split, key, classes, files, made, .. } in &report.examples {
+        let label = if classes.is_empty() { "no label".into() } else { classes.join(", ") };
+        writeln!(
+            out,
+            "  {}",
+            printable(format!("{split} {key} ({label}): {}", [&files[..], made].concat().join(" + ")))
+        )?;
+    }
     write_skipped(out, &report.skipped_counts, &report.skipped)
+}
+
+fn write_repairs(out: &mut dyn Write, report: &Report, destination: &Store) -> io::Result<()> {
+    if report.unchanged {
+        return writeln!(
+            out,
+            "Nothing to repair: every file of {destination} has the hash that the manifest has."
+        );
+    }
+    let verb = if report.dry_run { "Would rebuild" } else { "Rebuilt" };
+    writeln!(out, "{verb} {} of {destination}:", count(report.repaired.len() as u64, "file"))?;
+    report.repaired.iter().try_for_each(|path| writeln!(out, "  {}", printable(path)))
 }
 
 fn write_how_to_read(out: &mut dyn Write, report: &Report, destination: &OsStr) -> io::Result<()> {

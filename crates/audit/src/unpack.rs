@@ -28,7 +28,8 @@ pub struct Unpacked {
 
 /// Writes the files of one split, or of all for `None`, below `folder`.
 ///
-/// Splits that were packed from different sources each get a folder of their own.
+/// Splits that were packed from different sources each get a folder of their own. A sample that came from no
+/// files gets one for each field, called `<key>.<field>`.
 ///
 /// # Errors
 ///
@@ -112,6 +113,15 @@ fn targets(
     Ok(indexes.into_iter().flat_map(move |(index, segment)| {
         (0..segment.samples()).map(move |position| {
             let mut files = index.sources(position)?;
+            if files.is_empty() {
+                let key = index.key(position)?;
+                let named = |(field, _)| SourceFile {
+                    path: format!("{key}.{field}").into(),
+                    field,
+                    original: Original::Same,
+                };
+                files = index.fields(position)?.into_iter().map(named).collect();
+            }
             for SourceFile { path, .. } in &mut files {
                 if !names::is_inside(path) {
                     let cause =

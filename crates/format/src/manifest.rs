@@ -94,7 +94,7 @@ pub enum Compression {
 }
 
 /// One run that added samples.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Generation {
     /// From 1, rising with each run.
     pub number: u32,
@@ -104,6 +104,21 @@ pub struct Generation {
     pub skipped_counts: BTreeMap<String, u64>,
     /// The first of those files for each code.
     pub skipped: Vec<Skipped>,
+    /// The source's files that describe others, such as tables of labels.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub inputs: Vec<Input>,
+    /// The names of the folders outside the source that fields came from. Those files' paths begin with them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub outside: Vec<String>,
+}
+
+/// A file of the source that went into many samples.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Input {
+    /// Its path below the source.
+    pub path: String,
+    /// Its [`crate::content_hash`], in hexadecimal.
+    pub hash: String,
 }
 
 /// A file or folder of the source that was left out.
@@ -147,6 +162,20 @@ impl Segment {
     pub fn samples(&self) -> u64 {
         self.shards.iter().fold(0, |sum, shard| sum.saturating_add(shard.samples))
     }
+
+    /// Its shards, and then its index.
+    pub fn stored_files(&self) -> impl Iterator<Item = StoredFile<'_>> {
+        let shards = self.shards.iter().map(|shard| StoredFile {
+            path: &shard.path,
+            bytes: shard.bytes,
+            blake3: &shard.blake3,
+        });
+        shards.chain([StoredFile {
+            path: &self.index.path,
+            bytes: self.index.bytes,
+            blake3: &self.index.blake3,
+        }])
+    }
 }
 
 impl Manifest {
@@ -187,19 +216,21 @@ impl Manifest {
 
     /// All shards and indexes.
     pub fn stored_files(&self) -> impl Iterator<Item = StoredFile<'_>> {
-        self.splits.values().flat_map(|split| &split.segments).flat_map(
-            |Segment { index, shards, .. }| {
-                let shards = shards.iter().map(|shard| StoredFile {
-                    path: &shard.path,
-                    bytes: shard.bytes,
-                    blake3: &shard.blake3,
-                });
-                shards.chain([StoredFile { path: &index.path, bytes: index.bytes, blake3: &index.blake3 }])
-            },
-        )
+        self.segments().flat_map(Segment::stored_files)
     }
 
-    /// Their paths.
+    /// The segments of all splits.
+    pub fn segments(&self) -> impl Iterator<Item = &Segment> + Clone {
+        self.splits.values().flat_map(|split| &split.segments)
+    }
+
+    /// The paths of the files that shardpack wrote.
+    pub fn own_files(&self) -> impl Iterator<Item = &str> {
+        let shards = self.segments().flat_map(|segment| &segment.shards).filter(|shard| shard.owned);
+        shards.map(|shard| &*shard.path).chain(self.segments().map(|segment| &*segment.index.path))
+    }
+
+    /// The paths of all shards and indexes.
     pub fn files(&self) -> impl Iterator<Item = &str> {
         self.stored_files().map(|file| file.path)
     }
@@ -211,7 +242,7 @@ impl Manifest {
         if let Some(name) = self.splits.keys().find(|name| !names::is_split_name(name)) {
             return Err(format!("{name:?} is not a valid name for a split"));
         }
-        for segment in self.splits.values().flat_map(|split| &split.segments) {
+        for segment in self.segments() {
             let IndexFile { path, bytes, head_bytes, .. } = &segment.index;
             // Each sample takes index bytes, so a count cannot promise more than the files hold.
             if segment.samples() > limits::SEGMENT_SAMPLES.min(*bytes)

@@ -28,6 +28,23 @@ pub fn index(split: &str, generation: u32) -> String {
     format!("{split}-g{generation}.index")
 }
 
+/// The generation in a name that [`index`] made.
+pub fn index_number(split: &str, name: &str) -> Option<u32> {
+    name.strip_prefix(split)?.strip_prefix("-g")?.strip_suffix(".index")?.parse().ok()
+}
+
+/// Whether a field's name comes back the same from both formats and from other readers, which put names
+/// in small letters.
+pub fn is_field_name(name: &str) -> bool {
+    let is_plain = |part: &str| {
+        !part.is_empty() && part.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_' | b'-'))
+    };
+    name.len() <= crate::limits::FIELD_NAME_BYTES
+        && name != "key"
+        && !name.starts_with("__")
+        && name.split('.').all(is_plain)
+}
+
 /// Whether a split's name is safe in file names, URLs and brace patterns.
 pub fn is_split_name(name: &str) -> bool {
     let plain = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'-';

@@ -104,6 +104,32 @@ pub enum Error {
         /// The height and width that it comes out at.
         found: [u32; 2],
     },
+    /// A mask has another size than its image.
+    #[error("the mask is {}x{}, but its image is {}x{}", mask[1], mask[0], image[1], image[0])]
+    MaskSize {
+        /// The mask's height and width.
+        mask: [u32; 2],
+        /// The image's height and width as stored.
+        image: [u32; 2],
+    },
+    /// A mask fits its image only once that is upright, and images are not being turned.
+    #[error(
+        "the mask is {}x{}, which fits its image only once that is turned by its EXIF orientation: \
+         pass exif=True",
+        mask[1], mask[0]
+    )]
+    MaskIsUpright {
+        /// The mask's height and width.
+        mask: [u32; 2],
+    },
+    /// The image cannot be stored in the format that it is to be rewritten in.
+    #[error("the image cannot be written as a {format}: {reason}")]
+    Unwritable {
+        /// The format that was to be written.
+        format: Format,
+        /// What stands in the way.
+        reason: String,
+    },
 }
 
 impl Error {

@@ -15,7 +15,8 @@
 //! ```
 //!
 //! With the `decode` feature, which is on by default, `decode` gives the pixels that Pillow does, and a
-//! `Pipeline` applies torchvision's transforms, decoding only the part of an image that they keep.
+//! `Pipeline` applies torchvision's transforms, decoding only the part of an image that they keep. A
+//! `Rewrite` shrinks and re-encodes images and masks as they are packed.
 //!
 //! `unsafe` is confined to the modules named `avx2`. Each of their kernels has a portable twin.
 
@@ -28,6 +29,8 @@ mod format;
 #[cfg(feature = "decode")]
 mod planes;
 mod probe;
+#[cfg(feature = "decode")]
+mod rewrite;
 #[cfg(all(test, feature = "decode"))]
 mod tests;
 #[cfg(feature = "decode")]
@@ -38,6 +41,8 @@ pub use decode::{Image, Mode, ValueData, Values, check, decode, decode_values};
 pub use error::Error;
 pub use format::Format;
 pub use probe::{Info, probe};
+#[cfg(feature = "decode")]
+pub use rewrite::Rewrite;
 #[cfg(feature = "decode")]
 pub use transform::{Applied, Interpolation, Pipeline, Pixels, Settings, Size, Transform};
 

@@ -2,13 +2,14 @@
 
 use std::sync::atomic::AtomicBool;
 
+use shardpack_format::manifest::Manifest;
 use shardpack_reader::Sample;
 use shardpack_storage::{Error, ErrorKind, Result};
 
 use crate::decode::{Canvas, Decoder};
 use crate::epoch::{Pick, Sampler};
 use crate::target::target;
-use crate::{Batch, Labels, OnError};
+use crate::{Batch, Labels, OnError, masks};
 
 /// So many bad samples in a row mean that the dataset is bad, not the sample.
 const MOST_ATTEMPTS: u64 = 50;
@@ -63,12 +64,30 @@ impl Assembler {
         }
         let targets = slots.iter().map(|slot| slot.target).collect();
         let samples: Vec<Sample> = slots.into_iter().map(|slot| slot.sample).collect::<Result<_>>()?;
-        let class = |sample: &Sample| Ok(sample.label()?.map_or(-1, i64::from));
-        let labels = match self.target {
-            Some(_) => Labels::Targets(targets),
-            None => Labels::Classes(samples.iter().map(class).collect::<Result<_>>()?),
-        };
-        Ok(Batch { samples, labels, images: canvas.map(|canvas| canvas.images), substitutions })
+        let labels = if self.target.is_some() { Labels::Targets(targets) } else { self.labels(&samples)? };
+        let stack =
+            |(decoder, canvas): (&Decoder, &Canvas)| masks::stack(&decoder.masks, &canvas.masks, &samples);
+        let masks = self.decoder.as_ref().zip(canvas.as_ref()).map(stack).transpose()?.unwrap_or_default();
+        Ok(Batch { samples, labels, images: canvas.map(|canvas| canvas.images), masks, substitutions })
+    }
+
+    fn labels(&self, samples: &[Sample]) -> Result<Labels> {
+        let Manifest { classes, multi_label, .. } = self.sampler.dataset.catalog().manifest();
+        if !multi_label {
+            return samples
+                .iter()
+                .map(|sample| Ok(sample.label()?.map_or(-1, i64::from)))
+                .collect::<Result<_>>()
+                .map(Labels::Classes);
+        }
+        let mut flags = vec![0.0; samples.len() * classes.len()];
+        for (sample, row) in samples.iter().zip(flags.chunks_mut(classes.len().max(1))) {
+            sample
+                .labels()?
+                .into_iter()
+                .for_each(|label| row.get_mut(label as usize).into_iter().for_each(|flag| *flag = 1.0));
+        }
+        Ok(Labels::Flags(flags))
     }
 
     /// Works on the slots that are not done. A slot that fails gets the error in place of its sample.

@@ -21,16 +21,20 @@ pub struct Batch {
     pub labels: Labels,
     /// Their images, if there is a transform.
     pub images: Option<Images>,
+    /// One for each of [`crate::Options::masks`].
+    pub masks: Vec<crate::Masks>,
     /// For each bad sample that was replaced, what was wrong with it.
     pub substitutions: Vec<String>,
 }
 
-/// One value for each sample of a batch.
+/// What each sample of a batch is labelled with.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub enum Labels {
     /// Each sample's label, or -1 for none.
     Classes(Vec<i64>),
+    /// Where samples have lists of labels: for each sample in turn, 0 or 1 for each class.
+    Flags(Vec<f32>),
     /// The number that [`crate::Options::target`] names.
     Targets(Vec<f32>),
 }

@@ -4,14 +4,16 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, PoisonError};
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
-use shardpack_image::{Applied, Pipeline, Pixels};
+use shardpack_image::{Applied, Pipeline, Pixels, Values};
 use shardpack_reader::Sample;
 use shardpack_storage::{Error, ErrorKind, PerProcess, Result};
 
 use crate::batch::{ImageData, Images, Spares};
+use crate::masks;
 
 pub(crate) struct Decoder {
     pub(crate) pipeline: Pipeline,
+    pub(crate) masks: Vec<String>,
     channels_first: bool,
     threads: usize,
     pool: PerProcess<Result<ThreadPool>>,
@@ -23,12 +25,15 @@ pub(crate) struct Decoder {
 pub(crate) struct Canvas {
     size: [u32; 2],
     pub(crate) images: Images,
+    /// Each sample's.
+    pub(crate) masks: Vec<Vec<Values>>,
 }
 
 impl Decoder {
-    pub(crate) fn new(pipeline: Pipeline, channels_first: bool, threads: usize) -> Self {
+    pub(crate) fn new(pipeline: Pipeline, masks: Vec<String>, channels_first: bool, threads: usize) -> Self {
         Self {
             pipeline,
+            masks,
             channels_first,
             threads,
             pool: PerProcess::new(),
@@ -58,7 +63,7 @@ impl Decoder {
             false => ImageData::U8(self.bytes.take(length)?),
         };
         let applied = vec![Applied { crop: [0; 4], flips: [false; 2] }; samples];
-        Ok(Canvas { size, images: Images { shape, data, applied } })
+        Ok(Canvas { size, images: Images { shape, data, applied }, masks: vec![Vec::new(); samples] })
     }
 
     /// Decodes into each slot that `wanted` gives a sample and a seed for, and returns the failures by slot.
@@ -68,22 +73,27 @@ impl Decoder {
         wanted: impl Fn(usize) -> Option<(&'a Sample, u64)> + Sync,
         stopped: &AtomicBool,
     ) -> Result<Vec<(usize, Error)>> {
-        let Canvas { size, images: Images { shape, data, applied } } = canvas;
+        let Canvas { size, images: Images { shape, data, applied }, masks } = canvas;
         let length = shape[1..].iter().product::<usize>().max(1);
         let slots: Box<dyn Iterator<Item = Pixels<'_>> + Send> = match data {
             ImageData::U8(values) => Box::new(values.chunks_mut(length).map(Pixels::U8)),
             ImageData::F32(values) => Box::new(values.chunks_mut(length).map(Pixels::F32)),
         };
-        let (slots, failures) = (Mutex::new(slots.zip(applied).enumerate()), Mutex::new(Vec::new()));
+        let (slots, failures) =
+            (Mutex::new(slots.zip(applied.iter_mut().zip(masks)).enumerate()), Mutex::new(Vec::new()));
         let next_slot = || slots.lock().ok().filter(|_| !stopped.load(Ordering::Relaxed))?.next();
         let work = || {
-            while let Some((slot, (pixels, applied))) = next_slot() {
+            while let Some((slot, (pixels, (applied, masks)))) = next_slot() {
                 let Some((sample, seed)) = wanted(slot) else { continue };
-                let run = |image: &[u8]| self.pipeline.run(image, seed, *size, pixels);
-                match image(sample)
-                    .and_then(|image| run(&image).map_err(|error| blame(sample, error, Some(*size))))
-                {
-                    Ok(done) => *applied = done,
+                let painted = image(sample).and_then(|image| {
+                    let applied = self
+                        .pipeline
+                        .run(&image, seed, *size, pixels)
+                        .map_err(|error| blame(sample, error, Some(*size)))?;
+                    Ok((applied, masks::follow(&self.pipeline, &self.masks, sample, &image, seed, *size)?))
+                });
+                match painted {
+                    Ok(done) => (*applied, *masks) = done,
                     Err(error) => failures.lock().unwrap_or_else(PoisonError::into_inner).push((slot, error)),
                 }
             }

@@ -6,10 +6,10 @@ use shardpack_format::content_hash;
 use shardpack_reader::Dataset;
 use shardpack_storage::{Error, Result};
 
-use crate::order::{Grain, Order, hash};
+use crate::order::{Grain, Order, Part, hash};
 use crate::{Options, Ranks, Shuffle};
 
-/// What an epoch's key is hashed with for each use. The order itself takes 0 to 2.
+/// What an epoch's key is hashed with for each use. The order itself takes 0 to 2, and 6.
 const DRAWS: u64 = 3;
 const TRANSFORMS: u64 = 4;
 const SUBSTITUTES: u64 = 5;
@@ -30,6 +30,7 @@ pub(crate) struct Sampler {
     pub(crate) dataset: Dataset,
     pub(crate) shuffle: Shuffle,
     pub(crate) grain: Grain,
+    parts: Vec<Part>,
     sample_bytes: u64,
     /// A view's indices in stored order, so that a block of it lies close together.
     stored_order: Option<Vec<usize>>,
@@ -44,7 +45,7 @@ impl Sampler {
         let samples: u64 = split.shards().map(|shard| shard.samples).sum();
         let sample_bytes = bytes / samples.max(1);
         let mut grain = Grain::new(sample_bytes, options.block_bytes, options.window_bytes);
-        if options.shuffle == Shuffle::Full || split.segments.iter().any(|segment| !segment.mixed) {
+        if options.shuffle == Shuffle::Full || split.segments.iter().all(|segment| !segment.mixed) {
             grain.block = 1;
         }
         let stored_order = dataset.selection().filter(|positions| !positions.is_sorted()).map(|positions| {
@@ -52,9 +53,25 @@ impl Sampler {
             indices.sort_by_key(|&index| positions[index]);
             indices
         });
+        let (mut parts, mut end) = (Vec::<Part>::new(), 0);
+        for segment in &split.segments {
+            end += segment.samples();
+            let last = match (dataset.selection(), &stored_order) {
+                (None, _) => end,
+                (Some(positions), None) => positions.partition_point(|&position| position < end) as u64,
+                (Some(positions), Some(indices)) => {
+                    indices.partition_point(|&index| positions[index] < end) as u64
+                }
+            };
+            let samples = parts.last().map_or(0, |part| part.samples.end)..last;
+            parts.extend(
+                (!samples.is_empty())
+                    .then_some(Part { samples, block: if segment.mixed { grain.block } else { 1 } }),
+            );
+        }
         let weights =
             options.weights.as_deref().map(|weights| running_sums(weights, dataset.len())).transpose()?;
-        Ok(Self { dataset, shuffle: options.shuffle, grain, sample_bytes, stored_order, weights })
+        Ok(Self { dataset, shuffle: options.shuffle, grain, parts, sample_bytes, stored_order, weights })
     }
 
     pub(crate) fn samples(&self) -> u64 {
@@ -99,7 +116,7 @@ impl Sampler {
         if self.shuffle == Shuffle::None {
             return own_positions.map(|position| self.pick(key, position, position as usize)).collect();
         }
-        let order = Order::new(self.samples(), self.grain, key);
+        let order = Order::new(&self.parts, self.grain.window, key);
         let mut turns: Vec<_> = step.map(|position| order.at(position)).collect();
         turns.sort_unstable();
         let index = |sample: usize| self.stored_order.as_ref().map_or(sample, |indices| indices[sample]);

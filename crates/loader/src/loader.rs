@@ -74,9 +74,16 @@ impl Loader {
                 "batch_size must be at least 1, and threads from 1 to {MOST_THREADS}"
             )));
         }
+        if options.transform.is_none() && !options.masks.is_empty() {
+            return Err(
+                Error::usage("masks follow the decoded images").remedy("give a transform, or [] for none")
+            );
+        }
         let pipeline = options.transform.as_ref().map(|transforms| Pipeline::new(transforms, options.image));
         let pipeline = pipeline.transpose().map_err(Error::usage)?;
-        let decoder = pipeline.map(|pipeline| Decoder::new(pipeline, options.image.channels_first, threads));
+        let decoder = pipeline.map(|pipeline| {
+            Decoder::new(pipeline, options.masks.clone(), options.image.channels_first, threads)
+        });
         let sampler = Sampler::new(dataset, &options)?;
         options.weights = None;
         let start = State::new(&sampler, &options);

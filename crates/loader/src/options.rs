@@ -12,6 +12,8 @@ pub struct Options {
     pub transform: Option<Vec<Transform>>,
     /// Colour mode, EXIF rotation and layout of the decoded images.
     pub image: Settings,
+    /// Fields that get the image's crop and flips, resized by nearest neighbour.
+    pub masks: Vec<String>,
     /// How to order an epoch.
     pub shuffle: Shuffle,
     /// Chooses the order and the random transforms. It must be the same on every rank.
@@ -41,6 +43,7 @@ impl Options {
             batch_size,
             transform: None,
             image: Settings::default(),
+            masks: Vec::new(),
             shuffle: Shuffle::Blocks,
             seed: 0,
             ranks: Ranks::default(),

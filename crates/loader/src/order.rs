@@ -2,6 +2,10 @@
 //!
 //! Checkpoints depend on every bit of this. `format-spec/order.md` specifies it.
 
+use std::ops::Range;
+
+/// What an epoch's key is hashed with for the keys of the parts after the first.
+const PARTS: u64 = 6;
 const GOLDEN_RATIO: u64 = 0x9E37_79B9_7F4A_7C15;
 
 /// One step of SplitMix64.
@@ -77,42 +81,68 @@ pub(crate) struct Turn {
     pub(crate) sample: u64,
 }
 
-/// The order of one epoch over `0..samples`.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Order {
-    samples: u64,
-    grain: Grain,
-    shift: u64,
-    block_key: u64,
-    window_key: u64,
+/// The samples of one segment, which were mixed with each other and with no others when they were packed.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Part {
+    pub(crate) samples: Range<u64>,
+    pub(crate) block: u64,
 }
 
-impl Order {
-    pub(crate) fn new(samples: u64, grain: Grain, key: u64) -> Self {
-        Self {
-            samples,
-            grain,
-            shift: hash(key, 0) % samples.max(1),
-            block_key: hash(key, 1),
-            window_key: hash(key, 2),
-        }
+/// The order of one epoch over parts that follow each other from 0, and of which none is empty.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Order<'a> {
+    parts: &'a [Part],
+    window: u64,
+    key: u64,
+}
+
+impl<'a> Order<'a> {
+    pub(crate) fn new(parts: &'a [Part], window: u64, key: u64) -> Self {
+        Self { parts, window, key }
     }
 
     pub(crate) fn at(&self, position: u64) -> Turn {
-        let Grain { block, window } = self.grain;
-        let number = position / window;
-        let size = window.min(self.samples - number * window);
-        let within = riffle(hash(self.window_key, number), position % window, size);
-        let offset = number * window + within;
-        let whole_blocks = self.samples / block;
+        let number = position / self.window;
+        let size = self.window.min(samples_of(self.parts) - number * self.window);
+        let within = riffle(hash(hash(self.key, 2), number), position % self.window, size);
+        let offset = number * self.window + within;
+        let (at, own_offset) = interleave(self.parts, offset);
+        let key = if at == 0 { self.key } else { hash(hash(self.key, PARTS), at as u64) };
+        Turn { place: (within << 32) / size, offset, sample: self.parts[at].sample(key, own_offset) }
+    }
+}
+
+impl Part {
+    /// The sample at an offset in its stream of shuffled blocks.
+    fn sample(&self, key: u64, offset: u64) -> u64 {
+        let (samples, block) = (self.samples.end - self.samples.start, self.block);
         // The short block stays last.
         let chosen = match offset / block {
-            at if at < whole_blocks => permute(self.block_key, at, whole_blocks),
+            at if at < samples / block => permute(hash(key, 1), at, samples / block),
             at => at,
         };
-        let sample = (self.shift + chosen * block + offset % block) % self.samples;
-        Turn { place: (within << 32) / size, offset, sample }
+        self.samples.start + (hash(key, 0) % samples + chosen * block + offset % block) % samples
     }
+}
+
+fn samples_of(parts: &[Part]) -> u64 {
+    parts.first().zip(parts.last()).map_or(0, |(first, last)| last.samples.end - first.samples.start)
+}
+
+/// Takes from the parts' streams in proportion: the part that has an offset, and that part's own offset.
+fn interleave(mut parts: &[Part], mut offset: u64) -> (usize, u64) {
+    let mut first = 0;
+    while parts.len() > 1 {
+        let (left, right) = parts.split_at(parts.len() / 2);
+        let taken = |count: u64| {
+            (u128::from(count) * u128::from(samples_of(left)) / u128::from(samples_of(parts))) as u64
+        };
+        (parts, first, offset) = match taken(offset) {
+            before if taken(offset + 1) > before => (left, first, before),
+            before => (right, first + left.len(), offset - before),
+        };
+    }
+    (first, offset)
 }
 
 #[cfg(test)]
@@ -127,7 +157,11 @@ mod tests {
                 Grain { block: 4, window: 16 },
                 Grain { block: 64, window: 512 },
             ] {
-                let order = Order::new(samples, grain, epoch_key(samples, 1));
+                let cuts =
+                    if samples % 3 == 0 { vec![0, 1, samples / 3 + 1, samples] } else { vec![0, samples] };
+                let parts: Vec<_> =
+                    cuts.windows(2).map(|cut| Part { samples: cut[0]..cut[1], block: grain.block }).collect();
+                let order = Order::new(&parts, grain.window, epoch_key(samples, 1));
                 let mut seen: Vec<u64> = (0..samples).map(|position| order.at(position).sample).collect();
                 seen.sort_unstable();
                 assert!(seen.into_iter().eq(0..samples), "{samples} samples, {grain:?}");

@@ -6,7 +6,9 @@ use shardpack_storage::{Error, Result};
 
 pub(crate) fn target(sample: &Sample, name: &str) -> Result<f32> {
     let mut members = Vec::new();
-    for field in sample.fields()?.into_iter().filter(|field| matches!(*field, "json" | "meta.json")) {
+    for field in
+        sample.fields()?.into_iter().filter(|field| matches!(*field, "json" | "meta.json" | "meta2.json"))
+    {
         let data = sample.field(field)?;
         let json: Value = serde_json::from_slice(data.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&data))
             .map_err(|error| sample.blame(Error::data(format!("its field {field} is not JSON: {error}"))))?;

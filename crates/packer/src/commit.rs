@@ -1,99 +1,110 @@
-//! Turns finished shards into a dataset. The manifest goes last: until it is there, nothing is.
+//! Carries out a commit. Every step can be done twice, so any run can finish what a dead one began.
+//!
+//! The files get their names, then the manifest is replaced, and only then is anything removed.
 
-use std::collections::BTreeMap;
+use std::collections::HashSet;
 
-use shardpack_format::index::{Builder, Head};
-use shardpack_format::limits;
-use shardpack_format::manifest::{Compression, Generation, IndexFile, Manifest, Segment, Shard, Skipped};
-use shardpack_storage::{Error, Result};
+use shardpack_format::manifest::Manifest;
+use shardpack_format::names::{self, MANIFEST, SPARE_MANIFEST, WORK_FOLDER};
+use shardpack_reader::Catalog;
+use shardpack_storage::{Error, ErrorKind, Result, Store, parallel_map};
 
-use crate::build::Contents;
-use crate::destination::Destination;
-use crate::plan::Plan;
-use crate::work::{Work, Written};
+use crate::claim::{self, Claim, Commit};
+use crate::staging::Written;
+use crate::work::{Work, WriterFile};
 
-/// The manifest is read whenever a dataset opens, so it names only so many skips of each kind.
-const MOST_SKIPS_NAMED: u64 = 1000;
-
-pub(crate) fn commit(
-    destination: &Destination,
-    plan: &Plan,
-    built: Vec<(Written, Contents)>,
-    skipped: &[Skipped],
-) -> Result<Manifest> {
-    let mut manifest = begin_manifest(&destination.manifest, plan, skipped);
-    let (mut built, mut files) = (built.into_iter(), Vec::new());
-    for split in &plan.splits {
-        let (mut index, mut shards) = (Builder::default(), Vec::new());
-        // A shard of nothing but bad files is left out, since other readers fail on an empty one.
-        for (file, contents) in
-            built.by_ref().take(split.shards.len()).filter(|(_, its)| its.index.samples() > 0)
-        {
-            shards.push(shard_record(plan, &file.path, contents.index.samples(), file.bytes, &file.blake3));
-            index.append(contents.index, 0);
-            files.push(file);
+/// Returns whether the commit took effect. It does not if the dataset has changed since it was made.
+pub(crate) fn carry_out(store: &Store, claim: &Claim, commit: &Commit, has_forerunner: bool) -> Result<bool> {
+    let found = Catalog::find(store)?;
+    let fingerprint = found.as_ref().map_or("", |found| &found.manifest().fingerprint);
+    if let Some(found) = found.as_ref().filter(|found| found.is_from_spare()) {
+        // A run died while it replaced the manifest, and the spare is about to go.
+        store.sync_folder(WORK_FOLDER)?;
+        store.remove(MANIFEST)?;
+        store.write(MANIFEST, found.manifest_bytes())?;
+    }
+    if fingerprint != commit.base && fingerprint != commit.fingerprint || !place(store, &commit.files)? {
+        return Ok(false);
+    }
+    store.sync_folder("")?;
+    if fingerprint != commit.fingerprint {
+        let replaced = store.replace(
+            MANIFEST,
+            found.as_ref().map(Catalog::manifest_bytes),
+            &commit.manifest,
+            SPARE_MANIFEST,
+        );
+        match replaced {
+            Err(error) if error.kind() != ErrorKind::AlreadyExists => return Err(error),
+            Err(_)
+                if Catalog::find(store)?
+                    .is_none_or(|now| now.manifest().fingerprint != commit.fingerprint) =>
+            {
+                return Ok(false);
+            }
+            _ => {}
         }
-        if !shards.is_empty() {
-            let (file, record) = write_index(&destination.work, &plan.index_path(split), index)?;
-            add_segment(&mut manifest, plan, &split.name, record, shards);
-            files.push(file);
+    }
+    tidy(store, claim, commit, has_forerunner).map(|()| true)
+}
+
+/// Gives the files their final names, and says whether all are there.
+fn place(store: &Store, files: &[Written]) -> Result<bool> {
+    let staged: Vec<&Written> = files.iter().filter(|file| file.staged_path != file.path).collect();
+    let placed = parallel_map(&staged, store.concurrency(), |file| {
+        match store.rename(&file.staged_path, &file.path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                Ok(store.size(&file.path)? == Some(file.bytes))
+            }
+            renamed => renamed.map(|()| true),
         }
+    })?;
+    Ok(placed.into_iter().all(|is_there| is_there))
+}
+
+/// Removes the files that we wrote and the dataset no longer has, and then the records of them.
+fn tidy(store: &Store, claim: &Claim, commit: &Commit, has_forerunner: bool) -> Result<()> {
+    let work = Work::open(store)?;
+    if !work.had(&claim.name()) {
+        return Ok(());
     }
-    let bytes = manifest.seal();
-    if bytes.len() as u64 > limits::MANIFEST_BYTES {
-        return Err(Error::usage("the manifest would pass its limit of 256 MiB").remedy("raise --shard-size"));
+    let manifest = Manifest::parse(&commit.manifest).map_err(Error::data)?;
+    let kept: HashSet<&str> = manifest.files().collect();
+    let is_futile = |file: &WriterFile<'_>| commit.splits.iter().any(|split| split == file.split);
+    let begun: Vec<&str> = claim
+        .files
+        .iter()
+        .map(String::as_str)
+        .chain(work.noted().filter(is_futile).map(|file| file.path))
+        .collect();
+    let unused: Vec<&str> = begun
+        .iter()
+        .copied()
+        .filter(|path| !kept.contains(path) && names::is_inside(path.as_bytes()))
+        .collect();
+    if has_forerunner {
+        store.abort_uploads(&begun)?;
     }
-    destination.commit(&files, &manifest, &bytes).map(|()| manifest)
-}
-
-/// The manifest that a commit would write if no file turned out bad, less the hashes.
-pub(crate) fn foresee(existing: &Manifest, plan: &Plan, skipped: &[Skipped]) -> Manifest {
-    let mut manifest = begin_manifest(existing, plan, skipped);
-    for split in &plan.splits {
-        let shards = plan.shards[split.shards.clone()].iter();
-        let shards =
-            shards.map(|shard| shard_record(plan, &shard.path, shard.samples.len() as u64, shard.bytes, ""));
-        add_segment(&mut manifest, plan, &split.name, IndexFile::default(), shards.collect());
+    parallel_map(&unused, store.concurrency(), |path| store.remove(path))?;
+    if !unused.is_empty() {
+        store.sync_folder("")?;
     }
-    manifest
-}
 
-fn begin_manifest(existing: &Manifest, plan: &Plan, skipped: &[Skipped]) -> Manifest {
-    let mut skipped_counts = BTreeMap::new();
-    let named = skipped.iter().filter(|skip| {
-        let count = skipped_counts.entry(skip.code.clone()).or_insert(0);
-        *count += 1;
-        *count <= MOST_SKIPS_NAMED
-    });
-    let skipped = named.cloned().collect();
-    let mut manifest =
-        Manifest { classes: plan.classes.clone(), fingerprint: String::new(), ..existing.clone() };
-    let options = plan.options.recorded();
-    manifest.generations.push(Generation { number: plan.generation, options, skipped_counts, skipped });
-    manifest
-}
-
-fn add_segment(manifest: &mut Manifest, plan: &Plan, split: &str, index: IndexFile, shards: Vec<Shard>) {
-    let segment = Segment { generation: plan.generation, mixed: !plan.options.no_shuffle, index, shards };
-    manifest.splits.entry(split.into()).or_default().segments.push(segment);
-}
-
-fn shard_record(plan: &Plan, path: &str, samples: u64, bytes: u64, blake3: &str) -> Shard {
-    let (path, blake3) = (path.into(), blake3.into());
-    Shard { path, format: plan.format(), compression: Compression::None, owned: true, samples, bytes, blake3 }
-}
-
-fn write_index(work: &Work, path: &str, index: Builder) -> Result<(Written, IndexFile)> {
-    let ((head, body), mut writer) = (index.finish(), work.create(path)?);
-    writer.write(&head)?;
-    writer.write(&body)?;
-    let file = writer.finish()?;
-    let record = IndexFile {
-        path: path.into(),
-        bytes: file.bytes,
-        blake3: file.blake3.clone(),
-        head_bytes: head.len() as u64,
-        head_crc32: Head::parse(&head).map_err(|error| Error::data(error).at(path))?.crc(),
+    let is_done_with = |name: &&str| match WriterFile::parse(name) {
+        Some(file) => is_futile(&file),
+        None => {
+            *name != claim.name()
+                && (!commit.is_guest || crate::work::inside(name) == SPARE_MANIFEST)
+                && claim::number(name).is_none_or(|number| number < claim.number)
+        }
     };
-    Ok((file, record))
+    parallel_map(&Vec::from_iter(work.found().filter(is_done_with)), store.concurrency(), |name| {
+        work.remove(name)
+    })?;
+    // Were an older claim to outlast this one, its job would seem unfinished.
+    store
+        .sync_folder(WORK_FOLDER)
+        .or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })?;
+    work.remove(&claim.name())?;
+    store.remove_folder(WORK_FOLDER)
 }

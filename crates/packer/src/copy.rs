@@ -8,8 +8,9 @@ use shardpack_format::manifest::StoredFile;
 use shardpack_reader::Catalog;
 use shardpack_storage::{Error, Job, Pool, Progress, Result, Store, Unit, parallel_map};
 
-use crate::destination::Destination;
-use crate::work::Written;
+use crate::claim;
+use crate::destination::{Destination, Outcome};
+use crate::staging::{Output, Written};
 
 /// Files written at once, and reads in flight for all of them together.
 const LANES: usize = 4;
@@ -42,7 +43,8 @@ pub struct Copied {
 pub fn copy(from: &Store, to: &Store, progress: &dyn Progress) -> Result<Copied> {
     let source = Catalog::open(from.clone())?;
     let manifest = source.manifest();
-    let mut destination = Destination::examine(to, from)?;
+    Destination::check_outside(to, from)?;
+    let mut destination = Destination::open(to)?.check_unused()?;
     if destination.catalog.is_some() && destination.manifest.fingerprint != manifest.fingerprint {
         return Err(destination.refuse("it holds another dataset".into(), "choose a new or empty folder"));
     }
@@ -52,19 +54,24 @@ pub fn copy(from: &Store, to: &Store, progress: &dyn Progress) -> Result<Copied>
     let there = parallel_map(&all, to.concurrency(), is_there)?;
     let wanted: Vec<_> = all.iter().zip(there).filter(|(_, there)| !there).map(|(file, _)| file).collect();
 
-    let (job, paths) = (
-        format!("a copy of the dataset {:.16}", manifest.fingerprint),
-        Vec::from_iter(manifest.files().map(String::from)),
-    );
-    destination.admit(&job, &paths)?;
-    destination.claim(job, paths)?;
+    let job = claim::Job {
+        work: format!("a copy of the dataset {:.16}", manifest.fingerprint),
+        input: from.identity(),
+        ..Default::default()
+    };
+    destination.admit(&job)?;
+    destination.claim(Some(job), manifest.files().map(String::from).collect())?;
     progress.begin("copying", Unit::Bytes(wanted.iter().map(|file| file.bytes).fold(0, u64::saturating_add)));
     let (pool, reads_ahead) = (Pool::new(READS), READS / wanted.len().clamp(1, LANES / 2));
     let copier = Copier { source: &source, destination: &destination, pool, reads_ahead, progress };
     let results = destination.release_if_hopeless(parallel_map(&wanted, LANES, |file| copier.copy(file)))?;
     let copied: Vec<u64> = results.iter().filter(|(_, fresh)| *fresh).map(|(file, _)| file.bytes).collect();
     let files: Vec<Written> = results.into_iter().map(|(file, _)| file).collect();
-    destination.commit(&files, manifest, source.manifest_bytes())?;
+    destination.commit(Outcome {
+        manifest: manifest.clone(),
+        manifest_bytes: source.manifest_bytes().into(),
+        files,
+    })?;
     Ok(Copied {
         summary: manifest.into(),
         copied_files: copied.len(),
@@ -84,34 +91,34 @@ struct Copier<'a> {
 impl Copier<'_> {
     /// The file at the destination, and whether it was this run that wrote it.
     fn copy(&self, file: &StoredFile<'_>) -> Result<(Written, bool)> {
-        let (StoredFile { path, bytes, blake3 }, work) = (*file, &self.destination.work);
-        if let Some((written, ())) = work.receipt(path, blake3)? {
-            self.progress.advance(bytes);
+        let staging = self.destination.staging();
+        if let Some((written, ())) = staging.receipt(file.path, file.blake3)? {
+            self.progress.advance(file.bytes);
             return Ok((written, false));
         }
+        let (written, ()) = staging.write(file.path, |output| self.fill(file, output))?;
+        staging.put_receipt(file.blake3, &written, &())?;
+        Ok((written, true))
+    }
+
+    fn fill(&self, &StoredFile { path, bytes, blake3 }: &StoredFile<'_>, output: &mut Output) -> Result<()> {
         let explain = |error| self.source.explain(error);
         let original = self.source.store().open(path, bytes).map_err(explain)?;
         let reads = (0..bytes).step_by(READ_BYTES as usize).map(|start| {
             let original = Arc::clone(&original);
             Job::new(0, move || original.read(start..bytes.min(start + READ_BYTES)))
         });
-        // The name may hold a damaged copy, which no receipt vouches for.
-        if self.destination.catalog.is_some() {
-            self.destination.store.remove(path)?;
-        }
-        let mut writer = work.create(path)?;
         for read in self.pool.ahead(reads, self.reads_ahead, 0) {
             let read = read.map_err(explain)?;
-            writer.write(&read)?;
+            output.write(&read)?;
             self.progress.advance(read.len() as u64);
         }
-        if writer.blake3() != blake3 {
-            let cause =
-                format!("its BLAKE3 is {:.16}…, where the manifest has {blake3:.16}…", writer.blake3());
-            return Err(explain(Error::data(cause).at(self.source.store().describe(path))));
+        match output.blake3()? {
+            found if found == blake3 => Ok(()),
+            found => {
+                let cause = format!("its BLAKE3 is {found:.16}…, where the manifest has {blake3:.16}…");
+                Err(explain(Error::data(cause).at(self.source.store().describe(path))))
+            }
         }
-        let written = writer.finish()?;
-        work.put_receipt(blake3, &written, &())?;
-        Ok((written, true))
     }
 }

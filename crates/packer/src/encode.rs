@@ -1,97 +1,110 @@
 //! Reads a run of samples from the source and turns them into a piece of a shard.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
-use shardpack_format::index::{Builder, Entry, Hashes, ImageRow, Original, Row, SourceFile};
-use shardpack_format::{Field, LABEL_FIELD, Record, RecordImage};
+use shardpack_format::index::{Original, SourceFile};
+use shardpack_format::{Field, LABEL_FIELD, content_hash};
 use shardpack_source::{Role, Sample, Skip, SkipKind};
-use shardpack_storage::{Result, Store, interrupt};
+use shardpack_storage::{Error, Result, interrupt};
 
-use crate::Check;
+use crate::images::{Treated, Treatment};
+use crate::piece::{Item, Piece};
 use crate::plan::Plan;
-use crate::tally::Tally;
 
-/// Extents one after another, with their index entries counted from the first.
-#[derive(Default)]
-pub(crate) struct Piece {
-    pub(crate) bytes: Vec<u8>,
-    pub(crate) index: Builder,
-    pub(crate) bad: Vec<Skip>,
-    pub(crate) tally: Tally,
+/// Why a sample is not packed.
+enum Trouble {
+    Bad(Skip),
+    /// The whole pack cannot go on.
+    Fatal(Error),
 }
 
-/// A bad file goes into the piece's list. Only a failure of the storage is an error.
-pub(crate) fn encode(
-    source: &Store,
-    plan: &Plan,
-    samples: Range<usize>,
-    expected_bytes: u64,
-) -> Result<Piece> {
+/// A bad file goes into the piece's list. Only a failure of the storage or a wrong option is an error.
+pub(crate) fn encode(plan: &Plan, samples: Range<usize>, expected_bytes: u64) -> Result<Piece> {
     let mut piece = Piece { bytes: Vec::with_capacity(expected_bytes as usize), ..Piece::default() };
-    let mut contents = Vec::new();
+    let (mut contents, treatment) = (Vec::new(), Treatment::new(&plan.options));
     for sample in &plan.samples[samples] {
         interrupt::check()?;
-        let added =
-            read_files(source, sample, &mut contents)?.and_then(|()| piece.add(plan, sample, &contents));
-        piece.bad.extend(added.err());
+        match read_files(plan, sample, &mut contents)
+            .and_then(|()| add(&mut piece, plan, &treatment, sample, &contents))
+        {
+            Ok(()) => {}
+            Err(Trouble::Bad(skip)) => piece.contents.bad.push(skip),
+            Err(Trouble::Fatal(error)) => return Err(error),
+        }
     }
     Ok(piece)
 }
 
 /// Fills `contents` with the sample's files, one after another.
-fn read_files(source: &Store, sample: &Sample, contents: &mut Vec<u8>) -> Result<Result<(), Skip>> {
+fn read_files(plan: &Plan, sample: &Sample, contents: &mut Vec<u8>) -> Result<(), Trouble> {
     contents.clear();
-    for file in &sample.files {
-        if let Err(skip) = file.read_into(source, contents)? {
-            return Ok(Err(skip));
-        }
-    }
-    Ok(Ok(()))
+    sample.files.iter().try_for_each(|file| {
+        file.read_into(&plan.stores[usize::from(file.folder)], contents)
+            .map_err(Trouble::Fatal)?
+            .map_err(Trouble::Bad)
+    })
 }
 
-impl Piece {
-    fn add(&mut self, plan: &Plan, sample: &Sample, mut contents: &[u8]) -> Result<(), Skip> {
-        let (image_path, image) = (&sample.files[0].path, &contents[..sample.files[0].bytes as usize]);
-        let bad =
-            |error: shardpack_image::Error| Skip::new(image_path, SkipKind::BadImage, error.to_string());
-        let info = shardpack_image::probe(image).map_err(bad)?;
-        if plan.options.check == Check::Full && shardpack_image::check(image).map_err(bad)?.is_some() {
-            self.tally.add_irregular(image_path);
-        }
-        let image_name = info.format.extension();
-        let label = sample.labels.first().map(u32::to_string).unwrap_or_default();
-        let mut fields = Vec::with_capacity(sample.files.len() + 1);
-        let mut sources = Vec::with_capacity(sample.files.len());
-        for file in &sample.files {
-            let data = contents.split_off(..file.bytes as usize).unwrap_or_default();
-            let (name, original) = match &file.role {
-                Role::Image => (image_name, Original::Same),
-                Role::Field(name) => (name.as_ref(), Original::Same),
-                Role::Label if data == label.as_bytes() => (LABEL_FIELD, Original::Same),
-                Role::Label => (LABEL_FIELD, Original::Kept(data.to_vec())),
-            };
-            fields.extend((file.role != Role::Label).then(|| Field::new(name, data)));
-            sources.push(SourceFile { field: name.into(), path: file.path.clone(), original });
-        }
-        fields.extend((!label.is_empty()).then(|| Field::new(LABEL_FIELD, label.as_bytes())));
-        fields.sort_unstable_by_key(|field| field.name);
-
-        let labels: Vec<_> =
-            sample.labels.iter().map(|&id| (id, plan.classes[id as usize].as_str())).collect();
-        let about = RecordImage { width: info.width, height: info.height, path: image_path };
-        let start = self.bytes.len();
-        let record = Record { key: &sample.key, fields: &fields, labels: &labels, image: Some(about) };
-        plan.format().encode(&record, &mut self.bytes);
-        self.index.push(&Entry {
-            row: Row::new(start as u64, &self.bytes[start..]),
-            key: &sample.key,
-            labels: &sample.labels,
-            fields: &fields,
-            image: ImageRow::new(info.width, info.height, image_name, info.orientation),
-            hashes: Hashes::of(&fields),
-            sources: &sources,
-        });
-        self.tally.add(image_path, info.format, &fields);
-        Ok(())
+fn add(
+    piece: &mut Piece,
+    plan: &Plan,
+    treatment: &Treatment,
+    sample: &Sample,
+    mut contents: &[u8],
+) -> Result<(), Trouble> {
+    let (style, main_path) = (&plan.edition.style, &sample.files[0].path);
+    let mut image: Option<Treated<'_>> = None;
+    let (mut stored, mut sources) =
+        (Vec::with_capacity(sample.files.len()), Vec::with_capacity(sample.files.len()));
+    for file in &sample.files {
+        let data = contents.split_off(..file.bytes as usize).unwrap_or_default();
+        let bad = |(kind, reason): (SkipKind, String)| Trouble::Bad(Skip::new(&file.path, kind, reason));
+        let (field, stored_data): (String, Cow<'_, [u8]>) = match &file.role {
+            Role::Image => {
+                let treated = image.insert(treatment.image(data).map_err(bad)?);
+                piece.contents.tally.add_image(&file.path, treated.before.format, treated.is_irregular);
+                (treated.info.format.extension().into(), std::mem::take(&mut treated.data))
+            }
+            Role::Paired(name) | Role::Companion(name) => {
+                let upon = image
+                    .as_ref()
+                    .filter(|_| matches!(file.role, Role::Paired(_)))
+                    .map(|image| &image.before);
+                let treated = treatment.paired(data, upon).map_err(bad)?;
+                (format!("{name}.{}", treated.info.format.extension()), treated.data)
+            }
+            Role::Field(name) => (name.to_string(), data.into()),
+            Role::Label => {
+                let is_same = style
+                    .label_field(&sample.labels)
+                    .is_some_and(|field| field == Field::new(LABEL_FIELD, data));
+                let original = if is_same { Original::Same } else { Original::Kept(data.to_vec()) };
+                sources.push(SourceFile { field: LABEL_FIELD.into(), path: file.path.clone(), original });
+                continue;
+            }
+        };
+        let original = match stored_data {
+            Cow::Borrowed(_) => Original::Same,
+            Cow::Owned(_) => Original::Rewritten { bytes: file.bytes, hash: content_hash(data) },
+        };
+        stored.push((sources.len(), stored_data));
+        sources.push(SourceFile { field, path: file.path.clone(), original });
     }
+    let mut fields = Vec::with_capacity(stored.len() + sample.made.len() + 1);
+    fields.extend(stored.into_iter().map(|(at, data)| Field { name: &sources[at].field, data }));
+    fields.extend(sample.made.iter().map(|made| Field { name: made.name, data: made.parts.concat().into() }));
+    if let Some(image) = &image {
+        image
+            .check_annotations(&fields)
+            .map_err(|error| Trouble::Fatal(error.at(plan.stores[0].describe(main_path))))?;
+    }
+    let item = Item {
+        key: &sample.key,
+        labels: &style.named(&sample.labels),
+        fields,
+        image: image.map(|image| image.info),
+        sources: &sources,
+    };
+    piece.add(style, item).map_err(|reason| Trouble::Bad(Skip::new(main_path, SkipKind::TooLarge, reason)))
 }

@@ -2,24 +2,30 @@
 
 use std::ffi::OsStr;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
-use serde_json::Value;
-use shardpack_source::Skip;
-use shardpack_storage::{Error, Progress, Result, Store};
+use shardpack_format::manifest::Input;
+use shardpack_source::{Sample, Skip, Source, Warning};
+use shardpack_storage::{Error, Progress, Result, Store, printable};
 
-use crate::build::Builder;
+use crate::build::{Builder, MOST_BAD_FILES};
 use crate::destination::Destination;
+use crate::edition::{Edition, Mode, Wish};
+use crate::options::check_split_name;
 use crate::plan::Plan;
 use crate::tally::Tally;
-use crate::{Options, Report, commit, report};
+use crate::{Options, Report, append, repair, report, rerun};
 
-/// Packs the tree at `source` into a dataset at `destination`. The source is only read.
+/// A pack that is known to fail still reads a source up to this size, to report all its faults at once.
+const MOST_BYTES_TO_SURVEY: u64 = 1 << 30;
+
+/// Packs the tree or archive at `source` into a dataset at `destination`. The source is only read.
 ///
 /// # Errors
 ///
 /// [`crate::ErrorKind::Data`] if the source has no images or has bad files, [`crate::ErrorKind::NotFound`] if it
 /// does not exist, and [`crate::ErrorKind::Usage`] if the destination holds something else. After any
-/// error the destination holds the dataset that it held before, or none.
+/// error the destination holds the old dataset or the new one, whole, and the same call goes on from there.
 pub fn pack(source: impl AsRef<OsStr>, destination: impl AsRef<OsStr>, options: &Options) -> Result<Report> {
     pack_stores(&Store::new(source)?, &Store::new(destination)?, options, &())
 }
@@ -33,69 +39,190 @@ pub fn pack_stores(
     progress: &dyn Progress,
 ) -> Result<Report> {
     options.check()?;
-    let mut destination = Destination::examine(destination, source)?;
-    let threads = options.threads.unwrap_or_else(|| source.concurrency());
-    let mut found = shardpack_source::discover(source, &options.source, threads, progress)?;
-    let plan = Arc::new(Plan::new(&mut found, &destination.manifest, options)?);
-    let job = format!("a pack of {} with {}", source.identity(), Value::from(options.recorded()));
-    check_only_adds(&destination, &plan)?;
-    destination.admit(&job, &plan.files())?;
-    check_bad_files(source, &mut found.skipped, plan.samples.len() as u64, options)?;
-
-    let mut tally = destination.catalog.as_ref().map(Tally::of_dataset).unwrap_or_default();
-    if options.dry_run {
-        let skipped = report::skipped(&mut found.skipped);
-        let manifest = commit::foresee(&destination.manifest, &plan, &skipped);
-        return Ok(Report::new(&manifest, &plan, found, skipped, &tally));
+    Destination::check_outside(destination, source)?;
+    let mut destination =
+        if options.dry_run { Destination::look(destination) } else { Destination::open(destination) }?
+            .check_unused()?;
+    let tree = shardpack_source::open_tree(source, progress)?;
+    let threads = options.threads.unwrap_or_else(|| tree.concurrency());
+    let mut found = shardpack_source::discover(&tree, &options.source, options.seed, threads, progress)?;
+    let mut report = Report::begin(&destination.manifest, &found, options);
+    if options.repair {
+        report.repaired = repair::repair(&tree, &found, &mut destination, options, progress)?;
+        report.unchanged = report.repaired.is_empty();
+        return Ok(report);
     }
 
-    destination.claim(job, plan.files())?;
-    let built = Builder::new(source, &plan, &destination.work, progress).build_all().and_then(|mut built| {
-        found.skipped.extend(built.iter_mut().flat_map(|(_, contents)| contents.bad.drain(..)));
-        let samples = built.iter().map(|(_, contents)| contents.index.samples()).sum();
-        check_bad_files(source, &mut found.skipped, samples, options).map(|()| built)
-    });
-    let built = destination.release_if_hopeless(built)?;
-    // Other readers begin with the training split.
-    let (train, others): (Vec<_>, Vec<_>) =
-        plan.splits.iter().partition(|split| split.name.starts_with("train"));
-    let shards = train.into_iter().chain(others).flat_map(|split| split.shards.clone());
-    shards.for_each(|shard| tally.merge(&built[shard].1.tally));
-    let skipped = report::skipped(&mut found.skipped);
-    let manifest = commit::commit(&destination, &plan, built, &skipped)?;
-    Ok(Report::new(&manifest, &plan, found, skipped, &tally))
-}
-
-/// Fails unless the plan's splits are new to the dataset that is there, and in its format.
-fn check_only_adds(destination: &Destination, plan: &Plan) -> Result<()> {
-    let existing = &destination.manifest.splits;
-    if let Some(split) = plan.splits.iter().find(|split| existing.contains_key(&split.name)) {
-        let cause = format!("it holds a dataset with the split {} already", split.name);
-        return Err(destination.refuse(cause, "choose another folder, or name a new split with --split"));
+    let edition = edition(&destination, &mut found, options)?;
+    if let Some(catalog) = destination.catalog.as_ref().filter(|_| options.append) {
+        report.present = append::drop_known(catalog, &mut found)?;
     }
-    match existing
-        .values()
-        .flat_map(|split| split.shards())
-        .map(|shard| shard.format)
-        .find(|&it| it != plan.format())
+    let plan = Arc::new(Plan::new(&tree, &mut found, edition, options));
+    let job = plan.job();
+    if !options.overwrite {
+        destination.admit(&job)?;
+    }
+    if has_bad_files(&found.skipped, options) || plan.samples.is_empty() && report.present == 0 {
+        found.skipped.extend(survey(&plan, &found.skipped, progress)?);
+        return Err(refuse(&tree, &mut found.skipped, options));
+    }
+    let taken = plan
+        .splits
+        .iter()
+        .find(|split| options.mode() == Mode::Add && destination.manifest.splits.contains_key(&split.name));
+    let may_repeat = taken.is_some() || options.overwrite && destination.catalog.is_some();
+    if plan.samples.is_empty()
+        || may_repeat && !options.dry_run && rerun::is_packed(&destination, &plan, progress)?
     {
-        Some(format) => {
-            Err(destination.refuse(format!("it holds {format} shards"), &format!("pass --format {format}")))
+        report.present += plan.samples.len() as u64;
+        return if options.dry_run { Ok(()) } else { destination.keep() }.map(|()| report.unchanged(found));
+    }
+    if let Some(split) = taken {
+        let cause =
+            format!("it holds a dataset with the split {} already, from other files or options", split.name);
+        return Err(destination.refuse(
+            cause,
+            "pass --append to add the new files, --overwrite to replace it, or --split to name a new split",
+        ));
+    }
+
+    let mut tally = destination
+        .catalog
+        .as_ref()
+        .map(|catalog| Tally::of_dataset(catalog, &plan.edition.kept))
+        .unwrap_or_default();
+    if options.dry_run {
+        destination.check_free(&plan.files())?;
+        return Ok(report.conclude(&plan.foresee(), found, &tally));
+    }
+    if destination
+        .claim
+        .job
+        .as_ref()
+        .is_some_and(|earlier| job.resumes(earlier) && job.state != earlier.state)
+    {
+        let message = "the source has changed since the unfinished run; only the shards whose files are the same were kept";
+        found.warnings.push(Warning { code: "source-changed", message: message.into() });
+    }
+    destination.claim(Some(job), plan.files())?;
+    let (builder, staging) = (Builder::new(&plan, progress), destination.staging());
+    let outcome = builder.build(&Vec::from_iter(&plan.shards), staging).and_then(|mut built| {
+        found.skipped.extend(built.iter_mut().flat_map(|(_, contents)| contents.bad.drain(..)));
+        let is_empty = built.iter().all(|(_, contents)| contents.index.samples() == 0);
+        if has_bad_files(&found.skipped, options) || is_empty && report.present == 0 {
+            return Err(refuse(&tree, &mut found.skipped, options));
         }
-        None => Ok(()),
+        let mut built = built.into_iter();
+        let splits: Vec<(String, Vec<_>)> = plan
+            .splits
+            .iter()
+            .map(|split| (split.name.clone(), built.by_ref().take(split.shards.len()).collect()))
+            .collect();
+        tally.merge_splits(&splits);
+        let mut edition = plan.edition.clone();
+        edition.record_skips(&report::skipped(&mut found.skipped));
+        (!is_empty)
+            .then(|| edition.conclude(splits, |path, fill| Ok(staging.write(path, fill)?.0)))
+            .transpose()
+    });
+    report.resumed_shards = builder.resumed.load(Ordering::Relaxed);
+    match destination.release_if_hopeless(outcome)? {
+        Some(outcome) => Ok(report.conclude(&destination.commit(outcome)?, found, &tally)),
+        None => destination.keep().map(|()| report.unchanged(found)),
     }
 }
 
-fn check_bad_files(source: &Store, skips: &mut [Skip], good_samples: u64, options: &Options) -> Result<()> {
+/// How the source fits into the destination. The samples' labels become the dataset's.
+fn edition(destination: &Destination, found: &mut Source, options: &Options) -> Result<Edition> {
+    let splits: Vec<&str> = found.splits.iter().map(|split| split.name.as_str()).collect();
+    splits.iter().try_for_each(|split| check_split_name(split))?;
+    let wish = Wish {
+        mode: options.mode(),
+        splits: &splits,
+        format: options.format,
+        multi_label: found.multi_label,
+        mixed: !options.no_shuffle,
+    };
+    let mut edition = Edition::new(destination, &wish, &[])?;
+    let ids = edition.add_classes(&found.classes, found.numbered)?;
+    found.splits.iter_mut().flat_map(|split| &mut split.samples).for_each(|sample| renumber(sample, &ids));
+
+    let generation = &mut edition.generation;
+    generation.options = options.recorded(&edition.style);
+    generation.inputs = found
+        .inputs
+        .iter()
+        .map(|input| Input { path: printable(&input.path), hash: format!("{:032x}", input.hash) })
+        .collect();
+    let files = found.splits.iter().flat_map(|split| &split.samples).flat_map(|sample| &sample.files);
+    let folder_name = |number| {
+        files
+            .clone()
+            .find(|file| usize::from(file.folder) == number)?
+            .path
+            .split(|&byte| byte == b'/')
+            .next()
+            .map(printable)
+    };
+    generation.outside = (1..=found.folders.len()).filter_map(folder_name).collect();
+    let differs = |name: &&str| {
+        edition
+            .kept
+            .generations
+            .last()
+            .is_some_and(|last| last.options.get(*name) != generation.options.get(*name))
+    };
+    if let Some(name) = ["max_side", "image_format", "quality"].into_iter().find(differs) {
+        let message = format!(
+            "--{} is not what it was for the samples that the dataset has already",
+            name.replace('_', "-")
+        );
+        found.warnings.push(Warning { code: "other-options", message });
+    }
+    Ok(edition)
+}
+
+pub(crate) fn renumber(sample: &mut Sample, ids: &[u32]) {
+    sample.labels.iter_mut().for_each(|id| *id = ids[*id as usize]);
+    sample.labels.sort_unstable();
+}
+
+fn has_bad_files(skips: &[Skip], options: &Options) -> bool {
+    !options.skip_bad && skips.iter().any(|skip| skip.kind.is_bad())
+}
+
+/// The bad files that only reading shows, if there is little to read.
+fn survey(plan: &Arc<Plan>, known: &[Skip], progress: &dyn Progress) -> Result<Vec<Skip>> {
+    let bytes = plan
+        .samples
+        .iter()
+        .flat_map(|sample| &sample.files)
+        .map(|file| file.bytes)
+        .fold(0, u64::saturating_add);
+    if plan.options.dry_run
+        || bytes > MOST_BYTES_TO_SURVEY
+        || known.iter().filter(|skip| skip.kind.is_bad()).count() > MOST_BAD_FILES
+    {
+        return Ok(Vec::new());
+    }
+    let builder = Builder::new(plan, progress);
+    Ok(builder
+        .each("checking", &Vec::from_iter(&plan.shards), |shard| Ok(builder.rehearse(shard)?.1.bad))?
+        .concat())
+}
+
+fn refuse(source: &Store, skips: &mut [Skip], options: &Options) -> Error {
     skips.sort_by(|a, b| a.path.cmp(&b.path));
     let bad = skips.iter().filter(|skip| skip.kind.is_bad());
     match bad.clone().count() {
-        1 if !options.skip_bad => Err(report::refuse_bad(source, "1 file", bad)),
-        count @ 2.. if !options.skip_bad => Err(report::refuse_bad(source, &format!("{count} files"), bad)),
-        _ if good_samples == 0 => Err(Error::data(format!(
+        0 => Error::data("none of its images is a sample in this layout")
+            .at(source.to_string())
+            .remedy("choose another with --layout"),
+        _ if options.skip_bad => Error::data(format!(
             "nothing is left to pack, as every image is bad:{}",
             report::list(source, bad)
-        ))),
-        _ => Ok(()),
+        )),
+        1 => report::refuse_bad(source, "1 file", bad),
+        count => report::refuse_bad(source, &format!("{count} files"), bad),
     }
 }

@@ -4,8 +4,9 @@
 //! 2. **Build** each shard that has no receipt. A shard depends on nothing but its part of the plan.
 //! 3. **Commit.** Write the indexes and then the manifest, and remove the work files.
 //!
-//! Until the manifest is written, nothing at the destination opens as a dataset. The same source
-//! and options give the same bytes, whatever the number of threads.
+//! Whatever fails, the destination holds the old dataset whole or the new one whole. The same source
+//! and options give the same bytes, whatever the number of threads. A [`Writer`] takes samples from a
+//! program in place of a tree.
 //!
 //! ```no_run
 //! let mut options = shardpack_packer::Options::default();
@@ -17,25 +18,36 @@
 
 #![forbid(unsafe_code)]
 
+mod append;
 mod build;
+mod claim;
 mod commit;
 mod copy;
 mod destination;
+mod edition;
 mod encode;
+mod images;
 mod job;
 mod options;
+mod piece;
 mod plan;
 mod readers;
+mod repair;
 mod report;
+mod rerun;
 mod shape;
+mod staging;
 mod tally;
 mod work;
+mod writer;
 
 pub use copy::{Copied, copy};
 pub use job::{pack, pack_stores};
-pub use options::{Check, Options};
-pub use report::{Packed, Report};
+pub use options::{Check, ImageFormat, Options};
+pub use report::{Example, Packed, Report};
 pub use shardpack_format::manifest::Skipped;
 pub use shardpack_format::{ShardFormat, SplitSummary, Summary};
+pub use shardpack_image::{ValueData, Values};
 pub use shardpack_source::{Options as SourceOptions, Warning};
 pub use shardpack_storage::{Error, ErrorKind, Progress, Result, StorageOptions, Store, Unit};
+pub use writer::{Content, Label, Writer, WriterOptions};

@@ -1,11 +1,15 @@
 use std::str::FromStr;
 
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use shardpack_format::{ShardFormat, names};
 use shardpack_storage::{Error, Result};
 
 use crate::SourceOptions;
+use crate::edition::Mode;
+use crate::piece::Style;
 
+pub(crate) const DEFAULT_SHARD_BYTES: u64 = 256 << 20;
 const MOST_THREADS: usize = 1024;
 
 /// How to pack. The fields are the command's options.
@@ -14,8 +18,8 @@ const MOST_THREADS: usize = 1024;
 pub struct Options {
     /// How to find samples, labels and splits.
     pub source: SourceOptions,
-    /// The shards' container.
-    pub format: ShardFormat,
+    /// The shards' container: by default that of the dataset that is added to, or else tar.
+    pub format: Option<ShardFormat>,
     /// The most bytes in a shard, unless one sample alone is larger.
     pub shard_size: u64,
     /// Chooses the order of the samples.
@@ -26,6 +30,18 @@ pub struct Options {
     pub check: Check,
     /// Leave out bad files and report them, where they would otherwise stop the pack.
     pub skip_bad: bool,
+    /// Shrink images whose longer side has more pixels than this.
+    pub max_side: Option<u32>,
+    /// Store every image in this format.
+    pub image_format: Option<ImageFormat>,
+    /// Encode JPEGs anew at this quality, from 1 to 100. Those that are resized or converted get 90 otherwise.
+    pub quality: Option<u8>,
+    /// Add the files that the dataset does not have yet.
+    pub append: bool,
+    /// Replace the dataset, or with [`SourceOptions::split`] that split, and discard any unfinished job.
+    pub overwrite: bool,
+    /// Rebuild the dataset's damaged and missing files.
+    pub repair: bool,
     /// Plan and report, but open no image and write nothing.
     pub dry_run: bool,
     /// How many files to read at once. The default suits the kind of storage.
@@ -54,16 +70,54 @@ impl FromStr for Check {
     }
 }
 
+/// A format that images can be converted to.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum ImageFormat {
+    /// JPEG.
+    Jpg,
+    /// PNG.
+    Png,
+}
+
+impl FromStr for ImageFormat {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        match name.trim_start_matches('.').to_ascii_lowercase().as_str() {
+            "jpg" | "jpeg" => Ok(Self::Jpg),
+            "png" => Ok(Self::Png),
+            _ => Err(Error::usage(format!("images cannot be converted to {name:?}; choose jpg or png"))),
+        }
+    }
+}
+
+impl From<ImageFormat> for shardpack_image::Format {
+    fn from(format: ImageFormat) -> Self {
+        match format {
+            ImageFormat::Jpg => Self::Jpeg,
+            ImageFormat::Png => Self::Png,
+        }
+    }
+}
+
 impl Default for Options {
     fn default() -> Self {
         Self {
             source: SourceOptions::default(),
-            format: ShardFormat::default(),
-            shard_size: 256 << 20,
+            format: None,
+            shard_size: DEFAULT_SHARD_BYTES,
             seed: 0,
             no_shuffle: false,
             check: Check::Header,
             skip_bad: false,
+            max_side: None,
+            image_format: None,
+            quality: None,
+            append: false,
+            overwrite: false,
+            repair: false,
             dry_run: false,
             threads: None,
         }
@@ -72,32 +126,76 @@ impl Default for Options {
 
 impl Options {
     pub(crate) fn check(&self) -> Result<()> {
-        if let Some(split) = self.source.split.as_ref().filter(|split| !names::is_split_name(split)) {
-            let remedy = "use up to 64 letters, digits, `_` and `-`, starting with a letter or digit";
-            return Err(Error::usage(format!("{split:?} cannot name a split")).remedy(remedy));
+        self.source.split.as_deref().map_or(Ok(()), check_split_name)?;
+        let cause = if self.threads.is_some_and(|threads| !(1..=MOST_THREADS).contains(&threads)) {
+            format!("--threads must be from 1 to {MOST_THREADS}")
+        } else if self.shard_size == 0 || self.max_side == Some(0) {
+            "--shard-size and --max-side must be at least 1".into()
+        } else if self.quality.is_some_and(|quality| !(1..=100).contains(&quality)) {
+            "--quality must be from 1 to 100".into()
+        } else if self.quality.is_some() && self.image_format == Some(ImageFormat::Png) {
+            "--quality is for JPEG, and PNG loses nothing; leave out one of --quality and --image-format png"
+                .into()
+        } else if u8::from(self.append) + u8::from(self.overwrite) + u8::from(self.repair) > 1 {
+            "choose only one of --append, --overwrite and --repair".into()
+        } else {
+            return Ok(());
+        };
+        Err(Error::usage(cause))
+    }
+
+    pub(crate) fn mode(&self) -> Mode {
+        match self.overwrite {
+            true if self.source.split.is_some() => Mode::ReplaceSplits,
+            true => Mode::ReplaceAll,
+            false if self.append => Mode::Append,
+            false => Mode::Add,
         }
-        if self.threads.is_some_and(|threads| !(1..=MOST_THREADS).contains(&threads)) {
-            return Err(Error::usage(format!("--threads must be from 1 to {MOST_THREADS}")));
-        }
-        if self.shard_size == 0 {
-            return Err(Error::usage("--shard-size must be at least 1"));
-        }
-        Ok(())
     }
 
     /// The options that shape the output, as the manifest records them. Those that were not given
     /// are left out, so that a new option does not change what an old command writes.
-    pub(crate) fn recorded(&self) -> Map<String, Value> {
+    pub(crate) fn recorded(&self, style: &Style) -> Map<String, Value> {
         let output = json!({
-            "format": self.format,
+            "format": style.format,
             "shard_size": self.shard_size,
             "seed": self.seed,
             "no_shuffle": self.no_shuffle,
+            "max_side": self.max_side,
+            "image_format": self.image_format,
+            "quality": self.quality,
         });
-        let members = [output, json!(self.source)].into_iter().filter_map(|value| value.as_object().cloned());
-        let mut recorded: Map<_, _> =
-            members.flatten().filter(|(_, value)| !value.is_null() && value != false).collect();
+        let members =
+            [output, self.source.recorded()].into_iter().filter_map(|value| value.as_object().cloned());
+        let is_given = |value: &Value| {
+            !value.is_null() && value != false && value.as_array().is_none_or(|items| !items.is_empty())
+        };
+        let mut recorded: Map<_, _> = members.flatten().filter(|(_, value)| is_given(value)).collect();
         recorded.sort_keys();
         recorded
     }
+
+    /// These options, with the seed and the treatment of images that a manifest has recorded.
+    pub(crate) fn as_recorded(&self, recorded: &Map<String, Value>) -> Self {
+        fn get<T: for<'a> Deserialize<'a>>(recorded: &Map<String, Value>, name: &str) -> Option<T> {
+            T::deserialize(recorded.get(name)?).ok()
+        }
+        Self {
+            seed: get(recorded, "seed").unwrap_or(0),
+            max_side: get(recorded, "max_side"),
+            image_format: get(recorded, "image_format"),
+            quality: get(recorded, "quality"),
+            check: Check::Header,
+            skip_bad: true,
+            ..self.clone()
+        }
+    }
+}
+
+pub(crate) fn check_split_name(split: &str) -> Result<()> {
+    if names::is_split_name(split) {
+        return Ok(());
+    }
+    let remedy = "use up to 64 letters, digits, `_` and `-`, starting with a letter or digit";
+    Err(Error::usage(format!("{split:?} cannot name a split")).remedy(remedy))
 }

@@ -6,13 +6,13 @@ use std::fmt::Write;
 use serde::Serialize;
 use shardpack_format::manifest::{Manifest, Skipped};
 use shardpack_format::{ShardFormat, Summary};
-use shardpack_source::{Skip, Source, Warning};
+use shardpack_source::{Skip, Source, Split, Warning};
 use shardpack_storage::{Error, Store, printable};
 
-use crate::plan::Plan;
-use crate::readers;
 use crate::tally::{Cases, Tally};
+use crate::{Options, readers};
 
+const EXAMPLES: usize = 3;
 const MOST_BAD_FILES_NAMED: usize = 20;
 
 /// The outcome of a pack, as `pack --json` prints it.
@@ -24,16 +24,44 @@ pub struct Report {
     pub summary: Summary,
     /// Whether this was only a plan.
     pub dry_run: bool,
-    /// How the source is laid out.
+    /// Whether the dataset was left as it was, since it has all that the source has.
+    pub unchanged: bool,
+    /// The name of the source's layout, as `--layout` takes it.
     pub layout: String,
+    /// What was made of the source, in a few words.
+    pub description: String,
+    /// A few of its samples, to show how it was read.
+    pub examples: Vec<Example>,
     /// What this run added.
     pub packed: Packed,
+    /// How many of the source's samples were in the dataset already.
+    pub present: u64,
+    /// How many of the new shards an earlier run had finished.
+    pub resumed_shards: usize,
+    /// The files that `--repair` rebuilt, or would in a dry run.
+    pub repaired: Vec<String>,
     /// How many files and folders were left out, by the reason's code.
     pub skipped_counts: BTreeMap<String, u64>,
     /// All of them.
     pub skipped: Vec<Skipped>,
     /// What may not be as the user expects.
     pub warnings: Vec<Warning>,
+}
+
+/// One sample of a source.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Example {
+    /// Its split.
+    pub split: String,
+    /// Its key.
+    pub key: String,
+    /// The names of its classes.
+    pub classes: Vec<String>,
+    /// Its files, the image first.
+    pub files: Vec<String>,
+    /// The fields that are made of a table's row or of annotations.
+    pub made: Vec<String>,
 }
 
 /// What one run added to a dataset.
@@ -51,52 +79,78 @@ pub struct Packed {
 }
 
 impl Report {
-    pub(crate) fn new(
-        manifest: &Manifest,
-        plan: &Plan,
-        source: Source,
-        skipped: Vec<Skipped>,
-        tally: &Tally,
-    ) -> Self {
-        let mut packed = Packed::default();
+    /// The report of a run that has not changed the dataset so far.
+    pub(crate) fn begin(manifest: &Manifest, source: &Source, options: &Options) -> Self {
+        let mut examples = Vec::new();
+        for Split { name, samples } in &source.splits {
+            let count = EXAMPLES.div_ceil(source.splits.len()).min(samples.len());
+            examples.extend((0..count).map(|at| &samples[at * samples.len() / count]).map(|sample| {
+                Example {
+                    split: name.clone(),
+                    key: sample.key.clone(),
+                    classes: sample.labels.iter().map(|&id| source.classes[id as usize].clone()).collect(),
+                    files: sample.files.iter().map(|file| printable(&file.path)).collect(),
+                    made: sample.made.iter().map(|made| made.name.into()).collect(),
+                }
+            }));
+        }
+        Self {
+            summary: manifest.into(),
+            dry_run: options.dry_run,
+            unchanged: false,
+            layout: source.layout.into(),
+            description: source.description.clone(),
+            examples,
+            packed: Packed::default(),
+            present: 0,
+            resumed_shards: 0,
+            repaired: Vec::new(),
+            skipped_counts: BTreeMap::new(),
+            skipped: Vec::new(),
+            warnings: Vec::new(),
+        }
+    }
+
+    pub(crate) fn unchanged(self, source: Source) -> Self {
+        Self { unchanged: true, ..self.with_remarks(source) }
+    }
+
+    /// For a run that has added the manifest's last generation.
+    pub(crate) fn conclude(self, manifest: &Manifest, source: Source, tally: &Tally) -> Self {
+        let (mut report, newest) =
+            (self.with_remarks(source), manifest.generations.last().map(|last| last.number));
+        report.summary = manifest.into();
         for (name, split) in &manifest.splits {
-            for segment in split.segments.iter().filter(|segment| segment.generation == plan.generation) {
-                packed.splits.push(name.clone());
-                packed.samples += segment.samples();
-                packed.shards += segment.shards.len();
-                packed.bytes += segment.shards.iter().map(|shard| shard.bytes).sum::<u64>();
+            for segment in split.segments.iter().filter(|segment| Some(segment.generation) == newest) {
+                report.packed.splits.push(name.clone());
+                report.packed.samples += segment.samples();
+                report.packed.shards += segment.shards.len();
+                report.packed.bytes += segment.shards.iter().map(|shard| shard.bytes).sum::<u64>();
             }
         }
-        let mut warnings = source.warnings;
         if let Cases { count: count @ 1.., first, .. } = &tally.misnamed {
             let message = format!(
                 "{count} of the images, such as {first}, are in another format than their extension says; \
                  they are packed unchanged, as the field of their true format"
             );
-            warnings.push(Warning { code: "wrong-extension", message });
+            report.warnings.push(Warning { code: "wrong-extension", message });
         }
         if let Cases { count: count @ 1.., first, .. } = &tally.irregular {
             let message = format!(
                 "{count} of the images, such as {first}, decode but not cleanly; `validate --decode` lists them"
             );
-            warnings.push(Warning { code: "irregular-image", message });
+            report.warnings.push(Warning { code: "irregular-image", message });
         }
-        if plan.format() == ShardFormat::Tar {
-            warnings.extend(readers::warnings(&manifest.splits, tally));
+        if report.summary.format == ShardFormat::Tar {
+            report.warnings.extend(readers::warnings(&manifest.splits, tally));
         }
-        Self {
-            summary: manifest.into(),
-            dry_run: plan.options.dry_run,
-            layout: source.layout,
-            packed,
-            skipped_counts: manifest
-                .generations
-                .last()
-                .map(|last| last.skipped_counts.clone())
-                .unwrap_or_default(),
-            skipped,
-            warnings,
-        }
+        report
+    }
+
+    fn with_remarks(mut self, mut source: Source) -> Self {
+        (self.skipped, self.warnings) = (skipped(&mut source.skipped), source.warnings);
+        self.skipped.iter().for_each(|skip| *self.skipped_counts.entry(skip.code.clone()).or_default() += 1);
+        self
     }
 }
 
@@ -120,7 +174,7 @@ pub(crate) fn refuse_bad<'a>(source: &Store, how_many: &str, bad: impl Iterator<
 pub(crate) fn list<'a>(source: &Store, mut bad: impl Iterator<Item = &'a Skip>) -> String {
     let mut lines = String::new();
     for skip in bad.by_ref().take(MOST_BAD_FILES_NAMED) {
-        let _ = write!(lines, "\n  {}: {}", source.describe(&skip.path), skip.reason);
+        let _ = write!(lines, "\n  {}: {}", source.describe(&skip.path), printable(&skip.reason));
     }
     if let more @ 1.. = bad.count() {
         let _ = write!(lines, "\n  and {more} more");

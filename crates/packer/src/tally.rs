@@ -4,16 +4,18 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use shardpack_format::Field;
+use shardpack_format::manifest::Manifest;
 use shardpack_image::Format;
 use shardpack_reader::Catalog;
 use shardpack_storage::printable;
 
+use crate::edition::Shards;
 use crate::shape::Shape;
 
 /// Kinds past this many are not told apart, so that a tally stays small.
 const MOST_KINDS: usize = 64;
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Tally {
     samples: u64,
     /// Samples by the names of their fields.
@@ -53,13 +55,9 @@ impl Cases {
 }
 
 impl Tally {
-    pub(crate) fn add(&mut self, path: &[u8], format: Format, fields: &[Field<'_>]) {
+    pub(crate) fn add(&mut self, path: &[u8], fields: &[Field<'_>]) {
         let names: Vec<&str> = fields.iter().map(|field| field.name).collect();
         self.fields.entry(names.join(", ")).or_default().add(path, self.samples);
-        let extension = path.rsplit(|&byte| byte == b'.').next().and_then(|bytes| str::from_utf8(bytes).ok());
-        if extension.and_then(Format::from_extension).is_some_and(|named| named != format) {
-            self.misnamed.add(path, self.samples);
-        }
         for Field { name, data } in fields {
             let cases = match *name {
                 "json" => match serde_json::from_slice(data.strip_prefix(b"\xef\xbb\xbf").unwrap_or(data)) {
@@ -74,20 +72,38 @@ impl Tally {
         self.samples += 1;
     }
 
-    pub(crate) fn add_irregular(&mut self, path: &[u8]) {
-        self.irregular.add(path, self.samples);
+    /// Notes what is odd about the image of the sample that is added next.
+    pub(crate) fn add_image(&mut self, path: &[u8], format: Format, is_irregular: bool) {
+        let extension = path.rsplit(|&byte| byte == b'.').next().and_then(|bytes| str::from_utf8(bytes).ok());
+        if extension.and_then(Format::from_extension).is_some_and(|named| named != format) {
+            self.misnamed.add(path, self.samples);
+        }
+        if is_irregular {
+            self.irregular.add(path, self.samples);
+        }
     }
 
     /// Counts each segment by the fields of one of its samples. Damage is for `validate` to report.
-    pub(crate) fn of_dataset(catalog: &Catalog) -> Self {
+    pub(crate) fn of_dataset(catalog: &Catalog, kept: &Manifest) -> Self {
         let mut tally = Self::default();
-        for segment in catalog.manifest().splits.values().flat_map(|split| &split.segments) {
+        for segment in kept.splits.values().flat_map(|split| &split.segments) {
             if let Ok(fields) = catalog.index(segment).and_then(|index| index.fields(0)) {
                 let names: Vec<String> = fields.into_iter().map(|(name, _)| name).collect();
                 tally.fields.entry(names.join(", ")).or_default().count += segment.samples();
             }
         }
         tally
+    }
+
+    /// Other readers begin with the training split.
+    pub(crate) fn merge_splits(&mut self, splits: &[(String, Shards)]) {
+        let (train, others): (Vec<_>, Vec<_>) =
+            splits.iter().partition(|(name, _)| name.starts_with("train"));
+        train
+            .into_iter()
+            .chain(others)
+            .flat_map(|(_, shards)| shards)
+            .for_each(|(_, contents)| self.merge(&contents.tally));
     }
 
     pub(crate) fn merge(&mut self, later: &Self) {

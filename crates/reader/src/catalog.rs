@@ -42,7 +42,7 @@ impl Catalog {
             Err(error) => error.kind() == ErrorKind::Data,
         };
         let mut found = read(names::MANIFEST);
-        if is_lost(&found) && store.local_path().is_some() {
+        if is_lost(&found) && !store.writes_whole() {
             // A writer removes the spare once the manifest is whole, so one of these two finds it.
             found = Some(read(names::SPARE_MANIFEST))
                 .filter(|spare| !is_lost(spare))

@@ -1,85 +1,86 @@
 //! Labels from `.cls` files, which win over folders. A file holds a number or a class name.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use shardpack_storage::{Result, Store, parallel_map};
 
-use crate::{Role, Sample, Skip, SkipKind, Source, SourceFile};
+use crate::draft::{ClassOrder, Draft};
+use crate::{Role, Skip, SkipKind, SourceFile, text};
 
 const MOST_BYTES: u64 = 1024;
-/// Every number below the largest is a class, so a stray id must not make millions of them.
-const MOST_NUMBER: u32 = 999_999;
 
 /// What a sample's `.cls` file says; `None` stands for -1, which means no label.
 type Reading = std::result::Result<Option<String>, Skip>;
 
-pub(crate) fn apply(store: &Store, source: &mut Source, threads: usize) -> Result<()> {
-    let files: Vec<&SourceFile> =
-        source.splits.iter().flat_map(|split| &split.samples).filter_map(cls_file).collect();
+pub(crate) fn apply(draft: &mut Draft<'_>) -> Result<()> {
+    let label_file = |files: &[SourceFile]| files.iter().find(|file| file.role == Role::Label).cloned();
+    let files: Vec<_> = draft
+        .entries()
+        .filter_map(|(image, entry)| Some((image, label_file(&entry.sample.files)?)))
+        .collect();
     if files.is_empty() {
         return Ok(());
     }
-    let mut readings = parallel_map(&files, threads, |file| read(store, file))?;
-    let texts: BTreeSet<String> = readings.iter().flatten().flatten().cloned().collect();
-    let numbers = texts.iter().filter(|text| text.parse::<u32>().is_ok()).count();
-    source.numbered = 2 * numbers > texts.len();
-    if source.numbered {
-        for (file, reading) in files.iter().zip(&mut readings) {
-            if let Ok(Some(text)) = reading
-                && !text.parse().is_ok_and(|number: u32| number <= MOST_NUMBER)
-            {
-                let reason = format!("it holds {text:?}, where a number from 0 to {MOST_NUMBER} is expected");
-                *reading = Err(Skip::new(&file.path, SkipKind::BadLabel, reason));
+    let store = draft.store;
+    let readings = parallel_map(&files, draft.threads, |(_, file)| read(store, file))?;
+    let labelled: HashSet<_> =
+        files.iter().filter_map(|(image, _)| Some(draft.entry(*image)?.split.clone())).collect();
+    let lacking = draft.entries().filter(|(_, entry)| {
+        label_file(&entry.sample.files).is_none()
+            && (labelled.contains(&entry.split) || !entry.sample.labels.is_empty())
+    });
+    for image in lacking.map(|(image, _)| image).collect::<Vec<_>>() {
+        draft.reject(
+            image,
+            SkipKind::BadLabel,
+            "it has no .cls file, where other images have; add one or pass --no-labels",
+        );
+    }
+
+    let texts = || readings.iter().flatten().flatten();
+    let is_number = |text: &String| text.parse::<u32>().is_ok();
+    let numbered = 2 * texts().filter(|text| is_number(text)).count() > texts().count();
+    let mut pairs = BTreeSet::new();
+    for ((image, _), text) in
+        files.iter().zip(&readings).filter_map(|(file, text)| Some((file, text.as_ref().ok()?.clone()?)))
+    {
+        let folder = draft.sample(*image).and_then(|sample| sample.labels.first().copied());
+        pairs.extend(
+            text.parse()
+                .ok()
+                .map(|number: u32| (number, folder.map(|id| draft.classes.names[id as usize].clone()))),
+        );
+    }
+    draft.relabel(ClassOrder::Numbers);
+    for ((image, file), reading) in files.iter().zip(readings) {
+        let reading = reading.and_then(|text| match text {
+            Some(text) if numbered && !is_number(&text) => Err(Skip::new(
+                &file.path,
+                SkipKind::BadLabel,
+                format!("it holds {text:?}, where the others hold numbers"),
+            )),
+            text => Ok(text),
+        });
+        match reading {
+            Ok(text) => text.into_iter().for_each(|text| draft.label(*image, &text)),
+            Err(skip) => {
+                draft.fates[*image] = crate::draft::Fate::Settled;
+                draft.source.skipped.push(skip);
             }
         }
     }
-    let names: Vec<String> = texts.into_iter().collect();
-    let id = |text: &String| match source.numbered {
-        true => text.parse().ok(),
-        false => names.binary_search(text).ok().map(|id| id as u32),
-    };
-    let mut readings = readings.into_iter();
-    let mut pairs = BTreeSet::new();
-    for split in &mut source.splits {
-        let labelled = split.samples.iter().any(|sample| cls_file(sample).is_some());
-        split.samples.retain_mut(|sample| {
-            let folder = sample.labels.pop();
-            let reading = cls_file(sample).and_then(|_| readings.next()).unwrap_or_else(|| {
-                let reason = "it has no .cls file, where other images have; add one or pass --no-labels";
-                match labelled || folder.is_some() {
-                    true => Err(Skip::new(&sample.files[0].path, SkipKind::BadLabel, reason)),
-                    false => Ok(None),
-                }
-            });
-            let label =
-                reading.map(|text| text.as_ref().and_then(id)).map_err(|skip| source.skipped.push(skip));
-            sample.labels.extend(label.into_iter().flatten());
-            pairs.extend(sample.labels.first().map(|&label| (label, folder)));
-            label.is_ok()
-        });
-    }
-    source.classes = if source.numbered { name_numbers(&pairs, &source.classes) } else { names };
-    source.layout += ", labelled by .cls files";
-    // These were about the folders, which no longer give the labels.
-    source.warnings.clear();
+    draft.classes.names_of_numbers = folder_names(pairs);
+    draft.source.description += ", labelled by .cls files";
     Ok(())
 }
 
-fn cls_file(sample: &Sample) -> Option<&SourceFile> {
-    sample.files.iter().find(|file| file.role == Role::Label)
-}
-
 /// Numbers take their folders' names where the two match one to one.
-fn name_numbers(pairs: &BTreeSet<(u32, Option<u32>)>, folders: &[String]) -> Vec<String> {
-    let count = pairs.last().map_or(0, |(label, _)| label + 1);
-    let folder_of: BTreeMap<u32, u32> =
-        pairs.iter().filter_map(|&(label, folder)| Some((label, folder?))).collect();
-    let name =
-        |label: u32| folder_of.get(&label).map_or(label.to_string(), |&at| folders[at as usize].clone());
-    let named: Vec<String> = (0..count).map(name).collect();
-    let one_to_one =
-        folder_of.len() == pairs.len() && named.iter().collect::<BTreeSet<_>>().len() == named.len();
-    if one_to_one && pairs.len() > 1 { named } else { (0..count).map(|label| label.to_string()).collect() }
+fn folder_names(pairs: BTreeSet<(u32, Option<String>)>) -> BTreeMap<u32, String> {
+    let count = pairs.len();
+    let names: BTreeMap<u32, String> =
+        pairs.into_iter().filter_map(|(number, folder)| Some((number, folder?))).collect();
+    let distinct: BTreeSet<&String> = names.values().filter(|name| name.parse::<u32>().is_err()).collect();
+    if count > 1 && distinct.len() == count { names } else { BTreeMap::new() }
 }
 
 fn read(store: &Store, file: &SourceFile) -> Result<Reading> {
@@ -92,7 +93,7 @@ fn read(store: &Store, file: &SourceFile) -> Result<Reading> {
 }
 
 fn parse(bytes: &[u8]) -> std::result::Result<Option<String>, &'static str> {
-    let text = decode(bytes).ok_or("it is not text in UTF-8 or UTF-16")?;
+    let text = text::decode(bytes);
     let text = text.trim_matches(|c: char| c.is_whitespace() || matches!(c, '\u{feff}' | '\u{1a}' | '"'));
     let numeric = |c: char| c.is_ascii_digit() || " \t,;.-".contains(c);
     match text.parse::<f64>() {
@@ -104,15 +105,6 @@ fn parse(bytes: &[u8]) -> std::result::Result<Option<String>, &'static str> {
         }
         _ => Ok(Some(text.into())),
     }
-}
-
-fn decode(bytes: &[u8]) -> Option<String> {
-    let unit = match bytes {
-        [0xff, 0xfe, ..] => u16::from_le_bytes,
-        [0xfe, 0xff, ..] => u16::from_be_bytes,
-        _ => return String::from_utf8(bytes.to_vec()).ok(),
-    };
-    String::from_utf16(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>()).ok()
 }
 
 #[cfg(test)]

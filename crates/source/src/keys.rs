@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use shardpack_storage::printable;
 
-use crate::listing::split_extension;
+use crate::paths::split_extension;
 use crate::{Sample, Skip, SkipKind};
 
 /// A name as text. Bytes that are not UTF-8 are written `%E9`.
@@ -59,7 +59,8 @@ mod tests {
         let sample = |path: &&[u8]| Sample {
             key: key(path),
             labels: Vec::new(),
-            files: vec![SourceFile { path: path.to_vec(), bytes: 1, stamp: 0, role: Role::Image }],
+            files: vec![SourceFile { path: path.to_vec(), bytes: 1, stamp: 0, role: Role::Image, folder: 0 }],
+            made: Vec::new(),
         };
         let (mut samples, mut skipped) = (paths.iter().map(sample).collect(), Vec::new());
         make_unique(&mut samples, &mut skipped);

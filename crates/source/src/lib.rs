@@ -1,7 +1,7 @@
 //! Finds the samples, labels and splits in a user's tree of files.
 //!
 //! ```text
-//! list the tree → a layout picks images, splits and classes → keys → fields → labels
+//! list and choose files → a layout drafts the samples → labels → more fields → classes → holdout → keys
 //! ```
 //!
 //! Nothing is left out in silence: each file ends up in a [`Sample`] or in [`Source::skipped`].
@@ -9,35 +9,55 @@
 
 #![forbid(unsafe_code)]
 
+mod archive;
+mod choose;
+mod classes;
 mod cls;
-mod folders;
+mod draft;
+mod holdout;
 mod keys;
+mod labels;
+mod layouts;
 mod listing;
+mod matcher;
 mod model;
+mod oddities;
+mod options;
+mod pairs;
+mod paths;
 mod sidecars;
+mod table;
+mod text;
 
-use shardpack_storage::{Error, Progress, Result, Store};
-
+pub use archive::open_tree;
 pub use listing::Listing;
-pub use model::{Options, Role, Sample, Skip, SkipKind, Source, SourceFile, Split, Warning};
+pub use model::{Input, MadeField, Role, Sample, Skip, SkipKind, Source, SourceFile, Split, Warning};
+pub use options::Options;
+use shardpack_storage::{Progress, Result, Store};
 
-/// Lists a store and works out what to pack.
+use crate::draft::Draft;
+
+/// Lists a store and works out what to pack. `seed` chooses the samples that are held out.
 ///
-/// Fails if the store is missing or holds no image, or if its layout could mean two things.
-pub fn discover(store: &Store, options: &Options, threads: usize, progress: &dyn Progress) -> Result<Source> {
-    let mut tree = Listing::new(store, threads, progress)?;
-    let at_source = |error: Error| error.at(store.to_string());
-    tree.require_images().map_err(at_source)?;
-    let mut source = folders::arrange(&mut tree, options).map_err(at_source)?;
-    sidecars::attach(&mut tree, &mut source, options);
-    source.skipped.extend(tree.into_skipped());
-    cls::apply(store, &mut source, threads)?;
-    if let Some(only) = &options.split {
-        source.splits.retain(|split| split.name == *only);
-    }
-    for split in &mut source.splits {
-        keys::make_unique(&mut split.samples, &mut source.skipped);
-    }
-    source.skipped.sort_by(|a, b| a.path.cmp(&b.path));
-    Ok(source)
+/// Fails if the store is missing or holds no image, or if its layout or labels could mean two things.
+pub fn discover(
+    store: &Store,
+    options: &Options,
+    seed: u64,
+    threads: usize,
+    progress: &dyn Progress,
+) -> Result<Source> {
+    options.check()?;
+    let listing = Listing::of_extensions(store, &options.ext, threads, progress)?;
+    let mut draft = Draft::new(store, &listing, options, threads);
+    let paired = pairs::locate(&mut draft, progress)?;
+    choose::apply(&mut draft)?;
+    layouts::arrange(&mut draft).map_err(|error| error.or_at(store.to_string()))?;
+    sidecars::attach(&mut draft);
+    labels::apply(&mut draft)?;
+    pairs::attach(&mut draft, paired);
+    classes::settle(&mut draft)?;
+    holdout::apply(&mut draft, seed)?;
+    oddities::warn(&mut draft);
+    draft.finish()
 }

@@ -1,7 +1,11 @@
 //! The listing of a source, sorted into images, other files and folders.
 
+use std::collections::HashMap;
+use std::ops::Range;
+
 use shardpack_storage::{EntryKind, Error, Progress, Result, Store, Unit, printable};
 
+use crate::paths::{file_name, is_one_of, split_extension};
 use crate::{Role, Skip, SkipKind, SourceFile, sidecars};
 
 const IMAGE_EXTENSIONS: [&str; 14] =
@@ -21,40 +25,97 @@ const SYSTEM_NAMES: [&str; 8] = [
 /// The files of a tree, less the hidden ones. Each list is sorted by path.
 #[derive(Debug, Default)]
 pub struct Listing {
+    /// The files that can be samples, which need not be images if the user gave other extensions.
     pub(crate) images: Vec<SourceFile>,
-    /// Each with whether a sample has taken it.
-    pub(crate) others: Vec<(SourceFile, bool)>,
+    pub(crate) others: Vec<SourceFile>,
     pub(crate) folders: Vec<Vec<u8>>,
-    skipped: Vec<Skip>,
+    pub(crate) skipped: Vec<Skip>,
 }
 
 impl Listing {
     /// Lists a store on up to `threads` threads.
     pub fn new(store: &Store, threads: usize, progress: &dyn Progress) -> Result<Self> {
         progress.begin("listing", Unit::Files);
-        let mut tree = Self::default();
+        let mut listing = Self::default();
         for entry in store.walk(threads, |path| !is_hidden(file_name(path)), progress)? {
             let path = entry.path;
             match entry.kind {
-                EntryKind::File { bytes, stamp } if is_image(&path) => {
-                    tree.images.push(SourceFile { path, bytes, stamp, role: Role::Image });
-                }
                 EntryKind::File { bytes, stamp } => {
-                    tree.others
-                        .push((SourceFile { path, bytes, stamp, role: Role::Field("".into()) }, false));
+                    let files = if is_image(&path) { &mut listing.images } else { &mut listing.others };
+                    files.push(SourceFile { path, bytes, stamp, role: Role::Image, folder: 0 });
                 }
-                EntryKind::Folder => tree.folders.push(path),
+                EntryKind::Folder => listing.folders.push(path),
                 EntryKind::Unreadable(reason) => {
-                    tree.skipped.push(Skip { path, kind: SkipKind::Unreadable, reason })
+                    listing.skipped.push(Skip { path, kind: SkipKind::Unreadable, reason })
                 }
-                _ => tree.skipped.push(Skip::new(
+                _ => listing.skipped.push(Skip::new(
                     &path,
                     SkipKind::Hidden,
                     "it is hidden, or the system made it",
                 )),
             }
         }
-        Ok(tree)
+        Ok(listing)
+    }
+
+    /// As [`Self::new`], with the files of these extensions, if any, in place of the images. Fails
+    /// if there are none.
+    pub(crate) fn of_extensions(
+        store: &Store,
+        extensions: &[String],
+        threads: usize,
+        progress: &dyn Progress,
+    ) -> Result<Self> {
+        let mut listing = Self::new(store, threads, progress)?;
+        let extensions: Vec<String> = extensions.iter().map(|extension| tidy(extension)).collect();
+        if !extensions.is_empty() {
+            listing.sort_by_extensions(&extensions);
+        }
+        if !listing.images.is_empty() {
+            return Ok(listing);
+        }
+        let found = match (listing.skipped.iter().find(|skip| skip.kind.is_bad()), listing.others.first()) {
+            (Some(skip), _) => format!(" that can be read ({}: {})", printable(&skip.path), skip.reason),
+            (None, Some(file)) => format!(", only other files such as {}", printable(&file.path)),
+            (None, None) => String::new(),
+        };
+        let (what, endings) = if extensions.is_empty() {
+            ("images", IMAGE_EXTENSIONS.join(", "))
+        } else {
+            ("samples", extensions.join(", "))
+        };
+        let remedy =
+            format!("give a folder with files that end in {endings}, or name other extensions with --ext");
+        Err(Error::data(format!("it holds no {what}{found}")).at(store.to_string()).remedy(remedy))
+    }
+
+    /// Of the files with one stem, the images or else the one whose extension is named first are
+    /// samples. The others are left to become their fields.
+    fn sort_by_extensions(&mut self, extensions: &[String]) {
+        let mut all: Vec<SourceFile> = self.images.drain(..).chain(self.others.drain(..)).collect();
+        all.sort_by(|a, b| a.path.cmp(&b.path));
+        let rank = |file: &SourceFile| {
+            let at = extensions
+                .iter()
+                .position(|known| known.as_bytes().eq_ignore_ascii_case(split_extension(&file.path).1))?;
+            Some(if is_image(&file.path) { 0 } else { at + 1 })
+        };
+        let mut best: HashMap<Vec<u8>, usize> = HashMap::new();
+        for (file, rank) in all.iter().filter_map(|file| Some((file, rank(file)?))) {
+            let best = best.entry(split_extension(&file.path).0.to_vec()).or_insert(rank);
+            *best = rank.min(*best);
+        }
+        for mut file in all {
+            match rank(&file).filter(|rank| best.get(split_extension(&file.path).0) == Some(rank)) {
+                Some(rank) => {
+                    file.role = rank
+                        .checked_sub(1)
+                        .map_or(Role::Image, |at| Role::Field(extensions[at].clone().into()));
+                    self.images.push(file);
+                }
+                None => self.others.push(file),
+            }
+        }
     }
 
     /// The files that are named as images.
@@ -63,13 +124,19 @@ impl Listing {
     }
 
     /// The files that are not.
-    pub fn others(&self) -> impl Iterator<Item = &SourceFile> {
-        self.others.iter().map(|(file, _)| file)
+    pub fn others(&self) -> &[SourceFile] {
+        &self.others
     }
 
     /// All files.
     pub fn files(&self) -> impl Iterator<Item = &SourceFile> {
-        self.images.iter().chain(self.others())
+        self.images.iter().chain(&self.others)
+    }
+
+    /// All files as those of a folder outside the source, with this name and number.
+    pub fn moved_to(self, name: &[u8], folder: u8) -> Vec<SourceFile> {
+        let moved = |file: SourceFile| SourceFile { path: [name, b"/", &file.path].concat(), folder, ..file };
+        self.images.into_iter().chain(self.others).map(moved).collect()
     }
 
     /// The paths that lead to nothing readable, such as broken links.
@@ -81,56 +148,44 @@ impl Listing {
     pub fn image_of(&self, file: &SourceFile) -> Option<&[u8]> {
         let (stem, extension) = split_extension(&file.path);
         sidecars::role(extension, false)?;
-        let after = &self.images[self.images.partition_point(|image| image.path.as_slice() < stem)..];
-        let mut near =
-            after.iter().map(|image| image.path.as_slice()).take_while(|path| path.starts_with(stem));
+        let mut near = self.images[under(&self.images, stem)].iter().map(|image| image.path.as_slice());
         near.find(|path| *path == stem || split_extension(path).0 == stem)
     }
 
-    pub(crate) fn require_images(&self) -> Result<()> {
-        if !self.images.is_empty() {
-            return Ok(());
-        }
-        let unreadable = self.skipped.iter().find(|skip| skip.kind.is_bad());
-        let found = match (unreadable, self.others.first()) {
-            (Some(skip), _) => format!(" that can be read ({}: {})", printable(&skip.path), skip.reason),
-            (None, Some((file, _))) => format!(", only other files such as {}", printable(&file.path)),
-            (None, None) => String::new(),
-        };
-        let remedy = format!("give a folder with files that end in {}", IMAGE_EXTENSIONS.join(", "));
-        Err(Error::data(format!("it holds no images{found}")).remedy(remedy))
+    /// The file at a path, whether it is an image or not.
+    pub(crate) fn file(&self, path: &[u8]) -> Option<&SourceFile> {
+        [&self.others, &self.images].into_iter().find_map(|files| Some(&files[position(files, path)?]))
     }
 
-    /// Everything that no sample has taken.
-    pub(crate) fn into_skipped(self) -> impl Iterator<Item = Skip> {
-        let reason = "it is neither an image of a type that can be packed nor a field of one";
-        let left = self.others.into_iter().filter(|(_, taken)| !taken);
-        left.map(move |(file, _)| Skip::new(&file.path, SkipKind::NotImage, reason)).chain(self.skipped)
+    /// The positions of the images whose paths begin so.
+    pub(crate) fn images_under(&self, prefix: &[u8]) -> Range<usize> {
+        under(&self.images, prefix)
+    }
+
+    /// The other files that have this name, in any folder.
+    pub(crate) fn named<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a SourceFile> {
+        self.others.iter().filter(move |file| file_name(&file.path).eq_ignore_ascii_case(name.as_bytes()))
     }
 }
 
-fn is_hidden(name: &[u8]) -> bool {
-    name.starts_with(b".") || SYSTEM_NAMES.iter().any(|system| system.as_bytes().eq_ignore_ascii_case(name))
+pub(crate) fn position(files: &[SourceFile], path: &[u8]) -> Option<usize> {
+    files.binary_search_by(|file| file.path.as_slice().cmp(path)).ok()
 }
 
-fn is_image(path: &[u8]) -> bool {
-    let (_, extension) = split_extension(path);
-    IMAGE_EXTENSIONS.iter().any(|known| known.as_bytes().eq_ignore_ascii_case(extension))
+pub(crate) fn under(files: &[SourceFile], prefix: &[u8]) -> Range<usize> {
+    let start = files.partition_point(|file| file.path.as_slice() < prefix);
+    start..start + files[start..].partition_point(|file| file.path.starts_with(prefix))
 }
 
-fn file_name(path: &[u8]) -> &[u8] {
-    path.rsplit(|&byte| byte == b'/').next().unwrap_or(path)
+/// An extension as a field's name, however it was typed.
+pub(crate) fn tidy(extension: &str) -> String {
+    extension.trim().trim_start_matches(['*', '.']).to_lowercase()
 }
 
-/// A path without its extension, and the extension without its dot.
-pub(crate) fn split_extension(path: &[u8]) -> (&[u8], &[u8]) {
-    match path.iter().rposition(|&byte| matches!(byte, b'.' | b'/')) {
-        Some(dot) if path[dot] == b'.' => (&path[..dot], &path[dot + 1..]),
-        _ => (path, b""),
-    }
+pub(crate) fn is_hidden(name: &[u8]) -> bool {
+    name.starts_with(b".") || is_one_of(&SYSTEM_NAMES, name)
 }
 
-/// The first folder of a path and the rest, unless the path is a bare name.
-pub(crate) fn split_first(path: &[u8]) -> Option<(&[u8], &[u8])> {
-    path.iter().position(|&byte| byte == b'/').map(|slash| (&path[..slash], &path[slash + 1..]))
+pub(crate) fn is_image(path: &[u8]) -> bool {
+    is_one_of(&IMAGE_EXTENSIONS, split_extension(path).1)
 }

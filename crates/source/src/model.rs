@@ -2,26 +2,24 @@
 
 use std::borrow::Cow;
 
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use shardpack_storage::{ErrorKind, Result, Store};
-
-/// How to read a tree.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-#[serde(default)]
-#[non_exhaustive]
-pub struct Options {
-    /// The name of the one split, `train` if not given. In a tree with split folders, the one to take.
-    pub split: Option<String>,
-    /// Give no sample a label.
-    pub no_labels: bool,
-}
 
 /// What a tree holds.
 #[derive(Debug, Default)]
 #[non_exhaustive]
 pub struct Source {
-    /// How the tree is laid out, in a few words.
-    pub layout: String,
+    /// The name of the tree's layout.
+    pub layout: &'static str,
+    /// What was made of it, in a few words.
+    pub description: String,
+    /// The folders outside the source that files come from; see [`SourceFile::folder`].
+    pub folders: Vec<Store>,
+    /// The source's files that describe others, such as tables of labels.
+    pub inputs: Vec<Input>,
+    /// Whether samples have lists of labels.
+    pub multi_label: bool,
     /// Class names; a label is a position in this list.
     pub classes: Vec<String>,
     /// Whether the user chose the labels' numbers, which must then never be changed.
@@ -32,6 +30,15 @@ pub struct Source {
     pub skipped: Vec<Skip>,
     /// What may not be as the user expects.
     pub warnings: Vec<Warning>,
+}
+
+/// A file that went into many samples, and is a field of none.
+#[derive(Debug, Clone)]
+pub struct Input {
+    /// Its path below the source.
+    pub path: Vec<u8>,
+    /// The XXH3-128 of its bytes.
+    pub hash: u128,
 }
 
 /// One split's samples, sorted by key.
@@ -50,8 +57,19 @@ pub struct Sample {
     pub key: String,
     /// Positions in [`Source::classes`].
     pub labels: Vec<u32>,
-    /// The image first, then the others.
+    /// The image first, or the file that stands in its place, and then the others.
     pub files: Vec<SourceFile>,
+    /// The fields that are no file of their own.
+    pub made: Vec<MadeField>,
+}
+
+/// A field that is made of a table's row or of annotations.
+#[derive(Debug, Clone, Hash)]
+pub struct MadeField {
+    /// Its name.
+    pub name: &'static str,
+    /// Its bytes, in pieces that may share the memory of a large file.
+    pub parts: Vec<Bytes>,
 }
 
 /// A file as it was when the tree was listed.
@@ -65,6 +83,9 @@ pub struct SourceFile {
     pub stamp: u64,
     /// What it is to its sample.
     pub role: Role,
+    /// 0 if it lies in the source. Otherwise it lies in the one of [`Source::folders`] with this number,
+    /// counted from 1, and its path begins with that folder's name.
+    pub folder: u8,
 }
 
 /// What a file is to its sample.
@@ -74,6 +95,11 @@ pub enum Role {
     Image,
     /// The field of this name.
     Field(Cow<'static, str>),
+    /// An image of the same size that goes with the first, such as a mask. Its field has this name
+    /// and the extension of its content.
+    Paired(Cow<'static, str>),
+    /// As [`Self::Paired`], but of any size.
+    Companion(Cow<'static, str>),
     /// The label.
     Label,
 }
@@ -97,6 +123,14 @@ pub enum SkipKind {
     Hidden,
     /// Neither an image nor a field of one.
     NotImage,
+    /// The user's options leave it out.
+    Excluded,
+    /// An image that the layout has no place for.
+    Unused,
+    /// A table's row or a list's line that names no file, or could mean several.
+    BadRow,
+    /// Its mask or other paired file is missing, doubled or of another size.
+    BadPair,
     /// It cannot be opened, or is a link that leads nowhere.
     Unreadable,
     /// It is named as an image, but is empty, cut or something else.
@@ -105,6 +139,8 @@ pub enum SkipKind {
     BadLabel,
     /// It changed between listing and reading.
     Changed,
+    /// It was packed earlier, and has changed since.
+    Outdated,
     /// It would have the same key or field as another file.
     Clash,
     /// It is past one of the format's limits.
@@ -120,17 +156,14 @@ pub struct Warning {
     pub message: String,
 }
 
-impl Source {
-    pub(crate) fn warn(&mut self, code: &'static str, message: String) {
-        self.warnings.push(Warning { code, message });
-    }
-}
-
 impl SourceFile {
-    /// Appends the file's bytes to `out`. The inner error says what is wrong with this file; the
+    /// Appends the file's bytes to `out`, from the source or from its folder. The inner error says what is wrong with this file; the
     /// outer one is a failure of the storage.
     pub fn read_into(&self, store: &Store, out: &mut Vec<u8>) -> Result<Result<(), Skip>> {
-        let Err(error) = store.read_into(&self.path, self.bytes, out) else { return Ok(Ok(())) };
+        let path = crate::paths::split_first(&self.path)
+            .filter(|_| self.folder != 0)
+            .map_or(&*self.path, |(_, rest)| rest);
+        let Err(error) = store.read_into(path, self.bytes, out) else { return Ok(Ok(())) };
         let (kind, reason) = match error.kind() {
             ErrorKind::Data => {
                 (SkipKind::Changed, format!("it changed after it was listed: {}", error.cause()))
@@ -153,7 +186,7 @@ impl Skip {
 impl SkipKind {
     /// Whether the file looks like data, so that leaving it out needs the user's consent.
     pub fn is_bad(self) -> bool {
-        !matches!(self, Self::Hidden | Self::NotImage)
+        !matches!(self, Self::Hidden | Self::NotImage | Self::Excluded | Self::Unused | Self::Outdated)
     }
 
     /// Its name in the manifest and in JSON.
@@ -161,10 +194,15 @@ impl SkipKind {
         match self {
             Self::Hidden => "hidden",
             Self::NotImage => "not-image",
+            Self::Excluded => "excluded",
+            Self::Unused => "unused",
+            Self::BadRow => "bad-row",
+            Self::BadPair => "bad-pair",
             Self::Unreadable => "unreadable",
             Self::BadImage => "bad-image",
             Self::BadLabel => "bad-label",
             Self::Changed => "changed",
+            Self::Outdated => "outdated",
             Self::Clash => "clash",
             Self::TooLarge => "too-large",
         }

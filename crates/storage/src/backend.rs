@@ -6,7 +6,7 @@ use std::path::Path;
 
 use bytes::Bytes;
 
-use crate::{Progress, Result};
+use crate::{Error, ErrorKind, Progress, Result};
 
 /// Something found in a store.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -65,29 +65,107 @@ pub trait Sink: Send {
 }
 
 /// Says whether a path is worth looking at or into.
-pub(crate) type Filter<'a> = &'a (dyn Fn(&[u8]) -> bool + Sync);
+pub type Filter<'a> = &'a (dyn Fn(&[u8]) -> bool + Sync);
 
 /// The methods are those of [`crate::Store`], which documents them and names the file in errors.
-pub(crate) trait Backend: Send + Sync {
-    fn local_path(&self) -> Option<&Path>;
+/// A back end that can only be read leaves out those that write.
+///
+/// It is public for the other shardpack crates, and may change with any release.
+#[allow(missing_docs)]
+pub trait Backend: Send + Sync {
+    fn local_path(&self) -> Option<&Path> {
+        None
+    }
     /// The same for every URL of one folder, and ending in `/`.
     fn address(&self) -> Option<&str> {
         None
     }
     fn is_remote(&self) -> bool;
-    fn renames(&self) -> bool;
-    fn check_writable(&self) -> Result<()>;
+    fn renames(&self) -> bool {
+        false
+    }
+    fn writes_whole(&self) -> bool {
+        false
+    }
     fn names(&self, folder: &[u8]) -> Result<Vec<Vec<u8>>>;
     fn walk(&self, threads: usize, wanted: Filter<'_>, progress: &dyn Progress) -> Result<Vec<Entry>>;
     fn size(&self, path: &[u8]) -> Result<u64>;
     fn open(&self, path: &[u8], bytes: u64, name: String) -> Result<Box<dyn File>>;
-    fn read(&self, path: &[u8], most_bytes: u64) -> Result<Vec<u8>>;
+    fn read(&self, path: &[u8], most_bytes: u64) -> Result<Vec<u8>> {
+        let (bytes, mut content) = (self.size(path)?, Vec::new());
+        if bytes > most_bytes {
+            return Err(Error::too_large(bytes, most_bytes));
+        }
+        self.read_into(path, bytes, &mut content).map(|()| content)
+    }
     fn read_into(&self, path: &[u8], bytes: u64, out: &mut Vec<u8>) -> Result<()>;
-    fn create(&self, path: &[u8], name: String) -> Result<Box<dyn Sink>>;
-    fn check_creatable(&self, path: &[u8]) -> Result<()>;
-    fn rename(&self, from: &[u8], to: &[u8]) -> Result<()>;
-    fn replace(&self, path: &[u8], expected: Option<&[u8]>, bytes: &[u8], spare: &[u8]) -> Result<()>;
-    fn remove(&self, path: &[u8]) -> Result<()>;
-    fn remove_folder(&self, folder: &[u8]) -> Result<()>;
-    fn sync_folder(&self, folder: &[u8]) -> Result<()>;
+
+    fn check_writable(&self) -> Result<()> {
+        read_only()
+    }
+    fn create(&self, _path: &[u8], _name: String) -> Result<Box<dyn Sink>> {
+        read_only()
+    }
+    fn check_creatable(&self, _path: &[u8]) -> Result<()> {
+        read_only()
+    }
+    fn rename(&self, _from: &[u8], _to: &[u8]) -> Result<()> {
+        read_only()
+    }
+    fn replace(&self, _path: &[u8], _expected: Option<&[u8]>, _bytes: &[u8], _spare: &[u8]) -> Result<()> {
+        read_only()
+    }
+    fn remove(&self, _path: &[u8]) -> Result<()> {
+        read_only()
+    }
+    fn remove_folder(&self, _folder: &[u8]) -> Result<()> {
+        read_only()
+    }
+    fn sync_folder(&self, _folder: &[u8]) -> Result<()> {
+        Ok(())
+    }
+    fn abort_uploads(&self, _paths: &[&str]) -> Result<()> {
+        Ok(())
+    }
+}
+
+fn read_only<T>() -> Result<T> {
+    Err(Error::usage("it can only be read"))
+}
+
+/// [`crate::Store::replace`] for a file system, where the caller keeps others from doing it at once.
+/// `rename` says whether it could move the spare onto the file.
+pub fn replace_in_steps(
+    backend: &dyn Backend,
+    [path, spare]: [&[u8]; 2],
+    expected: Option<&[u8]>,
+    bytes: &[u8],
+    rename: impl FnOnce() -> Result<bool>,
+) -> Result<()> {
+    let found = match backend.read(path, expected.map_or(0, <[u8]>::len) as u64) {
+        Err(error) if error.kind() == ErrorKind::NotFound => None,
+        Err(error) if error.kind() == ErrorKind::Data => return Err(Error::changed_meanwhile()),
+        read => Some(read?),
+    };
+    if found.as_deref() != expected {
+        return Err(Error::changed_meanwhile());
+    }
+    let write_anew = |path| {
+        backend
+            .remove(path)
+            .or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })?;
+        let mut sink = backend.create(path, String::new())?;
+        sink.write(bytes)?;
+        sink.finish()
+    };
+    write_anew(spare)?;
+    if !rename()? {
+        backend.sync_folder(parent(spare))?;
+        write_anew(path)?;
+    }
+    backend.sync_folder(parent(path))
+}
+
+pub(crate) fn parent(path: &[u8]) -> &[u8] {
+    &path[..path.iter().rposition(|&byte| byte == b'/').unwrap_or(0)]
 }

@@ -50,11 +50,28 @@ impl Error {
         Self::new(ErrorKind::Usage, cause)
     }
 
+    /// What went wrong in a library that parses a [`crate::Stream`]: the stream's own failure, or else
+    /// damage to the kind of file that is named.
+    pub fn of_parser(error: io::Error, kind_of_file: &str) -> Self {
+        error.downcast().unwrap_or_else(|error| match error.kind() {
+            io::ErrorKind::UnexpectedEof => Self::data(format!("the {kind_of_file} is cut short")),
+            _ => {
+                Self::data(format!("the {kind_of_file} is damaged: {}", crate::printable(error.to_string())))
+            }
+        })
+    }
+
     /// Names the file, in a form that is safe to print.
     #[must_use]
     pub fn at(mut self, file: impl Into<String>) -> Self {
         self.0.file = Some(file.into());
         self
+    }
+
+    /// Names the file, unless one is named already.
+    #[must_use]
+    pub fn or_at(self, file: impl Into<String>) -> Self {
+        if self.0.file.is_some() { self } else { self.at(file) }
     }
 
     /// Puts the fault elsewhere: a missing shard, say, is damage and not a mistyped name.
@@ -97,6 +114,10 @@ impl Error {
 
 impl From<io::Error> for Error {
     fn from(error: io::Error) -> Self {
+        let error = match error.downcast() {
+            Ok(ours) => return ours,
+            Err(error) => error,
+        };
         match error.kind() {
             io::ErrorKind::NotFound | io::ErrorKind::NotADirectory => {
                 Self::new(ErrorKind::NotFound, "it does not exist")

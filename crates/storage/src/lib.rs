@@ -31,10 +31,13 @@ mod parallel;
 mod pool;
 mod progress;
 mod store;
+mod stream;
 mod text;
 mod url;
 pub mod warning;
 
+#[doc(hidden)]
+pub use backend::{Backend, Filter, replace_in_steps};
 pub use backend::{Entry, EntryKind, File, Sink};
 pub use cache::{Cache, CachePlace};
 pub use error::{Error, ErrorKind, Result};
@@ -45,4 +48,5 @@ pub use parallel::{cores, parallel_map};
 pub use pool::{Ahead, Job, Pool, Task};
 pub use progress::{Progress, Unit};
 pub use store::Store;
+pub use stream::Stream;
 pub use text::{format_size, parse_size, printable};

@@ -45,6 +45,43 @@ impl Store {
         })
     }
 
+    /// A store that is served by other code, such as an archive's content, under the names of `self`.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_backend(&self, backend: Arc<dyn Backend>) -> Self {
+        Self { backend, ..self.clone() }
+    }
+
+    /// The folder that holds the file at a path or URL, and the file's name in it.
+    pub fn of_file(location: impl AsRef<OsStr>, options: &StorageOptions) -> Result<(Self, Vec<u8>)> {
+        let location = location.as_ref();
+        let split = match location.to_str().filter(|text| text.contains("://")) {
+            Some(text) => url::split_last(text).map(|(folder, name)| (folder.into(), name)),
+            None => {
+                let path = Path::new(location);
+                let folder =
+                    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+                path.file_name().map(|name| (folder.as_os_str().to_owned(), name.as_encoded_bytes().to_vec()))
+            }
+        };
+        match split {
+            Some((folder, name)) => Ok((Self::with_options(folder, options)?, name)),
+            None => {
+                Err(Error::usage("it names no file").at(Self::with_options(location, options)?.to_string()))
+            }
+        }
+    }
+
+    /// The folder of this name in the one that holds this store.
+    pub fn beside(&self, name: &str) -> Result<Self> {
+        let (above, _) = Self::of_file(self.location(), self.options())?;
+        let location = match above.local_path() {
+            Some(path) => path.join(name).into(),
+            None => OsString::from(url::join(&above.location.to_string_lossy(), name)),
+        };
+        Self::with_options(location, self.options())
+    }
+
     /// A location that opens this store again, from any working folder. It may hold a secret, so
     /// it is never to be printed or written down: the store's `Display` is for that.
     pub fn location(&self) -> &OsStr {
@@ -66,6 +103,11 @@ impl Store {
     /// it is missing, or a copy.
     pub fn renames(&self) -> bool {
         self.backend.renames()
+    }
+
+    /// Whether a file appears whole or not at all, as on an object store.
+    pub fn writes_whole(&self) -> bool {
+        self.backend.writes_whole()
     }
 
     /// Fails, without a request, if this kind of store can only be read.
@@ -93,11 +135,24 @@ impl Store {
 
     /// Whether `other` is this folder or lies inside it, by whatever links.
     pub fn contains(&self, other: &Self) -> bool {
+        self.path_of(other).is_some()
+    }
+
+    /// The way from here to a folder that this one [`Self::contains`], with a slash after each part.
+    pub fn path_of(&self, other: &Self) -> Option<Vec<u8>> {
         if let Some((outer, inner)) = self.backend.address().zip(other.backend.address()) {
-            return inner.starts_with(outer);
+            return inner.strip_prefix(outer).map(Vec::from);
         }
-        let real = |store: &Self| store.backend.local_path().map(local::resolve);
-        real(self).zip(real(other)).is_some_and(|(outer, inner)| inner.starts_with(outer))
+        let [outer, inner] = [self, other].map(|store| store.backend.local_path().map(local::resolve));
+        let inner = inner?;
+        Some(
+            inner
+                .strip_prefix(outer?)
+                .ok()?
+                .iter()
+                .flat_map(|part| [part.as_encoded_bytes(), b"/"].concat())
+                .collect(),
+        )
     }
 
     /// The folder's path, if it is in the file system.
@@ -193,6 +248,11 @@ impl Store {
     /// Makes the names in a folder survive a power cut.
     pub fn sync_folder(&self, folder: impl AsRef<[u8]>) -> Result<()> {
         self.on(folder, |folder| self.backend.sync_folder(folder))
+    }
+
+    /// Discards the parts that dead uploads of these files left, where the store can list them.
+    pub fn abort_uploads(&self, paths: &[&str]) -> Result<()> {
+        self.on("", |_| self.backend.abort_uploads(paths))
     }
 
     fn on<T>(&self, path: impl AsRef<[u8]>, operation: impl FnOnce(&[u8]) -> Result<T>) -> Result<T> {

@@ -3,6 +3,8 @@
 use std::ffi::OsStr;
 use std::sync::Arc;
 
+use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+
 use crate::backend::Backend;
 use crate::{Error, Result, StorageOptions};
 
@@ -40,6 +42,30 @@ pub(crate) fn open(location: &OsStr, options: &StorageOptions) -> Result<Option<
         }
         _ => Ok(None),
     }
+}
+
+/// A URL without its last part, and that part. A query, which may be a signature, stays with the URL.
+pub(crate) fn split_last(url: &str) -> Option<(String, Vec<u8>)> {
+    let (path, query) = split_query(url);
+    let (folder, name) =
+        path.trim_end_matches('/').rsplit_once('/').filter(|(folder, _)| folder.contains("://"))?;
+    let name = if is_web(url) { percent_decode_str(name).collect() } else { name.into() };
+    Some((format!("{folder}{query}"), name))
+}
+
+pub(crate) fn join(url: &str, name: &str) -> String {
+    let (path, query) = split_query(url);
+    let name =
+        if is_web(url) { utf8_percent_encode(name, NON_ALPHANUMERIC).to_string() } else { name.into() };
+    format!("{}/{name}{query}", path.trim_end_matches('/'))
+}
+
+fn split_query(url: &str) -> (&str, &str) {
+    url.split_at(url.find('?').unwrap_or(url.len()))
+}
+
+fn is_web(url: &str) -> bool {
+    url.get(..4).is_some_and(|start| start.eq_ignore_ascii_case("http"))
 }
 
 #[cfg(feature = "cloud")]

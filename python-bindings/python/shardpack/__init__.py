@@ -12,6 +12,7 @@ from shardpack._api import copy, open, pack, validate
 from shardpack._errors import CorruptDataError, NotFoundError, ShardpackError, StorageError, UsageError
 from shardpack._loader import Loader
 from shardpack._native import Batch, Dataset, Sample, __version__
+from shardpack._writer import Writer
 
 __all__ = [
     "Batch",
@@ -23,6 +24,7 @@ __all__ = [
     "ShardpackError",
     "StorageError",
     "UsageError",
+    "Writer",
     "__version__",
     "copy",
     "open",

@@ -2,11 +2,12 @@
 
 import json
 import os
-from typing import Any, Literal
+from typing import Any, Literal, Unpack
 
 from shardpack import _native
 from shardpack._errors import UsageError
 from shardpack._location import Location, StorageOptions, locate
+from shardpack._pack_options import PackOptions, keywords
 
 
 def open(
@@ -41,44 +42,20 @@ def pack(
     source: Location,
     dest: Location,
     *,
-    format: Literal["tar", "tfrecord"] = "tar",
-    shard_size: int | str = "256MiB",
-    seed: int = 0,
-    no_shuffle: bool = False,
-    split: str | None = None,
-    no_labels: bool = False,
-    check: Literal["header", "full"] = "header",
-    skip_bad: bool = False,
-    dry_run: bool = False,
-    threads: int | None = None,
-    quiet: bool = False,
     storage_options: StorageOptions | None = None,
+    **options: Unpack[PackOptions],
 ) -> dict[str, Any]:
-    """Packs a folder of images, and returns what `pack --json` prints.
+    """Packs a folder or an archive of images, and returns what `pack --json` prints.
 
-    The keywords are the command's options; `pack --help` explains them.
+    The keywords are the command's options; `pack --help` explains them. Those that can be repeated take a
+    list, `holdout` and `with_` also a dictionary, and `classes` also a list of names.
 
     Raises:
         CorruptDataError: The source has no images, or has bad files and `skip_bad` is not set.
         UsageError: The source does not exist, or the destination holds something else.
     """
-    if not 0 <= seed < 2**64 or (threads is not None and threads < 1):
-        raise UsageError(f"seed must be from 0 to 2**64 - 1 and threads at least 1, not {seed} and {threads}")
-    keywords = {
-        "format": format,
-        "shard_size": str(shard_size),
-        "seed": seed,
-        "no_shuffle": no_shuffle,
-        "split": split,
-        "no_labels": no_labels,
-        "check": check,
-        "skip_bad": skip_bad,
-        "dry_run": dry_run,
-        "threads": threads,
-        "quiet": quiet,
-    }
     places = locate(source, storage_options), locate(dest, storage_options)
-    report: dict[str, Any] = json.loads(_native.pack(*places, keywords))
+    report: dict[str, Any] = json.loads(_native.pack(*places, keywords(options)))
     return report
 
 
@@ -97,8 +74,8 @@ def validate(
     Damage is not raised: it is listed under `findings`, and `ok` is then false.
     """
     tree = None if source is None else locate(source, storage_options)
-    keywords = {"split": split, "quick": quick, "decode": decode, "source": tree, "quiet": quiet}
-    verdict: dict[str, Any] = json.loads(_native.validate(locate(dataset, storage_options), keywords))
+    options = {"split": split, "quick": quick, "decode": decode, "source": tree, "quiet": quiet}
+    verdict: dict[str, Any] = json.loads(_native.validate(locate(dataset, storage_options), options))
     return verdict
 
 

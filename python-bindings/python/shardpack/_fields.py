@@ -1,12 +1,14 @@
-"""Decodes the fields that are not images, by the last part of their names."""
+"""Fields as Python values, by the last part of their names. Images are the native module's work."""
 
 import io
 import json
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from shardpack._errors import CorruptDataError
+from shardpack._errors import CorruptDataError, UsageError
 
 
 def _text(data: bytes) -> str:
@@ -18,6 +20,7 @@ _DECODERS: dict[str, Callable[[bytes], object]] = {
     "json": json.loads,
     "txt": _text,
     "xml": _text,
+    "caption": _text,
     "npy": lambda data: np.load(io.BytesIO(data), allow_pickle=False),
 }
 
@@ -29,3 +32,53 @@ def decode(field: str, data: bytes, sample: str) -> object:
     except (ValueError, EOFError, RecursionError) as error:
         remedy = f"sample[{field!r}] gives its bytes"
         raise CorruptDataError(f"{sample}: its field {field} cannot be decoded: {error}; {remedy}") from error
+
+
+def encode(field: str, value: object, key: str) -> bytes | NDArray[Any]:
+    """A field's bytes, or pixels of (H, W, C) that are still to be encoded."""
+    kind = field.rpartition(".")[2]
+    try:
+        if isinstance(value, bytes | bytearray | memoryview):
+            return bytes(value)
+        if kind in ("png", "jpg", "jpeg"):
+            return _pixels(value)
+        if kind == "json":
+            return json.dumps(value, ensure_ascii=False, allow_nan=False, default=_listed).encode()
+        if kind == "npy":
+            saved = io.BytesIO()
+            np.save(saved, _array(value), allow_pickle=False)
+            return saved.getvalue()
+        if isinstance(value, str):
+            return value.encode()
+        remedy = (
+            "pass that as label="
+            if kind == "cls"
+            else "give bytes or text, or end its name in png, jpg, npy or json"
+        )
+        raise TypeError(f"there is no rule for {type(value).__name__} there; {remedy}")
+    except (TypeError, ValueError, RecursionError) as error:
+        raise UsageError(f"key {key!r}: its field {field!r} cannot be stored: {error}") from error
+
+
+def _array(value: Any) -> NDArray[Any]:
+    """Takes tensors too, wherever they lie."""
+    return np.asarray(value.detach().cpu() if hasattr(value, "detach") else value)
+
+
+def _listed(value: object) -> object:
+    if not hasattr(value, "__array__"):
+        raise TypeError(f"JSON has no {type(value).__name__}")
+    return _array(value).tolist()
+
+
+def _pixels(value: object) -> NDArray[Any]:
+    array = _array(value)
+    if array.ndim not in (2, 3) or array.size == 0:
+        raise ValueError(f"an image is bytes or an array of (H, W) or (H, W, C), not of shape {array.shape}")
+    if array.dtype not in (np.uint8, np.uint16):
+        if array.dtype.kind not in "biu" or array.min() < 0 or array.max() > 65535:
+            raise ValueError(
+                f"pixels are whole numbers from 0 to 65535, and these are {array.dtype}; scale them, or use npy"
+            )
+        array = array.astype(np.uint8 if array.max() < 256 else np.uint16)
+    return np.ascontiguousarray(array.reshape(*array.shape[:2], -1))

@@ -36,6 +36,7 @@ class Loader:
         on_error: "substitute" puts another sample in place of one that is damaged or will not decode.
         mode: "L" gives one channel.
         exif: Turn images upright as their EXIF orientation says.
+        masks: Fields such as "mask", which get the image's crop and flips by nearest neighbour.
         target: A member of each sample's JSON, whose number takes the place of the label.
     """
 
@@ -59,6 +60,7 @@ class Loader:
         on_error: Literal["raise", "substitute"] = "raise",
         mode: Literal["RGB", "L"] = "RGB",
         exif: bool = False,
+        masks: Sequence[str] | str = (),
         target: str | None = None,
     ) -> None:
         if not isinstance(dataset, Dataset):
@@ -71,6 +73,7 @@ class Loader:
             raise UsageError(
                 f"weights must be one number for each sample, not of shape {self._weights.shape}"
             )
+        self._masks = [masks] if isinstance(masks, str) else list(masks)
         self._settings = {
             "batch_size": self.batch_size,
             "transform": _describe(transform),
@@ -81,6 +84,7 @@ class Loader:
             "on_error": _choose("on_error", on_error, {"raise": "raise", "substitute": "substitute"}),
             "grey": _choose("mode", mode, {"RGB": False, "L": True}),
             "exif": bool(exif),
+            "masks": self._masks,
             "target": target,
             "channels_first": self._channels_first,
             "block_bytes": self._BLOCK_BYTES,
@@ -158,6 +162,8 @@ class Loader:
         return shape, np.dtype(np.float32 if is_float else np.uint8)
 
     def _label_spec(self) -> _Spec:
+        if self.dataset.multi_label and self._settings["target"] is None:
+            return (len(self.dataset.classes),), np.dtype(np.float32)
         return (), np.dtype(np.int64 if self._settings["target"] is None else np.float32)
 
 

@@ -38,7 +38,7 @@ class Sample:
     def decode(self, field: str, *, exif: bool = False) -> Any:
         """A field by its type: `json`, `txt`, `xml`, `cls`, `npy` or an image; any other as bytes.
 
-        A named image such as `mask.png` keeps its stored values: palette indices, 16 bits, one channel.
+        An image field such as `png` or `mask.png` keeps its stored values: palette indices, 16 bits, one channel.
         """
     def _describe(self) -> str: ...
     def __getitem__(self, field: str, /) -> bytes:
@@ -60,6 +60,9 @@ class Dataset:
     @property
     def classes(self) -> list[str]:
         """The class names; a label is a position in this list."""
+    @property
+    def multi_label(self) -> bool:
+        """Whether samples have lists of labels."""
     @property
     def labels(self) -> NDArray[np.int64]:
         """Each sample's first label, or -1 for none, as a read-only array. No shard is read."""
@@ -89,7 +92,10 @@ class Batch:
         """(B, H, W, C) uint8, or float32 after `Normalize`; None if there is no transform."""
     @property
     def labels(self) -> NDArray[Any]:
-        """int64 with -1 for no label, or float32 for a `target`."""
+        """int64 with -1 for no label; float32 for a `target`, or as (B, classes) for lists of labels."""
+    @property
+    def masks(self) -> dict[str, NDArray[Any]]:
+        """For each name in `masks`, (B, H, W) or (B, H, W, C) of the stored values, uint8 or uint16."""
     @property
     def indices(self) -> NDArray[np.int64]:
         """Each sample's index in the dataset or view."""
@@ -121,6 +127,13 @@ class Loader:
     def load_state(self, state: str) -> None: ...
     def stats(self) -> str: ...
     def image_spec(self) -> tuple[tuple[int, int] | None, int, bool] | None: ...
+
+@final
+class Writer:
+    def __new__(cls, location: _Location, keywords: Mapping[str, object]) -> Writer: ...
+    def write(self, key: str, fields: list[tuple[str, bytes | NDArray[Any]]], label: object) -> None: ...
+    def commit(self) -> str: ...
+    def abort(self) -> None: ...
 
 def open(location: _Location, split: str | None, cache: tuple[str | None, str | None] | None) -> Dataset: ...
 def pack(source: _Location, dest: _Location, keywords: Mapping[str, object]) -> str: ...

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from shardpack._errors import UsageError
 from shardpack._loader import Loader
 from shardpack._native import Batch
@@ -22,6 +24,8 @@ __all__ = ["dataset"]
 def dataset(loader: Loader) -> tf.data.Dataset:
     """The loader's batches as `(images, labels)`. Each pass over the result is the loader's next epoch.
 
+    For a loader with one field in `masks` they are `(images, masks)`, with int32 masks of (B, H, W).
+
     Its cardinality is `len(loader)`, and the transforms give its shapes, so making it reads nothing. One made
     after a resume in the middle of an epoch holds only the rest of that epoch: make another for later ones.
 
@@ -34,7 +38,10 @@ def dataset(loader: Loader) -> tf.data.Dataset:
             "the loader has transform=None, so it decodes no images: "
             "give it transforms, or transform=[] for images at their own size"
         )
-    specs = image_spec, loader._label_spec()
+    masks = loader._masks
+    if len(masks) > 1:
+        raise UsageError("a tf.data.Dataset takes one field in masks; for more, iterate over the loader")
+    specs = image_spec, (image_spec[0][:2], np.dtype(np.int32)) if masks else loader._label_spec()
     passes = _Passes(loader)
 
     def batch(step: tf.Tensor) -> tuple[tf.Tensor, ...]:
@@ -78,7 +85,7 @@ class _Passes:
         if self._next_step == self.length:
             # Nobody will ask again, so the pass is ended here, which stops its threads.
             next(self._batches, None)
-        return batch.images, batch.labels
+        return batch.images, next((mask.astype(np.int32) for mask in batch.masks.values()), batch.labels)
 
 
 def _next_pass_length(loader: Loader) -> int:

@@ -185,6 +185,8 @@ def _opened(source: _api.Location | Dataset, split: str | None) -> Dataset:
 class Loader(_loader.Loader):
     """`shardpack.Loader`, yielding `(images, labels)` as tensors that share the batch's memory.
 
+    With `masks=` it yields `(images, labels, masks)`, where `masks` is a dictionary of tensors.
+
     It splits the data among the ranks itself. It is no `DataLoader`, so Lightning and Accelerate do not split
     it again.
 
@@ -228,7 +230,7 @@ class Loader(_loader.Loader):
         """
         return self._batches_per_epoch()
 
-    def __iter__(self) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:  # type: ignore[override]
+    def __iter__(self) -> Iterator[tuple[Any, ...]]:  # type: ignore[override]
         # As a generator this starts nothing before the first batch is asked for: Lightning makes its
         # iterator first, and sets the epoch afterwards.
         pin = self.pin_memory and (torch.cuda.is_available() or torch.xpu.is_available())
@@ -239,7 +241,9 @@ class Loader(_loader.Loader):
 
         for batch in super().__iter__():
             images = tensor(batch.images)
-            yield images if self._channels_first else images.permute(0, 3, 1, 2), tensor(batch.labels)
+            pair = images if self._channels_first else images.permute(0, 3, 1, 2), tensor(batch.labels)
+            masks = {name: tensor(values) for name, values in batch.masks.items()}
+            yield (*pair, masks) if masks else pair
 
 
 class _Sampler:

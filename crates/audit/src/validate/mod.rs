@@ -63,7 +63,8 @@ pub fn validate(store: &Store, options: &ValidateOptions, progress: &dyn Progres
         }
         opened => opened?,
     };
-    let tree = options.source.as_ref().map(|tree| source::Tree::list(tree, progress)).transpose()?;
+    let tree =
+        options.source.as_ref().map(|tree| source::Tree::list(tree, &catalog, progress)).transpose()?;
     let mut verdict =
         Verdict { fingerprint: Some(catalog.manifest().fingerprint.clone()), ..Verdict::default() };
 

@@ -30,7 +30,7 @@ pub struct Entry<'a> {
 /// The columns of an index in the making. Parts that were built apart can be joined.
 ///
 /// Its serde form is for work files, and may change with any release.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Builder {
     #[serde(with = "serde_bytes")]
     rows: Vec<u8>,
@@ -45,7 +45,7 @@ pub struct Builder {
 }
 
 /// Values of differing lengths, one for each sample.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 struct Ragged {
     lengths: Vec<u32>,
     #[serde(with = "serde_bytes")]

@@ -16,12 +16,17 @@ pub(super) fn decode(bytes: &[u8], info: &Info) -> Decoded {
     if width == 0 || left + width > canvas_width || top + height > canvas_height {
         return Err("its first frame does not lie on its canvas".into());
     }
-    let mut canvas = vec![frame.transparent.unwrap_or(0); canvas_width * canvas_height];
+    let transparent = frame.transparent;
+    let mut canvas = vec![transparent.unwrap_or(0); canvas_width * canvas_height];
     let layout = decoder.palette().map_or(Layout::Grey, Layout::palette);
     let mut indices = vec![0; width * height];
     decoder.read_into_buffer(&mut indices)?;
     for (to, from) in canvas.chunks_exact_mut(canvas_width).skip(top).zip(indices.chunks_exact(width)) {
         to[left..][..width].copy_from_slice(from);
     }
-    Ok(Raster::new(info.width, info.height, layout, canvas))
+    let transparency = transparent.map(|clear| match layout {
+        Layout::Grey => vec![clear],
+        _ => (0..=clear).map(|index| if index == clear { 0 } else { 255 }).collect(),
+    });
+    Ok(Raster { transparency, ..Raster::new(info.width, info.height, layout, canvas) })
 }

@@ -8,6 +8,7 @@ mod jpeg;
 mod png;
 mod pnm;
 mod raster;
+mod samples;
 mod tiff;
 mod upright;
 mod webp;
@@ -15,6 +16,8 @@ mod webp;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use self::raster::Raster;
+pub(crate) use self::samples::{Meaning, Samples};
+pub(crate) use self::upright::Turn;
 use crate::planes::{Area, Planes};
 use crate::{Error, Format, Info, Pipeline, Pixels, Settings, probe};
 
@@ -140,7 +143,7 @@ impl<'a> Source<'a> {
     /// The height and width once upright.
     pub fn size(&self) -> [u32; 2] {
         let Info { height, width, orientation, .. } = self.info;
-        if upright::Turn::new(orientation).transposes { [width, height] } else { [height, width] }
+        Turn::new(orientation).size([height, width])
     }
 
     /// Decodes `area` of the upright image into `out`. A grey image gives one plane in either mode.
@@ -155,7 +158,7 @@ impl<'a> Source<'a> {
         if self.info.orientation == 1 {
             self.guarded(|| self.read_as_stored(area, out, scratch))?;
         } else {
-            let turn = upright::Turn::new(self.info.orientation);
+            let turn = Turn::new(self.info.orientation);
             self.guarded(|| self.read_as_stored(&turn.stored_area(area, self.size()), spare, scratch))?;
             turn.apply(spare, out);
         }
@@ -163,6 +166,19 @@ impl<'a> Source<'a> {
             out.make_grey();
         }
         Ok(())
+    }
+
+    /// Decodes all that the file stores, without turning it.
+    pub fn samples(&self) -> Result<Samples, Error> {
+        let Info { format, width, height, .. } = self.info;
+        let samples = self.guarded(|| match format {
+            Format::Png => png::samples(self.bytes).map_err(|reason| Error::undecodable(format, reason)),
+            _ => self.raster().map(Samples::from_raster),
+        })?;
+        if samples.size != [height, width] {
+            return Err(Error::damaged(format, "its headers disagree about its size"));
+        }
+        Ok(samples)
     }
 
     fn read_as_stored(&self, area: &Area, out: &mut Planes, scratch: &mut Scratch) -> Result<(), Error> {

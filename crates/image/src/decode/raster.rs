@@ -39,17 +39,21 @@ impl Layout {
 }
 
 pub(super) struct Raster {
-    width: u32,
-    height: u32,
-    layout: Layout,
-    data: Vec<u8>,
+    pub width: u32,
+    pub height: u32,
+    pub layout: Layout,
+    pub data: Vec<u8>,
+    /// For a GIF, the alpha of each palette entry, or with no palette the grey that is transparent.
+    pub transparency: Option<Vec<u8>>,
+    /// Whether a TIFF holds numbers that `data` could not.
+    pub is_narrowed: bool,
     /// A fault that did not stop the decoder.
     pub irregularity: Option<String>,
 }
 
 impl Raster {
     pub fn new(width: u32, height: u32, layout: Layout, data: Vec<u8>) -> Self {
-        Self { width, height, layout, data, irregularity: None }
+        Self { width, height, layout, data, transparency: None, is_narrowed: false, irregularity: None }
     }
 
     pub fn has_size(&self, width: u32, height: u32) -> bool {
@@ -85,9 +89,7 @@ impl Raster {
             }
             Layout::Rgb => self.convert(area, out, |[red, green, blue]| [red, green, blue]),
             Layout::Rgba => self.convert(area, out, |[red, green, blue, _]| [red, green, blue]),
-            Layout::Cmyk => self.convert(area, out, |[cyan, magenta, yellow, black]| {
-                [cyan, magenta, yellow].map(|ink| ((u32::from(!ink) * u32::from(!black) + 127) / 255) as u8)
-            }),
+            Layout::Cmyk => self.convert(area, out, from_inks),
         }
     }
 
@@ -107,6 +109,10 @@ impl Raster {
             }
         }
     }
+}
+
+pub(super) fn from_inks([cyan, magenta, yellow, black]: [u8; 4]) -> [u8; 3] {
+    [cyan, magenta, yellow].map(|ink| ((u32::from(!ink) * u32::from(!black) + 127) / 255) as u8)
 }
 
 /// Gives a byte to each of the first `width` values in each row. They have 1, 2, 4 or 8 bits, high ones first.

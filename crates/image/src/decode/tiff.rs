@@ -48,6 +48,7 @@ pub(super) fn decode(bytes: &[u8], info: &Info) -> Decoded {
     };
     let mut samples = DecodingResult::U8(Vec::new());
     let planes = decoder.read_image_to_buffer(&mut samples)?.planes;
+    let is_narrowed = !fits(&samples, &layout);
     let mut data = to_bytes(samples, &layout).ok_or("its kind of number is not read")?;
     if planes > 1 {
         let plane_bytes = width * height;
@@ -77,7 +78,7 @@ pub(super) fn decode(bytes: &[u8], info: &Info) -> Decoded {
         }
         _ => {}
     }
-    Ok(Raster::new(info.width, info.height, layout, data))
+    Ok(Raster { is_narrowed, ..Raster::new(info.width, info.height, layout, data) })
 }
 
 /// The tag lists all the reds, then the greens, then the blues, in 16 bits.
@@ -86,6 +87,21 @@ fn read_palette(directory: &Directory) -> Option<Vec<[u8; 3]>> {
         directory.get(PALETTE)?.iter().take(3 * 256).map(|level| (level >> 8) as u8).collect();
     let count = levels.len() / 3;
     Some((0..count).map(|index| [0, 1, 2].map(|channel| levels[channel * count + index])).collect())
+}
+
+/// Whether `to_bytes` keeps every number as it is.
+fn fits(samples: &DecodingResult, layout: &Layout) -> bool {
+    fn all_fit<T: Copy + Into<f64>>(greys: &[T]) -> bool {
+        greys.iter().all(|&grey| f64::from(grey.into() as u16) == grey.into())
+    }
+    match samples {
+        DecodingResult::U16(_) => matches!(layout, Layout::Grey16),
+        DecodingResult::I16(greys) => all_fit(greys),
+        DecodingResult::U32(greys) => all_fit(greys),
+        DecodingResult::I32(greys) => all_fit(greys),
+        DecodingResult::F32(greys) => all_fit(greys),
+        _ => true,
+    }
 }
 
 /// Wide greys are clipped to 16 bits, which leaves Pillow's conversion to 8 bits as it is.

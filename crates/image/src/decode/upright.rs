@@ -3,16 +3,21 @@
 use crate::planes::{Area, Planes};
 
 /// What makes a stored image upright: swapping its axes or not, then mirroring each.
-pub(super) struct Turn {
+pub(crate) struct Turn {
     pub transposes: bool,
     /// Whether the upright rows, and the upright columns, run backwards in the file.
-    mirrors: [bool; 2],
+    pub mirrors: [bool; 2],
 }
 
 impl Turn {
     pub fn new(orientation: u8) -> Self {
         let mirrors = [matches!(orientation, 3 | 4 | 7 | 8), matches!(orientation, 2 | 3 | 6 | 7)];
         Self { transposes: orientation >= 5, mirrors }
+    }
+
+    /// The height and width, once upright, of an image stored at this height and width.
+    pub fn size(&self, [height, width]: [u32; 2]) -> [u32; 2] {
+        if self.transposes { [width, height] } else { [height, width] }
     }
 
     /// Where the file keeps `area` of an upright image of `size`.

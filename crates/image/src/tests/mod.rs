@@ -2,6 +2,8 @@
 
 mod formats;
 mod jpeg;
+mod masks;
+mod rewrite;
 mod transforms;
 
 use std::cell::Cell;

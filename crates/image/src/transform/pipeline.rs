@@ -3,17 +3,18 @@
 use std::cell::RefCell;
 
 use super::geometry::{Applied, Plan};
+use super::mask;
 use super::render::Renderer;
 use super::spec::Transform;
 use super::write::{Output, Pixels};
-use crate::decode::Source;
-use crate::{Error, Mode};
+use crate::decode::{Source, Turn};
+use crate::{Error, Info, Mode, Values, decode_values, probe};
 
 /// Rendering recurses through the transforms, so their number bounds the stack.
 const MOST_TRANSFORMS: usize = 64;
 
 thread_local! {
-    static RENDERER: RefCell<Renderer> = RefCell::default();
+    pub(super) static RENDERER: RefCell<Renderer> = RefCell::default();
 }
 
 /// How a [`Pipeline`] reads images and lays them out.
@@ -130,5 +131,32 @@ impl Pipeline {
             renderer.release_if_large();
             rendered.map(|()| plan.applied())
         })
+    }
+
+    /// Gives a mask's stored values the crops, pads, resizes and flips that [`run`](Self::run) gives `image` for
+    /// the same `seed`, by nearest neighbour. Padding is zero, and neither the mode nor `Normalize` applies.
+    ///
+    /// A mask lies on the image's stored pixels and is turned with it, whatever its own orientation. One that fits
+    /// only the upright image is taken to be upright already.
+    ///
+    /// # Errors
+    ///
+    /// Fails where [`run`](Self::run) does, and with [`Error::MaskSize`] or [`Error::MaskIsUpright`].
+    pub fn run_mask(&self, image: &Info, mask: &[u8], seed: u64, size: [u32; 2]) -> Result<Values, Error> {
+        let found = probe(mask).map(|info| [info.height, info.width])?;
+        Error::unless_within_limit(found[1].into(), found[0].into())?;
+        let stored = [image.height, image.width];
+        let is_upright = found == Turn::new(image.orientation).size(stored);
+        let turn = Turn::new(match (found == stored, is_upright, self.settings.exif) {
+            (true, _, true) => image.orientation,
+            (true, _, false) | (false, true, true) => 1,
+            (false, true, false) => return Err(Error::MaskIsUpright { mask: found }),
+            (false, false, _) => return Err(Error::MaskSize { mask: found, image: stored }),
+        });
+        let plan = Plan::new(&self.transforms, turn.size(found), seed)?;
+        if plan.size != size {
+            return Err(Error::WrongSize { found: plan.size });
+        }
+        Ok(mask::follow(&decode_values(mask)?, &turn, &plan))
     }
 }

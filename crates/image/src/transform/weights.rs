@@ -88,7 +88,7 @@ impl Weights {
     }
 }
 
-fn nearest(from: usize, to: usize, wanted: Range<usize>, mirrored: bool) -> Vec<usize> {
+pub(super) fn nearest(from: usize, to: usize, wanted: Range<usize>, mirrored: bool) -> Vec<usize> {
     let scale = from as f64 / to as f64;
     // Pillow adds up its steps, and the rounding errors decide the ties.
     let picks = std::iter::successors(Some(scale / 2.0), |position| Some(position + scale))

@@ -11,6 +11,7 @@ mod fault;
 mod fetch;
 mod gate;
 mod google;
+mod leftovers;
 mod link;
 mod list;
 mod location;
@@ -118,10 +119,6 @@ impl File for Object {
 }
 
 impl Backend for Cloud {
-    fn local_path(&self) -> Option<&std::path::Path> {
-        None
-    }
-
     fn address(&self) -> Option<&str> {
         Some(&self.address)
     }
@@ -130,8 +127,8 @@ impl Backend for Cloud {
         true
     }
 
-    fn renames(&self) -> bool {
-        false
+    fn writes_whole(&self) -> bool {
+        true
     }
 
     fn check_writable(&self) -> Result<()> {
@@ -199,6 +196,11 @@ impl Backend for Cloud {
         })
     }
 
+    fn abort_uploads(&self, paths: &[&str]) -> Result<()> {
+        let keys = paths.iter().map(|path| self.key(path.as_bytes())).collect::<Result<_>>()?;
+        self.run(|link| async move { leftovers::abort_all(&link, keys).await })
+    }
+
     /// Only ADLS has folders that outlast their files.
     fn remove_folder(&self, folder: &[u8]) -> Result<()> {
         let key = self.key(folder)?;
@@ -212,9 +214,5 @@ impl Backend for Cloud {
                 .or_else(|error| if error.kind() == ErrorKind::Interrupted { Err(error) } else { Ok(()) }),
             false => Ok(()),
         }
-    }
-
-    fn sync_folder(&self, _: &[u8]) -> Result<()> {
-        Ok(())
     }
 }

@@ -15,7 +15,7 @@ pub(crate) use os::free_bytes;
 pub use os::open_files_limit;
 
 use self::file::{LocalFile, LocalSink, read_patiently};
-use crate::backend::{Backend, Filter};
+use crate::backend::{Backend, Filter, parent};
 use crate::{Entry, EntryKind, Error, ErrorKind, File, PerProcess, Progress, Result, Sink, printable};
 
 /// What a folder lies on.
@@ -110,10 +110,6 @@ fn make_root(root: &Path) -> io::Result<()> {
         }
     }
     Ok(())
-}
-
-fn parent(path: &[u8]) -> &[u8] {
-    &path[..path.iter().rposition(|&byte| byte == b'/').unwrap_or(0)]
 }
 
 /// An absolute path with its links resolved, as far as it exists.

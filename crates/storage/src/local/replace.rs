@@ -1,11 +1,10 @@
 //! Replacing a file whole, with rename where there is one and without where there is not.
 
 use std::fs::{self, TryLockError};
-use std::{io, thread};
+use std::thread;
 
 use super::{Local, os};
-use crate::backend::Backend;
-use crate::{Error, ErrorKind, Result, interrupt};
+use crate::{Result, interrupt, replace_in_steps};
 
 impl Local {
     pub(super) fn replace_file(
@@ -16,33 +15,11 @@ impl Local {
         spare: &[u8],
     ) -> Result<()> {
         let _turn = self.take_turn()?;
-        let found = match self.read(path, expected.map_or(0, <[u8]>::len) as u64) {
-            Err(error) if error.kind() == ErrorKind::NotFound => None,
-            Err(error) if error.kind() == ErrorKind::Data => return Err(Error::changed_meanwhile()),
-            read => Some(read?),
+        let rename = || match fs::rename(self.full(spare), self.full(path)) {
+            Err(error) if os::is_unsupported(&error) => Ok(false),
+            renamed => Ok(renamed.map(|()| true)?),
         };
-        if found.as_deref() != expected {
-            return Err(Error::changed_meanwhile());
-        }
-        self.write_anew(spare, bytes)?;
-        match fs::rename(self.full(spare), self.full(path)) {
-            Err(error) if os::is_unsupported(&error) => {
-                self.sync_folder(super::parent(spare))?;
-                self.write_anew(path, bytes)?;
-            }
-            renamed => renamed?,
-        }
-        self.sync_folder(super::parent(path))
-    }
-
-    fn write_anew(&self, path: &[u8], bytes: &[u8]) -> Result<()> {
-        match fs::remove_file(self.full(path)) {
-            Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error.into()),
-            _ => {}
-        }
-        let mut sink = self.create(path, String::new())?;
-        sink.write(bytes)?;
-        sink.finish()
+        replace_in_steps(self, [path, spare], expected, bytes, rename)
     }
 
     /// Keeps other processes from replacing a file until the result is dropped, where locks work.

@@ -2,14 +2,19 @@
 
 use std::io::Cursor;
 
-use png::{ColorType, Decoder, Limits};
+use png::{ColorType, Decoder, Limits, OutputInfo, Reader};
 
 use crate::decode::raster::{Decoded, Layout, Raster, stretch, unpack};
+use crate::decode::{Meaning, Samples};
 
 /// Room for the decoder's rows and for chunks other than pixel data.
 const MOST_WORKING_BYTES: usize = 256 << 20;
 
-pub(in crate::decode) fn decode(bytes: &[u8]) -> Decoded {
+type Failure = Box<dyn std::error::Error>;
+/// The reader, the first frame's header, and its samples with at least a byte for each.
+type Frame<'a> = (Reader<Cursor<&'a [u8]>>, OutputInfo, Vec<u8>);
+
+fn first_frame(bytes: &[u8]) -> Result<Frame<'_>, Failure> {
     let mut decoder = Decoder::new_with_limits(Cursor::new(bytes), Limits { bytes: MOST_WORKING_BYTES });
     decoder.set_ignore_text_chunk(true);
     decoder.set_ignore_iccp_chunk(true);
@@ -20,6 +25,36 @@ pub(in crate::decode) fn decode(bytes: &[u8]) -> Decoded {
     if bits < 8 {
         data = unpack(data.chunks_exact(frame.line_size), frame.width as usize, bits);
     }
+    Ok((reader, frame, data))
+}
+
+pub(in crate::decode) fn samples(bytes: &[u8]) -> Result<Samples, Failure> {
+    let (reader, frame, data) = first_frame(bytes)?;
+    let bits = frame.bit_depth as usize;
+    let mut image =
+        Samples::levels([frame.height, frame.width], frame.color_type.samples(), bits.div_ceil(8), data);
+    image.transparency = reader.info().trns.as_deref().filter(|key| !key.is_empty()).map(<[u8]>::to_vec);
+    if frame.color_type == ColorType::Indexed {
+        let palette = reader.info().palette.as_ref().ok_or("it has no palette")?;
+        image.meaning = Meaning::Palette(palette.as_chunks().0.to_vec());
+        return Ok(image);
+    }
+    // A colour that no pixel can have makes nothing transparent.
+    let (pixel_bytes, most) = (image.pixel_bytes(), 255 >> (8 - bits.min(8)));
+    image.transparency.take_if(|key| key.len() != pixel_bytes || key[0] > most);
+    match bits {
+        1 => image.meaning = Meaning::Bilevel,
+        2 | 4 => {
+            image.transparency.iter_mut().chain([&mut image.data]).for_each(|greys| stretch(greys, bits))
+        }
+        _ => {}
+    }
+    Ok(image)
+}
+
+pub(in crate::decode) fn decode(bytes: &[u8]) -> Decoded {
+    let (mut reader, frame, mut data) = first_frame(bytes)?;
+    let bits = frame.bit_depth as usize;
     // Pillow keeps the low byte only of plain greys.
     if bits == 16 && frame.color_type != ColorType::Grayscale {
         data = data.into_iter().step_by(2).collect();

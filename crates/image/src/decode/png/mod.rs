@@ -5,7 +5,7 @@ mod library;
 
 use zlib_rs::{Inflate, InflateFlush, Status};
 
-pub(super) use self::library::decode;
+pub(super) use self::library::{decode, samples};
 use crate::Info;
 use crate::planes::{Area, Planes, grow};
 

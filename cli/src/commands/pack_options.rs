@@ -1,0 +1,160 @@
+//! The groups of options that say how to pack.
+
+use std::ffi::OsString;
+
+use clap::ValueHint;
+use clap::builder::{OsStringValueParser, TypedValueParser};
+use shardpack_packer::{Check, ImageFormat, Options, ShardFormat};
+use shardpack_storage::parse_size;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Output")]
+pub(super) struct Output {
+    /// The shards' format [default: that of the dataset, or else tar]
+    #[arg(long, value_name = "tar|tfrecord")]
+    format: Option<ShardFormat>,
+    /// The most in one shard, such as 1GB or 500000
+    #[arg(long, default_value = "256MiB", value_name = "SIZE", value_parser = parse_size)]
+    shard_size: u64,
+    /// Chooses the order of the samples, and those that are held out
+    #[arg(long, default_value_t = 0, value_name = "N")]
+    seed: u64,
+    /// Do not mix the samples
+    #[arg(long)]
+    no_shuffle: bool,
+    /// The split's name [default: train]; where there are several, the one to take
+    #[arg(long, value_name = "NAME")]
+    split: Option<String>,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Choosing files")]
+pub(super) struct Files {
+    /// How the source is laid out [default: guessed]: folders, classes, captions, masks, huggingface, coco, voc,
+    /// yolo, cityscapes, cub, tiny-imagenet or kaggle-imagenet
+    #[arg(long, value_name = "NAME")]
+    layout: Option<String>,
+    /// Take only the images that match; repeatable
+    #[arg(long, value_name = "GLOB")]
+    include: Vec<String>,
+    /// Leave out the images that match; repeatable
+    #[arg(long, value_name = "GLOB")]
+    exclude: Vec<String>,
+    /// Pack files with these extensions in place of images, such as npy,wav
+    #[arg(long, value_name = "EXT", value_delimiter = ',')]
+    ext: Vec<String>,
+    /// Take only the images that this file names, one a line
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    list: Option<OsString>,
+    /// Move a share of each class to a new split, such as val=0.1; repeatable
+    #[arg(long, value_name = "NAME=SHARE")]
+    holdout: Vec<String>,
+    /// Add a field from a folder whose files have the images' stems, such as mask=./masks; repeatable
+    #[arg(long, value_name = "NAME=FOLDER", value_parser = OsStringValueParser::new().try_map(name_and_folder))]
+    with: Vec<(String, OsString)>,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Labels")]
+pub(super) struct Labels {
+    /// A table of labels: CSV, TSV, JSON, JSON Lines, Parquet, or a Caffe or MXNet list
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    labels: Option<OsString>,
+    /// Its column of paths, by name or by number from 1 [default: guessed]
+    #[arg(long, value_name = "COLUMN")]
+    path_column: Option<String>,
+    /// Its column of labels, or 0/1 columns with commas between them [default: guessed]
+    #[arg(long, value_name = "COLUMN")]
+    label_column: Option<String>,
+    /// What stands between several labels in a cell, or none
+    #[arg(long, value_name = "TEXT")]
+    label_separator: Option<String>,
+    /// Take the label from the file's name, or path, with this pattern's first group
+    #[arg(long, value_name = "REGEX")]
+    label_regex: Option<String>,
+    /// A file that lists the classes in order, or numeric to use their names as their ids
+    #[arg(long, value_name = "FILE|numeric")]
+    classes: Option<OsString>,
+    /// Give no sample a label
+    #[arg(long)]
+    no_labels: bool,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Images")]
+pub(super) struct Images {
+    /// Read each image's header and end, or decode all of it
+    #[arg(long, default_value = "header", value_name = "header|full")]
+    check: Check,
+    /// Leave out and report bad files, where they would stop the run
+    #[arg(long)]
+    skip_bad: bool,
+    /// Shrink images, and their masks, whose longer side has more pixels than this
+    #[arg(long, value_name = "PX")]
+    max_side: Option<u32>,
+    /// Convert images that are in another format
+    #[arg(long, value_name = "jpg|png")]
+    image_format: Option<ImageFormat>,
+    /// Encode all JPEGs anew at this quality [default: 90, for those that change]
+    #[arg(long, value_name = "1-100")]
+    quality: Option<u8>,
+}
+
+impl Output {
+    pub(super) fn apply(self, options: &mut Options) {
+        Self {
+            format: options.format,
+            shard_size: options.shard_size,
+            seed: options.seed,
+            no_shuffle: options.no_shuffle,
+            split: options.source.split,
+        } = self;
+    }
+}
+
+impl Files {
+    pub(super) fn apply(self, Options { source: to, .. }: &mut Options) {
+        Self {
+            layout: to.layout,
+            include: to.include,
+            exclude: to.exclude,
+            ext: to.ext,
+            list: to.list,
+            holdout: to.holdout,
+            with: to.with,
+        } = self;
+    }
+}
+
+impl Labels {
+    pub(super) fn apply(self, Options { source: to, .. }: &mut Options) {
+        Self {
+            labels: to.labels,
+            path_column: to.path_column,
+            label_column: to.label_column,
+            label_separator: to.label_separator,
+            label_regex: to.label_regex,
+            classes: to.classes,
+            no_labels: to.no_labels,
+        } = self;
+    }
+}
+
+impl Images {
+    pub(super) fn apply(self, to: &mut Options) {
+        Self {
+            check: to.check,
+            skip_bad: to.skip_bad,
+            max_side: to.max_side,
+            image_format: to.image_format,
+            quality: to.quality,
+        } = self;
+    }
+}
+
+fn name_and_folder(given: OsString) -> Result<(String, OsString), &'static str> {
+    use clap_lex::OsStrExt;
+    let (name, folder) =
+        given.split_once("=").filter(|(_, folder)| !folder.is_empty()).ok_or("write it as mask=./masks")?;
+    Ok((name.to_string_lossy().into(), folder.into()))
+}

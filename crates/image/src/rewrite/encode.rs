@@ -1,0 +1,90 @@
+//! Writes JPEGs and PNGs whose only metadata is an orientation.
+
+use std::borrow::Cow;
+
+use libjpeg_turbo_rs::{PixelFormat, Subsampling};
+use png::{BitDepth, ColorType};
+
+use crate::decode::{Meaning, Samples};
+use crate::{Error, Format};
+
+/// The most that libjpeg reads.
+const MOST_JPEG_SIDE: u32 = 65500;
+
+/// `image` must be 8-bit grey or RGB.
+pub(super) fn jpeg(image: &Samples, quality: u8, orientation: u8) -> Result<Vec<u8>, Error> {
+    let refuse = |reason| Error::Unwritable { format: Format::Jpeg, reason };
+    let [height, width] = image.size;
+    if height.max(width) > MOST_JPEG_SIDE {
+        return Err(refuse(format!("it is {width}x{height}, and the limit is {MOST_JPEG_SIDE} a side")));
+    }
+    let (layout, subsampling) = match image.channels {
+        1 => (PixelFormat::Grayscale, Subsampling::S444),
+        _ => (PixelFormat::Rgb, Subsampling::S420),
+    };
+    let mut file = libjpeg_turbo_rs::compress(
+        &image.data,
+        width as usize,
+        height as usize,
+        layout,
+        quality,
+        subsampling,
+    )
+    .map_err(|error| refuse(error.to_string()))?;
+    if let Some(exif) = exif(orientation) {
+        let body = [b"Exif\0\0", &exif[..]].concat();
+        // JFIF's segment must stay the first.
+        let at = 4 + usize::from(u16::from_be_bytes([file[4], file[5]]));
+        file.splice(at..at, [0xFF, 0xE1, 0, 2 + body.len() as u8].into_iter().chain(body));
+    }
+    Ok(file)
+}
+
+/// Four inks are written as they are, in the place of RGBA.
+pub(super) fn png(image: &Samples, orientation: u8) -> Result<Vec<u8>, Error> {
+    let [height, width] = image.size;
+    let mut info = png::Info::with_size(width, height);
+    info.exif_metadata = exif(orientation).map(Cow::Owned);
+    info.bit_depth = if image.sample_bytes == 2 { BitDepth::Sixteen } else { BitDepth::Eight };
+    info.color_type = match image.channels {
+        1 => ColorType::Grayscale,
+        2 => ColorType::GrayscaleAlpha,
+        3 => ColorType::Rgb,
+        _ => ColorType::Rgba,
+    };
+    // A transparent colour takes two bytes a channel at any depth.
+    info.trns = image.transparency.as_ref().map(|key| match image.sample_bytes {
+        1 => key.iter().flat_map(|&level| [0, level]).collect(),
+        _ => Cow::Borrowed(&key[..]),
+    });
+    let mut data = Cow::Borrowed(&image.data[..]);
+    match &image.meaning {
+        Meaning::Palette(colours) => {
+            // PNG wants an entry for every index that is used, and no alpha without an entry.
+            let used = image.data.iter().max().map_or(1, |&index| usize::from(index) + 1);
+            let count = colours.len().clamp(used, 256);
+            let mut palette = colours.as_flattened().to_vec();
+            palette.resize(3 * count, 0);
+            (info.color_type, info.palette) = (ColorType::Indexed, Some(palette.into()));
+            info.trns = image.transparency.as_ref().map(|alphas| alphas[..alphas.len().min(count)].into());
+        }
+        Meaning::Bilevel => {
+            let pack = |bits: &[u8]| bits.iter().zip((0..8).rev()).map(|(bit, at)| (bit & 1) << at).sum();
+            data = image.data.chunks_exact(width as usize).flat_map(|row| row.chunks(8).map(pack)).collect();
+            info.bit_depth = BitDepth::One;
+        }
+        Meaning::Levels | Meaning::Cmyk => {}
+    }
+    let mut file = Vec::new();
+    png::Encoder::with_info(&mut file, info)
+        .and_then(png::Encoder::write_header)
+        .and_then(|mut writer| writer.write_image_data(&data).and_then(|()| writer.finish()))
+        .map_err(|error| Error::Unwritable { format: Format::Png, reason: error.to_string() })?;
+    Ok(file)
+}
+
+/// A big-endian TIFF header and a directory with one entry, unless the image is upright.
+fn exif(orientation: u8) -> Option<Vec<u8>> {
+    const UP_TO_THE_VALUE: &[u8] = b"MM\0*\0\0\0\x08\0\x01\x01\x12\0\x03\0\0\0\x01\0";
+    (orientation != 1).then(|| [UP_TO_THE_VALUE, &[orientation], &[0; 6]].concat())
+}

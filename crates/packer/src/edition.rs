@@ -1,0 +1,236 @@
+//! One change to a dataset: what stays of it, how the new samples are stored, and the manifest that results.
+
+use std::collections::{BTreeMap, HashMap};
+
+use serde::{Deserialize, Serialize};
+use shardpack_format::index::{Builder, Head};
+use shardpack_format::manifest::{Compression, Generation, IndexFile, Manifest, Segment, Shard, Skipped};
+use shardpack_format::{ShardFormat, limits, names};
+use shardpack_storage::{Error, Result};
+
+use crate::destination::{Destination, Outcome};
+use crate::piece::{Contents, Style};
+use crate::staging::{Output, Written};
+
+/// The manifest is read whenever a dataset opens, so it names only so many skips of each kind.
+const MOST_SKIPS_NAMED: u64 = 1000;
+
+/// What becomes of a dataset that is there already.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Mode {
+    /// It gets new splits.
+    Add,
+    /// Its splits get more samples.
+    Append,
+    /// The splits that are written take the place of those of the same names.
+    ReplaceSplits,
+    ReplaceAll,
+}
+
+/// What a run is about to write.
+pub(crate) struct Wish<'a> {
+    pub(crate) mode: Mode,
+    pub(crate) splits: &'a [&'a str],
+    /// By default that of the shards that stay.
+    pub(crate) format: Option<ShardFormat>,
+    pub(crate) multi_label: bool,
+    pub(crate) mixed: bool,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Edition {
+    /// What stays, but for its classes.
+    pub(crate) kept: Manifest,
+    pub(crate) style: Style,
+    /// The record of this run.
+    pub(crate) generation: Generation,
+    mixed: bool,
+    /// For each split, the number of its first new shard. A name is never used for other bytes than it
+    /// once had, so that a reader of the old dataset cannot get those of the new.
+    first_numbers: BTreeMap<String, u32>,
+}
+
+/// The finished shards of one split.
+pub(crate) type Shards = Vec<(Written, Contents)>;
+
+impl Edition {
+    /// `taken` are names besides the dataset's that the new files must not have.
+    pub(crate) fn new(destination: &Destination, wish: &Wish<'_>, taken: &[String]) -> Result<Self> {
+        let existing = &destination.manifest;
+        let mut kept = if wish.mode == Mode::ReplaceAll { Manifest::default() } else { existing.clone() };
+        kept.splits.retain(|name, _| wish.mode != Mode::ReplaceSplits || !wish.splits.contains(&&**name));
+        if kept.splits.is_empty() {
+            kept = Manifest::default();
+        }
+        let segments = || kept.splits.values().flat_map(|split| &split.segments);
+        let in_use: Vec<u32> = segments().map(|segment| segment.generation).collect();
+        let shard = segments().flat_map(|segment| &segment.shards).next();
+        let format = wish.format.or(shard.map(|shard| shard.format)).unwrap_or_default();
+        if let Some(shard) = shard.filter(|shard| shard.format != format) {
+            return Err(destination.refuse(
+                format!("it holds {} shards", shard.format),
+                "leave out --format, or choose another folder",
+            ));
+        }
+        if wish.multi_label && !kept.multi_label && !kept.classes.is_empty() {
+            return Err(destination.refuse(
+                "its samples have one label each, and these have lists".into(),
+                "pack them all together, with --overwrite",
+            ));
+        }
+        kept.generations.retain(|generation| in_use.contains(&generation.number));
+
+        let noted = destination.work.noted().map(|file| file.path);
+        let paths = existing.files().chain(noted).chain(taken.iter().map(String::as_str)).collect::<Vec<_>>();
+        let after = |split: &str, number: fn(&str, &str) -> Option<u32>| {
+            paths.iter().filter_map(|path| number(split, path)).max().map(|last| last.saturating_add(1))
+        };
+        let first_numbers = wish
+            .splits
+            .iter()
+            .map(|&split| (split.into(), after(split, names::shard_number).unwrap_or(0)))
+            .collect();
+        let later = wish.splits.iter().filter_map(|split| after(split, names::index_number));
+        let number = later
+            .chain(existing.generations.last().map(|last| last.number.saturating_add(1)))
+            .max()
+            .unwrap_or(1);
+        let style = Style {
+            format,
+            classes: kept.classes.clone(),
+            multi_label: wish.multi_label || kept.multi_label,
+        };
+        Ok(Self {
+            kept,
+            style,
+            generation: Generation { number, ..Generation::default() },
+            mixed: wish.mixed,
+            first_numbers,
+        })
+    }
+
+    /// Puts new classes after the dataset's, and returns the id of each. Classes that are `numbered`
+    /// keep their numbers.
+    pub(crate) fn add_classes(&mut self, names: &[String], numbered: bool) -> Result<Vec<u32>> {
+        let classes = &mut self.style.classes;
+        let ids = if numbered {
+            classes.extend(names.iter().skip(classes.len()).cloned());
+            (0..names.len() as u32).collect()
+        } else {
+            let mut known: HashMap<String, u32> = classes.iter().cloned().zip(0..).collect();
+            let id = |name: &String| {
+                *known.entry(name.clone()).or_insert_with(|| {
+                    classes.push(name.clone());
+                    classes.len() as u32 - 1
+                })
+            };
+            names.iter().map(id).collect()
+        };
+        if classes.len() > limits::CLASSES {
+            let cause =
+                format!("there are {} classes, more than the limit of {}", classes.len(), limits::CLASSES);
+            return Err(Error::data(cause).remedy("if they are not classes, pass --no-labels"));
+        }
+        Ok(ids)
+    }
+
+    /// The name of a split's new shard, counted from 0.
+    pub(crate) fn shard_path(&self, split: &str, at: usize) -> String {
+        names::shard(split, self.first_numbers[split].saturating_add(at as u32), self.style.format)
+    }
+
+    pub(crate) fn index_path(&self, split: &str) -> String {
+        names::index(split, self.generation.number)
+    }
+
+    /// Records what was left out, sorted by path.
+    pub(crate) fn record_skips(&mut self, skipped: &[Skipped]) {
+        let counts = &mut self.generation.skipped_counts;
+        counts.clear();
+        let is_named = |skip: &&Skipped| {
+            let count = counts.entry(skip.code.clone()).or_insert(0);
+            *count += 1;
+            *count <= MOST_SKIPS_NAMED
+        };
+        self.generation.skipped = skipped.iter().filter(is_named).cloned().collect();
+    }
+
+    /// Writes each split's index through `write`, and seals the manifest.
+    pub(crate) fn conclude(
+        &self,
+        splits: Vec<(String, Shards)>,
+        write: impl Fn(&str, &dyn Fn(&mut Output) -> Result<()>) -> Result<Written>,
+    ) -> Result<Outcome> {
+        let (mut segments, mut files) = (Vec::new(), Vec::new());
+        for (split, built) in splits {
+            let (mut index, mut shards) = (Builder::default(), Vec::new());
+            // A shard of nothing but bad files is left out, since other readers fail on an empty one.
+            for (file, contents) in built.into_iter().filter(|(_, its)| its.index.samples() > 0) {
+                shards.push(self.shard(&file, contents.index.samples()));
+                index.append(contents.index, 0);
+                files.push(file);
+            }
+            if !shards.is_empty() {
+                let (file, record) = write_index(&self.index_path(&split), index, &write)?;
+                segments.push((split, record, shards));
+                files.push(file);
+            }
+        }
+        let mut manifest = self.manifest(segments);
+        let manifest_bytes = manifest.seal();
+        if manifest_bytes.len() as u64 > limits::MANIFEST_BYTES {
+            return Err(
+                Error::usage("the manifest would pass its limit of 256 MiB").remedy("raise --shard-size")
+            );
+        }
+        Ok(Outcome { manifest, manifest_bytes, files })
+    }
+
+    /// The manifest with these new segments, not yet sealed.
+    pub(crate) fn manifest(&self, segments: Vec<(String, IndexFile, Vec<Shard>)>) -> Manifest {
+        let Style { classes, multi_label, .. } = self.style.clone();
+        let mut manifest = Manifest { classes, multi_label, fingerprint: String::new(), ..self.kept.clone() };
+        manifest.generations.push(self.generation.clone());
+        for (split, index, shards) in segments {
+            let segment = Segment { generation: self.generation.number, mixed: self.mixed, index, shards };
+            manifest.splits.entry(split).or_default().segments.push(segment);
+        }
+        manifest
+    }
+
+    pub(crate) fn shard(&self, file: &Written, samples: u64) -> Shard {
+        let Written { path, bytes, blake3, .. } = file.clone();
+        Shard {
+            path,
+            format: self.style.format,
+            compression: Compression::None,
+            owned: true,
+            samples,
+            bytes,
+            blake3,
+        }
+    }
+}
+
+pub(crate) fn write_index(
+    path: &str,
+    index: Builder,
+    write: impl Fn(&str, &dyn Fn(&mut Output) -> Result<()>) -> Result<Written>,
+) -> Result<(Written, IndexFile)> {
+    let (head, body) = index.finish();
+    let file = write(path, &|output| output.write(&head).and_then(|()| output.write(&body)))?;
+    let record = IndexFile {
+        path: path.into(),
+        bytes: file.bytes,
+        blake3: file.blake3.clone(),
+        head_bytes: head.len() as u64,
+        head_crc32: Head::parse(&head).map_err(|error| Error::data(error).at(path))?.crc(),
+    };
+    Ok((file, record))
+}
+
+/// For [`write_index`], where only the hash is wanted.
+pub(crate) fn nowhere(_: &str, fill: &dyn Fn(&mut Output) -> Result<()>) -> Result<Written> {
+    let mut output = Output::default();
+    fill(&mut output).and_then(|()| output.finish())
+}

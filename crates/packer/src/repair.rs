@@ -1,0 +1,253 @@
+//! `--repair`: builds the damaged files of a dataset again from its source, to the manifest's hashes.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use serde_json::Value;
+use shardpack_format::index;
+use shardpack_format::manifest::{Generation, Segment, StoredFile};
+use shardpack_reader::Catalog;
+use shardpack_source::{Sample, Source};
+use shardpack_storage::{Error, Progress, Result, Store, Unit, parallel_map, printable};
+
+use crate::Options;
+use crate::build::Builder;
+use crate::claim::Job;
+use crate::destination::{Destination, Outcome};
+use crate::edition::{Edition, Mode, Wish, nowhere, write_index};
+use crate::plan::{Plan, PlannedShard, shuffled};
+use crate::staging::{Written, has_content};
+
+struct Repair<'a> {
+    tree: &'a Store,
+    source: &'a Source,
+    destination: &'a Destination,
+    catalog: &'a Catalog,
+    options: &'a Options,
+    progress: &'a dyn Progress,
+    damaged: &'a HashSet<String>,
+    by_path: HashMap<&'a [u8], &'a Sample>,
+}
+
+/// Returns the names of the files that were rebuilt. Each is first built for its hash alone, so that what
+/// is left of a damaged file goes only when a whole one can take its place.
+pub(crate) fn repair(
+    tree: &Store,
+    source: &Source,
+    destination: &mut Destination,
+    options: &Options,
+    progress: &dyn Progress,
+) -> Result<Vec<String>> {
+    let Some(catalog) = destination.catalog.clone() else {
+        return Err(destination.refuse("it holds no dataset to repair".into(), "pack it without --repair"));
+    };
+    let job = Job { work: "a repair".into(), input: tree.identity(), ..Job::default() };
+    destination.admit(&job)?;
+    let damaged = find_damaged(&catalog, options.source.split.as_deref(), progress)?;
+    let mut names = Vec::from_iter(damaged.iter().cloned());
+    names.sort_unstable();
+    if options.dry_run || names.is_empty() {
+        return if options.dry_run { Ok(()) } else { destination.keep() }.map(|()| names);
+    }
+    destination.claim(Some(job), Vec::new())?;
+    let by_path = source
+        .splits
+        .iter()
+        .flat_map(|split| &split.samples)
+        .map(|sample| (&*sample.files[0].path, sample))
+        .collect();
+    let repair = Repair {
+        tree,
+        source,
+        destination,
+        catalog: &catalog,
+        options,
+        progress,
+        damaged: &damaged,
+        by_path,
+    };
+    let mut files = Vec::new();
+    let mut failure = None;
+    for (split, record) in &catalog.manifest().splits {
+        for segment in record
+            .segments
+            .iter()
+            .filter(|segment| segment.stored_files().any(|file| damaged.contains(file.path)))
+        {
+            match repair.segment(split, segment, &mut files) {
+                Err(error) if error.kind() == shardpack_storage::ErrorKind::Data => {
+                    failure = failure.or(Some(error))
+                }
+                done => destination.release_if_hopeless(done)?,
+            }
+        }
+    }
+    // What could be rebuilt is kept, even if something else could not.
+    destination.commit(Outcome {
+        manifest: catalog.manifest().clone(),
+        manifest_bytes: catalog.manifest_bytes().into(),
+        files,
+    })?;
+    failure.map_or(Ok(names), Err)
+}
+
+fn find_damaged(catalog: &Catalog, split: Option<&str>, progress: &dyn Progress) -> Result<HashSet<String>> {
+    let segments = catalog.splits(split)?.into_iter().flat_map(|(_, split)| &split.segments);
+    let files: Vec<StoredFile<'_>> = segments.flat_map(Segment::stored_files).collect();
+    progress.begin("checking", Unit::Bytes(files.iter().map(|file| file.bytes).fold(0, u64::saturating_add)));
+    let damaged = parallel_map(&files, catalog.store().concurrency().min(8), |file| {
+        let is_sound = has_content(catalog.store(), file.path, file.bytes, file.blake3)?;
+        progress.advance(file.bytes);
+        Ok((!is_sound).then(|| file.path.to_owned()))
+    })?;
+    Ok(damaged.into_iter().flatten().collect())
+}
+
+impl Repair<'_> {
+    fn segment(&self, split: &str, segment: &Segment, files: &mut Vec<Written>) -> Result<()> {
+        let generations = &self.catalog.manifest().generations;
+        let generation = generations
+            .iter()
+            .find(|generation| generation.number == segment.generation)
+            .cloned()
+            .unwrap_or_default();
+        let fail = |path: &str, cause: String| {
+            let remedy = format!(
+                "give the source and the options that it was packed with: {}",
+                Value::from(generation.options.clone())
+            );
+            Error::data(format!("it cannot be rebuilt, as {cause}"))
+                .at(self.catalog.store().describe(path))
+                .remedy(remedy)
+        };
+        if let Some(shard) = segment.shards.iter().find(|shard| !shard.owned) {
+            return Err(Error::data("another program wrote it, so it cannot be rebuilt")
+                .at(self.catalog.store().describe(&shard.path))
+                .remedy("restore it, and run `shardpack index`"));
+        }
+        let needs_index = self.damaged.contains(&segment.index.path);
+        let plan = Arc::new(self.plan(split, segment, &generation, needs_index, &fail)?);
+        let (builder, staging) = (Builder::new(&plan, self.progress), self.destination.staging());
+        let built = builder.each("repairing", &Vec::from_iter(&plan.shards), |shard| {
+            let check = |(file, contents): (Written, crate::piece::Contents)| match contents.bad.first() {
+                Some(skip) => Err(fail(
+                    &shard.path,
+                    format!("{} cannot be packed ({})", printable(&skip.path), skip.reason),
+                )),
+                None if segment
+                    .shards
+                    .iter()
+                    .any(|record| record.path == shard.path && record.blake3 == file.blake3) =>
+                {
+                    Ok((file, contents))
+                }
+                None => Err(fail(&shard.path, "the source has changed".into())),
+            };
+            let (_, contents) = check(builder.rehearse(shard)?)?;
+            let written = self
+                .damaged
+                .contains(&shard.path)
+                .then(|| check(staging.write(&shard.path, |output| builder.fill(shard, output))?));
+            Ok((written.transpose()?.map(|(file, _)| file), contents.index))
+        })?;
+        let mut index = index::Builder::default();
+        for (file, part) in built {
+            files.extend(file);
+            index.append(part, 0);
+        }
+        if needs_index {
+            let checked = |path: &str, fill: &dyn Fn(&mut _) -> Result<()>| match nowhere(path, fill)?.blake3
+                == segment.index.blake3
+            {
+                true => Ok(staging.write(path, fill)?.0),
+                false => Err(fail(path, "the source's names have changed".into())),
+            };
+            files.push(write_index(&segment.index.path, index, checked)?.0);
+        }
+        Ok(())
+    }
+
+    /// The segment's damaged shards, or all of them if its index must be made again.
+    fn plan(
+        &self,
+        split: &str,
+        segment: &Segment,
+        generation: &Generation,
+        needs_index: bool,
+        fail: &dyn Fn(&str, String) -> Error,
+    ) -> Result<Plan> {
+        let options = self.options.as_recorded(&generation.options);
+        let wish = Wish {
+            mode: Mode::Append,
+            splits: &[split],
+            format: None,
+            multi_label: false,
+            mixed: segment.mixed,
+        };
+        let mut plan =
+            Plan::empty(self.tree, self.source, Edition::new(self.destination, &wish, &[])?, &options);
+        let ids = plan.edition.add_classes(&self.source.classes, self.source.numbered)?;
+        let mut replanned =
+            if needs_index { self.replan(split, segment, generation, &options, &ids)? } else { Vec::new() }
+                .into_iter();
+        let (index, mut first) = ((!needs_index).then(|| self.catalog.index(segment)).transpose()?, 0);
+        for shard in &segment.shards {
+            let (start, positions) = (plan.samples.len(), first..first + shard.samples);
+            first = positions.end;
+            match &index {
+                None => plan.samples.extend(replanned.by_ref().take(shard.samples as usize)),
+                Some(_) if !self.damaged.contains(&shard.path) => continue,
+                Some(index) => {
+                    for position in positions {
+                        let path = index.sources(position)?.into_iter().next().map(|source| source.path);
+                        let path = path.ok_or_else(|| {
+                            fail(&shard.path, "a program wrote its samples, which have no source".into())
+                        })?;
+                        let sample = self.by_path.get(&*path).ok_or_else(|| {
+                            fail(&shard.path, format!("the source has no sample {}", printable(&path)))
+                        })?;
+                        plan.samples.push(Sample {
+                            key: index.key(position)?,
+                            labels: index.labels(position)?,
+                            ..(*sample).clone()
+                        });
+                    }
+                }
+            }
+            plan.shards.push(PlannedShard {
+                path: shard.path.clone(),
+                samples: start..plan.samples.len(),
+                bytes: shard.bytes,
+            });
+        }
+        Ok(plan)
+    }
+
+    /// With no index to say which they were: the split's samples that no other segment has, in stored order.
+    fn replan(
+        &self,
+        split: &str,
+        segment: &Segment,
+        generation: &Generation,
+        options: &Options,
+        ids: &[u32],
+    ) -> Result<Vec<Sample>> {
+        let mut elsewhere: HashSet<Vec<u8>> =
+            generation.skipped.iter().map(|skip| skip.path.clone().into()).collect();
+        let others = self.catalog.manifest().splits[split].segments.iter();
+        for other in others.filter(|other| *other != segment && !self.damaged.contains(&other.index.path)) {
+            let index = self.catalog.index(other)?;
+            for position in 0..other.samples() {
+                elsewhere.extend(index.sources(position)?.into_iter().take(1).map(|source| source.path));
+            }
+        }
+        let all =
+            self.source.splits.iter().filter(|found| found.name == split).flat_map(|found| &found.samples);
+        let mut samples: Vec<Sample> = all
+            .filter(|sample| sample.files.iter().all(|file| !elsewhere.contains(&file.path)))
+            .cloned()
+            .collect();
+        samples.iter_mut().for_each(|sample| crate::job::renumber(sample, ids));
+        Ok(if segment.mixed { shuffled(&samples, options.seed) } else { samples })
+    }
+}

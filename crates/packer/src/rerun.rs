@@ -1,0 +1,78 @@
+//! Tells whether a pack would only write what is there already.
+//!
+//! No time reaches a dataset, and people delete their files on hearing that all is packed. So the
+//! shards are built again, to be hashed and not written.
+
+use std::sync::Arc;
+
+use shardpack_format::index;
+use shardpack_format::manifest::{Manifest, Segment};
+use shardpack_storage::{Error, ErrorKind, Progress, Result, parallel_map};
+
+use crate::build::Builder;
+use crate::destination::Destination;
+use crate::edition::{Mode, nowhere, write_index};
+use crate::plan::Plan;
+use crate::staging::has_content;
+
+pub(crate) fn is_packed(
+    destination: &Destination,
+    plan: &Arc<Plan>,
+    progress: &dyn Progress,
+) -> Result<bool> {
+    let (existing, store) = (&destination.manifest, &destination.store);
+    let Some(segments) = counterparts(existing, plan) else { return Ok(false) };
+    let builder = Builder::new(plan, progress);
+    for (split, segment) in plan.splits.iter().zip(&segments) {
+        let planned: Vec<_> = plan.shards[split.shards.clone()].iter().collect();
+        let built = builder.each("comparing", &planned, |shard| {
+            let (file, contents) = builder.rehearse(shard)?;
+            let is_there = contents.index.samples() == 0
+                || segment.shards.iter().any(|record| record.blake3 == file.blake3);
+            if is_there && (contents.bad.is_empty() || plan.options.skip_bad) {
+                Ok(contents.index)
+            } else {
+                Err(Error::data("it differs"))
+            }
+        });
+        let mut whole = index::Builder::default();
+        match built {
+            Err(error) if error.kind() == ErrorKind::Data => return Ok(false),
+            built => built?.into_iter().for_each(|part| whole.append(part, 0)),
+        }
+        if write_index("", whole, nowhere)?.1.blake3 != segment.index.blake3 {
+            return Ok(false);
+        }
+    }
+    // Whoever overwrites may be doing so because of damage.
+    let files: Vec<_> = segments.iter().flat_map(|segment| segment.stored_files()).collect();
+    let are_sound = parallel_map(&files, store.concurrency().min(8), |file| match plan.options.overwrite {
+        true => has_content(store, file.path, file.bytes, file.blake3),
+        false => Ok(store.size(file.path)? == Some(file.bytes)),
+    })?;
+    match files.iter().zip(are_sound).find(|(_, is_sound)| !is_sound) {
+        Some((file, _)) if !plan.options.overwrite => {
+            Err(Error::data("it is missing or cut, though the dataset was packed whole")
+                .at(store.describe(file.path))
+                .remedy("pass --repair"))
+        }
+        damaged => Ok(damaged.is_none()),
+    }
+}
+
+/// The segment that each of the plan's splits would repeat, if nothing known so far differs.
+fn counterparts<'a>(existing: &'a Manifest, plan: &Plan) -> Option<Vec<&'a Segment>> {
+    let drops_splits = plan.options.mode() == Mode::ReplaceAll && existing.splits.len() != plan.splits.len();
+    (existing.classes == plan.edition.style.classes && !drops_splits).then_some(())?;
+    let counterpart = |split: &crate::plan::PlannedSplit| {
+        let [segment] = &existing.splits.get(&split.name)?.segments[..] else { return None };
+        let generation =
+            existing.generations.iter().find(|generation| generation.number == segment.generation)?;
+        let planned: u64 =
+            plan.shards[split.shards.clone()].iter().map(|shard| shard.samples.len() as u64).sum();
+        let has_as_many =
+            planned == segment.samples() || plan.options.skip_bad && planned > segment.samples();
+        (has_as_many && generation.options == plan.edition.generation.options).then_some(segment)
+    };
+    plan.splits.iter().map(counterpart).collect()
+}

@@ -1,0 +1,160 @@
+//! Lists a tar file, after inflating it if need be.
+
+use std::io::{Read, Seek, SeekFrom, Write};
+use std::ops::Range;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::{env, fs};
+
+use bytes::Bytes;
+use flate2::bufread::MultiGzDecoder;
+use shardpack_storage::{Error, ErrorKind, File, Progress, Result, Stream, Unit, printable};
+use tar::EntryType;
+
+use super::{Archive, Member, Stored, too_large};
+use crate::paths::split_extension;
+
+const BLOCK_BYTES: u64 = 512;
+
+pub(super) fn is_header(start: &[u8]) -> bool {
+    let sum = || {
+        start
+            .iter()
+            .enumerate()
+            .map(|(at, &byte)| u32::from(if (148..156).contains(&at) { b' ' } else { byte }))
+            .sum::<u32>()
+    };
+    start.len() as u64 == BLOCK_BYTES
+        && tar::Header::from_byte_slice(start).cksum().is_ok_and(|stored| stored == sum())
+}
+
+/// A tar file that holds no images but tar files, as ImageNet's does, has each of them for a folder.
+pub(super) fn list(archive: &mut Archive, bytes: u64, progress: &dyn Progress) -> Result<()> {
+    progress.begin("listing", Unit::Files);
+    list_range(archive, b"", 0..bytes, progress)?;
+    if archive.members.keys().any(|path| crate::listing::is_image(path)) {
+        return Ok(());
+    }
+    let is_tar = |path: &Vec<u8>, _: &mut Member| split_extension(path).1 == b"tar";
+    for (path, member) in archive.members.extract_if(.., is_tar).collect::<Vec<_>>() {
+        if let Member::File(Stored { range, .. }) = member {
+            let listed = list_range(archive, &[split_extension(&path).0, b"/"].concat(), range, progress);
+            listed.map_err(|error| {
+                Error::new(error.kind(), format!("{}: {}", printable(&path), error.cause()))
+            })?;
+        }
+    }
+    Ok(())
+}
+
+fn list_range(
+    archive: &mut Archive,
+    folder: &[u8],
+    range: Range<u64>,
+    progress: &dyn Progress,
+) -> Result<()> {
+    let damaged = |error| Error::of_parser(error, "archive").remedy("download or make it again");
+    let part = Arc::new(Part { file: Arc::clone(&archive.file), start: range.start });
+    let (bytes, mut end) = (range.end - range.start, 0);
+    let mut reader = tar::Archive::new(Stream::new(part, bytes, archive.is_remote));
+    for entry in reader.entries_with_seek().map_err(damaged)? {
+        let entry = entry.map_err(damaged)?;
+        let (name, target) =
+            ([folder, &entry.path_bytes()].concat(), entry.link_name_bytes().unwrap_or_default());
+        let (start, kind) = (entry.raw_file_position(), entry.header().entry_type());
+        end = start.saturating_add(if kind.is_gnu_sparse() { 0 } else { entry.size() });
+        if end > bytes {
+            break;
+        }
+        match kind {
+            _ if kind.is_dir() || name.ends_with(b"/") => archive.add(&name, Member::Folder),
+            EntryType::Regular | EntryType::Continuous => {
+                let stamp = entry.header().mtime().unwrap_or(0) ^ start.rotate_left(32);
+                archive.add(
+                    &name,
+                    Member::File(Stored {
+                        range: range.start + start..range.start + end,
+                        bytes: end - start,
+                        stamp,
+                        zipped: None,
+                    }),
+                );
+            }
+            EntryType::Link => archive
+                .add(&name, Member::Link([folder, target.strip_prefix(b"./").unwrap_or(&target)].concat())),
+            EntryType::Symlink => archive.add_link(&name, &target),
+            EntryType::XGlobalHeader => {}
+            _ => archive.add(&name, Member::Unreadable("it is not a regular file".into())),
+        }
+        progress.advance(1);
+    }
+    // A download that broke off between two members lacks only the zeros that end an archive.
+    if end > bytes || end.next_multiple_of(BLOCK_BYTES) + BLOCK_BYTES > bytes {
+        return Err(damaged(std::io::ErrorKind::UnexpectedEof.into()));
+    }
+    Ok(())
+}
+
+/// Puts the inflated bytes in place of the archive's, and returns their size.
+pub(super) fn inflate(
+    archive: &mut Archive,
+    bytes: u64,
+    most_bytes: u64,
+    progress: &dyn Progress,
+) -> Result<u64> {
+    let no_room = |error: std::io::Error| {
+        let cause = format!(
+            "it cannot be inflated into {}: {error}",
+            printable(env::temp_dir().as_os_str().as_encoded_bytes())
+        );
+        Error::new(ErrorKind::Storage, cause).remedy("set TMPDIR to a folder with room, or gunzip it first")
+    };
+    progress.begin("inflating", Unit::Bytes(bytes));
+    let mut decoder = MultiGzDecoder::new(Stream::new(Arc::clone(&archive.file), bytes, archive.is_remote));
+    let (mut spool, mut buffer, mut total, mut taken) =
+        (tempfile::tempfile().map_err(no_room)?, Vec::new(), 0, 0);
+    loop {
+        buffer.clear();
+        let read = decoder.by_ref().take(1 << 20).read_to_end(&mut buffer);
+        if read.map_err(|error| Error::of_parser(error, "archive").remedy("download or make it again"))? == 0
+        {
+            break;
+        }
+        if total == 0 && !is_header(&buffer[..buffer.len().min(BLOCK_BYTES as usize)]) {
+            return Err(Error::usage("it is compressed with gzip, but holds no tar file"));
+        }
+        total += buffer.len() as u64;
+        if total > most_bytes {
+            return Err(too_large());
+        }
+        spool.write_all(&buffer).map_err(no_room)?;
+        let position = decoder.get_mut().stream_position()?;
+        progress.advance(position - std::mem::replace(&mut taken, position));
+    }
+    (archive.file, archive.is_remote) = (Arc::new(Spool(Mutex::new(spool))), false);
+    Ok(total)
+}
+
+/// A file from an offset on.
+struct Part {
+    file: Arc<dyn File>,
+    start: u64,
+}
+
+impl File for Part {
+    fn read(&self, range: Range<u64>) -> Result<Bytes> {
+        self.file.read(self.start + range.start..self.start + range.end)
+    }
+}
+
+/// It has no name, so nothing is left of it however the program ends.
+struct Spool(Mutex<fs::File>);
+
+impl File for Spool {
+    fn read(&self, range: Range<u64>) -> Result<Bytes> {
+        let mut bytes = vec![0; (range.end - range.start) as usize];
+        let mut file = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        file.seek(SeekFrom::Start(range.start))?;
+        file.read_exact(&mut bytes)?;
+        Ok(bytes.into())
+    }
+}

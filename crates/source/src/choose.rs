@@ -1,0 +1,82 @@
+//! `--include`, `--exclude` and `--list`: which images may become samples.
+
+use globset::{Glob, GlobSet};
+use shardpack_storage::{Error, Result};
+
+use crate::draft::{Draft, Fate};
+use crate::matcher::{Match, Matcher};
+use crate::{SkipKind, keys, paths, text};
+
+pub(crate) fn apply(draft: &mut Draft<'_>) -> Result<()> {
+    let options = draft.options;
+    let mut wanted = vec![options.include.is_empty(); draft.fates.len()];
+    for pattern in &options.include {
+        let images = matching(draft, pattern)?;
+        if images.is_empty() {
+            let remedy = format!(
+                "it is matched with paths below the source, such as {}",
+                paths::examples([draft.path(0)])
+            );
+            return Err(Error::usage(format!("--include {pattern:?} matches no image")).remedy(remedy));
+        }
+        images.into_iter().for_each(|image| wanted[image] = true);
+    }
+    for pattern in &options.exclude {
+        let images = matching(draft, pattern)?;
+        if images.is_empty() {
+            draft.warn("idle-pattern", format!("--exclude {pattern:?} matches no image"));
+        }
+        images.into_iter().for_each(|image| wanted[image] = false);
+    }
+    if let Some(list) = &options.list {
+        let (path, bytes) = draft.read_option(list)?;
+        let mut listed = vec![false; wanted.len()];
+        listed_images(draft, &path, &bytes).into_iter().for_each(|image| listed[image] = true);
+        wanted.iter_mut().zip(listed).for_each(|(wanted, listed)| *wanted &= listed);
+    }
+    for (fate, _) in
+        draft.fates.iter_mut().zip(wanted).filter(|(fate, wanted)| !wanted && matches!(fate, Fate::Open))
+    {
+        *fate = Fate::Excluded;
+    }
+    if draft.open_images(b"").is_empty() {
+        let cause = match draft.source.skipped.iter().find(|skip| skip.kind == SkipKind::BadRow) {
+            Some(skip) => format!("no line of --list names an image ({})", skip.reason),
+            None => "--include, --exclude, --list and --with leave no image to pack".into(),
+        };
+        return Err(Error::usage(cause).at(draft.store.to_string()));
+    }
+    Ok(())
+}
+
+/// A pattern takes in all below a folder that it matches. One with no slash may match at any depth.
+fn matching(draft: &Draft<'_>, pattern: &str) -> Result<Vec<usize>> {
+    let bare = pattern.trim_start_matches("./").trim_matches('/');
+    let depths: &[&str] =
+        if bare.contains('/') || pattern.starts_with(['/', '.']) { &[""] } else { &["", "**/"] };
+    let forms =
+        depths.iter().flat_map(|depth| ["", "/**"].map(|below| Glob::new(&format!("{depth}{bare}{below}"))));
+    let globs = forms.collect::<Result<Vec<_>, _>>().and_then(GlobSet::new);
+    let globs =
+        globs.map_err(|error| Error::usage(format!("{pattern:?} is not a glob: {}", error.kind())))?;
+    Ok((0..draft.fates.len()).filter(|&image| globs.is_match(keys::text(draft.path(image)))).collect())
+}
+
+/// The images that a file names, one a line. Lines that name none are reported.
+pub(crate) fn listed_images(draft: &mut Draft<'_>, list_path: &[u8], bytes: &[u8]) -> Vec<usize> {
+    let (text, folder) = (text::decode(bytes), keys::text(paths::folder(list_path)));
+    let matcher = Matcher::new(draft.listing.images.iter().map(|image| &*image.path));
+    let image = |(number, line): (usize, &str)| match matcher.find(line.trim_matches('"'), &folder) {
+        Match::One(image) => Some(image),
+        Match::None if line.starts_with('#') => None,
+        other => {
+            draft.report(
+                list_path,
+                SkipKind::BadRow,
+                format!("line {number}: {}", matcher.complaint(line, &other)),
+            );
+            None
+        }
+    };
+    text::lines(&text).filter_map(image).collect()
+}

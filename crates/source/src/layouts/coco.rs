@@ -1,0 +1,239 @@
+//! COCO: JSON files of images, annotations and categories, beside or above the images' folders.
+//!
+//! A sample's `json` is `{"image": …, "annotations": […]}`, with each object as the file has it, and its
+//! labels are its annotations' categories. Such files are hundreds of megabytes, so the objects are
+//! never parsed into values or copied: a sample holds only where they lie.
+
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use bytes::Bytes;
+use serde::Deserialize;
+use serde_json::Value;
+use serde_json::value::RawValue;
+use shardpack_storage::{Error, Result, cores, parallel_map};
+
+use super::{Images, Layout};
+use crate::draft::{ClassOrder, Classes, Draft};
+use crate::paths::{
+    above, file_name, folder, is_container, split_extension, split_in_name, split_in_path, stem,
+};
+use crate::table::cell_text;
+use crate::{SkipKind, SourceFile, text};
+
+pub(super) const LAYOUT: Layout = Layout {
+    name: "coco",
+    description: "COCO",
+    needs: "a JSON file with images and annotations, such as annotations/instances_val2017.json",
+    fits: |draft| !files(draft).is_empty(),
+    arrange,
+};
+
+/// A tree with more loose JSON files than this has one for each image, not one for each split.
+const MOST_CANDIDATES: usize = 64;
+const PEEK_BYTES: u64 = 1 << 20;
+/// The members of a sample's JSON for the files whose names begin so. Any other's are `annotations`.
+const KINDS: [(&str, &str); 4] = [
+    ("captions", "captions"),
+    ("person_keypoints", "keypoints"),
+    ("stuff", "stuff"),
+    ("panoptic", "panoptic"),
+];
+
+#[derive(Deserialize)]
+struct Document<'a> {
+    #[serde(borrow)]
+    images: Vec<&'a RawValue>,
+    #[serde(borrow, default)]
+    annotations: Vec<&'a RawValue>,
+    #[serde(default)]
+    categories: Vec<Category>,
+}
+
+#[derive(Deserialize)]
+struct Category {
+    id: i64,
+    name: String,
+}
+
+#[derive(Deserialize)]
+struct Image {
+    id: Value,
+    file_name: String,
+}
+
+/// The two members of an annotation that tie it to the rest.
+#[derive(Deserialize)]
+struct Links {
+    image_id: Value,
+    category_id: Option<i64>,
+}
+
+/// What the files say of one image.
+#[derive(Default)]
+struct Notes {
+    image: Bytes,
+    annotations: BTreeMap<&'static str, Vec<Bytes>>,
+    categories: BTreeSet<i64>,
+}
+
+fn files<'a>(draft: &Draft<'a>) -> Vec<&'a SourceFile> {
+    let is_loose_json = |file: &&SourceFile| {
+        split_extension(&file.path).1.eq_ignore_ascii_case(b"json") && draft.listing.image_of(file).is_none()
+    };
+    let candidates: Vec<_> =
+        draft.listing.others.iter().filter(is_loose_json).take(MOST_CANDIDATES + 1).collect();
+    let is_coco = |file: &&SourceFile| {
+        let Ok(open) = draft.store.open(&file.path, file.bytes) else { return false };
+        let ends = [0..file.bytes.min(PEEK_BYTES), file.bytes.saturating_sub(PEEK_BYTES)..file.bytes]
+            .map(|range| open.read(range).unwrap_or_default());
+        let ends = ends.each_ref().map(|bytes| text::decode(bytes));
+        let has = |word: &str| ends.iter().any(|text| text.contains(word));
+        (has("\"images\"") || has("\"image_id\""))
+            && (has("\"annotations\"") || has("\"categories\"") || has("\"image_id\""))
+            && ends[0].trim_start().starts_with('{')
+    };
+    let few = candidates.len() <= MOST_CANDIDATES && draft.options.labels.is_none();
+    candidates.into_iter().filter(|_| few).filter(is_coco).collect()
+}
+
+fn arrange(draft: &mut Draft<'_>) -> Result<()> {
+    let (mut notes, mut categories) = (BTreeMap::<usize, Notes>::new(), BTreeMap::new());
+    for file in files(draft) {
+        read(draft, file, &mut notes, &mut categories)
+            .map_err(|error| error.or_at(draft.store.describe(&file.path)))?;
+    }
+    draft.classes = Classes::new(ClassOrder::Given);
+    categories.values().filter(|_| !draft.options.no_labels).for_each(|name| _ = draft.classes.id(name));
+    draft.source.multi_label = !draft.classes.names.is_empty();
+    for (image, Notes { image: record, annotations, categories: present }) in notes {
+        let mut parts = vec![Bytes::from_static(b"{\"image\":"), record];
+        for (member, annotations) in annotations {
+            parts.push(format!(",\"{member}\":[").into());
+            annotations.into_iter().enumerate().for_each(|(at, one)| {
+                parts.extend((at > 0).then(|| Bytes::from_static(b",")).into_iter().chain([one]))
+            });
+            parts.push(Bytes::from_static(b"]"));
+        }
+        parts.push(Bytes::from_static(b"}"));
+        draft.add_json(image, parts);
+        present.iter().filter_map(|id| categories.get(id)).for_each(|name| draft.label(image, name));
+    }
+    // A split that no file describes, such as test2017.
+    let described: BTreeSet<_> = draft.entries().map(|(_, entry)| entry.split.to_string()).collect();
+    for image in draft.open_images(b"") {
+        if let Some((split, end)) =
+            split_in_path(draft.path(image)).filter(|(split, _)| !described.contains(split))
+        {
+            draft.add(image, Some(&split), end);
+        }
+    }
+    Ok(())
+}
+
+/// The folder of a file's images: one with its split's name, its own, or failing those the tree above it.
+fn image_folder(draft: &Draft<'_>, file: &SourceFile) -> Vec<u8> {
+    let last_word = stem(&file.path).rsplit(|&byte| byte == b'_').next().unwrap_or_default();
+    let named =
+        draft.listing.folders.iter().filter(|path| file_name(path) == last_word && !is_container(last_word));
+    let near = [folder(&file.path), above(folder(&file.path)), b""].map(<[u8]>::to_vec);
+    let mut all = named.map(|path| [path, &b"/"[..]].concat()).chain(near);
+    all.find(|folder| !draft.listing.images_under(folder).is_empty()).unwrap_or_default()
+}
+
+fn read(
+    draft: &mut Draft<'_>,
+    file: &SourceFile,
+    notes: &mut BTreeMap<usize, Notes>,
+    categories: &mut BTreeMap<i64, String>,
+) -> Result<()> {
+    let raw = Bytes::from(draft.read(file)?);
+    let bytes = match text::decode(&raw) {
+        Cow::Borrowed(text) => raw.slice_ref(text.as_bytes()),
+        Cow::Owned(text) => text.into(),
+    };
+    let invalid = |error: serde_json::Error| {
+        Error::data(format!("it is not valid COCO: {error}"))
+            .remedy("to pack the images without it, pass --layout folders")
+    };
+    let document: Document<'_> = serde_json::from_slice(&bytes).map_err(invalid)?;
+    let member = KINDS
+        .iter()
+        .find(|(start, _)| file_name(&file.path).starts_with(start.as_bytes()))
+        .map_or("annotations", |(_, member)| member);
+    let root = image_folder(draft, file);
+    let (images, mut by_id, reported) =
+        (Images::under(draft, &root), HashMap::new(), draft.source.skipped.len());
+    for (at, record) in document.images.iter().enumerate() {
+        let Image { id, file_name } = serde_json::from_str(record.get()).map_err(invalid)?;
+        let found = images.find(draft, &file_name, file, || format!("image {}", at + 1));
+        if by_id.insert(cell_text(&id).into_owned(), found).is_some() {
+            return Err(Error::data(format!("two of its images have the id {id}")));
+        }
+        let Some(image) = found else { continue };
+        let (in_path, end) = split_in_path(draft.path(image)).unzip();
+        let root_bytes = end.unwrap_or_else(|| {
+            crate::paths::folders(draft.path(image))
+                .filter(|(name, _)| is_container(name))
+                .last()
+                .map_or(0, |(_, end)| end)
+        });
+        draft.add(
+            image,
+            split_in_name(crate::paths::file_name(&file.path)).or(in_path).as_deref(),
+            root_bytes,
+        );
+        let notes = notes.entry(image).or_default();
+        notes.image = bytes.slice_ref(record.get().as_bytes());
+        if notes.annotations.insert(member, Vec::new()).is_some() {
+            draft.reject(
+                image,
+                SkipKind::BadLabel,
+                "it is listed twice in the annotations; pack a tree with one file of them for it",
+            );
+        }
+    }
+    // The annotations of all splits come in one download, and the images of each in another.
+    if by_id.values().all(Option::is_none) {
+        draft.source.skipped.truncate(reported);
+        draft.warn(
+            "no-images",
+            format!("none of the images of {} is in the source", shardpack_storage::printable(&file.path)),
+        );
+        return Ok(());
+    }
+    for Category { id, name } in document.categories.into_iter().filter(|_| member == "annotations") {
+        if let Some(other) = categories.insert(id, name.clone()).filter(|other| *other != name) {
+            return Err(Error::data(format!(
+                "its category {id} is {name:?}, but another file's is {other:?}"
+            )));
+        }
+    }
+    let links = parallel_map(&document.annotations, cores(), |record| {
+        serde_json::from_str::<Links>(record.get()).map_err(invalid)
+    })?;
+    for (at, (record, Links { image_id: image, category_id: category })) in
+        document.annotations.iter().zip(links).enumerate()
+    {
+        let category = category.filter(|_| member == "annotations" && !categories.is_empty());
+        match (by_id.get(&*cell_text(&image)), category.filter(|id| !categories.contains_key(id))) {
+            (None, _) => draft.report(
+                &file.path,
+                SkipKind::BadRow,
+                format!("annotation {}: there is no image with the id {image}", at + 1),
+            ),
+            (Some(&Some(image)), Some(id)) => draft.reject(
+                image,
+                SkipKind::BadLabel,
+                format!("its annotation has the category {id}, which is not listed"),
+            ),
+            (Some(&Some(image)), None) => {
+                let notes = notes.entry(image).or_default();
+                notes.annotations.entry(member).or_default().push(bytes.slice_ref(record.get().as_bytes()));
+                notes.categories.extend(category);
+            }
+            (Some(None), _) => {}
+        }
+    }
+    Ok(())
+}

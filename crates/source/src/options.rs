@@ -1,0 +1,105 @@
+use std::ffi::OsString;
+use std::path::Path;
+
+use serde_json::{Value, json};
+use shardpack_storage::{Error, Result, printable};
+
+/// How to read a tree. The fields are `pack`'s options. A file or folder is looked for where it is
+/// given, and failing that inside the source.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Options {
+    /// The name of the one split, `train` if not given. In a tree with several, the one to take.
+    pub split: Option<String>,
+    /// The layout's name, if it is not to be guessed.
+    pub layout: Option<String>,
+    /// Take only images that match one of these globs.
+    pub include: Vec<String>,
+    /// Leave out images that match one of these.
+    pub exclude: Vec<String>,
+    /// The extensions of the files that are samples, in place of those of images.
+    pub ext: Vec<String>,
+    /// A file that names the images to take, one a line.
+    pub list: Option<OsString>,
+    /// New splits to take out of the training split, each as `val=0.1`.
+    pub holdout: Vec<String>,
+    /// A table of labels.
+    pub labels: Option<OsString>,
+    /// Its column of paths, by name or by number from 1.
+    pub path_column: Option<String>,
+    /// Its column of labels, or several 0/1 columns with commas between them.
+    pub label_column: Option<String>,
+    /// What stands between several labels in a cell; `none` says that nothing does.
+    pub label_separator: Option<String>,
+    /// A pattern whose first group takes the label from a file's name, or its path if it has a `/`.
+    pub label_regex: Option<String>,
+    /// A file that lists the classes in order, or `numeric` to take their names as their ids.
+    pub classes: Option<OsString>,
+    /// The classes in order, in place of such a file.
+    pub class_names: Vec<String>,
+    /// Give no sample a label.
+    pub no_labels: bool,
+    /// More fields: each a name, and a folder whose files are matched with the images by stem.
+    pub with: Vec<(String, OsString)>,
+}
+
+impl Options {
+    pub(crate) fn check(&self) -> Result<()> {
+        let fits =
+            |name: &str| name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_' | b'-'));
+        let mut names = self
+            .with
+            .iter()
+            .map(|(name, _)| name.clone())
+            .chain(self.ext.iter().map(|ext| crate::listing::tidy(ext)));
+        let odd_name = names.find(|name| !(1..=32).contains(&name.len()) || !fits(name) || name == "key");
+        let cause = if let Some(name) = odd_name {
+            format!("{name:?} cannot name a field; use up to 32 small letters, digits, `_` and `-`")
+        } else if self.labels.is_some() && self.label_regex.is_some() {
+            "--labels and --label-regex both give the labels; choose one".into()
+        } else if self.no_labels
+            && (self.label_regex.is_some() || self.label_column.is_some() || self.lists_classes())
+        {
+            "--no-labels cannot go with --label-regex, --label-column or --classes".into()
+        } else if self.with.len() > 200
+            || (1..self.with.len()).any(|at| self.with[..at].iter().any(|(name, _)| *name == self.with[at].0))
+        {
+            "--with takes up to 200 fields, each with a name of its own".into()
+        } else {
+            return Ok(());
+        };
+        Err(Error::usage(cause))
+    }
+
+    pub(crate) fn lists_classes(&self) -> bool {
+        self.classes.is_some() || !self.class_names.is_empty()
+    }
+
+    /// The options as a manifest records them. Of a path only the last part is kept, so that the
+    /// output does not depend on where the source lay.
+    pub fn recorded(&self) -> Value {
+        let name = |path: &OsString| {
+            let last = Path::new(path).file_name().unwrap_or_default().as_encoded_bytes();
+            printable(last.split(|&byte| byte == b'?').next().unwrap_or_default())
+        };
+        let with: Vec<String> =
+            self.with.iter().map(|(field, folder)| format!("{field}={}", name(folder))).collect();
+        json!({
+            "split": self.split,
+            "layout": self.layout,
+            "include": self.include,
+            "exclude": self.exclude,
+            "ext": self.ext,
+            "list": self.list.as_ref().map(name),
+            "holdout": self.holdout,
+            "labels": self.labels.as_ref().map(name),
+            "path_column": self.path_column,
+            "label_column": self.label_column,
+            "label_separator": self.label_separator,
+            "label_regex": self.label_regex,
+            "classes": self.classes.as_ref().map(name),
+            "no_labels": self.no_labels,
+            "with": with,
+        })
+    }
+}

@@ -1,0 +1,149 @@
+//! CSV and its relatives, as people and spreadsheets save them.
+
+use std::collections::HashMap;
+
+use serde_json::Value;
+
+use super::{MOST_COLUMNS, Row, Table, cell_text, columns, lists};
+use crate::listing::is_image;
+use crate::matcher::{Match, Matcher};
+use crate::text;
+
+const DELIMITERS: [u8; 4] = *b"\t;,|";
+/// The delimiter and the header are looked for in so many rows.
+const ROWS_SEEN: usize = 200;
+
+pub(super) fn read(text: &str, matcher: &Matcher<'_>) -> Result<Table, String> {
+    let names_file = |cell: &Value| !matches!(matcher.find(&cell_text(cell), ""), Match::None);
+    let fitness = |rows: &[Row]| {
+        let width = usual_width(rows);
+        let even = rows.iter().filter(|row| row.cells.len() == width).count();
+        let naming =
+            rows.iter().filter(|row| row.cells.len() > 1 && row.cells.iter().any(names_file)).count();
+        (width > 1).then_some((naming, even, width))
+    };
+    let tried = DELIMITERS
+        .into_iter()
+        .rev()
+        .filter_map(|delimiter| Some((fitness(&parse(text, delimiter, ROWS_SEEN).ok()?)?, delimiter)));
+    let best = tried.max_by_key(|&(fitness, _)| fitness);
+    let list = || {
+        Some(lists::caffe(text)).filter(|list| {
+            list.rows.iter().take(ROWS_SEEN).any(|row| row.cells.len() > 1 && names_file(row.cell(0)))
+        })
+    };
+    let mut rows = match best.filter(|((naming, ..), _)| *naming > 0).map_or_else(list, |_| None) {
+        Some(list) => return Ok(without_heading(list, names_file)),
+        None => parse(text, best.map_or(b',', |(_, delimiter)| delimiter), usize::MAX)?,
+    };
+
+    let (first_row, header) = find_header(&rows, names_file);
+    let width = rows[first_row..].iter().map(|row| filled_width(&row.cells)).max().unwrap_or(0);
+    let columns: Vec<String> = match header {
+        Some(at) => {
+            rows[at].cells.iter().map(|cell| cell_text(cell).trim_start_matches('#').trim().into()).collect()
+        }
+        None => (1..=width).map(|number| number.to_string()).collect(),
+    };
+    let heading = header.map(|at| rows[at].cells.clone());
+    rows.drain(..first_row);
+    // Tables that were joined end to end repeat their header.
+    rows.retain(|row| Some(&row.cells) != heading.as_ref());
+    if let Some(row) = rows.iter().find(|row| filled_width(&row.cells) > columns.len()) {
+        let (number, cells) = (row.number, filled_width(&row.cells));
+        return Err(format!(
+            "line {number} has {cells} cells, but the header has {}; quote cells that hold the delimiter",
+            columns.len()
+        ));
+    }
+    Ok(Table { columns, rows, typed: false, headless: header.is_none(), unit: "line" })
+}
+
+/// The position of the first row of data, and that of the header if there is one. Rows above the
+/// header are a title. A row of data is never taken for one just because its file is missing.
+fn find_header(rows: &[Row], names_file: impl Fn(&Value) -> bool) -> (usize, Option<usize>) {
+    let is_data =
+        |row: &Row| row.cells.iter().any(|cell| names_file(cell) || is_image(cell_text(cell).as_bytes()));
+    let above = &rows[..rows.iter().take(ROWS_SEEN).position(is_data).unwrap_or(rows.len().min(ROWS_SEEN))];
+    let filled = |row: &Row| row.cells.iter().filter(|cell| !cell.is_null()).count();
+    let is_wide =
+        |row: &Row| filled(row) >= rows.iter().take(ROWS_SEEN).map(filled).max().unwrap_or(0).min(2);
+    let has_known_name =
+        |row: &Row| is_wide(row) && row.cells.iter().any(|cell| columns::is_known_name(&cell_text(cell)));
+    let has_number = |row: &Row| row.cells.iter().any(|cell| cell_text(cell).parse::<f64>().is_ok());
+    match above
+        .iter()
+        .rposition(has_known_name)
+        .or_else(|| above.iter().position(|row| is_wide(row) && !has_number(row)))
+    {
+        Some(header) => (header + 1, Some(header)),
+        None => (above.iter().position(is_wide).unwrap_or(above.len()), None),
+    }
+}
+
+/// A list has no header, but people add one, or a count of its lines.
+fn without_heading(mut list: Table, names_file: impl Fn(&Value) -> bool) -> Table {
+    let is_heading = |row: &Row| {
+        let first = cell_text(row.cell(0));
+        !names_file(row.cell(0))
+            && (row.cells.len() == 1 && !is_image(first.as_bytes())
+                || columns::is_known_name(&first)
+                || first.starts_with('#'))
+    };
+    let headings = list.rows.iter().take_while(|row| is_heading(row)).count();
+    list.rows.drain(..headings);
+    list
+}
+
+/// Blank rows are left out, and blank cells are null.
+fn parse(text: &str, delimiter: u8, most_rows: usize) -> Result<Vec<Row>, String> {
+    let mut reader = csv::ReaderBuilder::new()
+        .delimiter(delimiter)
+        .has_headers(false)
+        .flexible(true)
+        .from_reader(text.as_bytes());
+    let ending = if text.contains('\n') { b'\n' } else { b'\r' };
+    let (mut rows, mut record, mut line, mut counted) = (Vec::new(), csv::StringRecord::new(), 1, 0);
+    while rows.len() < most_rows && reader.read_record(&mut record).map_err(|error| error.to_string())? {
+        let start = record.position().map_or(counted, |position| position.byte() as usize);
+        let start = start + text.as_bytes()[start..].iter().take_while(|byte| b"\r\n".contains(byte)).count();
+        line += text.as_bytes()[counted..start].iter().filter(|&&byte| byte == ending).count();
+        counted = start;
+        if record.len() > MOST_COLUMNS {
+            return Err(format!("line {line} has more than the limit of {MOST_COLUMNS} cells"));
+        }
+        let raw = &text.as_bytes()[start..reader.position().byte() as usize];
+        if most_rows == usize::MAX
+            && record.as_slice().contains('\n')
+            && raw.iter().filter(|&&byte| byte == b'"').count() % 2 == 1
+        {
+            return Err(format!("line {line} opens a quotation mark that is never closed"));
+        }
+        let cells: Vec<Value> = record.iter().map(cell).collect();
+        if filled_width(&cells) > 0 && !text[start..].starts_with("sep=") {
+            rows.push(Row { number: line, cells });
+        }
+    }
+    Ok(rows)
+}
+
+fn cell(raw: &str) -> Value {
+    let text = text::trim(raw);
+    // A blank before a quotation mark hides it from the parser, and `="007"` is how a spreadsheet keeps an id.
+    let quoted =
+        text.strip_prefix("=\"").or_else(|| text.strip_prefix('"').filter(|_| !raw.starts_with('"')));
+    match quoted.and_then(|rest| rest.strip_suffix('"')).unwrap_or(text) {
+        "" => Value::Null,
+        text => text.into(),
+    }
+}
+
+fn filled_width(cells: &[Value]) -> usize {
+    cells.iter().rposition(|cell| !cell.is_null()).map_or(0, |last| last + 1)
+}
+
+fn usual_width(rows: &[Row]) -> usize {
+    let mut counts: HashMap<usize, usize> = HashMap::new();
+    rows.iter().for_each(|row| *counts.entry(row.cells.len()).or_default() += 1);
+    counts.into_iter().max_by_key(|&(width, count)| (count, width)).map_or(0, |(width, _)| width)
+}

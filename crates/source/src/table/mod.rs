@@ -1,0 +1,108 @@
+//! Tables that give images their labels and other values.
+//!
+//! Each format is read into one [`Table`]; `columns` says what its columns mean, and `apply` joins
+//! its rows with the images.
+
+mod apply;
+mod columns;
+mod delimited;
+mod json;
+mod lists;
+#[cfg(feature = "parquet")]
+mod parquet;
+mod values;
+
+use std::borrow::Cow;
+
+pub(crate) use apply::{Purpose, apply};
+use serde_json::Value;
+use shardpack_storage::{Error, Result};
+
+use crate::matcher::Matcher;
+use crate::paths::{is_one_of, split_extension};
+use crate::text;
+
+const MOST_COLUMNS: usize = 20_000;
+
+#[derive(Debug, Default)]
+pub(crate) struct Table {
+    pub(crate) columns: Vec<String>,
+    pub(crate) rows: Vec<Row>,
+    /// Whether the format has types of its own. If not, every cell is text.
+    pub(crate) typed: bool,
+    /// Whether the columns have only their numbers for names.
+    pub(crate) headless: bool,
+    /// What an error calls a row: a line where the table is text.
+    pub(crate) unit: &'static str,
+}
+
+#[derive(Debug)]
+pub(crate) struct Row {
+    /// From 1, as an editor shows it.
+    pub(crate) number: usize,
+    /// A row may be shorter than the header.
+    pub(crate) cells: Vec<Value>,
+}
+
+impl Table {
+    /// Reads a table in whichever format its content, and failing that its name, shows it to be.
+    /// The matcher helps to tell a header from the first row.
+    pub(crate) fn read(name: &[u8], bytes: Vec<u8>, matcher: &Matcher<'_>) -> Result<Self> {
+        let table = match bytes.as_slice() {
+            [b'P', b'A', b'R', b'1', ..] => read_parquet(bytes),
+            [b'P', b'K', 3, 4, ..] | [0xd0, 0xcf, 0x11, 0xe0, ..] => {
+                Err("it is a spreadsheet or an archive; save the table as CSV".into())
+            }
+            [0x1f, 0x8b, ..] => Err("it is compressed; unpack it first".into()),
+            _ => {
+                let (text, extension) = (text::decode(&bytes), split_extension(name).1);
+                match text::trim(&text) {
+                    start if start.starts_with("version https://git-lfs") => {
+                        Err("it is a Git LFS pointer; run `git lfs pull`".into())
+                    }
+                    start if start.starts_with(['{', '[']) && !is_one_of(&["csv", "tsv"], extension) => {
+                        json::read(&text)
+                    }
+                    _ if is_one_of(&["lst"], extension) && text.contains('\t') => lists::mxnet(&text),
+                    _ => delimited::read(&text, matcher),
+                }
+            }
+        };
+        match table.map_err(Error::data)? {
+            table if table.rows.is_empty() => Err(Error::data("it has no rows")),
+            table => Ok(table),
+        }
+    }
+
+    /// A table whose columns are known by number, with what a list holds: a path and its labels.
+    fn of_pairs(rows: Vec<Row>, unit: &'static str) -> Self {
+        Self { columns: vec!["path".into(), "label".into()], rows, typed: true, headless: false, unit }
+    }
+
+    pub(crate) fn cells(&self, column: usize) -> impl Iterator<Item = &Value> + Clone {
+        self.rows.iter().map(move |row| row.cell(column))
+    }
+}
+
+impl Row {
+    pub(crate) fn cell(&self, column: usize) -> &Value {
+        self.cells.get(column).unwrap_or(&Value::Null)
+    }
+}
+
+/// A cell as text, with nothing for null.
+pub(crate) fn cell_text(cell: &Value) -> Cow<'_, str> {
+    match cell {
+        Value::Null => "".into(),
+        Value::String(text) => text::trim(text).into(),
+        other => other.to_string().into(),
+    }
+}
+
+#[cfg(feature = "parquet")]
+use self::parquet::read as read_parquet;
+
+#[cfg(not(feature = "parquet"))]
+fn read_parquet(_: Vec<u8>) -> Result<Table, String> {
+    Err("it is Parquet, which needs the Cargo feature `parquet`".into())
+}

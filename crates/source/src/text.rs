@@ -1,0 +1,69 @@
+//! Text files as people save them.
+
+use std::borrow::Cow;
+
+use encoding_rs::{Encoding, UTF_16BE, UTF_16LE, WINDOWS_1252};
+
+/// UTF-8 or UTF-16, with or without a byte-order mark; failing those, Windows-1252.
+pub(crate) fn decode(bytes: &[u8]) -> Cow<'_, str> {
+    let start = &bytes[..bytes.len().min(512)];
+    let zeros_at =
+        |parity| 4 * start.iter().skip(parity).step_by(2).filter(|&&byte| byte == 0).count() > start.len();
+    let (encoding, mark) = match Encoding::for_bom(bytes) {
+        Some(marked) => marked,
+        None if zeros_at(1) => (UTF_16LE, 0),
+        None if zeros_at(0) => (UTF_16BE, 0),
+        None => match str::from_utf8(bytes) {
+            Ok(text) => return text.into(),
+            Err(_) => (WINDOWS_1252, 0),
+        },
+    };
+    encoding.decode_without_bom_handling(&bytes[mark..]).0
+}
+
+/// Without the blanks around it, those that cannot be seen included.
+pub(crate) fn trim(text: &str) -> &str {
+    text.trim_matches(|c: char| c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}' | '\u{1a}'))
+}
+
+/// The lines that are not blank, each with its number, whatever ends them.
+pub(crate) fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> + Clone {
+    let ending = if text.contains('\n') { '\n' } else { '\r' };
+    (1..).zip(text.split(ending).map(trim)).filter(|(_, line)| !line.is_empty())
+}
+
+/// `3.0`, `3,00` and `3.000e+00` as `3`. Anything else, `007` too, stays as it is.
+pub(crate) fn without_zero_fraction(text: &str) -> Cow<'_, str> {
+    let has_fraction = text.contains('.') || text.ends_with(",0") || text.ends_with(",00");
+    match has_fraction.then(|| text.replace(',', ".").parse::<f64>()) {
+        Some(Ok(number)) if number.fract() == 0.0 && number.abs() < 1e15 => {
+            (number as i64).to_string().into()
+        }
+        _ => text.into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_usual_encoding_gives_the_same_text() {
+        let forms: [&[u8]; 5] = [
+            b"caf\xc3\xa9",
+            b"\xef\xbb\xbfcaf\xc3\xa9",
+            b"caf\xe9",
+            b"\xff\xfec\0a\0f\0\xe9\0",
+            b"\0c\0a\0f\0\xe9",
+        ];
+        assert!(forms.iter().all(|form| decode(form) == "café"));
+    }
+
+    #[test]
+    fn only_a_fraction_of_zero_is_dropped() {
+        assert_eq!(
+            ["3.0", "3,00", "-1.000000", "3.5", "007", "1e3", "a.0"].map(without_zero_fraction),
+            ["3", "3", "-1", "3.5", "007", "1e3", "a.0"]
+        );
+    }
+}

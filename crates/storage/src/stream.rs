@@ -1,0 +1,99 @@
+//! A file as a stream, for parsers that want one.
+
+use std::io::{self, BufRead, Read, Seek, SeekFrom};
+use std::sync::Arc;
+
+use bytes::{Buf, Bytes};
+
+use crate::{Ahead, File, Job, Pool, Result, Store, interrupt};
+
+const DISK_READ_BYTES: u64 = 256 << 10;
+const NETWORK_READ_BYTES: u64 = 8 << 20;
+const NETWORK_READS_AHEAD: usize = 4;
+
+/// Reads a file front to back in large ranges. A disk reads ahead by itself; over a network this does.
+///
+/// Its I/O errors hold the store's [`crate::Error`], which converting them gives back.
+pub struct Stream {
+    file: Arc<dyn File>,
+    bytes: u64,
+    is_remote: bool,
+    position: u64,
+    /// The bytes from `position` on that have been read.
+    buffer: Bytes,
+    /// The reads that follow the buffer.
+    ahead: Option<Ahead<'static, Bytes>>,
+}
+
+impl Stream {
+    /// Opens a file of a known size.
+    pub fn open(store: &Store, path: impl AsRef<[u8]>, bytes: u64) -> Result<Self> {
+        Ok(Self::new(store.open(path, bytes)?, bytes, store.is_remote()))
+    }
+
+    /// A stream over an open file of this size.
+    pub fn new(file: Arc<dyn File>, bytes: u64, is_remote: bool) -> Self {
+        Self { file, bytes, is_remote, position: 0, buffer: Bytes::new(), ahead: None }
+    }
+
+    fn next_range(&mut self) -> Result<Bytes> {
+        interrupt::check()?;
+        let (start, end) = (self.position, self.bytes);
+        if !self.is_remote {
+            return self.file.read(start..end.min(start + DISK_READ_BYTES));
+        }
+        let ahead = self.ahead.get_or_insert_with(|| {
+            let file = Arc::clone(&self.file);
+            let reads = (start..end).step_by(NETWORK_READ_BYTES as usize).map(move |start| {
+                let file = Arc::clone(&file);
+                Job::new(0, move || file.read(start..end.min(start + NETWORK_READ_BYTES)))
+            });
+            Pool::new(NETWORK_READS_AHEAD).ahead(reads, NETWORK_READS_AHEAD, 0)
+        });
+        ahead.next().unwrap_or(Ok(Bytes::new())).inspect_err(|_| self.ahead = None)
+    }
+}
+
+impl BufRead for Stream {
+    fn fill_buf(&mut self) -> io::Result<&[u8]> {
+        if self.buffer.is_empty() && self.position < self.bytes {
+            self.buffer = self.next_range().map_err(io::Error::other)?;
+        }
+        Ok(&self.buffer)
+    }
+
+    fn consume(&mut self, bytes: usize) {
+        self.buffer.advance(bytes);
+        self.position += bytes as u64;
+    }
+}
+
+impl Read for Stream {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        let read = self.fill_buf()?.read(out)?;
+        self.consume(read);
+        Ok(read)
+    }
+}
+
+impl Seek for Stream {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        let target = match to {
+            SeekFrom::Start(offset) => Some(offset),
+            SeekFrom::End(step) => self.bytes.checked_add_signed(step),
+            SeekFrom::Current(step) => self.position.checked_add_signed(step),
+        };
+        let target = target.ok_or(io::ErrorKind::InvalidInput)?;
+        let on_the_way =
+            if self.ahead.is_some() { NETWORK_READ_BYTES * NETWORK_READS_AHEAD as u64 } else { 0 };
+        let reach = self.bytes.min(self.position.saturating_add(self.buffer.len() as u64 + on_the_way));
+        if !(self.position..=reach).contains(&target) {
+            (self.position, self.buffer, self.ahead) = (target, Bytes::new(), None);
+        }
+        while self.position < target {
+            let step = (target - self.position).min(self.fill_buf()?.len() as u64);
+            self.consume(step as usize);
+        }
+        Ok(target)
+    }
+}

@@ -1,0 +1,81 @@
+"""The options of `pack` as keywords, and their way to the native module."""
+
+import operator
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, TypedDict
+
+from shardpack._errors import UsageError
+from shardpack._location import Location
+
+
+class PackOptions(TypedDict, total=False):
+    """The command's options, with `_` for `-`; `pack --help` explains them. `--with` is `with_`."""
+
+    format: Literal["tar", "tfrecord"] | None
+    shard_size: int | str
+    seed: int
+    no_shuffle: bool
+    split: str | None
+    layout: str | None
+    include: str | Sequence[str] | None
+    exclude: str | Sequence[str] | None
+    ext: str | Sequence[str] | None
+    list: Location | None
+    holdout: Mapping[str, float] | str | Sequence[str] | None
+    with_: Mapping[str, Location] | str | Sequence[str] | None
+    labels: Location | None
+    path_column: str | int | None
+    label_column: str | int | Sequence[str] | None
+    label_separator: str | None
+    label_regex: str | None
+    classes: Location | Sequence[str] | None
+    no_labels: bool
+    check: Literal["header", "full"]
+    skip_bad: bool
+    max_side: int | None
+    image_format: Literal["jpg", "png"] | None
+    quality: int | None
+    append: bool
+    overwrite: bool
+    repair: bool
+    dry_run: bool
+    threads: int | None
+    quiet: bool
+
+
+_FLAGS = ("no_shuffle", "no_labels", "skip_bad", "append", "overwrite", "repair", "dry_run", "quiet")
+_DEFAULTS = {"shard_size": "256MiB", "seed": 0, "check": "header"}
+_RANGES = {"seed": (0, 2**64 - 1), "threads": (1, 1024), "max_side": (1, 2**32 - 1), "quality": (1, 100)}
+
+
+def keywords(options: Mapping[str, Any]) -> dict[str, Any]:
+    given = {"with_" if name == "with" else name: value for name, value in options.items()}
+    if unknown := given.keys() - PackOptions.__annotations__.keys():
+        raise TypeError(
+            f"there is no option {min(unknown)!r}; there are {', '.join(PackOptions.__annotations__)}"
+        )
+    found: dict[str, Any] = dict.fromkeys(PackOptions.__annotations__) | _DEFAULTS
+    found |= {name: value for name, value in given.items() if value is not None}
+    for name, (least, most) in _RANGES.items():
+        if found[name] is not None and not least <= operator.index(found[name]) <= most:
+            raise UsageError(f"{name} must be from {least} to {most}, not {found[name]}")
+    found |= {name: bool(found[name]) for name in _FLAGS}
+    found |= {name: _texts(found[name]) for name in ("include", "exclude", "holdout")}
+    found |= {name: ",".join(_texts(found[name])) or None for name in ("path_column", "label_column")}
+    found["ext"] = [part for text in _texts(found["ext"]) for part in text.split(",")]
+    found["with_"] = [text.partition("=")[::2] for text in _texts(found["with_"])]
+    found["shard_size"] = str(found["shard_size"])
+    is_list = not isinstance(found["classes"], str | os.PathLike)
+    found["class_names"] = _texts(found["classes"]) if is_list else []
+    found["classes"] = None if is_list else found["classes"]
+    return found | {name: found[name] and os.fspath(found[name]) for name in ("list", "labels", "classes")}
+
+
+def _texts(value: Any) -> list[str]:
+    """What could be given several times on the command line."""
+    if isinstance(value, Mapping):
+        return [f"{name}={item}" for name, item in value.items()]
+    if isinstance(value, str | int | float | os.PathLike):
+        return [str(value)]
+    return [] if value is None else [str(item) for item in value]

@@ -1,0 +1,66 @@
+use std::ffi::OsString;
+
+use pyo3::prelude::*;
+use shardpack_packer::Options;
+use shardpack_storage::{Error, Result, parse_size};
+
+/// The options of a pack, as `_pack_options.py` makes them.
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub(crate) struct PackKeywords {
+    format: Option<String>,
+    shard_size: String,
+    seed: u64,
+    no_shuffle: bool,
+    split: Option<String>,
+    layout: Option<String>,
+    include: Vec<String>,
+    exclude: Vec<String>,
+    ext: Vec<String>,
+    list: Option<OsString>,
+    holdout: Vec<String>,
+    with_: Vec<(String, OsString)>,
+    labels: Option<OsString>,
+    path_column: Option<String>,
+    label_column: Option<String>,
+    label_separator: Option<String>,
+    label_regex: Option<String>,
+    classes: Option<OsString>,
+    class_names: Vec<String>,
+    no_labels: bool,
+    check: String,
+    skip_bad: bool,
+    max_side: Option<u32>,
+    image_format: Option<String>,
+    quality: Option<u8>,
+    append: bool,
+    overwrite: bool,
+    repair: bool,
+    dry_run: bool,
+    threads: Option<usize>,
+    pub(crate) quiet: bool,
+}
+
+impl PackKeywords {
+    pub(crate) fn into_options(self) -> Result<Options> {
+        let mut options = Options::default();
+        options.format = self.format.map(|name| name.parse()).transpose().map_err(Error::usage)?;
+        options.shard_size = parse_size(&self.shard_size)?;
+        options.check = self.check.parse()?;
+        options.image_format = self.image_format.map(|name| name.parse()).transpose()?;
+        (options.seed, options.no_shuffle, options.skip_bad) = (self.seed, self.no_shuffle, self.skip_bad);
+        (options.max_side, options.quality) = (self.max_side, self.quality);
+        (options.append, options.overwrite, options.repair) = (self.append, self.overwrite, self.repair);
+        (options.dry_run, options.threads) = (self.dry_run, self.threads);
+        let source = &mut options.source;
+        (source.split, source.layout, source.list) = (self.split, self.layout, self.list);
+        (source.include, source.exclude, source.ext) = (self.include, self.exclude, self.ext);
+        (source.holdout, source.with) = (self.holdout, self.with_);
+        (source.labels, source.label_regex, source.no_labels) =
+            (self.labels, self.label_regex, self.no_labels);
+        (source.path_column, source.label_column) = (self.path_column, self.label_column);
+        source.label_separator = self.label_separator;
+        (source.classes, source.class_names) = (self.classes, self.class_names);
+        Ok(options)
+    }
+}
