@@ -15,7 +15,9 @@ use clap::{Parser, Subcommand};
 pub use progress::ProgressBar;
 use shardpack_storage::Error;
 
-use crate::commands::{cat, completions, copy, doctor, inspect, ls, pack, unpack, validate};
+use crate::commands::{
+    cat, completions, convert, copy, diff, doctor, export, index, inspect, ls, pack, unpack, validate,
+};
 use crate::console::{Console, ConsoleArgs, Outcome};
 
 const EXIT_CODES: &str = "Exit codes: 0 fine, 1 the data is at fault, 2 wrong usage, 3 storage failed.";
@@ -39,6 +41,10 @@ enum Command {
     Cat(cat::Args),
     Unpack(unpack::Args),
     Copy(copy::Args),
+    Index(index::Args),
+    Convert(Box<convert::Args>),
+    Export(export::Args),
+    Diff(diff::Args),
     Doctor(doctor::Args),
     Completions(completions::Args),
 }
@@ -120,6 +126,10 @@ impl Command {
             Self::Cat(args) => cat::run(args, console),
             Self::Unpack(args) => unpack::run(args, console),
             Self::Copy(args) => copy::run(args, console),
+            Self::Index(args) => index::run(args, console),
+            Self::Convert(args) => convert::run(*args, console),
+            Self::Export(args) => export::run(args, console),
+            Self::Diff(args) => diff::run(args, console),
             Self::Doctor(args) => doctor::run(args, console),
             Self::Completions(args) => completions::run(args, console),
         }

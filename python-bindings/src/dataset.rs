@@ -133,6 +133,12 @@ impl Dataset {
         self.inner.select(&indices::many(&self.inner, items)?).map(Self::from).map_err(raise)
     }
 
+    /// The table of its samples, as a `pyarrow.Table`. No shard is read.
+    fn to_arrow<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        let file = py.detach(|| shardpack_audit::to_arrow(&self.inner)).map_err(raise)?;
+        py.import("shardpack._arrow")?.call_method1("table", (crate::buffer::memoryview(py, file.into())?,))
+    }
+
     fn _source_paths(&self, py: Python<'_>) -> PyResult<Vec<Vec<u8>>> {
         let path =
             |index| self.inner.source_path(index)?.map_or_else(|| self.inner.key(index).map(Vec::from), Ok);

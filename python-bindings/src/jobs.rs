@@ -6,6 +6,7 @@ use pyo3::prelude::*;
 use serde::Serialize;
 use shardpack::ProgressBar;
 use shardpack_audit::ValidateOptions;
+use shardpack_packer::IndexOptions;
 use shardpack_storage::{Error, Result};
 
 use crate::error::raise;
@@ -38,6 +39,7 @@ pub(crate) struct ValidateKeywords {
     split: Option<String>,
     quick: bool,
     decode: bool,
+    strict: bool,
     source: Option<Location>,
     quiet: bool,
 }
@@ -47,6 +49,7 @@ pub(crate) fn validate(py: Python<'_>, dataset: Location, keywords: ValidateKeyw
     let mut options = ValidateOptions::default();
     options.split = keywords.split;
     options.quick = keywords.quick;
+    options.strict = keywords.strict;
     options.decode = keywords.decode;
     options.source = keywords.source.map(Location::store).transpose().map_err(raise)?;
     as_json(py, || shardpack_audit::validate(&dataset.store()?, &options, &ProgressBar::new(keywords.quiet)))
@@ -55,6 +58,23 @@ pub(crate) fn validate(py: Python<'_>, dataset: Location, keywords: ValidateKeyw
 #[pyfunction]
 pub(crate) fn copy(py: Python<'_>, source: Location, dest: Location, quiet: bool) -> PyResult<String> {
     as_json(py, || shardpack_packer::copy(&source.store()?, &dest.store()?, &ProgressBar::new(quiet)))
+}
+
+#[pyfunction]
+pub(crate) fn index(
+    py: Python<'_>,
+    folder: Location,
+    out: Option<Location>,
+    flags: (bool, bool, bool),
+) -> PyResult<String> {
+    as_json(py, || {
+        let (mut options, progress) = (IndexOptions::default(), ProgressBar::new(flags.2));
+        (options.out, options.number_keys, options.skip_bad) =
+            (out.map(Location::store).transpose()?, flags.0, flags.1);
+        let indexed = shardpack_packer::index(&folder.store()?, &options, &progress)?;
+        indexed.warnings.iter().for_each(|warning| progress.warn(&warning.message));
+        Ok(indexed)
+    })
 }
 
 fn as_json<T: Serialize>(py: Python<'_>, job: impl FnOnce() -> Result<T> + Send) -> PyResult<String> {

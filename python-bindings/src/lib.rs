@@ -23,7 +23,7 @@ mod _native {
     #[pymodule_export]
     use crate::dataset::{Dataset, open, reopen};
     #[pymodule_export]
-    use crate::jobs::{copy, pack, run, run_pack, validate};
+    use crate::jobs::{copy, index, pack, run, run_pack, validate};
     #[pymodule_export]
     use crate::sample::{Sample, receive_sample};
     #[pymodule_export]

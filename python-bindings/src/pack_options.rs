@@ -10,6 +10,7 @@ use shardpack_storage::{Error, Result, parse_size};
 pub(crate) struct PackKeywords {
     format: Option<String>,
     shard_size: String,
+    zstd: bool,
     seed: u64,
     no_shuffle: bool,
     split: Option<String>,
@@ -46,6 +47,7 @@ impl PackKeywords {
         let mut options = Options::default();
         options.format = self.format.map(|name| name.parse()).transpose().map_err(Error::usage)?;
         options.shard_size = parse_size(&self.shard_size)?;
+        options.zstd = self.zstd;
         options.check = self.check.parse()?;
         options.image_format = self.image_format.map(|name| name.parse()).transpose()?;
         (options.seed, options.no_shuffle, options.skip_bad) = (self.seed, self.no_shuffle, self.skip_bad);

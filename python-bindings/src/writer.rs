@@ -17,6 +17,7 @@ struct Keywords {
     classes: Option<Vec<String>>,
     format: Option<String>,
     shard_size: String,
+    zstd: bool,
     quality: u8,
     append: bool,
     overwrite: bool,
@@ -77,6 +78,7 @@ impl Writer {
         let create = || {
             let mut options = WriterOptions::default();
             options.format = keywords.format.map(|name| name.parse()).transpose().map_err(Error::usage)?;
+            options.zstd = keywords.zstd;
             options.shard_size = parse_size(&keywords.shard_size)?;
             (options.split, options.classes, options.quality) =
                 (keywords.split, keywords.classes, keywords.quality);

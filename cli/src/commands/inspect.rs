@@ -1,8 +1,10 @@
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::io::{self, Write};
 
+use clap::ValueHint;
 use indicatif::HumanCount;
-use shardpack_audit::{Contents, inspect};
+use shardpack_audit::{Contents, Severity, inspect, open_any, write_html};
 use shardpack_storage::printable;
 
 use super::DatasetArgs;
@@ -10,21 +12,37 @@ use crate::console::{Console, Outcome};
 use crate::text::{count, write_skipped, write_summary};
 
 /// Summarise a dataset from its manifest and index alone
+///
+/// Shards that have no index are read through.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   shardpack inspect shards/
-  shardpack inspect shards/ --split val --json")]
+  shardpack inspect shards/ --split val --json
+  shardpack inspect shards/ --html report.html")]
 pub(crate) struct Args {
     #[command(flatten)]
     dataset: DatasetArgs,
+    /// Also write one page with thumbnails, charts and findings
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    html: Option<OsString>,
 }
 
 pub(crate) fn run(args: Args, console: &mut Console) -> Outcome {
-    let catalog = args.dataset.catalog(console)?;
-    console.show(&inspect(&catalog, args.dataset.split.as_deref())?, |inspection, out| {
+    let progress = console.progress();
+    let opened = open_any(&console.store(&args.dataset.dataset)?, &progress)?;
+    opened.findings.iter().for_each(|finding| progress.warn(&finding.to_string()));
+    drop(progress);
+    console.data_at_fault = opened.findings.iter().any(|finding| finding.severity == Severity::Error);
+    let (catalog, inspection) = (&opened.catalog, inspect(&opened.catalog, args.dataset.split.as_deref())?);
+    let page = args.html.map(|out| write_html(&opened, &inspection, &out)).transpose()?;
+    console.show(&inspection, |inspection, out| {
+        page.iter().try_for_each(|page| writeln!(out, "Wrote {page}."))?;
         let summary = &inspection.summary;
-        let fingerprint = summary.fingerprint.as_deref().unwrap_or_default();
-        writeln!(out, "{}: {} shards, fingerprint {fingerprint:.16}", catalog.store(), summary.format)?;
+        let identity = summary
+            .fingerprint
+            .as_ref()
+            .map_or("not indexed".into(), |hash| format!("fingerprint {hash:.16}"));
+        writeln!(out, "{}: {} shards, {identity}", catalog.store(), summary.format)?;
         write_summary(out, summary)?;
         for (split, contents) in &inspection.contents {
             writeln!(out, "{split}")?;

@@ -2,8 +2,12 @@
 
 pub(crate) mod cat;
 pub(crate) mod completions;
+pub(crate) mod convert;
 pub(crate) mod copy;
+pub(crate) mod diff;
 pub(crate) mod doctor;
+pub(crate) mod export;
+pub(crate) mod index;
 pub(crate) mod inspect;
 pub(crate) mod ls;
 pub(crate) mod pack;

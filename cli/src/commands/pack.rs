@@ -81,7 +81,12 @@ pub(crate) fn run(args: Args, console: &mut Console) -> Outcome {
     })
 }
 
-fn write_report(out: &mut dyn Write, report: &Report, destination: &Store, time: Duration) -> io::Result<()> {
+pub(super) fn write_report(
+    out: &mut dyn Write,
+    report: &Report,
+    destination: &Store,
+    time: Duration,
+) -> io::Result<()> {
     let (samples, present) = (count(report.packed.samples, "sample"), count(report.present, "sample"));
     if report.unchanged {
         writeln!(out, "Nothing to do: {destination} is up to date, with {present} already packed.")?;
@@ -99,12 +104,14 @@ fn write_report(out: &mut dyn Write, report: &Report, destination: &Store, time:
         writeln!(out, "Resumed: kept {} from an earlier run.", count(report.resumed_shards as u64, "shard"))?;
     }
     write_summary(out, &report.summary)?;
-    writeln!(
-        out,
-        "Found {} (--layout {}), with samples such as:",
-        printable(&report.description),
-        report.layout
-    )?;
+    if !report.examples.is_empty() {
+        writeln!(
+            out,
+            "Found {} (--layout {}), with samples such as:",
+            printable(&report.description),
+            report.layout
+        )?;
+    }
     for Example { split, key, classes, files, made, .. } in &report.examples {
         let label = if classes.is_empty() { "no label".into() } else { classes.join(", ") };
         writeln!(

@@ -16,6 +16,9 @@ pub(super) struct Output {
     /// The most in one shard, such as 1GB or 500000
     #[arg(long, default_value = "256MiB", value_name = "SIZE", value_parser = parse_size)]
     shard_size: u64,
+    /// Compress each sample; only shardpack and tar --zstd then read the shards
+    #[arg(long)]
+    zstd: bool,
     /// Chooses the order of the samples, and those that are held out
     #[arg(long, default_value_t = 0, value_name = "N")]
     seed: u64,
@@ -105,6 +108,7 @@ impl Output {
         Self {
             format: options.format,
             shard_size: options.shard_size,
+            zstd: options.zstd,
             seed: options.seed,
             no_shuffle: options.no_shuffle,
             split: options.source.split,

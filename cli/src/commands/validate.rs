@@ -14,7 +14,7 @@ const FINDINGS_SHOWN: usize = 100;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   shardpack validate shards/
-  shardpack validate shards/ --quick --json
+  shardpack validate shards/ --quick --strict --json
   shardpack validate shards/ --source ./images    before you delete the originals")]
 pub(crate) struct Args {
     #[command(flatten)]
@@ -25,6 +25,9 @@ pub(crate) struct Args {
     /// Also decode every image
     #[arg(long)]
     decode: bool,
+    /// Exit with 1 on warnings too, such as duplicates or an image in two splits
+    #[arg(long)]
+    strict: bool,
     /// Also compare with the folder that was packed
     #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
     source: Option<OsString>,
@@ -34,6 +37,7 @@ pub(crate) fn run(args: Args, console: &mut Console) -> Outcome {
     let mut options = ValidateOptions::default();
     options.split = args.dataset.split;
     options.quick = args.quick;
+    options.strict = args.strict;
     options.decode = args.decode;
     options.source = args.source.map(|source| console.store(&source)).transpose()?;
     let store = console.store(&args.dataset.dataset)?;

@@ -37,6 +37,8 @@ pub struct Contents {
     pub widths: Option<[u32; 2]>,
     /// The least and the greatest height of an image.
     pub heights: Option<[u32; 2]>,
+    /// Those whose image has a longer side of up to each power of two, and above the one before.
+    pub longer_sides: BTreeMap<u64, u64>,
     /// Those whose EXIF orientation asks for the image to be turned or mirrored.
     pub exif_rotated: u64,
 }
@@ -48,6 +50,7 @@ pub fn inspect(catalog: &Catalog, split: Option<&str>) -> Result<Inspection> {
         .map(|(name, split)| Ok((name.to_owned(), contents(catalog, split)?)))
         .collect::<Result<_>>()?;
     let mut summary = Summary::from(catalog.manifest());
+    summary.fingerprint.take_if(|_| !catalog.is_indexed());
     summary.splits.retain(|name, _| contents.contains_key(name));
     Ok(Inspection { summary, contents, generations: catalog.manifest().generations.clone() })
 }
@@ -70,6 +73,10 @@ fn contents(catalog: &Catalog, split: &Split) -> Result<Contents> {
             if !image.format().is_empty() {
                 *contents.image_formats.entry(image.format().into()).or_default() += 1;
                 contents.exif_rotated += u64::from(image.orientation() > 1);
+                *contents
+                    .longer_sides
+                    .entry(u64::from(image.size().0.max(image.size().1)).next_power_of_two())
+                    .or_default() += 1;
                 widen(&mut contents.widths, image.size().0);
                 widen(&mut contents.heights, image.size().1);
             }

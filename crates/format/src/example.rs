@@ -112,7 +112,7 @@ fn take_delimited<'a>(bytes: &mut &'a [u8], field: u8) -> Option<&'a [u8]> {
     bytes.split_off(..length)
 }
 
-fn take_varint(bytes: &mut &[u8]) -> Option<u64> {
+pub(crate) fn take_varint(bytes: &mut &[u8]) -> Option<u64> {
     let mut value = 0;
     for shift in (0..64).step_by(7) {
         let byte = *bytes.split_off_first()?;

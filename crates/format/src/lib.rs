@@ -16,8 +16,11 @@
 #![forbid(unsafe_code)]
 
 mod checksum;
+mod codec;
+mod compression;
 mod error;
 mod example;
+pub mod foreign;
 pub mod index;
 pub mod limits;
 pub mod manifest;
@@ -28,6 +31,9 @@ mod tar;
 mod tfrecord;
 
 pub use checksum::{content_hash, crc32, order_hash};
+pub use codec::Codec;
+pub use compression::Compression;
 pub use error::Error;
 pub use sample::{Field, Fields, LABEL_FIELD, LABELS_FIELD, Record, RecordImage, ShardFormat, image_field};
 pub use summary::{SplitSummary, Summary};
+pub use tar::{Member, own_key, own_members};

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+pub use crate::compression::Compression;
 use crate::{Error, ShardFormat, limits, names};
 
 /// The version of the format that this crate reads and writes.
@@ -21,6 +22,9 @@ pub struct Manifest {
     pub classes: Vec<String>,
     /// Whether samples have lists of labels.
     pub multi_label: bool,
+    /// The path or URL of the folder that the shards lie in, if that is not the manifest's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shard_location: Option<String>,
     /// The splits by name.
     pub splits: BTreeMap<String, Split>,
     /// The runs that made the dataset, oldest first.
@@ -48,6 +52,9 @@ pub struct Segment {
     pub index: IndexFile,
     /// The shards, in the order of their samples.
     pub shards: Vec<Shard>,
+    /// For shards that another program wrote: what their members or features are; see [`crate::foreign`].
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub fields: BTreeMap<String, String>,
 }
 
 /// A segment's index file.
@@ -74,7 +81,7 @@ pub struct Shard {
     pub format: ShardFormat,
     /// How its samples are compressed.
     pub compression: Compression,
-    /// Whether shardpack wrote it, and so may delete it.
+    /// Whether shardpack wrote it, and so may delete it. Any other is read as [`crate::foreign`] says.
     pub owned: bool,
     /// How many samples it holds.
     pub samples: u64,
@@ -82,15 +89,6 @@ pub struct Shard {
     pub bytes: u64,
     /// The BLAKE3 of all of it, in hexadecimal.
     pub blake3: String,
-}
-
-/// How a shard's samples are compressed.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum Compression {
-    /// They are stored as they are.
-    None,
 }
 
 /// One run that added samples.
@@ -154,6 +152,19 @@ impl Split {
     /// All shards in the order of their samples.
     pub fn shards(&self) -> impl Iterator<Item = &Shard> + Clone {
         self.segments.iter().flat_map(|segment| &segment.shards)
+    }
+}
+
+impl IndexFile {
+    /// The record of the index that [`crate::index::Builder::finish`] gave.
+    pub fn new(path: String, head: &[u8], body: &[u8]) -> Self {
+        Self {
+            path,
+            bytes: (head.len() + body.len()) as u64,
+            blake3: blake3::Hasher::new().update(head).update(body).finalize().to_string(),
+            head_bytes: head.len() as u64,
+            head_crc32: head.last_chunk().copied().map_or(0, u32::from_le_bytes),
+        }
     }
 }
 
@@ -250,6 +261,10 @@ impl Manifest {
             {
                 return Err(format!("it gives impossible sizes for {path:?}"));
             }
+            let kind = |shard: &Shard| (shard.format, shard.compression, shard.owned);
+            if segment.shards.windows(2).any(|pair| kind(&pair[0]) != kind(&pair[1])) {
+                return Err(format!("the shards of {path:?} are not all of one kind"));
+            }
         }
         Ok(())
     }
@@ -286,7 +301,8 @@ mod tests {
     fn manifest(index_path: &str) -> Manifest {
         let index =
             IndexFile { path: index_path.into(), bytes: 9, blake3: "0".into(), head_bytes: 4, head_crc32: 1 };
-        let segments = vec![Segment { generation: 1, mixed: true, index, shards: Vec::new() }];
+        let segments =
+            vec![Segment { generation: 1, mixed: true, index, shards: Vec::new(), fields: BTreeMap::new() }];
         let splits = [("train".into(), Split { segments })].into();
         Manifest { classes: vec!["é\"".into()], splits, ..Manifest::default() }
     }

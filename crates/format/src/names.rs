@@ -1,6 +1,6 @@
 //! The names of a dataset's files.
 
-use crate::ShardFormat;
+use crate::{Compression, ShardFormat};
 
 /// The file whose presence makes a folder a dataset.
 pub const MANIFEST: &str = "manifest.json";
@@ -13,8 +13,8 @@ pub const WORK_FOLDER: &str = ".work";
 pub const SPARE_MANIFEST: &str = ".work/manifest";
 
 /// The name of a split's shard.
-pub fn shard(split: &str, number: u32, format: ShardFormat) -> String {
-    format!("{split}-{number:06}.{format}")
+pub fn shard(split: &str, number: u32, format: ShardFormat, compression: Compression) -> String {
+    format!("{split}-{number:06}.{format}{}", compression.suffix())
 }
 
 /// The number in a name that [`shard`] made.
@@ -45,6 +45,26 @@ pub fn is_field_name(name: &str) -> bool {
         && name.split('.').all(is_plain)
 }
 
+/// The nearest thing to a name that [`is_field_name`].
+pub fn field_name(name: &str) -> String {
+    let plain = |part: &str| {
+        part.chars()
+            .map(|c| if c.is_ascii_alphanumeric() || c == '-' { c.to_ascii_lowercase() } else { '_' })
+            .collect::<String>()
+    };
+    let name = name.split('.').filter(|part| !part.is_empty()).map(plain).collect::<Vec<_>>().join(".");
+    // The end of a name says what the field holds, so that is what stays of a long one.
+    let name = name[name.len().saturating_sub(crate::limits::FIELD_NAME_BYTES - 2)..].trim_start_matches('.');
+    if is_field_name(name) { name.into() } else { format!("x_{name}") }
+}
+
+/// Whether a word in the name of a file or folder says which split it holds.
+pub fn is_split_word(word: &[u8]) -> bool {
+    const WORDS: [&str; 10] =
+        ["train", "training", "val", "valid", "validation", "dev", "test", "testing", "eval", "evaluation"];
+    WORDS.iter().any(|known| known.as_bytes().eq_ignore_ascii_case(word))
+}
+
 /// Whether a split's name is safe in file names, URLs and brace patterns.
 pub fn is_split_name(name: &str) -> bool {
     let plain = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'-';
@@ -56,19 +76,30 @@ pub fn is_inside(path: &[u8]) -> bool {
     !path.contains(&0) && path.split(|&byte| byte == b'/').all(|part| !matches!(part, b"" | b"." | b".."))
 }
 
-/// A brace pattern, as `webdataset` and shells expand it, for the given shards of a split.
-pub fn pattern(split: &str, format: ShardFormat, paths: &[&str]) -> String {
-    let number = |path: &&str| shard_number(split, path).filter(|&n| shard(split, n, format) == *path);
-    let numbers: Option<Vec<u32>> = paths.iter().map(number).collect();
-    match numbers.as_deref() {
-        Some(all @ ([first, .., last] | [first @ last]))
-            if all.windows(2).all(|pair| pair[0].checked_add(1) == Some(pair[1])) =>
-        {
-            format!("{split}-{{{first:06}..{last:06}}}.{format}")
-        }
-        _ if paths.len() > 1 => format!("{{{}}}", paths.join(",")),
-        _ => paths.concat(),
-    }
+/// A brace pattern, as `webdataset` and shells expand it, for the given shards.
+pub fn pattern(paths: &[&str]) -> String {
+    let range = || {
+        let (first, last) = (*paths.first()?, *paths.last()?);
+        // The number is the run of digits in which the names differ, or for one name its last.
+        let differs = first.bytes().zip(last.bytes()).position(|(a, b)| a != b);
+        let within = differs
+            .or_else(|| first.rfind(|c: char| c.is_ascii_digit()))
+            .filter(|&at| first.as_bytes()[at].is_ascii_digit())?;
+        let start = first[..within].trim_end_matches(|c: char| c.is_ascii_digit()).len();
+        let (before, after) =
+            (&first[..start], first[start..].trim_start_matches(|c: char| c.is_ascii_digit()));
+        let digits = &first[start..first.len() - after.len()];
+        let (from, width) = (digits.parse::<u64>().ok()?, digits.len());
+        let is_run = paths
+            .iter()
+            .zip(from..u64::MAX)
+            .all(|(path, number)| *path == format!("{before}{number:0width$}{after}"));
+        is_run.then(|| {
+            format!("{before}{{{digits}..{:0width$}}}{after}", from.saturating_add(paths.len() as u64 - 1))
+        })
+    };
+    range()
+        .unwrap_or_else(|| if paths.len() > 1 { format!("{{{}}}", paths.join(",")) } else { paths.concat() })
 }
 
 #[cfg(test)]
@@ -77,7 +108,8 @@ mod tests {
 
     #[test]
     fn consecutive_shards_make_a_range_and_others_a_list() {
-        let of = |paths: &[&str]| pattern("val", ShardFormat::Tar, paths);
+        let of = pattern;
+        assert_eq!(of(&["a/v-09-of-11", "a/v-10-of-11"]), "a/v-{09..10}-of-11");
         assert_eq!(of(&["val-000000.tar"]), "val-{000000..000000}.tar");
         assert_eq!(of(&["val-000003.tar", "val-000004.tar"]), "val-{000003..000004}.tar");
         assert_eq!(of(&["val-000000.tar", "val-000002.tar"]), "{val-000000.tar,val-000002.tar}");

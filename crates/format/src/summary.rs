@@ -46,7 +46,7 @@ impl From<&Manifest> for Summary {
                 samples: total(|shard| shard.samples),
                 bytes: total(|shard| shard.bytes),
                 shards: paths.len(),
-                pattern: names::pattern(name, format, &paths),
+                pattern: names::pattern(&paths),
             };
             (name.clone(), summary)
         });

@@ -3,7 +3,7 @@
 
 use crate::{Error, Field, Fields, Record};
 
-const BLOCK: usize = 512;
+pub(crate) const BLOCK: usize = 512;
 const NAME_BYTES: usize = 100;
 const SIZE_DIGITS: std::ops::Range<usize> = 124..135;
 const SUM_DIGITS: std::ops::Range<usize> = 148..154;
@@ -18,13 +18,51 @@ pub(crate) fn member_bytes(data_bytes: u64) -> u64 {
 }
 
 pub(crate) fn encode(record: &Record<'_>, out: &mut Vec<u8>) {
-    let longest_field = record.fields.iter().map(|field| field.name.len()).max().unwrap_or(0);
-    let stem = stem(record.key, NAME_BYTES - 1 - longest_field);
+    let stem = stem_for(record.key, record.fields.iter().map(|field| field.name));
     for field in record.fields {
         out.extend_from_slice(&header(&stem, field));
         out.extend_from_slice(&field.data);
         out.extend_from_slice(&TRAILER[..field.data.len().next_multiple_of(BLOCK) - field.data.len()]);
     }
+}
+
+/// A regular file of a tar shard.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Member {
+    /// Its whole name.
+    pub name: Vec<u8>,
+    /// Where its bytes lie in its sample's extent.
+    pub data: std::ops::Range<usize>,
+}
+
+/// The members that we write for a sample with fields of these names and sizes.
+pub fn own_members(key: &str, fields: &[(String, u32)]) -> Vec<Member> {
+    let (stem, mut end) = (stem_for(key, fields.iter().map(|(name, _)| name.as_str())), 0usize);
+    let member = |(name, bytes): &(String, u32)| {
+        let start = end.next_multiple_of(BLOCK) + BLOCK;
+        end = start + *bytes as usize;
+        Member { name: [&stem, &b"."[..], name.as_bytes()].concat(), data: start..end }
+    };
+    fields.iter().map(member).collect()
+}
+
+/// The key that a stem stands for, if we wrote this extent and did not have to shorten it.
+pub fn own_key(stem: &str, extent: &[u8]) -> Option<String> {
+    let mut parts = stem.split('%');
+    let mut key = Vec::from(parts.next()?);
+    for part in parts {
+        let (digits, rest) = part.split_at_checked(2)?;
+        key.push(u8::from_str_radix(digits, 16).ok()?);
+        key.extend_from_slice(rest.as_bytes());
+    }
+    let (key, fields) = (String::from_utf8(key).ok()?, fields(extent).ok()?);
+    fields.iter().all(|field| field.name.len() <= crate::limits::FIELD_NAME_BYTES).then_some(())?;
+    (extent[..BLOCK] == header(&stem_for(&key, fields.iter().map(|field| field.name)), fields.first()?))
+        .then_some(key)
+}
+
+fn stem_for<'a>(key: &str, fields: impl Iterator<Item = &'a str>) -> Vec<u8> {
+    stem(key, NAME_BYTES - 1 - fields.map(str::len).max().unwrap_or(0).min(crate::limits::FIELD_NAME_BYTES))
 }
 
 /// The escaped key, cut and followed by a hash if it is longer than `room`.

@@ -5,8 +5,8 @@ use std::borrow::Cow;
 use crate::example::{self, Feature, Value};
 use crate::{Error, Field, Fields, LABEL_FIELD, LABELS_FIELD, Record, image_field};
 
-const HEADER_BYTES: usize = 12;
-const FOOTER_BYTES: usize = 4;
+pub(crate) const HEADER_BYTES: usize = 12;
+pub(crate) const FOOTER_BYTES: usize = 4;
 
 const KEY: &str = "key";
 const ENCODED: &str = "image/encoded";
@@ -59,7 +59,7 @@ fn frame(out: &mut Vec<u8>, write_data: impl FnOnce(&mut Vec<u8>)) {
 }
 
 /// TFRecord masks its CRC-32C so that data which embeds a record does not check itself trivially.
-fn masked_crc(bytes: &[u8]) -> [u8; 4] {
+pub(crate) fn masked_crc(bytes: &[u8]) -> [u8; 4] {
     crc_fast::crc32_iscsi(bytes).rotate_right(15).wrapping_add(0xA282_EAD8).to_le_bytes()
 }
 

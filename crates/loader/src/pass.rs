@@ -47,7 +47,7 @@ impl Batches {
         drop(cursor);
 
         let (key, stopped) = (epoch_key(loader.options.seed, start.epoch), Arc::new(AtomicBool::new(false)));
-        let is_remote = loader.assembler.sampler.dataset.catalog().store().is_remote();
+        let is_remote = loader.assembler.sampler.dataset.catalog().shard_store().is_remote();
         let prefetcher = is_remote.then(|| Prefetcher::start(Arc::clone(&loader), key, steps, ranks));
         let shared =
             (Arc::clone(&loader), Arc::clone(&stopped), prefetcher.as_ref().map(|it| Arc::clone(&it.shelf)));

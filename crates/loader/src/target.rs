@@ -6,6 +6,14 @@ use shardpack_storage::{Error, Result};
 
 pub(crate) fn target(sample: &Sample, name: &str) -> Result<f32> {
     let mut members = Vec::new();
+    // A numeric feature of another program's TFRecord is a list in a field of its own.
+    let feature = sample
+        .field(&format!("{name}.json"))
+        .ok()
+        .and_then(|data| serde_json::from_slice::<[f32; 1]>(&data).ok());
+    if let Some([number]) = feature {
+        return Ok(number);
+    }
     for field in
         sample.fields()?.into_iter().filter(|field| matches!(*field, "json" | "meta.json" | "meta2.json"))
     {

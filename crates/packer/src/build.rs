@@ -1,15 +1,16 @@
 //! Builds shards. A pool reads and encodes pieces in any order; each shard's lane writes them in order.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use shardpack_source::Skip;
-use shardpack_storage::{Job, Pool, Progress, Result, Unit, parallel_map, printable};
+use shardpack_storage::{Job, Pool, Progress, Result, Store, Unit, parallel_map, printable};
 
+use crate::Options;
 use crate::edition::Shards;
-use crate::encode::encode;
-use crate::piece::{Contents, Piece};
-use crate::plan::{Plan, PlannedShard};
+use crate::piece::{Contents, Piece, Style};
+use crate::plan::PlannedShard;
 use crate::report::refuse_bad;
 use crate::staging::{Output, Staging, Written};
 
@@ -18,13 +19,30 @@ const LANES: usize = 4;
 /// What a lane may hold of pieces that are not written yet.
 const LANE_BYTES: u64 = 48 << 20;
 /// A piece this small is still in the processor's cache when it is hashed and written.
-const PIECE_BYTES: u64 = 512 << 10;
+pub(crate) const PIECE_BYTES: u64 = 512 << 10;
 /// Without `--skip-bad` the pack goes on after a bad file, so that one run finds them all and the
 /// next has its shards ready. This many suggest that there is nothing worth going on for.
 pub(crate) const MOST_BAD_FILES: usize = 1000;
 
-pub(crate) struct Builder<'a> {
-    plan: &'a Arc<Plan>,
+/// What shards are built of: samples in the order in which they are stored.
+pub(crate) trait Recipe: Send + Sync + 'static {
+    fn options(&self) -> &Options;
+    fn style(&self) -> &Style;
+    /// Where the samples are read from. Errors name bad files by the first.
+    fn stores(&self) -> &[Store];
+    /// About how much one job should read.
+    fn piece_bytes(&self) -> u64;
+    /// What a sample is expected to take in its shard, and in memory on the way there.
+    fn sizes(&self, sample: usize) -> [u64; 2];
+    /// A bad sample goes into the piece's list. Only a failure of the storage or a wrong option is an error.
+    fn encode(&self, samples: Range<usize>, expected_bytes: u64) -> Result<Piece>;
+    /// A hash of all that a shard's bytes depend on. It names work files only, so it need not be the
+    /// same in another release.
+    fn digest(&self, shard: &PlannedShard) -> String;
+}
+
+pub(crate) struct Builder<'a, R> {
+    plan: &'a Arc<R>,
     progress: &'a dyn Progress,
     pool: Pool,
     threads: usize,
@@ -33,12 +51,12 @@ pub(crate) struct Builder<'a> {
     pub(crate) resumed: AtomicUsize,
 }
 
-impl<'a> Builder<'a> {
-    pub(crate) fn new(plan: &'a Arc<Plan>, progress: &'a dyn Progress) -> Self {
+impl<'a, R: Recipe> Builder<'a, R> {
+    pub(crate) fn new(plan: &'a Arc<R>, progress: &'a dyn Progress) -> Self {
         let threads = plan
-            .options
+            .options()
             .threads
-            .unwrap_or_else(|| plan.stores.iter().map(|store| store.concurrency()).max().unwrap_or(1));
+            .unwrap_or_else(|| plan.stores().iter().map(|store| store.concurrency()).max().unwrap_or(1));
         Self {
             plan,
             progress,
@@ -66,7 +84,7 @@ impl<'a> Builder<'a> {
             let digest = self.plan.digest(shard);
             // What made a file bad, such as its permissions, may have been mended without a trace.
             let usable =
-                |(_, contents): &(_, Contents)| contents.bad.is_empty() || self.plan.options.skip_bad;
+                |(_, contents): &(_, Contents)| contents.bad.is_empty() || self.plan.options().skip_bad;
             if let Some(receipt) = staging.receipt(&shard.path, &digest)?.filter(usable) {
                 self.progress.advance(shard.bytes);
                 self.resumed.fetch_add(1, Ordering::Relaxed);
@@ -93,30 +111,27 @@ impl<'a> Builder<'a> {
             piece.write(output, &mut contents)?;
             self.progress.advance(expected_bytes);
         }
-        output.write(self.plan.edition.style.format.trailer()).map(|()| contents)
+        output.write(&self.plan.style().trailer()).map(|()| contents)
     }
 
-    fn jobs(&self, shard: &PlannedShard) -> impl Iterator<Item = Job<(Piece, u64)>> + Send + use<> {
-        // On a mount the wait for a file is all that counts, and a piece's files wait in turn.
-        let piece_bytes =
-            if self.plan.stores.iter().any(|store| store.is_remote()) { 1 } else { PIECE_BYTES };
-        let (plan, mut left) = (Arc::clone(self.plan), shard.samples.clone());
+    fn jobs(&self, shard: &PlannedShard) -> impl Iterator<Item = Job<(Piece, u64)>> + Send + use<R> {
+        let (plan, mut left, piece_bytes) =
+            (Arc::clone(self.plan), shard.samples.clone(), self.plan.piece_bytes());
         std::iter::from_fn(move || {
             let (start, mut bytes, mut held_bytes) = (left.start, 0, 0);
-            while let Some(sample) =
-                (held_bytes < piece_bytes).then(|| left.next()).flatten().map(|at| &plan.samples[at])
+            while let Some([stored, held]) =
+                (held_bytes < piece_bytes).then(|| left.next()).flatten().map(|at| plan.sizes(at))
             {
-                let extent_bytes = plan.extent_bytes(sample);
-                bytes += extent_bytes;
-                held_bytes += extent_bytes.max(sample.files.iter().map(|file| file.bytes).sum());
+                (bytes, held_bytes) = (bytes + stored, held_bytes + held.max(1));
             }
             let (plan, samples) = (Arc::clone(&plan), start..left.start);
-            (bytes > 0).then(|| Job::new(held_bytes, move || Ok((encode(&plan, samples, bytes)?, bytes))))
+            (!samples.is_empty())
+                .then(|| Job::new(held_bytes, move || Ok((plan.encode(samples, bytes)?, bytes))))
         })
     }
 
     fn notice(&self, bad: &[Skip]) -> Result<()> {
-        for skip in bad.iter().filter(|_| !self.plan.options.skip_bad) {
+        for skip in bad.iter().filter(|_| !self.plan.options().skip_bad) {
             match self.bad_files.fetch_add(1, Ordering::Relaxed) {
                 0 => self.progress.note(&format!(
                     "{}: {}; the pack will fail, but goes on to find any other bad files",
@@ -125,7 +140,7 @@ impl<'a> Builder<'a> {
                 )),
                 MOST_BAD_FILES.. => {
                     return Err(refuse_bad(
-                        &self.plan.stores[0],
+                        &self.plan.stores()[0],
                         &format!("more than {MOST_BAD_FILES} files"),
                         bad.iter(),
                     ));

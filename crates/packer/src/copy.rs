@@ -42,7 +42,12 @@ pub struct Copied {
 /// holds anything but this dataset.
 pub fn copy(from: &Store, to: &Store, progress: &dyn Progress) -> Result<Copied> {
     let source = Catalog::open(from.clone())?;
-    let manifest = source.manifest();
+    // A copy of an index of shards that lie elsewhere has them beside it.
+    let (mut manifest, mut manifest_bytes) = (source.manifest().clone(), source.manifest_bytes().to_vec());
+    if manifest.shard_location.take().is_some() {
+        manifest_bytes = manifest.seal();
+    }
+    let manifest = &manifest;
     Destination::check_outside(to, from)?;
     let mut destination = Destination::open(to)?.check_unused()?;
     if destination.catalog.is_some() && destination.manifest.fingerprint != manifest.fingerprint {
@@ -67,11 +72,7 @@ pub fn copy(from: &Store, to: &Store, progress: &dyn Progress) -> Result<Copied>
     let results = destination.release_if_hopeless(parallel_map(&wanted, LANES, |file| copier.copy(file)))?;
     let copied: Vec<u64> = results.iter().filter(|(_, fresh)| *fresh).map(|(file, _)| file.bytes).collect();
     let files: Vec<Written> = results.into_iter().map(|(file, _)| file).collect();
-    destination.commit(Outcome {
-        manifest: manifest.clone(),
-        manifest_bytes: source.manifest_bytes().into(),
-        files,
-    })?;
+    destination.commit(Outcome { manifest: manifest.clone(), manifest_bytes, files })?;
     Ok(Copied {
         summary: manifest.into(),
         copied_files: copied.len(),
@@ -103,7 +104,9 @@ impl Copier<'_> {
 
     fn fill(&self, &StoredFile { path, bytes, blake3 }: &StoredFile<'_>, output: &mut Output) -> Result<()> {
         let explain = |error| self.source.explain(error);
-        let original = self.source.store().open(path, bytes).map_err(explain)?;
+        let is_index = self.source.manifest().segments().any(|segment| segment.index.path == path);
+        let store = if is_index { self.source.store() } else { self.source.shard_store() };
+        let original = store.open(path, bytes).map_err(explain)?;
         let reads = (0..bytes).step_by(READ_BYTES as usize).map(|start| {
             let original = Arc::clone(&original);
             Job::new(0, move || original.read(start..bytes.min(start + READ_BYTES)))
@@ -117,7 +120,7 @@ impl Copier<'_> {
             found if found == blake3 => Ok(()),
             found => {
                 let cause = format!("its BLAKE3 is {found:.16}…, where the manifest has {blake3:.16}…");
-                Err(explain(Error::data(cause).at(self.source.store().describe(path))))
+                Err(explain(Error::data(cause).at(store.describe(path))))
             }
         }
     }

@@ -205,6 +205,11 @@ impl Destination {
         Err(self.changed())
     }
 
+    /// Takes back a claim under which nothing was written.
+    pub(crate) fn withdraw(&self) -> Result<()> {
+        self.work.remove(&self.claim.name()).and_then(|()| self.store.remove_folder(WORK_FOLDER))
+    }
+
     /// Leaves the dataset as it is, and clears what dead runs have left.
     pub(crate) fn keep(&self) -> Result<()> {
         match &self.catalog {

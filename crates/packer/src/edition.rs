@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use serde::{Deserialize, Serialize};
-use shardpack_format::index::{Builder, Head};
+use shardpack_format::index::Builder;
 use shardpack_format::manifest::{Compression, Generation, IndexFile, Manifest, Segment, Shard, Skipped};
 use shardpack_format::{ShardFormat, limits, names};
 use shardpack_storage::{Error, Result};
@@ -33,6 +33,8 @@ pub(crate) struct Wish<'a> {
     pub(crate) splits: &'a [&'a str],
     /// By default that of the shards that stay.
     pub(crate) format: Option<ShardFormat>,
+    /// Without it, the shards are compressed only if those that stay are.
+    pub(crate) zstd: bool,
     pub(crate) multi_label: bool,
     pub(crate) mixed: bool,
 }
@@ -72,6 +74,20 @@ impl Edition {
                 "leave out --format, or choose another folder",
             ));
         }
+        let compression = shard
+            .map_or(if wish.zstd { Compression::Zstd } else { Compression::None }, |shard| shard.compression);
+        if wish.zstd && format == ShardFormat::TfRecord {
+            return Err(Error::usage("--zstd cannot go with TFRecord, since TensorFlow has no zstd")
+                .remedy("leave out one of the two"));
+        } else if wish.zstd && compression == Compression::None {
+            return Err(destination.refuse(
+                "its shards are not compressed".into(),
+                "leave out --zstd, or choose another folder",
+            ));
+        } else if kept.shard_location.is_some() {
+            return Err(destination
+                .refuse("it is an index of shards that lie elsewhere".into(), "choose another folder"));
+        }
         if wish.multi_label && !kept.multi_label && !kept.classes.is_empty() {
             return Err(destination.refuse(
                 "its samples have one label each, and these have lists".into(),
@@ -97,6 +113,7 @@ impl Edition {
             .unwrap_or(1);
         let style = Style {
             format,
+            compression,
             classes: kept.classes.clone(),
             multi_label: wish.multi_label || kept.multi_label,
         };
@@ -136,7 +153,12 @@ impl Edition {
 
     /// The name of a split's new shard, counted from 0.
     pub(crate) fn shard_path(&self, split: &str, at: usize) -> String {
-        names::shard(split, self.first_numbers[split].saturating_add(at as u32), self.style.format)
+        names::shard(
+            split,
+            self.first_numbers[split].saturating_add(at as u32),
+            self.style.format,
+            self.style.compression,
+        )
     }
 
     pub(crate) fn index_path(&self, split: &str) -> String {
@@ -192,7 +214,13 @@ impl Edition {
         let mut manifest = Manifest { classes, multi_label, fingerprint: String::new(), ..self.kept.clone() };
         manifest.generations.push(self.generation.clone());
         for (split, index, shards) in segments {
-            let segment = Segment { generation: self.generation.number, mixed: self.mixed, index, shards };
+            let segment = Segment {
+                generation: self.generation.number,
+                mixed: self.mixed,
+                index,
+                shards,
+                fields: BTreeMap::new(),
+            };
             manifest.splits.entry(split).or_default().segments.push(segment);
         }
         manifest
@@ -203,7 +231,7 @@ impl Edition {
         Shard {
             path,
             format: self.style.format,
-            compression: Compression::None,
+            compression: self.style.compression,
             owned: true,
             samples,
             bytes,
@@ -219,14 +247,7 @@ pub(crate) fn write_index(
 ) -> Result<(Written, IndexFile)> {
     let (head, body) = index.finish();
     let file = write(path, &|output| output.write(&head).and_then(|()| output.write(&body)))?;
-    let record = IndexFile {
-        path: path.into(),
-        bytes: file.bytes,
-        blake3: file.blake3.clone(),
-        head_bytes: head.len() as u64,
-        head_crc32: Head::parse(&head).map_err(|error| Error::data(error).at(path))?.crc(),
-    };
-    Ok((file, record))
+    Ok((file, IndexFile::new(path.into(), &head, &body)))
 }
 
 /// For [`write_index`], where only the hash is wanted.

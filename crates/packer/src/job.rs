@@ -10,9 +10,9 @@ use shardpack_storage::{Error, Progress, Result, Store, printable};
 
 use crate::build::{Builder, MOST_BAD_FILES};
 use crate::destination::Destination;
-use crate::edition::{Edition, Mode, Wish};
+use crate::edition::{Edition, Mode, Shards, Wish};
 use crate::options::check_split_name;
-use crate::plan::Plan;
+use crate::plan::{Plan, PlannedSplit};
 use crate::tally::Tally;
 use crate::{Options, Report, append, repair, report, rerun};
 
@@ -106,19 +106,12 @@ pub fn pack_stores(
     }
     destination.claim(Some(job), plan.files())?;
     let (builder, staging) = (Builder::new(&plan, progress), destination.staging());
-    let outcome = builder.build(&Vec::from_iter(&plan.shards), staging).and_then(|mut built| {
-        found.skipped.extend(built.iter_mut().flat_map(|(_, contents)| contents.bad.drain(..)));
-        let is_empty = built.iter().all(|(_, contents)| contents.index.samples() == 0);
+    let outcome = builder.build(&Vec::from_iter(&plan.shards), staging).and_then(|built| {
+        let splits = gather(built, &plan.splits, &mut found.skipped, &mut tally);
+        let is_empty = is_empty(&splits);
         if has_bad_files(&found.skipped, options) || is_empty && report.present == 0 {
             return Err(refuse(&tree, &mut found.skipped, options));
         }
-        let mut built = built.into_iter();
-        let splits: Vec<(String, Vec<_>)> = plan
-            .splits
-            .iter()
-            .map(|split| (split.name.clone(), built.by_ref().take(split.shards.len()).collect()))
-            .collect();
-        tally.merge_splits(&splits);
         let mut edition = plan.edition.clone();
         edition.record_skips(&report::skipped(&mut found.skipped));
         (!is_empty)
@@ -140,6 +133,7 @@ fn edition(destination: &Destination, found: &mut Source, options: &Options) -> 
         mode: options.mode(),
         splits: &splits,
         format: options.format,
+        zstd: options.zstd,
         multi_label: found.multi_label,
         mixed: !options.no_shuffle,
     };
@@ -187,7 +181,28 @@ pub(crate) fn renumber(sample: &mut Sample, ids: &[u32]) {
     sample.labels.sort_unstable();
 }
 
-fn has_bad_files(skips: &[Skip], options: &Options) -> bool {
+/// Sorts built shards into their splits, and notes their bad files and their tallies.
+pub(crate) fn gather(
+    mut built: Shards,
+    splits: &[PlannedSplit],
+    skips: &mut Vec<Skip>,
+    tally: &mut Tally,
+) -> Vec<(String, Shards)> {
+    skips.extend(built.iter_mut().flat_map(|(_, contents)| contents.bad.drain(..)));
+    let mut built = built.into_iter();
+    let splits: Vec<_> = splits
+        .iter()
+        .map(|split| (split.name.clone(), built.by_ref().take(split.shards.len()).collect()))
+        .collect();
+    tally.merge_splits(&splits);
+    splits
+}
+
+pub(crate) fn is_empty(splits: &[(String, Shards)]) -> bool {
+    splits.iter().flat_map(|(_, shards)| shards).all(|(_, contents)| contents.index.samples() == 0)
+}
+
+pub(crate) fn has_bad_files(skips: &[Skip], options: &Options) -> bool {
     !options.skip_bad && skips.iter().any(|skip| skip.kind.is_bad())
 }
 
@@ -211,7 +226,7 @@ fn survey(plan: &Arc<Plan>, known: &[Skip], progress: &dyn Progress) -> Result<V
         .concat())
 }
 
-fn refuse(source: &Store, skips: &mut [Skip], options: &Options) -> Error {
+pub(crate) fn refuse(source: &Store, skips: &mut [Skip], options: &Options) -> Error {
     skips.sort_by(|a, b| a.path.cmp(&b.path));
     let bad = skips.iter().filter(|skip| skip.kind.is_bad());
     match bad.clone().count() {

@@ -2,7 +2,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
-use shardpack_format::{ShardFormat, names};
+use shardpack_format::{Compression, ShardFormat, names};
 use shardpack_storage::{Error, Result};
 
 use crate::SourceOptions;
@@ -22,6 +22,8 @@ pub struct Options {
     pub format: Option<ShardFormat>,
     /// The most bytes in a shard, unless one sample alone is larger.
     pub shard_size: u64,
+    /// Compress each sample. [`Self::shard_size`] counts the bytes before that.
+    pub zstd: bool,
     /// Chooses the order of the samples.
     pub seed: u64,
     /// Store the samples in the order of their keys.
@@ -36,6 +38,8 @@ pub struct Options {
     pub image_format: Option<ImageFormat>,
     /// Encode JPEGs anew at this quality, from 1 to 100. Those that are resized or converted get 90 otherwise.
     pub quality: Option<u8>,
+    /// For [`crate::convert`] of shards that have no index: as [`crate::IndexOptions::number_keys`].
+    pub number_keys: bool,
     /// Add the files that the dataset does not have yet.
     pub append: bool,
     /// Replace the dataset, or with [`SourceOptions::split`] that split, and discard any unfinished job.
@@ -108,6 +112,7 @@ impl Default for Options {
             source: SourceOptions::default(),
             format: None,
             shard_size: DEFAULT_SHARD_BYTES,
+            zstd: false,
             seed: 0,
             no_shuffle: false,
             check: Check::Header,
@@ -115,6 +120,7 @@ impl Default for Options {
             max_side: None,
             image_format: None,
             quality: None,
+            number_keys: false,
             append: false,
             overwrite: false,
             repair: false,
@@ -153,12 +159,31 @@ impl Options {
         }
     }
 
+    /// What an image of this name and size will take. It has not been opened yet, so for one that will be
+    /// rewritten this errs on the high side.
+    pub(crate) fn image_bytes(&self, name: &[u8], bytes: u64, is_main: bool) -> u64 {
+        /// A PNG of a photograph takes up to this many times the bytes of its JPEG.
+        const PNG_GROWTH: u64 = 12;
+        let was_jpeg = [&b"jpg"[..], b"peg"]
+            .iter()
+            .any(|end| name[name.len().saturating_sub(3)..].eq_ignore_ascii_case(end));
+        let (bytes, pixel_bytes) = match self.image_format.filter(|_| is_main) {
+            Some(ImageFormat::Png) if was_jpeg => (bytes.saturating_mul(PNG_GROWTH), 3),
+            Some(ImageFormat::Jpg) => (bytes, 1),
+            _ => (bytes, if was_jpeg { 1 } else { 3 }),
+        };
+        self.max_side.map_or(bytes, |side| {
+            bytes.min(u64::from(side).pow(2).saturating_mul(pixel_bytes).saturating_add(1024))
+        })
+    }
+
     /// The options that shape the output, as the manifest records them. Those that were not given
     /// are left out, so that a new option does not change what an old command writes.
     pub(crate) fn recorded(&self, style: &Style) -> Map<String, Value> {
         let output = json!({
             "format": style.format,
             "shard_size": self.shard_size,
+            "zstd": style.compression == Compression::Zstd,
             "seed": self.seed,
             "no_shuffle": self.no_shuffle,
             "max_side": self.max_side,

@@ -2,7 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 use shardpack_format::index::{Builder, Entry, Hashes, ImageRow, Row, SourceFile};
-use shardpack_format::{Field, LABEL_FIELD, LABELS_FIELD, Record, RecordImage, ShardFormat, limits};
+use shardpack_format::{
+    Compression, Field, LABEL_FIELD, LABELS_FIELD, Record, RecordImage, ShardFormat, limits,
+};
 use shardpack_image::Info;
 use shardpack_source::Skip;
 use shardpack_storage::{Result, format_size};
@@ -14,6 +16,7 @@ use crate::tally::Tally;
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Style {
     pub(crate) format: ShardFormat,
+    pub(crate) compression: Compression,
     pub(crate) classes: Vec<String>,
     pub(crate) multi_label: bool,
 }
@@ -45,6 +48,13 @@ pub(crate) struct Piece {
 }
 
 impl Style {
+    /// What follows a shard's last sample.
+    pub(crate) fn trailer(&self) -> Vec<u8> {
+        let mut trailer = self.format.trailer().to_vec();
+        self.compression.compress(&mut trailer, 0);
+        trailer
+    }
+
     /// The field that holds these labels, if there is one.
     pub(crate) fn label_field(&self, labels: &[u32]) -> Option<Field<'static>> {
         let text = labels.iter().map(u32::to_string).collect::<Vec<_>>().join(",");
@@ -52,6 +62,26 @@ impl Style {
             true => Some(Field { name: LABELS_FIELD, data: format!("[{text}]").into_bytes().into() }),
             false => (!text.is_empty()).then(|| Field { name: LABEL_FIELD, data: text.into_bytes().into() }),
         }
+    }
+
+    /// The most that a sample takes before compression. `text_bytes` counts its key and its image's path.
+    pub(crate) fn extent_bytes(
+        &self,
+        text_bytes: usize,
+        labels: &[u32],
+        field_bytes: impl Iterator<Item = u64>,
+    ) -> u64 {
+        let class_bytes: usize = labels
+            .iter()
+            .map(|&id| self.classes[id as usize].len() + 8 * usize::from(self.multi_label))
+            .sum();
+        let digits: u64 = labels.iter().map(|id| u64::from(id.max(&1).ilog10()) + 1).sum();
+        let label = if self.multi_label {
+            Some(digits + labels.len().max(1) as u64 + 1)
+        } else {
+            (digits > 0).then_some(digits)
+        };
+        self.format.extent_bytes(text_bytes + class_bytes, field_bytes.chain(label))
     }
 
     pub(crate) fn named(&self, labels: &[u32]) -> Vec<(u32, &str)> {
@@ -71,6 +101,8 @@ impl Piece {
         let about = image.map(|info| RecordImage { width: info.width, height: info.height, path });
         let start = self.bytes.len();
         style.format.encode(&Record { key, fields: &fields, labels: named, image: about }, &mut self.bytes);
+        self.contents.tally.plain_bytes += (self.bytes.len() - start) as u64;
+        style.compression.compress(&mut self.bytes, start);
         self.contents.index.push(&Entry {
             row: Row::new(start as u64, &self.bytes[start..]),
             key,

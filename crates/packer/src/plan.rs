@@ -9,11 +9,12 @@ use shardpack_format::{limits, order_hash};
 use shardpack_source::{Role, Sample, Skip, SkipKind, Source, SourceFile};
 use shardpack_storage::Store;
 
+use crate::Options;
+use crate::build::{PIECE_BYTES, Recipe};
 use crate::claim::Job;
 use crate::edition::Edition;
-use crate::piece::too_large;
+use crate::piece::{Piece, Style, too_large};
 use crate::staging::Written;
-use crate::{ImageFormat, Options};
 
 pub(crate) struct Plan {
     pub(crate) options: Options,
@@ -68,22 +69,10 @@ impl Plan {
     }
 
     fn add_split(&mut self, name: String, samples: Vec<Sample>) {
-        let (first_shard, trailer_bytes) =
-            (self.shards.len(), self.edition.style.format.trailer().len() as u64);
-        for (at, sample) in (self.samples.len()..).zip(&samples) {
-            let bytes = self.extent_bytes(sample);
-            match self.shards[first_shard..]
-                .last_mut()
-                .filter(|shard| shard.bytes + bytes <= self.options.shard_size)
-            {
-                Some(shard) => (shard.samples.end, shard.bytes) = (at + 1, shard.bytes + bytes),
-                None => self.shards.push(PlannedShard {
-                    path: self.edition.shard_path(&name, self.shards.len() - first_shard),
-                    samples: at..at + 1,
-                    bytes: bytes + trailer_bytes,
-                }),
-            }
-        }
+        let (first_shard, sizes) =
+            (self.shards.len(), samples.iter().map(|sample| self.extent_bytes(sample)));
+        let shards = cut(&self.edition, &name, (self.samples.len()..).zip(sizes), self.options.shard_size);
+        self.shards.extend(shards);
         if self.samples.is_empty() {
             self.samples = samples
         } else {
@@ -95,43 +84,17 @@ impl Plan {
     /// What a sample is expected to take in its shard.
     pub(crate) fn extent_bytes(&self, sample: &Sample) -> u64 {
         let style = &self.edition.style;
-        let class_bytes: usize = sample
-            .labels
-            .iter()
-            .map(|&id| style.classes[id as usize].len() + 8 * usize::from(style.multi_label))
-            .sum();
-        let files =
-            sample.files.iter().filter(|file| file.role != Role::Label).map(|file| self.stored_bytes(file));
+        let stored_bytes = |file: &SourceFile| match file.role {
+            Role::Label => None,
+            Role::Field(_) => Some(file.bytes),
+            _ => Some(self.options.image_bytes(&file.path, file.bytes, file.role == Role::Image)),
+        };
         let made = sample.made.iter().map(|made| made.parts.iter().map(|part| part.len() as u64).sum());
-        let digits: u64 = sample.labels.iter().map(|id| u64::from(id.max(&1).ilog10()) + 1).sum();
-        let label = if style.multi_label {
-            Some(digits + sample.labels.len().max(1) as u64 + 1)
-        } else {
-            (digits > 0).then_some(digits)
-        };
-        style.format.extent_bytes(
-            sample.key.len() + sample.files[0].path.len() + class_bytes,
-            files.chain(made).chain(label),
+        style.extent_bytes(
+            sample.key.len() + sample.files[0].path.len(),
+            &sample.labels,
+            sample.files.iter().filter_map(stored_bytes).chain(made),
         )
-    }
-
-    /// No image has been opened yet, so for one that will be rewritten this errs on the high side.
-    fn stored_bytes(&self, file: &SourceFile) -> u64 {
-        /// A PNG of a photograph takes up to this many times the bytes of its JPEG.
-        const PNG_GROWTH: u64 = 12;
-        let was_jpeg = [&b".jpg"[..], b"jpeg"]
-            .iter()
-            .any(|end| file.path[file.path.len().saturating_sub(4)..].eq_ignore_ascii_case(end));
-        let format = self.options.image_format.filter(|_| file.role == Role::Image);
-        let (bytes, pixel_bytes) = match format {
-            _ if matches!(file.role, Role::Field(_)) => return file.bytes,
-            Some(ImageFormat::Png) if was_jpeg => (file.bytes.saturating_mul(PNG_GROWTH), 3),
-            Some(ImageFormat::Jpg) => (file.bytes, 1),
-            _ => (file.bytes, if was_jpeg { 1 } else { 3 }),
-        };
-        self.options.max_side.map_or(bytes, |side| {
-            bytes.min(u64::from(side).pow(2).saturating_mul(pixel_bytes).saturating_add(1024))
-        })
     }
 
     /// Every file that the plan adds to the destination.
@@ -173,10 +136,37 @@ impl Plan {
             state: state.finish() ^ outline.finish(),
         }
     }
+}
 
-    /// A hash of all that a shard's bytes depend on, the source files' sizes and times included.
-    /// It names work files only, so it need not be the same in another release.
-    pub(crate) fn digest(&self, shard: &PlannedShard) -> String {
+impl Recipe for Plan {
+    fn options(&self) -> &Options {
+        &self.options
+    }
+
+    fn style(&self) -> &Style {
+        &self.edition.style
+    }
+
+    fn stores(&self) -> &[Store] {
+        &self.stores
+    }
+
+    /// On a mount the wait for a file is all that counts, and a piece's files wait in turn.
+    fn piece_bytes(&self) -> u64 {
+        if self.stores.iter().any(Store::is_remote) { 1 } else { PIECE_BYTES }
+    }
+
+    fn sizes(&self, sample: usize) -> [u64; 2] {
+        let (sample, stored) = (&self.samples[sample], self.extent_bytes(&self.samples[sample]));
+        [stored, stored.max(sample.files.iter().map(|file| file.bytes).sum())]
+    }
+
+    fn encode(&self, samples: Range<usize>, expected_bytes: u64) -> shardpack_storage::Result<Piece> {
+        crate::encode::encode(self, samples, expected_bytes)
+    }
+
+    /// It covers the source files' sizes and times.
+    fn digest(&self, shard: &PlannedShard) -> String {
         let (mut hasher, Edition { style, generation, .. }) = (DefaultHasher::new(), &self.edition);
         (&generation.options, style.multi_label, self.options.check, &shard.path).hash(&mut hasher);
         for sample in &self.samples[shard.samples.clone()] {
@@ -185,6 +175,28 @@ impl Plan {
         }
         format!("{:016x}", hasher.finish())
     }
+}
+
+/// Cuts a split into shards. Each of its samples comes with its place in the plan and its size.
+pub(crate) fn cut(
+    edition: &Edition,
+    split: &str,
+    samples: impl Iterator<Item = (usize, u64)>,
+    shard_bytes: u64,
+) -> Vec<PlannedShard> {
+    let (mut shards, trailer_bytes) =
+        (Vec::<PlannedShard>::new(), edition.style.format.trailer().len() as u64);
+    for (at, bytes) in samples {
+        match shards.last_mut().filter(|shard| shard.bytes + bytes <= shard_bytes) {
+            Some(shard) => (shard.samples.end, shard.bytes) = (at + 1, shard.bytes + bytes),
+            None => shards.push(PlannedShard {
+                path: edition.shard_path(split, shards.len()),
+                samples: at..at + 1,
+                bytes: bytes + trailer_bytes,
+            }),
+        }
+    }
+    shards
 }
 
 /// The samples are copied, not moved, so that their names lie in memory in the order in which every

@@ -181,6 +181,7 @@ impl Repair<'_> {
             mode: Mode::Append,
             splits: &[split],
             format: None,
+            zstd: false,
             multi_label: false,
             mixed: segment.mixed,
         };

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use serde::Serialize;
-use shardpack_format::manifest::{Manifest, Skipped};
+use shardpack_format::manifest::{Compression, Manifest, Skipped};
 use shardpack_format::{ShardFormat, Summary};
 use shardpack_source::{Skip, Source, Split, Warning};
 use shardpack_storage::{Error, Store, printable};
@@ -141,7 +141,13 @@ impl Report {
             );
             report.warnings.push(Warning { code: "irregular-image", message });
         }
-        if report.summary.format == ShardFormat::Tar {
+        if manifest
+            .segments()
+            .flat_map(|segment| &segment.shards)
+            .any(|shard| shard.compression != Compression::None)
+        {
+            report.warnings.extend(readers::about_zstd(report.packed.bytes, tally.plain_bytes));
+        } else if report.summary.format == ShardFormat::Tar {
             report.warnings.extend(readers::warnings(&manifest.splits, tally));
         }
         report

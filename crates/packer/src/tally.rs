@@ -18,6 +18,8 @@ const MOST_KINDS: usize = 64;
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Tally {
     samples: u64,
+    /// What the samples would take with no compression.
+    pub(crate) plain_bytes: u64,
     /// Samples by the names of their fields.
     pub(crate) fields: BTreeMap<String, Cases>,
     /// Samples by the shape of their JSON.
@@ -113,6 +115,7 @@ impl Tally {
         self.irregular.merge(&later.irregular, self.samples);
         self.undecodable.merge(&later.undecodable, self.samples);
         self.samples += later.samples;
+        self.plain_bytes += later.plain_bytes;
     }
 }
 

@@ -1,7 +1,9 @@
 //! A dataset's manifest, and the way from it to each split.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use shardpack_format::manifest::{Manifest, Segment, Split as SplitRecord};
 use shardpack_format::{Error as FormatError, limits, names};
 use shardpack_storage::{CachePlace, Error, ErrorKind, Result, Store, printable};
@@ -13,6 +15,7 @@ use crate::{Dataset, SegmentIndex, index};
 #[derive(Debug, Clone)]
 pub struct Catalog {
     store: Store,
+    shard_store: Store,
     found: Arc<Found>,
     cache: Option<(CachePlace, Option<u64>)>,
 }
@@ -22,6 +25,8 @@ struct Found {
     manifest: Manifest,
     bytes: Vec<u8>,
     from_spare: bool,
+    /// For shards that have no index on storage, the indexes by path.
+    indexes: Option<BTreeMap<String, Bytes>>,
 }
 
 impl Catalog {
@@ -35,7 +40,7 @@ impl Catalog {
         let read = |path| {
             let Some(bytes) = store.read(path, limits::MANIFEST_BYTES)? else { return Ok(None) };
             let manifest = Manifest::parse(&bytes).map_err(|error| damaged(error, store.describe(path)))?;
-            Ok(Some(Found { manifest, bytes, from_spare: path == names::SPARE_MANIFEST }))
+            Ok(Some(Found { manifest, bytes, from_spare: path == names::SPARE_MANIFEST, indexes: None }))
         };
         let is_lost = |found: &Result<Option<Found>>| match found {
             Ok(found) => found.is_none(),
@@ -48,7 +53,38 @@ impl Catalog {
                 .filter(|spare| !is_lost(spare))
                 .unwrap_or_else(|| read(names::MANIFEST));
         }
-        Ok(found?.map(|found| Self { store: store.clone(), found: Arc::new(found), cache: None }))
+        let Some(found) = found? else { return Ok(None) };
+        let elsewhere = found
+            .manifest
+            .shard_location
+            .as_ref()
+            .map(|location| Store::with_options(location, store.options()));
+        let shard_store = elsewhere.transpose()?.unwrap_or_else(|| store.clone());
+        Ok(Some(Self { store: store.clone(), shard_store, found: Arc::new(found), cache: None }))
+    }
+
+    /// A dataset of shards whose manifest and indexes exist only in memory.
+    #[doc(hidden)]
+    pub fn in_memory(store: &Store, mut manifest: Manifest, indexes: BTreeMap<String, Bytes>) -> Self {
+        let found = Found { bytes: manifest.seal(), manifest, from_spare: false, indexes: Some(indexes) };
+        Self { store: store.clone(), shard_store: store.clone(), found: Arc::new(found), cache: None }
+    }
+
+    /// The same dataset, read from a copy of its shards.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_shard_store(self, shard_store: Store) -> Self {
+        Self { shard_store, ..self }
+    }
+
+    /// Whether its indexes are files.
+    pub fn is_indexed(&self) -> bool {
+        self.found.indexes.is_none()
+    }
+
+    /// Where its shards lie: as a rule, where it does.
+    pub fn shard_store(&self) -> &Store {
+        &self.shard_store
     }
 
     /// Makes the datasets opened from here keep what they read of their shards, up to `most_bytes`
@@ -106,7 +142,12 @@ impl Catalog {
 
     /// Opens the index of one of the manifest's segments.
     pub fn index(&self, segment: &Segment) -> Result<SegmentIndex> {
-        index::open(&self.store, segment).map_err(|error| self.explain(error))
+        index::open(
+            &self.store,
+            segment,
+            self.found.indexes.as_ref().and_then(|all| all.get(&segment.index.path)),
+        )
+        .map_err(|error| self.explain(error))
     }
 
     /// Says what it means that one of the dataset's files is missing or not as the manifest has it.
@@ -117,6 +158,9 @@ impl Catalog {
         let remedy = match Self::find(&self.store) {
             Ok(Some(now)) if now.manifest().fingerprint != self.manifest().fingerprint => {
                 "the dataset was replaced after it was opened, so open it again"
+            }
+            _ if self.manifest().segments().flat_map(|segment| &segment.shards).any(|shard| !shard.owned) => {
+                "if the shards were changed or moved on purpose, run `shardpack index` again"
             }
             _ => RESTORE,
         };
@@ -131,7 +175,7 @@ impl Catalog {
     }
 }
 
-const RESTORE: &str = "copy the file again from a good copy, or pack the source anew";
+const RESTORE: &str = "copy the file again from a good copy, or run `pack --repair`";
 
 /// The error for a file whose bytes the format rejects.
 pub(crate) fn damaged(error: FormatError, file: String) -> Error {
@@ -162,9 +206,9 @@ fn explain_absence(store: &Store) -> Error {
     let ours = |name: &&Vec<u8>| *name == names::WORK_FOLDER.as_bytes() || name.ends_with(b".index");
     let error = match names.iter().find(ours) {
         Some(name) => Error::data(format!("it holds {} but no {}", printable(name), names::MANIFEST))
-            .remedy("the pack or copy did not finish, so run it again"),
+            .remedy("the pack or copy did not finish, so run it again; if the manifest was lost, run `shardpack index`"),
         None => Error::usage(format!("it is not a dataset: it has no {}", names::MANIFEST))
-            .remedy("make one with `pack SOURCE DEST`"),
+            .remedy("make one with `pack SOURCE DEST`, or of shards that are there with `shardpack index`"),
     };
     error.at(store.to_string())
 }

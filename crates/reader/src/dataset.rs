@@ -3,11 +3,12 @@ use std::fmt;
 use std::sync::Arc;
 
 use once_cell::race::OnceBox;
+use shardpack_format::manifest::Shard;
 use shardpack_storage::{Error, ErrorKind, Job, Result, Store};
 
 use crate::spans::{self, Span};
 use crate::split::Split;
-use crate::{Catalog, Sample, Samples};
+use crate::{Catalog, Sample, Samples, SegmentIndex};
 
 /// On a disk, a read of cached bytes takes less than handing it to a thread, so each gets this many.
 const DISK_READS_PER_JOB: usize = 32;
@@ -85,11 +86,15 @@ impl Dataset {
     /// The index of the sample with a key, from the index file alone. Fails with
     /// [`ErrorKind::NotFound`] if there is none.
     pub fn index_of(&self, key: &str) -> Result<usize> {
-        let index = self.split.find(key)?.and_then(|position| match &self.view {
+        self.find(key)?.ok_or_else(|| self.missing(key))
+    }
+
+    /// As [`Self::index_of`], but gives `None` if there is no such key.
+    pub fn find(&self, key: &str) -> Result<Option<usize>> {
+        Ok(self.split.find(key)?.and_then(|position| match &self.view {
             Some(view) => view.index_of(position),
             None => Some(position as usize),
-        });
-        index.ok_or_else(|| self.missing(key))
+        }))
     }
 
     /// Reads many samples together, merging those that lie close, and returns them in the order asked.
@@ -138,6 +143,14 @@ impl Dataset {
     /// For a view, where each of its samples stands in the whole split.
     pub fn selection(&self) -> Option<&[u64]> {
         self.view.as_ref().map(|view| view.positions.as_slice())
+    }
+
+    /// The index that describes a sample, its position there, and its shard.
+    #[doc(hidden)]
+    pub fn entry(&self, index: usize) -> Result<(&SegmentIndex, u64, &Shard)> {
+        let position = self.position(index)?;
+        let (segment, within) = self.split.index(position);
+        Ok((segment, within, &self.split.shards[self.split.shard_of(position)]))
     }
 
     /// A sample's key, from the index file alone.

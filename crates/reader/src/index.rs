@@ -37,16 +37,19 @@ enum Origin {
     File(Arc<dyn File>, u64),
 }
 
-pub(crate) fn open(store: &Store, segment: &Segment) -> Result<SegmentIndex> {
+pub(crate) fn open(store: &Store, segment: &Segment, in_memory: Option<&Bytes>) -> Result<SegmentIndex> {
     let (record, name) = (&segment.index, store.describe(&segment.index.path));
-    let file = store.open(&record.path, record.bytes)?;
-    let whole = match file.map() {
-        None if record.bytes <= SMALL_INDEX_BYTES => Some(file.read(0..record.bytes)?),
-        mapped => mapped.filter(|bytes| bytes.len() as u64 == record.bytes),
-    };
-    let (head, origin) = match whole {
-        Some(mut bytes) => (bytes.split_to(record.head_bytes as usize), Origin::Memory(bytes)),
-        None => (file.read(0..record.head_bytes)?, Origin::File(file, record.head_bytes)),
+    let whole = |mut bytes: Bytes| (bytes.split_to(record.head_bytes as usize), Origin::Memory(bytes));
+    let (head, origin) = match in_memory {
+        Some(bytes) => whole(bytes.clone()),
+        None => {
+            let file = store.open(&record.path, record.bytes)?;
+            match file.map().filter(|bytes| bytes.len() as u64 == record.bytes) {
+                Some(mapped) => whole(mapped),
+                None if record.bytes <= SMALL_INDEX_BYTES => whole(file.read(0..record.bytes)?),
+                None => (file.read(0..record.head_bytes)?, Origin::File(file, record.head_bytes)),
+            }
+        }
     };
     let head = Head::parse(&head).map_err(|error| Error::data(error).at(&name))?;
     let expected = (record.head_crc32, segment.samples(), record.bytes - record.head_bytes);

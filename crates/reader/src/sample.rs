@@ -3,7 +3,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use bytes::{Buf, Bytes};
-use shardpack_format::{Field, Fields, ShardFormat, image_field};
+use shardpack_format::{Field, Fields, image_field};
 use shardpack_storage::{Error, ErrorKind, Result};
 
 use crate::split::Split;
@@ -15,7 +15,6 @@ use crate::split::Split;
 #[derive(Clone)]
 pub struct Sample {
     extent: Bytes,
-    format: ShardFormat,
     index: usize,
     origin: Origin,
 }
@@ -23,15 +22,15 @@ pub struct Sample {
 #[derive(Clone)]
 enum Origin {
     Split(Arc<Split>, u64),
-    /// It came from another process, with its key and labels.
-    Sent(Box<(String, Vec<u32>)>),
+    /// It came from another process, with its key, its labels, and each field's name and length.
+    Sent(Box<(String, Vec<u32>, Vec<(String, usize)>)>),
 }
 
 impl Sample {
     #[inline]
     pub(crate) fn new(split: &Arc<Split>, place: &crate::spans::Place, index: usize, extent: Bytes) -> Self {
         let origin = Origin::Split(Arc::clone(split), place.position);
-        Self { extent, format: split.shards[place.shard].format, index, origin }
+        Self { extent, index, origin }
     }
 
     /// Its position in the dataset or view that it was read from.
@@ -114,36 +113,52 @@ impl Sample {
 
     /// The whole sample as bytes, for [`Self::from_message`] in another process of the same release.
     pub fn to_message(&self) -> Result<Vec<u8>> {
-        let (key, labels) = (self.key()?, self.labels()?);
-        let mut message = vec![u8::from(self.format == ShardFormat::TfRecord)];
-        message
-            .extend([self.index, key.len(), labels.len()].into_iter().flat_map(|n| (n as u64).to_le_bytes()));
-        message.extend(key.bytes().chain(labels.into_iter().flat_map(u32::to_le_bytes)));
-        message.extend_from_slice(&self.extent);
-        Ok(message)
+        let (key, labels, fields) = (self.key()?, self.labels()?, self.parse()?);
+        let mut numbers = vec![self.index, key.len(), labels.len()];
+        numbers.extend(labels.iter().map(|&label| label as usize).chain([fields.len()]));
+        numbers.extend(fields.iter().flat_map(|field| [field.name.len(), field.data.len()]));
+        let numbers: Vec<u8> = numbers.into_iter().flat_map(|number| (number as u64).to_le_bytes()).collect();
+        let texts =
+            [&numbers, key.as_bytes()].into_iter().chain(fields.iter().map(|field| field.name.as_bytes()));
+        Ok(texts.chain(fields.iter().map(|field| &*field.data)).collect::<Vec<_>>().concat())
     }
 
     /// The sample that [`Self::to_message`] was called on.
     pub fn from_message(mut message: Bytes) -> Result<Self> {
         let mut parse = || {
-            let format =
-                if message.try_get_u8().ok()? == 1 { ShardFormat::TfRecord } else { ShardFormat::Tar };
-            let mut count = || usize::try_from(message.try_get_u64_le().ok()?).ok();
-            let (index, key_bytes, labels) = (count()?, count()?, count()?);
-            let key = String::from_utf8(message.get(..key_bytes)?.to_vec()).ok()?;
-            message.advance(key_bytes);
-            let labels = (0..labels).map(|_| message.try_get_u32_le().ok()).collect::<Option<_>>()?;
+            let mut number = || usize::try_from(message.try_get_u64_le().ok()?).ok();
+            let (index, key_bytes) = (number()?, number()?);
+            let labels = (0..number()?).map(|_| u32::try_from(number()?).ok()).collect::<Option<_>>()?;
+            let lengths: Vec<_> = (0..number()?).map(|_| number().zip(number())).collect::<Option<_>>()?;
+            let mut text = |bytes| {
+                String::from_utf8((bytes <= message.len()).then(|| message.split_to(bytes))?.into()).ok()
+            };
+            let key = text(key_bytes)?;
+            let fields: Vec<_> = lengths
+                .into_iter()
+                .map(|(name_bytes, bytes)| Some((text(name_bytes)?, bytes)))
+                .collect::<Option<_>>()?;
             Some(Self {
                 extent: message.clone(),
-                format,
                 index,
-                origin: Origin::Sent(Box::new((key, labels))),
+                origin: Origin::Sent(Box::new((key, labels, fields))),
             })
         };
         parse().ok_or_else(|| Error::data("these bytes are not a sample"))
     }
 
-    /// Its size in its shard.
+    /// All its fields, sorted by name.
+    pub fn all_fields(&self) -> Result<Vec<Field<'_>>> {
+        Ok(self.parse()?.into_vec())
+    }
+
+    /// Its bytes with their headers, as a shard that is not compressed has them.
+    #[doc(hidden)]
+    pub fn extent(&self) -> &[u8] {
+        &self.extent
+    }
+
+    /// Its size in its shard, before any compression.
     pub fn stored_bytes(&self) -> usize {
         self.extent.len()
     }
@@ -163,7 +178,17 @@ impl Sample {
 
     #[inline]
     fn parse(&self) -> Result<Fields<'_>> {
-        self.format.fields(&self.extent).map_err(|error| self.blame(Error::data(error)))
+        let mut rest = &self.extent[..];
+        match &self.origin {
+            Origin::Split(split, position) => {
+                split.codec(*position).fields(rest).map_err(|error| self.blame(Error::data(error)))
+            }
+            Origin::Sent(sent) => Ok(sent
+                .2
+                .iter()
+                .map(|(name, bytes)| Field::new(name, rest.split_off(..*bytes).unwrap_or_default()))
+                .collect()),
+        }
     }
 
     fn lacks(&self, what: &str, fields: &[Field<'_>]) -> Error {

@@ -5,8 +5,8 @@ use std::ops::Range;
 use std::sync::{Arc, Weak};
 
 use bytes::Bytes;
-use shardpack_format::limits;
-use shardpack_format::manifest::{Shard, Split as SplitRecord};
+use shardpack_format::manifest::{Compression, Shard, Split as SplitRecord};
+use shardpack_format::{Codec, limits};
 use shardpack_storage::{Cache, Error, File, PerProcess, Pool, Result, printable};
 
 use crate::handles::Handles;
@@ -23,6 +23,7 @@ pub(crate) struct Split {
     pub(crate) samples: u64,
     /// Each with the positions that it covers.
     pub(crate) segments: Vec<(Range<u64>, SegmentIndex)>,
+    codecs: Vec<Codec>,
     pub(crate) shards: Vec<Shard>,
     /// The position after each shard's last sample.
     shard_ends: Vec<u64>,
@@ -49,6 +50,7 @@ impl Split {
             name: name.into(),
             samples,
             segments,
+            codecs: record.segments.iter().map(Codec::new).collect(),
             shards: record.shards().cloned().collect(),
             shard_ends: shard_ends.collect(),
             handles: PerProcess::new(),
@@ -57,7 +59,7 @@ impl Split {
     }
 
     pub(crate) fn is_remote(&self) -> bool {
-        self.catalog.store().is_remote()
+        self.catalog.shard_store().is_remote()
     }
 
     pub(crate) fn merging(&self) -> Merging {
@@ -77,6 +79,11 @@ impl Split {
     pub(crate) fn index(&self, position: u64) -> (&SegmentIndex, u64) {
         let (positions, index) = &self.segments[self.segments.partition_point(|(at, _)| at.end <= position)];
         (index, position - positions.start)
+    }
+
+    #[inline]
+    pub(crate) fn codec(&self, position: u64) -> &Codec {
+        &self.codecs[self.segments.partition_point(|(at, _)| at.end <= position)]
     }
 
     pub(crate) fn find(&self, key: &str) -> Result<Option<u64>> {
@@ -104,12 +111,18 @@ impl Split {
         Ok(place)
     }
 
-    /// One sample's checked extent.
+    /// One sample's checked extent, no longer compressed.
     #[inline]
     pub(crate) fn read(&self, place: &Place) -> Result<Bytes> {
         let extent = self.read_range(place.shard, place.row.range());
         let extent = extent.map_err(|error| self.blame(place.position, self.catalog.explain(error)))?;
-        if place.row.check(&extent).is_ok() { Ok(extent) } else { self.read_again(place) }
+        if place.row.check(&extent).is_ok() { self.decompress(place, extent) } else { self.read_again(place) }
+    }
+
+    #[inline]
+    fn decompress(&self, place: &Place, extent: Bytes) -> Result<Bytes> {
+        let plain = self.shards[place.shard].compression.decompress(&extent);
+        Ok(plain.map_err(|error| self.blame(place.position, Error::data(error)))?.map_or(extent, Bytes::from))
     }
 
     /// Reads a span and checks its samples. One sample's damage does not spoil the others.
@@ -119,7 +132,13 @@ impl Split {
         let mut exceptions = VecDeque::new();
         for (tag, place) in &span.members {
             match &read {
-                Ok(bytes) if place.row.check(&bytes[span.within(place)]).is_ok() => {}
+                Ok(bytes) if place.row.check(&bytes[span.within(place)]).is_ok() => {
+                    let is_compressed = self.shards[span.shard].compression != Compression::None;
+                    exceptions.extend(
+                        is_compressed
+                            .then(|| (*tag, self.decompress(place, bytes.slice(span.within(place))))),
+                    );
+                }
                 Ok(_) => exceptions.push_back((*tag, self.read_again(place))),
                 Err(error) => exceptions.push_back((*tag, Err(self.blame(place.position, error.clone())))),
             }
@@ -136,7 +155,7 @@ impl Split {
     fn file(&self, shard: usize) -> Result<Arc<dyn File>> {
         self.handles().get(shard, || {
             let (store, Shard { path, bytes, blake3, .. }) =
-                (self.catalog.store().clone(), self.shards[shard].clone());
+                (self.catalog.shard_store().clone(), self.shards[shard].clone());
             let open = move || store.open(&path, bytes);
             match &self.cache {
                 Some(cache) => Ok(cache.file(&blake3, bytes, open)),
@@ -158,6 +177,7 @@ impl Split {
         self.read_range(place.shard, place.row.range())
             .and_then(|extent| place.row.check(&extent).map(|()| extent).map_err(Error::data))
             .map_err(|error| self.blame(place.position, self.catalog.explain(error)))
+            .and_then(|extent| self.decompress(place, extent))
     }
 
     /// Names the sample in an error about it.
@@ -169,7 +189,7 @@ impl Split {
     /// A sample's shard, key and source path, as far as the index still gives them.
     pub(crate) fn describe(&self, position: u64) -> String {
         let (index, within) = self.index(position);
-        let shard = self.catalog.store().describe(&self.shards[self.shard_of(position)].path);
+        let shard = self.catalog.shard_store().describe(&self.shards[self.shard_of(position)].path);
         let sample =
             index.key(within).map_or_else(|_| format!("sample {position}"), |key| format!("key {key:?}"));
         match self.source_path(position) {

@@ -25,6 +25,7 @@ mod oddities;
 mod options;
 mod pairs;
 mod paths;
+mod relabel;
 mod sidecars;
 mod table;
 mod text;
@@ -33,6 +34,7 @@ pub use archive::open_tree;
 pub use listing::Listing;
 pub use model::{Input, MadeField, Role, Sample, Skip, SkipKind, Source, SourceFile, Split, Warning};
 pub use options::Options;
+pub use relabel::{Known, relabel};
 use shardpack_storage::{Progress, Result, Store};
 
 use crate::draft::Draft;
@@ -60,4 +62,9 @@ pub fn discover(
     holdout::apply(&mut draft, seed)?;
     oddities::warn(&mut draft);
     draft.finish()
+}
+
+/// The lines of a text file that are not blank, each with its number, however the file was saved.
+pub fn lines(bytes: &[u8]) -> Vec<(usize, String)> {
+    text::lines(&text::decode(bytes)).map(|(number, line)| (number, line.into())).collect()
 }

@@ -71,6 +71,15 @@ impl Options {
         Err(Error::usage(cause))
     }
 
+    /// Whether any of the options for labels is given.
+    pub fn changes_labels(&self) -> bool {
+        let for_tables = [&self.path_column, &self.label_column, &self.label_separator, &self.label_regex];
+        self.labels.is_some()
+            || self.no_labels
+            || self.lists_classes()
+            || for_tables.iter().any(|option| option.is_some())
+    }
+
     pub(crate) fn lists_classes(&self) -> bool {
         self.classes.is_some() || !self.class_names.is_empty()
     }

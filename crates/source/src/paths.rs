@@ -1,18 +1,13 @@
 //! The parts of a path below the source, and the folder names that have a meaning.
 
+pub(crate) use shardpack_format::names::is_split_word;
 use shardpack_storage::printable;
 
-const SPLIT_WORDS: [&str; 10] =
-    ["train", "training", "val", "valid", "validation", "dev", "test", "testing", "eval", "evaluation"];
 /// Names that say what a folder holds, not what its images show.
 const CONTAINER_WORDS: [&str; 6] = ["images", "image", "imgs", "img", "jpegimages", "data"];
 
 pub(crate) fn is_one_of(words: &[&str], name: &[u8]) -> bool {
     words.iter().any(|word| word.as_bytes().eq_ignore_ascii_case(name))
-}
-
-pub(crate) fn is_split_word(name: &[u8]) -> bool {
-    is_one_of(&SPLIT_WORDS, name)
 }
 
 pub(crate) fn is_container(name: &[u8]) -> bool {

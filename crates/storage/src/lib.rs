@@ -24,12 +24,16 @@ mod cache;
 mod cloud;
 mod error;
 mod fork;
+#[cfg(feature = "scratch")]
+mod inflate;
 pub mod interrupt;
 mod local;
 mod options;
 mod parallel;
 mod pool;
 mod progress;
+#[cfg(feature = "scratch")]
+mod scratch;
 mod store;
 mod stream;
 mod text;
@@ -50,3 +54,5 @@ pub use progress::{Progress, Unit};
 pub use store::Store;
 pub use stream::Stream;
 pub use text::{format_size, parse_size, printable};
+#[cfg(feature = "scratch")]
+pub use {inflate::Deflation, scratch::Scratch};

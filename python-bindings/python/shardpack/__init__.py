@@ -8,7 +8,7 @@ for sample in sp.open("shards"):
 """
 
 from shardpack import transforms
-from shardpack._api import copy, open, pack, validate
+from shardpack._api import copy, index, open, pack, validate
 from shardpack._errors import CorruptDataError, NotFoundError, ShardpackError, StorageError, UsageError
 from shardpack._loader import Loader
 from shardpack._native import Batch, Dataset, Sample, __version__
@@ -27,6 +27,7 @@ __all__ = [
     "Writer",
     "__version__",
     "copy",
+    "index",
     "open",
     "pack",
     "transforms",

@@ -66,6 +66,7 @@ def validate(
     quick: bool = False,
     decode: bool = False,
     source: Location | None = None,
+    strict: bool = False,
     quiet: bool = False,
     storage_options: StorageOptions | None = None,
 ) -> dict[str, Any]:
@@ -74,7 +75,14 @@ def validate(
     Damage is not raised: it is listed under `findings`, and `ok` is then false.
     """
     tree = None if source is None else locate(source, storage_options)
-    options = {"split": split, "quick": quick, "decode": decode, "source": tree, "quiet": quiet}
+    options = {
+        "split": split,
+        "quick": quick,
+        "decode": decode,
+        "source": tree,
+        "strict": strict,
+        "quiet": quiet,
+    }
     verdict: dict[str, Any] = json.loads(_native.validate(locate(dataset, storage_options), options))
     return verdict
 
@@ -89,3 +97,19 @@ def copy(
     places = locate(source, storage_options), locate(dest, storage_options)
     copied: dict[str, Any] = json.loads(_native.copy(*places, quiet))
     return copied
+
+
+def index(
+    folder: Location,
+    *,
+    out: Location | None = None,
+    number_keys: bool = False,
+    skip_bad: bool = False,
+    quiet: bool = False,
+    storage_options: StorageOptions | None = None,
+) -> dict[str, Any]:
+    """Indexes WebDataset or TFRecord shards where they lie, and returns what `shardpack index --json` prints."""
+    elsewhere = None if out is None else locate(out, storage_options)
+    flags = bool(number_keys), bool(skip_bad), bool(quiet)
+    indexed: dict[str, Any] = json.loads(_native.index(locate(folder, storage_options), elsewhere, flags))
+    return indexed

@@ -14,6 +14,7 @@ class PackOptions(TypedDict, total=False):
 
     format: Literal["tar", "tfrecord"] | None
     shard_size: int | str
+    zstd: bool
     seed: int
     no_shuffle: bool
     split: str | None
@@ -44,7 +45,7 @@ class PackOptions(TypedDict, total=False):
     quiet: bool
 
 
-_FLAGS = ("no_shuffle", "no_labels", "skip_bad", "append", "overwrite", "repair", "dry_run", "quiet")
+_FLAGS = ("zstd", "no_shuffle", "no_labels", "skip_bad", "append", "overwrite", "repair", "dry_run", "quiet")
 _DEFAULTS = {"shard_size": "256MiB", "seed": 0, "check": "header"}
 _RANGES = {"seed": (0, 2**64 - 1), "threads": (1, 1024), "max_side": (1, 2**32 - 1), "quality": (1, 100)}
 

@@ -23,7 +23,7 @@ class Writer:
     Args:
         location: A new or empty folder, or a dataset, as a path or URL.
         classes: The class names. Without them names become classes as they come, and ids stand for themselves.
-        format, shard_size: As for `pack`.
+        format, shard_size, zstd: As for `pack`.
         quality: That of JPEGs that are made of arrays.
         append, overwrite: What to do if the split exists.
         threads: How many threads encode; by default one for each core.
@@ -37,6 +37,7 @@ class Writer:
         classes: Sequence[str] | None = None,
         format: Literal["tar", "tfrecord"] | None = None,
         shard_size: int | str = "256MiB",
+        zstd: bool = False,
         quality: int = 90,
         append: bool = False,
         overwrite: bool = False,
@@ -51,6 +52,7 @@ class Writer:
             "classes": None if classes is None else [str(name) for name in classes],
             "format": format,
             "shard_size": str(shard_size),
+            "zstd": bool(zstd),
             "quality": quality,
             "append": bool(append),
             "overwrite": bool(overwrite),

@@ -137,7 +137,7 @@ pub(super) fn dataset(catalog: &Catalog) -> Result<Measurements> {
 }
 
 fn measure_shards(catalog: &Catalog) -> Result<Measurements> {
-    let store = catalog.store();
+    let store = catalog.shard_store();
     let splits = catalog.manifest().splits.values();
     let all: Vec<_> = splits.flat_map(|split| split.shards()).filter(|shard| shard.bytes > 0).collect();
     let samples: u64 = all.iter().map(|shard| shard.samples).sum();

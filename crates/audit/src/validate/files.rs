@@ -4,8 +4,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use shardpack_format::index::Row;
-use shardpack_format::limits;
 use shardpack_format::manifest::{Segment, Shard};
+use shardpack_format::{Codec, limits};
 use shardpack_reader::{Bytes, Catalog, SegmentIndex};
 use shardpack_storage::{ErrorKind, File, Job, Pool, Progress, Result, Store, interrupt, printable};
 
@@ -16,11 +16,14 @@ use super::images::ImageChecks;
 const DISK_READ_BYTES: u64 = 512 << 10;
 const NETWORK_READ_BYTES: u64 = 8 << 20;
 const NETWORK_READS_AHEAD: usize = 4;
-const RESTORE: &str = "copy it again from a good copy, or pack the source anew";
+const RESTORE: &str = "copy it again from a good copy, or run `pack --repair`";
 
 /// Opens a segment's index if every byte of it is right.
 pub(super) fn check_index(catalog: &Catalog, segment: &Segment) -> Result<Result<SegmentIndex, Finding>> {
     let (store, record) = (catalog.store(), &segment.index);
+    if !catalog.is_indexed() {
+        return catalog.index(segment).map(Ok);
+    }
     let checked = catalog.index(segment).and_then(|index| {
         let (file, mut hasher) = (store.open(&record.path, record.bytes)?, blake3::Hasher::new());
         for read in read_all(store, file, cut(&[], record.bytes, read_bytes(store))) {
@@ -45,6 +48,7 @@ pub(super) struct ShardCheck<'a> {
     pub(super) store: &'a Store,
     pub(super) split: &'a str,
     pub(super) record: &'a Shard,
+    pub(super) codec: Arc<Codec>,
     /// Without it, damage is still found, but not traced to a key.
     pub(super) index: Option<&'a SegmentIndex>,
     /// The position of the shard's first sample in that index.
@@ -61,10 +65,16 @@ impl ShardCheck<'_> {
             }
             checked => checked?,
         };
-        Ok(findings
-            .into_iter()
-            .map(|finding| finding.in_split(self.split).in_shard(&self.record.path))
-            .collect())
+        let complete = |mut finding: Finding| {
+            if !self.record.owned {
+                finding.message = finding.message.replace(
+                    RESTORE,
+                    "restore it, or if it was changed on purpose run `shardpack index` again",
+                );
+            }
+            finding.in_split(self.split).in_shard(&self.record.path)
+        };
+        Ok(findings.into_iter().map(complete).collect())
     }
 
     fn check(&self, quick: bool, progress: &dyn Progress) -> Result<Vec<Finding>> {
@@ -114,7 +124,7 @@ impl ShardCheck<'_> {
     ) -> Result<()> {
         let file = self.store.open(&self.record.path, file_bytes)?;
         let (mut hasher, mut unchecked) = (blake3::Hasher::new(), rows.iter().enumerate().peekable());
-        let mut images = self.decoders.map(|pool| ImageChecks::new(pool, self.record.format));
+        let mut images = self.decoders.map(|pool| ImageChecks::new(pool, Arc::clone(&self.codec)));
         for read in read_all(self.store, file, cut(rows, end, read_bytes(self.store))) {
             let (range, bytes) = read?;
             while let Some((at, row)) = unchecked.next_if(|(_, row)| row.range().end <= range.end) {

@@ -1,8 +1,9 @@
 //! Decodes a shard's images on other threads, while its bytes are read and hashed.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
-use shardpack_format::ShardFormat;
+use shardpack_format::Codec;
 use shardpack_image::Format;
 use shardpack_reader::Bytes;
 use shardpack_storage::{Pool, Result, Task, cores};
@@ -11,21 +12,21 @@ use super::Finding;
 
 pub(super) struct ImageChecks<'a> {
     pool: &'a Pool,
-    format: ShardFormat,
+    codec: Arc<Codec>,
     most_started: usize,
     started: VecDeque<(usize, Task<Vec<Finding>>)>,
     findings: Vec<(usize, Finding)>,
 }
 
 impl<'a> ImageChecks<'a> {
-    pub(super) fn new(pool: &'a Pool, format: ShardFormat) -> Self {
-        Self { pool, format, most_started: 8 * cores(), started: VecDeque::new(), findings: Vec::new() }
+    pub(super) fn new(pool: &'a Pool, codec: Arc<Codec>) -> Self {
+        Self { pool, codec, most_started: 8 * cores(), started: VecDeque::new(), findings: Vec::new() }
     }
 
     /// Starts on the extent of the shard's sample with this number.
     pub(super) fn add(&mut self, at: usize, extent: Bytes) -> Result<()> {
-        let format = self.format;
-        self.started.push_back((at, self.pool.spawn(move || Ok(check(format, &extent)))));
+        let codec = Arc::clone(&self.codec);
+        self.started.push_back((at, self.pool.spawn(move || Ok(check(&codec, &extent)))));
         self.wait_until(self.most_started)
     }
 
@@ -42,8 +43,13 @@ impl<'a> ImageChecks<'a> {
     }
 }
 
-fn check(format: ShardFormat, extent: &[u8]) -> Vec<Finding> {
-    let fields = match format.fields(extent) {
+fn check(codec: &Codec, extent: &[u8]) -> Vec<Finding> {
+    let plain = codec.compression.decompress(extent);
+    let fields = match plain
+        .as_ref()
+        .map_err(Clone::clone)
+        .and_then(|plain| codec.fields(plain.as_deref().unwrap_or(extent)))
+    {
         Ok(fields) => fields,
         Err(error) => return vec![Finding::error("decode", error.to_string())],
     };

@@ -2,18 +2,22 @@
 //!
 //! Damage is a [`Finding`]. Only a wrong argument or a failure of the storage is an error.
 
+pub(crate) mod content;
 mod files;
 mod finding;
 mod images;
 mod source;
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 pub use finding::{Finding, Severity};
 use serde::Serialize;
-use shardpack_format::names;
+use shardpack_format::{Codec, names};
 use shardpack_reader::Catalog;
 use shardpack_storage::{Error, ErrorKind, Pool, Progress, Result, Store, Unit, cores, parallel_map};
+
+use crate::{Opened, open_any};
 
 /// How much to check. By default, every byte of every split.
 #[derive(Debug, Clone, Default)]
@@ -25,6 +29,8 @@ pub struct ValidateOptions {
     pub quick: bool,
     /// Also decode every image.
     pub decode: bool,
+    /// Fail on warnings too.
+    pub strict: bool,
     /// Also compare with the tree that was packed.
     pub source: Option<Store>,
 }
@@ -33,7 +39,7 @@ pub struct ValidateOptions {
 #[derive(Debug, Clone, Default, Serialize)]
 #[non_exhaustive]
 pub struct Verdict {
-    /// Whether no finding is an error.
+    /// Whether no finding is an error, or with [`ValidateOptions::strict`] whether there is none.
     pub ok: bool,
     /// All that was found.
     pub findings: Vec<Finding>,
@@ -47,7 +53,7 @@ pub struct Verdict {
     pub bytes: u64,
 }
 
-/// Checks the dataset in a store.
+/// Checks the dataset in a store, or shards that have no index.
 ///
 /// # Errors
 ///
@@ -56,7 +62,7 @@ pub fn validate(store: &Store, options: &ValidateOptions, progress: &dyn Progres
     if options.quick && options.decode {
         return Err(Error::usage("--quick reads no shard, so it cannot go with --decode"));
     }
-    let catalog = match Catalog::open(store.clone()) {
+    let Opened { catalog, findings } = match open_any(store, progress) {
         Err(error) if error.kind() == ErrorKind::Data => {
             let finding = Finding::error("manifest", format!("{}: {}", names::MANIFEST, error.cause()));
             return Ok(Verdict { findings: vec![finding], ..Verdict::default() });
@@ -65,8 +71,12 @@ pub fn validate(store: &Store, options: &ValidateOptions, progress: &dyn Progres
     };
     let tree =
         options.source.as_ref().map(|tree| source::Tree::list(tree, &catalog, progress)).transpose()?;
-    let mut verdict =
-        Verdict { fingerprint: Some(catalog.manifest().fingerprint.clone()), ..Verdict::default() };
+    let mut verdict = Verdict {
+        findings,
+        fingerprint: catalog.is_indexed().then(|| catalog.manifest().fingerprint.clone()),
+        ..Verdict::default()
+    };
+    let store = catalog.shard_store();
 
     let mut segments = Vec::new();
     for (split, record) in catalog.splits(options.split.as_deref())? {
@@ -78,10 +88,11 @@ pub fn validate(store: &Store, options: &ValidateOptions, progress: &dyn Progres
     }
     let (mut shards, decoders) = (Vec::new(), options.decode.then(|| Pool::new(cores())));
     for (split, segment, index) in &segments {
-        let mut first = 0;
+        let (mut first, codec) = (0, Arc::new(Codec::new(segment)));
         for record in &segment.shards {
             shards.push(files::ShardCheck {
                 decoders: decoders.as_ref(),
+                codec: Arc::clone(&codec),
                 store,
                 split,
                 record,
@@ -97,26 +108,42 @@ pub fn validate(store: &Store, options: &ValidateOptions, progress: &dyn Progres
 
     progress.begin("validating", Unit::Bytes(verdict.bytes));
     let threads = if options.quick { store.concurrency() } else { cores().clamp(2, 8) };
-    let found = parallel_map(&shards, threads, |shard| shard.run(options.quick, progress))?;
+    // Shards with no index have just been read through.
+    let quick = options.quick || !catalog.is_indexed() && !options.decode;
+    let sound: Vec<_> = segments
+        .iter()
+        .filter_map(|(split, segment, index)| Some((*split, *segment, index.as_ref()?)))
+        .collect();
+    let work: Vec<_> = [None].into_iter().chain(shards.iter().map(Some)).collect();
+    let mut found = parallel_map(&work, threads, |shard| match shard {
+        Some(shard) => shard.run(quick, progress),
+        None => content::findings(&catalog.manifest().classes, &sound),
+    })?;
+    found.rotate_left(1);
     verdict.findings.extend(found.into_iter().flatten());
-    verdict.findings.extend(strays(&catalog)?);
+    if catalog.is_indexed() {
+        verdict.findings.extend(strays(&catalog)?);
+    }
     if let Some(tree) = tree {
         verdict.findings.extend(tree.compare(&segments, options.split.as_deref(), progress)?);
     }
-    verdict.ok = verdict.findings.iter().all(|finding| finding.severity != Severity::Error);
+    verdict.ok =
+        verdict.findings.iter().all(|finding| finding.severity != Severity::Error && !options.strict);
     Ok(verdict)
 }
 
 /// Shards that the manifest does not name. We ignore them, but a reader that globs would not.
 fn strays(catalog: &Catalog) -> Result<Vec<Finding>> {
     let known: HashSet<&str> = catalog.manifest().files().collect();
-    let names = match catalog.store().names("") {
+    let names = match catalog.shard_store().names("") {
         // Being allowed to read is enough to validate, and a web server lists nothing.
         Err(error) if matches!(error.kind(), ErrorKind::Usage | ErrorKind::Denied) => Vec::new(),
         names => names?,
     };
     let names = names.into_iter().map(|name| String::from_utf8_lossy(&name).into_owned());
-    let is_shard = |name: &str| name.split('.').skip(1).any(|suffix| matches!(suffix, "tar" | "tfrecord"));
+    let is_shard = |name: &str| {
+        name.split('.').skip(1).any(|suffix| matches!(suffix, "tar" | "tfrecord")) && !name.ends_with(".idx")
+    };
     let strays =
         names.filter(|name| is_shard(name) && !name.starts_with('.') && !known.contains(name.as_str()));
     let message = "it is not part of the dataset, but other readers may take it for a shard; move it away";

@@ -99,6 +99,16 @@ impl Builder {
         self.sources.push(|out| entry.sources.iter().for_each(|source| source.encode(out)));
     }
 
+    /// The key and the fields' names of a sample. It takes time in proportion to the position.
+    pub fn key_and_fields(&self, position: usize) -> (String, Vec<String>) {
+        let [key, mut fields] =
+            [&self.keys, &self.fields].map(|column| column.iter().nth(position).unwrap_or_default());
+        (
+            String::from_utf8_lossy(key).into(),
+            std::iter::from_fn(|| Some(records::take_field(&mut fields)?.0)).collect(),
+        )
+    }
+
     /// Adds the samples of `other`, moving their extents `offset` bytes further into their shard.
     pub fn append(&mut self, mut other: Self, offset: u64) {
         for row in <[Row]>::mut_from_bytes(&mut other.rows).into_iter().flatten() {

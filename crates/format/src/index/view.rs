@@ -77,6 +77,19 @@ impl<B: Body> Index<B> {
         self.list(Section::Fields, position, records::take_field)
     }
 
+    /// The names of a sample's fields, put in `out` with a blank after each. It allocates nothing.
+    pub fn field_names(&self, position: u64, out: &mut Vec<u8>) -> Result<(), B::Error> {
+        let bytes = self.ragged(Section::Fields, position)?;
+        let mut rest = &*bytes;
+        out.clear();
+        while let Some(&length) = rest.split_off_first() {
+            let field =
+                rest.split_off(..usize::from(length) + 4).ok_or_else(|| self.malformed(Section::Fields))?;
+            out.extend(field[..length.into()].iter().chain(b" "));
+        }
+        Ok(())
+    }
+
     /// What is known of a sample's image.
     pub fn image(&self, position: u64) -> Result<ImageRow, B::Error> {
         self.fixed(Section::Images, position)

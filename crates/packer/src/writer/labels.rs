@@ -116,7 +116,7 @@ impl Labeller {
         let (ours, theirs) = (&self.style, &mut edition.style);
         let is_labelled = self.has_single_labels || ours.classes.len() > self.earlier_classes;
         if ours.classes.iter().zip(&theirs.classes).any(|(a, b)| a != b)
-            || ours.format != theirs.format
+            || (ours.format, ours.compression) != (theirs.format, theirs.compression)
             || is_labelled && ours.multi_label != theirs.multi_label
         {
             let cause = "another run has meanwhile given the dataset other classes or another format";

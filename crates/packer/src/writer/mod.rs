@@ -49,6 +49,8 @@ pub struct WriterOptions {
     pub format: Option<ShardFormat>,
     /// The most bytes in a shard, unless one sample alone is larger.
     pub shard_size: u64,
+    /// Compress each sample.
+    pub zstd: bool,
     /// The quality of JPEGs that are made of pixels, from 1 to 100.
     pub quality: u8,
     /// Add to the split if it exists.
@@ -66,6 +68,7 @@ impl Default for WriterOptions {
             classes: None,
             format: None,
             shard_size: DEFAULT_SHARD_BYTES,
+            zstd: false,
             quality: 90,
             append: false,
             overwrite: false,
@@ -319,7 +322,14 @@ impl Writer {
 
 fn edition(destination: &Destination, options: &WriterOptions, multi_label: bool) -> Result<Edition> {
     let mode = if options.overwrite { Mode::ReplaceSplits } else { Mode::Append };
-    let wish = Wish { mode, splits: &[&options.split], format: options.format, multi_label, mixed: false };
+    let wish = Wish {
+        mode,
+        splits: &[&options.split],
+        format: options.format,
+        zstd: options.zstd,
+        multi_label,
+        mixed: false,
+    };
     Edition::new(destination, &wish, if destination.store.renames() { &[] } else { &destination.claim.files })
 }
 

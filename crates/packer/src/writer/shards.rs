@@ -127,7 +127,7 @@ impl ShardWriter {
 
     fn close(&mut self) -> Result<()> {
         if let Some((mut output, contents)) = self.open.take() {
-            output.write(self.edition.style.format.trailer())?;
+            output.write(&self.edition.style.trailer())?;
             self.finished.push((output.finish()?, contents));
         }
         Ok(())

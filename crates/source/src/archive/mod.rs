@@ -10,14 +10,12 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use shardpack_storage::{
-    Backend, Entry, EntryKind, Error, ErrorKind, File, Filter, Progress, Result, Store, printable,
+    Backend, Deflation, Entry, EntryKind, Error, ErrorKind, File, Filter, Progress, Result, Scratch, Store,
+    Stream, Unit, printable,
 };
 
 use crate::paths::{folders, is_one_of, is_split_word, split_extension, split_first};
 
-/// An archive may hold this many times its own size, and [`FREE_BYTES`] more. Images hardly shrink.
-const MOST_EXPANSION: u64 = 200;
-const FREE_BYTES: u64 = 256 << 20;
 const MOST_LINKS: usize = 16;
 
 struct Archive {
@@ -60,20 +58,32 @@ pub fn open_tree(store: &Store, progress: &dyn Progress) -> Result<Store> {
     let Some(bytes) = may_be_file.then(|| folder.size(&name).ok().flatten()).flatten() else {
         return Ok(store.clone());
     };
-    let archive = Archive::read(folder.open(&name, bytes)?, bytes, store.is_remote(), progress);
+    let archive = Archive::read(&folder, &name, bytes, progress);
     Ok(store.with_backend(Arc::new(archive.map_err(|error| error.or_at(store.to_string()))?)))
 }
 
 impl Archive {
-    fn read(file: Arc<dyn File>, bytes: u64, is_remote: bool, progress: &dyn Progress) -> Result<Self> {
-        let (start, most_bytes) =
-            (file.read(0..bytes.min(512))?, bytes.saturating_mul(MOST_EXPANSION).saturating_add(FREE_BYTES));
-        let mut archive = Self { file, is_remote, members: BTreeMap::new() };
+    fn read(folder: &Store, name: &[u8], bytes: u64, progress: &dyn Progress) -> Result<Self> {
+        let mut archive =
+            Self { file: folder.open(name, bytes)?, is_remote: folder.is_remote(), members: BTreeMap::new() };
+        let start = archive.file.read(0..bytes.min(512))?;
         match &start[..] {
-            [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => zip::list(&mut archive, bytes, most_bytes)?,
+            [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => zip::list(&mut archive, bytes)?,
             [0x1f, 0x8b, ..] => {
-                let inflated_bytes = tar::inflate(&mut archive, bytes, most_bytes, progress)?;
-                tar::list(&mut archive, inflated_bytes, progress)?;
+                progress.begin("inflating", Unit::Bytes(bytes));
+                let mut scratch = Scratch::new()?;
+                let bytes = Deflation::Gzip.inflate(
+                    Stream::open(folder, name, bytes)?,
+                    bytes,
+                    &mut scratch,
+                    progress,
+                )?;
+                scratch.end_file(name);
+                (archive.file, archive.is_remote) = (scratch.into_store(folder).open(name, bytes)?, false);
+                if !tar::is_header(&archive.file.read(0..bytes.min(512))?) {
+                    return Err(Error::usage("it is compressed with gzip, but holds no tar file"));
+                }
+                tar::list(&mut archive, bytes, progress)?;
             }
             _ if tar::is_header(&start) => tar::list(&mut archive, bytes, progress)?,
             _ if start.starts_with(b"version https://git-lfs") => {
@@ -156,11 +166,6 @@ impl Archive {
             _ => Err(io::Error::from(io::ErrorKind::NotFound).into()),
         }
     }
-}
-
-fn too_large() -> Error {
-    Error::data(format!("it expands to more than the limit of {MOST_EXPANSION} times its size"))
-        .remedy("extract it, and pack the folder")
 }
 
 impl Backend for Archive {

@@ -1,16 +1,13 @@
-//! Lists a tar file, after inflating it if need be.
+//! Lists a tar file.
 
-use std::io::{Read, Seek, SeekFrom, Write};
 use std::ops::Range;
-use std::sync::{Arc, Mutex, PoisonError};
-use std::{env, fs};
+use std::sync::Arc;
 
 use bytes::Bytes;
-use flate2::bufread::MultiGzDecoder;
-use shardpack_storage::{Error, ErrorKind, File, Progress, Result, Stream, Unit, printable};
+use shardpack_storage::{Error, File, Progress, Result, Stream, Unit, printable};
 use tar::EntryType;
 
-use super::{Archive, Member, Stored, too_large};
+use super::{Archive, Member, Stored};
 use crate::paths::split_extension;
 
 const BLOCK_BYTES: u64 = 512;
@@ -94,46 +91,6 @@ fn list_range(
     Ok(())
 }
 
-/// Puts the inflated bytes in place of the archive's, and returns their size.
-pub(super) fn inflate(
-    archive: &mut Archive,
-    bytes: u64,
-    most_bytes: u64,
-    progress: &dyn Progress,
-) -> Result<u64> {
-    let no_room = |error: std::io::Error| {
-        let cause = format!(
-            "it cannot be inflated into {}: {error}",
-            printable(env::temp_dir().as_os_str().as_encoded_bytes())
-        );
-        Error::new(ErrorKind::Storage, cause).remedy("set TMPDIR to a folder with room, or gunzip it first")
-    };
-    progress.begin("inflating", Unit::Bytes(bytes));
-    let mut decoder = MultiGzDecoder::new(Stream::new(Arc::clone(&archive.file), bytes, archive.is_remote));
-    let (mut spool, mut buffer, mut total, mut taken) =
-        (tempfile::tempfile().map_err(no_room)?, Vec::new(), 0, 0);
-    loop {
-        buffer.clear();
-        let read = decoder.by_ref().take(1 << 20).read_to_end(&mut buffer);
-        if read.map_err(|error| Error::of_parser(error, "archive").remedy("download or make it again"))? == 0
-        {
-            break;
-        }
-        if total == 0 && !is_header(&buffer[..buffer.len().min(BLOCK_BYTES as usize)]) {
-            return Err(Error::usage("it is compressed with gzip, but holds no tar file"));
-        }
-        total += buffer.len() as u64;
-        if total > most_bytes {
-            return Err(too_large());
-        }
-        spool.write_all(&buffer).map_err(no_room)?;
-        let position = decoder.get_mut().stream_position()?;
-        progress.advance(position - std::mem::replace(&mut taken, position));
-    }
-    (archive.file, archive.is_remote) = (Arc::new(Spool(Mutex::new(spool))), false);
-    Ok(total)
-}
-
 /// A file from an offset on.
 struct Part {
     file: Arc<dyn File>,
@@ -143,18 +100,5 @@ struct Part {
 impl File for Part {
     fn read(&self, range: Range<u64>) -> Result<Bytes> {
         self.file.read(self.start + range.start..self.start + range.end)
-    }
-}
-
-/// It has no name, so nothing is left of it however the program ends.
-struct Spool(Mutex<fs::File>);
-
-impl File for Spool {
-    fn read(&self, range: Range<u64>) -> Result<Bytes> {
-        let mut bytes = vec![0; (range.end - range.start) as usize];
-        let mut file = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        file.seek(SeekFrom::Start(range.start))?;
-        file.read_exact(&mut bytes)?;
-        Ok(bytes.into())
     }
 }

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use flate2::bufread::DeflateDecoder;
 use rawzip::{CompressionMethod, ZipArchive};
-use shardpack_storage::{Error, File, Result, printable};
+use shardpack_storage::{Deflation, Error, File, Result, printable};
 
-use super::{Archive, Member, Stored, too_large};
+use super::{Archive, Member, Stored};
 
 const DIRECTORY_READ_BYTES: usize = 4 << 20;
 const HEADER_BYTES: usize = 30;
@@ -31,7 +31,7 @@ impl rawzip::ReaderAt for Ranges {
     }
 }
 
-pub(super) fn list(archive: &mut Archive, bytes: u64, most_bytes: u64) -> Result<()> {
+pub(super) fn list(archive: &mut Archive, bytes: u64) -> Result<()> {
     let damaged = |error: rawzip::Error| match error.into_kind() {
         rawzip::ErrorKind::IO(error) => Error::of_parser(error, "archive"),
         other => {
@@ -58,9 +58,8 @@ pub(super) fn list(archive: &mut Archive, bytes: u64, most_bytes: u64) -> Result
             crc: entry.crc32(),
         };
         total = total.saturating_add(entry.uncompressed_size_hint());
-        if total > most_bytes {
-            return Err(too_large());
-        } else if name.ends_with(b"/") {
+        Deflation::check_expansion(bytes, total)?;
+        if name.ends_with(b"/") {
             archive.add(&name, Member::Folder);
         } else if entry.flags().bits() & ENCRYPTED != 0 {
             return Err(Error::usage("it is encrypted").remedy("extract it, and pack the folder"));

@@ -1,0 +1,61 @@
+use std::ffi::OsString;
+use std::time::Instant;
+
+use clap::ValueHint;
+use shardpack_packer::{Options, convert};
+
+use super::pack::write_report;
+use super::pack_options::{Images, Labels, Output};
+use crate::console::{Console, Outcome};
+
+/// Merge, filter, relabel, reshard, reshuffle or change the format of datasets
+///
+/// An input is a dataset, or shards with no index: tar, TFRecord, either of them compressed, or Hugging Face's
+/// Parquet. Classes are united by name. The format stays that of the first input unless --format is given.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  shardpack convert shards/ records/ --format tfrecord
+  shardpack convert monday/ tuesday/ merged/ --drop duplicates.txt
+  shardpack convert ./parquet-files shards/ --max-side 512")]
+pub(crate) struct Args {
+    /// The datasets, or folders or files of shards
+    #[arg(required = true, value_name = "DATASET", value_hint = ValueHint::AnyPath)]
+    inputs: Vec<OsString>,
+    /// A new or empty folder, or a dataset to add splits to
+    #[arg(value_hint = ValueHint::DirPath)]
+    dest: OsString,
+    /// Leave out the keys that this file lists, one a line
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    drop: Option<OsString>,
+    /// In shards with no index, key each sample by its shard and its number there
+    #[arg(long)]
+    number_keys: bool,
+    /// Replace the dataset at DEST, or with --split that split, in one step
+    #[arg(long)]
+    overwrite: bool,
+    /// How many reads to make at once [default: what suits the storage]
+    #[arg(long, value_name = "N")]
+    threads: Option<usize>,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    labels: Labels,
+    #[command(flatten)]
+    images: Images,
+}
+
+pub(crate) fn run(args: Args, console: &mut Console) -> Outcome {
+    let mut options = Options::default();
+    args.output.apply(&mut options);
+    args.labels.apply(&mut options);
+    args.images.apply(&mut options);
+    (options.number_keys, options.overwrite, options.threads) =
+        (args.number_keys, args.overwrite, args.threads);
+
+    let (started, progress, destination) = (Instant::now(), console.progress(), console.store(&args.dest)?);
+    let inputs = args.inputs.iter().map(|input| console.store(input)).collect::<Result<Vec<_>, _>>()?;
+    let report = convert(&inputs, &destination, args.drop.as_deref(), &options, &progress)?;
+    report.warnings.iter().for_each(|warning| progress.warn(&warning.message));
+    drop(progress);
+    console.show(&report, |report, out| write_report(out, report, &destination, started.elapsed()))
+}

@@ -1,0 +1,48 @@
+use std::ffi::OsString;
+
+use clap::ValueHint;
+use shardpack_packer::{IndexOptions, index};
+
+use crate::console::{Console, Outcome};
+use crate::text::write_summary;
+
+/// Index WebDataset or TFRecord shards where they lie, or rebuild a lost index
+///
+/// The shards are read once and never changed. Their names give the splits. Afterwards sp.open, the loader
+/// and every command work on them.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  shardpack index /data/imagenet-wds
+  shardpack index s3://bucket/tfrecords --out ./index")]
+pub(crate) struct Args {
+    /// The folder of shards, as a path or URL
+    #[arg(value_hint = ValueHint::DirPath)]
+    folder: OsString,
+    /// Write the manifest and the index here, and open the dataset from here
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    out: Option<OsString>,
+    /// Key each sample by its shard and its number there, for shards whose own keys repeat
+    #[arg(long)]
+    number_keys: bool,
+    /// Leave out damaged shards, and accept gaps in their numbers
+    #[arg(long)]
+    skip_bad: bool,
+}
+
+pub(crate) fn run(args: Args, console: &mut Console) -> Outcome {
+    let (mut options, folder, progress) =
+        (IndexOptions::default(), console.store(&args.folder)?, console.progress());
+    options.out = args.out.map(|out| console.store(&out)).transpose()?;
+    (options.number_keys, options.skip_bad) = (args.number_keys, args.skip_bad);
+    let indexed = index(&folder, &options, &progress)?;
+    indexed.warnings.iter().for_each(|warning| progress.warn(&warning.message));
+    drop(progress);
+    console.show(&indexed, |indexed, out| {
+        let place = options.out.as_ref().unwrap_or(&folder);
+        match indexed.written.len() {
+            0 => writeln!(out, "Nothing to do: the index of {place} is up to date.")?,
+            _ => writeln!(out, "Indexed {folder}. Open it as {place}.")?,
+        }
+        write_summary(out, &indexed.summary)
+    })
+}

@@ -1,0 +1,210 @@
+//! Which files of a folder are shards, of which split, and whether any is missing.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use shardpack_format::foreign::{is_record_start, is_tar_start};
+use shardpack_format::{ShardFormat, names};
+use shardpack_storage::{Deflation, EntryKind, Progress, Result, Store, Unit, parallel_map};
+
+use crate::Problem;
+
+const SUFFIXES: [&str; 9] =
+    ["tar", "tgz", "tfrecord", "tfrecords", "tfrec", "tfr", "record", "records", "parquet"];
+const MOST_GAPS_NAMED: usize = 100;
+
+/// The shards at a location.
+pub struct Shards {
+    /// The folder that they lie in or below.
+    pub store: Store,
+    pub(crate) files: Vec<ShardFile>,
+    /// What shows from their names and first bytes.
+    pub(crate) problems: Vec<Problem>,
+    /// The names of their classes, where the files say.
+    pub(crate) classes: Vec<String>,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct ShardFile {
+    pub(crate) path: String,
+    pub(crate) split: String,
+    pub(crate) bytes: u64,
+    pub(crate) kind: Kind,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Plain(ShardFormat),
+    Compressed(Deflation),
+    Parquet,
+}
+
+impl Shards {
+    /// Whether nothing there is or claims to be a shard.
+    pub fn is_empty(&self) -> bool {
+        self.files.is_empty() && self.problems.is_empty()
+    }
+}
+
+/// Lists the shards in a folder and below it, or takes the one that the location names.
+pub fn find(location: &Store, progress: &dyn Progress) -> Result<Shards> {
+    let single = Store::of_file(location.location(), location.options()).ok().and_then(|(folder, name)| {
+        let bytes = folder.size(&name).ok()??;
+        (bytes > 0 || location.local_path().is_some()).then_some((
+            folder,
+            String::from_utf8(name).ok()?,
+            bytes,
+        ))
+    });
+    let (store, mut candidates) = match single {
+        Some((folder, name, bytes)) => (folder, vec![(name, bytes)]),
+        None => {
+            progress.begin("listing", Unit::Files);
+            let is_seen = |path: &[u8]| {
+                !path.rsplit(|&byte| byte == b'/').next().is_some_and(|name| name.starts_with(b"."))
+            };
+            let files =
+                location.walk(location.concurrency(), is_seen, progress)?.into_iter().filter_map(|entry| {
+                    match entry.kind {
+                        EntryKind::File { bytes, .. } => Some((String::from_utf8(entry.path).ok()?, bytes)),
+                        // It is reported when it is opened.
+                        EntryKind::Unreadable(_) => Some((String::from_utf8(entry.path).ok()?, 1)),
+                        _ => None,
+                    }
+                });
+            (
+                location.clone(),
+                files.filter(|(path, _)| is_named_as_shard(path) || !base_name(path).contains('.')).collect(),
+            )
+        }
+    };
+    candidates.sort_by_cached_key(|(path, _)| {
+        (numbered(path).map(|(before, number, _)| (before.to_owned(), number)), path.clone())
+    });
+    let is_alone = candidates.len() == 1;
+    let kinds = parallel_map(&candidates, store.concurrency(), |(path, bytes)| {
+        Ok(kind(&store.open(path, *bytes)?.read(0..512.min(*bytes))?))
+    })?;
+    let (mut files, mut problems) = (Vec::new(), Vec::new());
+    for ((path, bytes), kind) in candidates.into_iter().zip(kinds) {
+        let is_named = is_named_as_shard(&path);
+        match kind {
+            Ok(kind)
+                if is_named || is_alone || matches!(kind, Kind::Plain(_)) || numbered(&path).is_some() =>
+            {
+                files.push(ShardFile { split: String::new(), path, bytes, kind })
+            }
+            Err(reason) if is_named => problems.push(Problem::error("not-a-shard", &path, reason)),
+            _ => {}
+        }
+    }
+    // Tables of metadata often lie beside the shards that they describe.
+    if files.iter().any(|file| file.kind != Kind::Parquet) {
+        files.retain(|file| file.kind != Kind::Parquet);
+    }
+    name_splits(&mut files);
+    let paths: Vec<&str> =
+        files.iter().map(|file| &*file.path).chain(problems.iter().map(|problem| &*problem.shard)).collect();
+    problems.extend(gaps(&paths));
+    Ok(Shards { store, files, problems, classes: Vec::new() })
+}
+
+pub(crate) fn base_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
+/// `x.tar.idx` and `x.tar.partial` are not.
+fn is_named_as_shard(path: &str) -> bool {
+    let name = base_name(path).to_ascii_lowercase();
+    let name = [".gz", ".gzip", ".zst", ".zlib", ".z", ".bz2", ".xz"]
+        .iter()
+        .find_map(|end| name.strip_suffix(end))
+        .unwrap_or(&name);
+    let suffix = name.rsplit_once('.').and_then(|(_, suffix)| suffix.split('-').next());
+    suffix.map_or(total(name).is_some(), |suffix| SUFFIXES.contains(&suffix))
+}
+
+pub(crate) fn kind(start: &[u8]) -> Result<Kind, &'static str> {
+    match start {
+        _ if is_tar_start(start) || start == [0; 512] => Ok(Kind::Plain(ShardFormat::Tar)),
+        _ if is_record_start(start) => Ok(Kind::Plain(ShardFormat::TfRecord)),
+        [b'P', b'A', b'R', b'1', ..] => Ok(Kind::Parquet),
+        [] => Err("it is empty; download or write it again, or remove it"),
+        [b'B', b'Z', b'h', ..] | [0xfd, b'7', b'z', b'X', b'Z', ..] => Err("it is compressed with bzip2 or xz; decompress it first"),
+        _ if start.starts_with(b"version https://git-lfs") => Err("it is a Git LFS pointer, not the shard; run `git lfs pull`"),
+        _ => Deflation::of(start).map(Kind::Compressed).ok_or("at offset 0: it begins with neither a tar header nor a TFRecord length that has its checksum; download or write it again"),
+    }
+}
+
+/// A word such as `val` in the name, or else in a folder's. Beside such shards, others go by how their names begin.
+fn name_splits(files: &mut [ShardFile]) {
+    let word = |path: &str| {
+        path.rsplit('/')
+            .find_map(|name| {
+                name.rsplit(|c: char| !c.is_ascii_alphabetic())
+                    .find(|word| names::is_split_word(word.as_bytes()))
+            })
+            .map(str::to_lowercase)
+    };
+    let has_words = files.iter().any(|file| word(&file.path).is_some());
+    for file in files {
+        let start = base_name(&file.path)
+            .split(|c: char| !c.is_ascii_alphabetic())
+            .next()
+            .filter(|start| has_words && names::is_split_name(start));
+        file.split = word(&file.path).or(start.map(String::from)).unwrap_or_else(|| "train".into());
+    }
+}
+
+/// The count in a name such as `train-00003-of-01024`, and where its `-of-` starts.
+fn total(path: &str) -> Option<(u64, usize)> {
+    let at = path.rfind("-of-")?;
+    Some((path[at + 4..].split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()?, at))
+}
+
+/// What precedes a shard's number, the number, and its digits.
+fn numbered(path: &str) -> Option<(&str, u64, &str)> {
+    let end =
+        total(path).map(|(_, at)| at).or_else(|| Some(path.rfind(|c: char| c.is_ascii_digit())? + 1))?;
+    let before = path[..end].trim_end_matches(|c: char| c.is_ascii_digit());
+    (before.len() >= path.len() - base_name(path).len()).then_some((
+        before,
+        path[before.len()..end].parse().ok()?,
+        &path[before.len()..end],
+    ))
+}
+
+fn gaps(paths: &[&str]) -> Vec<Problem> {
+    let mut series: BTreeMap<(&str, Option<u64>), (&str, BTreeSet<u64>)> = BTreeMap::new();
+    for (path, (before, number, _)) in paths.iter().filter_map(|path| Some((path, numbered(path)?))) {
+        series
+            .entry((before, total(path).map(|(count, _)| count)))
+            .or_insert((path, BTreeSet::new()))
+            .1
+            .insert(number);
+    }
+    let mut problems = Vec::new();
+    for ((before, count), (example, numbers)) in series {
+        let (Some(&least), Some(&most), Some((_, _, digits))) =
+            (numbers.first(), numbers.last(), numbered(example))
+        else {
+            continue;
+        };
+        let expected = match count {
+            _ if paths.len() == 1 => continue,
+            Some(count) if most < count => 0..count,
+            Some(count) => 1..count.saturating_add(1),
+            // Numbers that lie far apart are dates or ids, and count nothing.
+            None if most - least > 2 * numbers.len() as u64 + 8 => continue,
+            None => least..most,
+        };
+        for number in expected.filter(|number| !numbers.contains(number)).take(MOST_GAPS_NAMED) {
+            let path = format!(
+                "{before}{number:0width$}{}",
+                &example[before.len() + digits.len()..],
+                width = digits.len()
+            );
+            problems.push(Problem::error("missing", &path, "it is missing, which leaves a gap in the shards' numbers; download it, or number the others anew"));
+        }
+    }
+    problems
+}

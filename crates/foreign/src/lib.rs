@@ -1,0 +1,20 @@
+//! Shards that have no index: finds them, walks them, and indexes them in memory. Nothing here writes to them.
+//!
+//! This crate serves the other shardpack crates. Programs want `shardpack_packer::index`.
+
+#![forbid(unsafe_code)]
+
+mod find;
+mod meaning;
+#[cfg(feature = "parquet")]
+mod parquet;
+mod problem;
+mod stage;
+mod survey;
+mod walk;
+
+pub use find::{Shards, find};
+pub use problem::Problem;
+pub use stage::stage;
+pub use survey::{Survey, SurveyOptions, survey};
+pub use walk::{Extent, walk};

@@ -1,0 +1,94 @@
+//! Goes through one shard from front to back, sample by sample.
+
+use std::io::BufRead;
+
+use shardpack_format::foreign::{self, Next};
+use shardpack_format::{Compression, ShardFormat, limits};
+use shardpack_storage::{Error, Progress, Result, Store, Stream, printable};
+
+/// One sample as it lies in its shard.
+pub struct Extent<'a> {
+    /// Where it starts.
+    pub offset: u64,
+    /// Its bytes.
+    pub bytes: &'a [u8],
+    /// In a tar that is not compressed, what its members' names have before the field.
+    pub stem: Option<Vec<u8>>,
+}
+
+/// What a walk has learnt of the whole shard.
+#[derive(Default)]
+pub struct Walked {
+    /// Its BLAKE3, in hexadecimal.
+    pub blake3: String,
+    /// How many members are part of no sample, and the first of them.
+    pub strays: Option<(u64, String)>,
+}
+
+/// Gives each sample to `visit`. Only shards of our own can be compressed, with a frame for each sample.
+///
+/// Fails with [`shardpack_storage::ErrorKind::Data`], naming the offset, where the shard is damaged.
+/// Memory grows only with the bytes that are really there, whatever a header claims.
+pub fn walk(
+    store: &Store,
+    (path, file_bytes): (&str, u64),
+    (format, compression): (ShardFormat, Compression),
+    progress: &dyn Progress,
+    mut visit: impl FnMut(Extent<'_>) -> Result<()>,
+) -> Result<Walked> {
+    let (mut stream, mut hasher, mut walked) =
+        (Stream::open(store, path, file_bytes)?, blake3::Hasher::new(), Walked::default());
+    // The buffer holds what has been read from `offset` on, from `start`. Past its end, `offset` is yet to come.
+    let (mut buffer, mut start, mut offset, mut needed, mut has_ended) = (Vec::new(), 0, 0u64, 1, false);
+    let damaged = |offset: u64, cause: &dyn std::fmt::Display| {
+        Error::data(format!("at offset {offset}: {cause}")).at(store.describe(path))
+    };
+    while offset < file_bytes {
+        if buffer.len() - start < needed {
+            buffer.drain(..std::mem::take(&mut start));
+        }
+        while buffer.len() - start < needed && hasher.count() < file_bytes {
+            let read = stream.fill_buf()?;
+            let (length, passed) = (read.len(), offset.saturating_sub(hasher.count()).min(read.len() as u64));
+            hasher.update(read);
+            buffer.extend_from_slice(&read[passed as usize..]);
+            stream.consume(length);
+            progress.advance(length as u64);
+        }
+        let (bytes, is_all) = (&buffer[start..], hasher.count() == file_bytes);
+        let next = match compression {
+            Compression::None => foreign::next(format, bytes, is_all)
+                .map_err(|(at, error)| damaged(offset + at as u64, &error))?,
+            _ => match zstd::zstd_safe::find_frame_compressed_size(bytes) {
+                Ok(length) if offset + length as u64 == file_bytes => Next::Other(length, None),
+                Ok(length) => Next::Sample(length, None),
+                Err(_) if is_all || bytes.len() as u64 > limits::EXTENT_BYTES => {
+                    return Err(damaged(offset, &"a zstd frame is damaged or cut"));
+                }
+                Err(_) => Next::Needs(2 * bytes.len()),
+            },
+        };
+        let length = match next {
+            // Asking for more each time keeps a sample of very many members from being parsed once for each.
+            Next::Needs(more) => {
+                needed = more.max(bytes.len() + bytes.len() / 2).max(bytes.len() + 1);
+                continue;
+            }
+            Next::Sample(length, stem) => {
+                has_ended = false;
+                visit(Extent { offset, bytes: &bytes[..length], stem }).map(|()| length)?
+            }
+            Next::Other(length, name) => {
+                has_ended = compression != Compression::None || bytes.first() == Some(&0);
+                name.into_iter().for_each(|name| walked.strays.get_or_insert((0, printable(name))).0 += 1);
+                length
+            }
+        };
+        (start, offset, needed) =
+            ((start + length).min(buffer.len()), offset.saturating_add(length as u64), 1);
+    }
+    if offset > file_bytes || format == ShardFormat::Tar && !has_ended {
+        return Err(damaged(file_bytes, &"it is cut short, and lacks the zeros that end a tar file"));
+    }
+    Ok(Walked { blake3: hasher.finalize().to_string(), ..walked })
+}

@@ -1,0 +1,36 @@
+//! From an extent to its fields, whoever wrote the shard.
+
+use crate::foreign::{self, Names};
+use crate::manifest::Segment;
+use crate::{Compression, Error, Fields, ShardFormat};
+
+/// How to read the extents of one segment.
+#[derive(Debug, Clone, Default)]
+pub struct Codec {
+    /// The shards' container.
+    pub format: ShardFormat,
+    /// What must be undone before [`Self::fields`].
+    pub compression: Compression,
+    foreign: Option<Names>,
+}
+
+impl Codec {
+    /// The codec of a segment, whose shards are all alike.
+    pub fn new(segment: &Segment) -> Self {
+        let Some(shard) = segment.shards.first() else { return Self::default() };
+        Self {
+            format: shard.format,
+            compression: shard.compression,
+            foreign: (!shard.owned).then(|| Names::new(&segment.fields)),
+        }
+    }
+
+    /// The fields of an extent that is not compressed, in name order. Fails if it is malformed.
+    #[inline]
+    pub fn fields<'a>(&'a self, extent: &'a [u8]) -> Result<Fields<'a>, Error> {
+        match &self.foreign {
+            None => self.format.fields(extent),
+            Some(names) => foreign::fields(self.format, names, extent),
+        }
+    }
+}

@@ -1,0 +1,49 @@
+//! Opens what is to be converted, whether it has an index or not.
+
+use shardpack_foreign::{SurveyOptions, find, stage, survey};
+use shardpack_format::manifest::Shard;
+use shardpack_reader::{Catalog, Dataset};
+use shardpack_source::Warning;
+use shardpack_storage::{Error, Progress, Result, Scratch, Store, Stream, Unit};
+
+use crate::Options;
+use crate::index::{accept, warning};
+
+pub(super) fn open(
+    location: &Store,
+    options: &Options,
+    warnings: &mut Vec<Warning>,
+    progress: &dyn Progress,
+) -> Result<Catalog> {
+    if let Some(catalog) = Catalog::find(location)? {
+        return Ok(catalog);
+    }
+    let shards = find(location, progress)?;
+    if shards.is_empty() {
+        return Err(Error::usage("it holds neither a dataset nor tar, TFRecord or Parquet files")
+            .at(location.to_string())
+            .remedy("for loose images, use `pack`"));
+    }
+    let surveyed = survey(
+        stage(shards, progress)?,
+        &SurveyOptions { number_keys: options.number_keys, generation: 1 },
+        progress,
+    )?;
+    let surveyed = accept(surveyed, options.skip_bad)?;
+    warnings.extend(surveyed.problems.iter().cloned().map(warning));
+    Ok(surveyed.catalog())
+}
+
+/// The same split, read from a temporary copy of its shards. Its checksums still guard every sample.
+pub(super) fn fetch(dataset: &Dataset, progress: &dyn Progress) -> Result<Dataset> {
+    let (catalog, mut scratch) = (dataset.catalog(), Scratch::new()?);
+    let shards = catalog.manifest().splits[dataset.split()].shards();
+    progress.begin("fetching", Unit::Bytes(shards.clone().map(|shard| shard.bytes).sum()));
+    for Shard { path, bytes, .. } in shards {
+        let fetched = Stream::open(catalog.shard_store(), path, *bytes)
+            .and_then(|mut stream| scratch.write_stream(&mut stream, progress));
+        fetched.map_err(|error| catalog.explain(error))?;
+        scratch.end_file(path);
+    }
+    catalog.clone().with_shard_store(scratch.into_store(catalog.shard_store())).dataset(Some(dataset.split()))
+}

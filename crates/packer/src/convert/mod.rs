@@ -1,0 +1,130 @@
+//! Makes one dataset of others: merges, drops, relabels, reshards, reshuffles, and changes format.
+//!
+//! It is a pack whose samples come from shards. The plan is made from the indexes, and holds a few numbers
+//! for each sample.
+
+mod choose;
+mod inputs;
+mod recipe;
+
+use std::ffi::OsStr;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use serde_json::Value;
+use shardpack_source::Source;
+use shardpack_storage::{Error, Progress, Result, Store};
+
+use self::recipe::Conversion;
+use crate::build::Builder;
+use crate::claim::Job;
+use crate::destination::Destination;
+use crate::edition::{Edition, Mode, Wish};
+use crate::tally::Tally;
+use crate::{Options, Report, job, report};
+
+/// Converts datasets, or folders of shards that have no index, into one dataset. Those that cannot be
+/// read at random may be `.tar.gz`, gzip or zlib TFRecord, or Hugging Face's Parquet.
+///
+/// Of `options`, those for output, labels and images apply, and `overwrite`. `drop` names a file of keys
+/// to leave out, one a line. Input that is compressed, or remote and to be reordered, passes through a
+/// temporary file of its size.
+///
+/// # Errors
+///
+/// [`crate::ErrorKind::Data`] if an input is damaged, or if keys clash and `skip_bad` is not set.
+pub fn convert(
+    inputs: &[Store],
+    destination: &Store,
+    drop: Option<&OsStr>,
+    options: &Options,
+    progress: &dyn Progress,
+) -> Result<Report> {
+    options.check()?;
+    if inputs.is_empty() || options.append || options.repair || options.dry_run {
+        return Err(Error::usage("convert takes at least one input, and none of append, repair and dry_run"));
+    }
+    let mut destination = Destination::open(destination)?.check_unused()?;
+    let mut found = Source::default();
+    let catalogs = inputs
+        .iter()
+        .map(|input| inputs::open(input, options, &mut found.warnings, progress))
+        .collect::<Result<Vec<_>>>()?;
+    let chosen = choose::choose(&catalogs, drop, options, &mut found)?;
+
+    let splits: Vec<&str> = chosen.splits.iter().map(|(name, _)| name.as_str()).collect();
+    // Unless it is asked to change, the format stays what it was.
+    let first = catalogs[0].manifest().segments().flat_map(|segment| &segment.shards).next();
+    let format = options.format.or(first
+        .map(|shard| shard.format)
+        .filter(|_| !options.zstd && (destination.catalog.is_none() || options.mode() == Mode::ReplaceAll)));
+    let wish = Wish {
+        mode: options.mode(),
+        splits: &splits,
+        format,
+        zstd: options.zstd,
+        multi_label: found.multi_label,
+        mixed: !options.no_shuffle,
+    };
+    let mut edition = Edition::new(&destination, &wish, &[])?;
+    let fingerprints: Vec<&str> = catalogs.iter().map(|catalog| &*catalog.manifest().fingerprint).collect();
+    edition.generation.options = options.recorded(&edition.style);
+    edition
+        .generation
+        .options
+        .extend([("convert".into(), fingerprints.into()), ("chosen".into(), chosen.digest().into())]);
+    for earlier in catalogs.iter().flat_map(|catalog| &catalog.manifest().generations) {
+        edition.generation.inputs.extend(earlier.inputs.clone());
+        edition.generation.outside.extend(earlier.outside.clone());
+    }
+    let mut report = Report::begin(&destination.manifest, &found, options);
+    if destination.manifest.generations.last().is_some_and(|last| last.options == edition.generation.options)
+        && !options.overwrite
+    {
+        report.present = chosen.splits.iter().map(|(_, picks)| picks.len() as u64).sum();
+        return destination.keep().map(|()| report.unchanged(found));
+    }
+    if let Some(split) = splits
+        .iter()
+        .find(|&&split| options.mode() == Mode::Add && destination.manifest.splits.contains_key(split))
+    {
+        return Err(destination.refuse(
+            format!("it holds a dataset with the split {split} already"),
+            "pass --overwrite, or choose another folder",
+        ));
+    }
+    if job::has_bad_files(&found.skipped, options) {
+        return Err(job::refuse(&inputs[0], &mut found.skipped, options));
+    }
+    let job = Job {
+        work: format!("a conversion with {}", Value::from(edition.generation.options.clone())),
+        input: inputs[0].identity(),
+        ..Job::default()
+    };
+    if !options.overwrite {
+        destination.admit(&job)?;
+    }
+    let mut hasher = DefaultHasher::new();
+    (&job.work, options.check, &edition.style.classes).hash(&mut hasher);
+    let conversion = Arc::new(Conversion::new(chosen, &found, edition, options, hasher.finish(), progress)?);
+
+    let indexes = conversion.splits.iter().map(|split| conversion.edition.index_path(&split.name));
+    destination.claim(
+        Some(job),
+        conversion.shards.iter().map(|shard| shard.path.clone()).chain(indexes).collect(),
+    )?;
+    let (builder, staging, mut tally) =
+        (Builder::new(&conversion, progress), destination.staging(), Tally::default());
+    let outcome = builder.build(&Vec::from_iter(&conversion.shards), staging).and_then(|built| {
+        let splits = job::gather(built, &conversion.splits, &mut found.skipped, &mut tally);
+        if job::has_bad_files(&found.skipped, options) || job::is_empty(&splits) {
+            return Err(job::refuse(&inputs[0], &mut found.skipped, options));
+        }
+        let mut edition = conversion.edition.clone();
+        edition.record_skips(&report::skipped(&mut found.skipped));
+        edition.conclude(splits, |path, fill| Ok(staging.write(path, fill)?.0))
+    });
+    report.resumed_shards = builder.resumed.load(Ordering::Relaxed);
+    Ok(report.conclude(&destination.commit(destination.release_if_hopeless(outcome)?)?, found, &tally))
+}

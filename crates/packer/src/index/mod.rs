@@ -1,0 +1,148 @@
+//! Makes a dataset of shards where they lie, or gives one of ours its lost index again.
+
+mod rebuild;
+
+use serde::Serialize;
+use shardpack_foreign::{Problem, Survey, SurveyOptions};
+use shardpack_format::Summary;
+use shardpack_format::manifest::{Manifest, Segment};
+use shardpack_source::Warning;
+use shardpack_storage::{Error, ErrorKind, Progress, Result, Store, printable};
+
+use crate::claim::Job;
+use crate::destination::{Destination, Outcome};
+use crate::staging::has_content;
+
+/// How to index. The fields are the command's options.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct IndexOptions {
+    /// Where to write the manifest and the indexes, if not beside the shards.
+    pub out: Option<Store>,
+    /// Give each sample its shard's name and its number there for a key.
+    pub number_keys: bool,
+    /// Leave out damaged shards and accept missing ones, where they would otherwise stop it.
+    pub skip_bad: bool,
+}
+
+/// What `index --json` prints.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Indexed {
+    /// The dataset.
+    #[serde(flatten)]
+    pub summary: Summary,
+    /// The indexes that were written: none if those that were there are right.
+    pub written: Vec<String>,
+    /// What may not be as the user expects.
+    pub warnings: Vec<Warning>,
+}
+
+/// Indexes the WebDataset or TFRecord shards in a folder, reading each once and changing none.
+///
+/// # Errors
+///
+/// [`ErrorKind::Data`], naming each file and offset, if shards are damaged, missing or compressed, or if
+/// keys repeat.
+pub fn index(folder: &Store, options: &IndexOptions, progress: &dyn Progress) -> Result<Indexed> {
+    let shards = shardpack_foreign::find(folder, progress)?;
+    let out = options.out.as_ref().unwrap_or(&shards.store).clone();
+    let is_elsewhere = shards.store.path_of(&out).is_none_or(|path| !path.is_empty());
+    let advise = |error: Error| match error.kind() {
+        ErrorKind::Denied | ErrorKind::Storage | ErrorKind::Usage if options.out.is_none() => {
+            error.remedy("to keep the index in another place, pass --out")
+        }
+        _ => error,
+    };
+    let mut destination = Destination::open(&out).map_err(advise)?;
+    let job = Job { work: "an indexing".into(), input: folder.identity(), ..Job::default() };
+    destination.admit(&job)?;
+    if destination.manifest.segments().flat_map(|segment| &segment.shards).any(|shard| shard.owned) {
+        if is_elsewhere {
+            return Err(
+                destination.refuse("it holds a dataset already".into(), "give --out a new or empty folder")
+            );
+        }
+        return rebuild::rebuild(destination, job, progress);
+    }
+    if shards.is_empty() {
+        return Err(Error::usage("it holds no tar or TFRecord shards")
+            .at(folder.to_string())
+            .remedy("for loose images, use `pack`"));
+    }
+    // Writing this first shows a place that can only be read before hours are spent on the shards.
+    destination.claim(None, Vec::new()).map_err(advise)?;
+    let generation = destination.manifest.generations.last().map_or(1, |last| last.number + 1);
+    let surveyed = shardpack_foreign::survey(
+        shards,
+        &SurveyOptions { number_keys: options.number_keys, generation },
+        progress,
+    );
+    let Survey { store, mut manifest, indexes, problems } =
+        match surveyed.and_then(|survey| accept(survey, options.skip_bad)) {
+            Ok(survey) => survey,
+            Err(error) => return destination.withdraw().and(Err(error)),
+        };
+    manifest.shard_location = is_elsewhere
+        .then(|| store.local_path().map_or_else(|| store.to_string(), |path| path.to_string_lossy().into()));
+    let warnings = problems.into_iter().map(warning).collect();
+    if is_current(&destination, &manifest)? {
+        return destination.keep().map(|()| Indexed {
+            summary: (&destination.manifest).into(),
+            written: Vec::new(),
+            warnings,
+        });
+    }
+    destination.claim(Some(job), indexes.keys().cloned().collect())?;
+    let write = |(path, bytes): (&String, &shardpack_reader::Bytes)| {
+        Ok(destination.staging().write(path, |output| output.write(bytes))?.0)
+    };
+    let files = indexes.iter().map(write).collect::<Result<_>>()?;
+    let manifest = destination.commit(Outcome { manifest_bytes: manifest.seal(), manifest, files })?;
+    Ok(Indexed { summary: (&manifest).into(), written: indexes.into_keys().collect(), warnings })
+}
+
+/// Fails on the survey's errors, but for those that `skip_bad` excuses: a shard that is left out whole.
+pub(crate) fn accept(mut survey: Survey, skip_bad: bool) -> Result<Survey> {
+    let is_of_keys = |problem: &Problem| matches!(problem.code, "apart" | "repeated-key");
+    let can_skip = !survey.manifest.splits.is_empty();
+    survey
+        .problems
+        .iter_mut()
+        .filter(|problem| skip_bad && can_skip && !is_of_keys(problem))
+        .for_each(|problem| problem.is_error = false);
+    let remedy = if can_skip && !survey.problems.iter().any(is_of_keys) {
+        "To go on without them, pass --skip-bad."
+    } else {
+        ""
+    };
+    Problem::refuse_any(&survey.problems, &survey.store, remedy)?;
+    if can_skip {
+        Ok(survey)
+    } else {
+        Err(Error::data("its shards hold no samples").at(survey.store.to_string()))
+    }
+}
+
+pub(crate) fn warning(problem: Problem) -> Warning {
+    Warning { code: problem.code, message: printable(format!("{}: {}", problem.shard, problem.message)) }
+}
+
+/// Whether the dataset that is there is this one but for the generation's number, with its indexes whole.
+fn is_current(destination: &Destination, manifest: &Manifest) -> Result<bool> {
+    let essence = |manifest: &Manifest| {
+        let of = |segment: &Segment| {
+            (segment.shards.clone(), segment.fields.clone(), segment.index.blake3.clone())
+        };
+        (
+            manifest.segments().map(of).collect::<Vec<_>>(),
+            manifest.classes.clone(),
+            manifest.shard_location.clone(),
+        )
+    };
+    let indexes = destination.manifest.segments().map(|segment| &segment.index);
+    let are_whole =
+        indexes.map(|index| has_content(&destination.store, &index.path, index.bytes, &index.blake3));
+    Ok(essence(&destination.manifest) == essence(manifest)
+        && are_whole.collect::<Result<Vec<_>>>()?.into_iter().all(|is_whole| is_whole))
+}

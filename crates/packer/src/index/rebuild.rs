@@ -1,0 +1,169 @@
+//! Makes the lost or damaged indexes of one of our datasets again, from its shards.
+//!
+//! Only the index had the source's paths. Where the likely ones give the hash that the manifest has, the
+//! dataset is as it was. Otherwise it gets an index without them, and so a new fingerprint.
+
+use shardpack_foreign::{Extent, walk};
+use shardpack_format::foreign::{self, Feature};
+use shardpack_format::index::{Builder, Entry, Hashes, Original, Row, SourceFile};
+use shardpack_format::manifest::{Generation, IndexFile, Segment, Shard};
+use shardpack_format::{Field, LABEL_FIELD, LABELS_FIELD, ShardFormat, image_field, names, own_key};
+use shardpack_source::Warning;
+use shardpack_storage::{Error, Progress, Result, Store, Unit, cores, parallel_map};
+
+use super::Indexed;
+use crate::claim::Job;
+use crate::destination::{Destination, Outcome};
+use crate::piece::image_row;
+use crate::staging::has_content;
+
+/// The index with source paths as the keys have them, with those below the split's folder, and with none.
+type Guesses = [Builder; 3];
+
+pub(super) fn rebuild(mut destination: Destination, job: Job, progress: &dyn Progress) -> Result<Indexed> {
+    let (mut manifest, store) = (destination.manifest.clone(), destination.store.clone());
+    let (mut indexes, mut warnings) = (Vec::new(), Vec::new());
+    let mut number = manifest.generations.last().map_or(1, |last| last.number);
+    let mut generations = Vec::new();
+    for (split, segment) in manifest
+        .splits
+        .iter_mut()
+        .flat_map(|(name, split)| split.segments.iter_mut().map(move |segment| (name, segment)))
+    {
+        if has_content(&store, &segment.index.path, segment.index.bytes, &segment.index.blake3)? {
+            continue;
+        }
+        let [mut as_keys, below_split, without] =
+            guess(&store, split, segment, progress)?.map(Builder::finish);
+        let is_right = |(head, body): &(Vec<u8>, Vec<u8>)| {
+            IndexFile::new(segment.index.path.clone(), head, body) == segment.index
+        };
+        if is_right(&below_split) {
+            as_keys = below_split;
+        } else if !is_right(&as_keys) {
+            if !is_right(&without) {
+                number += 1;
+                segment.index = IndexFile::new(names::index(split, number), &without.0, &without.1);
+                generations.push(Generation {
+                    number,
+                    options: serde_json::json!({"index": true}).as_object().cloned().unwrap_or_default(),
+                    ..Generation::default()
+                });
+                let message = format!(
+                    "the new index of {split} lacks the source's paths, and has very long keys only in short; `pack --repair` would have restored both"
+                );
+                warnings.push(Warning { code: "no-source-paths", message });
+            }
+            as_keys = without;
+        }
+        indexes.push((segment.index.path.clone(), as_keys));
+    }
+    let written: Vec<String> = indexes.iter().map(|(path, _)| path.clone()).collect();
+    if written.is_empty() {
+        return destination.keep().map(|()| Indexed { summary: (&manifest).into(), written, warnings });
+    }
+    destination.claim(Some(job), written.clone())?;
+    let write = |(path, (head, body)): &(String, (Vec<u8>, Vec<u8>))| {
+        Ok(destination
+            .staging()
+            .write(path, |output| output.write(head).and_then(|()| output.write(body)))?
+            .0)
+    };
+    let files = indexes.iter().map(write).collect::<Result<_>>()?;
+    let unchanged = destination
+        .catalog
+        .as_ref()
+        .filter(|_| generations.is_empty())
+        .map(|catalog| catalog.manifest_bytes().to_vec());
+    manifest.generations.extend(generations);
+    let manifest = destination.commit(Outcome {
+        manifest_bytes: unchanged.unwrap_or_else(|| manifest.seal()),
+        manifest,
+        files,
+    })?;
+    Ok(Indexed { summary: (&manifest).into(), written, warnings })
+}
+
+fn guess(store: &Store, split: &str, segment: &Segment, progress: &dyn Progress) -> Result<Guesses> {
+    progress.begin("indexing", Unit::Bytes(segment.shards.iter().map(|shard| shard.bytes).sum()));
+    let parts = parallel_map(&segment.shards, cores(), |shard| {
+        let damaged = |cause: &str| {
+            Error::data(cause)
+                .at(store.describe(&shard.path))
+                .remedy("restore it from a good copy, or run `pack --repair`")
+        };
+        if !shard.owned {
+            return Err(Error::usage("the dataset has both our shards and others'")
+                .at(store.to_string())
+                .remedy("remove its manifest and indexes, and run this again"));
+        } else if store.size(&shard.path)? != Some(shard.bytes) {
+            return Err(damaged("it is missing or cut"));
+        }
+        let mut guesses = Guesses::default();
+        let visit = |extent: Extent<'_>| {
+            add(&mut guesses, split, shard, &extent)
+                .ok_or_else(|| damaged(&format!("at offset {}: a sample is malformed", extent.offset)))
+        };
+        let walked =
+            walk(store, (&shard.path, shard.bytes), (shard.format, shard.compression), progress, visit)?;
+        if walked.blake3 == shard.blake3 {
+            Ok(guesses)
+        } else {
+            Err(damaged("it does not have the hash that the manifest has"))
+        }
+    })?;
+    let mut whole = Guesses::default();
+    parts
+        .into_iter()
+        .for_each(|part| whole.iter_mut().zip(part).for_each(|(whole, part)| whole.append(part, 0)));
+    Ok(whole)
+}
+
+fn add(guesses: &mut Guesses, split: &str, shard: &Shard, extent: &Extent<'_>) -> Option<()> {
+    let plain = shard.compression.decompress(extent.bytes).ok()?;
+    let plain = plain.as_deref().unwrap_or(extent.bytes);
+    let fields = shard.format.fields(plain).ok()?;
+    let key = if shard.format == ShardFormat::Tar {
+        let stem = str::from_utf8(plain.split(|&byte| byte == b'.').next()?).ok()?;
+        own_key(stem, plain).unwrap_or_else(|| stem.into())
+    } else {
+        let Feature::Bytes(key) = foreign::features(plain).ok()?.remove("key")? else { return None };
+        str::from_utf8(key.first()?).ok()?.into()
+    };
+    let (label_fields, mut others): (Vec<&Field<'_>>, Vec<_>) =
+        fields.iter().partition(|field| [LABEL_FIELD, LABELS_FIELD].contains(&field.name));
+    let labels = match label_fields.first() {
+        Some(Field { name: LABEL_FIELD, data }) => vec![serde_json::from_slice(data).ok()?],
+        Some(list) => serde_json::from_slice(&list.data).ok()?,
+        None => Vec::new(),
+    };
+    let image = image_field(others.iter().map(|field| field.name)).and_then(|at| {
+        others[..=at].rotate_right(1);
+        shardpack_image::probe(&others[0].data).ok()
+    });
+    let (row, hashes, image) = (
+        Row::new(extent.offset, extent.bytes),
+        Hashes::of(&fields),
+        image.map(image_row).unwrap_or_default(),
+    );
+    for (guess, folder) in guesses.iter_mut().zip([Some(String::new()), Some(format!("{split}/")), None]) {
+        let source = |field: &&Field<'_>| {
+            Some(SourceFile {
+                field: field.name.into(),
+                path: format!("{}{key}.{}", folder.as_ref()?, field.name).into(),
+                original: Original::Same,
+            })
+        };
+        let sources: Vec<SourceFile> = others.iter().filter_map(source).collect();
+        guess.push(&Entry {
+            row,
+            key: &key,
+            labels: &labels,
+            fields: &fields,
+            image,
+            hashes,
+            sources: &sources,
+        });
+    }
+    Some(())
+}
