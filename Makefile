@@ -10,7 +10,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 FASHION := usr/share/datasets/fashion-mnist
-CARGO_TEST := cargo test --profile quick --workspace --exclude shardpack-python
+CARGO_TEST := cargo test --profile quick --workspace
 
 export VIRTUAL_ENV := $(CURDIR)/$(VENV)
 export PATH := $(VIRTUAL_ENV)/bin:$(PATH)
