@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import core
+import sources
 import table
 import training
 from image_sets import DATA, SETS
@@ -23,7 +24,7 @@ from subject import SHARD_SIZE, Subject
 class Measurement(NamedTuple):
     """A row's function, the sets that it is measured on, and its default number of turns."""
 
-    measure: Callable[[Subject, int], table.Row]
+    measure: Callable[[Subject, int], table.Row | list[table.Row]]
     sets: tuple[str, ...]
     repeats: int
 
@@ -32,6 +33,9 @@ SUITES = {
     "core": {row: Measurement(measure, ("photos", "tiny"), 5) for row, measure in core.ROWS.items()},
     # A turn here is a whole epoch, which takes the slowest peer tens of seconds.
     "training": {row: Measurement(measure, (name,), 3) for row, (measure, name) in training.ROWS.items()},
+    "sources": {
+        row: Measurement(measure, (name,), turns) for row, (measure, name, turns) in sources.ROWS.items()
+    },
 }
 
 
@@ -41,7 +45,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"{', '.join(SUITES)} (default: all)")
     parser.add_argument("--sets", nargs="+", choices=SETS, default=list(SETS), help="default: all")
     parser.add_argument("--rows", nargs="+", choices=rows, default=rows, help="default: all")
-    parser.add_argument("--repeats", type=int, help="turns for each contender (default: core 5, training 3)")
+    parser.add_argument("--repeats", type=int, help="turns for each contender (default: 1 to 5, by row)")
     arguments = parser.parse_args()
     for suite in arguments.suites:
         if suite not in SUITES:
@@ -80,7 +84,8 @@ def main() -> None:
             subject = Subject(tree, Path(scratch))
             for row, measurement in due.items():
                 print(f"{row}, {name}", file=sys.stderr)
-                results[row].append(measurement.measure(subject, measurement.repeats))
+                measured = measurement.measure(subject, measurement.repeats)
+                results[row] += measured if isinstance(measured, list) else [measured]
     repeats = " or ".join(map(str, sorted({measurement.repeats for measurement in chosen.values()})))
     print(f"\n{describe_machine()}; page cache warm; {SHARD_SIZE} shards.")
     print(f"Times and rates are medians of {repeats}; memory is the largest peak.\n")

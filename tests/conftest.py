@@ -17,6 +17,7 @@ import fashion_mnist  # noqa: E402
 import services  # noqa: E402
 import shardpack as sp  # noqa: E402
 from images import png  # noqa: E402
+from packing import Packer  # noqa: E402
 from places import Place, Places  # noqa: E402
 from relay import relay_to  # noqa: E402
 from running import shardpack  # noqa: E402
@@ -99,6 +100,11 @@ def packed(tmp_path):
         return folder / "shards"
 
     return make
+
+
+@pytest.fixture
+def packer(tmp_path) -> Packer:
+    return Packer(tmp_path)
 
 
 @pytest.fixture(scope="session")

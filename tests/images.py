@@ -23,3 +23,13 @@ def jpeg(seed: int = 0, size: tuple[int, int] = (8, 6), orientation: int | None 
     if orientation is not None:
         exif[ExifTags.Base.Orientation] = orientation
     return encode("JPEG", seed, size, exif=exif if exif else b"")
+
+
+def mask(kind: str, seed: int = 0, size: tuple[int, int] = (37, 23)) -> Image.Image:
+    """Noise in one of Pillow's modes: L, P, I;16 or RGB."""
+    shape = (*size[::-1], 3) if kind == "RGB" else size[::-1]
+    dtype = np.uint16 if kind == "I;16" else np.uint8
+    image = Image.fromarray(np.random.default_rng(seed).integers(0, np.iinfo(dtype).max, shape, dtype))
+    if kind == "P":
+        image.putpalette(np.random.default_rng(1).bytes(768))
+    return image

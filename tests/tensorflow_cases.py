@@ -6,6 +6,8 @@ import pytest
 import tensorflow as tf
 
 import shardpack as sp
+from image_kinds import saved
+from images import mask, png
 from numbered import EVERY_NUMBER, joined, numbered_tree, numbers
 from shardpack import transforms as T
 from shardpack.tensorflow import dataset
@@ -105,3 +107,16 @@ def test_a_state_saved_in_a_loops_last_step_resumes_with_the_next_epoch(loader):
     states = [stopped.state_dict() for _ in stopped]
     resumed.load_state_dict(states[-1])
     assert [numbers(images) for images, _ in dataset(resumed)] == plain_loop(stopped, 1)
+
+
+def test_a_mask_takes_the_place_of_the_label(packed):
+    tree = {"images/1.png": png(0, (37, 23)), "masks/1.png": saved(mask("P"), "PNG")}
+    data = dataset(sp.Loader(sp.open(packed(tree)), transform=[], masks="mask"))
+    [(_, masks)] = data
+    assert masks.dtype == tf.int32 and np.array_equal(masks[0], mask("P"))
+
+
+def test_lists_of_labels_are_rows_of_0_and_1(packed):
+    ds = sp.open(packed({"a.png": png(), "t.csv": b"id,x,y,z\na,1,0,1\n"}, labels="t.csv"))
+    [(_, labels)] = dataset(sp.Loader(ds, transform=[]))
+    assert labels.numpy().tolist() == [[1, 0, 1]]

@@ -116,7 +116,7 @@ impl<'a> Builder<'a> {
     }
 
     fn notice(&self, bad: &[Skip]) -> Result<()> {
-        for skip in bad.iter().filter(|_| !self.plan.options.skip_bad) {
+        for skip in bad.iter().filter(|skip| skip.kind.is_bad() && !self.plan.options.skip_bad) {
             match self.bad_files.fetch_add(1, Ordering::Relaxed) {
                 0 => self.progress.note(&format!(
                     "{}: {}; the pack will fail, but goes on to find any other bad files",

@@ -29,7 +29,10 @@ pub(crate) fn encode(plan: &Plan, samples: Range<usize>, expected_bytes: u64) ->
             .and_then(|()| add(&mut piece, plan, &treatment, sample, &contents))
         {
             Ok(()) => {}
-            Err(Trouble::Bad(skip)) => piece.contents.bad.push(skip),
+            Err(Trouble::Bad(skip)) => {
+                let others = Vec::from_iter(sample.left_behind(&skip.path));
+                piece.contents.bad.extend([skip].into_iter().chain(others));
+            }
             Err(Trouble::Fatal(error)) => return Err(error),
         }
     }

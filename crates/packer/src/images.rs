@@ -9,22 +9,28 @@ use shardpack_storage::{Error, Result};
 
 use crate::{Check, Options};
 
-/// What JSON and XML call things that are measured in an image's pixels.
-const PIXEL_WORDS: [&str; 13] = [
-    "\"bbox\"",
-    "\"bboxes\"",
-    "\"box\"",
-    "\"boxes\"",
-    "\"xmin\"",
-    "\"x_min\"",
-    "\"points\"",
-    "\"polygon\"",
-    "\"polygons\"",
-    "\"segmentation\"",
-    "\"keypoints\"",
-    "\"landmarks\"",
-    "<bndbox>",
+/// What JSON calls things that are measured in an image's pixels, without `_`, `-` and blanks.
+const PIXEL_MEMBERS: [&str; 14] = [
+    "box",
+    "boxes",
+    "xmin",
+    "xmax",
+    "x1",
+    "x0",
+    "points",
+    "polygon",
+    "polygons",
+    "segmentation",
+    "keypoints",
+    "landmarks",
+    "allpointsx",
+    "encodedpixels",
 ];
+/// How more such names begin, as `bbox_x1` does.
+const PIXEL_MEMBER_STARTS: [&str; 3] = ["bbox", "boundingbox", "box2d"];
+const PIXEL_ELEMENTS: [&str; 5] = ["<bndbox", "<robndbox", "<box ", "<polygon", "<points"];
+/// A NumPy file's shape lies within so many bytes.
+const NPY_HEADER_BYTES: usize = 256;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Treatment {
@@ -100,17 +106,9 @@ impl Treated<'_> {
         if (self.info.width, self.info.height) == (self.before.width, self.before.height) {
             return Ok(());
         }
-        for Field { name, data } in
-            fields.iter().filter(|field| field.name.ends_with("json") || field.name.ends_with("xml"))
-        {
-            // Without its zeros, UTF-16 has these words as UTF-8 does.
-            let text: Vec<u8> = data.iter().filter(|&&byte| byte != 0).map(u8::to_ascii_lowercase).collect();
-            if let Some(word) =
-                PIXEL_WORDS.into_iter().find(|word| memchr::memmem::find(&text, word.as_bytes()).is_some())
-            {
-                let cause = format!(
-                    "--max-side would shrink it, but not the boxes or polygons ({word}) in its field {name}"
-                );
+        for Field { name, data } in fields {
+            if let Some(what) = measured_in_pixels(name, data, &self.before) {
+                let cause = format!("--max-side would shrink it, but not the {what} in its field {name}");
                 return Err(Error::usage(cause).remedy(
                     "leave out --max-side and resize while loading, where batch.crops says how to move them",
                 ));
@@ -118,4 +116,38 @@ impl Treated<'_> {
         }
         Ok(())
     }
+}
+
+/// What a field holds that fits this image only at its present size.
+fn measured_in_pixels(name: &str, data: &[u8], image: &Info) -> Option<String> {
+    // Without its zeros, UTF-16 has these words as UTF-8 does.
+    let folded = |data: &[u8]| {
+        let bytes: Vec<u8> = data.iter().filter(|&&byte| byte != 0).map(u8::to_ascii_lowercase).collect();
+        String::from_utf8_lossy(&bytes).into_owned()
+    };
+    let word = match name.rsplit('.').next()? {
+        "json" => {
+            let text = folded(data);
+            let members =
+                text.split(':').filter_map(|before| before.trim_end().strip_suffix('"')?.rsplit('"').next());
+            members.map(String::from).find(|member| {
+                let member = member.replace(['_', '-', ' '], "");
+                PIXEL_MEMBERS.contains(&&*member)
+                    || PIXEL_MEMBER_STARTS.iter().any(|start| member.starts_with(start))
+            })?
+        }
+        "xml" => {
+            let text = folded(data);
+            PIXEL_ELEMENTS.into_iter().find(|element| text.contains(element))?.trim_matches(['<', ' ']).into()
+        }
+        "npy" => {
+            let header = folded(&data[..data.len().min(NPY_HEADER_BYTES)]);
+            let sides: Vec<u32> =
+                header.split(['(', ',', ')']).filter_map(|side| side.trim().parse().ok()).collect();
+            let fits = sides.windows(2).any(|two| two == [image.height, image.width]);
+            return fits.then(|| "array of its size".into());
+        }
+        _ => return None,
+    };
+    Some(format!("boxes or polygons ({word})"))
 }

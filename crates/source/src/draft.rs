@@ -1,6 +1,6 @@
 //! The samples as they take shape. Each step of discovery works on one [`Draft`].
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::ffi::OsStr;
 use std::rc::Rc;
 
@@ -39,7 +39,9 @@ pub(crate) enum Fate {
     Excluded,
     /// It lies in a folder of paired fields, and no sample has taken it so far.
     Reserved,
-    /// It is a field of a sample, or has been reported as bad.
+    /// It is a field of a sample.
+    Field,
+    /// It has been reported as bad, or is in a split that was not asked for.
     Settled,
     Sample(Entry),
 }
@@ -213,21 +215,41 @@ impl<'a> Draft<'a> {
         } else if let Some(at) = position(&self.listing.images, &file.path)
             .filter(|&at| !matches!(self.fates[at], Fate::Sample(_)))
         {
-            self.fates[at] = Fate::Settled;
+            self.fates[at] = Fate::Field;
         }
     }
 
     /// Takes back a sample that turns out to be a field of another.
     pub(crate) fn demote(&mut self, image: usize) {
-        self.fates[image] = Fate::Settled;
+        self.fates[image] = Fate::Field;
     }
 
     /// Reports an image as bad, and leaves out its sample.
     pub(crate) fn reject(&mut self, image: usize, kind: SkipKind, reason: impl Into<String>) {
         if matches!(self.fates[image], Fate::Open | Fate::Sample(_)) {
-            self.fates[image] = Fate::Settled;
+            if let Fate::Sample(entry) = std::mem::replace(&mut self.fates[image], Fate::Settled) {
+                self.source.skipped.extend(entry.sample.left_behind(self.path(image)));
+            }
             self.report(self.path(image), kind, reason);
         }
+    }
+
+    /// Drops the splits that `--split` does not name.
+    pub(crate) fn keep_chosen_split(&mut self) -> Result<()> {
+        let Some(only) = self.options.split.as_deref() else { return Ok(()) };
+        let names: BTreeSet<&str> = self.entries().map(|(_, entry)| &*entry.split).collect();
+        if !names.is_empty() && !names.contains(only) {
+            let cause = format!("its splits are {}, and none is {only:?}", crate::paths::examples(names));
+            return Err(Error::usage(cause)
+                .at(self.store.to_string())
+                .remedy("leave out --split, or give one split's folder as the source"));
+        }
+        for fate in &mut self.fates {
+            if matches!(fate, Fate::Sample(entry) if *entry.split != *only) {
+                *fate = Fate::Settled;
+            }
+        }
+        Ok(())
     }
 
     pub(crate) fn report(&mut self, path: &[u8], kind: SkipKind, reason: impl Into<String>) {
@@ -263,8 +285,8 @@ impl<'a> Draft<'a> {
         }
     }
 
-    pub(crate) fn finish(self) -> Result<Source> {
-        let Self { listing, options, mut source, .. } = self;
+    pub(crate) fn finish(self) -> Source {
+        let Self { listing, mut source, .. } = self;
         let mut splits: BTreeMap<Rc<str>, Vec<Sample>> = BTreeMap::new();
         let mut skip =
             |file: &SourceFile, kind, reason: &str| source.skipped.push(Skip::new(&file.path, kind, reason));
@@ -287,29 +309,15 @@ impl<'a> Draft<'a> {
                 }
                 Fate::Open => skip(file, SkipKind::Unused, &unused),
                 Fate::Reserved => skip(file, SkipKind::Unused, "no image that is packed has its stem"),
-                Fate::Settled => {}
+                Fate::Field | Fate::Settled => {}
             }
         }
         for (file, _) in listing.others.iter().zip(self.used).filter(|(_, used)| !used) {
-            skip(
-                file,
-                SkipKind::NotImage,
-                "it is neither an image of a type that can be packed nor a field of one",
-            );
-        }
-        if let Some(only) =
-            options.split.as_deref().filter(|_| options.holdout.is_empty() && !splits.is_empty())
-        {
-            if !splits.contains_key(only) {
-                let cause = format!(
-                    "its splits are {}, and none is {only:?}",
-                    crate::paths::examples(splits.keys().map(|name| name.as_bytes()))
-                );
-                return Err(Error::usage(cause)
-                    .at(self.store.to_string())
-                    .remedy("leave out --split, or give one split's folder as the source"));
+            let reason = "it is neither an image of a type that can be packed nor a field of one";
+            match crate::listing::is_image(&file.path) {
+                true => skip(file, SkipKind::Excluded, "--ext leaves it out"),
+                false => skip(file, SkipKind::NotImage, reason),
             }
-            splits.retain(|name, _| **name == *only);
         }
         for (name, mut samples) in splits {
             keys::make_unique(&mut samples, &mut source.skipped);
@@ -318,7 +326,7 @@ impl<'a> Draft<'a> {
         source.classes = self.classes.names;
         source.skipped.sort_by(|a, b| a.path.cmp(&b.path));
         source.skipped.dedup();
-        Ok(source)
+        source
     }
 }
 

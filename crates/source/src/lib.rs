@@ -11,6 +11,7 @@
 
 mod archive;
 mod choose;
+mod class_list;
 mod classes;
 mod cls;
 mod draft;
@@ -57,7 +58,8 @@ pub fn discover(
     labels::apply(&mut draft)?;
     pairs::attach(&mut draft, paired);
     classes::settle(&mut draft)?;
+    draft.keep_chosen_split()?;
     holdout::apply(&mut draft, seed)?;
     oddities::warn(&mut draft);
-    draft.finish()
+    Ok(draft.finish())
 }

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use shardpack_storage::{EntryKind, Error, Progress, Result, Store, Unit, printable};
+use unicode_normalization::UnicodeNormalization;
 
 use crate::paths::{file_name, is_one_of, split_extension};
 use crate::{Role, Skip, SkipKind, SourceFile, sidecars};
@@ -152,9 +153,15 @@ impl Listing {
         near.find(|path| *path == stem || split_extension(path).0 == stem)
     }
 
-    /// The file at a path, whether it is an image or not.
+    /// The file at a path, in NFC or NFD, whether it is an image or not.
     pub(crate) fn file(&self, path: &[u8]) -> Option<&SourceFile> {
-        [&self.others, &self.images].into_iter().find_map(|files| Some(&files[position(files, path)?]))
+        let at = |path: &[u8]| {
+            [&self.others, &self.images].into_iter().find_map(|files| Some(&files[position(files, path)?]))
+        };
+        at(path).or_else(|| {
+            let text = str::from_utf8(path).ok().filter(|text| !text.is_ascii())?;
+            [text.nfc().collect::<String>(), text.nfd().collect()].iter().find_map(|form| at(form.as_bytes()))
+        })
     }
 
     /// The positions of the images whose paths begin so.

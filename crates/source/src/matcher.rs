@@ -74,13 +74,12 @@ impl<'a> Matcher<'a> {
     }
 
     /// For the path of another file, without its extension. Failing all else, its name alone is tried.
-    pub(crate) fn find_stem(&self, stem: &str) -> Match {
+    pub(crate) fn find_stem(&self, stem: &str) -> Vec<usize> {
         let stem = composed(stem.into());
         endings(&stem)
             .map(|ending| self.candidates(ending, "", ""))
             .find(|all| !all.is_empty())
             .unwrap_or_default()
-            .into()
     }
 
     fn candidates(&self, stem: &str, extension: &str, folder: &str) -> Vec<usize> {

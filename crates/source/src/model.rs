@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
-use shardpack_storage::{ErrorKind, Result, Store};
+use shardpack_storage::{ErrorKind, Result, Store, printable};
 
 /// What a tree holds.
 #[derive(Debug, Default)]
@@ -154,6 +154,21 @@ pub struct Warning {
     pub code: &'static str,
     /// What was found, and what to do about it.
     pub message: String,
+}
+
+impl Sample {
+    /// Skips for its other images, once the file at `bad` has kept it from being packed.
+    pub fn left_behind<'a>(&'a self, bad: &'a [u8]) -> impl Iterator<Item = Skip> + 'a {
+        let is_image =
+            |file: &&SourceFile| matches!(file.role, Role::Image | Role::Paired(_) | Role::Companion(_));
+        self.files.iter().filter(is_image).filter(move |file| file.path != bad).map(move |file| {
+            Skip::new(
+                &file.path,
+                SkipKind::Unused,
+                format!("it goes with {}, which is left out", printable(bad)),
+            )
+        })
+    }
 }
 
 impl SourceFile {

@@ -34,6 +34,19 @@ fn about_names(draft: &Draft<'_>, warnings: &mut Vec<(&'static str, String)>) {
             format!("classes are sorted as text and counted from 0, so {example}"),
         ));
     }
+    let (numbers, words): (Vec<_>, Vec<_>) = classes.iter().partition(|name| name.parse::<u32>().is_ok());
+    let is_sorted_instead = draft.classes.order == ClassOrder::Numbers && !draft.source.numbered;
+    if is_sorted_instead
+        && !draft.options.lists_classes()
+        && !words.is_empty()
+        && numbers.len() >= words.len()
+    {
+        let message = format!(
+            "not all labels are numbers ({}), so all are names, sorted as text and counted from 0",
+            examples(words)
+        );
+        warnings.push(("numbered-classes", message));
+    }
     if let ([only], "folders", None) = (classes.as_slice(), draft.source.layout, &draft.options.labels) {
         let only = printable(only);
         warnings.push((
@@ -76,9 +89,20 @@ fn about_splits(draft: &Draft<'_>, warnings: &mut Vec<(&'static str, String)>) {
 
 /// Which option to add, where nothing has a label but the labels seem to be at hand.
 fn overlooked_labels(draft: &Draft<'_>) -> Option<String> {
-    if draft.options.no_labels || draft.options.labels.is_some() || draft.source.layout != "folders" {
+    if draft.options.no_labels || draft.options.labels.is_some() {
         return None;
     }
+    if draft.source.layout == "huggingface" {
+        let tops: BTreeSet<&str> =
+            draft.entries().filter_map(|(_, entry)| Some(entry.sample.key.split_once('/')?.0)).collect();
+        return (tops.len() > 1).then(|| {
+            format!(
+                "no sample has a label; if {} are the classes, pass --label-regex '([^/]+)/[^/]+$', or name a column with --label-column",
+                examples(tops)
+            )
+        });
+    }
+    (draft.source.layout == "folders").then_some(())?;
     let mentions = |path: &[u8], word: &[u8]| {
         file_name(path).to_ascii_lowercase().windows(word.len()).any(|part| part == word)
     };

@@ -1,6 +1,6 @@
 //! Fields that lie in a folder of their own, such as masks, matched with the images by stem.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
 use std::path::Path;
 
@@ -8,8 +8,8 @@ use shardpack_storage::{Error, ErrorKind, Progress, Result, Store, printable};
 
 use crate::draft::{Draft, Fate};
 use crate::listing::{Listing, is_image, under};
-use crate::matcher::{Match, Matcher};
-use crate::paths::{examples, split_extension, stem};
+use crate::matcher::Matcher;
+use crate::paths::{examples, folders, is_container, split_extension, stem};
 use crate::{Role, SkipKind, SourceFile, keys};
 
 /// The files of one field. `root_bytes` of each path are the folder's own.
@@ -81,22 +81,36 @@ pub(crate) fn pair(draft: &mut Draft<'_>, folder: &Folder, images: &[usize], roo
     let Folder { field, files, .. } = folder;
     let references: Vec<String> =
         images.iter().map(|&image| keys::text(split_extension(&draft.path(image)[root_bytes..]).0)).collect();
+    // Those that the options leave out count too, or their files could pass for another image's.
+    let sources =
+        (0..draft.fates.len()).filter(|&image| !matches!(draft.fates[image], Fate::Reserved | Fate::Field));
+    let sources: Vec<&[u8]> = sources.map(|image| draft.path(image)).collect();
+    let telling: HashSet<&[u8]> = sources
+        .iter()
+        .flat_map(|path| folders(path))
+        .map(|(name, _)| name)
+        .filter(|name| !is_container(name))
+        .collect();
+    // `dog/1` is not the mask of `cat/1`, nor `train/1` that of `test/1`.
+    let may_go_with = |file: &SourceFile, image: usize| {
+        let is_shared = |name: &[u8]| folders(draft.path(image)).any(|(own, _)| own == name);
+        folders(&file.path[folder.root_bytes..]).all(|(name, _)| !telling.contains(name) || is_shared(name))
+    };
     let matches = |suffix: &[u8]| {
         let chosen: Vec<&SourceFile> =
             files.iter().filter(|file| stem(&file.path).ends_with(suffix)).collect();
         let matcher =
             Matcher::ignoring_suffix(chosen.iter().map(|file| &file.path[folder.root_bytes..]), suffix.len());
-        let files_of = |reference: &String| match matcher.find_stem(reference) {
-            Match::One(at) => vec![chosen[at]],
-            Match::None => Vec::new(),
-            Match::Several(all) => all.into_iter().map(|at| chosen[at]).collect(),
+        let files_of = |(reference, &image): (&String, &usize)| {
+            let all = matcher.find_stem(reference).into_iter().map(|at| chosen[at]);
+            all.filter(|file| may_go_with(file, image)).collect::<Vec<_>>()
         };
-        references.iter().map(files_of).collect::<Vec<_>>()
+        references.iter().zip(images).map(files_of).collect::<Vec<_>>()
     };
     // A file may have the suffix or not, but an image with one of each has two.
     let mut found = matches(b"");
     for (plain, suffixed) in
-        found.iter_mut().zip(common_suffix(draft, files, images).map(matches).unwrap_or_default())
+        found.iter_mut().zip(common_suffix(files, &sources).map(matches).unwrap_or_default())
     {
         plain.extend(suffixed);
     }
@@ -133,9 +147,8 @@ pub(crate) fn pair(draft: &mut Draft<'_>, folder: &Folder, images: &[usize], roo
 }
 
 /// What most of the files add to an image's stem, such as `_mask`.
-fn common_suffix<'a>(draft: &Draft<'_>, files: &'a [SourceFile], images: &[usize]) -> Option<&'a [u8]> {
-    let stems: std::collections::HashSet<&[u8]> =
-        images.iter().map(|&image| stem(draft.path(image))).collect();
+fn common_suffix<'a>(files: &'a [SourceFile], images: &[&[u8]]) -> Option<&'a [u8]> {
+    let stems: HashSet<&[u8]> = images.iter().map(|path| stem(path)).collect();
     let mut counts: HashMap<&[u8], usize> = HashMap::new();
     for name in files.iter().map(|file| stem(&file.path)).filter(|name| !stems.contains(name)) {
         let mut cuts = (1..name.len()).rev().filter(|&at| b"_-. ".contains(&name[at]));
@@ -157,6 +170,8 @@ fn role(field: &str, path: &[u8]) -> Role {
         .collect();
     match extension.as_str() {
         _ if is_image(path) => Role::Paired(field.to_owned().into()),
+        // Readers take a field `labels.json` for the sample's labels.
+        "json" if field == "labels" => Role::Field("labels.file.json".into()),
         "" => Role::Field(format!("{field}.bin").into()),
         _ => Role::Field(format!("{field}.{extension}").into()),
     }

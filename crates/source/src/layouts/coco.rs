@@ -6,6 +6,7 @@
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::fmt;
 
 use bytes::Bytes;
 use serde::Deserialize;
@@ -52,21 +53,50 @@ struct Document<'a> {
 
 #[derive(Deserialize)]
 struct Category {
-    id: i64,
+    id: Id,
     name: String,
 }
 
 #[derive(Deserialize)]
 struct Image {
-    id: Value,
+    id: Id,
     file_name: String,
 }
 
 /// The two members of an annotation that tie it to the rest.
 #[derive(Deserialize)]
 struct Links {
-    image_id: Value,
-    category_id: Option<i64>,
+    image_id: Id,
+    category_id: Option<Id>,
+}
+
+/// Tools write the same id as `7`, `7.0` and `"7"`.
+#[derive(Deserialize, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[serde(from = "Value")]
+enum Id {
+    Number(i64),
+    Text(Box<str>),
+}
+
+impl From<Value> for Id {
+    fn from(value: Value) -> Self {
+        let number = value.as_i64().or_else(|| {
+            let text = cell_text(&value);
+            let whole =
+                if value.is_number() { text::without_zero_fraction(&text) } else { Cow::Borrowed(&*text) };
+            whole.parse().ok().filter(|number: &i64| number.to_string() == whole)
+        });
+        number.map_or_else(|| Self::Text(cell_text(&value).into()), Self::Number)
+    }
+}
+
+impl fmt::Display for Id {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Number(number) => number.fmt(f),
+            Self::Text(text) => write!(f, "{text:?}"),
+        }
+    }
 }
 
 /// What the files say of one image.
@@ -74,7 +104,7 @@ struct Links {
 struct Notes {
     image: Bytes,
     annotations: BTreeMap<&'static str, Vec<Bytes>>,
-    categories: BTreeSet<i64>,
+    categories: BTreeSet<Id>,
 }
 
 fn files<'a>(draft: &Draft<'a>) -> Vec<&'a SourceFile> {
@@ -91,7 +121,7 @@ fn files<'a>(draft: &Draft<'a>) -> Vec<&'a SourceFile> {
         let has = |word: &str| ends.iter().any(|text| text.contains(word));
         (has("\"images\"") || has("\"image_id\""))
             && (has("\"annotations\"") || has("\"categories\"") || has("\"image_id\""))
-            && ends[0].trim_start().starts_with('{')
+            && text::trim(&ends[0]).starts_with('{')
     };
     let few = candidates.len() <= MOST_CANDIDATES && draft.options.labels.is_none();
     candidates.into_iter().filter(|_| few).filter(is_coco).collect()
@@ -145,12 +175,12 @@ fn read(
     draft: &mut Draft<'_>,
     file: &SourceFile,
     notes: &mut BTreeMap<usize, Notes>,
-    categories: &mut BTreeMap<i64, String>,
+    categories: &mut BTreeMap<Id, String>,
 ) -> Result<()> {
     let raw = Bytes::from(draft.read(file)?);
     let bytes = match text::decode(&raw) {
-        Cow::Borrowed(text) => raw.slice_ref(text.as_bytes()),
-        Cow::Owned(text) => text.into(),
+        Cow::Borrowed(text) => raw.slice_ref(text::trim(text).as_bytes()),
+        Cow::Owned(text) => text::trim(&text).to_owned().into(),
     };
     let invalid = |error: serde_json::Error| {
         Error::data(format!("it is not valid COCO: {error}"))
@@ -161,13 +191,17 @@ fn read(
         .iter()
         .find(|(start, _)| file_name(&file.path).starts_with(start.as_bytes()))
         .map_or("annotations", |(_, member)| member);
+    let name = file_name(&file.path);
+    // Such files overlap, and one is for images that belong in no split for training.
+    let is_bare_list = name.starts_with(b"image_info");
+    let own_split = split_in_name(name).or_else(|| is_bare_list.then(|| "unlabeled".into()));
     let root = image_folder(draft, file);
     let (images, mut by_id, reported) =
         (Images::under(draft, &root), HashMap::new(), draft.source.skipped.len());
     for (at, record) in document.images.iter().enumerate() {
         let Image { id, file_name } = serde_json::from_str(record.get()).map_err(invalid)?;
         let found = images.find(draft, &file_name, file, || format!("image {}", at + 1));
-        if by_id.insert(cell_text(&id).into_owned(), found).is_some() {
+        if by_id.insert(id.clone(), found).is_some() {
             return Err(Error::data(format!("two of its images have the id {id}")));
         }
         let Some(image) = found else { continue };
@@ -178,14 +212,10 @@ fn read(
                 .last()
                 .map_or(0, |(_, end)| end)
         });
-        draft.add(
-            image,
-            split_in_name(crate::paths::file_name(&file.path)).or(in_path).as_deref(),
-            root_bytes,
-        );
+        draft.add(image, own_split.clone().or(in_path).as_deref(), root_bytes);
         let notes = notes.entry(image).or_default();
         notes.image = bytes.slice_ref(record.get().as_bytes());
-        if notes.annotations.insert(member, Vec::new()).is_some() {
+        if !is_bare_list && notes.annotations.insert(member, Vec::new()).is_some() {
             draft.reject(
                 image,
                 SkipKind::BadLabel,
@@ -203,10 +233,8 @@ fn read(
         return Ok(());
     }
     for Category { id, name } in document.categories.into_iter().filter(|_| member == "annotations") {
-        if let Some(other) = categories.insert(id, name.clone()).filter(|other| *other != name) {
-            return Err(Error::data(format!(
-                "its category {id} is {name:?}, but another file's is {other:?}"
-            )));
+        if let Some(other) = categories.insert(id.clone(), name.clone()).filter(|other| *other != name) {
+            return Err(Error::data(format!("its category {id} is {name:?}, but also {other:?}")));
         }
     }
     let links = parallel_map(&document.annotations, cores(), |record| {
@@ -216,7 +244,7 @@ fn read(
         document.annotations.iter().zip(links).enumerate()
     {
         let category = category.filter(|_| member == "annotations" && !categories.is_empty());
-        match (by_id.get(&*cell_text(&image)), category.filter(|id| !categories.contains_key(id))) {
+        match (by_id.get(&image), category.as_ref().filter(|id| !categories.contains_key(id))) {
             (None, _) => draft.report(
                 &file.path,
                 SkipKind::BadRow,

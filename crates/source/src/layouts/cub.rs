@@ -23,18 +23,28 @@ fn lists<'a>(draft: &Draft<'a>) -> Option<[&'a SourceFile; 4]> {
     Some([beside("images.txt")?, labels, beside("classes.txt")?, beside("train_test_split.txt")?])
 }
 
+/// Leaves out the numbers whose lines disagree.
+fn undisputed(pairs: Vec<(String, String)>) -> HashMap<String, String> {
+    let mut all: HashMap<String, String> = pairs.iter().cloned().collect();
+    for (number, value) in pairs {
+        if all.get(&number) != Some(&value) {
+            all.remove(&number);
+        }
+    }
+    all
+}
+
 fn arrange(draft: &mut Draft<'_>) -> Result<()> {
     let Some([paths, labels, classes, splits]) = lists(draft) else { return Ok(()) };
     let mut pairs = |file| -> Result<Vec<(String, String)>> {
         let lines = read_words(draft, file, 2)?.into_iter();
         Ok(lines.filter_map(|(_, words)| <[String; 2]>::try_from(words).ok()).map(Into::into).collect())
     };
-    let (labels, splits): (HashMap<_, _>, HashMap<_, _>) =
-        (pairs(labels)?.into_iter().collect(), pairs(splits)?.into_iter().collect());
+    let (labels, splits) = (undisputed(pairs(labels)?), undisputed(pairs(splits)?));
     let classes = pairs(classes)?;
     draft.classes = Classes::new(ClassOrder::Given);
     classes.iter().filter(|_| !draft.options.no_labels).for_each(|(_, name)| _ = draft.classes.id(name));
-    let classes: HashMap<_, _> = classes.into_iter().collect();
+    let classes = undisputed(classes);
 
     let root = [folder(&paths.path), b"images/"].concat();
     let images = Images::under(draft, &root);
@@ -48,6 +58,9 @@ fn arrange(draft: &mut Draft<'_>) -> Result<()> {
             labels.get(&words[0]).and_then(|label| classes.get(label)),
             splits.get(&words[0]).map(String::as_str),
         ) {
+            _ if draft.sample(image).is_some() => {
+                draft.reject(image, SkipKind::BadLabel, "it has several lines in images.txt")
+            }
             (Some(class), Some(training @ ("0" | "1"))) => {
                 draft.add(image, Some(if training == "1" { "train" } else { "test" }), root.len());
                 draft.label(image, class);
@@ -55,7 +68,7 @@ fn arrange(draft: &mut Draft<'_>) -> Result<()> {
             _ => draft.reject(
                 image,
                 SkipKind::BadLabel,
-                format!("the lists give no class or no split for its number {:?}", words[0]),
+                format!("the lists give no one class and split for its number {:?}", words[0]),
             ),
         }
     }

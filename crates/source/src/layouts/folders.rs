@@ -6,11 +6,13 @@ use shardpack_storage::{Error, Result, printable};
 
 use super::Layout;
 use crate::draft::Draft;
-use crate::paths::{examples, is_container, is_split_word, split_first};
+use crate::paths::{examples, is_container, is_one_of, is_split_word, split_first};
 use crate::{SkipKind, keys};
 
 pub(super) const LAYOUT: Layout =
     Layout { name: "folders", description: "", needs: "images", fits: |_| true, arrange };
+
+const NEVER_CLASSES: [&str; 4] = ["images", "imgs", "jpegimages", "annotations"];
 
 /// Each split's name, unless there is just the one, and its folder with the closing slash.
 type Roots = BTreeMap<Option<String>, Vec<u8>>;
@@ -31,7 +33,21 @@ pub(super) fn arrange(draft: &mut Draft<'_>) -> Result<()> {
         roots => roots,
     };
     arrange_roots(draft, &roots);
-    Ok(())
+    let options = draft.options;
+    let has_other_labels =
+        options.labels.is_some() || options.label_regex.is_some() || options.lists_classes();
+    match draft.classes.names.iter().find(|name| is_one_of(&NEVER_CLASSES, name.as_bytes())) {
+        Some(name) if !has_other_labels => {
+            let cause = format!(
+                "its folders {} do not look like classes, as one is {name}",
+                examples(&draft.classes.names)
+            );
+            Err(Error::usage(cause).remedy(
+                "pass --layout classes, --no-labels, --labels or --with, or leave some out with --exclude",
+            ))
+        }
+        _ => Ok(()),
+    }
 }
 
 /// Every top folder is a class, whatever it is called.

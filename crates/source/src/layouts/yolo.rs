@@ -28,9 +28,8 @@ fn images_end(path: &[u8]) -> Option<usize> {
 
 fn boxes<'a>(draft: &Draft<'a>, image: &[u8]) -> Option<&'a SourceFile> {
     let end = images_end(image)?;
-    draft.listing.file(
-        &[&image[..end - b"images/".len()], b"labels/", split_extension(&image[end..]).0, b".txt"].concat(),
-    )
+    let stem = [&image[..end - b"images/".len()], b"labels/", split_extension(&image[end..]).0].concat();
+    [b".txt", b".TXT"].into_iter().find_map(|extension| draft.listing.file(&[&stem, &extension[..]].concat()))
 }
 
 fn arrange(draft: &mut Draft<'_>) -> Result<()> {
@@ -63,8 +62,11 @@ fn read_settings(draft: &mut Draft<'_>) -> Result<Vec<(usize, Option<String>)>> 
     let is_yaml = |file: &&SourceFile| is_one_of(&["yaml", "yml"], split_extension(&file.path).1);
     for file in draft.listing.others.iter().filter(is_yaml) {
         let settings = parse(draft, file).map_err(|error| error.or_at(draft.store.describe(&file.path)))?;
-        let name = |name: &Yaml| {
-            name.as_str().map(String::from).or_else(|| name.as_i64().map(|number| number.to_string()))
+        let name = |name: &Yaml| match name {
+            Yaml::String(text) | Yaml::Real(text) => Some(text.clone()),
+            Yaml::Integer(number) => Some(number.to_string()),
+            Yaml::Boolean(word) => Some(word.to_string()),
+            _ => None,
         };
         let mut names: Vec<(i64, Option<String>)> = match &settings["names"] {
             Yaml::Array(names) => (0..).zip(names.iter().map(name)).collect(),
@@ -130,8 +132,13 @@ fn parse(draft: &mut Draft<'_>, file: &SourceFile) -> Result<Yaml> {
     let bytes = draft.read(file)?;
     let (text, invalid) =
         (text::decode(&bytes), |error| Error::data(format!("it is not valid YAML: {error}")));
+    let text = text.trim_end_matches('\u{1a}');
+    // Any other YAML file is none of our business, valid or not.
+    if !text.contains("names") {
+        return Ok(Yaml::Null);
+    }
     // Aliases can multiply a small file without end, so the events are looked at before anything is built.
-    let (mut parser, mut depth) = (Parser::new_from_str(&text), 0);
+    let (mut parser, mut depth) = (Parser::new_from_str(text), 0);
     loop {
         match parser.next_token().map_err(invalid)?.0 {
             Event::StreamEnd => break,
@@ -148,5 +155,5 @@ fn parse(draft: &mut Draft<'_>, file: &SourceFile) -> Result<Yaml> {
             return Err(Error::data(format!("it nests deeper than the limit of {MOST_YAML_DEPTH}")));
         }
     }
-    Ok(YamlLoader::load_from_str(&text).map_err(invalid)?.into_iter().next().unwrap_or(Yaml::Null))
+    Ok(YamlLoader::load_from_str(text).map_err(invalid)?.into_iter().next().unwrap_or(Yaml::Null))
 }

@@ -7,7 +7,7 @@ use shardpack_storage::{Result, printable};
 
 use super::columns::{Columns, Labels};
 use super::{Row, Table, cell_text, values};
-use crate::draft::{ClassOrder, Draft};
+use crate::draft::{ClassOrder, Draft, Fate};
 use crate::matcher::{Match, Matcher};
 use crate::paths::{examples, file_name, folder, split_in_name};
 use crate::{Role, SkipKind, keys};
@@ -36,6 +36,8 @@ struct Join<'a> {
     places: Vec<String>,
     /// The classes of 0/1 columns, in the table's order.
     flag_names: Vec<String>,
+    /// The images that rows name as fields of others.
+    companions: Vec<usize>,
     has_labels: bool,
     has_lists: bool,
 }
@@ -47,6 +49,7 @@ pub(crate) fn apply(draft: &mut Draft<'_>, tables: Vec<(Vec<u8>, Vec<u8>)>, purp
         verdicts: draft.fates.iter().map(|_| None).collect(),
         places: Vec::new(),
         flag_names: Vec::new(),
+        companions: Vec::new(),
         has_labels: false,
         has_lists: false,
     };
@@ -54,6 +57,10 @@ pub(crate) fn apply(draft: &mut Draft<'_>, tables: Vec<(Vec<u8>, Vec<u8>)>, purp
     for (path, bytes) in tables {
         join.add_table(draft, &path, bytes, purpose).map_err(|error| error.at(printable(&path)))?;
     }
+    join.companions
+        .iter()
+        .filter(|&&image| join.verdicts[image].is_none())
+        .for_each(|&image| draft.demote(image));
     if join.has_labels {
         draft.relabel(if join.flag_names.is_empty() { ClassOrder::Numbers } else { ClassOrder::Given });
         join.flag_names.iter().for_each(|name| _ = draft.classes.id(name));
@@ -110,11 +117,33 @@ impl Join<'_> {
             self.flag_names = flags.iter().map(|&column| table.columns[column].clone()).collect();
         }
         let own_split = split_in_name(file_name(path));
+        let is_for_training = own_split.as_ref().is_some_and(|split| split.starts_with("train"))
+            && !keys::text(file_name(path)).to_lowercase().contains("test")
+            && draft.entries().any(|(_, entry)| entry.split.starts_with("train"));
         let mut took_for_training = false;
         for row in &table.rows {
             let mut find = |draft: &mut Draft<'_>, column: usize| {
                 let reference = cell_text(row.cell(column));
+                // A row whose file is missing must not label another split's file of that name.
+                let is_foreign = |image: usize| match (&draft.fates[image], purpose) {
+                    (_, Purpose::Metadata) => {
+                        !draft.path(image).starts_with(folder(path)) && !reference.contains("..")
+                    }
+                    (Fate::Sample(entry), _) => {
+                        is_for_training && entry.split.starts_with("test") && !reference.contains(['/', '\\'])
+                    }
+                    _ => false,
+                };
+                let is_no_field =
+                    |image: &usize| !matches!(draft.fates[*image], Fate::Reserved | Fate::Field);
                 let found = match self.matcher.find(&reference, &beside) {
+                    Match::Several(all) if all.iter().any(is_no_field) => {
+                        Vec::from_iter(all.into_iter().filter(is_no_field)).into()
+                    }
+                    found => found,
+                };
+                let found = match found {
+                    Match::One(image) if is_foreign(image) => Match::None,
                     Match::Several(mut all) => {
                         // Training and test images often have the same names.
                         let named = columns
@@ -143,7 +172,7 @@ impl Join<'_> {
             let Some(image) = find(draft, columns.path) else { continue };
             for (column, field) in columns.paired.iter().filter(|(column, _)| !row.cell(*column).is_null()) {
                 if let Some(other) = find(draft, *column) {
-                    draft.demote(other);
+                    self.companions.push(other);
                     draft.attach(image, &draft.listing.images[other], Role::Companion(field.clone().into()));
                 }
             }
@@ -192,6 +221,13 @@ impl Join<'_> {
             columns.others.iter().map(|&column| (table.columns[column].clone(), row.cell(column).clone()));
         let json = (!columns.others.is_empty()).then(|| Value::Object(members.collect()).to_string());
         let split = columns.split.map(|column| cell_text(row.cell(column)).to_lowercase());
+        let is_name = |name: &&String| {
+            name.starts_with(|c: char| c.is_ascii_alphabetic())
+                && name.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '_' | '-'))
+        };
+        if let Some(name) = split.as_ref().filter(|name| !is_name(name)) {
+            return Err(here(format!("its split is {name:?}, where a name such as train is expected")));
+        }
         Ok(Verdict { table: self.places.len() - 1, row: row.number, labels, json, split })
     }
 

@@ -89,7 +89,7 @@ pub(super) fn is_path_name(name: &str) -> bool {
     PATH_NAMES.contains(&&*folded(name))
 }
 
-pub(super) fn is_known_name(name: &str) -> bool {
+pub(crate) fn is_known_name(name: &str) -> bool {
     is_path_name(name) || name.len() > 1 && LABEL_NAMES.contains(&&*folded(name))
 }
 
@@ -121,7 +121,12 @@ impl Columns {
             .collect();
         let is_split = |&column: &usize| {
             ["split", "set", "subset", "partition"].contains(&&*folded(&table.columns[column]))
-                && table.cells(column).all(|cell| is_split_word(cell_text(cell).as_bytes()))
+                && options
+                    .label_column
+                    .as_ref()
+                    .is_none_or(|given| folded(given) != folded(&table.columns[column]))
+                && 2 * table.cells(column).filter(|cell| is_split_word(cell_text(cell).as_bytes())).count()
+                    > table.rows.len()
         };
         let split = all().find(is_split);
         // A column with no name is a spreadsheet's margin or a data frame's index.
@@ -199,7 +204,8 @@ fn path_column(table: &Table, matcher: &Matcher<'_>, folder: &str) -> Result<usi
         let name = &table.columns[column];
         (
             has_extensions,
-            is_path_name(name),
+            // A bare `id` is as often the row's number.
+            is_path_name(name) && folded(name) != "id",
             !is_label_name(table, column) && !name.is_empty(),
             table.headless && column == 0,
         )

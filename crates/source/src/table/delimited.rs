@@ -62,8 +62,11 @@ pub(super) fn read(text: &str, matcher: &Matcher<'_>) -> Result<Table, String> {
 /// The position of the first row of data, and that of the header if there is one. Rows above the
 /// header are a title. A row of data is never taken for one just because its file is missing.
 fn find_header(rows: &[Row], names_file: impl Fn(&Value) -> bool) -> (usize, Option<usize>) {
-    let is_data =
-        |row: &Row| row.cells.iter().any(|cell| names_file(cell) || is_image(cell_text(cell).as_bytes()));
+    // A header's words may be files' stems too, as those of `id,0,1,2` are.
+    let is_data = |row: &Row| {
+        row.cells.iter().any(|cell| is_image(cell_text(cell).as_bytes()))
+            || row.cells.iter().any(&names_file) && !columns::is_path_name(&cell_text(row.cell(0)))
+    };
     let above = &rows[..rows.iter().take(ROWS_SEEN).position(is_data).unwrap_or(rows.len().min(ROWS_SEEN))];
     let filled = |row: &Row| row.cells.iter().filter(|cell| !cell.is_null()).count();
     let is_wide =

@@ -31,10 +31,10 @@ pub(super) fn mxnet(text: &str) -> Result<Table, String> {
         _ => Err(format!("line {number} is not an index, labels and a path with tabs between them")),
     };
     let lines = text::lines(text).map(row).collect::<Result<Vec<_>, _>>()?;
-    // Three or more numbers that are only ever 0 or 1 are a flag for each class, not a list of classes.
+    // Several numbers that are only ever 0 or 1 are a flag for each class, not a list of classes.
     let are_flags = lines
         .iter()
-        .all(|(.., labels)| labels.len() > 2 && labels.iter().all(|label| label == "0" || label == "1"));
+        .all(|(.., labels)| labels.len() > 1 && labels.iter().all(|label| label == "0" || label == "1"));
     let several = lines.iter().any(|(.., labels)| labels.len() > 1);
     let rows = lines.into_iter().map(|(number, path, labels)| {
         let labels = match () {

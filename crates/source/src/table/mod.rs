@@ -15,6 +15,7 @@ mod values;
 use std::borrow::Cow;
 
 pub(crate) use apply::{Purpose, apply};
+pub(crate) use columns::is_known_name;
 use serde_json::Value;
 use shardpack_storage::{Error, Result};
 

@@ -1,0 +1,124 @@
+//! The list of classes that `--classes` gives.
+
+use std::collections::{HashMap, HashSet};
+use std::ffi::OsStr;
+
+use serde_json::Value;
+use shardpack_storage::{Error, Result, printable};
+
+use crate::draft::{Classes, Draft};
+use crate::table::{cell_text, is_known_name};
+use crate::text;
+
+const MARKS: [char; 5] = [' ', '\t', ',', ';', ':'];
+
+pub(crate) struct ClassList {
+    pub(crate) names: Vec<String>,
+    /// The number that stands for each name in a table: its position, unless the list says otherwise.
+    numbers: Vec<u32>,
+}
+
+impl ClassList {
+    pub(crate) fn of_names(names: Vec<String>) -> Result<Self> {
+        Self::of_pairs((0..).zip(names).collect())
+    }
+
+    fn of_pairs(mut pairs: Vec<(u32, String)>) -> Result<Self> {
+        pairs.sort();
+        if let Some([(number, a), (_, b)]) = pairs.windows(2).find(|two| two[0].0 == two[1].0) {
+            return Err(Error::data(format!("it gives the number {number} to both {a:?} and {b:?}")));
+        }
+        let (numbers, names): (Vec<u32>, Vec<String>) = pairs.into_iter().unzip();
+        let mut seen = Classes::default();
+        match (0..).zip(&names).map(|(at, name)| (seen.id(name), at, name)).find(|(id, at, _)| id != at) {
+            Some((first, second, name)) => {
+                Err(Error::data(format!("it has {name:?} twice, as class {first} and class {second}"))
+                    .remedy("rename one"))
+            }
+            None if names.is_empty() => Err(Error::data("it lists no classes")),
+            None => Ok(Self { names, numbers }),
+        }
+    }
+
+    /// Labels are found by name, or by number if they are numbers and the list holds names.
+    pub(crate) fn ids(&self, found: &[String], numbers: Option<&[Option<u32>]>) -> Vec<Option<u32>> {
+        let mut known = Classes::default();
+        self.names.iter().for_each(|name| _ = known.id(name));
+        let by_name: Vec<_> = found
+            .iter()
+            .map(|name| Some(known.id(name)).filter(|&id| (id as usize) < self.names.len()))
+            .collect();
+        let holds_numbers = self.names.iter().all(|name| name.parse::<u32>().is_ok());
+        match numbers {
+            Some(numbers) => {
+                // A list of `01` and `02` is for the labels 1 and 2.
+                let own: Vec<u32> = match holds_numbers {
+                    true => self.names.iter().filter_map(|name| name.parse().ok()).collect(),
+                    false if by_name.iter().any(Option::is_some) => return by_name,
+                    false => self.numbers.clone(),
+                };
+                let ids: HashMap<u32, u32> = own.into_iter().zip(0..).collect();
+                numbers.iter().map(|number| ids.get(number.as_ref()?).copied()).collect()
+            }
+            None => by_name,
+        }
+    }
+}
+
+/// `found` are the classes that samples have, which tell a name from what stands beside it.
+pub(crate) fn read(draft: &mut Draft<'_>, given: &OsStr, found: &[String]) -> Result<ClassList> {
+    let (path, bytes) = draft.read_option(given)?;
+    let text = text::decode(&bytes);
+    let text = text::trim(&text);
+    let list = match serde_json::from_str(text) {
+        Ok(Value::Array(names)) => ClassList::of_names(names.iter().map(cell_text).map(Into::into).collect()),
+        Ok(Value::Object(members)) => of_object(&members),
+        Err(error) if text.starts_with('{') || text.starts_with('[') && text.contains('"') => {
+            Err(Error::data(format!("it is not valid JSON: {error}")))
+        }
+        _ => of_lines(text, &found.iter().map(String::as_str).collect()),
+    };
+    list.map_err(|error| error.at(printable(&path)))
+}
+
+/// From name to number, or from number to name.
+fn of_object(members: &serde_json::Map<String, Value>) -> Result<ClassList> {
+    let pair = |(key, value): (&String, &Value)| match value {
+        Value::String(name) => Some((key.parse().ok()?, name.clone())),
+        other => Some((u32::try_from(other.as_u64()?).ok()?, key.clone())),
+    };
+    let unsure =
+        || Error::data("it is a JSON object, but not one of names and numbers").remedy("give a list");
+    ClassList::of_pairs(members.iter().map(pair).collect::<Option<_>>().ok_or_else(unsure)?)
+}
+
+/// A name a line. A number may come before it, or a description after it as in ImageNet's lists.
+fn of_lines(text: &str, found: &HashSet<&str>) -> Result<ClassList> {
+    let bare = |text: &str| text::trim(text).trim_matches('"').to_owned();
+    let is_class = |line: &String| found.contains(&**line);
+    let mut lines: Vec<String> = text::lines(text).map(|(_, line)| line.into()).collect();
+    lines.retain(|line| !line.starts_with("# ") && line != "#" || is_class(line));
+    // A header would push every class one id on.
+    if lines.first().is_some_and(|line| {
+        !is_class(line) && line.split(MARKS).map(bare).all(|word| is_known_name(&word) || word == "index")
+    }) {
+        lines.remove(0);
+    }
+    let names: Vec<String> = lines.iter().map(|line| bare(line)).collect();
+    if names.iter().any(is_class) {
+        return ClassList::of_names(names);
+    }
+    let numbered = |line: &String| {
+        let (number, name) = line.split_once(MARKS)?;
+        Some((bare(number).parse::<u32>().ok()?, bare(name)))
+    };
+    if let Some(pairs) = lines.iter().map(numbered).collect() {
+        return ClassList::of_pairs(pairs);
+    }
+    let words: Vec<String> =
+        lines.iter().map(|line| bare(line.split(MARKS).next().unwrap_or_default())).collect();
+    if words.iter().any(|word| is_class(word) && word.parse::<u32>().is_ok()) {
+        return Err(Error::data("only some of its lines begin with a number").remedy("number all or none"));
+    }
+    ClassList::of_names(if words.iter().any(is_class) { words } else { names })
+}
