@@ -232,6 +232,7 @@ def test_class_folders_that_metadata_silences_are_pointed_out(packer):
         (COCO | {"annotations/instances_val2017.json": coco()[:-9]}, "not valid COCO"),
         (COCO | {"annotations/instances_train2017.json": coco(PICTURES[1:])}, "no image with the id 9"),
         (COCO | {"annotations/instances_train2017.json": coco(categories=CATEGORIES[:1])}, "category 2"),
+        (COCO | {"annotations/instances_val2017.json": ""}, "not valid COCO"),
         (VOC | {"ImageSets/Main/val.txt": "b\nc\n"}, "line 2: there is no file c"),
         (YOLO | {"data.yaml": "names: {0: a, 2: b}"}, "no gap"),
         (YOLO | {"data.yaml": "a: &a [x, x]\nnames: [*a, *a]"}, "alias"),

@@ -83,7 +83,10 @@ def test_a_field_never_passes_for_the_labels(packer, shard_format):
         with_="labels=j",
         format=shard_format,
     )
-    assert (found.field("cls"), found.field("labels")["a/1"]) == ({"a/1": b"0", "b/2": b"1"}, b"[7]")
+    assert (found.field("cls"), found.field("labels.file.json")["a/1"]) == (
+        {"a/1": b"0", "b/2": b"1"},
+        b"[7]",
+    )
 
 
 @pytest.mark.parametrize("given", ["mask=nowhere", "mask", "Mask!=masks", ["a=masks", "a=masks"]])

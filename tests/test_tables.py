@@ -40,6 +40,7 @@ SAME_TABLES = {
     "utf16.csv": CSV.encode("utf-16"),
     "utf16be.csv": CSV.encode("utf-16-be"),
     "windows.csv": CSV.encode("cp1252"),
+    "nul.csv": CSV.replace("dog", "dog\0"),
     "crlf.csv": CSV.replace("\n", "\r\n"),
     "cr.csv": CSV.replace("\n", "\r"),
     "blank-rows.csv": CSV.replace("\n", "\n\n,\n"),
@@ -93,6 +94,12 @@ def test_one_word_among_numbers_is_warned_of(packer):
     assert "numbered-classes" in packer(with_table("id,label\na,2\nb,10\nc,l\n"), labels="t.csv").warnings
 
 
+@pytest.mark.parametrize("blank", ["", "n/a", "NaN", "-1"])
+def test_a_blank_is_no_label_and_renumbers_nothing(packer, blank):
+    found = packer(with_table(f"id,label\na,2\nb,10\nc,{blank}\n"), labels="t.csv")
+    assert ([found.samples[key].label for key in "abc"], found.warnings) == ([2, 10, None], {"unlabelled"})
+
+
 def test_a_name_in_nfd_matches_a_row_in_nfc(packer):
     found = packer(with_table("id,label\né,x\n", {"e\u0301.png": png()}), labels="t.csv")
     assert found.labels == {"e\u0301": "x"}
@@ -130,8 +137,8 @@ def test_lists_of_labels_are_a_field_in_both_formats(packer, shard_format):
 
 
 def test_one_hot_columns_are_one_label_in_their_own_order(packer):
-    found = packer(with_table("id,2,1\n0,0,1\n1,1,0\n", pngs("0.png", "1.png")), labels="t.csv")
-    assert (found.report["classes"], found.labels) == (["2", "1"], {"0": "1", "1": "2"})
+    found = packer(with_table("id,2,1\n2,0,1\n3,1,0\n", pngs("2.png", "3.png")), labels="t.csv")
+    assert (found.report["classes"], found.labels) == (["2", "1"], {"2": "1", "3": "2"})
     assert not sp.open(found.dest).multi_label
 
 
@@ -233,6 +240,7 @@ def test_a_row_never_leads_outside_the_source(packer, tmp_path):
         ("t.csv", "version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
         ("t.xlsx", b"PK\3\4...", "save the table as CSV"),
         ("t.json", '[{"file": "a.png", "label": "x"},', "not valid JSON"),
+        ("t.jsonl", '// mine\n{"file": "a.png"}', "not valid JSON"),
         ("t.json", "[" * 100_000, "recursion limit"),
         ("t.json", '{"a": "x", "b": "x", "c": "x", "a": "y"}', "disagree"),
         ("t.parquet", parquet(RECORDS)[:-20], "Parquet"),

@@ -119,9 +119,13 @@ fn files<'a>(draft: &Draft<'a>) -> Vec<&'a SourceFile> {
             .map(|range| open.read(range).unwrap_or_default());
         let ends = ends.each_ref().map(|bytes| text::decode(bytes));
         let has = |word: &str| ends.iter().any(|text| text.contains(word));
-        (has("\"images\"") || has("\"image_id\""))
-            && (has("\"annotations\"") || has("\"categories\"") || has("\"image_id\""))
-            && text::trim(&ends[0]).starts_with('{')
+        // A file that is named as COCO's are, but is broken, must not be passed over.
+        let is_named_so =
+            file_name(&file.path).starts_with(b"instances_") || file.path.ends_with(b".coco.json");
+        is_named_so
+            || (has("\"images\"") || has("\"image_id\""))
+                && (has("\"annotations\"") || has("\"categories\"") || has("\"image_id\""))
+                && text::trim(&ends[0]).starts_with('{')
     };
     let few = candidates.len() <= MOST_CANDIDATES && draft.options.labels.is_none();
     candidates.into_iter().filter(|_| few).filter(is_coco).collect()
@@ -233,6 +237,7 @@ fn read(
         return Ok(());
     }
     for Category { id, name } in document.categories.into_iter().filter(|_| member == "annotations") {
+        let name = text::trim(&name).to_owned();
         if let Some(other) = categories.insert(id.clone(), name.clone()).filter(|other| *other != name) {
             return Err(Error::data(format!("its category {id} is {name:?}, but also {other:?}")));
         }

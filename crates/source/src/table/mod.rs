@@ -61,7 +61,10 @@ impl Table {
                     start if start.starts_with("version https://git-lfs") => {
                         Err("it is a Git LFS pointer; run `git lfs pull`".into())
                     }
-                    start if start.starts_with(['{', '[']) && !is_one_of(&["csv", "tsv"], extension) => {
+                    start
+                        if start.starts_with(['{', '[']) && !is_one_of(&["csv", "tsv"], extension)
+                            || is_one_of(&["json", "jsonl"], extension) =>
+                    {
                         json::read(&text)
                     }
                     _ if is_one_of(&["lst"], extension) && text.contains('\t') => lists::mxnet(&text),

@@ -10,7 +10,7 @@ use crate::text;
 
 /// What spreadsheets and data frames write for nothing.
 fn is_blank(text: &str) -> bool {
-    matches!(text, "" | "NA" | "N/A" | "#N/A" | "NaN" | "nan" | "NULL" | "null" | "<NA>")
+    matches!(text, "" | "NA" | "N/A" | "n/a" | "#N/A" | "NaN" | "nan" | "NULL" | "null" | "<NA>")
 }
 
 /// A cell's class names, and whether it is a list. -1 stands for no label.
