@@ -25,8 +25,8 @@ from subject import SHARD_SIZE, Subject
 from table import Row
 from turns import read_through, require, take_turns, timed
 
-sys.path.append(str(Path(__file__).resolve().parent.parent))
-from examples import mean_iou
+sys.path.append(str(Path(__file__).resolve().parent.parent / "examples"))
+import mean_iou
 
 _COCO_IMAGES, _COCO_ANNOTATIONS = 118_000, 860_000
 _MASK_PAIRS, _MASK_SIDE, _MASK_CLASSES = 3_600, 128, 21
