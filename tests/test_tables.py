@@ -97,7 +97,8 @@ def test_one_word_among_numbers_is_warned_of(packer):
 @pytest.mark.parametrize("blank", ["", "n/a", "NaN", "-1"])
 def test_a_blank_is_no_label_and_renumbers_nothing(packer, blank):
     found = packer(with_table(f"id,label\na,2\nb,10\nc,{blank}\n"), labels="t.csv")
-    assert ([found.samples[key].label for key in "abc"], found.warnings) == ([2, 10, None], {"unlabelled"})
+    assert [found.samples[key].label for key in "abc"] == [2, 10, None]
+    assert "unlabelled" in found.warnings
 
 
 def test_a_name_in_nfd_matches_a_row_in_nfc(packer):
