@@ -19,9 +19,17 @@ pub(crate) fn carry_out(store: &Store, claim: &Claim, commit: &Commit, has_forer
     let fingerprint = found.as_ref().map_or("", |found| &found.manifest().fingerprint);
     if let Some(found) = found.as_ref().filter(|found| found.is_from_spare()) {
         // A run died while it replaced the manifest, and the spare is about to go.
-        store.sync_folder(WORK_FOLDER)?;
-        store.remove(MANIFEST)?;
-        store.write(MANIFEST, found.manifest_bytes())?;
+        if store.renames() {
+            // Or it is alive and about to rename the spare, so whatever is there by now must stay.
+            match store.replace(MANIFEST, None, found.manifest_bytes(), SPARE_MANIFEST) {
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
+                replaced => replaced?,
+            }
+        } else {
+            store.sync_folder(WORK_FOLDER)?;
+            store.remove(MANIFEST)?;
+            store.write(MANIFEST, found.manifest_bytes())?;
+        }
     }
     if fingerprint != commit.base && fingerprint != commit.fingerprint || !place(store, &commit.files)? {
         return Ok(false);

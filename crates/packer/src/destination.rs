@@ -10,7 +10,7 @@ use shardpack_storage::{Error, ErrorKind, Result, Store, printable};
 use crate::claim::{Claim, Commit, Job};
 use crate::commit::carry_out;
 use crate::staging::{Staging, Written};
-use crate::work::Work;
+use crate::work::{Work, WriterFile};
 
 const ELSEWHERE: &str = "choose a new or empty folder";
 
@@ -48,7 +48,11 @@ impl Destination {
                 destination.work.remove(&destination.claim.name())?;
                 continue;
             }
-            destination.claim.files.extend(commit.files.into_iter().map(|file| file.path));
+            // But a writer that has lost a race is about to try again, with the files that it has a record of.
+            let of_writers: HashSet<&str> =
+                destination.work.found().filter_map(WriterFile::parse).map(|file| file.path).collect();
+            let paths = commit.files.into_iter().map(|file| file.path);
+            destination.claim.files.extend(paths.filter(|path| !of_writers.contains(path.as_str())));
             return Ok(destination);
         }
     }
@@ -210,7 +214,7 @@ impl Destination {
         match &self.catalog {
             Some(catalog)
                 if self.claim.number > 0
-                    || self.work.found().any(|name| crate::work::WriterFile::parse(name).is_none()) =>
+                    || self.work.found().any(|name| WriterFile::parse(name).is_none()) =>
             {
                 self.commit_as(
                     Outcome {
