@@ -1,6 +1,6 @@
 //! `--append`: leaves out of a source what the dataset has already. It reads the index, and no file.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use shardpack_format::index::Original;
 use shardpack_reader::{Catalog, SegmentIndex};
@@ -8,12 +8,19 @@ use shardpack_source::{Sample, Skip, SkipKind, Source, Warning};
 use shardpack_storage::{Result, printable};
 
 /// Returns how many samples were there. A sample is known by the path of its first file, in any of the
-/// source's splits, since a held-out share may by now put it in another.
+/// source's splits or of those that were packed with them. Were it otherwise, another `--holdout`, or none,
+/// would put held-out samples among those to train on.
 pub(crate) fn drop_known(catalog: &Catalog, source: &mut Source) -> Result<u64> {
+    let splits = &catalog.manifest().splits;
+    let own = source.splits.iter().filter_map(|split| splits.get(&split.name));
+    let generations: HashSet<u32> =
+        own.flat_map(|split| &split.segments).map(|segment| segment.generation).collect();
     let mut segments = Vec::new();
-    for split in &source.splits {
-        for segment in catalog.manifest().splits.get(&split.name).iter().flat_map(|split| &split.segments) {
-            segments.push((split.name.clone(), segment.samples(), catalog.index(segment)?));
+    for (name, split) in splits {
+        if split.segments.iter().any(|segment| generations.contains(&segment.generation)) {
+            for segment in &split.segments {
+                segments.push((name.clone(), segment.samples(), catalog.index(segment)?));
+            }
         }
     }
     let mut is_known: Vec<Vec<bool>> =

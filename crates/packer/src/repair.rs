@@ -6,9 +6,9 @@ use std::sync::Arc;
 use serde_json::Value;
 use shardpack_format::index;
 use shardpack_format::manifest::{Generation, Segment, StoredFile};
-use shardpack_reader::Catalog;
+use shardpack_reader::{Catalog, SegmentIndex};
 use shardpack_source::{Sample, Source};
-use shardpack_storage::{Error, Progress, Result, Store, Unit, parallel_map, printable};
+use shardpack_storage::{Error, ErrorKind, Progress, Result, Store, Unit, parallel_map, printable};
 
 use crate::Options;
 use crate::build::Builder;
@@ -16,7 +16,9 @@ use crate::claim::Job;
 use crate::destination::{Destination, Outcome};
 use crate::edition::{Edition, Mode, Wish, nowhere, write_index};
 use crate::plan::{Plan, PlannedShard, shuffled};
-use crate::staging::{Written, has_content};
+use crate::staging::{Output, Written, has_content};
+
+const SOURCE_DIFFERS: &str = "the source has other files than were packed, or they have changed";
 
 struct Repair<'a> {
     tree: &'a Store,
@@ -75,9 +77,7 @@ pub(crate) fn repair(
             .filter(|segment| segment.stored_files().any(|file| damaged.contains(file.path)))
         {
             match repair.segment(split, segment, &mut files) {
-                Err(error) if error.kind() == shardpack_storage::ErrorKind::Data => {
-                    failure = failure.or(Some(error))
-                }
+                Err(error) if error.kind() == ErrorKind::Data => failure = failure.or(Some(error)),
                 done => destination.release_if_hopeless(done)?,
             }
         }
@@ -126,34 +126,44 @@ impl Repair<'_> {
                 .remedy("restore it, and run `shardpack index`"));
         }
         let needs_index = self.damaged.contains(&segment.index.path);
-        let plan = Arc::new(self.plan(split, segment, &generation, needs_index, &fail)?);
+        let (plan, mut failure) = self.plan(split, segment, &generation, needs_index, &fail)?;
+        let plan = Arc::new(plan);
         let (builder, staging) = (Builder::new(&plan, self.progress), self.destination.staging());
-        let built = builder.each("repairing", &Vec::from_iter(&plan.shards), |shard| {
-            let check = |(file, contents): (Written, crate::piece::Contents)| match contents.bad.first() {
-                Some(skip) => Err(fail(
-                    &shard.path,
-                    format!("{} cannot be packed ({})", printable(&skip.path), skip.reason),
-                )),
-                None if segment
-                    .shards
-                    .iter()
-                    .any(|record| record.path == shard.path && record.blake3 == file.blake3) =>
-                {
-                    Ok((file, contents))
-                }
-                None => Err(fail(&shard.path, "the source has changed".into())),
+        let hashes: HashMap<&String, &String> =
+            segment.shards.iter().map(|shard| (&shard.path, &shard.blake3)).collect();
+        let rebuild = |shard: &PlannedShard| {
+            // It is checked before it is closed too, in case the source changes in between.
+            let fill = |output: &mut Output| {
+                let contents = builder.fill(shard, output)?;
+                let cause = match contents.bad.first() {
+                    Some(skip) => format!("{} cannot be packed ({})", printable(&skip.path), skip.reason),
+                    None if output.blake3()? == *hashes[&shard.path] => return Ok(contents.index),
+                    None => "the source has changed".into(),
+                };
+                Err(fail(&shard.path, cause))
             };
-            let (_, contents) = check(builder.rehearse(shard)?)?;
-            let written = self
-                .damaged
-                .contains(&shard.path)
-                .then(|| check(staging.write(&shard.path, |output| builder.fill(shard, output))?));
-            Ok((written.transpose()?.map(|(file, _)| file), contents.index))
-        })?;
+            let part = fill(&mut Output::default())?;
+            let written = self.damaged.contains(&shard.path).then(|| staging.write(&shard.path, fill));
+            Ok::<_, Error>((written.transpose()?.map(|(file, _)| file), part))
+        };
+        let built =
+            builder.each("repairing", &Vec::from_iter(&plan.shards), |shard| match rebuild(shard) {
+                Err(error) if error.kind() != ErrorKind::Data => Err(error),
+                built => Ok(built),
+            })?;
         let mut index = index::Builder::default();
-        for (file, part) in built {
-            files.extend(file);
-            index.append(part, 0);
+        for shard in built {
+            match shard {
+                Ok((file, part)) => {
+                    files.extend(file);
+                    index.append(part, 0);
+                }
+                Err(error) => failure = failure.or(Some(error)),
+            }
+        }
+        if let Some(error) = failure {
+            // It may be about a shard that is sound, and was built only for the index's sake.
+            return Err(if needs_index { fail(&segment.index.path, SOURCE_DIFFERS.into()) } else { error });
         }
         if needs_index {
             let checked = |path: &str, fill: &dyn Fn(&mut _) -> Result<()>| match nowhere(path, fill)?.blake3
@@ -167,7 +177,8 @@ impl Repair<'_> {
         Ok(())
     }
 
-    /// The segment's damaged shards, or all of them if its index must be made again.
+    /// The segment's damaged shards, or all of them if its index must be made again. With them comes the reason
+    /// for leaving one out.
     fn plan(
         &self,
         split: &str,
@@ -175,7 +186,7 @@ impl Repair<'_> {
         generation: &Generation,
         needs_index: bool,
         fail: &dyn Fn(&str, String) -> Error,
-    ) -> Result<Plan> {
+    ) -> Result<(Plan, Option<Error>)> {
         let options = self.options.as_recorded(&generation.options);
         let wish = Wish {
             mode: Mode::Append,
@@ -191,28 +202,20 @@ impl Repair<'_> {
             if needs_index { self.replan(split, segment, generation, &options, &ids)? } else { Vec::new() }
                 .into_iter();
         let (index, mut first) = ((!needs_index).then(|| self.catalog.index(segment)).transpose()?, 0);
+        let mut failure = None;
         for shard in &segment.shards {
             let (start, positions) = (plan.samples.len(), first..first + shard.samples);
             first = positions.end;
             match &index {
                 None => plan.samples.extend(replanned.by_ref().take(shard.samples as usize)),
                 Some(_) if !self.damaged.contains(&shard.path) => continue,
-                Some(index) => {
-                    for position in positions {
-                        let path = index.sources(position)?.into_iter().next().map(|source| source.path);
-                        let path = path.ok_or_else(|| {
-                            fail(&shard.path, "a program wrote its samples, which have no source".into())
-                        })?;
-                        let sample = self.by_path.get(&*path).ok_or_else(|| {
-                            fail(&shard.path, format!("the source has no sample {}", printable(&path)))
-                        })?;
-                        plan.samples.push(Sample {
-                            key: index.key(position)?,
-                            labels: index.labels(position)?,
-                            ..(*sample).clone()
-                        });
+                Some(index) => match positions.map(|at| self.sample(index, at)).collect::<Result<_>>()? {
+                    Ok::<Vec<_>, _>(samples) => plan.samples.extend(samples),
+                    Err(cause) => {
+                        failure = failure.or(Some(fail(&shard.path, cause)));
+                        continue;
                     }
-                }
+                },
             }
             plan.shards.push(PlannedShard {
                 path: shard.path.clone(),
@@ -220,7 +223,18 @@ impl Repair<'_> {
                 bytes: shard.bytes,
             });
         }
-        Ok(plan)
+        Ok((plan, failure))
+    }
+
+    /// The source's sample for a position, or why there is none.
+    fn sample(&self, index: &SegmentIndex, position: u64) -> Result<Result<Sample, String>> {
+        let Some(first) = index.sources(position)?.into_iter().next() else {
+            return Ok(Err("a program wrote its samples, which have no source".into()));
+        };
+        let Some(&sample) = self.by_path.get(&*first.path) else {
+            return Ok(Err(format!("the source has no sample {}", printable(&first.path))));
+        };
+        Ok(Ok(Sample { key: index.key(position)?, labels: index.labels(position)?, ..sample.clone() }))
     }
 
     /// With no index to say which they were: the split's samples that no other segment has, in stored order.

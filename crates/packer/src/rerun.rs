@@ -3,6 +3,7 @@
 //! No time reaches a dataset, and people delete their files on hearing that all is packed. So the
 //! shards are built again, to be hashed and not written.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use shardpack_format::index;
@@ -25,10 +26,10 @@ pub(crate) fn is_packed(
     let builder = Builder::new(plan, progress);
     for (split, segment) in plan.splits.iter().zip(&segments) {
         let planned: Vec<_> = plan.shards[split.shards.clone()].iter().collect();
+        let hashes: HashSet<&String> = segment.shards.iter().map(|shard| &shard.blake3).collect();
         let built = builder.each("comparing", &planned, |shard| {
             let (file, contents) = builder.rehearse(shard)?;
-            let is_there = contents.index.samples() == 0
-                || segment.shards.iter().any(|record| record.blake3 == file.blake3);
+            let is_there = contents.index.samples() == 0 || hashes.contains(&file.blake3);
             if is_there && (contents.bad.is_empty() || plan.options.skip_bad) {
                 Ok(contents.index)
             } else {

@@ -10,6 +10,9 @@ from numpy.typing import NDArray
 
 from shardpack._errors import CorruptDataError, UsageError
 
+# The format's limit. It is checked here too, so that nothing so large is copied first.
+_MOST_BYTES = 1 << 30
+
 
 def _text(data: bytes) -> str:
     return data.decode("utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig")
@@ -36,9 +39,12 @@ def decode(field: str, data: bytes, sample: str) -> object:
 
 def encode(field: str, value: object, key: str) -> bytes | NDArray[Any]:
     """A field's bytes, or pixels of (H, W, C) that are still to be encoded."""
+    if not isinstance(field, str):
+        raise TypeError(f"key {key!r}: a field's name is text, not {type(field).__name__}")
     kind = field.rpartition(".")[2]
     try:
         if isinstance(value, bytes | bytearray | memoryview):
+            _check_size(memoryview(value).nbytes)
             return bytes(value)
         if kind in ("png", "jpg", "jpeg"):
             return _pixels(value)
@@ -62,7 +68,14 @@ def encode(field: str, value: object, key: str) -> bytes | NDArray[Any]:
 
 def _array(value: Any) -> NDArray[Any]:
     """Takes tensors too, wherever they lie."""
-    return np.asarray(value.detach().cpu() if hasattr(value, "detach") else value)
+    array = np.asarray(value.detach().cpu() if hasattr(value, "detach") else value)
+    _check_size(array.nbytes)
+    return array
+
+
+def _check_size(size: int) -> None:
+    if size > _MOST_BYTES:
+        raise ValueError(f"it has {size} bytes, more than a sample's limit of 1 GiB")
 
 
 def _listed(value: object) -> object:
@@ -71,14 +84,17 @@ def _listed(value: object) -> object:
     return _array(value).tolist()
 
 
-def _pixels(value: object) -> NDArray[Any]:
+def _pixels(value: Any) -> NDArray[Any]:
+    # As an array, such an image of Pillow's would pass for RGB or RGBA. A palette's numbers stay, for masks.
+    if getattr(value, "mode", None) in ("CMYK", "YCbCr", "HSV", "LAB", "RGBX"):
+        value = value.convert("RGB")
     array = _array(value)
     if array.ndim not in (2, 3) or array.size == 0:
         raise ValueError(f"an image is bytes or an array of (H, W) or (H, W, C), not of shape {array.shape}")
     if array.dtype not in (np.uint8, np.uint16):
         if array.dtype.kind not in "biu" or array.min() < 0 or array.max() > 65535:
             raise ValueError(
-                f"pixels are whole numbers from 0 to 65535, and these are {array.dtype}; scale them, or use npy"
+                f"pixels are whole numbers from 0 to 65535, not these {array.dtype}; scale them, or use npy"
             )
         array = array.astype(np.uint8 if array.max() < 256 else np.uint16)
     return np.ascontiguousarray(array.reshape(*array.shape[:2], -1))

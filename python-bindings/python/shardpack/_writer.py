@@ -22,7 +22,8 @@ class Writer:
 
     Args:
         location: A new or empty folder, or a dataset, as a path or URL.
-        classes: The class names. Without them names become classes as they come, and ids stand for themselves.
+        classes: The class names. Without them names become classes as they come, and ids stand for
+            themselves.
         format, shard_size: As for `pack`.
         quality: That of JPEGs that are made of arrays.
         append, overwrite: What to do if the split exists.
@@ -69,10 +70,13 @@ class Writer:
             label: A class's name or id, or a list of them.
 
         Raises:
-            UsageError: The key was used before, or a field or the label cannot be stored. The sample is left out.
+            UsageError: The key was used before, or a field or the label cannot be stored. The sample is
+                left out.
         """
         if not isinstance(key, str):
             raise TypeError(f"a key is text, not {type(key).__name__}")
+        if not isinstance(fields, Mapping):
+            raise TypeError(f'fields are a dictionary such as {{"png": array}}, not {type(fields).__name__}')
         encoded = [(name, _fields.encode(name, value, key)) for name, value in fields.items()]
         self._native.write(key, encoded, _plain(label, key))
         self._samples += 1

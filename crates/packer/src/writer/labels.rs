@@ -63,7 +63,13 @@ impl Labeller {
             return Err(Error::usage("it has several labels, where earlier samples have one")
                 .remedy("give every label as a list"));
         }
-        let mut ids = labels.iter().map(|label| self.id(label)).collect::<Result<Vec<u32>>>()?;
+        let known = self.style.classes.len();
+        let ids = labels.iter().map(|label| self.id(label)).collect::<Result<Vec<u32>>>();
+        // A sample that is refused leaves no class behind.
+        let mut ids = ids.inspect_err(|_| {
+            self.style.classes.truncate(known);
+            self.ids.retain(|_, id| (*id as usize) < known);
+        })?;
         ids.sort_unstable();
         ids.dedup();
         self.style.multi_label |= is_list && !self.has_single_labels;
@@ -90,6 +96,9 @@ impl Labeller {
             (Label::Name(name), Some(given)) => {
                 self.ids.get(name).copied().ok_or_else(|| unknown(given.len()))
             }
+            (Label::Id(id), None) if *id as usize >= self.style.classes.len() && self.has_names() => {
+                Err(unknown(self.style.classes.len()))
+            }
             (Label::Id(id), None) if (*id as usize) < limits::CLASSES => {
                 (self.style.classes.len()..=*id as usize).for_each(|number| _ = self.add(number.to_string()));
                 Ok(*id)
@@ -101,6 +110,12 @@ impl Labeller {
             (Label::List(_), _) => Err(unknown(self.style.classes.len())),
             _ => Err(Error::usage(format!("its label is past the limit of {} classes", limits::CLASSES))),
         }
+    }
+
+    /// Among classes with names, a number past the last is a mistake and not a new class.
+    fn has_names(&self) -> bool {
+        let classes = &self.style.classes;
+        classes.last().is_some_and(|last| last.parse() != Ok(classes.len() - 1))
     }
 
     fn add(&mut self, name: String) -> u32 {

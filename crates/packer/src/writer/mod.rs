@@ -36,6 +36,8 @@ const MOST_HELD_BYTES: u64 = 64 << 20;
 const MOST_HELD_GROUPS: usize = 256;
 /// How long to go on trying while other writers commit.
 const COMMIT_PATIENCE: Duration = Duration::from_secs(120);
+/// How often to try again when a work file is gone, as happens when another writer has finished our commit.
+const MOST_VANISHINGS: u32 = 10;
 
 /// How to write. The fields are the Python writer's arguments.
 #[derive(Debug, Clone)]
@@ -230,7 +232,7 @@ impl Writer {
             }
             return Ok((&self.began.manifest).into());
         }
-        let started = Instant::now();
+        let (started, mut vanishings) = (Instant::now(), 0..MOST_VANISHINGS);
         loop {
             match self.try_commit(shards.clone()) {
                 Err(error)
@@ -239,6 +241,7 @@ impl Writer {
                     std::thread::sleep(interrupt::SLICE);
                     interrupt::check()?;
                 }
+                Err(error) if error.kind() == ErrorKind::NotFound && vanishings.next().is_some() => {}
                 committed => return committed,
             }
         }
@@ -269,6 +272,7 @@ impl Writer {
                 "let one run at a time write a split, or give each its own",
             ));
         }
+        self.files.check_present(&shards)?;
         let mut edition = edition(&now, &self.options, self.labeller.multi_label())?;
         self.labeller.settle(&mut edition).map_err(|error| error.at(now.store.to_string()))?;
         edition.generation.options =

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use shardpack_format::names::WORK_FOLDER;
 use shardpack_reader::Catalog;
-use shardpack_storage::{Error, ErrorKind, Result, Store};
+use shardpack_storage::{Error, ErrorKind, Result, Store, parallel_map};
 
 use crate::edition::{Edition, Shards};
 use crate::piece::{Contents, Piece};
@@ -58,6 +58,19 @@ impl Files {
         self.store.write(&own_path, b"")?;
         self.store.sync_folder(WORK_FOLDER)?;
         Output::create(&self.store, path, path)
+    }
+
+    /// Fails if someone has removed a finished shard, as when clearing the folder by hand.
+    pub(super) fn check_present(&self, shards: &Shards) -> Result<()> {
+        let checked = parallel_map(shards, self.store.concurrency(), |(file, _)| {
+            let is_at = |path| self.store.size(path).map(|bytes| bytes == Some(file.bytes));
+            if is_at(&file.staged_path)? || is_at(&file.path)? {
+                return Ok(());
+            }
+            let error = Error::usage("something else removed it before the writer could commit");
+            Err(error.at(self.store.describe(&file.path)).remedy("write the split again"))
+        });
+        checked.map(drop)
     }
 
     pub(super) fn remove_all(&self) -> Result<()> {
