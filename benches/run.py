@@ -16,6 +16,7 @@ from typing import NamedTuple
 import core
 import table
 import training
+import updates
 from image_sets import DATA, SETS
 from subject import SHARD_SIZE, Subject
 
@@ -32,6 +33,7 @@ SUITES = {
     "core": {row: Measurement(measure, ("photos", "tiny"), 5) for row, measure in core.ROWS.items()},
     # A turn here is a whole epoch, which takes the slowest peer tens of seconds.
     "training": {row: Measurement(measure, (name,), 3) for row, (measure, name) in training.ROWS.items()},
+    "updates": {row: Measurement(measure, (name,), 3) for row, (measure, name) in updates.ROWS.items()},
 }
 
 
@@ -41,7 +43,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"{', '.join(SUITES)} (default: all)")
     parser.add_argument("--sets", nargs="+", choices=SETS, default=list(SETS), help="default: all")
     parser.add_argument("--rows", nargs="+", choices=rows, default=rows, help="default: all")
-    parser.add_argument("--repeats", type=int, help="turns for each contender (default: core 5, training 3)")
+    parser.add_argument("--repeats", type=int, help="turns for each contender (default: core 5, others 3)")
     arguments = parser.parse_args()
     for suite in arguments.suites:
         if suite not in SUITES:

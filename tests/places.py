@@ -137,8 +137,11 @@ class Places:
 
     def new(self, kind: str, tree: Tree | None = None) -> Place:
         """A location that no other test uses. Without a tree it does not exist yet."""
-        name, service = f"place{next(self._numbers)}/data", self.service(kind)
-        if kind == "rclone":
+        name = f"place{next(self._numbers)}/data"
+        service = None if kind == "disk" else self.service(kind)
+        if kind == "disk":
+            place = Place(kind, name, None, self._root / kind / name, self._root / kind)
+        elif kind == "rclone":
             place = Place(kind, name, None, service / name, service)
         elif kind in MOUNTS:
             place = Place(kind, name, None, self._root / kind / name, service.path)

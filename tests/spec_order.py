@@ -49,16 +49,32 @@ def riffle(key: int, j: int, size: int) -> int:
     return low
 
 
-def turn_at(key: int, position: int, n: int, block: int, window: int) -> list[int]:
+def interleave(sizes: list[int], offset: int) -> list[int]:
+    """The part, and the offset within it."""
+    if len(sizes) == 1:
+        return [0, offset]
+    half = len(sizes) // 2
+    before, after = (count * sum(sizes[:half]) // sum(sizes) for count in (offset, offset + 1))
+    if after > before:
+        return interleave(sizes[:half], before)
+    part, own = interleave(sizes[half:], offset - before)
+    return [half + part, own]
+
+
+def turn_at(key: int, position: int, parts: list[list[int]], window: int) -> list[int]:
     """The place, the offset and the sample."""
+    sizes = [count for count, _ in parts]
     number, j = divmod(position, window)
-    size = min(window, n - number * window)
+    size = min(window, sum(sizes) - number * window)
     within = riffle(keyed(keyed(key, 2), number), j, size)
     offset = number * window + within
-    chosen = offset // block
-    if chosen < n // block:
-        chosen = permute(keyed(key, 1), chosen, n // block)
-    return [(within << 32) // size, offset, (keyed(key, 0) % n + chosen * block + offset % block) % n]
+    part, own = interleave(sizes, offset)
+    (count, block), part_key = parts[part], keyed(keyed(key, 6), part) if part else key
+    chosen = own // block
+    if chosen < count // block:
+        chosen = permute(keyed(part_key, 1), chosen, count // block)
+    sample = sum(sizes[:part]) + (keyed(part_key, 0) % count + chosen * block + own % block) % count
+    return [(within << 32) // size, offset, sample]
 
 
 def draw(key: int, position: int, sums: list[float]) -> int:
@@ -92,17 +108,23 @@ def batches(
     drop_last: bool = False,
     weights: list[float] | None = None,
     view: list[int] | None = None,
+    segments: list[dict] | None = None,
 ) -> list[list[list[int]]]:
     """The indices by step and rank. `view` lists where each of its `n` samples is stored."""
     key = epoch_key(seed, epoch)
     stored_order = sorted(range(n), key=view.__getitem__) if view else range(n)
+    parts, end = [], 0
+    for segment in segments or [{"samples": max(view or [n]) + 1, "mixed": True}]:
+        first, end = end, end + segment["samples"]
+        if count := sum(first <= stored < end for stored in view or range(n)):
+            parts.append([count, block if segment["mixed"] else 1])
     found = []
     for step in steps(n, start, ranks, batch, drop_last):
         if weights:
             sums = list(itertools.accumulate(map(float, weights)))
             indices = [draw(key, position, sums) for position in step]
         elif shuffle:
-            turns = sorted(turn_at(key, position, n, block, window) for position in step)
+            turns = sorted(turn_at(key, position, parts, window) for position in step)
             indices = [stored_order[sample] for *_, sample in turns]
         else:
             indices = list(step)
@@ -117,5 +139,6 @@ FUNCTIONS = {
     "block_and_window": block_and_window,
     "permute": permute,
     "riffle": riffle,
+    "interleave": interleave,
     "turn_at": turn_at,
 }

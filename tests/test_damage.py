@@ -58,8 +58,7 @@ def test_no_flipped_byte_goes_unnoticed_or_is_read(packed, shard_format, pattern
     [path] = dataset.glob(pattern)
     right = every_way_of_reading(dataset, ["a/1", "b/2"])
     assert None not in right
-    # Seven shares no factor with the size of a row or a header, so every part of each gets its turn.
-    for offset in range(0, path.stat().st_size, 7 if path.suffix == ".tar" else 1):
+    for offset in range(path.stat().st_size):
         with flipped(path, offset):
             assert not sp.validate(dataset)["ok"], offset
             read = every_way_of_reading(dataset, ["a/1", "b/2"])

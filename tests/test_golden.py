@@ -8,6 +8,7 @@ import pytest
 from blake3 import blake3
 
 import shardpack as sp
+import spec_order
 import spec_reader
 from running import pack, shardpack
 from trees import read_tree
@@ -63,6 +64,45 @@ def test_our_reader_finds_what_is_expected(expected, shard_format):
 
 def test_the_golden_datasets_validate_against_their_source(shard_format):
     assert shardpack("validate", GOLDEN / shard_format, "--source", GOLDEN / "source", "--json").json["ok"]
+
+
+def by_both_readers(dataset: Path) -> list[tuple]:
+    ours = [(s.key, list(s.labels), {name: s[name] for name in s.fields}) for s in sp.open(dataset)]
+    assert ours == [(s.key, s.labels, s.fields) for s in spec_reader.Split(dataset, "train").samples]
+    assert sp.validate(dataset)["findings"] == []
+    return ours
+
+
+def test_the_appended_golden_dataset_opens(expected):
+    assert list(sp.open(GOLDEN / "appended").classes) == ["dog", "cat"]
+    wanted = []
+    for label, name in enumerate(("dog/", "cat/")):
+        for sample in (s for s in expected["splits"]["train"] if s["key"].startswith(name)):
+            wanted.append((sample["key"], [label], sample["fields"] | {"cls": summary(b"%d" % label)}))
+    found = by_both_readers(GOLDEN / "appended")
+    assert [(key, ids, {n: summary(v) for n, v in fields.items()}) for key, ids, fields in found] == wanted
+
+
+def test_the_written_golden_dataset_opens():
+    given = json.loads((GOLDEN / "written.json").read_bytes())
+    assert list(sp.open(GOLDEN / "written").classes) == given["classes"]
+    for (key, labels, fields), sample in zip(
+        by_both_readers(GOLDEN / "written"), given["samples"], strict=True
+    ):
+        assert (key, labels, fields["txt"].decode()) == (sample["key"], sample["labels"], sample["txt"])
+        assert json.loads(fields["labels.json"]) == labels
+        assert fields["png"] == (GOLDEN / "source" / "train" / sample["image"]).read_bytes()
+
+
+def test_a_loader_goes_on_from_the_golden_checkpoint():
+    saved, dataset = json.loads((GOLDEN / "checkpoint.json").read_bytes()), sp.open(GOLDEN / "appended")
+    loader = sp.Loader(dataset, **saved["options"])
+    loader.load_state_dict(saved["state"])
+    assert [list(batch.keys) for batch in loader] == saved["remaining"] != []
+    grain = {name: saved["state"][name] for name in ("block", "window")}
+    segments = [{"samples": count, "mixed": True} for count in (4, 3)]
+    steps = spec_order.batches(n=7, batch=2, seed=7, epoch=1, start=4, segments=segments, **grain)
+    assert [[dataset[index].key for index in batch] for [batch] in steps] == saved["remaining"]
 
 
 def test_the_example_in_the_specification_is_the_start_of_a_golden_index():

@@ -11,7 +11,8 @@ import pytest
 import shardpack as sp
 import spec_order
 from images import png
-from loading import numbered_shards, one_pass, ranks
+from loading import numbered_shards, one_pass, packed_once, ranks
+from trees import write_tree
 
 SPECIFICATION = Path(__file__).parents[1] / "format-spec"
 PAGE = (SPECIFICATION / "order.md").read_text()
@@ -23,8 +24,21 @@ def numbers(value):
 
 
 def mean_bytes(dataset: Path) -> int:
-    [segment] = json.loads((dataset / "manifest.json").read_bytes())["splits"]["train"]["segments"]
-    return sum(s["bytes"] for s in segment["shards"]) // sum(s["samples"] for s in segment["shards"])
+    segments = json.loads((dataset / "manifest.json").read_bytes())["splits"]["train"]["segments"]
+    shards = [shard for segment in segments for shard in segment["shards"]]
+    return sum(shard["bytes"] for shard in shards) // sum(shard["samples"] for shard in shards)
+
+
+def appended(segments: list[dict]) -> Path:
+    dataset = None
+    for number, segment in enumerate(segments):
+        tree = {f"{number}-{n}.png": png(n) for n in range(segment["samples"])}
+        options = {"no_shuffle": not segment["mixed"], "append": True}
+        if dataset is None:
+            dataset = packed_once(tree, **options)
+        else:
+            sp.pack(write_tree(dataset.parent / "source", tree), dataset, quiet=True, **options)
+    return dataset
 
 
 def by_step(loaders) -> list:
@@ -54,7 +68,19 @@ def test_the_model_gives_the_golden_vectors(name):
 @pytest.mark.parametrize("case", GOLDEN["epochs"])
 def test_the_model_and_the_loader_give_the_golden_epochs(case):
     assert spec_order.batches(**case["given"]) == case["batches"]
-    assert loaded(numbered_shards(300), **case["given"]) == case["batches"]
+    given = dict(case["given"])
+    dataset = appended(given.pop("segments")) if "segments" in given else numbered_shards(300)
+    assert loaded(dataset, **given) == case["batches"]
+
+
+@pytest.mark.parametrize("sizes", [(1, 1), (64, 1), (3, 65, 16), (17, 2, 33, 1, 8)], ids=str)
+@pytest.mark.parametrize("first_is_mixed", [True, False])
+def test_the_loader_follows_the_model_over_generations(sizes, first_is_mixed):
+    segments = [{"samples": size, "mixed": (at % 2 == 0) == first_is_mixed} for at, size in enumerate(sizes)]
+    dataset, n = appended(segments), sum(sizes)
+    for view in (None, list(range(n - 1, -1, -3)) * 2, list(range(sizes[0] - 1, n))):
+        given = {"n": len(view or range(n)), "block": 4, "window": 16, "ranks": 2, "batch": 3, "view": view}
+        assert loaded(dataset, **given) == spec_order.batches(**given, segments=segments)
 
 
 class Wrapping(ast.NodeTransformer):
@@ -70,7 +96,7 @@ def test_the_code_on_the_page_gives_the_golden_vectors():
     code = Wrapping().visit(ast.parse("\n".join(re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL))))
     page = {"wrap": lambda value: value % 2**64 if isinstance(value, int) else value}
     exec(compile(ast.fix_missing_locations(code), "order.md", "exec"), page)
-    for name in ("mix", "hash", "epoch_key", "permute", "riffle", "turn_at"):
+    for name in ("mix", "hash", "epoch_key", "permute", "riffle", "interleave", "turn_at"):
         for case in GOLDEN[name]:
             assert np.array(page[name](*numbers(case["arguments"])), object).tolist() == numbers(
                 case["result"]

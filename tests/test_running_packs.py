@@ -9,7 +9,7 @@ import pytest
 
 import shardpack as sp
 from images import png
-from running import TIMEOUT_SECONDS, pack, read_screen, shardpack, started, started_in_terminal
+from running import TIMEOUT_SECONDS, pack, read_screen, shardpack, started, started_in_terminal, warning_codes
 from trees import read_tree, write_tree
 
 # One thread that syncs a shard for each sample is slow enough to be caught at work.
@@ -43,7 +43,7 @@ def test_a_pack_that_was_ended_is_no_dataset_and_a_rerun_gives_the_same_bytes(tm
     assert b"Traceback" not in message
     with pytest.raises(sp.ShardpackError):
         sp.open(dest)
-    pack(source, dest, *SLOWLY)
+    assert 0 < pack(source, dest, *SLOWLY)["resumed_shards"] < SAMPLES
     pack(source, tmp_path / "clean", *SLOWLY)
     assert read_tree(dest) == read_tree(tmp_path / "clean")
 
@@ -53,8 +53,32 @@ def test_a_rerun_does_not_keep_shards_of_files_that_have_changed_since(source, d
         pause_at_work(process, dest)
     assert len(png(SAMPLES)) == len(png(0))
     (source / "0000.png").write_bytes(png(SAMPLES))
-    pack(source, dest, *SLOWLY)
+    report = pack(source, dest, *SLOWLY)
+    assert "source-changed" in warning_codes(report) and report["resumed_shards"] > 0
     assert sp.open(dest)["0000"].image == png(SAMPLES)
+
+
+def test_a_rerun_may_find_its_source_at_another_path(tmp_path, source, dest):
+    with started("pack", source, dest, *SLOWLY) as process:
+        pause_at_work(process, dest)
+    moved = source.rename(tmp_path / "moved")
+    assert pack(moved, dest, *SLOWLY)["resumed_shards"] > 0
+    assert sp.validate(dest, source=moved)["ok"]
+
+
+def test_a_different_job_is_refused_until_it_is_told_to_overwrite(tmp_path, source, dest):
+    with started("pack", source, dest, *SLOWLY) as process:
+        pause_at_work(process, dest)
+    left, other = read_tree(dest), write_tree(tmp_path / "other", {"a.png": png()})
+    for job in ((source, dest), (other, dest, *SLOWLY), (other, dest, "--append")):
+        message = shardpack("pack", *job, expect=2).stderr
+        assert str(source) in message and "--overwrite" in message
+    with pytest.raises(sp.UsageError, match="unfinished"):
+        sp.Writer(dest)
+    assert read_tree(dest) == left
+    sp.pack(other, dest, overwrite=True)
+    sp.pack(other, tmp_path / "clean")
+    assert read_tree(dest) == read_tree(tmp_path / "clean")
 
 
 @pytest.mark.parametrize("size", [(20, 20), (2, 2), None], ids=["grown", "shrunk", "removed"])

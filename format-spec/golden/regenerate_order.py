@@ -19,12 +19,19 @@ ARGUMENTS = {
     "block_and_window": [(mean,) for mean in (1, 2048, 2049, 130_000, 2**23, 2**23 + 1, 2**30)],
     "permute": [(KEY, i, size) for size in (*SIZES, 2**40 + 1) for i in sorted({0, size - 1})],
     "riffle": [(KEY, j, size) for size in SIZES for j in sorted({0, size - 1})],
+    "interleave": [
+        (sizes, offset)
+        for sizes in [(7, 3), (100, 1, 20), (2**40, 5, 2**39, 77, 1)]
+        for offset in (0, 3, sum(sizes) // 2, sum(sizes) - 1)
+    ],
     "turn_at": [
-        (KEY, position, n, block, window)
+        (KEY, position, [(n, block)], window)
         for n, block, window in [(1_281_167, 64, 4096), (60_000, 2048, 131_072), (5_000_000_011, 1, 4096)]
         for position in (0, 1, n // 2, n - 1)
-    ],
+    ]
+    + [(KEY, position, [(60_000, 64), (600, 1), (9000, 64)], 4096) for position in range(0, 69_600, 5800)],
 }
+SEGMENTS = [{"samples": 37, "mixed": True}, {"samples": 5, "mixed": False}, {"samples": 18, "mixed": True}]
 SMALL = {"n": 37, "block": 4, "window": 16}
 EPOCHS = [
     {"n": 10, "block": 2, "window": 4, "ranks": 2, "batch": 2},
@@ -42,6 +49,9 @@ EPOCHS = [
     SMALL | {"n": 9, "batch": 2, "ranks": 2, "view": [30, 2, 17, 2, 9, 36, 0, 21, 5]},
     {"n": 300, "block": 1, "window": 128, "batch": 50, "ranks": 2, "seed": 7},
     {"n": 300, "block": 8, "window": 64, "batch": 7, "ranks": 6, "seed": 7},
+    SMALL | {"n": 60, "batch": 4, "ranks": 3, "segments": SEGMENTS},
+    SMALL | {"n": 60, "batch": 2, "ranks": 5, "start": 14, "epoch": 2, "segments": SEGMENTS},
+    SMALL | {"n": 9, "batch": 2, "ranks": 2, "view": [50, 2, 17, 2, 59, 36, 0, 42, 5], "segments": SEGMENTS},
 ]
 
 
