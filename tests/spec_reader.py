@@ -267,6 +267,7 @@ def check_features(features: dict[str, list], sample: Sample, classes: list[str]
     }
     if sample.format:
         paths = [source.path for source in sample.sources if source.field == sample.image_field]
+        paths = paths or wanted["key"]
         wanted |= {"image/filename": paths, "image/width": [sample.width], "image/height": [sample.height]}
     require({name: features.get(name) for name in wanted} == wanted, f"the features of {sample.key}")
 

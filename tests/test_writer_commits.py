@@ -51,7 +51,7 @@ def write_until_it_shows(writer: sp.Writer, place) -> None:
     before = shards_begun(place)
     for n in range(3):
         writer.write(f"large{n}", {"bin": bytes(600_000)})
-    wait_until(lambda: len(shards_begun(place) - before) >= 2, "no shard came")
+    wait_until(lambda: len(shards_begun(place) - before) == 3, "no shard came")
 
 
 @pytest.mark.parametrize("kind", [*KINDS, "azure"])

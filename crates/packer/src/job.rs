@@ -74,7 +74,11 @@ pub fn pack_stores(
     if plan.samples.is_empty()
         || may_repeat && !options.dry_run && rerun::is_packed(&destination, &plan, progress)?
     {
-        report.present += plan.samples.len() as u64;
+        if !plan.samples.is_empty() {
+            // Not the plan's number, which has the bad files too.
+            let splits = plan.splits.iter().filter_map(|split| destination.manifest.splits.get(&split.name));
+            report.present = splits.flat_map(|split| split.shards()).map(|shard| shard.samples).sum();
+        }
         return if options.dry_run { Ok(()) } else { destination.keep() }.map(|()| report.unchanged(found));
     }
     if let Some(split) = taken {

@@ -248,20 +248,41 @@ impl Repair<'_> {
     ) -> Result<Vec<Sample>> {
         let mut elsewhere: HashSet<Vec<u8>> =
             generation.skipped.iter().map(|skip| skip.path.clone().into()).collect();
+        let mut later = HashSet::new();
         let others = self.catalog.manifest().splits[split].segments.iter();
         for other in others.filter(|other| *other != segment && !self.damaged.contains(&other.index.path)) {
             let index = self.catalog.index(other)?;
             for position in 0..other.samples() {
-                elsewhere.extend(index.sources(position)?.into_iter().take(1).map(|source| source.path));
+                let path = index.sources(position)?.into_iter().next().map(|source| source.path);
+                later.extend(path.clone().filter(|_| other.generation > segment.generation));
+                elsewhere.extend(path);
             }
         }
         let all =
             self.source.splits.iter().filter(|found| found.name == split).flat_map(|found| &found.samples);
+        let mut namesakes = HashMap::<&str, usize>::new();
+        for sample in all.clone().filter(|sample| !later.contains(&sample.files[0].path)) {
+            *namesakes.entry(bare_key(sample)).or_default() += 1;
+        }
         let mut samples: Vec<Sample> = all
             .filter(|sample| sample.files.iter().all(|file| !elsewhere.contains(&file.path)))
             .cloned()
             .collect();
-        samples.iter_mut().for_each(|sample| crate::job::renumber(sample, ids));
+        for sample in &mut samples {
+            crate::job::renumber(sample, ids);
+            // A file of the same stem that was appended later has not changed this one's key.
+            if namesakes[bare_key(sample)] == 1 {
+                sample.key = bare_key(sample).into();
+            }
+        }
+        samples.sort_by(|a, b| a.key.cmp(&b.key));
         Ok(if segment.mixed { shuffled(&samples, options.seed) } else { samples })
     }
+}
+
+/// A sample's key without the extension that it keeps when another file has the same stem.
+fn bare_key(sample: &Sample) -> &str {
+    let name = sample.files[0].path.rsplit(|&byte| byte == b'/').next().unwrap_or_default();
+    let has_extension = sample.key.rsplit('/').next().is_some_and(|last| last.as_bytes() == name);
+    sample.key.rsplit_once('.').filter(|_| has_extension).map_or(&sample.key, |(stem, _)| stem)
 }
