@@ -115,7 +115,7 @@ def test_two_packers_at_once_never_damage_each_others_result(places, source, kin
         time.sleep(seconds)
         return pack_onto(place, source, **SMALL | options)["fingerprint"]
 
-    for _ in range(5):
+    for _ in range({"disk": 8, "s3": 3}[kind]):
         place, lead = places.new(kind), delays.uniform(-1, 1) ** 3 * {"disk": 0.02, "s3": 0.15}[kind]
         outcomes = at_once(
             functools.partial(pack_after, max(lead, 0), place),

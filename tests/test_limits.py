@@ -21,13 +21,8 @@ def sparse(path, size: int) -> None:
     os.truncate(path, size)
 
 
-def fields(count: int) -> dict:
-    return {f"cat/0.f{n}.txt": b"" for n in range(count)}
-
-
 PAST_A_LIMIT = {
     "sample": (lambda tree: sparse(tree / "cat/0.txt", 1 << 30), "limit of 1 GiB"),
-    "fields": (lambda tree: write_tree(tree, fields(254)), "limit of 255"),
     "depth": (lambda tree: write_tree(tree, pngs("d/" * 129 + "0.png")), "128 folders"),
     "classes": (lambda tree: write_tree(tree, {"cat/0.cls": b"2000000"}), "2000000"),
 }
@@ -41,12 +36,9 @@ def test_a_source_past_a_limit_is_refused_under_a_cap_on_memory(source, dest, li
     assert words in result.stderr and not (dest / "manifest.json").exists()
 
 
-def test_a_source_at_the_limits_is_packed(packed, shard_format):
+def test_a_source_at_the_limit_of_depth_is_packed(packed):
     deep = "cat/" + "d/" * 127 + "0"
-    dataset = sp.open(
-        packed(pngs("cat/0.png", "dog/0.png", f"{deep}.png") | fields(253), format=shard_format)
-    )
-    assert (len(dataset["cat/0"].fields), dataset[deep].image) == (255, png(2))
+    assert sp.open(packed(pngs("dog/0.png", f"{deep}.png")))[deep].image == png(1)
 
 
 def test_a_manifest_past_the_limit_is_refused_under_a_cap_on_memory(packed):

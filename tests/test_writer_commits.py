@@ -140,9 +140,9 @@ def test_writers_that_commit_at_the_same_moment_all_succeed(places, kind):
 def test_of_two_writers_of_one_split_the_later_fails_and_harms_nothing(places, kind, is_under_way):
     place = places.new(kind)
     with pytest.raises(sp.UsageError, match="one run at a time"), writer_on(place, shard_size=1) as later:
-        later.write("z", {"txt": "later"})
         if is_under_way:
             write_until_it_shows(later, place)
+        later.write("z", {"txt": "later"})
         write(place)
     assert texts(place) == ["train a", "train b", "train c"]
     assert_nothing_left_over(place)

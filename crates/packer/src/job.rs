@@ -72,7 +72,9 @@ pub fn pack_stores(
         .find(|split| options.mode() == Mode::Add && destination.manifest.splits.contains_key(&split.name));
     let may_repeat = taken.is_some() || options.overwrite && destination.catalog.is_some();
     if plan.samples.is_empty()
-        || may_repeat && !options.dry_run && rerun::is_packed(&destination, &plan, progress)?
+        || may_repeat
+            && !options.dry_run
+            && rerun::is_packed(&destination, &plan, &mut found.skipped, progress)?
     {
         if !plan.samples.is_empty() {
             // Not the plan's number, which has the bad files too.

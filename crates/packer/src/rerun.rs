@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use shardpack_format::index;
 use shardpack_format::manifest::{Manifest, Segment};
+use shardpack_source::Skip;
 use shardpack_storage::{Error, ErrorKind, Progress, Result, parallel_map};
 
 use crate::build::Builder;
@@ -16,14 +17,16 @@ use crate::edition::{Mode, nowhere, write_index};
 use crate::plan::Plan;
 use crate::staging::has_content;
 
+/// If so, `skips` gets the bad files, which the dataset lacks however up to date it is.
 pub(crate) fn is_packed(
     destination: &Destination,
     plan: &Arc<Plan>,
+    skips: &mut Vec<Skip>,
     progress: &dyn Progress,
 ) -> Result<bool> {
     let (existing, store) = (&destination.manifest, &destination.store);
     let Some(segments) = counterparts(existing, plan) else { return Ok(false) };
-    let builder = Builder::new(plan, progress);
+    let (builder, mut bad) = (Builder::new(plan, progress), Vec::new());
     for (split, segment) in plan.splits.iter().zip(&segments) {
         let planned: Vec<_> = plan.shards[split.shards.clone()].iter().collect();
         let hashes: HashSet<&String> = segment.shards.iter().map(|shard| &shard.blake3).collect();
@@ -31,7 +34,7 @@ pub(crate) fn is_packed(
             let (file, contents) = builder.rehearse(shard)?;
             let is_there = contents.index.samples() == 0 || hashes.contains(&file.blake3);
             if is_there && (contents.bad.is_empty() || plan.options.skip_bad) {
-                Ok(contents.index)
+                Ok(contents)
             } else {
                 Err(Error::data("it differs"))
             }
@@ -39,7 +42,10 @@ pub(crate) fn is_packed(
         let mut whole = index::Builder::default();
         match built {
             Err(error) if error.kind() == ErrorKind::Data => return Ok(false),
-            built => built?.into_iter().for_each(|part| whole.append(part, 0)),
+            built => built?.into_iter().for_each(|part| {
+                whole.append(part.index, 0);
+                bad.extend(part.bad);
+            }),
         }
         if write_index("", whole, nowhere)?.1.blake3 != segment.index.blake3 {
             return Ok(false);
@@ -57,7 +63,11 @@ pub(crate) fn is_packed(
                 .at(store.describe(file.path))
                 .remedy("pass --repair"))
         }
-        damaged => Ok(damaged.is_none()),
+        Some(_) => Ok(false),
+        None => {
+            skips.extend(bad);
+            Ok(true)
+        }
     }
 }
 
