@@ -23,7 +23,7 @@ def test_the_json_describes_the_files_that_were_written(source, dest, shard_form
     assert not (dest / ".work").exists()
     assert (report["format"], report["classes"], report["dry_run"]) == (shard_format, ["cat", "dog"], False)
     assert report["fingerprint"] == spec_reader.read_manifest(dest)["fingerprint"]
-    assert "class folders" in report["layout"]
+    assert report["layout"] == "folders" and "class folders" in report["description"]
     assert [set(skip) for skip in report["skipped"]] == [{"path", "code", "reason"}]
     for split in splits:
         wanted = {"samples": 6, "shards": 1, "bytes": shards_of(dest, split)[0].stat().st_size}
