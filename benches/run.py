@@ -17,6 +17,7 @@ import core
 import sources
 import table
 import training
+import updates
 from image_sets import DATA, SETS
 from subject import SHARD_SIZE, Subject
 
@@ -36,6 +37,7 @@ SUITES = {
     "sources": {
         row: Measurement(measure, (name,), turns) for row, (measure, name, turns) in sources.ROWS.items()
     },
+    "updates": {row: Measurement(measure, (name,), 3) for row, (measure, name) in updates.ROWS.items()},
 }
 
 

@@ -62,7 +62,14 @@ fn index(data: &[u8]) {
     }
     let (samples, index) = (head.samples(), Index::new(head, Unchecked(body.to_vec())));
     for at in 0..=samples {
-        let _ = (index.row(at), index.labels(at), index.fields(at), index.image(at), index.hashes(at), index.sources(at));
+        let _ = (
+            index.row(at),
+            index.labels(at),
+            index.fields(at),
+            index.image(at),
+            index.hashes(at),
+            index.sources(at),
+        );
         let _ = (index.key(at).and_then(|key| index.find(&key)), index.field_names(at, &mut Vec::new()));
     }
 }
@@ -74,7 +81,11 @@ fn shard(data: &[u8]) {
     }
     let _ = (own_key(&String::from_utf8_lossy(&data[..data.len().min(9)]), data), foreign::members(data));
     let mut names = Names::default();
-    for (name, field) in foreign::features(data).unwrap_or_default().into_keys().zip(["image", "cls", "x", ""].into_iter().cycle()) {
+    for (name, field) in foreign::features(data)
+        .unwrap_or_default()
+        .into_keys()
+        .zip(["image", "cls", "x", ""].into_iter().cycle())
+    {
         names.insert(name, field);
     }
     for format in [ShardFormat::Tar, ShardFormat::TfRecord] {
@@ -87,7 +98,9 @@ fn shard(data: &[u8]) {
         header[148..156].copy_from_slice(sum.as_bytes());
     }
     for (format, mut rest) in [(ShardFormat::Tar, &summed[..]), (ShardFormat::TfRecord, data)] {
-        while let Ok(next @ (Next::Sample(length, _) | Next::Other(length, _))) = foreign::next(format, rest, true) {
+        while let Ok(next @ (Next::Sample(length, _) | Next::Other(length, _))) =
+            foreign::next(format, rest, true)
+        {
             let Some(extent) = rest.split_off(..length) else { break };
             assert!(length > 0);
             if format == ShardFormat::Tar && matches!(next, Next::Sample(..)) {
@@ -103,11 +116,20 @@ fn image(data: &[u8]) {
         return;
     }
     let _ = (shardpack_image::check(data), shardpack_image::decode(data, Mode::Grey, true));
-    let crop = Transform::RandomResizedCrop { size: [9, 17], scale: [0.05, 1.0], ratio: [0.5, 2.0], interpolation: Interpolation::Bilinear };
+    let crop = Transform::RandomResizedCrop {
+        size: [9, 17],
+        scale: [0.05, 1.0],
+        ratio: [0.5, 2.0],
+        interpolation: Interpolation::Bilinear,
+    };
     let (pipeline, seed) = (Pipeline::new(&[crop], Settings::default()).unwrap(), crc32(data).into());
-    let _ = (pipeline.run(data, seed, [9, 17], Pixels::U8(&mut [0; 9 * 17 * 3])), pipeline.run_mask(&info, data, seed, [9, 17]));
+    let _ = (
+        pipeline.run(data, seed, [9, 17], Pixels::U8(&mut [0; 9 * 17 * 3])),
+        pipeline.run_mask(&info, data, seed, [9, 17]),
+    );
     let rewrite = Rewrite { max_side: Some(7), ..Rewrite::default() };
-    for rewritten in [rewrite.image(data, &info), rewrite.paired(data, &info)].into_iter().flatten().flatten() {
+    for rewritten in [rewrite.image(data, &info), rewrite.paired(data, &info)].into_iter().flatten().flatten()
+    {
         assert!(shardpack_image::probe(&rewritten).is_ok_and(|info| info.width.max(info.height) <= 7));
     }
 }
@@ -119,15 +141,18 @@ fn discover_with(images: &[&str], (path, content): (&str, &[u8]), options: &Opti
     scratch.write(content).unwrap();
     scratch.end_file(path);
     if let Ok(source) = discover(&scratch.into_store(&Store::new("tree").unwrap()), options, 0, 1, &()) {
-        let mut labels = source.splits.iter().flat_map(|split| &split.samples).flat_map(|sample| sample.labels.clone());
+        let mut labels =
+            source.splits.iter().flat_map(|split| &split.samples).flat_map(|sample| sample.labels.clone());
         assert!(labels.all(|label| (label as usize) < source.classes.len()));
     }
 }
 
 fn table(data: &[u8]) {
     let Some((kind, content)) = data.split_first() else { return };
-    let (mut options, path) = (Options::default(), ["t.csv", "t.json", "t.lst", "list.txt", "classes.txt"][usize::from(kind % 5)]);
-    *[&mut options.labels, &mut options.list, &mut options.classes][usize::from((kind % 5).saturating_sub(2))] = Some(path.into());
+    let (mut options, path) =
+        (Options::default(), ["t.csv", "t.json", "t.lst", "list.txt", "classes.txt"][usize::from(kind % 5)]);
+    *[&mut options.labels, &mut options.list, &mut options.classes]
+        [usize::from((kind % 5).saturating_sub(2))] = Some(path.into());
     discover_with(&["cat/1.jpg", "cat/2.jpg", "dog/3.png"], (path, content), &options);
 }
 
@@ -159,7 +184,10 @@ fn location(data: &[u8]) {
     if let Some(path) = std::env::var_os("SHARDPACK_FUZZ_PROFILE") {
         std::fs::write(path, setting).unwrap();
     }
-    let options = (url.starts_with("az") && !setting.is_empty()).then_some(("connection_string", setting)).into_iter().collect();
+    let options = (url.starts_with("az") && !setting.is_empty())
+        .then_some(("connection_string", setting))
+        .into_iter()
+        .collect();
     let _ = (parse_size(url), Store::of_file(url, &options));
     if let Ok(store) = Store::with_options(url, &options) {
         assert!(!store.to_string().contains(char::is_control));
@@ -175,7 +203,9 @@ mod tests {
         let mut count = 0;
         for (name, target) in super::TARGETS {
             target(b"");
-            for input in fs::read_dir(format!("{}/found/{name}", env!("CARGO_MANIFEST_DIR"))).into_iter().flatten() {
+            for input in
+                fs::read_dir(format!("{}/found/{name}", env!("CARGO_MANIFEST_DIR"))).into_iter().flatten()
+            {
                 target(&fs::read(input.unwrap().path()).unwrap());
                 count += 1;
             }

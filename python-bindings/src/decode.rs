@@ -22,12 +22,16 @@ pub(crate) fn decode<'py>(
         let arguments = (name, PyBytes::new(py, &data), sample.describe());
         return py.import("shardpack._fields")?.call_method1("decode", arguments);
     }
-    if field.is_none() || exif || Format::from_extension(name) == Some(Format::Jpeg) {
+    if field.is_none() || Format::from_extension(name) == Some(Format::Jpeg) {
         let Image { width, height, pixels } =
             py.detach(|| shardpack_image::decode(&data, Mode::Rgb, exif)).map_err(bad)?;
         return Ok(PyArray1::from_vec(py, pixels).reshape([height as usize, width as usize, 3])?.into_any());
     }
-    let values = py.detach(|| shardpack_image::decode_values(&data)).map_err(bad)?;
+    let values = match sample.image().ok().filter(|_| exif) {
+        Some(image) => py.detach(|| shardpack_image::decode_upright_values(&data, &image)),
+        None => py.detach(|| shardpack_image::decode_values(&data)),
+    };
+    let values = values.map_err(bad)?;
     values_array(py, &[values.height as usize, values.width as usize, values.channels], values.data)
 }
 

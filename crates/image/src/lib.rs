@@ -44,7 +44,9 @@ pub use probe::{Info, probe};
 #[cfg(feature = "decode")]
 pub use rewrite::Rewrite;
 #[cfg(feature = "decode")]
-pub use transform::{Applied, Interpolation, Pipeline, Pixels, Settings, Size, Transform};
+pub use transform::{
+    Applied, Interpolation, Pipeline, Pixels, Settings, Size, Transform, decode_upright_values,
+};
 
 /// The most pixels that an image may have, as stored or after any transform. Pillow has the same limit.
 pub const MOST_PIXELS: u64 = 178_956_970;

@@ -72,9 +72,15 @@ pub fn pack_stores(
         .find(|split| options.mode() == Mode::Add && destination.manifest.splits.contains_key(&split.name));
     let may_repeat = taken.is_some() || options.overwrite && destination.catalog.is_some();
     if plan.samples.is_empty()
-        || may_repeat && !options.dry_run && rerun::is_packed(&destination, &plan, progress)?
+        || may_repeat
+            && !options.dry_run
+            && rerun::is_packed(&destination, &plan, &mut found.skipped, progress)?
     {
-        report.present += plan.samples.len() as u64;
+        if !plan.samples.is_empty() {
+            // Not the plan's number, which has the bad files too.
+            let splits = plan.splits.iter().filter_map(|split| destination.manifest.splits.get(&split.name));
+            report.present = splits.flat_map(|split| split.shards()).map(|shard| shard.samples).sum();
+        }
         return if options.dry_run { Ok(()) } else { destination.keep() }.map(|()| report.unchanged(found));
     }
     if let Some(split) = taken {

@@ -17,7 +17,7 @@ mod write;
 
 pub use geometry::Applied;
 pub(crate) use mask::resize_mask;
-pub use pipeline::{Pipeline, Settings};
+pub use pipeline::{Pipeline, Settings, decode_upright_values};
 pub(crate) use smooth::{decode_resized, resize_levels};
 pub use spec::{Interpolation, Size, Transform};
 pub use write::Pixels;

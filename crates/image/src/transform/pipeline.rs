@@ -160,3 +160,13 @@ impl Pipeline {
         Ok(mask::follow(&decode_values(mask)?, &turn, &plan))
     }
 }
+
+/// As [`decode_values`] of a mask, turned as its image is to be upright.
+///
+/// # Errors
+///
+/// Fails where [`Pipeline::run_mask`] does.
+pub fn decode_upright_values(mask: &[u8], image: &[u8]) -> Result<Values, Error> {
+    let pipeline = Pipeline::new(&[], Settings { exif: true, ..Settings::default() })?;
+    pipeline.run_mask(&probe(image)?, mask, 0, pipeline.output_size(image)?)
+}

@@ -15,6 +15,7 @@ use std::time::{Duration, Instant};
 pub use content::Content;
 pub use labels::Label;
 use serde_json::json;
+use shardpack_format::names::WORK_FOLDER;
 use shardpack_format::{ShardFormat, Summary, content_hash, limits};
 use shardpack_reader::Dataset;
 use shardpack_storage::{Error, ErrorKind, Pool, Result, Store, Task, cores, interrupt};
@@ -36,6 +37,8 @@ const MOST_HELD_BYTES: u64 = 64 << 20;
 const MOST_HELD_GROUPS: usize = 256;
 /// How long to go on trying while other writers commit.
 const COMMIT_PATIENCE: Duration = Duration::from_secs(120);
+/// How often to try again when a work file is gone, as happens when another writer has finished our commit.
+const MOST_VANISHINGS: u32 = 10;
 
 /// How to write. The fields are the Python writer's arguments.
 #[derive(Debug, Clone)]
@@ -233,7 +236,7 @@ impl Writer {
             }
             return Ok((&self.began.manifest).into());
         }
-        let started = Instant::now();
+        let (started, mut vanishings) = (Instant::now(), 0..MOST_VANISHINGS);
         loop {
             match self.try_commit(shards.clone()) {
                 Err(error)
@@ -241,6 +244,12 @@ impl Writer {
                 {
                     std::thread::sleep(interrupt::SLICE);
                     interrupt::check()?;
+                }
+                Err(error) if error.kind() == ErrorKind::NotFound && vanishings.next().is_some() => {}
+                // Of writers that tidy up together, each may have left the folder to another.
+                Ok(summary) if self.began.store.renames() => {
+                    let _ = self.began.store.remove_folder(WORK_FOLDER);
+                    return Ok(summary);
                 }
                 committed => return committed,
             }
@@ -272,6 +281,7 @@ impl Writer {
                 "let one run at a time write a split, or give each its own",
             ));
         }
+        self.files.check_present(&shards)?;
         let mut edition = edition(&now, &self.options, self.labeller.multi_label())?;
         self.labeller.settle(&mut edition).map_err(|error| error.at(now.store.to_string()))?;
         edition.generation.options =
