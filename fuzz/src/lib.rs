@@ -142,7 +142,7 @@ fn discover_with(images: &[&str], (path, content): (&str, &[u8]), options: &Opti
     scratch.end_file(path);
     if let Ok(source) = discover(&scratch.into_store(&Store::new("tree").unwrap()), options, 0, 1, &()) {
         let mut labels =
-            source.splits.iter().flat_map(|split| &split.samples).flat_map(|sample| sample.labels.clone());
+            source.splits.iter().flat_map(|split| split.samples.iter()).flat_map(|sample| sample.labels);
         assert!(labels.all(|label| (label as usize) < source.classes.len()));
     }
 }

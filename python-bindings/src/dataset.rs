@@ -139,6 +139,16 @@ impl Dataset {
         py.import("shardpack._arrow")?.call_method1("table", (crate::buffer::memoryview(py, file.into())?,))
     }
 
+    /// The names of the fields that are some sample's image, those of all others, and the size of the shards.
+    fn _contents(&self, py: Python<'_>) -> PyResult<(Vec<String>, Vec<String>, u64)> {
+        let [images, others] = py.detach(|| self.inner.field_names()).map_err(raise)?;
+        Ok((
+            images,
+            others,
+            self.inner.catalog().manifest().splits[self.split()].shards().map(|shard| shard.bytes).sum(),
+        ))
+    }
+
     fn _source_paths(&self, py: Python<'_>) -> PyResult<Vec<Vec<u8>>> {
         let path =
             |index| self.inner.source_path(index)?.map_or_else(|| self.inner.key(index).map(Vec::from), Ok);

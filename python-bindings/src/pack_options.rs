@@ -38,6 +38,8 @@ pub(crate) struct PackKeywords {
     overwrite: bool,
     repair: bool,
     dry_run: bool,
+    plan_only: bool,
+    part: Option<String>,
     threads: Option<usize>,
     pub(crate) quiet: bool,
 }
@@ -48,6 +50,7 @@ impl PackKeywords {
         options.format = self.format.map(|name| name.parse()).transpose().map_err(Error::usage)?;
         options.shard_size = parse_size(&self.shard_size)?;
         options.zstd = self.zstd;
+        (options.plan_only, options.part) = (self.plan_only, self.part.map(|part| part.parse()).transpose()?);
         options.check = self.check.parse()?;
         options.image_format = self.image_format.map(|name| name.parse()).transpose()?;
         (options.seed, options.no_shuffle, options.skip_bad) = (self.seed, self.no_shuffle, self.skip_bad);

@@ -3,7 +3,7 @@ use std::io::{self, Write};
 use std::time::{Duration, Instant};
 
 use clap::ValueHint;
-use shardpack_packer::{Example, Options, Report, pack_stores};
+use shardpack_packer::{Example, Options, Part, Report, pack_stores};
 use shardpack_storage::{Store, format_size, printable};
 
 use super::pack_options::{Files, Images, Labels, Output};
@@ -50,6 +50,12 @@ pub(crate) struct Args {
     /// Say what would be packed; open no image and write nothing
     #[arg(long, help_heading = "Running")]
     dry_run: bool,
+    /// Write only the plan, for --part to build and a last plain pack to commit
+    #[arg(long, help_heading = "Running")]
+    plan_only: bool,
+    /// Build one part of that plan, with I from 0; give the same options again
+    #[arg(long, help_heading = "Running", value_name = "I/N")]
+    part: Option<Part>,
     /// How many files to read at once [default: what suits the storage]
     #[arg(long, help_heading = "Running", value_name = "N")]
     threads: Option<usize>,
@@ -62,6 +68,7 @@ pub(crate) fn run(args: Args, console: &mut Console) -> Outcome {
     args.labels.apply(&mut options);
     args.images.apply(&mut options);
     (options.append, options.overwrite, options.repair) = (args.append, args.overwrite, args.repair);
+    (options.plan_only, options.part) = (args.plan_only, args.part);
     (options.dry_run, options.threads) = (args.dry_run, args.threads);
 
     let (started, progress) = (Instant::now(), console.progress());
@@ -76,8 +83,17 @@ pub(crate) fn run(args: Args, console: &mut Console) -> Outcome {
         if options.repair {
             return write_repairs(out, report, &destination);
         }
+        if let Some(part) = options.part {
+            return write_part(out, report, part);
+        }
         write_report(out, report, &destination, started.elapsed())?;
-        if report.dry_run { Ok(()) } else { write_how_to_read(out, report, &location) }
+        match report {
+            Report { dry_run: true, .. } => Ok(()),
+            Report { plan_only: true, unchanged: false, .. } => {
+                writeln!(out, "Run this again with --part I/N in place of --plan-only, for each I from 0, and last with neither.")
+            }
+            _ => write_how_to_read(out, report, &location),
+        }
     })
 }
 
@@ -90,6 +106,8 @@ pub(super) fn write_report(
     let (samples, present) = (count(report.packed.samples, "sample"), count(report.present, "sample"));
     if report.unchanged {
         writeln!(out, "Nothing to do: {destination} is up to date, with {present} already packed.")?;
+    } else if report.plan_only {
+        writeln!(out, "Planned {samples} for {destination}. No image was opened or checked.")?;
     } else if report.dry_run {
         writeln!(out, "Would pack {samples} into {destination}. No image was opened or checked.")?;
     } else {
@@ -120,6 +138,20 @@ pub(super) fn write_report(
             printable(format!("{split} {key} ({label}): {}", [&files[..], made].concat().join(" + ")))
         )?;
     }
+    write_skipped(out, &report.skipped_counts, &report.skipped)
+}
+
+fn write_part(out: &mut dyn Write, report: &Report, part: Part) -> io::Result<()> {
+    if report.unchanged {
+        return writeln!(out, "Nothing to do: no plan is waiting, and the dataset is packed.");
+    }
+    let (shards, samples) =
+        (count(report.packed.shards as u64, "shard"), count(report.packed.samples, "sample"));
+    writeln!(
+        out,
+        "Part {part} is ready: {shards} with {samples}, {} of them from an earlier run.",
+        report.resumed_shards
+    )?;
     write_skipped(out, &report.skipped_counts, &report.skipped)
 }
 

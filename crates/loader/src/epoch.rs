@@ -6,7 +6,7 @@ use shardpack_format::content_hash;
 use shardpack_reader::Dataset;
 use shardpack_storage::{Error, Result};
 
-use crate::order::{Grain, Order, Part, hash};
+use crate::order::{Grain, Order, Part, hash, share};
 use crate::{Options, Ranks, Shuffle};
 
 /// What an epoch's key is hashed with for each use. The order itself takes 0 to 2, and 6.
@@ -100,9 +100,7 @@ impl Sampler {
 
     /// One rank's batch of a step of the epoch with this key.
     pub(crate) fn batch(&self, key: u64, step: Range<u64>, Ranks { rank, world_size }: Ranks) -> Vec<Pick> {
-        let size = u128::from(step.end - step.start);
-        let [first, end] =
-            [rank, rank + 1].map(|rank| (u128::from(rank) * size / u128::from(world_size)) as u64);
+        let Range { start: first, end } = share(step.end - step.start, rank, world_size);
         let own_positions = step.start + first..step.start + end;
         if let Some(sums) = &self.weights {
             // A sample that is drawn twice is transformed in two ways.
@@ -116,9 +114,7 @@ impl Sampler {
         if self.shuffle == Shuffle::None {
             return own_positions.map(|position| self.pick(key, position, position as usize)).collect();
         }
-        let order = Order::new(&self.parts, self.grain.window, key);
-        let mut turns: Vec<_> = step.map(|position| order.at(position)).collect();
-        turns.sort_unstable();
+        let turns = Order::new(&self.parts, self.grain.window, key).turns(step);
         let index = |sample: usize| self.stored_order.as_ref().map_or(sample, |indices| indices[sample]);
         turns[first as usize..end as usize]
             .iter()

@@ -101,7 +101,14 @@ impl<'a> Order<'a> {
         Self { parts, window, key }
     }
 
-    pub(crate) fn at(&self, position: u64) -> Turn {
+    /// The turns of a step, sorted so that a rank's batch is a run of them.
+    pub(crate) fn turns(&self, step: Range<u64>) -> Vec<Turn> {
+        let mut turns: Vec<Turn> = step.map(|position| self.at(position)).collect();
+        turns.sort_unstable();
+        turns
+    }
+
+    fn at(&self, position: u64) -> Turn {
         let number = position / self.window;
         let size = self.window.min(samples_of(self.parts) - number * self.window);
         let within = riffle(hash(hash(self.key, 2), number), position % self.window, size);
@@ -123,6 +130,13 @@ impl Part {
         };
         self.samples.start + (hash(key, 0) % samples + chosen * block + offset % block) % samples
     }
+}
+
+/// The run of a step of this size that is one rank's batch.
+pub(crate) fn share(size: u64, rank: u64, world_size: u64) -> Range<u64> {
+    let [first, end] =
+        [rank, rank + 1].map(|rank| (u128::from(rank) * u128::from(size) / u128::from(world_size)) as u64);
+    first..end
 }
 
 fn samples_of(parts: &[Part]) -> u64 {

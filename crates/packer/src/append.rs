@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use shardpack_format::content_hash;
 use shardpack_format::index::Original;
 use shardpack_reader::{Catalog, SegmentIndex};
 use shardpack_source::{Sample, Skip, SkipKind, Source, Warning};
@@ -28,19 +29,23 @@ pub(crate) fn drop_known(catalog: &Catalog, source: &mut Source) -> Result<u64> 
     let mut by_path = HashMap::new();
     for (number, split) in source.splits.iter().enumerate() {
         by_path.extend(
-            split.samples.iter().enumerate().map(|(at, sample)| (&*sample.files[0].path, (number, at))),
+            split
+                .samples
+                .iter()
+                .enumerate()
+                .map(|(at, sample)| (content_hash(&sample.files[0].path), (number, at))),
         );
     }
     let mut changed = Vec::new();
     for (_, samples, index) in &segments {
         for position in 0..*samples {
             let Some(&(split, at)) =
-                index.sources(position)?.first().and_then(|first| by_path.get(&*first.path))
+                index.sources(position)?.first().and_then(|first| by_path.get(&content_hash(&first.path)))
             else {
                 continue;
             };
             is_known[split][at] = true;
-            changed.extend(difference(index, position, &source.splits[split].samples[at])?);
+            changed.extend(difference(index, position, &source.splits[split].samples.get(at))?);
         }
     }
     if let Some(Skip { path, reason, .. }) = changed.iter().min_by_key(|skip| &skip.path) {
@@ -61,8 +66,8 @@ pub(crate) fn drop_known(catalog: &Catalog, source: &mut Source) -> Result<u64> 
             Ok(found.collect::<Result<Vec<_>>>()?.iter().any(Option::is_some))
         };
         let all = std::mem::take(&mut split.samples);
-        let keys: Vec<String> = all.iter().map(|sample| sample.key.clone()).collect();
-        for (mut sample, _) in all.into_iter().zip(is_known).filter(|(_, is_known)| !**is_known) {
+        let keys = std::cell::LazyCell::new(|| Vec::from_iter(all.iter().map(|sample| sample.key)));
+        for mut sample in (0..all.len()).filter(|&at| !is_known[at]).map(|at| all.get(at)) {
             // As in one pack, a file that differs from another only in its extension keeps that in its key.
             if is_taken(&sample.key)? {
                 let extension = sample.files[0].path.rsplit(|&byte| byte == b'.').next().unwrap_or_default();

@@ -73,7 +73,9 @@ fn place(store: &Store, files: &[Written]) -> Result<bool> {
 /// Removes the files that we wrote and the dataset no longer has, and then the records of them.
 fn tidy(store: &Store, claim: &Claim, commit: &Commit, has_forerunner: bool) -> Result<()> {
     let work = Work::open(store)?;
-    if !work.had(&claim.name()) {
+    // Another run may have finished this, and a later one have taken the record's number.
+    let standing = work.read::<Claim>(&claim.name())?.and_then(|found| found.commit);
+    if standing.is_none_or(|found| (&found.base, &found.fingerprint) != (&commit.base, &commit.fingerprint)) {
         return Ok(());
     }
     let manifest = Manifest::parse(&commit.manifest).map_err(Error::data)?;

@@ -202,7 +202,10 @@ impl Destination {
         self.store.sync_folder(if self.store.renames() && !files.is_empty() { WORK_FOLDER } else { "" })?;
         let commit = Commit { base, fingerprint, manifest: manifest_bytes, files, splits, is_guest };
         let record = self.claim.succeed(&self.work, None, ours, Some(commit.clone()))?;
-        if carry_out(&self.store, &record, &commit, self.work.found().next().is_some())? {
+        let is_own = |name: &str| {
+            WriterFile::parse(name).is_some_and(|note| commit.files.iter().any(|file| file.path == note.path))
+        };
+        if carry_out(&self.store, &record, &commit, !self.work.found().all(is_own))? {
             return Ok(manifest);
         }
         self.work.remove(&record.name())?;

@@ -23,10 +23,10 @@ enum Trouble {
 pub(crate) fn encode(plan: &Plan, samples: Range<usize>, expected_bytes: u64) -> Result<Piece> {
     let mut piece = Piece { bytes: Vec::with_capacity(expected_bytes as usize), ..Piece::default() };
     let (mut contents, treatment) = (Vec::new(), Treatment::new(&plan.options));
-    for sample in &plan.samples[samples] {
+    for sample in samples.map(|at| plan.samples.get(at)) {
         interrupt::check()?;
-        match read_files(plan, sample, &mut contents)
-            .and_then(|()| add(&mut piece, plan, &treatment, sample, &contents))
+        match read_files(plan, &sample, &mut contents)
+            .and_then(|()| add(&mut piece, plan, &treatment, &sample, &contents))
         {
             Ok(()) => {}
             Err(Trouble::Bad(skip)) => {
@@ -42,11 +42,21 @@ pub(crate) fn encode(plan: &Plan, samples: Range<usize>, expected_bytes: u64) ->
 /// Fills `contents` with the sample's files, one after another.
 fn read_files(plan: &Plan, sample: &Sample, contents: &mut Vec<u8>) -> Result<(), Trouble> {
     contents.clear();
-    sample.files.iter().try_for_each(|file| {
-        file.read_into(&plan.stores[usize::from(file.folder)], contents)
-            .map_err(Trouble::Fatal)?
-            .map_err(Trouble::Bad)
-    })
+    for file in &sample.files {
+        let store = &plan.stores[usize::from(file.folder)];
+        let read = file.read_into(store, contents).map_err(Trouble::Fatal)?;
+        if plan.is_from_afar && !file.is_unchanged(store).map_err(Trouble::Fatal)? {
+            let error =
+                Error::data("it is missing here, or has another size or time than when the plan was made")
+                    .at(plan.stores[0].describe(&file.path));
+            return Err(Trouble::Fatal(
+                error
+                    .remedy("give every part the same source, or a copy that keeps the times, or plan again"),
+            ));
+        }
+        read.map_err(Trouble::Bad)?;
+    }
+    Ok(())
 }
 
 fn add(

@@ -14,7 +14,7 @@ use crate::edition::{Edition, Mode, Shards, Wish};
 use crate::options::check_split_name;
 use crate::plan::{Plan, PlannedSplit};
 use crate::tally::Tally;
-use crate::{Options, Report, append, repair, report, rerun};
+use crate::{Options, Report, append, parts, repair, report, rerun};
 
 /// A pack that is known to fail still reads a source up to this size, to report all its faults at once.
 const MOST_BYTES_TO_SURVEY: u64 = 1 << 30;
@@ -40,6 +40,9 @@ pub fn pack_stores(
 ) -> Result<Report> {
     options.check()?;
     Destination::check_outside(destination, source)?;
+    if let Some(part) = options.part {
+        return parts::build(source, destination, part, options, progress);
+    }
     let mut destination =
         if options.dry_run { Destination::look(destination) } else { Destination::open(destination) }?
             .check_unused()?;
@@ -92,7 +95,7 @@ pub fn pack_stores(
         ));
     }
 
-    let mut tally = destination
+    let tally = destination
         .catalog
         .as_ref()
         .map(|catalog| Tally::of_dataset(catalog, &plan.edition.kept))
@@ -110,21 +113,41 @@ pub fn pack_stores(
         let message = "the source has changed since the unfinished run; only the shards whose files are the same were kept";
         found.warnings.push(Warning { code: "source-changed", message: message.into() });
     }
-    destination.claim(Some(job), plan.files())?;
+    destination.claim(Some(job.clone()), plan.files())?;
+    if options.plan_only {
+        parts::publish(&destination, &plan, &job)?;
+        return Ok(report.conclude(&plan.foresee(), found, &tally));
+    }
+    complete(destination, plan, found, report, tally, progress)
+}
+
+/// Builds what the claim's plan still lacks, and commits.
+fn complete(
+    destination: Destination,
+    plan: Arc<Plan>,
+    mut found: Source,
+    mut report: Report,
+    mut tally: Tally,
+    progress: &dyn Progress,
+) -> Result<Report> {
     let (builder, staging) = (Builder::new(&plan, progress), destination.staging());
-    let outcome = builder.build(&Vec::from_iter(&plan.shards), staging).and_then(|built| {
-        let splits = gather(built, &plan.splits, &mut found.skipped, &mut tally);
+    let built = builder.build(&Vec::from_iter(&plan.shards), staging);
+    report.resumed_shards = builder.resumed.load(Ordering::Relaxed);
+    let splits = built.map(|built| gather(built, &plan.splits, &mut found.skipped, &mut tally));
+    // The samples make room for the index.
+    let (tree, options, mut edition) = (plan.stores[0].clone(), &plan.options.clone(), plan.edition.clone());
+    drop(builder);
+    drop(plan);
+    let outcome = splits.and_then(|splits| {
         let is_empty = is_empty(&splits);
         if has_bad_files(&found.skipped, options) || is_empty && report.present == 0 {
             return Err(refuse(&tree, &mut found.skipped, options));
         }
-        let mut edition = plan.edition.clone();
         edition.record_skips(&report::skipped(&mut found.skipped));
         (!is_empty)
             .then(|| edition.conclude(splits, |path, fill| Ok(staging.write(path, fill)?.0)))
             .transpose()
     });
-    report.resumed_shards = builder.resumed.load(Ordering::Relaxed);
     match destination.release_if_hopeless(outcome)? {
         Some(outcome) => Ok(report.conclude(&destination.commit(outcome)?, found, &tally)),
         None => destination.keep().map(|()| report.unchanged(found)),
@@ -145,7 +168,13 @@ fn edition(destination: &Destination, found: &mut Source, options: &Options) -> 
     };
     let mut edition = Edition::new(destination, &wish, &[])?;
     let ids = edition.add_classes(&found.classes, found.numbered)?;
-    found.splits.iter_mut().flat_map(|split| &mut split.samples).for_each(|sample| renumber(sample, &ids));
+    for split in found.splits.iter_mut().filter(|_| !ids.iter().copied().eq(0..ids.len() as u32)) {
+        let renumbered = |mut sample| {
+            renumber(&mut sample, &ids);
+            sample
+        };
+        split.samples = split.samples.iter().map(renumbered).collect();
+    }
 
     let generation = &mut edition.generation;
     generation.options = options.recorded(&edition.style);
@@ -154,7 +183,7 @@ fn edition(destination: &Destination, found: &mut Source, options: &Options) -> 
         .iter()
         .map(|input| Input { path: printable(&input.path), hash: format!("{:032x}", input.hash) })
         .collect();
-    let files = found.splits.iter().flat_map(|split| &split.samples).flat_map(|sample| &sample.files);
+    let files = found.splits.iter().flat_map(|split| split.samples.iter()).flat_map(|sample| sample.files);
     let folder_name = |number| {
         files
             .clone()
@@ -214,14 +243,8 @@ pub(crate) fn has_bad_files(skips: &[Skip], options: &Options) -> bool {
 
 /// The bad files that only reading shows, if there is little to read.
 fn survey(plan: &Arc<Plan>, known: &[Skip], progress: &dyn Progress) -> Result<Vec<Skip>> {
-    let bytes = plan
-        .samples
-        .iter()
-        .flat_map(|sample| &sample.files)
-        .map(|file| file.bytes)
-        .fold(0, u64::saturating_add);
     if plan.options.dry_run
-        || bytes > MOST_BYTES_TO_SURVEY
+        || plan.source_bytes() > MOST_BYTES_TO_SURVEY
         || known.iter().filter(|skip| skip.kind.is_bad()).count() > MOST_BAD_FILES
     {
         return Ok(Vec::new());

@@ -48,6 +48,10 @@ pub struct Options {
     pub repair: bool,
     /// Plan and report, but open no image and write nothing.
     pub dry_run: bool,
+    /// Write the plan, for parts to build and a last plain pack to commit.
+    pub plan_only: bool,
+    /// Build only this part of that plan.
+    pub part: Option<crate::Part>,
     /// How many files to read at once. The default suits the kind of storage.
     pub threads: Option<usize>,
 }
@@ -125,6 +129,8 @@ impl Default for Options {
             overwrite: false,
             repair: false,
             dry_run: false,
+            plan_only: false,
+            part: None,
             threads: None,
         }
     }
@@ -144,6 +150,13 @@ impl Options {
                 .into()
         } else if u8::from(self.append) + u8::from(self.overwrite) + u8::from(self.repair) > 1 {
             "choose only one of --append, --overwrite and --repair".into()
+        } else if [self.plan_only, self.part.is_some(), self.dry_run || self.repair]
+            .iter()
+            .filter(|&&given| given)
+            .count()
+            > 1
+        {
+            "--plan-only and --part go neither with each other, nor with --dry-run or --repair".into()
         } else {
             return Ok(());
         };

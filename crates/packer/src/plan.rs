@@ -6,7 +6,7 @@ use std::ops::Range;
 use serde_json::Value;
 use shardpack_format::manifest::{IndexFile, Manifest};
 use shardpack_format::{limits, order_hash};
-use shardpack_source::{Role, Sample, Skip, SkipKind, Source, SourceFile};
+use shardpack_source::{Role, Sample, Samples, Skip, SkipKind, Source, SourceFile, Split};
 use shardpack_storage::Store;
 
 use crate::Options;
@@ -22,7 +22,14 @@ pub(crate) struct Plan {
     /// The source, and then the folders outside it; see [`SourceFile::folder`].
     pub(crate) stores: Vec<Store>,
     /// Those of all splits, in the order in which they are stored.
-    pub(crate) samples: Vec<Sample>,
+    pub(crate) samples: Samples,
+    /// For each, what it takes in its shard and on the way there.
+    sizes: Vec<[u32; 2]>,
+    /// What [`Job`] has of the samples.
+    outline: u64,
+    state: u64,
+    /// Whether the source was listed elsewhere, so that each file must be seen to be the same here.
+    pub(crate) is_from_afar: bool,
     pub(crate) splits: Vec<PlannedSplit>,
     pub(crate) shards: Vec<PlannedShard>,
 }
@@ -41,48 +48,73 @@ pub(crate) struct PlannedShard {
 
 impl Plan {
     /// A plan with no shards yet.
-    pub(crate) fn empty(tree: &Store, source: &Source, edition: Edition, options: &Options) -> Self {
-        let stores = [tree].into_iter().chain(&source.folders).cloned().collect();
+    pub(crate) fn empty(stores: Vec<Store>, edition: Edition, options: &Options) -> Self {
+        let (samples, sizes, splits, shards) = Default::default();
         Self {
             options: options.clone(),
             edition,
             stores,
-            samples: Vec::new(),
-            splits: Vec::new(),
-            shards: Vec::new(),
+            samples,
+            sizes,
+            outline: 0,
+            state: 0,
+            is_from_afar: false,
+            splits,
+            shards,
         }
     }
 
     /// Takes the samples out of `source`, and adds to its skips those that are past a limit.
     pub(crate) fn new(tree: &Store, source: &mut Source, edition: Edition, options: &Options) -> Self {
-        let mut plan = Self::empty(tree, source, edition, options);
-        for mut split in source.splits.drain(..) {
-            split
-                .samples
-                .retain(|sample| check_limits(sample).map_err(|skip| source.skipped.push(skip)).is_ok());
-            if !options.no_shuffle {
-                split.samples = shuffled(&split.samples, options.seed);
+        let mut plan = Self::empty(stores(tree, source), edition, options);
+        let [mut outline, mut state] = [DefaultHasher::new(), DefaultHasher::new()];
+        for Split { name, samples } in source.splits.drain(..) {
+            let mut order = Vec::with_capacity(samples.len());
+            for (at, sample) in samples.iter().enumerate() {
+                if let Err(skip) = check_limits(&sample) {
+                    source.skipped.push(skip);
+                    continue;
+                }
+                sample.files.iter().for_each(|file| (&file.path, file.bytes).hash(&mut outline));
+                sample.hash(&mut state);
+                // The samples come sorted by key, which settles equal hashes.
+                order.push((
+                    if options.no_shuffle { 0 } else { order_hash(options.seed, &sample.key) },
+                    at,
+                    plan.measure(&sample),
+                ));
             }
-            plan.add_split(split.name, split.samples);
+            order.sort_unstable();
+            let (first, first_shard) = (plan.samples.len(), plan.shards.len());
+            plan.samples.extend_from(&samples, order.iter().map(|&(_, at, _)| at));
+            plan.sizes.extend(order.into_iter().map(|(.., sizes)| sizes));
+            let sizes = plan.sizes.iter().map(|&[stored, _]| stored.into()).enumerate().skip(first);
+            plan.shards.extend(cut(&plan.edition, &name, sizes, options.shard_size));
+            plan.splits.push(PlannedSplit { name, shards: first_shard..plan.shards.len() });
         }
-        plan
+        Self { outline: outline.finish(), state: state.finish(), ..plan }
     }
 
-    fn add_split(&mut self, name: String, samples: Vec<Sample>) {
-        let (first_shard, sizes) =
-            (self.shards.len(), samples.iter().map(|sample| self.extent_bytes(sample)));
-        let shards = cut(&self.edition, &name, (self.samples.len()..).zip(sizes), self.options.shard_size);
-        self.shards.extend(shards);
-        if self.samples.is_empty() {
-            self.samples = samples
-        } else {
-            self.samples.extend(samples)
-        }
-        self.splits.push(PlannedSplit { name, shards: first_shard..self.shards.len() });
+    /// Makes a shard of the samples that were added since the last one.
+    pub(crate) fn end_shard(&mut self, path: &str, bytes: u64) {
+        let samples = self.sizes.len()..self.samples.len();
+        self.sizes.extend(Vec::from_iter(samples.clone().map(|at| self.measure(&self.samples.get(at)))));
+        self.shards.push(PlannedShard { path: path.into(), samples, bytes });
+    }
+
+    /// About how much there is to read.
+    pub(crate) fn source_bytes(&self) -> u64 {
+        self.sizes.iter().map(|&[_, held]| u64::from(held)).sum()
+    }
+
+    fn measure(&self, sample: &Sample) -> [u32; 2] {
+        let stored = self.extent_bytes(sample);
+        [stored, stored.max(sample.files.iter().map(|file| file.bytes).sum())]
+            .map(|bytes| bytes.try_into().unwrap_or(u32::MAX))
     }
 
     /// What a sample is expected to take in its shard.
-    pub(crate) fn extent_bytes(&self, sample: &Sample) -> u64 {
+    fn extent_bytes(&self, sample: &Sample) -> u64 {
         let style = &self.edition.style;
         let stored_bytes = |file: &SourceFile| match file.role {
             Role::Label => None,
@@ -123,19 +155,14 @@ impl Plan {
     }
 
     pub(crate) fn job(&self) -> Job {
-        let [mut outline, mut state] = [DefaultHasher::new(), DefaultHasher::new()];
-        for file in self.samples.iter().flat_map(|sample| &sample.files) {
-            (&file.path, file.bytes).hash(&mut outline);
-            file.stamp.hash(&mut state);
-        }
         let work = format!("a pack with {}", Value::from(self.edition.generation.options.clone()));
-        Job {
-            work,
-            input: self.stores[0].identity(),
-            outline: outline.finish(),
-            state: state.finish() ^ outline.finish(),
-        }
+        Job { work, input: self.stores[0].identity(), outline: self.outline, state: self.state }
     }
+}
+
+/// What [`Plan::stores`] are for a source.
+pub(crate) fn stores(tree: &Store, source: &Source) -> Vec<Store> {
+    [tree].into_iter().chain(&source.folders).cloned().collect()
 }
 
 impl Recipe for Plan {
@@ -157,8 +184,7 @@ impl Recipe for Plan {
     }
 
     fn sizes(&self, sample: usize) -> [u64; 2] {
-        let (sample, stored) = (&self.samples[sample], self.extent_bytes(&self.samples[sample]));
-        [stored, stored.max(sample.files.iter().map(|file| file.bytes).sum())]
+        self.sizes[sample].map(u64::from)
     }
 
     fn encode(&self, samples: Range<usize>, expected_bytes: u64) -> shardpack_storage::Result<Piece> {
@@ -169,7 +195,7 @@ impl Recipe for Plan {
     fn digest(&self, shard: &PlannedShard) -> String {
         let (mut hasher, Edition { style, generation, .. }) = (DefaultHasher::new(), &self.edition);
         (&generation.options, style.multi_label, self.options.check, &shard.path).hash(&mut hasher);
-        for sample in &self.samples[shard.samples.clone()] {
+        for sample in shard.samples.clone().map(|at| self.samples.get(at)) {
             sample.hash(&mut hasher);
             sample.labels.iter().for_each(|&id| style.classes[id as usize].hash(&mut hasher));
         }
@@ -197,15 +223,6 @@ pub(crate) fn cut(
         }
     }
     shards
-}
-
-/// The samples are copied, not moved, so that their names lie in memory in the order in which every
-/// later step visits them. They come sorted by key, which settles equal hashes.
-pub(crate) fn shuffled(samples: &[Sample], seed: u64) -> Vec<Sample> {
-    let mut order: Vec<(u64, usize)> =
-        samples.iter().map(|sample| order_hash(seed, &sample.key)).zip(0..).collect();
-    order.sort_unstable();
-    order.into_iter().map(|(_, at)| samples[at].clone()).collect()
 }
 
 fn check_limits(sample: &Sample) -> Result<(), Skip> {

@@ -4,10 +4,10 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use serde_json::Value;
-use shardpack_format::index;
 use shardpack_format::manifest::{Generation, Segment, StoredFile};
+use shardpack_format::{content_hash, index, order_hash};
 use shardpack_reader::{Catalog, SegmentIndex};
-use shardpack_source::{Sample, Source};
+use shardpack_source::{Sample, Samples, Source};
 use shardpack_storage::{Error, ErrorKind, Progress, Result, Store, Unit, parallel_map, printable};
 
 use crate::Options;
@@ -15,7 +15,7 @@ use crate::build::Builder;
 use crate::claim::Job;
 use crate::destination::{Destination, Outcome};
 use crate::edition::{Edition, Mode, Wish, nowhere, write_index};
-use crate::plan::{Plan, PlannedShard, shuffled};
+use crate::plan::{Plan, PlannedShard, stores};
 use crate::staging::{Output, Written, has_content};
 
 const SOURCE_DIFFERS: &str = "the source has other files than were packed, or they have changed";
@@ -28,7 +28,8 @@ struct Repair<'a> {
     options: &'a Options,
     progress: &'a dyn Progress,
     damaged: &'a HashSet<String>,
-    by_path: HashMap<&'a [u8], &'a Sample>,
+    /// Each sample of the source by the hash of its first file's path.
+    by_path: HashMap<u128, (&'a Samples, usize)>,
 }
 
 /// Returns the names of the files that were rebuilt. Each is first built for its hash alone, so that what
@@ -52,11 +53,11 @@ pub(crate) fn repair(
         return if options.dry_run { Ok(()) } else { destination.keep() }.map(|()| names);
     }
     destination.claim(Some(job), Vec::new())?;
-    let by_path = source
-        .splits
-        .iter()
-        .flat_map(|split| &split.samples)
-        .map(|sample| (&*sample.files[0].path, sample))
+    let lists = source.splits.iter().map(|split| &split.samples);
+    let by_path = lists
+        .flat_map(|list| {
+            list.iter().enumerate().map(move |(at, sample)| (content_hash(&sample.files[0].path), (list, at)))
+        })
         .collect();
     let repair = Repair {
         tree,
@@ -196,8 +197,11 @@ impl Repair<'_> {
             multi_label: false,
             mixed: segment.mixed,
         };
-        let mut plan =
-            Plan::empty(self.tree, self.source, Edition::new(self.destination, &wish, &[])?, &options);
+        let mut plan = Plan::empty(
+            stores(self.tree, self.source),
+            Edition::new(self.destination, &wish, &[])?,
+            &options,
+        );
         let ids = plan.edition.add_classes(&self.source.classes, self.source.numbered)?;
         let mut replanned =
             if needs_index { self.replan(split, segment, generation, &options, &ids)? } else { Vec::new() }
@@ -205,7 +209,7 @@ impl Repair<'_> {
         let (index, mut first) = ((!needs_index).then(|| self.catalog.index(segment)).transpose()?, 0);
         let mut failure = None;
         for shard in &segment.shards {
-            let (start, positions) = (plan.samples.len(), first..first + shard.samples);
+            let positions = first..first + shard.samples;
             first = positions.end;
             match &index {
                 None => plan.samples.extend(replanned.by_ref().take(shard.samples as usize)),
@@ -218,11 +222,7 @@ impl Repair<'_> {
                     }
                 },
             }
-            plan.shards.push(PlannedShard {
-                path: shard.path.clone(),
-                samples: start..plan.samples.len(),
-                bytes: shard.bytes,
-            });
+            plan.end_shard(&shard.path, shard.bytes);
         }
         Ok((plan, failure))
     }
@@ -232,10 +232,10 @@ impl Repair<'_> {
         let Some(first) = index.sources(position)?.into_iter().next() else {
             return Ok(Err("a program wrote its samples, which have no source".into()));
         };
-        let Some(&sample) = self.by_path.get(&*first.path) else {
+        let Some(&(list, at)) = self.by_path.get(&content_hash(&first.path)) else {
             return Ok(Err(format!("the source has no sample {}", printable(&first.path))));
         };
-        Ok(Ok(Sample { key: index.key(position)?, labels: index.labels(position)?, ..sample.clone() }))
+        Ok(Ok(Sample { key: index.key(position)?, labels: index.labels(position)?, ..list.get(at) }))
     }
 
     /// With no index to say which they were: the split's samples that no other segment has, in stored order.
@@ -259,16 +259,18 @@ impl Repair<'_> {
                 elsewhere.extend(path);
             }
         }
-        let all =
-            self.source.splits.iter().filter(|found| found.name == split).flat_map(|found| &found.samples);
-        let mut namesakes = HashMap::<&str, usize>::new();
+        let all = self
+            .source
+            .splits
+            .iter()
+            .filter(|found| found.name == split)
+            .flat_map(|found| found.samples.iter());
+        let mut namesakes = HashMap::<String, usize>::new();
         for sample in all.clone().filter(|sample| !later.contains(&sample.files[0].path)) {
-            *namesakes.entry(bare_key(sample)).or_default() += 1;
+            *namesakes.entry(bare_key(&sample).into()).or_default() += 1;
         }
-        let mut samples: Vec<Sample> = all
-            .filter(|sample| sample.files.iter().all(|file| !elsewhere.contains(&file.path)))
-            .cloned()
-            .collect();
+        let mut samples: Vec<Sample> =
+            all.filter(|sample| sample.files.iter().all(|file| !elsewhere.contains(&file.path))).collect();
         for sample in &mut samples {
             crate::job::renumber(sample, ids);
             // A file of the same stem that was appended later has not changed this one's key.
@@ -277,7 +279,8 @@ impl Repair<'_> {
             }
         }
         samples.sort_by(|a, b| a.key.cmp(&b.key));
-        Ok(if segment.mixed { shuffled(&samples, options.seed) } else { samples })
+        samples.sort_by_cached_key(|sample| segment.mixed.then(|| order_hash(options.seed, &sample.key)));
+        Ok(samples)
     }
 }
 

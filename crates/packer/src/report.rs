@@ -24,6 +24,10 @@ pub struct Report {
     pub summary: Summary,
     /// Whether this was only a plan.
     pub dry_run: bool,
+    /// Whether the plan was written for parts to build, and the summary is of what they will make.
+    pub plan_only: bool,
+    /// The part that was built, such as `0/4`. Its shards are not in the dataset yet.
+    pub part: Option<String>,
     /// Whether the dataset was left as it was, since it has all that the source has.
     pub unchanged: bool,
     /// The name of the source's layout, as `--layout` takes it.
@@ -84,7 +88,7 @@ impl Report {
         let mut examples = Vec::new();
         for Split { name, samples } in &source.splits {
             let count = EXAMPLES.div_ceil(source.splits.len()).min(samples.len());
-            examples.extend((0..count).map(|at| &samples[at * samples.len() / count]).map(|sample| {
+            examples.extend((0..count).map(|at| samples.get(at * samples.len() / count)).map(|sample| {
                 Example {
                     split: name.clone(),
                     key: sample.key.clone(),
@@ -97,6 +101,8 @@ impl Report {
         Self {
             summary: manifest.into(),
             dry_run: options.dry_run,
+            plan_only: options.plan_only,
+            part: options.part.map(|part| part.to_string()),
             unchanged: false,
             layout: source.layout.into(),
             description: source.description.clone(),
@@ -153,7 +159,7 @@ impl Report {
         report
     }
 
-    fn with_remarks(mut self, mut source: Source) -> Self {
+    pub(crate) fn with_remarks(mut self, mut source: Source) -> Self {
         (self.skipped, self.warnings) = (skipped(&mut source.skipped), source.warnings);
         self.skipped.iter().for_each(|skip| *self.skipped_counts.entry(skip.code.clone()).or_default() += 1);
         self

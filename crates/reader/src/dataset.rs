@@ -1,3 +1,4 @@
+use std::collections::{BTreeSet, HashSet};
 use std::ffi::OsStr;
 use std::fmt;
 use std::sync::Arc;
@@ -120,6 +121,9 @@ impl Dataset {
 
     /// The reads that [`Self::take`] would make, for a caller that decides when and where each runs.
     pub fn reads(&self, indices: &[usize]) -> Result<Vec<Read>> {
+        if indices.len() > 1 && self.catalog().store().is_remote() {
+            self.split.fetch_pages(indices.iter().filter_map(|&index| self.position(index).ok()))?;
+        }
         let place = |(slot, &index)| Ok((slot, self.split.place(self.position(index)?)?));
         let places = indices.iter().enumerate().map(place).collect::<Result<_>>()?;
         let indices: Arc<[usize]> = indices.into();
@@ -162,6 +166,26 @@ impl Dataset {
     /// The path below the source of a sample's image, if it came from a file.
     pub fn source_path(&self, index: usize) -> Result<Option<Vec<u8>>> {
         self.split.source_path(self.position(index)?)
+    }
+
+    /// The names of the fields that are some sample's image, and those of all others, from the index file alone.
+    #[doc(hidden)]
+    pub fn field_names(&self) -> Result<[Vec<String>; 2]> {
+        let (mut kinds, mut names, mut found) =
+            (HashSet::new(), Vec::new(), [BTreeSet::new(), BTreeSet::new()]);
+        for index in 0..self.len() {
+            let (segment, within, _) = self.entry(index)?;
+            segment.field_names(within, &mut names)?;
+            if !kinds.contains(&names) && kinds.insert(names.clone()) {
+                let fields = segment.fields(within)?;
+                let image = shardpack_format::image_field(fields.iter().map(|(name, _)| name.as_str()));
+                fields
+                    .into_iter()
+                    .enumerate()
+                    .for_each(|(at, (name, _))| _ = found[usize::from(Some(at) != image)].insert(name));
+            }
+        }
+        Ok(found.map(Vec::from_iter))
     }
 
     /// Each sample's first label, or -1 for none, from the index file alone.

@@ -1,24 +1,28 @@
 //! Brings an index into memory: mapped from a local disk, and page by page from anywhere else.
 //!
-//! Either way a page is checked before its first use. No lock guards the pages, so a forked child
-//! shares those that its parent loaded.
+//! Either way a page is checked before its first use. No lock guards a mapped index, so a forked child
+//! shares the pages that its parent has checked.
 
 use std::borrow::Cow;
+use std::collections::{HashMap, VecDeque};
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use bytes::Bytes;
-use once_cell::race::OnceBox;
 use shardpack_format::index::{Body, Head, Index, PAGE_BYTES};
 use shardpack_format::manifest::Segment;
-use shardpack_storage::{Error, File, Result, Store};
+use shardpack_storage::{Error, File, PerProcess, Result, Store};
 
 use crate::catalog::damaged;
 
 /// An index up to this size is fetched in one request, which costs no more than fetching its head.
 const SMALL_INDEX_BYTES: u64 = 4 << 20;
-/// A reader that has come to the end of one page is likely to go on through the next ones.
+/// A reader that has lately come through two pages in a row is likely to go on through the next ones.
 const PAGES_AHEAD: usize = 16;
+const RECENT_PAGES: usize = 128;
+/// 64 MiB: the rows and labels of three million samples, or all that a window of any dataset needs.
+const MOST_PAGES: usize = 1024;
 
 /// The index of one segment.
 pub type SegmentIndex = Index<Pages>;
@@ -26,20 +30,29 @@ pub type SegmentIndex = Index<Pages>;
 /// The body of an index file.
 pub struct Pages {
     origin: Origin,
-    checked: Box<[OnceBox<Bytes>]>,
     name: String,
 }
 
 enum Origin {
-    /// The whole body, mapped or read, but not checked.
-    Memory(Bytes),
-    /// The file, and where the body starts in it.
-    File(Arc<dyn File>, u64),
+    /// The whole body, mapped or read, and whether each page has been checked.
+    Memory(Bytes, Box<[AtomicBool]>),
+    /// The file, where the body starts in it, and the pages at hand.
+    File(Arc<dyn File>, u64, PerProcess<Mutex<Held>>),
+}
+
+#[derive(Default)]
+struct Held {
+    pages: HashMap<usize, Bytes>,
+    oldest_first: VecDeque<usize>,
 }
 
 pub(crate) fn open(store: &Store, segment: &Segment, in_memory: Option<&Bytes>) -> Result<SegmentIndex> {
     let (record, name) = (&segment.index, store.describe(&segment.index.path));
-    let whole = |mut bytes: Bytes| (bytes.split_to(record.head_bytes as usize), Origin::Memory(bytes));
+    let whole = |mut bytes: Bytes| {
+        let checked =
+            (0..bytes.len().div_ceil(PAGE_BYTES as usize)).map(|_| AtomicBool::new(false)).collect();
+        (bytes.split_to(record.head_bytes as usize), Origin::Memory(bytes, checked))
+    };
     let (head, origin) = match in_memory {
         Some(bytes) => whole(bytes.clone()),
         None => {
@@ -47,7 +60,10 @@ pub(crate) fn open(store: &Store, segment: &Segment, in_memory: Option<&Bytes>) 
             match file.map().filter(|bytes| bytes.len() as u64 == record.bytes) {
                 Some(mapped) => whole(mapped),
                 None if record.bytes <= SMALL_INDEX_BYTES => whole(file.read(0..record.bytes)?),
-                None => (file.read(0..record.head_bytes)?, Origin::File(file, record.head_bytes)),
+                None => (
+                    file.read(0..record.head_bytes)?,
+                    Origin::File(file, record.head_bytes, PerProcess::new()),
+                ),
             }
         }
     };
@@ -56,44 +72,72 @@ pub(crate) fn open(store: &Store, segment: &Segment, in_memory: Option<&Bytes>) 
     if (head.crc(), head.samples(), head.body_bytes()) != expected {
         return Err(Error::data("it is the index of another dataset than the manifest's").at(name));
     }
-    let checked = (0..head.pages()).map(|_| OnceBox::new()).collect();
-    Ok(Index::new(head, Pages { origin, checked, name }))
+    Ok(Index::new(head, Pages { origin, name }))
+}
+
+fn lock(held: &PerProcess<Mutex<Held>>) -> MutexGuard<'_, Held> {
+    held.get_or(Mutex::default).lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Pages {
     /// A checked page. If it must be fetched, so are the missing pages that follow it, up to `last`.
-    #[inline]
-    fn page(&self, head: &Head, page: usize, last: usize) -> Result<&Bytes> {
-        match self.checked[page].get() {
-            Some(bytes) => Ok(bytes),
-            None => self.load(head, page, last),
+    fn page(
+        &self,
+        head: &Head,
+        (file, body_start): (&dyn File, u64),
+        held: &PerProcess<Mutex<Held>>,
+        page: usize,
+        mut last: usize,
+    ) -> Result<Bytes> {
+        let at_hand = lock(held);
+        if let Some(bytes) = at_hand.pages.get(&page) {
+            return Ok(bytes.clone());
         }
+        if page >= 2
+            && at_hand
+                .oldest_first
+                .iter()
+                .rev()
+                .take(RECENT_PAGES)
+                .filter(|&&recent| (page - 2..page).contains(&recent))
+                .count()
+                == 2
+        {
+            last = last.max(page + PAGES_AHEAD).min(head.pages() - 1);
+        }
+        let last = (page + 1..=last.min(page + MOST_PAGES / 8))
+            .take_while(|next| !at_hand.pages.contains_key(next))
+            .last()
+            .unwrap_or(page);
+        drop(at_hand);
+        let run =
+            file.read(body_start + head.page_range(page).start..body_start + head.page_range(last).end)?;
+        // Each is copied, since it would otherwise keep the whole run alive.
+        let mut pages = (page..).zip(run.chunks(PAGE_BYTES as usize)).map(|(number, bytes)| {
+            head.check_page(number, bytes).map(|()| (number, Bytes::copy_from_slice(bytes)))
+        });
+        let first = pages.next().unwrap_or(Ok((page, Bytes::new()))).map_err(|error| self.damaged(error))?;
+        // A damaged page among the others is reported if and when it is wanted.
+        let (fetched, mut at_hand) =
+            (Vec::from_iter([first.clone()].into_iter().chain(pages.flatten())), lock(held));
+        let Held { pages, oldest_first } = &mut *at_hand;
+        oldest_first.extend(
+            fetched
+                .into_iter()
+                .filter_map(|(number, bytes)| pages.insert(number, bytes).is_none().then_some(number)),
+        );
+        oldest_first
+            .drain(..oldest_first.len().saturating_sub(MOST_PAGES))
+            .for_each(|oldest| _ = pages.remove(&oldest));
+        Ok(first.1)
     }
 
     #[cold]
-    fn load(&self, head: &Head, page: usize, mut last: usize) -> Result<&Bytes> {
-        let range = head.page_range(page);
-        let bytes = match &self.origin {
-            Origin::Memory(body) => body.slice(range.start as usize..range.end as usize),
-            Origin::File(file, body_start) => {
-                if page > 0 && self.checked[page - 1].get().is_some() {
-                    last = last.max(page + PAGES_AHEAD).min(head.pages() - 1);
-                }
-                let last = (page + 1..=last).take_while(|&next| self.checked[next].get().is_none()).last();
-                let end = head.page_range(last.unwrap_or(page)).end;
-                let mut run = file.read(body_start + range.start..body_start + end)?;
-                let first = run.split_to((range.end - range.start) as usize);
-                for (next, bytes) in (page + 1..).zip(run.chunks(PAGE_BYTES as usize)) {
-                    // A damaged page among these is reported if and when it is wanted.
-                    if head.check_page(next, bytes).is_ok() {
-                        let _ = self.checked[next].set(Box::new(run.slice_ref(bytes)));
-                    }
-                }
-                first
-            }
-        };
-        head.check_page(page, &bytes).map_err(|error| self.damaged(error))?;
-        Ok(self.checked[page].get_or_init(|| Box::new(bytes)))
+    fn check(&self, head: &Head, body: &[u8], page: usize, checked: &AtomicBool) -> Result<()> {
+        let Range { start, end } = head.page_range(page);
+        head.check_page(page, &body[start as usize..end as usize]).map_err(|error| self.damaged(error))?;
+        checked.store(true, Ordering::Relaxed);
+        Ok(())
     }
 }
 
@@ -106,15 +150,34 @@ impl Body for Pages {
             return Ok(Cow::Borrowed(&[]));
         }
         let (first, last) = ((range.start / PAGE_BYTES) as usize, ((range.end - 1) / PAGE_BYTES) as usize);
-        let part = |page: usize| -> Result<&[u8]> {
-            let within =
-                |offset: u64| offset.saturating_sub(page as u64 * PAGE_BYTES).min(PAGE_BYTES) as usize;
-            Ok(&self.page(head, page, last)?[within(range.start)..within(range.end)])
-        };
-        if first == last {
-            return part(first).map(Cow::Borrowed);
+        match &self.origin {
+            Origin::Memory(body, checked) => {
+                for page in first..last + 1 {
+                    if !checked[page].load(Ordering::Relaxed) {
+                        self.check(head, body, page, &checked[page])?;
+                    }
+                }
+                Ok(Cow::Borrowed(&body[range.start as usize..range.end as usize]))
+            }
+            Origin::File(file, body_start, held) => {
+                let mut bytes = Vec::with_capacity((range.end - range.start) as usize);
+                for page in first..=last {
+                    let within = |offset: u64| {
+                        offset.saturating_sub(page as u64 * PAGE_BYTES).min(PAGE_BYTES) as usize
+                    };
+                    bytes.extend_from_slice(
+                        &self.page(head, (&**file, *body_start), held, page, last)?
+                            [within(range.start)..within(range.end)],
+                    );
+                }
+                Ok(bytes.into())
+            }
         }
-        Ok(Cow::Owned((first..=last).map(part).collect::<Result<Vec<_>>>()?.concat()))
+    }
+
+    fn missing_page(&self, offset: u64) -> Option<usize> {
+        let Origin::File(.., held) = &self.origin else { return None };
+        Some((offset / PAGE_BYTES) as usize).filter(|page| !lock(held).pages.contains_key(page))
     }
 
     fn damaged(&self, error: shardpack_format::Error) -> Error {

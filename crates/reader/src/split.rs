@@ -1,13 +1,13 @@
 //! An open split: from a position to its index and shard, and from there to checked bytes.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 use std::sync::{Arc, Weak};
 
 use bytes::Bytes;
 use shardpack_format::manifest::{Compression, Shard, Split as SplitRecord};
 use shardpack_format::{Codec, limits};
-use shardpack_storage::{Cache, Error, File, PerProcess, Pool, Result, printable};
+use shardpack_storage::{Cache, Error, ErrorKind, File, PerProcess, Pool, Result, parallel_map, printable};
 
 use crate::handles::Handles;
 use crate::spans::{Merging, Place, Span};
@@ -16,6 +16,8 @@ use crate::{Catalog, SegmentIndex};
 /// Reads in flight at once, which is also what hides a network's latency.
 const DISK_THREADS: usize = 4;
 const NETWORK_THREADS: usize = 32;
+/// Half of what an index keeps, so that none is dropped before it is used.
+const MOST_PAGES_AT_ONCE: usize = 512;
 
 pub(crate) struct Split {
     pub(crate) catalog: Catalog,
@@ -93,6 +95,32 @@ impl Split {
             }
         }
         Ok(None)
+    }
+
+    /// Fetches the pages of the index that these samples need together, where each would be a round trip in turn.
+    pub(crate) fn fetch_pages(&self, positions: impl Iterator<Item = u64>) -> Result<()> {
+        let mut wanted = BTreeMap::new();
+        for position in positions {
+            let (index, within) = self.index(position);
+            let pages = index.missing_pages(within).into_iter().zip([true, false]);
+            wanted
+                .extend(pages.filter_map(|(page, is_row)| {
+                    Some(((position - within, page?), (index, within, is_row)))
+                }));
+            if wanted.len() >= MOST_PAGES_AT_ONCE {
+                break;
+            }
+        }
+        let fetch = |&(index, within, is_row): &(&SegmentIndex, u64, bool)| match if is_row {
+            index.row(within).err()
+        } else {
+            index.label(within).err()
+        } {
+            // Damage is reported for the sample that it concerns.
+            Some(error) if error.kind() != ErrorKind::Data => Err(error),
+            _ => Ok(()),
+        };
+        parallel_map(&Vec::from_iter(wanted.into_values()), 4 * NETWORK_THREADS, fetch).map(drop)
     }
 
     #[inline]

@@ -16,7 +16,7 @@ pub(crate) fn apply(draft: &mut Draft<'_>) -> Result<()> {
     let label_file = |files: &[SourceFile]| files.iter().find(|file| file.role == Role::Label).cloned();
     let files: Vec<_> = draft
         .entries()
-        .filter_map(|(image, entry)| Some((image, label_file(&entry.sample.files)?)))
+        .filter_map(|(image, entry)| Some((image, label_file(entry.sample.other_files())?)))
         .collect();
     if files.is_empty() {
         return Ok(());
@@ -26,7 +26,7 @@ pub(crate) fn apply(draft: &mut Draft<'_>) -> Result<()> {
     let labelled: HashSet<_> =
         files.iter().filter_map(|(image, _)| Some(draft.entry(*image)?.split.clone())).collect();
     let lacking = draft.entries().filter(|(_, entry)| {
-        label_file(&entry.sample.files).is_none()
+        label_file(entry.sample.other_files()).is_none()
             && (labelled.contains(&entry.split) || !entry.sample.labels.is_empty())
     });
     for image in lacking.map(|(image, _)| image).collect::<Vec<_>>() {

@@ -10,9 +10,8 @@ use twox_hash::XxHash3_128;
 use unicode_normalization::UnicodeNormalization;
 
 use crate::listing::{Listing, position};
-use crate::{
-    Input, MadeField, Options, Role, Sample, Skip, SkipKind, Source, SourceFile, Split, Warning, keys,
-};
+use crate::sketch::{More, Sketch};
+use crate::{Input, MadeField, Options, Role, Skip, SkipKind, Source, SourceFile, Split, Warning, keys};
 
 /// A table or a file of annotations is read whole.
 const MOST_TEXT_BYTES: u64 = 4 << 30;
@@ -48,7 +47,7 @@ pub(crate) enum Fate {
 
 pub(crate) struct Entry {
     pub(crate) split: Rc<str>,
-    pub(crate) sample: Sample,
+    pub(crate) sample: Sketch,
 }
 
 /// Class names in the order in which they were met, which labels count in until they are settled.
@@ -120,16 +119,9 @@ impl<'a> Draft<'a> {
         image: usize,
         split: Option<&str>,
         root_bytes: usize,
-    ) -> Option<&mut Sample> {
+    ) -> Option<&mut Sketch> {
         matches!(self.fates[image], Fate::Open).then_some(())?;
-        let file = self.listing.images[image].clone();
-        let sample = Sample {
-            key: keys::key(&file.path[root_bytes..]),
-            labels: Vec::new(),
-            files: vec![file],
-            made: Vec::new(),
-        };
-        self.fates[image] = Fate::Sample(Entry { split: self.split(split), sample });
+        self.fates[image] = Fate::Sample(Entry { split: self.split(split), sample: Sketch::new(root_bytes) });
         self.sample(image)
     }
 
@@ -146,7 +138,7 @@ impl<'a> Draft<'a> {
         if let Fate::Sample(entry) = &mut self.fates[image] { Some(entry) } else { None }
     }
 
-    pub(crate) fn sample(&mut self, image: usize) -> Option<&mut Sample> {
+    pub(crate) fn sample(&mut self, image: usize) -> Option<&mut Sketch> {
         self.entry(image).map(|entry| &mut entry.sample)
     }
 
@@ -186,23 +178,30 @@ impl<'a> Draft<'a> {
     /// Gives a sample one of the listing's files as a field.
     pub(crate) fn attach(&mut self, image: usize, file: &SourceFile, role: Role) {
         self.put_to_use(file);
+        let first = &self.listing.images[image];
         let Some(sample) = self.sample(image) else { return };
-        match sample.files.iter().find(|other| other.role == role).map(|other| other.path.clone()) {
+        let taken = [first]
+            .into_iter()
+            .chain(sample.other_files())
+            .find(|other| other.role == role)
+            .map(|other| other.path.clone());
+        match taken {
             Some(other) if other == file.path => {}
             Some(other) => {
                 let reason = format!("it would be the same field as {}; remove one", printable(other));
                 self.report(&file.path, SkipKind::Clash, reason);
             }
-            None => sample.files.push(SourceFile { role, ..file.clone() }),
+            None => sample.more().files.push(SourceFile { role, ..file.clone() }),
         }
     }
 
     /// Gives a sample JSON of our making: its layout's annotations, or its row of a table.
     pub(crate) fn add_json(&mut self, image: usize, parts: Vec<Bytes>) {
-        if let Some(sample) = self.sample(image) {
-            sample
-                .made
-                .push(MadeField { name: if sample.made.is_empty() { "json" } else { "meta.json" }, parts });
+        if let Some(More { made, .. }) = self.sample(image).map(Sketch::more) {
+            made.push(MadeField {
+                name: MadeField::NAMES[usize::from(made.iter().any(|made| made.name == "json"))],
+                parts,
+            });
         }
     }
 
@@ -228,7 +227,12 @@ impl<'a> Draft<'a> {
     pub(crate) fn reject(&mut self, image: usize, kind: SkipKind, reason: impl Into<String>) {
         if matches!(self.fates[image], Fate::Open | Fate::Sample(_)) {
             if let Fate::Sample(entry) = std::mem::replace(&mut self.fates[image], Fate::Settled) {
-                self.source.skipped.extend(entry.sample.left_behind(self.path(image)));
+                self.source.skipped.extend(
+                    entry
+                        .sample
+                        .finish(&self.listing.images[image])
+                        .left_behind(&self.listing.images[image].path),
+                );
             }
             self.report(self.path(image), kind, reason);
         }
@@ -286,24 +290,14 @@ impl<'a> Draft<'a> {
     }
 
     pub(crate) fn finish(self) -> Source {
-        let Self { listing, mut source, .. } = self;
-        let mut splits: BTreeMap<Rc<str>, Vec<Sample>> = BTreeMap::new();
+        let Self { listing, mut source, mut fates, .. } = self;
+        let mut splits: BTreeMap<Rc<str>, Vec<usize>> = BTreeMap::new();
         let mut skip =
             |file: &SourceFile, kind, reason: &str| source.skipped.push(Skip::new(&file.path, kind, reason));
         let unused = format!("it is no sample or field in this layout ({})", source.layout);
-        for (file, fate) in listing.images.iter().zip(self.fates) {
+        for (image, (file, fate)) in listing.images.iter().zip(&fates).enumerate() {
             match fate {
-                Fate::Sample(Entry { split, mut sample }) => {
-                    // A user's own JSON is never changed, so ours makes way.
-                    if sample.files.iter().any(|file| file.role == Role::Field("json".into())) {
-                        sample
-                            .made
-                            .iter_mut()
-                            .zip(["meta.json", "meta2.json"])
-                            .for_each(|(made, name)| made.name = name);
-                    }
-                    splits.entry(split).or_default().push(sample);
-                }
+                Fate::Sample(Entry { split, .. }) => splits.entry(Rc::clone(split)).or_default().push(image),
                 Fate::Excluded => {
                     skip(file, SkipKind::Excluded, "--include, --exclude or --list leaves it out")
                 }
@@ -319,9 +313,16 @@ impl<'a> Draft<'a> {
                 false => skip(file, SkipKind::NotImage, reason),
             }
         }
-        for (name, mut samples) in splits {
-            keys::make_unique(&mut samples, &mut source.skipped);
-            source.splits.push(Split { name: name.to_string(), samples });
+        for (name, mut images) in splits {
+            keys::make_unique(&listing.images, &mut fates, &mut images, &mut source.skipped);
+            let finish = |image: usize| match std::mem::replace(&mut fates[image], Fate::Settled) {
+                Fate::Sample(entry) => Some(entry.sample.finish(&listing.images[image])),
+                _ => None,
+            };
+            source.splits.push(Split {
+                name: name.to_string(),
+                samples: images.into_iter().filter_map(finish).collect(),
+            });
         }
         source.classes = self.classes.names;
         source.skipped.sort_by(|a, b| a.path.cmp(&b.path));

@@ -25,7 +25,7 @@ pub(crate) fn apply(draft: &mut Draft<'_>, seed: u64) -> Result<()> {
     };
     let mut classes: BTreeMap<Option<u32>, Vec<(u64, usize)>> = BTreeMap::new();
     for (image, entry) in draft.entries().filter(|(_, entry)| entry.split == from) {
-        let hash = XxHash3_64::oneshot_with_seed(seed ^ SALT, entry.sample.key.as_bytes());
+        let hash = XxHash3_64::oneshot_with_seed(seed ^ SALT, entry.sample.key(draft.path(image)).as_bytes());
         classes.entry(entry.sample.labels.first().copied()).or_default().push((hash, image));
     }
     let mut classes: Vec<_> = classes.into_values().collect();

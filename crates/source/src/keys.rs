@@ -4,8 +4,8 @@ use std::fmt::Write;
 
 use shardpack_storage::printable;
 
-use crate::paths::split_extension;
-use crate::{Sample, Skip, SkipKind};
+use crate::draft::Fate;
+use crate::{Skip, SkipKind, SourceFile};
 
 /// A name as text. Bytes that are not UTF-8 are written `%E9`.
 pub(crate) fn text(name: &[u8]) -> String {
@@ -19,52 +19,73 @@ pub(crate) fn text(name: &[u8]) -> String {
     text
 }
 
-pub(crate) fn key(path_in_split: &[u8]) -> String {
-    text(split_extension(path_in_split).0)
-}
-
-/// Sorts samples by key, and gives their extensions back to those that share one.
-pub(crate) fn make_unique(samples: &mut Vec<Sample>, skipped: &mut Vec<Skip>) {
-    let mut marked: Vec<(Sample, bool)> = samples.drain(..).map(|sample| (sample, false)).collect();
+/// Sorts a split's images by their samples' keys, and gives their extensions back to those that share one.
+pub(crate) fn make_unique(
+    files: &[SourceFile],
+    fates: &mut [Fate],
+    images: &mut Vec<usize>,
+    skipped: &mut Vec<Skip>,
+) {
+    let key = |fates: &[Fate], image: usize| match &fates[image] {
+        Fate::Sample(entry) => entry.sample.key(&files[image].path),
+        _ => "".into(),
+    };
     // `a.jpg` and `a.png` become keys that `a.jpg.png` has too, so one round may not be enough.
-    let mut changed = true;
-    while changed {
-        changed = false;
-        marked.sort_by(|(a, _), (b, _)| a.key.cmp(&b.key));
-        for same in marked.chunk_by_mut(|(a, _), (b, _)| a.key == b.key).filter(|same| same.len() > 1) {
-            for (sample, extended) in same.iter_mut().filter(|(_, extended)| !extended) {
-                sample.key = format!("{}.{}", sample.key, text(split_extension(&sample.files[0].path).1));
-                (*extended, changed) = (true, true);
+    loop {
+        images.sort_by(|&a, &b| key(fates, a).cmp(&key(fates, b)));
+        let runs = images.chunk_by(|&a, &b| key(fates, a) == key(fates, b));
+        let (sharing, mut changed) =
+            (runs.filter(|same| same.len() > 1).flatten().copied().collect::<Vec<_>>(), false);
+        for &image in &sharing {
+            if let Fate::Sample(entry) = &mut fates[image] {
+                changed |= !std::mem::replace(&mut entry.sample.keeps_extension, true);
             }
         }
-    }
-    for (sample, _) in marked {
-        match samples.last() {
-            Some(other) if other.key == sample.key => {
-                let reason =
-                    format!("it would have the same key as {}; rename it", printable(&other.files[0].path));
-                skipped.push(Skip::new(&sample.files[0].path, SkipKind::Clash, reason));
-            }
-            _ => samples.push(sample),
+        match (sharing.is_empty(), changed) {
+            (true, _) => return,
+            (false, true) => {}
+            (false, false) => break,
         }
     }
+    images.dedup_by(|image, other| {
+        let reason =
+            || format!("it would have the same key as {}; rename it", printable(&files[*other].path));
+        let clashes = key(fates, *image) == key(fates, *other);
+        skipped.extend(clashes.then(|| Skip::new(&files[*image].path, SkipKind::Clash, reason())));
+        clashes
+    });
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Role, SourceFile};
+    use crate::Role;
+    use crate::draft::Entry;
+    use crate::sketch::Sketch;
 
     fn keys_of(paths: &[&[u8]]) -> (Vec<String>, usize) {
-        let sample = |path: &&[u8]| Sample {
-            key: key(path),
-            labels: Vec::new(),
-            files: vec![SourceFile { path: path.to_vec(), bytes: 1, stamp: 0, role: Role::Image, folder: 0 }],
-            made: Vec::new(),
+        let file = |path: &&[u8]| SourceFile {
+            path: path.to_vec(),
+            bytes: 1,
+            stamp: 0,
+            role: Role::Image,
+            folder: 0,
         };
-        let (mut samples, mut skipped) = (paths.iter().map(sample).collect(), Vec::new());
-        make_unique(&mut samples, &mut skipped);
-        (samples.into_iter().map(|sample| sample.key).collect(), skipped.len())
+        let files: Vec<_> = paths.iter().map(file).collect();
+        let mut fates: Vec<_> = paths
+            .iter()
+            .map(|_| Fate::Sample(Entry { split: "train".into(), sample: Sketch::new(0) }))
+            .collect();
+        let (mut images, mut skipped) = (Vec::from_iter(0..paths.len()), Vec::new());
+        make_unique(&files, &mut fates, &mut images, &mut skipped);
+        let key = |image: usize| {
+            if let Fate::Sample(entry) = &fates[image] {
+                entry.sample.key(paths[image]).into()
+            } else {
+                String::new()
+            }
+        };
+        (images.into_iter().map(key).collect(), skipped.len())
     }
 
     #[test]

@@ -27,7 +27,9 @@ mod options;
 mod pairs;
 mod paths;
 mod relabel;
+mod samples;
 mod sidecars;
+mod sketch;
 mod table;
 mod text;
 
@@ -36,6 +38,7 @@ pub use listing::Listing;
 pub use model::{Input, MadeField, Role, Sample, Skip, SkipKind, Source, SourceFile, Split, Warning};
 pub use options::Options;
 pub use relabel::{Known, relabel};
+pub use samples::Samples;
 use shardpack_storage::{Progress, Result, Store};
 
 use crate::draft::Draft;

@@ -1,10 +1,11 @@
 //! What goes into discovery, and what comes out.
 
 use std::borrow::Cow;
+use std::hash::{Hash, Hasher};
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
-use shardpack_storage::{ErrorKind, Result, Store, printable};
+use shardpack_storage::{EntryKind, ErrorKind, Result, Store, printable};
 
 /// What a tree holds.
 #[derive(Debug, Default)]
@@ -47,7 +48,7 @@ pub struct Split {
     /// Its name.
     pub name: String,
     /// Its samples.
-    pub samples: Vec<Sample>,
+    pub samples: crate::Samples,
 }
 
 /// The files that make one sample.
@@ -64,7 +65,7 @@ pub struct Sample {
 }
 
 /// A field that is made of a table's row or of annotations.
-#[derive(Debug, Clone, Hash)]
+#[derive(Debug, Clone)]
 pub struct MadeField {
     /// Its name.
     pub name: &'static str,
@@ -73,9 +74,10 @@ pub struct MadeField {
 }
 
 /// A file as it was when the tree was listed.
-#[derive(Debug, Clone, Hash)]
+#[derive(Debug, Clone, Hash, Serialize, Deserialize)]
 pub struct SourceFile {
     /// Its path below the source.
+    #[serde(with = "serde_bytes")]
     pub path: Vec<u8>,
     /// Its size.
     pub bytes: u64,
@@ -89,7 +91,7 @@ pub struct SourceFile {
 }
 
 /// What a file is to its sample.
-#[derive(Debug, Clone, Hash, PartialEq, Eq)]
+#[derive(Debug, Clone, Hash, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Role {
     /// The image, whose field is named for its content.
     Image,
@@ -156,6 +158,18 @@ pub struct Warning {
     pub message: String,
 }
 
+impl MadeField {
+    /// The names that there are: for JSON in the order in which they are tried, and for YOLO's empty text.
+    pub const NAMES: [&str; 4] = ["json", "meta.json", "meta2.json", "txt"];
+}
+
+/// How the bytes are cut into pieces does not count.
+impl Hash for MadeField {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        (self.name, self.parts.concat()).hash(hasher);
+    }
+}
+
 impl Sample {
     /// Skips for its other images, once the file at `bad` has kept it from being packed.
     pub fn left_behind<'a>(&'a self, bad: &'a [u8]) -> impl Iterator<Item = Skip> + 'a {
@@ -172,13 +186,22 @@ impl Sample {
 }
 
 impl SourceFile {
-    /// Appends the file's bytes to `out`, from the source or from its folder. The inner error says what is wrong with this file; the
-    /// outer one is a failure of the storage.
-    pub fn read_into(&self, store: &Store, out: &mut Vec<u8>) -> Result<Result<(), Skip>> {
-        let path = crate::paths::split_first(&self.path)
+    fn path_in_store(&self) -> &[u8] {
+        crate::paths::split_first(&self.path)
             .filter(|_| self.folder != 0)
-            .map_or(&*self.path, |(_, rest)| rest);
-        let Err(error) = store.read_into(path, self.bytes, out) else { return Ok(Ok(())) };
+            .map_or(&self.path, |(_, rest)| rest)
+    }
+
+    /// Whether a file system still has it as it was listed. Any other store is the same from everywhere.
+    pub fn is_unchanged(&self, store: &Store) -> Result<bool> {
+        let listed = EntryKind::File { bytes: self.bytes, stamp: self.stamp };
+        Ok(store.local_path().is_none() || store.examine(self.path_in_store())? == Some(listed))
+    }
+
+    /// Appends the file's bytes to `out`, from the source or from its folder. The inner error says what
+    /// is wrong with this file; the outer one is a failure of the storage.
+    pub fn read_into(&self, store: &Store, out: &mut Vec<u8>) -> Result<Result<(), Skip>> {
+        let Err(error) = store.read_into(self.path_in_store(), self.bytes, out) else { return Ok(Ok(())) };
         let (kind, reason) = match error.kind() {
             ErrorKind::Data => {
                 (SkipKind::Changed, format!("it changed after it was listed: {}", error.cause()))

@@ -93,8 +93,8 @@ fn overlooked_labels(draft: &Draft<'_>) -> Option<String> {
         return None;
     }
     if draft.source.layout == "huggingface" {
-        let tops: BTreeSet<&str> =
-            draft.entries().filter_map(|(_, entry)| Some(entry.sample.key.split_once('/')?.0)).collect();
+        let keys = draft.entries().map(|(image, entry)| entry.sample.key(draft.path(image)));
+        let tops: BTreeSet<String> = keys.filter_map(|key| Some(key.split_once('/')?.0.into())).collect();
         return (tops.len() > 1).then(|| {
             format!(
                 "no sample has a label; if {} are the classes, pass --label-regex '([^/]+)/[^/]+$', or name a column with --label-column",

@@ -56,9 +56,8 @@ pub fn relabel(
         (draft.classes.names, draft.source.numbered, draft.source.multi_label);
     source.skipped.extend(draft.source.skipped);
     source.warnings.extend(draft.source.warnings);
-    let samples = draft
-        .fates
-        .into_iter()
-        .filter_map(|fate| if let Fate::Sample(entry) = fate { Some(entry.sample) } else { None });
+    let samples = draft.fates.into_iter().zip(&listing.images).filter_map(|(fate, file)| {
+        if let Fate::Sample(entry) = fate { Some(entry.sample.finish(file)) } else { None }
+    });
     Ok(samples.map(|sample| (sample.files[0].stamp as usize, sample)).collect())
 }

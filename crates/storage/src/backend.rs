@@ -90,6 +90,9 @@ pub trait Backend: Send + Sync {
     fn names(&self, folder: &[u8]) -> Result<Vec<Vec<u8>>>;
     fn walk(&self, threads: usize, wanted: Filter<'_>, progress: &dyn Progress) -> Result<Vec<Entry>>;
     fn size(&self, path: &[u8]) -> Result<u64>;
+    fn examine(&self, path: &[u8]) -> Result<EntryKind> {
+        self.size(path).map(|bytes| EntryKind::File { bytes, stamp: 0 })
+    }
     fn open(&self, path: &[u8], bytes: u64, name: String) -> Result<Box<dyn File>>;
     fn read(&self, path: &[u8], most_bytes: u64) -> Result<Vec<u8>> {
         let (bytes, mut content) = (self.size(path)?, Vec::new());

@@ -185,6 +185,11 @@ impl Store {
         if_found(self.on(path, |path| self.backend.size(path)))
     }
 
+    /// What is at a path, if anything. Only a file system gives the stamp that [`Self::walk`] does.
+    pub fn examine(&self, path: impl AsRef<[u8]>) -> Result<Option<crate::EntryKind>> {
+        if_found(self.on(path, |path| self.backend.examine(path)))
+    }
+
     /// Opens a file for reads by range. If its size is not `bytes`, this or the first read fails
     /// with [`ErrorKind::Data`].
     pub fn open(&self, path: impl AsRef<[u8]>, bytes: u64) -> Result<Arc<dyn File>> {

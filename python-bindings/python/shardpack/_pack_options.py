@@ -41,11 +41,24 @@ class PackOptions(TypedDict, total=False):
     overwrite: bool
     repair: bool
     dry_run: bool
+    plan_only: bool
+    part: str | tuple[int, int] | None
     threads: int | None
     quiet: bool
 
 
-_FLAGS = ("zstd", "no_shuffle", "no_labels", "skip_bad", "append", "overwrite", "repair", "dry_run", "quiet")
+_FLAGS = (
+    "zstd",
+    "plan_only",
+    "no_shuffle",
+    "no_labels",
+    "skip_bad",
+    "append",
+    "overwrite",
+    "repair",
+    "dry_run",
+    "quiet",
+)
 _DEFAULTS = {"shard_size": "256MiB", "seed": 0, "check": "header"}
 _RANGES = {"seed": (0, 2**64 - 1), "threads": (1, 1024), "max_side": (1, 2**32 - 1), "quality": (1, 100)}
 
@@ -66,6 +79,7 @@ def keywords(options: Mapping[str, Any]) -> dict[str, Any]:
     found |= {name: ",".join(_texts(found[name])) or None for name in ("path_column", "label_column")}
     found["ext"] = [part for text in _texts(found["ext"]) for part in text.split(",")]
     found["with_"] = [text.partition("=")[::2] for text in _texts(found["with_"])]
+    found["part"] = "/".join(_texts(found["part"])) or None
     found["shard_size"] = str(found["shard_size"])
     is_list = not isinstance(found["classes"], str | os.PathLike)
     found["class_names"] = _texts(found["classes"]) if is_list else []

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from shardpack import _api, _loader
 from shardpack._errors import CorruptDataError, UsageError
+from shardpack._location import Location
 from shardpack._native import Dataset, Sample
 from shardpack.transforms import Transform
 
@@ -45,12 +46,12 @@ class ImageFolder(torch.utils.data.Dataset[tuple[Any, Any]]):
 
     def __init__(
         self,
-        location: _api.Location | Dataset | None = None,
+        location: Location | Dataset | None = None,
         transform: Callable[[Any], Any] | None = None,
         target_transform: Callable[[Any], Any] | None = None,
         split: str | None = None,
         *,
-        root: _api.Location | None = None,
+        root: Location | None = None,
     ) -> None:
         given = [value for value in (location, root) if value is not None]
         if len(given) != 1:
@@ -174,7 +175,7 @@ def _decode(sample: Sample) -> Image.Image:
         raise CorruptDataError(f"{sample._describe()}: Pillow cannot decode the image: {error}") from error
 
 
-def _opened(source: _api.Location | Dataset, split: str | None) -> Dataset:
+def _opened(source: Location | Dataset, split: str | None) -> Dataset:
     if not isinstance(source, Dataset):
         return _api.open(source, split)
     if split not in (None, source.split):
@@ -204,7 +205,7 @@ class Loader(_loader.Loader):
 
     def __init__(
         self,
-        dataset: _api.Location | Dataset,
+        dataset: Location | Dataset,
         batch_size: int = 1,
         *,
         transform: Sequence[Transform] | Transform | None = None,

@@ -19,6 +19,11 @@ pub trait Body {
     /// The bytes of a range that lies within the body, after [`Head::check_page`] passed their pages.
     fn bytes(&self, head: &Head, range: Range<u64>) -> Result<Cow<'_, [u8]>, Self::Error>;
 
+    /// The page at an offset, if it is not at hand and would take a request.
+    fn missing_page(&self, _offset: u64) -> Option<usize> {
+        None
+    }
+
     /// Reports damage that the checksums did not show.
     fn damaged(&self, error: Error) -> Self::Error;
 }
@@ -41,6 +46,13 @@ impl<B: Body> Index<B> {
     #[inline]
     pub fn row(&self, position: u64) -> Result<Row, B::Error> {
         self.fixed(Section::Rows, position)
+    }
+
+    /// The pages that [`Self::row`] and [`Self::label`] would have to fetch for a sample.
+    pub fn missing_pages(&self, position: u64) -> [Option<usize>; 2] {
+        [(Section::Rows, size_of::<Row>()), (Section::Label, size_of::<I32>())].map(|(section, width)| {
+            self.body.missing_page(self.head.section(section)?.start + position * width as u64)
+        })
     }
 
     /// The rows of consecutive samples.

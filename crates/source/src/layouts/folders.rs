@@ -72,7 +72,7 @@ fn arrange_roots(draft: &mut Draft<'_>, roots: &Roots) {
             draft
                 .add(image, split.as_deref(), roots[split].len())
                 .into_iter()
-                .for_each(|sample| sample.labels.extend(label));
+                .for_each(|sample| sample.labels.extend(label.copied()));
         }
     }
     for image in draft.open_images(b"") {

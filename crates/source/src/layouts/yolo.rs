@@ -51,7 +51,7 @@ fn arrange(draft: &mut Draft<'_>) -> Result<()> {
         };
         match found {
             Some(file) => draft.attach(image, file, Role::Field("txt".into())),
-            None => sample.made.push(MadeField { name: "txt", parts: Vec::new() }),
+            None => sample.more().made.push(MadeField { name: "txt", parts: Vec::new() }),
         }
     }
     Ok(())

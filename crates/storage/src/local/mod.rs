@@ -156,6 +156,10 @@ impl Backend for Local {
         file_bytes(os::examine(None, &self.full(path))?)
     }
 
+    fn examine(&self, path: &[u8]) -> Result<EntryKind> {
+        Ok(os::examine(Some(self.open_root()?), os::path_from_bytes(path))?)
+    }
+
     fn open(&self, path: &[u8], bytes: u64, name: String) -> Result<Box<dyn File>> {
         match self.open_regular(path)? {
             (file, found) if found == bytes => {

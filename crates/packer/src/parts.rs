@@ -1,0 +1,176 @@
+//! A pack in parts, which may run on many machines and never talk to each other.
+//!
+//! The plan lies in `.work` under the claim of the run that made it: an outline, and the samples of each
+//! shard. A part only builds shards and their receipts. The last run plans again from the source, and keeps
+//! the shards whose receipts fit its own plan, so nothing that a part does wrong can be committed.
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use shardpack_source::Source;
+use shardpack_storage::{Error, Progress, Result, Store, parallel_map};
+
+use crate::build::Builder;
+use crate::claim::Job;
+use crate::destination::Destination;
+use crate::edition::{Edition, Wish};
+use crate::piece::Style;
+use crate::plan::Plan;
+use crate::{Options, Packed, Report, job};
+
+/// One of several parts, written `I/N` with I from 0. It has every N-th shard, from the I-th on.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Part {
+    number: usize,
+    count: usize,
+}
+
+impl FromStr for Part {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match text
+            .split_once('/')
+            .and_then(|(number, count)| number.trim().parse().ok().zip(count.trim().parse().ok()))
+        {
+            Some((number, count)) if number < count => Ok(Self { number, count }),
+            _ => Err(Error::usage(format!("{text:?} is not a part"))
+                .remedy("write I/N with I from 0 to N - 1, such as 0/4")),
+        }
+    }
+}
+
+impl fmt::Display for Part {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.number, self.count)
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Outline {
+    style: Style,
+    /// As JSON.
+    options: String,
+    check: String,
+    /// The positions in `--with` of the folders that lie outside the source.
+    outside: Vec<usize>,
+    /// Each one's name and expected size.
+    shards: Vec<(String, u64)>,
+}
+
+fn record_name(job: &Job, shard: Option<usize>) -> String {
+    let hash = shardpack_format::content_hash(format!("{} {}", job.work, job.state).as_bytes());
+    format!("{hash:032x}.{}", shard.map_or("outline".into(), |number| format!("samples-{number}")))
+}
+
+/// Writes the plan for the parts to read. The outline goes last.
+pub(crate) fn publish(Destination { work, store, .. }: &Destination, plan: &Plan, job: &Job) -> Result<()> {
+    let put = |name: String, write: &dyn Fn(&str) -> Result<()>| {
+        if work.had(&name) { work.remove(&name) } else { Ok(()) }.and_then(|()| write(&name))
+    };
+    parallel_map(
+        &Vec::from_iter(plan.shards.iter().enumerate()),
+        store.concurrency().min(16),
+        |&(number, shard)| {
+            put(record_name(job, Some(number)), &|name| {
+                work.put(
+                    name,
+                    &serde_bytes::ByteBuf::from(plan.samples.to_bytes(shard.samples.clone())),
+                    true,
+                )
+            })
+        },
+    )?;
+    let place = |folder: &Store| {
+        plan.options.source.with.iter().position(|(_, given)| {
+            Store::with_options(given, folder.options())
+                .is_ok_and(|given| given.identity() == folder.identity())
+        })
+    };
+    let outline = Outline {
+        style: plan.edition.style.clone(),
+        options: Value::from(plan.edition.generation.options.clone()).to_string(),
+        check: format!("{:?}", plan.options.check),
+        outside: plan.stores[1..].iter().filter_map(place).collect(),
+        shards: plan.shards.iter().map(|shard| (shard.path.clone(), shard.bytes)).collect(),
+    };
+    put(record_name(job, None), &|name| work.put(name, &outline, true))
+}
+
+/// Builds the part's shards that have no receipt. It neither lists the source nor changes the dataset.
+pub(crate) fn build(
+    source: &Store,
+    destination: &Store,
+    part: Part,
+    options: &Options,
+    progress: &dyn Progress,
+) -> Result<Report> {
+    let (destination, mut found) = (Destination::look(destination)?, Source::default());
+    let mut report = Report::begin(&destination.manifest, &found, options);
+    let wish = Wish {
+        mode: options.mode(),
+        splits: &[],
+        format: options.format,
+        zstd: options.zstd,
+        multi_label: false,
+        mixed: !options.no_shuffle,
+    };
+    let mut edition = Edition::new(&destination, &wish, &[])?;
+    let (work, recorded) = (&destination.work, options.recorded(&edition.style));
+    let no_plan = || {
+        destination.refuse(
+            "it holds no plan that this version of shardpack has made".into(),
+            "run the same command with --plan-only first",
+        )
+    };
+    let Some(job) = &destination.claim.job else {
+        let is_packed = destination.manifest.generations.last().is_some_and(|last| last.options == recorded)
+            && destination.claim.torn.is_empty();
+        return if is_packed { Ok(report.unchanged(found)) } else { Err(no_plan()) };
+    };
+    let outline: Outline = work.read(&record_name(job, None))?.ok_or_else(no_plan)?;
+    let planned: Map<String, Value> = serde_json::from_str(&outline.options).map_err(Error::data)?;
+    let differing = planned
+        .keys()
+        .chain(recorded.keys())
+        .find(|&name| planned.get(name) != recorded.get(name))
+        .map(|name| name.replace('_', "-"));
+    if let Some(name) =
+        differing.or_else(|| (outline.check != format!("{:?}", options.check)).then(|| "check".into()))
+    {
+        return Err(destination.refuse(
+            format!("its plan was made with another --{name}: {}", outline.options),
+            "give every part the options that the plan had",
+        ));
+    }
+
+    (edition.style, edition.generation.options) = (outline.style, planned);
+    let folders =
+        outline.outside.iter().map(|&at| Store::with_options(&options.source.with[at].1, source.options()));
+    let stores =
+        [shardpack_source::open_tree(source, progress)].into_iter().chain(folders).collect::<Result<_>>()?;
+    let mut plan = Plan::empty(stores, edition, options);
+    plan.is_from_afar = true;
+    for (number, (path, bytes)) in outline.shards.iter().enumerate().skip(part.number).step_by(part.count) {
+        let samples: Option<serde_bytes::ByteBuf> = work.read(&record_name(job, Some(number)))?;
+        samples.and_then(|samples| plan.samples.extend_from_bytes(&samples)).ok_or_else(no_plan)?;
+        plan.end_shard(path, *bytes);
+    }
+    let plan = Arc::new(plan);
+    let builder = Builder::new(&plan, progress);
+    let mut packed = Packed::default();
+    for (file, contents) in builder.build(&Vec::from_iter(&plan.shards), destination.staging())? {
+        (packed.samples, packed.shards, packed.bytes) =
+            (packed.samples + contents.index.samples(), packed.shards + 1, packed.bytes + file.bytes);
+        found.skipped.extend(contents.bad);
+    }
+    if job::has_bad_files(&found.skipped, options) {
+        return Err(job::refuse(&plan.stores[0], &mut found.skipped, options));
+    }
+    (report.packed, report.resumed_shards) = (packed, builder.resumed.load(Ordering::Relaxed));
+    Ok(report.with_remarks(found))
+}

@@ -1,0 +1,182 @@
+"""Packing and reading on a Ray cluster. The locations must be reachable from every node."""
+
+import functools
+import itertools
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from typing import Any, Unpack
+
+from shardpack import _api
+from shardpack._errors import StorageError, UsageError
+from shardpack._location import Location, StorageOptions
+from shardpack._native import Dataset, Sample
+from shardpack._pack_options import PackOptions
+
+try:
+    import pyarrow
+    import ray
+    import ray.data
+    from ray.data.block import BlockMetadata
+except ModuleNotFoundError as error:
+    if error.name not in ("ray", "pyarrow", "pandas"):
+        raise
+    raise ModuleNotFoundError(
+        "shardpack.ray needs Ray Data: pip install 'shardpack[ray]'", name=error.name
+    ) from error
+
+__all__ = ["pack", "read"]
+
+# Several for each core even out the load, and bound what a dead worker costs.
+_PARTS_A_CORE = 4
+_BLOCK_BYTES = 32 << 20
+_COLUMNS = {"key": pyarrow.string(), "index": pyarrow.int64(), "label": pyarrow.int64()}
+
+
+def pack(
+    source: Location,
+    dest: Location,
+    *,
+    parts: int | None = None,
+    retries: int = 3,
+    storage_options: StorageOptions | None = None,
+    **options: Unpack[PackOptions],
+) -> dict[str, Any]:
+    """`shardpack.pack` as Ray tasks: one plans, many build parts, and one commits. The bytes are the same.
+
+    After any failure, calling it again keeps the shards that were finished.
+
+    Args:
+        parts: How many tasks build shards; by default four for each core of the cluster.
+        retries: How often a task is run again if its worker dies or its storage fails.
+    """
+    if options.keys() & {"part", "plan_only", "repair", "dry_run"} or (parts is not None and parts < 1):
+        raise UsageError(
+            "parts must be at least 1, and part, plan_only, repair and dry_run are for shardpack.pack"
+        )
+    keywords = _anchored({**options, "quiet": True, "storage_options": storage_options})
+    task = ray.remote(max_retries=retries, retry_exceptions=[StorageError])(_step)
+    start = functools.partial(task.remote, _absolute(source), _absolute(dest))
+    plan: dict[str, Any] = ray.get(start(keywords | {"plan_only": True}))
+    if plan["unchanged"]:
+        return plan | {"plan_only": False}
+    count = min(
+        plan["packed"]["shards"], parts or _PARTS_A_CORE * max(1, int(ray.cluster_resources().get("CPU", 1)))
+    )
+    running = [start(keywords | {"part": f"{number}/{count}"}) for number in range(count)]
+    samples = 0
+    try:
+        while running:
+            done, running = ray.wait(running)
+            samples += ray.get(done[0])["packed"]["samples"]
+            if not options.get("quiet"):
+                print(
+                    f"packed {count - len(running)} of {count} parts, {samples:,} of {plan['packed']['samples']:,} samples",
+                    file=sys.stderr,
+                )
+    finally:
+        for other in running:
+            ray.cancel(other)
+    report: dict[str, Any] = ray.get(start(keywords))
+    for warning in () if options.get("quiet") else report["warnings"]:
+        print(f"warning: {warning['message']}", file=sys.stderr)
+    return report
+
+
+def _step(source: str, dest: str, keywords: dict[str, Any]) -> dict[str, Any]:
+    return _api.pack(source, dest, **keywords)
+
+
+def _absolute(location: Location) -> str:
+    """A worker has a working folder of its own."""
+    return os.fspath(location) if "://" in os.fspath(location) else os.path.abspath(location)
+
+
+def _anchored(keywords: dict[str, Any]) -> dict[str, Any]:
+    """Paths that do not exist here stay as they are, to be looked for inside the source."""
+
+    def anchor(value: Any) -> Any:
+        return _absolute(value) if isinstance(value, str | os.PathLike) and os.path.exists(value) else value
+
+    keywords |= {name: anchor(keywords[name]) for name in ("labels", "list", "classes") if name in keywords}
+    if isinstance(keywords.get("with_"), dict):
+        keywords["with_"] = {name: anchor(folder) for name, folder in keywords["with_"].items()}
+    return keywords
+
+
+def read(
+    location: Location,
+    split: str | None = None,
+    *,
+    fields: Sequence[str] | None = None,
+    storage_options: StorageOptions | None = None,
+    **read_options: Any,
+) -> ray.data.Dataset:
+    """One split as a Ray dataset of Arrow blocks, whose tasks read ranges of samples.
+
+    Its columns are `key`, `index`, `label` (null for none), `labels` if samples have lists of them, `image`, and
+    each other field as bytes.
+
+    Args:
+        fields: The fields to have, with `"image"` for the image. Naming them saves a pass over the index.
+        **read_options: Those of `ray.data.read_datasource`, such as `override_num_blocks`.
+    """
+    dataset = _api.open(location, split, storage_options=storage_options)
+    return ray.data.read_datasource(_Source(dataset, fields), **read_options)
+
+
+class _Source(ray.data.Datasource):
+    def __init__(self, dataset: Dataset, fields: Sequence[str] | None) -> None:
+        super().__init__()
+        images, others, self._bytes = (dataset if fields is None else dataset[:0])._contents()
+        if fields is None:
+            hidden = {*_COLUMNS, "cls", "labels.json", *(["image"] if images else [])}
+            fields = ["image"] * bool(images) + [name for name in others if name not in hidden]
+        lists = {"labels": pyarrow.list_(pyarrow.int64())} if dataset.multi_label else {}
+        self._dataset = dataset
+        self._schema = pyarrow.schema(_COLUMNS | lists | dict.fromkeys(fields, pyarrow.large_binary()))
+
+    def get_name(self) -> str:
+        return "Shardpack"
+
+    def estimate_inmemory_data_size(self) -> int:
+        return self._bytes
+
+    def get_read_tasks(
+        self, parallelism: int, per_task_row_limit: int | None = None, data_context: Any = None
+    ) -> list[ray.data.ReadTask]:
+        samples = len(self._dataset)
+        count = max(1, min(parallelism, samples))
+        block_rows = max(1, _BLOCK_BYTES * samples // max(self._bytes, 1))
+        tasks = []
+        for start, stop in itertools.pairwise(samples * number // count for number in range(count + 1)):
+            size = self._bytes * (stop - start) // max(samples, 1)
+            metadata = BlockMetadata(
+                num_rows=stop - start, size_bytes=size, exec_stats=None, input_files=None
+            )
+            blocks = functools.partial(_blocks, self._dataset, range(start, stop), block_rows, self._schema)
+            tasks.append(
+                ray.data.ReadTask(
+                    blocks, metadata, schema=self._schema, per_task_row_limit=per_task_row_limit
+                )
+            )
+        return tasks
+
+
+def _blocks(
+    dataset: Dataset, indices: range, block_rows: int, schema: "pyarrow.Schema"
+) -> Iterator["pyarrow.Table"]:
+    samples = iter(dataset[indices.start : indices.stop])
+    while block := list(itertools.islice(samples, block_rows)):
+        columns = {name: [_cell(sample, name) for sample in block] for name in schema.names}
+        columns["index"] = [indices.start + sample.index for sample in block]
+        yield pyarrow.table(columns, schema=schema)
+
+
+def _cell(sample: Sample, name: str) -> object:
+    if name in (*_COLUMNS, "labels"):
+        return getattr(sample, name)
+    try:
+        return sample.image if name == "image" and name not in sample else sample[name]
+    except KeyError:
+        return None
