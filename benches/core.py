@@ -9,6 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import blake3
+
 import commands
 import shardpack as sp
 from subject import Subject

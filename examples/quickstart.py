@@ -6,8 +6,9 @@ import zlib
 from pathlib import Path
 
 import numpy as np
-import shardpack as sp
 from numpy.typing import NDArray
+
+import shardpack as sp
 
 COLOURS = {"blue": (0, 0, 200), "green": (0, 200, 0), "red": (200, 0, 0)}
 IMAGES_PER_CLASS = 100

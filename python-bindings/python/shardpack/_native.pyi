@@ -38,7 +38,7 @@ class Sample:
     def decode(self, field: str, *, exif: bool = False) -> Any:
         """A field by its type: `json`, `txt`, `xml`, `cls`, `npy` or an image; any other as bytes.
 
-        An image field such as `png` or `mask.png` keeps its stored values: palette indices, 16 bits, one channel.
+        A field such as `png` or `mask.png` keeps its stored values: palette indices, 16 bits, one channel.
         """
     def _describe(self) -> str: ...
     def __getitem__(self, field: str, /) -> bytes:
