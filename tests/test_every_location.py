@@ -185,15 +185,8 @@ def test_an_azure_ml_path_gets_advice(path, source, tmp_path):
 @pytest.mark.parametrize("kind", [*WRITABLE, "http"])
 def test_the_back_end_passes_the_conformance_suite(places, kind):
     place = places.new(kind)
-    # These are the packages of `make test`. Any others would change the features, and compile again.
-    command = [
-        "cargo",
-        "test",
-        "--offline",
-        "--workspace",
-        "--exclude=shardpack-python",
-        "--test=conformance",
-    ]
+    # These are the profile and the packages of `make test`. With any others it would compile again.
+    command = ["cargo", "test", "--offline", "--profile=quick", "--workspace", "--test=conformance"]
     settings = {"SHARDPACK_TEST_LOCATION": place.url} | (place.server.environment if place.server else {})
     if kind == "http":
         settings["SHARDPACK_TEST_FOLDER"] = str(place.folder)
