@@ -1,6 +1,7 @@
 """A reader written from `format-spec/` alone, to show that the specification is enough.
 
-It shares no code with shardpack. It favours checking every statement of the specification over speed.
+It shares no code with shardpack. It favours checking every statement of the specification over speed, and reads
+only shards that shardpack wrote.
 """
 
 import bisect
@@ -11,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import xxhash
+import zstandard
 from blake3 import blake3
 from crc32c import crc32c
 
@@ -214,6 +216,11 @@ def tar_fields(extent: bytes, key: str) -> dict[str, bytes]:
     return fields
 
 
+def zstd_frame(frame: bytes) -> bytes:
+    require(0 <= zstandard.frame_content_size(frame), "a frame states its size")
+    return zstandard.ZstdDecompressor().decompress(frame, allow_extra_data=False)
+
+
 def masked_crc(content: bytes) -> int:
     crc = crc32c(content)
     return ((crc >> 15 | crc << 17) + 0xA282EAD8) % 2**32
@@ -297,15 +304,16 @@ class Split:
         return None
 
     def _read_shard(self, content: bytes, shard: dict, index: Index, first: int) -> None:
-        require(shard["samples"] > 0 and shard["compression"] == "none", f"the entry of {shard['path']}")
+        require(shard["samples"] > 0 and shard["owned"], f"the entry of {shard['path']}")
+        plain = {"none": bytes, "zstd": zstd_frame}[shard["compression"]]
         end = 0
         for i in range(first, first + shard["samples"]):
             offset, length, crc = index.fixed("rows", "<QII", i)
             require(offset == end, "extents follow one another")
             end += length
             require(zlib.crc32(content[offset:end]) == crc, f"a sample's checksum in {shard['path']}")
-            self.samples.append(self._sample(content[offset:end], shard["format"], index, i))
-        require(content[end:] == {"tar": bytes(1024), "tfrecord": b""}[shard["format"]], "the trailer")
+            self.samples.append(self._sample(plain(content[offset:end]), shard["format"], index, i))
+        require(plain(content[end:]) == {"tar": bytes(1024), "tfrecord": b""}[shard["format"]], "the trailer")
 
     def _sample(self, extent: bytes, shard_format: str, index: Index, i: int) -> Sample:
         key = index.ragged("keys", i).decode()
