@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import core
+import foreign
 import sources
 import table
 import training
@@ -38,6 +39,7 @@ SUITES = {
         row: Measurement(measure, (name,), turns) for row, (measure, name, turns) in sources.ROWS.items()
     },
     "updates": {row: Measurement(measure, (name,), 3) for row, (measure, name) in updates.ROWS.items()},
+    "foreign": {row: Measurement(measure, sets, 3) for row, (measure, sets) in foreign.ROWS.items()},
 }
 
 

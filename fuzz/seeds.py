@@ -67,7 +67,12 @@ def seeds() -> dict[str, list[bytes]]:
             b"\x021.jpg\tn01\t1\t2\n2.jpg\tn02\n",
             b"\x033.0\n",
         ],
-        "archive": [*tars, tar("w:gz", tarfile.PAX_FORMAT), zipped(zipfile.ZIP_STORED), zipped(zipfile.ZIP_DEFLATED)],
+        "archive": [
+            *tars,
+            tar("w:gz", tarfile.PAX_FORMAT),
+            zipped(zipfile.ZIP_STORED),
+            zipped(zipfile.ZIP_DEFLATED),
+        ],
         "location": [
             b"s3://bucket/a/b\n[default]\nregion = x\naws_access_key_id=a\naws_secret_access_key=b\n",
             b"az://box/a?sig=x\nAccountName=a;AccountKey=YQ==;BlobEndpoint=http://127.0.0.1:1/a",

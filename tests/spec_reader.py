@@ -1,7 +1,7 @@
 """A reader written from `format-spec/` alone, to show that the specification is enough.
 
-It shares no code with shardpack. It favours checking every statement of the specification over speed, and reads
-only shards that shardpack wrote.
+It shares no code with shardpack. It favours checking every statement of the specification over speed.
+It reads only shards that shardpack wrote.
 """
 
 import bisect
@@ -217,7 +217,7 @@ def tar_fields(extent: bytes, key: str) -> dict[str, bytes]:
 
 
 def zstd_frame(frame: bytes) -> bytes:
-    require(0 <= zstandard.frame_content_size(frame), "a frame states its size")
+    require(zstandard.frame_content_size(frame) >= 0, "a frame states its size")
     return zstandard.ZstdDecompressor().decompress(frame, allow_extra_data=False)
 
 

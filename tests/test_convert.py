@@ -38,13 +38,20 @@ def test_clashing_keys_are_reported_and_skip_bad_keeps_the_first(packed, dest):
     said = shardpack("convert", first, second, dest, expect=1).stderr
     assert "b/1" in said and str(first) in said and str(second) in said and not dest.exists()
     assert skips(convert(first, second, dest, "--skip-bad")) == {"b/1": "clash"}
-    assert {sample.key: sample.image for sample in sp.open(dest)} == {"a/1": png(0), "b/1": png(1), "a/2": png(1)}
+    assert {sample.key: sample.image for sample in sp.open(dest)} == {
+        "a/1": png(0),
+        "b/1": png(1),
+        "a/2": png(1),
+    }
 
 
 def test_drop_leaves_out_the_listed_keys_and_names_an_unknown_one(packed, dest, tmp_path):
     dataset, listed = packed(class_tree(2, splits=("train", "val"))), tmp_path / "drop.txt"
     listed.write_text("cat/0\ncat/7\n")
-    assert 'line 2: there is no key "cat/7"' in shardpack("convert", dataset, dest, "--drop", listed, expect=1).stderr
+    assert (
+        'line 2: there is no key "cat/7"'
+        in shardpack("convert", dataset, dest, "--drop", listed, expect=1).stderr
+    )
     listed.write_text("# leaks\r\ncat/0\r\n\r\nval\tdog/1\r\n")
     convert(dataset, dest, "--drop", listed)
     assert sorted(sp.open(dest).keys()) == ["cat/1", "dog/0", "dog/1"]
@@ -97,7 +104,7 @@ def test_no_shuffle_keeps_the_order(source, dest):
 
 
 def test_tar_to_tfrecord_and_back_loses_nothing(packed, dest, tmp_path):
-    tree = awkward_tree() | {"cat/odd.JPEG": png(77), "cat/odd.cls": b"0\n", "dog/turned.jpg": jpeg(1, orientation=6)}
+    tree = awkward_tree() | {"cat/odd.JPEG": png(77), "dog/turned.jpg": jpeg(1, orientation=6)}
     dataset = packed(tree, shard_size=30000)
     convert(dataset, tmp_path / "records", "--format", "tfrecord")
     convert(tmp_path / "records", dest, "--format", "tar", "--shard-size", 30000)
@@ -106,10 +113,30 @@ def test_tar_to_tfrecord_and_back_loses_nothing(packed, dest, tmp_path):
 
 
 def test_no_field_of_a_foreign_sample_is_lost_whatever_its_name(source, dest, shard_format):
-    fields = {"jpg": png(1), "png": png(2), "key": b"k", "a b": b"1", "a_b": b"2", "x" * 90: b"3", "cls": b"cat"}
+    fields = {
+        "jpg": png(1),
+        "png": png(2),
+        "key": b"k",
+        "a b": b"1",
+        "a_b": b"2",
+        "x" * 90: b"3",
+        "cls": b"cat",
+    }
     convert(write_tree(source, {"a.tar": shard_of({"a": fields})}), dest, "--format", shard_format)
     assert sorted(samples_of(dest)["a"].values()) == sorted(fields.values())
     assert sp.open(dest)[0].image == png(1) and sp.validate(dest, decode=True)["ok"]
+
+
+def test_an_image_that_changes_format_does_not_take_the_place_of_its_mask(source, dest):
+    write_tree(source, {"a.tar": shard_of({"a": {"jpg": jpeg(), "png": png()}})})
+    convert(source, dest, "--image-format", "png")
+    [sample] = sp.open(dest)
+    assert sample.fields == ("png", "x2.png") and sample["x2.png"] == png()
+
+
+def test_what_an_unfinished_run_left_is_not_taken_for_all_the_shards(source, dest):
+    write_tree(source, three_shards() | {".work/": b""})
+    assert "did not finish" in shardpack("convert", source, dest, expect=1).stderr
 
 
 def test_a_damaged_sample_is_named_and_never_passed_on(packed, dest):
@@ -137,7 +164,9 @@ def test_compressed_tars_are_taken_as_a_folder_or_a_file(source, dest, tmp_path)
 
 def test_a_cut_compressed_tar_is_named_or_left_out(source, dest):
     whole = gzip.compress(shard_of(labelled(range(4))))
-    write_tree(source, {"a.tar.gz": whole, "b.tar.gz": gzip.compress(tar_of({"b.png": png(9, (40, 40))}))[:2000]})
+    write_tree(
+        source, {"a.tar.gz": whole, "b.tar.gz": gzip.compress(tar_of({"b.png": png(9, (40, 40))}))[:2000]}
+    )
     said = shardpack("convert", source, dest, expect=1).stderr
     assert "b.tar.gz" in said and "again" in said
     convert(source, dest, "--skip-bad")
@@ -157,18 +186,30 @@ def test_hugging_face_parquet_gives_images_classes_and_other_columns(source, des
 
     def row(n: int, label: int) -> dict:
         image, mask = {"bytes": jpeg(n), "path": f"{n}.jpg"}, {"bytes": png(n), "path": None}
-        return {"image": image, "label": label, "mask": mask, "caption": f"猫{n}", "objects": {"bbox": [[n, 1, 2, 3]]}}
+        return {
+            "image": image,
+            "label": label,
+            "mask": mask,
+            "caption": f"猫{n}",
+            "objects": {"bbox": [[n, 1, 2, 3]]},
+        }
 
     for split, rows in {"train": [row(n, n % 2) for n in range(5)], "test": [row(5, -1)]}.items():
         table = datasets.Dataset.from_list(rows, datasets.Features(columns))
         table.to_parquet(source / "data" / f"{split}-00000-of-00001.parquet", batch_size=2)
-    with pytest.raises(sp.CorruptDataError, match="Parquet.*shardpack convert"):
+    with pytest.raises(sp.CorruptDataError, match=r"Parquet.*shardpack convert"):
         sp.index(source)
     assert convert(source, dest, "--no-shuffle")["classes"] == ["dog", "cat", "ant"]
-    assert [(s.image, s["mask"], s.label) for s in sp.open(dest)] == [(jpeg(n), png(n), n % 2) for n in range(5)]
+    assert [(s.image, s["mask"], s.label) for s in sp.open(dest)] == [
+        (jpeg(n), png(n), n % 2) for n in range(5)
+    ]
     [sample] = sp.open(dest, "test")
     assert sample.label is None and Image.open(io.BytesIO(sample.image)).size == (8, 6)
-    assert json.loads(sample["json"]) == {"caption": "猫5", "image_path": "5.jpg", "objects": {"bbox": [[5, 1, 2, 3]]}}
+    assert json.loads(sample["json"]) == {
+        "caption": "猫5",
+        "image_path": "5.jpg",
+        "objects": {"bbox": [[5, 1, 2, 3]]},
+    }
 
 
 @pytest.mark.parametrize("flags", [["--seed", 1], ["--no-shuffle"]], ids=str)

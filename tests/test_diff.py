@@ -17,7 +17,9 @@ def written(dest, samples: dict[str, tuple], classes: list[str]):
     return dest
 
 
-@pytest.mark.parametrize("options", [{"format": "tfrecord", "seed": 3}, {"zstd": True, "shard_size": 9000}], ids=str)
+@pytest.mark.parametrize(
+    "options", [{"format": "tfrecord", "seed": 3}, {"zstd": True, "shard_size": 9000}], ids=str
+)
 def test_format_order_and_shard_size_make_no_difference_and_no_shard_is_read(packed, options):
     first, second = packed(awkward_tree()), packed(awkward_tree(), **options)
     for shard in shards_of(first) + shards_of(second):
@@ -27,7 +29,7 @@ def test_format_order_and_shard_size_make_no_difference_and_no_shard_is_read(pac
 
 
 def test_each_kind_of_change_is_listed(tmp_path):
-    old = {key: (0, "", "cat") for key in ("same", "gone", "image", "text", "label", "both")}
+    old = dict.fromkeys(("same", "gone", "image", "text", "label", "both"), (0, "", "cat"))
     new = {"same": (0, "", "cat"), "new\n": (0, "", "cat"), "image": (1, "", "cat"), "text": (0, "x", "cat")}
     new |= {"label": (0, "", "dog"), "both": (1, "x", None)}
     first, second = written(tmp_path / "a", old, ["cat"]), written(tmp_path / "b", new, ["dog", "cat"])

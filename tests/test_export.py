@@ -35,8 +35,17 @@ def rows_of(dataset: Path, split: str) -> list[dict]:
             [path] = (path for path in TREE if TREE[path] == tar.extractfile(image).read())
             key, is_cat = path.partition("/")[2][:-4], "cat" in path
             row = {"key": key, "split": split, "label": int(not is_cat), "class": key[:3]}
-            row |= {"width": 9, "height": 5, "format": "jpg"} if is_cat else {"width": 8, "height": 6, "format": "png"}
-            row |= {"image_bytes": image.size, "source_path": path, "shard": shard.name, "offset": label.offset}
+            row |= (
+                {"width": 9, "height": 5, "format": "jpg"}
+                if is_cat
+                else {"width": 8, "height": 6, "format": "png"}
+            )
+            row |= {
+                "image_bytes": image.size,
+                "source_path": path,
+                "shard": shard.name,
+                "offset": label.offset,
+            }
             rows.append(row | {"bytes": 1536 + image.size + -image.size % 512})
     return rows
 
@@ -50,7 +59,9 @@ def test_the_table_comes_from_the_index_alone(packed, tmp_path, kind):
     assert shardpack("export", dataset, out, "--to", kind, "--json").json["samples"] == 3
     for read in READERS[kind]:
         table = read(str(out))
-        assert (table.to_dicts() if isinstance(table, polars.DataFrame) else table.to_dict("records")) == wanted
+        assert (
+            table.to_dicts() if isinstance(table, polars.DataFrame) else table.to_dict("records")
+        ) == wanted
 
 
 def test_to_arrow_follows_a_view(packed):
@@ -99,7 +110,9 @@ def test_wids_reads_its_index(packed, source, tmp_path, is_ours):
     sp.index(dataset)
     out = dataset if is_ours else tmp_path / "elsewhere.json"
     [index] = shardpack("export", dataset, out, "--to", "wids", "--json").json["files"]
-    theirs = wids.ShardListDataset(index, transformations=[], cache_dir=str(write_tree(tmp_path / "cache", {})))
+    theirs = wids.ShardListDataset(
+        index, transformations=[], cache_dir=str(write_tree(tmp_path / "cache", {}))
+    )
     found = [(theirs[n]["__key__"], theirs[n][".png"].read()) for n in range(len(theirs))]
     assert found == [(sample.key, sample.image) for sample in sp.open(dataset)]
 
@@ -107,7 +120,9 @@ def test_wids_reads_its_index(packed, source, tmp_path, is_ours):
 def test_dali_reads_its_indexes(packed, source, tmp_path):
     tree = pngs("cat/1.png", "cat/Track 2.0 (x).png", f"dog/{'n' * 150}.png")
     samples = labelled(range(3)).items()
-    members = {f"a b/{'n' * 120}{key}.{name}": data for key, fields in samples for name, data in fields.items()}
+    members = {
+        f"a b/{'n' * 120}{key}.{name}": data for key, fields in samples for name, data in fields.items()
+    }
     sp.index(write_tree(source, {"train-0.tar": tar_of(members, tarfile.PAX_FORMAT)}))
     datasets, arguments = [packed(tree), packed(tree, format="tfrecord"), source], []
     for n, dataset in enumerate(datasets):
@@ -122,5 +137,7 @@ def test_dali_reads_its_indexes(packed, source, tmp_path):
 
 @pytest.mark.parametrize(("reader", "options"), [("dali", {"zstd": True}), ("wids", {"format": "tfrecord"})])
 def test_shards_that_the_reader_cannot_open_get_no_index(packed, tmp_path, reader, options):
-    said = shardpack("export", packed(class_tree(), **options), tmp_path / "out", "--to", reader, expect=2).stderr
+    said = shardpack(
+        "export", packed(class_tree(), **options), tmp_path / "out", "--to", reader, expect=2
+    ).stderr
     assert "convert --format tar" in said and not (tmp_path / "out").exists()

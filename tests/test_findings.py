@@ -21,7 +21,10 @@ CASES = {
     ),
     "missing class": (CLEAN | {"train/ant/0.png": png(50)}, [("missing-class", "val", None, "ant")]),
     "unlabelled split": (CLEAN | {"test/0.png": png(50)}, []),
-    "rotated": (JPEGS | {"val/dog/x.jpg": jpeg(50, orientation=6)}, [("exif-rotation", "val", "dog/x", "is 6")]),
+    "rotated": (
+        JPEGS | {"val/dog/x.jpg": jpeg(50, orientation=6)},
+        [("exif-rotation", "val", "dog/x", "is 6")],
+    ),
     "extension": (CLEAN | {"val/dog/x.JPEG": png(50)}, [("wrong-extension", "val", "dog/x", "holds png")]),
     "another spelling": (JPEGS | {"val/dog/x.JPEG": jpeg(50)}, []),
     "uneven": (CLEAN | {"val/dog/1.txt": b"hi"}, [("uneven-fields", "val", "dog/1", "(cls, png, txt)")]),
@@ -59,7 +62,9 @@ def test_a_duplicate_is_found_across_an_append(source, dest):
 
 
 def test_in_foreign_shards_the_extension_is_the_members(source):
-    [finding] = sp.validate(write_tree(source, {"a.tar": tar_of({"a.jpg": png(), "b.jpg": jpeg()})}))["findings"]
+    [finding] = sp.validate(write_tree(source, {"a.tar": tar_of({"a.jpg": png(), "b.jpg": jpeg()})}))[
+        "findings"
+    ]
     assert (finding["code"], finding["key"]) == ("wrong-extension", "a")
 
 

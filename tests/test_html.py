@@ -20,10 +20,16 @@ from images import png
 from running import shardpack
 from trees import class_tree, write_tree
 
-FLAGS = (
-    "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
-    "--disable-component-update --disable-sync --window-size=1200,1200"
-).split()
+FLAGS = [
+    "--headless",
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--window-size=1200,1200",
+]
 GREY, BOX_COLOUR = (101, 101, 101), (255, 212, 0)
 
 
@@ -92,7 +98,9 @@ def test_a_mask_and_a_box_are_drawn_where_they_belong(dest, out):
     is_grey = np.abs(shot - GREY).max(axis=2) <= 2
     top, left = np.argmax(is_grey.sum(axis=1) > 100), np.argmax(is_grey.sum(axis=0) > 60)
     thumbnail = shot[top : top + 128, left : left + 128]
-    assert np.ptp(thumbnail[90:120, 8:56], axis=2).min() > 50 > np.ptp(thumbnail[90:120, 80:120], axis=2).max()
+    assert (
+        np.ptp(thumbnail[90:120, 8:56], axis=2).min() > 50 > np.ptp(thumbnail[90:120, 80:120], axis=2).max()
+    )
     rows, columns = np.nonzero(np.abs(thumbnail - BOX_COLOUR).max(axis=2) < 60)
     assert np.allclose([columns.min(), rows.min(), columns.max(), rows.max()], [64, 16, 112, 48], atol=2)
 

@@ -42,7 +42,13 @@ def test_what_webdataset_wrote_is_read_as_webdataset_reads_it(source):
 @pytest.mark.parametrize("form", ["ustar", "gnu", "pax"])
 def test_what_gnu_tar_wrote_is_read_as_webdataset_reads_it(source, dest, form):
     deep = f"{'d' * 70}/{'e' * 70}/{'f' * (60 if form == 'ustar' else 160)}"
-    tree = {"a/1.JPG": jpeg(1), "a/1.cls": b"1\n", "a/1.left.png": png(), "a/README": b"no field", "empty/": b""}
+    tree = {
+        "a/1.JPG": jpeg(1),
+        "a/1.cls": b"0\n",
+        "a/1.left.png": png(),
+        "a/README": b"no field",
+        "empty/": b"",
+    }
     tree |= {"a/Track 2.0 (x).jpg": jpeg(2), f"{deep}.png": png(3), f"{deep}.txt": b"x" * 512}
     write_tree(source, tree)
     (source / "a" / "link.jpg").symlink_to("1.JPG")
@@ -54,7 +60,7 @@ def test_what_gnu_tar_wrote_is_read_as_webdataset_reads_it(source, dest, form):
     found = samples_of(dest)
     assert list(found) == ["./a/1", "./a/Track 2", f"./{deep}"]
     assert list(found.items()) == as_webdataset_reads([dest / "all.tar"])
-    assert (sp.open(dest)[0].image, sp.open(dest)[0].label) == (jpeg(1), 1)
+    assert (sp.open(dest)[0].image, sp.open(dest)[0].label) == (jpeg(1), 0)
 
 
 @pytest.mark.parametrize(
@@ -66,9 +72,13 @@ def test_what_gnu_tar_wrote_is_read_as_webdataset_reads_it(source, dest, form):
     ],
 )
 def test_splits_and_order_come_from_the_names(source, splits):
-    others = {"README": b"words", "shard-9.tar.idx": b"v1.2 1", "shard-11.tar.partial": shard_of(labelled([9]))}
+    others = {
+        "README": b"words",
+        "shard-9.tar.idx": b"v1.2 1",
+        "shard-11.tar.partial": shard_of(labelled([9])),
+    }
     write_tree(source, {path: shard_of(labelled([n])) for n, path in enumerate(splits)} | others)
-    found = [(split, key) for split in sp.index(source)["splits"] for key in sp.open(source, split).keys()]
+    found = [(split, key) for split in sp.index(source)["splits"] for key in samples_of(source, split)]
     wanted = [(split, f"s00{n}") for n, split in enumerate(splits.values())]
     assert found == sorted(wanted)
 
@@ -109,12 +119,15 @@ def test_a_folder_that_can_only_be_read_needs_out(source, dest, tmp_path):
     write_tree(source, three_shards()).chmod(0o555)
     assert "--out" in shardpack("index", source, expect=3, under=OBEYING_PERMISSIONS).stderr
     shardpack("index", "source", "--out", "shards", under=OBEYING_PERMISSIONS, cwd=tmp_path)
-    assert read_tree(source) == three_shards() and sorted(os.listdir(dest)) == ["manifest.json", "train-g1.index"]
+    assert read_tree(source) == three_shards() and sorted(os.listdir(dest)) == [
+        "manifest.json",
+        "train-g1.index",
+    ]
     assert samples_of(dest) == labelled(range(12)) and sp.validate(dest)["findings"] == []
     sp.copy(dest, tmp_path / "copy")
     source.rename(tmp_path / "moved")
     assert samples_of(tmp_path / "copy") == labelled(range(12))
-    with pytest.raises(sp.CorruptDataError, match="train-000000.tar.*shardpack index"):
+    with pytest.raises(sp.CorruptDataError, match=r"train-000000.tar.*shardpack index"):
         sp.open(dest)[0]
 
 
@@ -143,8 +156,24 @@ def test_a_web_server_cannot_be_listed_and_a_pattern_may_not_lack_a_shard(places
     place = places.new("http", three_shards())
     with pytest.raises(sp.UsageError, match=r"\{000000\.\."):
         sp.index(place.url, out=dest, storage_options=place.options)
-    with pytest.raises(sp.CorruptDataError, match="train-000003.tar: it is missing"):
+    with pytest.raises(sp.CorruptDataError, match=r"train-000003.tar: it is missing"):
         sp.index(f"{place.url}/train-{{000000..000003}}.tar", out=dest, storage_options=place.options)
+
+
+def test_a_token_in_the_url_is_not_written_down(places, dest):
+    place = places.new("http", three_shards())
+    sp.index(f"{place.url}/train-000000.tar?sig=SECRET", out=dest, storage_options=place.options)
+    assert json.loads((dest / "manifest.json").read_bytes())["shard_location"] == place.url
+
+
+def test_a_pattern_chooses_among_the_shards_of_a_folder(source):
+    names = ("train-9.tar", "train-10.tar", "train-11.tar", "val-0.tar", "test-0.tar")
+    write_tree(source, {name: shard_of(labelled([n])) for n, name in enumerate(names)})
+    report = sp.index(source / "{train-{9..10},val-0}.tar")
+    found = {split: list(sp.open(report["location"], split).keys()) for split in report["splits"]}
+    assert found == {"train": ["s000", "s001"], "val": ["s003"]}
+    with pytest.raises(sp.UsageError, match="more than 1000000 names"):
+        sp.index(source / "{0..99999999999}.tar")
 
 
 def with_writer(folder, **options):
@@ -158,6 +187,7 @@ UPDATES = {
     "append": lambda tree, other, folder: sp.pack(tree, folder, append=True),
     "repair": lambda tree, other, folder: sp.pack(tree, folder, repair=True),
     "writer": lambda tree, other, folder: with_writer(folder, overwrite=True),
+    "add a split": lambda tree, other, folder: with_writer(folder, split="val"),
     "copy": lambda tree, other, folder: sp.copy(other, folder),
     "convert": lambda tree, other, folder: shardpack("convert", folder, folder, "--overwrite", expect=None),
 }
@@ -221,7 +251,11 @@ def test_nothing_is_unpickled(source, tmp_path):
             return os.mkdir, (str(tmp_path / "sprung"),)
 
     trap = pickle.dumps(Trap())
-    sp.index(write_tree(source, {"a.tar": tar_of({"a.pyd": trap, "a.pkl": trap, "a.json": json.dumps(1).encode()})}))
+    sp.index(
+        write_tree(
+            source, {"a.tar": tar_of({"a.pyd": trap, "a.pkl": trap, "a.json": json.dumps(1).encode()})}
+        )
+    )
     assert sp.validate(source, decode=True)["ok"]
     for field in ("pyd", "pkl"):
         with contextlib.suppress(sp.ShardpackError):

@@ -42,7 +42,11 @@ CASES = {
     "cut in a member": ({"a.tar": TAR[:3700]}, "damaged", f"offset 2048: it is cut short.*{AGAIN}"),
     "cut between samples": ({"a.tar": TAR[:4096]}, "damaged", f"offset 4096: it is cut short.*{AGAIN}"),
     "never filled": ({"a.tar": TAR[:3700] + bytes(3 << 20)}, "damaged", f"offset 4096: .*zeros.*{AGAIN}"),
-    "bad header": ({"a.tar": changed(TAR, 4100)}, "damaged", f"offset 4096: a tar header is damaged.*{AGAIN}"),
+    "bad header": (
+        {"a.tar": changed(TAR, 4100)},
+        "damaged",
+        f"offset 4096: a tar header is damaged.*{AGAIN}",
+    ),
     "huge member": ({"a.tar": claiming(b"\x80\0\0\0\x7f" + b"\xff" * 7)}, "damaged", "offset 2048: .*limit"),
     "long member": ({"a.tar": claiming(b"07000000000")}, "damaged", "offset 2048: it is cut short"),
     "huge name": ({"a.tar": claiming(b"77777777777", b"L")}, "damaged", "offset 2048: .*limit"),
@@ -56,7 +60,11 @@ CASES = {
         "damaged",
         f"offset {RECORD_BYTES}: a record's length fails its checksum",
     ),
-    "cut record": ({"a.tfrecord": RECORDS[: RECORD_BYTES + 50]}, "damaged", f"offset {RECORD_BYTES}: it is cut"),
+    "cut record": (
+        {"a.tfrecord": RECORDS[: RECORD_BYTES + 50]},
+        "damaged",
+        f"offset {RECORD_BYTES}: it is cut",
+    ),
     "huge record": ({"a.tfrecord": framed(b"x", 2**63)}, "damaged", "offset 0: .*limit"),
     "no example": ({"a.tfrecord": framed(b"plain text")}, "damaged", "offset 0: .*not a tf.train.Example"),
     "apart": (
@@ -69,8 +77,16 @@ CASES = {
         "repeated-key",
         'offset 2048: the key "s002" is also that of the sample at offset 4096 of a.tar.*--number-keys',
     ),
-    "field twice": ({"a.tar": tar_of([("a.png", png()), ("a.png", png(1))])}, "damaged", "offset 0: .*png twice"),
-    "gap": ({"a-08.tar": TAR, "a-10.tar": shard_of(labelled([7])), "a-09.tar": None}, "missing", "gap.*download"),
+    "field twice": (
+        {"a.tar": tar_of([("a.png", png()), ("a.png", png(1))])},
+        "damaged",
+        "offset 0: .*png twice",
+    ),
+    "gap": (
+        {"a-08.tar": TAR, "a-10.tar": shard_of(labelled([7])), "a-09.tar": None},
+        "missing",
+        "gap.*download",
+    ),
     "last of three": (
         {"a-0-of-3": RECORDS, "a-1-of-3": records_of(labelled([7])), "a-2-of-3": None},
         "missing",
@@ -121,28 +137,30 @@ def test_samples_that_follow_the_end_of_a_tar_are_taken_with_a_warning(source):
 
 
 def test_a_bad_label_or_image_is_a_warning(source):
-    report = sp.index(write_tree(source, {"a.tar": tar_of({"a.cls": b"cat", "b.cls": b"1", "b.jpg": b"<html>"})}))
+    report = sp.index(
+        write_tree(source, {"a.tar": tar_of({"a.cls": b"cat", "b.cls": b"0", "b.jpg": b"<html>"})})
+    )
     assert [warning["code"] for warning in report["warnings"]] == ["bad-label", "bad-image"]
-    assert sp.open(source).labels.tolist() == [-1, 1]
+    assert sp.open(source).labels.tolist() == [-1, 0]
 
 
 def test_a_shard_that_changed_after_indexing_is_never_read_as_good(source):
     sp.index(write_tree(source, three_shards()))
     with flipped(source / "train-000001.tar", SAMPLE_BYTES + 1600):
-        with pytest.raises(sp.CorruptDataError, match="train-000001.tar.*2048.*shardpack index"):
+        with pytest.raises(sp.CorruptDataError, match=r"train-000001.tar.*2048.*shardpack index"):
             sp.open(source)["s005"]
         [finding] = sp.validate(source)["findings"]
         assert (finding["shard"], finding["key"]) == ("train-000001.tar", "s005")
         assert re.search("2048.*shardpack index", finding["message"])
     write_tree(source, {"train-000002.tar": shard_of(labelled(range(8, 20)))})
-    with pytest.raises(sp.CorruptDataError, match="train-000002.tar.*shardpack index"):
+    with pytest.raises(sp.CorruptDataError, match=r"train-000002.tar.*shardpack index"):
         sp.open(source)["s008"]
     sp.index(source)
     assert samples_of(source) == labelled(range(20))
 
 
 def test_a_folder_with_no_shards_is_wrong_usage(source):
-    with pytest.raises(sp.UsageError, match="no tar or TFRecord shards.*pack"):
+    with pytest.raises(sp.UsageError, match=r"no tar or TFRecord shards.*pack"):
         sp.index(write_tree(source, {"cat/1.png": png()}))
     assert "does not exist" in shardpack("index", source / "absent", expect=2).stderr
     assert [path.name for path in source.iterdir()] == ["cat"]

@@ -16,7 +16,10 @@ from running import shardpack, warning_codes
 
 @pytest.fixture(scope="module")
 def written(tmp_path_factory) -> Path:
-    root, program = tmp_path_factory.mktemp("tensorflow"), Path(__file__).with_name("write_with_tensorflow.py")
+    root, program = (
+        tmp_path_factory.mktemp("tensorflow"),
+        Path(__file__).with_name("write_with_tensorflow.py"),
+    )
     done = subprocess.run([sys.executable, program, root], capture_output=True, timeout=300)
     assert done.returncode == 0, done.stderr.decode()
     return root
@@ -30,7 +33,10 @@ def case(written, source):
 def test_classic_imagenet_gives_images_labels_and_splits(case, dest):
     folder = case("classic")
     report = sp.index(folder)
-    assert {name: split["samples"] for name, split in report["splits"].items()} == {"train": 4, "validation": 1}
+    assert {name: split["samples"] for name, split in report["splits"].items()} == {
+        "train": 4,
+        "validation": 1,
+    }
     assert (report["format"], report["classes"]) == ("tfrecord", ["0", "n00", "n01"])
     assert warning_codes(report) == {"labels-from-one"}
     wanted = {f"n0{n % 2}_{n}": (png(n) if n == 3 else jpeg(n), n % 2 + 1) for n in range(4)}
@@ -50,7 +56,9 @@ def test_tfds_names_are_known_and_minus_one_is_no_label(case):
     folder = case("tfds")
     (folder / "dataset_info.json").write_text("{}")
     sp.index(folder)
-    assert [(s.key, s.image, s.label) for s in sp.open(folder)] == [(f"s00{n}", png(n), n % 3) for n in range(4)]
+    assert [(s.key, s.image, s.label) for s in sp.open(folder)] == [
+        (f"s00{n}", png(n), n % 3) for n in range(4)
+    ]
     assert classes_by_key(folder, "test") == {"s004": None, "s005": None}
 
 
@@ -84,5 +92,7 @@ def test_compressed_records_are_refused_by_index_and_taken_by_convert(case, dest
     with pytest.raises(sp.CorruptDataError, match=f"train.*compressed with {compression}.*shardpack convert"):
         sp.index(folder)
     assert shardpack("convert", folder, dest, "--json").json["format"] == "tfrecord"
-    wanted = {key: fields | {"file_name": f"{key}.png".encode()} for key, fields in labelled(range(6)).items()}
+    wanted = {
+        key: fields | {"file_name": f"{key}.png".encode()} for key, fields in labelled(range(6)).items()
+    }
     assert samples_of(dest) == wanted

@@ -16,7 +16,9 @@ from trees import class_tree, read_tree, write_tree
 def test_tar_and_zstd_find_the_plain_shard_in_it(packed, tmp_path):
     [plain], [shard] = shards_of(packed(class_tree())), shards_of(packed(class_tree(), zstd=True))
     assert shard.name == "train-000000.tar.zst"
-    assert subprocess.run(["zstd", "-dc", shard], capture_output=True, check=True).stdout == plain.read_bytes()
+    assert (
+        subprocess.run(["zstd", "-dc", shard], capture_output=True, check=True).stdout == plain.read_bytes()
+    )
     subprocess.run(["tar", "--zstd", "-xf", shard, "-C", write_tree(tmp_path / "files", {})], check=True)
     assert read_tree(tmp_path / "files").items() >= class_tree().items()
 
@@ -26,8 +28,12 @@ def test_every_reader_of_ours_gives_what_the_plain_shards_do(packed, tmp_path):
     assert list(samples_of(dataset).items()) == list(samples_of(plain).items())
     assert {s.key: s.fields for s in spec_reader.Split(dataset, "train").samples} == samples_of(plain)
     ds = sp.open(dataset)
-    assert [s.image for s in ds.take(["dog/0", "cat/1"])] == [png(9), png(1)] and ds["cat/2"].view("png") == png(2)
-    [ours], [theirs] = (sp.Loader(sp.open(d), batch_size=18, transform=[], shuffle=False) for d in (dataset, plain))
+    assert [s.image for s in ds.take(["dog/0", "cat/1"])] == [png(9), png(1)] and ds["cat/2"].view(
+        "png"
+    ) == png(2)
+    [ours], [theirs] = (
+        sp.Loader(sp.open(d), batch_size=18, transform=[], shuffle=False) for d in (dataset, plain)
+    )
     assert (ours.images == theirs.images).all()
     assert sp.validate(dataset, decode=True, source=dataset.with_name("source"))["findings"] == []
     shardpack("unpack", dataset, tmp_path / "files")
@@ -58,7 +64,9 @@ def test_every_flipped_byte_is_noticed(packed):
 
 
 @pytest.mark.parametrize(
-    ("image", "is_worth_it"), [(jpeg(0, (300, 300)), False), (encode("BMP")[:54] + bytes(144), True)], ids=["jpg", "bmp"]
+    ("image", "is_worth_it"),
+    [(jpeg(0, (300, 300)), False), (encode("BMP")[:54] + bytes(144), True)],
+    ids=["jpg", "bmp"],
 )
 def test_it_says_when_it_saves_little_and_who_cannot_read_it(source, dest, image, is_worth_it):
     report = sp.pack(write_tree(source, {"a/1.jpg": image}), dest, zstd=True)
@@ -98,7 +106,7 @@ def test_shards_that_lost_their_manifest_are_converted(packed, dest):
     dataset = packed(class_tree(), zstd=True)
     before = samples_of(dataset)
     (dataset / "manifest.json").unlink()
-    with pytest.raises(sp.CorruptDataError, match="zstd.*shardpack convert"):
+    with pytest.raises(sp.CorruptDataError, match=r"zstd.*shardpack convert"):
         sp.index(dataset)
     shardpack("convert", dataset, dest)
     assert samples_of(dest) == before

@@ -13,9 +13,10 @@ use crate::text::write_summary;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   shardpack index /data/imagenet-wds
-  shardpack index s3://bucket/tfrecords --out ./index")]
+  shardpack index s3://bucket/tfrecords --out ./index
+  shardpack index 'https://example.org/train-{000000..000146}.tar' --out ./index")]
 pub(crate) struct Args {
-    /// The folder of shards, as a path or URL
+    /// The folder of shards, as a path or URL; or one shard, or several with braces
     #[arg(value_hint = ValueHint::DirPath)]
     folder: OsString,
     /// Write the manifest and the index here, and open the dataset from here
@@ -38,7 +39,7 @@ pub(crate) fn run(args: Args, console: &mut Console) -> Outcome {
     indexed.warnings.iter().for_each(|warning| progress.warn(&warning.message));
     drop(progress);
     console.show(&indexed, |indexed, out| {
-        let place = options.out.as_ref().unwrap_or(&folder);
+        let place = &indexed.location;
         match indexed.written.len() {
             0 => writeln!(out, "Nothing to do: the index of {place} is up to date.")?,
             _ => writeln!(out, "Indexed {folder}. Open it as {place}.")?,

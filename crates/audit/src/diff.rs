@@ -64,6 +64,14 @@ pub fn diff(first: &Catalog, second: &Catalog, split: Option<&str>) -> Result<Di
     Ok(difference)
 }
 
+fn shown(classes: &BTreeSet<String>) -> String {
+    if classes.is_empty() {
+        "no label".into()
+    } else {
+        Vec::from_iter(classes.iter().map(String::as_str)).join(", ")
+    }
+}
+
 impl Difference {
     fn add_split(&mut self, split: &str, first: Option<Dataset>, second: Option<Dataset>) -> Result<()> {
         let change = |key: &str, detail: String| Change { split: split.into(), key: key.into(), detail };
@@ -90,10 +98,7 @@ impl Difference {
                     .into_iter()
                     .filter_map(|label| dataset.classes().get(label as usize).cloned())
                     .collect();
-                Ok((
-                    segment.hashes(within)?,
-                    if classes.is_empty() { "no label".into() } else { Vec::from_iter(classes).join(", ") },
-                ))
+                Ok((segment.hashes(within)?, classes))
             };
             let ((was, old_classes), (is, new_classes)) = (describe(first, index)?, describe(second, other)?);
             let parts = [(was.image() != is.image(), "image"), (was.others() != is.others(), "other fields")];
@@ -102,7 +107,8 @@ impl Difference {
             self.unchanged += u64::from(parts.is_empty() && old_classes == new_classes);
             self.changed.extend((!parts.is_empty()).then(|| change(&key, parts.join(" and "))));
             self.relabelled.extend(
-                (old_classes != new_classes).then(|| change(&key, format!("{old_classes} -> {new_classes}"))),
+                (old_classes != new_classes)
+                    .then(|| change(&key, format!("{} -> {}", shown(&old_classes), shown(&new_classes)))),
             );
         }
         for (second, (index, _)) in second

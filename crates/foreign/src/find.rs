@@ -4,9 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use shardpack_format::foreign::{is_record_start, is_tar_start};
 use shardpack_format::{ShardFormat, names};
-use shardpack_storage::{Deflation, EntryKind, Progress, Result, Store, Unit, parallel_map};
+use shardpack_storage::{
+    Deflation, EntryKind, Error, ErrorKind, Progress, Result, Store, Unit, parallel_map,
+};
 
-use crate::Problem;
+use crate::{Problem, braces};
 
 const SUFFIXES: [&str; 9] =
     ["tar", "tgz", "tfrecord", "tfrecords", "tfrec", "tfr", "record", "records", "parquet"];
@@ -45,37 +47,17 @@ impl Shards {
     }
 }
 
-/// Lists the shards in a folder and below it, or takes the one that the location names.
+/// Paths, each with its size.
+type Candidates = Vec<(String, u64)>;
+
+/// Lists the shards in a folder and below it, or takes those that the location names: one, or several with braces.
 pub fn find(location: &Store, progress: &dyn Progress) -> Result<Shards> {
-    let single = Store::of_file(location.location(), location.options()).ok().and_then(|(folder, name)| {
-        let bytes = folder.size(&name).ok()??;
-        (bytes > 0 || location.local_path().is_some()).then_some((
-            folder,
-            String::from_utf8(name).ok()?,
-            bytes,
-        ))
-    });
-    let (store, mut candidates) = match single {
-        Some((folder, name, bytes)) => (folder, vec![(name, bytes)]),
-        None => {
-            progress.begin("listing", Unit::Files);
-            let is_seen = |path: &[u8]| {
-                !path.rsplit(|&byte| byte == b'/').next().is_some_and(|name| name.starts_with(b"."))
-            };
-            let files =
-                location.walk(location.concurrency(), is_seen, progress)?.into_iter().filter_map(|entry| {
-                    match entry.kind {
-                        EntryKind::File { bytes, .. } => Some((String::from_utf8(entry.path).ok()?, bytes)),
-                        // It is reported when it is opened.
-                        EntryKind::Unreadable(_) => Some((String::from_utf8(entry.path).ok()?, 1)),
-                        _ => None,
-                    }
-                });
-            (
-                location.clone(),
-                files.filter(|(path, _)| is_named_as_shard(path) || !base_name(path).contains('.')).collect(),
-            )
-        }
+    let (mut files, mut problems) = (Vec::new(), Vec::new());
+    let chosen = named(location, &mut problems)?;
+    let is_chosen = chosen.is_some();
+    let (store, mut candidates) = match chosen {
+        Some(chosen) => chosen,
+        None => (location.clone(), list(location, progress)?),
     };
     candidates.sort_by_cached_key(|(path, _)| {
         (numbered(path).map(|(before, number, _)| (before.to_owned(), number)), path.clone())
@@ -84,9 +66,8 @@ pub fn find(location: &Store, progress: &dyn Progress) -> Result<Shards> {
     let kinds = parallel_map(&candidates, store.concurrency(), |(path, bytes)| {
         Ok(kind(&store.open(path, *bytes)?.read(0..512.min(*bytes))?))
     })?;
-    let (mut files, mut problems) = (Vec::new(), Vec::new());
     for ((path, bytes), kind) in candidates.into_iter().zip(kinds) {
-        let is_named = is_named_as_shard(&path);
+        let is_named = is_chosen || is_named_as_shard(&path);
         match kind {
             Ok(kind)
                 if is_named || is_alone || matches!(kind, Kind::Plain(_)) || numbered(&path).is_some() =>
@@ -104,8 +85,61 @@ pub fn find(location: &Store, progress: &dyn Progress) -> Result<Shards> {
     name_splits(&mut files);
     let paths: Vec<&str> =
         files.iter().map(|file| &*file.path).chain(problems.iter().map(|problem| &*problem.shard)).collect();
-    problems.extend(gaps(&paths));
+    problems.extend(if is_chosen { Vec::new() } else { gaps(&paths) });
     Ok(Shards { store, files, problems, classes: Vec::new() })
+}
+
+/// The folder and the files, if the location is not itself a folder.
+fn named(location: &Store, problems: &mut Vec<Problem>) -> Result<Option<(Store, Candidates)>> {
+    let file = Store::of_file(location.location(), location.options()).ok();
+    let Some((folder, Ok(name))) = file.map(|(folder, name)| (folder, String::from_utf8(name))) else {
+        return Ok(None);
+    };
+    // In a bucket, an empty object may mark a folder.
+    if let Ok(Some(bytes)) = folder.size(&name)
+        && (bytes > 0 || location.local_path().is_some())
+    {
+        return Ok(Some((folder, vec![(name, bytes)])));
+    }
+    let Some(names) = braces::expand(&name)? else { return Ok(None) };
+    let sizes = parallel_map(&names, folder.concurrency(), |name| folder.size(name))?;
+    if sizes.iter().all(Option::is_none) {
+        return Ok(None);
+    }
+    let mut candidates = Vec::new();
+    for (name, bytes) in names.into_iter().zip(sizes) {
+        match bytes {
+            Some(bytes) => candidates.push((name, bytes)),
+            None => problems.push(Problem::error(
+                "missing",
+                &name,
+                "it is missing; mend the pattern, or download it",
+            )),
+        }
+    }
+    Ok(Some((folder, candidates)))
+}
+
+/// The files below a folder that may be shards.
+fn list(folder: &Store, progress: &dyn Progress) -> Result<Candidates> {
+    progress.begin("listing", Unit::Files);
+    let is_seen =
+        |path: &[u8]| !path.rsplit(|&byte| byte == b'/').next().is_some_and(|name| name.starts_with(b"."));
+    let entries = match folder.walk(folder.concurrency(), is_seen, progress) {
+        Err(error) if error.kind() == ErrorKind::Usage && folder.to_string().starts_with("http") => {
+            return Err(Error::usage("there is no such shard, and a web server cannot list its files")
+                .at(folder.to_string())
+                .remedy("end the URL with the shards' names, such as /train-{000000..000146}.tar"));
+        }
+        entries => entries?,
+    };
+    let files = entries.into_iter().filter_map(|entry| match entry.kind {
+        EntryKind::File { bytes, .. } => Some((String::from_utf8(entry.path).ok()?, bytes)),
+        // It is reported when it is opened.
+        EntryKind::Unreadable(_) => Some((String::from_utf8(entry.path).ok()?, 1)),
+        _ => None,
+    });
+    Ok(files.filter(|(path, _)| is_named_as_shard(path) || !base_name(path).contains('.')).collect())
 }
 
 pub(crate) fn base_name(path: &str) -> &str {

@@ -4,6 +4,7 @@
 
 #![forbid(unsafe_code)]
 
+mod braces;
 mod find;
 mod meaning;
 #[cfg(feature = "parquet")]

@@ -241,6 +241,12 @@ fn scan(
         );
         scan.problems.push(Problem::warning("stray-member", &file.path, message));
     }
+    if let Some(offset) = walked.early_end {
+        let message = format!(
+            "at offset {offset}: the tar ends, and other readers stop, but more follows; we read it all"
+        );
+        scan.problems.push(Problem::warning("early-end", &file.path, message));
+    }
     if scan.keys.is_empty() {
         scan.problems.push(Problem::warning("empty-shard", &file.path, "it holds no sample"));
     }

@@ -6,6 +6,9 @@ use shardpack_format::foreign::{self, Next};
 use shardpack_format::{Compression, ShardFormat, limits};
 use shardpack_storage::{Error, Progress, Result, Store, Stream, printable};
 
+/// Tar pads with zeros to the end of a record, and no real record is longer than this.
+const MOST_ZEROS: u64 = 2 << 20;
+
 /// One sample as it lies in its shard.
 pub struct Extent<'a> {
     /// Where it starts.
@@ -23,6 +26,8 @@ pub struct Walked {
     pub blake3: String,
     /// How many members are part of no sample, and the first of them.
     pub strays: Option<(u64, String)>,
+    /// The offset of the first zeros that have samples after them. Other readers stop there.
+    pub early_end: Option<u64>,
 }
 
 /// Gives each sample to `visit`. Only shards of our own can be compressed, with a frame for each sample.
@@ -39,7 +44,9 @@ pub fn walk(
     let (mut stream, mut hasher, mut walked) =
         (Stream::open(store, path, file_bytes)?, blake3::Hasher::new(), Walked::default());
     // The buffer holds what has been read from `offset` on, from `start`. Past its end, `offset` is yet to come.
-    let (mut buffer, mut start, mut offset, mut needed, mut has_ended) = (Vec::new(), 0, 0u64, 1, false);
+    let (mut buffer, mut start, mut offset, mut needed) = (Vec::new(), 0, 0u64, 1);
+    // Where the trailer starts, if nothing else has come since.
+    let mut trailer = None;
     let damaged = |offset: u64, cause: &dyn std::fmt::Display| {
         Error::data(format!("at offset {offset}: {cause}")).at(store.describe(path))
     };
@@ -75,11 +82,17 @@ pub fn walk(
                 continue;
             }
             Next::Sample(length, stem) => {
-                has_ended = false;
+                walked.early_end = walked.early_end.or(trailer.take());
                 visit(Extent { offset, bytes: &bytes[..length], stem }).map(|()| length)?
             }
             Next::Other(length, name) => {
-                has_ended = compression != Compression::None || bytes.first() == Some(&0);
+                let is_trailer = compression != Compression::None || bytes.first() == Some(&0);
+                if !is_trailer {
+                    walked.early_end = walked.early_end.or(trailer.take());
+                } else if offset - *trailer.get_or_insert(offset) > MOST_ZEROS {
+                    let cause = "megabytes of zeros follow, as in a file whose download did not finish";
+                    return Err(damaged(trailer.unwrap_or(offset), &cause));
+                }
                 name.into_iter().for_each(|name| walked.strays.get_or_insert((0, printable(name))).0 += 1);
                 length
             }
@@ -87,7 +100,7 @@ pub fn walk(
         (start, offset, needed) =
             ((start + length).min(buffer.len()), offset.saturating_add(length as u64), 1);
     }
-    if offset > file_bytes || format == ShardFormat::Tar && !has_ended {
+    if offset > file_bytes || format == ShardFormat::Tar && trailer.is_none() {
         return Err(damaged(file_bytes, &"it is cut short, and lacks the zeros that end a tar file"));
     }
     Ok(Walked { blake3: hasher.finalize().to_string(), ..walked })

@@ -108,7 +108,7 @@ def index(
     quiet: bool = False,
     storage_options: StorageOptions | None = None,
 ) -> dict[str, Any]:
-    """Indexes WebDataset or TFRecord shards where they lie, and returns what `shardpack index --json` prints."""
+    """Indexes tar or TFRecord shards where they lie, and returns what `shardpack index --json` prints."""
     elsewhere = None if out is None else locate(out, storage_options)
     flags = bool(number_keys), bool(skip_bad), bool(quiet)
     indexed: dict[str, Any] = json.loads(_native.index(locate(folder, storage_options), elsewhere, flags))

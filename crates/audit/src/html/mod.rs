@@ -47,15 +47,28 @@ pub fn write_html(opened: &Opened, inspection: &Inspection, out: &OsStr) -> Resu
         let galleries = thumbnails::galleries(catalog, inspection);
         (findings.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), galleries)
     });
-    let title = escape(&catalog.store().to_string());
+    // The page gets passed around, so it has only the last part of the location.
+    let store = catalog.store();
+    let location = store.local_path().map_or_else(|| store.to_string(), |path| path.to_string_lossy().into());
+    let title = escape(
+        location
+            .split('?')
+            .next()
+            .and_then(|path| path.rsplit('/').find(|part| !["", "."].contains(part)))
+            .unwrap_or("/"),
+    );
+    let classes = match summary.classes.len() {
+        0 => "no classes".into(),
+        1 => "1 class".into(),
+        count => format!("{} classes", grouped(count as u64)),
+    };
     let mut page = format!(
         "<!doctype html>\n<html lang=\"en\"><head><meta charset=\"utf-8\"><meta name=\"viewport\" content=\"width=device-width\">\n\
          <meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; img-src data:; style-src 'unsafe-inline'\">\n\
-         <title>{title}</title><style>{}</style></head><body>\n<header><h1>{title}</h1><p>{} shards, {} classes, {}</p></header>\n\
+         <title>{title}</title><style>{}</style></head><body>\n<header><div><h1>{title}</h1><p>{} shards, {classes}, {}</p></div>\n\
          <table class=\"splits\"><tr><th>Split<th>Samples<th>Size<th>Shards<th>Fields",
         include_str!("page.css"),
         summary.format,
-        grouped(summary.classes.len() as u64),
         summary.fingerprint.as_ref().map_or("not indexed".into(), |hash| format!("fingerprint {hash:.16}")),
     );
     for ((name, split), contents) in summary.splits.iter().zip(inspection.contents.values()) {
@@ -69,7 +82,7 @@ pub fn write_html(opened: &Opened, inspection: &Inspection, out: &OsStr) -> Resu
             split.shards
         );
     }
-    page += "</table>\n";
+    page += "</table></header>\n";
     page += &charts::charts(inspection);
     page += &findings_section(&[opened.findings.clone(), findings?].concat());
     page += &galleries?;

@@ -1,9 +1,10 @@
 //! A few samples of each class as small pictures, with their masks and boxes drawn on.
 
+use std::collections::BTreeSet;
 use std::fmt::Write;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use shardpack_format::image_field;
+use shardpack_format::{Field, image_field};
 use shardpack_image::{
     Format, Interpolation, Pipeline, Pixels, Settings, Size, Transform, ValueData, Values, probe,
 };
@@ -17,12 +18,18 @@ use crate::Inspection;
 const MOST_PICTURES: usize = 1000;
 const MOST_PIXELS: usize = 4_000_000;
 const MOST_SIDE: u32 = 128;
+/// For datasets of tiny images, which gain nothing from being shown larger.
+const SMALL_SIDE: u32 = 64;
 const QUALITY: u8 = 70;
+/// For images that are enlarged, and JPEG's blocks with them.
+const SMALL_QUALITY: u8 = 95;
 const MOST_OF_A_CLASS: usize = 8;
 const MOST_UNLABELLED: usize = 48;
 const MOST_KEY_CHARACTERS: usize = 120;
 /// In a mask they stand for the background and for what is to be ignored.
 const CLEAR_VALUES: [u32; 2] = [0, 255];
+/// A further image with more values than this is a photograph or a depth map, unless it is called a mask.
+const MOST_MASK_VALUES: usize = 40;
 
 struct Gallery<'a> {
     title: &'a str,
@@ -36,7 +43,9 @@ pub(super) fn galleries(catalog: &Catalog, inspection: &Inspection) -> Result<St
         inspection.contents.keys().map(|split| catalog.dataset(Some(split))).collect::<Result<Vec<_>>>()?;
     let (galleries, left_out) = choose(&datasets, inspection)?;
     let picks: Vec<_> = galleries.iter().flat_map(|gallery| &gallery.picks).collect();
-    let side = MOST_SIDE.min((MOST_PIXELS / picks.len().max(1)).isqrt() as u32);
+    let mut sides = inspection.contents.values().flat_map(|contents| contents.longer_sides.keys());
+    let most_side = if sides.all(|&side| side <= SMALL_SIDE.into()) { SMALL_SIDE } else { MOST_SIDE };
+    let side = most_side.min((MOST_PIXELS / picks.len().max(1)).isqrt() as u32);
     let threads = if catalog.shard_store().is_remote() { 32 } else { cores() };
     let mut figures =
         parallel_map(&picks, threads, |&&(dataset, index)| figure(&datasets[dataset], index, side))?
@@ -102,13 +111,19 @@ fn shorten(text: &str) -> String {
 }
 
 fn figure(dataset: &Dataset, index: usize, side: u32) -> Result<String> {
-    let key = shorten(&dataset.key(index)?);
+    let key = dataset.key(index)?;
+    // There is little room, and the folders mostly repeat the class.
+    let in_class = |(folder, _): &(&str, &str)| {
+        dataset.classes().iter().take(MOST_PICTURES).any(|class| class == folder)
+    };
+    let caption = shorten(key.split_once('/').filter(in_class).map_or(&key, |(_, rest)| rest));
+    let key = shorten(&key);
     let picture = match dataset.get(index) {
         Err(error) if error.kind() == ErrorKind::Data => "The sample is damaged.".into(),
         sample => picture(&sample?, side).unwrap_or_else(|reason| shorten(&reason)),
     };
     Ok(format!(
-        "<figure title=\"{}: {key}\"><div>{picture}</div><figcaption>{key}</figcaption></figure>",
+        "<figure title=\"{}: {key}\"><div>{picture}</div><figcaption>{caption}</figcaption></figure>",
         dataset.split()
     ))
 }
@@ -143,11 +158,17 @@ fn picture(sample: &Sample, side: u32) -> Result<String, String> {
                     .is_some()
         };
         let mask = (0..fields.len()).filter(is_mask).min_by_key(|&at| !fields[at].name.starts_with("mask."));
-        if let Some(mask) = mask.and_then(|at| pipeline.run_mask(&info, &fields[at].data, 0, size).ok()) {
-            tint(&mut pixels, &mask);
+        if let Some(Field { name, data }) = mask.map(|at| &fields[at])
+            && let Ok(mask) = pipeline.run_mask(&info, data, 0, size)
+        {
+            let values = values(&mask);
+            if name.contains("mask") || BTreeSet::from_iter(&values).len() <= MOST_MASK_VALUES {
+                tint(&mut pixels, values);
+            }
         }
+        let quality = if 2 * longer <= side { SMALL_QUALITY } else { QUALITY };
         let jpeg = Values { height: size[0], width: size[1], channels: 3, data: ValueData::U8(pixels) }
-            .encode(Format::Jpeg, QUALITY)?;
+            .encode(Format::Jpeg, quality)?;
         Ok::<_, shardpack_image::Error>((info, jpeg))
     };
     let (info, jpeg) = draw().map_err(|error| format!("It cannot be decoded: {error}"))?;
@@ -169,15 +190,19 @@ fn picture(sample: &Sample, side: u32) -> Result<String, String> {
     Ok(html)
 }
 
-/// Blends a colour of its own into the pixels of each of a mask's values.
-fn tint(pixels: &mut [u8], mask: &Values) {
-    let values: Vec<u32> = match &mask.data {
+/// One number for each pixel.
+fn values(mask: &Values) -> Vec<u32> {
+    match &mask.data {
         ValueData::U8(values) => values
             .chunks(mask.channels)
             .map(|pixel| pixel.iter().take(3).fold(0, |value, &part| value << 8 | u32::from(part)))
             .collect(),
         ValueData::U16(values) => values.iter().step_by(mask.channels).copied().map(u32::from).collect(),
-    };
+    }
+}
+
+/// Blends a colour of its own into the pixels of each of a mask's values.
+fn tint(pixels: &mut [u8], values: Vec<u32>) {
     // A mask of only black and white marks its object with the white.
     let clear = if values.iter().all(|value| CLEAR_VALUES.contains(value)) {
         &CLEAR_VALUES[..1]

@@ -2,6 +2,7 @@
 
 use shardpack_foreign::{SurveyOptions, find, stage, survey};
 use shardpack_format::manifest::Shard;
+use shardpack_format::names::WORK_FOLDER;
 use shardpack_reader::{Catalog, Dataset};
 use shardpack_source::Warning;
 use shardpack_storage::{Error, Progress, Result, Scratch, Store, Stream, Unit};
@@ -17,6 +18,10 @@ pub(super) fn open(
 ) -> Result<Catalog> {
     if let Some(catalog) = Catalog::find(location)? {
         return Ok(catalog);
+    }
+    // What a pack or a copy has left unfinished must not pass for a whole set of shards.
+    if location.names("").is_ok_and(|names| names.iter().any(|name| name == WORK_FOLDER.as_bytes())) {
+        return Catalog::open(location.clone());
     }
     let shards = find(location, progress)?;
     if shards.is_empty() {

@@ -4,8 +4,8 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use shardpack_format::index::Original;
-use shardpack_format::{Field, LABEL_FIELD, LABELS_FIELD, content_hash, image_field, names};
+use shardpack_format::index::{Original, SourceFile};
+use shardpack_format::{Field, LABEL_FIELD, LABELS_FIELD, content_hash, image_field, limits, names};
 use shardpack_image::Format;
 use shardpack_reader::Sample;
 use shardpack_source::{Skip, SkipKind, Source};
@@ -154,7 +154,11 @@ impl Conversion {
             (image_field(stored.iter().map(|field| field.name)), index.label(within)?.is_some());
         let (mut named, mut image) =
             (Vec::<(Cow<'_, str>, Cow<'_, [u8]>)>::with_capacity(stored.len()), None);
-        for (at, Field { name, data }) in stored.iter().enumerate() {
+        let field_of = |source: &SourceFile| stored.iter().position(|field| field.name == source.field);
+        let source_fields: Vec<Option<usize>> = sources.iter().map(field_of).collect();
+        // The image goes first, as no other field may take its name.
+        for at in main.into_iter().chain((0..stored.len()).filter(|&at| Some(at) != main)) {
+            let Field { name, data } = &stored[at];
             let (mut new_name, mut new_data) = (Cow::Borrowed(*name), Cow::Borrowed(&**data));
             if *name == LABELS_FIELD && self.chosen.dataset(pick).catalog().manifest().multi_label
                 || *name == LABEL_FIELD && (is_labelled || **data == *b"-1")
@@ -180,7 +184,17 @@ impl Conversion {
                 name if !names::is_field_name(name) => names::field_name(name).into(),
                 _ => new_name,
             };
-            for source in sources.iter_mut().filter(|source| source.field == *name) {
+            if Some(at) != main {
+                let image_name = main.map(|_| &*named[0].0).filter(|image| !image.contains('.'));
+                new_name = free_name(new_name, |wish| {
+                    named.iter().any(|(taken, _)| taken == wish)
+                        || wish != *name && stored.iter().any(|field| field.name == wish)
+                        || image_name
+                            .is_some_and(|image| wish < image && !wish.contains('.') && is_image(wish))
+                });
+            }
+            for (source, _) in sources.iter_mut().zip(&source_fields).filter(|(_, field)| **field == Some(at))
+            {
                 source.field = new_name.to_string();
                 if matches!((&new_data, &source.original), (Cow::Owned(_), Original::Same)) {
                     source.original =
@@ -222,6 +236,18 @@ impl Conversion {
         };
         Ok(piece.add(&self.edition.style, item).map_err(|reason| (SkipKind::TooLarge, reason)))
     }
+}
+
+/// The wish, or if that is taken `x2.`, `x3.` and so on before it, since a name's end says what it holds.
+fn free_name<'a>(wish: Cow<'a, str>, is_taken: impl Fn(&str) -> bool) -> Cow<'a, str> {
+    if !is_taken(&wish) {
+        return wish;
+    }
+    let end = wish[wish.len().saturating_sub(limits::FIELD_NAME_BYTES - 8)..].trim_start_matches('.');
+    (2..1000)
+        .map(|number| format!("x{number}.{end}"))
+        .find(|name| !is_taken(name))
+        .map_or(wish.clone(), Cow::Owned)
 }
 
 fn is_image(field: &str) -> bool {

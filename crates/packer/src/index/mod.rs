@@ -32,6 +32,8 @@ pub struct Indexed {
     /// The dataset.
     #[serde(flatten)]
     pub summary: Summary,
+    /// Where to open it.
+    pub location: String,
     /// The indexes that were written: none if those that were there are right.
     pub written: Vec<String>,
     /// What may not be as the user expects.
@@ -65,14 +67,17 @@ pub fn index(folder: &Store, options: &IndexOptions, progress: &dyn Progress) ->
         }
         return rebuild::rebuild(destination, job, progress);
     }
-    if shards.is_empty() {
+    if let Some(location) = destination.manifest.shard_location.as_ref().filter(|_| shards.is_empty()) {
+        let cause = format!("it holds no shards; those of the index lie in {}", printable(location));
+        return Err(Error::usage(cause).at(folder.to_string()).remedy("index that folder, with --out"));
+    } else if shards.is_empty() {
         return Err(Error::usage("it holds no tar or TFRecord shards")
             .at(folder.to_string())
             .remedy("for loose images, use `pack`"));
     }
     // Writing this first shows a place that can only be read before hours are spent on the shards.
     destination.claim(None, Vec::new()).map_err(advise)?;
-    let generation = destination.manifest.generations.last().map_or(1, |last| last.number + 1);
+    let generation = next_generation(&destination)?;
     let surveyed = shardpack_foreign::survey(
         shards,
         &SurveyOptions { number_keys: options.number_keys, generation },
@@ -89,6 +94,7 @@ pub fn index(folder: &Store, options: &IndexOptions, progress: &dyn Progress) ->
     if is_current(&destination, &manifest)? {
         return destination.keep().map(|()| Indexed {
             summary: (&destination.manifest).into(),
+            location: out.to_string(),
             written: Vec::new(),
             warnings,
         });
@@ -99,7 +105,22 @@ pub fn index(folder: &Store, options: &IndexOptions, progress: &dyn Progress) ->
     };
     let files = indexes.iter().map(write).collect::<Result<_>>()?;
     let manifest = destination.commit(Outcome { manifest_bytes: manifest.seal(), manifest, files })?;
-    Ok(Indexed { summary: (&manifest).into(), written: indexes.into_keys().collect(), warnings })
+    Ok(Indexed {
+        summary: (&manifest).into(),
+        location: out.to_string(),
+        written: indexes.into_keys().collect(),
+        warnings,
+    })
+}
+
+/// It is above that of any index in the folder, since a lost manifest leaves its indexes behind.
+fn next_generation(destination: &Destination) -> Result<u32> {
+    let number = |name: Vec<u8>| {
+        String::from_utf8(name).ok()?.strip_suffix(".index")?.rsplit_once("-g")?.1.parse::<u32>().ok()
+    };
+    let found = destination.store.names("")?.into_iter().filter_map(number);
+    let recorded = destination.manifest.generations.iter().map(|generation| generation.number);
+    Ok(found.chain(recorded).max().unwrap_or(0).saturating_add(1))
 }
 
 /// Fails on the survey's errors, but for those that `skip_bad` excuses: a shard that is left out whole.

@@ -60,7 +60,12 @@ pub(super) fn rebuild(mut destination: Destination, job: Job, progress: &dyn Pro
     }
     let written: Vec<String> = indexes.iter().map(|(path, _)| path.clone()).collect();
     if written.is_empty() {
-        return destination.keep().map(|()| Indexed { summary: (&manifest).into(), written, warnings });
+        return destination.keep().map(|()| Indexed {
+            summary: (&manifest).into(),
+            location: store.to_string(),
+            written,
+            warnings,
+        });
     }
     destination.claim(Some(job), written.clone())?;
     let write = |(path, (head, body)): &(String, (Vec<u8>, Vec<u8>))| {
@@ -81,7 +86,7 @@ pub(super) fn rebuild(mut destination: Destination, job: Job, progress: &dyn Pro
         manifest,
         files,
     })?;
-    Ok(Indexed { summary: (&manifest).into(), written, warnings })
+    Ok(Indexed { summary: (&manifest).into(), location: store.to_string(), written, warnings })
 }
 
 fn guess(store: &Store, split: &str, segment: &Segment, progress: &dyn Progress) -> Result<Guesses> {
