@@ -52,6 +52,8 @@ def test_drop_leaves_out_the_listed_keys_and_names_an_unknown_one(packed, dest, 
         'line 2: there is no key "cat/7"'
         in shardpack("convert", dataset, dest, "--drop", listed, expect=1).stderr
     )
+    listed.write_text("cat/0\ncat/1\ndog/0\ndog/1\n")
+    assert "no sample is left" in shardpack("convert", dataset, dest, "--drop", listed, expect=1).stderr
     listed.write_text("# leaks\r\ncat/0\r\n\r\nval\tdog/1\r\n")
     convert(dataset, dest, "--drop", listed)
     assert sorted(sp.open(dest).keys()) == ["cat/1", "dog/0", "dog/1"]

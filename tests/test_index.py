@@ -107,6 +107,31 @@ def test_every_command_works_on_them(source, tmp_path):
     assert read_tree(tmp_path / "copy") == read_tree(source)
 
 
+def test_shards_in_folders_are_copied_and_keys_with_a_dot_are_unpacked(source, dest, tmp_path):
+    sp.index(write_tree(source, {"data/train/0.tar": tar_of({"./a/1.png": png()})}))
+    sp.copy(source, dest)
+    assert read_tree(dest) == read_tree(source)
+    shardpack("unpack", dest, tmp_path / "files")
+    assert read_tree(tmp_path / "files") == {"a/1.png": png()}
+
+
+def test_a_key_cannot_lead_unpack_out_of_its_folder(source, dest):
+    sp.index(write_tree(source, {"a.tar": tar_of({"./../up.png": png()})}))
+    assert "leads out of the folder" in shardpack("unpack", source, dest, expect=1).stderr
+    assert not list(dest.parent.rglob("*.png"))
+
+
+def test_a_copy_restores_a_missing_shard_but_replaces_none(source, dest):
+    for folder in (source, dest):
+        sp.index(write_tree(folder, three_shards()))
+    (dest / "train-000001.tar").write_bytes(b"new work")
+    with pytest.raises(sp.UsageError, match="another program's"):
+        sp.copy(source, dest)
+    assert (dest / "train-000001.tar").read_bytes() == b"new work"
+    (dest / "train-000001.tar").unlink()
+    assert sp.copy(source, dest)["copied_files"] == 1 and read_tree(dest) == read_tree(source)
+
+
 def test_indexing_again_changes_nothing_until_the_shards_do(source):
     first = sp.index(write_tree(source, three_shards()))
     assert sp.index(source) == first | {"written": []}

@@ -115,6 +115,8 @@ fn targets(
             let mut files = index.sources(position)?;
             if files.is_empty() {
                 let key = index.key(position)?;
+                // `tar cf shard.tar .` puts this before every name.
+                let key = key.trim_start_matches("./");
                 let named = |(field, _)| SourceFile {
                     path: format!("{key}.{field}").into(),
                     field,

@@ -34,6 +34,9 @@ pub(crate) fn carry_out(store: &Store, claim: &Claim, commit: &Commit, has_forer
     if fingerprint != commit.base && fingerprint != commit.fingerprint || !place(store, &commit.files)? {
         return Ok(false);
     }
+    let folders =
+        commit.files.iter().flat_map(|file| file.path.match_indices('/').map(|(at, _)| &file.path[..at]));
+    HashSet::<&str>::from_iter(folders).into_iter().try_for_each(|folder| store.sync_folder(folder))?;
     store.sync_folder("")?;
     if fingerprint != commit.fingerprint {
         let replaced = store.replace(

@@ -1,12 +1,13 @@
 //! Copies a dataset from one store to another, with the claim, receipts and commit of a pack.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use serde::Serialize;
 use shardpack_format::Summary;
 use shardpack_format::manifest::StoredFile;
 use shardpack_reader::Catalog;
-use shardpack_storage::{Error, Job, Pool, Progress, Result, Store, Unit, parallel_map};
+use shardpack_storage::{Error, Job, Pool, Progress, Result, Store, Unit, parallel_map, printable};
 
 use crate::claim;
 use crate::destination::{Destination, Outcome};
@@ -58,6 +59,13 @@ pub fn copy(from: &Store, to: &Store, progress: &dyn Progress) -> Result<Copied>
         |file: &StoredFile<'_>| Ok(destination.catalog.is_some() && to.size(file.path)? == Some(file.bytes));
     let there = parallel_map(&all, to.concurrency(), is_there)?;
     let wanted: Vec<_> = all.iter().zip(there).filter(|(_, there)| !there).map(|(file, _)| file).collect();
+    let wanted_paths: HashSet<&str> = wanted.iter().map(|file| file.path).collect();
+    for shard in destination.manifest.segments().flat_map(|segment| &segment.shards) {
+        if !shard.owned && wanted_paths.contains(&*shard.path) && to.size(&shard.path)?.is_some() {
+            let cause = format!("its {} has changed, and is another program's", printable(&shard.path));
+            return Err(destination.refuse(cause, "move that file away"));
+        }
+    }
 
     let job = claim::Job {
         work: format!("a copy of the dataset {:.16}", manifest.fingerprint),
@@ -65,7 +73,7 @@ pub fn copy(from: &Store, to: &Store, progress: &dyn Progress) -> Result<Copied>
         ..Default::default()
     };
     destination.admit(&job)?;
-    destination.claim(Some(job), manifest.files().map(String::from).collect())?;
+    destination.claim(Some(job), wanted.iter().map(|file| file.path.into()).collect())?;
     progress.begin("copying", Unit::Bytes(wanted.iter().map(|file| file.bytes).fold(0, u64::saturating_add)));
     let (pool, reads_ahead) = (Pool::new(READS), READS / wanted.len().clamp(1, LANES / 2));
     let copier = Copier { source: &source, destination: &destination, pool, reads_ahead, progress };

@@ -86,7 +86,7 @@ impl Destination {
         let begun = claim.files.iter().map(String::as_str).chain(work.noted().map(|file| file.path));
         let placed = claim.commit.iter().flat_map(|commit| &commit.files).map(|file| file.path.as_str());
         for ours in manifest.files().chain(begun).chain(placed).chain([MANIFEST]) {
-            others.remove(ours.as_bytes());
+            others.remove(ours.split('/').next().unwrap_or(ours).as_bytes());
         }
         Ok(Self { store: store.clone(), work, catalog, manifest, claim, others })
     }

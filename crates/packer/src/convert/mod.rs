@@ -97,6 +97,9 @@ pub fn convert(
     if job::has_bad_files(&found.skipped, options) {
         return Err(job::refuse(&inputs[0], &mut found.skipped, options));
     }
+    if splits.is_empty() {
+        return Err(Error::data("no sample is left to convert").at(inputs[0].to_string()));
+    }
     let job = Job {
         work: format!("a conversion with {}", Value::from(edition.generation.options.clone())),
         input: inputs[0].identity(),

@@ -211,6 +211,10 @@ impl Backend for Local {
     }
 
     fn rename(&self, from: &[u8], to: &[u8]) -> Result<()> {
+        // Other programs' shards may lie in folders, and so must copies of them.
+        if let Some(slash) = to.iter().rposition(|&byte| byte == b'/').filter(|_| !to.starts_with(b".")) {
+            fs::create_dir_all(self.full(&to[..slash]))?;
+        }
         Ok(fs::rename(self.full(from), self.full(to))?)
     }
 
