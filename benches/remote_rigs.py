@@ -76,8 +76,11 @@ class Client:
 
 
 @contextlib.contextmanager
-def counted(server: Server) -> Iterator[tuple[Server, list[bytes]]]:
-    """The server behind a relay, and the first line of each request that has passed through it."""
+def counted(server: Server, sent: list[int] | None = None) -> Iterator[tuple[Server, list[bytes]]]:
+    """The server behind a relay, and the first line of each request that has passed through it.
+
+    `sent` gets the size of each piece that the server sends.
+    """
     requests: list[bytes] = []
 
     def forward(source: socket.socket, sink: socket.socket, noting: bool) -> None:
@@ -86,6 +89,8 @@ def counted(server: Server) -> Iterator[tuple[Server, list[bytes]]]:
             while data := source.recv(1 << 20):
                 if noting and (line := _REQUEST.match(data)):
                     requests.append(line[0])
+                if not noting and sent is not None:
+                    sent.append(len(data))
                 sink.sendall(data)
             sink.shutdown(socket.SHUT_WR)
 

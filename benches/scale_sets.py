@@ -1,0 +1,96 @@
+"""The large sets of the `scale` suite, made once under `benches/data/`. Each image shows its own number."""
+
+import functools
+import os
+import shutil
+import struct
+import sys
+import zlib
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import shardpack as sp
+from image_sets import DATA
+
+CLASSES = 1000
+_SIDE = 4
+
+
+def _chunk(kind: bytes, content: bytes) -> bytes:
+    return struct.pack(">I", len(content)) + kind + content + struct.pack(">I", zlib.crc32(kind + content))
+
+
+_START = b"\x89PNG\r\n\x1a\n" + _chunk(b"IHDR", struct.pack(">IIBBBBB", _SIDE, 1, 8, 0, 0, 0, 0))
+# One stored block: setting up a compressor would cost more than all the rest.
+_STORED = b"\x78\x01\x01" + struct.pack("<HH", _SIDE + 1, 0xFFFF - _SIDE - 1)
+_END = _chunk(b"IEND", b"")
+
+
+def png(number: int) -> bytes:
+    """One row of grey pixels, which are the bytes of the number."""
+    row = number.to_bytes(_SIDE + 1)
+    return _START + _chunk(b"IDAT", _STORED + row + zlib.adler32(row).to_bytes(4)) + _END
+
+
+def key(number: int) -> str:
+    return f"class{number % CLASSES:03d}/{number:09d}"
+
+
+def _once(name: str, make: Callable[[Path], None]) -> Path:
+    root = DATA / name
+    if not root.exists():
+        print(f"making {root}", file=sys.stderr)
+        partial = root.with_suffix(".partial")
+        shutil.rmtree(partial, ignore_errors=True)
+        make(partial)
+        partial.rename(root)
+        os.sync()
+    return root
+
+
+def dataset(samples: int) -> Path:
+    """TFRecord shards from a `Writer`. They are unmixed, so a loader gives them a full shuffle."""
+
+    def write(folder: Path) -> None:
+        classes = [f"class{label:03d}" for label in range(CLASSES)]
+        with sp.Writer(folder, classes=classes, format="tfrecord") as writer:
+            for number in range(samples):
+                writer.write(key(number), {"png": png(number)}, number % CLASSES)
+
+    return _once(f"written-{samples}", write)
+
+
+def _each_folder(root: Path, files: int, work: Callable[[Path, range], None]) -> None:
+    """The first folder has half of the files. One process keeps to it, since files are created there in turn."""
+    shares = [range(files // 2), *(range(files // 2 + n, files, CLASSES - 1) for n in range(CLASSES - 1))]
+    folders = [root / f"class{label:03d}" for label, share in enumerate(shares) if share]
+    with ProcessPoolExecutor() as pool:
+        list(pool.map(work, folders, filter(None, shares)))
+
+
+def _write_files(folder: Path, numbers: range) -> None:
+    folder.mkdir(parents=True)
+    parent = os.open(folder, os.O_RDONLY)
+    for number in numbers:
+        file = os.open(b"%09d.png" % number, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644, dir_fd=parent)
+        os.write(file, png(number))
+        os.close(file)
+    os.close(parent)
+
+
+def _read_files(folder: Path, numbers: range) -> None:
+    parent = os.open(folder, os.O_RDONLY)
+    os.listdir(parent)
+    for number in numbers:
+        file = os.open(b"%09d.png" % number, os.O_RDONLY, dir_fd=parent)
+        os.read(file, 4096)
+        os.close(file)
+    os.close(parent)
+
+
+def warm_tree(files: int) -> Path:
+    """Class folders of real files, all in the page cache."""
+    root = _once(f"files-{files}", functools.partial(_each_folder, files=files, work=_write_files))
+    _each_folder(root, files, _read_files)
+    return root

@@ -1,0 +1,84 @@
+"""The work that the `scale` suite does in fresh processes, each of which prints its figures as JSON.
+
+They time themselves: the start of an interpreter would flatter the ratio of a large size to a small one.
+"""
+
+import json
+import random
+import re
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import commands
+import shardpack as sp
+from scale_sets import key, png
+from shardpack import _native
+from turns import require, timed
+
+BATCH_SIZE = 256
+_LOOKUPS = 100_000
+
+
+def command(*words: object) -> tuple[dict[str, Any], float, int]:
+    """Runs `shardpack WORDS --json`, and returns its document, its seconds and its peak memory in bytes."""
+    finished = commands.run(sys.executable, __file__, "command", *map(str, words), "--json", "--quiet")
+    document, _, seconds = finished.stdout.rstrip().rpartition("\n")
+    return json.loads(document), float(seconds), finished.peak_bytes
+
+
+def reader(dataset: Path) -> dict[str, float]:
+    """The seconds a sample of an `epoch` and a `lookup`, and the bytes of private `memory` after both."""
+    finished = commands.run(sys.executable, __file__, "reader", dataset)
+    figures: dict[str, float] = json.loads(finished.stdout)
+    return figures
+
+
+def _private_bytes() -> int:
+    sizes = re.findall(r"(?:RssAnon|VmSwap):\s*(\d+)", Path("/proc/self/status").read_text())
+    return sum(map(int, sizes)) * 1024
+
+
+def _read(folder: str) -> dict[str, float]:
+    dataset = sp.open(folder)
+    loader, samples = sp.Loader(dataset, BATCH_SIZE), len(dataset)
+
+    # Sums stand in for a list of the indices, which would be most of the memory.
+    def epoch() -> tuple[int, int, int]:
+        count = total = squares = 0
+        for batch in loader:
+            indices = batch.indices
+            count, total, squares = (
+                count + len(batch),
+                total + int(indices.sum()),
+                squares + int(np.dot(indices, indices)),
+            )
+        return count, total, squares
+
+    sums = samples, samples * (samples - 1) // 2, samples * (samples - 1) * (2 * samples - 1) // 6
+    epoch_seconds = timed(epoch, sums)
+
+    rng, lookup_seconds = random.Random(0), 0.0
+    for _ in range(_LOOKUPS // 1000):
+        numbers = rng.choices(range(samples), k=1000)
+        keys, start = list(map(key, numbers)), time.perf_counter()
+        images = [dataset[wanted].image for wanted in keys]
+        lookup_seconds += time.perf_counter() - start
+        require(images == list(map(png, numbers)), "a key gave another sample")
+    return {"epoch": epoch_seconds / samples, "lookup": lookup_seconds / _LOOKUPS, "memory": _private_bytes()}
+
+
+def _run(words: list[str]) -> int:
+    start = time.perf_counter()
+    code = _native.run(words)
+    print(f"\n{time.perf_counter() - start}")
+    return code
+
+
+if __name__ == "__main__":
+    if sys.argv[1] == "command":
+        sys.exit(_run(sys.argv[2:]))
+    json.dump(_read(sys.argv[2]), sys.stdout)
