@@ -217,7 +217,7 @@ def ranks(bench: Bench) -> list[Row]:
 
 
 def parts(bench: Bench) -> list[Row]:
-    """The plan and the commit are not timed. They read no image, and take the same for any number of parts."""
+    """The plan and the commit are not timed: they read no image, and do not depend on the parts."""
     photos, fingerprints = bench.photos, set()
     pack, options = commands.installed("pack"), ("--shard-size", "8MiB", "--json", "--quiet")
 

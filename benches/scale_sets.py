@@ -62,7 +62,7 @@ def dataset(samples: int) -> Path:
 
 
 def _each_folder(root: Path, files: int, work: Callable[[Path, range], None]) -> None:
-    """The first folder has half of the files. One process keeps to it, since files are created there in turn."""
+    """The first folder has half of the files. It gets one process, since it takes new files in turn."""
     shares = [range(files // 2), *(range(files // 2 + n, files, CLASSES - 1) for n in range(CLASSES - 1))]
     folders = [root / f"class{label:03d}" for label, share in enumerate(shares) if share]
     with ProcessPoolExecutor() as pool:
