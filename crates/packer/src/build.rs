@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use shardpack_source::Skip;
+use shardpack_source::{Skip, SkipKind};
 use shardpack_storage::{Job, Pool, Progress, Result, Store, Unit, parallel_map, printable};
 
 use crate::Options;
@@ -83,8 +83,11 @@ impl<'a, R: Recipe> Builder<'a, R> {
         self.each("packing", shards, |shard| {
             let digest = self.plan.digest(shard);
             // What made a file bad, such as its permissions, may have been mended without a trace.
-            let usable =
-                |(_, contents): &(_, Contents)| contents.bad.is_empty() || self.plan.options().skip_bad;
+            // And a file that one machine could not read may be fine on this one.
+            let stands = |skip: &Skip| {
+                self.plan.options().skip_bad && !matches!(skip.kind, SkipKind::Unreadable | SkipKind::Changed)
+            };
+            let usable = |(_, contents): &(_, Contents)| contents.bad.iter().all(stands);
             if let Some(receipt) = staging.receipt(&shard.path, &digest)?.filter(usable) {
                 self.progress.advance(shard.bytes);
                 self.resumed.fetch_add(1, Ordering::Relaxed);

@@ -5,6 +5,7 @@
 //! the shards whose receipts fit its own plan, so nothing that a part does wrong can be committed.
 
 use std::fmt;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::str::FromStr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -12,7 +13,7 @@ use std::sync::atomic::Ordering;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use shardpack_source::Source;
-use shardpack_storage::{Error, Progress, Result, Store, parallel_map};
+use shardpack_storage::{EntryKind, Error, Progress, Result, Store, parallel_map};
 
 use crate::build::Builder;
 use crate::claim::Job;
@@ -52,6 +53,10 @@ impl fmt::Display for Part {
 
 #[derive(Serialize, Deserialize)]
 struct Outline {
+    /// Parts work under this claim only. Under that of a last run, one could replace a shard that is being committed.
+    claim: u32,
+    /// The [`mark`] of each of the plan's stores.
+    marks: Vec<String>,
     style: Style,
     /// As JSON.
     options: String,
@@ -67,8 +72,26 @@ fn record_name(job: &Job, shard: Option<usize>) -> String {
     format!("{hash:032x}.{}", shard.map_or("outline".into(), |number| format!("samples-{number}")))
 }
 
+/// What must be the same on every machine. A folder needs nothing, since each file's time is compared as it is
+/// read. An object's is not, so its URL must be the same, and the last run's listing shows any change.
+fn mark(store: &Store) -> Result<String> {
+    if store.local_path().is_some() {
+        return Ok("a folder".into());
+    } else if Store::with_options(store.location(), store.options())?.local_path().is_none() {
+        return Ok(store.identity().trim_end_matches('/').into());
+    }
+    let mut hasher = DefaultHasher::new();
+    for entry in store.walk(1, |_| true, &())? {
+        if let EntryKind::File { bytes, stamp } = entry.kind {
+            (entry.path, bytes, stamp).hash(&mut hasher);
+        }
+    }
+    Ok(format!("an archive whose list of files has the hash {:016x}", hasher.finish()))
+}
+
 /// Writes the plan for the parts to read. The outline goes last.
-pub(crate) fn publish(Destination { work, store, .. }: &Destination, plan: &Plan, job: &Job) -> Result<()> {
+pub(crate) fn publish(destination: &Destination, plan: &Plan, job: &Job) -> Result<()> {
+    let Destination { work, store, claim, .. } = destination;
     let put = |name: String, write: &dyn Fn(&str) -> Result<()>| {
         if work.had(&name) { work.remove(&name) } else { Ok(()) }.and_then(|()| write(&name))
     };
@@ -92,6 +115,8 @@ pub(crate) fn publish(Destination { work, store, .. }: &Destination, plan: &Plan
         })
     };
     let outline = Outline {
+        claim: claim.number,
+        marks: plan.stores.iter().map(mark).collect::<Result<_>>()?,
         style: plan.edition.style.clone(),
         options: Value::from(plan.edition.generation.options.clone()).to_string(),
         check: format!("{:?}", plan.options.check),
@@ -113,7 +138,7 @@ pub(crate) fn build(
     let mut report = Report::begin(&destination.manifest, &found, options);
     let wish = Wish {
         mode: options.mode(),
-        splits: &[],
+        splits: &Vec::from_iter(options.source.split.as_deref()),
         format: options.format,
         zstd: options.zstd,
         multi_label: false,
@@ -133,6 +158,12 @@ pub(crate) fn build(
         return if is_packed { Ok(report.unchanged(found)) } else { Err(no_plan()) };
     };
     let outline: Outline = work.read(&record_name(job, None))?.ok_or_else(no_plan)?;
+    if outline.claim != destination.claim.number {
+        return Err(destination.refuse(
+            "another run has begun there since the plan was made".into(),
+            "let that one finish, or run the same command with --plan-only again",
+        ));
+    }
     let planned: Map<String, Value> = serde_json::from_str(&outline.options).map_err(Error::data)?;
     let differing = planned
         .keys()
@@ -151,8 +182,14 @@ pub(crate) fn build(
     (edition.style, edition.generation.options) = (outline.style, planned);
     let folders =
         outline.outside.iter().map(|&at| Store::with_options(&options.source.with[at].1, source.options()));
-    let stores =
+    let stores: Vec<Store> =
         [shardpack_source::open_tree(source, progress)].into_iter().chain(folders).collect::<Result<_>>()?;
+    for (store, planned) in stores.iter().zip(&outline.marks) {
+        if mark(store)? != *planned {
+            let error = Error::data(format!("it is not what the plan was made of, which is {planned}"));
+            return Err(error.at(store.to_string()).remedy("give every part the same source, or plan again"));
+        }
+    }
     let mut plan = Plan::empty(stores, edition, options);
     plan.is_from_afar = true;
     for (number, (path, bytes)) in outline.shards.iter().enumerate().skip(part.number).step_by(part.count) {

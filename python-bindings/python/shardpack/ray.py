@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from typing import Any, Unpack
 
-from shardpack import _api
+from shardpack import _api, _pack_options
 from shardpack._errors import StorageError, UsageError
 from shardpack._location import Location, StorageOptions
 from shardpack._native import Dataset, Sample
@@ -70,10 +70,8 @@ def pack(
             done, running = ray.wait(running)
             samples += ray.get(done[0])["packed"]["samples"]
             if not options.get("quiet"):
-                print(
-                    f"packed {count - len(running)} of {count} parts, {samples:,} of {plan['packed']['samples']:,} samples",
-                    file=sys.stderr,
-                )
+                share = f"{samples:,} of {plan['packed']['samples']:,} samples"
+                print(f"packed {count - len(running)} of {count} parts, {share}", file=sys.stderr)
     finally:
         for other in running:
             ray.cancel(other)
@@ -99,30 +97,31 @@ def _anchored(keywords: dict[str, Any]) -> dict[str, Any]:
         return _absolute(value) if isinstance(value, str | os.PathLike) and os.path.exists(value) else value
 
     keywords |= {name: anchor(keywords[name]) for name in ("labels", "list", "classes") if name in keywords}
-    if isinstance(keywords.get("with_"), dict):
-        keywords["with_"] = {name: anchor(folder) for name, folder in keywords["with_"].items()}
-    return keywords
+    folders = _pack_options.keywords({"with_": keywords.get("with_")})["with_"]
+    return keywords | {"with_": [f"{name}={anchor(folder)}" for name, folder in folders]}
 
 
 def read(
     location: Location,
     split: str | None = None,
     *,
-    fields: Sequence[str] | None = None,
+    fields: Sequence[str] | str | None = None,
     storage_options: StorageOptions | None = None,
     **read_options: Any,
 ) -> ray.data.Dataset:
     """One split as a Ray dataset of Arrow blocks, whose tasks read ranges of samples.
 
-    Its columns are `key`, `index`, `label` (null for none), `labels` if samples have lists of them, `image`, and
-    each other field as bytes.
+    Its columns are `key`, `index`, `label` (null for none), `labels` if samples have lists of them, `image`,
+    and each other field as bytes, or null where a sample lacks it.
 
     Args:
         fields: The fields to have, with `"image"` for the image. Naming them saves a pass over the index.
         **read_options: Those of `ray.data.read_datasource`, such as `override_num_blocks`.
     """
     dataset = _api.open(location, split, storage_options=storage_options)
-    return ray.data.read_datasource(_Source(dataset, fields), **read_options)
+    return ray.data.read_datasource(
+        _Source(dataset, [fields] if isinstance(fields, str) else fields), **read_options
+    )
 
 
 class _Source(ray.data.Datasource):
@@ -134,7 +133,10 @@ class _Source(ray.data.Datasource):
             fields = ["image"] * bool(images) + [name for name in others if name not in hidden]
         lists = {"labels": pyarrow.list_(pyarrow.int64())} if dataset.multi_label else {}
         self._dataset = dataset
-        self._schema = pyarrow.schema(_COLUMNS | lists | dict.fromkeys(fields, pyarrow.large_binary()))
+        always = _COLUMNS | lists
+        self._schema = pyarrow.schema(
+            always | {name: pyarrow.large_binary() for name in fields if name not in always}
+        )
 
     def get_name(self) -> str:
         return "Shardpack"
