@@ -9,12 +9,23 @@ use crate::error::{found, raise, raise_lookup};
 #[pyclass(frozen, mapping, module = "shardpack")]
 pub(crate) struct Sample(pub(crate) shardpack_reader::Sample);
 
+impl Sample {
+    /// Letting go of the GIL costs more than a look at an index that is at hand.
+    fn ask_index<T: Send>(
+        &self,
+        py: Python<'_>,
+        ask: impl FnOnce(&shardpack_reader::Sample) -> T + Send,
+    ) -> T {
+        if self.0.may_wait() { py.detach(|| ask(&self.0)) } else { ask(&self.0) }
+    }
+}
+
 #[pymethods]
 impl Sample {
     /// Its key.
     #[getter]
-    fn key(&self) -> PyResult<String> {
-        self.0.key().map_err(raise)
+    fn key(&self, py: Python<'_>) -> PyResult<String> {
+        self.ask_index(py, |sample| sample.key()).map_err(raise)
     }
 
     /// Its position in the dataset or view that it was read from.
@@ -25,14 +36,14 @@ impl Sample {
 
     /// Its label, the first of several, or None.
     #[getter]
-    fn label(&self) -> PyResult<Option<u32>> {
-        self.0.label().map_err(raise)
+    fn label(&self, py: Python<'_>) -> PyResult<Option<u32>> {
+        self.ask_index(py, |sample| sample.label()).map_err(raise)
     }
 
     /// All its labels.
     #[getter]
-    fn labels(&self) -> PyResult<Vec<u32>> {
-        self.0.labels().map_err(raise)
+    fn labels(&self, py: Python<'_>) -> PyResult<Vec<u32>> {
+        self.ask_index(py, |sample| sample.labels()).map_err(raise)
     }
 
     /// The bytes of its image, whatever the format.
@@ -59,16 +70,16 @@ impl Sample {
         crate::decode::decode(py, &self.0, field, exif)
     }
 
-    fn _describe(&self) -> String {
-        self.0.describe()
+    fn _describe(&self, py: Python<'_>) -> String {
+        self.ask_index(py, |sample| sample.describe())
     }
 
     fn __getitem__<'py>(&self, py: Python<'py>, field: &str) -> PyResult<Bound<'py, PyBytes>> {
         Ok(PyBytes::new(py, &self.0.field(field).map_err(raise_lookup)?))
     }
 
-    fn __contains__(&self, field: &str) -> PyResult<bool> {
-        found(self.0.field(field))
+    fn __contains__(&self, py: Python<'_>, field: &str) -> PyResult<bool> {
+        found(self.ask_index(py, |sample| sample.field(field).map(drop)))
     }
 
     fn __repr__(this: &Bound<'_, Self>) -> PyResult<String> {
@@ -77,7 +88,7 @@ impl Sample {
     }
 
     fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyAny>, (Bound<'py, PyBytes>,))> {
-        let message = PyBytes::new(py, &self.0.to_message().map_err(raise)?);
+        let message = PyBytes::new(py, &self.ask_index(py, |sample| sample.to_message()).map_err(raise)?);
         Ok((py.import("shardpack._native")?.getattr("receive_sample")?, (message,)))
     }
 }

@@ -17,7 +17,7 @@ use shardpack_storage::{Error, File, PerProcess, Result, Store};
 use crate::catalog::damaged;
 
 /// An index up to this size is fetched in one request, which costs no more than fetching its head.
-const SMALL_INDEX_BYTES: u64 = 4 << 20;
+pub(crate) const SMALL_INDEX_BYTES: u64 = 4 << 20;
 /// A reader that has lately come through two pages in a row is likely to go on through the next ones.
 const PAGES_AHEAD: usize = 16;
 const RECENT_PAGES: usize = 128;

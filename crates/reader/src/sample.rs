@@ -38,6 +38,11 @@ impl Sample {
         self.index
     }
 
+    /// Whether asking for its key or labels may wait for the network, since its index is fetched page by page.
+    pub fn may_wait(&self) -> bool {
+        matches!(&self.origin, Origin::Split(split, _) if split.has_remote_pages)
+    }
+
     /// Its key.
     pub fn key(&self) -> Result<String> {
         match &self.origin {

@@ -25,6 +25,8 @@ pub(crate) struct Split {
     pub(crate) samples: u64,
     /// Each with the positions that it covers.
     pub(crate) segments: Vec<(Range<u64>, SegmentIndex)>,
+    /// Whether a look at an index may wait for the network.
+    pub(crate) has_remote_pages: bool,
     codecs: Vec<Codec>,
     pub(crate) shards: Vec<Shard>,
     /// The position after each shard's last sample.
@@ -47,6 +49,11 @@ impl Split {
         });
         let hashes = record.shards().map(|shard| shard.blake3.as_str());
         Ok(Self {
+            has_remote_pages: catalog.store().is_remote()
+                && record
+                    .segments
+                    .iter()
+                    .any(|segment| segment.index.bytes > crate::index::SMALL_INDEX_BYTES),
             cache: catalog.cache().map(|(place, most_bytes)| Cache::new(place, *most_bytes, hashes)),
             catalog,
             name: name.into(),
