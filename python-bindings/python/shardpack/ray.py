@@ -1,5 +1,6 @@
 """Packing and reading on a Ray cluster. The locations must be reachable from every node."""
 
+import contextlib
 import functools
 import itertools
 import os
@@ -178,7 +179,9 @@ def _blocks(
 def _cell(sample: Sample, name: str) -> object:
     if name in (*_COLUMNS, "labels"):
         return getattr(sample, name)
-    try:
-        return sample.image if name == "image" and name not in sample else sample[name]
-    except KeyError:
-        return None
+    # Asking for a field that is not there costs a look at the index, for the error's message.
+    if any(name in (field, field.rpartition(".")[0]) for field in sample.fields):
+        return sample[name]
+    with contextlib.suppress(KeyError):
+        return sample.image if name == "image" else None
+    return None
