@@ -13,7 +13,7 @@ from loading import python
 def test_the_ray_cases_pass(tmp_path):
     services.program("minio")
     cases = Path(__file__).with_name("ray_cases.py")
-    line = [services.RIGS / "offline", sys.executable, "-m", "pytest", "-q", "--tb=short", "--durations=9"]
+    line = [services.RIGS / "offline", sys.executable, "-m", "pytest", "-q", "--tb=short"]
     line += ["-p", "no:cacheprovider", "--basetemp", tmp_path, cases]
     # The paths of Ray's sockets must be short.
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
@@ -25,8 +25,7 @@ def test_the_ray_cases_pass(tmp_path):
         # A dozen processes import Ray, and would each compile it if the installer has not.
         env |= {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": f"{home}/bytecode"}
         done = subprocess.run(line, env=env, capture_output=True, text=True, timeout=400)
-    print(done.stdout)
-    assert done.returncode == 0, done.stderr
+    assert done.returncode == 0, done.stdout + done.stderr
 
 
 def test_ray_is_optional():

@@ -56,7 +56,9 @@ def pack(
             "parts must be at least 1, and part, plan_only, repair and dry_run are for shardpack.pack"
         )
     keywords = _anchored({**options, "quiet": True, "storage_options": storage_options})
-    task = ray.remote(max_retries=retries, retry_exceptions=[StorageError])(_step)
+    # Ray's type hints leave out the list of exceptions.
+    retrying: dict[str, Any] = {"max_retries": retries, "retry_exceptions": [StorageError]}
+    task = ray.remote(**retrying)(_step)
     start = functools.partial(task.remote, _absolute(source), _absolute(dest))
     plan: dict[str, Any] = ray.get(start(keywords | {"plan_only": True}))
     if plan["unchanged"]:
@@ -120,14 +122,14 @@ def read(
         **read_options: Those of `ray.data.read_datasource`, such as `override_num_blocks`.
     """
     dataset = _api.open(location, split, storage_options=storage_options)
-    return ray.data.read_datasource(
-        _Source(dataset, [fields] if isinstance(fields, str) else fields), **read_options
-    )
+    source = _Source(dataset, [fields] if isinstance(fields, str) else fields)
+    data: ray.data.Dataset = ray.data.read_datasource(source, **read_options)
+    return data
 
 
 class _Source(ray.data.Datasource):
     def __init__(self, dataset: Dataset, fields: Sequence[str] | None) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call, unused-ignore]
         images, others, self._bytes = (dataset if fields is None else dataset[:0])._contents()
         if fields is None:
             hidden = {*_COLUMNS, "cls", "labels.json", *(["image"] if images else [])}
