@@ -1,5 +1,6 @@
 """Packing and reading on a Ray cluster. The locations must be reachable from every node."""
 
+import contextlib
 import functools
 import itertools
 import os
@@ -7,7 +8,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from typing import Any, Unpack
 
-from shardpack import _api
+from shardpack import _api, _pack_options
 from shardpack._errors import StorageError, UsageError
 from shardpack._location import Location, StorageOptions
 from shardpack._native import Dataset, Sample
@@ -55,7 +56,9 @@ def pack(
             "parts must be at least 1, and part, plan_only, repair and dry_run are for shardpack.pack"
         )
     keywords = _anchored({**options, "quiet": True, "storage_options": storage_options})
-    task = ray.remote(max_retries=retries, retry_exceptions=[StorageError])(_step)
+    # Ray's type hints leave out the list of exceptions.
+    retrying: dict[str, Any] = {"max_retries": retries, "retry_exceptions": [StorageError]}
+    task = ray.remote(**retrying)(_step)
     start = functools.partial(task.remote, _absolute(source), _absolute(dest))
     plan: dict[str, Any] = ray.get(start(keywords | {"plan_only": True}))
     if plan["unchanged"]:
@@ -70,10 +73,8 @@ def pack(
             done, running = ray.wait(running)
             samples += ray.get(done[0])["packed"]["samples"]
             if not options.get("quiet"):
-                print(
-                    f"packed {count - len(running)} of {count} parts, {samples:,} of {plan['packed']['samples']:,} samples",
-                    file=sys.stderr,
-                )
+                share = f"{samples:,} of {plan['packed']['samples']:,} samples"
+                print(f"packed {count - len(running)} of {count} parts, {share}", file=sys.stderr)
     finally:
         for other in running:
             ray.cancel(other)
@@ -99,42 +100,46 @@ def _anchored(keywords: dict[str, Any]) -> dict[str, Any]:
         return _absolute(value) if isinstance(value, str | os.PathLike) and os.path.exists(value) else value
 
     keywords |= {name: anchor(keywords[name]) for name in ("labels", "list", "classes") if name in keywords}
-    if isinstance(keywords.get("with_"), dict):
-        keywords["with_"] = {name: anchor(folder) for name, folder in keywords["with_"].items()}
-    return keywords
+    folders = _pack_options.keywords({"with_": keywords.get("with_")})["with_"]
+    return keywords | {"with_": [f"{name}={anchor(folder)}" for name, folder in folders]}
 
 
 def read(
     location: Location,
     split: str | None = None,
     *,
-    fields: Sequence[str] | None = None,
+    fields: Sequence[str] | str | None = None,
     storage_options: StorageOptions | None = None,
     **read_options: Any,
 ) -> ray.data.Dataset:
     """One split as a Ray dataset of Arrow blocks, whose tasks read ranges of samples.
 
-    Its columns are `key`, `index`, `label` (null for none), `labels` if samples have lists of them, `image`, and
-    each other field as bytes.
+    Its columns are `key`, `index`, `label` (null for none), `labels` if samples have lists of them, `image`,
+    and each other field as bytes, or null where a sample lacks it.
 
     Args:
         fields: The fields to have, with `"image"` for the image. Naming them saves a pass over the index.
         **read_options: Those of `ray.data.read_datasource`, such as `override_num_blocks`.
     """
     dataset = _api.open(location, split, storage_options=storage_options)
-    return ray.data.read_datasource(_Source(dataset, fields), **read_options)
+    source = _Source(dataset, [fields] if isinstance(fields, str) else fields)
+    data: ray.data.Dataset = ray.data.read_datasource(source, **read_options)
+    return data
 
 
 class _Source(ray.data.Datasource):
     def __init__(self, dataset: Dataset, fields: Sequence[str] | None) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call, unused-ignore]
         images, others, self._bytes = (dataset if fields is None else dataset[:0])._contents()
         if fields is None:
             hidden = {*_COLUMNS, "cls", "labels.json", *(["image"] if images else [])}
             fields = ["image"] * bool(images) + [name for name in others if name not in hidden]
         lists = {"labels": pyarrow.list_(pyarrow.int64())} if dataset.multi_label else {}
         self._dataset = dataset
-        self._schema = pyarrow.schema(_COLUMNS | lists | dict.fromkeys(fields, pyarrow.large_binary()))
+        always = _COLUMNS | lists
+        self._schema = pyarrow.schema(
+            always | {name: pyarrow.large_binary() for name in fields if name not in always}
+        )
 
     def get_name(self) -> str:
         return "Shardpack"
@@ -176,7 +181,9 @@ def _blocks(
 def _cell(sample: Sample, name: str) -> object:
     if name in (*_COLUMNS, "labels"):
         return getattr(sample, name)
-    try:
-        return sample.image if name == "image" and name not in sample else sample[name]
-    except KeyError:
-        return None
+    # Asking for a field that is not there costs a look at the index, for the error's message.
+    if any(name in (field, field.rpartition(".")[0]) for field in sample.fields):
+        return sample[name]
+    with contextlib.suppress(KeyError):
+        return sample.image if name == "image" else None
+    return None
