@@ -112,5 +112,4 @@ def test_a_full_shuffle_fetches_the_rows_and_labels_but_not_the_keys(relayed, ma
     assert [sample["txt"] for sample in batch.samples] == [b"%d" % index for index in batch.indices]
     assert batch.labels.tolist() == (batch.indices % 3).tolist()
     # The rows and labels are an eighth of the index.
-    touched = {start // PAGE_BYTES for read in index_reads(relay) for start in read[::PAGE_BYTES]}
-    assert 0 < len(touched) * PAGE_BYTES < many[1] / 4
+    assert 0 < pages(relay) * PAGE_BYTES < many[1] / 4, pages(relay)

@@ -4,15 +4,16 @@
 //! shares the pages that its parent has checked.
 
 use std::borrow::Cow;
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use bytes::Bytes;
 use shardpack_format::index::{Body, Head, Index, PAGE_BYTES};
 use shardpack_format::manifest::Segment;
-use shardpack_storage::{Error, File, PerProcess, Result, Store};
+use shardpack_storage::{Error, File, PerProcess, Result, Store, interrupt};
 
 use crate::catalog::damaged;
 
@@ -44,6 +45,8 @@ enum Origin {
 struct Held {
     pages: HashMap<usize, Bytes>,
     oldest_first: VecDeque<usize>,
+    /// The pages that some thread is fetching.
+    coming: HashSet<usize>,
 }
 
 pub(crate) fn open(store: &Store, segment: &Segment, in_memory: Option<&Bytes>) -> Result<SegmentIndex> {
@@ -89,7 +92,13 @@ impl Pages {
         page: usize,
         mut last: usize,
     ) -> Result<Bytes> {
-        let at_hand = lock(held);
+        let mut at_hand = lock(held);
+        while at_hand.coming.contains(&page) {
+            drop(at_hand);
+            interrupt::check()?;
+            std::thread::sleep(Duration::from_millis(1));
+            at_hand = lock(held);
+        }
         if let Some(bytes) = at_hand.pages.get(&page) {
             return Ok(bytes.clone());
         }
@@ -106,10 +115,32 @@ impl Pages {
             last = last.max(page + PAGES_AHEAD).min(head.pages() - 1);
         }
         let last = (page + 1..=last.min(page + MOST_PAGES / 8))
-            .take_while(|next| !at_hand.pages.contains_key(next))
+            .take_while(|next| !at_hand.pages.contains_key(next) && !at_hand.coming.contains(next))
             .last()
             .unwrap_or(page);
+        at_hand.coming.extend(page..=last);
         drop(at_hand);
+        let fetched = self.fetch(head, (file, body_start), page, last);
+        let Held { pages, oldest_first, coming } = &mut *lock(held);
+        coming.retain(|number| !(page..=last).contains(number));
+        let fetched = fetched?;
+        let first = fetched[0].1.clone();
+        oldest_first.extend(fetched.iter().map(|(number, _)| number));
+        pages.extend(fetched);
+        for oldest in oldest_first.drain(..oldest_first.len().saturating_sub(MOST_PAGES)) {
+            pages.remove(&oldest);
+        }
+        Ok(first)
+    }
+
+    /// A run of pages by number, which starts with `page` and has only those that pass their check.
+    fn fetch(
+        &self,
+        head: &Head,
+        (file, body_start): (&dyn File, u64),
+        page: usize,
+        last: usize,
+    ) -> Result<Vec<(usize, Bytes)>> {
         let run =
             file.read(body_start + head.page_range(page).start..body_start + head.page_range(last).end)?;
         // Each is copied, since it would otherwise keep the whole run alive.
@@ -118,18 +149,7 @@ impl Pages {
         });
         let first = pages.next().unwrap_or(Ok((page, Bytes::new()))).map_err(|error| self.damaged(error))?;
         // A damaged page among the others is reported if and when it is wanted.
-        let (fetched, mut at_hand) =
-            (Vec::from_iter([first.clone()].into_iter().chain(pages.flatten())), lock(held));
-        let Held { pages, oldest_first } = &mut *at_hand;
-        oldest_first.extend(
-            fetched
-                .into_iter()
-                .filter_map(|(number, bytes)| pages.insert(number, bytes).is_none().then_some(number)),
-        );
-        oldest_first
-            .drain(..oldest_first.len().saturating_sub(MOST_PAGES))
-            .for_each(|oldest| _ = pages.remove(&oldest));
-        Ok(first.1)
+        Ok([first].into_iter().chain(pages.flatten()).collect())
     }
 
     #[cold]
