@@ -77,8 +77,11 @@ fn place(store: &Store, files: &[Written]) -> Result<bool> {
 fn tidy(store: &Store, claim: &Claim, commit: &Commit, has_forerunner: bool) -> Result<()> {
     let work = Work::open(store)?;
     // Another run may have finished this, and a later one have taken the record's number.
-    let standing = work.read::<Claim>(&claim.name())?.and_then(|found| found.commit);
-    if standing.is_none_or(|found| (&found.base, &found.fingerprint) != (&commit.base, &commit.fingerprint)) {
+    let is_standing = || {
+        let found = work.read::<Claim>(&claim.name())?.and_then(|found| found.commit);
+        Result::Ok(found.is_some_and(|it| (&it.base, &it.fingerprint) == (&commit.base, &commit.fingerprint)))
+    };
+    if !is_standing()? {
         return Ok(());
     }
     let manifest = Manifest::parse(&commit.manifest).map_err(Error::data)?;
@@ -118,6 +121,8 @@ fn tidy(store: &Store, claim: &Claim, commit: &Commit, has_forerunner: bool) -> 
     store
         .sync_folder(WORK_FOLDER)
         .or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })?;
-    work.remove(&claim.name())?;
+    if is_standing()? {
+        work.remove(&claim.name())?;
+    }
     store.remove_folder(WORK_FOLDER)
 }

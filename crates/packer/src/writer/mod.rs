@@ -15,7 +15,6 @@ use std::time::{Duration, Instant};
 pub use content::Content;
 pub use labels::Label;
 use serde_json::json;
-use shardpack_format::names::WORK_FOLDER;
 use shardpack_format::{ShardFormat, Summary, content_hash, limits};
 use shardpack_reader::Dataset;
 use shardpack_storage::{Error, ErrorKind, Pool, Result, Store, Task, cores, interrupt};
@@ -246,9 +245,9 @@ impl Writer {
                     interrupt::check()?;
                 }
                 Err(error) if error.kind() == ErrorKind::NotFound && vanishings.next().is_some() => {}
-                // Of writers that tidy up together, each may have left the folder to another.
+                // Of writers that tidy up together, each may have left that to another.
                 Ok(summary) if self.began.store.renames() => {
-                    let _ = self.began.store.remove_folder(WORK_FOLDER);
+                    let _ = self.files.clear_work();
                     return Ok(summary);
                 }
                 committed => return committed,

@@ -91,7 +91,16 @@ impl Files {
                 .try_for_each(|path| self.store.remove(path))?;
             self.store.sync_folder("")?;
         }
-        begun.iter().try_for_each(|path| self.store.remove(self.own_path(path)))?;
+        drop(begun);
+        self.clear_work()
+    }
+
+    /// Removes what this writer has in the work folder, and the folder if that was all.
+    pub(super) fn clear_work(&self) -> Result<()> {
+        let work = crate::work::Work::open(&self.store)?;
+        work.found()
+            .filter(|name| WriterFile::parse(name).is_some_and(|file| file.run == self.run))
+            .try_for_each(|name| work.remove(name))?;
         self.store.remove_folder(WORK_FOLDER)
     }
 
