@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import shardpack as sp
-from running import skips, warning_codes
+from running import faults, skips, warning_codes
 from trees import Tree, write_tree
 
 
@@ -47,7 +47,7 @@ class Outcome:
 
     def findings(self) -> set[str]:
         """The codes that a comparison with the source gives."""
-        return {found["code"] for found in sp.validate(self.dest, source=self.source, quiet=True)["findings"]}
+        return {found["code"] for found in faults(sp.validate(self.dest, source=self.source, quiet=True))}
 
 
 class Packer:

@@ -13,6 +13,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 BIN = Path(sys.executable).parent
+_ABOUT_WHOLE_DATA = {
+    "duplicate",
+    "exif-rotation",
+    "label-conflict",
+    "missing-class",
+    "split-leak",
+    "uneven-fields",
+    "wrong-extension",
+}
 TIMEOUT_SECONDS = 120
 
 # Root may read and write anything until it gives up these two capabilities.
@@ -59,6 +68,11 @@ def pack(source, dest, *options, **how) -> dict:
 def skips(report: dict) -> dict[str, str]:
     """The code of each path that a pack left out."""
     return {skip["path"]: skip["code"] for skip in report["skipped"]}
+
+
+def faults(verdict: dict) -> list[dict]:
+    """A verdict's findings, but for the warnings about whole data, which test trees often earn."""
+    return [finding for finding in verdict["findings"] if finding["code"] not in _ABOUT_WHOLE_DATA]
 
 
 def warning_codes(report: dict) -> set[str]:

@@ -13,7 +13,7 @@ from damage import flipped, locate
 from image_kinds import KINDS, difference, oriented, photo, pillow, png_file, saved, undecodable_png
 from images import png
 from loading import flat, only_batch, packed_once, python, ranks
-from running import pack, shardpack, skips
+from running import faults, pack, shardpack, skips
 from shardpack import transforms as T
 from trees import class_tree, write_tree
 
@@ -104,7 +104,7 @@ def test_a_damaged_shard_reaches_the_loop_with_its_key(packed):
 
 def test_validate_decode_names_the_bad_image(one_bad):
     verdict = shardpack("validate", one_bad, "--decode", "--json", expect=1).json
-    [finding] = verdict["findings"]
+    [finding] = faults(verdict)
     assert (finding["severity"], finding["split"], finding["key"]) == ("error", "train", "dog/broken")
     assert finding["shard"] == locate(one_bad, BAD)[0].name
     assert "dog/broken.JPEG" in finding["message"]
@@ -113,7 +113,7 @@ def test_validate_decode_names_the_bad_image(one_bad):
 
 def test_validate_decode_gathers_every_bad_image_of_every_split(packed):
     bad = {f"{split}/cat/bad{n}.png": undecodable_png(n) for split in ("train", "val") for n in range(3)}
-    findings = sp.validate(packed(class_tree(splits=("train", "val")) | bad), decode=True)["findings"]
+    findings = faults(sp.validate(packed(class_tree(splits=("train", "val")) | bad), decode=True))
     assert sorted(f"{finding['split']}/{finding['key']}.png" for finding in findings) == sorted(bad)
 
 

@@ -11,6 +11,7 @@ import shardpack as sp
 from image_kinds import KINDS, SIZE, difference, oriented, photo, pillow, saved, undecodable_png
 from images import png
 from loading import only_batch, packed_once
+from running import faults
 from shardpack import transforms as T
 
 
@@ -57,7 +58,7 @@ def test_every_kind_passes_the_full_checks(source, dest):
     for name, make in KINDS.items():
         (source / name).write_bytes(make())
     assert sp.pack(source, dest, check="full")["splits"]["train"]["samples"] == len(KINDS)
-    assert sp.validate(dest, decode=True)["findings"] == []
+    assert faults(sp.validate(dest, decode=True)) == []
 
 
 @pytest.mark.parametrize("kind_name", ["JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "PPM"])

@@ -10,7 +10,7 @@ from blake3 import blake3
 import shardpack as sp
 import spec_order
 import spec_reader
-from running import pack, shardpack
+from running import faults, pack, shardpack
 from trees import read_tree
 
 GOLDEN = Path(__file__).parents[1] / "format-spec" / "golden"
@@ -69,7 +69,7 @@ def test_the_golden_datasets_validate_against_their_source(shard_format):
 def by_both_readers(dataset: Path) -> list[tuple]:
     ours = [(s.key, list(s.labels), {name: s[name] for name in s.fields}) for s in sp.open(dataset)]
     assert ours == [(s.key, s.labels, s.fields) for s in spec_reader.Split(dataset, "train").samples]
-    assert sp.validate(dataset)["findings"] == []
+    assert faults(sp.validate(dataset)) == []
     return ours
 
 

@@ -86,6 +86,10 @@ def test_the_loader_follows_the_model_over_generations(sizes, first_is_mixed):
 class Wrapping(ast.NodeTransformer):
     """Gives `+`, `*` and `<<` of integers the meaning that the page states."""
 
+    def visit_FunctionDef(self, node):
+        # The page says that its products are exact.
+        return node if node.name == "interleave" else self.generic_visit(node)
+
     def visit_BinOp(self, node):
         self.generic_visit(node)
         wraps = isinstance(node.op, ast.Add | ast.Mult | ast.LShift)

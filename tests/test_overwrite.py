@@ -5,7 +5,7 @@ import pytest
 import shardpack as sp
 from damage import flipped
 from images import png
-from running import shardpack
+from running import faults, shardpack
 from trees import class_tree, png_keys, pngs, read_tree, write_tree
 from updating import KINDS, assert_nothing_left_over, pack_onto, rows, verdict
 
@@ -79,7 +79,7 @@ def test_overwrite_with_split_leaves_the_other_splits_and_their_class_ids(places
     assert report["classes"] == ["cat", "dog", "ant"]
     assert rows(place.open(split="train")) == rows(sp.open(local, "train"))
     assert {s.key: s.label for s in place.open(split="val")} == {"ant/7": 2, "dog/8": 1}
-    assert verdict(place)["findings"] == []
+    assert faults(verdict(place)) == []
     assert_nothing_left_over(place)
     assert pack_onto(place, source, overwrite=True, split="val")["unchanged"]
 

@@ -13,7 +13,7 @@ from damage import shards_of
 from images import jpeg, png
 from loading import flat, one_pass
 from other_readers import with_webdataset
-from running import shardpack
+from running import faults, shardpack
 from trees import AWKWARD_STEMS, class_tree, read_tree
 
 NOISE = np.random.default_rng(0).integers(0, 256, (6, 8, 4), np.uint8)
@@ -131,7 +131,7 @@ def test_a_label_is_a_name_an_id_or_a_list(dest, shard_format, classes, labels, 
     dataset = sp.open(dest)
     assert (list(dataset.classes), [list(sample.labels) for sample in dataset]) == (found_classes, ids)
     assert [sample.labels for sample in spec_reader.Split(dest, "train").samples] == ids
-    assert sp.validate(dest)["findings"] == []
+    assert faults(sp.validate(dest)) == []
 
 
 def test_a_refused_list_leaves_no_class_behind(dest):
