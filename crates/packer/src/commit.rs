@@ -77,9 +77,9 @@ fn place(store: &Store, files: &[Written]) -> Result<bool> {
 fn tidy(store: &Store, claim: &Claim, commit: &Commit, has_forerunner: bool) -> Result<()> {
     let work = Work::open(store)?;
     // Another run may have finished this, and a later one have taken the record's number.
-    let is_standing = || {
+    let is_standing = || -> Result<bool> {
         let found = work.read::<Claim>(&claim.name())?.and_then(|found| found.commit);
-        Result::Ok(found.is_some_and(|it| (&it.base, &it.fingerprint) == (&commit.base, &commit.fingerprint)))
+        Ok(found.is_some_and(|it| (&it.base, &it.fingerprint) == (&commit.base, &commit.fingerprint)))
     };
     if !is_standing()? {
         return Ok(());
