@@ -208,7 +208,7 @@ fn numbered(path: &str) -> Option<(&str, u64, &str)> {
 }
 
 fn gaps(paths: &[&str]) -> Vec<Problem> {
-    let mut series: BTreeMap<(&str, Option<u64>), (&str, BTreeSet<u64>)> = BTreeMap::new();
+    let mut series = BTreeMap::<_, (&str, BTreeSet<u64>)>::new();
     for (path, (before, number, _)) in paths.iter().filter_map(|path| Some((path, numbered(path)?))) {
         series
             .entry((before, total(path).map(|(count, _)| count)))

@@ -72,7 +72,8 @@ impl Destination {
         let work =
             if others.contains(WORK_FOLDER.as_bytes()) { Work::open(store)? } else { Work::empty(store) };
         let claim = Claim::newest(&work)?;
-        let catalog = match others.is_empty().then_some(Ok(None)).unwrap_or_else(|| Catalog::find(store)) {
+        let found = if others.is_empty() { Ok(None) } else { Catalog::find(store) };
+        let catalog = match found {
             Err(error) if error.kind() == ErrorKind::Data => {
                 let cause = format!(
                     "it holds a {MANIFEST} that cannot be read ({})",

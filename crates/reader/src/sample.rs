@@ -22,9 +22,12 @@ pub struct Sample {
 #[derive(Clone)]
 enum Origin {
     Split(Arc<Split>, u64),
-    /// It came from another process, with its key, its labels, and each field's name and length.
-    Sent(Box<(String, Vec<u32>, Vec<(String, usize)>)>),
+    /// It came from another process.
+    Sent(Box<Outline>),
 }
+
+/// A sample's key, its labels, and each field's name and length.
+type Outline = (String, Vec<u32>, Vec<(String, usize)>);
 
 impl Sample {
     #[inline]

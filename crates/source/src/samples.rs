@@ -66,7 +66,8 @@ impl Samples {
 
     /// Adds the samples that [`Self::to_bytes`] was called on. Gives `None` for any other bytes.
     pub fn extend_from_bytes(&mut self, bytes: &[u8]) -> Option<()> {
-        let (all, _): (Vec<(_, _, _, Vec<(String, Vec<u8>)>)>, _) =
+        type Fields = Vec<(String, Vec<u8>)>;
+        let (all, _): (Vec<(_, _, _, Fields)>, _) =
             bincode::serde::decode_from_slice(bytes, standard()).ok()?;
         for (key, labels, files, made) in all {
             let field = |(name, data): (String, Vec<u8>)| {

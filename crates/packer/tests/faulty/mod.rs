@@ -110,7 +110,7 @@ impl Faulty {
             let moved: Vec<usize> =
                 state.names.iter().filter(|(path, _)| is_lost(path)).map(|(_, &content)| content).collect();
             let restored = state.synced_names.iter().filter(|(path, content)| {
-                is_lost(path) || moved.contains(content) && state.names.get(*path).is_none()
+                is_lost(path) || moved.contains(content) && !state.names.contains_key(*path)
             });
             let kept = state.names.iter().filter(|(path, _)| !is_lost(path));
             state.names = kept.chain(restored).map(|(path, &content)| (path.clone(), content)).collect();

@@ -295,7 +295,7 @@ fn separator(table: &Table, column: usize, options: &Options) -> Result<Option<S
     for mark in ['|', ';', ',', ' '] {
         let joined = || {
             cells.iter().filter(|cell| {
-                cell.contains(mark) && !text::without_zero_fraction(cell).parse::<i64>().is_ok()
+                cell.contains(mark) && text::without_zero_fraction(cell).parse::<i64>().is_err()
             })
         };
         let parts = |cell: &str| cell.split(mark).map(|part| part.trim().to_owned()).collect::<Vec<_>>();
