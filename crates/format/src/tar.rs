@@ -57,8 +57,9 @@ pub fn own_key(stem: &str, extent: &[u8]) -> Option<String> {
     }
     let (key, fields) = (String::from_utf8(key).ok()?, fields(extent).ok()?);
     fields.iter().all(|field| field.name.len() <= crate::limits::FIELD_NAME_BYTES).then_some(())?;
-    (extent[..BLOCK] == header(&stem_for(&key, fields.iter().map(|field| field.name)), fields.first()?))
-        .then_some(key)
+    (*extent.first_chunk()?
+        == header(&stem_for(&key, fields.iter().map(|field| field.name)), fields.first()?))
+    .then_some(key)
 }
 
 fn stem_for<'a>(key: &str, fields: impl Iterator<Item = &'a str>) -> Vec<u8> {
