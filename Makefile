@@ -14,6 +14,8 @@ CARGO_TEST := cargo test --profile quick --workspace
 
 export VIRTUAL_ENV := $(CURDIR)/$(VENV)
 export PATH := $(VIRTUAL_ENV)/bin:$(PATH)
+# uv installs no bytecode, so each process that may not save it would compile PyTorch anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: example test lint bench develop fashion-mnist
 .NOTPARALLEL:

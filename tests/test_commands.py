@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+import sys
 
 import pytest
 
@@ -171,3 +172,9 @@ def test_control_characters_in_names_are_escaped_for_people_and_kept_in_json(tmp
         results.append(shardpack("validate", dest, expect=1))
     for result in results:
         assert not re.search("[\x1b\r\x07\x9b]", result.text + result.stderr)
+
+
+def test_the_commands_start_without_numpy():
+    script = "import sys, shardpack.__main__; print('numpy' in sys.modules, shardpack.Loader.__name__)"
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+    assert done.stdout == "False Loader\n"

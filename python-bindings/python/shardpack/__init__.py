@@ -7,12 +7,27 @@ for sample in sp.open("shards"):
     print(sample.key, sample.label, len(sample.image))
 """
 
+import importlib
+import typing
+
 from shardpack import transforms
 from shardpack._api import copy, index, open, pack, validate
 from shardpack._errors import CorruptDataError, NotFoundError, ShardpackError, StorageError, UsageError
-from shardpack._loader import Loader
 from shardpack._native import Batch, Dataset, Sample, __version__
-from shardpack._writer import Writer
+
+if typing.TYPE_CHECKING:
+    from shardpack._loader import Loader
+    from shardpack._writer import Writer
+else:
+    # These two need NumPy, which takes longer to import than many commands take to run.
+    def __getattr__(name: str) -> type:
+        if name not in ("Loader", "Writer"):
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(importlib.import_module(f"shardpack._{name.lower()}"), name)
+
+    def __dir__() -> list[str]:
+        return __all__
+
 
 __all__ = [
     "Batch",
