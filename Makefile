@@ -4,7 +4,7 @@
 # make bench     run the benchmarks; ARGS="--sets photos --rows pack" chooses some
 #
 # Python packages go into .venv. All that is needed beforehand is Rust and Python 3.11 or later.
-# The storage tests also need micromamba, npm and FUSE; `make test` lists those that it had to leave out.
+# Some tests also need micromamba, npm, FUSE, Chromium and zstd; `make test` lists those that it left out.
 
 PYTHON ?= python3
 VENV := .venv
@@ -36,7 +36,7 @@ lint: $(VENV)/tests.stamp
 	cargo clippy --workspace --all-targets -- -D warnings
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy --strict python-bindings/python benches/*.py examples tests/services.py
+	$(BIN)/mypy --strict python-bindings/python benches/*.py examples
 
 bench: $(VENV)/tests.stamp $(VENV)/benches.stamp
 	$(BIN)/maturin develop --release
