@@ -8,6 +8,7 @@ the number of processes does not change the result.
 import functools
 import importlib.metadata
 import io
+import os
 import random
 import shutil
 import sys
@@ -37,6 +38,21 @@ _PHOTOGRAPHS = {
 _IMAGENET_MEAN_BYTES = 110_000
 
 
+def made_once(name: str, write: Callable[[Path], object]) -> Path:
+    """Returns a set's folder, which `write` fills if it does not exist yet."""
+    root = DATA / name
+    if not root.exists():
+        print(f"making the {name} set in {root}", file=sys.stderr)
+        # The rename keeps an interrupted run from leaving a short set under the final name.
+        partial = root.with_suffix(".partial")
+        shutil.rmtree(partial, ignore_errors=True)
+        partial.mkdir(parents=True)
+        write(partial)
+        partial.rename(root)
+        os.sync()
+    return root
+
+
 @dataclass(frozen=True)
 class ImageSet:
     """A recipe for a tree of class folders. `draw` gives one image's extension and bytes."""
@@ -48,16 +64,11 @@ class ImageSet:
 
     def tree(self) -> Path:
         """Returns the tree, making it first if it does not exist."""
-        root = DATA / self.name
-        if not root.exists():
-            print(f"making the {self.name} set: {self.samples:,} images in {root}", file=sys.stderr)
-            # The rename keeps an interrupted run from leaving a short set under the final name.
-            partial = root.with_suffix(".partial")
-            shutil.rmtree(partial, ignore_errors=True)
-            with ProcessPoolExecutor() as pool:
-                list(pool.map(functools.partial(self._write_class, partial), range(self.classes)))
-            partial.rename(root)
-        return root
+        return made_once(self.name, self._write)
+
+    def _write(self, root: Path) -> None:
+        with ProcessPoolExecutor() as pool:
+            list(pool.map(functools.partial(self._write_class, root), range(self.classes)))
 
     def _write_class(self, root: Path, label: int) -> None:
         folder = root / f"class{label:03d}"

@@ -2,16 +2,14 @@
 
 import functools
 import os
-import shutil
 import struct
-import sys
 import zlib
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import shardpack as sp
-from image_sets import DATA
+from image_sets import made_once
 
 CLASSES = 1000
 _SIDE = 4
@@ -37,18 +35,6 @@ def key(number: int) -> str:
     return f"class{number % CLASSES:03d}/{number:09d}"
 
 
-def _once(name: str, make: Callable[[Path], None]) -> Path:
-    root = DATA / name
-    if not root.exists():
-        print(f"making {root}", file=sys.stderr)
-        partial = root.with_suffix(".partial")
-        shutil.rmtree(partial, ignore_errors=True)
-        make(partial)
-        partial.rename(root)
-        os.sync()
-    return root
-
-
 def dataset(samples: int) -> Path:
     """TFRecord shards from a `Writer`. They are unmixed, so a loader gives them a full shuffle."""
 
@@ -58,7 +44,7 @@ def dataset(samples: int) -> Path:
             for number in range(samples):
                 writer.write(key(number), {"png": png(number)}, number % CLASSES)
 
-    return _once(f"written-{samples}", write)
+    return made_once(f"written-{samples}", write)
 
 
 def _each_folder(root: Path, files: int, work: Callable[[Path, range], None]) -> None:
@@ -91,6 +77,6 @@ def _read_files(folder: Path, numbers: range) -> None:
 
 def warm_tree(files: int) -> Path:
     """Class folders of real files, all in the page cache."""
-    root = _once(f"files-{files}", functools.partial(_each_folder, files=files, work=_write_files))
+    root = made_once(f"files-{files}", functools.partial(_each_folder, files=files, work=_write_files))
     _each_folder(root, files, _read_files)
     return root

@@ -8,7 +8,6 @@ import functools
 import json
 import os
 import random
-import shutil
 import sys
 import time
 from collections.abc import Callable
@@ -20,7 +19,7 @@ from PIL import Image
 
 import commands
 import shardpack as sp
-from image_sets import DATA
+from image_sets import made_once
 from subject import SHARD_SIZE, Subject
 from table import Row
 from turns import read_through, require, take_turns, timed
@@ -45,18 +44,6 @@ def _warm(subject: Subject) -> None:
     subject.fresh_output()
     read_through(subject.files)
     os.sync()
-
-
-def _made_once(name: str, write: Callable[[Path], None]) -> Path:
-    root = DATA / name
-    if not root.exists():
-        print(f"making the {name} set in {root}", file=sys.stderr)
-        partial = root.with_suffix(".partial")
-        shutil.rmtree(partial, ignore_errors=True)
-        partial.mkdir(parents=True)
-        write(partial)
-        partial.rename(root)
-    return root
 
 
 def labels_table(subject: Subject, repeats: int) -> list[Row]:
@@ -114,7 +101,7 @@ def _write_coco(root: Path) -> None:
 
 
 def coco(subject: Subject, repeats: int) -> list[Row]:
-    root, peaks = _made_once("coco", _write_coco), []
+    root, peaks = made_once("coco", _write_coco), []
     path = root / "instances_train2017.json"
 
     def ours() -> float:
@@ -194,7 +181,7 @@ def iou(subject: Subject, repeats: int) -> list[Row]:
     # It imports the cloud clients, which the other rows do without.
     from remote_rigs import mount
 
-    loose, shards, scores = _made_once("masks", _write_masks), subject.scratch / "masks", set()
+    loose, shards, scores = made_once("masks", _write_masks), subject.scratch / "masks", set()
     _pack(loose, shards / "truth", _MASK_PAIRS)
     _pack(loose / "predictions", shards / "predictions", _MASK_PAIRS)
 
