@@ -38,9 +38,9 @@ _PHOTOGRAPHS = {
 _IMAGENET_MEAN_BYTES = 110_000
 
 
-def made_once(name: str, write: Callable[[Path], object]) -> Path:
+def made_once(name: str, write: Callable[[Path], object], home: Path = DATA) -> Path:
     """Returns a set's folder, which `write` fills if it does not exist yet."""
-    root = DATA / name
+    root = home / name
     if not root.exists():
         print(f"making the {name} set in {root}", file=sys.stderr)
         # The rename keeps an interrupted run from leaving a short set under the final name.

@@ -47,8 +47,8 @@ _RANKS, _PARTS = 8, 4
 class Bench:
     """What the rows share: the sizes, and the runs that give the figures of several rows."""
 
-    def __init__(self, sizes: list[int], scratch: Path) -> None:
-        self.sizes, self.scratch = sizes, scratch
+    def __init__(self, sizes: list[int], scratch: Path, trees: Path) -> None:
+        self.sizes, self.scratch, self.trees = sizes, scratch, trees
 
     def warm(self, samples: int) -> Path:
         dataset = sets.dataset(samples)
@@ -80,7 +80,7 @@ class Bench:
         packs = {}
         for size in self.sizes[-2:]:
             files = size // _SAMPLES_A_FILE
-            tree = sets.warm_tree(files)
+            tree = sets.warm_tree(files, self.trees)
             packs[files] = [pack(tree, files) for _ in _turns(size)]
         self.fresh_output("packed")
         return packs
@@ -271,6 +271,12 @@ def parse_arguments() -> argparse.Namespace:
         default=[100_000, 1_000_000, 10_000_000],
         help="numbers of samples (default: 100000 1000000 10000000)",
     )
+    parser.add_argument(
+        "--trees",
+        type=Path,
+        default=DATA,
+        help="where to keep the trees of files; a tmpfs keeps all sizes warm if the page cache will not",
+    )
     arguments = parser.parse_args()
     arguments.sizes = sorted(set(arguments.sizes))
     if len(arguments.sizes) < 2 or arguments.sizes[0] < 1000:
@@ -282,7 +288,7 @@ def main() -> None:
     arguments, rows = parse_arguments(), []
     DATA.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(prefix="scratch-", dir=DATA) as scratch:
-        bench = Bench(arguments.sizes, Path(scratch))
+        bench = Bench(arguments.sizes, Path(scratch), arguments.trees)
         for name in arguments.rows:
             print(name, file=sys.stderr)
             try:

@@ -75,8 +75,8 @@ def _read_files(folder: Path, numbers: range) -> None:
     os.close(parent)
 
 
-def warm_tree(files: int) -> Path:
-    """Class folders of real files, all in the page cache."""
-    root = made_once(f"files-{files}", functools.partial(_each_folder, files=files, work=_write_files))
+def warm_tree(files: int, home: Path) -> Path:
+    """Class folders of real files below `home`, all in the page cache."""
+    root = made_once(f"files-{files}", functools.partial(_each_folder, files=files, work=_write_files), home)
     _each_folder(root, files, _read_files)
     return root

@@ -52,11 +52,12 @@ def test_what_gnu_tar_wrote_is_read_as_webdataset_reads_it(source, dest, form):
     tree |= {"a/Track 2.0 (x).jpg": jpeg(2), f"{deep}.png": png(3), f"{deep}.txt": b"x" * 512}
     write_tree(source, tree)
     (source / "a" / "link.jpg").symlink_to("1.JPG")
+    (source / "a" / "1.extra").symlink_to("1.JPG")
     dest.mkdir()
     command = ["tar", "cf", dest / "all.tar", f"--format={form}", "--sort=name", "-C", source, "."]
     subprocess.run(command, check=True)
     [warning] = sp.index(dest)["warnings"]
-    assert warning["code"] == "stray-member" and "2 of its members, such as ./a/README" in warning["message"]
+    assert warning["code"] == "stray-member" and "3 of its members, such as ./a/1.extra" in warning["message"]
     found = samples_of(dest)
     assert list(found) == ["./a/1", "./a/Track 2", f"./{deep}"]
     assert list(found.items()) == as_webdataset_reads([dest / "all.tar"])

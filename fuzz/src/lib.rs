@@ -10,7 +10,7 @@ use shardpack_format::foreign::{self, Names, Next};
 use shardpack_format::index::{Body, Head, Index};
 use shardpack_format::manifest::Manifest;
 use shardpack_format::{Compression, Error, ShardFormat, Summary, crc32, own_key};
-use shardpack_image::{Interpolation, Mode, Pipeline, Pixels, Rewrite, Settings, Transform};
+use shardpack_image::{Format, Interpolation, Mode, Pipeline, Pixels, Rewrite, Settings, Tiling, Transform};
 use shardpack_source::{Options, discover, open_tree};
 use shardpack_storage::{Scratch, Store, parse_size};
 
@@ -98,12 +98,12 @@ fn shard(data: &[u8]) {
         header[148..156].copy_from_slice(sum.as_bytes());
     }
     for (format, mut rest) in [(ShardFormat::Tar, &summed[..]), (ShardFormat::TfRecord, data)] {
-        while let Ok(next @ (Next::Sample(length, _) | Next::Other(length, _))) =
+        while let Ok(next @ (Next::Sample { length, .. } | Next::Other(length, _))) =
             foreign::next(format, rest, true)
         {
             let Some(extent) = rest.split_off(..length) else { break };
             assert!(length > 0);
-            if format == ShardFormat::Tar && matches!(next, Next::Sample(..)) {
+            if format == ShardFormat::Tar && matches!(next, Next::Sample { .. }) {
                 assert!(!foreign::fields(format, &names, extent).unwrap().is_empty());
             }
         }
@@ -127,6 +127,11 @@ fn image(data: &[u8]) {
         pipeline.run(data, seed, [9, 17], Pixels::U8(&mut [0; 9 * 17 * 3])),
         pipeline.run_mask(&info, data, seed, [9, 17]),
     );
+    if info.format == Format::Jpeg
+        && let Tiling::Done(tiled) = shardpack_image::tile_jpeg(data, &info)
+    {
+        assert_eq!(shardpack_image::probe(&tiled), Ok(info));
+    }
     let rewrite = Rewrite { max_side: Some(7), ..Rewrite::default() };
     for rewritten in [rewrite.image(data, &info), rewrite.paired(data, &info)].into_iter().flatten().flatten()
     {

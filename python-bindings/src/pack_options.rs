@@ -34,6 +34,7 @@ pub(crate) struct PackKeywords {
     max_side: Option<u32>,
     image_format: Option<String>,
     quality: Option<u8>,
+    tile_jpeg: bool,
     append: bool,
     overwrite: bool,
     repair: bool,
@@ -54,7 +55,8 @@ impl PackKeywords {
         options.check = self.check.parse()?;
         options.image_format = self.image_format.map(|name| name.parse()).transpose()?;
         (options.seed, options.no_shuffle, options.skip_bad) = (self.seed, self.no_shuffle, self.skip_bad);
-        (options.max_side, options.quality) = (self.max_side, self.quality);
+        (options.max_side, options.quality, options.tile_jpeg) =
+            (self.max_side, self.quality, self.tile_jpeg);
         (options.append, options.overwrite, options.repair) = (self.append, self.overwrite, self.repair);
         (options.dry_run, options.threads) = (self.dry_run, self.threads);
         let source = &mut options.source;

@@ -101,6 +101,9 @@ pub(super) struct Images {
     /// Encode all JPEGs anew at this quality [default: 90, for those that change]
     #[arg(long, value_name = "1-100")]
     quality: Option<u8>,
+    /// Rewrite JPEGs without loss, so that random crops decode faster
+    #[arg(long)]
+    tile_jpeg: bool,
 }
 
 impl Output {
@@ -152,6 +155,7 @@ impl Images {
             max_side: to.max_side,
             image_format: to.image_format,
             quality: to.quality,
+            tile_jpeg: to.tile_jpeg,
         } = self;
     }
 }

@@ -13,6 +13,7 @@ mod problem;
 mod stage;
 mod survey;
 mod walk;
+mod window;
 
 pub use find::{Shards, find};
 pub use problem::Problem;

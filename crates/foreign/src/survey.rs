@@ -109,9 +109,10 @@ pub fn survey(
             });
             index.append(part, 0);
         }
-        let (head, body) = index.finish();
-        let index = IndexFile::new(names::index(split, options.generation), &head, &body);
-        indexes.insert(index.path.clone(), [head, body].concat().into());
+        let layout = index.finish();
+        let (path, file) = (names::index(split, options.generation), layout.to_bytes());
+        let index = IndexFile::new(path, file.len() as u64, blake3::hash(&file).to_string(), layout.head());
+        indexes.insert(index.path.clone(), file.into());
         let segment =
             Segment { generation: options.generation, mixed: false, index, shards, fields: fields.clone() };
         manifest.splits.entry(split.into()).or_default().segments.push(segment);

@@ -1,10 +1,10 @@
 //! Goes through one shard from front to back, sample by sample.
 
-use std::io::BufRead;
-
 use shardpack_format::foreign::{self, Next};
 use shardpack_format::{Compression, ShardFormat, limits};
 use shardpack_storage::{Error, Progress, Result, Store, Stream, printable};
+
+use crate::window::Window;
 
 /// Tar pads with zeros to the end of a record, and no real record is longer than this.
 const MOST_ZEROS: u64 = 2 << 20;
@@ -30,6 +30,12 @@ pub struct Walked {
     pub early_end: Option<u64>,
 }
 
+impl Walked {
+    fn note_strays(&mut self, names: impl IntoIterator<Item = Vec<u8>>) {
+        names.into_iter().for_each(|name| self.strays.get_or_insert((0, printable(name))).0 += 1);
+    }
+}
+
 /// Gives each sample to `visit`. Only shards of our own can be compressed, with a frame for each sample.
 ///
 /// Fails with [`shardpack_storage::ErrorKind::Data`], naming the offset, where the shard is damaged.
@@ -41,34 +47,22 @@ pub fn walk(
     progress: &dyn Progress,
     mut visit: impl FnMut(Extent<'_>) -> Result<()>,
 ) -> Result<Walked> {
-    let (mut stream, mut hasher, mut walked) =
-        (Stream::open(store, path, file_bytes)?, blake3::Hasher::new(), Walked::default());
-    // The buffer holds what has been read from `offset` on, from `start`. Past its end, `offset` is yet to come.
-    let (mut buffer, mut start, mut offset, mut needed) = (Vec::new(), 0, 0u64, 1);
+    let mut window = Window::new(Stream::open(store, path, file_bytes)?, progress);
+    let (mut walked, mut offset, mut needed) = (Walked::default(), 0u64, 1);
     // Where the trailer starts, if nothing else has come since.
     let mut trailer = None;
     let damaged = |offset: u64, cause: &dyn std::fmt::Display| {
         Error::data(format!("at offset {offset}: {cause}")).at(store.describe(path))
     };
     while offset < file_bytes {
-        if buffer.len() - start < needed {
-            buffer.drain(..std::mem::take(&mut start));
-        }
-        while buffer.len() - start < needed && hasher.count() < file_bytes {
-            let read = stream.fill_buf()?;
-            let (length, passed) = (read.len(), offset.saturating_sub(hasher.count()).min(read.len() as u64));
-            hasher.update(read);
-            buffer.extend_from_slice(&read[passed as usize..]);
-            stream.consume(length);
-            progress.advance(length as u64);
-        }
-        let (bytes, is_all) = (&buffer[start..], hasher.count() == file_bytes);
+        let bytes = window.at(offset, needed)?;
+        let is_all = offset + bytes.len() as u64 == file_bytes;
         let next = match compression {
             Compression::None => foreign::next(format, bytes, is_all)
                 .map_err(|(at, error)| damaged(offset + at as u64, &error))?,
             _ => match zstd::zstd_safe::find_frame_compressed_size(bytes) {
                 Ok(length) if offset + length as u64 == file_bytes => Next::Other(length, None),
-                Ok(length) => Next::Sample(length, None),
+                Ok(length) => Next::Sample { length, stem: None, strays: Vec::new() },
                 Err(_) if is_all || bytes.len() as u64 > limits::EXTENT_BYTES => {
                     return Err(damaged(offset, &"a zstd frame is damaged or cut"));
                 }
@@ -81,7 +75,8 @@ pub fn walk(
                 needed = more.max(bytes.len() + bytes.len() / 2).max(bytes.len() + 1);
                 continue;
             }
-            Next::Sample(length, stem) => {
+            Next::Sample { length, stem, strays } => {
+                walked.note_strays(strays);
                 walked.early_end = walked.early_end.or(trailer.take());
                 visit(Extent { offset, bytes: &bytes[..length], stem }).map(|()| length)?
             }
@@ -93,15 +88,14 @@ pub fn walk(
                     let cause = "megabytes of zeros follow, as in a file whose download did not finish";
                     return Err(damaged(trailer.unwrap_or(offset), &cause));
                 }
-                name.into_iter().for_each(|name| walked.strays.get_or_insert((0, printable(name))).0 += 1);
+                walked.note_strays(name);
                 length
             }
         };
-        (start, offset, needed) =
-            ((start + length).min(buffer.len()), offset.saturating_add(length as u64), 1);
+        (offset, needed) = (offset.saturating_add(length as u64), 1);
     }
     if offset > file_bytes || format == ShardFormat::Tar && trailer.is_none() {
         return Err(damaged(file_bytes, &"it is cut short, and lacks the zeros that end a tar file"));
     }
-    Ok(Walked { blake3: hasher.finalize().to_string(), ..walked })
+    Ok(Walked { blake3: window.blake3(), ..walked })
 }

@@ -156,12 +156,12 @@ impl Split {
 }
 
 impl IndexFile {
-    /// The record of the index that [`crate::index::Builder::finish`] gave.
-    pub fn new(path: String, head: &[u8], body: &[u8]) -> Self {
+    /// The record of an index file with this size, hash and head.
+    pub fn new(path: String, bytes: u64, blake3: String, head: &[u8]) -> Self {
         Self {
             path,
-            bytes: (head.len() + body.len()) as u64,
-            blake3: blake3::Hasher::new().update(head).update(body).finalize().to_string(),
+            bytes,
+            blake3,
             head_bytes: head.len() as u64,
             head_crc32: head.last_chunk().copied().map_or(0, u32::from_le_bytes),
         }

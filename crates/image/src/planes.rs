@@ -40,33 +40,40 @@ impl Planes {
         (self.height, self.width) = (rows.len(), columns.len());
     }
 
+    #[inline]
     fn offset(&self, plane: usize, y: usize) -> usize {
         self.start + plane * self.plane_bytes + y * self.stride
     }
 
+    #[inline]
     pub fn row(&self, plane: usize, y: usize) -> &[u8] {
         &self.onward(plane, y)[..self.width]
     }
 
+    #[inline]
     pub fn row_mut(&mut self, plane: usize, y: usize) -> &mut [u8] {
         let offset = self.offset(plane, y);
         &mut self.data[offset..][..self.width]
     }
 
     /// Everything from the start of a row to the end of the buffer.
+    #[inline]
     pub fn onward(&self, plane: usize, y: usize) -> &[u8] {
         &self.data[self.offset(plane, y)..]
     }
 
+    #[inline]
     pub fn onward_mut(&mut self, plane: usize, y: usize) -> &mut [u8] {
         let offset = self.offset(plane, y);
         &mut self.data[offset..]
     }
 
     /// Row `y` of all three planes, each a whole stride long. The image must not have been cropped.
+    #[inline]
     pub fn rgb_rows_mut(&mut self, y: usize) -> [&mut [u8]; 3] {
-        let rows = [0, 1, 2].map(|plane| self.offset(plane, y)).map(|start| start..start + self.stride);
-        self.data.get_disjoint_mut(rows).expect("planes do not overlap")
+        let (red, rest) = self.data[y * self.stride..].split_at_mut(self.plane_bytes);
+        let (green, blue) = rest.split_at_mut(self.plane_bytes);
+        [&mut red[..self.stride], &mut green[..self.stride], &mut blue[..self.stride]]
     }
 
     /// Turns three planes into one with Pillow's weights.

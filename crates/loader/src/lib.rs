@@ -33,6 +33,7 @@ mod state;
 mod stats;
 mod steps;
 mod target;
+mod threads;
 
 pub use batch::{Batch, Buffer, ImageData, Images, Labels};
 pub use loader::Loader;

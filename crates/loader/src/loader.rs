@@ -5,12 +5,13 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use shardpack_image::Pipeline;
 use shardpack_reader::Dataset;
-use shardpack_storage::{Error, PerProcess, Pool, Result, cores};
+use shardpack_storage::{Error, PerProcess, Pool, Result};
 
 use crate::assemble::Assembler;
 use crate::decode::Decoder;
 use crate::epoch::Sampler;
 use crate::steps::Steps;
+use crate::threads::share_of_cores;
 use crate::{Batches, Options, Ranks, State, Stats};
 
 const MOST_THREADS: usize = 1024;
@@ -68,7 +69,7 @@ impl Loader {
     /// [`crate::ErrorKind::Usage`] if an option is wrong, or if the ranks cannot get equally many
     /// batches with each sample in one of them.
     pub fn new(dataset: Dataset, mut options: Options) -> Result<Self> {
-        let threads = options.threads.unwrap_or_else(cores);
+        let threads = options.threads.unwrap_or_else(share_of_cores);
         if options.batch_size == 0 || !(1..=MOST_THREADS).contains(&threads) {
             return Err(Error::usage(format!(
                 "batch_size must be at least 1, and threads from 1 to {MOST_THREADS}"
@@ -159,7 +160,7 @@ impl Loader {
 
     /// Where the time has gone.
     pub fn stats(&self) -> Stats {
-        self.0.cursor().stats.clone().concluded()
+        Stats { threads: self.0.threads, ..self.0.cursor().stats.clone() }.concluded()
     }
 
     /// What decodes the images, if anything does.

@@ -22,7 +22,7 @@ pub struct Options {
     pub ranks: Ranks,
     /// Leave out an epoch's last step if it would be short.
     pub drop_last: bool,
-    /// Threads that decode; by default one for each core.
+    /// Threads that decode; by default one for each core, divided among the ranks on this machine.
     pub threads: Option<usize>,
     /// One number for each sample. An epoch then draws as many samples as there are, with replacement.
     pub weights: Option<Vec<f64>>,

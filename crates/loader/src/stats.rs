@@ -27,6 +27,8 @@ pub enum Bottleneck {
 #[derive(Debug, Clone, Default, Serialize)]
 #[non_exhaustive]
 pub struct Stats {
+    /// How many threads decode.
+    pub threads: usize,
     /// Batches handed out.
     pub batches: u64,
     /// The samples in them.

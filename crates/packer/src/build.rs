@@ -114,6 +114,7 @@ impl<'a, R: Recipe> Builder<'a, R> {
             piece.write(output, &mut contents)?;
             self.progress.advance(expected_bytes);
         }
+        contents.index.compact();
         output.write(&self.plan.style().trailer()).map(|()| contents)
     }
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use serde::{Deserialize, Serialize};
-use shardpack_format::index::Builder;
+use shardpack_format::index::{Builder, Layout};
 use shardpack_format::manifest::{Compression, Generation, IndexFile, Manifest, Segment, Shard, Skipped};
 use shardpack_format::{ShardFormat, limits, names};
 use shardpack_storage::{Error, Result};
@@ -193,7 +193,7 @@ impl Edition {
                 files.push(file);
             }
             if !shards.is_empty() {
-                let (file, record) = write_index(&self.index_path(&split), index, &write)?;
+                let (file, record) = write_index(&self.index_path(&split), &index.finish(), &write)?;
                 segments.push((split, record, shards));
                 files.push(file);
             }
@@ -242,12 +242,12 @@ impl Edition {
 
 pub(crate) fn write_index(
     path: &str,
-    index: Builder,
+    layout: &Layout,
     write: impl Fn(&str, &dyn Fn(&mut Output) -> Result<()>) -> Result<Written>,
 ) -> Result<(Written, IndexFile)> {
-    let (head, body) = index.finish();
-    let file = write(path, &|output| output.write(&head).and_then(|()| output.write(&body)))?;
-    Ok((file, IndexFile::new(path.into(), &head, &body)))
+    let file = write(path, &|output| layout.write(|bytes| output.write(bytes)))?;
+    let record = IndexFile::new(path.into(), file.bytes, file.blake3.clone(), layout.head());
+    Ok((file, record))
 }
 
 /// For [`write_index`], where only the hash is wanted.

@@ -76,7 +76,8 @@ fn add(
         let (field, stored_data): (String, Cow<'_, [u8]>) = match &file.role {
             Role::Image => {
                 let treated = image.insert(treatment.image(data).map_err(bad)?);
-                piece.contents.tally.add_image(&file.path, treated.before.format, treated.is_irregular);
+                piece.contents.tally.add_file(&file.path, treated.before.format);
+                piece.contents.tally.add_image(&file.path, treated);
                 (treated.info.format.extension().into(), std::mem::take(&mut treated.data))
             }
             Role::Paired(name) | Role::Companion(name) => {

@@ -3,9 +3,9 @@
 use std::borrow::Cow;
 
 use shardpack_format::Field;
-use shardpack_image::{Info, Rewrite, probe};
+use shardpack_image::{Format, Info, Rewrite, Tiling, probe, tile_jpeg};
 use shardpack_source::SkipKind;
-use shardpack_storage::{Error, Result};
+use shardpack_storage::{Error, Result, on_a_core};
 
 use crate::{Check, Options};
 
@@ -36,6 +36,7 @@ const NPY_HEADER_BYTES: usize = 256;
 pub(crate) struct Treatment {
     check: Check,
     pub(crate) rewrite: Rewrite,
+    tiles: bool,
 }
 
 /// An image as it is to be stored.
@@ -45,6 +46,8 @@ pub(crate) struct Treated<'a> {
     pub(crate) before: Info,
     /// Whether it decodes, but not cleanly.
     pub(crate) is_irregular: bool,
+    /// Whether it is a JPEG that should have been tiled, and could not be.
+    pub(crate) is_untiled: bool,
 }
 
 /// Why a file is bad.
@@ -57,12 +60,20 @@ impl Treatment {
             format: options.image_format.map(Into::into),
             quality: options.quality,
         };
-        Self { check: options.check, rewrite }
+        Self { check: options.check, rewrite, tiles: options.tile_jpeg }
     }
 
     /// A sample's main image.
     pub(crate) fn image<'a>(&self, data: &'a [u8]) -> Result<Treated<'a>, Fault> {
-        self.treat(data, |info| self.rewrite.image(data, info))
+        let mut treated = self.treat(data, |info| self.rewrite.image(data, info))?;
+        if self.tiles && treated.info.format == Format::Jpeg {
+            match on_a_core(|| tile_jpeg(&treated.data, &treated.info)) {
+                Tiling::Done(tiled) => treated.data = tiled.into(),
+                Tiling::Needless => {}
+                Tiling::Impossible => treated.is_untiled = true,
+            }
+        }
+        Ok(treated)
     }
 
     /// A further image, which must be as large as the one that it lies `upon`, as stored or upright.
@@ -89,14 +100,15 @@ impl Treatment {
         let treat = || {
             let before = probe(data)?;
             let is_irregular = self.check == Check::Full && shardpack_image::check(data)?.is_some();
-            Ok(match rewrite(&before)? {
-                Some(rewritten) => {
-                    Treated { info: probe(&rewritten)?, data: rewritten.into(), before, is_irregular }
-                }
-                None => Treated { info: before, data: data.into(), before, is_irregular },
-            })
+            let (info, data) = match rewrite(&before)? {
+                Some(rewritten) => (probe(&rewritten)?, rewritten.into()),
+                None => (before, data.into()),
+            };
+            Ok(Treated { data, info, before, is_irregular, is_untiled: false })
         };
-        treat().map_err(|error: shardpack_image::Error| (SkipKind::BadImage, error.to_string()))
+        let may_decode = self.check == Check::Full || self.rewrite != Rewrite::default();
+        let treated = if may_decode { on_a_core(treat) } else { treat() };
+        treated.map_err(|error: shardpack_image::Error| (SkipKind::BadImage, error.to_string()))
     }
 }
 

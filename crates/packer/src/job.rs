@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering;
 
 use shardpack_format::manifest::Input;
 use shardpack_source::{Sample, Skip, Source, Warning};
-use shardpack_storage::{Error, Progress, Result, Store, printable};
+use shardpack_storage::{Error, Progress, Result, Store, printable, release_memory};
 
 use crate::build::{Builder, MOST_BAD_FILES};
 use crate::destination::Destination;
@@ -49,6 +49,7 @@ pub fn pack_stores(
     let tree = shardpack_source::open_tree(source, progress)?;
     let threads = options.threads.unwrap_or_else(|| tree.concurrency());
     let mut found = shardpack_source::discover(&tree, &options.source, options.seed, threads, progress)?;
+    release_memory();
     let mut report = Report::begin(&destination.manifest, &found, options);
     if options.repair {
         report.repaired = repair::repair(&tree, &found, &mut destination, options, progress)?;
@@ -61,6 +62,7 @@ pub fn pack_stores(
         report.present = append::drop_known(catalog, &mut found)?;
     }
     let plan = Arc::new(Plan::new(&tree, &mut found, edition, options));
+    release_memory();
     let job = plan.job();
     if !options.overwrite {
         destination.admit(&job)?;
@@ -138,6 +140,7 @@ fn complete(
     let (tree, options, mut edition) = (plan.stores[0].clone(), &plan.options.clone(), plan.edition.clone());
     drop(builder);
     drop(plan);
+    release_memory();
     let outcome = splits.and_then(|splits| {
         let is_empty = is_empty(&splits);
         if has_bad_files(&found.skipped, options) || is_empty && report.present == 0 {
@@ -201,7 +204,7 @@ fn edition(destination: &Destination, found: &mut Source, options: &Options) -> 
             .last()
             .is_some_and(|last| last.options.get(*name) != generation.options.get(*name))
     };
-    if let Some(name) = ["max_side", "image_format", "quality"].into_iter().find(differs) {
+    if let Some(name) = ["max_side", "image_format", "quality", "tile_jpeg"].into_iter().find(differs) {
         let message = format!(
             "--{} is not what it was for the samples that the dataset has already",
             name.replace('_', "-")

@@ -38,6 +38,8 @@ pub struct Options {
     pub image_format: Option<ImageFormat>,
     /// Encode JPEGs anew at this quality, from 1 to 100. Those that are resized or converted get 90 otherwise.
     pub quality: Option<u8>,
+    /// Rewrite JPEGs without loss, so that a loader can decode a crop without reading the rest.
+    pub tile_jpeg: bool,
     /// For [`crate::convert`] of shards that have no index: as [`crate::IndexOptions::number_keys`].
     pub number_keys: bool,
     /// Add the files that the dataset does not have yet.
@@ -124,6 +126,7 @@ impl Default for Options {
             max_side: None,
             image_format: None,
             quality: None,
+            tile_jpeg: false,
             number_keys: false,
             append: false,
             overwrite: false,
@@ -148,6 +151,8 @@ impl Options {
         } else if self.quality.is_some() && self.image_format == Some(ImageFormat::Png) {
             "--quality is for JPEG, and PNG loses nothing; leave out one of --quality and --image-format png"
                 .into()
+        } else if self.tile_jpeg && self.image_format == Some(ImageFormat::Png) {
+            "--tile-jpeg is for JPEG; leave out one of it and --image-format png".into()
         } else if u8::from(self.append) + u8::from(self.overwrite) + u8::from(self.repair) > 1 {
             "choose only one of --append, --overwrite and --repair".into()
         } else if [self.plan_only, self.part.is_some(), self.dry_run || self.repair]
@@ -185,6 +190,12 @@ impl Options {
             Some(ImageFormat::Jpg) => (bytes, 1),
             _ => (bytes, if was_jpeg { 1 } else { 3 }),
         };
+        // Progressive files grow the most.
+        let bytes = if self.tile_jpeg && is_main && pixel_bytes == 1 {
+            bytes.saturating_add(bytes / 8)
+        } else {
+            bytes
+        };
         self.max_side.map_or(bytes, |side| {
             bytes.min(u64::from(side).pow(2).saturating_mul(pixel_bytes).saturating_add(1024))
         })
@@ -202,6 +213,7 @@ impl Options {
             "max_side": self.max_side,
             "image_format": self.image_format,
             "quality": self.quality,
+            "tile_jpeg": self.tile_jpeg,
         });
         let members =
             [output, self.source.recorded()].into_iter().filter_map(|value| value.as_object().cloned());
@@ -223,6 +235,7 @@ impl Options {
             max_side: get(recorded, "max_side"),
             image_format: get(recorded, "image_format"),
             quality: get(recorded, "quality"),
+            tile_jpeg: get(recorded, "tile_jpeg").unwrap_or(false),
             check: Check::Header,
             skip_bad: true,
             ..self.clone()

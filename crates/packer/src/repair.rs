@@ -173,7 +173,7 @@ impl Repair<'_> {
                 true => Ok(staging.write(path, fill)?.0),
                 false => Err(fail(path, "the source's names have changed".into())),
             };
-            files.push(write_index(&segment.index.path, index, checked)?.0);
+            files.push(write_index(&segment.index.path, &index.finish(), checked)?.0);
         }
         Ok(())
     }

@@ -80,6 +80,8 @@ pub struct Packed {
     pub shards: usize,
     /// The size of those shards.
     pub bytes: u64,
+    /// How many JPEGs `--tile-jpeg` had to store as they were.
+    pub untiled: u64,
 }
 
 impl Report {
@@ -146,6 +148,14 @@ impl Report {
                 "{count} of the images, such as {first}, decode but not cleanly; `validate --decode` lists them"
             );
             report.warnings.push(Warning { code: "irregular-image", message });
+        }
+        if let Cases { count: count @ 1.., first, .. } = &tally.untiled {
+            let message = format!(
+                "{count} of the JPEGs, such as {first}, cannot be tiled without loss and are stored as they were; \
+                 they are irregular or hold several pictures"
+            );
+            report.packed.untiled = *count;
+            report.warnings.push(Warning { code: "untiled-jpeg", message });
         }
         if manifest
             .segments()

@@ -47,7 +47,7 @@ pub(crate) fn is_packed(
                 bad.extend(part.bad);
             }),
         }
-        if write_index("", whole, nowhere)?.1.blake3 != segment.index.blake3 {
+        if write_index("", &whole.finish(), nowhere)?.1.blake3 != segment.index.blake3 {
             return Ok(false);
         }
     }

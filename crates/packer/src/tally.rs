@@ -10,6 +10,7 @@ use shardpack_reader::Catalog;
 use shardpack_storage::printable;
 
 use crate::edition::Shards;
+use crate::images::Treated;
 use crate::shape::Shape;
 
 /// Kinds past this many are not told apart, so that a tally stays small.
@@ -28,6 +29,8 @@ pub(crate) struct Tally {
     pub(crate) misnamed: Cases,
     /// Images that decode, but not cleanly.
     pub(crate) irregular: Cases,
+    /// JPEGs that could not be tiled.
+    pub(crate) untiled: Cases,
     /// Samples with a `json` field that is not JSON, or a `txt` field that is not UTF-8.
     pub(crate) undecodable: Cases,
 }
@@ -74,14 +77,21 @@ impl Tally {
         self.samples += 1;
     }
 
-    /// Notes what is odd about the image of the sample that is added next.
-    pub(crate) fn add_image(&mut self, path: &[u8], format: Format, is_irregular: bool) {
+    /// Notes if the image of the sample that is added next is not in the format that its path says.
+    pub(crate) fn add_file(&mut self, path: &[u8], format: Format) {
         let extension = path.rsplit(|&byte| byte == b'.').next().and_then(|bytes| str::from_utf8(bytes).ok());
         if extension.and_then(Format::from_extension).is_some_and(|named| named != format) {
             self.misnamed.add(path, self.samples);
         }
-        if is_irregular {
+    }
+
+    /// Notes what else is odd about that image.
+    pub(crate) fn add_image(&mut self, path: &[u8], image: &Treated<'_>) {
+        if image.is_irregular {
             self.irregular.add(path, self.samples);
+        }
+        if image.is_untiled {
+            self.untiled.add(path, self.samples);
         }
     }
 
@@ -113,6 +123,7 @@ impl Tally {
         merge_kinds(&mut self.json_shapes, &later.json_shapes, self.samples);
         self.misnamed.merge(&later.misnamed, self.samples);
         self.irregular.merge(&later.irregular, self.samples);
+        self.untiled.merge(&later.untiled, self.samples);
         self.undecodable.merge(&later.undecodable, self.samples);
         self.samples += later.samples;
         self.plain_bytes += later.plain_bytes;

@@ -10,7 +10,7 @@ use crate::split::Fetched;
 use crate::{Dataset, Sample};
 
 /// The most that is read ahead, in spans of the largest size.
-const DISK_SPANS_AHEAD: u64 = 3;
+const DISK_SPANS_AHEAD: u64 = 4;
 const NETWORK_SPANS_AHEAD: u64 = 16;
 /// It bounds the reads ahead where they are small, as in a sparse view.
 const MOST_READS_AHEAD: usize = 64;

@@ -3,7 +3,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use bytes::{Buf, Bytes};
-use shardpack_format::{Field, Fields, image_field};
+use shardpack_format::{Field, Fields, LABEL_FIELD, image_field};
 use shardpack_storage::{Error, ErrorKind, Result};
 
 use crate::split::Split;
@@ -59,7 +59,18 @@ impl Sample {
 
     /// Its label, or the first of several.
     pub fn label(&self) -> Result<Option<u32>> {
-        Ok(self.labels()?.first().copied())
+        match &self.origin {
+            Origin::Split(split, _) if split.labels_from_samples => {
+                let fields = self.parse()?;
+                let field = fields.iter().find(|field| field.name == LABEL_FIELD);
+                Ok(field.and_then(|field| str::from_utf8(&field.data).ok()?.parse().ok()))
+            }
+            Origin::Split(split, position) => {
+                let (index, within) = split.index(*position);
+                index.label(within)
+            }
+            Origin::Sent(sent) => Ok(sent.1.first().copied()),
+        }
     }
 
     /// All its labels.

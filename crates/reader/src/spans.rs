@@ -24,7 +24,7 @@ pub(crate) struct Merging {
 
 impl Merging {
     /// Spans are small enough to be still in the processor's cache when they are used.
-    pub(crate) const DISK: Self = Self { gap_bytes: 8 << 10, span_bytes: 2 << 20 };
+    pub(crate) const DISK: Self = Self { gap_bytes: 8 << 10, span_bytes: 1 << 20 };
     pub(crate) const NETWORK: Self = Self { gap_bytes: 512 << 10, span_bytes: 8 << 20 };
 }
 

@@ -27,6 +27,9 @@ pub(crate) struct Split {
     pub(crate) segments: Vec<(Range<u64>, SegmentIndex)>,
     /// Whether a look at an index may wait for the network.
     pub(crate) has_remote_pages: bool,
+    /// Whether a label is better taken from its sample, which is at hand, than from the index, where each sample
+    /// of a shuffled batch would have another page to fetch and check.
+    pub(crate) labels_from_samples: bool,
     codecs: Vec<Codec>,
     pub(crate) shards: Vec<Shard>,
     /// The position after each shard's last sample.
@@ -48,12 +51,13 @@ impl Split {
             Some(*end)
         });
         let hashes = record.shards().map(|shard| shard.blake3.as_str());
+        let is_large =
+            record.segments.iter().any(|segment| segment.index.bytes > crate::index::SMALL_INDEX_BYTES);
         Ok(Self {
-            has_remote_pages: catalog.store().is_remote()
-                && record
-                    .segments
-                    .iter()
-                    .any(|segment| segment.index.bytes > crate::index::SMALL_INDEX_BYTES),
+            has_remote_pages: is_large && catalog.store().is_remote(),
+            labels_from_samples: is_large
+                && !catalog.manifest().multi_label
+                && record.shards().all(|shard| shard.owned),
             cache: catalog.cache().map(|(place, most_bytes)| Cache::new(place, *most_bytes, hashes)),
             catalog,
             name: name.into(),
@@ -109,7 +113,11 @@ impl Split {
         let mut wanted = BTreeMap::new();
         for position in positions {
             let (index, within) = self.index(position);
-            let pages = index.missing_pages(within).into_iter().zip([true, false]);
+            let pages = index
+                .missing_pages(within)
+                .into_iter()
+                .zip([true, false])
+                .filter(|&(_, is_row)| is_row || !self.labels_from_samples);
             wanted
                 .extend(pages.filter_map(|(page, is_row)| {
                     Some(((position - within, page?), (index, within, is_row)))

@@ -39,7 +39,7 @@ pub use model::{Input, MadeField, Role, Sample, Skip, SkipKind, Source, SourceFi
 pub use options::Options;
 pub use relabel::{Known, relabel};
 pub use samples::Samples;
-use shardpack_storage::{Progress, Result, Store};
+use shardpack_storage::{Progress, Result, Store, release_memory};
 
 use crate::draft::Draft;
 
@@ -55,6 +55,7 @@ pub fn discover(
 ) -> Result<Source> {
     options.check()?;
     let listing = Listing::of_extensions(store, &options.ext, threads, progress)?;
+    release_memory();
     let mut draft = Draft::new(store, &listing, options, threads);
     let paired = pairs::locate(&mut draft, progress)?;
     choose::apply(&mut draft)?;

@@ -4,11 +4,19 @@ use std::ops::Range;
 
 use bincode::config::standard;
 use bytes::Bytes;
+use serde::{Deserialize, Serialize};
 
-use crate::{MadeField, Sample};
+use crate::{MadeField, Sample, SourceFile};
 
-/// A list of samples. Each is kept as some 60 bytes in one buffer, where a [`Sample`] takes five
-/// allocations and five times as much, and is made anew when it is asked for.
+/// Nearly every key is a part of its image's path.
+#[derive(Serialize, Deserialize)]
+enum Key {
+    InPath(Range<usize>),
+    Own(String),
+}
+
+/// A list of samples. Each is kept as some 45 bytes in one buffer, where a [`Sample`] takes five
+/// allocations and seven times as much, and is made anew when it is asked for.
 #[derive(Debug, Clone, Default)]
 pub struct Samples {
     records: Vec<u8>,
@@ -30,8 +38,12 @@ impl Samples {
 
     /// The sample at a position, which must be below [`Self::len`].
     pub fn get(&self, at: usize) -> Sample {
-        let ((key, labels, files), _) =
+        let ((key, labels, files), _): ((_, _, Vec<SourceFile>), _) =
             bincode::serde::decode_from_slice(self.record(at), standard()).expect("`push` wrote it");
+        let key = match key {
+            Key::InPath(part) => String::from_utf8_lossy(&files[0].path[part]).into(),
+            Key::Own(key) => key,
+        };
         Sample { key, labels, files, made: self.made.get(at).cloned().unwrap_or_default() }
     }
 
@@ -42,6 +54,11 @@ impl Samples {
 
     /// Adds one at the end.
     pub fn push(&mut self, Sample { key, labels, files, made }: Sample) {
+        let path = files.first().and_then(|file| str::from_utf8(&file.path).ok());
+        let key = match path.and_then(|path| path.rfind(&key)) {
+            Some(start) => Key::InPath(start..start + key.len()),
+            None => Key::Own(key),
+        };
         bincode::serde::encode_into_std_write((key, labels, files), &mut self.records, standard())
             .expect("memory takes any value");
         self.end(made);

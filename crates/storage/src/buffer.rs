@@ -3,18 +3,25 @@
 //! The allocator gives a large block back to the system when it is freed, and faulting in the pages
 //! of the next one costs more than reading into them.
 
+use std::collections::VecDeque;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use bytes::Bytes;
 
 use crate::PerProcess;
 
-const LEAST_BYTES: usize = 512 << 10;
+const LEAST_BYTES: usize = 32 << 10;
 const MOST_SPARE_BYTES: usize = 32 << 20;
 
-static SPARE: PerProcess<Mutex<Vec<Vec<u8>>>> = PerProcess::new();
+static SPARE: PerProcess<Mutex<Spare>> = PerProcess::new();
 
-fn spare() -> MutexGuard<'static, Vec<Vec<u8>>> {
+#[derive(Default)]
+struct Spare {
+    oldest_first: VecDeque<Vec<u8>>,
+    bytes: usize,
+}
+
+fn spare() -> MutexGuard<'static, Spare> {
     SPARE.get_or(Mutex::default).lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -24,13 +31,14 @@ pub(crate) fn take(bytes: usize) -> Vec<u8> {
     if !(LEAST_BYTES..=MOST_SPARE_BYTES).contains(&bytes) {
         return Vec::with_capacity(bytes);
     }
-    let capacity = bytes.next_power_of_two();
+    // Four sizes to a doubling: few enough that one is at hand, and little of it goes unused.
+    let capacity = bytes.next_multiple_of(bytes.next_power_of_two() / 8);
     let mut spare = spare();
     // The one that came back last is the likeliest to be in the processor's cache.
-    match spare.iter().rposition(|buffer| buffer.capacity() == capacity) {
-        Some(at) => spare.remove(at),
-        None => Vec::with_capacity(capacity),
-    }
+    let at = spare.oldest_first.iter().rposition(|buffer| buffer.capacity() == capacity);
+    let found = at.and_then(|at| spare.oldest_first.remove(at)).inspect(|_| spare.bytes -= capacity);
+    drop(spare);
+    found.unwrap_or_else(|| Vec::with_capacity(capacity))
 }
 
 /// A filled buffer as bytes, which give it back when the last of them is dropped.
@@ -52,9 +60,10 @@ impl Drop for Lent {
     fn drop(&mut self) {
         self.0.clear();
         let mut spare = spare();
-        spare.push(std::mem::take(&mut self.0));
-        while spare.iter().map(Vec::capacity).sum::<usize>() > MOST_SPARE_BYTES {
-            spare.remove(0);
+        spare.bytes += self.0.capacity();
+        spare.oldest_first.push_back(std::mem::take(&mut self.0));
+        while spare.bytes > MOST_SPARE_BYTES {
+            spare.bytes -= spare.oldest_first.pop_front().map_or(0, |buffer| buffer.capacity());
         }
     }
 }

@@ -22,6 +22,7 @@ mod buffer;
 mod cache;
 #[cfg(feature = "cloud")]
 mod cloud;
+mod cores;
 mod error;
 mod fork;
 #[cfg(feature = "scratch")]
@@ -44,11 +45,12 @@ pub mod warning;
 pub use backend::{Backend, Filter, replace_in_steps};
 pub use backend::{Entry, EntryKind, File, Sink};
 pub use cache::{Cache, CachePlace};
+pub use cores::{cores, on_a_core};
 pub use error::{Error, ErrorKind, Result};
 pub use fork::PerProcess;
-pub use local::open_files_limit;
+pub use local::{open_files_limit, release_memory};
 pub use options::StorageOptions;
-pub use parallel::{cores, parallel_map};
+pub use parallel::parallel_map;
 pub use pool::{Ahead, Job, Pool, Task};
 pub use progress::{Progress, Unit};
 pub use store::Store;

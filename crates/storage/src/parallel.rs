@@ -7,11 +7,6 @@ use std::{panic, thread};
 
 use crate::{Error, Result, interrupt};
 
-/// How many cores this process may use, within its container's quota.
-pub fn cores() -> usize {
-    thread::available_parallelism().map_or(1, usize::from)
-}
-
 /// Applies `work` to each item on up to `threads` threads, and returns the results in order.
 ///
 /// The first failure, or an interruption, stops the others and is returned.

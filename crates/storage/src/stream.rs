@@ -7,7 +7,7 @@ use bytes::{Buf, Bytes};
 
 use crate::{Ahead, File, Job, Pool, Result, Store, interrupt};
 
-const DISK_READ_BYTES: u64 = 256 << 10;
+const DISK_READ_BYTES: u64 = 1 << 20;
 const NETWORK_READ_BYTES: u64 = 8 << 20;
 const NETWORK_READS_AHEAD: usize = 4;
 
@@ -34,6 +34,13 @@ impl Stream {
     /// A stream over an open file of this size.
     pub fn new(file: Arc<dyn File>, bytes: u64, is_remote: bool) -> Self {
         Self { file, bytes, is_remote, position: 0, buffer: Bytes::new(), ahead: None }
+    }
+
+    /// Takes the next bytes, as many as one read gives. At the end there are none.
+    pub fn take_read(&mut self) -> Result<Bytes> {
+        self.fill_buf()?;
+        self.position += self.buffer.len() as u64;
+        Ok(std::mem::take(&mut self.buffer))
     }
 
     fn next_range(&mut self) -> Result<Bytes> {

@@ -31,7 +31,7 @@ class Loader:
         seed: Chooses the order and the random transforms. It must be the same on every rank.
         rank, world_size: By default those of `torch.distributed` if it was started, else RANK and WORLD_SIZE.
         drop_last: Leave out the samples that do not fill a batch on every rank.
-        threads: How many threads decode; by default one for each core.
+        threads: How many threads decode; by default one for each core, divided among this machine's ranks.
         weights: One number for each sample. An epoch then draws `len(dataset)` samples with replacement.
         on_error: "substitute" puts another sample in place of one that is damaged or will not decode.
         mode: "L" gives one channel.

@@ -37,6 +37,7 @@ class PackOptions(TypedDict, total=False):
     max_side: int | None
     image_format: Literal["jpg", "png"] | None
     quality: int | None
+    tile_jpeg: bool
     append: bool
     overwrite: bool
     repair: bool
@@ -53,6 +54,7 @@ _FLAGS = (
     "no_shuffle",
     "no_labels",
     "skip_bad",
+    "tile_jpeg",
     "append",
     "overwrite",
     "repair",

@@ -45,7 +45,9 @@ pub(super) fn next(bytes: &[u8]) -> Result<Next, Error> {
         .saturating_add(HEADER_BYTES + FOOTER_BYTES);
     match bytes.get(HEADER_BYTES..end).and_then(<[u8]>::split_last_chunk) {
         None => Ok(Next::Needs(end)),
-        Some((data, crc)) if masked_crc(data) == *crc => Ok(Next::Sample(end, None)),
+        Some((data, crc)) if masked_crc(data) == *crc => {
+            Ok(Next::Sample { length: end, stem: None, strays: Vec::new() })
+        }
         Some(_) => Err(Error::malformed("a record fails its checksum")),
     }
 }

@@ -34,6 +34,11 @@ impl<'a> Entry<'a> {
         if self.folder.is_empty() { rest.to_vec() } else { [self.folder, b"/", rest].concat() }
     }
 
+    /// Its name, unless it is a folder or a header, which nobody would expect in a sample.
+    fn stray_name(&self) -> Option<Vec<u8>> {
+        (!matches!(self.kind, b'5' | b'g')).then(|| self.name(self.rest))
+    }
+
     /// The rest of its name up to the field, and the field, if it is part of a sample.
     fn split(&self) -> Option<(&'a [u8], &'a str)> {
         let base = self.rest.iter().rposition(|&byte| byte == b'/').map_or(0, |slash| slash + 1);
@@ -63,14 +68,19 @@ fn number(field: &[u8]) -> Option<usize> {
         (0x80, rest) => {
             rest.iter().try_fold(0usize, |value, &byte| value.checked_mul(256)?.checked_add(byte.into()))
         }
-        _ => until_zero(field).trim_ascii().iter().try_fold(0usize, |value, digit| {
-            value.checked_mul(8)?.checked_add(char::from(*digit).to_digit(8)? as usize)
-        }),
+        _ => {
+            let (mut value, mut rest) = (0u64, field.trim_ascii_start());
+            // Twelve digits cannot overflow.
+            while let [digit @ b'0'..=b'7', after @ ..] = rest {
+                (value, rest) = (value << 3 | u64::from(digit - b'0'), after);
+            }
+            matches!(rest.trim_ascii_start(), [] | [0, ..]).then(|| value.try_into().ok())?
+        }
     }
 }
 
 fn until_zero(field: &[u8]) -> &[u8] {
-    &field[..field.iter().position(|&byte| byte == 0).unwrap_or(field.len())]
+    &field[..memchr::memchr(0, field).unwrap_or(field.len())]
 }
 
 /// `checks` is for bytes that no other checksum has covered.
@@ -134,6 +144,7 @@ fn decimal(digits: &[u8]) -> Option<usize> {
 
 pub(super) fn next(bytes: &[u8], is_all: bool) -> Result<Next, (usize, Error)> {
     let (mut sample, mut end, mut at): (Option<(Entry<'_>, &[u8])>, _, _) = (None, 0, 0);
+    let (mut strays, mut enclosed) = (Vec::new(), 0);
     loop {
         let entry = match entry(bytes, at, true)? {
             Found::Entry(entry) => entry,
@@ -145,12 +156,7 @@ pub(super) fn next(bytes: &[u8], is_all: bool) -> Result<Next, (usize, Error)> {
         };
         let stem = entry.split().map(|(stem, _)| stem);
         match (&sample, stem) {
-            (None, None) => {
-                return Ok(Next::Other(
-                    entry.end(),
-                    (!matches!(entry.kind, b'5' | b'g')).then(|| entry.name(entry.rest)),
-                ));
-            }
+            (None, None) => return Ok(Next::Other(entry.end(), entry.stray_name())),
             (Some((first, own)), Some(stem))
                 if (first.folder, *own) != (entry.folder, stem) && first.name(own) != entry.name(stem) =>
             {
@@ -162,10 +168,14 @@ pub(super) fn next(bytes: &[u8], is_all: bool) -> Result<Next, (usize, Error)> {
             _ => {}
         }
         at = entry.end();
-        end = if stem.is_some() { at } else { end };
+        match stem {
+            Some(_) => (end, enclosed) = (at, strays.len()),
+            None => strays.extend(entry.stray_name()),
+        }
         sample = sample.or(stem.map(|stem| (entry, stem)));
     }
-    Ok(Next::Sample(end, sample.map(|(first, stem)| first.name(stem))))
+    strays.truncate(enclosed);
+    Ok(Next::Sample { length: end, stem: sample.map(|(first, stem)| first.name(stem)), strays })
 }
 
 fn each_field<'a>(extent: &'a [u8], mut visit: impl FnMut(&Entry<'a>, &'a str)) -> Result<(), Error> {

@@ -26,8 +26,15 @@ pub struct Names(BTreeMap<String, [String; 2]>);
 pub enum Next {
     /// It cannot be told from fewer than this many bytes.
     Needs(usize),
-    /// A sample with an extent of this length. A tar member's key is what precedes its field.
-    Sample(usize, Option<Vec<u8>>),
+    /// A sample.
+    Sample {
+        /// The length of its extent.
+        length: usize,
+        /// In a tar, what its members' names have before the field.
+        stem: Option<Vec<u8>>,
+        /// The names of the members that lie between its own, and are in no sample.
+        strays: Vec<Vec<u8>>,
+    },
     /// So many bytes that are no sample: zeros, a folder, or a member of this name that has no field.
     Other(usize, Option<Vec<u8>>),
 }

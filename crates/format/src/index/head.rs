@@ -12,7 +12,7 @@ use crate::{Error, crc32, limits};
 pub const PAGE_BYTES: u64 = 64 << 10;
 
 const MAGIC: [u8; 8] = *b"SHPKIDX\n";
-const ALIGNMENT: usize = 64;
+pub(super) const ALIGNMENT: usize = 64;
 const REQUIRED: u64 = 1;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -169,31 +169,34 @@ fn place_sections(
     }
 }
 
-/// Lays out sections, each given as the pieces that it is made of. Returns the head and the body.
-pub(super) fn assemble(samples: u64, sections: Vec<(Section, Vec<Vec<u8>>)>) -> (Vec<u8>, Vec<u8>) {
-    let content_bytes: usize = sections.iter().flat_map(|(_, pieces)| pieces).map(Vec::len).sum();
-    let mut body = Vec::with_capacity(content_bytes + sections.len() * ALIGNMENT);
+/// The head of a body with these sections, the last of which ends it, and these checksums of its pages.
+pub(super) fn assemble(
+    samples: u64,
+    sections: &[(Section, Range<u64>)],
+    page_crcs: impl Iterator<Item = u32>,
+) -> Vec<u8> {
     let mut table = Vec::new();
-    for (section, pieces) in sections {
-        body.resize(body.len().next_multiple_of(ALIGNMENT), 0);
-        let offset = body.len() as u64;
-        pieces.into_iter().for_each(|piece| body.extend_from_slice(&piece));
+    for &(section, Range { start, end }) in sections {
         let mut name = [0; 8];
         let text = SECTIONS[section as usize].0;
         name[..text.len()].copy_from_slice(text.as_bytes());
-        let bytes = body.len() as u64 - offset;
-        table.push(TableRow { name, flags: REQUIRED.into(), offset: offset.into(), bytes: bytes.into() });
+        table.push(TableRow {
+            name,
+            flags: REQUIRED.into(),
+            offset: start.into(),
+            bytes: (end - start).into(),
+        });
     }
     let preamble = Preamble {
         magic: MAGIC,
         version: FORMAT_VERSION.into(),
         sections: (table.len() as u32).into(),
         samples: samples.into(),
-        body_bytes: (body.len() as u64).into(),
+        body_bytes: sections.last().map_or(0, |(_, place)| place.end).into(),
     };
     let mut head = [preamble.as_bytes(), table.as_bytes()].concat();
-    head.extend(body.chunks(PAGE_BYTES as usize).flat_map(|page| crc32(page).to_le_bytes()));
+    head.extend(page_crcs.flat_map(u32::to_le_bytes));
     head.resize((head.len() + 4).next_multiple_of(ALIGNMENT) - 4, 0);
     head.extend(crc32(&head).to_le_bytes());
-    (head, body)
+    head
 }

@@ -5,16 +5,19 @@
 //! body   rows | label | lookup | keys | fields | images | hashes | sources | labels
 //! ```
 //!
-//! [`Builder`] writes an index. [`Head`] parses its first bytes, and [`Index`] reads the columns
+//! [`Builder`] collects an index and [`Layout`] writes it. [`Head`] parses its first bytes, and [`Index`] reads the columns
 //! through a [`Body`], which fetches and checks pages in whatever way suits the storage.
 
 mod builder;
+mod columns;
 mod head;
+mod layout;
 mod records;
 mod view;
 
 pub use builder::{Builder, Entry};
 pub use head::{Head, PAGE_BYTES};
+pub use layout::Layout;
 pub use records::{Hashes, ImageRow, Original, Row, SourceFile};
 pub use view::{Body, Index};
 

@@ -41,7 +41,7 @@ fn builder(numbers: Range<u32>, labels: impl Fn(u32) -> Vec<u32>) -> Builder {
 }
 
 fn open(builder: Builder) -> Index<InMemory> {
-    let (head, body) = builder.finish();
+    let (head, body) = head_and_body(builder);
     Index::new(Head::parse(&head).unwrap(), InMemory(body))
 }
 
@@ -81,7 +81,7 @@ fn every_key_is_found_and_no_other() {
 
 #[test]
 fn every_changed_byte_fails_a_checksum() {
-    let (head, body) = builder(0..3, |n| vec![n]).finish();
+    let (head, body) = head_and_body(builder(0..3, |n| vec![n]));
     let flipped = |bytes: &[u8], at: usize| [&bytes[..at], &[!bytes[at]], &bytes[at + 1..]].concat();
     assert!((0..head.len()).all(|at| Head::parse(&flipped(&head, at)).is_err()));
     let head = Head::parse(&head).unwrap();
@@ -91,7 +91,7 @@ fn every_changed_byte_fails_a_checksum() {
 
 #[test]
 fn an_unknown_section_is_refused_by_name_only_if_it_is_required() {
-    let (mut head, _) = builder(0..3, |n| (0..n).collect()).finish();
+    let (mut head, _) = head_and_body(builder(0..3, |n| (0..n).collect()));
     let last_row = 32 + 8 * 32;
     head[last_row..last_row + 8].copy_from_slice(b"future\0\0");
     reseal(&mut head);
@@ -103,7 +103,7 @@ fn an_unknown_section_is_refused_by_name_only_if_it_is_required() {
 
 #[test]
 fn nonsense_with_right_checksums_gives_errors_and_no_panic() {
-    let (head, body) = builder(0..3, |n| (0..n).collect()).finish();
+    let (head, body) = head_and_body(builder(0..3, |n| (0..n).collect()));
     let mut failures = 0;
     for at in 0..head.len() + body.len() {
         let mut file = [head.as_slice(), &body].concat();
@@ -120,4 +120,25 @@ fn nonsense_with_right_checksums_gives_errors_and_no_panic() {
         }
     }
     assert!(failures > 0);
+}
+
+fn head_and_body(builder: Builder) -> (Vec<u8>, Vec<u8>) {
+    let layout = builder.finish();
+    (layout.head().to_vec(), layout.to_bytes().split_off(layout.head().len()))
+}
+
+#[test]
+fn parts_give_the_same_index_however_they_were_compressed_and_joined() {
+    let labels = |n| (0..n % 3).collect();
+    let mut joined = Builder::default();
+    for (at, samples) in
+        [0..5, 5..30_000, 30_000..30_000, 30_000..30_007, 30_007..30_100].into_iter().enumerate()
+    {
+        let mut part = builder(samples, labels);
+        if at == 3 {
+            part.compact();
+        }
+        joined.append(part, 0);
+    }
+    assert!(joined.finish().to_bytes() == builder(0..30_100, labels).finish().to_bytes());
 }

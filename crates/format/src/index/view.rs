@@ -122,10 +122,14 @@ impl<B: Body> Index<B> {
         let hash = u64::from(key_hash(key.as_bytes()));
         let entry = |at| self.fixed::<U64>(Section::Lookup, at).map(U64::get);
         let samples = self.head.samples();
-        // Hashes are uniform, so the entry lies near its share of the table. Widening the search from
-        // there touches a page or two, where plain bisection would touch a page for each step.
-        let guess = (hash * samples) >> 32;
-        let (mut low, mut high, mut step) = (guess, guess, samples.isqrt() / 2 + 1);
+        // Hashes are uniform, so the entry lies near its share of the table, and what is found there tells how far
+        // off that is. This touches three or four cache lines, where bisection would touch one for each step.
+        let mut guess = (hash * samples) >> 32;
+        for _ in 0..samples.min(2) {
+            let off = (i128::from(hash) - i128::from(entry(guess)? >> 32)) * i128::from(samples);
+            guess = guess.saturating_add_signed((off >> 32) as i64).min(samples - 1);
+        }
+        let (mut low, mut high, mut step) = (guess, guess, 2);
         while low > 0 && entry(low - 1)? >> 32 >= hash {
             (low, step) = (low.saturating_sub(step), step * 2);
         }

@@ -15,6 +15,7 @@ mod webp;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+pub(crate) use self::jpeg::baseline_restart_mcus;
 use self::raster::Raster;
 pub(crate) use self::samples::{Meaning, Samples};
 pub(crate) use self::upright::Turn;
@@ -128,6 +129,8 @@ impl Scratch {
 pub(crate) struct Source<'a> {
     bytes: &'a [u8],
     info: Info,
+    /// How many times smaller than it is the image is decoded.
+    reduction: u32,
 }
 
 impl<'a> Source<'a> {
@@ -137,13 +140,22 @@ impl<'a> Source<'a> {
         if !exif {
             info.orientation = 1;
         }
-        Ok(Self { bytes, info })
+        Ok(Self { bytes, info, reduction: 1 })
+    }
+
+    /// The same image at a half, a quarter or an eighth of its size, if its decoder saves work by that. With it
+    /// comes how many of its own pixels the smaller one reaches past its top and left, once upright.
+    pub fn reduced(&self, reduction: u32) -> Option<(Self, [u32; 2])> {
+        (self.info.format == Format::Jpeg).then(|| baseline_restart_mcus(self.bytes))??;
+        let (mirrors, size) = (Turn::new(self.info.orientation).mirrors, self.size());
+        let excess = |axis: usize| size[axis].next_multiple_of(reduction) - size[axis];
+        Some((Self { reduction, ..*self }, [0, 1].map(|axis| if mirrors[axis] { excess(axis) } else { 0 })))
     }
 
     /// The height and width once upright.
     pub fn size(&self) -> [u32; 2] {
         let Info { height, width, orientation, .. } = self.info;
-        Turn::new(orientation).size([height, width])
+        Turn::new(orientation).size([height, width].map(|side| side.div_ceil(self.reduction)))
     }
 
     /// Decodes `area` of the upright image into `out`. A grey image gives one plane in either mode.
@@ -183,7 +195,7 @@ impl<'a> Source<'a> {
 
     fn read_as_stored(&self, area: &Area, out: &mut Planes, scratch: &mut Scratch) -> Result<(), Error> {
         let is_done = match self.info.format {
-            Format::Jpeg => scratch.jpeg.read(self.bytes, area, out)?.is_some(),
+            Format::Jpeg => scratch.jpeg.read(self.bytes, area, self.reduction as usize, out)?.is_some(),
             Format::Png => scratch.png.read(self.bytes, &self.info, area, out).is_some(),
             _ => false,
         };
@@ -194,7 +206,7 @@ impl<'a> Source<'a> {
     }
 
     fn raster(&self) -> Result<Raster, Error> {
-        let Self { bytes, info } = self;
+        let Self { bytes, info, .. } = self;
         let raster = match info.format {
             Format::Jpeg => jpeg::decode(bytes),
             Format::Png => png::decode(bytes),

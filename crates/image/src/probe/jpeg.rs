@@ -4,8 +4,8 @@ use super::numbers::Order::Big;
 use super::{Info, ifd};
 use crate::{Error, Format::Jpeg};
 
-const END_OF_IMAGE: u8 = 0xD9;
-const START_OF_SCAN: u8 = 0xDA;
+pub(crate) const END_OF_IMAGE: u8 = 0xD9;
+pub(crate) const START_OF_SCAN: u8 = 0xDA;
 const APP1: u8 = 0xE1;
 
 pub(super) fn probe(bytes: &[u8]) -> Result<Info, Error> {

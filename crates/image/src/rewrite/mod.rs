@@ -3,10 +3,12 @@
 //! Pixels are never turned. The orientation is carried over instead, so an image and its masks stay aligned.
 
 mod encode;
+mod tile;
 mod values;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+pub use self::tile::{Tiling, tile_jpeg};
 use crate::decode::{Meaning, Source};
 use crate::transform::{decode_resized, resize_levels, resize_mask};
 use crate::{Error, Format, Info};
@@ -14,7 +16,7 @@ use crate::{Error, Format, Info};
 const DEFAULT_QUALITY: u8 = 90;
 
 /// How images are changed as they are packed. The default changes nothing.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Rewrite {
     /// A cap on the longer side, in pixels.
     pub max_side: Option<u32>,

@@ -1,5 +1,5 @@
 use super::*;
-use crate::{Mode, check, decode};
+use crate::{Interpolation, Mode, Size, Tiling, check, decode, probe, tile_jpeg};
 
 const SUBSAMPLINGS: [Subsampling; 5] =
     [Subsampling::S444, Subsampling::S422, Subsampling::S420, Subsampling::S440, Subsampling::S411];
@@ -79,4 +79,37 @@ fn orientation_is_applied_only_on_request() {
     let [stored, upright] = [false, true].map(|exif| decode(&file, Mode::Grey, exif).unwrap());
     assert_eq!((stored.width, upright.width), (4, 2));
     assert_eq!(upright.pixels, [4, 0, 5, 1, 6, 2, 7, 3].map(|at| stored.pixels[at]));
+}
+
+#[test]
+fn tiles_keep_every_crop_for_every_subsampling() {
+    for file in variants(41, 53) {
+        let tiled = match tile_jpeg(&file, &probe(&file).unwrap()) {
+            Tiling::Done(tiled) => tiled,
+            Tiling::Needless => continue,
+            Tiling::Impossible => panic!("a regular file was left as it was"),
+        };
+        let whole = libjpeg_turbo_rs::decompress(&file).unwrap().data;
+        for seed in 0..20 {
+            let (pixels, applied) =
+                run(&tiled, &[random_crop([1 + seed * 2, 1 + seed * 7 % 53], 0)], seed.into()).unwrap();
+            assert_eq!(pixels, replay(&whole, 53, applied), "{applied:?}");
+        }
+    }
+}
+
+#[test]
+fn a_reduced_decode_is_close_to_a_whole_one_with_either_set_of_kernels() {
+    for file in SUBSAMPLINGS.map(|subsampling| noisy_jpeg(515, 517, subsampling, |encoder| encoder)) {
+        let whole = ppm(515, 517, &decode(&file, Mode::Rgb, false).unwrap().pixels);
+        for side in [128, 64, 32] {
+            let size = Size::Exact([side; 2]);
+            let resize = [Transform::Resize { size, max_size: None, interpolation: Interpolation::Bilinear }];
+            let [reduced, expected] = [&file, &whole].map(|file| run(file, &resize, 0).unwrap().0);
+            let error: usize = reduced.iter().zip(&expected).map(|(a, b)| usize::from(a.abs_diff(*b))).sum();
+            // Noise is the worst case: all of it lies in the frequencies that are dropped, and much is clipped.
+            assert!(error < 3 * reduced.len(), "{error} over {} values", reduced.len());
+            assert_eq!(portably(|| run(&file, &resize, 0)).unwrap().0, reduced);
+        }
+    }
 }

@@ -1,13 +1,20 @@
 //! Carries out a plan's steps. Each asks the one before it for only the pixels that it needs.
 
 use std::mem::swap;
+use std::ops::Range;
 
 use super::geometry::Step;
 use super::resize;
 use super::weights::Weights;
 use crate::decode::{Scratch, Source};
 use crate::planes::{Area, Planes};
-use crate::{Error, Mode};
+use crate::{Error, Interpolation, Mode};
+
+/// A decoder may shrink an image only as far as leaves the filter this factor, so that the filter still decides
+/// what the result looks like.
+const LEAST_FILTERED: u32 = 2;
+/// And it must leave this many pixels a side, since those at the edge take in a little from outside the crop.
+const LEAST_REDUCED_SIDE: u32 = 64;
 
 /// One thread's buffers.
 #[derive(Default)]
@@ -46,10 +53,33 @@ impl Renderer {
             Step::Resize { from, to, interpolation, mirrored } => {
                 // The image between the two passes has the old height and the new width.
                 Error::unless_within_limit(area[1].len() as u64, from[0].into())?;
-                let [rows, columns] = [0, 1].map(|axis| {
-                    Weights::new(from[axis], to[axis], area[axis].clone(), interpolation, mirrored[axis])
-                });
-                self.render(source, mode, earlier, &[rows.source.clone(), columns.source.clone()])?;
+                let [rows, columns] = match reduce(source, earlier, from, to, interpolation) {
+                    Some((smaller, part)) => {
+                        let weights = [0, 1].map(|axis| {
+                            Weights::of_stretch(
+                                part[axis].clone(),
+                                to[axis] as usize,
+                                area[axis].clone(),
+                                interpolation,
+                            )
+                        });
+                        self.render(&smaller, mode, &[], &weights.each_ref().map(|it| it.source.clone()))?;
+                        weights
+                    }
+                    None => {
+                        let weights = [0, 1].map(|axis| {
+                            Weights::new(
+                                from[axis],
+                                to[axis],
+                                area[axis].clone(),
+                                interpolation,
+                                mirrored[axis],
+                            )
+                        });
+                        self.render(source, mode, earlier, &weights.each_ref().map(|it| it.source.clone()))?;
+                        weights
+                    }
+                };
                 // Each pass rounds and clips, so their order is Pillow's.
                 resize::across(&self.image, &columns, &mut self.spare);
                 resize::down(&self.spare, &rows, &mut self.image);
@@ -77,4 +107,32 @@ impl Renderer {
         self.spare.release_if_large();
         self.scratch.release_if_large();
     }
+}
+
+/// For a resize that only crops precede, a smaller decoding of the source and the part of it to resize.
+fn reduce<'a>(
+    source: &Source<'a>,
+    earlier: &[Step],
+    from: [u32; 2],
+    to: [u32; 2],
+    interpolation: Interpolation,
+) -> Option<(Source<'a>, [Range<f64>; 2])> {
+    let most = |axis: usize| from[axis] / to[axis].saturating_mul(LEAST_FILTERED).max(LEAST_REDUCED_SIDE);
+    let most = most(0).min(most(1));
+    if most < 2 || interpolation == Interpolation::Nearest {
+        return None;
+    }
+    let (mut origin, mut size) = ([0; 2], from);
+    for step in earlier.iter().rev() {
+        let Step::Window { from: outer, start } = *step else { return None };
+        for axis in 0..2 {
+            origin[axis] +=
+                u32::try_from(start[axis]).ok().filter(|start| start + size[axis] <= outer[axis])?;
+        }
+        size = outer;
+    }
+    let reduction = 1 << most.ilog2().min(3);
+    let (smaller, lead) = source.reduced(reduction)?;
+    let at = |axis: usize, pixels: u32| f64::from(lead[axis] + origin[axis] + pixels) / f64::from(reduction);
+    Some((smaller, [0, 1].map(|axis| at(axis, 0)..at(axis, from[axis]))))
 }

@@ -31,9 +31,21 @@ impl Weights {
         match interpolation {
             _ if from == to => Self::picking(wanted.collect()),
             Interpolation::Nearest => Self::picking(nearest(from, to, wanted, mirrored)),
-            Interpolation::Bilinear => Self::filtering(from, to, wanted, 1.0, |x| (1.0 - x).max(0.0)),
+            _ => Self::of_stretch(0.0..from as f64, to, wanted, interpolation),
+        }
+    }
+
+    /// As [`Self::new`] with a filter, for a stretch of the source that may begin and end within pixels.
+    pub fn of_stretch(
+        from: Range<f64>,
+        to: usize,
+        wanted: Range<usize>,
+        interpolation: Interpolation,
+    ) -> Self {
+        match interpolation {
             Interpolation::Bicubic => Self::filtering(from, to, wanted, 2.0, cubic),
             Interpolation::Lanczos => Self::filtering(from, to, wanted, 3.0, lanczos),
+            _ => Self::filtering(from, to, wanted, 1.0, |x| (1.0 - x).max(0.0)),
         }
     }
 
@@ -49,28 +61,32 @@ impl Weights {
     }
 
     fn filtering(
-        from: usize,
+        from: Range<f64>,
         to: usize,
         wanted: Range<usize>,
         radius: f64,
         filter: impl Fn(f64) -> f64,
     ) -> Self {
-        let scale = from as f64 / to as f64;
+        let (scale, first, end) =
+            ((from.end - from.start) / to as f64, from.start as i32, from.end.ceil() as i32);
         // Widening the filter when shrinking is what antialiases.
         let (reach, narrowing) = (radius * scale.max(1.0), 1.0 / scale.max(1.0));
-        let centre = |output: usize| (output as f64 + 0.5) * scale;
+        let centre = |output: usize| from.start + (f64::from(output as i32) + 0.5) * scale;
+        // Signed numbers of 32 bits convert to and from floats in one instruction.
         let span = |output| {
-            (centre(output) - reach + 0.5) as usize..((centre(output) + reach + 0.5) as usize).min(from)
+            let (start, past) =
+                ((centre(output) - reach + 0.5) as i32, (centre(output) + reach + 0.5) as i32);
+            start.max(first) as usize..past.min(end) as usize
         };
-        let source = span(wanted.start).start..span(wanted.end - 1).end;
-        let taps = wanted.clone().map(|output| span(output).len()).max().unwrap_or(1).next_multiple_of(2);
+        let spans: Vec<Range<usize>> = wanted.clone().map(span).collect();
+        let source = spans[0].start..spans[spans.len() - 1].end;
+        let taps = spans.iter().map(Range::len).max().unwrap_or(1).next_multiple_of(2);
         let mut starts = Vec::with_capacity(wanted.len());
         let mut shares = vec![0; wanted.len() * taps];
         let mut sums = vec![0.0; taps];
-        for (output, shares) in wanted.zip(shares.chunks_exact_mut(taps)) {
-            let span = span(output);
+        for ((output, span), shares) in wanted.zip(spans).zip(shares.chunks_exact_mut(taps)) {
             starts.push(span.start - source.start);
-            let (mut total, mut distance) = (0.0, span.start as f64 + 0.5 - centre(output));
+            let (mut total, mut distance) = (0.0, f64::from(span.start as i32) + 0.5 - centre(output));
             for sum in &mut sums[..span.len()] {
                 total += filter(distance.abs() * narrowing);
                 *sum = total;

@@ -227,6 +227,7 @@ impl Conversion {
             .iter()
             .try_for_each(|image| image.check_annotations(&fields))
             .map_err(|error| sample.blame(error))?;
+        image.iter().for_each(|image| piece.contents.tally.add_image(key.as_bytes(), image));
         let item = Item {
             key,
             labels: &self.edition.style.named(&labels),

@@ -5,8 +5,8 @@
 
 use shardpack_foreign::{Extent, walk};
 use shardpack_format::foreign::{self, Feature};
-use shardpack_format::index::{Builder, Entry, Hashes, Original, Row, SourceFile};
-use shardpack_format::manifest::{Generation, IndexFile, Segment, Shard};
+use shardpack_format::index::{Builder, Entry, Hashes, Layout, Original, Row, SourceFile};
+use shardpack_format::manifest::{Generation, Segment, Shard};
 use shardpack_format::{Field, LABEL_FIELD, LABELS_FIELD, ShardFormat, image_field, names, own_key};
 use shardpack_source::Warning;
 use shardpack_storage::{Error, Progress, Result, Store, Unit, cores, parallel_map};
@@ -14,6 +14,7 @@ use shardpack_storage::{Error, Progress, Result, Store, Unit, cores, parallel_ma
 use super::Indexed;
 use crate::claim::Job;
 use crate::destination::{Destination, Outcome};
+use crate::edition::{nowhere, write_index};
 use crate::piece::image_row;
 use crate::staging::has_content;
 
@@ -33,30 +34,25 @@ pub(super) fn rebuild(mut destination: Destination, job: Job, progress: &dyn Pro
         if has_content(&store, &segment.index.path, segment.index.bytes, &segment.index.blake3)? {
             continue;
         }
-        let [mut as_keys, below_split, without] =
-            guess(&store, split, segment, progress)?.map(Builder::finish);
-        let is_right = |(head, body): &(Vec<u8>, Vec<u8>)| {
-            IndexFile::new(segment.index.path.clone(), head, body) == segment.index
+        let [as_keys, below_split, without] = guess(&store, split, segment, progress)?.map(Builder::finish);
+        let is_right = |layout: &Layout| {
+            write_index(&segment.index.path, layout, nowhere).is_ok_and(|(_, record)| record == segment.index)
         };
-        if is_right(&below_split) {
-            as_keys = below_split;
-        } else if !is_right(&as_keys) {
-            if !is_right(&without) {
-                number += 1;
-                segment.index = IndexFile::new(names::index(split, number), &without.0, &without.1);
-                generations.push(Generation {
-                    number,
-                    options: serde_json::json!({"index": true}).as_object().cloned().unwrap_or_default(),
-                    ..Generation::default()
-                });
-                let message = format!(
-                    "the new index of {split} lacks the source's paths, and has very long keys only in short; `pack --repair` would have restored both"
-                );
-                warnings.push(Warning { code: "no-source-paths", message });
-            }
-            as_keys = without;
+        let right = [below_split, as_keys].into_iter().find(is_right);
+        if right.is_none() && !is_right(&without) {
+            number += 1;
+            segment.index = write_index(&names::index(split, number), &without, nowhere)?.1;
+            generations.push(Generation {
+                number,
+                options: serde_json::json!({"index": true}).as_object().cloned().unwrap_or_default(),
+                ..Generation::default()
+            });
+            let message = format!(
+                "the new index of {split} lacks the source's paths, and has very long keys only in short; `pack --repair` would have restored both"
+            );
+            warnings.push(Warning { code: "no-source-paths", message });
         }
-        indexes.push((segment.index.path.clone(), as_keys));
+        indexes.push((segment.index.path.clone(), right.unwrap_or(without)));
     }
     let written: Vec<String> = indexes.iter().map(|(path, _)| path.clone()).collect();
     if written.is_empty() {
@@ -68,11 +64,8 @@ pub(super) fn rebuild(mut destination: Destination, job: Job, progress: &dyn Pro
         });
     }
     destination.claim(Some(job), written.clone())?;
-    let write = |(path, (head, body)): &(String, (Vec<u8>, Vec<u8>))| {
-        Ok(destination
-            .staging()
-            .write(path, |output| output.write(head).and_then(|()| output.write(body)))?
-            .0)
+    let write = |(path, layout): &(String, Layout)| {
+        Ok(destination.staging().write(path, |output| layout.write(|bytes| output.write(bytes)))?.0)
     };
     let files = indexes.iter().map(write).collect::<Result<_>>()?;
     let unchanged = destination

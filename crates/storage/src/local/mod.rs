@@ -12,7 +12,7 @@ use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::{fs, io::ErrorKind as Io};
 
 pub(crate) use os::free_bytes;
-pub use os::open_files_limit;
+pub use os::{open_files_limit, release_memory};
 
 use self::file::{LocalFile, LocalSink, read_patiently};
 use crate::backend::{Backend, Filter, parent};

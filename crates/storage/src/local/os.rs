@@ -25,6 +25,16 @@ pub fn open_files_limit() -> usize {
     getrlimit(Resource::Nofile).current.and_then(|limit| limit.try_into().ok()).unwrap_or(usize::MAX)
 }
 
+/// Hands freed memory back to the system. glibc would keep millions of small blocks for good, so that each stage
+/// of a large job came on top of the last.
+pub fn release_memory() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: the call takes no pointers, and touches only memory that is free.
+    unsafe {
+        libc::malloc_trim(0)
+    };
+}
+
 pub(super) fn path_from_bytes(path: &[u8]) -> &Path {
     Path::new(OsStr::from_bytes(path))
 }

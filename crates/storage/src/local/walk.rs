@@ -14,6 +14,8 @@ use crate::{Entry, EntryKind, Error, ErrorKind, Progress, Result, parallel_map, 
 const MOST_DEPTH: usize = 128;
 /// Links that fan out to the same folders multiply the tree without forming a loop.
 const MOST_VISITS: usize = 256;
+/// Enough to occupy all threads, and few enough that the results take no memory to speak of.
+const EXAMINED_AT_ONCE: usize = 1 << 16;
 
 struct Folder {
     path: Vec<u8>,
@@ -54,22 +56,30 @@ pub(super) fn walk(
                 Err(kind) => entries.push(Entry { path, kind }),
             }
         }
-        let examined = parallel_map(&found, threads, |(parent, (path, file_type))| {
-            if !wanted(path) {
-                return Ok(Found::Leaf(EntryKind::Excluded));
-            }
-            examine(local, parent, path, *file_type).or_else(|error| unreadable(path, error).map(Found::Leaf))
-        })?;
-        let mut next = Vec::new();
-        for ((parent, (path, _)), found) in found.into_iter().zip(examined) {
-            match found {
-                Found::Leaf(kind) => entries.push(Entry { path, kind }),
-                Found::Folder(real) => {
-                    check_limits(parent, &path, visits.entry(real.clone()).or_default())?;
-                    next.push(Folder { path, real_paths: [parent.real_paths.as_slice(), &[real]].concat() });
+        let (mut next, mut found) = (Vec::new(), found.into_iter());
+        while found.len() > 0 {
+            let some: Vec<_> = found.by_ref().take(EXAMINED_AT_ONCE).collect();
+            let examined = parallel_map(&some, threads, |(parent, (path, file_type))| {
+                if !wanted(path) {
+                    return Ok(Found::Leaf(EntryKind::Excluded));
+                }
+                examine(local, parent, path, *file_type)
+                    .or_else(|error| unreadable(path, error).map(Found::Leaf))
+            })?;
+            for ((parent, (path, _)), found) in some.into_iter().zip(examined) {
+                match found {
+                    Found::Leaf(kind) => entries.push(Entry { path, kind }),
+                    Found::Folder(real) => {
+                        check_limits(parent, &path, visits.entry(real.clone()).or_default())?;
+                        next.push(Folder {
+                            path,
+                            real_paths: [parent.real_paths.as_slice(), &[real]].concat(),
+                        });
+                    }
                 }
             }
         }
+        drop(found);
         level = next;
     }
     Ok(entries)

@@ -4,9 +4,8 @@
 
 use std::arch::x86_64::*;
 
-use super::colour::to_rgb;
-use super::header::Header;
-use super::idct::{Block, COLUMN_SHIFT, EVEN, ODD, ROW_SHIFT};
+use super::colour::{Components, to_rgb};
+use super::idct::{Block, COLUMN_SHIFT, EVEN, ODD, POSITIONS, ROW_SHIFT};
 use super::scan::Scan;
 use crate::avx2::{Avx2, load, load_words, pair, store, store_half};
 use crate::planes::{Area, Planes};
@@ -26,42 +25,82 @@ impl Avx2 {
         unsafe { kernel(scan, mcus, samples) }
     }
 
-    pub(super) fn convert_colours(
-        self,
-        header: &Header,
-        samples: &[Planes; 3],
-        origin: [usize; 2],
-        area: &Area,
-        out: &mut Planes,
-    ) {
+    pub(super) fn convert_colours(self, components: &Components, area: &Area, out: &mut Planes) {
         #[target_feature(enable = "avx2")]
-        fn kernel(header: &Header, samples: &[Planes; 3], origin: [usize; 2], area: &Area, out: &mut Planes) {
-            to_rgb(header, samples, origin, area, out, |from, to| convert(from, to));
+        fn kernel(components: &Components, area: &Area, out: &mut Planes) {
+            to_rgb(components, area, out, |from, to| convert(from, to));
         }
         // SAFETY: `self` proves that the processor has the feature.
-        unsafe { kernel(header, samples, origin, area, out) }
+        unsafe { kernel(components, area, out) }
     }
 }
+
+/// For each row of a block and each run of eight in zigzag order, the shuffle that takes what the run has of the row.
+const GATHERS: [[[u8; 32]; 8]; 8] = {
+    let (mut gathers, mut place) = ([[[0x80; 32]; 8]; 8], 0);
+    while place < 64 {
+        let (position, mut byte) = (POSITIONS[place], 0);
+        while byte < 4 {
+            gathers[place / 8][position as usize / 8][byte / 2 * 16 + place % 8 * 2 + byte % 2] =
+                position % 8 * 2 + byte as u8 % 2;
+            byte += 1;
+        }
+        place += 1;
+    }
+    gathers
+};
 
 /// Each half of a vector works on a block of its own.
 #[inline(never)]
 #[target_feature(enable = "avx2")]
 fn transform([left, right]: &[Block; 2], steps: &[i16; 64], out: &mut [u8], stride: usize) {
-    let mut rows = [_mm256_setzero_si256(); 8];
+    let mut runs = [_mm256_setzero_si256(); 8];
+    for (at, run) in runs.iter_mut().enumerate() {
+        *run = _mm256_set_m128i(load_words(&right.0[8 * at..]), load_words(&left.0[8 * at..]));
+    }
+    let mut rows = [
+        gather::<0>(&runs),
+        gather::<1>(&runs),
+        gather::<2>(&runs),
+        gather::<3>(&runs),
+        gather::<4>(&runs),
+        gather::<5>(&runs),
+        gather::<6>(&runs),
+        gather::<7>(&runs),
+    ];
     for (y, row) in rows.iter_mut().enumerate() {
-        let coefficients = _mm256_set_m128i(load_words(&right.0[8 * y..]), load_words(&left.0[8 * y..]));
-        *row = _mm256_mullo_epi16(coefficients, _mm256_broadcastsi128_si256(load_words(&steps[8 * y..])));
+        *row = _mm256_mullo_epi16(*row, _mm256_broadcastsi128_si256(load_words(&steps[8 * y..])));
     }
     pass::<COLUMN_SHIFT>(&mut rows);
     transpose(&mut rows);
     pass::<ROW_SHIFT>(&mut rows);
-    transpose(&mut rows);
+    // Transposing back as bytes takes half the shuffles.
+    let packed =
+        |x: usize| _mm256_xor_si256(_mm256_packs_epi16(rows[x], rows[x + 4]), _mm256_set1_epi8(i8::MIN));
+    let (a, b, c, d) = (packed(0), packed(1), packed(2), packed(3));
+    let fours = |first, second| [_mm256_unpacklo_epi16(first, second), _mm256_unpackhi_epi16(first, second)];
+    let low = fours(_mm256_unpacklo_epi8(a, b), _mm256_unpacklo_epi8(c, d));
+    let high = fours(_mm256_unpackhi_epi8(a, b), _mm256_unpackhi_epi8(c, d));
+    let out = &mut out[..7 * stride + 16];
     for y in [0, 2, 4, 6] {
-        let samples = _mm256_xor_si256(_mm256_packs_epi16(rows[y], rows[y + 1]), _mm256_set1_epi8(i8::MIN));
+        let (low, high) = (low[y / 4], high[y / 4]);
+        let samples =
+            if y % 4 == 0 { _mm256_unpacklo_epi32(low, high) } else { _mm256_unpackhi_epi32(low, high) };
         let samples = _mm256_permute4x64_epi64::<0b11_01_10_00>(samples);
         store_half(&mut out[y * stride..], _mm256_castsi256_si128(samples));
         store_half(&mut out[(y + 1) * stride..], _mm256_extracti128_si256::<1>(samples));
     }
+}
+
+/// Row `Y` of the coefficients. The compiler drops the shuffles that take nothing.
+#[inline]
+#[target_feature(enable = "avx2")]
+fn gather<const Y: usize>(runs: &[__m256i; 8]) -> __m256i {
+    let mut row = _mm256_setzero_si256();
+    for (at, &run) in runs.iter().enumerate() {
+        row = _mm256_or_si256(row, _mm256_shuffle_epi8(run, load(&GATHERS[Y][at])));
+    }
+    row
 }
 
 #[inline]

@@ -1,16 +1,22 @@
 //! Upsamples chroma and converts YCbCr to RGB, with libjpeg's filter and rounding.
 
-use super::header::Header;
 use crate::planes::{Area, Planes, SLACK_BYTES};
 
-/// Converts `area` of the image. `samples` hold its components from the MCU at `origin`, in pixels, onward.
-///
-/// `convert` is a twin of [`convert`]. The rows that it reads are followed by slack.
+/// The decoded part of an image's three components.
+pub(super) struct Components<'a> {
+    pub samples: &'a [Planes; 3],
+    /// The whole image's height and width.
+    pub size: [usize; 2],
+    /// Where the part starts in the image.
+    pub origin: [usize; 2],
+    /// How many pixels share a chroma sample, down and across.
+    pub factors: [usize; 2],
+}
+
+/// Converts `area` of the image. `convert` is a twin of [`convert`]. The rows that it reads are followed by slack.
 #[inline(always)]
 pub(super) fn to_rgb(
-    header: &Header,
-    samples: &[Planes; 3],
-    origin: [usize; 2],
+    &Components { samples, size, origin, factors }: &Components,
     [rows, columns]: &Area,
     out: &mut Planes,
     convert: impl Fn([&[u8]; 3], [&mut [u8]; 3]),
@@ -18,16 +24,17 @@ pub(super) fn to_rgb(
     out.reshape(3, rows.len(), columns.len());
     let [luma, blue, red] = samples;
     let (top, left) = (rows.start - origin[0], columns.start - origin[1]);
-    let factors = header.components[0].blocks;
     if factors == [1, 1] {
         for y in 0..rows.len() {
-            convert([luma, blue, red].map(|plane| &plane.onward(0, top + y)[left..]), out.rgb_rows_mut(y));
+            let (luma, blue, red) =
+                (luma.onward(0, top + y), blue.onward(0, top + y), red.onward(0, top + y));
+            convert([&luma[left..], &blue[left..], &red[left..]], out.rgb_rows_mut(y));
         }
         return;
     }
     // The filter repeats the image's last samples, and ignores those that only fill an MCU.
-    let height = (header.size[0] - origin[0]).div_ceil(factors[0]).min(blue.height);
-    let width = (header.size[1] - origin[1]).div_ceil(factors[1]).min(blue.width);
+    let height = (size[0] - origin[0]).div_ceil(factors[0]).min(blue.height);
+    let width = (size[1] - origin[1]).div_ceil(factors[1]).min(blue.width);
     let mut sums = vec![0; width + 2];
     let mut chroma = [(); 2].map(|()| vec![0; luma.width + SLACK_BYTES]);
     for y in top..top + rows.len() {

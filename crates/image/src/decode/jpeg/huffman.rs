@@ -4,7 +4,7 @@
 
 use super::bits::Bits;
 use super::code::Code;
-use super::idct::{Block, ZIGZAG};
+use super::idct::Block;
 
 const DC_SLOTS: usize = 1 << 9;
 const AC_SLOTS: usize = 1 << 11;
@@ -13,15 +13,11 @@ const MOST_ENTRY_BITS: u32 = 18;
 /// The advance of the end-of-block symbol, greater than any that coefficients reach.
 const END: u8 = 128;
 
-/// Where each position in zigzag order lies in a block. Those past the last share a spare place.
-static PLACES: [u8; 256] = {
-    let mut places = [64; 256];
-    places.split_at_mut(64).0.copy_from_slice(&ZIGZAG);
-    places
-};
+/// The bits that an entry takes, values included, and the positions that it moves forward.
+type Stride = [u8; 2];
 
 /// One symbol, or two. For one, the `first_` fields repeat the others.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 #[repr(C, align(8))]
 struct Entry {
     /// The bits taken, values included, or 0 if the table does not settle the symbol.
@@ -37,6 +33,10 @@ struct Entry {
 }
 
 impl Entry {
+    /// It seems to end the block, so that only there need it be told from the others.
+    const UNSETTLED: Self =
+        Self { bits: 0, advance: END, first_bits: 0, first_advance: END, first_value: 0, bias: 0 };
+
     /// The entry for a code followed by the `sign` bit of its value.
     fn new(code: u32, length: u32, symbol: u8, sign: u32) -> Self {
         let size = u32::from(symbol & 15);
@@ -44,6 +44,11 @@ impl Entry {
         let offset = if sign == 0 { 1 - (1 << size) } else { 0 };
         let (bits, bias) = ((length + size) as u8, (offset - (code << size) as i32) as i16);
         Self { bits, advance, first_bits: bits, first_advance: advance, first_value: 0, bias }
+    }
+
+    #[inline(always)]
+    fn stride(&self) -> Stride {
+        [self.bits, self.advance]
     }
 
     #[inline(always)]
@@ -55,6 +60,8 @@ impl Entry {
 /// A code, looked up by as many bits as index `SLOTS`.
 struct Table<const SLOTS: usize> {
     entries: [Entry; SLOTS],
+    /// All that the next look-up waits for. Unlike the entries, these fit the nearest cache.
+    strides: [Stride; SLOTS],
     /// The code as the file defines it, or nothing while the entries are not valid.
     definition: Vec<u8>,
     code: Code,
@@ -64,7 +71,8 @@ impl<const SLOTS: usize> Table<SLOTS> {
     const BITS: u32 = SLOTS.ilog2();
 
     fn new() -> Self {
-        Self { entries: [Entry::default(); SLOTS], definition: Vec::new(), code: Code::default() }
+        let (entries, strides) = ([Entry::UNSETTLED; SLOTS], [Entry::UNSETTLED.stride(); SLOTS]);
+        Self { entries, strides, definition: Vec::new(), code: Code::default() }
     }
 
     /// Most encoders use the codes that the standard suggests, so the last image's table often serves.
@@ -92,7 +100,7 @@ impl<const SLOTS: usize> Table<SLOTS> {
             }
             code <<= 1;
         }
-        self.entries.fill(Entry::default());
+        self.entries.fill(Entry::UNSETTLED);
         for &(key, key_bits, first) in &singles {
             self.put(key, key_bits, first);
             if is_ac && first.advance != END && u32::from(first.bits) < Self::BITS {
@@ -102,6 +110,7 @@ impl<const SLOTS: usize> Table<SLOTS> {
                 }
             }
         }
+        self.strides.iter_mut().zip(&self.entries).for_each(|(stride, entry)| *stride = entry.stride());
         self.code = Code::new(definition);
         self.definition.extend_from_slice(definition);
         Some(())
@@ -132,8 +141,9 @@ impl<const SLOTS: usize> Table<SLOTS> {
     }
 
     #[inline(always)]
-    fn look_up(&self, window: u64) -> &Entry {
-        &self.entries[(window >> (64 - Self::BITS)) as usize]
+    fn look_up(&self, window: u64) -> (&Stride, &Entry) {
+        let slot = (window >> (64 - Self::BITS)) as usize;
+        (&self.strides[slot], &self.entries[slot])
     }
 
     /// Finds a symbol that the entries leave out.
@@ -168,7 +178,7 @@ impl Codes {
     #[inline(always)]
     pub fn read<const KEEP: bool>(&self, bits: &mut Bits, dc: &mut i16, block: &mut Block) -> Option<()> {
         bits.refill();
-        let mut entry = *self.dc.look_up(bits.window);
+        let mut entry = *self.dc.look_up(bits.window).1;
         if entry.bits == 0 {
             entry = self.dc.search(bits.window)?;
         }
@@ -178,47 +188,51 @@ impl Codes {
             block.0[0] = *dc;
         }
         let mut position = 0;
-        let end = 'block: loop {
-            bits.refill();
-            for _ in 0..3 {
-                let entry = self.ac.look_up(bits.window);
-                if entry.bits == 0 {
-                    bits.refill();
-                    match apply::<KEEP>(&self.ac.search(bits.window)?, bits, &mut position, block) {
-                        Some(end) => break 'block end,
-                        None => continue 'block,
+        loop {
+            let mut entry = 'usual: loop {
+                bits.refill();
+                for _ in 0..3 {
+                    let (stride, entry) = self.ac.look_up(bits.window);
+                    if !take::<KEEP>(stride, entry, bits, &mut position, block) {
+                        break 'usual *entry;
                     }
                 }
-                if let Some(end) = apply::<KEEP>(entry, bits, &mut position, block) {
-                    break 'block end;
+            };
+            if entry.bits == 0 {
+                bits.refill();
+                entry = self.ac.search(bits.window)?;
+                if take::<KEEP>(&entry.stride(), &entry, bits, &mut position, block) {
+                    continue;
                 }
             }
-        };
-        (!(64..END).contains(&end)).then_some(())
+            // If the first symbol fills the block, what looked like a second is the start of the next block.
+            let (first, last) =
+                (position + usize::from(entry.first_advance), position + usize::from(entry.advance));
+            let (taken, end) =
+                std::hint::select_unpredictable(first >= 63, (entry.first_bits, first), (entry.bits, last));
+            bits.skip(taken);
+            return (!(64..END.into()).contains(&end)).then_some(());
+        }
     }
 }
 
-/// Takes an entry's symbols. If they end the block, gives the position that they reach.
+/// Stores an entry's symbols, and moves past them unless they reach the end of the block. Says whether it did.
 #[inline(always)]
-fn apply<const KEEP: bool>(
+fn take<const KEEP: bool>(
+    stride: &Stride,
     entry: &Entry,
     bits: &mut Bits,
-    position: &mut u8,
+    position: &mut usize,
     block: &mut Block,
-) -> Option<u8> {
-    let (first, last) = (*position + entry.first_advance, *position + entry.advance);
+) -> bool {
+    let (taken, last) = (stride[0], *position + usize::from(stride[1]));
     if KEEP {
-        block.0[usize::from(PLACES[usize::from(first)] & 127)] = entry.first_value;
-        block.0[usize::from(PLACES[usize::from(last)] & 127)] = entry.value(bits.window);
+        let first = *position + usize::from(entry.first_advance);
+        (block.0[first], block.0[last]) = (entry.first_value, entry.value(bits.window));
     }
     if last < 63 {
-        bits.skip(entry.bits);
+        bits.skip(taken);
         *position = last;
-        return None;
     }
-    // If the first symbol fills the block, what looked like a second is the start of the next block.
-    let (taken, end) =
-        std::hint::select_unpredictable(first >= 63, (entry.first_bits, first), (entry.bits, last));
-    bits.skip(taken);
-    Some(end)
+    last < 63
 }

@@ -35,21 +35,38 @@ pub(super) const COLUMN_SHIFT: i32 = 11;
 /// The bits dropped after the pass over rows.
 pub(super) const ROW_SHIFT: i32 = 18;
 
-/// 64 coefficients, row by row. The spare half takes writes past the end of a block, which saves a branch.
+/// The position in zigzag order of each place in a block.
+pub(super) const POSITIONS: [u8; 64] = {
+    let (mut positions, mut position) = ([0; 64], 0);
+    while position < 64 {
+        positions[ZIGZAG[position] as usize] = position as u8;
+        position += 1;
+    }
+    positions
+};
+
+/// 64 coefficients in zigzag order. The rest takes writes past the end of a block, which saves a branch, and
+/// its odd length spreads blocks over the cache's sets. Shuffles put them in their places more cheaply than a
+/// look-up for each would.
 #[derive(Clone, Copy)]
 #[repr(align(64))]
-pub(super) struct Block(pub [i16; 128]);
+pub(super) struct Block(pub [i16; 320]);
 
 impl Block {
-    pub const ZERO: Self = Self([0; 128]);
+    pub const ZERO: Self = Self([0; _]);
+
+    /// The coefficient in row `y` and column `x`, times its quantiser's step.
+    #[inline(always)]
+    pub fn at(&self, steps: &[i16; 64], y: usize, x: usize) -> i16 {
+        self.0[usize::from(POSITIONS[8 * y + x])].wrapping_mul(steps[8 * y + x])
+    }
 }
 
 /// Turns two neighbouring blocks into 8 rows of 16 samples.
 pub(super) fn transform(blocks: &[Block; 2], steps: &[i16; 64], out: &mut [u8], stride: usize) {
     for (side, block) in blocks.iter().enumerate() {
-        let columns: [[i16; 8]; 8] = std::array::from_fn(|x| {
-            pass(std::array::from_fn(|y| block.0[8 * y + x].wrapping_mul(steps[8 * y + x])), COLUMN_SHIFT)
-        });
+        let columns: [[i16; 8]; 8] =
+            std::array::from_fn(|x| pass(std::array::from_fn(|y| block.at(steps, y, x)), COLUMN_SHIFT));
         for y in 0..8 {
             let row = pass(std::array::from_fn(|x| columns[x][y]), ROW_SHIFT);
             out[y * stride + 8 * side..][..8]

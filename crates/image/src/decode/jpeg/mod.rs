@@ -12,9 +12,11 @@ mod idct;
 mod inks;
 mod leftovers;
 mod library;
+mod reduced;
 mod scan;
 
 use self::bits::Intervals;
+use self::colour::Components;
 use self::header::Header;
 use self::huffman::Codes;
 pub(super) use self::library::decode;
@@ -31,10 +33,17 @@ pub(super) struct Baseline {
 }
 
 impl Baseline {
-    /// Decodes `area` into `out`, or gives `None` if the file is of another kind.
+    /// Decodes `area` of the image at 1/`reduction` of its size into `out`, or gives `None` if the file is of
+    /// another kind. The reduction is 1, 2, 4 or 8.
     ///
     /// The number counts stray bytes in the pixel data, and means something only if `area` is the whole image.
-    pub fn read(&mut self, bytes: &[u8], area: &Area, out: &mut Planes) -> Result<Option<usize>, Error> {
+    pub fn read(
+        &mut self,
+        bytes: &[u8],
+        area: &Area,
+        reduction: usize,
+        out: &mut Planes,
+    ) -> Result<Option<usize>, Error> {
         let Some(header) = Header::parse(bytes) else { return Ok(None) };
         let components = &header.components;
         // Cb and Cr nearly always have the same codes, and one table for both leaves more room in the cache.
@@ -44,22 +53,28 @@ impl Baseline {
         }
         let codes = [&self.codes[0], &self.codes[1], &self.codes[tables - 1]];
 
+        let mcu_size = header.mcu_size().map(|pixels| pixels / reduction);
+        let factors = if reduction == 1 { components[0].blocks } else { [1, 1] };
         let mcus = [0, 1].map(|axis| {
             // Upsampling looks at the chroma of the next pixel on either side.
-            let (margin, pixels) = (components[0].blocks[axis] - 1, header.mcu_size()[axis]);
+            let margin = factors[axis] - 1;
             let end = (area[axis].end + margin).min(header.size[axis]);
-            area[axis].start.saturating_sub(margin) / pixels..end.div_ceil(pixels)
+            area[axis].start.saturating_sub(margin) / mcu_size[axis]..end.div_ceil(mcu_size[axis])
         });
         let failed = |reason| Error::undecodable(Jpeg, reason);
-        let mut scan = Scan::new(&header, codes, &mut self.intervals, &mcus).map_err(failed)?;
+        let mut scan = Scan::new(&header, codes, &mut self.intervals, &mcus, reduction).map_err(failed)?;
         read_scan(&mut scan, &mcus, &mut self.samples).map_err(failed)?;
 
-        let origin = [0, 1].map(|axis| mcus[axis].start * header.mcu_size()[axis]);
+        let origin = [0, 1].map(|axis| mcus[axis].start * mcu_size[axis]);
         if components.len() == 1 {
             std::mem::swap(out, &mut self.samples[0]);
             out.crop(&[0, 1].map(|axis| area[axis].start - origin[axis]..area[axis].end - origin[axis]));
         } else {
-            convert_colours(&header, &self.samples, origin, area, out);
+            convert_colours(
+                &Components { samples: &self.samples, size: header.size, origin, factors },
+                area,
+                out,
+            );
         }
         Ok(Some(scan.stray_bytes()))
     }
@@ -70,6 +85,11 @@ impl Baseline {
     }
 }
 
+/// Whether [`Baseline`] takes this file, and if so how many MCUs lie between its restart markers, or 0.
+pub(crate) fn baseline_restart_mcus(bytes: &[u8]) -> Option<usize> {
+    Header::parse(bytes).map(|header| header.restart_mcus)
+}
+
 /// Decodes all of a file, and says how it is irregular. `by_library` does that for one that is not baseline.
 pub(super) fn check(
     bytes: &[u8],
@@ -77,7 +97,7 @@ pub(super) fn check(
     by_library: impl FnOnce() -> Result<Option<String>, Error>,
 ) -> Result<Option<String>, Error> {
     let whole = size.map(|length| 0..length as usize);
-    let (stray_bytes, warning) = match Baseline::default().read(bytes, &whole, &mut Planes::default())? {
+    let (stray_bytes, warning) = match Baseline::default().read(bytes, &whole, 1, &mut Planes::default())? {
         Some(stray_bytes) => (stray_bytes, None),
         None => {
             let warning = by_library()?;
@@ -105,16 +125,10 @@ fn read_scan(scan: &mut Scan, mcus: &Area, samples: &mut [Planes; 3]) -> Result<
     scan.read(mcus, samples, idct::transform)
 }
 
-fn convert_colours(
-    header: &Header,
-    samples: &[Planes; 3],
-    origin: [usize; 2],
-    area: &Area,
-    out: &mut Planes,
-) {
+fn convert_colours(components: &Components, area: &Area, out: &mut Planes) {
     #[cfg(target_arch = "x86_64")]
     if let Some(avx2) = crate::avx2::Avx2::detect() {
-        return avx2.convert_colours(header, samples, origin, area, out);
+        return avx2.convert_colours(components, area, out);
     }
-    colour::to_rgb(header, samples, origin, area, out, colour::convert);
+    colour::to_rgb(components, area, out, colour::convert);
 }

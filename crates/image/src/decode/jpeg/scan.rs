@@ -4,6 +4,7 @@ use super::bits::{Bits, Intervals, SHORT};
 use super::header::Header;
 use super::huffman::Codes;
 use super::idct::Block;
+use super::reduced;
 use crate::planes::{Area, Planes};
 
 const DAMAGED: &str = "its pixel data is damaged";
@@ -18,6 +19,8 @@ pub(super) struct Scan<'a> {
     codes: [&'a Codes; 3],
     intervals: &'a Intervals,
     interval_mcus: usize,
+    /// The height and width that each component's blocks are decoded to.
+    sides: [[usize; 2]; 3],
     /// The number of the MCU that `bits` is at, and of the first in the next interval.
     next_mcu: usize,
     restart_mcu: usize,
@@ -29,23 +32,27 @@ pub(super) struct Scan<'a> {
 }
 
 impl<'a> Scan<'a> {
-    /// Prepares to read as far as the end of the MCUs `area`.
+    /// Prepares to read as far as the end of the MCUs `area`, at 1/`reduction` of the size.
     pub fn new(
         header: &'a Header<'a>,
         codes: [&'a Codes; 3],
         intervals: &'a mut Intervals,
         area: &Area,
+        reduction: usize,
     ) -> Result<Self, &'static str> {
         let [rows, columns] = header.mcus();
         let interval_mcus = if header.restart_mcus == 0 { rows * columns } else { header.restart_mcus };
         intervals.load(header.scan, ((area[0].end - 1) * columns + area[1].end).div_ceil(interval_mcus))?;
         let (bits, interval_bits) = intervals.open(0);
         let (next_mcu, restart_mcu, dc, stray_bytes) = (0, interval_mcus, [0; 3], 0);
+        let luma = [8 / reduction; 2];
+        let chroma = if reduction == 1 { luma } else { header.mcu_size().map(|pixels| pixels / reduction) };
         Ok(Self {
             header,
             codes,
             intervals,
             interval_mcus,
+            sides: [luma, chroma, chroma],
             next_mcu,
             restart_mcu,
             bits,
@@ -64,8 +71,9 @@ impl<'a> Scan<'a> {
         transform: impl Fn(&[Block; 2], &[i16; 64], &mut [u8], usize),
     ) -> Result<(), &'static str> {
         let header = self.header;
-        for (plane, component) in samples.iter_mut().zip(&header.components) {
-            plane.reshape(1, rows.len() * 8 * component.blocks[0], columns.len() * 8 * component.blocks[1]);
+        for ((plane, component), side) in samples.iter_mut().zip(&header.components).zip(self.sides) {
+            let [down, across] = component.blocks;
+            plane.reshape(1, rows.len() * side[0] * down, columns.len() * side[1] * across);
         }
         let mut groups: [Group; 3] = [[[Block::ZERO; _]; _]; _];
         let row_mcus = header.mcus()[1];
@@ -80,15 +88,19 @@ impl<'a> Scan<'a> {
                     }
                     self.read_mcus::<true>(1, &mut groups, slot)?;
                 }
-                for ((group, plane), component) in
-                    groups.iter_mut().zip(&mut *samples).zip(&header.components)
-                {
+                for (index, component) in header.components.iter().enumerate() {
+                    let (plane, side) = (&mut samples[index], self.sides[index]);
                     let ([down, across], stride) = (component.blocks, plane.stride);
-                    for (line, blocks) in group[..down].iter_mut().enumerate() {
-                        let out = &mut plane.onward_mut(0, 8 * (y * down + line))[8 * x * across..];
+                    for (line, blocks) in groups[index][..down].iter_mut().enumerate() {
+                        let out =
+                            &mut plane.onward_mut(0, side[0] * (y * down + line))[side[1] * x * across..];
                         let pairs = &mut blocks.as_chunks_mut().0[..(count * across).div_ceil(2)];
                         for (at, pair) in pairs.iter_mut().enumerate() {
-                            transform(pair, &component.steps, &mut out[16 * at..], stride);
+                            let out = &mut out[2 * side[1] * at..];
+                            match side {
+                                [8, 8] => transform(pair, &component.steps, out, stride),
+                                _ => reduced::transform(pair, &component.steps, side, out, stride),
+                            }
                             pair.iter_mut().for_each(|block| block.0[..64].fill(0));
                         }
                     }

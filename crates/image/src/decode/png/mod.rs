@@ -102,15 +102,18 @@ fn add_prediction<const CHANNELS: usize>(
 ) {
     let (mut left, mut corner) = ([0; CHANNELS], [0; CHANNELS]);
     for (pixel, up) in row.iter_mut().zip(above) {
-        left = std::array::from_fn(|at| pixel[at].wrapping_add(predict(left[at], up[at], corner[at])));
+        for at in 0..CHANNELS {
+            left[at] = pixel[at].wrapping_add(predict(left[at], up[at], corner[at]));
+        }
         (*pixel, corner) = (left, *up);
     }
 }
 
 /// Paeth's predictor, rearranged around one threshold so that it needs no branch.
+#[inline(always)]
 fn paeth(left: u8, up: u8, corner: u8) -> u8 {
     use std::hint::select_unpredictable as select;
-    let [left, up, corner] = [left, up, corner].map(i32::from);
+    let (left, up, corner) = (i32::from(left), i32::from(up), i32::from(corner));
     let (threshold, low, high) = (3 * corner - up - left, left.min(up), left.max(up));
     select(threshold <= low, high, select(high <= threshold, low, corner)) as u8
 }

@@ -12,13 +12,15 @@ use crate::transform::weights::{SHARE_BITS, Weights};
 impl Avx2 {
     pub(super) fn resize_across(self, from: &Planes, weights: &Weights, to: &mut Planes) {
         // Four outputs must find their first two taps within 16 bytes, which holds for shrinking up to 4.6 times.
-        let is_close = weights.starts.chunks(4).all(|starts| starts[starts.len() - 1] - starts[0] <= 14);
+        let spread = weights.starts.chunks(4).map(|starts| starts[starts.len() - 1] - starts[0]).max();
         // SAFETY: `self` proves that the processor has the feature.
         unsafe {
-            if is_close && weights.taps <= 32 {
-                across_close(from, weights, to)
-            } else {
-                across_far(from, weights, to)
+            match (spread.unwrap_or(0), weights.taps) {
+                (..=14, 2) => across_close::<1>(from, weights, to),
+                (..=12, 4) => across_close::<2>(from, weights, to),
+                (..=10, 6) => across_close::<3>(from, weights, to),
+                (..=14, ..=32) => across_close::<1>(from, weights, to),
+                _ => across_far(from, weights, to),
             }
         }
     }
@@ -38,46 +40,50 @@ fn to_bytes([a, b, c, d]: [__m256i; 4]) -> __m256i {
     _mm256_packus_epi16(words(a, b), words(c, d))
 }
 
-/// Makes a strip 32 outputs wide at a time, so that its shuffles and shares serve every row.
+/// Makes a strip 32 outputs wide at a time, so that its shuffles and shares serve every row. One load serves
+/// `PAIRS` pairs of taps, which must divide their number.
 #[target_feature(enable = "avx2")]
-fn across_close(from: &Planes, weights: &Weights, to: &mut Planes) {
+fn across_close<const PAIRS: usize>(from: &Planes, weights: &Weights, to: &mut Planes) {
     let mut shares = vec![[[0; 32]; 4]; weights.taps / 2];
     let mut outputs = weights.outputs();
     for x in (0..to.width).step_by(32) {
         // Outputs 0 to 15 go in the low halves of four vectors and the rest in the high ones, as packing needs.
-        let (mut bases, mut shuffles) = ([[0; 2]; 4], [[0x80; 32]; 4]);
+        let (mut bases, mut shuffles) = ([[0; 2]; 4], [[[0x80; 32]; 4]; PAIRS]);
         for (at, (start, taps)) in outputs.by_ref().take(32).enumerate() {
             let (vector, half, place) = (at / 4 % 4, at / 16, at / 16 * 16 + at % 4 * 4);
             if at % 4 == 0 {
                 bases[vector][half] = start;
             }
-            let offset = (start - bases[vector][half]) as u8;
-            (shuffles[vector][place], shuffles[vector][place + 2]) = (offset, offset + 1);
+            for (step, shuffles) in shuffles.iter_mut().enumerate() {
+                let offset = (start - bases[vector][half] + 2 * step) as u8;
+                (shuffles[vector][place], shuffles[vector][place + 2]) = (offset, offset + 1);
+            }
             for (shares, &[first, second]) in shares.iter_mut().zip(taps.as_chunks().0) {
                 shares[vector][place..][..4].copy_from_slice(&pair(first, second).to_le_bytes());
             }
         }
         let reach = bases.as_flattened().iter().max().unwrap_or(&0) + weights.taps + 14;
+        let (shares, strides) = (shares.as_chunks::<PAIRS>().0, (from.stride, to.stride));
         for plane in 0..from.count {
+            let (rows, out) = (from.onward(plane, 0), &mut to.onward_mut(plane, 0)[x..]);
             for y in 0..from.height {
-                let row = from.onward(plane, y)[..reach].as_ptr();
+                let row = rows[y * strides.0..][..reach].as_ptr();
                 let mut sums = [_mm256_set1_epi32(HALF); 4];
                 for (step, shares) in shares.iter().enumerate() {
-                    for vector in 0..4 {
-                        let [low, high] = bases[vector];
-                        // SAFETY: `2 * step` is at most `taps - 2`, so 16 bytes from any base end within `reach`.
-                        let pixels = unsafe {
-                            _mm256_loadu2_m128i(
-                                row.add(high + 2 * step).cast(),
-                                row.add(low + 2 * step).cast(),
-                            )
-                        };
-                        let pixels = _mm256_shuffle_epi8(pixels, load(&shuffles[vector]));
-                        sums[vector] =
-                            _mm256_add_epi32(sums[vector], _mm256_madd_epi16(pixels, load(&shares[vector])));
+                    for (vector, sum) in sums.iter_mut().enumerate() {
+                        let (low, high) =
+                            (bases[vector][0] + 2 * PAIRS * step, bases[vector][1] + 2 * PAIRS * step);
+                        // SAFETY: both are at most `taps - 2` past a base, so 16 bytes from there end within `reach`.
+                        let pixels =
+                            unsafe { _mm256_loadu2_m128i(row.add(high).cast(), row.add(low).cast()) };
+                        for at in 0..PAIRS {
+                            let pixels = _mm256_shuffle_epi8(pixels, load(&shuffles[at][vector]));
+                            *sum =
+                                _mm256_add_epi32(*sum, _mm256_madd_epi16(pixels, load(&shares[at][vector])));
+                        }
                     }
                 }
-                store(&mut to.onward_mut(plane, y)[x..], to_bytes(sums));
+                store(&mut out[y * strides.1..], to_bytes(sums));
             }
         }
     }
@@ -99,9 +105,8 @@ fn across_far(from: &Planes, weights: &Weights, to: &mut Planes) {
             {
                 let mut sum = _mm256_setzero_si256();
                 // Where the buffer ends first, the shares that are left are zeros.
-                for (pixels, shares) in
-                    row[start..].as_chunks::<16>().0.iter().zip(shares.as_chunks::<16>().0)
-                {
+                for (at, pixels) in row[start..].as_chunks::<16>().0.iter().take(taps / 16).enumerate() {
+                    let shares = &shares[16 * at..];
                     let shares = _mm256_set_m128i(load_words(&shares[8..]), load_words(shares));
                     sum = _mm256_add_epi32(
                         sum,

@@ -1,0 +1,120 @@
+//! Rewrites a JPEG without loss, with a restart marker every few blocks. A decoder can start at any marker, so it
+//! need not read what lies outside a crop.
+
+use libjpeg_turbo_rs::{MarkerCopyMode, TransformOptions, transform_jpeg_with_options};
+
+use crate::decode::baseline_restart_mcus;
+use crate::probe::jpeg::{END_OF_IMAGE, START_OF_SCAN, Segments};
+use crate::{Info, Mode, check, decode};
+
+/// A marker costs about 4 bytes, and half a tile is read in vain on each row of a crop.
+const TILE_BYTES: usize = 80;
+/// libjpeg smooths the blocks of a progressive file unless it has all bits of these first coefficients.
+const SMOOTHED_COEFFICIENTS: u64 = (1 << 10) - 1;
+
+/// What [`tile_jpeg`] made of a file.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Tiling {
+    /// A baseline JPEG with the same pixels and metadata.
+    Done(Vec<u8>),
+    /// It has tiles already.
+    Needless,
+    /// It is irregular, or its pixels or metadata would not stay the same.
+    Impossible,
+}
+
+/// Tiles the JPEG that `info` describes. The result is decoded and compared before it is given.
+pub fn tile_jpeg(bytes: &[u8], info: &Info) -> Tiling {
+    let tiling = || {
+        let parts = Parts::of(bytes)?;
+        let [down, across] = parts.mcu_size;
+        let mcus = info.height.div_ceil(down) as usize * info.width.div_ceil(across) as usize;
+        let tile_mcus =
+            (TILE_BYTES * mcus).div_ceil(parts.image_bytes).min(info.width.div_ceil(across) as usize);
+        if baseline_restart_mcus(bytes).is_some_and(|found| (1..=2 * tile_mcus).contains(&found)) {
+            return Some(Tiling::Needless);
+        }
+        check(bytes).ok()?.is_none().then_some(())?;
+        let options = TransformOptions {
+            optimize: true,
+            restart_interval: tile_mcus.try_into().ok()?,
+            copy_markers: MarkerCopyMode::None,
+            ..TransformOptions::default()
+        };
+        let tiled = parts.around(&transform_jpeg_with_options(bytes, &options).ok()?)?;
+        (decode(&tiled, Mode::Rgb, false).ok()? == decode(bytes, Mode::Rgb, false).ok()?)
+            .then_some(Tiling::Done(tiled))
+    };
+    super::guarded(info, || Ok(tiling())).ok().flatten().unwrap_or(Tiling::Impossible)
+}
+
+/// What a file has besides its tables and pixel data.
+struct Parts<'a> {
+    /// The start marker, and each application segment and comment.
+    metadata: Vec<u8>,
+    /// What follows the end marker, such as a phone's video.
+    tail: &'a [u8],
+    /// The size of the rest.
+    image_bytes: usize,
+    mcu_size: [u32; 2],
+}
+
+fn is_metadata(marker: u8) -> bool {
+    matches!(marker, 0xE0..=0xEF | 0xFE)
+}
+
+impl<'a> Parts<'a> {
+    /// Gives `None` for a file that other decoders would no longer read the same.
+    fn of(bytes: &'a [u8]) -> Option<Self> {
+        let (mut segments, mut metadata) = (Segments { rest: bytes }, vec![0xFF, 0xD8]);
+        // Each component's id, and a bit for each of its coefficients that is complete.
+        let (mut components, mut mcu_size) = (Vec::<(u8, u64)>::new(), [8, 8]);
+        let (mut is_progressive, mut points_to_tail) = (false, false);
+        loop {
+            match segments.next()? {
+                (marker, body) if is_metadata(marker) => {
+                    metadata.extend([0xFF, marker].into_iter().chain((body.len() as u16 + 2).to_be_bytes()));
+                    metadata.extend_from_slice(body);
+                    points_to_tail |= marker == 0xE2 && body.starts_with(b"MPF\0");
+                }
+                (marker @ (0xC0..=0xC2 | 0xC9 | 0xCA), [8, _, _, _, _, count, stated @ ..]) => {
+                    is_progressive = marker & 3 == 2;
+                    for &[id, sampling, _] in stated.as_chunks().0 {
+                        components.push((id, 0));
+                        let blocks = if *count == 1 { [1, 1] } else { [sampling & 15, sampling >> 4] };
+                        mcu_size = [0, 1].map(|axis| mcu_size[axis].max(8 * u32::from(blocks[axis])));
+                    }
+                }
+                (START_OF_SCAN, &[_, ref scanned @ .., first @ ..64, last @ ..64, bits])
+                    if bits & 15 == 0 =>
+                {
+                    for (_, complete) in
+                        components.iter_mut().filter(|(id, _)| scanned.iter().step_by(2).any(|it| it == id))
+                    {
+                        *complete |= u64::MAX << first & u64::MAX >> (63 - last);
+                    }
+                }
+                (END_OF_IMAGE, _) => break,
+                _ => {}
+            }
+        }
+        let tail = segments.rest;
+        let is_smoothed =
+            is_progressive && components.iter().any(|(_, complete)| !complete & SMOOTHED_COEFFICIENTS != 0);
+        // The further pictures of a multi-picture file are found by offsets, which would be wrong.
+        let is_kept = !(components.is_empty() || is_smoothed || points_to_tail && !tail.is_empty());
+        let image_bytes = (bytes.len() - tail.len()).saturating_sub(metadata.len()).max(1);
+        is_kept.then_some(Self { metadata, tail, image_bytes, mcu_size })
+    }
+
+    /// A file of these parts, and of all but the metadata of another.
+    fn around(self, file: &[u8]) -> Option<Vec<u8>> {
+        let mut segments = Segments { rest: file.get(2..)? };
+        loop {
+            let image = segments.rest;
+            if !is_metadata(segments.next()?.0) {
+                return Some([&self.metadata, image, self.tail].concat());
+            }
+        }
+    }
+}
