@@ -6,7 +6,7 @@ import pytest
 import tensorflow as tf
 
 import shardpack as sp
-from image_kinds import saved
+from image_kinds import photo, saved
 from images import mask, png
 from numbered import EVERY_NUMBER, joined, numbered_tree, numbers
 from shardpack import transforms as T
@@ -120,3 +120,16 @@ def test_lists_of_labels_are_rows_of_0_and_1(packed):
     ds = sp.open(packed({"a.png": png(), "t.csv": b"id,x,y,z\na,1,0,1\n"}, labels="t.csv"))
     [(_, labels)] = dataset(sp.Loader(ds, transform=[]))
     assert labels.numpy().tolist() == [[1, 0, 1]]
+
+
+@pytest.mark.parametrize("method", ["INTEGER_FAST", "INTEGER_ACCURATE"])
+def test_tiled_jpegs_decode_to_the_pixels_of_the_originals(packed, method):
+    tree = {
+        f"{s}-{p}.jpg": saved(photo(s, (203, 151)), "JPEG", subsampling=s, progressive=p)
+        for s in (0, 1, 2)
+        for p in (False, True)
+    }
+    for sample in sp.open(packed(tree, tile_jpeg=True)):
+        files = sample.image, tree[f"{sample.key}.jpg"]
+        tiled, original = (tf.io.decode_jpeg(file, dct_method=method) for file in files)
+        assert files[0] != files[1] and np.array_equal(tiled, original)

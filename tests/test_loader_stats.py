@@ -7,7 +7,7 @@ import pytest
 
 import shardpack as sp
 from image_kinds import photo, saved
-from loading import numbered, one_pass, python
+from loading import numbered, numbered_shards, one_pass, python
 from shardpack import transforms as T
 from trees import class_tree
 
@@ -87,3 +87,15 @@ def test_time_between_passes_is_nobodys():
         elapsed += time.perf_counter() - start
         time.sleep(0.2)
     assert loader.stats()["seconds"] <= elapsed
+
+
+def test_threads_are_the_allowed_cores_shared_among_local_ranks(monkeypatch):
+    for name in ("LOCAL_WORLD_SIZE", "SLURM_CPUS_PER_TASK"):
+        monkeypatch.delenv(name, raising=False)
+    script = "os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])\n"
+    script += "print(sp.Loader(sp.open(sys.argv[1])).stats()['threads'])"
+    assert python(script, numbered_shards(4)) == "1\n"
+    cores = sp.Loader(numbered(4)).stats()["threads"]
+    monkeypatch.setenv("LOCAL_WORLD_SIZE", "2")
+    assert sp.Loader(numbered(4)).stats()["threads"] == (cores + 1) // 2
+    assert sp.Loader(numbered(4), threads=5).stats()["threads"] == 5
