@@ -2,6 +2,7 @@
 # make test      install what the tests need and run them all
 # make lint      check formatting, lints and types
 # make bench     run the benchmarks; ARGS="--sets photos --rows pack" chooses some
+# make compare   install the other loaders and run them in turns with ours; ARGS="--help" says how to choose
 #
 # Python packages go into .venv. All that is needed beforehand is Rust and Python 3.11 or later.
 # Some tests also need micromamba, npm, FUSE, Chromium and zstd; `make test` lists those that it left out.
@@ -17,7 +18,7 @@ export PATH := $(VIRTUAL_ENV)/bin:$(PATH)
 # uv installs no bytecode, so each process that may not save it would compile PyTorch anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: example test lint bench develop fashion-mnist
+.PHONY: example test lint bench compare develop fashion-mnist
 .NOTPARALLEL:
 
 example: | $(BIN)/pip
@@ -36,11 +37,16 @@ lint: $(VENV)/tests.stamp
 	cargo clippy --workspace --all-targets -- -D warnings
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy --strict python-bindings/python benches/*.py examples
+	$(BIN)/mypy --strict python-bindings/python benches/*.py benches/peers examples
 
 bench: $(VENV)/tests.stamp $(VENV)/benches.stamp
 	$(BIN)/maturin develop --release
 	$(BIN)/python benches/run.py $(ARGS)
+
+compare: $(VENV)/tests.stamp $(VENV)/benches.stamp
+	tests/rigs/install $(VENV)/tools
+	$(BIN)/maturin develop --release
+	$(BIN)/python benches/compare.py $(ARGS)
 
 develop: $(VENV)/tests.stamp
 	$(BIN)/maturin develop --profile quick

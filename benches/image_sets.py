@@ -1,8 +1,8 @@
 """The class-folder trees that benchmarks run on, made once under `benches/data/`.
 
 `fashion` is Fashion-MNIST's training split. In the others, each image is a random crop of a real photograph,
-so that it compresses and decodes as photographs do. It is a function of the set's seed and its own number, so
-the number of processes does not change the result.
+or in the 12-megapixel set `large` a grid of such crops, so that it compresses and decodes as photographs do.
+It is a function of the set's seed and its own number, so the number of processes does not change the result.
 """
 
 import functools
@@ -119,6 +119,15 @@ def _draw_tiny(rng: random.Random) -> tuple[str, bytes]:
     return "jpg", _encode(image, "JPEG", quality=93, subsampling=0)
 
 
+def _draw_large(rng: random.Random) -> tuple[str, bytes]:
+    # One photograph enlarged this much would be a blur, which costs little to store or decode.
+    image = Image.new("RGB", (4000, 3000))
+    for top in range(0, image.height, 375):
+        for left in range(0, image.width, 500):
+            image.paste(_crop(rng, 500, 375, scale=(0.7, 1.0)), (left, top))
+    return "jpg", _encode(image, "JPEG", quality=90, subsampling=2)
+
+
 def _fashion_tree() -> Path:
     root = DATA / "fashion"
     if not root.exists():
@@ -133,5 +142,6 @@ def _fashion_tree() -> Path:
 SETS: dict[str, Callable[[], Path]] = {
     "photos": ImageSet("photos", samples=8_500, classes=10, draw=_draw_photo).tree,
     "tiny": ImageSet("tiny", samples=200_000, classes=200, draw=_draw_tiny).tree,
+    "large": ImageSet("large", samples=128, classes=4, draw=_draw_large).tree,
     "fashion": _fashion_tree,
 }

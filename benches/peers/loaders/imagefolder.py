@@ -1,0 +1,33 @@
+"""torchvision's `ImageFolder`, on the loose files."""
+
+from torch.utils.data import DataLoader
+from torchvision.datasets import ImageFolder
+
+from peers import pytorch
+from peers.job import Batches, Job, Pass, measured, read
+
+# Each worker waits for one file at a time.
+_COLD_WORKERS = 48
+
+
+def random(job: Job) -> Pass:
+    folder = ImageFolder(job.tree, loader=read)
+    order = job.index_batches(len(folder))
+    return lambda: (measured([folder[index] for index in indices]) for indices in order)
+
+
+sequential = random
+
+
+def decoded(job: Job) -> Pass:
+    folder = ImageFolder(job.tree, pytorch.augmentation(job), loader=read)
+    return pytorch.passes(DataLoader(folder, job.batch_size, shuffle=True, **pytorch.workers()))
+
+
+def cold(job: Job) -> Pass:
+    def batches() -> Batches:
+        folder = ImageFolder(job.mount, loader=read)
+        options = pytorch.workers(_COLD_WORKERS)
+        yield from DataLoader(folder, job.batch_size, shuffle=True, collate_fn=measured, **options)
+
+    return batches

@@ -1,0 +1,72 @@
+"""LitData, with the images stored as their bytes."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import litdata
+
+from peers import pytorch
+from peers.job import CORES, SHARD_BYTES, Batches, Job, Pass, measured
+
+_COLD_WORKERS = 8
+
+
+def pack(job: Job) -> None:
+    # It writes chunks to a cache first, which should be on the same disk as their destination.
+    os.environ["DATA_OPTIMIZER_CACHE_FOLDER"] = str(Path.home() / "chunks")
+    os.environ["DATA_OPTIMIZER_DATA_CACHE_FOLDER"] = str(Path.home() / "data")
+    files = job.files()
+    # Given paths as its inputs, it would examine each of them. Spawned workers would import PyTorch again.
+    litdata.optimize(
+        lambda number: (files[number].read(), files[number].label),
+        list(range(len(files))),
+        str(job.dataset),
+        chunk_bytes=SHARD_BYTES,
+        num_workers=CORES,
+        start_method="fork",
+        verbose=False,
+    )
+
+
+def sequential(job: Job) -> Pass:
+    dataset = litdata.StreamingDataset(str(job.dataset))
+
+    def batches() -> Batches:
+        samples = []
+        for sample in dataset:
+            samples.append(sample)
+            if len(samples) == job.batch_size:
+                yield measured(samples)
+                samples = []
+        yield measured(samples)
+
+    return batches
+
+
+def random(job: Job) -> Pass:
+    dataset = litdata.StreamingDataset(str(job.dataset))
+    order = job.index_batches(len(dataset))
+    return lambda: (measured([dataset[index] for index in indices]) for indices in order)
+
+
+def _loader(dataset: Any, job: Job, workers: int, **options: Any) -> Any:
+    return litdata.StreamingDataLoader(
+        dataset, batch_size=job.batch_size, **pytorch.workers(workers), **options
+    )
+
+
+def decoded(job: Job) -> Pass:
+    augment = pytorch.augmentation(job)
+    dataset = litdata.StreamingDataset(
+        str(job.dataset), shuffle=True, transform=lambda sample: (augment(sample[0]), sample[1])
+    )
+    return pytorch.passes(_loader(dataset, job, pytorch.WORKERS))
+
+
+def cold(job: Job) -> Pass:
+    def batches() -> Batches:
+        dataset = litdata.StreamingDataset(str(job.mount), shuffle=True)
+        yield from _loader(dataset, job, _COLD_WORKERS, collate_fn=measured)
+
+    return batches
