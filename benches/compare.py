@@ -2,7 +2,7 @@
 
 The figures are saved after each row, and replace those of the same row, set and loader in the results file.
 The tables and the chart are written beside that file. Ratios mean something only within one run of a row.
-It needs Linux; FFCV also needs micromamba and a C++ compiler, and the cold row what tests/rigs/install fetches.
+It needs Linux. FFCV also needs micromamba and a C++ compiler, and the cold row needs tests/rigs/install.
 """
 
 import argparse

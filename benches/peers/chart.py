@@ -1,4 +1,4 @@
-"""One row of the results as an SVG bar chart: each loader's median, with a line from its least to its most."""
+"""One row of the results as an SVG bar chart: each loader's median, and a line over its spread."""
 
 from html import escape
 
@@ -40,8 +40,9 @@ def render(measurement: Measurement, title: str) -> str:
         middle = top + _BAR // 2
         least, most = (_LEFT + scale * figure for figure in (min(cell.figures), max(cell.figures)))
         kind, weight = ("peer", "") if loader.is_peer else ("ours", ' class="bold"')
+        name = escape(loader.title)
         parts += [
-            f'<text{weight} x="{_LEFT - 10}" y="{middle + 5}" text-anchor="end">{escape(loader.title)}</text>',
+            f'<text{weight} x="{_LEFT - 10}" y="{middle + 5}" text-anchor="end">{name}</text>',
             f'<rect class="{kind}" x="{_LEFT}" y="{top}" width="{scale * cell.median:.1f}" height="{_BAR}"/>',
             f'<line x1="{least:.1f}" x2="{most:.1f}" y1="{middle}" y2="{middle}"/>',
             *(

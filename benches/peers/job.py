@@ -1,10 +1,11 @@
 """What a loader is asked to do, and the parts of the work that are the same for all."""
 
+import itertools
 import math
 import multiprocessing
 import os
 import random
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -66,11 +67,15 @@ class Job:
         with multiprocessing.get_context("fork").Pool(CORES) as pool:
             return pool.starmap(write, work, chunksize=1)
 
-    def index_batches(self, samples: int) -> list[list[int]]:
+    def indices(self, samples: int) -> list[int]:
         """Every index once: in order for the sequential row, and else in a seeded random order."""
         indices = list(range(samples))
         if self.row != "sequential":
             random.Random(1).shuffle(indices)
+        return indices
+
+    def index_batches(self, samples: int) -> list[list[int]]:
+        indices = self.indices(samples)
         return [indices[start : start + self.batch_size] for start in range(0, samples, self.batch_size)]
 
 
@@ -87,6 +92,16 @@ def sizes(images: Iterable[Any]) -> list[int]:
     return list(map(len, images))
 
 
-def measured(samples: Sequence[Sequence[Any]]) -> tuple[list[int], list[int]]:
-    """The sizes and labels of `(image, label)` pairs."""
-    return [len(sample[0]) for sample in samples], [sample[1] for sample in samples]
+def measured(samples: Iterable[tuple[Any, Any]]) -> tuple[list[int], list[int]]:
+    """The sizes and labels of `(image, label)` pairs. Each image is let go at once."""
+    image_sizes, labels = [], []
+    for image, label in samples:
+        image_sizes.append(len(image))
+        labels.append(label)
+    return image_sizes, labels
+
+
+def in_batches(samples: Generator[tuple[Any, Any], None, None], job: Job) -> Batches:
+    """For a loader that gives one sample at a time."""
+    while (batch := measured(itertools.islice(samples, job.batch_size)))[0]:
+        yield batch

@@ -10,6 +10,7 @@ another. Commands come on stdin and replies go to stdout, one JSON object a line
 In place of a reply there may be {"error": what went wrong}.
 """
 
+import atexit
 import importlib
 import json
 import os
@@ -44,6 +45,8 @@ def main() -> None:
     replies = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
+    # This handler runs last. Taking apart an interpreter that holds PyTorch would cost seconds for each job.
+    atexit.register(os._exit, 0)
     loader = importlib.import_module(f"peers.loaders.{sys.argv[1]}")
     for fields in commands:
         # An "end" that a dead fork left unread.

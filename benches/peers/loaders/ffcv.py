@@ -65,7 +65,7 @@ def sequential(job: Job) -> Pass:
 
 def random(job: Job) -> Pass:
     """It has no call that reads by index, but a loader goes through the indices that it is given."""
-    indices = np.concatenate(job.index_batches(len(job.files())))
+    indices = job.indices(len(job.files()))
     loader = _loader(job.dataset / _NAME, job, OrderOption.SEQUENTIAL, indices=indices)
     return lambda: _undecoded(loader)
 

@@ -1,19 +1,22 @@
 """Grain, on ArrayRecord files. A record is the label in four bytes and then the image."""
 
+import collections
+import functools
 import io
 import itertools
-from collections.abc import Sequence
+from collections.abc import Generator
 from pathlib import Path
 from typing import Any
 
 import cv2
 import grain
 import numpy as np
+from absl import flags
 from array_record.python.array_record_module import ArrayRecordReader, ArrayRecordWriter
 from PIL import Image
 
 from peers import crops
-from peers.job import CORES, Batches, File, Job, Pass, paths
+from peers.job import CORES, Batches, File, Job, Pass, in_batches, paths
 
 _SUFFIX = ".array_record"
 _LABEL_BYTES = 4
@@ -24,6 +27,9 @@ _READ_FLAGS = {
     4: cv2.IMREAD_REDUCED_COLOR_4,
     8: cv2.IMREAD_REDUCED_COLOR_8,
 }
+
+# Grain's threads and processes already fill the cores.
+cv2.setNumThreads(0)
 
 
 def _write(stem: Path, files: list[File]) -> None:
@@ -38,61 +44,72 @@ def pack(job: Job) -> None:
     job.write_shards(_write)
 
 
-def _label(record: bytes) -> int:
-    return int.from_bytes(record[:_LABEL_BYTES])
-
-
-def _measured(records: Sequence[bytes]) -> tuple[list[int], list[int]]:
-    return [len(record) - _LABEL_BYTES for record in records], list(map(_label, records))
+def _pair(record: bytes) -> tuple[memoryview, int]:
+    return memoryview(record)[_LABEL_BYTES:], int.from_bytes(record[:_LABEL_BYTES])
 
 
 def _source(folder: Path) -> Any:
     return grain.sources.ArrayRecordDataSource(paths(folder, _SUFFIX))
 
 
+# In both rows, asking for one record at a time beat asking for a batch.
 def sequential(job: Job) -> Pass:
-    readers = [ArrayRecordReader(path) for path in paths(job.dataset, _SUFFIX)]
+    # On a local disk, reading ahead on its own threads was slower.
+    options = "readahead_buffer_size:0,max_parallelism:0"
+    readers = [ArrayRecordReader(path, options) for path in paths(job.dataset, _SUFFIX)]
 
-    def batches() -> Batches:
+    def samples() -> Generator[tuple[memoryview, int], None, None]:
         for reader in readers:
-            count = reader.num_records()
-            for start in range(0, count, job.batch_size):
-                yield _measured(reader.read(start, min(start + job.batch_size, count)))
+            reader.seek(0)
+            for _ in range(reader.num_records()):
+                yield _pair(reader.read())
 
-    return batches
+    return lambda: in_batches(samples(), job)
 
 
 def random(job: Job) -> Pass:
     source = _source(job.dataset)
-    order = job.index_batches(len(source))
-    return lambda: (_measured(source.__getitems__(indices)) for indices in order)
+    order = job.indices(len(source))
+    return lambda: in_batches((_pair(source[index]) for index in order), job)
+
+
+def _load(job: Job, record: bytes) -> tuple[Any, int]:
+    """Uses OpenCV, whose bilinear resize does not antialias."""
+    view, label = _pair(record)
+    content = np.frombuffer(view, np.uint8)
+    if job.image_set == "large":
+        header = Image.open(io.BytesIO(view))
+        crop = crops.draw(header.height, header.width)
+        factor = crop.reduction(job.side)
+        image, crop = cv2.imdecode(content, _READ_FLAGS[factor]), crop.reduced(factor)
+    else:
+        image = cv2.imdecode(content, cv2.IMREAD_COLOR)
+        crop = crops.draw(*image.shape[:2])
+    window = image[crop.top : crop.top + crop.height, crop.left : crop.left + crop.width]
+    image = cv2.cvtColor(cv2.resize(window, (job.side, job.side)), cv2.COLOR_BGR2RGB)
+    return cv2.flip(image, 1) if crops.flips() else image, label
 
 
 def decoded(job: Job) -> Pass:
-    cv2.setNumThreads(0)
+    records = grain.MapDataset.source(_source(job.dataset)).shuffle(seed=0)
+    epoch = records.map(functools.partial(_load, job)).batch(job.batch_size)
+    if job.image_set != "tiny":
+        # OpenCV releases the GIL, so threads serve, and no batch is copied between processes.
+        threads = grain.ReadOptions(num_threads=CORES + 1, prefetch_buffer_size=2 * CORES)
+        return lambda: (batch for batch in epoch.to_iter_dataset(threads))
 
-    # OpenCV, as in Grain's tutorials. Its bilinear resize does not antialias.
-    def load(record: bytes) -> tuple[Any, int]:
-        content = np.frombuffer(record, np.uint8, offset=_LABEL_BYTES)
-        if job.image_set == "large":
-            header = Image.open(io.BytesIO(record[_LABEL_BYTES:]))
-            crop = crops.draw(header.height, header.width)
-            factor = crop.reduction(job.side)
-            image, crop = cv2.imdecode(content, _READ_FLAGS[factor]), crop.reduced(factor)
-        else:
-            image = cv2.imdecode(content, cv2.IMREAD_COLOR)
-            crop = crops.draw(*image.shape[:2])
-        window = image[crop.top : crop.top + crop.height, crop.left : crop.left + crop.width]
-        image = cv2.cvtColor(cv2.resize(window, (job.side, job.side)), cv2.COLOR_BGR2RGB)
-        return cv2.flip(image, 1) if crops.flips() else image, _label(record)
+    # On small images most of the time is Python's. Its processes last only as long as their iterator.
+    flags.FLAGS.mark_as_parsed()
+    endless = epoch.repeat().to_iter_dataset(grain.ReadOptions(num_threads=0, prefetch_buffer_size=0))
+    iterator = iter(endless.mp_prefetch(grain.MultiprocessingOptions(CORES, per_worker_buffer_size=2)))
 
-    source = grain.MapDataset.source(_source(job.dataset))
-    options = grain.ReadOptions(num_threads=CORES + 1, prefetch_buffer_size=2 * CORES)
-    seeds = itertools.count()
-
-    # OpenCV releases the GIL, so threads serve, and no batch is copied between processes.
     def batches() -> Batches:
-        yield from source.shuffle(seed=next(seeds)).map(load).batch(job.batch_size).to_iter_dataset(options)
+        remaining = itertools.islice(iterator, len(epoch))
+        try:
+            yield from remaining
+        finally:
+            # The next pass must begin where an epoch does.
+            collections.deque(remaining, maxlen=0)
 
     return batches
 
@@ -101,6 +118,6 @@ def cold(job: Job) -> Pass:
     def batches() -> Batches:
         records = grain.MapDataset.source(_source(job.mount)).shuffle(seed=0)
         fetched = records.to_iter_dataset(grain.ReadOptions(num_threads=_COLD_THREADS))
-        yield from fetched.batch(job.batch_size, batch_fn=_measured)
+        yield from in_batches((_pair(record) for record in fetched), job)
 
     return batches

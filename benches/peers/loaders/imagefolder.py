@@ -4,7 +4,7 @@ from torch.utils.data import DataLoader
 from torchvision.datasets import ImageFolder
 
 from peers import pytorch
-from peers.job import Batches, Job, Pass, measured, read
+from peers.job import Batches, Job, Pass, in_batches, measured, read
 
 # Each worker waits for one file at a time.
 _COLD_WORKERS = 48
@@ -12,8 +12,8 @@ _COLD_WORKERS = 48
 
 def random(job: Job) -> Pass:
     folder = ImageFolder(job.tree, loader=read)
-    order = job.index_batches(len(folder))
-    return lambda: (measured([folder[index] for index in indices]) for indices in order)
+    order = job.indices(len(folder))
+    return lambda: in_batches((folder[index] for index in order), job)
 
 
 sequential = random

@@ -7,7 +7,7 @@ from typing import Any
 import litdata
 
 from peers import pytorch
-from peers.job import CORES, SHARD_BYTES, Batches, Job, Pass, measured
+from peers.job import CORES, SHARD_BYTES, Batches, Job, Pass, in_batches, measured
 
 _COLD_WORKERS = 8
 
@@ -31,23 +31,13 @@ def pack(job: Job) -> None:
 
 def sequential(job: Job) -> Pass:
     dataset = litdata.StreamingDataset(str(job.dataset))
-
-    def batches() -> Batches:
-        samples = []
-        for sample in dataset:
-            samples.append(sample)
-            if len(samples) == job.batch_size:
-                yield measured(samples)
-                samples = []
-        yield measured(samples)
-
-    return batches
+    return lambda: in_batches((sample for sample in dataset), job)
 
 
 def random(job: Job) -> Pass:
     dataset = litdata.StreamingDataset(str(job.dataset))
-    order = job.index_batches(len(dataset))
-    return lambda: (measured([dataset[index] for index in indices]) for indices in order)
+    order = job.indices(len(dataset))
+    return lambda: in_batches((dataset[index] for index in order), job)
 
 
 def _loader(dataset: Any, job: Job, workers: int, **options: Any) -> Any:

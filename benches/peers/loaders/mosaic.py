@@ -1,7 +1,6 @@
 """Mosaic Streaming, with the images stored as their bytes and no hashes, which is its default."""
 
 import tempfile
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +9,7 @@ from streaming.base.util import merge_index
 from torch.utils.data import DataLoader, default_collate
 
 from peers import pytorch
-from peers.job import SHARD_BYTES, Batches, File, Job, Pass, measured
+from peers.job import SHARD_BYTES, Batches, File, Job, Pass, in_batches, measured
 
 _COLD_WORKERS = 8
 
@@ -28,14 +27,14 @@ def pack(job: Job) -> None:
     merge_index(job.write_shards(_write), str(job.dataset), keep_local=True)
 
 
-def _pairs(samples: list[Any], transform: Callable[[bytes], object] = bytes) -> list[tuple[Any, int]]:
-    return [(transform(sample["image"]), sample["label"]) for sample in samples]
+def _pair(sample: dict[str, Any]) -> tuple[bytes, int]:
+    return sample["image"], sample["label"]
 
 
 def random(job: Job) -> Pass:
     dataset = StreamingDataset(local=str(job.dataset), batch_size=job.batch_size)
-    order = job.index_batches(dataset.num_samples)
-    return lambda: (measured(_pairs([dataset.get_item(index) for index in indices])) for indices in order)
+    order = job.indices(dataset.num_samples)
+    return lambda: in_batches((_pair(dataset.get_item(index)) for index in order), job)
 
 
 # Iterating is slower than asking for each index in turn.
@@ -47,14 +46,14 @@ def decoded(job: Job) -> Pass:
     dataset = StreamingDataset(local=str(job.dataset), batch_size=job.batch_size, shuffle=True)
 
     def collate(samples: list[Any]) -> Any:
-        return default_collate(_pairs(samples, augment))
+        return default_collate([(augment(image), label) for image, label in map(_pair, samples)])
 
     return pytorch.passes(DataLoader(dataset, job.batch_size, collate_fn=collate, **pytorch.workers()))
 
 
 def cold(job: Job) -> Pass:
     def collate(samples: list[Any]) -> Any:
-        return measured(_pairs(samples))
+        return measured(map(_pair, samples))
 
     def batches() -> Batches:
         # It copies whole shards to a local cache, and reads them there.

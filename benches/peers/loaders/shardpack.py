@@ -3,7 +3,7 @@
 from typing import Any
 
 import shardpack as sp
-from peers.job import SHARD_BYTES, Batches, Job, Pass
+from peers.job import SHARD_BYTES, Batches, Job, Pass, in_batches
 from shardpack import transforms as T
 
 # The package imports its loader, and with it NumPy, on first use.
@@ -15,26 +15,16 @@ def pack(job: Job) -> None:
     sp.pack(job.tree, job.dataset, shard_size=SHARD_BYTES, quiet=True, **tiles)
 
 
-def _undecoded(loader: sp.Loader) -> Batches:
-    for batch in loader:
-        yield [len(sample.image) for sample in batch.samples], batch.labels
-
-
 def sequential(job: Job) -> Pass:
-    loader = Loader(sp.open(job.dataset), job.batch_size, shuffle=False)
-    return lambda: _undecoded(loader)
+    dataset = sp.open(job.dataset)
+    return lambda: in_batches(((sample.image, sample.label) for sample in dataset), job)
 
 
 def random(job: Job) -> Pass:
     dataset = sp.open(job.dataset)
-    order = job.index_batches(len(dataset))
-
-    def batches() -> Batches:
-        for indices in order:
-            samples = dataset.take(indices)
-            yield [len(sample.image) for sample in samples], [sample.label for sample in samples]
-
-    return batches
+    order = job.indices(len(dataset))
+    # On a local disk this is faster than `take`.
+    return lambda: in_batches((((sample := dataset[index]).image, sample.label) for index in order), job)
 
 
 def decoded(job: Job) -> Pass:
@@ -45,4 +35,8 @@ def decoded(job: Job) -> Pass:
 
 
 def cold(job: Job) -> Pass:
-    return lambda: _undecoded(Loader(sp.open(job.mount), job.batch_size))
+    def batches() -> Batches:
+        for batch in Loader(sp.open(job.mount), job.batch_size):
+            yield [len(sample.image) for sample in batch.samples], batch.labels
+
+    return batches

@@ -8,7 +8,7 @@ import tensorflow as tf
 from PIL import Image
 
 from peers import crops
-from peers.job import CORES, Batches, File, Job, Pass, paths, sizes
+from peers.job import Batches, File, Job, Pass, paths, sizes
 
 _BUFFER_SAMPLES = 1000
 _COLD_READERS = 16
@@ -27,7 +27,7 @@ def pack(job: Job) -> None:
     job.write_shards(_write)
 
 
-def _records(folder: Path, readers: int) -> Any:
+def _records(folder: Path, readers: int | None = None) -> Any:
     return tf.data.TFRecordDataset(
         paths(folder, ".tfrecord"), buffer_size=1 << 20, num_parallel_reads=readers
     )
@@ -45,7 +45,8 @@ def _undecoded(dataset: Any) -> Batches:
 
 
 def sequential(job: Job) -> Pass:
-    dataset = _parsed(_records(job.dataset, CORES), job)
+    # On a local disk, parallel readers were slower.
+    dataset = _parsed(_records(job.dataset), job)
     return lambda: _undecoded(dataset)
 
 

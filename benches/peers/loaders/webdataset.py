@@ -1,4 +1,4 @@
-"""webdataset. Reads that are not decoded go through its indexed reader `wids`, which is several times faster."""
+"""webdataset. Reads that are not decoded go through its indexed reader `wids`, which is much faster."""
 
 import json
 from collections.abc import Callable
@@ -10,7 +10,7 @@ import wids
 from torch.utils.data import DataLoader
 
 from peers import pytorch
-from peers.job import CORES, Batches, File, Job, Pass, measured, paths
+from peers.job import CORES, Batches, File, Job, Pass, in_batches, measured, paths
 
 _BUFFER_SAMPLES = 1000
 
@@ -32,12 +32,12 @@ def random(job: Job) -> Pass:
     shards = json.loads((job.dataset / "shards.json").read_text())
     # With these options it reads the shards where they are, and keeps them all open.
     dataset = wids.ShardListDataset(shards, localname=str, lru_size=len(shards), transformations=[])
-    order = job.index_batches(len(dataset))
+    order = job.indices(len(dataset))
 
     def pair(sample: dict[str, Any]) -> tuple[bytes, int]:
         return (sample.get(".jpg") or sample[".png"]).read(), int(sample[".cls"].read())
 
-    return lambda: (measured([pair(dataset[index]) for index in indices]) for indices in order)
+    return lambda: in_batches((pair(dataset[index]) for index in order), job)
 
 
 sequential = random
