@@ -53,8 +53,8 @@ def _install(name: str, prefix: Path) -> None:
         build = {"PKG_CONFIG_PATH": f"{prefix}/lib/pkgconfig", "LDFLAGS": "-Wl,-rpath,$ORIGIN/../../.."}
     else:
         _run(uv, "venv", "--python", sys.executable, prefix)
-    install = (uv, "pip", "install", "--system-certs", *_index(), "--python", prefix / "bin/python")
-    _run(*install, "--requirements", _REQUIREMENTS / f"{name}.txt", **build)
+    install = ("pip", "install", "--system-certs", *_index(), "--python", f"{prefix}/bin/python")
+    _run(uv, *install, "--requirements", _REQUIREMENTS / f"{name}.txt", **build)
 
 
 def _index() -> list[str]:

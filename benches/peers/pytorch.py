@@ -51,6 +51,11 @@ def workers(count: int = WORKERS) -> dict[str, Any]:
     return {"num_workers": count, "persistent_workers": True, "multiprocessing_context": "fork"}
 
 
+def cold_workers(count: int) -> dict[str, Any]:
+    """The same for slow storage, where no batch should wait for a worker that is behind."""
+    return workers(count) | {"in_order": False}
+
+
 def passes(loader: Iterable[Any]) -> Pass:
     def batches() -> Batches:
         yield from loader

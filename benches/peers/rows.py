@@ -1,6 +1,7 @@
 """Runs the contenders in turns on the rows of one image set."""
 
 import contextlib
+import dataclasses
 import datetime
 import functools
 import math
@@ -89,7 +90,7 @@ class Bench:
     def _begin(self, contender: Contender, job: Job) -> None:
         worker = self._workers[contender.name]
         if job.row != "pack" and not job.dataset.exists():
-            worker.begin(Job(**vars(job) | {"row": "pack"}))
+            worker.begin(dataclasses.replace(job, row="pack"))
             worker.take_turn()
             worker.end()
         worker.begin(job)

@@ -14,7 +14,7 @@ from peers.job import Job, Pass
 from turns import require
 
 # A pass that is not done by then is cut short, and gets the rate that it had reached.
-CAP_SECONDS = {"random": 1.5, "cold": 12.0}
+CAP_SECONDS = {"random": 1.5, "cold": 20.0}
 # Passes that are too quick to time are repeated.
 _LEAST_SECONDS = 0.5
 _WARM_UP_SECONDS = 0.2

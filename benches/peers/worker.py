@@ -52,10 +52,10 @@ def main() -> None:
         # An "end" that a dead fork left unread.
         if not isinstance(fields, dict):
             continue
-        job = Job(**fields | {name: Path(fields[name]) for name in ("tree", "dataset", "mount")})
+        fields.update({name: Path(fields[name]) for name in ("tree", "dataset", "mount")})
         if (fork := os.fork()) == 0:
             # Returning runs the loader's exit handlers, which free its shared memory.
-            return _serve(loader, job, commands, replies)
+            return _serve(loader, Job(**fields), commands, replies)
         status = os.waitstatus_to_exitcode(os.waitpid(fork, 0)[1])
         print(json.dumps({"ended": status}), file=replies)
 

@@ -21,7 +21,7 @@ _READER = {"name": "reader", "pad_last_batch": True}
 
 
 def _write(stem: Path, files: list[File]) -> None:
-    with tarfile.open(f"{stem}.tar", "w", format=tarfile.USTAR_FORMAT, copybufsize=1 << 20) as tar:
+    with tarfile.TarFile(f"{stem}.tar", "w", format=tarfile.USTAR_FORMAT, copybufsize=1 << 20) as tar:
         for number, file in enumerate(files):
             for field, content in ("image", file.read()), ("label", np.int32(file.label).tobytes()):
                 member = tarfile.TarInfo(f"{number}.{field}")

@@ -11,7 +11,7 @@ from torch.utils.data import DataLoader
 from peers import pytorch
 from peers.job import SHARD_BYTES, Batches, Job, Pass, sizes
 
-_COLD_WORKERS = 16
+_COLD_WORKERS = 18
 
 datasets.disable_progress_bars()
 
@@ -63,7 +63,7 @@ def cold(job: Job) -> Pass:
         # Streaming reads each file from start to end, where a mapped dataset would fault page by page.
         shards = [str(path) for path in sorted(job.mount.glob("*.arrow"))]
         stream = datasets.load_dataset("arrow", data_files=shards, split="train", streaming=True)
-        options = pytorch.workers(min(_COLD_WORKERS, len(shards)))
+        options = pytorch.cold_workers(min(_COLD_WORKERS, len(shards)))
         yield from DataLoader(stream.shuffle(seed=0), job.batch_size, collate_fn=collate, **options)
 
     return batches

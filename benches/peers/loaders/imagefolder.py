@@ -27,7 +27,7 @@ def decoded(job: Job) -> Pass:
 def cold(job: Job) -> Pass:
     def batches() -> Batches:
         folder = ImageFolder(job.mount, loader=read)
-        options = pytorch.workers(_COLD_WORKERS)
+        options = pytorch.cold_workers(_COLD_WORKERS)
         yield from DataLoader(folder, job.batch_size, shuffle=True, collate_fn=measured, **options)
 
     return batches

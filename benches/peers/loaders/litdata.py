@@ -56,6 +56,7 @@ def decoded(job: Job) -> Pass:
 
 def cold(job: Job) -> Pass:
     def batches() -> Batches:
+        # It reads the mount in place. Copying chunks to a cache, with the prefix "local:", was slower.
         dataset = litdata.StreamingDataset(str(job.mount), shuffle=True)
         yield from _loader(dataset, job, _COLD_WORKERS, collate_fn=measured)
 

@@ -62,7 +62,7 @@ def cold(job: Job) -> Pass:
                 remote=str(job.mount), local=cache, batch_size=job.batch_size, shuffle=True
             )
             yield from DataLoader(
-                dataset, job.batch_size, collate_fn=collate, **pytorch.workers(_COLD_WORKERS)
+                dataset, job.batch_size, collate_fn=collate, **pytorch.cold_workers(_COLD_WORKERS)
             )
 
     return batches

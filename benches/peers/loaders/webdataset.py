@@ -13,6 +13,7 @@ from peers import pytorch
 from peers.job import CORES, Batches, File, Job, Pass, in_batches, measured, paths
 
 _BUFFER_SAMPLES = 1000
+_COLD_WORKERS = 18
 
 
 def _write(stem: Path, files: list[File]) -> dict[str, object]:
@@ -43,13 +44,13 @@ def random(job: Job) -> Pass:
 sequential = random
 
 
-def _shuffled(shards: list[str], transform: Callable[[bytes], object]) -> Any:
-    dataset = wds.WebDataset(shards, shardshuffle=len(shards)).shuffle(_BUFFER_SAMPLES)
+def _shuffled(shards: list[str], transform: Callable[[bytes], object], workers: int) -> Any:
+    dataset = wds.WebDataset(shards, shardshuffle=len(shards)).shuffle(_BUFFER_SAMPLES // workers)
     return dataset.map(lambda sample: (transform(sample.get("jpg") or sample["png"]), int(sample["cls"])))
 
 
 def decoded(job: Job) -> Pass:
-    dataset = _shuffled(paths(job.dataset, ".tar"), pytorch.augmentation(job))
+    dataset = _shuffled(paths(job.dataset, ".tar"), pytorch.augmentation(job), CORES)
     # A worker takes whole shards, and these divide evenly among the cores.
     return pytorch.passes(DataLoader(dataset, job.batch_size, **pytorch.workers(CORES)))
 
@@ -57,7 +58,8 @@ def decoded(job: Job) -> Pass:
 def cold(job: Job) -> Pass:
     def batches() -> Batches:
         shards = paths(job.mount, ".tar")
-        options = pytorch.workers(len(shards))
-        yield from DataLoader(_shuffled(shards, bytes), job.batch_size, collate_fn=measured, **options)
+        workers = min(_COLD_WORKERS, len(shards))
+        dataset, options = _shuffled(shards, bytes, workers), pytorch.cold_workers(workers)
+        yield from DataLoader(dataset, job.batch_size, collate_fn=measured, **options)
 
     return batches
