@@ -20,7 +20,7 @@ from peers.turn import Turn
 
 _BENCHES = Path(__file__).resolve().parent.parent
 _OFFLINE = _BENCHES.parent / "tests/rigs/offline"
-_REPLY_SECONDS = 600
+_REPLY_SECONDS = 180
 _EXIT_SECONDS = 3
 _LEAST_SAMPLING_SECONDS = 0.05
 # Reading the memory of large processes takes milliseconds, so it is held to this share of one core.
