@@ -29,19 +29,22 @@ def _open(folder: Path) -> Any:
     return datasets.load_from_disk(str(folder))
 
 
-def _measured(table: Any) -> tuple[list[int], list[int]]:
-    return sizes(table["image.bytes"].to_pylist()), table["label"].to_pylist()
+def _measured(table: Any, job: Job) -> tuple[list[int], list[int]]:
+    column = table["image.bytes"]
+    # A whole batch of photos at once would cost a page fault for every 4 KiB.
+    images = column.to_pylist() if job.image_set == "tiny" else (image.as_py() for image in column)
+    return sizes(images), table["label"].to_pylist()
 
 
 def sequential(job: Job) -> Pass:
     dataset = _open(job.dataset).flatten().with_format("arrow")
-    return lambda: (_measured(table) for table in dataset.iter(job.batch_size))
+    return lambda: (_measured(table, job) for table in dataset.iter(job.batch_size))
 
 
 def random(job: Job) -> Pass:
     dataset = _open(job.dataset).flatten().with_format("arrow")
     order = job.index_batches(len(dataset))
-    return lambda: (_measured(dataset[indices]) for indices in order)
+    return lambda: (_measured(dataset[indices], job) for indices in order)
 
 
 def decoded(job: Job) -> Pass:
