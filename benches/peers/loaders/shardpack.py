@@ -1,0 +1,42 @@
+"""shardpack, with its default settings."""
+
+from typing import Any
+
+import shardpack as sp
+from peers.job import SHARD_BYTES, Batches, Job, Pass, in_batches
+from shardpack import transforms as T
+
+# The package imports its loader, and with it NumPy, on first use.
+Loader = sp.Loader
+
+
+def pack(job: Job) -> None:
+    tiles: dict[str, Any] = {"tile_jpeg": True} if job.options.get("tile_jpeg") else {}
+    sp.pack(job.tree, job.dataset, shard_size=SHARD_BYTES, quiet=True, **tiles)
+
+
+def sequential(job: Job) -> Pass:
+    dataset = sp.open(job.dataset)
+    return lambda: in_batches(((sample.image, sample.label) for sample in dataset), job)
+
+
+def random(job: Job) -> Pass:
+    dataset = sp.open(job.dataset)
+    order = job.indices(len(dataset))
+    # On a local disk this is faster than `take`.
+    return lambda: in_batches((((sample := dataset[index]).image, sample.label) for index in order), job)
+
+
+def decoded(job: Job) -> Pass:
+    transform = [T.RandomResizedCrop(job.side), T.RandomHorizontalFlip()]
+    threads = job.options.get("threads")
+    loader = Loader(sp.open(job.dataset), job.batch_size, transform=transform, threads=threads)
+    return lambda: ((batch.images, batch.labels) for batch in loader)
+
+
+def cold(job: Job) -> Pass:
+    def batches() -> Batches:
+        for batch in Loader(sp.open(job.mount), job.batch_size):
+            yield [len(sample.image) for sample in batch.samples], batch.labels
+
+    return batches
