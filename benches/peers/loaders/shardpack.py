@@ -1,7 +1,5 @@
 """shardpack, with its default settings."""
 
-from typing import Any
-
 import shardpack as sp
 from peers.job import SHARD_BYTES, Batches, Job, Pass, in_batches
 from shardpack import transforms as T
@@ -11,8 +9,8 @@ Loader = sp.Loader
 
 
 def pack(job: Job) -> None:
-    tiles: dict[str, Any] = {"tile_jpeg": True} if job.options.get("tile_jpeg") else {}
-    sp.pack(job.tree, job.dataset, shard_size=SHARD_BYTES, quiet=True, **tiles)
+    tiles = bool(job.options.get("tile_jpeg"))
+    sp.pack(job.tree, job.dataset, shard_size=SHARD_BYTES, tile_jpeg=tiles, quiet=True)
 
 
 def sequential(job: Job) -> Pass:
@@ -23,7 +21,6 @@ def sequential(job: Job) -> Pass:
 def random(job: Job) -> Pass:
     dataset = sp.open(job.dataset)
     order = job.indices(len(dataset))
-    # On a local disk this is faster than `take`.
     return lambda: in_batches((((sample := dataset[index]).image, sample.label) for index in order), job)
 
 

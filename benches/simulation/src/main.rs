@@ -3,7 +3,7 @@
 //!     cargo run --release --package shardpack-simulation
 //!
 //! The order and the merging of ranges are the loader's and the reader's own source files. The samples are
-//! all of one size, and the index is modelled as the pages that their rows and labels lie in.
+//! all of one size, and the index is modelled as the pages that their rows lie in.
 
 #[allow(dead_code)]
 #[path = "../../../crates/loader/src/order.rs"]
@@ -84,9 +84,7 @@ fn simulate(job: Job, least_positions: u64) -> Cost {
         let spans = merge(samples.iter().map(place).collect(), Merging::NETWORK);
         (used, requests) = (used + samples.len() as u64, requests + spans.len());
         fetched += spans.iter().map(|span| span.bytes()).sum::<u64>();
-        pages.extend(
-            samples.iter().flat_map(|sample| [16, 4].map(|width| (rank, width, sample * width / PAGE_BYTES))),
-        );
+        pages.extend(samples.iter().map(|sample| (rank, sample * size_of::<Row>() as u64 / PAGE_BYTES)));
     }
     let held = (grain.window * job.sample_bytes / job.ranks).max(job.batch * job.sample_bytes) + LEAD_BYTES;
     Cost {
@@ -95,7 +93,7 @@ fn simulate(job: Job, least_positions: u64) -> Cost {
         bytes_fetched_over_used: (fetched + pages.len() as u64 * PAGE_BYTES) as f64
             / (used * job.sample_bytes) as f64,
         memory_bytes: held
-            + INDEX_BYTES.min(20 * job.samples)
+            + INDEX_BYTES.min(16 * job.samples)
             + job.samples / in_shard * MANIFEST_BYTES_A_SHARD,
         order_seconds_a_step,
     }

@@ -22,7 +22,7 @@ pub(crate) const SMALL_INDEX_BYTES: u64 = 4 << 20;
 /// A reader that has lately come through two pages in a row is likely to go on through the next ones.
 const PAGES_AHEAD: usize = 16;
 const RECENT_PAGES: usize = 128;
-/// 64 MiB: the rows and labels of three million samples, or all that a window of any dataset needs.
+/// 64 MiB: the rows of four million samples, or all that a window of any dataset needs.
 const MOST_PAGES: usize = 1024;
 
 /// The index of one segment.
