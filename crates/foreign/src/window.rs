@@ -48,6 +48,8 @@ impl<'a> Window<'a> {
                 return Ok(&self.joined[unwanted..]);
             }
             self.joined.drain(..unwanted);
+            // Given back first, the same buffer serves the next read, and is still in this core's cache.
+            self.latest = Bytes::new();
             self.latest = self.stream.take_read()?;
             if self.latest.is_empty() {
                 return Ok(&self.joined);
