@@ -11,6 +11,7 @@ use bytes::Bytes;
 use crate::PerProcess;
 
 const LEAST_BYTES: usize = 32 << 10;
+const LINE_BYTES: usize = 64;
 const MOST_SPARE_BYTES: usize = 32 << 20;
 
 static SPARE: PerProcess<Mutex<Spare>> = PerProcess::new();
@@ -41,6 +42,20 @@ pub(crate) fn take(bytes: usize) -> Vec<u8> {
     found.unwrap_or_else(|| Vec::with_capacity(capacity))
 }
 
+/// A buffer with room for the bytes at an offset in a file, after the few that it holds.
+///
+/// Those put the bytes at the same place in a cache line as they have in the page cache. Some AMD processors copy
+/// several times slower to an address just past its source's within a page, which is where the allocator puts large blocks.
+#[inline]
+pub(crate) fn take_for(offset: u64, bytes: usize) -> Vec<u8> {
+    if bytes < LEAST_BYTES {
+        return take(bytes);
+    }
+    let mut buffer = take(bytes + LINE_BYTES);
+    buffer.resize((offset as usize).wrapping_sub(buffer.as_ptr().addr()) % LINE_BYTES, 0);
+    buffer
+}
+
 /// A filled buffer as bytes, which give it back when the last of them is dropped.
 #[inline]
 pub(crate) fn share(buffer: Vec<u8>) -> Bytes {
@@ -64,6 +79,20 @@ impl Drop for Lent {
         spare.oldest_first.push_back(std::mem::take(&mut self.0));
         while spare.bytes > MOST_SPARE_BYTES {
             spare.bytes -= spare.oldest_first.pop_front().map_or(0, |buffer| buffer.capacity());
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_large_read_lands_where_its_offset_lies_in_a_cache_line() {
+        for (offset, length) in [(0, 1 << 20), (512, 130_000), (77, LEAST_BYTES), (5, MOST_SPARE_BYTES)] {
+            let mut buffer = take_for(offset, length);
+            assert_eq!(buffer.as_ptr_range().end.addr() % LINE_BYTES, offset as usize % LINE_BYTES);
+            assert!(buffer.spare_capacity_mut().len() >= length);
         }
     }
 }

@@ -5,7 +5,7 @@ use std::io::Write;
 use std::ops::Range;
 use std::time::Duration;
 
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 
 use super::os;
 use crate::backoff::Backoff;
@@ -59,9 +59,14 @@ pub(super) fn read_patiently(
 impl File for LocalFile {
     fn read(&self, range: Range<u64>) -> Result<Bytes> {
         let wanted = (range.end - range.start) as usize;
-        let mut bytes = buffer::take(wanted);
+        let mut bytes = buffer::take_for(range.start, wanted);
+        let lead = bytes.len();
         match read_patiently(&self.file, range.start, wanted, wanted, &mut bytes) {
-            Ok(read) if read == wanted => Ok(buffer::share(bytes)),
+            Ok(read) if read == wanted => {
+                let mut bytes = buffer::share(bytes);
+                bytes.advance(lead);
+                Ok(bytes)
+            }
             Ok(_) => {
                 Err(Error::data(format!("it was cut short of {} bytes while open", range.end)).at(&self.name))
             }
