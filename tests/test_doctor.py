@@ -117,8 +117,10 @@ def test_people_get_the_figures_the_verdict_and_the_doubts(source):
 
 def test_odd_entries_and_a_foreign_manifest_do_not_stop_it(source):
     write_tree(source, class_tree(each=20) | {"manifest.json": b"[]", "empty/": b""})
-    (source / "cat/broken.png").symlink_to("nowhere")
-    os.mkfifo(source / "cat/pipe.png")
+    # It picks files at random for each measurement, so there are enough for each to meet some.
+    for n in range(30):
+        (source / f"cat/broken{n}.png").symlink_to("nowhere")
+        os.mkfifo(source / f"cat/pipe{n}.png")
     assert doctor(source)["holds"] == "files"
 
 

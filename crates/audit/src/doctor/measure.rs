@@ -70,7 +70,7 @@ pub(super) fn loose_files(store: &Store) -> Result<Measurements> {
     let prober = store.clone();
     let latency = clock::run(probed, 1, SHORT, move |path| {
         // A mount may know sizes from the listing, or hold contents but not names: the slower counts.
-        let (bytes, to_find) = timed(|| prober.size(&path))?;
+        let (bytes, to_find) = timed(|| Ok(readable(prober.size(&path))?.flatten()))?;
         let (_, to_open) = timed(|| readable(read_start(&prober, &path, bytes.unwrap_or(0), 1)))?;
         Ok(to_find.max(to_open))
     })?;
