@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 import core
 import foreign
+import recipe_rows
 import sources
 import table
 import training
@@ -35,6 +36,7 @@ SUITES = {
     "core": {row: Measurement(measure, ("photos", "tiny"), 5) for row, measure in core.ROWS.items()},
     # A turn here is a whole epoch, which takes the slowest peer tens of seconds.
     "training": {row: Measurement(measure, (name,), 3) for row, (measure, name) in training.ROWS.items()},
+    "recipes": {row: Measurement(measure, ("photos",), 3) for row, measure in recipe_rows.ROWS.items()},
     "sources": {
         row: Measurement(measure, (name,), turns) for row, (measure, name, turns) in sources.ROWS.items()
     },

@@ -5,6 +5,7 @@ import multiprocessing
 import statistics
 import time
 from concurrent.futures import ProcessPoolExecutor
+from typing import Any
 
 import numpy as np
 
@@ -19,30 +20,29 @@ _LEAST_CLASSES = 53
 _SEEDS = 20
 
 
-def _in_own_process(module: str, function: str, subject: Subject, repeats: int) -> epochs.Rates:
+def in_own_process(module: str, function: str, subject: Subject, *arguments: object) -> Any:
     """Runs a comparison apart, so that neither framework's threads and libraries meet the other's."""
     subject.warm_dataset()
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(_call, module, function, subject, repeats).result()
+        return pool.submit(_call, module, function, subject, *arguments).result()
 
 
-def _call(module: str, function: str, subject: Subject, repeats: int) -> epochs.Rates:
-    rates: epochs.Rates = getattr(importlib.import_module(module), function)(subject, repeats)
-    return rates
+def _call(module: str, function: str, *arguments: object) -> Any:
+    return getattr(importlib.import_module(module), function)(*arguments)
 
 
 def against_torchvision(subject: Subject, repeats: int) -> Row:
-    ours, theirs = _in_own_process("training_torch", "photos", subject, repeats)
+    ours, theirs = in_own_process("training_torch", "photos", subject, repeats)
     return Row("crop and flip, to PyTorch", subject.name, "images/s", ours, "ImageFolder", theirs, 3.5)
 
 
 def against_tf_data(subject: Subject, repeats: int) -> Row:
-    ours, theirs = _in_own_process("training_tensorflow", "photos", subject, repeats)
+    ours, theirs = in_own_process("training_tensorflow", "photos", subject, repeats)
     return Row("crop and flip, to TensorFlow", subject.name, "images/s", ours, "tf.data", theirs, 1.5)
 
 
 def normalise(subject: Subject, repeats: int) -> Row:
-    ours, theirs = _in_own_process("training_torch", "fashion", subject, repeats)
+    ours, theirs = in_own_process("training_torch", "fashion", subject, repeats)
     return Row("normalise, to PyTorch", subject.name, "images/s", ours, "ImageFolder", theirs, 10)
 
 

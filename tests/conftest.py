@@ -11,7 +11,9 @@ import pytest
 
 # Hugging Face reads these when it is imported.
 os.environ |= {"HF_HUB_OFFLINE": "1", "HF_DATASETS_OFFLINE": "1", "HF_DATASETS_DISABLE_PROGRESS_BARS": "1"}
-pytest.register_assert_rewrite("running", "other_readers", "places", "epochs")
+# Albumentations would ask the network for its latest version.
+os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
+pytest.register_assert_rewrite("running", "other_readers", "places", "epochs", "recipes")
 
 import fashion_mnist  # noqa: E402
 import services  # noqa: E402

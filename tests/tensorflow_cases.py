@@ -133,3 +133,34 @@ def test_tiled_jpegs_decode_to_the_pixels_of_the_originals(packed, method):
         files = sample.image, tree[f"{sample.key}.jpg"]
         tiled, original = (tf.io.decode_jpeg(file, dct_method=method) for file in files)
         assert files[0] != files[1] and np.array_equal(tiled, original)
+
+
+@pytest.mark.parametrize(
+    ("options", "images", "labels"),
+    [
+        (
+            {"transform": [T.CenterCrop(4), T.Pad(1), T.Grayscale(), T.ToDtype("float16")]},
+            [((6, 6, 1), tf.float16)],
+            (),
+        ),
+        (
+            {"transform": T.Views(T.RandomCrop(4), T.ToTensor())},
+            [((4, 4, 3), tf.uint8), ((None, None, 3), tf.float32)],
+            (),
+        ),
+        (
+            {"transform": T.RandomCrop(4), "batch_transform": T.MixUp(num_classes=9)},
+            [((4, 4, 3), tf.uint8)],
+            (9,),
+        ),
+        ({"transform": T.Lambda(lambda pixels: pixels[:3, :2] / 2)}, [((3, 2, 3), tf.float64)], ()),
+    ],
+)
+def test_shapes_and_types_follow_from_any_recipe(loader, options, images, labels):
+    data = dataset(loader(**options))
+    specs = [tf.TensorSpec((None, *shape), dtype) for shape, dtype in images]
+    label_spec = tf.TensorSpec((None, *labels), tf.float32 if labels else tf.int64)
+    assert data.element_spec == (specs[0] if len(specs) == 1 else tuple(specs), label_spec)
+    for found, batch in zip(data, loader(**options), strict=True):
+        wanted = tf.nest.flatten((batch.images, batch.labels))
+        assert all(np.array_equal(*pair) for pair in zip(tf.nest.flatten(found), wanted, strict=True))

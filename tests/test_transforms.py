@@ -9,10 +9,10 @@ from torchvision.transforms import functional
 import shardpack as sp
 from image_kinds import difference, photo, pillow, saved
 from loading import numbered, only_batch, packed_once
+from recipes import MEAN, STD, distance
 from shardpack import transforms as T
 
 SIZES = [(83, 61), (61, 83), (64, 64), (500, 375), (333, 500), (50, 47), (700, 90)]
-MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 @pytest.fixture(scope="module")
@@ -108,13 +108,6 @@ def drawn(size, transform, count=2000):
     return np.concatenate([b.crops for b in batches]), np.concatenate([b.flips for b in batches])
 
 
-def distance(first, second) -> float:
-    """The Kolmogorov-Smirnov distance. Chance takes two sets of 2,000 past 0.07 once in 10,000 times."""
-    points = np.union1d(first, second)
-    below = [np.searchsorted(np.sort(values), points, "right") / len(values) for values in (first, second)]
-    return float(np.abs(below[0] - below[1]).max())
-
-
 @pytest.mark.parametrize(
     ("size", "scale", "ratio"),
     [
@@ -139,6 +132,7 @@ def test_resized_crops_are_distributed_as_torchvisions(size, scale, ratio):
         "ratio": lambda c: c[:, 3] / c[:, 2],
     }
     for name, measure in measures.items():
+        # Chance takes two sets of 2,000 past this once in 10,000 times.
         assert distance(measure(ours), measure(wanted)) < 0.07, name
 
 
@@ -172,11 +166,6 @@ def test_a_padded_random_crop_gives_the_same_images_as_torchvisions(options):
     torch.manual_seed(0)
     image = pillow(ds[0].image)
     assert {pixels.tobytes() for pixels in batch.images} == {crop(image).tobytes() for _ in range(600)}
-
-
-def test_a_transform_of_torchvisions_is_refused_with_the_way_to_use_it():
-    with pytest.raises(TypeError, match="ImageFolder"):
-        sp.Loader(numbered(8), transform=[theirs.ColorJitter()])
 
 
 @pytest.mark.parametrize(

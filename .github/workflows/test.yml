@@ -61,6 +61,7 @@ jobs:
           tests/test_epochs.py
           tests/test_findings.py
           tests/test_golden.py
+          tests/test_golden_draws.py
           tests/test_golden_foreign.py
           tests/test_layouts.py
           tests/test_order.py

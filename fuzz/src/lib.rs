@@ -6,11 +6,12 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use shardpack_augment::{Program, Settings, Transform};
+use shardpack_codec::{Format, Interpolation, Mode, Rewrite, Tiling};
 use shardpack_format::foreign::{self, Names, Next};
 use shardpack_format::index::{Body, Head, Index};
 use shardpack_format::manifest::Manifest;
 use shardpack_format::{Compression, Error, ShardFormat, Summary, crc32, own_key};
-use shardpack_image::{Format, Interpolation, Mode, Pipeline, Pixels, Rewrite, Settings, Tiling, Transform};
 use shardpack_source::{Options, discover, open_tree};
 use shardpack_storage::{Scratch, Store, parse_size};
 
@@ -111,31 +112,35 @@ fn shard(data: &[u8]) {
 }
 
 fn image(data: &[u8]) {
-    let Ok(info) = shardpack_image::probe(data) else { return };
+    let Ok(info) = shardpack_codec::probe(data) else { return };
     if u64::from(info.width) * u64::from(info.height) > MOST_PIXELS {
         return;
     }
-    let _ = (shardpack_image::check(data), shardpack_image::decode(data, Mode::Grey, true));
+    let _ = (shardpack_codec::check(data), shardpack_codec::decode(data, Mode::Grey, true));
     let crop = Transform::RandomResizedCrop {
         size: [9, 17],
         scale: [0.05, 1.0],
         ratio: [0.5, 2.0],
         interpolation: Interpolation::Bilinear,
     };
-    let (pipeline, seed) = (Pipeline::new(&[crop], Settings::default()).unwrap(), crc32(data).into());
-    let _ = (
-        pipeline.run(data, seed, [9, 17], Pixels::U8(&mut [0; 9 * 17 * 3])),
-        pipeline.run_mask(&info, data, seed, [9, 17]),
-    );
+    let augment = Transform::TrivialAugmentWide {
+        num_magnitude_bins: 31,
+        interpolation: Interpolation::Bicubic,
+        fill: Vec::new(),
+    };
+    let program = Program::new(&[crop, augment], Settings::default()).unwrap();
+    for masks in [&[][..], &[data]] {
+        let _ = program.run_to_arrays(data, masks, crc32(data).into());
+    }
     if info.format == Format::Jpeg
-        && let Tiling::Done(tiled) = shardpack_image::tile_jpeg(data, &info)
+        && let Tiling::Done(tiled) = shardpack_codec::tile_jpeg(data, &info)
     {
-        assert_eq!(shardpack_image::probe(&tiled), Ok(info));
+        assert_eq!(shardpack_codec::probe(&tiled), Ok(info));
     }
     let rewrite = Rewrite { max_side: Some(7), ..Rewrite::default() };
     for rewritten in [rewrite.image(data, &info), rewrite.paired(data, &info)].into_iter().flatten().flatten()
     {
-        assert!(shardpack_image::probe(&rewritten).is_ok_and(|info| info.width.max(info.height) <= 7));
+        assert!(shardpack_codec::probe(&rewritten).is_ok_and(|info| info.width.max(info.height) <= 7));
     }
 }
 

@@ -1,32 +1,36 @@
 //! `shardpack.Batch`.
 
-use numpy::{PyArray1, PyArray2, PyArrayMethods};
+use numpy::{Element, PyArray1, PyArrayMethods};
 use pyo3::exceptions::PyNotImplementedError;
 use pyo3::prelude::*;
-use pyo3::types::PyDict;
-use shardpack_loader::{Applied, ImageData, Labels, MaskData, Masks};
+use pyo3::types::{PyDict, PyList};
+use shardpack_loader::hosting::{Draft, DraftImages};
+use shardpack_loader::{Applied, ImageData, Images, Labels, MaskData, Masks};
 
+use crate::arrays::values_array;
 use crate::buffer::lend_array;
-use crate::decode::values_array;
 use crate::error::raise;
+use crate::host::{call_method, object_of};
 use crate::sample::Sample;
 
 /// One rank's samples of one step. Its arrays are yours: they are never written again.
 #[pyclass(frozen, module = "shardpack")]
 pub(crate) struct Batch {
-    /// (B, H, W, C) uint8, or float32 after Normalize; None if there is no transform.
+    /// (B, H, W, C), or a list of those for Views; None if there is no transform.
     #[pyo3(get)]
-    images: Option<Py<PyAny>>,
-    /// int64 with -1 for no label; float32 for a target, or as (B, classes) for lists of labels.
+    images: Py<PyAny>,
+    /// int64 with -1 for no label; float32 for a target, or as (B, classes) for lists of labels and mixed ones.
     #[pyo3(get)]
     labels: Py<PyAny>,
-    /// For each name in `masks`, (B, H, W) or (B, H, W, C) of the stored values.
+    /// For each name in `masks`, (B, H, W) or (B, H, W, C) of the stored values, or a list of those for Views.
     #[pyo3(get)]
-    masks: Py<PyDict>,
+    masks: Py<PyAny>,
     #[pyo3(get, name = "_substitutions")]
     substitutions: Vec<String>,
     samples: Vec<shardpack_reader::Sample>,
-    applied: Option<Vec<Applied>>,
+    /// For each view.
+    applied: Vec<Vec<Applied>>,
+    has_views: bool,
 }
 
 /// For a variant that the loader has gained, and this module not yet.
@@ -35,42 +39,101 @@ fn unknown(variant: impl std::fmt::Debug) -> PyErr {
 }
 
 impl Batch {
-    pub(crate) fn new(py: Python<'_>, batch: shardpack_loader::Batch) -> PyResult<Self> {
-        let labels = match batch.labels {
-            Labels::Classes(classes) => PyArray1::from_vec(py, classes).into_any(),
-            Labels::Targets(targets) => PyArray1::from_vec(py, targets).into_any(),
-            Labels::Flags(flags) => {
-                let shape = [batch.samples.len(), flags.len() / batch.samples.len().max(1)];
-                PyArray1::from_vec(py, flags).reshape(shape)?.into_any()
+    /// The host stacks what Python steps have made, and runs the batch steps that are left.
+    pub(crate) fn new(py: Python<'_>, draft: Draft, host: Option<&Bound<'_, PyAny>>) -> PyResult<Self> {
+        let Draft { samples, labels, views, has_views, substitutions, later_steps, .. } = draft;
+        let (mut images, mut applied, mut masks) = (Vec::new(), Vec::new(), Vec::<(String, Vec<_>)>::new());
+        for view in views {
+            let (column, of_view) = image_column(py, view.images, host)?;
+            images.push(column);
+            applied.push(of_view);
+            masks.resize_with(view.masks.len(), Default::default);
+            for ((name, columns), field) in masks.iter_mut().zip(view.masks) {
+                name.clone_from(&field.name);
+                columns.push(mask_column(py, field)?);
             }
-            other => return Err(unknown(other)),
+        }
+        let by_name = PyDict::new(py);
+        for (name, columns) in masks {
+            by_name.set_item(name, per_view(py, columns, has_views)?)?;
+        }
+
+        let labels = label_column(py, labels, samples.len())?;
+        let mut columns = (per_view(py, images, has_views)?, labels, by_name.into_any());
+        if let Some(host) = host {
+            columns =
+                call_method(host, "finish", (columns.0, columns.1, columns.2, later_steps))?.extract()?;
+        }
+        let (images, labels, masks) = (columns.0.unbind(), columns.1.unbind(), columns.2.unbind());
+        Ok(Self { images, labels, masks, substitutions, samples, applied, has_views })
+    }
+
+    /// An array of so many values for each sample, from its crop and flips.
+    fn reported<'py, T: Element, const N: usize>(
+        &self,
+        py: Python<'py>,
+        values: impl Fn(&Applied) -> [T; N],
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let column = |view: &Vec<Applied>| {
+            Ok(PyArray1::from_iter(py, view.iter().flat_map(&values)).reshape([view.len(), N])?.into_any())
         };
-        let (images, applied) =
-            batch.images.map(|images| ((images.shape, images.data), images.applied)).unzip();
-        let images = images.map(|(shape, data)| match data {
-            ImageData::U8(values) => lend_array(py, shape, values),
-            ImageData::F32(values) => lend_array(py, shape, values),
-            other => Err(unknown(other)),
-        });
-        let masks = PyDict::new(py);
-        for Masks { name, shape, data, .. } in batch.masks {
+        per_view(py, self.applied.iter().map(column).collect::<PyResult<_>>()?, self.has_views)
+    }
+}
+
+/// A list of the views' columns for a recipe that has views. Otherwise the one column, or None.
+fn per_view<'py>(
+    py: Python<'py>,
+    mut columns: Vec<Bound<'py, PyAny>>,
+    has_views: bool,
+) -> PyResult<Bound<'py, PyAny>> {
+    if has_views {
+        return Ok(PyList::new(py, columns)?.into_any());
+    }
+    Ok(columns.pop().unwrap_or_else(|| py.None().into_bound(py)))
+}
+
+fn image_column<'py>(
+    py: Python<'py>,
+    images: DraftImages,
+    host: Option<&Bound<'py, PyAny>>,
+) -> PyResult<(Bound<'py, PyAny>, Vec<Applied>)> {
+    match images {
+        DraftImages::Stacked(Images { shape, data, applied, .. }) => {
             let array = match data {
-                MaskData::U8(values) => values_array(py, &shape, values),
-                MaskData::U16(values) => values_array(py, &shape, values),
+                ImageData::U8(values) => lend_array(py, shape, values),
+                ImageData::F16(values) => lend_array(py, shape, values),
+                ImageData::F32(values) => lend_array(py, shape, values),
                 other => Err(unknown(other)),
             };
-            masks.set_item(name, array?)?;
+            Ok((array?, applied))
         }
-        let (samples, substitutions) = (batch.samples, batch.substitutions);
-        Ok(Self {
-            images: images.transpose()?.map(Bound::unbind),
-            labels: labels.unbind(),
-            masks: masks.unbind(),
-            substitutions,
-            samples,
-            applied,
-        })
+        DraftImages::Other(objects, applied) => {
+            let objects: Vec<_> = objects.into_iter().map(object_of).collect();
+            let host = host.expect("a batch of a host's objects is finished by it");
+            Ok((call_method(host, "collate", (objects,))?, applied))
+        }
     }
+}
+
+fn mask_column(py: Python<'_>, Masks { shape, data, .. }: Masks) -> PyResult<Bound<'_, PyAny>> {
+    match data {
+        MaskData::U8(values) => values_array(py, &shape, values),
+        MaskData::U16(values) => values_array(py, &shape, values),
+        other => Err(unknown(other)),
+    }
+}
+
+fn label_column(py: Python<'_>, labels: Labels, samples: usize) -> PyResult<Bound<'_, PyAny>> {
+    Ok(match labels {
+        Labels::Classes(classes) => PyArray1::from_vec(py, classes).into_any(),
+        Labels::Targets(targets) => PyArray1::from_vec(py, targets).into_any(),
+        Labels::Flags(rows) | Labels::Soft(rows) => {
+            let shape = [samples, rows.len() / samples.max(1)];
+            PyArray1::from_vec(py, rows).reshape(shape)?.into_any()
+        }
+        other => return Err(unknown(other)),
+    })
 }
 
 #[pymethods]
@@ -95,21 +158,14 @@ impl Batch {
 
     /// (B, 4): top, left, height and width in each source image.
     #[getter]
-    fn crops<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyArray2<i64>>>> {
-        let crops = |all: &Vec<Applied>| {
-            PyArray1::from_iter(py, all.iter().flat_map(|one| one.crop.map(i64::from)))
-                .reshape([all.len(), 4])
-        };
-        self.applied.as_ref().map(crops).transpose()
+    fn crops<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        self.reported(py, |applied| applied.crop.map(i64::from))
     }
 
     /// (B, 2): whether each image was flipped horizontally, and vertically.
     #[getter]
-    fn flips<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyArray2<bool>>>> {
-        let flips = |all: &Vec<Applied>| {
-            PyArray1::from_iter(py, all.iter().flat_map(|one| one.flips)).reshape([all.len(), 2])
-        };
-        self.applied.as_ref().map(flips).transpose()
+    fn flips<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        self.reported(py, |applied| applied.flips)
     }
 
     fn __len__(&self) -> usize {
@@ -117,9 +173,12 @@ impl Batch {
     }
 
     fn __repr__(&self, py: Python<'_>) -> PyResult<String> {
-        let images = match self.images.as_ref().map(|images| images.bind(py)) {
-            Some(images) => format!("images {} {}", images.getattr("shape")?, images.getattr("dtype")?),
-            None => "not decoded".into(),
+        let images = match self.images.bind(py) {
+            images if images.is_none() => "not decoded".into(),
+            images if images.hasattr("shape")? => {
+                format!("images {} {}", images.getattr("shape")?, images.getattr("dtype")?)
+            }
+            images => format!("images as a {}", images.get_type().name()?),
         };
         Ok(format!("<shardpack.Batch of {} samples, {images}>", self.samples.len()))
     }

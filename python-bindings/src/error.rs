@@ -1,6 +1,8 @@
 //! The crates' errors as Python exceptions, and Ctrl-C as one of those errors.
 
 use std::cell::Cell;
+use std::error::Error as _;
+use std::fmt;
 
 use pyo3::exceptions::{PyKeyError, PyKeyboardInterrupt};
 use pyo3::import_exception;
@@ -23,7 +25,40 @@ pub(crate) fn signal_handler_raised() -> bool {
     raised.map(|error| RAISED.set(Some(error))).is_some()
 }
 
+/// The exception of a Python step, on its way from the loader's thread to the training loop.
+pub(crate) struct Raised(pub(crate) PyErr);
+
+// Formatting the exception itself would take the GIL.
+impl fmt::Debug for Raised {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a Python step has raised an exception")
+    }
+}
+
+impl fmt::Display for Raised {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
+    }
+}
+
+impl std::error::Error for Raised {}
+
+impl Raised {
+    /// The exception with its own type and traceback, and a note that names the sample.
+    fn with_note(&self, py: Python<'_>, place: Option<&str>) -> PyErr {
+        let exception = self.0.clone_ref(py);
+        if let Some(place) = place {
+            // An exception that takes no note is still the one to raise.
+            let _ = exception.value(py).call_method1("add_note", (format!("while loading {place}"),));
+        }
+        exception
+    }
+}
+
 pub(crate) fn raise(error: Error) -> PyErr {
+    if let Some(raised) = error.source().and_then(|source| source.downcast_ref::<Raised>()) {
+        return Python::attach(|py| raised.with_note(py, error.place()));
+    }
     let message = error.to_string();
     match error.kind() {
         ErrorKind::Data => CorruptDataError::new_err(message),

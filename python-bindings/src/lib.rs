@@ -2,16 +2,20 @@
 //!
 //! `python/shardpack/_native.pyi` documents what is exported here.
 
+mod arrays;
 mod batch;
 mod buffer;
 mod dataset;
 mod decode;
 mod error;
+mod gil;
+mod host;
 mod indices;
 mod jobs;
 mod loader;
 mod location;
 mod pack_options;
+mod program;
 mod sample;
 mod warning;
 mod writer;
@@ -25,6 +29,8 @@ mod _native {
     #[pymodule_export]
     use crate::jobs::{copy, index, pack, run, run_pack, validate};
     #[pymodule_export]
+    use crate::program::{Program, mix};
+    #[pymodule_export]
     use crate::sample::{Sample, receive_sample};
     #[pymodule_export]
     use crate::{batch::Batch, loader::Loader, writer::Writer};
@@ -33,6 +39,8 @@ mod _native {
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
         shardpack_storage::interrupt::set_hook(crate::error::signal_handler_raised);
         shardpack_storage::warning::set_hook(crate::warning::keep);
+        let end_calls = wrap_pyfunction!(crate::gil::end_calls, module)?;
+        module.py().import("atexit")?.call_method1("register", (end_calls,))?;
         module.add("__version__", env!("CARGO_PKG_VERSION"))
     }
 }

@@ -1,22 +1,26 @@
 //! The native half of `shardpack.Loader`.
 
 use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
 
 use numpy::PyReadonlyArray1;
 use pyo3::prelude::*;
 use serde::Deserialize;
-use shardpack_loader::{Batches, Error, Mode, OnError, Options, Ranks, Shuffle, State, Transform};
+use shardpack_augment::Times;
+use shardpack_loader::{Batches, Dtype, Mode, OnError, Options, Ranks, Shuffle, State, Transform, hosting};
 
 use crate::batch::Batch;
 use crate::dataset::Dataset;
 use crate::error::raise;
+use crate::host::{Finished, Host};
+use crate::program::parse;
 use crate::warning::detach;
 
 #[derive(Deserialize)]
 struct Settings {
     batch_size: usize,
-    transform: Option<Vec<Transform>>,
     masks: Vec<String>,
+    mask_fill: u16,
     shuffle: Shuffle,
     seed: u64,
     drop_last: bool,
@@ -33,8 +37,8 @@ struct Settings {
 impl From<Settings> for Options {
     fn from(settings: Settings) -> Self {
         let mut options = Self::new(settings.batch_size);
-        options.transform = settings.transform;
         options.masks = settings.masks;
+        options.mask_fill = settings.mask_fill;
         options.shuffle = settings.shuffle;
         options.seed = settings.seed;
         options.drop_last = settings.drop_last;
@@ -50,6 +54,9 @@ impl From<Settings> for Options {
     }
 }
 
+/// The height and width, the channels and the type.
+type Outline = (Option<[u32; 2]>, Option<usize>, Option<&'static str>);
+
 /// What `shardpack.Loader` drives.
 #[pyclass(frozen, module = "shardpack._native")]
 pub(crate) struct Loader(shardpack_loader::Loader);
@@ -61,19 +68,29 @@ impl Loader {
         py: Python<'_>,
         dataset: &Dataset,
         settings: &str,
+        transforms: &str,
         weights: Option<PyReadonlyArray1<'_, f64>>,
         ranks: (u32, u32),
     ) -> PyResult<Self> {
-        let settings = serde_json::from_str::<Settings>(settings);
-        let mut options: Options =
-            settings.map_err(|error| raise(Error::usage(format!("an argument is wrong: {error}"))))?.into();
+        let mut options = Options::from(parse::<Settings>(settings)?);
+        (options.transform, options.batch_transform) = parse(transforms)?;
         options.weights = weights.map(|weights| weights.as_array().to_vec());
         options.ranks = Ranks::new(ranks.0, ranks.1).map_err(raise)?;
         py.detach(|| shardpack_loader::Loader::new(dataset.inner.clone(), options)).map(Self).map_err(raise)
     }
 
-    fn start(&self) -> PyResult<Pass> {
-        Ok(Pass(Mutex::new(self.0.iter().map_err(raise)?)))
+    fn set_transforms(&self, py: Python<'_>, transforms: &str) -> PyResult<()> {
+        let (transform, batch_transform): (Option<Vec<Transform>>, Vec<Transform>) = parse(transforms)?;
+        py.detach(|| hosting::set_transforms(&self.0, transform.as_deref(), &batch_transform)).map_err(raise)
+    }
+
+    fn start(&self, host: Bound<'_, PyAny>) -> PyResult<Pass> {
+        Ok(Pass(Mutex::new(hosting::iter(&self.0, Host::new(host)?).map_err(raise)?)))
+    }
+
+    fn peek(&self, py: Python<'_>, samples: usize, host: Bound<'_, PyAny>) -> PyResult<Batch> {
+        let host = Host::new(host)?;
+        detach(py, || hosting::peek(&self.0, samples, host))?.map_err(raise)?.into_batch(py)
     }
 
     fn batches(&self) -> PyResult<u64> {
@@ -104,13 +121,27 @@ impl Loader {
         serde_json::json!(self.0.stats()).to_string()
     }
 
-    fn image_spec(&self) -> Option<(Option<[u32; 2]>, usize, bool)> {
-        self.0.pipeline().map(|pipeline| (pipeline.fixed_size(), pipeline.channels(), pipeline.is_float()))
+    /// The threads' seconds: on decoding, on each step for a sample, and on each native one for a batch.
+    fn times(&self) -> (f64, Vec<f64>, Vec<f64>) {
+        let times = hosting::times(&self.0);
+        let seconds = |times: &Times| times.steps.iter().map(Duration::as_secs_f64).collect();
+        (times.sample_steps.decoding.as_secs_f64(), seconds(&times.sample_steps), seconds(&times.batch_steps))
+    }
+
+    /// What is known beforehand of each view, and whether there is a list of them.
+    fn outlines(&self) -> (Vec<Outline>, bool) {
+        let outlines = hosting::outlines(&self.0);
+        let views = outlines.views.iter().map(|view| (view.size, view.channels, view.dtype.map(Dtype::name)));
+        (views.collect(), outlines.has_views)
+    }
+
+    fn mixed_classes(&self) -> Option<usize> {
+        hosting::outlines(&self.0).mixed_classes
     }
 }
 
 #[pyclass(module = "shardpack._native")]
-struct Pass(Mutex<Batches>);
+struct Pass(Mutex<Batches<Finished>>);
 
 #[pymethods]
 impl Pass {
@@ -120,10 +151,7 @@ impl Pass {
 
     fn __next__(&mut self, py: Python<'_>) -> PyResult<Option<Batch>> {
         let batches = self.0.get_mut().unwrap_or_else(PoisonError::into_inner);
-        detach(py, || batches.next())?
-            .transpose()
-            .map_err(raise)?
-            .map(|batch| Batch::new(py, batch))
-            .transpose()
+        let finished = detach(py, || batches.next())?.transpose().map_err(raise)?;
+        finished.map(|batch| batch.into_batch(py)).transpose()
     }
 }

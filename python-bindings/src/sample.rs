@@ -75,7 +75,7 @@ impl Sample {
 
     /// What a notebook shows. Without an image that decodes, it falls back on the `repr`.
     fn _repr_png_<'py>(&self, py: Python<'py>) -> Option<Bound<'py, PyBytes>> {
-        let png = py.detach(|| shardpack_image::preview(&self.0.image().ok()?).ok())?;
+        let png = py.detach(|| shardpack_codec::preview(&self.0.image().ok()?).ok())?;
         Some(PyBytes::new(py, &png))
     }
 

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use shardpack_codec::Format;
 use shardpack_format::image_field;
 use shardpack_format::index::Original;
 use shardpack_format::manifest::Segment;
-use shardpack_image::Format;
 use shardpack_reader::SegmentIndex;
 use shardpack_storage::{Result, interrupt};
 

@@ -27,7 +27,7 @@ pub(crate) fn name_features(features: &Features<'_>, names: &mut Names) {
     let has_role = |role: &str| names.to_map().values().any(|field| field == role);
     let image = IMAGES.into_iter().find(|name| one(features, name).is_some()).filter(|_| !has_role(IMAGE));
     let holds_image =
-        |name: &&str| one(features, name).is_some_and(|bytes| shardpack_image::probe(bytes).is_ok());
+        |name: &&str| one(features, name).is_some_and(|bytes| shardpack_codec::probe(bytes).is_ok());
     let image = image.or_else(|| features.keys().copied().find(holds_image).filter(|_| !has_role(IMAGE)));
     let label = LABELS
         .into_iter()
@@ -62,7 +62,7 @@ fn text<'a>(features: &Features<'a>, names: &[&str]) -> Option<&'a str> {
 
 pub(crate) fn key(features: &Features<'_>) -> Option<String> {
     let is_extension =
-        |(_, extension): &(&str, &str)| shardpack_image::Format::from_extension(extension).is_some();
+        |(_, extension): &(&str, &str)| shardpack_codec::Format::from_extension(extension).is_some();
     let file_name = || {
         text(features, &FILE_NAMES)
             .map(|name| name.rsplit_once('.').filter(is_extension).map_or(name, |(stem, _)| stem))

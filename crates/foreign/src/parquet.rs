@@ -157,7 +157,7 @@ fn file_field(
     bytes: &[u8],
     columns: &mut Columns,
 ) -> Result<String, String> {
-    let extension = shardpack_image::probe(bytes).map(|info| info.format.extension());
+    let extension = shardpack_codec::probe(bytes).map(|info| info.format.extension());
     if columns.image.is_none() && (extension.is_ok() || ["image", "img"].contains(&column)) {
         columns.image = Some(column.into());
     }
@@ -214,7 +214,7 @@ fn encode(
     }
     // Readers would take a mask for the image.
     if let Some(column) = &columns.image
-        && !fields.iter().any(|(name, _)| shardpack_image::Format::from_extension(name).is_some())
+        && !fields.iter().any(|(name, _)| shardpack_codec::Format::from_extension(name).is_some())
         && image_field(fields.iter().map(|(name, _)| name.as_str())).is_some()
     {
         return Err(format!("has no {column}, but has other images; leave such rows out"));

@@ -183,7 +183,7 @@ impl Scan {
             Default::default()
         });
         let image = image_field(fields.iter().map(|field| field.name)).and_then(|at| {
-            shardpack_image::probe(&fields[at].data)
+            shardpack_codec::probe(&fields[at].data)
                 .map_err(|error| {
                     warn(
                         "bad-image",

@@ -1,117 +1,170 @@
-//! Makes a batch of its samples: labels, images, and others in place of bad ones.
+//! Makes a batch of fetched samples: runs the program on each, puts others in place of bad ones, stacks the columns,
+//! and applies the batch steps.
 
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, PoisonError};
 
-use shardpack_reader::Sample;
+use shardpack_augment::{Host, Outcome, Program, Rendered, Shape, Times, Transform, View};
+use shardpack_reader::{Dataset, Sample};
 use shardpack_storage::{Error, ErrorKind, Result};
 
-use crate::decode::{Canvas, Decoder};
-use crate::epoch::{Pick, Sampler};
-use crate::target::target;
-use crate::{Batch, Labels, OnError, masks};
+use crate::batch_steps::BatchSteps;
+use crate::columns::images::{ImageStack, SpareImages, Stacked, mismatch};
+use crate::columns::labels::LabelColumn;
+use crate::columns::masks;
+use crate::hosting::{Draft, DraftImages, DraftView, WorkTimes};
+use crate::picks::{Pick, Sampler};
+use crate::program::{Row, SampleProgram};
+use crate::threads::Workers;
+use crate::{Images, OnError, Options};
 
 /// So many bad samples in a row mean that the dataset is bad, not the sample.
 const MOST_ATTEMPTS: u64 = 50;
 
+/// The stages that follow the fetch.
 pub(crate) struct Assembler {
-    pub(crate) sampler: Sampler,
-    pub(crate) decoder: Option<Decoder>,
-    pub(crate) target: Option<String>,
-    pub(crate) on_error: OnError,
+    pub(crate) program: SampleProgram,
+    pub(crate) batch_steps: BatchSteps,
+    on_error: OnError,
+    channels_first: bool,
+    /// For each view.
+    spares: Vec<SpareImages>,
 }
 
+/// What the batches of one pass are made with.
+pub(crate) struct Context<'a> {
+    pub(crate) sampler: &'a Sampler,
+    pub(crate) workers: &'a Workers,
+    pub(crate) host: &'a dyn Host,
+    /// Set once nobody wants the batch any longer.
+    pub(crate) stopped: &'a AtomicBool,
+}
+
+/// A place in the batch.
 struct Slot {
     /// The sample that the order put here.
     first_pick: Pick,
     seed: u64,
+    /// A sample that the program fails on is replaced by the error.
     sample: Result<Sample>,
-    target: f32,
-    done: bool,
+    row: Option<Row<Result<Shape>>>,
 }
 
 impl Assembler {
+    /// The transforms are given apart from the other options, since they may change between passes.
+    pub(crate) fn new(
+        dataset: &Dataset,
+        options: &Options,
+        transform: Option<&[Transform]>,
+        batch_transform: &[Transform],
+    ) -> Result<Self> {
+        if transform.is_none() && !options.masks.is_empty() {
+            let error = Error::usage("masks follow the decoded images");
+            return Err(error.remedy("give a transform, or [] for none"));
+        }
+        let recipe = transform.map(|steps| Program::new(steps, options.settings()));
+        let recipe = recipe.transpose().map_err(Error::usage)?;
+        let views = recipe.as_ref().map_or(0, |recipe| recipe.outlines().len());
+        let labels = LabelColumn::new(dataset, options.target.clone());
+        let program = SampleProgram { labels, recipe, masks: options.masks.clone() };
+        Ok(Self {
+            batch_steps: BatchSteps::new(batch_transform, &program, dataset)?,
+            program,
+            on_error: options.on_error,
+            channels_first: options.channels_first,
+            spares: (0..views).map(|_| SpareImages::default()).collect(),
+        })
+    }
+
+    pub(crate) fn decodes(&self) -> bool {
+        self.program.recipe.is_some()
+    }
+
+    /// There must be at least one pick, and a sample for each.
     pub(crate) fn assemble(
         &self,
         picks: &[Pick],
         samples: Vec<Result<Sample>>,
-        stopped: &AtomicBool,
-    ) -> Result<Batch> {
-        let slot = |(&pick, sample): (&Pick, _)| Slot {
-            first_pick: pick,
-            seed: pick.seed,
-            sample,
-            target: 0.0,
-            done: false,
-        };
-        let mut slots: Vec<Slot> = picks.iter().zip(samples).map(slot).collect();
-        let (mut canvas, mut substitutions) = (None, Vec::new());
+        context: &Context,
+    ) -> Result<Draft> {
+        let mut slots = Vec::with_capacity(picks.len());
+        for (&pick, sample) in picks.iter().zip(samples) {
+            slots.push(Slot { first_pick: pick, seed: pick.seed, sample, row: None });
+        }
+        let mut images: Vec<Stacked> = self.spares.iter().map(|_| None).collect();
+        let mut stacks = Vec::with_capacity(images.len());
+        for (out, spares) in images.iter_mut().zip(&self.spares) {
+            stacks.push(ImageStack::new(out, picks.len(), self.channels_first, spares));
+        }
+
+        let mut times = WorkTimes::default();
+        let mut substitutions = Vec::new();
         for attempt in 0.. {
-            self.fill(&mut slots, &mut canvas, stopped)?;
-            for slot in &mut slots {
-                let Err(error) = &slot.sample else {
-                    slot.done = true;
-                    continue;
-                };
-                self.allow_substitute(error, attempt)?;
-                substitutions.extend((attempt == 0).then(|| error.to_string()));
-                let Pick { index, seed, .. } = self.sampler.substitute(slot.first_pick, attempt);
-                (slot.sample, slot.seed) = (self.sampler.dataset.get(index), seed);
-            }
-            if slots.iter().all(|slot| slot.done) {
+            self.run_program(&mut slots, &stacks, &mut times.sample_steps, context)?;
+            let problems = self.substitute(&mut slots, attempt, context.sampler)?;
+            if problems.is_empty() {
                 break;
             }
-        }
-        let targets = slots.iter().map(|slot| slot.target).collect();
-        let samples: Vec<Sample> = slots.into_iter().map(|slot| slot.sample).collect::<Result<_>>()?;
-        let labels = if self.target.is_some() { Labels::Targets(targets) } else { self.labels(&samples)? };
-        let stack =
-            |(decoder, canvas): (&Decoder, &Canvas)| masks::stack(&decoder.masks, &canvas.masks, &samples);
-        let masks = self.decoder.as_ref().zip(canvas.as_ref()).map(stack).transpose()?.unwrap_or_default();
-        Ok(Batch { samples, labels, images: canvas.map(|canvas| canvas.images), masks, substitutions })
-    }
-
-    fn labels(&self, samples: &[Sample]) -> Result<Labels> {
-        let classes = self.sampler.dataset.classes();
-        if !self.sampler.dataset.multi_label() {
-            return samples
-                .iter()
-                .map(|sample| Ok(sample.label()?.map_or(-1, i64::from)))
-                .collect::<Result<_>>()
-                .map(Labels::Classes);
-        }
-        let mut flags = vec![0.0; samples.len() * classes.len()];
-        for (sample, row) in samples.iter().zip(flags.chunks_mut(classes.len().max(1))) {
-            sample
-                .labels()?
-                .into_iter()
-                .for_each(|label| row.get_mut(label as usize).into_iter().for_each(|flag| *flag = 1.0));
-        }
-        Ok(Labels::Flags(flags))
-    }
-
-    /// Works on the slots that are not done. A slot that fails gets the error in place of its sample.
-    fn fill(&self, slots: &mut [Slot], canvas: &mut Option<Canvas>, stopped: &AtomicBool) -> Result<()> {
-        let count = slots.len();
-        for slot in slots.iter_mut().filter(|slot| !slot.done) {
-            let Ok(sample) = &slot.sample else { continue };
-            let mut prepare = || {
-                slot.target = self.target.as_ref().map_or(Ok(0.0), |name| target(sample, name))?;
-                if let (Some(decoder), None) = (&self.decoder, &canvas) {
-                    *canvas = Some(decoder.canvas(count, decoder.size_of(sample)?)?);
-                }
-                Ok(())
-            };
-            prepare().unwrap_or_else(|error| slot.sample = Err(error));
-        }
-        if let (Some(decoder), Some(canvas)) = (&self.decoder, canvas) {
-            let wanted = |at: usize| {
-                slots[at].sample.as_ref().ok().filter(|_| !slots[at].done).zip(Some(slots[at].seed))
-            };
-            for (at, error) in decoder.paint(canvas, wanted, stopped)? {
-                slots[at].sample = Err(error);
+            if attempt == 0 {
+                substitutions = problems;
             }
         }
+        drop(stacks);
+
+        let mut draft = Draft { substitutions, times, ..self.stack(slots, images)? };
+        self.batch_steps.run(&mut draft, picks[0].batch_seed(), self.channels_first)?;
+        Ok(draft)
+    }
+
+    /// Gives a row to each slot that has a sample and lacks one.
+    fn run_program(
+        &self,
+        slots: &mut [Slot],
+        stacks: &[ImageStack],
+        times: &mut Times,
+        context: &Context,
+    ) -> Result<()> {
+        let Context { host, stopped, .. } = *context;
+        let count = slots.len();
+        let waiting = Mutex::new(slots.iter_mut().enumerate().filter(|(_, slot)| slot.row.is_none()));
+        let next = || waiting.lock().ok().filter(|_| !stopped.load(Ordering::Relaxed))?.next();
+        let times = Mutex::new(times);
+        let work = || {
+            let mut own_times = Times::default();
+            while let Some((at, slot)) = next() {
+                let Ok(sample) = &slot.sample else { continue };
+                let deliver = &mut |view: usize, image: &Rendered| stacks[view].write(at, image);
+                match self.program.run(sample, slot.seed, host, &mut own_times, deliver) {
+                    Ok(row) => slot.row = Some(row),
+                    Err(error) => slot.sample = Err(error),
+                }
+            }
+            times.lock().unwrap_or_else(PoisonError::into_inner).add(&own_times);
+        };
+        // Reading a label takes less than handing it to another thread.
+        if self.decodes() {
+            context.workers.run_on_up_to(count, &work)?;
+        } else {
+            work();
+        }
+        if stopped.load(Ordering::Relaxed) {
+            return Err(Error::new(ErrorKind::Interrupted, "the pass was abandoned"));
+        }
         Ok(())
+    }
+
+    /// Puts another sample into each slot that has failed, if that is allowed. Returns what was wrong with them.
+    fn substitute(&self, slots: &mut [Slot], attempt: u64, sampler: &Sampler) -> Result<Vec<String>> {
+        let mut problems = Vec::new();
+        for slot in slots {
+            let Err(error) = &slot.sample else { continue };
+            self.allow_substitute(error, attempt)?;
+            problems.push(error.to_string());
+            let Pick { index, seed, .. } = sampler.substitute(slot.first_pick, attempt);
+            slot.sample = sampler.dataset.get(index);
+            slot.seed = seed;
+        }
+        Ok(problems)
     }
 
     fn allow_substitute(&self, error: &Error, attempt: u64) -> Result<()> {
@@ -126,5 +179,66 @@ impl Assembler {
             }
         };
         Err(error.clone().remedy(remedy))
+    }
+
+    /// Turns the slots' rows into columns.
+    fn stack(&self, slots: Vec<Slot>, images: Vec<Stacked>) -> Result<Draft> {
+        let (mut samples, mut labels) = (Vec::with_capacity(slots.len()), Vec::with_capacity(slots.len()));
+        let mut cells: Vec<Vec<_>> = images.iter().map(|_| Vec::with_capacity(slots.len())).collect();
+        for slot in slots {
+            samples.push(slot.sample?);
+            let Row { label, views } = slot.row.expect("each sample that is left has a row");
+            labels.push(label);
+            for (column, view) in cells.iter_mut().zip(views) {
+                column.push(view);
+            }
+        }
+        let mut views = Vec::with_capacity(images.len());
+        for (cells, images) in cells.into_iter().zip(images) {
+            views.push(self.stack_view(cells, images, &samples)?);
+        }
+        Ok(Draft {
+            labels: self.program.labels.stack(labels.iter()),
+            samples,
+            views,
+            has_views: self.program.recipe.as_ref().is_some_and(Program::has_views),
+            substitutions: Vec::new(),
+            later_steps: Vec::new(),
+            times: WorkTimes::default(),
+        })
+    }
+
+    fn stack_view(
+        &self,
+        cells: Vec<View<Outcome<Result<Shape>>>>,
+        images: Stacked,
+        samples: &[Sample],
+    ) -> Result<DraftView> {
+        let (mut shapes, mut others, mut applied, mut masks) =
+            (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        for cell in cells {
+            match cell.image {
+                Outcome::Image(written) => shapes.push(Some(written?)),
+                Outcome::Other(other) => {
+                    shapes.push(None);
+                    others.push(other);
+                }
+            }
+            applied.push(cell.applied);
+            masks.push(cell.masks);
+        }
+        if let Some(at) = shapes.iter().position(|shape| *shape != shapes[0]) {
+            return Err(samples[at].blame(mismatch(shapes[at], shapes[0])));
+        }
+        let images = match images {
+            _ if shapes[0].is_none() => DraftImages::Other(others, applied),
+            Some((shape, data)) if Some(shape) == shapes[0] => {
+                let [first, second, third] = shape.dimensions(self.channels_first);
+                DraftImages::Stacked(Images { shape: [samples.len(), first, second, third], data, applied })
+            }
+            // The shape was set by a sample that failed in a later view, and was then replaced.
+            other => return Err(samples[0].blame(mismatch(shapes[0], other.map(|(shape, _)| shape)))),
+        };
+        Ok(DraftView { images, masks: masks::stack(&self.program.masks, &masks, samples)? })
     }
 }

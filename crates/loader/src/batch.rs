@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::{Deref, DerefMut};
 use std::sync::{Arc, Mutex, Weak};
 
-use shardpack_image::Applied;
+use shardpack_augment::{Applied, Pixels, f16};
 use shardpack_reader::Sample;
 use shardpack_storage::{Error, Result};
 
@@ -19,12 +19,24 @@ pub struct Batch {
     pub samples: Vec<Sample>,
     /// Their labels or targets.
     pub labels: Labels,
-    /// Their images, if there is a transform.
+    /// Their images, if there is a transform and it has no views.
     pub images: Option<Images>,
     /// One for each of [`crate::Options::masks`].
     pub masks: Vec<crate::Masks>,
+    /// For a transform with [`crate::Transform::Views`], each view's images and masks, in place of the two above.
+    pub views: Vec<View>,
     /// For each bad sample that was replaced, what was wrong with it.
     pub substitutions: Vec<String>,
+}
+
+/// One of several results for each sample of a batch.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct View {
+    /// Its images.
+    pub images: Images,
+    /// One for each of [`crate::Options::masks`].
+    pub masks: Vec<crate::Masks>,
 }
 
 /// What each sample of a batch is labelled with.
@@ -37,6 +49,8 @@ pub enum Labels {
     Flags(Vec<f32>),
     /// The number that [`crate::Options::target`] names.
     Targets(Vec<f32>),
+    /// Where a batch step mixes samples: for each sample in turn, its share of each class.
+    Soft(Vec<f32>),
 }
 
 /// The decoded images of a batch.
@@ -57,8 +71,20 @@ pub struct Images {
 pub enum ImageData {
     /// From 0 to 255.
     U8(Buffer<u8>),
-    /// Normalised.
+    /// Scaled or normalised.
     F32(Buffer<f32>),
+    /// The same in half the memory, after [`crate::Transform::ToDtype`].
+    F16(Buffer<f16>),
+}
+
+impl ImageData {
+    pub(crate) fn pixels(&mut self) -> Pixels<'_> {
+        match self {
+            Self::U8(values) => Pixels::U8(values),
+            Self::F32(values) => Pixels::F32(values),
+            Self::F16(values) => Pixels::F16(values),
+        }
+    }
 }
 
 /// Memory that goes back to its loader when dropped. Faulting in fresh pages for every batch would

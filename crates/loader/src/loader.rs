@@ -3,16 +3,15 @@
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use shardpack_image::Pipeline;
 use shardpack_reader::Dataset;
 use shardpack_storage::{Error, PerProcess, Pool, Result};
 
 use crate::assemble::Assembler;
-use crate::decode::Decoder;
-use crate::epoch::Sampler;
+use crate::hosting::{Native, WorkTimes};
+use crate::picks::Sampler;
 use crate::steps::Steps;
-use crate::threads::share_of_cores;
-use crate::{Batches, Options, Ranks, State, Stats};
+use crate::threads::{Workers, share_of_cores};
+use crate::{Batches, Options, Ranks, State, Stats, Transform};
 
 const MOST_THREADS: usize = 1024;
 
@@ -20,9 +19,9 @@ const MOST_THREADS: usize = 1024;
 pub struct Loader(pub(crate) Arc<Shared>);
 
 pub(crate) struct Shared {
-    pub(crate) assembler: Assembler,
+    pub(crate) sampler: Sampler,
     pub(crate) options: Options,
-    pub(crate) threads: usize,
+    pub(crate) workers: Workers,
     pub(crate) batch_pool: PerProcess<Pool>,
     pub(crate) read_pool: PerProcess<Pool>,
     start: State,
@@ -36,8 +35,9 @@ pub(crate) struct Point {
     pub(crate) position: u64,
 }
 
-#[derive(Default)]
 pub(crate) struct Cursor {
+    /// What later passes make their batches with.
+    pub(crate) assembler: Arc<Assembler>,
     pub(crate) ranks: Ranks,
     /// Where the next pass starts.
     pub(crate) next: Point,
@@ -48,6 +48,8 @@ pub(crate) struct Cursor {
     /// How many batches that pass has in all, while it is under way.
     pub(crate) running_batches: Option<u64>,
     pub(crate) stats: Stats,
+    /// Of the steps that `assembler` has.
+    pub(crate) times: WorkTimes,
 }
 
 impl Shared {
@@ -57,7 +59,19 @@ impl Shared {
 
     pub(crate) fn steps(&self, position: u64, ranks: Ranks) -> Result<Steps> {
         let Options { batch_size, drop_last, .. } = self.options;
-        Steps::new(self.assembler.sampler.samples(), position, batch_size as u64, ranks.world_size, drop_last)
+        Steps::new(self.sampler.samples(), position, batch_size as u64, ranks.world_size, drop_last)
+    }
+
+    pub(crate) fn set_transforms(
+        &self,
+        transform: Option<&[Transform]>,
+        batch_transform: &[Transform],
+    ) -> Result<()> {
+        let assembler = Assembler::new(&self.sampler.dataset, &self.options, transform, batch_transform)?;
+        let mut cursor = self.cursor();
+        cursor.assembler = Arc::new(assembler);
+        cursor.times = WorkTimes::default();
+        Ok(())
     }
 }
 
@@ -75,26 +89,25 @@ impl Loader {
                 "batch_size must be at least 1, and threads from 1 to {MOST_THREADS}"
             )));
         }
-        if options.transform.is_none() && !options.masks.is_empty() {
-            return Err(
-                Error::usage("masks follow the decoded images").remedy("give a transform, or [] for none")
-            );
-        }
-        let pipeline =
-            options.transform.as_ref().map(|transforms| Pipeline::new(transforms, options.image_settings()));
-        let pipeline = pipeline.transpose().map_err(Error::usage)?;
-        let decoder = pipeline
-            .map(|pipeline| Decoder::new(pipeline, options.masks.clone(), options.channels_first, threads));
+        let assembler =
+            Assembler::new(&dataset, &options, options.transform.as_deref(), &options.batch_transform)?;
         let sampler = Sampler::new(dataset, &options)?;
         options.weights = None;
         let start = State::new(&sampler, &options);
-        let assembler =
-            Assembler { sampler, decoder, target: options.target.clone(), on_error: options.on_error };
-        let cursor = Mutex::new(Cursor { ranks: options.ranks, ..Cursor::default() });
+        let cursor = Mutex::new(Cursor {
+            assembler: Arc::new(assembler),
+            ranks: options.ranks,
+            next: Point::default(),
+            reached: None,
+            latest_pass: 0,
+            running_batches: None,
+            stats: Stats::default(),
+            times: WorkTimes::default(),
+        });
         let loader = Self(Arc::new(Shared {
-            assembler,
+            sampler,
             options,
-            threads,
+            workers: Workers::new(threads),
             batch_pool: PerProcess::new(),
             read_pool: PerProcess::new(),
             start,
@@ -105,7 +118,7 @@ impl Loader {
 
     /// Starts the next epoch, or goes on from a loaded state. Fails as [`Self::len`] does.
     pub fn iter(&self) -> Result<Batches> {
-        Batches::start(Arc::clone(&self.0))
+        Batches::start(Arc::clone(&self.0), Native)
     }
 
     /// How many batches the pass under way has in all, or else the next one. It is the same on every
@@ -162,13 +175,7 @@ impl Loader {
 
     /// Where the time has gone.
     pub fn stats(&self) -> Stats {
-        Stats { threads: self.0.threads, ..self.0.cursor().stats.clone() }.concluded()
-    }
-
-    /// What decodes the images, if anything does.
-    #[doc(hidden)]
-    pub fn pipeline(&self) -> Option<&Pipeline> {
-        self.0.assembler.decoder.as_ref().map(|decoder| &decoder.pipeline)
+        Stats { threads: self.0.workers.count, ..self.0.cursor().stats.clone() }.concluded()
     }
 }
 

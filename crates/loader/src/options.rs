@@ -1,7 +1,8 @@
 //! How to load.
 
 use serde::{Deserialize, Serialize};
-use shardpack_image::{Mode, Settings, Transform};
+use shardpack_augment::{Settings, Transform};
+use shardpack_codec::Mode;
 use shardpack_storage::{Error, Result};
 
 /// How to load. The fields are the Python loader's arguments.
@@ -12,14 +13,18 @@ pub struct Options {
     pub batch_size: usize,
     /// What to do to each image. With `None` nothing is decoded.
     pub transform: Option<Vec<Transform>>,
+    /// What to do to each batch: [`Transform::MixUp`] and [`Transform::CutMix`], and containers of them.
+    pub batch_transform: Vec<Transform>,
     /// The channels that images are decoded to.
     pub mode: Mode,
     /// Turn images upright as their EXIF orientation says.
     pub exif: bool,
     /// Lay an image out as (channels, height, width), in place of (height, width, channels).
     pub channels_first: bool,
-    /// Fields that get the image's crop and flips, resized by nearest neighbour.
+    /// Fields that follow each step that moves the image's pixels, by nearest neighbour.
     pub masks: Vec<String>,
+    /// What masks show where a step brings in pixels from outside, such as 255 for "ignore".
+    pub mask_fill: u16,
     /// How to order an epoch.
     pub shuffle: Shuffle,
     /// Chooses the order and the random transforms. It must be the same on every rank.
@@ -50,10 +55,12 @@ impl Options {
         Self {
             batch_size,
             transform: None,
+            batch_transform: Vec::new(),
             mode: Mode::Rgb,
             exif: false,
             channels_first: false,
             masks: Vec::new(),
+            mask_fill: 0,
             shuffle: Shuffle::Blocks,
             seed: 0,
             ranks: Ranks::default(),
@@ -67,10 +74,8 @@ impl Options {
         }
     }
 
-    pub(crate) fn image_settings(&self) -> Settings {
-        let mut settings = Settings::default();
-        (settings.mode, settings.exif, settings.channels_first) = (self.mode, self.exif, self.channels_first);
-        settings
+    pub(crate) fn settings(&self) -> Settings {
+        Settings { mode: self.mode, exif: self.exif, mask_fill: self.mask_fill }
     }
 }
 

@@ -138,7 +138,7 @@ impl Planner {
 
     fn plan(&mut self, key: u64, steps: Steps) -> Result<()> {
         let loader = Arc::clone(&self.loader);
-        let sampler = &loader.assembler.sampler;
+        let sampler = &loader.sampler;
         let (group_samples, group_bytes) = match sampler.shuffle {
             _ if !sampler.has_locality() => (1, 0),
             Shuffle::None => (sampler.grain.block * self.ranks.world_size, 0),
@@ -168,7 +168,7 @@ impl Planner {
     fn fetch(&mut self, group: Vec<(Seat, usize)>, most_bytes: u64) -> Result<()> {
         let (seats, indices): (Vec<Seat>, Vec<usize>) = group.into_iter().unzip();
         let (first_step, seats) = (seats[0].0, Arc::new(seats));
-        for read in self.loader.assembler.sampler.dataset.reads(&indices)? {
+        for read in self.loader.sampler.dataset.reads(&indices)? {
             let bytes = read.bytes();
             let mut stock = self.shelf.wait(&self.shelf.room_made, |stock| {
                 let link_has_room = stock.reads_in_flight < MOST_READS

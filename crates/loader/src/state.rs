@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use shardpack_storage::{Error, Result};
 
-use crate::epoch::Sampler;
+use crate::picks::Sampler;
 use crate::{Options, Shuffle};
 
 const VERSION: u32 = 1;

@@ -7,6 +7,8 @@ use std::time::Duration;
 
 use serde::Serialize;
 
+use crate::hosting::Draft;
+
 /// So many substitutions are described; all are counted.
 const MOST_DESCRIBED: usize = 100;
 
@@ -57,11 +59,28 @@ pub struct Stats {
     pub substitutions: Vec<String>,
 }
 
+/// What a batch adds to the counts.
+pub(crate) struct Tally {
+    samples: u64,
+    bytes: u64,
+    substitutions: Vec<String>,
+}
+
+impl Tally {
+    pub(crate) fn of(draft: &Draft) -> Self {
+        Self {
+            samples: draft.samples.len() as u64,
+            bytes: draft.samples.iter().map(|sample| sample.stored_bytes() as u64).sum(),
+            substitutions: draft.substitutions.clone(),
+        }
+    }
+}
+
 impl Stats {
-    pub(crate) fn add_batch(&mut self, batch: &crate::Batch, storage: Duration, decoding: Duration) {
+    pub(crate) fn add_batch(&mut self, batch: &Tally, storage: Duration, decoding: Duration) {
         self.batches += 1;
-        self.samples += batch.samples.len() as u64;
-        self.bytes += batch.samples.iter().map(|sample| sample.stored_bytes() as u64).sum::<u64>();
+        self.samples += batch.samples;
+        self.bytes += batch.bytes;
         self.storage_seconds += storage.as_secs_f64();
         self.decode_seconds += decoding.as_secs_f64();
         self.substituted += batch.substitutions.len() as u64;

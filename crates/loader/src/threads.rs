@@ -1,4 +1,37 @@
-//! How many threads decode, unless the user says.
+//! The threads that decode and augment, and how many there are unless the user says.
+
+use rayon::{ThreadPool, ThreadPoolBuilder};
+use shardpack_storage::{Error, PerProcess, Result};
+
+/// A loader's threads for work on cores. They start when they are first needed.
+pub(crate) struct Workers {
+    pub(crate) count: usize,
+    pool: PerProcess<Result<ThreadPool>>,
+}
+
+impl Workers {
+    pub(crate) fn new(count: usize) -> Self {
+        Self { count, pool: PerProcess::new() }
+    }
+
+    /// Runs `work` on each thread, or on `most` of them, and waits for all.
+    ///
+    /// Whole workers, queued in order, finish one batch before they begin the next. Splitting the batch
+    /// recursively would let a thread that waits for a half take on a later batch.
+    pub(crate) fn run_on_up_to(&self, most: usize, work: &(impl Fn() + Sync)) -> Result<()> {
+        let pool = self.pool.get_or(|| {
+            let builder =
+                ThreadPoolBuilder::new().num_threads(self.count).thread_name(|_| "shardpack-image".into());
+            builder.build().map_err(|error| Error::usage(error).remedy("lower threads"))
+        });
+        pool.as_ref().map_err(Error::clone)?.in_place_scope(|scope| {
+            for _ in 0..self.count.min(most) {
+                scope.spawn(|_| work());
+            }
+        });
+        Ok(())
+    }
+}
 
 /// This process's share of the cores that its container and its affinity allow.
 pub(crate) fn share_of_cores() -> usize {

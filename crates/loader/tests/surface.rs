@@ -8,6 +8,7 @@ use shardpack_loader::{
     Labels, Loader, MaskData, Masks, Mode, OnError, Options, Ranks, Result, Sample, Shuffle, Size, State,
     Stats, Transform,
 };
+use shardpack_loader::{AutoAugmentPolicy, Dtype, PaddingMode, View, f16};
 
 fn is_shared<T: Debug + Send + Sync + 'static>() {}
 fn is_value<T: Clone + Debug + PartialEq>() {}
@@ -53,6 +54,89 @@ fn the_promised_functions_and_fields_keep_their_types() {
     is_shared::<(Loader, Options, Batch, State, Stats)>();
     is_value::<(State, Transform, Labels, Applied, Ranks, Shuffle, OnError, Mode, Bottleneck, ErrorKind)>();
     yields_batches::<Batches>();
+}
+
+#[test]
+fn a_recipe_with_views_and_mixing_keeps_its_types() {
+    let (p, size, range, fill) = (0.5f64, [4u32, 6], [0.5f64, 1.0], vec![9f32]);
+    let (interpolation, padding_mode, center) =
+        (Interpolation::Bilinear, PaddingMode::Reflect, Some([1f64; 2]));
+    let _ = [PaddingMode::Constant, PaddingMode::Edge, PaddingMode::Symmetric];
+    let _ = [AutoAugmentPolicy::ImageNet, AutoAugmentPolicy::Cifar10, AutoAugmentPolicy::Svhn];
+    let _ = [Dtype::U8, Dtype::F16, Dtype::F32];
+    let _: fn(Buffer<f16>) -> ImageData = ImageData::F16;
+    let _: fn(View) -> (Images, Vec<Masks>) = |it| (it.images, it.masks);
+
+    let geometry = vec![
+        Transform::Pad { padding: [1i32; 4], fill: fill.clone(), padding_mode },
+        Transform::RandomRotation { degrees: range, interpolation, expand: true, center, fill: fill.clone() },
+        Transform::RandomAffine {
+            degrees: range,
+            translate: range,
+            scale: range,
+            shear: [0f64; 4],
+            interpolation,
+            fill: fill.clone(),
+            center,
+        },
+        Transform::RandomPerspective { distortion_scale: 0.5f64, p, interpolation, fill: fill.clone() },
+    ];
+    let colours = vec![
+        Transform::ColorJitter {
+            brightness: Some(range),
+            contrast: Some(range),
+            saturation: Some(range),
+            hue: Some([0f64; 2]),
+        },
+        Transform::RandomGrayscale { p },
+        Transform::GaussianBlur { kernel_size: [3u32; 2], sigma: range },
+        Transform::GaussianNoise { mean: 0f64, sigma: 0.1f64, clip: true },
+        Transform::RandomSolarize { threshold: 128f64, p },
+        Transform::RandomPosterize { bits: 4u32, p },
+        Transform::RandomInvert { p },
+        Transform::RandomEqualize { p },
+        Transform::RandomAutocontrast { p },
+        Transform::RandomAdjustSharpness { sharpness_factor: 2f64, p },
+    ];
+    let num_magnitude_bins = 31u32;
+    let policies = vec![
+        Transform::RandAugment {
+            num_ops: 2u32,
+            magnitude: 9u32,
+            num_magnitude_bins,
+            interpolation,
+            fill: fill.clone(),
+        },
+        Transform::TrivialAugmentWide { num_magnitude_bins, interpolation, fill: fill.clone() },
+        Transform::AutoAugment { policy: AutoAugmentPolicy::default(), interpolation, fill: fill.clone() },
+    ];
+    let erasing = Transform::RandomErasing { p, scale: range, ratio: range, value: Some(vec![0f32]) };
+    let views = vec![
+        vec![Transform::RandomOrder { transforms: colours }, Transform::ToTensor, erasing],
+        vec![
+            Transform::RandomChoice { transforms: policies, p: Some(vec![1f64; 3]) },
+            Transform::Grayscale { num_output_channels: 1u32 },
+            Transform::ToDtype { dtype: Dtype::F16, scale: true },
+        ],
+    ];
+    let mut options = Options::new(7);
+    options.transform = Some(vec![
+        Transform::RandomApply { transforms: geometry, p },
+        Transform::PaddedRandomCrop { size, padding: [1u32; 4], pad_if_needed: true, fill, padding_mode },
+        Transform::Views { views },
+    ]);
+    let (alpha, num_classes) = (1f64, Some(5u32));
+    let transforms = vec![Transform::MixUp { alpha, num_classes }, Transform::CutMix { alpha, num_classes }];
+    (options.batch_transform, options.mask_fill) = (vec![Transform::Compose { transforms }], 255u16);
+
+    let golden = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../format-spec/golden/tar");
+    let loader = Loader::new(Dataset::open(golden).unwrap(), options).unwrap();
+    let batch = loader.iter().unwrap().next().unwrap().unwrap();
+    let shapes: Vec<_> = batch.views.iter().map(|view| view.images.shape).collect();
+    assert_eq!(shapes, [[7, 4, 6, 3], [7, 4, 6, 1]]);
+    assert!(batch.images.is_none() && matches!(batch.views[1].images.data, ImageData::F16(_)));
+    let Labels::Soft(shares) = batch.labels else { panic!("the labels are not mixed") };
+    assert!(shares.len() == 7 * 5 && (shares.iter().sum::<f32>() - 7.0).abs() < 1e-4);
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! The one error type of all that touches storage.
 
+use std::sync::Arc;
 use std::{fmt, io};
 
 /// The result of anything that touches storage.
@@ -34,13 +35,14 @@ struct Details {
     kind: ErrorKind,
     file: Option<String>,
     cause: String,
+    source: Option<Arc<dyn std::error::Error + Send + Sync>>,
 }
 
 impl Error {
     /// An error that names no file yet.
     #[doc(hidden)]
     pub fn new(kind: ErrorKind, cause: impl fmt::Display) -> Self {
-        Self(Box::new(Details { kind, file: None, cause: cause.to_string() }))
+        Self(Box::new(Details { kind, file: None, cause: cause.to_string(), source: None }))
     }
 
     /// An error of the kind [`ErrorKind::Data`].
@@ -88,6 +90,20 @@ impl Error {
     pub fn with_kind(mut self, kind: ErrorKind) -> Self {
         self.0.kind = kind;
         self
+    }
+
+    /// Keeps the error of another library that this one stands for.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_source(mut self, source: Arc<dyn std::error::Error + Send + Sync>) -> Self {
+        self.0.source = Some(source);
+        self
+    }
+
+    /// The file or the sample that it concerns.
+    #[doc(hidden)]
+    pub fn place(&self) -> Option<&str> {
+        self.0.file.as_deref()
     }
 
     /// Adds what the user can do about it.
@@ -162,4 +178,12 @@ impl fmt::Display for Error {
     }
 }
 
-impl std::error::Error for Error {}
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        Some(self.0.source.as_deref()?)
+    }
+}
+
+// An error is never changed once it is shared, so a panic cannot leave its source half updated.
+impl std::panic::UnwindSafe for Error {}
+impl std::panic::RefUnwindSafe for Error {}

@@ -4,8 +4,8 @@ import json
 import operator
 import os
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Literal
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,9 +16,17 @@ from shardpack._keywords import nearest, suggesting
 from shardpack._location import Location
 from shardpack._native import Batch, Dataset
 from shardpack._ranks import find_ranks
+from shardpack._recipes import batches, recipe
+from shardpack._recipes.batches import Layout
+from shardpack._recipes.host import BatchHost
+from shardpack._recipes.recipe import Recipe, Step
+from shardpack._recipes.report import Costs
 from shardpack.transforms import Transform
 
-_Spec = tuple[tuple[int | None, ...], np.dtype[Any]]
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+Steps = Transform | Callable[..., Any] | Sequence[Any]
 
 
 class Loader:
@@ -29,7 +37,11 @@ class Loader:
     Args:
         dataset: What `shardpack.open` gives, a view of it, or a location to open.
         batch_size: Samples in a batch of one rank. An epoch's last two batches may be shorter.
-        transform: A list from `shardpack.transforms`. With None nothing is decoded.
+        transform: A step or a list of them: from `shardpack.transforms`, torchvision, timm, open_clip,
+            Hugging Face or Albumentations, or any callable. `steps` says which run natively. With None
+            nothing is decoded.
+        batch_transform: `MixUp` and `CutMix`, ours or torchvision's, timm's `Mixup`, or a callable that gets
+            and returns `(images, labels)`. A list or a container may hold several.
         shuffle: True mixes blocks that can be read in large requests, "full" mixes single samples.
         seed: Chooses the order and the random transforms. It must be the same on every rank.
         rank, world_size: By default those of `torch.distributed` if it was started, else RANK and WORLD_SIZE.
@@ -39,13 +51,15 @@ class Loader:
         on_error: "substitute" puts another sample in place of one that is damaged or will not decode.
         mode: "L" gives one channel.
         exif: Turn images upright as their EXIF orientation says.
-        masks: Fields such as "mask", which get the image's crop and flips by nearest neighbour.
+        masks: Fields such as "mask", which follow each step that moves pixels, by nearest neighbour.
+        mask_fill: What masks show where a step brings in pixels from outside, such as 255 for "ignore".
         target: A member of each sample's JSON, whose number takes the place of the label.
     """
 
     _BLOCK_BYTES: int | None = None
     _WINDOW_BYTES: int | None = None
     _channels_first = False
+    _yields_tensors = False
 
     @suggesting
     def __init__(
@@ -53,7 +67,8 @@ class Loader:
         dataset: Dataset | Location,
         batch_size: int = 1,
         *,
-        transform: Sequence[Transform] | Transform | None = None,
+        transform: Steps | None = None,
+        batch_transform: Steps | None = None,
         shuffle: bool | Literal["full"] = True,
         seed: int = 0,
         rank: int | None = None,
@@ -65,6 +80,7 @@ class Loader:
         mode: Literal["RGB", "L"] = "RGB",
         exif: bool = False,
         masks: Sequence[str] | str = (),
+        mask_fill: int = 0,
         target: str | None = None,
     ) -> None:
         if isinstance(dataset, str | os.PathLike):
@@ -82,9 +98,13 @@ class Loader:
                 f"weights must be one number for each sample, not of shape {self._weights.shape}"
             )
         self._masks = [masks] if isinstance(masks, str) else list(masks)
-        self._settings = {
+        # A list that is changed afterwards, as for another loader, must not change this one.
+        self._transform = list(transform) if isinstance(transform, list) else transform
+        self._batch_transform = (
+            list(batch_transform) if isinstance(batch_transform, list) else batch_transform
+        )
+        self._settings: dict[str, Any] = {
             "batch_size": self.batch_size,
-            "transform": _describe(transform),
             "shuffle": _choose("shuffle", shuffle, {True: "blocks", False: "none", "full": "full"}),
             "seed": _whole("seed", seed, least=0),
             "drop_last": bool(drop_last),
@@ -93,6 +113,7 @@ class Loader:
             "grey": _choose("mode", mode, {"RGB": False, "L": True}),
             "exif": bool(exif),
             "masks": self._masks,
+            "mask_fill": _whole("mask_fill", mask_fill, least=0, bits=16),
             "target": target,
             "channels_first": self._channels_first,
             "block_bytes": self._BLOCK_BYTES,
@@ -101,7 +122,8 @@ class Loader:
         self._connect()
 
     def __iter__(self) -> Iterator[Batch]:
-        for batch in self._ranked().start():
+        self._follow_changes()
+        for batch in self._ranked().start(self._host(self._recipes, pin=self._pinning())):
             for problem in batch._substitutions:
                 warnings.warn(f"another sample takes the place of {problem}", RuntimeWarning, stacklevel=2)
             yield batch
@@ -134,10 +156,45 @@ class Loader:
     def stats(self) -> dict[str, Any]:
         """Where the time went: waiting for storage, waiting for decoding, or in your own step.
 
-        `stats()["verdict"]` says it in one line.
+        `stats()["verdict"]` says it in one line. `"steps"` has what each step has cost, and `"gil_bound"`
+        says whether Python steps keep the threads waiting for each other.
         """
-        stats: dict[str, Any] = json.loads(self._native.stats())
-        return stats
+        return self._costs().add_to(json.loads(self._native.stats()))
+
+    @property
+    def steps(self) -> list[Step]:
+        """Each step of `transform` and then of `batch_transform`, without containers such as `Compose`.
+
+        A step has a `name`, says whether it is `native`, and if it is not, gives the `reason`.
+        """
+        return [entry.step for each in self._recipes for entry in each.entries]
+
+    def explain(self) -> str:
+        """`steps` as a table, with each one's share of the threads' time once batches have run."""
+        return self._costs().table(decodes=self._transform is not None)
+
+    def preview(self, path: str | os.PathLike[str] | None = None, count: int = 16) -> "Image":
+        """Draws the next pass's first `count` samples as they are augmented, with their labels and masks.
+
+        It uses up no batch. Batch steps that run in Python are left out.
+
+        Returns:
+            A Pillow image, which a notebook shows. With `path` it is saved there too.
+        """
+        from shardpack import _preview
+
+        if self._transform is None:
+            raise UsageError("the loader has transform=None, so it decodes no images: give it one, or []")
+        batch = self._peek(_whole("count", count, least=1, bits=10), skips_batch_steps=True)
+        images = Layout(self._channels_first).to_arrays(batch.images)
+        if self._channels_first:
+            images = batches.map_leaves(_channels_last, images)
+        captions = _preview.captions(batch.labels, self.dataset.classes, batch.keys)
+        masks, fill = list(batch.masks.values()), self._settings["mask_fill"]
+        page = _preview.draw(images, masks, captions, self._recipes[0].description, fill)
+        if path is not None:
+            page.save(path)
+        return page
 
     def __repr__(self) -> str:
         state = self.state_dict()
@@ -145,16 +202,62 @@ class Loader:
         return f"<shardpack.Loader of {self.dataset!r}, batches of {self.batch_size}, {place}>"
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_native": self._native.state()}
+        return self.__dict__ | {"_native": self._native.state(), "_recipes": None}
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
-        self.__dict__.update(attributes)
+        self.__dict__.update(attributes if "_transform" in attributes else _from_version_1(attributes))
         self._connect()
         self._native.load_state(attributes["_native"])
 
     def _connect(self) -> None:
         ranks = find_ranks(*self._given_ranks, for_now=True)
-        self._native = _native.Loader(self.dataset, json.dumps(self._settings), self._weights, ranks)
+        self._recipes = self._read_recipes()
+        transforms = self._described(self._recipes)
+        self._native = _native.Loader(
+            self.dataset, json.dumps(self._settings), transforms, self._weights, ranks
+        )
+
+    def _read_recipes(self) -> tuple[Recipe, Recipe]:
+        mask_fill = self._settings["mask_fill"] if self._masks else None
+        return recipe.read(self._transform, mask_fill=mask_fill), recipe.read(
+            self._batch_transform, for_batch=True
+        )
+
+    def _described(self, recipes: tuple[Recipe, Recipe]) -> str:
+        return json.dumps(
+            [None if self._transform is None else recipes[0].description, recipes[1].description]
+        )
+
+    def _follow_changes(self) -> None:
+        """Training loops change their objects between epochs, as with timm's `mixup_enabled`."""
+        recipes = self._read_recipes()
+        if not all(map(Recipe.is_same_as, recipes, self._recipes)):
+            self._native.set_transforms(self._described(recipes))
+            self._recipes = recipes
+
+    def _host(self, recipes: tuple[Recipe, Recipe], **options: Any) -> BatchHost:
+        return BatchHost(
+            recipes[0],
+            batch_recipe=recipes[1],
+            layout=Layout(self._channels_first),
+            mixed_classes=self._native.mixed_classes(),
+            as_tensors=self._yields_tensors,
+            **options,
+        )
+
+    def _pinning(self) -> Callable[[Any], Any] | None:
+        """What copies a tensor to page-locked memory, if batches are to be."""
+        return None
+
+    def _peek(self, samples: int, *, skips_batch_steps: bool = False) -> Batch:
+        """A batch of the next pass's first samples, which counts in neither the state nor the times."""
+        self._follow_changes()
+        return self._native.peek(
+            samples, self._host(self._read_recipes(), skips_batch_steps=skips_batch_steps)
+        )
+
+    def _costs(self) -> Costs:
+        return Costs.of(*self._recipes, self._native.times())
 
     def _ranked(self) -> _native.Loader:
         # Frameworks start the process group after the loader was made.
@@ -164,24 +267,23 @@ class Loader:
     def _batches_per_epoch(self) -> int:
         return self._ranked().batches_per_epoch()
 
-    def _image_spec(self) -> _Spec | None:
-        """The shape and type of one image, with None for a side that depends on the image."""
-        if (spec := self._native.image_spec()) is None:
-            return None
-        size, channels, is_float = spec
-        height, width = size or (None, None)
-        shape = (channels, height, width) if self._channels_first else (height, width, channels)
-        return shape, np.dtype(np.float32 if is_float else np.uint8)
 
-    def _label_spec(self) -> _Spec:
-        if self.dataset.multi_label and self._settings["target"] is None:
-            return (len(self.dataset.classes),), np.dtype(np.float32)
-        return (), np.dtype(np.int64 if self._settings["target"] is None else np.float32)
+def _from_version_1(attributes: dict[str, Any]) -> dict[str, Any]:
+    """A loader that version 1 has pickled holds only the descriptions of its steps."""
+    settings = attributes["_settings"] | {"mask_fill": 0}
+    described = settings.pop("transform")
+    steps = None if described is None else [Transform(**step) for step in described]
+    return attributes | {"_settings": settings, "_transform": steps, "_batch_transform": None}
 
 
-def _whole(name: str, value: int, least: int) -> int:
-    if not least <= operator.index(value) < 2**64:
-        raise UsageError(f"{name} must be from {least} to 2**64 - 1, not {value}")
+def _channels_last(images: Any) -> Any:
+    return np.moveaxis(images, -3, -1) if isinstance(images, np.ndarray) and images.ndim >= 4 else images
+
+
+def _whole(name: str, value: int, least: int, bits: int = 64) -> int:
+    if not least <= operator.index(value) < 2**bits:
+        most = "2**64 - 1" if bits == 64 else 2**bits - 1
+        raise UsageError(f"{name} must be from {least} to {most}, not {value}")
     return operator.index(value)
 
 
@@ -191,16 +293,3 @@ def _choose(name: str, value: object, choices: Mapping[Any, object]) -> object:
         hint = f"; did you mean {guess!r}?" if guess else ""
         raise UsageError(f"{name} must be {' or '.join(map(repr, choices))}, not {value!r}{hint}")
     return choices[value]
-
-
-def _describe(transform: Sequence[Transform] | Transform | None) -> list[dict[str, object]] | None:
-    if transform is None:
-        return None
-    steps = list(transform) if isinstance(transform, Sequence) else [transform]
-    for step in steps:
-        if not isinstance(step, Transform):
-            raise TypeError(
-                f"{step!r} is not from shardpack.transforms; the loader runs no Python code, "
-                "so for other transforms use shardpack.torch.ImageFolder in a DataLoader"
-            )
-    return [step._description() for step in steps]

@@ -93,14 +93,14 @@ class Batch:
     """One rank's samples of one step. Its arrays are yours: they are never written again."""
 
     @property
-    def images(self) -> NDArray[Any] | None:
-        """(B, H, W, C) uint8, or float32 after `Normalize`; None if there is no transform."""
+    def images(self) -> Any:
+        """(B, H, W, C) in the type that the transform ends in, or None without one. `Views` gives a list."""
     @property
     def labels(self) -> NDArray[Any]:
-        """int64 with -1 for no label; float32 for a `target`, or as (B, classes) for lists of labels."""
+        """int64 with -1 for no label; float32 for a `target`, and as (B, classes) for lists or mixing."""
     @property
-    def masks(self) -> dict[str, NDArray[Any]]:
-        """For each name in `masks`, (B, H, W) or (B, H, W, C) of the stored values, uint8 or uint16."""
+    def masks(self) -> dict[str, Any]:
+        """For each name in `masks`, (B, H, W) or (B, H, W, C) of uint8 or uint16. `Views` gives lists."""
     @property
     def indices(self) -> NDArray[np.int64]:
         """Each sample's index in the dataset or view."""
@@ -109,11 +109,11 @@ class Batch:
     @property
     def samples(self) -> list[Sample]: ...
     @property
-    def crops(self) -> NDArray[np.int64] | None:
-        """(B, 4): top, left, height and width in each source image."""
+    def crops(self) -> Any:
+        """(B, 4) int64: top, left, height and width in each source image. `Views` gives a list."""
     @property
-    def flips(self) -> NDArray[np.bool_] | None:
-        """(B, 2): whether each image was flipped horizontally, and vertically."""
+    def flips(self) -> Any:
+        """(B, 2) bool: whether each image was flipped horizontally, and vertically. `Views` gives a list."""
     @property
     def _substitutions(self) -> list[str]: ...
     def __len__(self) -> int: ...
@@ -121,9 +121,16 @@ class Batch:
 @final
 class Loader:
     def __new__(
-        cls, dataset: Dataset, settings: str, weights: NDArray[np.float64] | None, ranks: tuple[int, int]
+        cls,
+        dataset: Dataset,
+        settings: str,
+        transforms: str,
+        weights: NDArray[np.float64] | None,
+        ranks: tuple[int, int],
     ) -> Loader: ...
-    def start(self) -> Iterator[Batch]: ...
+    def set_transforms(self, transforms: str) -> None: ...
+    def start(self, host: object) -> Iterator[Batch]: ...
+    def peek(self, samples: int, host: object) -> Batch: ...
     def batches(self) -> int: ...
     def batches_per_epoch(self) -> int: ...
     def set_epoch(self, epoch: int) -> None: ...
@@ -131,7 +138,16 @@ class Loader:
     def state(self) -> str: ...
     def load_state(self, state: str) -> None: ...
     def stats(self) -> str: ...
-    def image_spec(self) -> tuple[tuple[int, int] | None, int, bool] | None: ...
+    def times(self) -> tuple[float, list[float], list[float]]: ...
+    def outlines(self) -> tuple[list[tuple[list[int] | None, int | None, str | None]], bool]: ...
+    def mixed_classes(self) -> int | None: ...
+
+@final
+class Program:
+    def __new__(cls, transform: str) -> Program: ...
+    @property
+    def has_views(self) -> bool: ...
+    def run(self, sample: Sample, seed: int, host: object) -> list[tuple[Any, str | None]]: ...
 
 @final
 class Writer:
@@ -146,6 +162,14 @@ def open(location: _Location, split: str | None, cache: _Cache | None) -> Datase
 def reopen(
     location: _Location, split: str, cache: _Cache | None, fingerprint: str, selection: _Items | None
 ) -> Dataset: ...
+def mix(
+    batch_transform: str,
+    place: int,
+    seed: int,
+    images: NDArray[Any],
+    channels_first: bool,
+    labels: NDArray[np.float32],
+) -> None: ...
 def receive_sample(message: bytes) -> Sample: ...
 def pack(source: _Location, dest: _Location, keywords: Mapping[str, object]) -> str: ...
 def validate(location: _Location, keywords: Mapping[str, object]) -> str: ...

@@ -1,5 +1,6 @@
 """Shards for TensorFlow and Keras: a `Loader` as a `tf.data.Dataset`."""
 
+import operator
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,6 +10,7 @@ from shardpack._errors import UsageError
 from shardpack._extras import needing
 from shardpack._loader import Loader
 from shardpack._native import Batch
+from shardpack._recipes.batches import map_leaves
 
 with needing("tensorflow", {"tensorflow"}, "shardpack.tensorflow needs TensorFlow"):
     import tensorflow as tf
@@ -21,27 +23,31 @@ def dataset(loader: Loader) -> tf.data.Dataset:
 
     For a loader with one field in `masks` they are `(images, masks)`, with int32 masks of (B, H, W).
 
-    Its cardinality is `len(loader)`, and the transforms give its shapes, so making it reads nothing. One made
-    after a resume in the middle of an epoch holds only the rest of that epoch: make another for later ones.
+    With `Views` the images are a tuple.
+
+    Its cardinality is `len(loader)`. Native steps give its shapes, so making it reads nothing; with a Python
+    step it tries one batch. One made after a resume in the middle of an epoch holds only the rest of that
+    epoch: make another for later ones.
 
     Raises:
         UsageError: The loader decodes no images.
     """
-    image_spec = loader._image_spec()
-    if image_spec is None:
+    if loader._transform is None:
         raise UsageError(
             "the loader has transform=None, so it decodes no images: "
             "give it transforms, or transform=[] for images at their own size"
         )
-    masks = loader._masks
-    if len(masks) > 1:
+    if len(loader._masks) > 1:
         raise UsageError("a tf.data.Dataset takes one field in masks; for more, iterate over the loader")
-    specs = image_spec, (image_spec[0][:2], np.dtype(np.int32)) if masks else loader._label_spec()
+    is_native = all(step.native for step in loader.steps)
+    specs = _foreseen_specs(loader) if is_native else _observed_specs(loader)
+    flat_specs = tf.nest.flatten(specs)
     passes = _Passes(loader)
 
-    def batch(step: tf.Tensor) -> tuple[tf.Tensor, ...]:
-        tensors = tf.numpy_function(passes.batch, [step], [tf.as_dtype(dtype) for _, dtype in specs])
-        return tuple(map(tf.ensure_shape, tensors, [(None, *shape) for shape, _ in specs]))
+    def batch(step: tf.Tensor) -> Any:
+        tensors = tf.numpy_function(passes.batch, [step], [spec.dtype for spec in flat_specs])
+        shaped = map(tf.ensure_shape, tensors, [spec.shape for spec in flat_specs])
+        return tf.nest.pack_sequence_as(specs, list(shaped))
 
     options = tf.data.Options()
     # The loader has split the data among the ranks already.
@@ -55,6 +61,51 @@ def dataset(loader: Loader) -> tf.data.Dataset:
     return tf.data.Dataset.range(passes.length).map(batch).with_options(options)
 
 
+def _foreseen_specs(loader: Loader) -> tuple[Any, Any]:
+    outlines, has_views = loader._native.outlines()
+    if any(channels is None or dtype is None for _, channels, dtype in outlines):
+        return _observed_specs(loader)
+    shapes = [(None, *(size or (None, None))) for size, _, _ in outlines]
+    images = [tf.TensorSpec((*shape, it[1]), it[2]) for shape, it in zip(shapes, outlines, strict=True)]
+    masks = [tf.TensorSpec(shape, tf.int32) for shape in shapes]
+    as_column = tuple if has_views else operator.itemgetter(0)
+    return as_column(images), as_column(masks) if loader._masks else _label_spec(loader)
+
+
+def _label_spec(loader: Loader) -> tf.TensorSpec:
+    if loader._settings["target"] is not None:
+        return tf.TensorSpec((None,), tf.float32)
+    classes = loader._native.mixed_classes()
+    if classes is None and not loader.dataset.multi_label:
+        return tf.TensorSpec((None,), tf.int64)
+    return tf.TensorSpec((None, classes or len(loader.dataset.classes)), tf.float32)
+
+
+def _observed_specs(loader: Loader) -> tuple[Any, Any]:
+    def spec(array: Any) -> tf.TensorSpec:
+        # Samples that share a batch must have one size, but a single image may have any.
+        is_free = loader.batch_size == 1 and array.ndim >= 3
+        return tf.TensorSpec(
+            (None, None, None, *array.shape[3:]) if is_free else (None, *array.shape[1:]), array.dtype
+        )
+
+    specs: tuple[Any, Any] = tf.nest.map_structure(spec, _columns(loader._peek(min(loader.batch_size, 2))))
+    return specs
+
+
+def _columns(batch: Batch) -> tuple[Any, Any]:
+    """tf.data would take a list for one tensor, so views become a tuple."""
+    masks = [map_leaves(lambda mask: mask.astype(np.int32), field) for field in batch.masks.values()]
+    images, targets = (_with_tuples(column) for column in (batch.images, masks[0] if masks else batch.labels))
+    return images, targets
+
+
+def _with_tuples(column: Any) -> Any:
+    if isinstance(column, dict):
+        return {name: _with_tuples(part) for name, part in column.items()}
+    return tuple(map(_with_tuples, column)) if isinstance(column, list) else column
+
+
 class _Passes:
     """Hands out a loader's batches by step number. Step 0 starts a pass."""
 
@@ -64,7 +115,7 @@ class _Passes:
         self._batches: Iterator[Batch] = iter(())
         self._next_step = 0
 
-    def batch(self, step: int) -> tuple[Any, Any]:
+    def batch(self, step: int) -> Any:
         if step == 0:
             if (length := _next_pass_length(self._loader)) != self.length:
                 raise UsageError(
@@ -80,7 +131,7 @@ class _Passes:
         if self._next_step == self.length:
             # Nobody will ask again, so the pass is ended here, which stops its threads.
             next(self._batches, None)
-        return batch.images, next((mask.astype(np.int32) for mask in batch.masks.values()), batch.labels)
+        return tf.nest.flatten(_columns(batch))
 
 
 def _next_pass_length(loader: Loader) -> int:

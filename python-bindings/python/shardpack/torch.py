@@ -2,19 +2,23 @@
 
 import functools
 import io
+import json
 import operator
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NoReturn, SupportsIndex
 
 import numpy as np
 from numpy.typing import NDArray
 
-from shardpack import _api, _loader
+from shardpack import _api, _loader, _native
 from shardpack._errors import CorruptDataError, UsageError
 from shardpack._extras import needing
 from shardpack._location import Location
 from shardpack._native import Dataset, Sample
+from shardpack._recipes import batches, forms, recipe
+from shardpack._recipes.batches import Layout
+from shardpack._recipes.host import SampleHost
 from shardpack.transforms import Transform
 
 with needing("torch", {"torch", "PIL"}, "shardpack.torch needs PyTorch and Pillow"):
@@ -34,19 +38,25 @@ class ImageFolder(torch.utils.data.Dataset[tuple[Any, Any]]):
     Args:
         location: A dataset's location, or a dataset or view that is already open.
         root: torchvision's name for `location`.
+        native: Decodes and transforms as `Loader` does, but in the `DataLoader`'s own processes. That suits a
+            recipe whose Python steps keep `Loader`'s threads waiting for the GIL. The draws come from
+            PyTorch's generator. A recipe with steps from `shardpack.transforms` gives tensors of (C, H, W).
 
     Raises:
         CorruptDataError: On reading an image that is damaged or will not decode.
     """
 
+    _program: "_NativeProgram | None" = None
+
     def __init__(
         self,
         location: Location | Dataset | None = None,
-        transform: Callable[[Any], Any] | None = None,
+        transform: Any = None,
         target_transform: Callable[[Any], Any] | None = None,
         split: str | None = None,
         *,
         root: Location | None = None,
+        native: bool = False,
     ) -> None:
         given = [value for value in (location, root) if value is not None]
         if len(given) != 1:
@@ -59,6 +69,11 @@ class ImageFolder(torch.utils.data.Dataset[tuple[Any, Any]]):
         self.class_to_idx = {name: label for label, name in enumerate(self.classes)}
         self._indices, self._labels = _folder_order(self._dataset)
         self._chosen_by_user = False
+        self._program = _NativeProgram(transform) if native else None
+        if not native and isinstance(transform, Transform | list) and not callable(transform):
+            raise UsageError(
+                "a list, or a step from shardpack.transforms, needs ImageFolder(..., native=True)"
+            )
 
     @functools.cached_property
     def targets(self) -> list[int]:
@@ -100,7 +115,7 @@ class ImageFolder(torch.utils.data.Dataset[tuple[Any, Any]]):
 
     def __getitem__(self, index: SupportsIndex) -> tuple[Any, Any]:
         position = operator.index(index)
-        return self._item(self._dataset[self._indices[position]], int(self._labels[position]))
+        return self._items([self._dataset[self._indices[position]]], [int(self._labels[position])])[0]
 
     def __getitems__(self, indices: Iterable[SupportsIndex]) -> list[tuple[Any, Any]]:
         """Reads a batch together. A `DataLoader` calls this in place of `__getitem__`."""
@@ -109,14 +124,19 @@ class ImageFolder(torch.utils.data.Dataset[tuple[Any, Any]]):
         if type(self).__getitem__ is not ImageFolder.__getitem__:
             return [self[position] for position in positions]
         samples = self._dataset.take(self._indices[positions])
-        return list(map(self._item, samples, self._labels[positions].tolist()))
+        return self._items(samples, self._labels[positions].tolist())
+
+    def _items(self, samples: list[Sample], labels: list[int]) -> list[tuple[Any, Any]]:
+        if self._program is not None:
+            self._program.follow(self.transform)
+        return list(map(self._item, samples, labels))
 
     def _item(self, sample: Sample, label: int) -> tuple[Any, Any]:
-        image = _decode(sample)
-        return (
-            image if self.transform is None else self.transform(image),
-            label if self.target_transform is None else self.target_transform(label),
-        )
+        if self._program is not None:
+            image = self._program.run(sample)
+        else:
+            image = _decode(sample) if self.transform is None else self.transform(_decode(sample))
+        return image, label if self.target_transform is None else self.target_transform(label)
 
     def __getstate__(self) -> dict[str, Any]:
         state = vars(self).copy()
@@ -135,6 +155,38 @@ class ImageFolder(torch.utils.data.Dataset[tuple[Any, Any]]):
     def __repr__(self) -> str:
         # `root` may hold a signature or a password, which the dataset leaves out.
         return f"<{type(self).__name__} of {len(self)} images from {self._dataset!r}>"
+
+
+class _NativeProgram:
+    """Runs a transform on one sample at a time, on the calling thread."""
+
+    def __init__(self, transform: Any) -> None:
+        self._transform = transform
+        self._recipe = recipe.read(transform)
+        self._native = _native.Program(json.dumps(self._recipe.description))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._transform,)
+
+    def follow(self, transform: Any) -> None:
+        """Takes on a transform that has been replaced or changed."""
+        latest = recipe.read(transform)
+        if not latest.is_same_as(self._recipe):
+            self._native = _native.Program(json.dumps(latest.description))
+            self._transform, self._recipe = transform, latest
+
+    def run(self, sample: Sample) -> Any:
+        # Each worker has a seed of its own for PyTorch's generator, and another in each epoch.
+        seed = int(torch.randint(2**63 - 1, (), device="cpu"))
+        views = self._native.run(sample, seed, SampleHost(self._recipe, on_own_threads=False))
+        images = [image if form is None else self._as_object(image, form) for image, form in views]
+        return images if self._native.has_views else images[0]
+
+    def _as_object(self, channels_first: NDArray[Any], form: str) -> Any:
+        frame = forms.Frame(channels_first.transpose(1, 2, 0), form)
+        if self._recipe.has_own_steps and not frame.is_tensor:
+            frame = frame._replace(form="tensor")
+        return forms.to_object(frame)
 
 
 class _SampleList(list[tuple[str, int]]):
@@ -189,22 +241,23 @@ class Loader(_loader.Loader):
 
     Args:
         dataset: A dataset, a view or a location.
-        transform: Transforms from `shardpack.transforms`. Without any, images keep their own size.
+        transform: As for `shardpack.Loader`. Without one, images keep their own size.
         split: The split to open, if `dataset` is a location.
         channels_last: Keeps the shape (B, C, H, W), but in the memory format `torch.channels_last`.
-        pin_memory: Copies each batch to page-locked memory, if there is a GPU.
+        pin_memory: Copies each batch to page-locked memory on the loader's threads, if there is a GPU.
         **options: The other arguments of `shardpack.Loader`.
     """
 
     # Lightning expects this of whatever has a `sampler`.
     batch_sampler = None
+    _yields_tensors = True
 
     def __init__(
         self,
         dataset: Location | Dataset,
         batch_size: int = 1,
         *,
-        transform: Sequence[Transform] | Transform | None = None,
+        transform: _loader.Steps | None = None,
         split: str | None = None,
         channels_last: bool = False,
         pin_memory: bool = False,
@@ -233,17 +286,24 @@ class Loader(_loader.Loader):
     def __iter__(self) -> Iterator[tuple[Any, ...]]:  # type: ignore[override]
         # As a generator this starts nothing before the first batch is asked for: Lightning makes its
         # iterator first, and sets the epoch afterwards.
-        pin = self.pin_memory and (torch.cuda.is_available() or torch.xpu.is_available())
-
-        def tensor(array: Any) -> torch.Tensor:
-            shared = torch.from_numpy(array)
-            return shared.pin_memory() if pin else shared
-
+        layout = Layout(self._channels_first)
         for batch in super().__iter__():
-            images = tensor(batch.images)
-            pair = images if self._channels_first else images.permute(0, 3, 1, 2), tensor(batch.labels)
-            masks = {name: tensor(values) for name, values in batch.masks.items()}
-            yield (*pair, masks) if masks else pair
+            pair = layout.to_tensors(batch.images), batches.as_tensor(batch.labels)
+            yield (*pair, batches.as_tensor(batch.masks)) if batch.masks else pair
+
+    def _pinning(self) -> Callable[[Any], Any] | None:
+        devices = (it for it in (torch.cuda, torch.xpu) if self.pin_memory and it.is_available())
+        if (module := next(devices, None)) is None:
+            return None
+        # Each thread has a current device of its own, and pinning makes a context on that one.
+        device = module.current_device() if module.is_initialized() else None
+
+        def pin(value: Any) -> Any:
+            if device is not None:
+                module.set_device(device)
+            return value.pin_memory() if isinstance(value, torch.Tensor) and value.is_cpu else value
+
+        return pin
 
 
 class _Sampler:

@@ -4,10 +4,9 @@ use std::collections::BTreeSet;
 use std::fmt::Write;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use shardpack_augment::{ArrayData, Program, Settings, Size, Transform, View};
+use shardpack_codec::{Format, Interpolation, ValueData, Values, probe};
 use shardpack_format::{Field, image_field};
-use shardpack_image::{
-    Format, Interpolation, Pipeline, Pixels, Settings, Size, Transform, ValueData, Values, probe,
-};
 use shardpack_reader::{Catalog, Dataset, Sample};
 use shardpack_storage::{ErrorKind, Result, cores, parallel_map};
 
@@ -140,16 +139,9 @@ fn picture(sample: &Sample, side: u32) -> Result<String, String> {
         let size = [info.height, info.width].map(|length| {
             ((u64::from(length) * u64::from(side.min(longer)) / u64::from(longer)) as u32).max(1)
         });
-        let pipeline = Pipeline::new(
-            &[Transform::Resize {
-                size: Size::Exact(size),
-                max_size: None,
-                interpolation: Interpolation::Bilinear,
-            }],
-            Settings::default(),
-        )?;
-        let mut pixels = vec![0; 3 * size[0] as usize * size[1] as usize];
-        pipeline.run(&fields[main].data, 0, size, Pixels::U8(&mut pixels))?;
+        let interpolation = Interpolation::Bilinear;
+        let resize = Transform::Resize { size: Size::Exact(size), max_size: None, interpolation };
+        let program = Program::new(&[resize], Settings::default())?;
         let is_mask = |at: &usize| {
             *at != main
                 && fields[*at]
@@ -159,10 +151,15 @@ fn picture(sample: &Sample, side: u32) -> Result<String, String> {
                     .is_some()
         };
         let mask = (0..fields.len()).filter(is_mask).min_by_key(|&at| !fields[at].name.starts_with("mask."));
-        if let Some(Field { name, data }) = mask.map(|at| &fields[at])
-            && let Ok(mask) = pipeline.run_mask(&info, data, 0, size)
-        {
-            let values = values(&mask);
+        let mask = mask.map(|at| &fields[at]);
+        let image = &fields[main].data;
+        // A mask that does not fit is left out of the picture.
+        let masked = mask.and_then(|mask| program.run_to_arrays(image, &[&mask.data], 0).ok());
+        let View { image, masks, .. } =
+            masked.map_or_else(|| program.run_to_arrays(image, &[], 0), Ok)?.remove(0);
+        let ArrayData::U8(mut pixels) = image.data else { unreachable!("a resize keeps bytes") };
+        if let Some((Field { name, .. }, mask)) = mask.zip(masks.first()) {
+            let values = values(mask);
             if name.contains("mask") || BTreeSet::from_iter(&values).len() <= MOST_MASK_VALUES {
                 tint(&mut pixels, values);
             }
@@ -170,7 +167,7 @@ fn picture(sample: &Sample, side: u32) -> Result<String, String> {
         let quality = if 2 * longer <= side { SMALL_QUALITY } else { QUALITY };
         let jpeg = Values { height: size[0], width: size[1], channels: 3, data: ValueData::U8(pixels) }
             .encode(Format::Jpeg, quality)?;
-        Ok::<_, shardpack_image::Error>((info, jpeg))
+        Ok::<_, shardpack_augment::Error>((info, jpeg))
     };
     let (info, jpeg) = draw().map_err(|error| format!("It cannot be decoded: {error}"))?;
     let class = if 2 * info.width.max(info.height) <= side { " class=\"small\"" } else { "" };

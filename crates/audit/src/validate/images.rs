@@ -3,8 +3,8 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use shardpack_codec::Format;
 use shardpack_format::Codec;
-use shardpack_image::Format;
 use shardpack_reader::Bytes;
 use shardpack_storage::{Pool, Result, Task, cores};
 
@@ -56,7 +56,7 @@ fn check(codec: &Codec, extent: &[u8]) -> Vec<Finding> {
     let images = fields
         .iter()
         .filter(|field| field.name.rsplit('.').next().and_then(Format::from_extension).is_some());
-    let findings = images.filter_map(|field| match shardpack_image::check(&field.data) {
+    let findings = images.filter_map(|field| match shardpack_codec::check(&field.data) {
         Ok(None) => None,
         Ok(Some(oddity)) => {
             Some(Finding::warning("irregular-image", format!("its {} decodes, but {oddity}", field.name)))

@@ -132,7 +132,7 @@ fn add(guesses: &mut Guesses, split: &str, shard: &Shard, extent: &Extent<'_>) -
     };
     let image = image_field(others.iter().map(|field| field.name)).and_then(|at| {
         others[..=at].rotate_right(1);
-        shardpack_image::probe(&others[0].data).ok()
+        shardpack_codec::probe(&others[0].data).ok()
     });
     let (row, hashes, image) = (
         Row::new(extent.offset, extent.bytes),

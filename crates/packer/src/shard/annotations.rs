@@ -1,6 +1,6 @@
 //! Recognises boxes, outlines and arrays that are measured in an image's pixels, which resizing would falsify.
 
-use shardpack_image::Info;
+use shardpack_codec::Info;
 
 /// What JSON calls things that are measured in an image's pixels, without `_`, `-` and blanks.
 const PIXEL_MEMBERS: [&str; 14] = [

@@ -2,8 +2,8 @@
 
 use std::borrow::Cow;
 
+use shardpack_codec::{Format, Info, Rewrite, Tiling, probe, tile_jpeg};
 use shardpack_format::Field;
-use shardpack_image::{Format, Info, Rewrite, Tiling, probe, tile_jpeg};
 use shardpack_source::SkipKind;
 use shardpack_storage::{Error, Result, on_a_core};
 
@@ -76,11 +76,11 @@ impl Treatment {
     fn treat<'a>(
         &self,
         data: &'a [u8],
-        rewrite: impl FnOnce(&Info) -> Result<Option<Vec<u8>>, shardpack_image::Error>,
+        rewrite: impl FnOnce(&Info) -> Result<Option<Vec<u8>>, shardpack_codec::Error>,
     ) -> Result<Treated<'a>, Fault> {
         let treat = || {
             let before = probe(data)?;
-            let is_irregular = self.check == Check::Full && shardpack_image::check(data)?.is_some();
+            let is_irregular = self.check == Check::Full && shardpack_codec::check(data)?.is_some();
             let (info, data) = match rewrite(&before)? {
                 Some(rewritten) => (probe(&rewritten)?, rewritten.into()),
                 None => (before, data.into()),
@@ -89,7 +89,7 @@ impl Treatment {
         };
         let may_decode = self.check == Check::Full || self.rewrite != Rewrite::default();
         let treated = if may_decode { on_a_core(treat) } else { treat() };
-        treated.map_err(|error: shardpack_image::Error| (SkipKind::BadImage, error.to_string()))
+        treated.map_err(|error: shardpack_codec::Error| (SkipKind::BadImage, error.to_string()))
     }
 }
 

@@ -1,11 +1,11 @@
 //! Samples as the bytes of a shard and the rows of an index, wherever they came from.
 
 use serde::{Deserialize, Serialize};
+use shardpack_codec::Info;
 use shardpack_format::index::{Builder, Entry, Hashes, ImageRow, Row, SourceFile};
 use shardpack_format::{
     Compression, Field, LABEL_FIELD, LABELS_FIELD, Record, RecordImage, ShardFormat, limits,
 };
-use shardpack_image::Info;
 use shardpack_source::Skip;
 use shardpack_storage::{Result, format_size};
 

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use shardpack_codec::Format;
 use shardpack_format::Field;
 use shardpack_format::manifest::Manifest;
-use shardpack_image::Format;
 use shardpack_reader::Catalog;
 use shardpack_storage::printable;
 

@@ -2,8 +2,8 @@
 
 use std::borrow::Cow;
 
+use shardpack_codec::{Format, ValueData, Values};
 use shardpack_format::{Field, LABEL_FIELD, LABELS_FIELD, image_field, limits, names};
-use shardpack_image::{Format, ValueData, Values};
 use shardpack_storage::{Error, Result};
 
 use crate::shard::images::named_format;
@@ -70,7 +70,7 @@ impl Pending {
                     limits::FIELD_NAME_BYTES
                 )),
                 (Content::Bytes(bytes), Some(_)) => {
-                    shardpack_image::probe(bytes).map(drop).map_err(|error| format!("is no image: {error}"))
+                    shardpack_codec::probe(bytes).map(drop).map_err(|error| format!("is no image: {error}"))
                 }
                 (Content::Bytes(_), None) => Ok(()),
                 (Content::Pixels(Pixels(values)), Some(format)) => {
@@ -111,7 +111,7 @@ impl Pending {
             fields.push(Field { name, data });
         }
         let image = image_field(fields.iter().map(|field| field.name))
-            .and_then(|at| shardpack_image::probe(&fields[at].data).ok());
+            .and_then(|at| shardpack_codec::probe(&fields[at].data).ok());
         let labels: Vec<(u32, &str)> = self.labels.iter().map(|(id, name)| (*id, name.as_str())).collect();
         let (mut piece, style) = (Piece::default(), Style { multi_label: self.multi_label, ..style.clone() });
         piece

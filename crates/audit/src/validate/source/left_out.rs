@@ -24,7 +24,7 @@ pub(super) fn findings(
         let reason = match file.bytes {
             _ if excuse(&file.path).is_some() => excuse(&file.path),
             ..=limits::SAMPLE_BYTES => match file.read_into(&tree.stores[0], &mut data)? {
-                Ok(()) => shardpack_image::probe(&data).err().map(|error| error.to_string()),
+                Ok(()) => shardpack_codec::probe(&data).err().map(|error| error.to_string()),
                 Err(skip) => Some(skip.reason),
             },
             _ => Some("it is too large".into()),

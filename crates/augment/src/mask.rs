@@ -1,0 +1,177 @@
+//! Carries out a plan on a mask. Nothing is blended, so a run of crops, resizes and flips comes down to a choice of
+//! rows and of columns.
+
+use std::borrow::Cow;
+
+use shardpack_codec::resize::{nearest, nearest_wide};
+use shardpack_codec::{Info, Interpolation, Turn, ValueData, Values, decode_values, probe};
+
+use crate::Error;
+use crate::plan::{Op, Plan, Planned, Resize, Warp, Window};
+use crate::render::{Locator, split_route};
+
+/// For each row or column of a result, the one of the input that it shows, or `None` for the fill.
+type Picks = Vec<Option<usize>>;
+
+/// As [`decode_values`] of a mask, turned as its image is to be upright.
+///
+/// # Errors
+///
+/// Fails if either does not decode, or if the mask has another size than the image.
+pub fn decode_upright_values(mask: &[u8], image: &[u8]) -> Result<Values, Error> {
+    decode(mask, &probe(image)?, true).map_err(|reason| Error::Mask { index: 0, reason })
+}
+
+/// A mask lies on its image's stored pixels and is turned with it, whatever its own orientation. One that fits
+/// only the upright image is taken to be upright already.
+pub(crate) fn decode(mask: &[u8], image: &Info, exif: bool) -> Result<Values, String> {
+    let Info { height, width, .. } = probe(mask).map_err(|error| error.to_string())?;
+    let is_as_stored = [height, width] == [image.height, image.width];
+    let is_upright = [height, width] == Turn::new(image.orientation).size([image.height, image.width]);
+    if !is_as_stored && !is_upright {
+        return Err(format!(
+            "the mask is {width}x{height}, but its image is {}x{}",
+            image.width, image.height
+        ));
+    }
+    if !is_as_stored && !exif {
+        return Err(format!(
+            "the mask is {width}x{height}, which fits its image only once that is turned by its EXIF orientation: \
+             pass exif=True"
+        ));
+    }
+    let values = decode_values(mask).map_err(|error| error.to_string())?;
+    if !(is_as_stored && exif) || image.orientation == 1 {
+        return Ok(values);
+    }
+    let turn = Turn::new(image.orientation);
+    let size = turn.size([height, width]);
+    let picks = [0, 1].map(|axis| all(size[axis], turn.mirrors[axis]));
+    Ok(pick(&values, &picks, turn.transposes, 0))
+}
+
+/// Gives a mask each of the plan's operations that moves pixels. What they bring in from outside is `fill`.
+pub(crate) fn follow(mask: &Values, plan: &Plan, fill: u16) -> Result<Values, Error> {
+    let moving =
+        plan.ops.iter().filter(|it| it.op.is_crop_or_resize() || matches!(it.op, Op::Flip(_) | Op::Warp(_)));
+    let moving: Vec<Planned> = moving.cloned().collect();
+    let mut mask = Cow::Borrowed(mask);
+    let mut ops = &moving[..];
+    loop {
+        let (run, rest) = split_route(ops);
+        let Some((next, rest)) = rest.split_first() else {
+            return follow_run(&mask, run, plan.shape.size, plan.mirrored, fill);
+        };
+        let mirrored = if let Op::Flip(axes) = next.op { axes } else { [false; 2] };
+        if !run.is_empty() || mirrored != [false; 2] {
+            mask = Cow::Owned(follow_run(&mask, run, next.input.size, mirrored, fill)?);
+        }
+        if let Op::Warp(warp) = &next.op {
+            mask = Cow::Owned(follow_warp(&mask, warp, next.on_tensor, fill));
+        }
+        ops = rest;
+    }
+}
+
+/// `size` is that after the crops and resizes, and the `mirrored` axes are then reversed.
+fn follow_run(
+    mask: &Values,
+    run: &[Planned],
+    size: [u32; 2],
+    mirrored: [bool; 2],
+    fill: u16,
+) -> Result<Values, Error> {
+    shardpack_codec::Error::unless_within_limit(size[1].into(), size[0].into())?;
+    let is_wide = matches!(mask.data, ValueData::U16(_));
+    let picks = [0, 1].map(|axis| {
+        let mut picks = all(size[axis], mirrored[axis]);
+        for planned in run.iter().rev() {
+            let from = planned.input.size[axis];
+            match &planned.op {
+                Op::Window(window) => undo_window(&mut picks, window, axis, from),
+                Op::Resize(resize) => undo_resize(&mut picks, resize, axis, from, is_wide),
+                _ => unreachable!("a run holds only crops and resizes"),
+            }
+        }
+        picks
+    });
+    Ok(pick(mask, &picks, false, fill))
+}
+
+fn all(length: u32, reversed: bool) -> Picks {
+    let length = length as usize;
+    (0..length).map(|at| Some(if reversed { length - 1 - at } else { at })).collect()
+}
+
+fn undo_window(picks: &mut Picks, window: &Window, axis: usize, from: u32) {
+    for pick in picks {
+        *pick = pick.and_then(|at| window.source(axis, at, from));
+    }
+}
+
+/// `is_wide` marks greys of 16 bits.
+fn undo_resize(picks: &mut Picks, resize: &Resize, axis: usize, from: u32, is_wide: bool) {
+    let (from, to, mirrored) = (from as usize, resize.to[axis] as usize, resize.mirrored[axis]);
+    let shown = || picks.iter().flatten().copied();
+    let Some((first, last)) = shown().min().zip(shown().max()) else { return };
+    let sources = if is_wide {
+        (first..=last).map(|at| nearest_wide(from, to, at, mirrored)).collect()
+    } else {
+        nearest(from, to, first..last + 1, mirrored)
+    };
+    picks.iter_mut().flatten().for_each(|pick| *pick = sources[*pick - first]);
+}
+
+/// With `transposes`, the rows that are picked are the mask's columns.
+fn pick(mask: &Values, [rows, columns]: &[Picks; 2], transposes: bool, fill: u16) -> Values {
+    let (mut down, mut across) = (mask.width as usize, 1);
+    if transposes {
+        std::mem::swap(&mut down, &mut across);
+    }
+    let row = |y: usize| columns.iter().map(move |x| Some(rows[y]? * down + (*x)? * across));
+    gather(mask, [rows.len(), columns.len()], row, fill)
+}
+
+fn follow_warp(mask: &Values, warp: &Warp, on_tensor: bool, fill: u16) -> Values {
+    let locator = Locator::new(warp, Interpolation::Nearest, [mask.height, mask.width], on_tensor);
+    let size = warp.size.map(|length| length as usize);
+    let pixel = |[y, x]: [usize; 2]| y * mask.width as usize + x;
+    gather(mask, size, |y| locator.nearest(y, size[1]).map(move |source| source.map(pixel)), fill)
+}
+
+/// `row` gives, for each pixel of a row of the result, the number of the mask's pixel that it shows.
+/// A fill past 255 makes the values 16 bits wide.
+fn gather<I: Iterator<Item = Option<usize>>>(
+    mask: &Values,
+    size: [usize; 2],
+    row: impl Fn(usize) -> I,
+    fill: u16,
+) -> Values {
+    let channels = mask.channels;
+    let data = match (&mask.data, u8::try_from(fill)) {
+        (ValueData::U8(values), Ok(fill)) => ValueData::U8(gather_values(values, channels, size, row, fill)),
+        (ValueData::U8(values), Err(_)) => ValueData::U16(gather_values(values, channels, size, row, fill)),
+        (ValueData::U16(values), _) => ValueData::U16(gather_values(values, channels, size, row, fill)),
+    };
+    Values { height: size[0] as u32, width: size[1] as u32, channels, data }
+}
+
+fn gather_values<A: Copy, B: Copy + From<A>, I: Iterator<Item = Option<usize>>>(
+    values: &[A],
+    channels: usize,
+    [height, width]: [usize; 2],
+    row: impl Fn(usize) -> I,
+    fill: B,
+) -> Vec<B> {
+    let mut out = vec![fill; height * width * channels];
+    for (y, out) in out.chunks_exact_mut(width * channels).enumerate() {
+        for channel in 0..channels {
+            for (out, pixel) in out[channel..].iter_mut().step_by(channels).zip(row(y)) {
+                if let Some(pixel) = pixel {
+                    *out = values[pixel * channels + channel].into();
+                }
+            }
+        }
+    }
+    out
+}

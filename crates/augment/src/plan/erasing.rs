@@ -1,0 +1,47 @@
+//! Random erasing, from Zhong and others, 2017.
+
+use super::{Filler, Op, Plan};
+use crate::random::Random;
+use crate::recipe::Erasure;
+
+/// How often a rectangle is drawn before the image is left as it is.
+const TRIES: usize = 10;
+
+impl Plan {
+    /// Every place is as likely as its mirror image, so the flips that were put off can stay so.
+    pub(super) fn erase(&mut self, scale: [f64; 2], ratio: [f64; 2], filler: Filler, random: &mut Random) {
+        let size = self.shape.size;
+        for _ in 0..TRIES {
+            let area = f64::from(size[0]) * f64::from(size[1]) * random.between(scale);
+            let shape = random.log_between(ratio);
+            let part = [area * shape, area / shape].map(|square| square.sqrt().round_ties_even() as u32);
+            if part[0] < size[0] && part[1] < size[1] {
+                let area = [0, 1].map(|axis| {
+                    let start = random.up_to(size[axis] - part[axis]) as usize;
+                    start..start + part[axis] as usize
+                });
+                return self.push(Op::Erase { area, filler });
+            }
+        }
+    }
+
+    /// timm's form, which shares the area among a random number of rectangles.
+    pub(super) fn erase_several(
+        &mut self,
+        scale: [f64; 2],
+        ratio: [f64; 2],
+        [least, most]: [u32; 2],
+        mode: Erasure,
+        random: &mut Random,
+    ) {
+        let count = least + random.up_to(most - least);
+        for _ in 0..count {
+            let filler = match mode {
+                Erasure::Const => Filler::Colour([0.0; 3]),
+                Erasure::Rand => Filler::Colour([(); 3].map(|()| random.normal() as f32)),
+                Erasure::Pixel => Filler::Noise { seed: random.next() },
+            };
+            self.erase(scale.map(|share| share / f64::from(count)), ratio, filler, random);
+        }
+    }
+}

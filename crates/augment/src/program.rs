@@ -1,0 +1,165 @@
+//! A checked recipe, run from a file's bytes to one image for each view.
+
+use shardpack_codec::{Mode, Values};
+
+use crate::random::derive;
+use crate::recipe::{Compiler, Node};
+use crate::run::Run;
+use crate::{Applied, Array, Dtype, Error, Form, Host, NoHost, Outcome, Outline, Rendered, Times, Transform};
+
+/// How a [`Program`] reads images and masks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Settings {
+    /// The channels that images are decoded to.
+    pub mode: Mode,
+    /// Whether images are first turned upright by their EXIF orientation.
+    pub exif: bool,
+    /// What masks show where a step brings in pixels from outside.
+    pub mask_fill: u16,
+}
+
+/// A sample, as it is stored.
+#[derive(Clone, Copy)]
+pub struct Input<'a> {
+    /// The file of its image.
+    pub image: &'a [u8],
+    /// The files of its masks.
+    pub masks: &'a [&'a [u8]],
+    /// The same seed gives the same result, as far as the steps are native.
+    pub seed: u64,
+}
+
+/// One result for a sample.
+#[derive(Debug)]
+pub struct View<T> {
+    /// Its image.
+    pub image: T,
+    /// The kind of object that the recipe's own library would give.
+    pub form: Form,
+    /// Its masks, with their stored values.
+    pub masks: Vec<Values>,
+    /// Its crop and flips.
+    pub applied: Applied,
+}
+
+/// Decodes and augments images. Threads may share one, since each keeps buffers of its own.
+#[derive(Clone, Debug)]
+pub struct Program {
+    settings: Settings,
+    /// The steps before [`Transform::Views`], or all of them.
+    head: Node,
+    views: Vec<Node>,
+    /// The steps after the views.
+    tail: Node,
+    outlines: Vec<Outline>,
+}
+
+impl Program {
+    /// Makes a program that applies `transforms` in order.
+    ///
+    /// # Errors
+    ///
+    /// Gives [`Error::BadStep`] for an argument that is out of range, or does not fit the steps before it.
+    pub fn new(transforms: &[Transform], settings: Settings) -> Result<Self, Error> {
+        let steps = flattened(transforms);
+        let (head, views, tail) = split_at_views(&steps)?;
+        let mut compiler = Compiler::default();
+        let head = compiler.part(head.iter().copied())?;
+        let views = views.iter().map(|view| compiler.part(view)).collect::<Result<Vec<_>, _>>()?;
+        let tail = compiler.part(tail.iter().copied())?;
+        let all_steps: Vec<_> = views.iter().chain([&head, &tail]).flat_map(Node::steps).collect();
+        if let Some(step) = all_steps.iter().find(|step| step.mixes_a_batch()) {
+            return Err(step.refusal("it works on a whole batch, so give it as batch_transform"));
+        }
+
+        let decoded =
+            Outline { size: None, channels: Some(settings.mode.channels()), dtype: Some(Dtype::U8) };
+        let shared = decoded.after(&head)?;
+        let outlines = match views.is_empty() {
+            true => vec![shared],
+            false => views.iter().map(|view| shared.after(view)?.after(&tail)).collect::<Result<_, _>>()?,
+        };
+        Ok(Self { settings, head, views, tail, outlines })
+    }
+
+    /// Whether the recipe has [`Transform::Views`], even of one.
+    pub fn has_views(&self) -> bool {
+        !self.views.is_empty()
+    }
+
+    /// What is known beforehand of each view.
+    pub fn outlines(&self) -> &[Outline] {
+        &self.outlines
+    }
+
+    /// Runs the recipe on a sample. `deliver` gets each view's number and image, to write where it wants it.
+    ///
+    /// Damage past the last row that the recipe keeps may go unnoticed.
+    ///
+    /// # Errors
+    ///
+    /// Fails if a file does not decode, if a step cannot take the image, or as a step of the host does.
+    pub fn run<T>(
+        &self,
+        input: Input,
+        host: &dyn Host,
+        times: &mut Times,
+        deliver: &mut dyn FnMut(usize, &Rendered) -> T,
+    ) -> Result<Vec<View<Outcome<T>>>, Error> {
+        let mut run = Run::new(self.settings, host, times);
+        let mut trunk = run.open(input)?;
+        trunk.add_steps(&[(&self.head, input.seed)])?;
+        if self.views.is_empty() {
+            return Ok(vec![run.finish(trunk, |image| deliver(0, image))?]);
+        }
+        run.run_host_steps(&mut trunk)?;
+        let mut tracks = Vec::with_capacity(self.views.len());
+        for (number, view) in (0..).zip(&self.views) {
+            let seed = derive(input.seed, number);
+            let mut track = trunk.branch(seed);
+            track.add_steps(&[(view, seed), (&self.tail, derive(seed, 0))])?;
+            tracks.push(track);
+        }
+        run.decode_once(&mut tracks)?;
+        let tracks = tracks.into_iter().enumerate();
+        tracks.map(|(number, track)| run.finish(track, |image| deliver(number, image))).collect()
+    }
+
+    /// As [`Self::run`] for a recipe that is all native, with each image as (height, width, channels).
+    pub fn run_to_arrays(&self, image: &[u8], masks: &[&[u8]], seed: u64) -> Result<Vec<View<Array>>, Error> {
+        let input = Input { image, masks, seed };
+        let views = self.run(input, &NoHost, &mut Times::default(), &mut |_, image| image.to_array(false))?;
+        let array = |View { image, form, masks, applied }| match image {
+            Outcome::Image(image) => View { image, form, masks, applied },
+            Outcome::Other(_) => unreachable!("only a host makes anything else"),
+        };
+        Ok(views.into_iter().map(array).collect())
+    }
+}
+
+fn flattened(transforms: &[Transform]) -> Vec<&Transform> {
+    let mut steps = Vec::new();
+    for transform in transforms {
+        match transform {
+            Transform::Compose { transforms } => steps.extend(flattened(transforms)),
+            step => steps.push(step),
+        }
+    }
+    steps
+}
+
+type Steps<'a> = &'a [&'a Transform];
+
+/// The steps before the views, the views, and the steps after them.
+fn split_at_views<'a>(steps: Steps<'a>) -> Result<(Steps<'a>, &'a [Vec<Transform>], Steps<'a>), Error> {
+    for (at, step) in steps.iter().enumerate() {
+        match step {
+            Transform::Views { views } if views.is_empty() => {
+                return Err(step.refusal("give a recipe for each view"));
+            }
+            Transform::Views { views } => return Ok((&steps[..at], views, &steps[at + 1..])),
+            _ => {}
+        }
+    }
+    Ok((steps, &[], &[]))
+}

@@ -1,0 +1,16 @@
+//! The steps as users state them, the rules for their arguments, and the containers that choose among them.
+
+mod extension;
+mod outline;
+mod transform;
+mod tree;
+mod validate;
+
+pub use extension::Extension;
+pub(crate) use extension::{
+    Erasure, Magnitude, MixupMode, Rounding, SizeJitter, TimmMixup, TimmOperation, TimmOperationKind,
+};
+pub use outline::Outline;
+pub use transform::{AutoAugmentPolicy, PaddingMode, Size, Transform};
+pub(crate) use tree::{Chosen, Compiler, Node};
+pub(crate) use validate::per_channel;

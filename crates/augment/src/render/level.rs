@@ -1,0 +1,147 @@
+//! Bytes and floats as one kind of value, so that one kernel serves both. Its arithmetic is in `f32`.
+//! The three kernels that cost the most have a faster form for bytes.
+
+use shardpack_codec::Planes;
+use shardpack_codec::resize::{self, SHARE_BITS, Weights};
+
+use super::convolve::{convolve, convolve_bytes};
+use super::warp::Sampler;
+use crate::PaddingMode;
+
+/// The type of an image's values.
+pub(super) trait Level: Copy + Default + PartialOrd + 'static {
+    const WHITE: f32;
+    const IS_BYTE: bool;
+
+    fn float(self) -> f32;
+
+    /// A byte is kept from black to white, and truncated. A float stays as it is.
+    fn cast(value: f32) -> Self;
+
+    /// The lowest eight bits of a number.
+    fn wrapped(number: i32) -> Self;
+
+    /// Resizes `image`, which holds the rows and columns that the weights use.
+    fn resize(image: &mut Planes<Self>, weights: &[Weights; 2], spare: &mut Planes<Self>);
+
+    /// Applies a symmetric kernel down and another across.
+    fn convolve(image: &mut Planes<Self>, kernels: [&[f32]; 2], mode: PaddingMode, spare: &mut Planes<Self>) {
+        convolve(image, kernels, mode, spare);
+    }
+
+    /// Makes all of `out`.
+    fn warp(sampler: &Sampler<Self>, out: &mut Planes<Self>) {
+        sampler.fill_portably(out);
+    }
+
+    /// As [`Self::cast`], but a float too is kept from black to white.
+    #[inline(always)]
+    fn clamped(value: f32) -> Self {
+        Self::cast(if Self::IS_BYTE { value } else { clamp(value, Self::WHITE) })
+    }
+
+    /// As [`Self::cast`], but a byte is rounded.
+    #[inline(always)]
+    fn rounded(value: f32) -> Self {
+        Self::cast(if Self::IS_BYTE { value + 0.5 } else { value })
+    }
+
+    /// Drops what a byte could not hold after the point.
+    #[inline(always)]
+    fn whole(value: f32) -> f32 {
+        if Self::IS_BYTE { value.floor() } else { value }
+    }
+}
+
+impl Level for u8 {
+    const WHITE: f32 = 255.0;
+    const IS_BYTE: bool = true;
+
+    #[inline(always)]
+    fn float(self) -> f32 {
+        self.into()
+    }
+
+    #[inline(always)]
+    fn cast(value: f32) -> Self {
+        integer(clamp(value, 255.0).floor()) as Self
+    }
+
+    #[inline(always)]
+    fn wrapped(number: i32) -> Self {
+        number as Self
+    }
+
+    fn resize(image: &mut Planes, weights: &[Weights; 2], spare: &mut Planes) {
+        resize::resize(image, weights, spare);
+    }
+
+    fn convolve(image: &mut Planes, kernels: [&[f32]; 2], mode: PaddingMode, spare: &mut Planes) {
+        convolve_bytes(image, kernels, mode, spare);
+    }
+
+    fn warp(sampler: &Sampler<Self>, out: &mut Planes) {
+        sampler.fill_with_vectors(out);
+    }
+}
+
+impl Level for f32 {
+    const WHITE: f32 = 1.0;
+    const IS_BYTE: bool = false;
+
+    #[inline(always)]
+    fn float(self) -> f32 {
+        self
+    }
+
+    #[inline(always)]
+    fn cast(value: f32) -> Self {
+        value
+    }
+
+    #[inline(always)]
+    fn wrapped(number: i32) -> Self {
+        (number as u8).into()
+    }
+
+    /// Nothing is rounded or clipped between the passes, so the one with whole rows can go first.
+    fn resize(image: &mut Planes<f32>, [rows, columns]: &[Weights; 2], spare: &mut Planes<f32>) {
+        let share = |units: i16| f32::from(units) / (1 << SHARE_BITS) as f32;
+        spare.reshape(image.count, rows.starts.len(), columns.starts.len());
+        let mut sums = vec![0.0; image.width];
+        for plane in 0..image.count {
+            for (y, (top, shares)) in rows.outputs().enumerate() {
+                sums.fill(0.0);
+                for (row, &units) in (top..image.height).zip(shares) {
+                    for (sum, value) in sums.iter_mut().zip(image.row(plane, row)) {
+                        *sum += value * share(units);
+                    }
+                }
+                for (out, (left, shares)) in spare.row_mut(plane, y).iter_mut().zip(columns.outputs()) {
+                    *out = sums[left..].iter().zip(shares).map(|(sum, &units)| sum * share(units)).sum();
+                }
+            }
+        }
+        std::mem::swap(image, spare);
+    }
+}
+
+/// Keeps a value from 0 to `most`. NaN becomes 0. In this form it takes two instructions.
+#[inline(always)]
+pub(super) fn clamp(value: f32, most: f32) -> f32 {
+    let value = if value > 0.0 { value } else { 0.0 };
+    if value < most { value } else { most }
+}
+
+/// Rounds a number below 2²² in size. Unlike `as`, which saturates, this compiles to vectors.
+#[inline(always)]
+pub(super) fn integer(number: f32) -> i32 {
+    const NO_FRACTION: f32 = (3 << 22) as f32;
+    (number + NO_FRACTION).to_bits().wrapping_sub(NO_FRACTION.to_bits()) as i32
+}
+
+/// Moves a value away from `base` by a factor, as Pillow's `ImageEnhance` does.
+#[inline(always)]
+pub(super) fn blend<T: Level>(base: f32, value: f32, factor: f32) -> T {
+    T::clamped(base + factor * (value - base))
+}

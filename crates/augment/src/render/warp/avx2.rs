@@ -1,0 +1,192 @@
+//! The vector twin of a warp of bytes, eight pixels at a time.
+
+#![allow(unsafe_code)]
+
+use std::arch::x86_64::*;
+
+use shardpack_codec::Planes;
+use shardpack_codec::simd::Avx2;
+
+use super::locate::{BORDER, Edge, Locator, Row};
+use super::{Sampler, WEIGHT_UNIT};
+
+/// A run of so many pixels is located first and sampled afterwards. In one loop, each step would wait for the last.
+const RUN: usize = 64;
+
+/// Whether a gather's 32 bits reach all of a plane.
+pub(super) fn can_address(input: &Planes) -> bool {
+    input.height * input.stride < 1 << 30
+}
+
+pub(super) fn fill(_proof: Avx2, sampler: &Sampler<u8>, out: &mut Planes) {
+    // SAFETY: `_proof` shows that the processor has the feature.
+    unsafe {
+        match sampler.taps {
+            1 => fill_with::<1>(sampler, out),
+            2 => fill_with::<2>(sampler, out),
+            _ => fill_with::<4>(sampler, out),
+        }
+    }
+}
+
+/// Where eight pixels lie in the input.
+#[derive(Clone, Copy)]
+struct Eight {
+    /// Of each one's first tap, within a plane.
+    offsets: __m256i,
+    /// The weights of the first two taps across and of the last two, in 16 bits each.
+    across: [__m256i; 2],
+    down: [__m256; 4],
+    cover: __m256,
+}
+
+#[target_feature(enable = "avx2")]
+fn fill_with<const TAPS: usize>(sampler: &Sampler<u8>, out: &mut Planes) {
+    let mut run = [locate::<TAPS>(sampler, [(0.0, 0.0); 3], 0); RUN / 8];
+    for y in 0..out.height {
+        let row = sampler.locator.row(y);
+        for x in (0..out.width).step_by(RUN) {
+            let run = &mut run[..(out.width - x).min(RUN).div_ceil(8)];
+            for (number, eight) in run.iter_mut().enumerate() {
+                *eight = locate::<TAPS>(sampler, row, x + 8 * number);
+            }
+            for plane in 0..out.count {
+                let out = &mut out.onward_mut(plane, y)[x..][..8 * run.len()];
+                sample::<TAPS>(sampler, plane, run, out.as_chunks_mut().0);
+            }
+        }
+    }
+}
+
+#[inline]
+#[target_feature(enable = "avx2")]
+fn locate<const TAPS: usize>(sampler: &Sampler<u8>, row: Row, x: usize) -> Eight {
+    let columns = _mm256_add_epi32(_mm256_set1_epi32(x as i32), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
+    let along = |(first, step): (f32, f32)| {
+        _mm256_add_ps(_mm256_set1_ps(first), _mm256_mul_ps(_mm256_set1_ps(step), _mm256_cvtepi32_ps(columns)))
+    };
+    let (mut across, mut down) = (along(row[0]), along(row[1]));
+    if !sampler.locator.is_affine {
+        (across, down) = (_mm256_div_ps(across, along(row[2])), _mm256_div_ps(down, along(row[2])));
+    }
+    let (column, across, cover_across) = spot::<TAPS>(&sampler.locator, across, 0);
+    let (row, down, cover_down) = spot::<TAPS>(&sampler.locator, down, 1);
+
+    let across = weights::<TAPS>(across);
+    let in_units = |weight| _mm256_cvtps_epi32(_mm256_mul_ps(weight, _mm256_set1_ps(WEIGHT_UNIT)));
+    let (second, third, fourth) = (in_units(across[1]), in_units(across[2]), in_units(across[3]));
+    let others = _mm256_add_epi32(second, _mm256_add_epi32(third, fourth));
+    let first = _mm256_sub_epi32(_mm256_set1_epi32(WEIGHT_UNIT as i32), others);
+    let pair = |low, high| _mm256_blend_epi16::<0b1010_1010>(low, _mm256_slli_epi32::<16>(high));
+    Eight {
+        offsets: _mm256_add_epi32(
+            _mm256_mullo_epi32(row, _mm256_set1_epi32(sampler.input.stride as i32)),
+            column,
+        ),
+        across: [pair(first, second), pair(third, fourth)],
+        down: weights::<TAPS>(down),
+        cover: if sampler.fills { _mm256_mul_ps(cover_across, cover_down) } else { _mm256_set1_ps(1.0) },
+    }
+}
+
+/// The first tap, the fraction and the cover on one axis.
+#[inline]
+#[target_feature(enable = "avx2")]
+fn spot<const TAPS: usize>(locator: &Locator, mut point: __m256, axis: usize) -> (__m256i, __m256, __m256) {
+    let length = locator.limits[axis];
+    let (limit, half, one) = (_mm256_set1_ps(length as f32), _mm256_set1_ps(0.5), _mm256_set1_ps(1.0));
+    if locator.edge == Edge::HardToEven {
+        point =
+            _mm256_round_ps::<{ _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC }>(_mm256_sub_ps(point, half));
+    }
+    let at = if TAPS == 1 { point } else { _mm256_sub_ps(point, half) };
+    // For NaN these give their second argument.
+    let at = _mm256_min_ps(_mm256_max_ps(at, _mm256_set1_ps(-1.0)), limit);
+    let before = _mm256_floor_ps(at);
+    let cover = if locator.edge == Edge::Soft {
+        let middle = _mm256_mul_ps(limit, half);
+        let from_middle = _mm256_andnot_ps(_mm256_set1_ps(-0.0), _mm256_sub_ps(point, middle));
+        let from_edge = _mm256_sub_ps(_mm256_add_ps(half, middle), from_middle);
+        _mm256_min_ps(_mm256_max_ps(from_edge, _mm256_setzero_ps()), one)
+    } else {
+        let is_past_start = _mm256_cmp_ps::<_CMP_GE_OQ>(point, _mm256_setzero_ps());
+        _mm256_and_ps(_mm256_and_ps(is_past_start, _mm256_cmp_ps::<_CMP_LT_OQ>(point, limit)), one)
+    };
+    let last = if TAPS == 1 { length - 1 } else { length };
+    let before_within = _mm256_min_epi32(_mm256_cvttps_epi32(before), _mm256_set1_epi32(last as i32));
+    let first_tap = _mm256_add_epi32(before_within, _mm256_set1_epi32((BORDER - TAPS / 4) as i32));
+    (first_tap, _mm256_sub_ps(at, before), cover)
+}
+
+#[inline]
+#[target_feature(enable = "avx2")]
+fn weights<const TAPS: usize>(fraction: __m256) -> [__m256; 4] {
+    let (zero, one) = (_mm256_setzero_ps(), _mm256_set1_ps(1.0));
+    let rest = _mm256_sub_ps(one, fraction);
+    let both = _mm256_mul_ps(fraction, rest);
+    let (before, after) = (_mm256_mul_ps(both, rest), _mm256_mul_ps(both, fraction));
+    match TAPS {
+        1 => [one, zero, zero, zero],
+        2 => [rest, fraction, zero, zero],
+        _ => [
+            _mm256_sub_ps(zero, before),
+            _mm256_add_ps(rest, before),
+            _mm256_add_ps(fraction, after),
+            _mm256_sub_ps(zero, after),
+        ],
+    }
+}
+
+#[inline]
+#[target_feature(enable = "avx2")]
+fn sample<const TAPS: usize>(sampler: &Sampler<u8>, plane: usize, run: &[Eight], out: &mut [[u8; 8]]) {
+    let (values, stride) = (sampler.input.onward(plane, 0), sampler.input.stride);
+    // Every first tap lies within the border, with room for the other rows. The 16 bytes are for a load from it.
+    let values = values[..sampler.input.height * stride + 16].as_ptr();
+    let fill = _mm256_set1_ps(sampler.fill[plane]);
+    // These widen the first two of each pixel's four bytes to 16 bits, and the last two.
+    let first_two = _mm256_broadcastsi128_si256(_mm_setr_epi8(
+        0, -128, 1, -128, 4, -128, 5, -128, 8, -128, 9, -128, 12, -128, 13, -128,
+    ));
+    let last_two = _mm256_add_epi16(first_two, _mm256_set1_epi16(2));
+    for number in 0..run.len().min(out.len()) {
+        let eight = &run[number];
+        let mut sum = _mm256_setzero_ps();
+        if _mm256_testz_si256(_mm256_castps_si256(eight.cover), _mm256_castps_si256(eight.cover)) == 0 {
+            // After a shift, or a shear across, the pixels still lie side by side, and one load beats a gather.
+            let first = _mm256_cvtsi256_si32(eight.offsets);
+            let distances = _mm256_sub_epi32(eight.offsets, _mm256_set1_epi32(first));
+            let are_close = _mm256_testz_si256(distances, _mm256_set1_epi32(!7)) == 1;
+            let spread = _mm256_add_epi32(
+                _mm256_mullo_epi32(distances, _mm256_set1_epi32(0x0101_0101)),
+                _mm256_set1_epi32(0x0302_0100),
+            );
+            for row in 0..TAPS {
+                // SAFETY: `spot` keeps each offset's row and column within the bordered plane, with `TAPS` rows
+                // from there, and `values` has 16 bytes more than that plane.
+                let taps = unsafe {
+                    let values = values.add(row * stride);
+                    match are_close {
+                        true => {
+                            let bytes = _mm_loadu_si128(values.add(first as usize).cast());
+                            _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(bytes), spread)
+                        }
+                        false => _mm256_i32gather_epi32::<1>(values.cast(), eight.offsets),
+                    }
+                };
+                let mut of_row = _mm256_madd_epi16(_mm256_shuffle_epi8(taps, first_two), eight.across[0]);
+                if TAPS == 4 {
+                    let others = _mm256_madd_epi16(_mm256_shuffle_epi8(taps, last_two), eight.across[1]);
+                    of_row = _mm256_add_epi32(of_row, others);
+                }
+                sum = _mm256_add_ps(sum, _mm256_mul_ps(_mm256_cvtepi32_ps(of_row), eight.down[row]));
+            }
+        }
+        let own = _mm256_sub_ps(_mm256_mul_ps(sum, _mm256_set1_ps(1.0 / WEIGHT_UNIT)), fill);
+        let value =
+            _mm256_add_ps(_mm256_add_ps(_mm256_mul_ps(own, eight.cover), fill), _mm256_set1_ps(sampler.bias));
+        let whole = _mm256_cvttps_epi32(value);
+        let words = _mm_packs_epi32(_mm256_castsi256_si128(whole), _mm256_extracti128_si256::<1>(whole));
+        out[number] = _mm_cvtsi128_si64(_mm_packus_epi16(words, words)).to_le_bytes();
+    }
+}

@@ -1,0 +1,251 @@
+//! One sample on its way through a program: native stretches, with the host's steps between them.
+
+use std::cell::Cell;
+use std::collections::VecDeque;
+use std::rc::Rc;
+
+use shardpack_codec::{Area, Decoder, Planes, Source, Values, probe};
+
+use crate::plan::Plan;
+use crate::random::Random;
+use crate::recipe::{Chosen, Node};
+use crate::render::{Canvas, Route, reduction, split_route};
+use crate::timing::Stopwatch;
+use crate::{
+    Array, Dtype, Error, Frame, Host, Input, Opaque, Outcome, Rendered, Request, Settings, Shape, Times,
+    View, mask,
+};
+
+/// One thread's buffers. A run takes them away, so that a step of the host may itself run a program.
+#[derive(Default)]
+struct Buffers {
+    decoder: Decoder,
+    /// The area of the source that covers all views.
+    shared: Planes,
+    canvas: Canvas,
+}
+
+thread_local! {
+    static BUFFERS: Cell<Option<Box<Buffers>>> = const { Cell::new(None) };
+}
+
+/// A view in the making.
+#[derive(Clone)]
+pub(crate) struct Track<'a> {
+    origin: Origin<'a>,
+    /// They lie on the origin.
+    masks: Rc<Vec<Values>>,
+    /// The native steps since the origin.
+    plan: Plan,
+    /// The steps that are not drawn yet. The first is the host's, since its result must be seen first.
+    steps: VecDeque<Chosen<'a>>,
+    crops_and_flips: Random,
+}
+
+/// The image that a plan starts from.
+#[derive(Clone)]
+enum Origin<'a> {
+    File(Source<'a>),
+    /// The decoding that views share, which starts at this row and column of the file.
+    Shared(Rc<Route>, [usize; 2]),
+    /// What a step of the host has made.
+    Array(Rc<Array>),
+}
+
+impl<'a> Track<'a> {
+    /// A copy that goes on with draws of its own.
+    pub fn branch(&self, seed: u64) -> Self {
+        Self { crops_and_flips: Random(seed), ..self.clone() }
+    }
+
+    /// Adds the steps that these parts of a recipe choose, each with its seed.
+    pub fn add_steps(&mut self, parts: &[(&'a Node, u64)]) -> Result<(), Error> {
+        let mut chosen = Vec::new();
+        for (part, seed) in parts {
+            part.choose(*seed, &mut chosen);
+        }
+        self.steps = chosen.into();
+        self.draw()
+    }
+
+    /// Draws the steps up to the host's next.
+    fn draw(&mut self) -> Result<(), Error> {
+        while let Some(&Chosen { place, seed, transform }) = self.steps.front() {
+            if transform.is_hosted() {
+                break;
+            }
+            let random =
+                if transform.is_crop_or_flip() { &mut self.crops_and_flips } else { &mut Random(seed) };
+            self.plan.add(place, transform, random)?;
+            self.steps.pop_front();
+        }
+        Ok(())
+    }
+
+    /// The route from the file to the end of the first crops and resizes.
+    fn route(&self, source: &Source) -> Result<Route, Error> {
+        Route::new(split_route(&self.plan.ops).0, source.size(), Some(source))
+    }
+
+    fn reduction(&self) -> u32 {
+        reduction(split_route(&self.plan.ops).0)
+    }
+
+    fn view<T>(&self, image: T, masks: Vec<Values>) -> View<T> {
+        View { image, form: self.plan.form, masks, applied: self.plan.applied() }
+    }
+}
+
+pub(crate) struct Run<'a> {
+    settings: Settings,
+    host: &'a dyn Host,
+    watch: Stopwatch<'a>,
+    /// `None` until a thread first needs them.
+    buffers: Option<Box<Buffers>>,
+}
+
+impl<'a> Run<'a> {
+    pub fn new(settings: Settings, host: &'a dyn Host, times: &'a mut Times) -> Self {
+        Self { settings, host, watch: Stopwatch::start(times), buffers: BUFFERS.take() }
+    }
+
+    /// Probes a sample's image and decodes its masks.
+    pub fn open<'s>(&mut self, input: Input<'s>) -> Result<Track<'s>, Error> {
+        let source = Source::new(input.image, self.settings.exif)?;
+        let mut masks = Vec::with_capacity(input.masks.len());
+        for (index, file) in input.masks.iter().enumerate() {
+            let decoded = mask::decode(file, &probe(input.image)?, self.settings.exif);
+            masks.push(decoded.map_err(|reason| Error::Mask { index, reason })?);
+        }
+        let shape = Shape { size: source.size(), channels: self.settings.mode.channels(), dtype: Dtype::U8 };
+        Ok(Track {
+            origin: Origin::File(source),
+            masks: Rc::new(masks),
+            plan: Plan::new(shape),
+            steps: VecDeque::new(),
+            crops_and_flips: Random(input.seed),
+        })
+    }
+
+    /// Decodes the area that covers all of these views of one file, as finely as any of them needs it.
+    pub fn decode_once(&mut self, tracks: &mut [Track]) -> Result<(), Error> {
+        let Origin::File(source) = tracks[0].origin else { return Ok(()) };
+        let source = source.reduced(tracks.iter().map(Track::reduction).min().unwrap_or(1));
+        let routes = tracks.iter().map(|track| track.route(&source)).collect::<Result<Vec<_>, _>>()?;
+        let areas = routes.iter().filter_map(|route| route.area.clone());
+        let Some(area) = areas.reduce(covering) else { return Ok(()) };
+        let Buffers { decoder, shared, .. } = &mut **self.buffers.get_or_insert_default();
+        decoder.read(&source, &area, self.settings.mode, shared)?;
+        self.watch.lap(None);
+        for (track, route) in tracks.iter_mut().zip(routes) {
+            track.origin = Origin::Shared(Rc::new(route), [area[0].start, area[1].start]);
+        }
+        Ok(())
+    }
+
+    /// Takes a track past all of the host's steps that it has so far. More steps are to follow.
+    pub fn run_host_steps(&mut self, track: &mut Track) -> Result<(), Error> {
+        while let Some(step) = track.steps.pop_front() {
+            if self.ask_host(track, step)?.is_some() {
+                return Err(step.transform.refusal("it gave no image, but Views follows"));
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes a track to its end.
+    pub fn finish<T>(
+        &mut self,
+        mut track: Track,
+        deliver: impl FnOnce(&Rendered) -> T,
+    ) -> Result<View<Outcome<T>>, Error> {
+        let mut last_step = None;
+        while let Some(step) = track.steps.pop_front() {
+            if let Some(other) = self.ask_host(&mut track, step)? {
+                return Ok(track.view(Outcome::Other(other), track.masks.to_vec()));
+            }
+            last_step = Some(step.place);
+        }
+        let (image, masks) = self.render(&track, deliver)?;
+        // The last pass counts as the last step that did anything, which usually is the one that it normalises for.
+        self.watch.lap(track.plan.ops.last().map(|planned| planned.step).or(last_step));
+        Ok(track.view(Outcome::Image(image), masks))
+    }
+
+    /// Has the host run a step on the track's image, and goes on from the result, unless that is no image.
+    fn ask_host(&mut self, track: &mut Track, step: Chosen) -> Result<Option<Opaque>, Error> {
+        let form = track.plan.form;
+        let (array, masks) = self.render(track, |image| image.to_array(form.is_tensor()))?;
+        let request = Request { step: step.place, seed: step.seed, frame: Frame { array, form }, masks };
+        let (outcome, masks) = self.host.run_step(request).map_err(Error::Host)?;
+        self.watch.lap(Some(step.place));
+        track.masks = Rc::new(masks);
+        let Frame { array, form } = match outcome {
+            Outcome::Image(frame) => frame,
+            Outcome::Other(other) => return Ok(Some(other)),
+        };
+        if track.masks.iter().any(|mask| [mask.height, mask.width] != array.shape.size) {
+            return Err(step.transform.refusal("it gave masks of another size than its image"));
+        }
+        track.plan.restart(array.shape, form);
+        track.origin = Origin::Array(Rc::new(array));
+        track.draw()?;
+        Ok(None)
+    }
+
+    /// Carries out a track's plan on its image and on its masks.
+    fn render<T>(
+        &mut self,
+        track: &Track,
+        write: impl FnOnce(&Rendered) -> T,
+    ) -> Result<(T, Vec<Values>), Error> {
+        let Buffers { decoder, shared, canvas } = &mut **self.buffers.get_or_insert_default();
+        let (plan, watch) = (&track.plan, &mut self.watch);
+        let after_route = split_route(&plan.ops).1;
+        let ops = match &track.origin {
+            Origin::File(source) => {
+                let source = source.reduced(track.reduction());
+                let route = track.route(&source)?;
+                let image = canvas.begin();
+                if let Some(area) = &route.area {
+                    decoder.read(&source, area, self.settings.mode, image)?;
+                }
+                watch.lap(None);
+                canvas.follow(&route, watch);
+                after_route
+            }
+            Origin::Shared(route, corner) => {
+                let image = canvas.begin();
+                if let Some(area) = &route.area {
+                    let within = |axis: usize| area[axis].start - corner[axis]..area[axis].end - corner[axis];
+                    image.copy_from(shared, &[within(0), within(1)]);
+                }
+                canvas.follow(route, watch);
+                after_route
+            }
+            Origin::Array(array) => {
+                canvas.load(array);
+                &plan.ops
+            }
+        };
+        let rendered = canvas.finish(ops, plan, watch)?;
+        let masks = track.masks.iter().map(|mask| mask::follow(mask, plan, self.settings.mask_fill));
+        let masks = masks.collect::<Result<_, _>>()?;
+        Ok((write(&rendered), masks))
+    }
+}
+
+impl Drop for Run<'_> {
+    fn drop(&mut self) {
+        if let Some(buffers) = &mut self.buffers {
+            buffers.decoder.release_if_large();
+            buffers.shared.release_if_large();
+            buffers.canvas.release_if_large();
+        }
+        BUFFERS.set(self.buffers.take());
+    }
+}
+
+fn covering(first: Area, second: Area) -> Area {
+    [0, 1].map(|axis| first[axis].start.min(second[axis].start)..first[axis].end.max(second[axis].end))
+}

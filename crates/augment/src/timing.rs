@@ -1,0 +1,52 @@
+//! Where a recipe's time goes.
+
+use std::time::{Duration, Instant};
+
+/// The time of threads, by the work that it went to.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Times {
+    /// Decoding images and masks.
+    pub decoding: Duration,
+    /// By each step's place in the recipe, not counting containers. Steps past the end have taken none.
+    pub steps: Vec<Duration>,
+}
+
+impl Times {
+    /// Adds the time of other samples.
+    pub fn add(&mut self, other: &Self) {
+        self.decoding += other.decoding;
+        for (step, &time) in other.steps.iter().enumerate() {
+            self.add_to_step(step, time);
+        }
+    }
+
+    /// Adds to one step's time.
+    pub fn add_to_step(&mut self, step: usize, time: Duration) {
+        if self.steps.len() <= step {
+            self.steps.resize(step + 1, Duration::ZERO);
+        }
+        self.steps[step] += time;
+    }
+}
+
+/// Books the time since it was last read.
+pub(crate) struct Stopwatch<'a> {
+    times: &'a mut Times,
+    since: Instant,
+}
+
+impl<'a> Stopwatch<'a> {
+    pub fn start(times: &'a mut Times) -> Self {
+        Self { times, since: Instant::now() }
+    }
+
+    /// Books it to a step, or for `None` to decoding.
+    pub fn lap(&mut self, step: Option<usize>) {
+        let now = Instant::now();
+        let time = now - std::mem::replace(&mut self.since, now);
+        match step {
+            Some(step) => self.times.add_to_step(step, time),
+            None => self.times.decoding += time,
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! Decodes an area of a file into planes, at its own size or a smaller one.
+
+use std::cell::RefCell;
+use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use super::raster::Raster;
+use super::{Mode, Samples, Turn, baseline_restart_mcus, bmp, gif, jpeg, png, pnm, tiff, webp};
+use crate::planes::{Area, Planes};
+use crate::{Error, Format, Info, probe};
+
+/// The tables and buffers that one thread reuses from image to image.
+#[derive(Default)]
+pub struct Decoder {
+    jpeg: jpeg::Baseline,
+    png: png::Small,
+    /// An image before it is turned upright.
+    stored: Planes,
+}
+
+impl Decoder {
+    /// Decodes `area` of the upright image into `out`. A grey image gives one plane in either mode.
+    ///
+    /// Damage past the area's last row may go unnoticed; [`check`](crate::check) finds it.
+    pub fn read(&mut self, source: &Source, area: &Area, mode: Mode, out: &mut Planes) -> Result<(), Error> {
+        if source.info.orientation == 1 {
+            source.guarded(|| self.read_as_stored(source, area, out))?;
+        } else {
+            let turn = Turn::new(source.info.orientation);
+            let area = turn.stored_area(area, source.size());
+            let mut stored = std::mem::take(&mut self.stored);
+            source.guarded(|| self.read_as_stored(source, &area, &mut stored))?;
+            turn.apply(&stored, out);
+            self.stored = stored;
+        }
+        if mode == Mode::Grey {
+            out.make_grey();
+        }
+        Ok(())
+    }
+
+    /// Frees the buffers that have grown too large to keep.
+    pub fn release_if_large(&mut self) {
+        self.jpeg.release_if_large();
+        self.stored.release_if_large();
+    }
+
+    fn read_as_stored(&mut self, source: &Source, area: &Area, out: &mut Planes) -> Result<(), Error> {
+        let is_done = match source.info.format {
+            Format::Jpeg => self.jpeg.read(source.bytes, area, source.reduction as usize, out)?.is_some(),
+            Format::Png => self.png.read(source.bytes, &source.info, area, out).is_some(),
+            _ => false,
+        };
+        if !is_done {
+            source.raster()?.copy_area(area, out);
+        }
+        Ok(())
+    }
+}
+
+/// Lends this thread's decoder and two sets of planes.
+pub(crate) fn with_planes<T>(work: impl FnOnce(&mut Decoder, &mut Planes, &mut Planes) -> T) -> T {
+    thread_local! {
+        static BUFFERS: RefCell<(Decoder, Planes, Planes)> = RefCell::default();
+    }
+    BUFFERS.with_borrow_mut(|(decoder, image, spare)| {
+        let result = work(decoder, image, spare);
+        decoder.release_if_large();
+        image.release_if_large();
+        spare.release_if_large();
+        result
+    })
+}
+
+/// A file that has been probed and is within the limit.
+#[derive(Clone, Copy)]
+pub struct Source<'a> {
+    bytes: &'a [u8],
+    pub(super) info: Info,
+    reduction: u32,
+}
+
+impl<'a> Source<'a> {
+    /// Probes a file. With `exif` it is seen upright.
+    pub fn new(bytes: &'a [u8], exif: bool) -> Result<Self, Error> {
+        let mut info = probe(bytes)?;
+        Error::unless_within_limit(info.width.into(), info.height.into())?;
+        if !exif {
+            info.orientation = 1;
+        }
+        Ok(Self { bytes, info, reduction: 1 })
+    }
+
+    /// The same image at a half, a quarter or an eighth of its size, if its decoder saves work by that.
+    /// Otherwise it keeps its size.
+    #[must_use]
+    pub fn reduced(&self, reduction: u32) -> Self {
+        let saves_work =
+            reduction > 1 && self.info.format == Format::Jpeg && baseline_restart_mcus(self.bytes).is_some();
+        Self { reduction: if saves_work { reduction } else { 1 }, ..*self }
+    }
+
+    /// How many times smaller than it is the image is decoded.
+    pub fn reduction(&self) -> u32 {
+        self.reduction
+    }
+
+    /// Where these rows or columns of the upright image lie in the reduced one.
+    pub fn reduced_stretch(&self, axis: usize, pixels: Range<u32>) -> Range<f64> {
+        let turn = Turn::new(self.info.orientation);
+        let length = turn.size([self.info.height, self.info.width])[axis];
+        // The last reduced pixel reaches past the stored image, and mirroring puts it first.
+        let lead = if turn.mirrors[axis] { length.next_multiple_of(self.reduction) - length } else { 0 };
+        let reduced = |at: u32| f64::from(lead + at) / f64::from(self.reduction);
+        reduced(pixels.start)..reduced(pixels.end)
+    }
+
+    /// The height and width once upright and reduced.
+    pub fn size(&self) -> [u32; 2] {
+        let Info { height, width, orientation, .. } = self.info;
+        Turn::new(orientation).size([height, width].map(|side| side.div_ceil(self.reduction)))
+    }
+
+    /// Decodes all that the file stores, without turning it.
+    pub(crate) fn samples(&self) -> Result<Samples, Error> {
+        let Info { format, width, height, .. } = self.info;
+        let samples = self.guarded(|| match format {
+            Format::Png => png::samples(self.bytes).map_err(|reason| Error::undecodable(format, reason)),
+            _ => self.raster().map(Samples::from_raster),
+        })?;
+        if samples.size != [height, width] {
+            return Err(Error::damaged(format, "its headers disagree about its size"));
+        }
+        Ok(samples)
+    }
+
+    pub(super) fn raster(&self) -> Result<Raster, Error> {
+        let Self { bytes, info, .. } = self;
+        let raster = match info.format {
+            Format::Jpeg => jpeg::decode(bytes),
+            Format::Png => png::decode(bytes),
+            Format::Webp => webp::decode(bytes, info),
+            Format::Bmp => bmp::decode(bytes, info),
+            Format::Tiff => tiff::decode(bytes, info),
+            Format::Gif => gif::decode(bytes, info),
+            Format::Pbm | Format::Pgm | Format::Ppm => pnm::decode(bytes, info),
+        };
+        let raster = raster.map_err(|reason| Error::undecodable(info.format, reason))?;
+        if !raster.has_size(info.width, info.height) {
+            return Err(Error::damaged(info.format, "its headers disagree about its size"));
+        }
+        Ok(raster)
+    }
+
+    /// Turns a decoder's panic into an error. Scratch buffers carry nothing over, so they survive one.
+    pub(super) fn guarded<T>(&self, work: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
+        catch_unwind(AssertUnwindSafe(work))
+            .unwrap_or_else(|_| Err(Error::undecodable(self.info.format, "its data broke the decoder")))
+    }
+}

@@ -1,0 +1,154 @@
+//! Pixels on their way from a decoder to the caller, with each channel in a plane of its own.
+//!
+//! Planes let every kernel treat a row as plain values, and let a grey image stay one plane until it is written.
+
+#[cfg(target_arch = "x86_64")]
+mod avx2;
+mod bytes;
+
+use std::ops::Range;
+
+pub use self::bytes::luma;
+
+/// Values that follow the last row, so that kernels may work in whole vectors.
+pub(crate) const SLACK_BYTES: usize = 64;
+/// A buffer larger than this is freed after use, so that one huge image does not raise a thread's memory for good.
+const MOST_KEPT_BYTES: usize = 16 << 20;
+
+/// A rectangle: its rows, then its columns.
+pub type Area = [Range<usize>; 2];
+
+/// One or three planes, in a buffer that is reused from image to image.
+#[derive(Clone, Default)]
+pub struct Planes<T = u8> {
+    /// The number of planes.
+    pub count: usize,
+    /// The number of rows.
+    pub height: usize,
+    /// The number of values in a row.
+    pub width: usize,
+    /// The distance between rows, a multiple of 32.
+    pub stride: usize,
+    plane_length: usize,
+    start: usize,
+    data: Vec<T>,
+}
+
+impl<T: Copy + Default> Planes<T> {
+    /// Takes a new shape. The pixels are whatever the buffer held.
+    pub fn reshape(&mut self, count: usize, height: usize, width: usize) {
+        (self.count, self.height, self.width, self.start) = (count, height, width, 0);
+        self.stride = width.next_multiple_of(32);
+        self.plane_length = self.stride * height;
+        grow(&mut self.data, self.plane_length * count + SLACK_BYTES);
+    }
+
+    /// All of the image.
+    pub fn area(&self) -> Area {
+        [0..self.height, 0..self.width]
+    }
+
+    /// Narrows the image to `area` without moving a pixel.
+    pub fn crop(&mut self, [rows, columns]: &Area) {
+        self.start += rows.start * self.stride + columns.start;
+        (self.height, self.width) = (rows.len(), columns.len());
+    }
+
+    /// Whether the buffer holds much that [`Self::crop`] has cut off.
+    pub fn is_cropped(&self) -> bool {
+        self.start > 0 || self.plane_length != self.height * self.width.next_multiple_of(32)
+    }
+
+    /// Becomes a copy of `area` of another image.
+    pub fn copy_from(&mut self, other: &Self, [rows, columns]: &Area) {
+        self.reshape(other.count, rows.len(), columns.len());
+        for plane in 0..self.count {
+            for y in 0..self.height {
+                let row = other.row(plane, rows.start + y);
+                self.row_mut(plane, y).copy_from_slice(&row[columns.clone()]);
+            }
+        }
+    }
+
+    /// Turns one plane into three equal ones.
+    pub fn make_rgb(&mut self) {
+        if self.count == 1 {
+            grow(&mut self.data, 3 * self.plane_length + SLACK_BYTES);
+            self.data.copy_within(..self.plane_length, self.plane_length);
+            self.data.copy_within(..self.plane_length, 2 * self.plane_length);
+            self.count = 3;
+        }
+    }
+
+    #[inline(always)]
+    fn offset(&self, plane: usize, y: usize) -> usize {
+        self.start + plane * self.plane_length + y * self.stride
+    }
+
+    /// A row of a plane.
+    #[inline(always)]
+    pub fn row(&self, plane: usize, y: usize) -> &[T] {
+        &self.onward(plane, y)[..self.width]
+    }
+
+    /// As [`Self::row`].
+    #[inline(always)]
+    pub fn row_mut(&mut self, plane: usize, y: usize) -> &mut [T] {
+        let offset = self.offset(plane, y);
+        &mut self.data[offset..][..self.width]
+    }
+
+    /// Everything from the start of a row to the end of the buffer.
+    #[inline(always)]
+    pub fn onward(&self, plane: usize, y: usize) -> &[T] {
+        &self.data[self.offset(plane, y)..]
+    }
+
+    /// As [`Self::onward`].
+    #[inline(always)]
+    pub fn onward_mut(&mut self, plane: usize, y: usize) -> &mut [T] {
+        let offset = self.offset(plane, y);
+        &mut self.data[offset..]
+    }
+
+    /// A whole plane in one piece, with what lies between its rows and what was cropped off.
+    #[inline(always)]
+    pub fn plane_mut(&mut self, plane: usize) -> &mut [T] {
+        &mut self.data[plane * self.plane_length..][..self.plane_length]
+    }
+
+    /// As [`Self::plane_mut`], for all of three planes.
+    #[inline(always)]
+    pub fn rgb_mut(&mut self) -> [&mut [T]; 3] {
+        let (red, rest) = self.data.split_at_mut(self.plane_length);
+        let (green, rest) = rest.split_at_mut(self.plane_length);
+        [red, green, &mut rest[..self.plane_length]]
+    }
+
+    /// Row `y` of all three planes, each a whole stride long. The image must not have been cropped.
+    #[inline]
+    pub(crate) fn rgb_rows_mut(&mut self, y: usize) -> [&mut [T]; 3] {
+        let (red, rest) = self.data[y * self.stride..].split_at_mut(self.plane_length);
+        let (green, blue) = rest.split_at_mut(self.plane_length);
+        [&mut red[..self.stride], &mut green[..self.stride], &mut blue[..self.stride]]
+    }
+
+    /// Frees the buffer if it has grown too large to keep.
+    pub fn release_if_large(&mut self) {
+        release_if_large(&mut self.data);
+    }
+}
+
+/// Makes `buffer` at least `length` long, without clearing what it holds.
+pub(crate) fn grow<T: Copy + Default>(buffer: &mut Vec<T>, length: usize) {
+    if buffer.len() < length {
+        buffer.reserve_exact(length - buffer.len());
+        buffer.resize(length, T::default());
+    }
+}
+
+pub(crate) fn release_if_large<T>(buffer: &mut Vec<T>) {
+    if buffer.capacity() * size_of::<T>() > MOST_KEPT_BYTES {
+        *buffer = Vec::new();
+    }
+}

@@ -1,0 +1,31 @@
+//! Chooses between a kernel's vector form and its portable twin.
+
+use std::cell::Cell;
+
+#[cfg(target_arch = "x86_64")]
+pub use crate::avx2::Avx2;
+
+thread_local! {
+    pub(crate) static PORTABLE: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Runs a kernel that is written as plain loops, with the widest vectors that the processor has.
+///
+/// The compiler makes both twins from it, and they give the same bits. Only what is inlined gets the wide vectors,
+/// so the closure and the functions that it calls need `#[inline(always)]`.
+#[inline(always)]
+pub fn vectorized<T>(kernel: impl FnOnce() -> T) -> T {
+    #[cfg(target_arch = "x86_64")]
+    if let Some(avx2) = Avx2::detect() {
+        return avx2.run(kernel);
+    }
+    kernel()
+}
+
+/// Runs `work` with the portable twins, so that a test can hold the two against each other.
+pub fn portably<T>(work: impl FnOnce() -> T) -> T {
+    let before = PORTABLE.replace(true);
+    let result = work();
+    PORTABLE.set(before);
+    result
+}

@@ -1,0 +1,134 @@
+use super::*;
+use crate::{Tiling, check, decode, probe, tile_jpeg};
+
+const SUBSAMPLINGS: [Subsampling; 5] =
+    [Subsampling::S444, Subsampling::S422, Subsampling::S420, Subsampling::S440, Subsampling::S411];
+
+fn variants(height: usize, width: usize) -> impl Iterator<Item = Vec<u8>> {
+    SUBSAMPLINGS.into_iter().flat_map(move |subsampling| {
+        [
+            noisy_jpeg(height, width, subsampling, |encoder| encoder.quality(100)),
+            noisy_jpeg(height, width, subsampling, |encoder| encoder.quality(90).optimize_huffman(true)),
+            noisy_jpeg(height, width, subsampling, |encoder| encoder.quality(20).restart_blocks(1)),
+            noisy_jpeg(height, width, subsampling, |encoder| encoder.restart_blocks(5)),
+            noisy_jpeg(height, width, subsampling, |encoder| encoder.progressive(true)),
+        ]
+    })
+}
+
+#[test]
+fn pixels_are_those_of_libjpeg_with_either_set_of_kernels() {
+    for file in
+        [(1, 1), (3, 5), (16, 32), (35, 70)].into_iter().flat_map(|(height, width)| variants(height, width))
+    {
+        let expected = libjpeg_turbo_rs::decompress(&file).unwrap().data;
+        assert_eq!(decode(&file, Mode::Rgb, false).unwrap().pixels, expected);
+        assert_eq!(portably(|| decode(&file, Mode::Rgb, false)).unwrap().pixels, expected);
+        assert_eq!(check(&file), Ok(None));
+    }
+}
+
+#[test]
+fn a_cropped_decode_is_the_crop_of_a_whole_one() {
+    let grey = Encoder::new(&noise(41 * 53, 2), 53, 41, PixelFormat::Grayscale).encode().unwrap();
+    for file in variants(41, 53).chain([grey]) {
+        let whole = decode(&file, Mode::Rgb, false).unwrap().pixels;
+        for seed in 0..20 {
+            let area = some_area([41, 53], [1 + seed * 2, 1 + seed * 7 % 53], seed);
+            assert_eq!(read(&file, &area).unwrap(), cropped(&whole, 53, &area), "{area:?}");
+        }
+    }
+}
+
+#[test]
+fn stray_bytes_before_the_end_marker_decode_and_are_reported() {
+    for file in variants(24, 24) {
+        let stray = [&file[..file.len() - 2], b"ab\xFF\xD9"].concat();
+        assert_eq!(decode(&stray, Mode::Rgb, false), decode(&file, Mode::Rgb, false));
+        assert!(check(&stray).unwrap().unwrap().contains("2 stray bytes"));
+    }
+}
+
+#[test]
+fn stray_bytes_before_any_restart_marker_are_counted_once() {
+    // Rows have 12 MCUs, so these are read one row at a time or two, with intervals that span rows or do not.
+    for (height, interval) in [40, 48].into_iter().flat_map(|height| [1, 2, 5, 12, 30].map(|it| (height, it)))
+    {
+        for width in [96, 104] {
+            let file =
+                noisy_jpeg(height, width, Subsampling::S444, |encoder| encoder.restart_blocks(interval));
+            let scan = file.windows(2).position(|pair| pair == b"\xFF\xDA").unwrap();
+            let (mut stray, mut markers) = (file[..scan].to_vec(), 0);
+            for at in scan..file.len() {
+                if matches!(file[at..], [0xFF, 0xD0..=0xD7 | 0xD9, ..]) {
+                    // A fill byte does not count.
+                    stray.extend(b"a\xFF");
+                    markers += 1;
+                }
+                stray.push(file[at]);
+            }
+            for warning in [check(&stray), portably(|| check(&stray))] {
+                assert!(warning.unwrap().unwrap().contains(&format!("has {markers} stray")), "{interval}");
+            }
+            let expected = libjpeg_turbo_rs::decompress(&file).unwrap().data;
+            assert_eq!(decode(&stray, Mode::Rgb, false).unwrap().pixels, expected);
+        }
+    }
+}
+
+#[test]
+fn a_file_that_fails_leaves_nothing_in_the_next() {
+    for file in variants(48, 48) {
+        let area = [0..48, 0..48];
+        let expected = read(&file, &area).unwrap();
+        let _ = read(&[&file[..file.len() - 30], b"\xFF\xD9"].concat(), &area);
+        assert_eq!(read(&file, &area).unwrap(), expected);
+    }
+}
+
+#[test]
+fn short_pixel_data_before_an_end_marker_is_never_silent() {
+    for file in variants(48, 48) {
+        let short = [&file[..file.len() - 30], b"\xFF\xD9"].concat();
+        assert_ne!(check(&short), Ok(None));
+    }
+}
+
+#[test]
+fn four_components_decode_however_they_are_subsampled() {
+    let stored = [200, 100, 50, 255].repeat(19 * 21);
+    for subsampling in [Subsampling::S444, Subsampling::S422, Subsampling::S420] {
+        let file = Encoder::new(&stored, 21, 19, PixelFormat::Cmyk)
+            .subsampling(subsampling)
+            .quality(100)
+            .encode()
+            .unwrap();
+        assert_eq!(decode(&file, Mode::Rgb, false).unwrap().pixels, [200, 100, 50].repeat(19 * 21));
+    }
+}
+
+#[test]
+fn orientation_is_applied_only_on_request() {
+    let file = noisy_jpeg(2, 4, Subsampling::S444, |encoder| encoder);
+    let exif = b"\xFF\xE1\0\x22Exif\0\0MM\0*\0\0\0\x08\0\x01\x01\x12\0\x03\0\0\0\x01\0\x06\0\0\0\0\0\0";
+    let file = [&file[..2], exif, &file[2..]].concat();
+    let [stored, upright] = [false, true].map(|exif| decode(&file, Mode::Grey, exif).unwrap());
+    assert_eq!((stored.width, upright.width), (4, 2));
+    assert_eq!(upright.pixels, [4, 0, 5, 1, 6, 2, 7, 3].map(|at| stored.pixels[at]));
+}
+
+#[test]
+fn tiles_keep_every_crop_for_every_subsampling() {
+    for file in variants(41, 53) {
+        let tiled = match tile_jpeg(&file, &probe(&file).unwrap()) {
+            Tiling::Done(tiled) => tiled,
+            Tiling::Needless => continue,
+            Tiling::Impossible => panic!("a regular file was left as it was"),
+        };
+        let whole = libjpeg_turbo_rs::decompress(&file).unwrap().data;
+        for seed in 0..20 {
+            let area = some_area([41, 53], [1 + seed * 2, 1 + seed * 7 % 53], seed);
+            assert_eq!(read(&tiled, &area).unwrap(), cropped(&whole, 53, &area), "{area:?}");
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! Tests of decoding and rewriting, through the public interface.
+
+mod formats;
+mod jpeg;
+mod rewrite;
+
+use libjpeg_turbo_rs::{Encoder, PixelFormat, Subsampling};
+
+use crate::decode::with_planes;
+use crate::simd::portably;
+use crate::{Area, Error, Mode, Planes, Source};
+
+fn noise(length: usize, seed: u64) -> Vec<u8> {
+    let next = |state: &u64| Some(state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407));
+    std::iter::successors(Some(seed), next).skip(2).take(length).map(|state| (state >> 56) as u8).collect()
+}
+
+fn ppm(height: usize, width: usize, pixels: &[u8]) -> Vec<u8> {
+    [format!("P6 {width} {height} 255\n").as_bytes(), pixels].concat()
+}
+
+fn noisy_jpeg(
+    height: usize,
+    width: usize,
+    subsampling: Subsampling,
+    set: impl Fn(Encoder) -> Encoder,
+) -> Vec<u8> {
+    let pixels = noise(height * width * 3, 1);
+    set(Encoder::new(&pixels, width, height, PixelFormat::Rgb).subsampling(subsampling)).encode().unwrap()
+}
+
+/// Decodes an area as RGB, with the decoder that this thread has used before.
+fn read(bytes: &[u8], area: &Area) -> Result<Vec<u8>, Error> {
+    with_planes(|decoder, planes, _| {
+        decoder.read(&Source::new(bytes, false)?, area, Mode::Rgb, planes)?;
+        let mut pixels = vec![0xAA; area[0].len() * area[1].len() * 3];
+        planes.interleave(3, [false; 2], &mut pixels);
+        Ok(pixels)
+    })
+}
+
+/// An area of at most `size`, somewhere in an image of `whole`.
+fn some_area(whole: [usize; 2], size: [usize; 2], seed: usize) -> Area {
+    [0, 1].map(|axis| {
+        let length = size[axis].min(whole[axis]);
+        let start = usize::from(noise(2, seed as u64)[axis]) % (whole[axis] - length + 1);
+        start..start + length
+    })
+}
+
+/// An area of a whole RGB image.
+fn cropped(pixels: &[u8], width: usize, [rows, columns]: &Area) -> Vec<u8> {
+    let row = |y: usize| &pixels[3 * (y * width + columns.start)..3 * (y * width + columns.end)];
+    rows.clone().flat_map(row).copied().collect()
+}
+
+#[test]
+fn both_sets_of_kernels_look_every_value_up() {
+    let table: [u8; 256] = noise(256, 5).try_into().unwrap();
+    let look_up = || {
+        let mut planes = Planes::default();
+        planes.reshape(1, 1, 256);
+        planes.row_mut(0, 0).copy_from_slice(&Vec::from_iter(0..=255));
+        planes.look_up(0, &table);
+        planes.row(0, 0).to_vec()
+    };
+    assert_eq!([look_up(), portably(look_up)], [table; 2]);
+}

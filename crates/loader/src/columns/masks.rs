@@ -1,0 +1,75 @@
+//! Fields such as masks, moved with their images and stacked for a batch.
+
+use shardpack_codec::{ValueData, Values};
+use shardpack_reader::Sample;
+use shardpack_storage::{Error, Result};
+
+/// One field of each sample of a batch, with its stored values: palette indices stay indices.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Masks {
+    /// As it was given in [`crate::Options::masks`].
+    pub name: String,
+    /// Batch, height, width and channels.
+    pub shape: [usize; 4],
+    /// Of 16 bits if any of them is.
+    pub data: MaskData,
+}
+
+/// The values of a batch's masks, with the last dimension's next to each other.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum MaskData {
+    /// Colours, greys, palette indices, or 0 and 1.
+    U8(Vec<u8>),
+    /// Greys of more than 8 bits.
+    U16(Vec<u16>),
+}
+
+/// `masks` holds each sample's, in the order of the names.
+pub(crate) fn stack(names: &[String], masks: &[Vec<Values>], samples: &[Sample]) -> Result<Vec<Masks>> {
+    let mut columns = Vec::with_capacity(names.len());
+    for (at, name) in names.iter().enumerate() {
+        let cells: Vec<&Values> = masks.iter().map(|of_sample| &of_sample[at]).collect();
+        columns.push(stack_field(name, &cells, samples)?);
+    }
+    Ok(columns)
+}
+
+fn stack_field(name: &str, masks: &[&Values], samples: &[Sample]) -> Result<Masks> {
+    let Values { height, width, channels, .. } = *masks[0];
+    for (mask, sample) in masks.iter().zip(samples) {
+        if mask.channels != channels {
+            let found = mask.channels;
+            let cause = format!(
+                "its field {name} has {found} channels, but that of the first of its batch {channels}"
+            );
+            return Err(sample.blame(Error::data(cause).remedy("save all masks in one mode")));
+        }
+        // Masks have the size of their image, unless a step has made something else of that.
+        if [mask.height, mask.width] != [height, width] {
+            let error = Error::usage(format!(
+                "its field {name} comes out at another size than the first of its batch"
+            ));
+            return Err(sample.blame(error.remedy("add a transform that gives one size")));
+        }
+    }
+    let shape = [masks.len(), height as usize, width as usize, channels];
+    let is_wide = masks.iter().any(|mask| matches!(mask.data, ValueData::U16(_)));
+    let length = shape.iter().product();
+    let mut data = match is_wide {
+        true => MaskData::U16(Vec::with_capacity(length)),
+        false => MaskData::U8(Vec::with_capacity(length)),
+    };
+    for mask in masks {
+        match (&mut data, &mask.data) {
+            (MaskData::U8(stacked), ValueData::U8(values)) => stacked.extend_from_slice(values),
+            (MaskData::U16(stacked), ValueData::U8(values)) => {
+                stacked.extend(values.iter().copied().map(u16::from))
+            }
+            (MaskData::U16(stacked), ValueData::U16(values)) => stacked.extend_from_slice(values),
+            (MaskData::U8(_), ValueData::U16(_)) => unreachable!("one wide mask makes the stack wide"),
+        }
+    }
+    Ok(Masks { name: name.into(), shape, data })
+}

@@ -1,0 +1,6 @@
+//! The columns of a batch. Each has a cell that the program makes of one sample, and a way to stack those.
+
+pub(crate) mod images;
+pub(crate) mod labels;
+pub(crate) mod masks;
+mod target;

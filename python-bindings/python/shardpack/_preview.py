@@ -1,0 +1,139 @@
+"""Draws a batch as a grid of pictures, with their masks and labels."""
+
+import colorsys
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shardpack._errors import UsageError
+from shardpack._extras import needing
+from shardpack._recipes.recipe import Description
+
+with needing("pillow", {"PIL"}, "preview needs Pillow"):
+    from PIL import Image, ImageDraw, ImageFont
+
+_LEAST_SIDE, _MOST_SIDE = 112, 224
+_PAGE_WIDTH = 1000
+_GAP = 6
+_CAPTION_HEIGHT = 18
+_TINT = 0.5
+# Smoothing gives every class a little, and a caption names only those that have more.
+_LEAST_SHARE = 0.02
+
+
+def draw(
+    images: Any, masks: Sequence[Any], captions: Sequence[str], recipe: list[Description], mask_fill: int
+) -> Image.Image:
+    """`images` are (B, H, W, C), or lists or dicts of those. A sample's views come side by side."""
+    views = list(_arrays(images))
+    if not views:
+        raise UsageError("the transform gives nothing that can be drawn: it has no array of (H, W, C)")
+    normalizations = _normalizations(recipe)
+    pictures = [
+        _to_bytes(view, normalizations[number % len(normalizations)]) for number, view in enumerate(views)
+    ]
+    for field in masks:
+        for picture, mask in zip(pictures, field if isinstance(field, list) else [field], strict=False):
+            _tint(picture, mask, mask_fill)
+    longest = max(max(picture.shape[1:3]) for picture in pictures)
+    zoom = min(max(longest, _LEAST_SIDE), _MOST_SIDE) / longest
+    strips = [[_zoomed(picture[at], zoom) for picture in pictures] for at in range(len(captions))]
+    return _page(strips, captions)
+
+
+def captions(labels: NDArray[Any], classes: Sequence[str], keys: Sequence[str]) -> list[str]:
+    """The names of each sample's classes, its target, or else its key."""
+
+    def name(label: int) -> str:
+        return classes[label] if label < len(classes) else str(label)
+
+    def caption(label: Any, key: str) -> str:
+        if label.ndim == 0:
+            return f"{label:g}" if label.dtype.kind == "f" else name(label) if label >= 0 else key
+        shown = [at for at in np.argsort(-label, kind="stable") if label[at] > label.min() + _LEAST_SHARE]
+        shown = shown or np.flatnonzero(label).tolist()
+        return ", ".join(name(at) if label[at] == 1 else f"{name(at)} {label[at]:.0%}" for at in shown) or key
+
+    return list(map(caption, labels, keys))
+
+
+def _arrays(images: Any) -> Iterator[NDArray[Any]]:
+    if isinstance(images, dict | list):
+        for part in images.values() if isinstance(images, dict) else images:
+            yield from _arrays(part)
+    elif isinstance(images, np.ndarray) and images.ndim == 5:
+        yield from _arrays(list(images.swapaxes(0, 1)))
+    elif isinstance(images, np.ndarray) and images.ndim == 4 and images.shape[3] <= 4:
+        yield images
+
+
+def _normalizations(steps: list[Description]) -> list[list[Description]]:
+    """For each view, the `Normalize` steps that every sample gets."""
+    found: list[list[Description]] = [[]]
+    for step in steps:
+        if step["name"] == "Normalize":
+            found = [[*of_view, step] for of_view in found]
+        elif step["name"] == "Compose":
+            found = [[*of_view, *_normalizations(step["transforms"])[0]] for of_view in found]
+        elif step["name"] == "Views":
+            found = [[*found[0], *_normalizations(view)[0]] for view in step["views"]]
+    return found
+
+
+def _to_bytes(images: NDArray[Any], normalizations: list[Description]) -> NDArray[np.uint8]:
+    """RGB, with any `Normalize` undone. Values that are then on no usual scale are stretched."""
+    values = np.nan_to_num(images[..., :3] if images.shape[3] >= 3 else images[..., [0, 0, 0]]).astype(
+        np.float32
+    )
+    if images.dtype != np.uint8:
+        for step in reversed(normalizations):
+            values = values * np.float32(step["std"]) + np.float32(step["mean"])
+        low, high = np.percentile(values, (2, 98))
+        if low > -0.1 and high < 1.1:
+            values *= 255
+        elif not (low > -1 and 16 < high < 256):
+            values = (values - low) * (255 / max(high - low, 1e-9))
+    return np.asarray(values.round().clip(0, 255), np.uint8)
+
+
+def _tint(pictures: NDArray[np.uint8], masks: NDArray[Any], fill: int) -> None:
+    """Gives each value but 0 a colour of its own. The fill, which usually means "ignore", is white."""
+    if masks.shape[:3] != pictures.shape[:3]:
+        return
+    if masks.ndim == 4 and masks.shape[3] >= 3:
+        colours, shown = masks[..., :3], masks[..., :3].any(axis=3)
+    else:
+        values = masks if masks.ndim == 3 else masks[..., 0]
+        # Steps of the golden ratio keep the hues of neighbouring values apart.
+        palette = np.array([colorsys.hsv_to_rgb(value * 0.618034 % 1, 1, 255) for value in range(256)])
+        colours, shown = palette[values.astype(np.uint8)], values != 0
+        colours[values == fill] = 255
+    pictures[shown] = pictures[shown] * (1 - _TINT) + colours[shown] * _TINT
+
+
+def _zoomed(pixels: NDArray[np.uint8], zoom: float) -> Image.Image:
+    height, width = (max(round(length * zoom), 1) for length in pixels.shape[:2])
+    resampling = Image.Resampling.NEAREST if zoom > 1 else Image.Resampling.BICUBIC
+    return Image.fromarray(pixels).resize((width, height), resampling)
+
+
+def _page(strips: list[list[Image.Image]], texts: Sequence[str]) -> Image.Image:
+    width = max(sum(picture.width + 1 for picture in strips[0]) - 1, _LEAST_SIDE)
+    height = max(picture.height for picture in strips[0])
+    columns = min(max(_PAGE_WIDTH // (width + _GAP), 1), len(strips))
+    rows = -(-len(strips) // columns)
+    cell = width + _GAP, height + _CAPTION_HEIGHT + _GAP
+    page = Image.new("RGB", (columns * cell[0] + _GAP, rows * cell[1] + _GAP), "white")
+    font = ImageFont.load_default(12)
+    for number, (strip, text) in enumerate(zip(strips, texts, strict=True)):
+        left, top = _GAP + number % columns * cell[0], _GAP + number // columns * cell[1]
+        # A picture of its own cuts a long caption off at the cell's edge.
+        caption = Image.new("RGB", (width, _CAPTION_HEIGHT), "white")
+        ImageDraw.Draw(caption).text((0, 2), " ".join(text[:200].split()), "black", font)
+        page.paste(caption, (left, top + height))
+        for picture in strip:
+            page.paste(picture, (left, top))
+            left += picture.width + 1
+    return page

@@ -1,0 +1,201 @@
+"""What the native code calls for all that it cannot do itself, on the loader's threads."""
+
+import ctypes
+import functools
+import json
+import sys
+import threading
+import time
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shardpack import _native
+from shardpack._errors import UsageError
+from shardpack._recipes import batches, forms
+from shardpack._recipes.batches import Layout
+from shardpack._recipes.forms import Frame
+from shardpack._recipes.libraries import derives_from
+from shardpack._recipes.python_steps import Masks, PythonStep, python_step
+from shardpack._recipes.recipe import Recipe, Run
+
+_thread = threading.local()
+
+
+@dataclass
+class SampleHost:
+    """Runs a recipe's Python steps on single samples."""
+
+    recipe: Recipe
+    on_own_threads: bool = True
+    """Whether the threads that call it are the loader's."""
+
+    def run_step(
+        self, place: int, seed: int, array: NDArray[Any], form: str, masks: Masks, waited: float
+    ) -> tuple[Any, str | None, bool, Masks]:
+        """Returns the image, its form, whether its channels are first, and its masks.
+
+        The form is None for a result that is no image.
+        """
+        if self.on_own_threads:
+            _keep_torch_to_this_thread()
+        run = self.recipe.runs[place]
+        run.calls += 1
+        run.waited += waited
+        frame = Frame(array, form)
+        image: Any = Frame(array.transpose(1, 2, 0), form) if frame.is_tensor else frame
+        image, masks = _run_steps(run.steps, image, [np.atleast_3d(mask) for mask in masks], seed)
+
+        made = image if isinstance(image, Frame) else forms.to_frame(image, narrowing=run.rest is None)
+        if made is None:
+            other, masks = _finish_in_python(run, image, masks, seed)
+            return other, None, False, list(map(np.ascontiguousarray, masks))
+        _check_masks(run.steps[-1].name, made, masks)
+        channels_first = made.pixels.transpose(2, 0, 1).flags.c_contiguous
+        pixels = made.pixels.transpose(2, 0, 1) if channels_first else np.ascontiguousarray(made.pixels)
+        return pixels, made.form, channels_first, list(map(np.ascontiguousarray, masks))
+
+    @property
+    def finishes_all(self) -> bool:
+        """Whether `finish` must see every batch."""
+        return False
+
+
+def _run_steps(steps: Sequence[PythonStep], image: Any, masks: Masks, seed: int) -> tuple[Any, Masks]:
+    for number, step in enumerate(steps):
+        image, masks = _timed(step, step.run, image, masks, seed + number)
+        if image is None:
+            raise UsageError(f"{step.name}: it returned None, where the image is needed")
+    return image, masks
+
+
+def _finish_in_python(run: Run, image: Any, masks: Masks, seed: int) -> tuple[Any, Masks]:
+    """For a result that no native step can take, such as several crops: the libraries' own steps can."""
+    given = f"{run.steps[-1].name}: it returned {forms.describe(image)}"
+    if run.rest is None:
+        raise UsageError(
+            f"{given}, but the steps after it take one image, of 1 or 3 channels and of uint8 or floats; "
+            "put them before it, or into it"
+        )
+    if not run.rest:
+        return image, masks
+    warnings.warn(f"{given}, so the steps after it run in Python", RuntimeWarning, stacklevel=1)
+    rest = [python_step(step, has_masks=bool(masks)) for step in run.rest]
+    image, masks = _run_steps(rest, image, masks, seed + len(run.steps))
+    return (forms.to_object(image) if isinstance(image, Frame) else image), masks
+
+
+def _check_masks(name: str, image: Frame, masks: Masks) -> None:
+    if any(mask.shape[:2] != image.pixels.shape[:2] for mask in masks):
+        raise UsageError(
+            f"{name}: it changed the size of the image, and masks cannot follow it; "
+            "use a native step, or one of torchvision v2 or Albumentations"
+        )
+
+
+def _timed(step: PythonStep, function: Callable[..., Any], *arguments: Any) -> Any:
+    """Runs a step, and names it in any exception."""
+    started = time.perf_counter()
+    try:
+        return function(*arguments)
+    except StopIteration as error:
+        # As it is, it would end the training loop's epoch in silence.
+        raise RuntimeError(f"the step {step.name} raised StopIteration") from error
+    except Exception as error:
+        error.add_note(f"in the step {step.name}")
+        raise
+    finally:
+        elapsed = time.perf_counter() - started
+        step.seconds += elapsed
+
+
+def _keep_torch_to_this_thread() -> None:
+    """Keeps PyTorch from starting a thread for each core on each of ours, as in a `DataLoader`'s workers.
+
+    `torch.set_num_threads` would change the rest of the process too. OpenMP's own setting is for one thread.
+    """
+    torch = sys.modules.get("torch")
+    if torch is None or getattr(_thread, "is_limited", False) or not hasattr(torch, "get_num_threads"):
+        return
+    _thread.is_limited = True
+    # PyTorch sets OpenMP's count when it first runs on a thread.
+    if torch.get_num_threads() > 1 and (limit := _openmp_limit(torch._C.__file__)):
+        limit(1)
+
+
+@functools.cache
+def _openmp_limit(library: str) -> Callable[[int], object] | None:
+    """None where the library does not show its OpenMP, as on Windows."""
+    return getattr(ctypes.CDLL(library), "omp_set_num_threads", None)
+
+
+@dataclass(kw_only=True)
+class BatchHost(SampleHost):
+    """Also stacks what Python steps have made, and runs the batch steps from the first that is not native."""
+
+    batch_recipe: Recipe = field(default_factory=Recipe)
+    layout: Layout
+    mixed_classes: int | None
+    """The length of a row of labels for native batch steps."""
+    as_tensors: bool
+    pin: Callable[[Any], Any] | None = None
+    skips_batch_steps: bool = False
+
+    @property
+    def finishes_all(self) -> bool:
+        return self.pin is not None
+
+    def collate(self, items: list[Any]) -> Any:
+        _keep_torch_to_this_thread()
+        return batches.collate(items, self.layout, as_tensors=self.as_tensors)
+
+    def finish(
+        self, images: Any, labels: Any, masks: Any, steps: list[tuple[int, int]]
+    ) -> tuple[Any, Any, Any]:
+        _keep_torch_to_this_thread()
+        for place, seed in [] if self.skips_batch_steps else steps:
+            if run := self.batch_recipe.runs.get(place):
+                images, labels = self._call(run.steps[0], images, labels)
+            else:
+                images, labels = self._mix(place, seed, images, labels, masks)
+        if self.pin is None:
+            return images, labels, masks
+        columns = self.layout.to_tensors(images), batches.as_tensor(labels), batches.as_tensor(masks)
+        images, labels, masks = batches.map_leaves(self.pin, columns)
+        return images, labels, masks
+
+    def _call(self, step: PythonStep, images: Any, labels: Any) -> tuple[Any, Any]:
+        is_torchs = any(derives_from(step.target, library) for library in ("torch", "timm", "torchvision"))
+        if self.as_tensors or is_torchs:
+            images, labels = self.layout.to_tensors(images), batches.as_tensor(labels)
+        result = _timed(step, step.target, images, labels)
+        if not isinstance(result, list | tuple) or len(result) != 2:
+            raise UsageError(
+                f"{step.name}: it returned {forms.describe(result)}, where (images, labels) is needed"
+            )
+        if self.as_tensors:
+            return result[0], result[1]
+        return self.layout.to_arrays(result[0]), batches.as_array(result[1])
+
+    def _mix(self, place: int, seed: int, images: Any, labels: Any, masks: Any) -> tuple[Any, Any]:
+        images, labels = self.layout.to_arrays(images), np.asarray(batches.as_array(labels))
+        classes = self.mixed_classes or 1
+        are_ids = labels.dtype.kind in "iu" and labels.ndim == 1
+        is_mixable = isinstance(images, np.ndarray) and images.ndim == 4 and len(images) == len(labels) > 0
+        if masks or not is_mixable or images.dtype not in ("uint8", "float16", "float32") or images.size == 0:
+            raise UsageError(
+                f"MixUp and CutMix cannot take {forms.describe(images)}{' with masks' if masks else ''} "
+                "from a Python step; put them before it"
+            )
+        if are_ids and not np.all((labels >= 0) & (labels < classes)):
+            raise UsageError(f"MixUp and CutMix need labels from 0 to {classes - 1}; give them num_classes")
+        rows = np.array(labels[:, None] == np.arange(classes) if are_ids else labels, np.float32, order="C")
+        images = np.require(images, requirements=["C", "W"])
+        _native.mix(
+            json.dumps(self.batch_recipe.description), place, seed, images, self.layout.channels_first, rows
+        )
+        return images, rows

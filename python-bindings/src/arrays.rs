@@ -1,0 +1,83 @@
+//! Images and masks as NumPy arrays, and back.
+
+use numpy::{Element, PyArray1, PyArrayMethods, PyReadonlyArray3};
+use pyo3::prelude::*;
+use shardpack_augment::{Array, ArrayData, Dtype, Form, Shape};
+use shardpack_codec::{ValueData, Values};
+
+/// The names by which Python knows the forms.
+const FORMS: [(Form, &str); 4] =
+    [(Form::Pillow, "pillow"), (Form::Array, "array"), (Form::Tensor, "tensor"), (Form::TvImage, "tv_image")];
+
+pub(crate) fn form_name(form: Form) -> &'static str {
+    FORMS.iter().find(|(known, _)| *known == form).map_or("array", |(_, name)| name)
+}
+
+pub(crate) fn form_named(name: &str) -> Form {
+    FORMS.iter().find(|(_, known)| *known == name).map_or(Form::Array, |(form, _)| *form)
+}
+
+fn shaped<'py, T: Element>(py: Python<'py>, shape: &[usize], values: Vec<T>) -> PyResult<Bound<'py, PyAny>> {
+    Ok(PyArray1::from_vec(py, values).reshape(shape)?.into_any())
+}
+
+/// The shape's last dimension, that of the channels, is dropped if there is only one.
+pub(crate) fn values_array<'py, T: Element>(
+    py: Python<'py>,
+    shape: &[usize],
+    values: Vec<T>,
+) -> PyResult<Bound<'py, PyAny>> {
+    shaped(py, shape.strip_suffix(&[1]).unwrap_or(shape), values)
+}
+
+/// (H, W), or (H, W, C) for several channels.
+pub(crate) fn mask_to_python(py: Python<'_>, mask: Values) -> PyResult<Bound<'_, PyAny>> {
+    let shape = [mask.height as usize, mask.width as usize, mask.channels];
+    match mask.data {
+        ValueData::U8(values) => values_array(py, &shape, values),
+        ValueData::U16(values) => values_array(py, &shape, values),
+    }
+}
+
+/// The array is contiguous and (H, W, C).
+pub(crate) fn mask_from_python(array: &Bound<'_, PyAny>) -> PyResult<Values> {
+    let ([height, width, channels], data) = match copied(array) {
+        Ok((shape, values)) => (shape, ValueData::U8(values)),
+        Err(_) => copied(array).map(|(shape, values)| (shape, ValueData::U16(values)))?,
+    };
+    Ok(Values { height: height as u32, width: width as u32, channels, data })
+}
+
+/// In the layout that it has.
+pub(crate) fn image_to_python(py: Python<'_>, image: Array) -> PyResult<Bound<'_, PyAny>> {
+    let shape = image.shape.dimensions(image.channels_first);
+    match image.data {
+        ArrayData::U8(values) => shaped(py, &shape, values),
+        ArrayData::F16(values) => shaped(py, &shape, values),
+        ArrayData::F32(values) => shaped(py, &shape, values),
+    }
+}
+
+/// The array is contiguous and not empty, with one channel or three.
+pub(crate) fn image_from_python(array: &Bound<'_, PyAny>, channels_first: bool) -> PyResult<Array> {
+    let (dimensions, dtype, data) = if let Ok((dimensions, values)) = copied(array) {
+        (dimensions, Dtype::U8, ArrayData::U8(values))
+    } else if let Ok((dimensions, values)) = copied(array) {
+        (dimensions, Dtype::F32, ArrayData::F32(values))
+    } else {
+        let (dimensions, values) = copied(array)?;
+        (dimensions, Dtype::F16, ArrayData::F16(values))
+    };
+    let [first, second, third] = dimensions;
+    let (channels, size) = if channels_first { (first, [second, third]) } else { (third, [first, second]) };
+    Ok(Array {
+        shape: Shape { size: size.map(|length| length as u32), channels, dtype },
+        channels_first,
+        data,
+    })
+}
+
+fn copied<T: Element + Copy>(array: &Bound<'_, PyAny>) -> PyResult<([usize; 3], Vec<T>)> {
+    let array: PyReadonlyArray3<T> = array.extract()?;
+    Ok((array.as_array().dim().into(), array.as_slice()?.to_vec()))
+}

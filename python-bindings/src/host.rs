@@ -1,0 +1,117 @@
+//! Hands the steps that are not native to `shardpack._recipes.host.Host`.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use pyo3::prelude::*;
+use pyo3::types::PyTuple;
+use shardpack_augment::{Frame, HostError, Outcome, Request};
+use shardpack_codec::Values;
+use shardpack_loader::hosting::{self, Draft, DraftImages};
+use shardpack_storage::{Error, Result};
+
+use crate::arrays::{
+    form_name, form_named, image_from_python, image_to_python, mask_from_python, mask_to_python,
+};
+use crate::batch::Batch;
+use crate::error::Raised;
+use crate::gil;
+
+pub(crate) struct Host {
+    object: Py<PyAny>,
+    /// Whether every batch needs Python before it is handed out, as for pinning.
+    finishes_all: bool,
+}
+
+/// A batch on its way to the thread that asked for it.
+pub(crate) enum Finished {
+    /// Nothing is left but to wrap its arrays, for which the loader's threads need not wait for the GIL.
+    Native(Draft),
+    InPython(Batch),
+}
+
+impl Finished {
+    pub(crate) fn into_batch(self, py: Python<'_>) -> PyResult<Batch> {
+        match self {
+            Self::Native(draft) => Batch::new(py, draft, None),
+            Self::InPython(batch) => Ok(batch),
+        }
+    }
+}
+
+impl Host {
+    pub(crate) fn new(object: Bound<'_, PyAny>) -> PyResult<Self> {
+        Ok(Self { finishes_all: object.getattr("finishes_all")?.extract()?, object: object.unbind() })
+    }
+
+    fn step(
+        &self,
+        py: Python<'_>,
+        request: Request,
+        waited: Duration,
+    ) -> PyResult<(Outcome<Frame>, Vec<Values>)> {
+        let Request { step, seed, frame: Frame { array, form }, masks } = request;
+        let masks = masks.into_iter().map(|mask| mask_to_python(py, mask)).collect::<PyResult<Vec<_>>>()?;
+        let arguments =
+            (step, seed, image_to_python(py, array)?, form_name(form), masks, waited.as_secs_f64());
+        let result = call_method(self.object.bind(py), "run_step", arguments)?;
+
+        let (image, form, channels_first, masks): (Bound<PyAny>, Option<String>, bool, Vec<Bound<PyAny>>) =
+            result.extract()?;
+        let outcome = match form {
+            Some(form) => Outcome::Image(Frame {
+                array: image_from_python(&image, channels_first)?,
+                form: form_named(&form),
+            }),
+            None => Outcome::Other(Box::new(image.unbind())),
+        };
+        Ok((outcome, masks.iter().map(mask_from_python).collect::<PyResult<_>>()?))
+    }
+}
+
+/// Calls one of the host's methods.
+pub(crate) fn call_method<'py>(
+    host: &Bound<'py, PyAny>,
+    name: &str,
+    arguments: impl IntoPyObject<'py, Output = Bound<'py, PyTuple>, Error = PyErr>,
+) -> PyResult<Bound<'py, PyAny>> {
+    gil::call(&host.getattr(name)?, &arguments.into_pyobject(host.py())?)
+}
+
+/// The object that a step has made, if it is no image.
+pub(crate) fn object_of(opaque: shardpack_augment::Opaque) -> Py<PyAny> {
+    *opaque.downcast().expect("only this host makes them")
+}
+
+fn with_gil<T>(work: impl FnOnce(Python<'_>, Duration) -> PyResult<T>) -> Result<T, HostError> {
+    match gil::attach(work) {
+        Some(result) => result.map_err(|error| Arc::new(Raised(error)) as HostError),
+        None => Err(Arc::new(std::io::Error::other("a Python step cannot run while Python exits"))),
+    }
+}
+
+impl shardpack_augment::Host for Host {
+    fn run_step(&self, request: Request) -> Result<(Outcome<Frame>, Vec<Values>), HostError> {
+        with_gil(|py, waited| {
+            gil::keep_thread_state(py);
+            self.step(py, request, waited)
+        })
+    }
+}
+
+impl hosting::Host for Host {
+    type Batch = Finished;
+
+    fn finish(&self, draft: Draft) -> Result<Finished> {
+        let has_objects = draft.views.iter().any(|view| matches!(view.images, DraftImages::Other(..)));
+        if !self.finishes_all && !has_objects && draft.later_steps.is_empty() {
+            return Ok(Finished::Native(draft));
+        }
+        let first = draft.samples[0].clone();
+        let batch = with_gil(|py, _| Batch::new(py, draft, Some(self.object.bind(py))));
+        batch.map(Finished::InPython).map_err(|source| {
+            let place = format!("the batch that starts with {}", first.describe());
+            Error::usage(&source).with_source(source).at(place)
+        })
+    }
+}
