@@ -172,6 +172,12 @@ def test_hugging_faces_processors(photos, name, options):
     )
 
 
+def test_a_processor_for_images_with_text_gives_its_part_for_images(photos):
+    images = transformers.CLIPImageProcessor(**SMALL_CROP)
+    both = transformers.CLIPProcessor(images, transformers.CLIPTokenizer())
+    assert_same_pixels(photos, both, lambda image: both(images=image, return_tensors="pt")["pixel_values"][0])
+
+
 def test_another_processor_runs_in_python(photos):
     ds, images = photos
     processor = transformers.LevitImageProcessor()
@@ -229,6 +235,7 @@ def with_new_policy():
         ([v2.ToImage(), v2.Resize((20, 20), antialias=False)], "antialias=False"),
         ([v2.ToImage(), v2.Resize((20, 20), v1.InterpolationMode.NEAREST)], "nearest-exact"),
         ([v2.ToImage(), v2.ToDtype(torch.float64, scale=True)], "float64"),
+        ([v1.Resize((4, 4)), v1.ToTensor(), v1.Normalize(torch.ones(3, 4, 4), [2.0])], "for each pixel"),
         ([v2.ToImage(), v2.ToDtype(torch.bfloat16)], "bfloat16"),
         ([v1.PILToTensor(), v1.RandomRotation((90, 90), expand=True)], "quarter turn"),
     ],
@@ -237,7 +244,7 @@ def test_what_is_not_matched_runs_in_python_and_says_why(photos, steps, reason):
     ds, images = photos
     assert reason in sp.Loader(ds, transform=steps).steps[-1].reason
     for ours, image in zip(each_through_loader(ds, steps, native=False), images, strict=True):
-        assert levels_apart(ours, v1.Compose(steps)(image)) == 0
+        assert levels_apart(ours, v1.Compose(steps)(image)) <= (1 if "each pixel" in reason else 0)
 
 
 def test_arguments_that_pillow_ignores_stay_native(photos):

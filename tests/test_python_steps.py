@@ -116,7 +116,7 @@ def test_the_layout_is_the_loaders_whatever_a_callable_returns(photos):
 
 def test_a_librarys_steps_take_over_what_native_ones_cannot_take(photos):
     ds, images = photos
-    steps = [lambda it: it.convert("RGBA"), v1.CenterCrop(9), v1.ToTensor()]
+    steps = [lambda it: it.convert("RGBA"), v1.CenterCrop(9), v1.ToTensor(), v1.Normalize([0.5] * 4, [2] * 4)]
     with pytest.warns(RuntimeWarning, match=r"mode RGBA.*the steps after it run in Python"):
         ours = tensors(ds, steps)
     assert torch.equal(ours, torch.stack([v1.Compose(steps)(image) for image in images]))

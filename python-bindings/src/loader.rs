@@ -121,11 +121,12 @@ impl Loader {
         serde_json::json!(self.0.stats()).to_string()
     }
 
-    /// The threads' seconds: on decoding, on each step for a sample, and on each native one for a batch.
-    fn times(&self) -> (f64, Vec<f64>, Vec<f64>) {
+    /// The threads' seconds: on decoding and on writing, on each step for a sample, and on each native one for a batch.
+    fn times(&self) -> ([f64; 2], Vec<f64>, Vec<f64>) {
         let times = hosting::times(&self.0);
         let seconds = |times: &Times| times.steps.iter().map(Duration::as_secs_f64).collect();
-        (times.sample_steps.decoding.as_secs_f64(), seconds(&times.sample_steps), seconds(&times.batch_steps))
+        let ends = [times.sample_steps.decoding, times.sample_steps.writing].map(|time| time.as_secs_f64());
+        (ends, seconds(&times.sample_steps), seconds(&times.batch_steps))
     }
 
     /// What is known beforehand of each view, and whether there is a list of them.

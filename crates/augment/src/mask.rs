@@ -4,6 +4,7 @@
 use std::borrow::Cow;
 
 use shardpack_codec::resize::{nearest, nearest_wide};
+use shardpack_codec::simd::vectorized;
 use shardpack_codec::{Info, Interpolation, Turn, ValueData, Values, decode_values, probe};
 
 use crate::Error;
@@ -124,54 +125,76 @@ fn undo_resize(picks: &mut Picks, resize: &Resize, axis: usize, from: u32, is_wi
 
 /// With `transposes`, the rows that are picked are the mask's columns.
 fn pick(mask: &Values, [rows, columns]: &[Picks; 2], transposes: bool, fill: u16) -> Values {
-    let (mut down, mut across) = (mask.width as usize, 1);
+    let (mut down, mut across) = (mask.width as usize * mask.channels, mask.channels);
     if transposes {
         std::mem::swap(&mut down, &mut across);
     }
-    let row = |y: usize| columns.iter().map(move |x| Some(rows[y]? * down + (*x)? * across));
-    gather(mask, [rows.len(), columns.len()], row, fill)
+    let mut offsets = Vec::new();
+    for column in columns {
+        push_offsets(&mut offsets, column.map(|x| x * across), mask.channels);
+    }
+    let mut out = blank(mask, [rows.len(), columns.len()], fill);
+    for (y, row) in rows.iter().enumerate() {
+        if let Some(row) = row {
+            copy_row(mask, row * down, &offsets, &mut out, y);
+        }
+    }
+    out
 }
 
 fn follow_warp(mask: &Values, warp: &Warp, on_tensor: bool, fill: u16) -> Values {
     let locator = Locator::new(warp, Interpolation::Nearest, [mask.height, mask.width], on_tensor);
-    let size = warp.size.map(|length| length as usize);
-    let pixel = |[y, x]: [usize; 2]| y * mask.width as usize + x;
-    gather(mask, size, |y| locator.nearest(y, size[1]).map(move |source| source.map(pixel)), fill)
-}
-
-/// `row` gives, for each pixel of a row of the result, the number of the mask's pixel that it shows.
-/// A fill past 255 makes the values 16 bits wide.
-fn gather<I: Iterator<Item = Option<usize>>>(
-    mask: &Values,
-    size: [usize; 2],
-    row: impl Fn(usize) -> I,
-    fill: u16,
-) -> Values {
-    let channels = mask.channels;
-    let data = match (&mask.data, u8::try_from(fill)) {
-        (ValueData::U8(values), Ok(fill)) => ValueData::U8(gather_values(values, channels, size, row, fill)),
-        (ValueData::U8(values), Err(_)) => ValueData::U16(gather_values(values, channels, size, row, fill)),
-        (ValueData::U16(values), _) => ValueData::U16(gather_values(values, channels, size, row, fill)),
-    };
-    Values { height: size[0] as u32, width: size[1] as u32, channels, data }
-}
-
-fn gather_values<A: Copy, B: Copy + From<A>, I: Iterator<Item = Option<usize>>>(
-    values: &[A],
-    channels: usize,
-    [height, width]: [usize; 2],
-    row: impl Fn(usize) -> I,
-    fill: B,
-) -> Vec<B> {
-    let mut out = vec![fill; height * width * channels];
-    for (y, out) in out.chunks_exact_mut(width * channels).enumerate() {
-        for channel in 0..channels {
-            for (out, pixel) in out[channel..].iter_mut().step_by(channels).zip(row(y)) {
-                if let Some(pixel) = pixel {
-                    *out = values[pixel * channels + channel].into();
+    let [height, width] = warp.size.map(|length| length as usize);
+    let mut out = blank(mask, [height, width], fill);
+    let mut offsets = Vec::new();
+    for y in 0..height {
+        offsets.clear();
+        vectorized(
+            #[inline(always)]
+            || {
+                for source in locator.nearest(y, width) {
+                    let first = source.map(|[y, x]| (y * mask.width as usize + x) * mask.channels);
+                    push_offsets(&mut offsets, first, mask.channels);
                 }
+            },
+        );
+        copy_row(mask, 0, &offsets, &mut out, y);
+    }
+    out
+}
+
+/// Adds where each value of a pixel lies. The fill lies past the end of any mask.
+#[inline(always)]
+fn push_offsets(offsets: &mut Vec<usize>, first: Option<usize>, channels: usize) {
+    for channel in 0..channels {
+        offsets.push(first.map_or(usize::MAX, |first| first + channel));
+    }
+}
+
+/// A mask of this size that is all fill. A fill past 255 makes its values 16 bits wide.
+fn blank(like: &Values, [height, width]: [usize; 2], fill: u16) -> Values {
+    let length = height * width * like.channels;
+    let data = match (&like.data, u8::try_from(fill)) {
+        (ValueData::U8(_), Ok(fill)) => ValueData::U8(vec![fill; length]),
+        _ => ValueData::U16(vec![fill; length]),
+    };
+    Values { height: height as u32, width: width as u32, channels: like.channels, data }
+}
+
+/// Sets row `y` of `out` to the mask's values at these offsets from `start`.
+fn copy_row(mask: &Values, start: usize, offsets: &[usize], out: &mut Values, y: usize) {
+    fn copy<A: Copy, B: From<A>>(from: &[A], offsets: &[usize], to: &mut [B]) {
+        for (to, &offset) in to.iter_mut().zip(offsets) {
+            if let Some(&value) = from.get(offset) {
+                *to = value.into();
             }
         }
     }
-    out
+    let row = y * offsets.len()..;
+    match (&mask.data, &mut out.data) {
+        (ValueData::U8(from), ValueData::U8(to)) => copy(&from[start..], offsets, &mut to[row]),
+        (ValueData::U8(from), ValueData::U16(to)) => copy(&from[start..], offsets, &mut to[row]),
+        (ValueData::U16(from), ValueData::U16(to)) => copy(&from[start..], offsets, &mut to[row]),
+        (ValueData::U16(_), ValueData::U8(_)) => unreachable!("a wide mask stays wide"),
+    }
 }

@@ -25,6 +25,15 @@ struct Buffers {
     canvas: Canvas,
 }
 
+impl Buffers {
+    /// Making them takes a large frame on the stack, which must stay out of the functions that run for each sample.
+    #[cold]
+    #[inline(never)]
+    fn new() -> Box<Self> {
+        Box::default()
+    }
+}
+
 thread_local! {
     static BUFFERS: Cell<Option<Box<Buffers>>> = const { Cell::new(None) };
 }
@@ -34,7 +43,7 @@ thread_local! {
 pub(crate) struct Track<'a> {
     origin: Origin<'a>,
     /// They lie on the origin.
-    masks: Rc<Vec<Values>>,
+    masks: Vec<Values>,
     /// The native steps since the origin.
     plan: Plan,
     /// The steps that are not drawn yet. The first is the host's, since its result must be seen first.
@@ -100,13 +109,18 @@ pub(crate) struct Run<'a> {
     settings: Settings,
     host: &'a dyn Host,
     watch: Stopwatch<'a>,
-    /// `None` until a thread first needs them.
+    /// `None` only once they have been given back.
     buffers: Option<Box<Buffers>>,
 }
 
 impl<'a> Run<'a> {
     pub fn new(settings: Settings, host: &'a dyn Host, times: &'a mut Times) -> Self {
-        Self { settings, host, watch: Stopwatch::start(times), buffers: BUFFERS.take() }
+        Self {
+            settings,
+            host,
+            watch: Stopwatch::start(times),
+            buffers: Some(BUFFERS.take().unwrap_or_else(Buffers::new)),
+        }
     }
 
     /// Probes a sample's image and decodes its masks.
@@ -120,7 +134,7 @@ impl<'a> Run<'a> {
         let shape = Shape { size: source.size(), channels: self.settings.mode.channels(), dtype: Dtype::U8 };
         Ok(Track {
             origin: Origin::File(source),
-            masks: Rc::new(masks),
+            masks,
             plan: Plan::new(shape),
             steps: VecDeque::new(),
             crops_and_flips: Random(input.seed),
@@ -134,9 +148,9 @@ impl<'a> Run<'a> {
         let routes = tracks.iter().map(|track| track.route(&source)).collect::<Result<Vec<_>, _>>()?;
         let areas = routes.iter().filter_map(|route| route.area.clone());
         let Some(area) = areas.reduce(covering) else { return Ok(()) };
-        let Buffers { decoder, shared, .. } = &mut **self.buffers.get_or_insert_default();
+        let Buffers { decoder, shared, .. } = self.buffers.as_deref_mut().expect("the run has them");
         decoder.read(&source, &area, self.settings.mode, shared)?;
-        self.watch.lap(None);
+        self.watch.lap_decoding();
         for (track, route) in tracks.iter_mut().zip(routes) {
             track.origin = Origin::Shared(Rc::new(route), [area[0].start, area[1].start]);
         }
@@ -159,16 +173,13 @@ impl<'a> Run<'a> {
         mut track: Track,
         deliver: impl FnOnce(&Rendered) -> T,
     ) -> Result<View<Outcome<T>>, Error> {
-        let mut last_step = None;
         while let Some(step) = track.steps.pop_front() {
             if let Some(other) = self.ask_host(&mut track, step)? {
-                return Ok(track.view(Outcome::Other(other), track.masks.to_vec()));
+                return Ok(track.view(Outcome::Other(other), track.masks.clone()));
             }
-            last_step = Some(step.place);
         }
         let (image, masks) = self.render(&track, deliver)?;
-        // The last pass counts as the last step that did anything, which usually is the one that it normalises for.
-        self.watch.lap(track.plan.ops.last().map(|planned| planned.step).or(last_step));
+        self.watch.lap_writing();
         Ok(track.view(Outcome::Image(image), masks))
     }
 
@@ -178,8 +189,8 @@ impl<'a> Run<'a> {
         let (array, masks) = self.render(track, |image| image.to_array(form.is_tensor()))?;
         let request = Request { step: step.place, seed: step.seed, frame: Frame { array, form }, masks };
         let (outcome, masks) = self.host.run_step(request).map_err(Error::Host)?;
-        self.watch.lap(Some(step.place));
-        track.masks = Rc::new(masks);
+        self.watch.lap(step.place);
+        track.masks = masks;
         let Frame { array, form } = match outcome {
             Outcome::Image(frame) => frame,
             Outcome::Other(other) => return Ok(Some(other)),
@@ -199,7 +210,7 @@ impl<'a> Run<'a> {
         track: &Track,
         write: impl FnOnce(&Rendered) -> T,
     ) -> Result<(T, Vec<Values>), Error> {
-        let Buffers { decoder, shared, canvas } = &mut **self.buffers.get_or_insert_default();
+        let Buffers { decoder, shared, canvas } = self.buffers.as_deref_mut().expect("the run has them");
         let (plan, watch) = (&track.plan, &mut self.watch);
         let after_route = split_route(&plan.ops).1;
         let ops = match &track.origin {
@@ -210,7 +221,7 @@ impl<'a> Run<'a> {
                 if let Some(area) = &route.area {
                     decoder.read(&source, area, self.settings.mode, image)?;
                 }
-                watch.lap(None);
+                watch.lap_decoding();
                 canvas.follow(&route, watch);
                 after_route
             }

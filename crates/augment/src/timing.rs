@@ -7,6 +7,8 @@ use std::time::{Duration, Instant};
 pub struct Times {
     /// Decoding images and masks.
     pub decoding: Duration,
+    /// The last pass, with any flips and normalising that were left to it, and moving masks.
+    pub writing: Duration,
     /// By each step's place in the recipe, not counting containers. Steps past the end have taken none.
     pub steps: Vec<Duration>,
 }
@@ -15,6 +17,7 @@ impl Times {
     /// Adds the time of other samples.
     pub fn add(&mut self, other: &Self) {
         self.decoding += other.decoding;
+        self.writing += other.writing;
         for (step, &time) in other.steps.iter().enumerate() {
             self.add_to_step(step, time);
         }
@@ -40,13 +43,23 @@ impl<'a> Stopwatch<'a> {
         Self { times, since: Instant::now() }
     }
 
-    /// Books it to a step, or for `None` to decoding.
-    pub fn lap(&mut self, step: Option<usize>) {
+    pub fn lap(&mut self, step: usize) {
+        let time = self.read();
+        self.times.add_to_step(step, time);
+    }
+
+    pub fn lap_decoding(&mut self) {
+        let time = self.read();
+        self.times.decoding += time;
+    }
+
+    pub fn lap_writing(&mut self) {
+        let time = self.read();
+        self.times.writing += time;
+    }
+
+    fn read(&mut self) -> Duration {
         let now = Instant::now();
-        let time = now - std::mem::replace(&mut self.since, now);
-        match step {
-            Some(step) => self.times.add_to_step(step, time),
-            None => self.times.decoding += time,
-        }
+        now - std::mem::replace(&mut self.since, now)
     }
 }

@@ -10,11 +10,11 @@ use shardpack_storage::{Error, ErrorKind, Result};
 
 use crate::batch_steps::BatchSteps;
 use crate::columns::images::{ImageStack, SpareImages, Stacked, mismatch};
-use crate::columns::labels::LabelColumn;
+use crate::columns::labels::{Label, LabelColumn};
 use crate::columns::masks;
 use crate::hosting::{Draft, DraftImages, DraftView, WorkTimes};
 use crate::picks::{Pick, Sampler};
-use crate::program::{Row, SampleProgram};
+use crate::program::{SampleProgram, augment};
 use crate::threads::Workers;
 use crate::{Images, OnError, Options};
 
@@ -40,6 +40,9 @@ pub(crate) struct Context<'a> {
     pub(crate) stopped: &'a AtomicBool,
 }
 
+/// One view of one sample. Its image is in the batch already, and only the shape is left.
+type ViewCells = View<Outcome<Result<Shape>>>;
+
 /// A place in the batch.
 struct Slot {
     /// The sample that the order put here.
@@ -47,7 +50,9 @@ struct Slot {
     seed: u64,
     /// A sample that the program fails on is replaced by the error.
     sample: Result<Sample>,
-    row: Option<Row<Result<Shape>>>,
+    /// `None` until the program has had the sample.
+    label: Option<Label>,
+    views: Vec<ViewCells>,
 }
 
 impl Assembler {
@@ -89,7 +94,7 @@ impl Assembler {
     ) -> Result<Draft> {
         let mut slots = Vec::with_capacity(picks.len());
         for (&pick, sample) in picks.iter().zip(samples) {
-            slots.push(Slot { first_pick: pick, seed: pick.seed, sample, row: None });
+            slots.push(Slot { first_pick: pick, seed: pick.seed, sample, label: None, views: Vec::new() });
         }
         let mut images: Vec<Stacked> = self.spares.iter().map(|_| None).collect();
         let mut stacks = Vec::with_capacity(images.len());
@@ -116,7 +121,7 @@ impl Assembler {
         Ok(draft)
     }
 
-    /// Gives a row to each slot that has a sample and lacks one.
+    /// Gives its cells to each slot that has a sample and lacks them.
     fn run_program(
         &self,
         slots: &mut [Slot],
@@ -124,29 +129,35 @@ impl Assembler {
         times: &mut Times,
         context: &Context,
     ) -> Result<()> {
-        let Context { host, stopped, .. } = *context;
-        let count = slots.len();
-        let waiting = Mutex::new(slots.iter_mut().enumerate().filter(|(_, slot)| slot.row.is_none()));
+        // A label may have to wait for a page of the index, which is no work for the threads that decode.
+        let mut waiting = Vec::with_capacity(slots.len());
+        for (at, slot) in slots.iter_mut().enumerate().filter(|(_, slot)| slot.label.is_none()) {
+            let Ok(sample) = &slot.sample else { continue };
+            match self.program.labels.read(sample) {
+                Ok(label) => slot.label = Some(label),
+                Err(error) => slot.sample = Err(error),
+            }
+            waiting.push((at, slot));
+        }
+        let Some(recipe) = &self.program.recipe else { return Ok(()) };
+
+        let Context { host, stopped, workers, .. } = *context;
+        let count = waiting.len();
+        let waiting = Mutex::new(waiting.into_iter());
         let next = || waiting.lock().ok().filter(|_| !stopped.load(Ordering::Relaxed))?.next();
         let times = Mutex::new(times);
-        let work = || {
+        workers.run_on_up_to(count, &|| {
             let mut own_times = Times::default();
             while let Some((at, slot)) = next() {
                 let Ok(sample) = &slot.sample else { continue };
                 let deliver = &mut |view: usize, image: &Rendered| stacks[view].write(at, image);
-                match self.program.run(sample, slot.seed, host, &mut own_times, deliver) {
-                    Ok(row) => slot.row = Some(row),
+                match augment(recipe, sample, &self.program.masks, slot.seed, host, &mut own_times, deliver) {
+                    Ok(views) => slot.views = views,
                     Err(error) => slot.sample = Err(error),
                 }
             }
             times.lock().unwrap_or_else(PoisonError::into_inner).add(&own_times);
-        };
-        // Reading a label takes less than handing it to another thread.
-        if self.decodes() {
-            context.workers.run_on_up_to(count, &work)?;
-        } else {
-            work();
-        }
+        })?;
         if stopped.load(Ordering::Relaxed) {
             return Err(Error::new(ErrorKind::Interrupted, "the pass was abandoned"));
         }
@@ -163,6 +174,7 @@ impl Assembler {
             let Pick { index, seed, .. } = sampler.substitute(slot.first_pick, attempt);
             slot.sample = sampler.dataset.get(index);
             slot.seed = seed;
+            slot.label = None;
         }
         Ok(problems)
     }
@@ -181,15 +193,14 @@ impl Assembler {
         Err(error.clone().remedy(remedy))
     }
 
-    /// Turns the slots' rows into columns.
+    /// Turns the slots' cells into columns.
     fn stack(&self, slots: Vec<Slot>, images: Vec<Stacked>) -> Result<Draft> {
         let (mut samples, mut labels) = (Vec::with_capacity(slots.len()), Vec::with_capacity(slots.len()));
         let mut cells: Vec<Vec<_>> = images.iter().map(|_| Vec::with_capacity(slots.len())).collect();
         for slot in slots {
             samples.push(slot.sample?);
-            let Row { label, views } = slot.row.expect("each sample that is left has a row");
-            labels.push(label);
-            for (column, view) in cells.iter_mut().zip(views) {
+            labels.extend(slot.label);
+            for (column, view) in cells.iter_mut().zip(slot.views) {
                 column.push(view);
             }
         }
@@ -208,12 +219,7 @@ impl Assembler {
         })
     }
 
-    fn stack_view(
-        &self,
-        cells: Vec<View<Outcome<Result<Shape>>>>,
-        images: Stacked,
-        samples: &[Sample],
-    ) -> Result<DraftView> {
+    fn stack_view(&self, cells: Vec<ViewCells>, images: Stacked, samples: &[Sample]) -> Result<DraftView> {
         let (mut shapes, mut others, mut applied, mut masks) =
             (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         for cell in cells {

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, Weak};
 use shardpack_augment::{Applied, Pixels, f16};
 use shardpack_reader::Sample;
 use shardpack_storage::{Error, Result};
+use zerocopy::FromZeros;
 
 /// Dropped batches' memory that is kept for later ones.
 const MOST_SPARE_BUFFERS: usize = 2;
@@ -97,15 +98,18 @@ pub struct Buffer<T> {
 #[derive(Default)]
 pub(crate) struct Spares<T>(Arc<Mutex<Vec<Vec<T>>>>);
 
-impl<T: Copy + Default> Spares<T> {
+impl<T: Copy + FromZeros> Spares<T> {
     /// A buffer of this length, which may hold an earlier batch's values.
     pub(crate) fn take(&self, length: usize) -> Result<Buffer<T>> {
         let mut values = self.0.try_lock().ok().and_then(|mut spares| spares.pop()).unwrap_or_default();
-        values.try_reserve_exact(length.saturating_sub(values.len())).map_err(|_| {
-            Error::usage(format!("there is no memory for a batch of {length} values"))
-                .remedy("lower batch_size, or resize")
-        })?;
-        values.resize(length, T::default());
+        if values.capacity() < length {
+            // The system clears such memory as it is first written, which all threads then share the cost of.
+            values = T::new_vec_zeroed(length).map_err(|_| {
+                Error::usage(format!("there is no memory for a batch of {length} values"))
+                    .remedy("lower batch_size, or resize")
+            })?;
+        }
+        values.resize(length, T::new_zeroed());
         Ok(Buffer { values, home: Arc::downgrade(&self.0) })
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! Checkpoints depend on every bit of this. `format-spec/order.md` specifies it.
 
+use std::hint::select_unpredictable;
 use std::ops::Range;
 
 /// What an epoch's key is hashed with for the keys of the parts after the first.
@@ -32,8 +33,9 @@ fn riffle(key: u64, mut j: u64, mut n: u64) -> u64 {
     while n > 1 {
         let left = n.div_ceil(2);
         let unpaired = n % 2 == 1 && j == n - 1;
-        let side = if unpaired { 0 } else { (j ^ hash(key, node << 32 | j >> 1)) & 1 };
-        (low, n) = if side == 1 { (low + left, n - left) } else { (low, left) };
+        let side = (j ^ hash(key, node << 32 | j >> 1)) & u64::from(!unpaired);
+        // The side is a coin's toss, which a branch would guess wrong half the time.
+        (low, n) = select_unpredictable(side == 1, (low + left, n - left), (low, left));
         (node, j) = (2 * node + side, j >> 1);
     }
     low
@@ -72,7 +74,7 @@ impl Grain {
 }
 
 /// A sample's turn. Sorting a step's turns puts those that lie close together on the same rank.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Turn {
     /// Its place in its window, as a fraction of 2³².
     pub(crate) place: u64,
@@ -103,33 +105,45 @@ impl<'a> Order<'a> {
 
     /// The turns of a step, sorted so that a rank's batch is a run of them.
     pub(crate) fn turns(&self, step: Range<u64>) -> Vec<Turn> {
-        let mut turns: Vec<Turn> = step.map(|position| self.at(position)).collect();
-        turns.sort_unstable();
-        turns
+        let mut places: Vec<(u64, u64)> = step.map(|position| self.place_and_offset(position)).collect();
+        places.sort_unstable();
+        let mut latest = None;
+        let turn = |(place, offset)| Turn { place, offset, sample: self.sample(offset, &mut latest) };
+        places.into_iter().map(turn).collect()
     }
 
-    fn at(&self, position: u64) -> Turn {
+    fn place_and_offset(&self, position: u64) -> (u64, u64) {
         let number = position / self.window;
         let size = self.window.min(samples_of(self.parts) - number * self.window);
         let within = riffle(hash(hash(self.key, 2), number), position % self.window, size);
-        let offset = number * self.window + within;
-        let (at, own_offset) = interleave(self.parts, offset);
+        ((within << 32) / size, number * self.window + within)
+    }
+
+    /// The sample at an offset in the stream of shuffled blocks. Finding a block takes the longest, so the one
+    /// that was found last is kept for its neighbours.
+    fn sample(&self, offset: u64, latest: &mut Option<Block>) -> u64 {
+        let (at, offset) = interleave(self.parts, offset);
         let key = if at == 0 { self.key } else { hash(hash(self.key, PARTS), at as u64) };
-        Turn { place: (within << 32) / size, offset, sample: self.parts[at].sample(key, own_offset) }
+        let part = &self.parts[at];
+        let (samples, number) = (part.samples.end - part.samples.start, offset / part.block);
+        let block = latest.filter(|block| (block.part, block.number) == (at, number)).unwrap_or_else(|| {
+            // The short block stays last.
+            let whole_blocks = samples / part.block;
+            let chosen =
+                if number < whole_blocks { permute(hash(key, 1), number, whole_blocks) } else { number };
+            Block { part: at, number, start: hash(key, 0) % samples + chosen * part.block }
+        });
+        *latest = Some(block);
+        part.samples.start + (block.start + offset % part.block) % samples
     }
 }
 
-impl Part {
-    /// The sample at an offset in its stream of shuffled blocks.
-    fn sample(&self, key: u64, offset: u64) -> u64 {
-        let (samples, block) = (self.samples.end - self.samples.start, self.block);
-        // The short block stays last.
-        let chosen = match offset / block {
-            at if at < samples / block => permute(hash(key, 1), at, samples / block),
-            at => at,
-        };
-        self.samples.start + (hash(key, 0) % samples + chosen * block + offset % block) % samples
-    }
+/// Where a block of a part's stream starts among that part's samples.
+#[derive(Clone, Copy)]
+struct Block {
+    part: usize,
+    number: u64,
+    start: u64,
 }
 
 /// The run of a step of this size that is one rank's batch.
@@ -176,7 +190,7 @@ mod tests {
                 let parts: Vec<_> =
                     cuts.windows(2).map(|cut| Part { samples: cut[0]..cut[1], block: grain.block }).collect();
                 let order = Order::new(&parts, grain.window, epoch_key(samples, 1));
-                let mut seen: Vec<u64> = (0..samples).map(|position| order.at(position).sample).collect();
+                let mut seen: Vec<u64> = order.turns(0..samples).iter().map(|turn| turn.sample).collect();
                 seen.sort_unstable();
                 assert!(seen.into_iter().eq(0..samples), "{samples} samples, {grain:?}");
             }

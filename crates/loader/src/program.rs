@@ -1,4 +1,4 @@
-//! The third stage: one sample to its cells of a batch's columns, on one thread.
+//! The third stage: one sample to its cells of a batch's columns.
 
 use std::borrow::Cow;
 
@@ -6,7 +6,7 @@ use shardpack_augment::{Host, Input, Outcome, Program, Rendered, Times, View};
 use shardpack_reader::Sample;
 use shardpack_storage::{Error, ErrorKind, Result};
 
-use crate::columns::labels::{Label, LabelColumn};
+use crate::columns::labels::LabelColumn;
 
 /// What is made of each sample.
 pub(crate) struct SampleProgram {
@@ -15,29 +15,6 @@ pub(crate) struct SampleProgram {
     pub(crate) recipe: Option<Program>,
     /// The fields that follow the image.
     pub(crate) masks: Vec<String>,
-}
-
-/// One sample's cells. `T` is what is left of an image once it has been delivered.
-pub(crate) struct Row<T> {
-    pub(crate) label: Label,
-    pub(crate) views: Vec<View<Outcome<T>>>,
-}
-
-impl SampleProgram {
-    /// `deliver` gets each view's number and image.
-    pub(crate) fn run<T>(
-        &self,
-        sample: &Sample,
-        seed: u64,
-        host: &dyn Host,
-        times: &mut Times,
-        deliver: &mut dyn FnMut(usize, &Rendered) -> T,
-    ) -> Result<Row<T>> {
-        let label = self.labels.read(sample)?;
-        let Some(recipe) = &self.recipe else { return Ok(Row { label, views: Vec::new() }) };
-        let views = augment(recipe, sample, &self.masks, seed, host, times, deliver)?;
-        Ok(Row { label, views })
-    }
 }
 
 /// Runs a recipe on a sample's image and on these of its fields. An error names the sample.

@@ -128,7 +128,7 @@ class ImageFolder(torch.utils.data.Dataset[tuple[Any, Any]]):
 
     def _items(self, samples: list[Sample], labels: list[int]) -> list[tuple[Any, Any]]:
         if self._program is not None:
-            self._program.follow(self.transform)
+            self._program.follow(self.transform, thoroughly=len(samples) > 1)
         return list(map(self._item, samples, labels))
 
     def _item(self, sample: Sample, label: int) -> tuple[Any, Any]:
@@ -161,19 +161,23 @@ class _NativeProgram:
     """Runs a transform on one sample at a time, on the calling thread."""
 
     def __init__(self, transform: Any) -> None:
-        self._transform = transform
-        self._recipe = recipe.read(transform)
-        self._native = _native.Program(json.dumps(self._recipe.description))
+        self._read(transform)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._transform,)
 
-    def follow(self, transform: Any) -> None:
-        """Takes on a transform that has been replaced or changed."""
+    def follow(self, transform: Any, *, thoroughly: bool) -> None:
+        """Takes on a transform that has been replaced or changed.
+
+        Looking into it can take as long as a sample does, so that is done for a batch and in a new worker.
+        """
+        if thoroughly or transform is not self._transform or os.getpid() != self._process:
+            self._read(transform)
+
+    def _read(self, transform: Any) -> None:
         latest = recipe.read(transform)
-        if not latest.is_same_as(self._recipe):
-            self._native = _native.Program(json.dumps(latest.description))
-            self._transform, self._recipe = transform, latest
+        self._native = _native.Program(json.dumps(latest.description))
+        self._transform, self._recipe, self._process = transform, latest, os.getpid()
 
     def run(self, sample: Sample) -> Any:
         # Each worker has a seed of its own for PyTorch's generator, and another in each epoch.

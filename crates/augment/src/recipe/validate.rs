@@ -46,15 +46,15 @@ impl Transform {
 
     /// Checks the arguments against what is known of the images that reach the step.
     pub(crate) fn check_input(&self, input: Outline) -> Verdict {
-        if let Some(channels) = input.channels {
-            for (name, values) in self.values_by_channel() {
-                let fits = values.len() == channels || values.iter().all(|value| *value == values[0]);
-                let count = values.len();
-                if !(fits && matches!(count, 0 | 1 | 3)) || name != "fill" && count > channels {
-                    return Err(format!(
-                        "{name} has {count} values: give one, or one for each channel ({channels})"
-                    ));
-                }
+        let channels = input.channels.unwrap_or(3);
+        for (name, values) in self.values_by_channel() {
+            let count = values.len();
+            // timm gives a grey fill as three values, whatever the image.
+            let is_grey_fill = name == "fill" && values.iter().all(|value| *value == values[0]);
+            if count > 1 && count != channels && !is_grey_fill {
+                return Err(format!(
+                    "{name} has {count} values: give one, or one for each channel ({channels})"
+                ));
             }
         }
         let is_float = input.dtype.is_some_and(|dtype| dtype != Dtype::U8);

@@ -99,7 +99,9 @@ impl Canvas {
             if !matches!(rest.first(), Some(Planned { op: Op::Curve(_), .. })) {
                 self.look_up();
             }
-            watch.lap(Some(planned.step));
+            if !matches!(planned.op, Op::Scale(_)) {
+                watch.lap(planned.step);
+            }
             ops = rest;
         }
         Ok(())

@@ -7,9 +7,9 @@ use shardpack_codec::resize::{Weights, allowed_reduction};
 use shardpack_codec::{Area, Planes, Source};
 
 use super::level::Level;
-use crate::Error;
 use crate::plan::{Op, Planned, Resize, Window};
 use crate::timing::Stopwatch;
+use crate::{Error, PaddingMode};
 
 /// What it takes to get from an area of the input to the whole result of some crops and resizes.
 pub(crate) struct Route {
@@ -25,12 +25,18 @@ enum Stage {
 }
 
 struct Pad {
-    /// For each row and each column of the result, the one of the area before that it shows.
-    sources: [Vec<Option<usize>>; 2],
-    /// The columns that are no padding.
-    inside: Range<usize>,
-    fill: [f32; 3],
+    /// The height and width of the result.
+    size: [usize; 2],
+    /// The part of the result that is no padding.
+    inside: Area,
+    border: Border,
     channels: usize,
+}
+
+enum Border {
+    Fill([f32; 3]),
+    /// For each row and each column of the result, the one of the area before that it shows.
+    Repeat([Vec<usize>; 2]),
 }
 
 /// The run of crops and resizes that `ops` start with, and the rest.
@@ -120,7 +126,7 @@ impl Route {
                     swap(image, spare);
                 }
             }
-            watch.lap(Some(*step));
+            watch.lap(*step);
         }
     }
 }
@@ -141,42 +147,63 @@ fn undo_window(
         let shown = |at: i64| (at - window.start[axis]).clamp(start as i64, end as i64) as usize;
         shown(0)..shown(input[axis].into())
     });
+    let moved = |axis: usize, at: usize| (at as i64 + window.start[axis]) as usize;
+    let shown = || [0, 1].map(|axis| moved(axis, inside[axis].start)..moved(axis, inside[axis].end));
     if inside == *area {
-        let moved = |axis: usize, at: usize| (at as i64 + window.start[axis]) as usize;
-        return (Some([0, 1].map(|axis| moved(axis, area[axis].start)..moved(axis, area[axis].end))), None);
+        return (Some(shown()), None);
     }
-    let mut sources: [Vec<Option<usize>>; 2] =
-        [0, 1].map(|axis| area[axis].clone().map(|at| window.source(axis, at, input[axis])).collect());
-    let [rows, columns] = sources.each_mut().map(|sources| {
-        let (first, last) = (*sources.iter().flatten().min()?, *sources.iter().flatten().max()?);
-        sources.iter_mut().flatten().for_each(|source| *source -= first);
-        Some(first..last + 1)
-    });
-    let before = rows.zip(columns).map(Area::from);
-    if before.is_none() {
-        sources[0].fill(None);
-    }
-    let inside = inside[1].start - area[1].start..inside[1].end - area[1].start;
-    (before, Some(Pad { sources, inside, fill: window.padding.fill, channels }))
+    let (before, border) = if window.padding.mode == PaddingMode::Constant {
+        (inside.iter().all(|range| !range.is_empty()).then(shown), Border::Fill(window.padding.fill))
+    } else {
+        let source = |axis: usize, at: usize| window.source(axis, at, input[axis]).unwrap_or(0);
+        let mut sources = [0, 1].map(|axis| Vec::from_iter(area[axis].clone().map(|at| source(axis, at))));
+        (Some(sources.each_mut().map(|sources| count_from_least(sources))), Border::Repeat(sources))
+    };
+    let size = area.each_ref().map(Range::len);
+    let inside =
+        [0, 1].map(|axis| inside[axis].start - area[axis].start..inside[axis].end - area[axis].start);
+    (before, Some(Pad { size, inside, border, channels }))
+}
+
+/// Makes the least of the numbers 0, and returns the range that they covered.
+fn count_from_least(numbers: &mut [usize]) -> Range<usize> {
+    let least = numbers.iter().copied().min().unwrap_or(0);
+    let greatest = numbers.iter().copied().max().unwrap_or(0);
+    numbers.iter_mut().for_each(|number| *number -= least);
+    least..greatest + 1
 }
 
 impl Pad {
     fn apply<T: Level>(&self, image: &Planes<T>, out: &mut Planes<T>) {
-        let Self { sources: [rows, columns], inside, fill, .. } = self;
+        match &self.border {
+            Border::Fill(fill) => self.fill(image, *fill, out),
+            Border::Repeat(sources) => self.repeat(image, sources, out),
+        }
+    }
+
+    fn fill<T: Level>(&self, image: &Planes<T>, fill: [f32; 3], out: &mut Planes<T>) {
+        let [rows, columns] = &self.inside;
         let is_grey = fill.iter().all(|&value| value == fill[0]);
-        out.reshape(if is_grey { image.count } else { self.channels }, rows.len(), columns.len());
+        out.reshape(if is_grey { image.count } else { self.channels }, self.size[0], self.size[1]);
         for (plane, &fill) in fill.iter().enumerate().take(out.count) {
-            let fill = T::cast(fill);
-            for (y, source) in rows.iter().enumerate() {
-                let to = out.row_mut(plane, y);
-                let Some(from) = source.map(|y| image.row(plane.min(image.count - 1), y)) else {
-                    to.fill(fill);
-                    continue;
-                };
-                for x in (0..inside.start).chain(inside.end..to.len()) {
-                    to[x] = columns[x].map_or(fill, |x| from[x]);
+            out.plane_mut(plane).fill(T::cast(fill));
+            for y in 0..image.height {
+                let row = image.row(plane.min(image.count - 1), y);
+                out.row_mut(plane, rows.start + y)[columns.clone()].copy_from_slice(row);
+            }
+        }
+    }
+
+    fn repeat<T: Level>(&self, image: &Planes<T>, [rows, columns]: &[Vec<usize>; 2], out: &mut Planes<T>) {
+        let inside = &self.inside[1];
+        out.reshape(image.count, rows.len(), columns.len());
+        for plane in 0..out.count {
+            for (y, &source) in rows.iter().enumerate() {
+                let (from, to) = (image.row(plane, source), out.row_mut(plane, y));
+                for x in (0..inside.start).chain(inside.end..columns.len()) {
+                    to[x] = from[columns[x]];
                 }
-                if let Some(&Some(first)) = columns[inside.clone()].first() {
+                if let Some(&first) = columns[inside.clone()].first() {
                     to[inside.clone()].copy_from_slice(&from[first..][..inside.len()]);
                 }
             }

@@ -1,5 +1,7 @@
 //! The last pass: flips, scales and lays out an image in the caller's memory.
 
+use std::cell::RefCell;
+
 use half::slice::HalfFloatSliceExt;
 use shardpack_codec::Planes;
 use shardpack_codec::simd::vectorized;
@@ -8,6 +10,13 @@ use super::Canvas;
 use super::level::Level;
 use crate::plan::Line;
 use crate::{Array, ArrayData, Pixels, Shape};
+
+const MAX_KEPT_FLOATS: usize = 4 << 20;
+
+thread_local! {
+    /// An image on its way to floats of 16 bits.
+    static WIDE: RefCell<Vec<f32>> = const { RefCell::new(Vec::new()) };
+}
 
 /// An image that lacks only its last pass, which writes it where it is wanted.
 pub struct Rendered<'a> {
@@ -32,79 +41,77 @@ impl Rendered<'_> {
     /// Overwrites all of `out`, which must have the type and the length that [`Self::shape`] calls for.
     pub fn write(&self, out: &mut Pixels, channels_first: bool) {
         let by_planes = channels_first || self.shape.channels == 1;
-        let row_length = self.shape.size[1] as usize * if by_planes { 1 } else { 3 };
+        let Canvas { bytes, floats, is_float, .. } = self.canvas;
         match out {
-            Pixels::U8(out) if by_planes => vectorized(
-                #[inline(always)]
-                || {
-                    for (number, out) in out.chunks_exact_mut(row_length).enumerate() {
-                        let (channel, y) = self.channel_and_row(number);
-                        let row = self.row(&self.canvas.bytes.image, channel, y);
-                        convert_row(row, out, self.mirrored[1], |byte| byte);
-                    }
-                },
-            ),
-            Pixels::U8(out) => self.canvas.bytes.image.interleave(3, self.mirrored, out),
-            Pixels::F32(out) => vectorized(
-                #[inline(always)]
-                || {
-                    for (number, out) in out.chunks_exact_mut(row_length).enumerate() {
-                        self.write_floats(number, by_planes, out);
-                    }
-                },
-            ),
-            Pixels::F16(out) => {
-                let mut floats = vec![0.0; row_length];
-                for (number, out) in out.chunks_exact_mut(row_length).enumerate() {
-                    vectorized(
-                        #[inline(always)]
-                        || self.write_floats(number, by_planes, &mut floats),
-                    );
-                    out.convert_from_f32_slice(&floats);
-                }
-            }
+            Pixels::U8(out) if by_planes => self.write_planes(&bytes.image, out, |_| |byte| byte),
+            Pixels::U8(out) => bytes.image.interleave(3, self.mirrored, out),
+            Pixels::F32(out) if *is_float => self.write_floats(&floats.image, by_planes, out),
+            Pixels::F32(out) => self.write_floats(&bytes.image, by_planes, out),
+            Pixels::F16(out) => WIDE.with_borrow_mut(|wide| {
+                wide.resize(out.len(), 0.0);
+                self.write(&mut Pixels::F32(wide), channels_first);
+                out.convert_from_f32_slice(wide);
+                wide.truncate(MAX_KEPT_FLOATS);
+                wide.shrink_to(MAX_KEPT_FLOATS);
+            }),
         }
     }
 
-    /// Writes one of the rows that the layout consists of: a channel's, or one of whole pixels.
-    #[inline(always)]
-    fn write_floats(&self, number: usize, by_planes: bool, out: &mut [f32]) {
-        match self.canvas.is_float {
-            true => self.scale_row(&self.canvas.floats.image, number, by_planes, out),
-            false => self.scale_row(&self.canvas.bytes.image, number, by_planes, out),
-        }
-    }
-
-    #[inline(always)]
-    fn scale_row<T: Level>(&self, image: &Planes<T>, number: usize, by_planes: bool, out: &mut [f32]) {
+    fn write_floats<T: Level>(&self, image: &Planes<T>, by_planes: bool, out: &mut [f32]) {
         let lines = self.canvas.lines.unwrap_or([Line::IDENTITY; 3]);
-        let backwards = self.mirrored[1];
-        if by_planes {
-            let (channel, y) = self.channel_and_row(number);
-            return convert_row(self.row(image, channel, y), out, backwards, scaling(lines[channel]));
-        }
-        let out: &mut [[f32; 3]] = out.as_chunks_mut().0;
-        let width = out.len();
-        let row = |channel| &self.row(image, channel, number)[..width];
-        let (red, green, blue) = (row(0), row(1), row(2));
-        let scale = (scaling(lines[0]), scaling(lines[1]), scaling(lines[2]));
-        let pixel = |x: usize| [scale.0(red[x]), scale.1(green[x]), scale.2(blue[x])];
-        if backwards {
-            for x in 0..width {
-                out[width - 1 - x] = pixel(x);
-            }
-        } else {
-            for (x, out) in out.iter_mut().enumerate() {
-                *out = pixel(x);
-            }
+        match by_planes {
+            true => self.write_planes(image, out, |channel| scaling(lines[channel])),
+            false => self.write_pixels(image, out.as_chunks_mut().0, lines.map(scaling)),
         }
     }
 
-    #[inline(always)]
-    fn channel_and_row(&self, number: usize) -> (usize, usize) {
-        let height = self.shape.size[0] as usize;
-        let channel = usize::from(number >= height) + usize::from(number >= 2 * height);
-        (channel, number - channel * height)
+    /// `function` gives what converts each channel.
+    fn write_planes<T: Level, V, F: Fn(T) -> V + Copy>(
+        &self,
+        image: &Planes<T>,
+        out: &mut [V],
+        function: impl Fn(usize) -> F,
+    ) {
+        let (height, width, backwards) = (image.height, image.width, self.mirrored[1]);
+        vectorized(
+            #[inline(always)]
+            move || {
+                for (channel, plane) in out.chunks_exact_mut(height * width).enumerate() {
+                    let convert = function(channel);
+                    for (y, out) in plane.chunks_exact_mut(width).enumerate() {
+                        convert_row(self.row(image, channel, y), out, backwards, convert);
+                    }
+                }
+            },
+        );
+    }
+
+    fn write_pixels<T: Level>(
+        &self,
+        image: &Planes<T>,
+        out: &mut [[f32; 3]],
+        scales: [impl Fn(T) -> f32; 3],
+    ) {
+        let (width, backwards) = (image.width, self.mirrored[1]);
+        vectorized(
+            #[inline(always)]
+            move || {
+                for (y, out) in out.chunks_exact_mut(width).enumerate() {
+                    let row = |channel| &self.row(image, channel, y)[..width];
+                    let (red, green, blue) = (row(0), row(1), row(2));
+                    let pixel = |x: usize| [scales[0](red[x]), scales[1](green[x]), scales[2](blue[x])];
+                    if backwards {
+                        for x in 0..width {
+                            out[width - 1 - x] = pixel(x);
+                        }
+                    } else {
+                        for (x, out) in out.iter_mut().enumerate() {
+                            *out = pixel(x);
+                        }
+                    }
+                }
+            },
+        );
     }
 
     /// The row that comes out at `y`. One plane serves for every channel.
@@ -115,21 +122,42 @@ impl Rendered<'_> {
 }
 
 #[inline(always)]
-pub(super) fn scaling<T: Level>(Line { divisor, term }: Line) -> impl Fn(T) -> f32 {
+pub(super) fn scaling<T: Level>(Line { divisor, term }: Line) -> impl Fn(T) -> f32 + Copy {
     let factor = 1.0 / divisor;
     move |value| value.float() * factor + term
 }
 
+/// A row's last vector may overlap the one before it. For a narrow image, single values would take most of the time.
 #[inline(always)]
-pub(super) fn convert_row<A: Copy, B>(from: &[A], to: &mut [B], backwards: bool, convert: impl Fn(A) -> B) {
+pub(super) fn convert_row<A: Copy, B>(
+    from: &[A],
+    to: &mut [B],
+    backwards: bool,
+    convert: impl Fn(A) -> B + Copy,
+) {
+    const VECTOR: usize = 16;
     let width = to.len();
     let from = &from[..width];
+    if !(VECTOR..4 * VECTOR).contains(&width) {
+        return convert_run(from, to, backwards, convert);
+    }
+    for step in 0..width.div_ceil(VECTOR) {
+        let x = (VECTOR * step).min(width - VECTOR);
+        let source = if backwards { width - VECTOR - x } else { x };
+        convert_run(&from[source..][..VECTOR], &mut to[x..][..VECTOR], backwards, convert);
+    }
+}
+
+#[inline(always)]
+fn convert_run<A: Copy, B>(from: &[A], to: &mut [B], backwards: bool, convert: impl Fn(A) -> B) {
+    let length = to.len();
+    let from = &from[..length];
     if backwards {
-        for x in 0..width {
-            to[width - 1 - x] = convert(from[x]);
+        for x in 0..length {
+            to[length - 1 - x] = convert(from[x]);
         }
     } else {
-        for x in 0..width {
+        for x in 0..length {
             to[x] = convert(from[x]);
         }
     }

@@ -26,7 +26,13 @@ impl Avx2 {
 
     pub(super) fn resize_down(self, from: &Planes, weights: &Weights, to: &mut Planes) {
         // SAFETY: `self` proves that the processor has the feature.
-        unsafe { down(from, weights, to) }
+        unsafe {
+            match weights.taps {
+                2 => down(from, weights, to, &mut [NO_ROWS; 1]),
+                4 => down(from, weights, to, &mut [NO_ROWS; 2]),
+                taps => down(from, weights, to, &mut vec![NO_ROWS; taps / 2]),
+            }
+        }
     }
 }
 
@@ -120,23 +126,30 @@ fn across_far(from: &Planes, weights: &Weights, to: &mut Planes) {
     }
 }
 
+/// Two rows, and their shares.
+type Rows<'a> = (&'a [[u8; 32]], &'a [[u8; 32]], i32);
+
+const NO_ROWS: Rows = (&[], &[], 0);
+
+/// `taps` is room for each pair of them. As an array, it lets the usual numbers stay in registers.
 #[target_feature(enable = "avx2")]
-fn down(from: &Planes, weights: &Weights, to: &mut Planes) {
+fn down<'a>(from: &'a Planes, weights: &Weights, to: &mut Planes, taps: &mut impl AsMut<[Rows<'a>]>) {
     let (zero, row_bytes) = (_mm256_setzero_si256(), to.stride);
-    let mut taps = Vec::with_capacity(weights.taps / 2);
+    let taps = taps.as_mut();
     for plane in 0..from.count {
         // Rows past the last have shares of zero.
-        let row = |y: usize| from.onward(plane, y.min(from.height - 1))[..row_bytes].as_chunks::<32>().0;
+        let (rows, last, stride) = (from.onward(plane, 0), from.height - 1, from.stride);
+        let row = |y: usize| rows[y.min(last) * stride..][..row_bytes].as_chunks::<32>().0;
         for (y, (start, shares)) in weights.outputs().enumerate() {
-            taps.clear();
-            for (step, &[first, second]) in shares.as_chunks().0.iter().enumerate() {
-                taps.push((row(start + 2 * step), row(start + 2 * step + 1), pair(first, second)));
+            for (step, tap) in taps.iter_mut().enumerate() {
+                let first = 2 * step;
+                *tap = (row(start + first), row(start + first + 1), pair(shares[first], shares[first + 1]));
             }
             for (x, out) in
                 to.onward_mut(plane, y)[..row_bytes].as_chunks_mut::<32>().0.iter_mut().enumerate()
             {
                 let mut sums = [_mm256_set1_epi32(HALF); 4];
-                for &(upper, lower, shares) in &taps {
+                for &(upper, lower, shares) in &*taps {
                     let (upper, lower, shares) =
                         (load(&upper[x]), load(&lower[x]), _mm256_set1_epi32(shares));
                     let (low, high) =

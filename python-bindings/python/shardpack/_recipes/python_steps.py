@@ -63,7 +63,7 @@ def python_step(step: Any, *, has_masks: bool) -> PythonStep:
             "use a native step, or one of torchvision v2 or Albumentations"
         )
     if derives_from(step, "transformers"):
-        return PythonStep(name, getattr(step, "image_processor", step), _as_hugging_face)
+        return PythonStep(name, step, _as_hugging_face)
     return PythonStep(name, step, _plainly)
 
 

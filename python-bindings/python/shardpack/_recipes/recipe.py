@@ -99,7 +99,7 @@ class _Reader:
         return described
 
     def _flattened(self, items: Sequence[Any]) -> list[Any]:
-        """Takes apart lists, and each library's `Compose`."""
+        """Takes apart lists, each library's `Compose`, and Hugging Face's processors for images with text."""
         steps = []
         for item in items:
             inner = self._composed(item)
@@ -109,6 +109,8 @@ class _Reader:
     def _composed(self, item: Any) -> Sequence[Any] | None:
         if isinstance(item, Sequence) and not isinstance(item, str | bytes) and not callable(item):
             return item
+        if libraries.derives_from(item, "transformers") and hasattr(item, "image_processor"):
+            return [item.image_processor]
         container = item if isinstance(item, T.Transform) else self._foreign_container(item)
         return container.transforms if isinstance(container, T.Compose) else None
 
@@ -145,6 +147,11 @@ class _Reader:
             )
         try:
             return libraries.recognise(step).translate(step, self._context())
+        except UsageError as error:
+            # A Python step may have made an image that no native one takes, such as one with four channels.
+            if self._form is not None:
+                raise
+            raise Unmatched(f"its arguments are not native: {error}") from error
         except (AttributeError, KeyError) as error:
             raise Unmatched(f"this version of its library is not known: {error}") from error
 

@@ -19,6 +19,8 @@ class Costs:
     """Seconds of the loader's threads, which add up to more than the time that has passed."""
 
     decoding: float
+    writing: float
+    """Into the batch, with the flips and the normalising that are done on the way."""
     steps: list[tuple[Step, float]]
     gil_wait: float
     """The part of the Python steps' time that went to getting the GIL before they could start."""
@@ -26,9 +28,9 @@ class Costs:
 
     @classmethod
     def of(
-        cls, recipe: Recipe, batch_recipe: Recipe, times: tuple[float, list[float], list[float]]
+        cls, recipe: Recipe, batch_recipe: Recipe, times: tuple[list[float], list[float], list[float]]
     ) -> "Costs":
-        decoding, sample_seconds, batch_seconds = times
+        (decoding, writing), sample_seconds, batch_seconds = times
         steps = _by_step(recipe, sample_seconds) + _by_step(batch_recipe, batch_seconds)
         runs = recipe.runs.values()
         waited = sum(run.waited for run in runs)
@@ -36,11 +38,11 @@ class Costs:
         in_steps = sum(step.seconds for run in runs for step in run.steps)
         hosted = sum(sum(sample_seconds[place : place + 1]) for place in recipe.runs)
         gil_wait = hosted * waited / (waited + in_steps) if in_steps else 0.0
-        return cls(decoding, steps, gil_wait, waited / max(sum(run.calls for run in runs), 1))
+        return cls(decoding, writing, steps, gil_wait, waited / max(sum(run.calls for run in runs), 1))
 
     @property
     def total(self) -> float:
-        return self.decoding + sum(seconds for _, seconds in self.steps)
+        return self.decoding + self.writing + sum(seconds for _, seconds in self.steps)
 
     @property
     def python(self) -> float:
@@ -75,7 +77,10 @@ class Costs:
         return stats
 
     def table(self, *, decodes: bool) -> str:
-        rows = [(Step("(decoding)", native=True), self.decoding)] * decodes + self.steps
+        rows = self.steps
+        if decodes:
+            first, last = Step("(decoding)", native=True), Step("(writing the batch)", native=True)
+            rows = [(first, self.decoding), *rows, (last, self.writing)]
         if not rows:
             return "Nothing is decoded, since transform is None."
         lines = [("Step", "Runs in", "Time", "Why" if any(step.reason for step, _ in rows) else "")]

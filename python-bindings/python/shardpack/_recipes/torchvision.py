@@ -1,5 +1,6 @@
 """torchvision's transforms, v1 and v2. Their attributes are alike except where a function says otherwise."""
 
+import math
 from typing import Any
 
 from shardpack import transforms as T
@@ -134,6 +135,15 @@ def _random_erasing(step: Any, _: Context) -> T.Transform:
     return T.RandomErasing(step.p, step.scale, step.ratio, "random" if step.value is None else step.value)
 
 
+def _normalize(step: Any, _: Context) -> T.Transform:
+    if any(
+        math.prod(getattr(value, "shape", ())) > 1
+        for value in [*parse.items(step.mean), *parse.items(step.std)]
+    ):
+        raise Unmatched("a mean or std for each pixel is not native")
+    return T.Normalize(step.mean, step.std)
+
+
 def _to_dtype(step: Any, context: Context) -> T.Transform:
     # It passes a Pillow image by.
     dtype = None if context.form == "pillow" else _for_image(step.dtype, context)
@@ -197,7 +207,7 @@ STEPS: dict[str, Translate] = {
     "TrivialAugmentWide": _trivial_augment,
     "AutoAugment": _auto_augment,
     "RandomErasing": _random_erasing,
-    "Normalize": lambda step, _: T.Normalize(step.mean, step.std),
+    "Normalize": _normalize,
     "ToTensor": to_tensor_unless_one,
     "PILToTensor": to_plain_tensor,
     "ToImage": lambda *_: Extension("ToForm", form="tv_image"),

@@ -22,7 +22,7 @@ _LARGEST_FLOAT32 = 3e38
 
 def numbers(name: str, value: Any, counts: tuple[int, ...] | None = None) -> tuple[float, ...]:
     try:
-        found = tuple(map(float, _items(value)))
+        found = tuple(map(float, items(value)))
     except (TypeError, ValueError):
         found = (math.nan,)
     if not all(abs(number) < _LARGEST_FLOAT32 for number in found):
@@ -47,7 +47,7 @@ def whole(name: str, value: Any) -> int:
 
 def pixels(name: str, value: Any, counts: tuple[int, ...], least: int | None = 1) -> tuple[int, ...]:
     try:
-        found = tuple(map(operator.index, _items(value)))
+        found = tuple(map(operator.index, items(value)))
     except TypeError:
         found = ()
     lowest = -(2**31) if least is None else least
@@ -78,8 +78,15 @@ def around(name: str, value: Numbers, centre: float, counts: tuple[int, ...] = (
     return centre - given[0], centre + given[0]
 
 
+def by_channel(name: str, value: Any) -> tuple[float, ...]:
+    found = numbers(name, value)
+    if len(found) not in (1, 3):
+        raise UsageError(f"{name} has {len(found)} values: give one, or one for each of three channels")
+    return found
+
+
 def colour(fill: Numbers | None) -> tuple[float, ...]:
-    return () if fill is None else numbers("fill", fill, (1, 3))
+    return () if fill is None else by_channel("fill", fill)
 
 
 def filter_name(interpolation: object) -> str:
@@ -109,6 +116,6 @@ def require_antialias(antialias: object) -> None:
         raise UsageError("antialias must be True: resizing here is Pillow's, which always antialiases")
 
 
-def _items(value: Any) -> Any:
+def items(value: Any) -> Any:
     is_single = isinstance(value, str) or not hasattr(value, "__len__") or getattr(value, "ndim", 1) == 0
     return [value] if is_single else value

@@ -83,7 +83,7 @@ class RandomErasing(Transform):
             p=parse.number("p", p),
             scale=parse.numbers("scale", scale, (2,)),
             ratio=parse.numbers("ratio", ratio, (2,)),
-            value=None if is_random else parse.numbers("value", value, (1, 3)),
+            value=None if is_random else parse.by_channel("value", value),
         )
 
 

@@ -13,7 +13,7 @@ class Normalize(Transform):
 
     @checked
     def __init__(self, mean: Numbers, std: Numbers, inplace: bool = False) -> None:
-        super().__init__(mean=parse.numbers("mean", mean), std=parse.numbers("std", std))
+        super().__init__(mean=parse.by_channel("mean", mean), std=parse.by_channel("std", std))
 
 
 class ToTensor(Transform):
