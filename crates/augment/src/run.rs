@@ -29,7 +29,7 @@ impl Buffers {
     /// Making them takes a large frame on the stack, which must stay out of the functions that run for each sample.
     #[cold]
     #[inline(never)]
-    fn new() -> Box<Self> {
+    fn boxed() -> Box<Self> {
         Box::default()
     }
 }
@@ -119,7 +119,7 @@ impl<'a> Run<'a> {
             settings,
             host,
             watch: Stopwatch::start(times),
-            buffers: Some(BUFFERS.take().unwrap_or_else(Buffers::new)),
+            buffers: Some(BUFFERS.take().unwrap_or_else(Buffers::boxed)),
         }
     }
 
