@@ -84,7 +84,7 @@ class Files(torch.utils.data.Dataset[tuple[Any, int]]):
         self.files, self.labels = files, labels
 
     def arrays(self, index: int) -> list[Any]:
-        image = cv2.imread(str(self.files[index]), cv2.IMREAD_COLOR_RGB)
+        image = cv2.imread(str(self.files[index]), cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION)
         return [view(image=image)["image"] for view in self.views]
 
     def __getitem__(self, index: int) -> tuple[Any, int]:

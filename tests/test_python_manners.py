@@ -80,6 +80,7 @@ def test_a_view_suggests_only_its_own_keys(folder):
         (lambda it: sp.Loader(it).load_state_dict(json.dumps({})), "gives a dict, not a str"),
         (lambda it: T.RandomCrop(8, pading=1), "did you mean 'padding'"),
         (lambda it: T.Normalise, "did you mean 'Normalize'"),
+        (lambda it: T.InterpolationMode, '"bicubic"'),
         (lambda it: T.ToImage, "leave it out"),
         (lambda it: sp.DataLoader, "did you mean 'Loader'"),
         (lambda it: sp.inspect, "`shardpack inspect`"),

@@ -88,9 +88,13 @@ __all__ = [
 for _name in __all__:
     globals()[_name].__module__ = __name__
 
-_HINTS = dict.fromkeys(
-    ("PILToTensor", "ToImage", "ToPureTensor"), "leave it out: shardpack.torch.Loader yields tensors"
-)
+_HINTS = {
+    **dict.fromkeys(
+        ("PILToTensor", "ToImage", "ToPureTensor"), "leave it out: shardpack.torch.Loader yields tensors"
+    ),
+    "AutoAugmentPolicy": 'give the name, as in policy="cifar10"',
+    "InterpolationMode": 'give the name, as in interpolation="bicubic"',
+}
 
 if not TYPE_CHECKING:
 
