@@ -1,7 +1,6 @@
 """The recipes in DALI, on the CPU. For one view it decodes only the crop. It does not antialias."""
 
 import os
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -15,9 +14,6 @@ from recipe_objects import MEAN, STD, VIEWS, ViewSettings
 
 _LINEAR, _CUBIC = types.INTERP_LINEAR, types.INTERP_CUBIC
 _SOLARIZED = [min(value, 255 - value) for value in range(256)]
-
-# Its own policies call operators that it has deprecated.
-warnings.filterwarnings("ignore", category=DeprecationWarning, module="nvidia.dali")
 
 
 def _chance(probability: float) -> Any:
