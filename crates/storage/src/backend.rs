@@ -1,12 +1,14 @@
 //! What each kind of storage provides. Paths are relative to the store, with `/` between the
 //! parts; they are bytes because a local file's name need not be UTF-8.
 
+use std::hash::{BuildHasher, RandomState};
 use std::ops::Range;
 use std::path::Path;
 
 use bytes::Bytes;
 
-use crate::{Error, ErrorKind, Progress, Result};
+use crate::store::if_found;
+use crate::{Error, Progress, Result, cores};
 
 /// Something found in a store.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -86,6 +88,12 @@ pub trait Backend: Send + Sync {
         None
     }
     fn is_remote(&self) -> bool;
+    fn concurrency(&self) -> usize {
+        if self.is_remote() { 128 } else { (4 * cores()).min(64) }
+    }
+    fn unique_name(&self) -> String {
+        format!("{:016x}", RandomState::new().hash_one((std::process::id(), std::time::Instant::now())))
+    }
     fn renames(&self) -> bool {
         false
     }
@@ -114,6 +122,10 @@ pub trait Backend: Send + Sync {
     fn create(&self, _path: &[u8], _name: String) -> Result<Box<dyn Sink>> {
         read_only()
     }
+    fn overwrite(&self, path: &[u8], name: String) -> Result<Box<dyn Sink>> {
+        if_found(self.remove(path))?;
+        self.create(path, name)
+    }
     fn check_creatable(&self, _path: &[u8]) -> Result<()> {
         read_only()
     }
@@ -139,39 +151,6 @@ pub trait Backend: Send + Sync {
 
 fn read_only<T>() -> Result<T> {
     Err(Error::usage("it can only be read"))
-}
-
-/// [`crate::Store::replace`] for a file system, where the caller keeps others from doing it at once.
-/// `rename` says whether it could move the spare onto the file.
-pub fn replace_in_steps(
-    backend: &dyn Backend,
-    [path, spare]: [&[u8]; 2],
-    expected: Option<&[u8]>,
-    bytes: &[u8],
-    rename: impl FnOnce() -> Result<bool>,
-) -> Result<()> {
-    let found = match backend.read(path, expected.map_or(0, <[u8]>::len) as u64) {
-        Err(error) if error.kind() == ErrorKind::NotFound => None,
-        Err(error) if error.kind() == ErrorKind::Data => return Err(Error::changed_meanwhile()),
-        read => Some(read?),
-    };
-    if found.as_deref() != expected {
-        return Err(Error::changed_meanwhile());
-    }
-    let write_anew = |path| {
-        backend
-            .remove(path)
-            .or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })?;
-        let mut sink = backend.create(path, String::new())?;
-        sink.write(bytes)?;
-        sink.finish()
-    };
-    write_anew(spare)?;
-    if !rename()? {
-        backend.sync_folder(parent(spare))?;
-        write_anew(path)?;
-    }
-    backend.sync_folder(parent(path))
 }
 
 pub(crate) fn parent(path: &[u8]) -> &[u8] {

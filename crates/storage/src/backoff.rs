@@ -9,13 +9,14 @@ use crate::{Result, interrupt};
 /// Pauses that double up to a limit. Each is drawn at random from its upper half, so that clients
 /// which failed together do not all come back together.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Backoff {
+pub struct Backoff {
     next: Duration,
     longest: Duration,
 }
 
 impl Backoff {
-    pub(crate) const fn new(first: Duration, longest: Duration) -> Self {
+    /// Pauses from `first` up to `longest`.
+    pub const fn new(first: Duration, longest: Duration) -> Self {
         Self { next: first, longest }
     }
 
@@ -27,7 +28,7 @@ impl Backoff {
     }
 
     /// Sleeps for the next pause. Fails if interrupted.
-    pub(crate) fn wait(&mut self) -> Result<()> {
+    pub fn wait(&mut self) -> Result<()> {
         let end = Instant::now() + self.next_pause();
         while let Some(left) = end.checked_duration_since(Instant::now()) {
             interrupt::check()?;

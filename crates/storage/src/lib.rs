@@ -33,6 +33,7 @@ mod options;
 mod parallel;
 mod pool;
 mod progress;
+mod replace;
 #[cfg(feature = "scratch")]
 mod scratch;
 mod store;
@@ -42,8 +43,9 @@ mod url;
 pub mod warning;
 
 #[doc(hidden)]
-pub use backend::{Backend, Filter, replace_in_steps};
+pub use backend::{Backend, Filter};
 pub use backend::{Entry, EntryKind, File, Sink};
+pub use backoff::Backoff;
 pub use buffer::gather;
 pub use cache::{Cache, CachePlace};
 pub use cores::{cores, on_a_core};
@@ -54,6 +56,8 @@ pub use options::StorageOptions;
 pub use parallel::parallel_map;
 pub use pool::{Ahead, Job, Pool, Task};
 pub use progress::{Progress, Unit};
+#[doc(hidden)]
+pub use replace::replace_in_steps;
 pub use store::Store;
 pub use stream::Stream;
 pub use text::{format_size, nearest, parse_size, printable};

@@ -15,6 +15,9 @@ pub fn parallel_map<T: Sync, R: Send>(
     threads: usize,
     work: impl Fn(&T) -> Result<R> + Sync,
 ) -> Result<Vec<R>> {
+    if threads <= 1 {
+        return items.iter().map(|item| interrupt::check().and_then(|()| work(item))).collect();
+    }
     let (next, abandoned) = (AtomicUsize::new(0), Arc::new(AtomicBool::new(false)));
     let failure = OnceLock::new();
     let fail = |error: Error| {
@@ -22,7 +25,7 @@ pub fn parallel_map<T: Sync, R: Send>(
         abandoned.store(true, Ordering::Relaxed);
     };
     // Threads take many items at a time, but few enough that all end at about the same moment.
-    let run_length = (items.len() / (64 * threads.max(1))).max(1);
+    let run_length = (items.len() / (64 * threads)).max(1);
     let run = || {
         interrupt::follow(Arc::clone(&abandoned));
         let mut done = Vec::new();
@@ -41,7 +44,7 @@ pub fn parallel_map<T: Sync, R: Send>(
     let mut results: Vec<(usize, Vec<R>)> = thread::scope(|scope| {
         let (running, all_ended) = mpsc::channel::<()>();
         let mut workers = Vec::new();
-        for _ in 0..threads.max(1).min(items.len()) {
+        for _ in 0..threads.min(items.len()) {
             let running = running.clone();
             let started = thread::Builder::new().spawn_scoped(scope, move || {
                 let _running = running;

@@ -7,9 +7,7 @@ use std::sync::Arc;
 
 use crate::backend::Backend;
 use crate::local::{self, Local};
-use crate::{
-    Entry, Error, ErrorKind, File, Naming, Progress, Result, Sink, StorageOptions, cores, printable, url,
-};
+use crate::{Entry, Error, ErrorKind, File, Naming, Progress, Result, Sink, StorageOptions, printable, url};
 
 /// A folder that holds a dataset or a source. Clones are cheap.
 #[derive(Clone)]
@@ -140,7 +138,12 @@ impl Store {
 
     /// How many small requests to keep in flight. Hiding latency takes more threads than cores.
     pub fn concurrency(&self) -> usize {
-        if self.is_remote() { 128 } else { (4 * cores()).min(64) }
+        self.backend.concurrency()
+    }
+
+    /// Letters and digits that no other call gives, in any process, to name a file by.
+    pub fn unique_name(&self) -> String {
+        self.backend.unique_name()
     }
 
     /// Whether `other` is this folder or lies inside it, by whatever links.
@@ -224,6 +227,12 @@ impl Store {
         self.on(path, |path| self.backend.create(path, self.describe(path)))
     }
 
+    /// As [`Self::create`], in place of any file that is there. Only a store that [`Self::writes_whole`]
+    /// keeps the old file until the new one is finished.
+    pub fn overwrite(&self, path: impl AsRef<[u8]>) -> Result<Box<dyn Sink>> {
+        self.on(path, |path| self.backend.overwrite(path, self.describe(path)))
+    }
+
     /// Fails as [`Self::create`] would because of something in the way, but writes nothing.
     pub fn check_creatable(&self, path: impl AsRef<[u8]>) -> Result<()> {
         self.on(path, |path| self.backend.check_creatable(path))
@@ -246,6 +255,7 @@ impl Store {
     ///
     /// With rename or a conditional put that is one step. Without, the bytes are first written to
     /// `spare`, and left there for readers to fall back on while the file is removed and written anew.
+    /// A file system also uses names that begin with `spare` and a dot. Removing those is always safe.
     pub fn replace(&self, path: &str, expected: Option<&[u8]>, bytes: &[u8], spare: &str) -> Result<()> {
         self.on(path, |path| self.backend.replace(path, expected, bytes, spare.as_bytes()))
     }
@@ -275,7 +285,7 @@ impl Store {
     }
 }
 
-fn if_found<T>(result: Result<T>) -> Result<Option<T>> {
+pub(crate) fn if_found<T>(result: Result<T>) -> Result<Option<T>> {
     match result {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         other => other.map(Some),

@@ -195,6 +195,17 @@ fn creating_never_replaces() {
 }
 
 #[test]
+fn overwriting_takes_the_place_of_any_file() {
+    let Some(Place { store, .. }) = &writable() else { return };
+    for content in [b"first".to_vec(), pattern(9 << 20), b"third".to_vec()] {
+        let mut sink = store.overwrite("a").unwrap();
+        sink.write(&content).unwrap();
+        sink.finish().unwrap();
+        assert!(store.read("a", 10 << 20).unwrap().unwrap() == content);
+    }
+}
+
+#[test]
 fn of_two_writers_of_a_large_file_only_one_succeeds() {
     let Some(Place { store, location, .. }) = &writable() else { return };
     let mut large = store.create("a").unwrap();

@@ -251,12 +251,9 @@ impl Backend for Faulty {
 
     fn replace(&self, path: &[u8], expected: Option<&[u8]>, bytes: &[u8], spare: &[u8]) -> Result<()> {
         if !self.writes_whole() {
-            // A file system is locked for this, so nobody gets a turn in the middle.
-            let interlude = self.interlude.lock().unwrap().take();
-            let rename = || if self.renames() { self.rename(spare, path).map(|()| true) } else { Ok(false) };
-            let replaced = replace_in_steps(self, [path, spare], expected, bytes, rename);
-            *self.interlude.lock().unwrap() = interlude;
-            return replaced;
+            let rename =
+                |from: &[u8]| if self.renames() { self.rename(from, path).map(|()| true) } else { Ok(false) };
+            return replace_in_steps(self, [path, spare], expected, bytes, rename);
         }
         self.step(|state, _| {
             if state.content(path).ok() != expected {

@@ -32,8 +32,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use object_store::ClientConfigKey;
 use object_store::path::Path;
+use object_store::{ClientConfigKey, PutMode};
 
 use self::fetch::Want;
 use self::link::Link;
@@ -176,7 +176,12 @@ impl Backend for Cloud {
 
     fn create(&self, path: &[u8], name: String) -> Result<Box<dyn Sink>> {
         self.check_writable()?;
-        Ok(Box::new(Upload::new(self.link(), self.key(path)?, name)))
+        Ok(Box::new(Upload::new(self.link(), self.key(path)?, PutMode::Create, name)))
+    }
+
+    fn overwrite(&self, path: &[u8], name: String) -> Result<Box<dyn Sink>> {
+        self.check_writable()?;
+        Ok(Box::new(Upload::new(self.link(), self.key(path)?, PutMode::Overwrite, name)))
     }
 
     fn check_creatable(&self, path: &[u8]) -> Result<()> {

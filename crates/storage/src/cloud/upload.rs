@@ -101,6 +101,7 @@ pub(super) async fn abort(link: &Link, key: &Path, id: &String) -> Result<()> {
 struct Target {
     link: Arc<Link>,
     key: Path,
+    mode: PutMode,
 }
 
 pub(super) struct Upload {
@@ -118,10 +119,10 @@ pub(super) struct Upload {
 }
 
 impl Upload {
-    pub(super) fn new(link: Arc<Link>, key: Path, name: String) -> Self {
+    pub(super) fn new(link: Arc<Link>, key: Path, mode: PutMode, name: String) -> Self {
         let (buffer, id, sending, sent, failure) = Default::default();
         Self {
-            target: Arc::new(Target { link, key }),
+            target: Arc::new(Target { link, key, mode }),
             name,
             epoch: fork::epoch(),
             buffer,
@@ -178,9 +179,9 @@ impl Upload {
         let target = Arc::clone(&self.target);
         let Some(id) = self.id.clone() else {
             let content = mem::take(&mut self.buffer).into();
-            return runtime::start(
-                async move { put(&target.link, &target.key, content, PutMode::Create).await },
-            )?
+            return runtime::start(async move {
+                put(&target.link, &target.key, content, target.mode.clone()).await
+            })?
             .wait();
         };
         let last = self.send_part()?;
@@ -193,8 +194,14 @@ impl Upload {
 }
 
 impl Target {
+    fn must_be_new(&self) -> bool {
+        self.mode == PutMode::Create
+    }
+
     async fn begin(&self) -> Result<String> {
-        check_absent(&self.link, &self.key).await?;
+        if self.must_be_new() {
+            check_absent(&self.link, &self.key).await?;
+        }
         self.link
             .persist(&Watch::new(), |client| async move {
                 Ok(client.bucket()?.create_multipart(&self.key).await?)
@@ -220,7 +227,7 @@ impl Target {
                 Ok(AMENDMENT.scope(amendment, request).await.map(drop)?)
             })
         };
-        let mut result = completing(true).await;
+        let mut result = completing(self.must_be_new()).await;
         // Some stores that speak S3 do not implement the condition here.
         if watch.seen().status == Some(501) {
             result = completing(false).await;
@@ -234,7 +241,7 @@ impl Target {
         if is_refused && is_repeated && ends_with(&self.link, &self.key, bytes, last).await? {
             return Ok(());
         }
-        if is_refused {
+        if is_refused && self.must_be_new() {
             check_absent(&self.link, &self.key).await?;
         }
         result

@@ -4,7 +4,6 @@ mod file;
 mod naming;
 pub(crate) mod os;
 mod patience;
-mod replace;
 mod walk;
 
 use std::collections::HashSet;
@@ -20,10 +19,12 @@ pub(crate) use os::free_bytes;
 pub use os::{open_files_limit, release_memory};
 
 use self::file::{LocalFile, LocalSink};
-use self::os::{FileSystem, Medium};
+use self::os::{Fault, FileSystem, Medium};
 use crate::backend::{Backend, Filter, parent};
 use crate::pool::lock;
-use crate::{Entry, EntryKind, Error, ErrorKind, File, PerProcess, Progress, Result, Sink, printable};
+use crate::{
+    Entry, EntryKind, Error, ErrorKind, File, PerProcess, Progress, Result, Sink, printable, replace_in_steps,
+};
 
 pub(crate) struct Local {
     path: PathBuf,
@@ -239,7 +240,16 @@ impl Backend for Local {
     }
 
     fn replace(&self, path: &[u8], expected: Option<&[u8]>, bytes: &[u8], spare: &[u8]) -> Result<()> {
-        self.replace_file(path, expected, bytes, spare)
+        let to = self.root.join(path)?;
+        let rename = |from: &[u8]| {
+            let from = self.root.join(from)?;
+            match patience::change(|| fs::rename(&from, &to)) {
+                Ok(()) => Ok(true),
+                Err(error) if !self.renames() && os::fault(&error) == Fault::Unsupported => Ok(false),
+                Err(error) => Err(error.into()),
+            }
+        };
+        replace_in_steps(self, [path, spare], expected, bytes, rename)
     }
 
     fn remove(&self, path: &[u8]) -> Result<()> {

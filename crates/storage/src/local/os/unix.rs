@@ -199,13 +199,6 @@ pub fn open_folder(folder: &Path) -> io::Result<File> {
     File::open(folder)
 }
 
-/// Locks a folder until the result is dropped. Fails with `WouldBlock` if another has.
-pub fn try_lock_folder(folder: &Path) -> io::Result<File> {
-    let folder = File::open(folder)?;
-    folder.try_lock()?;
-    Ok(folder)
-}
-
 /// Asks the disk to begin taking a range. It is only a hint: the final sync reports any failure.
 #[cfg(target_os = "linux")]
 pub fn start_write_back(file: &File, range: Range<u64>) {

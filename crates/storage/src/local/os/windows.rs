@@ -13,8 +13,7 @@ use std::{io, ptr};
 
 use windows_sys::Win32::Foundation as win;
 use windows_sys::Win32::Storage::FileSystem::{
-    FILE_FLAG_BACKUP_SEMANTICS, FILE_FLAG_DELETE_ON_CLOSE, GetDiskFreeSpaceExW, GetDriveTypeW,
-    GetVolumeInformationW, GetVolumePathNameW,
+    FILE_FLAG_BACKUP_SEMANTICS, GetDiskFreeSpaceExW, GetDriveTypeW, GetVolumeInformationW, GetVolumePathNameW,
 };
 use windows_sys::Win32::System::WindowsProgramming::DRIVE_REMOTE;
 
@@ -193,16 +192,6 @@ pub fn sync(file: &File) -> io::Result<()> {
 /// Only what is open for writing can be synced.
 pub fn open_folder(folder: &Path) -> io::Result<File> {
     OpenOptions::new().write(true).custom_flags(FILE_FLAG_BACKUP_SEMANTICS).open(folder)
-}
-
-/// A folder takes no lock, so this is a file that nobody else may open, and that goes however the process ends.
-pub fn try_lock_folder(folder: &Path) -> io::Result<File> {
-    let mut options = OpenOptions::new();
-    options.write(true).create(true).truncate(false).share_mode(0).custom_flags(FILE_FLAG_DELETE_ON_CLOSE);
-    options.open(folder.join(".shardpack-lock")).map_err(|error| match error.raw_os_error() {
-        Some(code) if code as u32 == win::ERROR_SHARING_VIOLATION => io::ErrorKind::WouldBlock.into(),
-        _ => error,
-    })
 }
 
 /// The cache manager writes back without being asked.

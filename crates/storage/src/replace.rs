@@ -1,0 +1,98 @@
+//! Replaces a file of a file system only if it is unchanged, and takes no lock for that.
+//!
+//! A lock would let a stopped process block all others. Instead each contender:
+//!
+//! 1. writes the new bytes to a candidate, which has a name of its own,
+//! 2. removes every other candidate,
+//! 3. checks that the file has the expected bytes, and
+//! 4. renames its candidate onto the file.
+//!
+//! Of two contenders, the one that came later sees the other's candidate unless that has been renamed.
+//! Either it removes it in time, and the other begins again, or its own check finds the change.
+
+use std::time::Duration;
+
+use crate::backend::{Backend, parent};
+use crate::backoff::Backoff;
+use crate::store::if_found;
+use crate::{Error, ErrorKind, Result};
+
+const MAX_ATTEMPTS: usize = 100;
+
+/// [`crate::Store::replace`] for a file system.
+///
+/// `rename` moves the given file onto `path`, or says that this file system cannot.
+pub fn replace_in_steps(
+    backend: &dyn Backend,
+    [path, spare]: [&[u8]; 2],
+    expected: Option<&[u8]>,
+    bytes: &[u8],
+    rename: impl Fn(&[u8]) -> Result<bool>,
+) -> Result<()> {
+    let attempt = |candidate: &[u8]| {
+        write(backend, candidate, bytes)?;
+        remove_rivals(backend, spare, candidate)?;
+        check_unchanged(backend, path, expected)?;
+        if !backend.renames() {
+            write_anew(backend, spare, bytes)?;
+            backend.sync_folder(parent(spare))?;
+        }
+        if !rename(candidate)? {
+            write_anew(backend, path, bytes)?;
+            backend.remove(candidate)?;
+        }
+        Ok(())
+    };
+    let mut backoff = Backoff::new(Duration::from_micros(200), Duration::from_secs(1));
+    for _ in 0..MAX_ATTEMPTS {
+        let candidate = [spare, b".", backend.unique_name().as_bytes()].concat();
+        let attempted: Result<()> = attempt(&candidate);
+        match attempted {
+            Ok(()) => return backend.sync_folder(parent(path)),
+            // A rival has removed the candidate.
+            Err(error) if error.kind() == ErrorKind::NotFound => backoff.wait()?,
+            Err(error) => {
+                // If it stays, the next contender removes it.
+                let _ = backend.remove(&candidate);
+                return Err(error);
+            }
+        }
+    }
+    Err(Error::changed_meanwhile())
+}
+
+fn remove_rivals(backend: &dyn Backend, spare: &[u8], candidate: &[u8]) -> Result<()> {
+    let folder = parent(spare);
+    let slash: &[u8] = if folder.is_empty() { b"" } else { b"/" };
+    let prefix = [spare, b"."].concat();
+    let mut names = backend.names(folder)?;
+    names.sort_unstable();
+    for name in names {
+        let path = [folder, slash, &name].concat();
+        if path.starts_with(&prefix) && path != candidate {
+            if_found(backend.remove(&path))?;
+        }
+    }
+    Ok(())
+}
+
+fn check_unchanged(backend: &dyn Backend, path: &[u8], expected: Option<&[u8]>) -> Result<()> {
+    let expected_bytes = expected.map_or(0, <[u8]>::len) as u64;
+    match if_found(backend.read(path, expected_bytes)) {
+        Ok(found) if found.as_deref() == expected => Ok(()),
+        // A file that is longer than expected is an error of the data.
+        Err(error) if error.kind() != ErrorKind::Data => Err(error),
+        _ => Err(Error::changed_meanwhile()),
+    }
+}
+
+fn write(backend: &dyn Backend, path: &[u8], bytes: &[u8]) -> Result<()> {
+    let mut sink = backend.create(path, String::new())?;
+    sink.write(bytes)?;
+    sink.finish()
+}
+
+fn write_anew(backend: &dyn Backend, path: &[u8], bytes: &[u8]) -> Result<()> {
+    if_found(backend.remove(path))?;
+    write(backend, path, bytes)
+}
