@@ -44,7 +44,7 @@ def resume(subject: Subject, repeats: int) -> Row:
         # Shards finish several at a time. Any more than are due are taken back, so as not to flatter.
         for receipt in sorted(dest.glob(".work/*.receipt"), key=os.path.getmtime)[due:]:
             receipt.unlink()
-        return dest if len(list(dest.glob(".work/plan-*"))) == 1 and not any(dest.glob("[!.]*")) else None
+        return dest if len(list(dest.glob(".work/claim.*"))) == 1 and not any(dest.glob("[!.]*")) else None
 
     def resumed() -> float:
         dest = killed_at_nine_tenths() or killed_at_nine_tenths() or killed_at_nine_tenths()

@@ -21,6 +21,7 @@ from updating import (
     at_once,
     forked,
     pack_onto,
+    rows,
     unfinished_uploads,
     verdict,
     whole_fingerprint,
@@ -68,8 +69,13 @@ def test_a_killed_multipart_upload_is_aborted_by_the_next_run(places, relayed, s
         wait_until(lambda: any("partNumber=2" in r.target for r in relay.requests), "no second part came")
     assert unfinished_uploads(direct) == [f"{direct.name}/train-000001.tar"]
     assert pack_onto(direct, source, **options | rerun)["resumed_shards"] == (0 if rerun else 1)
-    sp.pack(source, dest, **options | {"seed": rerun.get("seed", 0)})
-    assert_same_files(direct.read(), read_tree(dest))
+    sp.pack(source, dest, **options)
+    assert rows(direct.open()) == rows(sp.open(dest))
+    # Another job leaves the dead run its names.
+    first = 2 if rerun else 0
+    assert [f"train-{n:06}.tar" in direct.read() for n in range(4)] == [n in (first, first + 1) for n in range(4)]
+    if not rerun:
+        assert_same_files(direct.read(), read_tree(dest))
     assert_nothing_left_over(direct)
 
 

@@ -1,16 +1,23 @@
 //! The packer's writer, for `_writer.py`.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, PoisonError, TryLockError};
+use std::thread::{self, ThreadId};
+use std::time::Duration;
 
 use numpy::{PyReadonlyArray3, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 use shardpack_packer::{Content, Error, Label, Pixels, WriterOptions};
-use shardpack_storage::parse_size;
+use shardpack_storage::{PerProcess, Result, interrupt, parse_size};
 
 use crate::error::raise;
 use crate::location::Location;
 use crate::warning::detach;
+
+const FORK_REMEDY: &str = "open a writer in each process, and give each a split of its own";
+const SIGNAL_REMEDY: &str = "let the handler set a flag, and close the writer once `write` has returned";
+/// How long a thread sleeps before it asks again for a writer that another thread is using.
+const LOCK_PAUSE: Duration = Duration::from_micros(100);
 
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
@@ -76,7 +83,14 @@ pub(crate) struct Writer {
     /// Without any secret.
     #[pyo3(get)]
     location: String,
+    /// A forked child finds nothing here, and so cannot touch the parent's files.
+    slot: PerProcess<Option<Slot>>,
+}
+
+struct Slot {
     open: Mutex<Option<shardpack_packer::Writer>>,
+    /// The thread that has locked `open`. A signal handler on that thread must not wait for it.
+    holder: Mutex<Option<ThreadId>>,
 }
 
 #[pymethods]
@@ -94,7 +108,9 @@ impl Writer {
                 (keywords.append, keywords.overwrite, keywords.threads);
             let store = location.store()?;
             let writer = shardpack_packer::Writer::in_store(&store, options)?;
-            Ok(Self { location: store.to_string(), open: Mutex::new(Some(writer)) })
+            let slot = PerProcess::new();
+            slot.get_or(|| Some(Slot { open: Mutex::new(Some(writer)), holder: Mutex::default() }));
+            Ok(Self { location: store.to_string(), slot })
         };
         detach(py, create)?.map_err(raise)
     }
@@ -110,25 +126,67 @@ impl Writer {
             .into_iter()
             .map(|(name, given)| Ok((name, given.try_into()?)))
             .collect::<PyResult<Vec<_>>>()?;
-        detach(py, || {
-            self.with(|writer| writer.as_mut().ok_or_else(closed)?.write(key, fields, label.map(Label::from)))
-        })?
-        .map_err(raise)
+        let mut sample = Some((fields, label.map(Label::from)));
+        let mut try_write = |open: &mut Option<shardpack_packer::Writer>| -> Result<bool> {
+            let writer = open.as_mut().ok_or_else(closed)?;
+            let has_room = writer.wait_for_room(interrupt::SLICE / 2)?;
+            if let Some((fields, label)) = sample.take_if(|_| has_room) {
+                writer.write(key, fields, label)?;
+            }
+            Ok(has_room)
+        };
+        let write = || -> Result<()> {
+            // Signal handlers run here, with the writer unlocked, so that they can close it.
+            while !self.with(&mut try_write)?? {
+                interrupt::check()?;
+            }
+            Ok(())
+        };
+        detach(py, write)?.map_err(raise)
     }
 
     fn commit(&self, py: Python<'_>) -> PyResult<String> {
-        let summary = detach(py, || self.with(Option::take).ok_or_else(closed)?.commit())?.map_err(raise)?;
+        let commit = || self.with(Option::take)?.ok_or_else(closed)?.commit();
+        let summary = detach(py, commit)?.map_err(raise)?;
         Ok(serde_json::json!(summary).to_string())
     }
 
-    fn abort(&self, py: Python<'_>) {
-        py.detach(|| drop(self.with(Option::take)));
+    fn abort(&self, py: Python<'_>) -> PyResult<()> {
+        detach(py, || self.with(Option::take).map(drop))?.map_err(raise)
+    }
+
+    /// Whether this is a forked child of the process that opened it.
+    #[getter]
+    fn is_inherited(&self) -> bool {
+        self.slot.get_or(|| None).is_none()
     }
 }
 
 impl Writer {
-    fn with<T>(&self, work: impl FnOnce(&mut Option<shardpack_packer::Writer>) -> T) -> T {
-        work(&mut self.open.lock().unwrap_or_else(PoisonError::into_inner))
+    fn with<T>(&self, work: impl FnOnce(&mut Option<shardpack_packer::Writer>) -> T) -> Result<T> {
+        let refuse = |cause, remedy| Error::usage(cause).at(&self.location).remedy(remedy);
+        let Some(Slot { open, holder }) = self.slot.get_or(|| None) else {
+            return Err(refuse("this writer was opened before a fork", FORK_REMEDY));
+        };
+        let holder = || holder.lock().unwrap_or_else(PoisonError::into_inner);
+        let this_thread = Some(thread::current().id());
+        let mut open = loop {
+            match open.try_lock() {
+                Ok(open) => break open,
+                Err(TryLockError::Poisoned(open)) => break open.into_inner(),
+                Err(TryLockError::WouldBlock) if *holder() == this_thread => {
+                    return Err(refuse("a signal handler has interrupted a write", SIGNAL_REMEDY));
+                }
+                Err(TryLockError::WouldBlock) => {
+                    interrupt::check()?;
+                    thread::sleep(LOCK_PAUSE);
+                }
+            }
+        };
+        *holder() = this_thread;
+        let result = work(&mut open);
+        *holder() = None;
+        Ok(result)
     }
 }
 

@@ -29,6 +29,9 @@ pub struct Manifest {
     pub splits: BTreeMap<String, Split>,
     /// The runs that made the dataset, oldest first.
     pub generations: Vec<Generation>,
+    /// The last name of each [`names::Series`] that has been used beyond the files listed here.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub retired: Vec<String>,
     /// The hash that sealed the bytes from which this was parsed.
     #[serde(skip_serializing)]
     pub fingerprint: String,

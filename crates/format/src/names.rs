@@ -1,5 +1,7 @@
 //! The names of a dataset's files.
 
+use std::fmt;
+
 use crate::{Compression, ShardFormat};
 
 /// The file whose presence makes a folder a dataset.
@@ -17,20 +19,58 @@ pub fn shard(split: &str, number: u32, format: ShardFormat, compression: Compres
     format!("{split}-{number:06}.{format}{}", compression.suffix())
 }
 
-/// The number in a name that [`shard`] made.
-pub fn shard_number(split: &str, name: &str) -> Option<u32> {
-    let (digits, _) = name.strip_prefix(split)?.strip_prefix('-')?.split_once('.')?;
-    digits.parse().ok()
-}
-
 /// The name of the index of a split's samples from one generation.
 pub fn index(split: &str, generation: u32) -> String {
     format!("{split}-g{generation}.index")
 }
 
-/// The generation in a name that [`index`] made.
-pub fn index_number(split: &str, name: &str) -> Option<u32> {
-    name.strip_prefix(split)?.strip_prefix("-g")?.strip_suffix(".index")?.parse().ok()
+/// The names of one split's shards, or of its indexes. Each series is numbered by itself.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Series {
+    /// The shards of this split.
+    Shards(String),
+    /// The indexes of this split.
+    Indexes(String),
+}
+
+impl Series {
+    /// The split's name.
+    pub fn split(&self) -> &str {
+        let (Self::Shards(split) | Self::Indexes(split)) = self;
+        split
+    }
+}
+
+/// A name like those that [`shard`] and [`index`] make.
+#[derive(Debug, Clone)]
+pub struct Numbered {
+    /// The series that it belongs to.
+    pub series: Series,
+    /// Its place there.
+    pub number: u32,
+    extension: String,
+}
+
+impl Numbered {
+    /// Takes a name apart, if it has a number.
+    pub fn parse(name: &str) -> Option<Self> {
+        let (stem, extension) = name.split_once('.')?;
+        let (split, digits) = stem.rsplit_once('-')?;
+        let (series, digits) = match extension {
+            "index" => (Series::Indexes(split.into()), digits.strip_prefix('g')?),
+            _ => (Series::Shards(split.into()), digits),
+        };
+        Some(Self { series, number: digits.parse().ok()?, extension: extension.into() })
+    }
+}
+
+impl fmt::Display for Numbered {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.series {
+            Series::Shards(split) => write!(f, "{split}-{:06}.{}", self.number, self.extension),
+            Series::Indexes(split) => f.write_str(&index(split, self.number)),
+        }
+    }
 }
 
 /// Whether a field's name comes back the same from both formats and from other readers, which put names

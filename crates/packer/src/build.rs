@@ -8,7 +8,7 @@ use shardpack_storage::{Job, Pool, Progress, Result, Unit, parallel_map, printab
 
 use crate::bad_files;
 use crate::destination::output::{Output, Written};
-use crate::destination::staging::Staging;
+use crate::destination::{NewFile, Run, Target};
 use crate::recipe::{PlannedShard, PlannedSplit, Recipe};
 use crate::shard::piece::{Contents, Piece, Shards};
 use crate::shard::tally::Tally;
@@ -17,6 +17,8 @@ use crate::shard::tally::Tally;
 const LANES: usize = 4;
 /// What a lane may hold of pieces that are not written yet.
 const LANE_BYTES: u64 = 48 << 20;
+/// The entries of fewer samples grow when they are compressed.
+const MIN_SAMPLES_TO_COMPACT: usize = 4;
 /// Without `--skip-bad` the pack goes on after a bad file, so that one run finds them all and the
 /// next has its shards ready. This many suggest that there is nothing worth going on for.
 pub(crate) const MOST_BAD_FILES: usize = 1000;
@@ -51,32 +53,52 @@ impl<'a, R: Recipe> Builder<'a, R> {
     pub(crate) fn each<T: Send>(
         &self,
         stage: &str,
-        shards: &[&PlannedShard],
-        work: impl Fn(&PlannedShard) -> Result<T> + Sync,
+        shards: &[PlannedShard],
+        work: impl Fn(usize, &PlannedShard) -> Result<T> + Sync,
     ) -> Result<Vec<T>> {
         self.progress.begin(stage, Unit::Bytes(shards.iter().map(|shard| shard.bytes).sum()));
-        parallel_map(shards, LANES.min(self.threads), |shard| work(shard))
+        let numbered = Vec::from_iter(shards.iter().enumerate());
+        parallel_map(&numbered, self.lanes(), |&(at, shard)| work(at, shard))
+    }
+
+    fn lanes(&self) -> usize {
+        LANES.min(self.threads)
+    }
+
+    /// Makes it possible to write these shards.
+    pub(crate) fn prepare(&self, shards: &[PlannedShard], run: &Run) -> Result<Vec<Target>> {
+        let new_file = |shard: &PlannedShard| Ok(NewFile::new(&shard.path, self.plan.digest(shard)));
+        run.prepare(parallel_map(shards, self.lanes(), new_file)?)
     }
 
     /// Builds those of the shards that have no receipt.
-    pub(crate) fn build(&self, shards: &[&PlannedShard], staging: Staging<'_>) -> Result<Shards> {
-        self.each("packing", shards, |shard| {
-            let digest = self.plan.digest(shard);
-            // What made a file bad, such as its permissions, may have been mended without a trace.
-            // And a file that one machine could not read may be fine on this one.
-            let stands = |skip: &Skip| {
-                self.plan.options().skip_bad && !matches!(skip.kind, SkipKind::Unreadable | SkipKind::Changed)
-            };
-            let usable = |(_, contents): &(_, Contents)| contents.bad.iter().all(stands);
-            if let Some(receipt) = staging.receipt(&shard.path, &digest)?.filter(usable) {
+    pub(crate) fn build(&self, shards: &[PlannedShard], run: &Run) -> Result<Shards> {
+        let targets = self.prepare(shards, run)?;
+        self.each("packing", shards, |at, shard| {
+            let target = &targets[at];
+            if let Some(receipt) = run.receipt(target, |contents| self.can_keep(contents))? {
                 self.progress.advance(shard.bytes);
                 self.resumed.fetch_add(1, Ordering::Relaxed);
                 return Ok(receipt);
             }
-            let (written, contents) = staging.write(&shard.path, |output| self.fill(shard, output))?;
-            staging.put_receipt(&digest, &written, &contents)?;
+            let (written, contents) = run.write(target, |output| {
+                let contents = self.fill(shard, output)?;
+                // Other readers fail on an empty shard.
+                if contents.index.samples() == 0 {
+                    output.discard()?;
+                }
+                Ok(contents)
+            })?;
+            run.put_receipt(target, &written, &contents)?;
             Ok((written, contents))
         })
+    }
+
+    /// What made a file bad, such as its permissions, may have been mended without a trace.
+    /// And a file that one machine could not read may be fine on this one.
+    fn can_keep(&self, contents: &Contents) -> bool {
+        let stands = |skip: &Skip| !matches!(skip.kind, SkipKind::Unreadable | SkipKind::Changed);
+        contents.bad.iter().all(|skip| self.plan.options().skip_bad && stands(skip))
     }
 
     /// Builds a shard but writes it nowhere, to learn its hash and its bad files.
@@ -94,7 +116,9 @@ impl<'a, R: Recipe> Builder<'a, R> {
             piece.write(output, &mut contents)?;
             self.progress.advance(expected_bytes);
         }
-        contents.index.compact();
+        if shard.samples.len() >= MIN_SAMPLES_TO_COMPACT {
+            contents.index.compact();
+        }
         output.write(&self.plan.style().trailer()).map(|()| contents)
     }
 

@@ -11,7 +11,7 @@ use shardpack_storage::{Error, Job, Pool, Progress, Result, Store, Unit, paralle
 
 use crate::destination::claim;
 use crate::destination::output::{Output, Written};
-use crate::destination::{Destination, Outcome};
+use crate::destination::{Destination, NewFile, Outcome, Run, Target};
 
 /// Files written at once, and reads in flight for all of them together.
 const LANES: usize = 4;
@@ -52,16 +52,17 @@ pub fn copy(from: &Store, to: &Store, progress: &dyn Progress) -> Result<Copied>
     }
     let manifest = &manifest;
     Destination::check_outside(to, from)?;
-    let mut destination = Destination::open(to)?.check_unused()?;
-    if destination.catalog.is_some() && destination.manifest.fingerprint != manifest.fingerprint {
+    let destination = Destination::open(to)?.check_unused()?;
+    if destination.catalog().is_some() && destination.manifest.fingerprint != manifest.fingerprint {
         return Err(destination.refuse(
             "it holds another dataset".into(),
             "choose a new or empty folder, or update that one with `pack SOURCE DEST --append`",
         ));
     }
     let all: Vec<StoredFile<'_>> = manifest.stored_files().collect();
-    let is_there =
-        |file: &StoredFile<'_>| Ok(destination.catalog.is_some() && to.size(file.path)? == Some(file.bytes));
+    let is_there = |file: &StoredFile<'_>| {
+        Ok(destination.catalog().is_some() && to.size(file.path)? == Some(file.bytes))
+    };
     let there = parallel_map(&all, to.concurrency(), is_there)?;
     let wanted: Vec<_> = all.iter().zip(there).filter(|(_, there)| !there).map(|(file, _)| file).collect();
     let wanted_paths: HashSet<&str> = wanted.iter().map(|file| file.path).collect();
@@ -78,14 +79,14 @@ pub fn copy(from: &Store, to: &Store, progress: &dyn Progress) -> Result<Copied>
         ..Default::default()
     };
     destination.admit(&job)?;
-    destination.claim(Some(job), wanted.iter().map(|file| file.path.into()).collect())?;
+    let run = destination.claim(Some(job), &Vec::from_iter(wanted.iter().map(|file| file.path.into())))?;
     progress.begin("copying", Unit::Bytes(wanted.iter().map(|file| file.bytes).fold(0, u64::saturating_add)));
     let (pool, reads_ahead) = (Pool::new(READS), READS / wanted.len().clamp(1, LANES / 2));
-    let copier = Copier { source: &source, destination: &destination, pool, reads_ahead, progress };
-    let results = destination.release_if_hopeless(parallel_map(&wanted, LANES, |file| copier.copy(file)))?;
+    let copier = Copier { source: &source, run: &run, pool, reads_ahead, progress };
+    let results = run.end_if_failed(copier.copy_all(&wanted))?;
     let copied: Vec<u64> = results.iter().filter(|(_, fresh)| *fresh).map(|(file, _)| file.bytes).collect();
     let files: Vec<Written> = results.into_iter().map(|(file, _)| file).collect();
-    destination.commit(Outcome { manifest: manifest.clone(), manifest_bytes, files })?;
+    destination.commit(&run, Outcome { manifest: manifest.clone(), sealed: Some(manifest_bytes), files })?;
     Ok(Copied {
         summary: manifest.into(),
         copied_files: copied.len(),
@@ -96,22 +97,30 @@ pub fn copy(from: &Store, to: &Store, progress: &dyn Progress) -> Result<Copied>
 
 struct Copier<'a> {
     source: &'a Catalog,
-    destination: &'a Destination,
+    run: &'a Run,
     pool: Pool,
     reads_ahead: usize,
     progress: &'a dyn Progress,
 }
 
 impl Copier<'_> {
+    fn copy_all(&self, files: &[&StoredFile<'_>]) -> Result<Vec<(Written, bool)>> {
+        let new_files = files.iter().map(|file| NewFile::fixed(file.path, file.blake3));
+        let targets = self.run.prepare(new_files.collect())?;
+        let pairs = Vec::from_iter(files.iter().zip(&targets));
+        parallel_map(&pairs, LANES.min(self.run.store().concurrency()), |(file, target)| {
+            self.copy(file, target)
+        })
+    }
+
     /// The file at the destination, and whether it was this run that wrote it.
-    fn copy(&self, file: &StoredFile<'_>) -> Result<(Written, bool)> {
-        let staging = self.destination.staging();
-        if let Some((written, ())) = staging.receipt(file.path, file.blake3)? {
+    fn copy(&self, file: &StoredFile<'_>, target: &Target) -> Result<(Written, bool)> {
+        if let Some((written, ())) = self.run.receipt(target, |()| true)? {
             self.progress.advance(file.bytes);
             return Ok((written, false));
         }
-        let (written, ()) = staging.write(file.path, |output| self.fill(file, output))?;
-        staging.put_receipt(file.blake3, &written, &())?;
+        let (written, ()) = self.run.write(target, |output| self.fill(file, output))?;
+        self.run.put_receipt(target, &written, &())?;
         Ok((written, true))
     }
 

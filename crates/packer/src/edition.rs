@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, HashMap};
 
 use shardpack_format::index::{Builder, Layout};
 use shardpack_format::manifest::{Compression, Generation, IndexFile, Manifest, Segment, Shard, Skipped};
+use shardpack_format::names::Series;
 use shardpack_format::{ShardFormat, limits, names};
 use shardpack_storage::{Error, Result};
 
 use crate::Options;
 use crate::destination::output::{Output, Written};
-use crate::destination::{Destination, Outcome};
+use crate::destination::{Destination, NewFile, Outcome, Run};
 use crate::options::Mode;
 use crate::shard::piece::{Shards, Style};
 
@@ -43,14 +44,12 @@ pub(crate) struct Edition {
     /// The record of this run.
     pub(crate) generation: Generation,
     mixed: bool,
-    /// For each split, the number of its first new shard. A name is never used for other bytes than it
-    /// once had, so that a reader of the old dataset cannot get those of the new.
+    /// For each split, the number of its first new shard, unless a run that has not committed has used it.
     first_numbers: BTreeMap<String, u32>,
 }
 
 impl Edition {
-    /// `taken` are names besides the dataset's that the new files must not have.
-    pub(crate) fn new(destination: &Destination, wish: &Wish<'_>, taken: &[String]) -> Result<Self> {
+    pub(crate) fn new(destination: &Destination, wish: &Wish<'_>) -> Result<Self> {
         let existing = &destination.manifest;
         let mut kept = if wish.mode == Mode::ReplaceAll { Manifest::default() } else { existing.clone() };
         kept.splits.retain(|name, _| wish.mode != Mode::ReplaceSplits || !wish.splits.contains(&&**name));
@@ -89,17 +88,11 @@ impl Edition {
         }
         kept.generations.retain(|generation| in_use.contains(&generation.number));
 
-        let noted = destination.work.noted().map(|file| file.path);
-        let paths = existing.files().chain(noted).chain(taken.iter().map(String::as_str)).collect::<Vec<_>>();
-        let after = |split: &str, number: fn(&str, &str) -> Option<u32>| {
-            paths.iter().filter_map(|path| number(split, path)).max().map(|last| last.saturating_add(1))
-        };
-        let first_numbers = wish
-            .splits
-            .iter()
-            .map(|&split| (split.into(), after(split, names::shard_number).unwrap_or(0)))
-            .collect();
-        let later = wish.splits.iter().filter_map(|split| after(split, names::index_number));
+        let used = destination.used();
+        let after = |series| used.last(&series).map(|last| last.saturating_add(1));
+        let first_number = |&split: &&str| (split.into(), after(Series::Shards(split.into())).unwrap_or(0));
+        let first_numbers = wish.splits.iter().map(first_number).collect();
+        let later = wish.splits.iter().filter_map(|&split| after(Series::Indexes(split.into())));
         let number = later
             .chain(existing.generations.last().map(|last| last.number.saturating_add(1)))
             .max()
@@ -170,35 +163,26 @@ impl Edition {
         self.generation.skipped = skipped.iter().filter(is_named).cloned().collect();
     }
 
-    /// Writes each split's index through `write`, and seals the manifest.
-    pub(crate) fn conclude(
-        &self,
-        splits: Vec<(String, Shards)>,
-        write: impl Fn(&str, &dyn Fn(&mut Output) -> Result<()>) -> Result<Written>,
-    ) -> Result<Outcome> {
+    /// Writes each split's index, and drafts the manifest.
+    pub(crate) fn conclude(&self, splits: Vec<(String, Shards)>, run: &Run) -> Result<Outcome> {
         let (mut segments, mut files) = (Vec::new(), Vec::new());
         for (split, built) in splits {
             let (mut index, mut shards) = (Builder::default(), Vec::new());
-            // A shard of nothing but bad files is left out, since other readers fail on an empty one.
+            // A shard of nothing but bad files was not written.
             for (file, contents) in built.into_iter().filter(|(_, its)| its.index.samples() > 0) {
                 shards.push(self.shard(&file, contents.index.samples()));
                 index.append(contents.index, 0);
                 files.push(file);
             }
             if !shards.is_empty() {
-                let (file, record) = write_index(&self.index_path(&split), &index.finish(), &write)?;
-                segments.push((split, record, shards));
+                let layout = index.finish();
+                let file =
+                    write_index(run, NewFile::new(&self.index_path(&split), index_digest(&layout)), &layout)?;
+                segments.push((split, index_record(&file, &layout), shards));
                 files.push(file);
             }
         }
-        let mut manifest = self.manifest(segments);
-        let manifest_bytes = manifest.seal();
-        if manifest_bytes.len() as u64 > limits::MANIFEST_BYTES {
-            return Err(
-                Error::usage("the manifest would pass its limit of 256 MiB").remedy("raise --shard-size")
-            );
-        }
-        Ok(Outcome { manifest, manifest_bytes, files })
+        Ok(Outcome { manifest: self.manifest(segments), sealed: None, files })
     }
 
     /// The manifest with these new segments, not yet sealed.
@@ -233,18 +217,25 @@ impl Edition {
     }
 }
 
-pub(crate) fn write_index(
-    path: &str,
-    layout: &Layout,
-    write: impl Fn(&str, &dyn Fn(&mut Output) -> Result<()>) -> Result<Written>,
-) -> Result<(Written, IndexFile)> {
-    let file = write(path, &|output| layout.write(|bytes| output.write(bytes)))?;
-    let record = IndexFile::new(path.into(), file.bytes, file.blake3.clone(), layout.head());
-    Ok((file, record))
+pub(crate) fn write_index(run: &Run, file: NewFile, layout: &Layout) -> Result<Written> {
+    let target = run.prepare_one(file)?;
+    let (written, ()) = run.write(&target, |output| layout.write(|bytes| output.write(bytes)))?;
+    Ok(written)
 }
 
-/// For [`write_index`], where only the hash is wanted.
-pub(crate) fn nowhere(_: &str, fill: &dyn Fn(&mut Output) -> Result<()>) -> Result<Written> {
+/// An index's head has the checksums of all its pages.
+pub(crate) fn index_digest(layout: &Layout) -> String {
+    blake3::hash(layout.head()).to_string()
+}
+
+/// The record that an index would have at `path`. It writes nothing.
+pub(crate) fn describe_index(path: &str, layout: &Layout) -> Result<IndexFile> {
     let mut output = Output::default();
-    fill(&mut output).and_then(|()| output.finish())
+    layout.write(|bytes| output.write(bytes))?;
+    let file = Written { path: path.into(), ..output.finish()? };
+    Ok(index_record(&file, layout))
+}
+
+fn index_record(file: &Written, layout: &Layout) -> IndexFile {
+    IndexFile::new(file.path.clone(), file.bytes, file.blake3.clone(), layout.head())
 }

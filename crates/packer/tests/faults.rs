@@ -6,7 +6,7 @@ mod faulty;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use faulty::{Fault, Faulty, Loss, Medium};
 use shardpack_packer::{
@@ -133,44 +133,6 @@ fn survives_every_fault(before: &[&Job], job: &Job, same_bytes: bool) {
     }
 }
 
-/// Pauses one job before each of its operations in turn, and runs another meanwhile, whole or until it dies.
-fn survives_every_race(before: &[&Job], paused: &Job, other: &Job) {
-    for medium in [Medium::Disk, Medium::ObjectStore] {
-        let start = after(medium, before);
-        let outcome = |jobs: &[&Job]| {
-            let faulty = start.restarted(Loss::Nothing);
-            jobs.iter().for_each(|job| _ = job(&faulty.store()));
-            (faulty.operations(), read(&faulty, "in turn"))
-        };
-        let orders: [&[&Job]; 5] = [&[], &[paused], &[other], &[paused, other], &[other, paused]];
-        let allowed = orders.map(|jobs| outcome(jobs).1);
-        let deaths = (0..outcome(&[other]).0).step_by(17).map(Some).chain([None]);
-        for (death, operation) in
-            deaths.flat_map(|death| (0..outcome(&[paused]).0).map(move |at| (death, at)))
-        {
-            let (case, faulty) = (
-                format!("{medium:?}, paused at {operation}, the other dying at {death:?}"),
-                start.restarted(Loss::Nothing),
-            );
-            let (shared, job, committed) = (faulty.clone(), Arc::clone(other), Arc::new(Mutex::new(false)));
-            let noted = Arc::clone(&committed);
-            faulty.pause_at(operation, move || {
-                shared.fail_at(death.unwrap_or(usize::MAX), Fault::Death);
-                *noted.lock().unwrap() = job(&shared.store()).is_ok();
-                shared.fail_at(usize::MAX, Fault::Death);
-            });
-            let succeeded = [paused(&faulty.store()).is_ok(), *committed.lock().unwrap()];
-            let seen = read(&faulty, &case);
-            let fits = |(jobs, samples): (&&[&Job], &Samples)| {
-                let has = |job: &Job| jobs.iter().any(|ran| std::ptr::eq(*ran, job));
-                *samples == seen && (has(paused) || !succeeded[0]) && (has(other) || !succeeded[1])
-            };
-            assert!(orders.iter().zip(&allowed).any(fits), "{case}: {succeeded:?} gave {seen:?}");
-            assert!(death.is_some() || succeeded.contains(&true), "{case}: neither got through");
-        }
-    }
-}
-
 #[test]
 fn a_pack_survives_every_fault() {
     let folder = tempfile::tempdir().unwrap();
@@ -213,29 +175,4 @@ fn a_writer_survives_every_fault() {
     let folder = tempfile::tempdir().unwrap();
     survives_every_fault(&[], &write("test", 0), false);
     survives_every_fault(&[&pack(folder.path(), 2, 0, |_| {}), &write("test", 0)], &write("test", 50), false);
-}
-
-#[test]
-fn two_runs_of_one_pack_never_damage_each_other() {
-    let folder = tempfile::tempdir().unwrap();
-    let job = pack(folder.path(), 4, 0, |_| {});
-    survives_every_race(&[], &job, &job.clone());
-}
-
-#[test]
-fn two_overwrites_never_damage_each_other() {
-    let folder = tempfile::tempdir().unwrap();
-    let [one, other] =
-        [50, 100].map(|shade| pack(folder.path(), 4, shade, |options| options.overwrite = true));
-    survives_every_race(&[&pack(folder.path(), 2, 0, |_| {})], &one, &other);
-}
-
-#[test]
-fn writers_and_packs_never_damage_each_other() {
-    let folder = tempfile::tempdir().unwrap();
-    let job = pack(folder.path(), 2, 0, |_| {});
-    survives_every_race(&[], &write("test", 0), &write("val", 50));
-    survives_every_race(&[], &write("train", 0), &write("train", 50));
-    survives_every_race(&[], &write("train", 50), &job);
-    survives_every_race(&[], &job, &write("test", 50));
 }

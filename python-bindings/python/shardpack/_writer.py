@@ -19,7 +19,8 @@ class Writer:
     """Writes one split, in the order given. Nothing shows until the `with` block ends without an exception.
 
     Arrays are encoded and shards are written on background threads, with bounded memory. Writers for other
-    splits may work on the same dataset at the same time.
+    splits may work on the same dataset at the same time. A writer belongs to the process that opened it: a
+    forked child can neither write nor close it, and leaves it alone when it exits.
 
     Args:
         location: A new or empty folder, or a dataset, as a path or URL.
@@ -107,13 +108,15 @@ class Writer:
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
+        if self._native.is_inherited:
+            return
         if kind is not None:
             self.abort()
         elif self._state == "open":
             self.close()
 
     def __del__(self) -> None:
-        if getattr(self, "_state", None) == "open" and self._samples:
+        if getattr(self, "_state", None) == "open" and self._samples and not self._native.is_inherited:
             message = f"{self!r} was never closed, so its samples are lost; use it in a `with` block"
             warnings.warn(message, RuntimeWarning, stacklevel=1)
 

@@ -50,7 +50,7 @@ pub fn convert(
     if inputs.is_empty() {
         return Err(Error::usage("convert takes at least one input"));
     }
-    let mut destination = Destination::open(destination)?.check_unused()?;
+    let destination = Destination::open(destination)?.check_unused()?;
     let mut found = Source::default();
     let catalogs = inputs
         .iter()
@@ -62,11 +62,11 @@ pub fn convert(
     let splits: Vec<&str> = chosen.splits.iter().map(|(name, _)| name.as_str()).collect();
     // Unless it is asked to change, the format stays what it was.
     let first = catalogs[0].manifest().segments().flat_map(|segment| &segment.shards).next();
-    let format = options.format.or(first
-        .map(|shard| shard.format)
-        .filter(|_| !options.zstd && (destination.catalog.is_none() || options.mode() == Mode::ReplaceAll)));
+    let format = options.format.or(first.map(|shard| shard.format).filter(|_| {
+        !options.zstd && (destination.catalog().is_none() || options.mode() == Mode::ReplaceAll)
+    }));
     let wish = Wish { format, ..Wish::new(options, &splits, found.multi_label) };
-    let mut edition = Edition::new(&destination, &wish, &[])?;
+    let mut edition = Edition::new(&destination, &wish)?;
     let fingerprints: Vec<&str> = catalogs.iter().map(|catalog| &*catalog.manifest().fingerprint).collect();
     edition.generation.options = options.recorded(&edition.style);
     edition
@@ -112,21 +112,19 @@ pub fn convert(
     let conversion = Arc::new(Conversion::new(chosen, &found, edition, options, hasher.finish(), progress)?);
 
     let indexes = conversion.splits.iter().map(|split| conversion.edition.index_path(&split.name));
-    destination.claim(
-        Some(job),
-        conversion.shards.iter().map(|shard| shard.path.clone()).chain(indexes).collect(),
-    )?;
-    let (builder, staging, mut tally) =
-        (Builder::new(&conversion, progress), destination.staging(), Tally::default());
-    let outcome = builder.build(&Vec::from_iter(&conversion.shards), staging).and_then(|built| {
+    let files = Vec::from_iter(conversion.shards.iter().map(|shard| shard.path.clone()).chain(indexes));
+    let run = destination.claim(Some(job), &files)?;
+    let (builder, mut tally) = (Builder::new(&conversion, progress), Tally::default());
+    let outcome = builder.build(&conversion.shards, &run).and_then(|built| {
         let splits = gather(built, &conversion.splits, &mut found.skipped, &mut tally);
         if bad_files::stop_the_run(&found.skipped, options) || is_empty(&splits) {
             return Err(bad_files::refuse(&inputs[0], &mut found.skipped, options));
         }
         let mut edition = conversion.edition.clone();
         edition.record_skips(&report::skipped(&mut found.skipped));
-        edition.conclude(splits, |path, fill| Ok(staging.write(path, fill)?.0))
+        edition.conclude(splits, &run)
     });
     report.resumed_shards = builder.resumed.load(Ordering::Relaxed);
-    Ok(report.conclude(&destination.commit(destination.release_if_hopeless(outcome)?)?, found, &tally))
+    let manifest = destination.commit(&run, run.end_if_failed(outcome)?)?;
+    Ok(report.conclude(&manifest, found, &tally))
 }

@@ -1,30 +1,18 @@
-//! Claims: numbered records in the `.work` folder that say whose turn it is.
+//! Claims say that a job is unfinished, so that another is refused and an overtaken run stops early.
 //!
-//! A run begins by creating the record with the next number, which only one run can do, and commits by
-//! creating the one after. That one holds the whole commit. So a run that has been overtaken cannot
-//! commit, and whoever finds a commit that its run did not finish can finish it.
+//! No claim is a lock: a run that resumes the job, or overwrites it, removes the claim and goes on.
+//! Nor does the dataset's safety rest on them.
+
+use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
-use shardpack_format::names::WORK_FOLDER;
-use shardpack_storage::{Error, ErrorKind, Result};
+use shardpack_storage::{Error, ErrorKind, Result, Store};
 
-use super::output::Written;
-use super::work::Work;
+use super::state::State;
+use super::work::{Work, WorkFile};
 
-const PREFIX: &str = "plan-";
-
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub(crate) struct Claim {
-    pub(crate) number: u32,
-    /// `None` once a run has found that it cannot succeed as it is, and made way for any other.
-    pub(crate) job: Option<Job>,
-    /// Every file that this run or an earlier one may have put in the destination.
-    pub(crate) files: Vec<String>,
-    pub(crate) commit: Option<Commit>,
-    /// Newer records that could not be read: their runs died writing them, or are just doing so.
-    #[serde(skip)]
-    pub(crate) torn: Vec<u32>,
-}
+/// How often runs that begin at the same moment try to settle which of them goes on.
+const MAX_ATTEMPTS: usize = 10;
 
 /// What tells a run that resumes a job from one that begins another.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -40,95 +28,86 @@ pub(crate) struct Job {
     pub(crate) state: u64,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct Commit {
-    /// The fingerprints of the dataset before and after.
-    pub(crate) base: String,
-    pub(crate) fingerprint: String,
-    pub(crate) manifest: Vec<u8>,
-    pub(crate) files: Vec<Written>,
-    /// The splits that it changes, whose other writers can then never commit.
-    pub(crate) splits: Vec<String>,
-    /// Whether another run has work there that must stay.
-    pub(crate) is_guest: bool,
-}
-
 impl Job {
     pub(crate) fn resumes(&self, earlier: &Self) -> bool {
         self.work == earlier.work && (self.input == earlier.input || self.outline == earlier.outline)
     }
 }
 
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Claim {
+    #[serde(skip)]
+    pub(crate) run: String,
+    /// `None` if it keeps no other job away.
+    pub(crate) job: Option<Job>,
+    /// The splits that the job writes.
+    pub(crate) splits: BTreeSet<String>,
+}
+
 impl Claim {
-    /// The newest claim that is whole, under the highest number that is taken.
-    pub(crate) fn newest(work: &Work) -> Result<Self> {
-        let mut numbers: Vec<u32> = work.found().filter_map(number).collect();
-        numbers.sort_unstable_by(|a, b| b.cmp(a));
-        let (mut claim, mut torn) = (Self::default(), Vec::new());
-        for &number in &numbers {
-            match work.read(&name(number))? {
-                Some(whole) => {
-                    claim = whole;
-                    break;
-                }
-                None => torn.push(number),
+    /// The claims of unfinished runs. There are several only if a run died as it began.
+    pub(super) fn read_all(state: &State) -> Result<Vec<Self>> {
+        let mut claims = Vec::new();
+        for name in state.open_claims() {
+            if let WorkFile::Claim { run } = WorkFile::of(name) {
+                let claim = state.work.read_published(name)?.unwrap_or_default();
+                claims.push(Self { run: run.into(), ..claim });
             }
         }
-        Ok(Self { number: numbers.first().copied().unwrap_or(0), torn, ..claim })
+        Ok(claims)
     }
 
-    /// Creates the claim that follows this one. Fails with [`ErrorKind::AlreadyExists`] if another run did.
-    pub(crate) fn succeed(
-        &self,
-        work: &Work,
-        job: Option<Job>,
-        files: Vec<String>,
-        commit: Option<Commit>,
-    ) -> Result<Self> {
-        let next = Self { number: self.number + 1, job, files, commit, torn: Vec::new() };
-        let put = work.put(&next.name(), &next, true);
-        put.map_err(|error| if error.kind() == ErrorKind::AlreadyExists { overtaken(work) } else { error })?;
-        // One run may take another's record for torn while that is writing it. Then one of them sees it here.
-        let has_healed = self
-            .torn
-            .iter()
-            .map(|&number| work.read::<Self>(&name(number)))
-            .collect::<Result<Vec<_>>>()?
-            .iter()
-            .any(Option::is_some);
-        if has_healed || work.exists(&name(next.number + 1))? {
-            work.remove(&next.name())?;
-            return Err(overtaken(work));
+    pub(super) fn name(&self) -> String {
+        format!("claim.{}", self.run)
+    }
+
+    /// Stores this claim in place of those that were `seen`, and returns what is there now.
+    ///
+    /// Fails with [`ErrorKind::AlreadyExists`] if another run has begun or committed since.
+    pub(super) fn replace(&self, seen: &State) -> Result<State> {
+        let Work { store, .. } = &seen.work;
+        let (own, known) = (self.name(), seen.open_claims());
+        let check_alone = |now: &State| {
+            if now.fingerprint() != seen.fingerprint() {
+                return Err(changed(store));
+            }
+            let is_new = |name: &&str| *name != own && !known.contains(name);
+            if now.open_claims().iter().any(is_new) { Err(overtaken(store)) } else { Ok(()) }
+        };
+        for _ in 0..MAX_ATTEMPTS {
+            seen.work.publish(&own, self)?;
+            let now = seen.refreshed()?;
+            if check_alone(&now).is_ok() {
+                known.iter().try_for_each(|name| seen.work.remove(name))?;
+                seen.work.sync()?;
+                return Ok(now);
+            }
+            // Two runs may each have seen the other. The later to look again finds the place free.
+            self.withdraw(&seen.work)?;
+            check_alone(&now.refreshed()?)?;
         }
-        work.store.sync_folder(WORK_FOLDER)?;
-        work.store.sync_folder("").map(|()| next)
+        Err(overtaken(store))
     }
 
-    /// Fails if another run has begun since this claim was made, or has even finished.
-    pub(crate) fn check_held(&self, work: &Work) -> Result<()> {
-        if work.exists(&name(self.number + 1))? || !work.exists(&self.name())? {
-            Err(overtaken(work))
-        } else {
-            Ok(())
-        }
+    pub(super) fn withdraw(&self, work: &Work) -> Result<()> {
+        work.remove(&self.name())?;
+        work.remove_if_empty()
     }
 
-    pub(crate) fn name(&self) -> String {
-        name(self.number)
+    /// Fails if another run has taken over.
+    pub(super) fn check_held(&self, work: &Work) -> Result<()> {
+        if work.exists(&self.name())? { Ok(()) } else { Err(overtaken(&work.store)) }
     }
 }
 
-/// The number of the claim that a file of the work folder is.
-pub(crate) fn number(name: &str) -> Option<u32> {
-    name.strip_prefix(PREFIX)?.parse().ok()
-}
-
-fn name(number: u32) -> String {
-    format!("{PREFIX}{number}")
-}
-
-fn overtaken(work: &Work) -> Error {
+pub(super) fn overtaken(store: &Store) -> Error {
     Error::new(ErrorKind::AlreadyExists, "another run has begun writing there")
-        .at(work.store.to_string())
+        .at(store.to_string())
         .remedy("let that one finish, and then run this one again")
+}
+
+pub(super) fn changed(store: &Store) -> Error {
+    Error::new(ErrorKind::AlreadyExists, "another run changed the dataset meanwhile")
+        .at(store.to_string())
+        .remedy("run this one again")
 }

@@ -5,17 +5,27 @@ use std::io::BufRead;
 use serde::{Deserialize, Serialize};
 use shardpack_storage::{ErrorKind, Result, Sink, Store, Stream};
 
+use super::work::is_inside_work;
+
 /// On a mount each write is a request, so small ones are gathered up to this size.
 const WRITE_BYTES: usize = 256 << 10;
 
 /// A durable file, not yet part of the dataset.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Written {
-    /// Where it is now, and where it belongs.
-    pub(crate) staged_path: String,
+    /// Where it is now.
+    pub(crate) location: String,
+    /// The name that was wished for it.
     pub(crate) path: String,
     pub(crate) bytes: u64,
     pub(crate) blake3: String,
+}
+
+impl Written {
+    /// Whether it was [discarded](Output::discard), and so lies nowhere.
+    pub(super) fn is_discarded(&self) -> bool {
+        self.location.is_empty()
+    }
 }
 
 /// Whether a file is there with this size and BLAKE3.
@@ -42,28 +52,33 @@ pub(crate) struct Output {
     /// An object store tells only on the way that a file exists. Then the hash is still wanted.
     pub(super) survives_clash: bool,
     clash: Option<shardpack_storage::Error>,
-    unfinished: Option<Unfinished>,
+    /// The store, if the file shows there while it is unfinished.
+    shown_in: Option<Store>,
 }
 
-/// Removes a file inside `.work` that was not finished, which on a full disk gives back room.
-struct Unfinished(Store, String);
-
 impl Drop for Output {
+    /// Removes a staged file that was not finished, which on a full disk gives back room.
     fn drop(&mut self) {
-        self.sink = None;
-        if let Some(Unfinished(store, path)) = &self.unfinished {
-            let _ = store.remove(path);
+        if is_inside_work(&self.written.location) {
+            let _ = self.discard();
         }
     }
 }
 
 impl Output {
-    pub(crate) fn create(store: &Store, staged_path: &str, path: &str) -> Result<Self> {
+    pub(super) fn new(store: &Store, sink: Box<dyn Sink>, location: &str, path: &str) -> Self {
         let mut output = Self::default();
-        output.sink = Some(store.create(staged_path)?);
-        output.written = Written { staged_path: staged_path.into(), path: path.into(), ..Written::default() };
-        output.unfinished = (staged_path != path).then(|| Unfinished(store.clone(), staged_path.into()));
-        Ok(output)
+        output.sink = Some(sink);
+        output.written = Written { location: location.into(), path: path.into(), ..Written::default() };
+        output.shown_in = (!store.writes_whole()).then(|| store.clone());
+        output
+    }
+
+    /// Gives up the file. It is still hashed.
+    pub(crate) fn discard(&mut self) -> Result<()> {
+        (self.sink, self.clash) = (None, None);
+        let location = std::mem::take(&mut self.written.location);
+        self.shown_in.take().map_or(Ok(()), |store| store.remove(location))
     }
 
     pub(crate) fn bytes(&self) -> u64 {
@@ -90,7 +105,7 @@ impl Output {
         let blake3 = self.blake3()?;
         let finished = self.sink.take().map_or(Ok(()), Sink::finish);
         self.notice(finished)?;
-        self.unfinished = None;
+        self.shown_in = None;
         Ok((Written { bytes: self.bytes(), blake3, ..self.written.clone() }, self.clash.take()))
     }
 

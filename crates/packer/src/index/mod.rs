@@ -10,7 +10,7 @@ use shardpack_storage::{Error, ErrorKind, Progress, Result, Store, printable};
 pub use self::indexed::Indexed;
 use crate::destination::claim::Job;
 use crate::destination::output::has_content;
-use crate::destination::{Destination, Outcome};
+use crate::destination::{Destination, NewFile, Outcome};
 use crate::survey::{accept, warning};
 
 /// How to index. The fields are the command's options.
@@ -44,7 +44,7 @@ pub fn index(folder: &Store, options: &IndexOptions, progress: &dyn Progress) ->
         }
         _ => error,
     };
-    let mut destination = Destination::open(&out).map_err(advise)?;
+    let destination = Destination::open(&out).map_err(advise)?;
     let job = Job { work: "an indexing".into(), input: folder.identity(), ..Job::default() };
     destination.admit(&job)?;
     if destination.manifest.segments().flat_map(|segment| &segment.shards).any(|shard| shard.owned) {
@@ -53,7 +53,7 @@ pub fn index(folder: &Store, options: &IndexOptions, progress: &dyn Progress) ->
                 destination.refuse("it holds a dataset already".into(), "give --out a new or empty folder")
             );
         }
-        return rebuild::rebuild(destination, job, progress);
+        return rebuild::rebuild(&destination, job, progress);
     }
     if let Some(location) = destination.manifest.shard_location.as_ref().filter(|_| shards.is_empty()) {
         let cause = format!("it holds no shards; those of the index lie in {}", printable(location));
@@ -64,8 +64,8 @@ pub fn index(folder: &Store, options: &IndexOptions, progress: &dyn Progress) ->
             .remedy("for loose images, use `pack`"));
     }
     // Writing this first shows a place that can only be read before hours are spent on the shards.
-    destination.claim(None, Vec::new()).map_err(advise)?;
-    let generation = next_generation(&destination)?;
+    let run = destination.claim(None, &[]).map_err(advise)?;
+    let generation = destination.next_generation();
     let surveyed = shardpack_foreign::survey(
         shards,
         &SurveyOptions { number_keys: options.number_keys, generation },
@@ -74,31 +74,25 @@ pub fn index(folder: &Store, options: &IndexOptions, progress: &dyn Progress) ->
     let Survey { store, mut manifest, indexes, problems } =
         match surveyed.and_then(|survey| accept(survey, options.skip_bad)) {
             Ok(survey) => survey,
-            Err(error) => return destination.withdraw().and(Err(error)),
+            Err(error) => return run.release().and(Err(error)),
         };
     manifest.shard_location = is_elsewhere
         .then(|| store.local_path().map_or_else(|| store.to_string(), |path| path.to_string_lossy().into()));
     let warnings = problems.into_iter().map(warning).collect();
     if is_current(&destination, &manifest)? {
-        return destination.keep().map(|()| Indexed::new(&destination.manifest, &out, Vec::new(), warnings));
+        return run
+            .finish_unchanged()
+            .map(|()| Indexed::new(&destination.manifest, &out, Vec::new(), warnings));
     }
-    destination.claim(Some(job), indexes.keys().cloned().collect())?;
+    destination.check_free(&Vec::from_iter(indexes.keys().cloned()))?;
     let write = |(path, bytes): (&String, &shardpack_reader::Bytes)| {
-        Ok(destination.staging().write(path, |output| output.write(bytes))?.0)
+        let target = run.prepare_one(NewFile::new(path, blake3::hash(bytes).to_string()))?;
+        Ok(run.write(&target, |output| output.write(bytes))?.0)
     };
-    let files = indexes.iter().map(write).collect::<Result<_>>()?;
-    let manifest = destination.commit(Outcome { manifest_bytes: manifest.seal(), manifest, files })?;
-    Ok(Indexed::new(&manifest, &out, indexes.into_keys().collect(), warnings))
-}
-
-/// It is above that of any index in the folder, since a lost manifest leaves its indexes behind.
-fn next_generation(destination: &Destination) -> Result<u32> {
-    let number = |name: Vec<u8>| {
-        String::from_utf8(name).ok()?.strip_suffix(".index")?.rsplit_once("-g")?.1.parse::<u32>().ok()
-    };
-    let found = destination.store.names("")?.into_iter().filter_map(number);
-    let recorded = destination.manifest.generations.iter().map(|generation| generation.number);
-    Ok(found.chain(recorded).max().unwrap_or(0).saturating_add(1))
+    let files = run.end_if_failed(indexes.iter().map(write).collect())?;
+    let manifest = destination.commit(&run, Outcome { manifest, sealed: None, files })?;
+    let written = manifest.segments().map(|segment| segment.index.path.clone()).collect();
+    Ok(Indexed::new(&manifest, &out, written, warnings))
 }
 
 /// Whether the dataset that is there is this one but for the generation's number, with its indexes whole.

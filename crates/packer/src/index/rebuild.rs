@@ -14,17 +14,17 @@ use shardpack_storage::{Error, Progress, Result, Store, Unit, cores, parallel_ma
 use super::indexed::Indexed;
 use crate::destination::claim::Job;
 use crate::destination::output::has_content;
-use crate::destination::{Destination, Outcome};
-use crate::edition::{nowhere, write_index};
+use crate::destination::{Destination, NewFile, Outcome};
+use crate::edition::{describe_index, write_index};
 use crate::shard::piece::image_row;
 
 /// The index with source paths as the keys have them, with those below the split's folder, and with none.
 type Guesses = [Builder; 3];
 
-pub(super) fn rebuild(mut destination: Destination, job: Job, progress: &dyn Progress) -> Result<Indexed> {
+pub(super) fn rebuild(destination: &Destination, job: Job, progress: &dyn Progress) -> Result<Indexed> {
     let (mut manifest, store) = (destination.manifest.clone(), destination.store.clone());
     let (mut indexes, mut warnings) = (Vec::new(), Vec::new());
-    let mut number = manifest.generations.last().map_or(1, |last| last.number);
+    let mut next_number = destination.next_generation();
     let mut generations = Vec::new();
     for (split, segment) in manifest
         .splits
@@ -36,12 +36,14 @@ pub(super) fn rebuild(mut destination: Destination, job: Job, progress: &dyn Pro
         }
         let [as_keys, below_split, without] = guess(&store, split, segment, progress)?.map(Builder::finish);
         let is_right = |layout: &Layout| {
-            write_index(&segment.index.path, layout, nowhere).is_ok_and(|(_, record)| record == segment.index)
+            describe_index(&segment.index.path, layout).is_ok_and(|record| record == segment.index)
         };
         let right = [below_split, as_keys].into_iter().find(is_right);
-        if right.is_none() && !is_right(&without) {
-            number += 1;
-            segment.index = write_index(&names::index(split, number), &without, nowhere)?.1;
+        let is_restored = right.is_some() || is_right(&without);
+        if !is_restored {
+            let number = next_number;
+            next_number += 1;
+            segment.index = describe_index(&names::index(split, number), &without)?;
             generations.push(Generation {
                 number,
                 options: serde_json::json!({"index": true}).as_object().cloned().unwrap_or_default(),
@@ -52,28 +54,21 @@ pub(super) fn rebuild(mut destination: Destination, job: Job, progress: &dyn Pro
             );
             warnings.push(Warning::new("no-source-paths", message));
         }
-        indexes.push((segment.index.path.clone(), right.unwrap_or(without)));
+        let file =
+            NewFile { is_fixed: is_restored, ..NewFile::new(&segment.index.path, &segment.index.blake3) };
+        indexes.push((file, right.unwrap_or(without)));
     }
-    let written: Vec<String> = indexes.iter().map(|(path, _)| path.clone()).collect();
+    let written: Vec<String> = indexes.iter().map(|(file, _)| file.path.clone()).collect();
     if written.is_empty() {
         return destination.keep().map(|()| Indexed::new(&manifest, &store, written, warnings));
     }
-    destination.claim(Some(job), written.clone())?;
-    let write = |(path, layout): &(String, Layout)| {
-        Ok(destination.staging().write(path, |output| layout.write(|bytes| output.write(bytes)))?.0)
-    };
-    let files = indexes.iter().map(write).collect::<Result<_>>()?;
-    let unchanged = destination
-        .catalog
-        .as_ref()
-        .filter(|_| generations.is_empty())
-        .map(|catalog| catalog.manifest_bytes().to_vec());
+    let run = destination.claim(Some(job), &written)?;
+    let files = indexes.into_iter().map(|(file, layout)| write_index(&run, file, &layout));
+    let files = run.end_if_failed(files.collect())?;
+    let unchanged = destination.catalog().filter(|_| generations.is_empty());
+    let sealed = unchanged.map(|catalog| catalog.manifest_bytes().to_vec());
     manifest.generations.extend(generations);
-    let manifest = destination.commit(Outcome {
-        manifest_bytes: unchanged.unwrap_or_else(|| manifest.seal()),
-        manifest,
-        files,
-    })?;
+    let manifest = destination.commit(&run, Outcome { manifest, sealed, files })?;
     Ok(Indexed::new(&manifest, &store, written, warnings))
 }
 

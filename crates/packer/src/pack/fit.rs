@@ -14,7 +14,7 @@ pub(super) fn edition(destination: &Destination, found: &mut Source, options: &O
     let splits: Vec<&str> = found.splits.iter().map(|split| split.name.as_str()).collect();
     splits.iter().try_for_each(|split| check_split_name(split))?;
     let wish = Wish::new(options, &splits, found.multi_label);
-    let mut edition = Edition::new(destination, &wish, &[])?;
+    let mut edition = Edition::new(destination, &wish)?;
     let ids = edition.add_classes(&found.classes, found.numbered)?;
     for split in found.splits.iter_mut().filter(|_| !ids.iter().copied().eq(0..ids.len() as u32)) {
         let renumbered = |mut sample| {

@@ -17,7 +17,7 @@ use shardpack_storage::{Progress, Result, Store, release_memory};
 
 use self::plan::Plan;
 use crate::build::{Builder, MOST_BAD_FILES, gather, is_empty};
-use crate::destination::Destination;
+use crate::destination::{Destination, Run};
 use crate::options::Mode;
 use crate::shard::tally::Tally;
 use crate::{Options, Report, bad_files, report};
@@ -55,7 +55,7 @@ pub fn pack_stores(
     if let Some(part) = options.part {
         return parts::build(source, destination, part, options, progress);
     }
-    let mut destination =
+    let destination =
         if options.dry_run { Destination::look(destination) } else { Destination::open(destination) }?
             .check_unused()?;
     let tree = shardpack_source::open_tree(source, progress)?;
@@ -64,13 +64,13 @@ pub fn pack_stores(
     release_memory();
     let mut report = Report::begin(&destination.manifest, &found, options);
     if options.repair {
-        report.repaired = repair::repair(&tree, &found, &mut destination, options, progress)?;
+        report.repaired = repair::repair(&tree, &found, &destination, options, progress)?;
         report.unchanged = report.repaired.is_empty();
         return Ok(report);
     }
 
     let edition = fit::edition(&destination, &mut found, options)?;
-    if let Some(catalog) = destination.catalog.as_ref().filter(|_| options.append) {
+    if let Some(catalog) = destination.catalog().filter(|_| options.append) {
         report.present_samples = append::drop_known(catalog, &mut found)?;
     }
     let plan = Arc::new(Plan::new(&tree, &mut found, edition, options));
@@ -89,7 +89,10 @@ pub fn pack_stores(
         .splits
         .iter()
         .find(|split| options.mode() == Mode::Add && destination.manifest.splits.contains_key(&split.name));
-    let may_repeat = taken.is_some() || options.overwrite && destination.catalog.is_some();
+    // Only a change of the dataset can remove the files of a job that is to be discarded.
+    let may_keep =
+        options.overwrite && destination.catalog().is_some() && !destination.has_unfinished_files();
+    let may_repeat = taken.is_some() || may_keep;
     if plan.samples.is_empty()
         || may_repeat
             && !options.dry_run
@@ -112,42 +115,37 @@ pub fn pack_stores(
     }
 
     let tally = destination
-        .catalog
-        .as_ref()
+        .catalog()
         .map(|catalog| Tally::of_dataset(catalog, &plan.edition.kept))
         .unwrap_or_default();
     if options.dry_run {
         destination.check_free(&plan.files())?;
         return Ok(report.conclude(&plan.foresee(), found, &tally));
     }
-    if destination
-        .claim
-        .job
-        .as_ref()
-        .is_some_and(|earlier| job.resumes(earlier) && job.state != earlier.state)
-    {
+    if destination.unfinished_jobs().any(|earlier| job.resumes(earlier) && job.state != earlier.state) {
         let message = "the source has changed since the unfinished run; only the shards whose files are the same were kept";
         found.warnings.push(Warning::new("source-changed", message.into()));
     }
-    destination.claim(Some(job.clone()), plan.files())?;
+    let run = destination.claim(Some(job), &plan.files())?;
     if options.plan_only {
-        parts::publish(&destination, &plan, &job)?;
+        run.end_if_failed(parts::publish(&destination, &run, &plan))?;
         return Ok(report.conclude(&plan.foresee(), found, &tally));
     }
-    complete(destination, plan, found, report, tally, progress)
+    complete(&destination, &run, plan, found, report, tally, progress)
 }
 
 /// Builds what the claim's plan still lacks, and commits.
 fn complete(
-    destination: Destination,
+    destination: &Destination,
+    run: &Run,
     plan: Arc<Plan>,
     mut found: Source,
     mut report: Report,
     mut tally: Tally,
     progress: &dyn Progress,
 ) -> Result<Report> {
-    let (builder, staging) = (Builder::new(&plan, progress), destination.staging());
-    let built = builder.build(&Vec::from_iter(&plan.shards), staging);
+    let builder = Builder::new(&plan, progress);
+    let built = builder.build(&plan.shards, run);
     report.resumed_shards = builder.resumed.load(Ordering::Relaxed);
     let splits = built.map(|built| gather(built, &plan.splits, &mut found.skipped, &mut tally));
     // The samples make room for the index.
@@ -161,13 +159,11 @@ fn complete(
             return Err(bad_files::refuse(&tree, &mut found.skipped, options));
         }
         edition.record_skips(&report::skipped(&mut found.skipped));
-        (!is_empty)
-            .then(|| edition.conclude(splits, |path, fill| Ok(staging.write(path, fill)?.0)))
-            .transpose()
+        (!is_empty).then(|| edition.conclude(splits, run)).transpose()
     });
-    match destination.release_if_hopeless(outcome)? {
-        Some(outcome) => Ok(report.conclude(&destination.commit(outcome)?, found, &tally)),
-        None => destination.keep().map(|()| report.unchanged(found)),
+    match run.end_if_failed(outcome)? {
+        Some(outcome) => Ok(report.conclude(&destination.commit(run, outcome)?, found, &tally)),
+        None => run.finish_unchanged().map(|()| report.unchanged(found)),
     }
 }
 
@@ -180,7 +176,5 @@ fn survey(plan: &Arc<Plan>, known: &[Skip], progress: &dyn Progress) -> Result<V
         return Ok(Vec::new());
     }
     let builder = Builder::new(plan, progress);
-    Ok(builder
-        .each("checking", &Vec::from_iter(&plan.shards), |shard| Ok(builder.rehearse(shard)?.1.bad))?
-        .concat())
+    Ok(builder.each("checking", &plan.shards, |_, shard| Ok(builder.rehearse(shard)?.1.bad))?.concat())
 }

@@ -15,16 +15,14 @@ use shardpack_storage::{EntryKind, Error, Progress, Result, Store, parallel_map}
 
 use super::plan::Plan;
 use crate::build::Builder;
-use crate::destination::Destination;
-use crate::destination::claim::Job;
+use crate::destination::claim::Claim;
+use crate::destination::{Destination, Run};
 use crate::edition::{Edition, Wish};
 use crate::shard::piece::Style;
 use crate::{Options, Packed, Part, Report, bad_files};
 
 #[derive(Serialize, Deserialize)]
 struct Outline {
-    /// Parts work under this claim only. Under that of a last run, one could replace a shard that is being committed.
-    claim: u32,
     /// The [`mark`] of each of the plan's stores.
     marks: Vec<String>,
     style: Style,
@@ -37,9 +35,12 @@ struct Outline {
     shards: Vec<(String, u64)>,
 }
 
-fn record_name(job: &Job, shard: Option<usize>) -> String {
-    let hash = shardpack_format::content_hash(format!("{} {}", job.work, job.state).as_bytes());
-    format!("{hash:032x}.{}", shard.map_or("outline".into(), |number| format!("samples-{number}")))
+fn outline_name(run: &str) -> String {
+    format!("{run}.outline")
+}
+
+fn samples_name(run: &str, shard: usize) -> String {
+    format!("{run}.samples-{shard}")
 }
 
 /// What must be the same on every machine. A folder needs nothing, since each file's time is compared as it is
@@ -60,24 +61,14 @@ fn mark(store: &Store) -> Result<String> {
 }
 
 /// Writes the plan for the parts to read. The outline goes last.
-pub(super) fn publish(destination: &Destination, plan: &Plan, job: &Job) -> Result<()> {
-    let Destination { work, store, claim, .. } = destination;
-    let put = |name: String, write: &dyn Fn(&str) -> Result<()>| {
-        if work.had(&name) { work.remove(&name) } else { Ok(()) }.and_then(|()| write(&name))
-    };
-    parallel_map(
-        &Vec::from_iter(plan.shards.iter().enumerate()),
-        store.concurrency().min(16),
-        |&(number, shard)| {
-            put(record_name(job, Some(number)), &|name| {
-                work.put(
-                    name,
-                    &serde_bytes::ByteBuf::from(plan.samples.to_bytes(shard.samples.clone())),
-                    true,
-                )
-            })
-        },
-    )?;
+pub(super) fn publish(destination: &Destination, run: &Run, plan: &Arc<Plan>) -> Result<()> {
+    Builder::new(plan, &()).prepare(&plan.shards, run)?;
+    let work = destination.work();
+    let shards = Vec::from_iter(plan.shards.iter().enumerate());
+    parallel_map(&shards, destination.store.concurrency().min(16), |&(number, shard)| {
+        let samples = serde_bytes::ByteBuf::from(plan.samples.to_bytes(shard.samples.clone()));
+        work.put(&samples_name(run.id(), number), &samples, true)
+    })?;
     let place = |folder: &Store| {
         plan.options.source.with.iter().position(|(_, given)| {
             Store::with_options(given, folder.options())
@@ -85,7 +76,6 @@ pub(super) fn publish(destination: &Destination, plan: &Plan, job: &Job) -> Resu
         })
     };
     let outline = Outline {
-        claim: claim.number,
         marks: plan.stores.iter().map(mark).collect::<Result<_>>()?,
         style: plan.edition.style.clone(),
         options: Value::from(plan.edition.generation.options.clone()).to_string(),
@@ -93,7 +83,7 @@ pub(super) fn publish(destination: &Destination, plan: &Plan, job: &Job) -> Resu
         outside: plan.stores[1..].iter().filter_map(place).collect(),
         shards: plan.shards.iter().map(|shard| (shard.path.clone(), shard.bytes)).collect(),
     };
-    put(record_name(job, None), &|name| work.put(name, &outline, true))
+    work.put(&outline_name(run.id()), &outline, true)
 }
 
 /// Builds the part's shards that have no receipt. It neither lists the source nor changes the dataset.
@@ -107,26 +97,27 @@ pub(super) fn build(
     let (destination, mut found) = (Destination::look(destination)?, Source::default());
     let mut report = Report::begin(&destination.manifest, &found, options);
     let splits = Vec::from_iter(options.source.split.as_deref());
-    let mut edition = Edition::new(&destination, &Wish::new(options, &splits, false), &[])?;
-    let (work, recorded) = (&destination.work, options.recorded(&edition.style));
+    let mut edition = Edition::new(&destination, &Wish::new(options, &splits, false))?;
+    let (work, recorded) = (destination.work(), options.recorded(&edition.style));
     let no_plan = || {
         destination.refuse(
             "it holds no plan that this version of shardpack has made".into(),
             "run the same command with --plan-only first",
         )
     };
-    let Some(job) = &destination.claim.job else {
-        let is_packed = destination.manifest.generations.last().is_some_and(|last| last.options == recorded)
-            && destination.claim.torn.is_empty();
+    if destination.claims.is_empty() {
+        let is_packed = destination.manifest.generations.last().is_some_and(|last| last.options == recorded);
         return if is_packed { Ok(report.unchanged(found)) } else { Err(no_plan()) };
-    };
-    let outline: Outline = work.read(&record_name(job, None))?.ok_or_else(no_plan)?;
-    if outline.claim != destination.claim.number {
+    }
+    // Parts work only under the plan's claim. Under that of a last run, they would get in its way.
+    let has_plan = |claim: &&Claim| work.has(&outline_name(&claim.run));
+    let Some(claim) = destination.claims.iter().find(has_plan) else {
         return Err(destination.refuse(
-            "another run has begun there since the plan was made".into(),
+            "another run has begun there, and has made no plan for parts".into(),
             "let that one finish, or run the same command with --plan-only again",
         ));
-    }
+    };
+    let outline: Outline = work.read(&outline_name(&claim.run))?.ok_or_else(no_plan)?;
     let planned: Map<String, Value> = serde_json::from_str(&outline.options).map_err(Error::data)?;
     let differing = planned
         .keys()
@@ -156,14 +147,16 @@ pub(super) fn build(
     let mut plan = Plan::empty(stores, edition, options);
     plan.is_from_afar = true;
     for (number, (path, bytes)) in outline.shards.iter().enumerate().skip(part.number).step_by(part.count) {
-        let samples: Option<serde_bytes::ByteBuf> = work.read(&record_name(job, Some(number)))?;
+        let samples: Option<serde_bytes::ByteBuf> = work.read(&samples_name(&claim.run, number))?;
         samples.and_then(|samples| plan.samples.extend_from_bytes(&samples)).ok_or_else(no_plan)?;
         plan.end_shard(path, *bytes);
     }
     let plan = Arc::new(plan);
     let builder = Builder::new(&plan, progress);
     let mut packed = Packed::default();
-    for (file, contents) in builder.build(&Vec::from_iter(&plan.shards), destination.staging())? {
+    let run = destination.join(claim);
+    let built = builder.build(&plan.shards, &run).and_then(|built| run.check_held().map(|()| built));
+    for (file, contents) in run.end_if_failed(built)? {
         (packed.samples, packed.shards, packed.bytes) =
             (packed.samples + contents.index.samples(), packed.shards + 1, packed.bytes + file.bytes);
         found.skipped.extend(contents.bad);

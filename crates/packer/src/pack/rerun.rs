@@ -15,7 +15,7 @@ use super::plan::Plan;
 use crate::build::Builder;
 use crate::destination::Destination;
 use crate::destination::output::has_content;
-use crate::edition::{nowhere, write_index};
+use crate::edition::describe_index;
 use crate::options::Mode;
 use crate::recipe::PlannedSplit;
 
@@ -30,9 +30,9 @@ pub(super) fn is_packed(
     let Some(segments) = counterparts(existing, plan) else { return Ok(false) };
     let (builder, mut bad) = (Builder::new(plan, progress), Vec::new());
     for (split, segment) in plan.splits.iter().zip(&segments) {
-        let planned: Vec<_> = plan.shards[split.shards.clone()].iter().collect();
+        let planned = &plan.shards[split.shards.clone()];
         let hashes: HashSet<&String> = segment.shards.iter().map(|shard| &shard.blake3).collect();
-        let built = builder.each("comparing", &planned, |shard| {
+        let built = builder.each("comparing", planned, |_, shard| {
             let (file, contents) = builder.rehearse(shard)?;
             let is_there = contents.index.samples() == 0 || hashes.contains(&file.blake3);
             if is_there && (contents.bad.is_empty() || plan.options.skip_bad) {
@@ -49,7 +49,7 @@ pub(super) fn is_packed(
                 bad.extend(part.bad);
             }),
         }
-        if write_index("", &whole.finish(), nowhere)?.1.blake3 != segment.index.blake3 {
+        if describe_index("", &whole.finish())?.blake3 != segment.index.blake3 {
             return Ok(false);
         }
     }

@@ -1,10 +1,7 @@
 //! Writes samples from a program straight into shards.
-//!
-//! A writer cannot say beforehand what it will write, and several may work on one dataset. So it makes no
-//! claim until it commits, and its files in `.work` have a name of their own.
 
+mod commit;
 mod content;
-mod files;
 mod labels;
 mod options;
 mod pipeline;
@@ -13,28 +10,25 @@ mod shards;
 use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::fmt;
-use std::time::{Duration, Instant};
+use std::sync::Arc;
+use std::time::Duration;
 
-use serde_json::json;
-use shardpack_format::{Summary, content_hash, limits, names};
+use shardpack_format::{Summary, content_hash, limits};
 use shardpack_reader::Dataset;
-use shardpack_storage::{Error, ErrorKind, Result, Store, interrupt};
+use shardpack_storage::{Error, ErrorKind, Pool, Result, Store};
 
 use self::content::Pending;
 pub use self::content::{Content, Pixels};
-use self::files::Files;
 pub use self::labels::Label;
 use self::labels::Labeller;
 pub use self::options::WriterOptions;
 use self::pipeline::Pipeline;
-use crate::destination::Destination;
 use crate::destination::claim::Job;
-use crate::shard::piece::Shards;
+use crate::destination::{Destination, Run};
 
-/// How long to go on trying while other writers commit.
-const COMMIT_PATIENCE: Duration = Duration::from_secs(120);
-/// How often to try again when a work file is gone, as happens when another writer has finished our commit.
-const MOST_VANISHINGS: u32 = 10;
+/// How long dropping a writer waits for its files to go, and how much longer for each. A store may be silent.
+const DISCARD_TIMEOUT: Duration = Duration::from_secs(3);
+const DISCARD_TIMEOUT_PER_FILE: Duration = Duration::from_millis(20);
 
 /// Writes one split, in the order given. Nothing shows before [`Writer::commit`], and dropping it
 /// uncommitted removes what it wrote.
@@ -54,8 +48,11 @@ pub struct Writer {
     earlier: Option<Dataset>,
     labeller: Labeller,
     keys: HashSet<u128>,
-    pipeline: Pipeline,
-    files: Files,
+    /// It is `None` only while the writer is dropped.
+    pipeline: Option<Pipeline>,
+    run: Arc<Run>,
+    /// A forked child has a copy of the writer, and must leave the parent's files alone.
+    process: u32,
     /// Whether the files may be the dataset's by now, so that they must not be removed.
     is_settled: bool,
 }
@@ -78,29 +75,28 @@ impl Writer {
     /// As for [`Self::create`].
     pub fn in_store(store: &Store, options: WriterOptions) -> Result<Self> {
         options.check()?;
-        let mut began = Destination::open(store)?.check_unused()?;
+        let began = Destination::open(store)?.check_unused()?;
         let exists = began.manifest.splits.contains_key(&options.split);
         if exists && !options.append && !options.overwrite {
             let cause = format!("it holds a dataset with the split {} already", options.split);
             return Err(began.refuse(cause, "pass append=True or overwrite=True, or name another split"));
         }
-        match began.claim.job {
-            Some(_) if options.overwrite => began.claim(None, Vec::new())?,
-            _ => began.admit(&Job::default())?,
+        if options.overwrite {
+            began.discard_claims()?;
+        } else {
+            began.admit(&Job::default())?;
         }
         let edition = options.edition(&began, false)?;
-        let earlier = began
-            .catalog
-            .as_ref()
-            .filter(|_| exists && options.append)
-            .map(|catalog| catalog.dataset(Some(&options.split)));
-        let files = Files::new(store, &options.split);
+        let earlier = began.catalog().filter(|_| exists && options.append);
+        let earlier = earlier.map(|catalog| catalog.dataset(Some(&options.split)));
+        let run = Arc::new(began.begin_writer(&options.split));
         Ok(Self {
             earlier: earlier.transpose()?,
             labeller: Labeller::new(edition.clone(), options.classes.as_deref())?,
             keys: HashSet::new(),
-            pipeline: Pipeline::new(files.clone(), edition, &options),
-            files,
+            pipeline: Some(Pipeline::new(Arc::clone(&run), edition, &options)),
+            run,
+            process: std::process::id(),
             is_settled: false,
             began,
             options,
@@ -119,7 +115,7 @@ impl Writer {
         fields: impl IntoIterator<Item = (String, Content)>,
         label: Option<Label>,
     ) -> Result<()> {
-        self.pipeline.check()?;
+        self.wait_for_room(Duration::MAX)?;
         let blame = |error: Error| error.at(format!("key {:.200}", format!("{key:?}")));
         if !(1..=limits::KEY_BYTES).contains(&key.len()) {
             return Err(blame(Error::usage(format!(
@@ -142,7 +138,25 @@ impl Writer {
         let mut sample = Pending::new(key, fields.into_iter().collect()).map_err(blame)?;
         (sample.labels, sample.multi_label) = self.labeller.resolve(label).map_err(blame)?;
         self.keys.insert(hash);
-        self.pipeline.add(sample)
+        self.pipeline()?.add(sample);
+        Ok(())
+    }
+
+    /// Waits for the threads, and says whether [`Self::write`] can now go on at once.
+    ///
+    /// With a `limit` below that of a wait's slice it asks for no interruption, so it runs no signal handler.
+    #[doc(hidden)]
+    pub fn wait_for_room(&mut self, limit: Duration) -> Result<bool> {
+        if self.process != std::process::id() {
+            return Err(Error::usage("this writer was opened before a fork")
+                .at(self.began.store.to_string())
+                .remedy("open a writer in each process, and give each a split of its own"));
+        }
+        self.pipeline()?.wait_for_room(limit)
+    }
+
+    fn pipeline(&mut self) -> Result<&mut Pipeline> {
+        self.pipeline.as_mut().ok_or_else(|| Error::usage("the writer was dropped"))
     }
 
     /// How many samples it has taken.
@@ -159,9 +173,10 @@ impl Writer {
     /// - [`ErrorKind::Data`] if a sample could not be encoded.
     /// - Those that [any job](crate#errors) may have.
     pub fn commit(mut self) -> Result<Summary> {
-        let shards = self.pipeline.finish()?;
+        self.wait_for_room(Duration::MAX)?;
+        let shards = self.pipeline()?.finish()?;
         if shards.is_empty() {
-            if !self.options.append || self.began.catalog.is_none() {
+            if !self.options.append || self.began.catalog().is_none() {
                 return Err(self.began.refuse(
                     "no sample was written, and a split cannot be empty".into(),
                     "nothing was changed",
@@ -169,65 +184,7 @@ impl Writer {
             }
             return Ok((&self.began.manifest).into());
         }
-        let (started, mut vanishings) = (Instant::now(), 0..MOST_VANISHINGS);
-        loop {
-            match self.try_commit(shards.clone()) {
-                Err(error)
-                    if error.kind() == ErrorKind::AlreadyExists && started.elapsed() < COMMIT_PATIENCE =>
-                {
-                    std::thread::sleep(interrupt::SLICE);
-                    interrupt::check()?;
-                }
-                Err(error) if error.kind() == ErrorKind::NotFound && vanishings.next().is_some() => {}
-                // Of writers that tidy up together, each may have left that to another.
-                Ok(summary) if self.began.store.renames() => {
-                    let _ = self.files.clear_work();
-                    return Ok(summary);
-                }
-                committed => return committed,
-            }
-        }
-    }
-
-    fn try_commit(&mut self, shards: Shards) -> Result<Summary> {
-        let (now, split) = (Destination::open(&self.began.store)?, &self.options.split);
-        let segments = |destination: &Destination| destination.manifest.splits.get(split).cloned();
-        // Another writer may have found our last attempt, and finished it.
-        if segments(&now)
-            .iter()
-            .flat_map(|split| split.shards())
-            .any(|shard| shard.path == shards[0].0.path && shard.blake3 == shards[0].0.blake3)
-            && self.is_settled
-        {
-            return Ok((&now.manifest).into());
-        }
-        self.is_settled = false;
-        let is_claimed = now.claim.job.is_some()
-            && now.claim.files.iter().any(|path| names::index_number(split, path).is_some());
-        if segments(&now) != segments(&self.began) || is_claimed {
-            return Err(now.refuse(
-                format!("another run has written the split {split} meanwhile"),
-                "let one run at a time write a split, or give each its own",
-            ));
-        }
-        self.files.check_present(&shards)?;
-        let mut edition = self.options.edition(&now, self.labeller.multi_label())?;
-        self.labeller.settle(&mut edition).map_err(|error| error.at(now.store.to_string()))?;
-        edition.generation.options =
-            json!({"format": edition.style.format, "shard_size": self.options.shard_size, "writer": true})
-                .as_object()
-                .cloned()
-                .unwrap_or_default();
-        let outcome = edition.conclude(vec![(split.clone(), shards)], |path, fill| {
-            let mut output = self.files.create(path)?;
-            fill(&mut output).and_then(|()| output.finish())
-        })?;
-        now.check_free(&Vec::from_iter(
-            outcome.files.iter().filter(|_| now.store.renames()).map(|file| file.path.clone()),
-        ))?;
-        // From here on the files may be the dataset's, even if a step fails.
-        self.is_settled = true;
-        Ok((&now.commit_as(outcome, now.claim.job.is_some())?).into())
+        self.commit_shards(&shards)
     }
 }
 
@@ -243,12 +200,20 @@ impl fmt::Debug for Writer {
 
 impl Drop for Writer {
     fn drop(&mut self) {
-        // A forked child has a copy of the writer, and must leave the parent's files alone.
-        if self.is_settled || !self.files.is_of_this_process() {
+        let Some(mut pipeline) = self.pipeline.take() else { return };
+        if self.process != std::process::id() {
+            return std::mem::forget(pipeline);
+        }
+        if self.is_settled {
             return;
         }
-        self.pipeline.abandon();
-        // What cannot be removed now goes when the split is next written.
-        let _ = self.files.remove_all();
+        let (stop, run) = (pipeline.abandon(), Arc::clone(&self.run));
+        let timeout = DISCARD_TIMEOUT + DISCARD_TIMEOUT_PER_FILE * run.files_begun() as u32;
+        let discarding = Pool::new(1).spawn(move || {
+            stop();
+            run.discard()
+        });
+        // What is not removed now goes when the split is next written.
+        let _ = discarding.wait_for(timeout);
     }
 }

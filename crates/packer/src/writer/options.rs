@@ -74,10 +74,6 @@ impl WriterOptions {
             multi_label,
             mixed: false,
         };
-        Edition::new(
-            destination,
-            &wish,
-            if destination.store.renames() { &[] } else { &destination.claim.files },
-        )
+        Edition::new(destination, &wish)
     }
 }

@@ -1,14 +1,15 @@
 //! Takes a writer's samples to threads that encode them, and from there in order into shards. Memory is bounded.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use shardpack_storage::{Error, Pool, Result, Task, cores};
 
 use super::content::Pending;
-use super::files::Files;
 use super::options::WriterOptions;
 use super::shards::ShardWriter;
+use crate::destination::Run;
 use crate::edition::Edition;
 use crate::shard::piece::{Shards, Style};
 
@@ -34,7 +35,7 @@ pub(super) struct Pipeline {
 }
 
 impl Pipeline {
-    pub(super) fn new(files: Files, edition: Edition, options: &WriterOptions) -> Self {
+    pub(super) fn new(run: Arc<Run>, edition: Edition, options: &WriterOptions) -> Self {
         Self {
             style: Style { classes: Vec::new(), ..edition.style },
             quality: options.quality,
@@ -43,38 +44,49 @@ impl Pipeline {
             encoders: Pool::new(options.threads.unwrap_or_else(cores)),
             lane: Pool::new(1),
             under_way: VecDeque::new(),
-            shards: Arc::new(Mutex::new(ShardWriter::new(files, edition, options.shard_size))),
+            shards: Arc::new(Mutex::new(ShardWriter::new(
+                run,
+                options.split.clone(),
+                edition,
+                options.shard_size,
+            ))),
             failure: None,
         }
     }
 
     /// Fails if an earlier sample is lost.
-    pub(super) fn check(&self) -> Result<()> {
+    fn check(&self) -> Result<()> {
         self.failure.clone().map_or(Ok(()), Err)
     }
 
-    pub(super) fn add(&mut self, sample: Pending) -> Result<()> {
+    /// Takes a sample at once. Memory stays bounded only if [`Self::wait_for_room`] has found room.
+    pub(super) fn add(&mut self, sample: Pending) {
         self.group_bytes += sample.bytes();
         self.group.push(sample);
         if self.group_bytes >= GROUP_BYTES || self.group.len() >= GROUP_SAMPLES {
             self.hand_over();
-            self.wait_until(MOST_HELD_GROUPS)?;
         }
-        Ok(())
+    }
+
+    /// Waits up to `limit` for each group that must go, and says whether there is room for more.
+    pub(super) fn wait_for_room(&mut self, limit: Duration) -> Result<bool> {
+        self.check()?;
+        if self.group.is_empty() { self.wait_until(MOST_HELD_GROUPS, limit) } else { Ok(true) }
     }
 
     /// Waits for every sample, and closes the last shard.
     pub(super) fn finish(&mut self) -> Result<Shards> {
         self.check()?;
         self.hand_over();
-        self.wait_until(0)?;
-        self.shards.lock().unwrap_or_else(PoisonError::into_inner).finish()
+        self.wait_until(0, Duration::MAX)?;
+        lock(&self.shards).finish()
     }
 
-    /// Nothing is written after this returns.
-    pub(super) fn abandon(&mut self) {
+    /// Stops the work. Nothing is written once the function that it returns has run.
+    pub(super) fn abandon(&mut self) -> impl FnOnce() + Send + use<> {
         self.under_way.clear();
-        self.shards.lock().unwrap_or_else(PoisonError::into_inner).abandon();
+        let shards = Arc::clone(&self.shards);
+        move || lock(&shards).abandon()
     }
 
     fn hand_over(&mut self) {
@@ -84,24 +96,25 @@ impl Pipeline {
             group.into_iter().map(|sample| sample.encode(&style, quality)).collect::<Result<Vec<_>>>()
         });
         let shards = Arc::clone(&self.shards);
-        let written = self
-            .lane
-            .spawn(move || shards.lock().unwrap_or_else(PoisonError::into_inner).add_all(encoded.wait()));
+        let written = self.lane.spawn(move || lock(&shards).add_all(encoded.wait()));
         self.under_way.push_back((std::mem::take(&mut self.group_bytes), written));
     }
 
-    fn wait_until(&mut self, most_groups: usize) -> Result<()> {
+    /// An interruption loses nothing: the next call waits for the same group.
+    fn wait_until(&mut self, max_groups: usize, limit: Duration) -> Result<bool> {
         while let Some((_, oldest)) = self.under_way.front() {
-            let has_room = self.under_way.len() <= most_groups
-                && self.under_way.iter().map(|(bytes, _)| bytes).sum::<u64>() <= MOST_HELD_BYTES;
-            if has_room && !oldest.has_ended() {
-                break;
+            let held_bytes: u64 = self.under_way.iter().map(|(bytes, _)| bytes).sum();
+            let has_room = self.under_way.len() <= max_groups && held_bytes <= MOST_HELD_BYTES;
+            if !oldest.wait_for(if has_room { Duration::ZERO } else { limit })? {
+                return Ok(has_room);
             }
-            self.under_way
-                .pop_front()
-                .map_or(Ok(()), |(_, oldest)| oldest.wait())
-                .inspect_err(|error| self.failure = Some(error.clone()))?;
+            self.failure = self.under_way.pop_front().and_then(|(_, oldest)| oldest.wait().err());
+            self.check()?;
         }
-        Ok(())
+        Ok(true)
     }
+}
+
+fn lock(shards: &Mutex<ShardWriter>) -> MutexGuard<'_, ShardWriter> {
+    shards.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,16 +1,21 @@
 //! Cuts a writer's samples into shards as they come.
 
+use std::sync::Arc;
+
 use shardpack_storage::{Error, ErrorKind, Result};
 
-use super::files::Files;
 use crate::destination::output::Output;
+use crate::destination::{NewFile, Run, Target};
 use crate::edition::Edition;
 use crate::shard::piece::{Contents, Piece, Shards};
 
 pub(super) struct ShardWriter {
-    files: Files,
+    run: Arc<Run>,
+    split: String,
     edition: Edition,
     shard_bytes: u64,
+    /// The next shards, which may be written now.
+    targets: Vec<Target>,
     open: Option<(Output, Contents)>,
     finished: Shards,
     /// After a failure samples are missing, so nothing more may be written.
@@ -18,8 +23,17 @@ pub(super) struct ShardWriter {
 }
 
 impl ShardWriter {
-    pub(super) fn new(files: Files, edition: Edition, shard_bytes: u64) -> Self {
-        Self { files, edition, shard_bytes, open: None, finished: Vec::new(), failure: None }
+    pub(super) fn new(run: Arc<Run>, split: String, edition: Edition, shard_bytes: u64) -> Self {
+        Self {
+            run,
+            split,
+            edition,
+            shard_bytes,
+            targets: Vec::new(),
+            open: None,
+            finished: Vec::new(),
+            failure: None,
+        }
     }
 
     pub(super) fn add_all(&mut self, samples: Result<Vec<Piece>>) -> Result<()> {
@@ -37,10 +51,12 @@ impl ShardWriter {
         }
         let (output, contents) = match &mut self.open {
             Some(open) => open,
-            none => none.insert((
-                self.files.create(&self.edition.shard_path(&self.files.split, self.finished.len()))?,
-                Contents::default(),
-            )),
+            none => {
+                if self.targets.is_empty() {
+                    self.targets = prepare_more(&self.run, &self.edition, &self.split, self.finished.len())?;
+                }
+                none.insert((self.run.create(&self.targets.remove(0))?, Contents::default()))
+            }
         };
         sample.write(output, contents)
     }
@@ -54,11 +70,19 @@ impl ShardWriter {
     }
 
     pub(super) fn finish(&mut self) -> Result<Shards> {
-        self.close().map(|()| std::mem::take(&mut self.finished))
+        self.failure.clone().map_or(Ok(()), Err)?;
+        self.close()?;
+        Ok(std::mem::take(&mut self.finished))
     }
 
     pub(super) fn abandon(&mut self) {
         (self.open, self.failure) =
             (None, Some(Error::new(ErrorKind::Interrupted, "the writer was dropped")));
     }
+}
+
+/// Reserving names takes a look at all that are reserved. So the more shards there are, the more it takes at once.
+fn prepare_more(run: &Run, edition: &Edition, split: &str, finished: usize) -> Result<Vec<Target>> {
+    let numbers = finished..=finished + finished / 8;
+    run.prepare(numbers.map(|at| NewFile::new(&edition.shard_path(split, at), "")).collect())
 }

@@ -1,13 +1,18 @@
-//! A store in memory that fails on cue, and that can forget whatever was not synced.
+//! A store in memory that fails or waits on cue, and that can forget whatever was not synced.
+
+// Each of the test programs uses a part of it.
+#![allow(dead_code)]
 
 use std::collections::BTreeMap;
 use std::io;
 use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use shardpack_reader::Bytes;
 use shardpack_storage::{
-    Backend, Entry, Error, ErrorKind, File, Filter, Progress, Result, Sink, Store, replace_in_steps,
+    Backend, Entry, EntryKind, Error, ErrorKind, File, Filter, Progress, Result, Sink, Store,
+    replace_in_steps,
 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -59,37 +64,75 @@ struct State {
     names: BTreeMap<Vec<u8>, usize>,
     synced_names: BTreeMap<Vec<u8>, usize>,
     operations: usize,
+    /// How many operations may have changed something.
+    changes: usize,
     cue: Option<(usize, Fault)>,
 }
 
-type Interlude = (usize, Box<dyn FnOnce() + Send>);
+/// It is called before each operation, and may wait or fail.
+type Gate = Arc<dyn Fn() -> Result<()> + Send + Sync>;
 
 #[derive(Clone)]
 pub struct Faulty {
     medium: Medium,
     state: Arc<Mutex<State>>,
-    interlude: Arc<Mutex<Option<Interlude>>>,
+    gate: Option<Gate>,
+    /// Names are counted and not drawn, so that a case goes the same way each time.
+    names_given: Arc<AtomicUsize>,
+}
+
+/// A file as it is now. Its id is that of its content, which keeps it when it is renamed.
+pub struct Seen<'a> {
+    pub id: usize,
+    pub bytes: &'a [u8],
 }
 
 impl Faulty {
     pub fn new(medium: Medium) -> Self {
-        Self { medium, state: Arc::default(), interlude: Arc::default() }
+        Self { medium, state: Arc::default(), gate: None, names_given: Arc::default() }
+    }
+
+    /// The same files, for a program whose operations pass through `gate`.
+    pub fn behind(&self, gate: impl Fn() -> Result<()> + Send + Sync + 'static) -> Self {
+        Self { gate: Some(Arc::new(gate)), ..self.clone() }
+    }
+
+    /// The same files on another kind of store.
+    pub fn on(self, medium: Medium) -> Self {
+        Self { medium, ..self }
+    }
+
+    pub fn changes(&self) -> usize {
+        self.state().changes
+    }
+
+    /// Looks at all files by their paths. That is no operation.
+    pub fn inspect<T>(&self, look: impl FnOnce(&BTreeMap<&str, Seen<'_>>) -> T) -> T {
+        let state = self.state();
+        let mut files = BTreeMap::new();
+        for (path, &id) in &state.names {
+            files.insert(str::from_utf8(path).unwrap(), Seen { id, bytes: &state.contents[id].bytes });
+        }
+        look(&files)
     }
 
     pub fn store(&self) -> Store {
-        Store::new("faulty").unwrap().with_backend(Arc::new(self.clone()))
+        self.store_named("faulty")
+    }
+
+    pub fn store_named(&self, name: &str) -> Store {
+        static PLAIN: Mutex<BTreeMap<String, Store>> = Mutex::new(BTreeMap::new());
+        let mut plain = PLAIN.lock().unwrap();
+        plain
+            .entry(name.into())
+            .or_insert_with(|| Store::new(name).unwrap())
+            .with_backend(Arc::new(self.clone()))
     }
 
     /// Makes the operation with this number fail, counted from now.
     pub fn fail_at(&self, operation: usize, fault: Fault) {
         let mut state = self.state();
         (state.operations, state.cue) = (0, Some((operation, fault)));
-    }
-
-    /// Lets something else happen just before the operation with this number, counted from now.
-    pub fn pause_at(&self, operation: usize, interlude: impl FnOnce() + Send + 'static) {
-        self.state().operations = 0;
-        *self.interlude.lock().unwrap() = Some((operation, Box::new(interlude)));
     }
 
     pub fn operations(&self) -> usize {
@@ -117,7 +160,8 @@ impl Faulty {
             state.contents.iter_mut().for_each(|content| content.bytes.truncate(content.synced_bytes));
             state.synced_names = state.names.clone();
         }
-        Self { state: Arc::new(Mutex::new(state)), ..Self::new(self.medium) }
+        let names_given = Arc::new(self.names_given.load(Ordering::Relaxed).into());
+        Self { state: Arc::new(Mutex::new(state)), names_given, ..Self::new(self.medium) }
     }
 
     pub fn files(&self) -> BTreeMap<String, Vec<u8>> {
@@ -133,10 +177,25 @@ impl Faulty {
         self.state.lock().unwrap()
     }
 
+    fn change<T>(&self, operation: impl FnOnce(&mut State, bool) -> Result<T>) -> Result<T> {
+        self.step(|state, is_short| {
+            state.changes += 1;
+            operation(state, is_short)
+        })
+    }
+
+    fn begin(&self, path: &[u8], replaces: bool) -> Result<Box<dyn Sink>> {
+        let content = self.change(|state, _| {
+            state.contents.push(Content::default());
+            let content = state.contents.len() - 1;
+            if self.writes_whole() { Ok(content) } else { state.link(path, content).map(|()| content) }
+        })?;
+        Ok(Box::new(Created { store: self.clone(), path: path.to_vec(), content, replaces }))
+    }
+
     /// Runs one operation, which hears whether it is to be cut short.
     fn step<T>(&self, operation: impl FnOnce(&mut State, bool) -> Result<T>) -> Result<T> {
-        let due = self.interlude.lock().unwrap().take_if(|(at, _)| *at <= self.operations());
-        due.into_iter().for_each(|(_, interlude)| interlude());
+        self.gate.iter().try_for_each(|gate| gate())?;
         let mut state = self.state();
         let number = state.operations;
         state.operations += 1;
@@ -177,6 +236,16 @@ impl Backend for Faulty {
         false
     }
 
+    fn concurrency(&self) -> usize {
+        1
+    }
+
+    fn unique_name(&self) -> String {
+        // The factor mixes them, so that their order says nothing of their age.
+        let count = self.names_given.fetch_add(1, Ordering::Relaxed) as u16;
+        format!("{:04x}", count.wrapping_mul(40503))
+    }
+
     fn renames(&self) -> bool {
         self.medium == Medium::Disk
     }
@@ -198,7 +267,16 @@ impl Backend for Faulty {
     }
 
     fn walk(&self, _: usize, _: Filter<'_>, _: &dyn Progress) -> Result<Vec<Entry>> {
-        unreachable!("a destination is never walked")
+        let mut entries = BTreeMap::new();
+        for (path, bytes) in self.files() {
+            for (slash, _) in path.match_indices('/') {
+                entries.insert(path[..slash].to_owned(), EntryKind::Folder);
+            }
+            // An image's first byte after its header stands for the time at which it was changed.
+            let stamp = bytes.get(11).copied().unwrap_or(0).into();
+            entries.insert(path, EntryKind::File { bytes: bytes.len() as u64, stamp });
+        }
+        Ok(entries.into_iter().map(|(path, kind)| Entry { path: path.into(), kind }).collect())
     }
 
     fn size(&self, path: &[u8]) -> Result<u64> {
@@ -217,8 +295,9 @@ impl Backend for Faulty {
     }
 
     fn read_into(&self, path: &[u8], bytes: u64, out: &mut Vec<u8>) -> Result<()> {
-        *out = self.read(path, bytes)?;
-        if out.len() as u64 == bytes { Ok(()) } else { Err(Error::data("it is too small")) }
+        let content = self.read(path, bytes)?;
+        out.extend(&content);
+        if content.len() as u64 == bytes { Ok(()) } else { Err(Error::data("it is too small")) }
     }
 
     fn check_writable(&self) -> Result<()> {
@@ -226,12 +305,14 @@ impl Backend for Faulty {
     }
 
     fn create(&self, path: &[u8], _: String) -> Result<Box<dyn Sink>> {
-        let content = self.step(|state, _| {
-            state.contents.push(Content::default());
-            let content = state.contents.len() - 1;
-            if self.writes_whole() { Ok(content) } else { state.link(path, content).map(|()| content) }
-        })?;
-        Ok(Box::new(Created { store: self.clone(), path: path.to_vec(), content }))
+        self.begin(path, false)
+    }
+
+    fn overwrite(&self, path: &[u8], _: String) -> Result<Box<dyn Sink>> {
+        if !self.writes_whole() {
+            self.change(|state, _| Ok(state.names.remove(path)))?;
+        }
+        self.begin(path, true)
     }
 
     fn check_creatable(&self, path: &[u8]) -> Result<()> {
@@ -240,7 +321,7 @@ impl Backend for Faulty {
 
     fn rename(&self, from: &[u8], to: &[u8]) -> Result<()> {
         assert!(self.renames());
-        self.step(|state, _| {
+        self.change(|state, _| {
             state
                 .names
                 .remove(from)
@@ -255,7 +336,7 @@ impl Backend for Faulty {
                 |from: &[u8]| if self.renames() { self.rename(from, path).map(|()| true) } else { Ok(false) };
             return replace_in_steps(self, [path, spare], expected, bytes, rename);
         }
-        self.step(|state, _| {
+        self.change(|state, _| {
             if state.content(path).ok() != expected {
                 return Err(Error::new(ErrorKind::AlreadyExists, "it has changed"));
             }
@@ -266,7 +347,7 @@ impl Backend for Faulty {
     }
 
     fn remove(&self, path: &[u8]) -> Result<()> {
-        self.step(|state, _| state.names.remove(path).map(drop).ok_or_else(missing))
+        self.change(|state, _| state.names.remove(path).map(drop).ok_or_else(missing))
     }
 
     fn remove_folder(&self, _: &[u8]) -> Result<()> {
@@ -295,13 +376,17 @@ struct Created {
     store: Faulty,
     path: Vec<u8>,
     content: usize,
+    replaces: bool,
 }
 
 impl Created {
     fn end(&self, is_durable: bool) -> Result<()> {
-        self.store.step(|state, _| {
+        self.store.change(|state, _| {
             let content = &mut state.contents[self.content];
             content.synced_bytes = if is_durable { content.bytes.len() } else { content.bytes.len() / 2 };
+            if self.store.writes_whole() && self.replaces {
+                state.names.remove(&self.path);
+            }
             if self.store.writes_whole() { state.link(&self.path, self.content) } else { Ok(()) }
         })
     }
@@ -309,7 +394,7 @@ impl Created {
 
 impl Sink for Created {
     fn write(&mut self, bytes: &[u8]) -> Result<()> {
-        self.store.step(|state, is_short| {
+        self.store.change(|state, is_short| {
             state.contents[self.content]
                 .bytes
                 .extend(&bytes[..if is_short { bytes.len() / 2 } else { bytes.len() }]);

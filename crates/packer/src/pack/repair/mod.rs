@@ -17,8 +17,8 @@ use crate::Options;
 use crate::build::Builder;
 use crate::destination::claim::Job;
 use crate::destination::output::{Output, Written, has_content};
-use crate::destination::{Destination, Outcome};
-use crate::edition::{nowhere, write_index};
+use crate::destination::{Destination, NewFile, Outcome, Run};
+use crate::edition::{describe_index, write_index};
 use crate::recipe::PlannedShard;
 
 const SOURCE_DIFFERS: &str = "the source has other files than were packed, or they have changed";
@@ -28,25 +28,24 @@ const SOURCE_DIFFERS: &str = "the source has other files than were packed, or th
 pub(super) fn repair(
     tree: &Store,
     source: &Source,
-    destination: &mut Destination,
+    destination: &Destination,
     options: &Options,
     progress: &dyn Progress,
 ) -> Result<Vec<String>> {
-    let Some(catalog) = destination.catalog.clone() else {
+    let Some(catalog) = destination.catalog() else {
         return Err(destination.refuse("it holds no dataset to repair".into(), "pack it without --repair"));
     };
     let job = Job { work: "a repair".into(), input: tree.identity(), ..Job::default() };
     destination.admit(&job)?;
-    let damaged = find_damaged(&catalog, options.source.split.as_deref(), progress)?;
+    let damaged = find_damaged(catalog, options.source.split.as_deref(), progress)?;
     let mut names = Vec::from_iter(damaged.iter().cloned());
     names.sort_unstable();
     if options.dry_run || names.is_empty() {
         return if options.dry_run { Ok(()) } else { destination.keep() }.map(|()| names);
     }
-    destination.claim(Some(job), Vec::new())?;
+    let run = destination.claim(Some(job), &[])?;
     let by_path = planner::by_path(source);
-    let planner =
-        Planner { tree, source, destination, catalog: &catalog, options, damaged: &damaged, by_path };
+    let planner = Planner { tree, source, destination, catalog, options, damaged: &damaged, by_path };
     let mut files = Vec::new();
     let mut failure = None;
     for (split, record) in &catalog.manifest().splits {
@@ -55,18 +54,15 @@ pub(super) fn repair(
             .iter()
             .filter(|segment| segment.stored_files().any(|file| damaged.contains(file.path)))
         {
-            match rebuild_segment(&planner, split, segment, &mut files, progress) {
+            match rebuild_segment(&planner, &run, split, segment, &mut files, progress) {
                 Err(error) if error.kind() == ErrorKind::Data => failure = failure.or(Some(error)),
-                done => destination.release_if_hopeless(done)?,
+                done => run.end_if_failed(done)?,
             }
         }
     }
     // What could be rebuilt is kept, even if something else could not.
-    destination.commit(Outcome {
-        manifest: catalog.manifest().clone(),
-        manifest_bytes: catalog.manifest_bytes().into(),
-        files,
-    })?;
+    let sealed = Some(catalog.manifest_bytes().into());
+    destination.commit(&run, Outcome { manifest: catalog.manifest().clone(), sealed, files })?;
     failure.map_or(Ok(names), Err)
 }
 
@@ -85,12 +81,13 @@ fn find_damaged(catalog: &Catalog, split: Option<&str>, progress: &dyn Progress)
 /// Adds the files that it has rebuilt to `files`, even if it then fails on another.
 fn rebuild_segment(
     planner: &Planner<'_>,
+    run: &Run,
     split: &str,
     segment: &Segment,
     files: &mut Vec<Written>,
     progress: &dyn Progress,
 ) -> Result<()> {
-    let Planner { catalog, damaged, destination, .. } = planner;
+    let Planner { catalog, damaged, .. } = planner;
     let generations = &catalog.manifest().generations;
     let generation = generations
         .iter()
@@ -114,7 +111,7 @@ fn rebuild_segment(
     let needs_index = damaged.contains(&segment.index.path);
     let (plan, mut failure) = planner.plan(split, segment, &generation, needs_index, &fail)?;
     let plan = Arc::new(plan);
-    let (builder, staging) = (Builder::new(&plan, progress), destination.staging());
+    let builder = Builder::new(&plan, progress);
     let hashes: HashMap<&String, &String> =
         segment.shards.iter().map(|shard| (&shard.path, &shard.blake3)).collect();
     let rebuild = |shard: &PlannedShard| {
@@ -129,10 +126,14 @@ fn rebuild_segment(
             Err(fail(&shard.path, cause))
         };
         let part = fill(&mut Output::default())?;
-        let written = damaged.contains(&shard.path).then(|| staging.write(&shard.path, fill));
-        Ok::<_, Error>((written.transpose()?.map(|(file, _)| file), part))
+        if !damaged.contains(&shard.path) {
+            return Ok::<_, Error>((None, part));
+        }
+        let target = run.prepare_one(NewFile::fixed(&shard.path, hashes[&shard.path]))?;
+        let (file, _) = run.write(&target, fill)?;
+        Ok((Some(file), part))
     };
-    let built = builder.each("repairing", &Vec::from_iter(&plan.shards), |shard| match rebuild(shard) {
+    let built = builder.each("repairing", &plan.shards, |_, shard| match rebuild(shard) {
         Err(error) if error.kind() != ErrorKind::Data => Err(error),
         built => Ok(built),
     })?;
@@ -151,13 +152,11 @@ fn rebuild_segment(
         return Err(if needs_index { fail(&segment.index.path, SOURCE_DIFFERS.into()) } else { error });
     }
     if needs_index {
-        let checked = |path: &str, fill: &dyn Fn(&mut _) -> Result<()>| match nowhere(path, fill)?.blake3
-            == segment.index.blake3
-        {
-            true => Ok(staging.write(path, fill)?.0),
-            false => Err(fail(path, "the source's names have changed".into())),
-        };
-        files.push(write_index(&segment.index.path, &index.finish(), checked)?.0);
+        let (layout, record) = (index.finish(), &segment.index);
+        if describe_index(&record.path, &layout)?.blake3 != record.blake3 {
+            return Err(fail(&record.path, "the source's names have changed".into()));
+        }
+        files.push(write_index(run, NewFile::fixed(&record.path, &record.blake3), &layout)?);
     }
     Ok(())
 }

@@ -57,11 +57,8 @@ impl Planner<'_> {
             multi_label: false,
             mixed: segment.mixed,
         };
-        let mut plan = Plan::empty(
-            stores(self.tree, self.source),
-            Edition::new(self.destination, &wish, &[])?,
-            &options,
-        );
+        let mut plan =
+            Plan::empty(stores(self.tree, self.source), Edition::new(self.destination, &wish)?, &options);
         let ids = plan.edition.add_classes(&self.source.classes, self.source.numbered)?;
         let mut replanned =
             if needs_index { self.replan(split, segment, generation, &options, &ids)? } else { Vec::new() }

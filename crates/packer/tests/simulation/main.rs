@@ -1,0 +1,74 @@
+//! Runs three or four jobs at once on a fake store, and pauses, kills and wakes them between storage operations.
+//! After each operation, whatever is committed must be whole.
+//!
+//! A seed decides all of a schedule. `SCHEDULES` says how many to run, and `FIRST_SEED` where to begin.
+
+#[path = "../faulty/mod.rs"]
+mod faulty;
+mod jobs;
+mod schedule;
+mod turns;
+mod watch;
+
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::{env, thread};
+
+use crate::jobs::Inputs;
+
+fn setting(name: &str, default: u64) -> u64 {
+    env::var(name).map_or(default, |value| value.parse().expect(name))
+}
+
+#[test]
+fn whatever_is_committed_stays_whole_under_any_schedule() {
+    let (first_seed, schedules) = (setting("FIRST_SEED", 0), setting("SCHEDULES", 10_000));
+    let (next_seed, operations) = (AtomicU64::new(first_seed), AtomicU64::new(0));
+    let faults = Mutex::new(BTreeMap::<String, Vec<u64>>::new());
+    let work = || {
+        let inputs = Inputs::new();
+        loop {
+            let seed = next_seed.fetch_add(1, Ordering::Relaxed);
+            if seed >= first_seed + schedules {
+                break;
+            }
+            let played = schedule::play(seed, &inputs);
+            operations.fetch_add(played.operations, Ordering::Relaxed);
+            if schedules == 1 {
+                println!("{}", played.story.join("\n"));
+            }
+            for fault in played.faults {
+                faults.lock().unwrap().entry(fault).or_default().push(seed);
+            }
+        }
+    };
+    thread::scope(|scope| {
+        for _ in 0..shardpack_storage::cores() {
+            scope.spawn(work);
+        }
+    });
+
+    let faults = faults.into_inner().unwrap();
+    for (fault, seeds) in &faults {
+        println!("{fault}: {} schedules, such as seed {}", seeds.len(), seeds.iter().min().unwrap());
+    }
+    println!("{schedules} schedules, {} storage operations", operations.into_inner());
+    assert!(faults.is_empty(), "to see one of them, set FIRST_SEED and SCHEDULES=1");
+}
+
+#[test]
+fn a_seed_gives_the_same_schedule_each_time() {
+    let inputs = Inputs::new();
+    for seed in (0..10_000).step_by(97) {
+        assert_eq!(schedule::play(seed, &inputs).story, schedule::play(seed, &inputs).story);
+    }
+}
+
+#[test]
+fn schedules_that_are_rare_and_have_found_a_fault_pass() {
+    let inputs = Inputs::new();
+    for seed in [32_627, 50_972, 63_147, 65_807, 66_447, 83_117, 91_918, 93_027] {
+        assert_eq!(schedule::play(seed, &inputs).faults, [""; 0], "seed {seed}");
+    }
+}
