@@ -114,11 +114,12 @@ def test_a_loaded_state_is_saved_unchanged():
     assert resumed(state, batch_size=3, transform=AUGMENT).state_dict() == state
 
 
-def test_a_pickled_loader_goes_on_from_where_it_stood():
+def test_a_pickled_loader_goes_on_from_a_loaded_state():
     loader = sp.Loader(numbered(101), batch_size=10, transform=AUGMENT, weights=np.arange(101))
     wanted = seen(loader)
     loader.set_epoch(0)
-    stop_after(loader, 4)
+    _, state = stop_after(loader, 4)
+    loader.load_state_dict(state)
     assert seen(pickle.loads(pickle.dumps(loader))) == wanted[40:]
 
 

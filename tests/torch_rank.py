@@ -6,10 +6,13 @@ unequal batch counts would hang.
 
 import json
 import os
+import pickle
 import sys
+import warnings
 from pathlib import Path
 
 import torch
+from torch.distributed.device_mesh import init_device_mesh
 
 from numbered import numbers
 from shardpack.torch import Loader
@@ -21,6 +24,10 @@ BATCH_SIZE = 5
 def plain(shards: str, folder: Path) -> dict:
     # With the variables gone, only the process group can tell the loader its rank, and it starts later.
     rank, world_size = int(os.environ.pop("RANK")), int(os.environ.pop("WORLD_SIZE"))
+    # The group also says that these tasks belong together, so there is nothing to warn of.
+    os.environ |= {"SLURM_PROCID": str(rank), "SLURM_NTASKS": str(world_size)}
+    del os.environ["LOCAL_WORLD_SIZE"]
+    warnings.simplefilter("error", RuntimeWarning)
     loader = Loader(shards, batch_size=BATCH_SIZE)
     torch.distributed.init_process_group("gloo", rank=rank, world_size=world_size)
     model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(8, 1))
@@ -31,7 +38,30 @@ def plain(shards: str, folder: Path) -> dict:
             seen.append(numbers(images))
             if len(seen) == 2:
                 state = loader.state_dict()
-    return {"epochs": epochs, "length": len(loader), "state": state}
+    return {
+        "epochs": epochs,
+        "length": len(loader),
+        "state": state,
+        "threads": loader.stats()["threads"],
+        "data parallel": in_a_mesh(shards, (2, 1)),
+        "tensor parallel": in_a_mesh(shards, (1, 2)),
+    }
+
+
+def in_a_mesh(shards: str, shape: tuple[int, int]) -> list[list[int]]:
+    mesh = init_device_mesh("cpu", shape, mesh_dim_names=("data", "tensor"))
+    loader = Loader(shards, batch_size=BATCH_SIZE, process_group=mesh.get_group("data"))
+    return [numbers(images) for images, _ in pickle.loads(pickle.dumps(loader))]
+
+
+def spawned(rank: int, loader: Loader, folder: Path) -> None:
+    """What `torch.multiprocessing.spawn` calls, with a copy of its caller's loader."""
+    torch.distributed.init_process_group("gloo", rank=rank, world_size=2)
+    epochs = [[numbers(images) for images, _ in loader] for _ in range(EPOCHS)]
+    result = {"epochs": epochs, "length": len(loader), "threads": loader.stats()["threads"]}
+    (folder / f"{rank}.json").write_text(json.dumps(result))
+    torch.distributed.barrier()
+    torch.distributed.destroy_process_group()
 
 
 def with_lightning(shards: str, folder: Path) -> dict:
@@ -39,8 +69,8 @@ def with_lightning(shards: str, folder: Path) -> dict:
 
     from lightning_run import fit
 
-    # Lightning's own launcher does not set it.
-    del os.environ["RANK"]
+    # Lightning's own launcher does not set them.
+    del os.environ["RANK"], os.environ["LOCAL_WORLD_SIZE"]
     options = {"devices": 2, "strategy": "ddp", "max_epochs": EPOCHS}
     saving = ModelCheckpoint(folder, "{step}", every_n_train_steps=2, save_top_k=-1)
     loader = Loader(shards, batch_size=BATCH_SIZE)
@@ -52,7 +82,29 @@ def with_lightning(shards: str, folder: Path) -> dict:
         "epochs": [[batch for at, batch in trained if at == epoch] for epoch in range(EPOCHS)],
         "length": len(loader),
         "resumed": [batch for _, batch in resumed],
+        "threads": loader.stats()["threads"],
+        "fabric": with_fabric(shards, folder),
     }
+
+
+def with_fabric(shards: str, folder: Path) -> dict:
+    from lightning.fabric import Fabric
+
+    fabric = Fabric(accelerator="cpu", devices=2, strategy="ddp")
+    fabric.launch()
+    model = fabric.setup(torch.nn.Linear(8, 1))
+    loader = Loader(shards, batch_size=BATCH_SIZE)
+    epochs = [[] for _ in range(EPOCHS)]
+    for seen in epochs:
+        for batch in loader:
+            images, _ = fabric.to_device(batch)
+            fabric.backward(model(images.float()).sum())
+            seen.append(numbers(images))
+            if seen is epochs[0] and len(seen) == 2:
+                fabric.save(folder / "fabric.ckpt", {"loader": loader})
+    fabric.load(folder / "fabric.ckpt", {"loader": loader})
+    resumed = [numbers(images) for _ in range(EPOCHS) for images, _ in loader]
+    return {"epochs": epochs, "length": len(loader), "resumed": resumed}
 
 
 def with_accelerate(shards: str, folder: Path) -> dict:
@@ -72,7 +124,10 @@ def with_accelerate(shards: str, folder: Path) -> dict:
     accelerator.wait_for_everyone()
     accelerator.load_state(folder / "state")
     resumed = [numbers(images) for _ in range(EPOCHS) for images, _ in loader]
-    return {"epochs": epochs, "length": len(loader), "resumed": resumed}
+    gathered = []
+    for images, _ in loader:
+        gathered += accelerator.gather_for_metrics(images[:, 0, 0, 0].tolist())
+    return {"epochs": epochs, "length": len(loader), "resumed": resumed, "gathered": gathered}
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ from shardpack._errors import UsageError
 from shardpack._keywords import nearest, suggesting
 from shardpack._location import Location
 from shardpack._native import Batch, Dataset
-from shardpack._ranks import find_ranks
+from shardpack._ranks import find_ranks, publish_local_world_size, ranks_in, warn_of_unsplit_tasks
 from shardpack._recipes import batches, recipe
 from shardpack._recipes.batches import Layout
 from shardpack._recipes.host import BatchHost
@@ -34,6 +34,8 @@ class Loader:
 
     Each sample comes once across the ranks, and every rank gets the same number of batches.
 
+    A copy, pickled or not, has the original's state and the same next pass, and goes its own way from there.
+
     Args:
         dataset: What `shardpack.open` gives, a view of it, or a location to open.
         batch_size: Samples in a batch of one rank. An epoch's last two batches may be shorter.
@@ -45,6 +47,9 @@ class Loader:
         shuffle: True mixes blocks that can be read in large requests, "full" mixes single samples.
         seed: Chooses the order and the random transforms. It must be the same on every rank.
         rank, world_size: By default those of `torch.distributed` if it was started, else RANK and WORLD_SIZE.
+            Tasks of Slurm or MPI share an epoch only if there is a world size, and then know their rank.
+        process_group: The data-parallel group of `torch.distributed`, in place of `rank` and `world_size`.
+            Processes that have the same rank in their groups get the same batches.
         drop_last: Leave out the samples that do not fill a batch on every rank.
         threads: How many threads decode; by default one for each core, divided among this machine's ranks.
         weights: One number for each sample. An epoch then draws `len(dataset)` samples with replacement.
@@ -60,6 +65,10 @@ class Loader:
     _WINDOW_BYTES: int | None = None
     _channels_first = False
     _yields_tensors = False
+    # The epoch of the next pass, once a pass has begun. The state then says only how far that one has come.
+    _next_epoch: int | None = None
+    # The state of the loader that this is a copy of, until this one moves.
+    _copied_state: str | None = None
 
     @suggesting
     def __init__(
@@ -73,6 +82,7 @@ class Loader:
         seed: int = 0,
         rank: int | None = None,
         world_size: int | None = None,
+        process_group: Any = None,
         drop_last: bool = False,
         threads: int | None = None,
         weights: ArrayLike | None = None,
@@ -91,7 +101,9 @@ class Loader:
             )
         self.dataset = dataset
         self.batch_size = _whole("batch_size", batch_size, least=1)
-        self._given_ranks = rank, world_size
+        if process_group is not None and (rank, world_size) != (None, None):
+            raise UsageError("process_group gives the rank and the world size: pass either it or them")
+        self._given_ranks = (rank, world_size) if process_group is None else ranks_in(process_group)
         self._weights = None if weights is None else np.array(weights, dtype=np.float64)
         if self._weights is not None and self._weights.ndim != 1:
             raise UsageError(
@@ -119,11 +131,17 @@ class Loader:
             "block_bytes": self._BLOCK_BYTES,
             "window_bytes": self._WINDOW_BYTES,
         }
-        self._connect()
+        self._connect(find_ranks(*self._given_ranks, for_now=True))
 
     def __iter__(self) -> Iterator[Batch]:
+        warn_of_unsplit_tasks(world_size=self._given_ranks[1])
+        self._share_machine()
         self._follow_changes()
-        for batch in self._ranked().start(self._host(self._recipes, pin=self._pinning())):
+        running = self._ranked().start(self._host(self._recipes, pin=self._pinning()))
+        self._next_epoch = self._copied_state = None
+        for number, batch in enumerate(running):
+            if number == 0:
+                self._next_epoch = (json.loads(self._state())["epoch"] + 1) % 2**64
             for problem in batch._substitutions:
                 warnings.warn(f"another sample takes the place of {problem}", RuntimeWarning, stacklevel=2)
             yield batch
@@ -134,11 +152,15 @@ class Loader:
 
     def set_epoch(self, epoch: int) -> None:
         """Chooses the epoch of the next pass. A loaded state is kept if it is in that epoch."""
-        self._native.set_epoch(_whole("epoch", epoch, least=0))
+        epoch = _whole("epoch", epoch, least=0)
+        self._native.set_epoch(epoch)
+        self._copied_state = None
+        if self._next_epoch is not None:
+            self._next_epoch = epoch
 
     def state_dict(self) -> dict[str, Any]:
         """Where the loader stands, as small plain JSON that is the same on every rank."""
-        state: dict[str, Any] = json.loads(self._native.state())
+        state: dict[str, Any] = json.loads(self._state())
         return state
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
@@ -152,6 +174,7 @@ class Loader:
                 f"this is not a loader's state: state_dict() gives a dict, not a {type(state).__name__}"
             )
         self._native.load_state(json.dumps(dict(state), default=repr))
+        self._next_epoch = self._copied_state = None
 
     def stats(self) -> dict[str, Any]:
         """Where the time went: waiting for storage, waiting for decoding, or in your own step.
@@ -202,15 +225,33 @@ class Loader:
         return f"<shardpack.Loader of {self.dataset!r}, batches of {self.batch_size}, {place}>"
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_native": self._native.state(), "_recipes": None}
+        return self.__dict__ | {"_native": self._state(), "_recipes": None}
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
         self.__dict__.update(attributes if "_transform" in attributes else _from_version_1(attributes))
-        self._connect()
-        self._native.load_state(attributes["_native"])
+        self._reconnect(attributes["_native"])
 
-    def _connect(self) -> None:
-        ranks = find_ranks(*self._given_ranks, for_now=True)
+    def _state(self) -> str:
+        return self._copied_state or self._native.state()
+
+    def _reconnect(self, state: str) -> None:
+        """Makes a new native loader that stands where the old one, whose state this is, stood."""
+        # A spawned process may not know its rank yet. Each pass asks for it.
+        self._connect(ranks=(0, 1))
+        start = json.loads(state)
+        if self._next_epoch is not None:
+            start |= {"epoch": self._next_epoch, "position": 0}
+        self._native.load_state(json.dumps(start))
+        self._copied_state = state
+
+    def _share_machine(self) -> None:
+        """The number of threads is fixed in the native loader, which may be older than the other ranks."""
+        publish_local_world_size()
+        if self._settings["threads"] is None and self._local_ranks != os.environ.get("LOCAL_WORLD_SIZE"):
+            self._reconnect(self._state())
+
+    def _connect(self, ranks: tuple[int, int]) -> None:
+        self._local_ranks = os.environ.get("LOCAL_WORLD_SIZE")
         self._recipes = self._read_recipes()
         transforms = self._described(self._recipes)
         self._native = _native.Loader(
