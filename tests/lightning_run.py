@@ -24,8 +24,18 @@ class Recorder(lightning.LightningModule):
         return torch.optim.SGD(self.parameters(), lr=0.1)
 
 
-def fit(train, validation=None, *, resume_from=None, callbacks=(), **options) -> Recorder:
-    model = Recorder()
+class OneCycle(Recorder):
+    """Asks for the number of steps, which makes Lightning set up its loaders before it reads a checkpoint."""
+
+    def configure_optimizers(self):
+        optimizer = super().configure_optimizers()
+        steps = self.trainer.estimated_stepping_batches
+        schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, max_lr=0.1, total_steps=steps)
+        return [optimizer], [{"scheduler": schedule, "interval": "step"}]
+
+
+def fit(train, validation=None, *, module=Recorder, resume_from=None, callbacks=(), **options) -> Recorder:
+    model = module()
     lightning.Trainer(
         accelerator="cpu",
         logger=False,

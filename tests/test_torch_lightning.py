@@ -3,10 +3,11 @@
 import pytest
 import torch
 from lightning.pytorch.callbacks import ModelCheckpoint
-from torch.utils.data import DataLoader
+from lightning.pytorch.strategies import DeepSpeedStrategy
+from torch.utils.data import BatchSampler, DataLoader
 
 import shardpack as sp
-from lightning_run import fit
+from lightning_run import OneCycle, Recorder, fit
 from numbered import EVERY_NUMBER, SAMPLES, numbered_tree, numbers
 from shardpack.torch import Loader
 
@@ -20,7 +21,7 @@ AT_EPOCH_END = {"save_on_train_epoch_end": True}
 @pytest.fixture
 def loader(packed):
     shards = packed(numbered_tree())
-    return lambda: Loader(shards, batch_size=-(-SAMPLES // BATCHES))
+    return lambda **options: Loader(shards, batch_size=-(-SAMPLES // BATCHES), **options)
 
 
 def plain_loop(loader) -> list[tuple[int, list[int]]]:
@@ -33,6 +34,7 @@ def test_it_trains_on_the_epochs_of_a_plain_loop_and_validates_on_everything(loa
     assert sorted(model.validated) == sorted(EVERY_NUMBER * EPOCHS)
 
 
+@pytest.mark.parametrize("module", [Recorder, OneCycle])
 @pytest.mark.parametrize(
     ("limit", "when", "validate", "saved_at"),
     [
@@ -47,10 +49,10 @@ def test_it_trains_on_the_epochs_of_a_plain_loop_and_validates_on_everything(loa
     ids=str,
 )
 def test_every_checkpoint_resumes_with_exactly_the_remaining_steps(
-    loader, tmp_path, limit, when, validate, saved_at
+    loader, tmp_path, module, limit, when, validate, saved_at
 ):
     def run(**options):
-        return fit(loader(), loader() if validate else None, **limit, **options).trained
+        return fit(loader(), loader() if validate else None, module=module, **limit, **options).trained
 
     whole = run(callbacks=[ModelCheckpoint(tmp_path / "saved", save_top_k=-1, **when)])
     assert whole == plain_loop(loader())
@@ -58,6 +60,45 @@ def test_every_checkpoint_resumes_with_exactly_the_remaining_steps(
     assert sorted(checkpoints) == saved_at
     for step in saved_at[:-1]:
         assert run(resume_from=checkpoints[step]) == whole[step:], f"resumed at step {step}"
+
+
+def test_several_loaders_each_resume_from_their_own_state_when_set_up_early(loader, tmp_path):
+    class Pairs(OneCycle):
+        def training_step(self, batch):
+            return super().training_step([torch.cat([images for images, _ in batch])])
+
+    def run(*seeds, **options):
+        return fit([loader(seed=seed) for seed in seeds], module=Pairs, **BY_EPOCHS, **options).trained
+
+    saving = ModelCheckpoint(tmp_path / "saved", "{step}", every_n_train_steps=5, save_top_k=-1)
+    whole = run(1, 2, callbacks=[saving])
+    assert run(1, 2, resume_from=tmp_path / "saved" / "step=5.ckpt") == whole[5:]
+    with pytest.raises(sp.UsageError, match="states of 2 training loaders, but there are 1"):
+        run(1, resume_from=tmp_path / "saved" / "step=5.ckpt")
+
+
+def test_overfit_batches_repeats_the_first_batch_of_an_unshuffled_loader(loader):
+    model = fit(loader(shuffle=False), loader(shuffle=False), overfit_batches=1, **BY_EPOCHS)
+    _, first = plain_loop(loader(shuffle=False))[0]
+    assert model.trained == [(epoch, first) for epoch in range(EPOCHS)]
+    assert model.validated == first * EPOCHS
+
+
+@pytest.mark.parametrize(
+    "order", [{}, {"shuffle": False, "weights": [1] * SAMPLES}], ids=["shuffled", "drawn"]
+)
+def test_overfit_batches_never_runs_on_batches_that_change(loader, order):
+    with pytest.raises(ValueError, match="needs to subclass"):
+        fit(loader(**order), overfit_batches=1, **BY_EPOCHS)
+
+
+def test_the_deepspeed_strategy_finds_the_batch_size(loader):
+    # The strategy needs a GPU, but this step, its only look at the loader, needs just a trainer.
+    train = loader()
+    strategy = fit(train, max_steps=1).trainer.strategy
+    assert DeepSpeedStrategy._auto_select_batch_size(strategy) == train.batch_size
+    train.batch_sampler = BatchSampler(EVERY_NUMBER, batch_size=2, drop_last=False)
+    assert DeepSpeedStrategy._auto_select_batch_size(strategy) == 2
 
 
 def test_with_max_steps_an_epoch_end_checkpoint_resumes_as_with_a_data_loader(loader, tmp_path):

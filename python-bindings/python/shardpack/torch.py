@@ -6,12 +6,12 @@ import json
 import operator
 import os
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NoReturn, SupportsIndex
+from typing import Any, NamedTuple, NoReturn, SupportsIndex
 
 import numpy as np
 from numpy.typing import NDArray
 
-from shardpack import _api, _loader, _native
+from shardpack import _api, _lightning, _loader, _native
 from shardpack._errors import CorruptDataError, UsageError
 from shardpack._extras import needing
 from shardpack._location import Location
@@ -252,9 +252,8 @@ class Loader(_loader.Loader):
         **options: The other arguments of `shardpack.Loader`.
     """
 
-    # Lightning expects this of whatever has a `sampler`.
-    batch_sampler = None
     _yields_tensors = True
+    _given_batch_sampler: Any = None
 
     def __init__(
         self,
@@ -275,7 +274,19 @@ class Loader(_loader.Loader):
     @property
     def sampler(self) -> "_Sampler":
         """Offers `sampler.set_epoch(n)`, which Lightning and loops written for a `DataLoader` call."""
-        return _Sampler(self.set_epoch)
+        is_sequential = self._settings["shuffle"] == "none" and self._weights is None
+        return _SequentialSampler(self) if is_sequential else _Sampler(self)
+
+    @property
+    def batch_sampler(self) -> Any:
+        """Offers `batch_sampler.batch_size`, which Lightning passes on to DeepSpeed."""
+        if self._given_batch_sampler is not None:
+            return self._given_batch_sampler
+        return _BatchSampler(self.sampler, self.batch_size, self._settings["drop_last"])
+
+    @batch_sampler.setter
+    def batch_sampler(self, batch_sampler: Any) -> None:
+        self._given_batch_sampler = batch_sampler
 
     def __len__(self) -> int:
         """The batches of a whole epoch, even if the next pass resumes in the middle of one.
@@ -313,5 +324,26 @@ class Loader(_loader.Loader):
 class _Sampler:
     """The one part of a `DistributedSampler` that a training loop calls."""
 
-    def __init__(self, set_epoch: Callable[[int], None]) -> None:
-        self.set_epoch = set_epoch
+    def __init__(self, loader: Loader) -> None:
+        self._loader = loader
+
+    def set_epoch(self, epoch: int) -> None:
+        if (state := _lightning.undelivered_state(self._loader)) is not None:
+            self._loader.load_state_dict(state)
+        self._loader.set_epoch(epoch)
+
+
+class _SequentialSampler(_Sampler, torch.utils.data.SequentialSampler):
+    """Tells Lightning by its type that every epoch has the same order, as `overfit_batches` needs."""
+
+    def __init__(self, loader: Loader) -> None:
+        super().__init__(loader)
+        self.data_source = loader.dataset
+
+
+class _BatchSampler(NamedTuple):
+    """The attributes of PyTorch's `BatchSampler`."""
+
+    sampler: _Sampler
+    batch_size: int
+    drop_last: bool
