@@ -191,6 +191,17 @@ def test_ctrl_c_ends_a_command_that_waits_for_a_server(watched):
         assert process.wait(TIMEOUT_SECONDS) in (-signal.SIGINT, 128 + signal.SIGINT)
 
 
+def test_time_that_a_process_spends_stopped_is_not_held_against_the_server(watched):
+    place, relay = watched
+    relay.answer = lambda request: relay.hang(request) if request is relay.requests[0] else None
+    with started("inspect", place.url, *place.given(read_timeout="1s", retry_timeout="3s").flags) as process:
+        wait_until(lambda: relay.requests, "no request came")
+        process.send_signal(signal.SIGSTOP)
+        time.sleep(3.5)
+        process.send_signal(signal.SIGCONT)
+        assert process.wait(TIMEOUT_SECONDS) == 0, process.stderr.read()
+
+
 def test_leaving_the_loop_early_is_quiet_and_waits_for_no_read(watched):
     place, relay = watched
     relay.answer = lambda r: relay.hang(r) if len(relay.forward(r).body) > 1e6 else None

@@ -1,11 +1,12 @@
 //! One process's connection to a store, and the attempts that an operation makes over it.
 
+use std::future;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tokio::sync::Mutex;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
 use super::aws::is_region;
 use super::client::Client;
@@ -22,6 +23,8 @@ const BACKOFF: Backoff = Backoff::new(Duration::from_millis(50), Duration::from_
 const PATIENCE_WITH_DEAD: Duration = Duration::from_secs(5);
 /// The last attempt gets at least this long to answer.
 const LEAST_SILENCE: Duration = Duration::from_millis(500);
+/// The longest single wait. One that takes much longer shows that the process was stopped.
+const MAX_WAIT: Duration = Duration::from_millis(250);
 
 pub(super) struct Link {
     pub(super) settings: Arc<Settings>,
@@ -123,8 +126,21 @@ impl Attempts<'_> {
             gate.throttle();
         }
         drop(place);
-        sleep(self.pause(started, setback)?).await;
+        let end = Instant::now() + self.pause(started, setback)?;
+        while let Some(left) = end.checked_duration_since(Instant::now()) {
+            self.wait_briefly(left, future::pending::<()>()).await;
+        }
         Ok(None)
+    }
+
+    /// The result of `work`, if it comes within `limit` and [`MAX_WAIT`].
+    async fn wait_briefly<T>(&self, limit: Duration, work: impl Future<Output = T>) -> Option<T> {
+        let began = Instant::now();
+        let result = timeout(limit.min(MAX_WAIT), work).await.ok();
+        if let Some(stopped) = began.elapsed().checked_sub(2 * MAX_WAIT) {
+            self.watch.excuse(stopped);
+        }
+        result
     }
 
     async fn unless_silent<T>(
@@ -144,7 +160,7 @@ impl Attempts<'_> {
             let Some(wait) = allowed.checked_sub(heard.elapsed()) else {
                 return Err(Fault::Passing("the request timed out, as the server sent nothing".into()));
             };
-            if let Ok(result) = timeout(wait, &mut work).await {
+            if let Some(result) = self.wait_briefly(wait, &mut work).await {
                 return result;
             }
         }

@@ -4,7 +4,7 @@
 //! transport beneath it notes both here, finding the watch through a task-local variable.
 
 use std::sync::{Arc, Mutex, MutexGuard};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::refusal::Refusal;
 use crate::Error;
@@ -72,6 +72,12 @@ impl Watch {
 
     pub(super) fn hear(&self) {
         self.seen().heard = Instant::now();
+    }
+
+    /// This much time has passed while the process was stopped, and is not held against the operation.
+    pub(super) fn excuse(&self, time: Duration) {
+        let mut seen = self.seen();
+        seen.advanced = (seen.advanced + time).min(Instant::now());
     }
 
     /// Forgets the previous request.
