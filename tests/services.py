@@ -80,6 +80,16 @@ class SlowMount:
         counts: dict[str, int] = json.loads(self._stats.read_text())
         return counts
 
+    @contextlib.contextmanager
+    def stopped(self) -> Iterator[None]:
+        """Meanwhile the mount answers nothing."""
+        self._process.send_signal(signal.SIGSTOP)
+        try:
+            os.waitid(os.P_PID, self._process.pid, os.WSTOPPED)
+            yield
+        finally:
+            self._process.send_signal(signal.SIGCONT)
+
 
 def wait_until(condition: Callable[[], object], complaint: str) -> None:
     deadline = time.monotonic() + WAIT_SECONDS

@@ -1,18 +1,24 @@
 """The cache, measured by what still reaches the source."""
 
+import contextlib
+import fcntl
+import os
+import pickle
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from torch.utils.data import DataLoader
 
 import shardpack as sp
 from damage import flipped
 from epochs import SmallLoader, digest, epoch, one_pass, shard_bytes
 from running import OBEYING_PERMISSIONS, TIMEOUT_SECONDS
 from services import slowfs, wait_until
-from trees import pngs, read_tree
+from trees import pngs, read_tree, write_tree
 
 MIB = 1 << 20
 READ_AS_RANK = """
@@ -97,6 +103,62 @@ def test_ranks_share_a_folder(watched, noise, folder):
     relay.requests.clear()
     assert digest(place.open(cache=folder)) == digest(sp.open(noise))
     assert relay.shard_reads() == []
+
+
+def test_forked_workers_fill_one_memory_cache_that_outlives_them(watched, noise):
+    place, relay = watched
+    dataset = place.open(cache="memory", cache_size="6MiB")
+    workers = {"num_workers": 2, "multiprocessing_context": "fork", "timeout": TIMEOUT_SECONDS}
+    assert sum(DataLoader(dataset, 100, collate_fn=len, **workers)) == 1500
+    relay.requests.clear()
+    assert digest(dataset) == digest(sp.open(noise))
+    assert 4.9 * MIB < shard_bytes(noise) - relay.shard_bytes() < 6.1 * MIB
+
+
+def test_a_spawned_worker_fills_its_parents_memory_cache(watched, noise):
+    place, relay = watched
+    dataset = place.open(cache="memory")
+    worker = "import pickle, sys; list(pickle.load(sys.stdin.buffer))"
+    subprocess.run([sys.executable, "-c", worker], input=pickle.dumps(dataset), check=True)
+    relay.requests.clear()
+    assert digest(dataset) == digest(sp.open(noise))
+    assert relay.shard_reads() == []
+
+
+@pytest.mark.parametrize(("shared_gib", "is_cached"), [(7, True), (9, False)])
+def test_default_memory_caches_together_take_half_of_the_machine(watched, tmp_path, shared_gib, is_cached):
+    place, relay = watched
+    meminfo = tmp_path / "meminfo"
+    meminfo.write_text(f"MemAvailable: {16 - shared_gib << 20} kB\nShmem: {shared_gib << 20} kB\n")
+    with_meminfo = ["unshare", "-rm", "sh", "-c", 'mount --bind "$0" /proc/meminfo && exec "$@"', meminfo]
+    script = "import sys, shardpack as sp; ds = sp.open(sys.argv[1], cache='memory'); ds[0], ds[0]"
+    subprocess.run([*with_meminfo, sys.executable, "-c", script, place.url], check=True)
+    assert len(relay.shard_reads()) == (1 if is_cached else 2)
+
+
+def test_a_process_that_is_stopped_with_every_lock_blocks_nobody(watched, noise, folder):
+    place, _ = watched
+    sp.open(noise, cache=folder)[0]
+    with contextlib.ExitStack() as stack:
+        for path in filter(Path.is_file, folder.rglob("*")):
+            fcntl.flock(stack.enter_context(path.open()), fcntl.LOCK_EX | fcntl.LOCK_NB)
+        with reader(place.url, folder) as process:
+            try:
+                assert process.communicate(timeout=TIMEOUT_SECONDS) == (f"{epoch(sp.open(noise))}\n", "")
+            finally:
+                process.kill()
+    assert sum(entry.stat().st_size for entry in entries(folder)) == shard_bytes(noise)
+
+
+def test_ranks_keep_a_folder_to_its_size_and_clear_what_a_dead_one_left(watched, folder):
+    place, _ = watched
+    leftover = write_tree(folder, {"shardpack-cache/unfinished-1": b"part"}) / "shardpack-cache/unfinished-1"
+    os.utime(leftover, (0, 0))
+    datasets = [place.open(cache=folder, cache_size="6MiB") for _ in range(4)]
+    with ThreadPoolExecutor() as ranks:
+        list(ranks.map(lambda rank: epoch(datasets[rank], rank=rank, world_size=4), range(4)))
+    assert 0 < sum(entry.stat().st_size for entry in entries(folder)) <= 6 * MIB
+    assert not leftover.exists()
 
 
 def test_entries_follow_the_content_not_the_location(watched, noise, folder):

@@ -56,11 +56,10 @@ struct Arrivals {
 impl Prefetcher {
     pub(crate) fn start(loader: Arc<Shared>, key: u64, steps: Steps, ranks: Ranks) -> Self {
         let shelf = Arc::new(Shelf::default());
-        // The planner waits on one of the threads.
-        let pool = loader.read_pool.get_or(|| Pool::new(MOST_READS + 1)).clone();
-        let planner =
-            Planner { loader, shelf: Arc::clone(&shelf), pool: pool.clone(), ranks, reads: Vec::new() };
-        Self { shelf, _planner: pool.spawn(move || planner.run(key, steps)) }
+        let pool = loader.read_pool.get_or(|| Pool::new(MOST_READS)).clone();
+        let planner = Planner { loader, shelf: Arc::clone(&shelf), pool, ranks, reads: Vec::new() };
+        // A pool is sure of one thread only, so the planner must not wait on that of its reads.
+        Self { shelf, _planner: Pool::new(1).spawn(move || planner.run(key, steps)) }
     }
 }
 

@@ -1,31 +1,28 @@
-//! A bounded set of open shards. An open costs a round trip on a mount, so handles are kept.
+//! The shards that are kept open, since an open costs a round trip on a mount. All the datasets of a process
+//! share one bound.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
-use shardpack_storage::{File, Result, open_files_limit};
+use shardpack_storage::{File, FileSlot, PerProcess, Result, max_kept_files};
 
-type Slot = Mutex<Option<Arc<dyn File>>>;
+/// The slots of a dataset, and the number of one that is filled.
+type Kept = (Weak<[FileSlot]>, usize);
 
-pub(crate) struct Handles {
-    /// A slot is locked while its shard is opened, so that threads that want it share one open.
-    slots: Box<[Slot]>,
-    oldest_first: Mutex<VecDeque<usize>>,
-    most_open: usize,
+static OLDEST_FIRST: PerProcess<Mutex<VecDeque<Kept>>> = PerProcess::new();
+
+fn oldest_first() -> MutexGuard<'static, VecDeque<Kept>> {
+    OLDEST_FIRST.get_or(Mutex::default).lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+pub(crate) struct Handles {
+    slots: Arc<[FileSlot]>,
+    max_kept: usize,
 }
 
 impl Handles {
     pub(crate) fn new(shards: usize) -> Self {
-        Self {
-            slots: (0..shards).map(|_| Mutex::new(None)).collect(),
-            oldest_first: Mutex::default(),
-            // The rest is left to the program and to its other datasets.
-            most_open: (open_files_limit() / 4).max(1),
-        }
+        Self { slots: (0..shards).map(|_| FileSlot::default()).collect(), max_kept: max_kept_files() }
     }
 
     #[inline]
@@ -34,23 +31,39 @@ impl Handles {
         shard: usize,
         open: impl FnOnce() -> Result<Arc<dyn File>>,
     ) -> Result<Arc<dyn File>> {
-        let mut slot = lock(&self.slots[shard]);
-        if let Some(file) = &*slot {
-            return Ok(Arc::clone(file));
+        let mut is_new = false;
+        let file = self.slots[shard].get_or_open(|| {
+            is_new = true;
+            open()
+        })?;
+        if is_new {
+            self.keep(shard);
         }
-        let file = Arc::clone(slot.insert(open()?));
-        drop(slot);
-        let evicted = {
-            let mut open = lock(&self.oldest_first);
-            open.push_back(shard);
-            if open.len() > self.most_open { open.pop_front() } else { None }
-        };
-        evicted.into_iter().for_each(|shard| self.close(shard));
         Ok(file)
     }
 
     /// The handle closes once the reads that use it have ended.
     pub(crate) fn close(&self, shard: usize) {
-        lock(&self.slots[shard]).take();
+        self.slots[shard].clear();
+    }
+
+    /// Counts a newly opened shard, and closes the oldest of any dataset if there are too many.
+    fn keep(&self, shard: usize) {
+        let mut kept = oldest_first();
+        kept.push_back((Arc::downgrade(&self.slots), shard));
+        let evicted = if kept.len() > self.max_kept { kept.pop_front() } else { None };
+        drop(kept);
+        if let Some((slots, oldest)) = evicted
+            && let Some(slots) = slots.upgrade()
+        {
+            slots[oldest].clear();
+        }
+    }
+}
+
+impl Drop for Handles {
+    fn drop(&mut self) {
+        let own = Arc::downgrade(&self.slots);
+        oldest_first().retain(|(slots, _)| !slots.ptr_eq(&own));
     }
 }

@@ -1,10 +1,10 @@
 //! Reading in sequence: large reads, made and checked on other threads ahead of the caller.
 
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::vec;
 
 use bytes::Bytes;
-use shardpack_storage::{Ahead, Job, PerProcess, Result};
+use shardpack_storage::{Ahead, Error, ErrorKind, Job, PerProcess, Pool, Result};
 
 use crate::fetched::Fetched;
 use crate::spans::Span;
@@ -25,6 +25,8 @@ const SMALL_SPAN_BYTES: u64 = 32 << 10;
 /// many spans, further ones are copied, so that keeping a few does not keep the whole dataset.
 const MOST_LOANS: usize = 4;
 
+type ReadAhead = Ahead<'static, Vec<Result<Fetched>>>;
+
 /// The samples of a dataset in order; see [`Dataset::iter`].
 pub struct Samples {
     dataset: Dataset,
@@ -34,7 +36,7 @@ pub struct Samples {
     rest_of_job: vec::IntoIter<Result<Fetched>>,
     loans: Vec<Weak<Bytes>>,
     /// A forked child has none of the threads, and starts reading ahead afresh.
-    ahead: PerProcess<Ahead<'static, Vec<Result<Fetched>>>>,
+    ahead: PerProcess<ReadAhead>,
 }
 
 impl Samples {
@@ -62,12 +64,18 @@ impl Samples {
 }
 
 /// The reads for the samples from `index` on. A sample that the index cannot place is an error among them.
+/// They end there if the storage is at fault, since each further sample could wait out a timeout.
 fn spans(dataset: Dataset, mut index: usize) -> impl Iterator<Item = Result<Span>> {
     let (merging, length) = (dataset.split.merging(), dataset.len());
     let place = move |index| dataset.position(index).and_then(|position| dataset.split.place(position));
     let mut places = (index..length).map(place).peekable();
+    let mut has_ended = false;
     std::iter::from_fn(move || {
+        if has_ended {
+            return None;
+        }
         let first = places.next()?;
+        has_ended = first.as_ref().is_err_and(ends_spans);
         index += 1;
         Some(first.map(|first| {
             let mut span = Span::new(index - 1, first);
@@ -82,7 +90,28 @@ fn spans(dataset: Dataset, mut index: usize) -> impl Iterator<Item = Result<Span
     })
 }
 
-fn read_ahead(dataset: Dataset, index: usize) -> Ahead<'static, Vec<Result<Fetched>>> {
+fn ends_spans(error: &Error) -> bool {
+    error.kind() != ErrorKind::Data
+}
+
+fn read_ahead(dataset: Dataset, index: usize) -> ReadAhead {
+    if !dataset.split.has_remote_pages {
+        return start_reads(dataset, index);
+    }
+    // Planning the reads waits for the index. On the caller's thread, Ctrl-C would become one sample's error,
+    // and wait its turn behind the reads that hang.
+    let reads = Arc::new(Mutex::new(start_reads(dataset, index)));
+    let steps = std::iter::repeat_with(move || {
+        let reads = Arc::clone(&reads);
+        Job::new(0, move || {
+            let next = reads.lock().unwrap_or_else(PoisonError::into_inner).next();
+            next.unwrap_or(Ok(Vec::new()))
+        })
+    });
+    Pool::new(1).ahead(steps, 1, 0)
+}
+
+fn start_reads(dataset: Dataset, index: usize) -> ReadAhead {
     let split = Arc::clone(&dataset.split);
     let (pool, span_bytes) = (split.pool().clone(), split.merging().span_bytes);
     let (spans_ahead, per_job) =
@@ -132,6 +161,9 @@ impl Iterator for Samples {
                 }
                 Err(misplaced) => {
                     self.next_index += 1;
+                    if ends_spans(&misplaced) {
+                        self.ahead = PerProcess::new();
+                    }
                     return Some(Err(misplaced));
                 }
             }

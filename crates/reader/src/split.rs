@@ -53,7 +53,7 @@ impl Split {
             *end += shard.samples;
             Some(*end)
         });
-        let hashes = record.shards().map(|shard| shard.blake3.as_str());
+        let files = record.shards().map(|shard| (shard.blake3.as_str(), shard.bytes));
         let is_large =
             record.segments.iter().any(|segment| segment.index.bytes > crate::index::SMALL_INDEX_BYTES);
         Ok(Self {
@@ -61,7 +61,7 @@ impl Split {
             labels_from_samples: is_large
                 && !catalog.manifest().multi_label
                 && record.shards().all(|shard| shard.owned),
-            cache: catalog.cache().map(|(place, most_bytes)| Cache::new(place, *most_bytes, hashes)),
+            cache: catalog.cache().map(|(place, most_bytes)| Cache::new(place, *most_bytes, files)),
             catalog,
             name: name.into(),
             samples,
@@ -252,13 +252,22 @@ impl Split {
     /// Names the sample in an error about it.
     #[cold]
     pub(crate) fn blame(&self, position: u64, error: Error) -> Error {
+        let is_unreachable = matches!(error.kind(), ErrorKind::Storage | ErrorKind::Interrupted);
+        if is_unreachable && self.has_remote_pages {
+            // Asking the index for each sample's key would wait for the same storage again.
+            return error.at(format!("{}, sample {position}", self.describe_shard(position)));
+        }
         error.at(self.describe(position))
+    }
+
+    fn describe_shard(&self, position: u64) -> String {
+        self.catalog.shard_store().describe(&self.shards[self.shard_of(position)].path)
     }
 
     /// A sample's shard, key and source path, as far as the index still gives them.
     pub(crate) fn describe(&self, position: u64) -> String {
         let (index, within) = self.index(position);
-        let shard = self.catalog.shard_store().describe(&self.shards[self.shard_of(position)].path);
+        let shard = self.describe_shard(position);
         let sample =
             index.key(within).map_or_else(|_| format!("sample {position}"), |key| format!("key {key:?}"));
         match self.source_path(position) {

@@ -3,12 +3,12 @@
 
 use std::hash::{BuildHasher, RandomState};
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 
 use crate::store::if_found;
-use crate::{Error, Progress, Result, cores};
+use crate::{Error, Naming, Progress, Result, cores};
 
 /// Something found in a store.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -82,6 +82,13 @@ pub type Filter<'a> = &'a (dyn Fn(&[u8]) -> bool + Sync);
 pub trait Backend: Send + Sync {
     fn local_path(&self) -> Option<&Path> {
         None
+    }
+    /// [`Self::local_path`] with its links resolved.
+    fn real_path(&self) -> Option<PathBuf> {
+        None
+    }
+    fn naming(&self) -> Naming {
+        Naming::Any
     }
     /// The same for every URL of one folder, and ending in `/`.
     fn address(&self) -> Option<&str> {

@@ -5,15 +5,20 @@
 
 use std::cell::RefCell;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::{Duration, Instant};
 
-use crate::{Error, ErrorKind, Result};
+use crate::pool::lock;
+use crate::{Error, ErrorKind, PerProcess, Result};
 
 /// The longest that a wait goes without a [`check`].
 pub const SLICE: Duration = Duration::from_millis(50);
 
+/// How long after Ctrl-C the program is taken to be on its way out.
+const UNWINDING_TIME: Duration = Duration::from_secs(3);
+
 static HOOK: OnceLock<fn() -> bool> = OnceLock::new();
+static LAST_STOP: PerProcess<Mutex<Option<Instant>>> = PerProcess::new();
 
 thread_local! {
     static ABANDONED: RefCell<Option<Arc<AtomicBool>>> = const { RefCell::new(None) };
@@ -27,10 +32,28 @@ pub fn set_hook(should_stop: fn() -> bool) {
 /// Fails with [`ErrorKind::Interrupted`] if the calling thread should stop.
 pub fn check() -> Result<()> {
     let abandoned = ABANDONED.with_borrow(|flag| flag.as_ref().map(|flag| flag.load(Ordering::Relaxed)));
-    if abandoned.unwrap_or_else(|| HOOK.get().is_some_and(|should_stop| should_stop())) {
+    if abandoned.unwrap_or_else(ask_hook) {
         return Err(Error::new(ErrorKind::Interrupted, "interrupted"));
     }
     Ok(())
+}
+
+fn ask_hook() -> bool {
+    let should_stop = HOOK.get().is_some_and(|should_stop| should_stop());
+    if should_stop {
+        *lock(LAST_STOP.get_or(Mutex::default)) = Some(Instant::now());
+    }
+    should_stop
+}
+
+/// Whether the hook has just told some thread to stop. It says so only once, and the tidying up comes after that.
+pub(crate) fn is_unwinding() -> bool {
+    lock(LAST_STOP.get_or(Mutex::default)).is_some_and(|then| then.elapsed() < UNWINDING_TIME)
+}
+
+/// Whether the calling thread is one of ours, rather than the program's.
+pub(crate) fn is_worker() -> bool {
+    ABANDONED.with_borrow(Option::is_some)
 }
 
 /// Makes the calling thread a worker that stops when the flag is set.

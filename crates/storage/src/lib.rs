@@ -18,6 +18,7 @@
 
 mod backend;
 mod backoff;
+mod budget;
 mod buffer;
 mod cache;
 #[cfg(feature = "cloud")]
@@ -36,6 +37,7 @@ mod progress;
 mod replace;
 #[cfg(feature = "scratch")]
 mod scratch;
+mod slot;
 mod store;
 mod stream;
 mod text;
@@ -46,18 +48,20 @@ pub mod warning;
 pub use backend::{Backend, Filter};
 pub use backend::{Entry, EntryKind, File, Sink};
 pub use backoff::Backoff;
+pub use budget::max_kept_files;
 pub use buffer::gather;
 pub use cache::{Cache, CachePlace};
 pub use cores::{cores, on_a_core};
 pub use error::{Error, ErrorKind, Result};
 pub use fork::PerProcess;
-pub use local::{Naming, open_files_limit, release_memory};
+pub use local::{Naming, release_memory};
 pub use options::StorageOptions;
 pub use parallel::parallel_map;
 pub use pool::{Ahead, Job, Pool, Task};
 pub use progress::{Progress, Unit};
 #[doc(hidden)]
 pub use replace::replace_in_steps;
+pub use slot::FileSlot;
 pub use store::Store;
 pub use stream::Stream;
 pub use text::{format_size, nearest, parse_size, printable};

@@ -2,8 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::time::Duration;
 
-/// Settings for an object store, by `object_store`'s configuration keys. The file system takes none.
+use crate::{Error, Result};
+
+/// Settings for an object store, by `object_store`'s configuration keys. A mount takes only `read_timeout`,
+/// and a disk none.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct StorageOptions(BTreeMap<String, String>);
 
@@ -13,6 +17,25 @@ impl StorageOptions {
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
         self.0.iter().map(|(key, value)| (key.as_str(), value.as_str()))
     }
+
+    /// The time under a key, which may be written in any case. An empty value counts as none.
+    pub(crate) fn time(&self, key: &str) -> Option<Result<Duration>> {
+        let (_, text) = self.iter().find(|(given, _)| given.eq_ignore_ascii_case(key))?;
+        let text = text.trim();
+        (!text.is_empty()).then(|| parse_time(key, text))
+    }
+}
+
+/// Parses a time such as `500ms` or `1m 30s`, as `object_store` does. A number alone is seconds.
+pub(crate) fn parse_time(key: &str, text: &str) -> Result<Duration> {
+    let time = match text.parse() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        Err(_) => humantime::parse_duration(text).ok(),
+    };
+    time.filter(|time| (0.001..1e8).contains(&time.as_secs_f64())).ok_or_else(|| {
+        Error::usage(format!("the storage option {key} is not a time"))
+            .remedy("write one such as 30s or 500ms")
+    })
 }
 
 impl<K: Into<String>, V: Into<String>> FromIterator<(K, V)> for StorageOptions {
@@ -25,5 +48,22 @@ impl<K: Into<String>, V: Into<String>> FromIterator<(K, V)> for StorageOptions {
 impl fmt::Debug for StorageOptions {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_set().entries(self.0.keys()).finish()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn times_parse_as_people_type_them() {
+        for (text, millis) in
+            [("2s", 2000), ("500ms", 500), ("1.5 m", 90_000), ("1m 1s", 61_000), ("3", 3000)]
+        {
+            assert_eq!(parse_time("timeout", text).unwrap().as_millis(), millis);
+        }
+        for text in ["", "0", "-1s", "soon", "2 moons"] {
+            assert!(parse_time("timeout", text).is_err(), "{text}");
+        }
     }
 }

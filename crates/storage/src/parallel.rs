@@ -5,6 +5,7 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, OnceLock};
 use std::{panic, thread};
 
+use crate::budget::{Crew, no_thread};
 use crate::{Error, Result, interrupt};
 
 /// Applies `work` to each item on up to `threads` threads, and returns the results in order.
@@ -26,6 +27,7 @@ pub fn parallel_map<T: Sync, R: Send>(
     };
     // Threads take many items at a time, but few enough that all end at about the same moment.
     let run_length = (items.len() / (64 * threads)).max(1);
+    let mut crew = Crew::new(threads);
     let run = || {
         interrupt::follow(Arc::clone(&abandoned));
         let mut done = Vec::new();
@@ -44,7 +46,7 @@ pub fn parallel_map<T: Sync, R: Send>(
     let mut results: Vec<(usize, Vec<R>)> = thread::scope(|scope| {
         let (running, all_ended) = mpsc::channel::<()>();
         let mut workers = Vec::new();
-        for _ in 0..threads.min(items.len()) {
+        while workers.len() < items.len() && crew.try_grow() {
             let running = running.clone();
             let started = thread::Builder::new().spawn_scoped(scope, move || {
                 let _running = running;
@@ -52,8 +54,12 @@ pub fn parallel_map<T: Sync, R: Send>(
             });
             match started {
                 Ok(worker) => workers.push(worker),
-                Err(error) if workers.is_empty() => fail(error.into()),
-                Err(_) => break,
+                Err(error) => {
+                    if workers.is_empty() {
+                        fail(no_thread(error));
+                    }
+                    break;
+                }
             }
         }
         drop(running);

@@ -12,24 +12,25 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use crate::budget::{Crew, no_thread};
 use crate::{Error, Result, fork, interrupt};
 
-const IDLE_LIFE: Duration = Duration::from_secs(1);
+pub(crate) const IDLE_LIFE: Duration = Duration::from_secs(1);
 
 /// Runs jobs in the order given, on up to a set number of threads. Clones share the threads.
+///
+/// All the pools of a process share one budget, so a pool is sure of a single thread only.
 #[derive(Clone)]
 pub struct Pool(Arc<Shared>);
 
 struct Shared {
-    most_threads: usize,
     queue: Mutex<Queue>,
     job_added: Condvar,
 }
 
-#[derive(Default)]
 struct Queue {
     jobs: VecDeque<Box<dyn FnOnce() + Send>>,
-    threads: usize,
+    crew: Crew,
     idle: usize,
 }
 
@@ -41,11 +42,8 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 impl Pool {
     /// A pool that has no threads yet.
     pub fn new(threads: usize) -> Self {
-        Self(Arc::new(Shared {
-            most_threads: threads.max(1),
-            queue: Mutex::default(),
-            job_added: Condvar::new(),
-        }))
+        let queue = Queue { jobs: VecDeque::new(), crew: Crew::new(threads), idle: 0 };
+        Self(Arc::new(Shared { queue: Mutex::new(queue), job_added: Condvar::new() }))
     }
 
     /// Starts a job. It is abandoned if its task is dropped.
@@ -59,12 +57,14 @@ impl Pool {
                 slot.fill(panic::catch_unwind(AssertUnwindSafe(job)));
             }
         }));
-        if queue.jobs.len() > queue.idle && queue.threads < self.0.most_threads {
+        if queue.jobs.len() > queue.idle && queue.crew.try_grow() {
             let shared = Arc::clone(&self.0);
-            match thread::Builder::new().name("shardpack".into()).spawn(move || shared.serve()) {
-                Ok(_) => queue.threads += 1,
-                Err(error) if queue.threads == 0 => task.slot.fill(Ok(Err(error.into()))),
-                Err(_) => {}
+            if let Err(error) = thread::Builder::new().name("shardpack".into()).spawn(move || shared.serve())
+            {
+                queue.crew.shrink();
+                if queue.crew.is_empty() {
+                    task.slot.fill(Ok(Err(no_thread(error))));
+                }
             }
         }
         drop(queue);
@@ -95,7 +95,7 @@ impl Pool {
 impl Shared {
     fn serve(&self) {
         let mut queue = lock(&self.queue);
-        loop {
+        while !queue.crew.is_too_large() {
             if let Some(job) = queue.jobs.pop_front() {
                 drop(queue);
                 job();
@@ -107,10 +107,12 @@ impl Shared {
             queue = woken.unwrap_or_else(PoisonError::into_inner).0;
             queue.idle -= 1;
             if queue.jobs.is_empty() {
-                queue.threads -= 1;
-                return;
+                break;
             }
         }
+        queue.crew.shrink();
+        // This thread may have been counted on for a job that is waiting.
+        self.job_added.notify_one();
     }
 }
 

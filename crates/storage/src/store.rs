@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crate::backend::Backend;
-use crate::local::{self, Local};
+use crate::local;
 use crate::{Entry, Error, ErrorKind, File, Naming, Progress, Result, Sink, StorageOptions, printable, url};
 
 /// A folder that holds a dataset or a source. Clones are cheap.
@@ -19,7 +19,7 @@ pub struct Store {
 }
 
 impl Store {
-    /// The store at a path or URL, which need not exist yet. It makes no request.
+    /// The store at a path or URL, which need not exist yet. It only asks what kind of file system a path is on.
     pub fn new(location: impl AsRef<OsStr>) -> Result<Self> {
         Self::with_options(location, &StorageOptions::default())
     }
@@ -38,7 +38,7 @@ impl Store {
         let root = std::path::absolute(location).map_err(|error| Error::from(error).at(&shown))?;
         let location = OsString::from(&root).into();
         Ok(Self {
-            backend: Arc::new(Local::new(root)),
+            backend: local::open(root, options).map_err(|error| error.at(&shown))?,
             location,
             options: Arc::new(options.clone()),
             shown: shown.into(),
@@ -115,7 +115,7 @@ impl Store {
 
     /// Which names a new file can have here.
     pub fn naming(&self) -> Naming {
-        self.local_path().map_or(Naming::Any, |path| local::file_system(path).naming)
+        self.backend.naming()
     }
 
     /// Fails, without a request, if this kind of store can only be read.
@@ -156,7 +156,7 @@ impl Store {
         if let Some((outer, inner)) = self.backend.address().zip(other.backend.address()) {
             return inner.strip_prefix(outer).map(Vec::from);
         }
-        let [outer, inner] = [self, other].map(|store| store.backend.local_path().map(local::resolve));
+        let [outer, inner] = [self, other].map(|store| store.backend.real_path());
         let inner = inner?;
         Some(
             inner

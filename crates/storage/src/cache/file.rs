@@ -8,7 +8,7 @@ use bytes::Bytes;
 
 use super::{CHUNK_BYTES, Cache};
 use crate::pool::lock;
-use crate::{File, Result, buffer, interrupt};
+use crate::{File, FileSlot, Result, buffer, interrupt};
 
 type Open = Box<dyn Fn() -> Result<Arc<dyn File>> + Send + Sync>;
 
@@ -17,7 +17,7 @@ pub(super) struct CachedFile {
     hash: Arc<str>,
     bytes: u64,
     open: Open,
-    source: Mutex<Option<Arc<dyn File>>>,
+    source: FileSlot,
 }
 
 /// The chunks on their way from the source. Neighbouring reads share a chunk, and only one fetches it.
@@ -32,15 +32,11 @@ struct Claim<'a>(&'a CachedFile, Range<u64>);
 
 impl CachedFile {
     pub(super) fn new(cache: Cache, hash: &str, bytes: u64, open: Open) -> Self {
-        Self { cache, hash: hash.into(), bytes, open, source: Mutex::default() }
+        Self { cache, hash: hash.into(), bytes, open, source: FileSlot::default() }
     }
 
     fn source(&self) -> Result<Arc<dyn File>> {
-        let mut source = lock(&self.source);
-        Ok(Arc::clone(match &mut *source {
-            Some(file) => file,
-            none => none.insert((self.open)()?),
-        }))
+        self.source.get_or_open(&self.open)
     }
 
     fn fetching(&self) -> &Fetching {

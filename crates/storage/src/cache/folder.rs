@@ -2,82 +2,74 @@
 //!
 //! ```text
 //! shardpack-cache/
-//!   usage            the bytes held, as text; its lock guards every change below
-//!   users/<id>       the hashes that one dataset needs; each process that has it open locks it, shared
+//!   ledger           the changes to the bytes held
+//!   users/<id>       the hashes that one open dataset needs
+//!   unfinished-<id>  a chunk that is being written
 //!   <hash>/<number>  a chunk, renamed into place once it is whole
 //! ```
 //!
-//! Nothing is synced. A chunk that a power cut has spoiled has the wrong size or fails its samples'
-//! checksums, and is then fetched again. Locks end with their process, so a killed one blocks nobody.
+//! No process waits for another, so one that is stopped or killed at any point blocks nobody. Nothing is synced.
+//! A chunk that a power cut has spoiled has the wrong size or fails its samples' checksums, and is fetched again.
 
-use std::collections::HashSet;
-use std::fs::{self, File, OpenOptions};
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::fs::{self, File};
+use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use bytes::Bytes;
 
-use super::{Chunk, Shelf};
+use super::ledger::Ledger;
+use super::{Chunk, Shelf, users};
 use crate::local::free_bytes;
 use crate::pool::lock;
 use crate::{PerProcess, printable, warning};
 
 const ROOT: &str = "shardpack-cache";
-/// One name is enough, since chunks are written under the lock.
+const LEDGER: &str = "ledger";
+const USERS: &str = "users";
 const UNFINISHED: &str = "unfinished";
+/// An unfinished chunk of this age is removed. If its writer is alive after all, it only misses that chunk.
+const MAX_UNFINISHED_AGE: Duration = Duration::from_secs(60);
 
 pub(super) struct Folder {
     root: PathBuf,
-    most_bytes: Option<u64>,
+    max_bytes: Option<u64>,
     /// Its lock keeps this dataset's chunks from being evicted.
     _in_use: Option<File>,
     /// Set when it is full or has failed; what it holds is still read.
     closed: AtomicBool,
-    /// A file lock does not keep out those that share its descriptor, so threads take turns and a
-    /// forked child opens its own.
-    ledger: PerProcess<Mutex<Option<Ledger>>>,
+    account: PerProcess<Mutex<Option<Account>>>,
 }
 
-struct Ledger {
-    file: File,
-    most_bytes: u64,
+struct Account {
+    ledger: Ledger,
+    max_bytes: u64,
 }
 
 impl Folder {
     pub(super) fn new<'a>(
         path: &Path,
-        most_bytes: Option<u64>,
+        max_bytes: Option<u64>,
         hashes: impl Iterator<Item = &'a str>,
     ) -> Self {
         let root = std::path::absolute(path).unwrap_or_else(|_| path.into()).join(ROOT);
         let mut folder = Self {
             root,
-            most_bytes,
+            max_bytes,
             _in_use: None,
             closed: AtomicBool::new(false),
-            ledger: PerProcess::new(),
+            account: PerProcess::new(),
         };
         let names: Vec<&str> = hashes.filter_map(name_of).collect();
-        folder._in_use = folder.register(&names.join("\n")).map_err(|error| folder.give_up(&error)).ok();
-        folder
-    }
-
-    fn register(&self, names: &str) -> io::Result<File> {
-        let users = self.root.join("users");
-        fs::create_dir_all(&users)?;
-        let usage = open_or_create(&self.root.join("usage"))?;
-        usage.lock()?;
-        let id = BuildHasherDefault::<DefaultHasher>::default().hash_one(names);
-        let mut file = open_or_create(&users.join(format!("{id:016x}")))?;
-        // On Windows another process's shared lock forbids writing.
-        if file.metadata()?.len() != names.len() as u64 {
-            file.write_all(names.as_bytes())?;
+        match users::register(&folder.root.join(USERS), &names) {
+            Ok(in_use) => folder._in_use = Some(in_use),
+            Err(error) => folder.give_up(&error),
         }
-        file.lock_shared().map(|()| file)
+        folder
     }
 
     fn give_up(&self, error: &io::Error) {
@@ -93,65 +85,138 @@ impl Folder {
         Some(self.root.join(name_of(hash)?).join(chunk.to_string()))
     }
 
-    /// Runs a change under the lock, with the bytes held and the most that may be.
-    fn change(&self, change: impl FnOnce(&mut u64, u64) -> io::Result<()>) -> io::Result<()> {
-        let mut ledger = lock(self.ledger.get_or(Mutex::default));
-        let first_use = ledger.is_none();
-        let Ledger { file, most_bytes } = match &mut *ledger {
-            Some(ledger) => ledger,
-            none => none.insert(Ledger { file: open_or_create(&self.root.join("usage"))?, most_bytes: 0 }),
-        };
-        file.lock()?;
-        let changed = (|| {
-            let mut text = String::new();
-            file.rewind()?;
-            file.read_to_string(&mut text).unwrap_or_default();
-            // Counting afresh mends whatever a killed process or a user's `rm` has left untrue.
-            let noted = text.trim().parse().ok().filter(|_| !first_use);
-            let mut held =
-                noted.map_or_else(|| self.shards()?.iter().map(|shard| size_of(shard)).sum(), Ok)?;
-            if first_use {
-                *most_bytes = self
-                    .most_bytes
-                    .map_or_else(|| free_bytes(&self.root).map(|free| (free + held) / 2), Ok)?;
-            }
-            let changed = change(&mut held, *most_bytes);
-            file.rewind()?;
-            file.write_all(format!("{held:20}\n").as_bytes()).and(changed)
-        })();
-        file.unlock().and(changed)
-    }
-
-    /// The folders of all cached files.
-    fn shards(&self) -> io::Result<Vec<PathBuf>> {
-        let entries = fs::read_dir(&self.root)?.collect::<io::Result<Vec<_>>>()?.into_iter();
-        Ok(entries
-            .filter(|entry| entry.file_name().to_str().and_then(name_of).is_some())
-            .map(|entry| entry.path())
-            .collect())
-    }
-
-    /// Removes files that no open dataset needs, oldest first, until `held` is down to `goal`.
-    fn evict(&self, held: &mut u64, goal: u64) -> io::Result<()> {
-        let mut needed = HashSet::new();
-        for entry in fs::read_dir(self.root.join("users"))? {
-            let path = entry?.path();
-            match File::open(&path)?.try_lock() {
-                Ok(()) => fs::remove_file(&path)?,
-                Err(_) => needed.extend(fs::read_to_string(&path)?.lines().map(|name| self.root.join(name))),
-            }
+    /// The threads of this process take turns at the account.
+    fn with_account<T>(&self, work: impl FnOnce(&mut Account) -> io::Result<T>) -> io::Result<T> {
+        match &mut *lock(self.account.get_or(Mutex::default)) {
+            Some(account) => work(account),
+            none => work(none.insert(self.open_account()?)),
         }
-        let mut unused = self.shards()?;
-        unused.retain(|shard| !needed.contains(shard));
-        unused.sort_by_cached_key(|shard| fs::metadata(shard).and_then(|metadata| metadata.modified()).ok());
-        for shard in unused {
-            if *held > goal {
-                *held = held.saturating_sub(size_of(&shard)?);
-                fs::remove_dir_all(shard)?;
+    }
+
+    fn open_account(&self) -> io::Result<Account> {
+        self.remove_leftovers()?;
+        let mut ledger = Ledger::open(&self.root.join(LEDGER), || self.count_bytes())?;
+        let max_bytes = match self.max_bytes {
+            Some(bytes) => bytes,
+            None => (free_bytes(&self.root)? + ledger.held_bytes()?) / 2,
+        };
+        Ok(Account { ledger, max_bytes })
+    }
+
+    fn unfinished_chunks(&self) -> io::Result<Vec<PathBuf>> {
+        let mut chunks = children(&self.root)?;
+        chunks.retain(|path| file_name(path).starts_with(UNFINISHED));
+        Ok(chunks)
+    }
+
+    fn remove_leftovers(&self) -> io::Result<()> {
+        for path in self.unfinished_chunks()? {
+            if age(&path).is_some_and(|age| age > MAX_UNFINISHED_AGE) {
+                if_present(fs::remove_file(path))?;
             }
         }
         Ok(())
     }
+
+    /// The unfinished chunks come first, so that one which is moved into place meanwhile is not missed.
+    fn count_bytes(&self) -> io::Result<u64> {
+        let mut bytes = size_of(&self.unfinished_chunks()?)?;
+        for shard in self.shards()? {
+            bytes += size_of(&children(&shard)?)?;
+        }
+        Ok(bytes)
+    }
+
+    /// The folders of all cached files.
+    fn shards(&self) -> io::Result<Vec<PathBuf>> {
+        let mut shards = children(&self.root)?;
+        shards.retain(|path| name_of(file_name(path)).is_some());
+        Ok(shards)
+    }
+
+    /// Enters a chunk in the ledger before it is written, and says whether there was room.
+    fn reserve(&self, Account { ledger, max_bytes }: &mut Account, bytes: u64) -> io::Result<bool> {
+        if ledger.add(bytes as i64)? > *max_bytes {
+            self.evict(ledger, *max_bytes)?;
+            if ledger.held_bytes()? > *max_bytes {
+                ledger.add(-(bytes as i64))?;
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// Removes files that no open dataset needs, oldest first, until no more than `max_bytes` are held.
+    fn evict(&self, ledger: &mut Ledger, max_bytes: u64) -> io::Result<()> {
+        let in_use = users::names_in_use(&self.root.join(USERS))?;
+        let mut unused = self.shards()?;
+        unused.retain(|shard| !in_use.contains(file_name(shard)));
+        unused.sort_by_cached_key(|shard| fs::metadata(shard).and_then(|metadata| metadata.modified()).ok());
+        for shard in unused {
+            if ledger.held_bytes()? <= max_bytes {
+                break;
+            }
+            for chunk in children(&shard)? {
+                discard(ledger, &chunk)?;
+            }
+            // Another process may have removed it, or begun to fill it.
+            let _ = fs::remove_dir(shard);
+        }
+        Ok(())
+    }
+
+    fn store(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
+        if path.exists() {
+            return Ok(());
+        }
+        let id = RandomState::new().hash_one(std::process::id());
+        let unfinished = self.root.join(format!("{UNFINISHED}-{id:016x}"));
+        let stored = self.store_through(&unfinished, path, bytes);
+        if !matches!(stored, Ok(true)) {
+            let _ = fs::remove_file(&unfinished);
+        }
+        stored.map(drop)
+    }
+
+    /// Says whether `unfinished` has become the chunk at `path`.
+    fn store_through(&self, unfinished: &Path, path: &Path, bytes: &[u8]) -> io::Result<bool> {
+        let size = bytes.len() as u64;
+        let reserved = self.with_account(|account| {
+            // A process that comes later does not read this entry of the ledger, and counts the file instead.
+            let file = File::create_new(unfinished)?;
+            file.set_len(size)?;
+            Ok(self.reserve(account, size)?.then_some(file))
+        })?;
+        let Some(mut file) = reserved else {
+            self.closed.store(true, Ordering::Relaxed);
+            return Ok(false);
+        };
+        let written = file.write_all(bytes);
+        drop(file);
+        let placed = written.and_then(|()| place(unfinished, path));
+        if !matches!(placed, Ok(true)) {
+            self.with_account(|account| account.ledger.add(-(size as i64)))?;
+        }
+        placed
+    }
+}
+
+/// Moves a chunk into place, and says whether it did. Another process may have been first, or have removed it.
+fn place(unfinished: &Path, path: &Path) -> io::Result<bool> {
+    if let Some(shard) = path.parent() {
+        fs::create_dir_all(shard)?;
+    }
+    Ok(!path.exists() && if_present(fs::rename(unfinished, path))?.is_some())
+}
+
+/// Removes a chunk. Of several processes that try, the one that succeeds enters it in the ledger.
+fn discard(ledger: &mut Ledger, chunk: &Path) -> io::Result<()> {
+    if let Some(metadata) = if_present(fs::metadata(chunk))?
+        && if_present(fs::remove_file(chunk))?.is_some()
+    {
+        ledger.add(-(metadata.len() as i64))?;
+    }
+    Ok(())
 }
 
 /// The name of a file's folder. A hash comes from a manifest, so it is not trusted to be one.
@@ -159,12 +224,33 @@ fn name_of(hash: &str) -> Option<&str> {
     hash.get(..32).filter(|name| name.bytes().all(|byte| byte.is_ascii_hexdigit()))
 }
 
-fn open_or_create(path: &Path) -> io::Result<File> {
-    OpenOptions::new().read(true).write(true).create(true).truncate(false).open(path)
+fn file_name(path: &Path) -> &str {
+    path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
 }
 
-fn size_of(folder: &Path) -> io::Result<u64> {
-    fs::read_dir(folder)?.map(|entry| Ok(entry?.metadata()?.len())).sum()
+fn size_of(chunks: &[PathBuf]) -> io::Result<u64> {
+    let mut bytes = 0;
+    for chunk in chunks {
+        bytes += if_present(fs::metadata(chunk))?.map_or(0, |metadata| metadata.len());
+    }
+    Ok(bytes)
+}
+
+fn age(path: &Path) -> Option<Duration> {
+    fs::metadata(path).ok()?.modified().ok()?.elapsed().ok()
+}
+
+fn children(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let entries = if_present(fs::read_dir(folder))?.into_iter().flatten();
+    entries.map(|entry| Ok(entry?.path())).collect()
+}
+
+/// Anything here may be removed by another process at any moment.
+pub(super) fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        other => other.map(Some),
+    }
 }
 
 impl Shelf for Folder {
@@ -187,33 +273,12 @@ impl Shelf for Folder {
 
     fn put(&self, chunk: Chunk<'_>, bytes: &[u8]) {
         let Some(path) = self.path(chunk).filter(|_| self.has_room(0)) else { return };
-        let (size, unfinished) = (bytes.len() as u64, self.root.join(UNFINISHED));
-        let stored = self.change(|held, most| {
-            if path.exists() {
-                return Ok(());
-            }
-            if *held + size > most {
-                self.evict(held, most.saturating_sub(size))?;
-            }
-            if *held + size > most {
-                self.closed.store(true, Ordering::Relaxed);
-                return Ok(());
-            }
-            fs::write(&unfinished, bytes)
-                .and_then(|()| path.parent().map_or(Ok(()), fs::create_dir_all))
-                .and_then(|()| fs::rename(&unfinished, &path))
-                .inspect(|()| *held += size)
-                .inspect_err(|_| drop(fs::remove_file(&unfinished)))
-        });
-        stored.unwrap_or_else(|error| self.give_up(&error));
+        self.store(&path, bytes).unwrap_or_else(|error| self.give_up(&error));
     }
 
     fn remove(&self, chunk: Chunk<'_>) {
         let Some(path) = self.path(chunk) else { return };
-        let removed = self.change(|held, _| match fs::metadata(&path) {
-            Ok(metadata) => fs::remove_file(&path).inspect(|()| *held = held.saturating_sub(metadata.len())),
-            Err(_) => Ok(()),
-        });
+        let removed = self.with_account(|account| discard(&mut account.ledger, &path));
         removed.unwrap_or_else(|error| self.give_up(&error));
     }
 }

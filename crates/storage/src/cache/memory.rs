@@ -1,74 +1,109 @@
-//! Chunks in this process's memory.
+//! Chunks in memory, which a process shares with the workers that it starts.
 
 use std::collections::HashMap;
-use std::fs;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::Range;
-use std::sync::{Mutex, MutexGuard};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use bytes::Bytes;
 
-use super::{Chunk, Shelf};
-use crate::PerProcess;
-use crate::pool::lock;
+use super::arena::Arena;
+use super::{CHUNK_BYTES, Chunk, Shelf};
+use crate::local::os::{self, MemoryUse};
+use crate::warning;
 
 /// The default size where the system does not say how much is free.
 const FALLBACK_BYTES: u64 = 2 << 30;
+/// Room beyond the dataset's size, since a chunk that was found damaged keeps its place.
+const SLACK_BYTES: u64 = 16 * CHUNK_BYTES;
 
 pub(super) struct Memory {
-    most_bytes: u64,
-    held: PerProcess<Mutex<Held>>,
+    /// `None` if it could not be had.
+    arena: Option<Arena>,
+    files: HashMap<Box<str>, Extent>,
+    /// With no size given, it takes chunks for as long as the machine has room.
+    has_default_size: bool,
+    is_machine_full: AtomicBool,
 }
 
-#[derive(Default)]
-struct Held {
-    chunks: HashMap<(Box<str>, u64), Bytes>,
+/// Where a file's chunks are among the arena's blocks.
+struct Extent {
+    first_block: u64,
     bytes: u64,
 }
 
 impl Memory {
-    pub(super) fn new(most_bytes: Option<u64>) -> Self {
-        Self { most_bytes: most_bytes.unwrap_or_else(default_bytes), held: PerProcess::new() }
+    pub(super) fn new<'a>(max_bytes: Option<u64>, files: impl Iterator<Item = (&'a str, u64)>) -> Self {
+        let (mut extents, mut blocks, mut total_bytes) = (HashMap::new(), 0u64, SLACK_BYTES);
+        let mut identity = DefaultHasher::new();
+        max_bytes.hash(&mut identity);
+        for (hash, bytes) in files {
+            (hash, bytes).hash(&mut identity);
+            extents.insert(hash.into(), Extent { first_block: blocks, bytes });
+            blocks = blocks.saturating_add(bytes.div_ceil(CHUNK_BYTES));
+            total_bytes = total_bytes.saturating_add(bytes);
+        }
+        let name = format!("shardpack-cache-{:016x}", identity.finish());
+        let room_bytes = max_bytes.unwrap_or_else(default_bytes).min(total_bytes);
+        let arena = Arena::open(&name, blocks, room_bytes).inspect_err(|error| {
+            warning::report(&format!(
+                "there is no memory for the cache ({error}), so reading goes on from the source; lower cache_size"
+            ));
+        });
+        Self {
+            arena: arena.ok(),
+            files: extents,
+            has_default_size: max_bytes.is_none(),
+            is_machine_full: AtomicBool::new(false),
+        }
     }
 
-    fn held(&self) -> MutexGuard<'_, Held> {
-        lock(self.held.get_or(Mutex::default))
+    /// The block of a chunk, if that is one of the dataset's and has this size.
+    fn block(&self, (hash, chunk): Chunk<'_>, bytes: u64) -> Option<u64> {
+        let extent = self.files.get(hash)?;
+        let rest = extent.bytes.checked_sub(chunk * CHUNK_BYTES).filter(|&rest| rest > 0)?;
+        (rest.min(CHUNK_BYTES) == bytes).then_some(extent.first_block + chunk)
     }
 }
 
-/// Half of what is free, within the container's limit, shared among the ranks on this machine.
+/// Half of what is free, within the limits of the container and the process.
 fn default_bytes() -> u64 {
-    let number = |text: &str| text.split_whitespace().next()?.parse::<u64>().ok();
-    let read = |path: &str| fs::read_to_string(path).unwrap_or_default();
-    let free =
-        read("/proc/meminfo").split_once("MemAvailable:").and_then(|(_, rest)| Some(number(rest)? << 10));
-    let limits = ["/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"];
-    let usable =
-        free.map(|free| limits.into_iter().filter_map(|path| number(&read(path))).fold(free, u64::min));
-    let ranks = number(&std::env::var("LOCAL_WORLD_SIZE").unwrap_or_default()).unwrap_or(1).max(1);
-    usable.map_or(FALLBACK_BYTES, |bytes| bytes / 2) / ranks
+    let Some(free_bytes) = os::memory_use().iter().map(|memory| memory.free_bytes).min() else {
+        let ranks = std::env::var("LOCAL_WORLD_SIZE").ok().and_then(|text| text.trim().parse().ok());
+        return FALLBACK_BYTES / ranks.unwrap_or(1u64).max(1);
+    };
+    free_bytes.min(os::spare_address_space().unwrap_or(u64::MAX)) / 2
+}
+
+/// Whether shared memory has taken half of what would be free without it. The system counts every cache there,
+/// so datasets, workers and ranks keep to one budget without knowing of each other.
+fn is_half_taken(memory: &MemoryUse) -> bool {
+    memory.shared_bytes >= memory.free_bytes
 }
 
 impl Shelf for Memory {
-    fn get(&self, (hash, chunk): Chunk<'_>, bytes: u64, part: Range<u64>) -> Option<Bytes> {
-        let held = self.held();
-        let whole = held.chunks.get(&(hash.into(), chunk)).filter(|whole| whole.len() as u64 == bytes)?;
-        Some(whole.slice(part.start as usize..part.end as usize))
+    fn get(&self, chunk: Chunk<'_>, bytes: u64, part: Range<u64>) -> Option<Bytes> {
+        self.arena.as_ref()?.get(self.block(chunk, bytes)?, part)
     }
 
     fn has_room(&self, bytes: u64) -> bool {
-        self.held().bytes + bytes <= self.most_bytes
+        !self.is_machine_full.load(Ordering::Relaxed)
+            && self.arena.as_ref().is_some_and(|arena| arena.has_room(bytes))
     }
 
-    fn put(&self, (hash, chunk): Chunk<'_>, bytes: &[u8]) {
-        let (copy, size) = (Bytes::copy_from_slice(bytes), bytes.len() as u64);
-        let mut held = self.held();
-        if held.bytes + size <= self.most_bytes && held.chunks.insert((hash.into(), chunk), copy).is_none() {
-            held.bytes += size;
+    fn put(&self, chunk: Chunk<'_>, bytes: &[u8]) {
+        if self.has_default_size && os::memory_use().iter().any(is_half_taken) {
+            self.is_machine_full.store(true, Ordering::Relaxed);
+        } else if let Some((arena, block)) = self.arena.as_ref().zip(self.block(chunk, bytes.len() as u64)) {
+            arena.put(block, bytes);
         }
     }
 
     fn remove(&self, (hash, chunk): Chunk<'_>) {
-        let mut held = self.held();
-        held.bytes -= held.chunks.remove(&(hash.into(), chunk)).map_or(0, |bytes| bytes.len() as u64);
+        if let Some((arena, extent)) = self.arena.as_ref().zip(self.files.get(hash))
+            && chunk < extent.bytes.div_ceil(CHUNK_BYTES)
+        {
+            arena.remove(extent.first_block + chunk);
+        }
     }
 }

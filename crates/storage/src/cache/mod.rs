@@ -5,9 +5,12 @@
 //! use: an epoch reads every chunk once, so evicting the least recently used would evict each one
 //! just before its turn, while keeping what is there saves the cache's whole size in every epoch.
 
+mod arena;
 mod file;
 mod folder;
+mod ledger;
 mod memory;
+mod users;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -23,7 +26,7 @@ const CHUNK_BYTES: u64 = 1 << 20;
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum CachePlace {
-    /// In this process's memory.
+    /// In memory, which on Linux the processes that this one starts share with it.
     Memory,
     /// In a folder on a local disk, which processes can share.
     Folder(PathBuf),
@@ -51,17 +54,19 @@ pub struct Cache {
 
 impl Cache {
     /// A cache of up to `most_bytes`, by default half of what is free, for the files with these
-    /// hashes. In a folder, other files' chunks make way for theirs unless some process is using them.
+    /// hashes and sizes. In a folder, other files' chunks make way for theirs unless some process is using them.
     ///
     /// A folder that cannot be used gives a [`crate::warning`], and a cache that stays empty.
     pub fn new<'a>(
         place: &CachePlace,
         most_bytes: Option<u64>,
-        hashes: impl Iterator<Item = &'a str>,
+        files: impl Iterator<Item = (&'a str, u64)>,
     ) -> Self {
         let shelf: Arc<dyn Shelf> = match place {
-            CachePlace::Memory => Arc::new(memory::Memory::new(most_bytes)),
-            CachePlace::Folder(path) => Arc::new(folder::Folder::new(path, most_bytes, hashes)),
+            CachePlace::Memory => Arc::new(memory::Memory::new(most_bytes, files)),
+            CachePlace::Folder(path) => {
+                Arc::new(folder::Folder::new(path, most_bytes, files.map(|(hash, _)| hash)))
+            }
         };
         Self { shelf, fetching: Arc::default() }
     }

@@ -32,7 +32,7 @@ fn read_through(cache: &Cache, hash: &str) -> u64 {
 }
 
 fn cache(place: &CachePlace, chunks: u64, hash: &str) -> Cache {
-    Cache::new(place, Some(chunks * CHUNK_BYTES), [hash].into_iter())
+    Cache::new(place, Some(chunks * CHUNK_BYTES), [(hash, FILE_BYTES)].into_iter())
 }
 
 #[test]

@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, HashMap};
 use std::hash::Hash;
 use std::path::PathBuf;
 use std::str::FromStr;
-use std::time::Duration;
 
 use object_store::aws::AmazonS3ConfigKey;
 use object_store::azure::AzureConfigKey;
@@ -111,18 +110,6 @@ pub(super) fn is_true(value: &str) -> bool {
     ["1", "true", "on", "yes", "y"].contains(&value.to_ascii_lowercase().as_str())
 }
 
-/// Parses a time such as `500ms` or `1m 30s`, as `object_store` does. A number alone is seconds.
-pub(super) fn parse_time(key: &str, text: &str) -> Result<Duration> {
-    let time = match text.parse() {
-        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
-        Err(_) => humantime::parse_duration(text).ok(),
-    };
-    time.filter(|time| (0.001..1e8).contains(&time.as_secs_f64())).ok_or_else(|| {
-        Error::usage(format!("the storage option {key} is not a time"))
-            .remedy("write one such as 30s or 500ms")
-    })
-}
-
 fn check_key(key: &str) -> Result<()> {
     if OUR_KEYS.split(' ').any(|ours| ours == key)
         || key.parse::<AmazonS3ConfigKey>().is_ok()
@@ -151,17 +138,5 @@ mod tests {
         assert!(check_key("endpont").unwrap_err().cause().ends_with("did you mean endpoint?"));
         assert!(check_key("anon").unwrap_err().cause().ends_with("did you mean skip_signature?"));
         USUAL_KEYS.split(' ').try_for_each(check_key).unwrap();
-    }
-
-    #[test]
-    fn times_parse_as_people_type_them() {
-        for (text, millis) in
-            [("2s", 2000), ("500ms", 500), ("1.5 m", 90_000), ("1m 1s", 61_000), ("3", 3000)]
-        {
-            assert_eq!(parse_time("timeout", text).unwrap().as_millis(), millis);
-        }
-        for text in ["", "0", "-1s", "soon", "2 moons"] {
-            assert!(parse_time("timeout", text).is_err(), "{text}");
-        }
     }
 }

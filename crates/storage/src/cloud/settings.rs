@@ -11,9 +11,10 @@ use object_store::gcp::GoogleConfigKey;
 use reqwest::Url;
 
 use super::location::{Location, Service};
-use super::options::{Layer, Variables, is_true, parse_time};
+use super::options::{Layer, Variables, is_true};
 use super::scrub::Secrets;
 use super::{aws, azure, google};
+use crate::options::parse_time;
 use crate::{Error, Result};
 
 /// Where all three clouds serve a machine's own credentials.

@@ -1,6 +1,7 @@
 //! Folders in the file system, on a disk or a mount.
 
 mod file;
+mod mount;
 mod naming;
 pub(crate) mod os;
 mod patience;
@@ -14,9 +15,10 @@ use std::sync::{Mutex, MutexGuard};
 
 #[cfg(feature = "scratch")]
 pub(crate) use file::read_patiently;
+pub(crate) use mount::open;
 pub use naming::Naming;
 pub(crate) use os::free_bytes;
-pub use os::{open_files_limit, release_memory};
+pub use os::release_memory;
 
 use self::file::{LocalFile, LocalSink};
 use self::os::{Fault, FileSystem, Medium};
@@ -26,17 +28,19 @@ use crate::{
     Entry, EntryKind, Error, ErrorKind, File, PerProcess, Progress, Result, Sink, printable, replace_in_steps,
 };
 
-pub(crate) struct Local {
+struct Local {
     path: PathBuf,
     root: os::Root,
     medium: Medium,
+    naming: Naming,
     /// Folders known to exist and not to be links. Asking a mount again would cost a round trip.
     made: PerProcess<Mutex<HashSet<Vec<u8>>>>,
 }
 
 impl Local {
-    pub(crate) fn new(path: PathBuf) -> Self {
-        Self { root: os::Root::new(&path), medium: file_system(&path).medium, made: PerProcess::new(), path }
+    fn new(path: PathBuf) -> Self {
+        let FileSystem { medium, naming } = file_system(&path);
+        Self { root: os::Root::new(&path), medium, naming, made: PerProcess::new(), path }
     }
 
     fn made(&self) -> MutexGuard<'_, HashSet<Vec<u8>>> {
@@ -102,6 +106,16 @@ impl Local {
         file_bytes(patience::ask(|| os::examine_open(&file))?).map(|bytes| (file, bytes))
     }
 
+    /// Moves a file onto another, and says whether this file system can.
+    fn try_rename(&self, from: &[u8], to: &[u8]) -> Result<bool> {
+        let (from, to) = (self.root.join(from)?, self.root.join(to)?);
+        match patience::change(|| fs::rename(&from, &to)) {
+            Ok(()) => Ok(true),
+            Err(error) if !self.renames() && os::fault(&error) == Fault::Unsupported => Ok(false),
+            Err(error) => Err(error.into()),
+        }
+    }
+
     /// Adds what to do about the ways in which a blob mount refuses a change.
     fn refusal(&self, error: io::Error, if_denied: &str) -> Error {
         match error.kind() {
@@ -115,7 +129,7 @@ impl Local {
 }
 
 /// What a folder lies on, or will once it is made.
-pub(crate) fn file_system(path: &Path) -> FileSystem {
+fn file_system(path: &Path) -> FileSystem {
     let naming = if cfg!(windows) { Naming::Windows } else { Naming::Any };
     let found = path.ancestors().find_map(|folder| os::file_system(folder).ok());
     found.unwrap_or(FileSystem { medium: Medium::Disk, naming })
@@ -129,7 +143,10 @@ fn file_bytes(kind: EntryKind) -> Result<u64> {
 }
 
 /// An absolute path with its links resolved, as far as it exists.
-pub(crate) fn resolve(path: &Path) -> PathBuf {
+fn resolve(path: &Path) -> PathBuf {
+    if let Ok(real) = fs::canonicalize(path) {
+        return real;
+    }
     let mut real = PathBuf::new();
     for part in path.components() {
         match part {
@@ -150,6 +167,14 @@ impl Backend for Local {
         Some(&self.path)
     }
 
+    fn real_path(&self) -> Option<PathBuf> {
+        Some(resolve(&self.path))
+    }
+
+    fn naming(&self) -> Naming {
+        self.naming
+    }
+
     fn is_remote(&self) -> bool {
         self.medium != Medium::Disk
     }
@@ -168,7 +193,7 @@ impl Backend for Local {
     }
 
     fn walk(&self, threads: usize, wanted: Filter<'_>, progress: &dyn Progress) -> Result<Vec<Entry>> {
-        walk::walk(self, threads, wanted, progress)
+        walk::walk(walk::Tree::Disk(self), threads, wanted, progress)
     }
 
     fn size(&self, path: &[u8]) -> Result<u64> {
@@ -240,16 +265,7 @@ impl Backend for Local {
     }
 
     fn replace(&self, path: &[u8], expected: Option<&[u8]>, bytes: &[u8], spare: &[u8]) -> Result<()> {
-        let to = self.root.join(path)?;
-        let rename = |from: &[u8]| {
-            let from = self.root.join(from)?;
-            match patience::change(|| fs::rename(&from, &to)) {
-                Ok(()) => Ok(true),
-                Err(error) if !self.renames() && os::fault(&error) == Fault::Unsupported => Ok(false),
-                Err(error) => Err(error.into()),
-            }
-        };
-        replace_in_steps(self, [path, spare], expected, bytes, rename)
+        replace_in_steps(self, [path, spare], expected, bytes, |from| self.try_rename(from, path))
     }
 
     fn remove(&self, path: &[u8]) -> Result<()> {

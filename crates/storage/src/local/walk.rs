@@ -6,8 +6,10 @@
 use std::collections::HashMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::{fs, io};
 
+use super::mount::{Load, Watchdog};
 use super::os::{self, Fault};
 use super::{Local, patience};
 use crate::backend::Filter;
@@ -18,6 +20,38 @@ const MOST_DEPTH: usize = 128;
 const MOST_VISITS: usize = 256;
 /// Enough to occupy all threads, and few enough that the results take no memory to speak of.
 const EXAMINED_AT_ONCE: usize = 1 << 16;
+
+/// What is walked. The walk as a whole may take hours, so on a mount each of its calls is watched by itself.
+#[derive(Clone, Copy)]
+pub(super) enum Tree<'a> {
+    Disk(&'a Local),
+    Mount(&'a Arc<Local>, &'a Watchdog),
+}
+
+impl Tree<'_> {
+    #[inline]
+    pub(super) fn ask<T: Send + 'static>(
+        self,
+        load: Load,
+        path: &[u8],
+        call: impl FnOnce(&Local, &[u8]) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        match self {
+            Self::Disk(local) => call(local, path),
+            Self::Mount(local, watchdog) => {
+                let (local, path) = (Arc::clone(local), path.to_vec());
+                watchdog.run(load, move || call(&local, &path))
+            }
+        }
+    }
+
+    fn join(self, path: &[u8]) -> io::Result<PathBuf> {
+        match self {
+            Self::Disk(local) => local.root.join(path),
+            Self::Mount(local, _) => local.root.join(path),
+        }
+    }
+}
 
 struct Folder {
     path: Vec<u8>,
@@ -50,19 +84,21 @@ fn real_path(folder: PathBuf) -> io::Result<PathBuf> {
 }
 
 pub(super) fn walk(
-    local: &Local,
+    tree: Tree<'_>,
     threads: usize,
     wanted: Filter<'_>,
     progress: &dyn Progress,
 ) -> Result<Vec<Entry>> {
-    let mut level = vec![Folder { path: Vec::new(), real_paths: vec![real_path(local.root.join(b"")?)?] }];
+    let real_root = tree.ask(Load::Read(0), b"", |local, root| Ok(real_path(local.root.join(root)?)?))?;
+    let mut level = vec![Folder { path: Vec::new(), real_paths: vec![real_root] }];
     let mut visits: HashMap<PathBuf, usize> = HashMap::new();
     let mut entries = Vec::new();
     while !level.is_empty() {
-        let listings = parallel_map(&level, threads, |folder| match list(local, folder) {
-            Err(error) if !folder.path.is_empty() => unreadable(&folder.path, error).map(Err),
-            listed => listed.map(Ok),
-        })?;
+        let listings =
+            parallel_map(&level, threads, |folder| match tree.ask(Load::Unsized, &folder.path, list) {
+                Err(error) if !folder.path.is_empty() => unreadable(&folder.path, error).map(Err),
+                listed => listed.map(Ok),
+            })?;
         let mut found = Vec::new();
         for (folder, listing) in level.iter().zip(listings) {
             let path = folder.path.clone();
@@ -82,7 +118,7 @@ pub(super) fn walk(
                 if !wanted(path) {
                     return Ok(Found::Leaf(EntryKind::Excluded));
                 }
-                examine(local, parent, path, *file_type)
+                examine(tree, parent, path, *file_type)
                     .or_else(|error| unreadable(path, error).map(Found::Leaf))
             })?;
             for ((parent, (path, _)), found) in some.into_iter().zip(examined) {
@@ -117,12 +153,12 @@ fn check_limits(parent: &Folder, path: &[u8], visits: &mut usize) -> Result<()> 
 }
 
 /// A folder's entries by name. Sorting here, in parallel, leaves the last sort little to do.
-fn list(local: &Local, folder: &Folder) -> Result<Vec<(Vec<u8>, Option<fs::FileType>)>> {
-    let children = read_folder(&local.root.join(&folder.path)?)?;
-    let separator: &[u8] = if folder.path.is_empty() { b"" } else { b"/" };
+fn list(local: &Local, folder: &[u8]) -> Result<Vec<(Vec<u8>, Option<fs::FileType>)>> {
+    let children = read_folder(&local.root.join(folder)?)?;
+    let separator: &[u8] = if folder.is_empty() { b"" } else { b"/" };
     Ok(children
         .iter()
-        .map(|(name, kind)| ([&folder.path, separator, name.as_encoded_bytes()].concat(), *kind))
+        .map(|(name, kind)| ([folder, separator, name.as_encoded_bytes()].concat(), *kind))
         .collect())
 }
 
@@ -131,30 +167,42 @@ enum Found {
     Folder(PathBuf),
 }
 
-fn examine(local: &Local, parent: &Folder, path: &[u8], file_type: Option<fs::FileType>) -> Result<Found> {
+impl Found {
+    fn problem(reason: impl Into<String>) -> Self {
+        Self::Leaf(EntryKind::Unreadable(reason.into()))
+    }
+}
+
+fn examine(tree: Tree<'_>, parent: &Folder, path: &[u8], file_type: Option<fs::FileType>) -> Result<Found> {
     if file_type.is_some_and(|found| found.is_dir())
-        && let (Some(real), Some(name)) = (parent.real_paths.last(), local.root.join(path)?.file_name())
+        && let (Some(real), Some(name)) = (parent.real_paths.last(), tree.join(path)?.file_name())
     {
         return Ok(Found::Folder(real.join(name)));
     }
-    let problem = |reason: &str| Ok(Found::Leaf(EntryKind::Unreadable(reason.into())));
+    let is_link = file_type.is_some_and(|found| found.is_symlink());
+    match tree.ask(Load::Read(0), path, move |local, path| follow(local, path, is_link))? {
+        Found::Folder(real) if parent.real_paths.iter().any(|above| above.starts_with(&real)) => {
+            Ok(Found::problem("it is a link to a folder above it, which makes a loop"))
+        }
+        found => Ok(found),
+    }
+}
+
+/// What a path leads to.
+fn follow(local: &Local, path: &[u8], is_link: bool) -> Result<Found> {
     let is_missing =
         |error: &io::Error| matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory);
-    let real = match patience::ask(|| local.root.examine(path)) {
+    match patience::ask(|| local.root.examine(path)) {
         Err(error) if os::fault(&error) == Fault::LinkLoop => {
-            return problem("it is a link in a loop of links");
+            Ok(Found::problem("it is a link in a loop of links"))
         }
-        Err(error) if file_type.is_some_and(|found| found.is_symlink()) && is_missing(&error) => {
+        Err(error) if is_link && is_missing(&error) => {
             let target = printable(fs::read_link(local.root.join(path)?)?.as_os_str().as_encoded_bytes());
-            return problem(&format!("it is a broken link to {target}"));
+            Ok(Found::problem(format!("it is a broken link to {target}")))
         }
-        Ok(EntryKind::Folder) => real_path(local.root.join(path)?)?,
-        kind => return Ok(Found::Leaf(kind?)),
-    };
-    if parent.real_paths.iter().any(|above| above.starts_with(&real)) {
-        return problem("it is a link to a folder above it, which makes a loop");
+        Ok(EntryKind::Folder) => Ok(Found::Folder(real_path(local.root.join(path)?)?)),
+        kind => Ok(Found::Leaf(kind?)),
     }
-    Ok(Found::Folder(real))
 }
 
 /// Sorts what is wrong with one entry from a failure of the storage, which ends the walk.

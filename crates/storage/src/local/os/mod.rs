@@ -3,11 +3,13 @@
 
 #[cfg(unix)]
 mod file_system;
+mod memory;
 #[cfg(unix)]
 mod unix;
 #[cfg(windows)]
 mod windows;
 
+pub use memory::{MemoryUse, ancestors_memory_file, memory_file, memory_use};
 #[cfg(windows)]
 pub use windows::*;
 #[cfg(unix)]

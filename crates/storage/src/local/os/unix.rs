@@ -19,6 +19,7 @@ use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{Resource, getrlimit};
 
 use super::Fault;
+use super::memory::number_after;
 use crate::EntryKind;
 
 /// A mapped file can be renamed and removed like any other.
@@ -32,6 +33,33 @@ pub const TEMPORARY_FOLDER_VARIABLE: &str = "TMPDIR";
 pub fn open_files_limit() -> usize {
     getrlimit(Resource::Nofile).current.and_then(|limit| limit.try_into().ok()).unwrap_or(usize::MAX)
 }
+
+/// How much more memory this process may reserve, used or not, if there is a limit such as `ulimit -v`.
+pub fn spare_address_space() -> Option<u64> {
+    let spare = |resource, counter| {
+        let limit = getrlimit(resource).current?;
+        let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+        Some(limit.saturating_sub(number_after(counter, &status).unwrap_or(0) << 10))
+    };
+    [spare(Resource::As, "VmSize:"), spare(Resource::Data, "VmData:")].into_iter().flatten().min()
+}
+
+/// Keeps what the allocator reserves for new threads within `bytes`, if address space is limited. glibc takes
+/// 64 MiB for each of up to eight threads a core, and so leaves nothing for what is really needed.
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+pub fn limit_allocator_reserves(bytes: u64) {
+    let arenas = 1 + bytes / (64 << 20);
+    if getrlimit(Resource::As).current.is_some()
+        && std::env::var_os("MALLOC_ARENA_MAX").is_none()
+        && arenas < 8 * crate::cores() as u64
+    {
+        // SAFETY: the call takes no pointers.
+        unsafe { libc::mallopt(libc::M_ARENA_MAX, arenas as libc::c_int) };
+    }
+}
+
+#[cfg(not(all(target_os = "linux", target_env = "gnu")))]
+pub fn limit_allocator_reserves(_: u64) {}
 
 /// Hands freed memory back to the system. glibc would keep millions of small blocks for good, so that each stage
 /// of a large job came on top of the last.
@@ -127,6 +155,22 @@ fn kind_of(stat: &Stat) -> EntryKind {
         FileType::Directory => EntryKind::Folder,
         _ => EntryKind::Unreadable("it is not a regular file".into()),
     }
+}
+
+/// The device that a path lies on, if the kernel knows without asking any file system.
+#[cfg(target_os = "linux")]
+pub fn cached_device(path: &Path) -> Option<u64> {
+    use rustix::fs::{ResolveFlags, StatxFlags, makedev, openat2, statx};
+
+    let found =
+        openat2(CWD, path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty(), ResolveFlags::CACHED).ok()?;
+    let stat = statx(found, "", AtFlags::EMPTY_PATH | AtFlags::STATX_DONT_SYNC, StatxFlags::empty()).ok()?;
+    Some(makedev(stat.stx_dev_major, stat.stx_dev_minor))
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn cached_device(_: &Path) -> Option<u64> {
+    None
 }
 
 /// The free space on the disk that a folder lies on.

@@ -32,6 +32,12 @@ pub fn open_files_limit() -> usize {
     1 << 24
 }
 
+pub fn spare_address_space() -> Option<u64> {
+    None
+}
+
+pub fn limit_allocator_reserves(_: u64) {}
+
 /// Hands freed memory back to the system, which the heap here does by itself.
 pub fn release_memory() {}
 
@@ -110,6 +116,10 @@ fn terminated(path: &Path) -> Vec<u16> {
 
 fn checked(succeeded: i32) -> io::Result<()> {
     if succeeded == 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+}
+
+pub fn cached_device(_: &Path) -> Option<u64> {
+    None
 }
 
 pub fn free_bytes(folder: &Path) -> io::Result<u64> {
