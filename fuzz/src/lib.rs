@@ -133,7 +133,7 @@ fn image(data: &[u8]) {
         let _ = program.run_to_arrays(data, masks, crc32(data).into());
     }
     if info.format == Format::Jpeg
-        && let Tiling::Done(tiled) = shardpack_codec::tile_jpeg(data, &info)
+        && let Ok(Tiling::Done(tiled)) = shardpack_codec::tile_jpeg(data, &info)
     {
         assert_eq!(shardpack_codec::probe(&tiled), Ok(info));
     }

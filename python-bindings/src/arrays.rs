@@ -1,8 +1,10 @@
 //! Images and masks as NumPy arrays, and back.
 
-use numpy::{Element, PyArray1, PyArrayMethods, PyReadonlyArray3};
+use numpy::{Element, PyArray1, PyArray3, PyArrayMethods, PyReadonlyArray3};
+use pyo3::exceptions::PyMemoryError;
 use pyo3::prelude::*;
 use shardpack_augment::{Array, ArrayData, Dtype, Form, Shape};
+use shardpack_codec::memory::reserve;
 use shardpack_codec::{ValueData, Values};
 
 /// The names by which Python knows the forms.
@@ -41,9 +43,10 @@ pub(crate) fn mask_to_python(py: Python<'_>, mask: Values) -> PyResult<Bound<'_,
 
 /// The array is contiguous and (H, W, C).
 pub(crate) fn mask_from_python(array: &Bound<'_, PyAny>) -> PyResult<Values> {
-    let ([height, width, channels], data) = match copied(array) {
-        Ok((shape, values)) => (shape, ValueData::U8(values)),
-        Err(_) => copied(array).map(|(shape, values)| (shape, ValueData::U16(values)))?,
+    let ([height, width, channels], data) = if holds::<u8>(array) {
+        copied(array).map(|(shape, values)| (shape, ValueData::U8(values)))?
+    } else {
+        copied(array).map(|(shape, values)| (shape, ValueData::U16(values)))?
     };
     Ok(Values { height: height as u32, width: width as u32, channels, data })
 }
@@ -60,9 +63,11 @@ pub(crate) fn image_to_python(py: Python<'_>, image: Array) -> PyResult<Bound<'_
 
 /// The array is contiguous and not empty, with one channel or three.
 pub(crate) fn image_from_python(array: &Bound<'_, PyAny>, channels_first: bool) -> PyResult<Array> {
-    let (dimensions, dtype, data) = if let Ok((dimensions, values)) = copied(array) {
+    let (dimensions, dtype, data) = if holds::<u8>(array) {
+        let (dimensions, values) = copied(array)?;
         (dimensions, Dtype::U8, ArrayData::U8(values))
-    } else if let Ok((dimensions, values)) = copied(array) {
+    } else if holds::<f32>(array) {
+        let (dimensions, values) = copied(array)?;
         (dimensions, Dtype::F32, ArrayData::F32(values))
     } else {
         let (dimensions, values) = copied(array)?;
@@ -77,7 +82,13 @@ pub(crate) fn image_from_python(array: &Bound<'_, PyAny>, channels_first: bool) 
     })
 }
 
+fn holds<T: Element>(array: &Bound<'_, PyAny>) -> bool {
+    array.cast::<PyArray3<T>>().is_ok()
+}
+
 fn copied<T: Element + Copy>(array: &Bound<'_, PyAny>) -> PyResult<([usize; 3], Vec<T>)> {
     let array: PyReadonlyArray3<T> = array.extract()?;
-    Ok((array.as_array().dim().into(), array.as_slice()?.to_vec()))
+    let values = array.as_slice()?;
+    let _room = reserve(size_of_val(values)).map_err(|error| PyMemoryError::new_err(error.to_string()))?;
+    Ok((array.as_array().dim().into(), values.to_vec()))
 }

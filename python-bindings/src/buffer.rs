@@ -8,8 +8,11 @@ use numpy::ndarray::ArrayView4;
 use numpy::{Element, PyArray4};
 use pyo3::ffi;
 use pyo3::prelude::*;
-use pyo3::types::PyMemoryView;
-use shardpack_reader::Bytes;
+use pyo3::types::{PyBytes, PyMemoryView};
+use shardpack_codec::memory::reserve;
+use shardpack_reader::{Bytes, Error, Sample};
+
+use crate::error::raise;
 
 #[pyclass(frozen, module = "shardpack._native")]
 struct Buffer(Bytes);
@@ -30,6 +33,13 @@ impl Buffer {
 
 pub(crate) fn memoryview(py: Python<'_>, bytes: Bytes) -> PyResult<Bound<'_, PyMemoryView>> {
     PyMemoryView::from(Bound::new(py, Buffer(bytes))?.as_any())
+}
+
+/// A copy of a sample's field, for a caller that needs `bytes`.
+#[inline]
+pub(crate) fn bytes<'py>(py: Python<'py>, sample: &Sample, data: &[u8]) -> PyResult<Bound<'py, PyBytes>> {
+    let _room = reserve(data.len()).map_err(|error| raise(sample.blame(Error::usage(error))))?;
+    Ok(PyBytes::new(py, data))
 }
 
 /// Keeps an array's memory for as long as NumPy refers to it.

@@ -51,7 +51,10 @@ impl Program {
         let mut results = Vec::new();
         for view in views.map_err(raise)? {
             results.push(match view.image {
-                Outcome::Image(array) => (image_to_python(py, array)?.unbind(), Some(form_name(view.form))),
+                Outcome::Image(array) => {
+                    let array = array.map_err(|error| raise(sample.0.blame(Error::usage(error))))?;
+                    (image_to_python(py, array)?.unbind(), Some(form_name(view.form)))
+                }
                 Outcome::Other(other) => (object_of(other), None),
             });
         }

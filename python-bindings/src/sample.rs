@@ -4,7 +4,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyMemoryView, PyTuple};
 use shardpack_reader::Bytes;
 
-use crate::buffer::memoryview;
+use crate::buffer::{bytes, memoryview};
 use crate::error::{found, raise, raise_lookup};
 
 /// One sample: a key, any labels, and named fields of bytes.
@@ -52,7 +52,7 @@ impl Sample {
     /// The bytes of its image, whatever the format.
     #[getter]
     fn image<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyBytes>> {
-        Ok(PyBytes::new(py, &self.ask_index(py, |sample| sample.image()).map_err(raise_lookup)?))
+        bytes(py, &self.0, &self.ask_index(py, |sample| sample.image()).map_err(raise_lookup)?)
     }
 
     /// The names of its fields, sorted.
@@ -84,7 +84,7 @@ impl Sample {
     }
 
     fn __getitem__<'py>(&self, py: Python<'py>, field: &str) -> PyResult<Bound<'py, PyBytes>> {
-        Ok(PyBytes::new(py, &self.ask_index(py, |sample| sample.field(field)).map_err(raise_lookup)?))
+        bytes(py, &self.0, &self.ask_index(py, |sample| sample.field(field)).map_err(raise_lookup)?)
     }
 
     fn __contains__(&self, py: Python<'_>, field: &str) -> PyResult<bool> {

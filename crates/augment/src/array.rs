@@ -21,6 +21,15 @@ pub enum Dtype {
 }
 
 impl Dtype {
+    /// The size of one value.
+    pub(crate) fn bytes(self) -> usize {
+        match self {
+            Self::U8 => 1,
+            Self::F16 => 2,
+            Self::F32 => 4,
+        }
+    }
+
     /// NumPy's name for it.
     pub fn name(self) -> &'static str {
         match self {

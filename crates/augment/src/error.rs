@@ -5,7 +5,7 @@ use crate::HostError;
 /// Why a recipe cannot run. A message about a sample is worded to follow `"sample: "`.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    /// The image does not decode, or would become too large.
+    /// The image does not decode or would become too large, or there is no memory for it or for a mask.
     #[error(transparent)]
     Image(#[from] shardpack_codec::Error),
     /// A step's arguments make no sense, or do not fit what the steps before it give.
@@ -35,4 +35,11 @@ pub enum Error {
     /// A step that the host runs has failed.
     #[error("{0}")]
     Host(HostError),
+}
+
+impl Error {
+    /// Whether the machine is at fault, and not the sample.
+    pub fn is_out_of_memory(&self) -> bool {
+        matches!(self, Self::Image(shardpack_codec::Error::OutOfMemory { .. }))
+    }
 }

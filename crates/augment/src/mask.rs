@@ -3,6 +3,7 @@
 
 use std::borrow::Cow;
 
+use shardpack_codec::memory::{Reservation, reserve};
 use shardpack_codec::resize::{nearest, nearest_wide};
 use shardpack_codec::simd::vectorized;
 use shardpack_codec::{Info, Interpolation, Turn, ValueData, Values, decode_values, probe};
@@ -20,33 +21,39 @@ type Picks = Vec<Option<usize>>;
 ///
 /// Fails if either does not decode, or if the mask has another size than the image.
 pub fn decode_upright_values(mask: &[u8], image: &[u8]) -> Result<Values, Error> {
-    decode(mask, &probe(image)?, true).map_err(|reason| Error::Mask { index: 0, reason })
+    decode(mask, 0, &probe(image)?, true)
 }
 
 /// A mask lies on its image's stored pixels and is turned with it, whatever its own orientation. One that fits
-/// only the upright image is taken to be upright already.
-pub(crate) fn decode(mask: &[u8], image: &Info, exif: bool) -> Result<Values, String> {
-    let Info { height, width, .. } = probe(mask).map_err(|error| error.to_string())?;
+/// only the upright image is taken to be upright already. `index` is its place among the sample's masks.
+pub(crate) fn decode(mask: &[u8], index: usize, image: &Info, exif: bool) -> Result<Values, Error> {
+    let refuse = |reason: String| Error::Mask { index, reason };
+    let failed = |error| match error {
+        shardpack_codec::Error::OutOfMemory { .. } => Error::Image(error),
+        _ => refuse(error.to_string()),
+    };
+    let Info { height, width, .. } = probe(mask).map_err(failed)?;
     let is_as_stored = [height, width] == [image.height, image.width];
     let is_upright = [height, width] == Turn::new(image.orientation).size([image.height, image.width]);
     if !is_as_stored && !is_upright {
-        return Err(format!(
+        return Err(refuse(format!(
             "the mask is {width}x{height}, but its image is {}x{}",
             image.width, image.height
-        ));
+        )));
     }
     if !is_as_stored && !exif {
-        return Err(format!(
+        return Err(refuse(format!(
             "the mask is {width}x{height}, which fits its image only once that is turned by its EXIF orientation: \
              pass exif=True"
-        ));
+        )));
     }
-    let values = decode_values(mask).map_err(|error| error.to_string())?;
+    let values = decode_values(mask).map_err(failed)?;
     if !(is_as_stored && exif) || image.orientation == 1 {
         return Ok(values);
     }
     let turn = Turn::new(image.orientation);
     let size = turn.size([height, width]);
+    let _room = reserve_result(&values, size)?;
     let picks = [0, 1].map(|axis| all(size[axis], turn.mirrors[axis]));
     Ok(pick(&values, &picks, turn.transposes, 0))
 }
@@ -68,6 +75,7 @@ pub(crate) fn follow(mask: &Values, plan: &Plan, fill: u16) -> Result<Values, Er
             mask = Cow::Owned(follow_run(&mask, run, next.input.size, mirrored, fill)?);
         }
         if let Op::Warp(warp) = &next.op {
+            let _room = reserve_result(&mask, warp.size)?;
             mask = Cow::Owned(follow_warp(&mask, warp, next.on_tensor, fill));
         }
         ops = rest;
@@ -83,6 +91,7 @@ fn follow_run(
     fill: u16,
 ) -> Result<Values, Error> {
     shardpack_codec::Error::unless_within_limit(size[1].into(), size[0].into())?;
+    let _room = reserve_result(mask, size)?;
     let is_wide = matches!(mask.data, ValueData::U16(_));
     let picks = [0, 1].map(|axis| {
         let mut picks = all(size[axis], mirrored[axis]);
@@ -97,6 +106,12 @@ fn follow_run(
         picks
     });
     Ok(pick(mask, &picks, false, fill))
+}
+
+/// Reserves a mask of this size in 16 bits, and the lists of the rows and columns that it is picked from.
+fn reserve_result(like: &Values, size: [u32; 2]) -> Result<Reservation, Error> {
+    let [height, width] = size.map(|length| length as usize);
+    Ok(reserve(2 * height * width * like.channels + 128 * (height + width))?)
 }
 
 fn all(length: u32, reversed: bool) -> Picks {

@@ -116,7 +116,7 @@ impl Program {
         let mut tracks = Vec::with_capacity(self.views.len());
         for (number, view) in (0..).zip(&self.views) {
             let seed = derive(input.seed, number);
-            let mut track = trunk.branch(seed);
+            let mut track = trunk.branch(seed)?;
             track.add_steps(&[(view, seed), (&self.tail, derive(seed, 0))])?;
             tracks.push(track);
         }
@@ -130,10 +130,10 @@ impl Program {
         let input = Input { image, masks, seed };
         let views = self.run(input, &NoHost, &mut Times::default(), &mut |_, image| image.to_array(false))?;
         let array = |View { image, form, masks, applied }| match image {
-            Outcome::Image(image) => View { image, form, masks, applied },
+            Outcome::Image(image) => Result::map(image, |image| View { image, form, masks, applied }),
             Outcome::Other(_) => unreachable!("only a host makes anything else"),
         };
-        Ok(views.into_iter().map(array).collect())
+        views.into_iter().map(array).collect()
     }
 }
 

@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::collections::VecDeque;
 use std::rc::Rc;
 
+use shardpack_codec::memory::reserve;
 use shardpack_codec::{Area, Decoder, Planes, Source, Values, probe};
 
 use crate::plan::Plan;
@@ -63,8 +64,9 @@ enum Origin<'a> {
 
 impl<'a> Track<'a> {
     /// A copy that goes on with draws of its own.
-    pub fn branch(&self, seed: u64) -> Self {
-        Self { crops_and_flips: Random(seed), ..self.clone() }
+    pub fn branch(&self, seed: u64) -> Result<Self, Error> {
+        let _room = reserve(self.masks.iter().map(Values::bytes).sum())?;
+        Ok(Self { crops_and_flips: Random(seed), ..self.clone() })
     }
 
     /// Adds the steps that these parts of a recipe choose, each with its seed.
@@ -128,8 +130,7 @@ impl<'a> Run<'a> {
         let source = Source::new(input.image, self.settings.exif)?;
         let mut masks = Vec::with_capacity(input.masks.len());
         for (index, file) in input.masks.iter().enumerate() {
-            let decoded = mask::decode(file, &probe(input.image)?, self.settings.exif);
-            masks.push(decoded.map_err(|reason| Error::Mask { index, reason })?);
+            masks.push(mask::decode(file, index, &probe(input.image)?, self.settings.exif)?);
         }
         let shape = Shape { size: source.size(), channels: self.settings.mode.channels(), dtype: Dtype::U8 };
         Ok(Track {
@@ -149,6 +150,7 @@ impl<'a> Run<'a> {
         let areas = routes.iter().filter_map(|route| route.area.clone());
         let Some(area) = areas.reduce(covering) else { return Ok(()) };
         let Buffers { decoder, shared, .. } = self.buffers.as_deref_mut().expect("the run has them");
+        let _room = reserve(source.bytes_to_read(&area))?;
         decoder.read(&source, &area, self.settings.mode, shared)?;
         self.watch.lap_decoding();
         for (track, route) in tracks.iter_mut().zip(routes) {
@@ -175,7 +177,8 @@ impl<'a> Run<'a> {
     ) -> Result<View<Outcome<T>>, Error> {
         while let Some(step) = track.steps.pop_front() {
             if let Some(other) = self.ask_host(&mut track, step)? {
-                return Ok(track.view(Outcome::Other(other), track.masks.clone()));
+                let masks = std::mem::take(&mut track.masks);
+                return Ok(track.view(Outcome::Other(other), masks));
             }
         }
         let (image, masks) = self.render(&track, deliver)?;
@@ -187,7 +190,8 @@ impl<'a> Run<'a> {
     fn ask_host(&mut self, track: &mut Track, step: Chosen) -> Result<Option<Opaque>, Error> {
         let form = track.plan.form;
         let (array, masks) = self.render(track, |image| image.to_array(form.is_tensor()))?;
-        let request = Request { step: step.place, seed: step.seed, frame: Frame { array, form }, masks };
+        let request =
+            Request { step: step.place, seed: step.seed, frame: Frame { array: array?, form }, masks };
         let (outcome, masks) = self.host.run_step(request).map_err(Error::Host)?;
         self.watch.lap(step.place);
         track.masks = masks;
@@ -219,23 +223,25 @@ impl<'a> Run<'a> {
                 let route = track.route(&source)?;
                 let image = canvas.begin();
                 if let Some(area) = &route.area {
+                    let _room = reserve(source.bytes_to_read(area))?;
                     decoder.read(&source, area, self.settings.mode, image)?;
                 }
                 watch.lap_decoding();
-                canvas.follow(&route, watch);
+                canvas.follow(&route, watch)?;
                 after_route
             }
             Origin::Shared(route, corner) => {
                 let image = canvas.begin();
                 if let Some(area) = &route.area {
                     let within = |axis: usize| area[axis].start - corner[axis]..area[axis].end - corner[axis];
+                    let _room = reserve(Planes::<u8>::bytes_for([area[0].len(), area[1].len()]))?;
                     image.copy_from(shared, &[within(0), within(1)]);
                 }
-                canvas.follow(route, watch);
+                canvas.follow(route, watch)?;
                 after_route
             }
             Origin::Array(array) => {
-                canvas.load(array);
+                canvas.load(array)?;
                 &plan.ops
             }
         };

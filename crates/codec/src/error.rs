@@ -68,6 +68,15 @@ pub enum Error {
         /// The height that was refused.
         height: u64,
     },
+    /// The image may be sound, but the process cannot get the memory to work on it.
+    #[error(
+        "there is not enough memory for it: it may take {} MiB; use a machine or a limit with more memory, or shrink it",
+        bytes >> 20
+    )]
+    OutOfMemory {
+        /// The most that the work needs.
+        bytes: usize,
+    },
     /// The headers are sound, but the pixel data is damaged or of a kind that is not read.
     #[error("the {format} does not decode: {reason}")]
     Undecodable {

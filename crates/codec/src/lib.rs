@@ -26,6 +26,8 @@ mod decode;
 mod error;
 mod format;
 #[cfg(feature = "decode")]
+pub mod memory;
+#[cfg(feature = "decode")]
 mod planes;
 mod probe;
 #[cfg(feature = "decode")]

@@ -5,8 +5,9 @@ use std::ops::{Deref, DerefMut};
 use std::sync::{Arc, Mutex, Weak};
 
 use shardpack_augment::{Applied, Pixels, f16};
+use shardpack_codec::memory::{Reservation, reserve};
 use shardpack_reader::Sample;
-use shardpack_storage::{Error, Result};
+use shardpack_storage::{Error, Result, format_size};
 use zerocopy::FromZeros;
 
 /// Dropped batches' memory that is kept for later ones.
@@ -103,15 +104,24 @@ impl<T: Copy + FromZeros> Spares<T> {
     pub(crate) fn take(&self, length: usize) -> Result<Buffer<T>> {
         let mut values = self.0.try_lock().ok().and_then(|mut spares| spares.pop()).unwrap_or_default();
         if values.capacity() < length {
+            let bytes = length.saturating_mul(size_of::<T>());
+            let _room = reserve_for_batch(bytes)?;
             // The system clears such memory as it is first written, which all threads then share the cost of.
-            values = T::new_vec_zeroed(length).map_err(|_| {
-                Error::usage(format!("there is no memory for a batch of {length} values"))
-                    .remedy("lower batch_size, or resize")
-            })?;
+            values = T::new_vec_zeroed(length).map_err(|_| no_memory(bytes))?;
         }
         values.resize(length, T::new_zeroed());
         Ok(Buffer { values, home: Arc::downgrade(&self.0) })
     }
+}
+
+/// Reserves memory for one of a batch's columns.
+pub(crate) fn reserve_for_batch(bytes: usize) -> Result<Reservation> {
+    reserve(bytes).map_err(|_| no_memory(bytes))
+}
+
+fn no_memory(bytes: usize) -> Error {
+    Error::usage(format!("there is no memory for a batch that takes {}", format_size(bytes as u64)))
+        .remedy("lower batch_size, or resize")
 }
 
 impl<T> Drop for Buffer<T> {

@@ -6,6 +6,7 @@ use shardpack_augment::{BatchProgram, Mixer, Transform};
 use shardpack_reader::Dataset;
 use shardpack_storage::{Error, Result};
 
+use crate::batch::reserve_for_batch;
 use crate::columns::labels::{LabelColumn, soften};
 use crate::hosting::{Draft, DraftImages};
 use crate::program::SampleProgram;
@@ -61,6 +62,8 @@ impl BatchSteps {
             let [samples, first, second, third] = images.shape;
             let size = if channels_first { [second, third] } else { [first, second] };
             let pairing = mixer.draw(samples, size, seed);
+            // Mixing holds a copy of one image or mask. A mask may have four channels of two bytes.
+            let _room = reserve_for_batch(first * second * third * 8)?;
             pairing.mix_images(images.data.pixels(), images.shape, channels_first);
             for Masks { shape, data, .. } in &mut view.masks {
                 match data {

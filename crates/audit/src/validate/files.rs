@@ -124,7 +124,8 @@ impl ShardCheck<'_> {
     ) -> Result<()> {
         let file = self.store.open(&self.record.path, file_bytes)?;
         let (mut hasher, mut unchecked) = (blake3::Hasher::new(), rows.iter().enumerate().peekable());
-        let mut images = self.decoders.map(|pool| ImageChecks::new(pool, Arc::clone(&self.codec)));
+        let shard = self.store.describe(&self.record.path);
+        let mut images = self.decoders.map(|pool| ImageChecks::new(pool, Arc::clone(&self.codec), shard));
         for read in read_all(self.store, file, cut(rows, end, read_bytes(self.store))) {
             let (range, bytes) = read?;
             while let Some((at, row)) = unchecked.next_if(|(_, row)| row.range().end <= range.end) {

@@ -4,29 +4,31 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use shardpack_codec::Format;
-use shardpack_format::Codec;
+use shardpack_format::{Codec, Field};
 use shardpack_reader::Bytes;
-use shardpack_storage::{Pool, Result, Task, cores};
+use shardpack_storage::{Error, Pool, Result, Task, cores};
 
 use crate::Finding;
 
 pub(super) struct ImageChecks<'a> {
     pool: &'a Pool,
     codec: Arc<Codec>,
+    /// The shard's full name.
+    shard: String,
     most_started: usize,
     started: VecDeque<(usize, Task<Vec<Finding>>)>,
     findings: Vec<(usize, Finding)>,
 }
 
 impl<'a> ImageChecks<'a> {
-    pub(super) fn new(pool: &'a Pool, codec: Arc<Codec>) -> Self {
-        Self { pool, codec, most_started: 8 * cores(), started: VecDeque::new(), findings: Vec::new() }
+    pub(super) fn new(pool: &'a Pool, codec: Arc<Codec>, shard: String) -> Self {
+        Self { pool, codec, shard, most_started: 8 * cores(), started: VecDeque::new(), findings: Vec::new() }
     }
 
     /// Starts on the extent of the shard's sample with this number.
     pub(super) fn add(&mut self, at: usize, extent: Bytes) -> Result<()> {
         let codec = Arc::clone(&self.codec);
-        self.started.push_back((at, self.pool.spawn(move || Ok(check(&codec, &extent)))));
+        self.started.push_back((at, self.pool.spawn(move || check(&codec, &extent))));
         self.wait_until(self.most_started)
     }
 
@@ -37,13 +39,15 @@ impl<'a> ImageChecks<'a> {
 
     fn wait_until(&mut self, left: usize) -> Result<()> {
         for (at, task) in self.started.drain(..self.started.len().saturating_sub(left)) {
-            self.findings.extend(task.wait()?.into_iter().map(|finding| (at, finding)));
+            let findings = task.wait().map_err(|error| error.at(format!("{}, sample {at}", self.shard)))?;
+            self.findings.extend(findings.into_iter().map(|finding| (at, finding)));
         }
         Ok(())
     }
 }
 
-fn check(codec: &Codec, extent: &[u8]) -> Vec<Finding> {
+/// Fails if there is no memory for an image, which is no finding about the dataset.
+fn check(codec: &Codec, extent: &[u8]) -> Result<Vec<Finding>> {
     let plain = codec.compression.decompress(extent);
     let fields = match plain
         .as_ref()
@@ -51,19 +55,26 @@ fn check(codec: &Codec, extent: &[u8]) -> Vec<Finding> {
         .and_then(|plain| codec.fields(plain.as_deref().unwrap_or(extent)))
     {
         Ok(fields) => fields,
-        Err(error) => return vec![Finding::error("decode", error.to_string())],
+        Err(error) => return Ok(vec![Finding::error("decode", error.to_string())]),
     };
     let images = fields
         .iter()
         .filter(|field| field.name.rsplit('.').next().and_then(Format::from_extension).is_some());
-    let findings = images.filter_map(|field| match shardpack_codec::check(&field.data) {
-        Ok(None) => None,
-        Ok(Some(oddity)) => {
-            Some(Finding::warning("irregular-image", format!("its {} decodes, but {oddity}", field.name)))
+    let mut findings = Vec::new();
+    for Field { name, data } in images {
+        match shardpack_codec::check(data) {
+            Ok(None) => {}
+            Ok(Some(oddity)) => {
+                findings
+                    .push(Finding::warning("irregular-image", format!("its {name} decodes, but {oddity}")));
+            }
+            Err(error @ shardpack_codec::Error::OutOfMemory { .. }) => {
+                return Err(Error::usage(format!("its {name} cannot be checked: {error}")));
+            }
+            Err(error) => {
+                findings.push(Finding::error("decode", format!("its {name} cannot be decoded: {error}")))
+            }
         }
-        Err(error) => {
-            Some(Finding::error("decode", format!("its {} cannot be decoded: {error}", field.name)))
-        }
-    });
-    findings.collect()
+    }
+    Ok(findings)
 }

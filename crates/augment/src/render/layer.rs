@@ -9,9 +9,9 @@ use super::colour::{self, Luma};
 use super::level::Level;
 use super::write::convert_row;
 use super::{Route, filter, noise, warp};
-use crate::Array;
 use crate::plan::{Curve, Op, Planned};
 use crate::timing::Stopwatch;
+use crate::{Array, Error};
 
 /// One plane may stand for three equal channels, until an operation makes them differ.
 #[derive(Default)]
@@ -71,11 +71,11 @@ impl<T: Level> Layer<T> {
         );
     }
 
-    pub fn crop_and_follow(&mut self, route: &Route, watch: &mut Stopwatch) {
+    pub fn crop_and_follow(&mut self, route: &Route, watch: &mut Stopwatch) -> Result<(), Error> {
         if let Some(area) = &route.area {
             self.image.crop(area);
         }
-        route.follow(&mut self.image, &mut self.spare, watch);
+        route.follow(&mut self.image, &mut self.spare, watch)
     }
 
     pub fn apply(&mut self, planned: &Planned) {

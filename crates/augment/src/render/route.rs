@@ -3,6 +3,7 @@
 use std::mem::swap;
 use std::ops::Range;
 
+use shardpack_codec::memory::reserve;
 use shardpack_codec::resize::{Weights, allowed_reduction};
 use shardpack_codec::{Area, Planes, Source};
 
@@ -79,12 +80,16 @@ impl Route {
             within_limit(area[0].len(), area[1].len())?;
             match op {
                 Op::Window(window) => {
+                    let _room = reserve((area[0].len() + area[1].len()) * size_of::<usize>())?;
                     let (before, pad) = undo_window(window, &area, input.size, input.channels);
                     stages.extend(pad.map(|pad| (*step, Stage::Pad(pad))));
                     let Some(before) = before else { return Ok(Self { area: None, stages }) };
                     area = before;
                 }
                 Op::Resize(Resize { to, interpolation, mirrored }) => {
+                    let bytes =
+                        |axis: usize| Weights::bytes_for(input.size[axis], to[axis], area[axis].len());
+                    let _room = reserve(bytes(0) + bytes(1))?;
                     let reduced = reduced.filter(|(_, (first, ..))| *first == at);
                     let weights = [0, 1].map(|axis| {
                         let (from, wanted) = (input.size[axis], area[axis].clone());
@@ -108,13 +113,25 @@ impl Route {
         Ok(Self { area: Some(area), stages })
     }
 
+    /// The most memory that [`Self::follow`] takes besides its input.
+    fn bytes_to_follow<T: Level>(&self) -> usize {
+        let largest_image = |(_, stage): &(usize, Stage)| match stage {
+            Stage::Resize([rows, columns]) => {
+                [rows.source.len().max(rows.starts.len()), columns.starts.len()]
+            }
+            Stage::Pad(pad) => pad.size,
+        };
+        2 * self.stages.iter().map(largest_image).map(Planes::<T>::bytes_for).max().unwrap_or(0)
+    }
+
     /// `image` must hold [`Self::area`].
     pub(super) fn follow<T: Level>(
         &self,
         image: &mut Planes<T>,
         spare: &mut Planes<T>,
         watch: &mut Stopwatch,
-    ) {
+    ) -> Result<(), Error> {
+        let _room = reserve(self.bytes_to_follow::<T>())?;
         if self.area.is_none() {
             image.reshape(1, 0, 0);
         }
@@ -128,6 +145,7 @@ impl Route {
             }
             watch.lap(*step);
         }
+        Ok(())
     }
 }
 

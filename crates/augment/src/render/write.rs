@@ -2,14 +2,16 @@
 
 use std::cell::RefCell;
 
+use half::f16;
 use half::slice::HalfFloatSliceExt;
 use shardpack_codec::Planes;
+use shardpack_codec::memory::reserve;
 use shardpack_codec::simd::vectorized;
 
 use super::Canvas;
 use super::level::Level;
 use crate::plan::Line;
-use crate::{Array, ArrayData, Pixels, Shape};
+use crate::{Array, ArrayData, Error, Pixels, Shape};
 
 const MAX_KEPT_FLOATS: usize = 4 << 20;
 
@@ -31,15 +33,18 @@ impl Rendered<'_> {
         self.shape
     }
 
-    /// Writes it to new memory.
-    pub fn to_array(&self, channels_first: bool) -> Array {
+    /// Writes it to new memory. Fails if there is not enough.
+    pub fn to_array(&self, channels_first: bool) -> Result<Array, Error> {
+        let room = reserve(self.shape.values() * self.shape.dtype.bytes())?;
         let mut data = ArrayData::zeros(self.shape);
-        self.write(&mut data.pixels(), channels_first);
-        Array { shape: self.shape, channels_first, data }
+        drop(room);
+        self.write(&mut data.pixels(), channels_first)?;
+        Ok(Array { shape: self.shape, channels_first, data })
     }
 
     /// Overwrites all of `out`, which must have the type and the length that [`Self::shape`] calls for.
-    pub fn write(&self, out: &mut Pixels, channels_first: bool) {
+    /// Fails if there is not enough memory on the way to floats of 16 bits.
+    pub fn write(&self, out: &mut Pixels, channels_first: bool) -> Result<(), Error> {
         let by_planes = channels_first || self.shape.channels == 1;
         let Canvas { bytes, floats, is_float, .. } = self.canvas;
         match out {
@@ -47,14 +52,21 @@ impl Rendered<'_> {
             Pixels::U8(out) => bytes.image.interleave(3, self.mirrored, out),
             Pixels::F32(out) if *is_float => self.write_floats(&floats.image, by_planes, out),
             Pixels::F32(out) => self.write_floats(&bytes.image, by_planes, out),
-            Pixels::F16(out) => WIDE.with_borrow_mut(|wide| {
-                wide.resize(out.len(), 0.0);
-                self.write(&mut Pixels::F32(wide), channels_first);
-                out.convert_from_f32_slice(wide);
-                wide.truncate(MAX_KEPT_FLOATS);
-                wide.shrink_to(MAX_KEPT_FLOATS);
-            }),
+            Pixels::F16(out) => self.write_halves(out, channels_first)?,
         }
+        Ok(())
+    }
+
+    fn write_halves(&self, out: &mut [f16], channels_first: bool) -> Result<(), Error> {
+        let _room = reserve(out.len() * size_of::<f32>())?;
+        WIDE.with_borrow_mut(|wide| {
+            wide.resize(out.len(), 0.0);
+            self.write(&mut Pixels::F32(wide), channels_first)?;
+            out.convert_from_f32_slice(wide);
+            wide.truncate(MAX_KEPT_FLOATS);
+            wide.shrink_to(MAX_KEPT_FLOATS);
+            Ok(())
+        })
     }
 
     fn write_floats<T: Level>(&self, image: &Planes<T>, by_planes: bool, out: &mut [f32]) {

@@ -95,7 +95,9 @@ fn normalising_scales_each_channel_in_either_layout() {
     {
         let input = crate::Input { image: b"P5 2 1 255\n\0\xFF", masks: &[], seed: 0 };
         let mut out = [9.0; 6];
-        let write = &mut |_, image: &crate::Rendered| image.write(&mut Pixels::F32(&mut out), channels_first);
+        let write = &mut |_, image: &crate::Rendered| {
+            image.write(&mut Pixels::F32(&mut out), channels_first).unwrap()
+        };
         program(&transforms)
             .unwrap()
             .run(input, &crate::NoHost, &mut crate::Times::default(), write)

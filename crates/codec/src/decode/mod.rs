@@ -19,6 +19,7 @@ pub(crate) use self::samples::{Meaning, Samples};
 pub(crate) use self::source::with_planes;
 pub use self::source::{Decoder, Source};
 pub use self::upright::Turn;
+use crate::memory::reserve;
 use crate::{Error, Format};
 
 /// The channels that an image is converted to.
@@ -79,12 +80,17 @@ pub enum ValueData {
 ///
 /// # Errors
 ///
-/// Fails where [`probe`](crate::probe) does, past [`MOST_PIXELS`](crate::MOST_PIXELS), and on pixel data that does not decode.
+/// Fails where [`probe`](crate::probe) does, past [`MOST_PIXELS`](crate::MOST_PIXELS), on pixel data that does not decode,
+/// and with [`Error::OutOfMemory`].
 pub fn decode(bytes: &[u8], mode: Mode, exif: bool) -> Result<Image, Error> {
     let source = Source::new(bytes, exif)?;
     let [height, width] = source.size();
+    let area = [0..height as usize, 0..width as usize];
     with_planes(|decoder, planes, _| {
-        decoder.read(&source, &[0..height as usize, 0..width as usize], mode, planes)?;
+        let room = reserve(source.bytes_to_read(&area))?;
+        decoder.read(&source, &area, mode, planes)?;
+        drop(room);
+        let _room = reserve(planes.height * planes.width * mode.channels())?;
         let mut pixels = vec![0; planes.height * planes.width * mode.channels()];
         planes.interleave(mode.channels(), [false; 2], &mut pixels);
         Ok(Image { width, height, pixels })
@@ -98,6 +104,7 @@ pub fn decode(bytes: &[u8], mode: Mode, exif: bool) -> Result<Image, Error> {
 /// Fails where [`decode`] does.
 pub fn decode_values(bytes: &[u8]) -> Result<Values, Error> {
     let source = Source::new(bytes, false)?;
+    let _room = reserve(source.bytes_to_decode_whole())?;
     source.guarded(|| Ok(source.raster()?.into_values()))
 }
 
@@ -108,6 +115,10 @@ pub fn decode_values(bytes: &[u8]) -> Result<Values, Error> {
 /// Fails where [`decode`] does.
 pub fn check(bytes: &[u8]) -> Result<Option<String>, Error> {
     let source = Source::new(bytes, false)?;
+    let _room = reserve(match source.info.format {
+        Format::Jpeg => source.bytes_to_read(&source.size().map(|length| 0..length as usize)),
+        _ => source.bytes_to_decode_whole(),
+    })?;
     let by_library = || Ok(source.raster()?.irregularity);
     source.guarded(|| match source.info.format {
         Format::Jpeg => jpeg::check(bytes, source.size(), by_library),

@@ -1,6 +1,8 @@
 //! A whole image with nothing that its file stores left out, in a form that PNG can hold.
 
 use super::raster::{Layout, Raster};
+use crate::Error;
+use crate::memory::reserve;
 
 /// What the samples of a pixel mean.
 #[derive(Debug, PartialEq)]
@@ -56,11 +58,16 @@ impl Samples {
     }
 
     /// Converts to levels that can be blended, with any transparency as an alpha channel.
-    pub fn into_levels(self) -> Self {
+    pub fn into_levels(self) -> Result<Self, Error> {
+        if self.meaning == Meaning::Levels && self.transparency.is_none() {
+            return Ok(self);
+        }
         let pixels = self.data.chunks_exact(self.pixel_bytes());
-        let mut data = Vec::new();
+        let capacity = pixels.len() * 4 * self.sample_bytes;
+        let _room = reserve(capacity)?;
+        let mut data = Vec::with_capacity(capacity);
         let colour_channels = match (&self.meaning, &self.transparency) {
-            (Meaning::Levels, None) => return self,
+            (Meaning::Levels, None) => unreachable!("these are levels already"),
             (Meaning::Levels, Some(key)) => {
                 for pixel in pixels {
                     data.extend(pixel);
@@ -90,17 +97,19 @@ impl Samples {
             }
         };
         let channels = colour_channels + usize::from(self.transparency.is_some());
-        Self::levels(self.size, channels, self.sample_bytes, data)
+        Ok(Self::levels(self.size, channels, self.sample_bytes, data))
     }
 
     /// Drops the alpha and the low bytes of levels.
-    pub fn into_opaque_bytes(self) -> Self {
+    pub fn into_opaque_bytes(self) -> Result<Self, Error> {
         let channels = self.channels - usize::from(self.has_alpha());
         if channels == self.pixel_bytes() {
-            return self;
+            return Ok(self);
         }
         let pixels = self.data.chunks_exact(self.pixel_bytes());
-        let data = pixels.flat_map(|pixel| pixel.iter().step_by(self.sample_bytes).take(channels));
-        Self::levels(self.size, channels, 1, data.copied().collect())
+        let _room = reserve(pixels.len() * channels)?;
+        let mut data = Vec::with_capacity(pixels.len() * channels);
+        data.extend(pixels.flat_map(|pixel| pixel.iter().step_by(self.sample_bytes).take(channels)));
+        Ok(Self::levels(self.size, channels, 1, data))
     }
 }

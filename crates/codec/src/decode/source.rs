@@ -6,8 +6,11 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use super::raster::Raster;
 use super::{Mode, Samples, Turn, baseline_restart_mcus, bmp, gif, jpeg, png, pnm, tiff, webp};
+use crate::memory::reserve;
 use crate::planes::{Area, Planes};
 use crate::{Error, Format, Info, probe};
+
+const MAX_ROUGH_ESTIMATE_BYTES: usize = 16 << 20;
 
 /// The tables and buffers that one thread reuses from image to image.
 #[derive(Default)]
@@ -21,7 +24,8 @@ pub struct Decoder {
 impl Decoder {
     /// Decodes `area` of the upright image into `out`. A grey image gives one plane in either mode.
     ///
-    /// Damage past the area's last row may go unnoticed; [`check`](crate::check) finds it.
+    /// Damage past the area's last row may go unnoticed; [`check`](crate::check) finds it. The caller reserves
+    /// [`Source::bytes_to_read`].
     pub fn read(&mut self, source: &Source, area: &Area, mode: Mode, out: &mut Planes) -> Result<(), Error> {
         if source.info.orientation == 1 {
             source.guarded(|| self.read_as_stored(source, area, out))?;
@@ -121,9 +125,39 @@ impl<'a> Source<'a> {
         Turn::new(orientation).size([height, width].map(|side| side.div_ceil(self.reduction)))
     }
 
+    /// The most memory that [`Decoder::read`] takes for `area`, with the planes that it fills.
+    pub fn bytes_to_read(&self, [rows, columns]: &Area) -> usize {
+        let planes = Planes::<u8>::bytes_for([rows.len(), columns.len()]);
+        let turned =
+            if self.info.orientation == 1 { 0 } else { Planes::<u8>::bytes_for([columns.len(), rows.len()]) };
+        let whole = self.bytes_to_decode_whole();
+        // The header is parsed only where the difference may matter.
+        let is_baseline = whole > MAX_ROUGH_ESTIMATE_BYTES
+            && self.info.format == Format::Jpeg
+            && baseline_restart_mcus(self.bytes).is_some();
+        let working = if is_baseline { planes.max(turned) + 2 * self.bytes.len() } else { whole };
+        planes + turned + working
+    }
+
+    /// The most memory that it takes to decode all that the file stores, with the result.
+    pub(crate) fn bytes_to_decode_whole(&self) -> usize {
+        let bytes_per_pixel = match self.info.format {
+            // Coefficients of 16 bits, planes and pixels, of up to four channels.
+            Format::Jpeg => 16,
+            Format::Png => png::bytes_per_pixel(self.bytes),
+            Format::Webp | Format::Tiff => 16,
+            Format::Bmp => 8,
+            Format::Gif | Format::Pbm | Format::Pgm | Format::Ppm => 4,
+        };
+        // Decoders hold a few rows of their own, and some a copy of the file.
+        let rows = self.info.height as usize + 4;
+        rows * self.info.width as usize * bytes_per_pixel + 2 * self.bytes.len()
+    }
+
     /// Decodes all that the file stores, without turning it.
     pub(crate) fn samples(&self) -> Result<Samples, Error> {
         let Info { format, width, height, .. } = self.info;
+        let _room = reserve(self.bytes_to_decode_whole())?;
         let samples = self.guarded(|| match format {
             Format::Png => png::samples(self.bytes).map_err(|reason| Error::undecodable(format, reason)),
             _ => self.raster().map(Samples::from_raster),

@@ -35,6 +35,12 @@ pub struct Planes<T = u8> {
 }
 
 impl<T: Copy + Default> Planes<T> {
+    /// The memory that three planes of this height and width take.
+    #[inline]
+    pub fn bytes_for([height, width]: [usize; 2]) -> usize {
+        height.saturating_mul(width.next_multiple_of(32)).saturating_mul(3 * size_of::<T>())
+    }
+
     /// Takes a new shape. The pixels are whatever the buffer held.
     pub fn reshape(&mut self, count: usize, height: usize, width: usize) {
         (self.count, self.height, self.width, self.start) = (count, height, width, 0);

@@ -21,6 +21,13 @@ pub struct Weights {
 }
 
 impl Weights {
+    /// The most memory that it takes to make weights for `wanted` pixels of an axis that goes from `from` to `to`.
+    #[inline]
+    pub fn bytes_for(from: u32, to: u32, wanted: usize) -> usize {
+        let source_pixels = from.div_ceil(to) as usize * wanted;
+        64 * source_pixels
+    }
+
     /// The weights for the pixels `wanted` of an axis that goes from length `from` to length `to`.
     pub fn new(
         from: u32,

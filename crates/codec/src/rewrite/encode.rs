@@ -6,10 +6,14 @@ use libjpeg_turbo_rs::{PixelFormat, Subsampling};
 use png::{BitDepth, ColorType};
 
 use crate::decode::{Meaning, Samples};
+use crate::memory::reserve;
 use crate::{Error, Format};
 
 /// The most that libjpeg reads.
 const MOST_JPEG_SIDE: u32 = 65500;
+
+/// An encoder holds a form of its own of the pixels, and a file that grows by doubling and is copied once.
+const MEMORY_FACTOR: usize = 4;
 
 /// `image` must be 8-bit grey or RGB.
 pub(super) fn jpeg(image: &Samples, quality: u8, orientation: u8) -> Result<Vec<u8>, Error> {
@@ -22,6 +26,7 @@ pub(super) fn jpeg(image: &Samples, quality: u8, orientation: u8) -> Result<Vec<
         1 => (PixelFormat::Grayscale, Subsampling::S444),
         _ => (PixelFormat::Rgb, Subsampling::S420),
     };
+    let _room = reserve(MEMORY_FACTOR * image.data.len())?;
     let mut file = libjpeg_turbo_rs::compress(
         &image.data,
         width as usize,
@@ -43,6 +48,7 @@ pub(super) fn jpeg(image: &Samples, quality: u8, orientation: u8) -> Result<Vec<
 /// Four inks are written as they are, in the place of RGBA.
 pub(super) fn png(image: &Samples, orientation: u8) -> Result<Vec<u8>, Error> {
     let [height, width] = image.size;
+    let _room = reserve(MEMORY_FACTOR * image.data.len())?;
     let mut info = png::Info::with_size(width, height);
     info.exif_metadata = exif(orientation).map(Cow::Owned);
     info.bit_depth = if image.sample_bytes == 2 { BitDepth::Sixteen } else { BitDepth::Eight };

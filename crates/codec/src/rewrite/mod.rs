@@ -75,13 +75,13 @@ impl Rewrite {
                     None => is_photo(info) && !image.has_alpha(),
                 };
                 if as_jpeg {
-                    image = image.into_levels().into_opaque_bytes();
+                    image = image.into_levels()?.into_opaque_bytes()?;
                 } else if is_kept {
                     return Ok(None);
                 } else if !keeps_size || image.meaning == Meaning::Cmyk {
-                    image = image.into_levels();
+                    image = image.into_levels()?;
                 }
-                (resize_levels(image, [height, width]), as_jpeg)
+                (resize_levels(image, [height, width])?, as_jpeg)
             };
             Ok(Some(if as_jpeg {
                 encode::jpeg(&image, self.quality.unwrap_or(DEFAULT_QUALITY), info.orientation)?
@@ -119,7 +119,7 @@ impl Rewrite {
                 );
                 return Err(Error::Unwritable { format: Format::Png, reason });
             }
-            encode::png(&resize_mask(mask, [height, width]), info.orientation).map(Some)
+            encode::png(&resize_mask(mask, [height, width])?, info.orientation).map(Some)
         })
     }
 

@@ -1,6 +1,7 @@
 //! Resizes whole images and masks, keeping their channels and depth.
 
 use crate::decode::{Meaning, Samples, Source, with_planes};
+use crate::memory::reserve;
 use crate::planes::Planes;
 use crate::resize::{SHARE_BITS, Weights, allowed_reduction, nearest, nearest_wide, resize};
 use crate::{Error, Interpolation, Mode};
@@ -12,6 +13,8 @@ const FILTER: Interpolation = Interpolation::Bicubic;
 pub(super) fn decode_resized(source: &Source, to: [u32; 2]) -> Result<Samples, Error> {
     let from = source.size();
     let source = source.reduced(allowed_reduction(from, to, FILTER));
+    let reduced = source.size().map(|length| 0..length as usize);
+    let _room = reserve(source.bytes_to_read(&reduced) + bytes_to_resize::<u8>(source.size(), to))?;
     let weights = [0, 1].map(|axis| {
         let (length, all) = (to[axis] as usize, 0..to[axis] as usize);
         match source.reduction() {
@@ -30,7 +33,9 @@ pub(super) fn decode_resized(source: &Source, to: [u32; 2]) -> Result<Samples, E
 }
 
 /// Resizes to the height and width `to` with no new values.
-pub(super) fn resize_mask(mask: Samples, to: [u32; 2]) -> Samples {
+pub(super) fn resize_mask(mask: Samples, to: [u32; 2]) -> Result<Samples, Error> {
+    let [height, width] = to.map(|length| length as usize);
+    let _room = reserve(height * width * mask.pixel_bytes() + (height + width) * 16 * mask.pixel_bytes())?;
     let is_wide = mask.meaning == Meaning::Levels && (mask.channels, mask.sample_bytes) == (1, 2);
     let [rows, columns] = [0, 1].map(|axis| {
         let (from, to) = (mask.size[axis] as usize, to[axis] as usize);
@@ -46,24 +51,39 @@ pub(super) fn resize_mask(mask: Samples, to: [u32; 2]) -> Samples {
         let row = &mask.data[y * mask.size[1] as usize * pixel_bytes..];
         data.extend(offsets.iter().map(|&offset| row[offset]));
     }
-    Samples { size: to, data, ..mask }
+    Ok(Samples { size: to, data, ..mask })
 }
 
 /// Resizes levels to the height and width `to`.
-pub(super) fn resize_levels(image: Samples, to: [u32; 2]) -> Samples {
+pub(super) fn resize_levels(image: Samples, to: [u32; 2]) -> Result<Samples, Error> {
     if image.size == to {
-        return image;
+        return Ok(image);
     }
+    let is_plain = matches!(image.channels, 1 | 3) && image.sample_bytes == 1;
+    let _room = reserve(if is_plain {
+        Planes::<u8>::bytes_for(image.size.map(|length| length as usize))
+            + bytes_to_resize::<u8>(image.size, to)
+    } else {
+        // Three planes of six bytes hold four channels of floats.
+        bytes_to_resize::<[u8; 6]>(image.size, to)
+    })?;
     let weights =
         [0, 1].map(|axis| Weights::new(image.size[axis], to[axis], 0..to[axis] as usize, FILTER, false));
     let data = match image.channels {
-        1 | 3 if image.sample_bytes == 1 => return resize_bytes(&image, &weights),
+        _ if is_plain => return Ok(resize_bytes(&image, &weights)),
         1 => resize_floats::<1>(&image, &weights),
         2 => resize_floats::<2>(&image, &weights),
         3 => resize_floats::<3>(&image, &weights),
         _ => resize_floats::<4>(&image, &weights),
     };
-    Samples { size: to, data, ..image }
+    Ok(Samples { size: to, data, ..image })
+}
+
+/// The most memory that a resize takes besides its input: the weights, the image between the passes, and the result.
+fn bytes_to_resize<T: Copy + Default>(from: [u32; 2], to: [u32; 2]) -> usize {
+    let [height, width] = to.map(|length| length as usize);
+    let weights = Weights::bytes_for(from[0], to[0], height) + Weights::bytes_for(from[1], to[1], width);
+    weights + Planes::<T>::bytes_for([from[0] as usize, width]) + Planes::<T>::bytes_for([height, width])
 }
 
 fn interleave(image: &Planes) -> Samples {

@@ -3,9 +3,10 @@
 
 use libjpeg_turbo_rs::{MarkerCopyMode, TransformOptions, transform_jpeg_with_options};
 
-use crate::decode::baseline_restart_mcus;
+use crate::decode::{Source, baseline_restart_mcus};
+use crate::memory::reserve;
 use crate::probe::jpeg::{END_OF_IMAGE, START_OF_SCAN, Segments};
-use crate::{Info, Mode, check, decode};
+use crate::{Error, Info, Mode, check, decode};
 
 /// A marker costs about 4 bytes, and half a tile is read in vain on each row of a crop.
 const TILE_BYTES: usize = 80;
@@ -24,28 +25,44 @@ pub enum Tiling {
 }
 
 /// Tiles the JPEG that `info` describes. The result is decoded and compared before it is given.
-pub fn tile_jpeg(bytes: &[u8], info: &Info) -> Tiling {
-    let tiling = || {
-        let parts = Parts::of(bytes)?;
-        let [down, across] = parts.mcu_size;
-        let mcus = info.height.div_ceil(down) as usize * info.width.div_ceil(across) as usize;
-        let tile_mcus =
-            (TILE_BYTES * mcus).div_ceil(parts.image_bytes).min(info.width.div_ceil(across) as usize);
-        if baseline_restart_mcus(bytes).is_some_and(|found| (1..=2 * tile_mcus).contains(&found)) {
-            return Some(Tiling::Needless);
-        }
-        check(bytes).ok()?.is_none().then_some(())?;
-        let options = TransformOptions {
-            optimize: true,
-            restart_interval: tile_mcus.try_into().ok()?,
-            copy_markers: MarkerCopyMode::None,
-            ..TransformOptions::default()
-        };
-        let tiled = parts.around(&transform_jpeg_with_options(bytes, &options).ok()?)?;
-        (decode(&tiled, Mode::Rgb, false).ok()? == decode(bytes, Mode::Rgb, false).ok()?)
-            .then_some(Tiling::Done(tiled))
+///
+/// # Errors
+///
+/// Only [`Error::OutOfMemory`], since the result must not depend on the machine.
+pub fn tile_jpeg(bytes: &[u8], info: &Info) -> Result<Tiling, Error> {
+    match super::guarded(info, || try_to_tile(bytes, info)) {
+        Err(error @ Error::OutOfMemory { .. }) => Err(error),
+        tiling => Ok(tiling.unwrap_or(Tiling::Impossible)),
+    }
+}
+
+fn try_to_tile(bytes: &[u8], info: &Info) -> Result<Tiling, Error> {
+    let Some(parts) = Parts::of(bytes) else { return Ok(Tiling::Impossible) };
+    let [down, across] = parts.mcu_size;
+    let row_mcus = info.width.div_ceil(across) as usize;
+    let mcus = info.height.div_ceil(down) as usize * row_mcus;
+    let tile_mcus = (TILE_BYTES * mcus).div_ceil(parts.image_bytes).min(row_mcus);
+    if baseline_restart_mcus(bytes).is_some_and(|found| (1..=2 * tile_mcus).contains(&found)) {
+        return Ok(Tiling::Needless);
+    }
+    if check(bytes)?.is_some() {
+        return Ok(Tiling::Impossible);
+    }
+    let room = reserve(Source::new(bytes, false)?.bytes_to_decode_whole() + 4 * bytes.len())?;
+    let Some(tiled) = with_markers(bytes, parts, tile_mcus) else { return Ok(Tiling::Impossible) };
+    drop(room);
+    let is_same = decode(&tiled, Mode::Rgb, false)? == decode(bytes, Mode::Rgb, false)?;
+    Ok(if is_same { Tiling::Done(tiled) } else { Tiling::Impossible })
+}
+
+fn with_markers(bytes: &[u8], parts: Parts, tile_mcus: usize) -> Option<Vec<u8>> {
+    let options = TransformOptions {
+        optimize: true,
+        restart_interval: tile_mcus.try_into().ok()?,
+        copy_markers: MarkerCopyMode::None,
+        ..TransformOptions::default()
     };
-    super::guarded(info, || Ok(tiling())).ok().flatten().unwrap_or(Tiling::Impossible)
+    parts.around(&transform_jpeg_with_options(bytes, &options).ok()?)
 }
 
 /// What a file has besides its tables and pixel data.

@@ -2,9 +2,18 @@
 
 use super::encode;
 use crate::decode::Samples;
+use crate::memory::reserve;
 use crate::{Error, Format, ValueData, Values};
 
 impl Values {
+    /// The memory that its values take.
+    pub fn bytes(&self) -> usize {
+        match &self.data {
+            ValueData::U8(values) => values.len(),
+            ValueData::U16(values) => 2 * values.len(),
+        }
+    }
+
     /// Fails where [`Self::encode`] would, but takes no time.
     pub fn check_encodable(&self, format: Format) -> Result<(), Error> {
         Error::unless_within_limit(self.width.into(), self.height.into())?;
@@ -35,10 +44,12 @@ impl Values {
     /// With [`Error::Unwritable`] if the format cannot hold them.
     pub fn encode(&self, format: Format, quality: u8) -> Result<Vec<u8>, Error> {
         self.check_encodable(format)?;
+        let room = reserve(self.bytes())?;
         let (sample_bytes, data) = match &self.data {
             ValueData::U8(values) => (1, values.clone()),
             ValueData::U16(values) => (2, values.iter().flat_map(|value| value.to_be_bytes()).collect()),
         };
+        drop(room);
         let image = Samples::levels([self.height, self.width], self.channels, sample_bytes, data);
         if format == Format::Jpeg {
             encode::jpeg(&image, quality.clamp(1, 100), 1)

@@ -120,7 +120,7 @@ fn orientation_is_applied_only_on_request() {
 #[test]
 fn tiles_keep_every_crop_for_every_subsampling() {
     for file in variants(41, 53) {
-        let tiled = match tile_jpeg(&file, &probe(&file).unwrap()) {
+        let tiled = match tile_jpeg(&file, &probe(&file).unwrap()).unwrap() {
             Tiling::Done(tiled) => tiled,
             Tiling::Needless => continue,
             Tiling::Impossible => panic!("a regular file was left as it was"),

@@ -49,8 +49,9 @@ impl<'a> ImageStack<'a> {
     pub(crate) fn write(&self, slot: usize, image: &Rendered) -> Result<Shape> {
         let shape = image.shape();
         if let Some(mut pixels) = self.take_slot(slot, shape)? {
-            image.write(&mut pixels, self.channels_first);
+            let written = image.write(&mut pixels, self.channels_first);
             self.room().slots[slot] = Some(pixels);
+            written.map_err(Error::usage)?;
         }
         Ok(shape)
     }

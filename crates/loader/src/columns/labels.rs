@@ -5,6 +5,7 @@ use shardpack_storage::{Error, Result};
 
 use super::target::target;
 use crate::Labels;
+use crate::batch::reserve_for_batch;
 
 /// The kind of label that a loader gives.
 pub(crate) enum LabelColumn {
@@ -39,8 +40,12 @@ impl LabelColumn {
         })
     }
 
-    pub(crate) fn stack<'a>(&self, labels: impl Iterator<Item = &'a Label>) -> Labels {
-        let (mut classes, mut floats) = (Vec::new(), Vec::new());
+    pub(crate) fn stack<'a>(&self, labels: impl ExactSizeIterator<Item = &'a Label>) -> Result<Labels> {
+        let mut classes = Vec::new();
+        let mut floats = match self {
+            Self::Flags(count) => empty_rows(labels.len(), *count)?,
+            _ => Vec::new(),
+        };
         for label in labels {
             match (label, self) {
                 (Label::Class(class), _) => classes.push(class.map_or(-1, i64::from)),
@@ -49,12 +54,19 @@ impl LabelColumn {
                 (Label::List(_), _) => unreachable!("only flags are read as lists"),
             }
         }
-        match self {
+        Ok(match self {
             Self::Class => Labels::Classes(classes),
             Self::Flags(_) => Labels::Flags(floats),
             Self::Target(_) => Labels::Targets(floats),
-        }
+        })
     }
+}
+
+/// Room for a number for each sample and class.
+fn empty_rows(samples: usize, classes: usize) -> Result<Vec<f32>> {
+    let length = samples.saturating_mul(classes);
+    let _room = reserve_for_batch(length.saturating_mul(size_of::<f32>()))?;
+    Ok(Vec::with_capacity(length))
 }
 
 fn push_flags(rows: &mut Vec<f32>, list: &[u32], classes: usize) {
@@ -73,7 +85,7 @@ pub(crate) fn soften<'a>(
 ) -> Result<&'a mut [f32]> {
     match labels {
         Labels::Classes(ids) => {
-            let mut rows = Vec::with_capacity(ids.len() * classes);
+            let mut rows = empty_rows(ids.len(), classes)?;
             for (&id, sample) in ids.iter().zip(samples) {
                 let Ok(id) = u32::try_from(id) else {
                     let error = Error::usage("it has no label, and MixUp and CutMix need one");

@@ -48,7 +48,7 @@ impl Treatment {
     pub(crate) fn image<'a>(&self, data: &'a [u8]) -> Result<Treated<'a>, Fault> {
         let mut treated = self.treat(data, |info| self.rewrite.image(data, info))?;
         if self.tiles && treated.info.format == Format::Jpeg {
-            match on_a_core(|| tile_jpeg(&treated.data, &treated.info)) {
+            match on_a_core(|| tile_jpeg(&treated.data, &treated.info)).map_err(fault)? {
                 Tiling::Done(tiled) => treated.data = tiled.into(),
                 Tiling::Needless => {}
                 Tiling::Impossible => treated.is_untiled = true,
@@ -89,8 +89,17 @@ impl Treatment {
         };
         let may_decode = self.check == Check::Full || self.rewrite != Rewrite::default();
         let treated = if may_decode { on_a_core(treat) } else { treat() };
-        treated.map_err(|error: shardpack_codec::Error| (SkipKind::BadImage, error.to_string()))
+        treated.map_err(fault)
     }
+}
+
+fn fault(error: shardpack_codec::Error) -> Fault {
+    let kind = match error {
+        // It may be fine on another machine, or on another day, so a rerun tries it again.
+        shardpack_codec::Error::OutOfMemory { .. } => SkipKind::Unreadable,
+        _ => SkipKind::BadImage,
+    };
+    (kind, error.to_string())
 }
 
 impl Treated<'_> {

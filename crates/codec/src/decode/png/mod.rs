@@ -14,6 +14,19 @@ const MOST_FILTERED_BYTES: usize = 16 << 10;
 /// The inflater's fast loop runs only while there is room for the longest match.
 const INFLATE_SLACK_BYTES: usize = 320;
 
+/// The most memory that the library's result takes for a pixel, while it is converted.
+pub(super) fn bytes_per_pixel(bytes: &[u8]) -> usize {
+    // The depth and the colour type in IHDR.
+    match bytes.get(24..26) {
+        Some([..8, _]) => 3,
+        Some([8, 0 | 3]) => 1,
+        Some([8, 4]) => 2,
+        Some([8, 2]) => 3,
+        Some([8, _] | [_, 0]) => 4,
+        _ => 12,
+    }
+}
+
 /// The decoder for small files, with the state that it reuses.
 #[derive(Default)]
 pub(super) struct Small {
