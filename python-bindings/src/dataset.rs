@@ -8,7 +8,7 @@ use numpy::PyArray1;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PySlice, PyString, PyTuple};
-use shardpack_reader::{CachePlace, Options, Samples};
+use shardpack_reader::{CachePlace, Catalog, Error, Options, Samples};
 use shardpack_storage::parse_size;
 
 use crate::error::raise;
@@ -40,20 +40,28 @@ pub(crate) fn open(
     split: Option<&str>,
     cache: Option<CacheArguments>,
 ) -> PyResult<Dataset> {
-    let open = || {
-        let mut options = Options::default();
-        (options.split, options.storage_options) = (split.map(String::from), location.options());
-        if let Some((folder, size)) = cache {
-            options.cache = Some(folder.map_or(CachePlace::Memory, CachePlace::Folder));
-            options.cache_size = size.as_deref().map(parse_size).transpose()?;
-        }
-        shardpack_reader::Dataset::open_with(location.path(), &options)
-    };
+    let open = || shardpack_reader::Dataset::open_with(location.path(), &options(&location, split, cache)?);
     detach(py, open)?.map(Dataset::from).map_err(raise)
 }
 
-/// The other half of `Dataset.__reduce__`.
+fn options(
+    location: &Location,
+    split: Option<&str>,
+    cache: Option<CacheArguments>,
+) -> Result<Options, Error> {
+    let mut options = Options::default();
+    options.split = split.map(String::from);
+    options.storage_options = location.options();
+    if let Some((folder, size)) = cache {
+        options.cache = Some(folder.map_or(CachePlace::Memory, CachePlace::Folder));
+        options.cache_size = size.as_deref().map(parse_size).transpose()?;
+    }
+    Ok(options)
+}
+
+/// The other half of `Dataset.__reduce__`. Version 1's pickles have no snapshot.
 #[pyfunction]
+#[pyo3(signature = (location, split, cache, fingerprint, selection, snapshot=None))]
 pub(crate) fn reopen(
     py: Python<'_>,
     location: Location,
@@ -61,9 +69,13 @@ pub(crate) fn reopen(
     cache: Option<CacheArguments>,
     fingerprint: &str,
     selection: Option<Bound<'_, PyAny>>,
+    snapshot: Option<(usize, usize, bool, u128)>,
 ) -> PyResult<Dataset> {
-    let whole = open(py, location, Some(split), cache)?;
-    whole.inner.check_fingerprint(fingerprint).map_err(raise)?;
+    let reopen = || {
+        let catalog = Catalog::open_with(location.path().as_os_str(), &options(&location, None, cache)?)?;
+        catalog.reopen(split, fingerprint, snapshot)
+    };
+    let whole = Dataset::from(detach(py, reopen)?.map_err(raise)?);
     match selection {
         Some(selection) => whole.select(&selection),
         None => Ok(whole),
@@ -192,7 +204,7 @@ impl Dataset {
             let folder = if let CachePlace::Folder(folder) = place { Some(folder.as_os_str()) } else { None };
             (folder, bytes.map(|bytes| bytes.to_string()))
         });
-        let arguments = (location, self.split(), cache, self.fingerprint(), selection);
+        let arguments = (location, self.split(), cache, self.fingerprint(), selection, self.inner.snapshot());
         Ok((py.import("shardpack._native")?.getattr("reopen")?, arguments.into_pyobject(py)?))
     }
 }

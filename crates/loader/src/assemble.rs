@@ -11,6 +11,7 @@ use shardpack_storage::{Error, ErrorKind, Result};
 use crate::batch_steps::BatchSteps;
 use crate::columns::images::{ImageStack, SpareImages, Stacked, mismatch};
 use crate::columns::labels::{Label, LabelColumn};
+use crate::columns::mask_modes::MaskMode;
 use crate::columns::masks;
 use crate::hosting::{Draft, DraftImages, DraftView, WorkTimes};
 use crate::picks::{Pick, Sampler};
@@ -29,6 +30,8 @@ pub(crate) struct Assembler {
     channels_first: bool,
     /// For each view.
     spares: Vec<SpareImages>,
+    /// For each field of masks.
+    mask_modes: Vec<MaskMode>,
 }
 
 /// What the batches of one pass are made with.
@@ -48,11 +51,19 @@ struct Slot {
     /// The sample that the order put here.
     first_pick: Pick,
     seed: u64,
+    /// How many others have been put in its place.
+    substitutes: u64,
     /// A sample that the program fails on is replaced by the error.
     sample: Result<Sample>,
     /// `None` until the program has had the sample.
     label: Option<Label>,
     views: Vec<ViewCells>,
+}
+
+impl Slot {
+    fn is_damaged(&self) -> bool {
+        self.sample.as_ref().is_err_and(|error| error.kind() == ErrorKind::Data)
+    }
 }
 
 impl Assembler {
@@ -78,6 +89,7 @@ impl Assembler {
             on_error: options.on_error,
             channels_first: options.channels_first,
             spares: (0..views).map(|_| SpareImages::default()).collect(),
+            mask_modes: options.masks.iter().map(|field| MaskMode::new(field)).collect(),
         })
     }
 
@@ -94,7 +106,14 @@ impl Assembler {
     ) -> Result<Draft> {
         let mut slots = Vec::with_capacity(picks.len());
         for (&pick, sample) in picks.iter().zip(samples) {
-            slots.push(Slot { first_pick: pick, seed: pick.seed, sample, label: None, views: Vec::new() });
+            slots.push(Slot {
+                first_pick: pick,
+                seed: pick.seed,
+                substitutes: 0,
+                sample,
+                label: None,
+                views: Vec::new(),
+            });
         }
         let mut images: Vec<Stacked> = self.spares.iter().map(|_| None).collect();
         let mut stacks = Vec::with_capacity(images.len());
@@ -104,15 +123,18 @@ impl Assembler {
 
         let mut times = WorkTimes::default();
         let mut substitutions = Vec::new();
-        for attempt in 0.. {
+        let dataset = &context.sampler.dataset;
+        loop {
+            // So far only a read can have failed, and that is the sample's fault only while the dataset is there.
+            if slots.iter().any(Slot::is_damaged) {
+                dataset.catalog().check_present()?;
+            }
             self.run_program(&mut slots, &stacks, &mut times.sample_steps, context)?;
-            let problems = self.substitute(&mut slots, attempt, context.sampler)?;
-            if problems.is_empty() {
+            self.fail_odd_masks(&mut slots, dataset)?;
+            if slots.iter().all(|slot| slot.sample.is_ok()) {
                 break;
             }
-            if attempt == 0 {
-                substitutions = problems;
-            }
+            self.substitute(&mut slots, context.sampler, &mut substitutions)?;
         }
         drop(stacks);
 
@@ -164,19 +186,41 @@ impl Assembler {
         Ok(())
     }
 
-    /// Puts another sample into each slot that has failed, if that is allowed. Returns what was wrong with them.
-    fn substitute(&self, slots: &mut [Slot], attempt: u64, sampler: &Sampler) -> Result<Vec<String>> {
-        let mut problems = Vec::new();
+    /// Where masks cannot be stacked for their channels, fails the samples whose masks are unusual.
+    fn fail_odd_masks(&self, slots: &mut [Slot], dataset: &Dataset) -> Result<()> {
+        for (field, mode) in self.mask_modes.iter().enumerate() {
+            let good = slots.iter().filter(|slot| slot.sample.is_ok());
+            let mut channels = good.map(|slot| slot.views[0].masks[field].channels);
+            let first = channels.next();
+            if channels.all(|other| Some(other) == first) {
+                continue;
+            }
+            for slot in slots.iter_mut() {
+                let Ok(sample) = &slot.sample else { continue };
+                if let Some(fault) = mode.fault(sample, dataset)? {
+                    slot.sample = Err(fault);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Puts another sample into each slot that has failed, if that is allowed. `problems` gets what was wrong with
+    /// those that the order had put there.
+    fn substitute(&self, slots: &mut [Slot], sampler: &Sampler, problems: &mut Vec<String>) -> Result<()> {
         for slot in slots {
             let Err(error) = &slot.sample else { continue };
-            self.allow_substitute(error, attempt)?;
-            problems.push(error.to_string());
-            let Pick { index, seed, .. } = sampler.substitute(slot.first_pick, attempt);
+            self.allow_substitute(error, slot.substitutes)?;
+            if slot.substitutes == 0 {
+                problems.push(error.to_string());
+            }
+            let Pick { index, seed, .. } = sampler.substitute(slot.first_pick, slot.substitutes);
             slot.sample = sampler.dataset.get(index);
             slot.seed = seed;
+            slot.substitutes += 1;
             slot.label = None;
         }
-        Ok(problems)
+        Ok(())
     }
 
     fn allow_substitute(&self, error: &Error, attempt: u64) -> Result<()> {
@@ -187,7 +231,10 @@ impl Assembler {
             }
             OnError::Substitute if attempt < MOST_ATTEMPTS => return Ok(()),
             OnError::Substitute => {
-                format!("{MOST_ATTEMPTS} substitutes in a row were bad, so run `shardpack validate --decode`")
+                format!(
+                    "{MOST_ATTEMPTS} substitutes in a row were bad, so check that transform, masks and target fit the \
+                     dataset, and run `shardpack validate --decode`"
+                )
             }
         };
         Err(error.clone().remedy(remedy))
@@ -209,7 +256,7 @@ impl Assembler {
             views.push(self.stack_view(cells, images, &samples)?);
         }
         Ok(Draft {
-            labels: self.program.labels.stack(labels.iter()),
+            labels: self.program.labels.stack(labels.iter())?,
             samples,
             views,
             has_views: self.program.recipe.as_ref().is_some_and(Program::has_views),

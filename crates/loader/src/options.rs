@@ -100,7 +100,7 @@ pub enum Shuffle {
 pub enum OnError {
     /// End the pass with an error.
     Raise,
-    /// Put another sample in its place, and report it.
+    /// Put another sample in its place, and report it. A dataset that was replaced or is gone still ends the pass.
     Substitute,
 }
 

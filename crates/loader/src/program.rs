@@ -3,7 +3,8 @@
 use std::borrow::Cow;
 
 use shardpack_augment::{Host, Input, Outcome, Program, Rendered, Times, View};
-use shardpack_reader::Sample;
+use shardpack_format::image_field;
+use shardpack_reader::{Field, Sample};
 use shardpack_storage::{Error, ErrorKind, Result};
 
 use crate::columns::labels::LabelColumn;
@@ -28,18 +29,31 @@ pub fn augment<T>(
     deliver: &mut dyn FnMut(usize, &Rendered) -> T,
 ) -> Result<Vec<View<Outcome<T>>>> {
     let missing = |error: Error| error.with_kind(ErrorKind::Data);
-    let image = sample.image().map_err(missing)?;
-    let files: Vec<Cow<[u8]>> =
-        masks.iter().map(|name| sample.field(name)).collect::<Result<_>>().map_err(missing)?;
-    let files: Vec<&[u8]> = files.iter().map(AsRef::as_ref).collect();
+    let fields = masks.iter().map(|name| sample.named_field(Some(name)));
+    let fields: Vec<Field> = fields.collect::<Result<_>>().map_err(missing)?;
+    let image =
+        if masks.is_empty() { sample.image().map_err(missing)? } else { image_besides(&fields, sample)? };
+    let files: Vec<&[u8]> = fields.iter().map(|field| &*field.data).collect();
     let views = recipe.run(Input { image: &image, masks: &files, seed }, host, times, deliver);
     views.map_err(|error| sample.blame(sort_out(error, masks)))
+}
+
+/// The image among the fields that are no masks. A network that was given its mask would learn nothing.
+fn image_besides<'a>(masks: &[Field], sample: &'a Sample) -> Result<Cow<'a, [u8]>> {
+    let mut others = sample.all_fields()?;
+    others.retain(|field| masks.iter().all(|mask| mask.name != field.name));
+    if let Some(at) = image_field(others.iter().map(|field| field.name)) {
+        return Ok(others.swap_remove(at).data);
+    }
+    let names = sample.fields()?;
+    Err(sample.blame(Error::data(format!("it has no image besides its masks; its fields are {names:?}"))))
 }
 
 /// Only what is the sample's own fault is of the kind that a substitute may cover.
 fn sort_out(error: shardpack_augment::Error, masks: &[String]) -> Error {
     use shardpack_augment::Error::{BadStep, Host, Image, Mask, TooSmall};
     match error {
+        _ if error.is_out_of_memory() => Error::usage(error),
         Image(_) | TooSmall { .. } => Error::data(error),
         Mask { index, reason } => Error::data(format!("its field {}: {reason}", masks[index])),
         BadStep { .. } => Error::usage(error),

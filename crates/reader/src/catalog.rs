@@ -1,15 +1,19 @@
 //! A dataset's manifest, and the way from it to each split.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
+use std::ffi::OsStr;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use shardpack_format::manifest::{Manifest, Segment, Split as SplitRecord};
+use shardpack_format::manifest::{Manifest, Segment, Shard, Split as SplitRecord};
 use shardpack_format::{Error as FormatError, limits, names};
 use shardpack_storage::{CachePlace, Error, ErrorKind, Result, Store, printable};
 
 use crate::split::Split;
-use crate::{Dataset, SegmentIndex, index};
+use crate::{Dataset, Options, SegmentIndex, index};
+
+/// So many shards are looked for, to tell a missing one from a store that is gone.
+const MAX_SHARDS_PROBED: usize = 8;
 
 /// All splits of a dataset, as its manifest described them when it was opened. Clones are cheap.
 #[derive(Debug, Clone)]
@@ -18,6 +22,8 @@ pub struct Catalog {
     shard_store: Store,
     found: Arc<Found>,
     cache: Option<(CachePlace, Option<u64>)>,
+    /// The split that is read through it, if it is a dataset's. A change to the others is none of its business.
+    open_split: Option<Arc<str>>,
 }
 
 #[derive(Debug)]
@@ -33,6 +39,22 @@ impl Catalog {
     /// Reads the manifest. Fails if there is none, or it is damaged.
     pub fn open(store: Store) -> Result<Self> {
         Self::find(&store)?.ok_or_else(|| explain_absence(&store))
+    }
+
+    /// As [`Self::open`], with the cache and the storage's settings that the options have.
+    pub fn open_with(location: &OsStr, options: &Options) -> Result<Self> {
+        if options.cache.is_none() && options.cache_size.is_some() {
+            return Err(Error::usage("cache_size needs a cache").remedy("give one in memory or in a folder"));
+        }
+        let catalog = Self::open(Store::with_options(location, &options.storage_options)?)?;
+        Ok(match &options.cache {
+            Some(place) => catalog.with_cache(place.clone(), options.cache_size),
+            None => catalog,
+        })
+    }
+
+    fn new(store: &Store, shard_store: Store, found: Found) -> Self {
+        Self { store: store.clone(), shard_store, found: Arc::new(found), cache: None, open_split: None }
     }
 
     /// As [`Self::open`], but gives `None` if there is no manifest.
@@ -60,14 +82,21 @@ impl Catalog {
             .as_ref()
             .map(|location| Store::with_options(location, store.options()));
         let shard_store = elsewhere.transpose()?.unwrap_or_else(|| store.clone());
-        Ok(Some(Self { store: store.clone(), shard_store, found: Arc::new(found), cache: None }))
+        Ok(Some(Self::new(store, shard_store, found)))
     }
 
     /// A dataset of shards whose manifest and indexes exist only in memory.
     #[doc(hidden)]
     pub fn in_memory(store: &Store, mut manifest: Manifest, indexes: BTreeMap<String, Bytes>) -> Self {
         let found = Found { bytes: manifest.seal(), manifest, from_spare: false, indexes: Some(indexes) };
-        Self { store: store.clone(), shard_store: store.clone(), found: Arc::new(found), cache: None }
+        Self::new(store, store.clone(), found)
+    }
+
+    /// The same files as another manifest describes them, which has no stored bytes.
+    pub(crate) fn with_manifest(&self, manifest: Manifest) -> Self {
+        let found =
+            Found { manifest, bytes: Vec::new(), from_spare: false, indexes: self.found.indexes.clone() };
+        Self { found: Arc::new(found), ..self.clone() }
     }
 
     /// The same dataset, read from a copy of its shards.
@@ -140,7 +169,8 @@ impl Catalog {
         };
         let (name, record) =
             chosen.ok_or_else(|| self.choose("it has several splits and none is train".into()))?;
-        Ok(Dataset::whole(Split::open(self.clone(), name, record)?))
+        let catalog = Self { open_split: Some(name.into()), ..self.clone() };
+        Ok(Dataset::whole(Split::open(catalog, name, record)?))
     }
 
     /// Opens the index of one of the manifest's segments.
@@ -158,16 +188,72 @@ impl Catalog {
         if !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Data) {
             return error;
         }
-        let remedy = match Self::find(&self.store) {
-            Ok(Some(now)) if now.manifest().fingerprint != self.manifest().fingerprint => {
-                "the dataset was replaced after it was opened, so open it again"
-            }
-            _ if self.manifest().segments().flat_map(|segment| &segment.shards).any(|shard| !shard.owned) => {
-                "if the shards were changed or moved on purpose, run `shardpack index` again"
-            }
-            _ => RESTORE,
+        if let Err(loss) = self.check_manifest() {
+            return loss;
+        }
+        let remedy = if self.open_shards().any(|shard| !shard.owned) {
+            "if the shards were changed or moved on purpose, run `shardpack index` again"
+        } else {
+            RESTORE
         };
         error.with_kind(ErrorKind::Data).remedy(remedy)
+    }
+
+    /// Fails if the dataset was replaced, or if it or its shards are gone. A read that has failed is then no sign of a
+    /// bad sample, and must not be passed over as one. It costs a few requests.
+    pub fn check_present(&self) -> Result<()> {
+        self.check_manifest()?;
+        let shards: Vec<&Shard> = self.open_shards().collect();
+        let step = shards.len().div_ceil(MAX_SHARDS_PROBED).max(1);
+        for shard in shards.iter().step_by(step) {
+            if self.shard_store.size(&shard.path)?.is_some() {
+                return Ok(());
+            }
+        }
+        let Some(first) = shards.first() else { return Ok(()) };
+        let error =
+            Error::data("it does not exist, and nor do the other shards, as far as they were looked for");
+        Err(error
+            .at(self.shard_store.describe(&first.path))
+            .remedy("bring them back, or mount their storage again"))
+    }
+
+    /// Fails unless the stored manifest still has the files that are read. An append leaves those as they are.
+    fn check_manifest(&self) -> Result<()> {
+        if !self.is_indexed() {
+            return Ok(());
+        }
+        let current = match Self::find(&self.store) {
+            Ok(Some(current)) => current,
+            Ok(None) => {
+                let error =
+                    Error::new(ErrorKind::Storage, "the dataset is gone: it was removed after it was opened");
+                return Err(error
+                    .at(self.store.to_string())
+                    .remedy("bring it back, or mount its storage again"));
+            }
+            // The manifest is damaged too, which shows no more than that the storage is there.
+            Err(error) if error.kind() == ErrorKind::Data => return Ok(()),
+            Err(error) => return Err(error),
+        };
+        let stored: HashSet<_> =
+            current.manifest().stored_files().map(|file| (file.path, file.blake3)).collect();
+        let mut needed = self.open_segments().flat_map(Segment::stored_files);
+        if needed.all(|file| stored.contains(&(file.path, file.blake3))) {
+            return Ok(());
+        }
+        let error = Error::data("the dataset was replaced after it was opened");
+        Err(error.at(self.store.to_string()).remedy("open it again"))
+    }
+
+    fn open_segments(&self) -> impl Iterator<Item = &Segment> {
+        let is_open = |name: &str| self.open_split.as_deref().is_none_or(|open| open == name);
+        let splits = self.manifest().splits.iter().filter(move |(name, _)| is_open(name));
+        splits.flat_map(|(_, split)| &split.segments)
+    }
+
+    fn open_shards(&self) -> impl Iterator<Item = &Shard> {
+        self.open_segments().flat_map(|segment| &segment.shards)
     }
 
     fn choose(&self, problem: String) -> Error {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use once_cell::race::OnceBox;
 use shardpack_format::manifest::Shard;
-use shardpack_storage::{Error, ErrorKind, Result, Store};
+use shardpack_storage::{Error, ErrorKind, Result};
 
 use crate::split::Split;
 use crate::{Catalog, Options, Sample, Samples, SegmentIndex, guess};
@@ -45,28 +45,7 @@ impl Dataset {
 
     /// As [`Self::open`], with a split, a cache or settings for an object store.
     pub fn open_with(location: impl AsRef<OsStr>, options: &Options) -> Result<Self> {
-        if options.cache.is_none() && options.cache_size.is_some() {
-            return Err(Error::usage("cache_size needs a cache").remedy("give one in memory or in a folder"));
-        }
-        let catalog = Catalog::open(Store::with_options(location, &options.storage_options)?)?;
-        match &options.cache {
-            Some(place) => catalog.with_cache(place.clone(), options.cache_size),
-            None => catalog,
-        }
-        .dataset(options.split.as_deref())
-    }
-
-    /// Fails unless this is still the dataset that had the fingerprint when it was pickled.
-    #[doc(hidden)]
-    pub fn check_fingerprint(&self, pickled: &str) -> Result<()> {
-        if self.fingerprint() == pickled {
-            return Ok(());
-        }
-        let cause = format!(
-            "its fingerprint is {:.16}, but was {pickled:.16} when it was pickled",
-            self.fingerprint()
-        );
-        Err(Error::data(cause).at(self.catalog().store().to_string()).remedy("open it again"))
+        Catalog::open_with(location.as_ref(), options)?.dataset(options.split.as_deref())
     }
 
     pub(crate) fn whole(split: Split) -> Self {

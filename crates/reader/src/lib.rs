@@ -34,6 +34,7 @@ mod iter;
 mod message;
 mod options;
 mod sample;
+mod snapshot;
 mod spans;
 mod split;
 mod take;

@@ -162,7 +162,12 @@ class Writer:
 
 def open(location: _Location, split: str | None, cache: _Cache | None) -> Dataset: ...
 def reopen(
-    location: _Location, split: str, cache: _Cache | None, fingerprint: str, selection: _Items | None
+    location: _Location,
+    split: str,
+    cache: _Cache | None,
+    fingerprint: str,
+    selection: _Items | None,
+    snapshot: tuple[int, int, bool, int] | None = None,
 ) -> Dataset: ...
 def mix(
     batch_transform: str,

@@ -4,6 +4,8 @@ use shardpack_codec::{ValueData, Values};
 use shardpack_reader::Sample;
 use shardpack_storage::{Error, Result};
 
+use crate::batch::reserve_for_batch;
+
 /// One field of each sample of a batch, with its stored values: palette indices stay indices.
 #[derive(Debug)]
 #[non_exhaustive]
@@ -39,12 +41,15 @@ pub(crate) fn stack(names: &[String], masks: &[Vec<Values>], samples: &[Sample])
 fn stack_field(name: &str, masks: &[&Values], samples: &[Sample]) -> Result<Masks> {
     let Values { height, width, channels, .. } = *masks[0];
     for (mask, sample) in masks.iter().zip(samples) {
+        // Masks that are stored in another mode than the rest have been dealt with, so a step has done this.
         if mask.channels != channels {
             let found = mask.channels;
             let cause = format!(
-                "its field {name} has {found} channels, but that of the first of its batch {channels}"
+                "its field {name} comes out with {found} channels, but that of the first of its batch {channels}"
             );
-            return Err(sample.blame(Error::data(cause).remedy("save all masks in one mode")));
+            return Err(
+                sample.blame(Error::usage(cause).remedy("make the steps give all masks the same channels"))
+            );
         }
         // Masks have the size of their image, unless a step has made something else of that.
         if [mask.height, mask.width] != [height, width] {
@@ -56,7 +61,8 @@ fn stack_field(name: &str, masks: &[&Values], samples: &[Sample]) -> Result<Mask
     }
     let shape = [masks.len(), height as usize, width as usize, channels];
     let is_wide = masks.iter().any(|mask| matches!(mask.data, ValueData::U16(_)));
-    let length = shape.iter().product();
+    let length: usize = shape.iter().product();
+    let _room = reserve_for_batch(if is_wide { 2 * length } else { length })?;
     let mut data = match is_wide {
         true => MaskData::U16(Vec::with_capacity(length)),
         false => MaskData::U8(Vec::with_capacity(length)),

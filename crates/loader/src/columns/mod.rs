@@ -2,5 +2,6 @@
 
 pub(crate) mod images;
 pub(crate) mod labels;
+pub(crate) mod mask_modes;
 pub(crate) mod masks;
 mod target;

@@ -5,12 +5,23 @@ use shardpack_reader::Sample;
 use shardpack_storage::{Error, Result};
 
 pub(super) fn target(sample: &Sample, name: &str) -> Result<f32> {
+    let number = find(sample, name)?;
+    let narrowed = number as f32;
+    if narrowed.is_finite() {
+        return Ok(narrowed);
+    }
+    let cause =
+        format!("its target {name:?} is {number:e}, where a finite number that fits float32 is needed");
+    Err(sample.blame(Error::data(cause).remedy("mend it, or leave the sample out with `ds.select`")))
+}
+
+fn find(sample: &Sample, name: &str) -> Result<f64> {
     let mut members = Vec::new();
     // A numeric feature of another program's TFRecord is a list in a field of its own.
     let feature = sample
         .field(&format!("{name}.json"))
         .ok()
-        .and_then(|data| serde_json::from_slice::<[f32; 1]>(&data).ok());
+        .and_then(|data| serde_json::from_slice::<[f64; 1]>(&data).ok());
     if let Some([number]) = feature {
         return Ok(number);
     }
@@ -29,7 +40,7 @@ pub(super) fn target(sample: &Sample, name: &str) -> Result<f32> {
                 };
                 let cause =
                     || format!("its target {name:?} is {:.60}, where a number is needed", value.to_string());
-                return number.map(|number| number as f32).ok_or_else(|| sample.blame(Error::data(cause())));
+                return number.ok_or_else(|| sample.blame(Error::data(cause())));
             }
             None => members
                 .extend(json.as_object().into_iter().flat_map(|object| object.keys().take(20).cloned())),
