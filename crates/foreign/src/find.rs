@@ -51,11 +51,21 @@ type Candidates = Vec<(String, u64)>;
 /// Lists the shards in a folder and below it, or takes those that the location names: one, or several with braces.
 pub fn find(location: &Store, progress: &dyn Progress) -> Result<Shards> {
     let (mut files, mut problems) = (Vec::new(), Vec::new());
-    let chosen = named(location, &mut problems)?;
-    let is_chosen = chosen.is_some();
-    let (store, mut candidates) = match chosen {
-        Some(chosen) => chosen,
-        None => (location.clone(), list(location, progress)?),
+    let named = named(location, &mut problems)?;
+    let is_chosen = matches!(named, Named::Files(..));
+    let (store, mut candidates) = match named {
+        Named::Files(folder, files) => (folder, files),
+        Named::Folder => (location.clone(), list(location, progress)?),
+        Named::Unknown(failure) => match list(location, progress) {
+            Ok(files) if !files.is_empty() => (location.clone(), files),
+            // A web server refuses its folders, and this error says how to name their files.
+            Err(error)
+                if failure.kind() == ErrorKind::Denied && !is_named_as_shard(&location.to_string()) =>
+            {
+                return Err(error);
+            }
+            _ => return Err(failure),
+        },
     };
     candidates.sort_by_cached_key(|(path, _)| {
         (numbered(path).map(|(before, number, _)| (before.to_owned(), number)), path.clone())
@@ -87,22 +97,31 @@ pub fn find(location: &Store, progress: &dyn Progress) -> Result<Shards> {
     Ok(Shards { store, files, problems, classes: Vec::new() })
 }
 
-/// The folder and the files, if the location is not itself a folder.
-fn named(location: &Store, problems: &mut Vec<Problem>) -> Result<Option<(Store, Candidates)>> {
+/// What a location stands for.
+enum Named {
+    Files(Store, Candidates),
+    Folder,
+    /// Asking for a file there has failed. A store may still list it as a folder.
+    Unknown(Error),
+}
+
+fn named(location: &Store, problems: &mut Vec<Problem>) -> Result<Named> {
     let file = Store::of_file(location.location(), location.options()).ok();
     let Some((folder, Ok(name))) = file.map(|(folder, name)| (folder, String::from_utf8(name))) else {
-        return Ok(None);
+        return Ok(Named::Folder);
     };
-    // In a bucket, an empty object may mark a folder.
-    if let Ok(Some(bytes)) = folder.size(&name)
-        && (bytes > 0 || location.local_path().is_some())
-    {
-        return Ok(Some((folder, vec![(name, bytes)])));
-    }
-    let Some(names) = braces::expand(&name)? else { return Ok(None) };
+    let otherwise = match folder.size(&name) {
+        // In a bucket, an empty object may mark a folder.
+        Ok(Some(bytes)) if bytes > 0 || location.local_path().is_some() => {
+            return Ok(Named::Files(folder, vec![(name, bytes)]));
+        }
+        Err(error) if !matches!(error.kind(), ErrorKind::Data | ErrorKind::Usage) => Named::Unknown(error),
+        _ => Named::Folder,
+    };
+    let Some(names) = braces::expand(&name)? else { return Ok(otherwise) };
     let sizes = parallel_map(&names, folder.concurrency(), |name| folder.size(name))?;
     if sizes.iter().all(Option::is_none) {
-        return Ok(None);
+        return Ok(otherwise);
     }
     let mut candidates = Vec::new();
     for (name, bytes) in names.into_iter().zip(sizes) {
@@ -115,7 +134,7 @@ fn named(location: &Store, problems: &mut Vec<Problem>) -> Result<Option<(Store,
             )),
         }
     }
-    Ok(Some((folder, candidates)))
+    Ok(Named::Files(folder, candidates))
 }
 
 /// The files below a folder that may be shards.
@@ -131,13 +150,23 @@ fn list(folder: &Store, progress: &dyn Progress) -> Result<Candidates> {
         }
         entries => entries?,
     };
-    let files = entries.into_iter().filter_map(|entry| match entry.kind {
-        EntryKind::File { bytes, .. } => Some((String::from_utf8(entry.path).ok()?, bytes)),
-        // It is reported when it is opened.
-        EntryKind::Unreadable(_) => Some((String::from_utf8(entry.path).ok()?, 1)),
-        _ => None,
-    });
-    Ok(files.filter(|(path, _)| is_named_as_shard(path) || !base_name(path).contains('.')).collect())
+    let mut files = Candidates::new();
+    for entry in entries {
+        let Ok(path) = String::from_utf8(entry.path) else { continue };
+        let may_be_shard = is_named_as_shard(&path) || !base_name(&path).contains('.');
+        match entry.kind {
+            EntryKind::File { bytes, .. } if may_be_shard => files.push((path, bytes)),
+            // It is reported when it is opened.
+            EntryKind::Unreadable(_) if may_be_shard => files.push((path, 1)),
+            // Whatever its name, a folder that may not be listed can hold shards.
+            EntryKind::Unreadable(_) => match folder.names(&path) {
+                Err(error) if error.kind() == ErrorKind::Denied => return Err(error),
+                _ => {}
+            },
+            _ => {}
+        }
+    }
+    Ok(files)
 }
 
 /// `x.tar.idx` and `x.tar.partial` are not.

@@ -2,7 +2,7 @@
 
 use shardpack_format::names::{MANIFEST, WORK_FOLDER};
 use shardpack_reader::Catalog;
-use shardpack_storage::{Error, Progress, Result, Store};
+use shardpack_storage::{EntryKind, Error, ErrorKind, Progress, Result, Store};
 
 use crate::{Shards, find};
 
@@ -31,10 +31,7 @@ pub enum LoneIndex {
 /// Fails for what a pack or a copy has left unfinished, and for a path that is a dataset's manifest or a folder
 /// above it. Read as bare shards, those would seem whole without any check against their hashes.
 pub fn locate(location: &Store, lone_index: LoneIndex, progress: &dyn Progress) -> Result<Located> {
-    let is_manifest = |(folder, name): (Store, Vec<u8>)| {
-        name == MANIFEST.as_bytes() && matches!(folder.size(MANIFEST), Ok(Some(_)))
-    };
-    if Store::of_file(location.location(), location.options()).is_ok_and(is_manifest) {
+    if is_manifest(location)? {
         let error = Error::usage("it is a manifest").at(location.to_string());
         return Err(error.remedy("give the folder that it lies in"));
     }
@@ -42,26 +39,41 @@ pub fn locate(location: &Store, lone_index: LoneIndex, progress: &dyn Progress) 
         return Ok(Located::Dataset(catalog));
     }
     let is_unfinished = |name: &[u8]| is_work(name) || lone_index == LoneIndex::Refuse && is_index(name);
-    if holds(location, "", is_unfinished) {
+    if holds(location, "", is_unfinished)? {
         return Catalog::open(location.clone()).map(Located::Dataset);
     }
     let shards = find(location, progress)?;
     let mut folders: Vec<&str> =
         shards.files.iter().filter_map(|file| Some(file.path.rsplit_once('/')?.0)).collect();
     folders.dedup();
-    if let Some(folder) = folders
-        .into_iter()
-        .take(MOST_FOLDERS)
-        .find(|folder| holds(&shards.store, folder, |name| is_work(name) || is_index(name)))
-    {
-        let error = Error::usage("it is not a dataset, but has one below it").at(location.to_string());
-        return Err(error.remedy(format!("did you mean {}?", shards.store.describe(folder))));
+    for folder in folders.into_iter().take(MOST_FOLDERS) {
+        if holds(&shards.store, folder, |name| is_work(name) || is_index(name))? {
+            let error = Error::usage("it is not a dataset, but has one below it").at(location.to_string());
+            return Err(error.remedy(format!("did you mean {}?", shards.store.describe(folder))));
+        }
     }
     Ok(Located::Shards(shards))
 }
 
-fn holds(store: &Store, folder: &str, is_wanted: impl Fn(&[u8]) -> bool) -> bool {
-    store.names(folder).is_ok_and(|names| names.iter().any(|name| is_wanted(name)))
+fn is_manifest(location: &Store) -> Result<bool> {
+    let Ok((folder, name)) = Store::of_file(location.location(), location.options()) else {
+        return Ok(false);
+    };
+    if name != MANIFEST.as_bytes() {
+        return Ok(false);
+    }
+    Ok(matches!(folder.examine(MANIFEST)?, Some(EntryKind::File { .. })))
+}
+
+fn holds(store: &Store, folder: &str, is_wanted: impl Fn(&[u8]) -> bool) -> Result<bool> {
+    match store.names(folder) {
+        Ok(names) => Ok(names.iter().any(|name| is_wanted(name))),
+        // Shards that are named can be read without a listing. Where one is needed, its refusal is reported then.
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Usage | ErrorKind::Denied) => {
+            Ok(false)
+        }
+        Err(error) => Err(error),
+    }
 }
 
 fn is_work(name: &[u8]) -> bool {

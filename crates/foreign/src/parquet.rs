@@ -5,8 +5,9 @@
 
 use std::borrow::Cow;
 use std::io::{BufReader, Read, Seek, SeekFrom};
+use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use ::parquet::errors::ParquetError;
 use ::parquet::file::reader::{ChunkReader, FileReader, Length, SerializedFileReader};
@@ -18,6 +19,18 @@ use shardpack_storage::{Deflation, Error, File, Result, Scratch, Store, Stream, 
 
 use crate::find::ShardFile;
 use crate::numbering::base_name;
+
+/// Keeps the storage's failure, which the library would report as damage to the file.
+struct Watched {
+    file: Arc<dyn File>,
+    failure: OnceLock<Error>,
+}
+
+impl File for Watched {
+    fn read(&self, range: Range<u64>) -> Result<Bytes> {
+        self.file.read(range).inspect_err(|error| _ = self.failure.set(error.clone()))
+    }
+}
 
 struct Ranges(Arc<dyn File>, u64);
 
@@ -53,16 +66,13 @@ pub(crate) fn to_tar(
     classes: &mut Vec<String>,
     scratch: &mut Scratch,
 ) -> Result<()> {
-    let unreadable = |error: ParquetError| match error {
-        ParquetError::External(inner) if inner.is::<Error>() => {
-            inner.downcast().map_or_else(Error::data, |ours| *ours)
-        }
-        error => Error::data(format!("it cannot be read as Parquet: {}", printable(error.to_string())))
-            .remedy("download it again"),
+    let watched = Arc::new(Watched { file: store.open(&file.path, file.bytes)?, failure: OnceLock::new() });
+    let unreadable = |error: ParquetError| {
+        Error::data(format!("it cannot be read as Parquet: {}", printable(error.to_string())))
+            .remedy("download it again")
     };
     let convert = || {
-        let reader = SerializedFileReader::new(Ranges(store.open(&file.path, file.bytes)?, file.bytes))
-            .map_err(unreadable)?;
+        let reader = SerializedFileReader::new(Ranges(watched.clone(), file.bytes)).map_err(unreadable)?;
         let features = features(&reader);
         let mut columns =
             Columns { image: image_column(&reader, &features), label: label_column(&features, classes)? };
@@ -78,8 +88,9 @@ pub(crate) fn to_tar(
         scratch.write(ShardFormat::Tar.trailer()).map(drop)
     };
     // The row reader panics on types that it does not know.
-    catch_unwind(AssertUnwindSafe(convert))
-        .unwrap_or_else(|_| Err(Error::data("it has a column of a type that cannot be read")))
+    let converted = catch_unwind(AssertUnwindSafe(convert))
+        .unwrap_or_else(|_| Err(Error::data("it has a column of a type that cannot be read")));
+    converted.map_err(|error| watched.failure.get().cloned().unwrap_or(error))
 }
 
 /// The columns that have a meaning of their own.

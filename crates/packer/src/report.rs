@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use shardpack_format::manifest::{Compression, Manifest, Skipped};
 use shardpack_format::{ShardFormat, Summary};
-use shardpack_source::{Skip, Source, Split, Warning};
+use shardpack_source::{Skip, SkipKind, Source, Split, Warning};
 use shardpack_storage::printable;
 
 use crate::shard::tally::{Cases, Tally};
@@ -44,7 +44,7 @@ pub struct Report {
     pub repaired: Vec<String>,
     /// How many files and folders were left out, by the reason's code.
     pub skipped_counts: BTreeMap<String, u64>,
-    /// All of them.
+    /// All of them, but for rows of a table past the first 100,000 that name no file, which one entry counts.
     pub skipped: Vec<Skipped>,
     /// What may not be as the user expects.
     pub warnings: Vec<Warning>,
@@ -170,6 +170,9 @@ impl Report {
     pub(crate) fn with_remarks(mut self, mut source: Source) -> Self {
         (self.skipped, self.warnings) = (skipped(&mut source.skipped), source.warnings);
         self.skipped.iter().for_each(|skip| *self.skipped_counts.entry(skip.code.clone()).or_default() += 1);
+        if let Some(count) = self.skipped_counts.get_mut(SkipKind::BadRow.code()) {
+            *count += source.unlisted_bad_rows;
+        }
         self
     }
 }

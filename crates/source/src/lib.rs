@@ -44,6 +44,7 @@ mod text;
 pub use archive::open_tree;
 pub use listing::Listing;
 pub use options::Options;
+pub use paths::examples;
 pub use relabel::{PackedSample, relabel};
 pub use sample::{MadeField, Role, Sample, SourceFile};
 pub use samples::Samples;

@@ -110,6 +110,10 @@ impl<'a> Matcher<'a> {
         Vec::new()
     }
 
+    pub(crate) fn file_count(&self) -> usize {
+        self.paths.len()
+    }
+
     pub(crate) fn examples(&self) -> String {
         examples(&self.paths)
     }

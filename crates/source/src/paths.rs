@@ -84,7 +84,7 @@ pub(crate) fn as_text(name: &[u8]) -> String {
 }
 
 /// The first few names, and how many more there are.
-pub(crate) fn examples(names: impl IntoIterator<Item = impl AsRef<[u8]>>) -> String {
+pub fn examples(names: impl IntoIterator<Item = impl AsRef<[u8]>>) -> String {
     let mut names = names.into_iter();
     let first = names.by_ref().take(5).map(printable).collect::<Vec<_>>().join(", ");
     match names.count() {

@@ -5,7 +5,7 @@ use std::hash::{Hash, Hasher};
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
-use shardpack_storage::{EntryKind, ErrorKind, Result, Store, printable};
+use shardpack_storage::{EntryKind, Error, ErrorKind, Result, Store, format_size, printable};
 
 use crate::{Skip, SkipKind};
 
@@ -107,15 +107,43 @@ impl SourceFile {
     /// Appends the file's bytes to `out`, from the source or from its folder. The inner error says what
     /// is wrong with this file; the outer one is a failure of the storage.
     pub fn read_into(&self, store: &Store, out: &mut Vec<u8>) -> Result<Result<(), Skip>> {
-        let Err(error) = store.read_into(self.path_in_store(), self.bytes, out) else { return Ok(Ok(())) };
+        let path = self.path_in_store();
+        // The store asks for one byte more, to notice a file that has grown.
+        if out.try_reserve(self.bytes as usize + 1).is_err() {
+            let cause = format!("there is not enough memory for its {}", format_size(self.bytes));
+            return Err(Error::usage(cause)
+                .at(store.describe(path))
+                .remedy("use a machine or a limit with more memory"));
+        }
+        let Err(error) = store.read_into(path, self.bytes, out) else { return Ok(Ok(())) };
         let (kind, reason) = match error.kind() {
             ErrorKind::Data => {
                 (SkipKind::Changed, format!("it changed after it was listed: {}", error.cause()))
             }
+            ErrorKind::NotFound if is_gone(store) => {
+                let error = Error::new(
+                    ErrorKind::Storage,
+                    "it is gone: it was removed or emptied after it was listed",
+                );
+                return Err(error.at(store.to_string()).remedy("bring it back, or mount its storage again"));
+            }
             ErrorKind::NotFound => (SkipKind::Changed, "it was removed after it was listed".into()),
             ErrorKind::Denied => (SkipKind::Unreadable, error.cause().into()),
+            ErrorKind::Storage if matches!(store.examine(path), Ok(Some(EntryKind::Folder))) => {
+                (SkipKind::Changed, "it became a folder after it was listed".into())
+            }
             _ => return Err(error),
         };
         Ok(Err(Skip::new(&self.path, kind, reason)))
     }
+}
+
+/// Whether a folder in the file system is missing, or empty as the place of a mount that has ended is. Leaving out
+/// each of its files as changed would give a part of the dataset for the whole.
+fn is_gone(store: &Store) -> bool {
+    // The store would list all of a folder, which may hold millions of files.
+    store.local_path().is_some_and(|root| match std::fs::read_dir(root) {
+        Ok(mut entries) => entries.next().is_none(),
+        Err(error) => error.kind() == std::io::ErrorKind::NotFound,
+    })
 }

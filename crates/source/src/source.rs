@@ -27,6 +27,8 @@ pub struct Source {
     pub splits: Vec<Split>,
     /// What is in no sample, sorted by path.
     pub skipped: Vec<Skip>,
+    /// How many more rows name no file than [`Self::skipped`] has entries for.
+    pub unlisted_bad_rows: u64,
     /// What may not be as the user expects.
     pub warnings: Vec<Warning>,
 }

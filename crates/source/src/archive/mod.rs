@@ -56,9 +56,13 @@ pub fn open_tree(store: &Store, progress: &dyn Progress) -> Result<Store> {
         Some(_) => true,
         None => is_one_of(&["tar", "tgz", "gz", "zip"], split_extension(&name).1),
     };
-    // Whatever keeps a file from being found there is reported when the folder is listed.
-    let Some(bytes) = may_be_file.then(|| folder.size(&name).ok().flatten()).flatten() else {
-        return Ok(store.clone());
+    let bytes = match may_be_file.then(|| folder.size(&name)) {
+        Some(Ok(Some(bytes))) => bytes,
+        Some(Err(error)) if !matches!(error.kind(), ErrorKind::Data | ErrorKind::Usage) => {
+            return Err(error.at(store.to_string()));
+        }
+        // It is a folder, or else the listing says what it is.
+        _ => return Ok(store.clone()),
     };
     let archive = Archive::read(&folder, &name, bytes, progress);
     Ok(store.with_backend(Arc::new(archive.map_err(|error| error.or_at(store.to_string()))?)))

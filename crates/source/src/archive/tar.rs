@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use shardpack_storage::{Error, File, Progress, Result, Stream, Unit, printable};
+use shardpack_storage::{Error, ErrorKind, File, Progress, Result, Stream, Unit, printable};
 use tar::EntryType;
 
 use super::{Archive, Member, Stored};
@@ -38,7 +38,10 @@ fn list_range(
     range: Range<u64>,
     progress: &dyn Progress,
 ) -> Result<()> {
-    let damaged = |error| Error::of_parser(error, "archive").remedy("download or make it again");
+    let damaged = |error| match Error::of_parser(error, "archive") {
+        error if error.kind() == ErrorKind::Data => error.remedy("download or make it again"),
+        failure => failure,
+    };
     let part = Arc::new(Part { file: Arc::clone(&archive.file), start: range.start });
     let (bytes, mut end) = (range.end - range.start, 0);
     let mut reader = tar::Archive::new(Stream::new(part, bytes, archive.is_remote));

@@ -12,7 +12,7 @@ pub(super) const LAYOUT: Layout = Layout {
     name: "captions",
     description: "",
     needs: "a .txt or .caption file beside most images",
-    fits,
+    fits: |draft| Ok(fits(draft)),
     arrange,
 };
 

@@ -11,7 +11,7 @@ pub(super) const LAYOUT: Layout = Layout {
     name: "cityscapes",
     description: "Cityscapes",
     needs: "a folder leftImg8bit",
-    fits: |draft| root(draft).is_some(),
+    fits: |draft| Ok(root(draft).is_some()),
     arrange,
 };
 

@@ -28,7 +28,7 @@ pub(super) const LAYOUT: Layout = Layout {
     name: "coco",
     description: "COCO",
     needs: "a JSON file with images and annotations, such as annotations/instances_val2017.json",
-    fits: |draft| !files(draft).is_empty(),
+    fits: |draft| Ok(!files(draft)?.is_empty()),
     arrange,
 };
 
@@ -109,33 +109,50 @@ struct Notes {
     categories: BTreeSet<Id>,
 }
 
-fn files<'a>(draft: &Draft<'a>) -> Vec<&'a SourceFile> {
+fn files<'a>(draft: &Draft<'a>) -> Result<Vec<&'a SourceFile>> {
     let is_loose_json = |file: &&SourceFile| {
         split_extension(&file.path).1.eq_ignore_ascii_case(b"json") && draft.listing.image_of(file).is_none()
     };
     let candidates: Vec<_> =
         draft.listing.others.iter().filter(is_loose_json).take(MOST_CANDIDATES + 1).collect();
-    let is_coco = |file: &&SourceFile| {
-        let Ok(open) = draft.store.open(&file.path, file.bytes) else { return false };
-        let ends = [0..file.bytes.min(PEEK_BYTES), file.bytes.saturating_sub(PEEK_BYTES)..file.bytes]
-            .map(|range| open.read(range).unwrap_or_default());
-        let ends = ends.each_ref().map(|bytes| text::decode(bytes));
-        let has = |word: &str| ends.iter().any(|text| text.contains(word));
-        // A file that is named as COCO's are, but is broken, must not be passed over.
-        let is_named_so =
-            file_name(&file.path).starts_with(b"instances_") || file.path.ends_with(b".coco.json");
-        is_named_so
-            || (has("\"images\"") || has("\"image_id\""))
-                && (has("\"annotations\"") || has("\"categories\"") || has("\"image_id\""))
-                && text::trim(&ends[0]).starts_with('{')
-    };
-    let few = candidates.len() <= MOST_CANDIDATES && draft.options.labels.is_none();
-    candidates.into_iter().filter(|_| few).filter(is_coco).collect()
+    if candidates.len() > MOST_CANDIDATES || draft.options.labels.is_some() {
+        return Ok(Vec::new());
+    }
+    let mut found = Vec::new();
+    for file in candidates {
+        let unreadable = |error: Error| {
+            error.or_at(draft.store.describe(&file.path)).remedy(
+                "it may hold annotations, so make it readable, or pass --layout folders to pack the images without it",
+            )
+        };
+        if is_coco(draft, file).map_err(unreadable)? {
+            found.push(file);
+        }
+    }
+    Ok(found)
+}
+
+fn is_coco(draft: &Draft<'_>, file: &SourceFile) -> Result<bool> {
+    let open = draft.store.open(&file.path, file.bytes)?;
+    // A file that is named as COCO's are, but is broken, must not be passed over.
+    if file_name(&file.path).starts_with(b"instances_") || file.path.ends_with(b".coco.json") {
+        return Ok(true);
+    }
+    if file.bytes == 0 {
+        return Ok(false);
+    }
+    let start = open.read(0..file.bytes.min(PEEK_BYTES))?;
+    let end = open.read(file.bytes.saturating_sub(PEEK_BYTES)..file.bytes)?;
+    let (start, end) = (text::decode(&start), text::decode(&end));
+    let has = |word: &str| start.contains(word) || end.contains(word);
+    let has_members =
+        has("\"image_id\"") || has("\"images\"") && (has("\"annotations\"") || has("\"categories\""));
+    Ok(has_members && text::trim(&start).starts_with('{'))
 }
 
 fn arrange(draft: &mut Draft<'_>) -> Result<()> {
     let (mut notes, mut categories) = (BTreeMap::<usize, Notes>::new(), BTreeMap::new());
-    for file in files(draft) {
+    for file in files(draft)? {
         read(draft, file, &mut notes, &mut categories)
             .map_err(|error| error.or_at(draft.store.describe(&file.path)))?;
     }

@@ -14,7 +14,7 @@ pub(super) const LAYOUT: Layout = Layout {
     name: "cub",
     description: "CUB-200-2011",
     needs: "images.txt, image_class_labels.txt, classes.txt and train_test_split.txt",
-    fits: |draft| lists(draft).is_some(),
+    fits: |draft| Ok(lists(draft).is_some()),
     arrange,
 };
 

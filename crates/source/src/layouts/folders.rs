@@ -10,7 +10,7 @@ use crate::draft::Draft;
 use crate::paths::{as_text, examples, is_container, is_one_of, is_split_word, split_first};
 
 pub(super) const LAYOUT: Layout =
-    Layout { name: "folders", description: "", needs: "images", fits: |_| true, arrange };
+    Layout { name: "folders", description: "", needs: "images", fits: |_| Ok(true), arrange };
 
 /// Every top folder is a class, whatever it is called.
 pub(super) const CLASSES: Layout = Layout { name: "classes", arrange: arrange_as_classes, ..LAYOUT };

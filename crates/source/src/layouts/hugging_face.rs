@@ -12,7 +12,7 @@ pub(super) const LAYOUT: Layout = Layout {
     name: "huggingface",
     description: "a Hugging Face image folder",
     needs: "a metadata.csv, metadata.jsonl or metadata.parquet",
-    fits: |draft| draft.options.labels.is_none() && !tables(draft).is_empty(),
+    fits: |draft| Ok(draft.options.labels.is_none() && !tables(draft).is_empty()),
     arrange,
 };
 

@@ -13,7 +13,7 @@ pub(super) const LAYOUT: Layout = Layout {
     name: "kaggle-imagenet",
     description: "ImageNet from Kaggle",
     needs: "ILSVRC/Data/CLS-LOC",
-    fits: |draft| data(draft).is_some(),
+    fits: |draft| Ok(data(draft).is_some()),
     arrange,
 };
 

@@ -14,7 +14,7 @@ pub(super) const LAYOUT: Layout = Layout {
     name: "masks",
     description: "images with masks",
     needs: "a folder such as images beside one such as masks",
-    fits: |draft| !folder_pairs(draft).is_empty(),
+    fits: |draft| Ok(!folder_pairs(draft).is_empty()),
     arrange,
 };
 

@@ -24,8 +24,8 @@ pub(crate) struct Layout {
     description: &'static str,
     /// What a tree must have to be in this layout, in words that follow "it needs".
     needs: &'static str,
-    /// Whether the tree has that. It goes by names, and reads little or nothing.
-    fits: fn(&Draft<'_>) -> bool,
+    /// Whether the tree has that. It goes by names, and reads little or nothing. What cannot be read is an error.
+    fits: fn(&Draft<'_>) -> Result<bool>,
     /// Makes samples of the images, with their splits, labels and fields.
     arrange: fn(&mut Draft<'_>) -> Result<()>,
 }
@@ -55,7 +55,7 @@ pub(crate) fn arrange(draft: &mut Draft<'_>) -> Result<()> {
                 let error = Error::usage(format!("there is no layout {name:?}, only {}", names.join(", ")));
                 return Err(error.suggest(name, names));
             };
-            if !(layout.fits)(draft) {
+            if !(layout.fits)(draft)? {
                 return Err(Error::usage(format!(
                     "it is not in the layout {name}, which needs {}",
                     layout.needs
@@ -63,8 +63,17 @@ pub(crate) fn arrange(draft: &mut Draft<'_>) -> Result<()> {
             }
             layout
         }
-        None => LAYOUTS.iter().find(|layout| (layout.fits)(draft)).unwrap_or(&folders::LAYOUT),
+        None => guess(draft)?,
     };
     (draft.source.layout, draft.source.description) = (layout.name, layout.description.into());
     (layout.arrange)(draft)
+}
+
+fn guess(draft: &Draft<'_>) -> Result<&'static Layout> {
+    for layout in &LAYOUTS {
+        if (layout.fits)(draft)? {
+            return Ok(layout);
+        }
+    }
+    Ok(&folders::LAYOUT)
 }

@@ -14,7 +14,7 @@ pub(super) const LAYOUT: Layout = Layout {
     name: "tiny-imagenet",
     description: "Tiny-ImageNet",
     needs: "val/val_annotations.txt",
-    fits: |draft| annotations(draft).is_some(),
+    fits: |draft| Ok(annotations(draft).is_some()),
     arrange,
 };
 

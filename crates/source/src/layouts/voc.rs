@@ -14,7 +14,7 @@ pub(super) const LAYOUT: Layout = Layout {
     name: "voc",
     description: "Pascal VOC",
     needs: "JPEGImages beside Annotations or SegmentationClass",
-    fits: |draft| !roots(draft).is_empty(),
+    fits: |draft| Ok(!roots(draft).is_empty()),
     arrange,
 };
 

@@ -18,7 +18,7 @@ pub(super) const LAYOUT: Layout = Layout {
     name: "yolo",
     description: "YOLO",
     needs: "a folder images, and a folder labels with a .txt file for an image",
-    fits: |draft| draft.listing.images.iter().any(|image| boxes(draft, &image.path).is_some()),
+    fits: |draft| Ok(draft.listing.images.iter().any(|image| boxes(draft, &image.path).is_some())),
     arrange,
 };
 

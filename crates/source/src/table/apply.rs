@@ -153,6 +153,11 @@ impl Join<'_> {
                 draft.reject(image, SkipKind::BadLabel, reason);
             }
         }
+        if table.dropped_rows > 0 {
+            let reason = format!("{} more rows name no file, and are not listed", table.dropped_rows);
+            draft.report(path, SkipKind::BadRow, reason);
+            draft.source.unlisted_bad_rows += table.dropped_rows - 1;
+        }
         if finder.took_for_training {
             let message = format!(
                 "{} names files that several splits have; those of the training split were taken",
@@ -214,7 +219,7 @@ impl Join<'_> {
             return Ok(());
         }
         let shown = |it: &Verdict| match () {
-            () if earlier.labels != verdict.labels => format!("{:?}", it.labels.join(", ")),
+            () if earlier.labels != verdict.labels => format!("\"{}\"", examples(&it.labels)),
             () if earlier.split != verdict.split => it.split.clone().unwrap_or_default(),
             () => format!("{:.80}", printable(it.json.as_deref().unwrap_or_default())),
         };

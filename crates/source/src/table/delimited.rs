@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
+use super::sieve::Sieve;
 use super::{MOST_COLUMNS, Row, Table, cell_text, headings, lists};
 use crate::file_kinds::is_image;
 use crate::matcher::{Match, Matcher};
@@ -22,20 +23,18 @@ pub(super) fn read(text: &str, matcher: &Matcher<'_>) -> Result<Table, String> {
             rows.iter().filter(|row| row.cells.len() > 1 && row.cells.iter().any(names_file)).count();
         (width > 1).then_some((naming, even, width))
     };
-    let tried = DELIMITERS
-        .into_iter()
-        .rev()
-        .filter_map(|delimiter| Some((fitness(&parse(text, delimiter, ROWS_SEEN).ok()?)?, delimiter)));
+    let tried = DELIMITERS.into_iter().rev().filter_map(|delimiter| {
+        Some((fitness(&parse(text, delimiter, ROWS_SEEN, None).ok()?.rows)?, delimiter))
+    });
     let best = tried.max_by_key(|&(fitness, _)| fitness);
-    let list = || {
-        Some(lists::caffe(text)).filter(|list| {
-            list.rows.iter().take(ROWS_SEEN).any(|row| row.cells.len() > 1 && names_file(row.cell(0)))
-        })
-    };
-    let mut rows = match best.filter(|((naming, ..), _)| *naming > 0).map_or_else(list, |_| None) {
-        Some(list) => return Ok(without_heading(list, names_file)),
-        None => parse(text, best.map_or(b',', |(_, delimiter)| delimiter), usize::MAX)?,
-    };
+    let cells_name_files = best.is_some_and(|((naming, ..), _)| naming > 0);
+    if !cells_name_files
+        && lists::caffe_rows(text).take(ROWS_SEEN).any(|row| row.cells.len() > 1 && names_file(row.cell(0)))
+    {
+        return Ok(without_heading(lists::caffe(text, matcher)?, names_file));
+    }
+    let delimiter = best.map_or(b',', |(_, delimiter)| delimiter);
+    let Sieve { mut rows, dropped_rows, .. } = parse(text, delimiter, usize::MAX, Some(matcher))?;
 
     let (first_row, header) = find_header(&rows, names_file);
     let width = rows[first_row..].iter().map(|row| filled_width(&row.cells)).max().unwrap_or(0);
@@ -56,12 +55,12 @@ pub(super) fn read(text: &str, matcher: &Matcher<'_>) -> Result<Table, String> {
             columns.len()
         ));
     }
-    Ok(Table { columns, rows, typed: false, headless: header.is_none(), unit: "line" })
+    Ok(Table { columns, rows, dropped_rows, typed: false, headless: header.is_none(), unit: "line" })
 }
 
 pub(super) fn with_header(text: &str, is_data: impl Fn(&str) -> bool) -> Option<Table> {
     DELIMITERS.into_iter().find_map(|delimiter| {
-        let mut rows = parse(text, delimiter, usize::MAX).ok()?;
+        let mut rows = parse(text, delimiter, usize::MAX, None).ok()?.rows;
         let has =
             |row: &Row, test: &dyn Fn(&str) -> bool| row.cells.iter().any(|cell| test(&cell_text(cell)));
         let is_title = |row: &Row| filled_width(&row.cells) < 2 && !has(row, &is_data);
@@ -116,15 +115,23 @@ fn without_heading(mut list: Table, names_file: impl Fn(&Value) -> bool) -> Tabl
 }
 
 /// Blank rows are left out, and blank cells are null.
-fn parse(text: &str, delimiter: u8, most_rows: usize) -> Result<Vec<Row>, String> {
+fn parse<'a>(
+    text: &str,
+    delimiter: u8,
+    most_rows: usize,
+    matcher: Option<&'a Matcher<'a>>,
+) -> Result<Sieve<'a>, String> {
     let mut reader = csv::ReaderBuilder::new()
         .delimiter(delimiter)
         .has_headers(false)
         .flexible(true)
         .from_reader(text.as_bytes());
     let ending = if text.contains('\n') { b'\n' } else { b'\r' };
-    let (mut rows, mut record, mut line, mut counted) = (Vec::new(), csv::StringRecord::new(), 1, 0);
-    while rows.len() < most_rows && reader.read_record(&mut record).map_err(|error| error.to_string())? {
+    let (mut sieve, mut record, mut line, mut counted) =
+        (Sieve::new(matcher), csv::StringRecord::new(), 1, 0);
+    while sieve.rows.len() < most_rows
+        && reader.read_record(&mut record).map_err(|error| error.to_string())?
+    {
         let start = record.position().map_or(counted, |position| position.byte() as usize);
         let start = start + text.as_bytes()[start..].iter().take_while(|byte| b"\r\n".contains(byte)).count();
         line += text.as_bytes()[counted..start].iter().filter(|&&byte| byte == ending).count();
@@ -141,10 +148,10 @@ fn parse(text: &str, delimiter: u8, most_rows: usize) -> Result<Vec<Row>, String
         }
         let cells: Vec<Value> = record.iter().map(cell).collect();
         if filled_width(&cells) > 0 && !text[start..].starts_with("sep=") {
-            rows.push(Row { number: line, cells });
+            sieve.push(Row { number: line, cells })?;
         }
     }
-    Ok(rows)
+    Ok(sieve)
 }
 
 fn cell(raw: &str) -> Value {

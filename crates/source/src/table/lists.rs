@@ -2,22 +2,30 @@
 
 use serde_json::Value;
 
+use super::sieve::Sieve;
 use super::{Row, Table};
+use crate::matcher::Matcher;
 use crate::text;
 
+pub(super) fn caffe(text: &str, matcher: &Matcher<'_>) -> Result<Table, String> {
+    let mut sieve = Sieve::new(Some(matcher));
+    caffe_rows(text).try_for_each(|row| sieve.push(row))?;
+    Ok(Table::of_pairs(sieve))
+}
+
 /// A path, blanks and a label. The path may hold blanks too, so the line is cut at the last.
-pub(super) fn caffe(text: &str) -> Table {
+pub(super) fn caffe_rows(text: &str) -> impl Iterator<Item = Row> {
     let row = |(number, line): (usize, &str)| {
         let cells = line
             .rsplit_once([' ', '\t'])
             .map_or_else(|| vec![line], |(path, label)| vec![path.trim_end(), label]);
         Row { number, cells: cells.into_iter().map(|cell| cell.trim_matches('"').into()).collect() }
     };
-    Table::of_pairs(text::lines(text).map(row).collect(), "line")
+    text::lines(text).map(row)
 }
 
 /// An index, one or more labels and a path, with tabs between them.
-pub(super) fn mxnet(text: &str) -> Result<Table, String> {
+pub(super) fn mxnet(text: &str, matcher: &Matcher<'_>) -> Result<Table, String> {
     let row = |(number, line)| match str::split(line, '\t').map(text::trim).collect::<Vec<_>>()[..] {
         [_, ref labels @ .., path] if !labels.is_empty() => {
             let labels: Vec<_> = labels.iter().map(|label| text::without_zero_fraction(label)).collect();
@@ -30,13 +38,16 @@ pub(super) fn mxnet(text: &str) -> Result<Table, String> {
         }
         _ => Err(format!("line {number} is not an index, labels and a path with tabs between them")),
     };
-    let lines = text::lines(text).map(row).collect::<Result<Vec<_>, _>>()?;
     // Several numbers that are only ever 0 or 1 are a flag for each class, not a list of classes.
-    let are_flags = lines
-        .iter()
-        .all(|(.., labels)| labels.len() > 1 && labels.iter().all(|label| label == "0" || label == "1"));
-    let several = lines.iter().any(|(.., labels)| labels.len() > 1);
-    let rows = lines.into_iter().map(|(number, path, labels)| {
+    let (mut are_flags, mut several) = (true, false);
+    for line in text::lines(text) {
+        let (.., labels) = row(line)?;
+        are_flags &= labels.len() > 1 && labels.iter().all(|label| label == "0" || label == "1");
+        several |= labels.len() > 1;
+    }
+    let mut sieve = Sieve::new(Some(matcher));
+    for line in text::lines(text) {
+        let (number, path, labels) = row(line)?;
         let labels = match () {
             () if are_flags => labels
                 .iter()
@@ -47,7 +58,7 @@ pub(super) fn mxnet(text: &str) -> Result<Table, String> {
             () if several => labels.into_iter().collect(),
             () => labels.concat().into(),
         };
-        Row { number, cells: vec![path.into(), labels] }
-    });
-    Ok(Table::of_pairs(rows.collect(), "line"))
+        sieve.push(Row { number, cells: vec![path.into(), labels] })?;
+    }
+    Ok(Table::of_pairs(sieve))
 }

@@ -13,6 +13,7 @@ mod label_columns;
 mod lists;
 #[cfg(feature = "parquet")]
 mod parquet;
+mod sieve;
 mod values;
 
 use std::borrow::Cow;
@@ -23,6 +24,7 @@ use serde_json::Value;
 use shardpack_storage::{Error, Result};
 
 use self::headings::folded;
+use self::sieve::Sieve;
 use crate::matcher::Matcher;
 use crate::paths::{examples, is_one_of, split_extension};
 use crate::text;
@@ -42,6 +44,8 @@ pub(crate) enum Purpose {
 pub(crate) struct Table {
     pub(crate) columns: Vec<String>,
     pub(crate) rows: Vec<Row>,
+    /// How many further rows name no file, and were not kept.
+    pub(crate) dropped_rows: u64,
     /// Whether the format has types of its own. If not, every cell is text.
     pub(crate) typed: bool,
     /// Whether the columns have only their numbers for names.
@@ -63,7 +67,7 @@ impl Table {
     /// The matcher helps to tell a header from the first row.
     pub(crate) fn read(name: &[u8], bytes: Vec<u8>, matcher: &Matcher<'_>) -> Result<Self> {
         let table = match bytes.as_slice() {
-            [b'P', b'A', b'R', b'1', ..] => read_parquet(bytes),
+            [b'P', b'A', b'R', b'1', ..] => read_parquet(bytes, matcher),
             [b'P', b'K', 3, 4, ..] | [0xd0, 0xcf, 0x11, 0xe0, ..] => {
                 Err("it is a spreadsheet or an archive; save the table as CSV".into())
             }
@@ -78,9 +82,11 @@ impl Table {
                         if start.starts_with(['{', '[']) && !is_one_of(&["csv", "tsv"], extension)
                             || is_one_of(&["json", "jsonl"], extension) =>
                     {
-                        json::read(&text)
+                        json::read(&text, matcher)
                     }
-                    _ if is_one_of(&["lst"], extension) && text.contains('\t') => lists::mxnet(&text),
+                    _ if is_one_of(&["lst"], extension) && text.contains('\t') => {
+                        lists::mxnet(&text, matcher)
+                    }
                     _ => delimited::read(&text, matcher),
                 }
             }
@@ -98,8 +104,9 @@ impl Table {
     }
 
     /// A table whose columns are known by number, with what a list holds: a path and its labels.
-    fn of_pairs(rows: Vec<Row>, unit: &'static str) -> Self {
-        Self { columns: vec!["path".into(), "label".into()], rows, typed: true, headless: false, unit }
+    fn of_pairs(Sieve { rows, dropped_rows, .. }: Sieve<'_>) -> Self {
+        let columns = vec!["path".into(), "label".into()];
+        Self { columns, rows, dropped_rows, typed: true, headless: false, unit: "line" }
     }
 
     /// The column that the user names, in any letter case, or numbers from 1.
@@ -154,6 +161,6 @@ pub(crate) fn cell_text(cell: &Value) -> Cow<'_, str> {
 use self::parquet::read as read_parquet;
 
 #[cfg(not(feature = "parquet"))]
-fn read_parquet(_: Vec<u8>) -> Result<Table, String> {
+fn read_parquet(_: Vec<u8>, _: &Matcher<'_>) -> Result<Table, String> {
     Err("it is Parquet, which needs the Cargo feature `parquet`".into())
 }

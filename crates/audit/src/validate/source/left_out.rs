@@ -19,13 +19,20 @@ pub(super) fn findings(
     let lacking = |path: &[u8]| format!("{} is in the source but not in the dataset", printable(path));
     let images: Vec<&SourceFile> = tree.listing.images().iter().filter(left).collect();
     let excuse = excuses(tree.catalog.manifest(), images.len());
+    let generations = &tree.catalog.manifest().generations;
+    let was_any_unreadable = generations.iter().any(|run| run.skipped_counts.contains_key("unreadable"));
     let mut findings = parallel_map(&images, tree.stores[0].concurrency(), |file| {
         let mut data = Vec::new();
         let reason = match file.bytes {
             _ if excuse(&file.path).is_some() => excuse(&file.path),
             ..=limits::SAMPLE_BYTES => match file.read_into(&tree.stores[0], &mut data)? {
                 Ok(()) => shardpack_codec::probe(&data).err().map(|error| error.to_string()),
-                Err(skip) => Some(skip.reason),
+                Err(skip) if was_any_unreadable => Some(skip.reason),
+                // No pack has left it out for that, so it may well be a good image that the dataset lacks.
+                Err(skip) => {
+                    let message = format!("{}, and cannot be read: {}", lacking(&file.path), skip.reason);
+                    return Ok(Finding::error("source-added", message));
+                }
             },
             _ => Some("it is too large".into()),
         };

@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use shardpack_format::content_hash;
 use shardpack_format::manifest::Segment;
 use shardpack_reader::SegmentIndex;
-use shardpack_storage::{Progress, Result, Unit, parallel_map, printable};
+use shardpack_storage::{ErrorKind, Progress, Result, Unit, parallel_map, printable};
 
 pub(super) use self::tree::Tree;
 use self::tree::{Files, mark};
@@ -37,7 +37,11 @@ pub(super) fn compare(
     for (split, segment, index) in segments {
         // A damaged index is a finding already, and would make every file look unpacked.
         let Some(index) = index else { return Ok(findings) };
-        let dataset = tree.catalog.dataset(Some(split)).ok();
+        let dataset = match tree.catalog.dataset(Some(split)) {
+            // Another index of the split is damaged.
+            Err(error) if error.kind() == ErrorKind::Data => None,
+            dataset => Some(dataset?),
+        };
         let run = if tree.stores[0].is_remote() { 1 } else { DISK_RUN };
         let mut start = 0;
         let mut runs = Vec::new();
@@ -99,13 +103,14 @@ fn compare_inputs(tree: &Tree<'_>, files: &Files<'_>) -> Result<Vec<Finding>> {
     let mut findings = Vec::new();
     for (path, hash) in inputs.map(|input| (&input.path, &input.hash)).collect::<BTreeMap<_, _>>() {
         let (Some(file), mut data) = (mark(files, path.as_bytes()), Vec::new()) else { continue };
-        if file.read_into(&tree.stores[0], &mut data)?.is_err()
-            || format!("{:032x}", content_hash(&data)) != *hash
-        {
+        if let Err(skip) = file.read_into(&tree.stores[0], &mut data)? {
             findings.push(Finding::error(
                 "source-changed",
-                format!("{path} differs from what the samples were made of"),
+                format!("{path} cannot be compared: {}", skip.reason),
             ));
+        } else if format!("{:032x}", content_hash(&data)) != *hash {
+            let message = format!("{path} differs from what the samples were made of");
+            findings.push(Finding::error("source-changed", message));
         }
     }
     Ok(findings)

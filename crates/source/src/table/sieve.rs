@@ -1,0 +1,68 @@
+//! Gathers a table's rows as they are parsed. A row takes ten times its text, so a table for a far larger set of
+//! images than the source has is not held whole.
+
+use serde_json::Value;
+use shardpack_storage::format_size;
+
+use super::{Row, values};
+use crate::matcher::{Match, Matcher};
+
+/// So many more rows than there are files are kept whatever they hold, so that each can be reported.
+const MAX_SPARE_ROWS: usize = 100_000;
+/// Memory is asked for after so many cells, and must be enough for as many again and for their JSON.
+const CELLS_PER_CHECK: usize = 1 << 16;
+const BYTES_PER_CHECK: usize = 64 << 20;
+
+pub(super) struct Sieve<'a> {
+    /// Without it every row is kept.
+    matcher: Option<&'a Matcher<'a>>,
+    unchecked_cells: usize,
+    pub(super) rows: Vec<Row>,
+    /// How many rows were not kept. No cell of theirs names a file.
+    pub(super) dropped_rows: u64,
+}
+
+impl<'a> Sieve<'a> {
+    pub(super) fn new(matcher: Option<&'a Matcher<'a>>) -> Self {
+        Self { matcher, unchecked_cells: 0, rows: Vec::new(), dropped_rows: 0 }
+    }
+
+    /// Fails if memory is about to run out.
+    pub(super) fn push(&mut self, row: Row) -> Result<(), String> {
+        if let Some(matcher) = self.matcher
+            && self.rows.len() >= matcher.file_count() + MAX_SPARE_ROWS
+            && !row.cells.iter().any(|cell| names_file(matcher, cell))
+        {
+            self.dropped_rows += 1;
+            return Ok(());
+        }
+        self.unchecked_cells += row.cells.len();
+        if self.unchecked_cells >= CELLS_PER_CHECK {
+            self.unchecked_cells = 0;
+            // The list of rows may double, too.
+            check_memory(BYTES_PER_CHECK + size_of_val(&self.rows[..]))?;
+        }
+        self.rows.push(row);
+        Ok(())
+    }
+}
+
+fn names_file(matcher: &Matcher<'_>, cell: &Value) -> bool {
+    let (references, _) = values::references(cell);
+    references.iter().any(|reference| matcher.find(reference, "") != Match::None)
+}
+
+/// Fails unless the system would grant so much, since a failed allocation aborts the process.
+pub(super) fn check_memory(bytes: usize) -> Result<(), String> {
+    let mut probe = Vec::<u8>::new();
+    let granted = probe.try_reserve_exact(bytes);
+    // The compiler would otherwise drop an allocation that is not used.
+    std::hint::black_box(&probe);
+    granted.map_err(|_| {
+        format!(
+            "there is not enough memory for its rows, which need {} more; keep only the rows and columns that are \
+             needed, or use a machine or a limit with more memory",
+            format_size(bytes as u64)
+        )
+    })
+}
