@@ -178,3 +178,16 @@ def test_the_commands_start_without_numpy():
     script = "import sys, shardpack.__main__; print('numpy' in sys.modules, shardpack.Loader.__name__)"
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
     assert done.stdout == "False Loader\n"
+
+
+def test_of_thousands_of_classes_a_few_are_printed_with_a_count(tmp_path, source, dest):
+    write_tree(source, {"a.png": png(), "b.png": png()})
+    header = "file," + ",".join(f"class_{number}" for number in range(12_000))
+    texts = []
+    for shards, last_flag in ((dest, "0"), (tmp_path / "other", "1")):
+        rows = [f"{name},{'1,' * 11_999}{flag}" for name, flag in (("a.png", "1"), ("b.png", last_flag))]
+        (tmp_path / "flags.csv").write_text("\n".join([header, *rows]))
+        texts.append(shardpack("pack", source, shards, "--labels", tmp_path / "flags.csv").text)
+    texts += [shardpack(command, dest).text for command in ("inspect", "validate")]
+    texts.append(shardpack("diff", dest, tmp_path / "other", expect=1).text)
+    assert max(map(len, texts)) < 2000 and "and 11,990 more" in texts[0] and "-> class_11999" in texts[-1]

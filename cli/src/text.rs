@@ -15,6 +15,15 @@ pub(crate) fn count(number: u64, noun: &str) -> String {
     format!("{} {noun}{}", HumanCount(number), if number == 1 { "" } else { "s" })
 }
 
+/// The first few of a sample's classes, and how many more it has.
+pub(crate) fn some_classes(names: &[String]) -> String {
+    let (first, rest) = names.split_at(names.len().min(CLASSES_SHOWN));
+    match rest.len() {
+        0 => first.join(", "),
+        more => format!("{} and {} more", first.join(", "), HumanCount(more as u64)),
+    }
+}
+
 /// A line for each split, and one for the classes.
 pub(crate) fn write_summary(out: &mut dyn Write, summary: &Summary) -> io::Result<()> {
     let width = summary.splits.keys().map(String::len).fold("classes".len(), usize::max);
@@ -48,11 +57,16 @@ pub(crate) fn write_skipped(
 ) -> io::Result<()> {
     for (code, &total) in counts {
         writeln!(out, "Skipped {} ({}):", HumanCount(total), printable(code))?;
-        for skip in skipped.iter().filter(|skip| skip.code == *code).take(SKIPS_SHOWN) {
+        let listed = skipped.iter().filter(|skip| skip.code == *code);
+        for skip in listed.clone().take(SKIPS_SHOWN) {
             writeln!(out, "  {}: {}", printable(&skip.path), printable(&skip.reason))?;
         }
         if let more @ 1.. = total.saturating_sub(SKIPS_SHOWN as u64) {
-            writeln!(out, "  and {} more; --json lists them", HumanCount(more))?;
+            let which = match listed.count() as u64 {
+                all if all == total => "them".into(),
+                some => HumanCount(some).to_string(),
+            };
+            writeln!(out, "  and {} more; --json lists {which}", HumanCount(more))?;
         }
     }
     Ok(())

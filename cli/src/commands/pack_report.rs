@@ -7,7 +7,7 @@ use std::time::Duration;
 use shardpack_packer::{Example, Part, Report};
 use shardpack_storage::{Store, format_size, printable};
 
-use crate::text::{count, write_skipped, write_summary};
+use crate::text::{count, some_classes, write_skipped, write_summary};
 
 pub(super) fn write_report(
     out: &mut dyn Write,
@@ -44,7 +44,7 @@ pub(super) fn write_report(
         )?;
     }
     for Example { split, key, classes, files, made_fields, .. } in &report.examples {
-        let label = if classes.is_empty() { "no label".into() } else { classes.join(", ") };
+        let label = if classes.is_empty() { "no label".into() } else { some_classes(classes) };
         writeln!(
             out,
             "  {}",

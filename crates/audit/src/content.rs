@@ -7,13 +7,13 @@ use shardpack_format::image_field;
 use shardpack_format::index::Original;
 use shardpack_format::manifest::Segment;
 use shardpack_reader::SegmentIndex;
+use shardpack_source::examples;
 use shardpack_storage::{Result, interrupt};
 
 use crate::Finding;
 
 /// Of each kind. A last finding then counts the rest.
 const MOST_NAMED: u64 = 1000;
-const MOST_CLASSES_NAMED: usize = 10;
 
 pub(crate) type Part<'a> = (&'a str, &'a Segment, &'a SegmentIndex);
 /// A part's number, and a position in it.
@@ -136,13 +136,7 @@ impl Findings<'_> {
             ));
         }
         described.sort_unstable();
-        let names = |labels: &[u32]| {
-            labels
-                .iter()
-                .filter_map(|&label| classes.get(label as usize).map(String::as_str))
-                .collect::<Vec<_>>()
-                .join(", ")
-        };
+        let names = |labels: &[u32]| examples(labels.iter().filter_map(|&label| classes.get(label as usize)));
         for same in described.chunk_by(|a, b| a.0 == b.0) {
             let (labelled, (.., first_split, first_key, _, _)) =
                 (same.iter().find(|sample| !sample.4.is_empty()), &same[0]);
@@ -184,16 +178,7 @@ impl Findings<'_> {
             .collect();
         // A split with no labels at all is a test set.
         if (1..classes.len()).contains(&missing.len()) {
-            let more = missing
-                .len()
-                .checked_sub(MOST_CLASSES_NAMED)
-                .filter(|&more| more > 0)
-                .map(|more| format!(" and {more} more"))
-                .unwrap_or_default();
-            let message = format!(
-                "{split} has no samples of the classes {}{more}",
-                missing[..missing.len().min(MOST_CLASSES_NAMED)].join(", ")
-            );
+            let message = format!("{split} has no samples of the classes {}", examples(&missing));
             self.named.push(Finding::warning("missing-class", message).in_split(split));
         }
         let shown = |names: &[u8]| String::from_utf8_lossy(names).trim_end().replace(' ', ", ");

@@ -4,7 +4,10 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 use shardpack_reader::{Catalog, Dataset};
+use shardpack_source::examples;
 use shardpack_storage::{Result, interrupt};
+
+const MAX_CLASSES_SHOWN: usize = 20;
 
 /// What `diff --json` prints. Each list is sorted. A sample can be both changed and relabelled.
 #[derive(Debug, Clone, Default, Serialize)]
@@ -64,11 +67,12 @@ pub fn diff(first: &Catalog, second: &Catalog, split: Option<&str>) -> Result<Di
     Ok(difference)
 }
 
-fn shown(classes: &BTreeSet<String>) -> String {
-    if classes.is_empty() {
-        "no label".into()
-    } else {
-        Vec::from_iter(classes.iter().map(String::as_str)).join(", ")
+/// A sample's classes. Of a long list, those that the other list lacks come first.
+fn shown(classes: &BTreeSet<String>, other: &BTreeSet<String>) -> String {
+    match classes.len() {
+        0 => "no label".into(),
+        1..=MAX_CLASSES_SHOWN => Vec::from_iter(classes.iter().map(String::as_str)).join(", "),
+        _ => examples(classes.difference(other).chain(classes.intersection(other))),
     }
 }
 
@@ -106,10 +110,10 @@ impl Difference {
                 parts.into_iter().filter_map(|(differs, part)| differs.then_some(part)).collect();
             self.unchanged_samples += u64::from(parts.is_empty() && old_classes == new_classes);
             self.changed.extend((!parts.is_empty()).then(|| change(&key, parts.join(" and "))));
-            self.relabelled.extend(
-                (old_classes != new_classes)
-                    .then(|| change(&key, format!("{} -> {}", shown(&old_classes), shown(&new_classes)))),
-            );
+            if old_classes != new_classes {
+                let (old, new) = (shown(&old_classes, &new_classes), shown(&new_classes, &old_classes));
+                self.relabelled.push(change(&key, format!("{old} -> {new}")));
+            }
         }
         for (second, (index, _)) in second
             .iter()
