@@ -1,9 +1,14 @@
 """`unpack` restores the tree, writes nothing outside its folder and replaces no file."""
 
 import os
+import resource
+import signal
+import subprocess
+import sys
 
 import pytest
 
+import services
 from damage import flipped, locate
 from images import jpeg, png
 from running import shardpack
@@ -82,3 +87,39 @@ def test_a_damaged_sample_is_never_written(packed, out, shard_format):
     with flipped(shard, start + 50):
         assert "cat/1" in shardpack("unpack", dataset, out, expect=1).stderr
     assert read_tree(out).items() < tree.items()
+
+
+def test_a_file_of_the_same_size_with_other_bytes_is_in_the_way(packed, out):
+    mine = {"dog/2.png": png(99)}
+    assert "dog/2.png" in shardpack("unpack", packed(class_tree()), write_tree(out, mine), expect=2).stderr
+    assert read_tree(out) == mine
+
+
+def test_after_a_full_disk_the_same_command_finishes(tmp_path, packed, out):
+    tree = class_tree(each=10)
+    dataset = packed(tree)
+    with services.slowfs(out, tmp_path / "mount", "--enospc-after", 5 * len(png()) + 9) as mount:
+        assert "run the command again" in shardpack("unpack", dataset, mount.path, expect=3).stderr
+    assert {}.items() < read_tree(out).items() < tree.items()
+    assert shardpack("unpack", dataset, out, "--json").json["files"] == len(tree)
+    assert read_tree(out) == tree
+
+
+def test_a_killed_run_leaves_no_part_of_a_file_under_its_name(packed, out):
+    tree = class_tree()
+    dataset = packed(tree)
+    # Python ignores the signal for a file that is too large, and by default it kills.
+    script = (
+        "import signal, sys; from shardpack import _native; signal.signal(signal.SIGXFSZ, signal.SIG_DFL); "
+        "_native.run(sys.argv[1:])"
+    )
+
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+
+    killed = subprocess.run([sys.executable, "-B", "-c", script, "unpack", dataset, out], preexec_fn=limit)
+    assert killed.returncode == -signal.SIGXFSZ
+    assert read_tree(out) and not read_tree(out).keys() & tree.keys()
+    shardpack("unpack", dataset, out)
+    assert read_tree(out) == tree

@@ -1,7 +1,7 @@
 //! Results go to stdout and all else to stderr. Failures become exit codes here and nowhere else.
 
 use std::ffi::OsStr;
-use std::io::{self, BufWriter, Stdout, Write};
+use std::io::{self, BufWriter, Write};
 
 use serde::Serialize;
 use serde_json::json;
@@ -35,7 +35,7 @@ pub(crate) struct Console {
     pub(crate) json: bool,
     quiet: bool,
     storage_options: Vec<String>,
-    pub(crate) out: BufWriter<Stdout>,
+    pub(crate) out: BufWriter<Box<dyn Write>>,
     /// Set before the result is printed, so that it holds even if nobody reads that.
     pub(crate) data_at_fault: bool,
 }
@@ -46,7 +46,7 @@ impl Console {
             json,
             quiet,
             storage_options: storage_option,
-            out: BufWriter::new(io::stdout()),
+            out: BufWriter::new(Box::new(io::stdout())),
             data_at_fault: false,
         }
     }
@@ -58,6 +58,13 @@ impl Console {
         let options =
             pairs.collect::<Option<_>>().ok_or_else(|| Error::usage("--storage-option takes KEY=VALUE"))?;
         Store::with_options(location, &options)
+    }
+
+    /// If a file is to be written to standard output, the result is printed to standard error, and not into it.
+    pub(crate) fn make_way_for(&mut self, file: &OsStr) {
+        if ["/dev/stdout", "/dev/fd/1", "/proc/self/fd/1"].iter().any(|name| file == *name) {
+            self.out = BufWriter::new(Box::new(io::stderr()));
+        }
     }
 
     pub(crate) fn progress(&self) -> ProgressBar {

@@ -32,6 +32,9 @@ pub(crate) fn run(args: Args, console: &mut Console) -> Outcome {
     opened.findings.iter().for_each(|finding| _ = writeln!(io::stderr(), "{finding}"));
     console.data_at_fault = opened.findings.iter().any(|finding| finding.severity == Severity::Error);
     let (catalog, inspection) = (&opened.catalog, inspect(&opened.catalog, args.dataset.split.as_deref())?);
+    if let Some(out) = &args.html {
+        console.make_way_for(out);
+    }
     let page = args.html.map(|out| write_html(&opened, &inspection, &out)).transpose()?;
     console.show(&inspection, |inspection, out| {
         page.iter().try_for_each(|page| writeln!(out, "Wrote {page}."))?;

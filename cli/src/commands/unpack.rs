@@ -9,6 +9,8 @@ use crate::console::{Console, Outcome};
 use crate::text::count;
 
 /// Restore the packed files at their source paths, replacing none
+///
+/// After an interruption, the same command keeps the files that are there, and writes the rest.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   shardpack unpack shards/ ./images

@@ -1,68 +1,157 @@
-//! The files that commands make of a dataset, which never take the place of one of its own.
+//! The files that commands make of a dataset. One takes the place of an earlier file only once it is whole, and never
+//! that of one of the dataset's own.
 
 use std::ffi::OsStr;
+use std::fs;
+use std::hash::{BuildHasher, RandomState};
 use std::io::{self, BufWriter, Write};
+use std::path::Path;
 
 use shardpack_format::names::MANIFEST;
 use shardpack_reader::Catalog;
-use shardpack_storage::{Error, Result, Sink, Store};
+use shardpack_storage::{EntryKind, Error, ErrorKind, Result, Sink, Store, Stream};
 
-/// A file that a command makes of a dataset. It is removed unless it is finished.
+const BUFFER_BYTES: usize = 1 << 20;
+
+/// A file that a command makes of a dataset. Unless it is finished, what was there before stays.
 pub(crate) struct OutFile {
     folder: Store,
     name: Vec<u8>,
+    /// The file that is being written, to be removed unless it is finished. A pipe or a device has none.
+    unfinished: Option<Vec<u8>>,
     writer: Option<BufWriter<SinkWriter>>,
 }
 
-struct SinkWriter(Box<dyn Sink>);
+struct SinkWriter {
+    sink: Box<dyn Sink>,
+    /// The name that the user gave, for errors.
+    shown: String,
+}
+
+/// A pipe or a device.
+struct Device(fs::File);
 
 impl OutFile {
     pub(crate) fn at(catalog: &Catalog, location: &OsStr) -> Result<Self> {
         let (folder, name) = Store::of_file(location, catalog.store().options())?;
-        Self::create(catalog, folder, name)
+        let path = Path::new(location);
+        if folder.local_path().is_none() || !is_device(path) {
+            return Self::create(catalog, folder, name);
+        }
+        let device = fs::File::options().append(true).open(path);
+        let device = device.map_err(|error| Error::from(error).at(folder.describe(&name)))?;
+        Ok(Self::new(folder, name, None, Box::new(Device(device))))
     }
 
     /// It replaces a file of that name, unless that is one of the dataset's.
     pub(crate) fn create(catalog: &Catalog, folder: Store, name: Vec<u8>) -> Result<Self> {
-        let paths = [catalog.store(), catalog.shard_store()]
-            .map(|store| store.path_of(&folder).map(|path| [path, name.clone()].concat()));
-        if catalog
-            .manifest()
-            .files()
-            .chain([MANIFEST])
-            .any(|file| paths.iter().flatten().any(|path| path == file.as_bytes()))
-        {
-            return Err(Error::usage("it is a file of the dataset")
-                .at(folder.describe(&name))
-                .remedy("choose another name"));
+        let shown = folder.describe(&name);
+        if is_of_dataset(catalog, &folder, &name) {
+            return Err(Error::usage("it is a file of the dataset").at(shown).remedy("choose another name"));
         }
-        if folder.local_path().is_some() && folder.names(&name).is_ok() {
-            return Err(Error::usage("it is a folder")
-                .at(folder.describe(&name))
-                .remedy("give the name of a file"));
+        let earlier = match folder.examine(&name) {
+            // S3 answers so for a missing object, to whoever may not list the bucket.
+            Err(error) if error.kind() == ErrorKind::Denied && folder.local_path().is_none() => None,
+            earlier => earlier?,
+        };
+        if earlier == Some(EntryKind::Folder) {
+            return Err(Error::usage("it is a folder").at(shown).remedy("give the name of a file"));
         }
-        folder.remove(&name)?;
-        Ok(Self {
-            writer: Some(BufWriter::with_capacity(1 << 20, SinkWriter(folder.create(&name)?))),
-            folder,
-            name,
-        })
+        // Without rename a second name costs a copy, and such stores show a file only once it is closed.
+        let first_name =
+            if folder.renames() || earlier.is_some() { temporary_name(&name) } else { name.clone() };
+        let sink = folder.create(&first_name).map_err(|error| error.at(shown))?;
+        Ok(Self::new(folder, name, Some(first_name), sink))
+    }
+
+    fn new(folder: Store, name: Vec<u8>, unfinished: Option<Vec<u8>>, sink: Box<dyn Sink>) -> Self {
+        let writer =
+            BufWriter::with_capacity(BUFFER_BYTES, SinkWriter { sink, shown: folder.describe(&name) });
+        Self { folder, name, unfinished, writer: Some(writer) }
     }
 
     /// Returns the file's full name.
     pub(crate) fn finish(mut self) -> Result<String> {
+        let shown = self.folder.describe(&self.name);
         self.flush()?;
-        let finished = self.writer.take().map_or(Ok(()), |writer| writer.into_parts().0.0.finish());
-        finished
-            .inspect_err(|_| _ = self.folder.remove(&self.name))
-            .map(|()| self.folder.describe(&self.name))
+        if let Some(writer) = self.writer.take() {
+            let (SinkWriter { sink, .. }, _) = writer.into_parts();
+            sink.finish().map_err(|error| {
+                // An object store reports a file in the way only now, and that file is not ours to remove.
+                if error.kind() == ErrorKind::AlreadyExists {
+                    self.unfinished = None;
+                }
+                error.at(&shown)
+            })?;
+        }
+        if let Some(temporary) = self.unfinished.clone().filter(|written| *written != self.name) {
+            match self.folder.rename(&temporary, &self.name) {
+                Ok(()) => {}
+                Err(error) if self.folder.renames() => return Err(error.at(shown)),
+                Err(_) => self.replace_by_copy(&temporary)?,
+            }
+        }
+        self.unfinished = None;
+        Ok(shown)
+    }
+
+    /// For a store without rename. At every moment the earlier file or the new one is whole.
+    fn replace_by_copy(&mut self, temporary: &[u8]) -> Result<()> {
+        self.folder.remove(&self.name)?;
+        self.unfinished = Some(self.name.clone());
+        let whole = format!("the whole file is at {}", self.folder.describe(temporary));
+        copy(&self.folder, temporary, &self.name).map_err(|error| error.remedy(whole))?;
+        self.unfinished = None;
+        self.folder.remove(temporary)
+    }
+}
+
+fn is_of_dataset(catalog: &Catalog, folder: &Store, name: &[u8]) -> bool {
+    let ways = [catalog.store(), catalog.shard_store()].map(|store| store.path_of(folder));
+    let paths: Vec<Vec<u8>> = ways.into_iter().flatten().map(|way| [&way, name].concat()).collect();
+    let mut files = catalog.manifest().files().chain([MANIFEST]);
+    files.any(|file| paths.iter().any(|path| path == file.as_bytes()))
+}
+
+/// Whether a path is to be written to and not replaced. `/dev/stdout` is, even where it leads to a regular file.
+fn is_device(path: &Path) -> bool {
+    let Ok(metadata) = fs::metadata(path) else { return false };
+    let folder = path.parent().and_then(|folder| fs::canonicalize(folder).ok()).unwrap_or_default();
+    let is_descriptor =
+        folder == Path::new("/dev") || folder == Path::new("/dev/fd") || folder.starts_with("/proc");
+    !metadata.is_dir() && (!metadata.is_file() || is_descriptor)
+}
+
+/// A hidden name in the same folder, which no other run has.
+fn temporary_name(path: &[u8]) -> Vec<u8> {
+    partial_name(path, RandomState::new().hash_one(std::process::id()))
+}
+
+/// The name, beside the file at `path`, that it has until it is whole.
+pub(crate) fn partial_name(path: &[u8], number: u64) -> Vec<u8> {
+    let folder_bytes = path.iter().rposition(|&byte| byte == b'/').map_or(0, |slash| slash + 1);
+    [&path[..folder_bytes], format!(".{number:016x}.partial").as_bytes()].concat()
+}
+
+fn copy(folder: &Store, from: &[u8], to: &[u8]) -> Result<()> {
+    let removed = || Error::from(io::Error::from(io::ErrorKind::NotFound)).at(folder.describe(from));
+    let mut stream = Stream::open(folder, from, folder.size(from)?.ok_or_else(removed)?)?;
+    let mut sink = folder.create(to)?;
+    loop {
+        let bytes = stream.take_read()?;
+        if bytes.is_empty() {
+            return sink.finish();
+        }
+        sink.write(&bytes)?;
     }
 }
 
 impl Drop for OutFile {
     fn drop(&mut self) {
-        if self.writer.take().map(BufWriter::into_parts).is_some() {
-            let _ = self.folder.remove(&self.name);
+        // Taking the writer apart keeps it from writing what it holds.
+        drop(self.writer.take().map(BufWriter::into_parts));
+        if let Some(unfinished) = &self.unfinished {
+            let _ = self.folder.remove(unfinished);
         }
     }
 }
@@ -79,10 +168,25 @@ impl Write for OutFile {
 
 impl Write for SinkWriter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0.write(bytes).map(|()| bytes.len()).map_err(io::Error::other)
+        self.sink.write(bytes).map_err(|error| io::Error::other(error.at(&self.shown)))?;
+        Ok(bytes.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Sink for Device {
+    fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        match self.0.write_all(bytes) {
+            // The reader has seen enough, as `head` has.
+            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+            written => Ok(written?),
+        }
+    }
+
+    fn finish(self: Box<Self>) -> Result<()> {
         Ok(())
     }
 }

@@ -1,7 +1,12 @@
 """Draws a batch as a grid of pictures, with their masks and labels."""
 
 import colorsys
+import contextlib
+import os
+import secrets
+import shutil
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -57,6 +62,26 @@ def captions(labels: NDArray[Any], classes: Sequence[str], keys: Sequence[str]) 
         return ", ".join(name(at) if label[at] == 1 else f"{name(at)} {label[at]:.0%}" for at in shown) or key
 
     return list(map(caption, labels, keys))
+
+
+def save(page: Image.Image, path: str | os.PathLike[str]) -> None:
+    """Replaces an earlier file only once the new one is whole."""
+    if not isinstance(path, str | os.PathLike) or not os.path.isfile(path):
+        # Pillow removes a file of its own making if it fails.
+        page.save(path)
+        return
+    target = Path(path).resolve()
+    partial = target.with_name(f".{secrets.token_hex(8)}{Path(path).suffix}")
+    try:
+        page.save(partial)
+        try:
+            partial.replace(target)
+        except OSError:
+            # A blob mount has no rename.
+            shutil.copyfile(partial, target)
+    finally:
+        with contextlib.suppress(OSError):
+            partial.unlink()
 
 
 def _arrays(images: Any) -> Iterator[NDArray[Any]]:

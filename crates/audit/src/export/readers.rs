@@ -103,10 +103,10 @@ pub(super) fn wids(datasets: &[Dataset], out: &OsStr) -> Result<Vec<String>> {
         } else {
             "shardindex.json".into()
         };
-        let (folder, name) = if is_file {
-            Store::of_file(out, store.options())?
+        let folder = if is_file {
+            Store::of_file(out, store.options())?.0
         } else {
-            (Store::with_options(out, store.options())?, name.into())
+            Store::with_options(out, store.options())?
         };
         // Addresses that count from the index's own folder stay right when both are moved.
         let base = folder.path_of(store).map(|path| String::from_utf8_lossy(&path).into_owned());
@@ -125,7 +125,8 @@ pub(super) fn wids(datasets: &[Dataset], out: &OsStr) -> Result<Vec<String>> {
             "name": dataset.split(),
             "shardlist": Vec::from_iter(shards(dataset).map(entry)),
         });
-        let mut file = OutFile::create(catalog, folder, name)?;
+        let mut file =
+            if is_file { OutFile::at(catalog, out)? } else { OutFile::create(catalog, folder, name.into())? };
         writeln!(file, "{index:#}")?;
         file.finish()
     };

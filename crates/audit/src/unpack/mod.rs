@@ -1,5 +1,6 @@
 //! Restores the packed files at their source paths.
 
+mod files;
 mod renaming;
 
 use std::collections::HashSet;
@@ -24,7 +25,7 @@ const HELD_BYTES: u64 = 64 << 20;
 pub struct Unpacked {
     /// How many samples were read.
     pub samples: u64,
-    /// How many files were written.
+    /// How many files were written, or were there already.
     pub files: u64,
     /// Their size together.
     pub bytes: u64,
@@ -34,6 +35,8 @@ pub struct Unpacked {
 
 /// Writes the files of one split, or of all for `None`, below `folder`.
 ///
+/// A file that is there with the right bytes is kept, so the same call finishes a run that has failed.
+///
 /// Splits that were packed from different sources each get a folder of their own. A sample that came from no
 /// files gets one for each field, called `<key>.<field>`.
 ///
@@ -42,7 +45,7 @@ pub struct Unpacked {
 ///
 /// # Errors
 ///
-/// [`ErrorKind::AlreadyExists`], before anything is written, if a file is in the way, and
+/// [`ErrorKind::AlreadyExists`], before anything is written, if another file is in the way, and
 /// [`ErrorKind::Data`] if a sample is damaged or its path leads out of the folder.
 pub fn unpack(
     catalog: &Catalog,
@@ -54,69 +57,111 @@ pub fn unpack(
     let splits = catalog.splits(split)?;
     let origins: HashSet<_> =
         splits.iter().map(|(_, split)| split.segments.first().map(|s| s.generation)).collect();
-    let prefix = |name: &str| if origins.len() > 1 { format!("{name}/") } else { String::new() };
-
-    let occupied = match folder.names("") {
+    let unpacking = Unpacking { catalog, splits, has_split_folders: origins.len() > 1, folder, progress };
+    let is_occupied = match folder.names("") {
         Err(error) if error.kind() == ErrorKind::NotFound => false,
         names => !names?.is_empty(),
     };
-    let (mut renaming, mut total_bytes) = (Renaming::new(folder.naming()), 0);
-    for (name, split) in &splits {
-        let mut paths = Vec::new();
-        for targets in targets(catalog, split, &prefix(name))? {
-            paths.extend(
-                targets?
-                    .into_iter()
-                    .filter(|_| occupied)
-                    .map(|target| renaming.path(&target.path).unwrap_or(target.path)),
-            );
-        }
-        check_free(folder, &paths)?;
-        total_bytes += split.shards().map(|shard| shard.bytes).sum::<u64>();
+    if unpacking.finds_a_path_taken(is_occupied)? {
+        unpacking.for_each_file("comparing", |folder, path, data| {
+            files::is_restored(folder, path, data).map(drop)
+        })?;
     }
-
-    progress.begin("unpacking", Unit::Bytes(total_bytes));
-    let (pool, mut unpacked) = (Pool::new(folder.concurrency()), Unpacked::default());
-    // Images that differ only in extension share the files beside them.
-    let (mut shared, mut renamed) = (HashSet::new(), 0);
-    for (name, split) in &splits {
-        let (dataset, prefix) = (catalog.dataset(Some(name))?, prefix(name));
-        let sample_bytes = split.shards().map(|shard| shard.bytes).sum::<u64>() / dataset.len().max(1) as u64;
-        let jobs = dataset.iter().zip(targets(catalog, split, &prefix)?).map(|(sample, targets)| {
-            let files = sample.and_then(|sample| {
-                let targets = (0..)
-                    .zip(targets?)
-                    .filter(|(at, file)| *at == 0 || shared.insert(content_hash(&file.path)));
-                targets
-                    .map(|(_, target)| {
-                        let other_path = renaming.path(&target.path).inspect(|_| renamed += 1);
-                        Ok((content(&sample, &target)?, other_path.unwrap_or(target.path)))
-                    })
-                    .collect::<Result<Vec<_>>>()
-            });
-            let (bytes, folder) =
-                (files.iter().flatten().map(|(data, _)| data.len() as u64).sum(), folder.clone());
-            Job::new(bytes, move || {
-                let files = files?;
-                files.iter().try_for_each(|(data, path)| write(&folder, path, data))?;
-                Ok((files.len() as u64, bytes))
-            })
-        });
-        for written in pool.ahead(jobs, 4 * folder.concurrency(), HELD_BYTES) {
-            let (files, bytes) = written?;
-            unpacked.samples += 1;
-            unpacked.files += files;
-            unpacked.bytes += bytes;
-            progress.advance(sample_bytes);
-        }
-    }
-    Ok(Unpacked { renamed, ..unpacked })
+    unpacking.for_each_file("unpacking", if is_occupied { files::resume } else { files::write })
 }
 
-/// Fails if anything is where one of these files, or a folder above one, is to be.
-fn check_free(folder: &Store, paths: &[Vec<u8>]) -> Result<()> {
-    parallel_map(paths, folder.concurrency(), |path| folder.check_creatable(path).map_err(in_the_way))
-        .map(drop)
+struct Unpacking<'a> {
+    catalog: &'a Catalog,
+    splits: Vec<(&'a str, &'a Split)>,
+    has_split_folders: bool,
+    folder: &'a Store,
+    progress: &'a dyn Progress,
+}
+
+/// What is done with a file's path and its bytes.
+type Action = fn(&Store, &[u8], &[u8]) -> Result<()>;
+
+impl Unpacking<'_> {
+    fn prefix(&self, split: &str) -> String {
+        if self.has_split_folders { format!("{split}/") } else { String::new() }
+    }
+
+    /// Whether anything is where a file, or a folder above one, is to be. Fails if a path leads out of the folder.
+    fn finds_a_path_taken(&self, is_occupied: bool) -> Result<bool> {
+        let mut renaming = Renaming::new(self.folder.naming());
+        let mut paths = Vec::new();
+        for (name, split) in &self.splits {
+            for targets in targets(self.catalog, split, &self.prefix(name))? {
+                let targets = targets?;
+                if is_occupied {
+                    paths.extend(
+                        targets.into_iter().map(|file| renaming.path(&file.path).unwrap_or(file.path)),
+                    );
+                }
+            }
+        }
+        match parallel_map(&paths, self.folder.concurrency(), |path| self.folder.check_creatable(path)) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(true),
+            checked => checked.map(|_| false),
+        }
+    }
+
+    fn for_each_file(&self, stage: &str, action: Action) -> Result<Unpacked> {
+        let Self { catalog, folder, progress, .. } = *self;
+        let split_bytes = |split: &Split| split.shards().map(|shard| shard.bytes).sum::<u64>();
+        progress.begin(stage, Unit::Bytes(self.splits.iter().map(|(_, split)| split_bytes(split)).sum()));
+        let pool = Pool::new(folder.concurrency());
+        let mut paths =
+            Paths { renaming: Renaming::new(folder.naming()), shared: HashSet::new(), renamed: 0 };
+        let mut unpacked = Unpacked::default();
+        for (name, split) in &self.splits {
+            let (dataset, prefix) = (catalog.dataset(Some(name))?, self.prefix(name));
+            let sample_bytes = split_bytes(split) / dataset.len().max(1) as u64;
+            let jobs = dataset.iter().zip(targets(catalog, split, &prefix)?).map(|(sample, targets)| {
+                let files = sample.and_then(|sample| paths.files_of(&sample, targets?));
+                let bytes = files.iter().flatten().map(|(_, data)| data.len() as u64).sum();
+                let folder = folder.clone();
+                Job::new(bytes, move || {
+                    let files = files?;
+                    files.iter().try_for_each(|(path, data)| action(&folder, path, data))?;
+                    Ok((files.len() as u64, bytes))
+                })
+            });
+            for done in pool.ahead(jobs, 4 * folder.concurrency(), HELD_BYTES) {
+                let (files, bytes) = done?;
+                unpacked.samples += 1;
+                unpacked.files += files;
+                unpacked.bytes += bytes;
+                progress.advance(sample_bytes);
+            }
+        }
+        Ok(Unpacked { renamed: paths.renamed, ..unpacked })
+    }
+}
+
+/// The paths that have been given out.
+struct Paths {
+    renaming: Renaming,
+    /// Images that differ only in extension share the files beside them.
+    shared: HashSet<u128>,
+    renamed: u64,
+}
+
+impl Paths {
+    /// The path and the bytes of each of a sample's files that no earlier sample has.
+    fn files_of(&mut self, sample: &Sample, targets: Vec<SourceFile>) -> Result<Vec<(Vec<u8>, Bytes)>> {
+        let mut files = Vec::new();
+        for (at, target) in targets.into_iter().enumerate() {
+            if at > 0 && !self.shared.insert(content_hash(&target.path)) {
+                continue;
+            }
+            let data = content(sample, &target)?;
+            let other_path = self.renaming.path(&target.path);
+            self.renamed += u64::from(other_path.is_some());
+            files.push((other_path.unwrap_or(target.path), data));
+        }
+        Ok(files)
+    }
 }
 
 /// For each sample in order, its files with the paths that they are to have.
@@ -163,20 +208,5 @@ fn content(sample: &Sample, file: &SourceFile) -> Result<Bytes> {
     match &file.original {
         Original::Kept(bytes) => Ok(Bytes::copy_from_slice(bytes)),
         _ => sample.view(Some(&file.field)).map_err(|error| error.with_kind(ErrorKind::Data)),
-    }
-}
-
-fn write(folder: &Store, path: &[u8], data: &[u8]) -> Result<()> {
-    let mut sink = folder.create(path).map_err(in_the_way)?;
-    sink.write(data).and_then(|()| sink.close()).inspect_err(|_| {
-        // A part of a file would pass for the whole. If it cannot be removed, the first error says why.
-        let _ = folder.remove(path);
-    })
-}
-
-fn in_the_way(error: Error) -> Error {
-    match error.kind() {
-        ErrorKind::AlreadyExists => error.remedy("unpack replaces nothing, so choose an empty folder"),
-        _ => error,
     }
 }
