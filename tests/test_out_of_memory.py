@@ -53,14 +53,15 @@ def test_an_image_that_does_not_fit_is_an_error_of_the_machine_and_no_bad_sample
 source, shards, dest = sys.argv[1:]
 ds = sp.open(shards)
 load = lambda **options: list(sp.Loader(ds, threads=1, transform=[T.Resize((8, 8))], **options))
+pack = lambda **options: sp.pack(source, dest, skip_bad=True, overwrite=True, threads=1, quiet=True, **options)
 print(json.dumps([outcome(200, work) for work in (
     load,
     lambda: load(on_error="substitute"),
     lambda: ds[0].decode(),
     lambda: ds[0].decode("png"),
     lambda: sp.validate(shards, decode=True, quiet=True),
-    lambda: sp.pack(source, dest, max_side=8, threads=1, quiet=True),
-    lambda: sp.pack(source, dest, check="full", threads=1, overwrite=True, quiet=True),
+    lambda: pack(max_side=8),
+    lambda: pack(check="full"),
 )]))
 """
     found = outcomes(script, *large, dest)

@@ -55,7 +55,7 @@ def test_a_pickle_is_refused_once_the_dataset_was_replaced(source, shards):
     pickled = pickle.dumps(sp.open(shards))
     (source / "dog").rename(source / "dot")
     sp.pack(source, shards, overwrite=True, **SMALL_SHARDS)
-    with pytest.raises(sp.CorruptDataError, match="replaced.*open it again"):
+    with pytest.raises(sp.CorruptDataError, match=r"replaced.*open it again"):
         pickle.loads(pickled)
 
 

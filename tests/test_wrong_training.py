@@ -1,4 +1,4 @@
-"""What would spoil a training run in silence is an error, and `substitute` covers bad samples and nothing else."""
+"""What would spoil a training run in silence is an error, and `substitute` covers only bad samples."""
 
 import shutil
 
@@ -59,7 +59,7 @@ def test_substitute_does_not_cover_a_dataset_that_was_replaced(tmp_path, shards,
         shutil.rmtree(shards)
     other = write_tree(tmp_path / "other", class_tree(each=8, classes=("ant", "bee")))
     sp.pack(other, shards, overwrite=True, **SMALL_SHARDS)
-    with pytest.raises(sp.CorruptDataError, match="replaced after it was opened; open it again$"):
+    with pytest.raises(sp.CorruptDataError, match=r"replaced after it was opened; open it again$"):
         list(sp.Loader(ds, 4, **GO_ON))
 
 

@@ -3,13 +3,12 @@
 
 use std::ffi::OsStr;
 use std::fs;
-use std::hash::{BuildHasher, RandomState};
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
 use shardpack_format::names::MANIFEST;
 use shardpack_reader::Catalog;
-use shardpack_storage::{EntryKind, Error, ErrorKind, Result, Sink, Store, Stream};
+use shardpack_storage::{EntryKind, Error, Result, Sink, Store, Stream};
 
 const BUFFER_BYTES: usize = 1 << 20;
 
@@ -17,7 +16,7 @@ const BUFFER_BYTES: usize = 1 << 20;
 pub(crate) struct OutFile {
     folder: Store,
     name: Vec<u8>,
-    /// The file that is being written, to be removed unless it is finished. A pipe or a device has none.
+    /// The file that is being written, to be removed unless it is finished. A pipe or an object store has none.
     unfinished: Option<Vec<u8>>,
     writer: Option<BufWriter<SinkWriter>>,
 }
@@ -49,17 +48,19 @@ impl OutFile {
         if is_of_dataset(catalog, &folder, &name) {
             return Err(Error::usage("it is a file of the dataset").at(shown).remedy("choose another name"));
         }
-        let earlier = match folder.examine(&name) {
-            // S3 answers so for a missing object, to whoever may not list the bucket.
-            Err(error) if error.kind() == ErrorKind::Denied && folder.local_path().is_none() => None,
-            earlier => earlier?,
-        };
+        if folder.writes_whole() {
+            let sink = folder.overwrite(&name)?;
+            return Ok(Self::new(folder, name, None, sink));
+        }
+        folder.check_writable()?;
+        let earlier = folder.examine(&name)?;
         if earlier == Some(EntryKind::Folder) {
             return Err(Error::usage("it is a folder").at(shown).remedy("give the name of a file"));
         }
-        // Without rename a second name costs a copy, and such stores show a file only once it is closed.
+        // On a blob mount a second name costs a copy, and a new file shows only once it is closed.
+        let needs_second_name = folder.renames() || earlier.is_some();
         let first_name =
-            if folder.renames() || earlier.is_some() { temporary_name(&name) } else { name.clone() };
+            if needs_second_name { partial_name(&name, &folder.unique_name()) } else { name.clone() };
         let sink = folder.create(&first_name).map_err(|error| error.at(shown))?;
         Ok(Self::new(folder, name, Some(first_name), sink))
     }
@@ -76,13 +77,7 @@ impl OutFile {
         self.flush()?;
         if let Some(writer) = self.writer.take() {
             let (SinkWriter { sink, .. }, _) = writer.into_parts();
-            sink.finish().map_err(|error| {
-                // An object store reports a file in the way only now, and that file is not ours to remove.
-                if error.kind() == ErrorKind::AlreadyExists {
-                    self.unfinished = None;
-                }
-                error.at(&shown)
-            })?;
+            sink.finish().map_err(|error| error.at(&shown))?;
         }
         if let Some(temporary) = self.unfinished.clone().filter(|written| *written != self.name) {
             match self.folder.rename(&temporary, &self.name) {
@@ -95,7 +90,7 @@ impl OutFile {
         Ok(shown)
     }
 
-    /// For a store without rename. At every moment the earlier file or the new one is whole.
+    /// For a mount without rename. At every moment the earlier file or the new one is whole.
     fn replace_by_copy(&mut self, temporary: &[u8]) -> Result<()> {
         self.folder.remove(&self.name)?;
         self.unfinished = Some(self.name.clone());
@@ -122,15 +117,10 @@ fn is_device(path: &Path) -> bool {
     !metadata.is_dir() && (!metadata.is_file() || is_descriptor)
 }
 
-/// A hidden name in the same folder, which no other run has.
-fn temporary_name(path: &[u8]) -> Vec<u8> {
-    partial_name(path, RandomState::new().hash_one(std::process::id()))
-}
-
-/// The name, beside the file at `path`, that it has until it is whole.
-pub(crate) fn partial_name(path: &[u8], number: u64) -> Vec<u8> {
+/// The hidden name, beside the file at `path`, that it has until it is whole.
+pub(crate) fn partial_name(path: &[u8], mark: &str) -> Vec<u8> {
     let folder_bytes = path.iter().rposition(|&byte| byte == b'/').map_or(0, |slash| slash + 1);
-    [&path[..folder_bytes], format!(".{number:016x}.partial").as_bytes()].concat()
+    [&path[..folder_bytes], format!(".{mark}.partial").as_bytes()].concat()
 }
 
 fn copy(folder: &Store, from: &[u8], to: &[u8]) -> Result<()> {

@@ -1,6 +1,6 @@
 //! A dataset's manifest, and the way from it to each split.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ffi::OsStr;
 use std::sync::Arc;
 
@@ -61,7 +61,8 @@ impl Catalog {
     pub fn find(store: &Store) -> Result<Option<Self>> {
         let read = |path| {
             let Some(bytes) = store.read(path, limits::MANIFEST_BYTES)? else { return Ok(None) };
-            let manifest = Manifest::parse(&bytes).map_err(|error| damaged(error, store.describe(path)))?;
+            let manifest = Manifest::parse(&bytes)
+                .map_err(|error| rejected(error, store.describe(path), RESTORE_MANIFEST))?;
             Ok(Some(Found { manifest, bytes, from_spare: path == names::SPARE_MANIFEST, indexes: None }))
         };
         let is_lost = |found: &Result<Option<Found>>| match found {
@@ -191,12 +192,24 @@ impl Catalog {
         if let Err(loss) = self.check_manifest() {
             return loss;
         }
-        let remedy = if self.open_shards().any(|shard| !shard.owned) {
-            "if the shards were changed or moved on purpose, run `shardpack index` again"
-        } else {
-            RESTORE
+        let remedies: BTreeSet<&str> = self.open_segments().map(|segment| self.remedy(segment)).collect();
+        let remedy = match Vec::from_iter(remedies)[..] {
+            [only] => only,
+            _ => "run `shardpack validate`, which says how to restore it",
         };
         error.with_kind(ErrorKind::Data).remedy(remedy)
+    }
+
+    /// How to get a damaged or missing file of this segment back. Only what was packed from files can be repaired.
+    pub fn remedy(&self, segment: &Segment) -> &'static str {
+        let run = self.manifest().generations.iter().find(|run| run.number == segment.generation);
+        if segment.shards.iter().any(|shard| !shard.owned) {
+            "restore it, or if the shards were changed or moved on purpose, run `shardpack index` again"
+        } else if run.is_some_and(|run| run.options.contains_key("writer")) {
+            "copy the file again from a good copy, or write the dataset again"
+        } else {
+            RESTORE
+        }
     }
 
     /// Fails if the dataset was replaced, or if it or its shards are gone. A read that has failed is then no sign of a
@@ -265,12 +278,19 @@ impl Catalog {
 }
 
 const RESTORE: &str = "copy the file again from a good copy, or run `pack --repair`";
+/// A repair goes by the manifest, so it cannot bring that back.
+const RESTORE_MANIFEST: &str =
+    "copy the file again from a good copy, or move it away and run `shardpack index`";
 
-/// The error for a file whose bytes the format rejects.
+/// The error for an index whose bytes the format rejects.
 pub(crate) fn damaged(error: FormatError, file: String) -> Error {
+    rejected(error, file, RESTORE)
+}
+
+fn rejected(error: FormatError, file: String, remedy: &str) -> Error {
     match error {
         FormatError::Unsupported(_) => Error::data(error).at(file),
-        _ => Error::data(error).at(file).remedy(RESTORE),
+        _ => Error::data(error).at(file).remedy(remedy),
     }
 }
 

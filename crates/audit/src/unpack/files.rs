@@ -48,7 +48,7 @@ pub(super) fn resume(folder: &Store, path: &[u8], data: &[u8]) -> Result<()> {
 
 /// It follows from the path, so that the next run finds it.
 fn partial_path(path: &[u8]) -> Vec<u8> {
-    partial_name(path, content_hash(path) as u64)
+    partial_name(path, &format!("{:032x}", content_hash(path)))
 }
 
 fn write_new(folder: &Store, path: &[u8], data: &[u8]) -> Result<()> {

@@ -16,7 +16,6 @@ use crate::Finding;
 const DISK_READ_BYTES: u64 = 512 << 10;
 const NETWORK_READ_BYTES: u64 = 8 << 20;
 const NETWORK_READS_AHEAD: usize = 4;
-const RESTORE: &str = "copy it again from a good copy, or run `pack --repair`";
 
 /// Opens a segment's index if every byte of it is right.
 pub(super) fn check_index(catalog: &Catalog, segment: &Segment) -> Result<Result<SegmentIndex, Finding>> {
@@ -33,7 +32,7 @@ pub(super) fn check_index(catalog: &Catalog, segment: &Segment) -> Result<Result
     });
     let problem = match checked {
         Ok((index, hash)) if hash == record.blake3 => return Ok(Ok(index)),
-        Ok((_, hash)) => wrong_hash(&record.blake3, &hash),
+        Ok((_, hash)) => format!("{}; {}", wrong_hash(&record.blake3, &hash), catalog.remedy(segment)),
         Err(error) if matches!(error.kind(), ErrorKind::Data | ErrorKind::NotFound) => error.cause().into(),
         Err(error) => return Err(error),
     };
@@ -41,7 +40,7 @@ pub(super) fn check_index(catalog: &Catalog, segment: &Segment) -> Result<Result
 }
 
 fn wrong_hash(stored: &str, computed: &str) -> String {
-    format!("its BLAKE3 is {computed:.16}…, where the manifest has {stored:.16}…; {RESTORE}")
+    format!("its BLAKE3 is {computed:.16}…, where the manifest has {stored:.16}…")
 }
 
 pub(super) struct ShardCheck<'a> {
@@ -49,6 +48,8 @@ pub(super) struct ShardCheck<'a> {
     pub(super) split: &'a str,
     pub(super) record: &'a Shard,
     pub(super) codec: Arc<Codec>,
+    /// What to do if it is damaged.
+    pub(super) remedy: &'static str,
     /// Without it, damage is still found, but not traced to a key.
     pub(super) index: Option<&'a SegmentIndex>,
     /// The position of the shard's first sample in that index.
@@ -65,25 +66,14 @@ impl ShardCheck<'_> {
             }
             checked => checked?,
         };
-        let complete = |mut finding: Finding| {
-            if !self.record.owned {
-                finding.message = finding.message.replace(
-                    RESTORE,
-                    "restore it, or if it was changed on purpose run `shardpack index` again",
-                );
-            }
-            finding.in_split(self.split).in_shard(&self.record.path)
-        };
+        let complete = |finding: Finding| finding.in_split(self.split).in_shard(&self.record.path);
         Ok(findings.into_iter().map(complete).collect())
     }
 
     fn check(&self, quick: bool, progress: &dyn Progress) -> Result<Vec<Finding>> {
         let Shard { path, samples, .. } = self.record;
         let Some(bytes) = self.store.size(path)? else {
-            return Ok(vec![Finding::error(
-                "missing",
-                format!("it is missing, with its {samples} samples; {RESTORE}"),
-            )]);
+            return Ok(vec![self.damage("missing", format!("it is missing, with its {samples} samples"))]);
         };
         let mut rows = self
             .index
@@ -97,9 +87,8 @@ impl ShardCheck<'_> {
                 0 => String::new(),
                 lost => format!(", so {lost} samples from this one on are lost"),
             };
-            let message =
-                format!("it has {bytes} bytes where the manifest has {}{lost}; {RESTORE}", self.record.bytes);
-            let finding = Finding::error("size", message);
+            let message = format!("it has {bytes} bytes where the manifest has {}{lost}", self.record.bytes);
+            let finding = self.damage("size", message);
             findings.push(if lost.is_empty() { finding } else { self.of_sample(finding, whole)? });
         }
         if let Some(at) = misplaced(&rows, bytes) {
@@ -133,9 +122,7 @@ impl ShardCheck<'_> {
                     (row.range().start - range.start) as usize..(row.range().end - range.start) as usize;
                 match (row.check(&bytes[within.clone()]), &mut images) {
                     (Err(error), _) => {
-                        findings.push(
-                            self.of_sample(Finding::error("checksum", format!("{error}; {RESTORE}")), at)?,
-                        );
+                        findings.push(self.of_sample(self.damage("checksum", error.to_string()), at)?);
                     }
                     (Ok(()), Some(images)) => images.add(at, bytes.slice(within))?,
                     (Ok(()), None) => {}
@@ -146,7 +133,7 @@ impl ShardCheck<'_> {
         }
         let hash = hasher.finalize().to_string();
         if findings.is_empty() && hash != self.record.blake3 {
-            findings.push(Finding::error("checksum", wrong_hash(&self.record.blake3, &hash)));
+            findings.push(self.damage("checksum", wrong_hash(&self.record.blake3, &hash)));
         }
         for (at, mut finding) in images.map(ImageChecks::finish).transpose()?.unwrap_or_default() {
             let sources = self.index.map(|index| index.sources(self.first + at as u64)).transpose()?;
@@ -156,6 +143,10 @@ impl ShardCheck<'_> {
             findings.push(self.of_sample(finding, at)?);
         }
         Ok(())
+    }
+
+    fn damage(&self, code: &'static str, cause: String) -> Finding {
+        Finding::error(code, format!("{cause}; {}", self.remedy))
     }
 
     fn of_sample(&self, finding: Finding, at: usize) -> Result<Finding> {

@@ -92,6 +92,7 @@ pub fn validate(store: &Store, options: &ValidateOptions, progress: &dyn Progres
                 store,
                 split,
                 record,
+                remedy: catalog.remedy(segment),
                 index: index.as_ref(),
                 first,
             });

@@ -221,7 +221,7 @@ impl Join<'_> {
         let shown = |it: &Verdict| match () {
             () if earlier.labels != verdict.labels => format!("\"{}\"", examples(&it.labels)),
             () if earlier.split != verdict.split => it.split.clone().unwrap_or_default(),
-            () => format!("{:.80}", printable(it.json.as_deref().unwrap_or_default())),
+            () => format!("{:.80}", printable(it.json.as_deref().unwrap_or("no other values"))),
         };
         let [first, second] =
             [earlier, &verdict].map(|it| format!("{} {} has {}", self.places[it.table], it.row, shown(it)));
