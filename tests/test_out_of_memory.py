@@ -12,7 +12,7 @@ from loading import only_batch, python
 from shardpack import transforms as T
 from trees import write_tree
 
-# The limit counts from what the process has once it has started. Each thread's arena would take 64 MiB more of it.
+# The limit counts from what the process has already. An arena for each thread would take 64 MiB of it.
 UNDER_A_LIMIT = """
 import ctypes, json, resource
 ctypes.CDLL(None).mallopt(-8, 1)  # M_ARENA_MAX
@@ -53,7 +53,7 @@ def test_an_image_that_does_not_fit_is_an_error_of_the_machine_and_no_bad_sample
 source, shards, dest = sys.argv[1:]
 ds = sp.open(shards)
 load = lambda **options: list(sp.Loader(ds, threads=1, transform=[T.Resize((8, 8))], **options))
-pack = lambda **options: sp.pack(source, dest, skip_bad=True, overwrite=True, threads=1, quiet=True, **options)
+pack = lambda **options: sp.pack(source, dest, skip_bad=True, overwrite=True, quiet=True, **options)
 print(json.dumps([outcome(200, work) for work in (
     load,
     lambda: load(on_error="substitute"),
@@ -75,13 +75,15 @@ def test_what_a_recipe_makes_of_a_small_image_is_foreseen(dest):
         for number in range(64):
             writer.write(f"k{number}", {"png": png(number), "mask.png": png(number)}, label=number % 2)
     script = """
-load = lambda size, *steps, **options: next(iter(sp.Loader(sys.argv[1], size, threads=2, transform=steps, **options)))
+def load(size, *steps, **options):
+    next(iter(sp.Loader(sys.argv[1], size, threads=2, transform=steps, **options)))
+
 print(json.dumps([outcome(200, work) for work in (
     lambda: load(1, T.Resize((9000, 9000))),
     lambda: load(1, T.Pad(4500)),
     lambda: load(1, T.Resize((3000, 3000)), T.ToTensor(), T.GaussianBlur(3)),
-    lambda: load(64, T.Resize((1200, 1200))),
-    lambda: load(16, T.Resize((1200, 1200)), masks="mask"),
+    lambda: load(64, T.Resize((2000, 2000))),
+    lambda: load(64, T.Resize((1400, 1400)), masks="mask", mode="L"),
     lambda: load(64, batch_transform=T.MixUp(num_classes=2_000_000)),
 )]))
 """
@@ -121,7 +123,7 @@ def test_rows_without_files_take_bounded_memory_and_are_all_counted(tmp_path, so
     write_tree(source, {"0.png": png(0), f"{ROWS - 1}.png": png(1)})
     script = """
 report = {}
-pack = lambda: report.update(sp.pack(*sys.argv[1:3], labels=sys.argv[3], skip_bad=True, threads=1, quiet=True))
+pack = lambda: report.update(sp.pack(*sys.argv[1:3], labels=sys.argv[3], skip_bad=True, quiet=True))
 print(json.dumps([outcome(200, pack), report.get("classes"), report.get("skipped_counts")]))
 """
     assert outcomes(script, source, dest, tmp_path / name) == ["done", ["c0", "c9"], {"bad-row": ROWS - 2}]

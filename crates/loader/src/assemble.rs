@@ -2,7 +2,7 @@
 //! and applies the batch steps.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 use shardpack_augment::{Host, Outcome, Program, Rendered, Shape, Times, Transform, View};
 use shardpack_reader::{Dataset, Sample};
@@ -168,6 +168,7 @@ impl Assembler {
         let waiting = Mutex::new(waiting.into_iter());
         let next = || waiting.lock().ok().filter(|_| !stopped.load(Ordering::Relaxed))?.next();
         let times = Mutex::new(times);
+        let room_for_masks = OnceLock::new();
         workers.run_on_up_to(count, &|| {
             let mut own_times = Times::default();
             while let Some((at, slot)) = next() {
@@ -177,13 +178,19 @@ impl Assembler {
                     Ok(views) => slot.views = views,
                     Err(error) => slot.sample = Err(error),
                 }
+                // Each sample keeps its masks until all are stacked, and the first one shows what that comes to.
+                let has_masks = slot.views.first().is_some_and(|view| !view.masks.is_empty());
+                if has_masks && room_for_masks.get_or_init(|| masks::check_room(&slot.views, count)).is_err()
+                {
+                    break;
+                }
             }
             times.lock().unwrap_or_else(PoisonError::into_inner).add(&own_times);
         })?;
         if stopped.load(Ordering::Relaxed) {
             return Err(Error::new(ErrorKind::Interrupted, "the pass was abandoned"));
         }
-        Ok(())
+        room_for_masks.into_inner().unwrap_or(Ok(()))
     }
 
     /// Where masks cannot be stacked for their channels, fails the samples whose masks are unusual.

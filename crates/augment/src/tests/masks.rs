@@ -38,7 +38,9 @@ fn masks_follow_their_image_in_every_orientation() {
 fn a_mask_must_fit_the_stored_image_or_with_exif_the_upright_one() {
     let mut info = probe(&ppm(1, 2, &[0; 6])).unwrap();
     info.orientation = 6;
-    let run = |exif, mask: &[u8]| crate::mask::decode(mask, &info, exif).map(|values| values.data);
+    let run = |exif, mask: &[u8]| {
+        crate::mask::decode(mask, 0, &info, exif).map(|values| values.data).map_err(|error| error.to_string())
+    };
     let upright = b"P5 1 2 65535\n\x01\x00\x00\x02";
     assert_eq!(run(true, upright), Ok(ValueData::U16(vec![256, 2])));
     assert!(run(false, upright).unwrap_err().contains("exif=True"));

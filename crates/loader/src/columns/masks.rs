@@ -1,5 +1,6 @@
 //! Fields such as masks, moved with their images and stacked for a batch.
 
+use shardpack_augment::View;
 use shardpack_codec::{ValueData, Values};
 use shardpack_reader::Sample;
 use shardpack_storage::{Error, Result};
@@ -26,6 +27,12 @@ pub enum MaskData {
     U8(Vec<u8>),
     /// Greys of more than 8 bits.
     U16(Vec<u16>),
+}
+
+/// Fails if there is no memory for the masks of so many samples with such views.
+pub(crate) fn check_room<T>(views: &[View<T>], samples: usize) -> Result<()> {
+    let bytes: usize = views.iter().flat_map(|view| &view.masks).map(Values::bytes).sum();
+    reserve_for_batch(bytes.saturating_mul(samples)).map(drop)
 }
 
 /// `masks` holds each sample's, in the order of the names.
