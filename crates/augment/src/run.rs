@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::collections::VecDeque;
 use std::rc::Rc;
 
-use shardpack_codec::memory::reserve;
+use shardpack_codec::memory::{Job, reserve};
 use shardpack_codec::{Area, Decoder, Planes, Source, Values, probe};
 
 use crate::plan::Plan;
@@ -113,6 +113,7 @@ pub(crate) struct Run<'a> {
     watch: Stopwatch<'a>,
     /// `None` only once they have been given back.
     buffers: Option<Box<Buffers>>,
+    _job: Job,
 }
 
 impl<'a> Run<'a> {
@@ -122,6 +123,7 @@ impl<'a> Run<'a> {
             host,
             watch: Stopwatch::start(times),
             buffers: Some(BUFFERS.take().unwrap_or_else(Buffers::boxed)),
+            _job: Job::begin(),
         }
     }
 

@@ -3,7 +3,9 @@
 //! The libraries that decode allocate for themselves, so each piece of work states the most that it may need. Threads
 //! take turns where there is room for each one's work, but not for all at once.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::cell::Cell;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicU32, AtomicUsize};
 use std::time::{Duration, Instant};
 
 use crate::Error;
@@ -18,6 +20,49 @@ const WAIT_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// What the work under way may yet allocate.
 static RESERVED_BYTES: AtomicUsize = AtomicUsize::new(0);
+/// The jobs that have reserved memory, which they give back when they end.
+static LARGE_JOBS: AtomicUsize = AtomicUsize::new(0);
+/// Those of them that wait for more.
+static WAITING_JOBS: AtomicUsize = AtomicUsize::new(0);
+
+thread_local! {
+    static JOB: Cell<JobState> = const { Cell::new(JobState::None) };
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum JobState {
+    None,
+    Small,
+    Large,
+}
+
+/// A thread's work on one image, which holds memory from one reservation to the next. Others wait for its end.
+#[must_use]
+pub struct Job {
+    /// A job within another is part of that.
+    is_outermost: bool,
+}
+
+impl Job {
+    /// It must end on the same thread, and after its buffers have been freed.
+    #[inline]
+    pub fn begin() -> Self {
+        let is_outermost = JOB.get() == JobState::None;
+        if is_outermost {
+            JOB.set(JobState::Small);
+        }
+        Self { is_outermost }
+    }
+}
+
+impl Drop for Job {
+    #[inline]
+    fn drop(&mut self) {
+        if self.is_outermost && JOB.replace(JobState::None) == JobState::Large {
+            LARGE_JOBS.fetch_sub(1, SeqCst);
+        }
+    }
+}
 
 /// Keeps other large work from counting on the same memory, until it is dropped.
 #[must_use]
@@ -36,21 +81,47 @@ pub fn reserve(bytes: usize) -> Result<Reservation, Error> {
 #[cold]
 fn reserve_large(bytes: usize) -> Result<Reservation, Error> {
     let deadline = Instant::now() + WAIT_TIMEOUT;
-    loop {
-        let is_last_attempt = Instant::now() >= deadline;
-        let others = RESERVED_BYTES.fetch_add(bytes, Ordering::SeqCst);
-        let reservation = Reservation(bytes);
-        let needed = if is_last_attempt { bytes } else { bytes.saturating_add(others) };
-        if can_allocate(needed.saturating_add(HEADROOM_BYTES)) {
-            return Ok(reservation);
+    let holds_memory = JOB.get() == JobState::Large;
+    WAITING_JOBS.fetch_add(usize::from(holds_memory), SeqCst);
+    let outcome = loop {
+        match exclusively(|| attempt(bytes, holds_memory, Instant::now() >= deadline)) {
+            Some(outcome) => break outcome,
+            None => std::thread::sleep(RETRY_INTERVAL),
         }
-        drop(reservation);
-        let was_alone = others == 0 && RESERVED_BYTES.load(Ordering::SeqCst) == 0;
-        if was_alone || is_last_attempt {
-            return Err(Error::OutOfMemory { bytes });
+    };
+    WAITING_JOBS.fetch_sub(usize::from(holds_memory), SeqCst);
+    outcome
+}
+
+/// `None` if there is no room yet, but other work will make some.
+fn attempt(bytes: usize, holds_memory: bool, is_last: bool) -> Option<Result<Reservation, Error>> {
+    // These are read first, so that work which ends during the probe still counts.
+    let reserved = if is_last { 0 } else { RESERVED_BYTES.load(SeqCst) };
+    let jobs = LARGE_JOBS.load(SeqCst);
+    // Jobs that wait for each other would never end.
+    let jobs_to_await = if holds_memory { jobs.saturating_sub(WAITING_JOBS.load(SeqCst)) } else { jobs };
+    if can_allocate(bytes.saturating_add(reserved).saturating_add(HEADROOM_BYTES)) {
+        RESERVED_BYTES.fetch_add(bytes, SeqCst);
+        if JOB.get() == JobState::Small {
+            JOB.set(JobState::Large);
+            LARGE_JOBS.fetch_add(1, SeqCst);
         }
-        std::thread::sleep(RETRY_INTERVAL);
+        return Some(Ok(Reservation(bytes)));
     }
+    let is_worth_waiting = !is_last && (reserved > 0 || jobs_to_await > 0);
+    (!is_worth_waiting).then_some(Err(Error::OutOfMemory { bytes }))
+}
+
+/// Keeps two probes from failing each other. Unlike a mutex, the lock is free in a forked child, whose id is another.
+fn exclusively<T>(work: impl FnOnce() -> T) -> T {
+    static HOLDER: AtomicU32 = AtomicU32::new(0);
+    let process = std::process::id();
+    while HOLDER.swap(process, SeqCst) == process {
+        std::thread::yield_now();
+    }
+    let result = work();
+    HOLDER.store(0, SeqCst);
+    result
 }
 
 /// The memory is never touched, so this takes two system calls whatever its size.
@@ -66,7 +137,7 @@ impl Drop for Reservation {
     #[inline]
     fn drop(&mut self) {
         if self.0 > 0 {
-            RESERVED_BYTES.fetch_sub(self.0, Ordering::SeqCst);
+            RESERVED_BYTES.fetch_sub(self.0, SeqCst);
         }
     }
 }

@@ -19,7 +19,7 @@ pub(crate) use self::samples::{Meaning, Samples};
 pub(crate) use self::source::with_planes;
 pub use self::source::{Decoder, Source};
 pub use self::upright::Turn;
-use crate::memory::reserve;
+use crate::memory::{Job, reserve};
 use crate::{Error, Format};
 
 /// The channels that an image is converted to.
@@ -86,6 +86,7 @@ pub fn decode(bytes: &[u8], mode: Mode, exif: bool) -> Result<Image, Error> {
     let source = Source::new(bytes, exif)?;
     let [height, width] = source.size();
     let area = [0..height as usize, 0..width as usize];
+    let _job = Job::begin();
     with_planes(|decoder, planes, _| {
         let room = reserve(source.bytes_to_read(&area))?;
         decoder.read(&source, &area, mode, planes)?;

@@ -12,6 +12,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use self::shrink::{decode_resized, resize_levels, resize_mask};
 pub use self::tile::{Tiling, tile_jpeg};
 use crate::decode::{Meaning, Source};
+use crate::memory::Job;
 use crate::{Error, Format, Info};
 
 const DEFAULT_QUALITY: u8 = 90;
@@ -144,6 +145,7 @@ fn is_photo(info: &Info) -> bool {
 
 /// Turns an encoder's panic into an error, so that one odd file cannot end a whole pack.
 fn guarded<T>(info: &Info, work: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
+    let _job = Job::begin();
     catch_unwind(AssertUnwindSafe(work))
         .unwrap_or_else(|_| Err(Error::undecodable(info.format, "its data broke the encoder")))
 }
