@@ -69,7 +69,7 @@ pub(crate) fn reopen(
     cache: Option<CacheArguments>,
     fingerprint: &str,
     selection: Option<Bound<'_, PyAny>>,
-    snapshot: Option<(usize, usize, bool, u128)>,
+    snapshot: Option<(usize, usize, bool, String)>,
 ) -> PyResult<Dataset> {
     let reopen = || {
         let catalog = Catalog::open_with(location.path().as_os_str(), &options(&location, None, cache)?)?;

@@ -10,7 +10,7 @@ use crate::{Catalog, Dataset};
 
 /// How many segments and classes there were, whether samples had lists of labels, and the hash of those segments and
 /// classes. Pickles hold it, so its meaning must not change.
-pub(crate) type Snapshot = (usize, usize, bool, u128);
+pub(crate) type Snapshot = (usize, usize, bool, String);
 
 impl Dataset {
     /// What [`Catalog::reopen`] needs besides the split's name and the fingerprint.
@@ -54,7 +54,7 @@ fn rewind(current: &Manifest, name: &str, snapshot: Snapshot) -> Option<Manifest
 }
 
 /// It covers all that decides the samples and their order, and no file's name.
-fn digest(split: &Split, classes: &[String]) -> u128 {
+fn digest(split: &Split, classes: &[String]) -> String {
     let mut words: Vec<&str> = classes.iter().map(String::as_str).collect();
     for segment in &split.segments {
         words.push(if segment.mixed { "mixed" } else { "in order" });
@@ -68,5 +68,5 @@ fn digest(split: &Split, classes: &[String]) -> u128 {
         bytes.extend((word.len() as u64).to_le_bytes());
         bytes.extend(word.as_bytes());
     }
-    content_hash(&bytes)
+    format!("{:032x}", content_hash(&bytes))
 }

@@ -167,7 +167,7 @@ def reopen(
     cache: _Cache | None,
     fingerprint: str,
     selection: _Items | None,
-    snapshot: tuple[int, int, bool, int] | None = None,
+    snapshot: tuple[int, int, bool, str] | None = None,
 ) -> Dataset: ...
 def mix(
     batch_transform: str,
