@@ -32,6 +32,16 @@ def test_a_read_that_hangs_is_an_error_that_names_the_file_and_the_option(packed
             epoch(dataset, on_error="substitute")
 
 
+@pytest.mark.parametrize("cache", [None, "memory"])
+def test_reads_that_hang_hold_up_no_later_ones(packed, mount, cache):
+    with slowfs(packed(class_tree(40), shard_size=1), mount, "--hang", "read:*[!0].tar"):
+        dataset = sp.open(mount, cache=cache, storage_options={"read_timeout": "200ms"})
+        for _ in range(2):
+            with pytest.raises(sp.StorageError, match=r"\.tar.*read_timeout"):
+                dataset.take(range(1, 10))
+        assert [sample.index for sample in dataset.take(range(0, 80, 10))] == list(range(0, 80, 10))
+
+
 @pytest.mark.parametrize("hang", ["readdir:/cat", "getattr:/cat/0.png", "read:/cat/0.png"])
 def test_a_source_that_hangs_fails_the_pack_even_with_skip_bad(source, dest, mount, hang):
     with (

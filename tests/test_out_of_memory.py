@@ -70,6 +70,19 @@ print(json.dumps([outcome(200, work) for work in (
     assert all("a.png" in message for message in found[5:])
 
 
+def test_a_sample_that_does_not_fit_is_an_error_when_it_is_packed_read_or_decompressed(source, tmp_path):
+    write_tree(source, {"a.png": blank("L", 1, "PNG"), "a.txt": bytes(120 << 20)})
+    for name in ("plain", "zstd"):
+        sp.pack(source, tmp_path / name, zstd=name == "zstd", quiet=True)
+    script = """
+plain, zstd = sp.open(sys.argv[2]), sp.open(sys.argv[3])
+works = [lambda: sp.pack(sys.argv[1], sys.argv[4]), lambda: plain[0], lambda: list(plain), lambda: zstd[0]]
+print(json.dumps([outcome(100, work) for work in works]))
+"""
+    found = outcomes(script, source, tmp_path / "plain", tmp_path / "zstd", tmp_path / "new")
+    assert all(line.startswith("UsageError") and "not enough memory" in line for line in found), found
+
+
 def test_what_a_recipe_makes_of_a_small_image_is_foreseen(dest):
     with sp.Writer(dest) as writer:
         for number in range(64):

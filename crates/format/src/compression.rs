@@ -42,14 +42,20 @@ impl Compression {
         if self == Self::None {
             return Ok(None);
         }
-        let bytes = zstd::zstd_safe::get_frame_content_size(extent)
-            .ok()
-            .flatten()
-            .filter(|&bytes| bytes <= limits::EXTENT_BYTES);
-        let plain = bytes.and_then(|bytes| {
+        let plain = self.plain_bytes(extent).and_then(|bytes| {
             DECOMPRESSOR.with_borrow_mut(|decompressor| decompressor.decompress(extent, bytes as usize)).ok()
         });
         plain.map(Some).ok_or_else(|| Error::malformed("a zstd frame is malformed or too large"))
+    }
+
+    /// The size that [`Self::decompress`] gives, if it gives anything.
+    #[inline]
+    pub fn plain_bytes(self, extent: &[u8]) -> Option<u64> {
+        if self == Self::None {
+            return None;
+        }
+        let bytes = zstd::zstd_safe::get_frame_content_size(extent).ok().flatten();
+        bytes.filter(|&bytes| bytes <= limits::EXTENT_BYTES)
     }
 
     /// What follows the format in a shard's name.

@@ -6,6 +6,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
 
 use shardpack_reader::Sample;
 use shardpack_storage::{Error, Pool, Result, Task, interrupt};
@@ -56,8 +57,15 @@ struct Arrivals {
 impl Prefetcher {
     pub(crate) fn start(loader: Arc<Shared>, key: u64, steps: Steps, ranks: Ranks) -> Self {
         let shelf = Arc::new(Shelf::default());
-        let pool = loader.read_pool.get_or(|| Pool::new(MOST_READS)).clone();
-        let planner = Planner { loader, shelf: Arc::clone(&shelf), pool, ranks, reads: Vec::new() };
+        let pool = loader.read_pool.get_or(|| Pool::for_reads(MOST_READS, true)).clone();
+        let planner = Planner {
+            loader,
+            shelf: Arc::clone(&shelf),
+            pool,
+            ranks,
+            reads: Vec::new(),
+            last_watch: Instant::now(),
+        };
         // A pool is sure of one thread only, so the planner must not wait on that of its reads.
         Self { shelf, _planner: Pool::new(1).spawn(move || planner.run(key, steps)) }
     }
@@ -71,7 +79,7 @@ impl Shelf {
         self.room_made.notify_one();
         drop(stock);
         let is_whole = |stock: &Stock| stock.steps.get(&step).is_some_and(|arrivals| arrivals.missing == 0);
-        let mut stock = self.wait(&self.batch_ready, |stock| is_whole(stock) || stock.failure.is_some())?;
+        let mut stock = self.wait_for_batch(|stock| is_whole(stock) || stock.failure.is_some())?;
         if let Some(failure) = stock.failure.as_ref().filter(|_| !is_whole(&stock)) {
             return Err(failure.clone());
         }
@@ -101,10 +109,11 @@ impl Shelf {
         self.stock.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn wait(&self, signal: &Condvar, until: impl Fn(&Stock) -> bool) -> Result<MutexGuard<'_, Stock>> {
+    fn wait_for_batch(&self, until: impl Fn(&Stock) -> bool) -> Result<MutexGuard<'_, Stock>> {
         loop {
             interrupt::check()?;
-            let woken = signal.wait_timeout_while(self.stock(), interrupt::SLICE, |stock| !until(stock));
+            let woken =
+                self.batch_ready.wait_timeout_while(self.stock(), interrupt::SLICE, |stock| !until(stock));
             let stock = woken.unwrap_or_else(PoisonError::into_inner).0;
             if until(&stock) {
                 return Ok(stock);
@@ -124,15 +133,40 @@ struct Planner {
     ranks: Ranks,
     /// A read is abandoned when its task is dropped.
     reads: Vec<Task<()>>,
+    last_watch: Instant,
 }
 
 impl Planner {
     fn run(mut self, key: u64, steps: Steps) -> Result<()> {
-        if let Err(error) = self.plan(key, steps) {
+        if let Err(error) =
+            self.plan(key, steps).and_then(|()| self.wait_until(|stock| stock.reads_in_flight == 0))
+        {
             self.shelf.stock().failure = Some(error);
             self.shelf.batch_ready.notify_all();
         }
         self.reads.into_iter().try_for_each(Task::wait)
+    }
+
+    /// Waits for the shelf, and keeps watch over the reads meanwhile. Fails if one of them has hung.
+    fn wait_until(&mut self, is_ready: impl Fn(&Stock) -> bool) -> Result<()> {
+        loop {
+            interrupt::check()?;
+            let (stock, signal) = (self.shelf.stock(), &self.shelf.room_made);
+            let woken = signal.wait_timeout_while(stock, interrupt::SLICE, |stock| !is_ready(stock));
+            let is_ready = is_ready(&woken.unwrap_or_else(PoisonError::into_inner).0);
+            if self.last_watch.elapsed() >= interrupt::SLICE {
+                self.last_watch = Instant::now();
+                self.reads.iter().for_each(Task::watch);
+                self.collect_reads()?;
+            }
+            if is_ready {
+                return Ok(());
+            }
+        }
+    }
+
+    fn collect_reads(&mut self) -> Result<()> {
+        self.reads.extract_if(.., |task| task.has_ended()).try_for_each(Task::wait)
     }
 
     fn plan(&mut self, key: u64, steps: Steps) -> Result<()> {
@@ -169,7 +203,8 @@ impl Planner {
         let (first_step, seats) = (seats[0].0, Arc::new(seats));
         for read in self.loader.sampler.dataset.reads(&indices)? {
             let bytes = read.bytes();
-            let mut stock = self.shelf.wait(&self.shelf.room_made, |stock| {
+            // Only this thread takes room, so what it has seen stays free.
+            self.wait_until(|stock| {
                 let link_has_room = stock.reads_in_flight < MOST_READS
                     && stock.bytes_in_flight + bytes <= MOST_BYTES_IN_FLIGHT;
                 // A group that a batch is waiting for must come in, however large it is.
@@ -177,11 +212,12 @@ impl Planner {
                     || first_step <= stock.awaited;
                 (link_has_room || stock.reads_in_flight == 0) && memory_has_room
             })?;
+            let mut stock = self.shelf.stock();
             stock.bytes_in_flight += bytes;
             stock.reads_in_flight += 1;
             drop(stock);
             let (shelf, seats) = (Arc::clone(&self.shelf), Arc::clone(&seats));
-            self.reads.retain(|task| !task.has_ended());
+            self.collect_reads()?;
             self.reads.push(self.pool.spawn(move || {
                 shelf.put(read.run().map(|(at, sample)| (seats[at], sample)).collect(), bytes);
                 Ok(())

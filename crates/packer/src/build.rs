@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use shardpack_source::{Skip, SkipKind};
-use shardpack_storage::{Job, Pool, Progress, Result, Unit, parallel_map, printable};
+use shardpack_storage::{Job, Pool, Progress, Result, Store, Unit, check_room, parallel_map, printable};
 
 use crate::bad_files;
 use crate::destination::output::{Output, Written};
@@ -42,7 +42,7 @@ impl<'a, R: Recipe> Builder<'a, R> {
         Self {
             plan,
             progress,
-            pool: Pool::new(threads),
+            pool: Pool::for_reads(threads, plan.stores().iter().any(Store::is_remote)),
             threads,
             bad_files: AtomicUsize::new(0),
             resumed: AtomicUsize::new(0),
@@ -133,8 +133,14 @@ impl<'a, R: Recipe> Builder<'a, R> {
                 (bytes, held_bytes) = (bytes + stored, held_bytes + held.max(1));
             }
             let (plan, samples) = (Arc::clone(&plan), start..left.start);
-            (!samples.is_empty())
-                .then(|| Job::new(held_bytes, move || Ok((plan.encode(samples, bytes)?, bytes))))
+            if samples.is_empty() {
+                return None;
+            }
+            Some(Job::new(held_bytes, move || {
+                // A sample is held as it was read, and as it is to be stored.
+                check_room(held_bytes + bytes).map_err(|error| error.at(plan.stores()[0].to_string()))?;
+                Ok((plan.encode(samples, bytes)?, bytes))
+            }))
         })
     }
 

@@ -6,13 +6,14 @@ use shardpack_format::index::{Builder, Layout};
 use shardpack_format::manifest::{Compression, Generation, IndexFile, Manifest, Segment, Shard, Skipped};
 use shardpack_format::names::Series;
 use shardpack_format::{ShardFormat, limits, names};
+use shardpack_source::Source;
 use shardpack_storage::{Error, Result};
 
-use crate::Options;
 use crate::destination::output::{Output, Written};
 use crate::destination::{Destination, NewFile, Outcome, Run};
 use crate::options::Mode;
 use crate::shard::piece::{Shards, Style};
+use crate::{Options, report};
 
 /// The manifest is read whenever a dataset opens, so it names only so many skips of each kind.
 const MOST_SKIPS_NAMED: u64 = 1000;
@@ -151,8 +152,9 @@ impl Edition {
         names::index(split, self.generation.number)
     }
 
-    /// Records what was left out, sorted by path.
-    pub(crate) fn record_skips(&mut self, skipped: &[Skipped]) {
+    /// Records what was left out of a source.
+    pub(crate) fn record_skips(&mut self, source: &mut Source) {
+        let skipped = report::skipped(&mut source.skipped);
         let counts = &mut self.generation.skipped_counts;
         counts.clear();
         let is_named = |skip: &&Skipped| {
@@ -161,6 +163,7 @@ impl Edition {
             *count <= MOST_SKIPS_NAMED
         };
         self.generation.skipped = skipped.iter().filter(is_named).cloned().collect();
+        report::count_unlisted_rows(counts, source);
     }
 
     /// Writes each split's index, and drafts the manifest.

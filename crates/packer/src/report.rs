@@ -168,12 +168,17 @@ impl Report {
     }
 
     pub(crate) fn with_remarks(mut self, mut source: Source) -> Self {
-        (self.skipped, self.warnings) = (skipped(&mut source.skipped), source.warnings);
+        self.skipped = skipped(&mut source.skipped);
         self.skipped.iter().for_each(|skip| *self.skipped_counts.entry(skip.code.clone()).or_default() += 1);
-        if let Some(count) = self.skipped_counts.get_mut(SkipKind::BadRow.code()) {
-            *count += source.unlisted_bad_rows;
-        }
+        count_unlisted_rows(&mut self.skipped_counts, &source);
+        self.warnings = source.warnings;
         self
+    }
+}
+
+pub(crate) fn count_unlisted_rows(counts: &mut BTreeMap<String, u64>, source: &Source) {
+    if let Some(count) = counts.get_mut(SkipKind::BadRow.code()) {
+        *count += source.unlisted_bad_rows;
     }
 }
 

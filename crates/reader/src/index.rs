@@ -120,7 +120,7 @@ impl Pages {
             .unwrap_or(page);
         at_hand.coming.extend(page..=last);
         drop(at_hand);
-        let fetched = self.fetch(head, (file, body_start), page, last);
+        let fetched = shardpack_storage::with_helper(|| self.fetch(head, (file, body_start), page, last));
         let Held { pages, oldest_first, coming } = &mut *lock(held);
         coming.retain(|number| !(page..=last).contains(number));
         let fetched = fetched?;

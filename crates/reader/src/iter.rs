@@ -150,7 +150,9 @@ impl Iterator for Samples {
             if self.rest_of_job.len() == 0 {
                 match self.ahead.get_mut_or(|| read_ahead(self.dataset.clone(), self.next_index)).next()? {
                     Ok(fetched) => self.rest_of_job = fetched.into_iter(),
-                    Err(interrupted) => return Some(Err(interrupted)),
+                    Err(error) if error.kind() == ErrorKind::Interrupted => return Some(Err(error)),
+                    // The job has hung, which is the error of its first sample.
+                    Err(error) => self.rest_of_job = vec![Err(error)].into_iter(),
                 }
             }
             match self.rest_of_job.next()? {

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use shardpack_format::manifest::{Compression, Shard, Split as SplitRecord};
 use shardpack_format::{Codec, limits};
 use shardpack_storage::{
-    Cache, Error, ErrorKind, File, PerProcess, Pool, Result, gather, parallel_map, printable,
+    Cache, Error, ErrorKind, File, PerProcess, Pool, Result, check_room, gather, parallel_map, printable,
 };
 
 use crate::fetched::{Extent, Fetched, Member};
@@ -87,7 +87,7 @@ impl Split {
     }
 
     pub(crate) fn pool(&self) -> &Pool {
-        self.pool.get_or(|| Pool::new(self.threads()))
+        self.pool.get_or(|| Pool::for_reads(self.threads(), self.is_remote()))
     }
 
     /// The index that covers a position, and the position within it.
@@ -173,7 +173,10 @@ impl Split {
     /// `None` if its shard is not compressed.
     #[inline]
     fn decompressed(&self, place: &Place, extent: &[u8]) -> Result<Option<Bytes>> {
-        let plain = self.shards[place.shard].compression.decompress(extent);
+        let compression = self.shards[place.shard].compression;
+        let plain_bytes = compression.plain_bytes(extent).unwrap_or(0);
+        check_room(plain_bytes).map_err(|error| self.blame(place.position, error))?;
+        let plain = compression.decompress(extent);
         Ok(plain.map_err(|error| self.blame(place.position, Error::data(error)))?.map(Bytes::from))
     }
 
@@ -217,6 +220,7 @@ impl Split {
 
     #[inline]
     fn read_range(&self, shard: usize, range: Range<u64>) -> Result<Bytes> {
+        check_room(range.end - range.start)?;
         self.file(shard)?.read(range)
     }
 

@@ -33,6 +33,7 @@ mod local;
 mod options;
 mod parallel;
 mod pool;
+mod post;
 mod progress;
 mod replace;
 #[cfg(feature = "scratch")]
@@ -49,7 +50,7 @@ pub use backend::{Backend, Filter};
 pub use backend::{Entry, EntryKind, File, Sink};
 pub use backoff::Backoff;
 pub use budget::max_kept_files;
-pub use buffer::gather;
+pub use buffer::{check_room, gather};
 pub use cache::{Cache, CachePlace};
 pub use cores::{cores, on_a_core};
 pub use error::{Error, ErrorKind, Result};
@@ -58,6 +59,7 @@ pub use local::{Naming, release_memory};
 pub use options::StorageOptions;
 pub use parallel::parallel_map;
 pub use pool::{Ahead, Job, Pool, Task};
+pub use post::with_helper;
 pub use progress::{Progress, Unit};
 #[doc(hidden)]
 pub use replace::replace_in_steps;

@@ -13,6 +13,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use crate::budget::{Crew, no_thread};
+use crate::post::Post;
 use crate::{Error, Result, fork, interrupt};
 
 pub(crate) const IDLE_LIFE: Duration = Duration::from_secs(1);
@@ -24,12 +25,14 @@ pub(crate) const IDLE_LIFE: Duration = Duration::from_secs(1);
 pub struct Pool(Arc<Shared>);
 
 struct Shared {
+    is_watched: bool,
     queue: Mutex<Queue>,
     job_added: Condvar,
 }
 
 struct Queue {
-    jobs: VecDeque<Box<dyn FnOnce() + Send>>,
+    /// Each says whether its thread has been written off.
+    jobs: VecDeque<Box<dyn FnOnce() -> bool + Send>>,
     crew: Crew,
     idle: usize,
 }
@@ -42,34 +45,64 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 impl Pool {
     /// A pool that has no threads yet.
     pub fn new(threads: usize) -> Self {
+        Self::for_reads(threads, false)
+    }
+
+    /// A pool whose jobs, if it `is_watched`, make their reads on a mount themselves and with no helper.
+    ///
+    /// Someone must then wait for each task, or [watch](Task::watch) it. A job that hangs never ends, so reads
+    /// that others wait for must be made [`crate::with_helper`].
+    pub fn for_reads(threads: usize, is_watched: bool) -> Self {
         let queue = Queue { jobs: VecDeque::new(), crew: Crew::new(threads), idle: 0 };
-        Self(Arc::new(Shared { queue: Mutex::new(queue), job_added: Condvar::new() }))
+        Self(Arc::new(Shared { is_watched, queue: Mutex::new(queue), job_added: Condvar::new() }))
     }
 
     /// Starts a job. It is abandoned if its task is dropped.
     pub fn spawn<T: Send + 'static>(&self, job: impl FnOnce() -> Result<T> + Send + 'static) -> Task<T> {
-        let task = Task { slot: Arc::default(), abandoned: Arc::default(), epoch: fork::epoch() };
+        let post = self.0.is_watched.then(Arc::<Post>::default);
+        let watched = post.clone().map(|post| (post, self.clone()));
+        let task = Task { slot: Arc::default(), abandoned: Arc::default(), epoch: fork::epoch(), watched };
         let (slot, abandoned) = (Arc::clone(&task.slot), Arc::clone(&task.abandoned));
-        let mut queue = lock(&self.0.queue);
-        queue.jobs.push_back(Box::new(move || {
+        let run = move || {
             if !abandoned.load(Ordering::Relaxed) {
                 interrupt::follow(abandoned);
                 slot.fill(panic::catch_unwind(AssertUnwindSafe(job)));
             }
-        }));
-        if queue.jobs.len() > queue.idle && queue.crew.try_grow() {
-            let shared = Arc::clone(&self.0);
-            if let Err(error) = thread::Builder::new().name("shardpack".into()).spawn(move || shared.serve())
-            {
-                queue.crew.shrink();
-                if queue.crew.is_empty() {
-                    task.slot.fill(Ok(Err(no_thread(error))));
-                }
+        };
+        let mut queue = lock(&self.0.queue);
+        queue.jobs.push_back(Box::new(move || match post {
+            Some(post) => post.occupy(run),
+            None => {
+                run();
+                false
             }
+        }));
+        if let Err(error) = self.grow(&mut queue) {
+            task.slot.fill(Ok(Err(error)));
         }
         drop(queue);
         self.0.job_added.notify_one();
         task
+    }
+
+    /// Starts a thread if a job needs one and the crew may grow. Fails if that leaves the pool with none.
+    fn grow(&self, queue: &mut Queue) -> Result<()> {
+        if queue.jobs.len() <= queue.idle || !queue.crew.try_grow() {
+            return Ok(());
+        }
+        let shared = Arc::clone(&self.0);
+        let started = thread::Builder::new().name("shardpack".into()).spawn(move || shared.serve());
+        let Err(error) = started else { return Ok(()) };
+        queue.crew.shrink();
+        if queue.crew.is_empty() { Err(no_thread(error)) } else { Ok(()) }
+    }
+
+    /// Stops counting on a thread that is in a read, and lets another take its place.
+    fn write_off_thread(&self) {
+        let mut queue = lock(&self.0.queue);
+        queue.crew.shrink();
+        // The next job to be added tries again, and reports a failure.
+        let _ = self.grow(&mut queue);
     }
 
     /// Runs jobs ahead of whoever takes their results: up to `depth` jobs, and up to `bytes` of
@@ -98,7 +131,10 @@ impl Shared {
         while !queue.crew.is_too_large() {
             if let Some(job) = queue.jobs.pop_front() {
                 drop(queue);
-                job();
+                let is_written_off = job();
+                if is_written_off {
+                    return;
+                }
                 queue = lock(&self.queue);
                 continue;
             }
@@ -121,6 +157,7 @@ pub struct Task<T> {
     slot: Arc<Slot<T>>,
     abandoned: Arc<AtomicBool>,
     epoch: u64,
+    watched: Option<(Arc<Post>, Pool)>,
 }
 
 struct Slot<T> {
@@ -156,6 +193,26 @@ impl<T> Task<T> {
                 return Ok(ended);
             }
             interrupt::check()?;
+            self.watch();
+        }
+    }
+
+    /// Counts one slice of waiting against a job that is in a read on a mount. If that has taken too long,
+    /// the job ends with the error.
+    pub fn watch(&self) {
+        if let Some(Err(error)) = self.watched.as_ref().map(|(post, _)| post.check()) {
+            self.give_up();
+            self.slot.fill(Ok(Err(error)));
+        }
+    }
+
+    fn give_up(&self) {
+        self.abandoned.store(true, Ordering::Relaxed);
+        // A forked child has none of the pool's threads.
+        if let Some((post, pool)) = self.watched.as_ref().filter(|_| self.epoch == fork::epoch())
+            && post.give_up()
+        {
+            pool.write_off_thread();
         }
     }
 
@@ -174,7 +231,7 @@ impl<T> Task<T> {
 
 impl<T> Drop for Task<T> {
     fn drop(&mut self) {
-        self.abandoned.store(true, Ordering::Relaxed);
+        self.give_up();
     }
 }
 
@@ -252,6 +309,19 @@ mod tests {
             assert!(made.load(Ordering::Relaxed) <= expected + 5);
         }
         assert_eq!(made.into_inner(), 50);
+    }
+
+    #[test]
+    fn a_job_that_hangs_in_a_read_fails_and_its_thread_is_replaced() {
+        let pool = Pool::for_reads(1, true);
+        let (_release, released) = mpsc::channel::<()>();
+        let hung = pool.spawn(move || {
+            let check = Box::new(|| Err(Error::data("too long")));
+            Post::current().unwrap().read(check, || released.recv().map_err(Error::data))
+        });
+        let next = pool.spawn(|| Ok("done"));
+        assert_eq!(hung.wait().unwrap_err().cause(), "too long");
+        assert_eq!(next.wait().unwrap(), "done");
     }
 
     #[test]

@@ -216,7 +216,7 @@ class Loader:
         masks, fill = list(batch.masks.values()), self._settings["mask_fill"]
         page = _preview.draw(images, masks, captions, self._recipes[0].description, fill)
         if path is not None:
-            page.save(path)
+            _preview.save(page, path)
         return page
 
     def __repr__(self) -> str:

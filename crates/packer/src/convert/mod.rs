@@ -26,7 +26,7 @@ use crate::destination::claim::Job;
 use crate::edition::{Edition, Wish};
 use crate::options::Mode;
 use crate::shard::tally::Tally;
-use crate::{Report, bad_files, report};
+use crate::{Report, bad_files};
 
 /// Converts datasets, or folders of shards that have no index, into one dataset. Those that cannot be
 /// read at random may be `.tar.gz`, gzip or zlib TFRecord, or Hugging Face's Parquet.
@@ -121,7 +121,7 @@ pub fn convert(
             return Err(bad_files::refuse(&inputs[0], &mut found.skipped, options));
         }
         let mut edition = conversion.edition.clone();
-        edition.record_skips(&report::skipped(&mut found.skipped));
+        edition.record_skips(&mut found);
         edition.conclude(splits, &run)
     });
     report.resumed_shards = builder.resumed.load(Ordering::Relaxed);

@@ -46,6 +46,7 @@ impl Recipe for Conversion {
             let key = self.chosen.dataset(pick).key(pick.index)?;
             let added = match sample {
                 Err(error) if error.kind() == ErrorKind::Data => {
+                    self.chosen.dataset(pick).catalog().check_present()?;
                     Err((SkipKind::Unreadable, error.to_string()))
                 }
                 sample => self.add(&mut piece, pick, &key, &sample?)?,

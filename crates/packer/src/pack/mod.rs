@@ -20,7 +20,7 @@ use crate::build::{Builder, MOST_BAD_FILES, gather, is_empty};
 use crate::destination::{Destination, Run};
 use crate::options::Mode;
 use crate::shard::tally::Tally;
-use crate::{Options, Report, bad_files, report};
+use crate::{Options, Report, bad_files};
 
 /// A pack that is known to fail still reads a source up to this size, to report all its faults at once.
 const MOST_BYTES_TO_SURVEY: u64 = 1 << 30;
@@ -158,7 +158,7 @@ fn complete(
         if bad_files::stop_the_run(&found.skipped, options) || is_empty && report.present_samples == 0 {
             return Err(bad_files::refuse(&tree, &mut found.skipped, options));
         }
-        edition.record_skips(&report::skipped(&mut found.skipped));
+        edition.record_skips(&mut found);
         (!is_empty).then(|| edition.conclude(splits, run)).transpose()
     });
     match run.end_if_failed(outcome)? {

@@ -8,7 +8,7 @@ use bytes::Bytes;
 
 use super::{CHUNK_BYTES, Cache};
 use crate::pool::lock;
-use crate::{File, FileSlot, Result, buffer, interrupt};
+use crate::{File, FileSlot, Result, buffer, interrupt, with_helper};
 
 type Open = Box<dyn Fn() -> Result<Arc<dyn File>> + Send + Sync>;
 
@@ -120,7 +120,7 @@ impl File for CachedFile {
                 let run = first..first + in_a_row.count() as u64;
                 (run.clone(), self.fetch(run, &range, false)?)
             } else if let Some(claim) = self.claim(missing()) {
-                (claim.1.clone(), self.fetch(claim.1.clone(), &range, true)?)
+                (claim.1.clone(), with_helper(|| self.fetch(claim.1.clone(), &range, true))?)
             } else {
                 self.wait_for(first)?;
                 continue;

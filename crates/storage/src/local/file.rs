@@ -46,6 +46,7 @@ pub(crate) fn read_patiently(
 pub(super) fn read_to_end(file: &fs::File, bytes: u64, most_bytes: u64) -> Result<Vec<u8>> {
     let (mut content, mut expected) = (Vec::new(), bytes);
     while expected <= most_bytes {
+        buffer::check_room(expected)?;
         let left = (expected - content.len() as u64) as usize;
         if read_patiently(file, content.len() as u64, left, left + 1, &mut content)? <= left {
             return Ok(content);

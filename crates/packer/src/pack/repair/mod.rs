@@ -108,6 +108,14 @@ fn rebuild_segment(
             .at(catalog.store().describe(&shard.path))
             .remedy("restore it, and run `shardpack index`"));
     }
+    if generation.options.contains_key("writer") {
+        let lost = segment.stored_files().find(|file| damaged.contains(file.path));
+        return Err(Error::data("a Writer wrote it, so no source can rebuild it")
+            .at(catalog.store().describe(lost.map_or("", |file| file.path)))
+            .remedy(
+                "copy it from a good copy, or write the split again; `shardpack index` rebuilds an index",
+            ));
+    }
     let needs_index = damaged.contains(&segment.index.path);
     let (plan, mut failure) = planner.plan(split, segment, &generation, needs_index, &fail)?;
     let plan = Arc::new(plan);

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::{Load, Watchdog};
+use crate::post::Post;
 use crate::{Error, File, Result, Sink, buffer};
 
 /// A helper may outlive the call, so it is given a copy of what it is to write. This bounds the copy.
@@ -14,21 +15,45 @@ const MAX_WRITE_BYTES: usize = 4 << 20;
 pub(super) struct MountFile {
     /// Taken only to be closed.
     file: Option<Arc<dyn File>>,
-    name: String,
+    name: Arc<str>,
     watchdog: Watchdog,
 }
 
 impl MountFile {
     pub(super) fn new(file: Box<dyn File>, name: String, watchdog: Watchdog) -> Self {
-        Self { file: Some(file.into()), name, watchdog }
+        Self { file: Some(file.into()), name: name.into(), watchdog }
+    }
+
+    fn file(&self) -> &Arc<dyn File> {
+        self.file.as_ref().expect("it is open until it is dropped")
+    }
+
+    fn read_at_post<T>(&self, post: &Post, bytes: u64, read: impl FnOnce() -> Result<T>) -> Result<T> {
+        let name = Arc::clone(&self.name);
+        let result = self.watchdog.read_at_post(post, bytes, move || name.to_string(), read);
+        result.map_err(|error| error.or_at(&*self.name))
     }
 }
 
 impl File for MountFile {
     fn read(&self, range: Range<u64>) -> Result<Bytes> {
-        let file = self.file.clone().expect("it is open until it is dropped");
-        let load = Load::Read(range.end - range.start);
-        self.watchdog.run(load, move || file.read(range)).map_err(|error| error.or_at(&self.name))
+        let bytes = range.end - range.start;
+        if let Some(post) = Post::current() {
+            return self.read_at_post(&post, bytes, || self.file().read(range));
+        }
+        let file = Arc::clone(self.file());
+        self.watchdog
+            .run(Load::Read(bytes), move || file.read(range))
+            .map_err(|error| error.or_at(&*self.name))
+    }
+
+    fn read_onto(&self, range: Range<u64>, out: &mut Vec<u8>) -> Result<()> {
+        match Post::current() {
+            Some(post) => {
+                self.read_at_post(&post, range.end - range.start, || self.file().read_onto(range, out))
+            }
+            None => self.read(range).map(|bytes| out.extend_from_slice(&bytes)),
+        }
     }
 }
 

@@ -12,6 +12,7 @@ use std::time::Duration;
 
 use super::helper::{self, Pending};
 use crate::interrupt::{self, SLICE};
+use crate::post::Post;
 use crate::{Error, ErrorKind, PerProcess, Pool, Result};
 
 const MIN_BYTES_PER_SECOND: f64 = 1e6;
@@ -97,6 +98,22 @@ impl Watchdog {
         self.wait(load, helper::start(self.counted(bytes, call)))?
     }
 
+    /// Makes a read on this thread, while whoever waits for its job keeps watch. `name` names the file.
+    pub(super) fn read_at_post<T>(
+        &self,
+        post: &Post,
+        bytes: u64,
+        name: impl Fn() -> String + Send + 'static,
+        read: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        if self.is_still_silent() {
+            return Err(silent_mount());
+        }
+        let mut timer = Timer::new(self.clone(), Load::Read(bytes));
+        let check = Box::new(move || timer.count_slice().map_err(|error| error.at(name())));
+        post.read(check, self.counted(bytes.saturating_add(REQUEST_BYTES), read))
+    }
+
     /// As [`Self::run`], but leaves no thread behind, since the path may turn out to be on a disk.
     pub(super) fn run_first<T: Send + 'static>(
         &self,
@@ -150,32 +167,14 @@ impl Watchdog {
         if let Some(result) = pending.wait_for(SLICE) {
             return Ok(result);
         }
-        let activity = self.activity();
-        // What tidies up after Ctrl-C must not hold the program for a whole timeout.
-        let max_silence = if interrupt::is_unwinding() { self.timeout.min(GRACE) } else { self.timeout };
-        let mut answers = activity.answers.load(Relaxed);
-        let (mut waited, mut silence, mut peak_bytes) = (SLICE, Duration::ZERO, 0);
+        let mut timer = Timer::new(self.clone(), load);
         loop {
-            if waited >= GRACE || !matches!(load, Load::Change(_)) {
+            timer.count_slice()?;
+            if timer.waited >= GRACE || !matches!(load, Load::Change(_)) {
                 interrupt::check()?;
-            }
-            if silence >= max_silence / 4 {
-                self.start_probe();
             }
             if let Some(result) = pending.wait_for(SLICE) {
                 return Ok(result);
-            }
-            let answers_before = std::mem::replace(&mut answers, activity.answers.load(Relaxed));
-            silence = if answers == answers_before { silence + SLICE } else { Duration::ZERO };
-            if silence >= max_silence {
-                activity.silent_at.store(answers, Relaxed);
-                return Err(silent_mount());
-            }
-            waited += SLICE;
-            peak_bytes = peak_bytes.max(activity.bytes_in_flight.load(Relaxed));
-            // While it is open whether the mount answers at all, the first limit is left to decide.
-            if silence.is_zero() && waited >= self.limit(load, peak_bytes) {
-                return Err(timed_out(format!("the mount has left a request open for {waited:.0?}")));
             }
         }
     }
@@ -194,6 +193,51 @@ impl Watchdog {
             (watchdog.probe)();
             watchdog.activity().is_probing.store(false, Relaxed);
         })));
+    }
+}
+
+/// How long one call has been waited for, and how long the mount has been silent meanwhile.
+struct Timer {
+    watchdog: Watchdog,
+    load: Load,
+    answers: u64,
+    waited: Duration,
+    silence: Duration,
+    peak_bytes: u64,
+    is_hurried: bool,
+}
+
+impl Timer {
+    fn new(watchdog: Watchdog, load: Load) -> Self {
+        let answers = watchdog.activity().answers.load(Relaxed);
+        let (waited, silence) = (Duration::ZERO, Duration::ZERO);
+        Self { watchdog, load, answers, waited, silence, peak_bytes: 0, is_hurried: false }
+    }
+
+    /// Fails once the call is past either limit.
+    fn count_slice(&mut self) -> Result<()> {
+        let (watchdog, activity) = (&self.watchdog, self.watchdog.activity());
+        if self.waited.is_zero() {
+            // What tidies up after Ctrl-C must not hold the program for a whole timeout.
+            self.is_hurried = interrupt::is_unwinding();
+        }
+        let max_silence = if self.is_hurried { watchdog.timeout.min(GRACE) } else { watchdog.timeout };
+        let answers_before = std::mem::replace(&mut self.answers, activity.answers.load(Relaxed));
+        self.silence = if self.answers == answers_before { self.silence + SLICE } else { Duration::ZERO };
+        if self.silence >= max_silence {
+            activity.silent_at.store(self.answers, Relaxed);
+            return Err(silent_mount());
+        }
+        if self.silence >= max_silence / 4 {
+            watchdog.start_probe();
+        }
+        self.waited += SLICE;
+        self.peak_bytes = self.peak_bytes.max(activity.bytes_in_flight.load(Relaxed));
+        // While it is open whether the mount answers at all, the first limit is left to decide.
+        if self.silence.is_zero() && self.waited >= watchdog.limit(self.load, self.peak_bytes) {
+            return Err(timed_out(format!("the mount has left a request open for {:.0?}", self.waited)));
+        }
+        Ok(())
     }
 }
 

@@ -1,0 +1,93 @@
+//! Lets a pool's thread make a read that may hang by itself, while whoever waits for the job keeps watch.
+//!
+//! That saves the two thread switches of a helper, which cost more than a small read from the page cache.
+//! A job that hangs is given up, and its thread is lost to the pool until the read returns.
+
+use std::cell::RefCell;
+use std::sync::{Arc, Mutex};
+
+use crate::Result;
+use crate::pool::lock;
+
+/// It is called after each slice of waiting, and fails once the read has taken too long.
+pub(crate) type Check = Box<dyn FnMut() -> Result<()> + Send>;
+
+thread_local! {
+    static CURRENT: RefCell<Option<Arc<Post>>> = const { RefCell::new(None) };
+}
+
+/// Runs reads whose end other threads wait for. They go to a helper, so that even a job that hangs ends them.
+pub fn with_helper<T>(reads: impl FnOnce() -> T) -> T {
+    let post = CURRENT.take();
+    let result = reads();
+    CURRENT.set(post);
+    result
+}
+
+/// Where a job says that it is in a read.
+#[derive(Default)]
+pub(crate) struct Post(Mutex<State>);
+
+#[derive(Default)]
+enum State {
+    #[default]
+    Working,
+    Reading(Check),
+    /// Nobody keeps watch any longer.
+    GivenUp {
+        was_reading: bool,
+    },
+}
+
+impl Post {
+    /// That of the job which runs on this thread, if someone keeps watch over it.
+    pub(crate) fn current() -> Option<Arc<Self>> {
+        CURRENT.with_borrow(|post| post.clone().filter(|post| !post.is_given_up()))
+    }
+
+    /// Runs a job at this post, and says whether the pool has written its thread off meanwhile.
+    pub(crate) fn occupy(self: &Arc<Self>, job: impl FnOnce()) -> bool {
+        CURRENT.set(Some(Arc::clone(self)));
+        job();
+        CURRENT.set(None);
+        matches!(*lock(&self.0), State::GivenUp { was_reading: true })
+    }
+
+    pub(crate) fn read<T>(&self, check: Check, read: impl FnOnce() -> T) -> T {
+        let replace = |next| {
+            let mut state = lock(&self.0);
+            if !matches!(*state, State::GivenUp { .. }) {
+                *state = next;
+            }
+        };
+        replace(State::Reading(check));
+        let result = read();
+        replace(State::Working);
+        result
+    }
+
+    /// Fails if the job is in a read that has taken too long.
+    pub(crate) fn check(&self) -> Result<()> {
+        match &mut *lock(&self.0) {
+            State::Reading(check) => check(),
+            _ => Ok(()),
+        }
+    }
+
+    /// Ends the watch, so that any later read of the job goes to a helper.
+    /// Says once whether the job is in a read, from which its thread may never come back.
+    pub(crate) fn give_up(&self) -> bool {
+        let mut state = lock(&self.0);
+        let was_reading = match *state {
+            State::GivenUp { .. } => return false,
+            State::Reading(_) => true,
+            State::Working => false,
+        };
+        *state = State::GivenUp { was_reading };
+        was_reading
+    }
+
+    fn is_given_up(&self) -> bool {
+        matches!(*lock(&self.0), State::GivenUp { .. })
+    }
+}
