@@ -73,7 +73,9 @@ def test_a_killed_multipart_upload_is_aborted_by_the_next_run(places, relayed, s
     assert rows(direct.open()) == rows(sp.open(dest))
     # Another job leaves the dead run its names.
     first = 2 if rerun else 0
-    assert [f"train-{n:06}.tar" in direct.read() for n in range(4)] == [n in (first, first + 1) for n in range(4)]
+    assert [f"train-{n:06}.tar" in direct.read() for n in range(4)] == [
+        n in (first, first + 1) for n in range(4)
+    ]
     if not rerun:
         assert_same_files(direct.read(), read_tree(dest))
     assert_nothing_left_over(direct)

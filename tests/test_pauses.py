@@ -38,7 +38,9 @@ def paused(tmp_path_factory):
     @contextlib.contextmanager
     def start(call: str, line: list):
         environment = os.environ | {"LD_PRELOAD": str(library), "PAUSE_AT": call}
-        with subprocess.Popen(line, env=environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        with subprocess.Popen(
+            line, env=environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE
+        ) as process:
             try:
                 wait_until(lambda: process.poll() is not None or is_stopped(process), "it never paused")
                 assert process.poll() is None, "it ended with no pause"
@@ -145,12 +147,17 @@ def test_the_names_of_a_dropped_split_are_never_used_again(places, packed, sourc
     for seed in (1, 2):
         pack_onto(place, source, overwrite=True, seed=seed)
     pack_onto(place, source, split="val")
-    assert sorted(name for name in place.read() if name.startswith("val")) == ["val-000001.tar", "val-g4.index"]
+    assert sorted(name for name in place.read() if name.startswith("val")) == [
+        "val-000001.tar",
+        "val-g4.index",
+    ]
 
 
 def as_from_another_release(place: Place) -> None:
     records = {path: content for path, content in place.read().items() if path.startswith(".work/")}
-    bodies = {path: b"shardpack work 9.0.0\n" + record[:-4].split(b"\n", 1)[1] for path, record in records.items()}
+    bodies = {
+        path: b"shardpack work 9.0.0\n" + record[:-4].split(b"\n", 1)[1] for path, record in records.items()
+    }
     place.write({path: body + zlib.crc32(body).to_bytes(4, "little") for path, body in bodies.items()})
 
 

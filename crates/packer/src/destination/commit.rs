@@ -6,7 +6,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use shardpack_format::limits;
 use shardpack_format::manifest::Manifest;
-use shardpack_format::names::{MANIFEST, SPARE_MANIFEST};
+use shardpack_format::names::{MANIFEST, SPARE_MANIFEST, WORK_FOLDER};
 use shardpack_reader::Catalog;
 use shardpack_storage::{Error, ErrorKind, Result, Store, parallel_map};
 
@@ -18,7 +18,7 @@ use super::reserve::NewFile;
 use super::run::{Role, Run};
 use super::state::{Names, State};
 use super::sweep::Sweep;
-use super::work::{WorkFile, is_inside_work};
+use super::work::{WorkFile, is_inside_work, sync_if_there};
 
 /// A dataset as it is to be, with the files that are new in it.
 pub(crate) struct Outcome {
@@ -152,13 +152,13 @@ impl Destination {
         }
         let kept: HashSet<&str> = manifest.files().collect();
         let dropped = self.manifest.own_files().filter(|path| !kept.contains(path));
-        run.publish(&Names {
+        run.publish(Names {
             from: Some(self.manifest.fingerprint.clone()),
             to: Some(manifest.fingerprint.clone()),
             dropped: dropped.map(String::from).collect(),
             ..Names::default()
         })?;
-        self.state.work.sync()
+        sync_if_there(&self.store, WORK_FOLDER)
     }
 
     /// Returns the manifest that has the run's work.

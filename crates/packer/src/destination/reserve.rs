@@ -6,14 +6,14 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::Duration;
 
-use shardpack_format::names::{Numbered, Series};
+use shardpack_format::names::{Numbered, Series, WORK_FOLDER};
 use shardpack_storage::{Backoff, Error, ErrorKind, Result, Store, parallel_map};
 
 use super::claim::{changed, overtaken};
 use super::numbers::Decided;
 use super::run::{Role, Run};
 use super::state::{Names, State};
-use super::work::inside;
+use super::work::{inside, sync_if_there};
 
 const MAX_ATTEMPTS: usize = 50;
 
@@ -98,7 +98,7 @@ impl Run {
         if wishes.is_empty() {
             return Ok(Vec::new());
         }
-        self.memory().has_reserved = true;
+        let is_first = !std::mem::replace(&mut self.memory().has_reserved, true);
         let mut state = self.latest();
         let mut backoff = Backoff::new(Duration::from_micros(200), Duration::from_secs(1));
         for _ in 0..MAX_ATTEMPTS {
@@ -109,7 +109,11 @@ impl Run {
             state = self.look_again()?;
             let verdict = self.holds(&state, &records, &reserved, wishes);
             if matches!(verdict, Ok(true)) {
-                state.work.sync()?;
+                // The work folder's own name must be durable too. A job's claim has seen to that.
+                sync_if_there(self.store(), WORK_FOLDER)?;
+                if is_first && !self.shares() {
+                    self.store().sync_folder("")?;
+                }
                 self.remember(&paths);
                 return Ok(paths);
             }
@@ -150,7 +154,7 @@ impl Run {
     fn record(&self, reserved: &BTreeMap<String, Option<String>>) -> Result<Vec<String>> {
         let Role::Writer { split } = &self.role else {
             let names = Names { reserved: reserved.clone(), ..Names::default() };
-            return Ok(vec![self.publish(&names)?]);
+            return Ok(vec![self.publish(names)?]);
         };
         // These need no reading, so writers of other splits lose no time on them.
         let records: Vec<_> =

@@ -1,7 +1,7 @@
 //! One run at a destination: a job, a part of one, or a `Writer`.
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use shardpack_storage::{ErrorKind, Result, Store};
 
@@ -86,9 +86,11 @@ impl Run {
     }
 
     /// Stores a list of names, and returns the name of the record.
-    pub(super) fn publish(&self, names: &Names) -> Result<String> {
+    pub(super) fn publish(&self, names: Names) -> Result<String> {
         let record = format!("names.{}.{}", self.id, self.store().unique_name());
-        self.began.work.publish(&record, names)?;
+        self.began.work.publish(&record, &names)?;
+        // The next look need not read it back.
+        self.memory().latest.names.insert(record.clone(), Arc::new(names));
         Ok(record)
     }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use shardpack_format::manifest::Manifest;
+use shardpack_format::names::MANIFEST;
 use shardpack_reader::Catalog;
 use shardpack_storage::{Result, Store, parallel_map};
 
@@ -56,7 +57,11 @@ impl State {
     pub(crate) fn refreshed(&self) -> Result<Self> {
         let work = Work::list(&self.work.store)?;
         let names = self.read_names(&work)?;
-        let catalog = Catalog::find(&work.store)?;
+        // Finding nothing takes three requests on a mount, and one is enough where no spare is listed.
+        let has_spare = work.files().any(|(_, kind)| kind == WorkFile::Manifest);
+        let may_exist = self.catalog.is_some() || has_spare || work.store.writes_whole();
+        let exists = may_exist || work.store.size(MANIFEST)?.is_some();
+        let catalog = if exists { Catalog::find(&work.store)? } else { None };
         Ok(Self { work, names, catalog })
     }
 

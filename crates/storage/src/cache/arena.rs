@@ -28,12 +28,14 @@ static ANNOUNCEMENTS: AtomicUsize = AtomicUsize::new(0);
 pub(super) struct Arena {
     map: Arc<MmapRaw>,
     blocks: u64,
-    _announcement: Option<Announcement>,
+    #[cfg_attr(not(unix), allow(dead_code))]
+    announcement: Option<Announcement>,
 }
 
 /// The open file by which spawned processes find an arena. Forked ones inherit the mapping.
+#[cfg_attr(not(unix), allow(dead_code))]
 struct Announcement {
-    _file: fs::File,
+    file: fs::File,
 }
 
 impl Arena {
@@ -50,7 +52,7 @@ impl Arena {
         if (map.len() as u64) < table_bytes {
             return Err(io::ErrorKind::InvalidData.into());
         }
-        Ok(Self { map: Arc::new(map), blocks, _announcement: file.and_then(Announcement::new) })
+        Ok(Self { map: Arc::new(map), blocks, announcement: file.and_then(Announcement::new) })
     }
 
     fn words(&self) -> &[AtomicU64] {
@@ -95,11 +97,22 @@ impl Arena {
             return word.store(EMPTY, Ordering::Relaxed);
         };
         let start = table_bytes(self.blocks) + used;
-        // SAFETY: the range lies in the mapping, was handed out to this call alone, and is not published yet.
+        let is_written = self.write(start, bytes).is_ok();
+        word.store(if is_written { start } else { EMPTY }, Ordering::Release);
+    }
+
+    /// Fills room that was handed out to the caller alone.
+    fn write(&self, start: u64, bytes: &[u8]) -> io::Result<()> {
+        // Through the file it takes no page faults, and the pages do not count as this process's.
+        #[cfg(unix)]
+        if let Some(Announcement { file }) = &self.announcement {
+            return std::os::unix::fs::FileExt::write_all_at(file, bytes, start);
+        }
+        // SAFETY: the range lies in the mapping, and is not published yet.
         unsafe {
             ptr::copy_nonoverlapping(bytes.as_ptr(), self.map.as_mut_ptr().add(start as usize), bytes.len())
         };
-        word.store(start, Ordering::Release);
+        Ok(())
     }
 
     /// Forgets a block. Its room stays taken, since another process may be reading it.
@@ -128,7 +141,7 @@ impl AsRef<[u8]> for Part {
 impl Announcement {
     /// `None` if the process has so many that they would use up its open files.
     fn new(file: fs::File) -> Option<Self> {
-        let announcement = Self { _file: file };
+        let announcement = Self { file };
         (ANNOUNCEMENTS.fetch_add(1, Ordering::Relaxed) < max_kept_files() / 4).then_some(announcement)
     }
 }
