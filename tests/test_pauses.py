@@ -31,7 +31,7 @@ with sp.Writer(sys.argv[1], sys.argv[2]) as writer:
 
 @pytest.fixture(scope="module")
 def paused(tmp_path_factory):
-    """`with paused(call, line)` gives a process that has stopped just before a call, such as "unlink x.tar"."""
+    """`with paused(call, line)` gives a process that has stopped before a call, such as "unlink x.tar"."""
     library = tmp_path_factory.mktemp("pause") / "pause.so"
     subprocess.run(["cc", "-shared", "-fPIC", TESTS / "rigs/pause.c", "-o", library, "-ldl"], check=True)
 

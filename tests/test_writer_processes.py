@@ -15,7 +15,8 @@ from services import wait_until
 def test_a_signal_handler_can_commit_what_was_written(dest):
     script = """
         import signal, numpy as np
-        writer, pixels = sp.Writer(sys.argv[1], threads=1), np.random.randint(0, 255, (1200, 1200, 3), np.uint8)
+        writer = sp.Writer(sys.argv[1], threads=1)
+        pixels = np.random.randint(0, 255, (1200, 1200, 3), np.uint8)
 
         def on_signal(*_):
             print(writer.close()["splits"]["train"]["samples"])
