@@ -2,7 +2,7 @@
 //! images than the source has is not held whole.
 
 use serde_json::Value;
-use shardpack_storage::format_size;
+use shardpack_storage::{check_room, format_size};
 
 use super::{Row, values};
 use crate::matcher::{Match, Matcher};
@@ -54,11 +54,7 @@ fn names_file(matcher: &Matcher<'_>, cell: &Value) -> bool {
 
 /// Fails unless the system would grant so much, since a failed allocation aborts the process.
 pub(super) fn check_memory(bytes: usize) -> Result<(), String> {
-    let mut probe = Vec::<u8>::new();
-    let granted = probe.try_reserve_exact(bytes);
-    // The compiler would otherwise drop an allocation that is not used.
-    std::hint::black_box(&probe);
-    granted.map_err(|_| {
+    check_room(bytes as u64).map_err(|_| {
         format!(
             "there is not enough memory for its rows, which need {} more; keep only the rows and columns that are \
              needed, or use a machine or a limit with more memory",
