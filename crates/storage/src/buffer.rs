@@ -9,7 +9,7 @@ use std::sync::{Mutex, MutexGuard};
 use bytes::Bytes;
 
 use crate::pool::lock;
-use crate::{Error, PerProcess, Result, format_size};
+use crate::{Error, PerProcess, Result, format_size, release_memory};
 
 const LEAST_BYTES: usize = 32 << 10;
 const LINE_BYTES: usize = 64;
@@ -71,6 +71,22 @@ pub(crate) fn take_for(offset: u64, bytes: usize) -> Vec<u8> {
     let mut buffer = take(bytes + LINE_BYTES);
     buffer.resize((offset as usize).wrapping_sub(buffer.as_ptr().addr()) % LINE_BYTES, 0);
     buffer
+}
+
+/// Frees the spare buffers that have room for this much.
+pub(crate) fn free_spares(least_bytes: usize) {
+    let mut spare = spare();
+    let is_large = |buffer: &Vec<u8>| buffer.capacity() >= least_bytes;
+    let (freed, kept): (VecDeque<_>, _) = spare.oldest_first.drain(..).partition(is_large);
+    spare.oldest_first = kept;
+    spare.bytes = spare.oldest_first.iter().map(Vec::capacity).sum();
+    drop(spare);
+    // The allocator would keep each for the thread that had asked for it. A single one is soon used again.
+    let are_several = freed.len() > 1;
+    drop(freed);
+    if are_several {
+        release_memory();
+    }
 }
 
 /// What `fill` puts into a buffer with room for this much.

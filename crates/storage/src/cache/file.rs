@@ -107,6 +107,7 @@ impl File for CachedFile {
         }
         let chunks = chunks_of(&range);
         let mut parts: Vec<(u64, Option<Bytes>)> = chunks.clone().map(|chunk| (chunk, None)).collect();
+        let mut has_filled = false;
         loop {
             parts
                 .iter_mut()
@@ -120,6 +121,7 @@ impl File for CachedFile {
                 let run = first..first + in_a_row.count() as u64;
                 (run.clone(), self.fetch(run, &range, false)?)
             } else if let Some(claim) = self.claim(missing()) {
+                has_filled = true;
                 (claim.1.clone(), with_helper(|| self.fetch(claim.1.clone(), &range, true))?)
             } else {
                 self.wait_for(first)?;
@@ -131,6 +133,11 @@ impl File for CachedFile {
         // A slice would keep its whole chunk, or a whole request, alive.
         let mut whole = buffer::take((range.end - range.start) as usize);
         parts.iter().flat_map(|(_, part)| part).for_each(|part| whole.extend_from_slice(part));
+        drop(parts);
+        // Each worker would otherwise keep the buffers of its busiest moment, on top of the cache.
+        if has_filled && lock(&self.fetching().chunks).is_empty() {
+            buffer::free_spares(CHUNK_BYTES as usize);
+        }
         Ok(buffer::share(whole))
     }
 
