@@ -4,6 +4,7 @@ mod files;
 mod renaming;
 
 use std::collections::HashSet;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde::Serialize;
 use shardpack_format::index::{Original, SourceFile};
@@ -127,7 +128,15 @@ impl Unpacking<'_> {
                     Ok((files.len() as u64, bytes))
                 })
             });
-            for done in pool.ahead(jobs, 4 * folder.concurrency(), HELD_BYTES) {
+            let has_failed = AtomicBool::new(false);
+            let jobs = jobs.take_while(|_| !has_failed.load(Ordering::Relaxed));
+            let mut results = pool.ahead(jobs, 4 * folder.concurrency(), HELD_BYTES);
+            while let Some(done) = results.next() {
+                if done.as_ref().is_err_and(|error| !is_interrupted(error)) {
+                    // A file that was left half written would be in the next run's way.
+                    has_failed.store(true, Ordering::Relaxed);
+                    results.find_map(|later| later.err().filter(is_interrupted)).map_or(Ok(()), Err)?;
+                }
                 let (files, bytes) = done?;
                 unpacked.samples += 1;
                 unpacked.files += files;
@@ -137,6 +146,10 @@ impl Unpacking<'_> {
         }
         Ok(Unpacked { renamed: paths.renamed, ..unpacked })
     }
+}
+
+fn is_interrupted(error: &Error) -> bool {
+    error.kind() == ErrorKind::Interrupted
 }
 
 /// The paths that have been given out.
