@@ -95,7 +95,7 @@ impl Run {
     }
 
     /// Fails if another run has taken over this one's job.
-    pub(crate) fn check_held(&self) -> Result<()> {
+    pub(super) fn check_held(&self) -> Result<()> {
         match &self.role {
             Role::Job(claim) => claim.check_held(&self.began.work),
             Role::Writer { .. } => Ok(()),

@@ -107,6 +107,16 @@ impl Run {
         sweep.run(&state)
     }
 
+    /// Ends a part. A writer's commit may have retired its names, and tidied up before the files came.
+    pub(crate) fn finish_part(&self) -> Result<()> {
+        self.check_held()?;
+        let Some(catalog) = Catalog::find(self.store())? else { return Ok(()) };
+        let decided = Decided::by(catalog.manifest());
+        let mut late = self.memory().paths.clone();
+        late.retain(|path| decided.is_retired(path));
+        remove(self.store(), &late)
+    }
+
     /// How many files [`Self::discard`] would remove.
     pub(crate) fn files_begun(&self) -> usize {
         let memory = self.memory();

@@ -155,7 +155,7 @@ pub(super) fn build(
     let builder = Builder::new(&plan, progress);
     let mut packed = Packed::default();
     let run = destination.join(claim);
-    let built = builder.build(&plan.shards, &run).and_then(|built| run.check_held().map(|()| built));
+    let built = builder.build(&plan.shards, &run).and_then(|built| run.finish_part().map(|()| built));
     for (file, contents) in run.end_if_failed(built)? {
         (packed.samples, packed.shards, packed.bytes) =
             (packed.samples + contents.index.samples(), packed.shards + 1, packed.bytes + file.bytes);

@@ -68,7 +68,7 @@ fn a_seed_gives_the_same_schedule_each_time() {
 #[test]
 fn schedules_that_are_rare_and_have_found_a_fault_pass() {
     let inputs = Inputs::new();
-    for seed in [32_627, 50_972, 63_147, 65_807, 66_447, 83_117, 91_918, 93_027] {
+    for seed in [32_627, 50_972, 63_147, 65_807, 66_447, 83_117, 91_918, 93_027, 281_723, 905_803] {
         assert_eq!(schedule::play(seed, &inputs).faults, [""; 0], "seed {seed}");
     }
 }
