@@ -41,7 +41,13 @@ pub(crate) struct Console {
 }
 
 impl Console {
-    pub(crate) fn new(ConsoleArgs { json, quiet, storage_option }: ConsoleArgs) -> Self {
+    pub(crate) fn new(
+        ConsoleArgs {
+            json,
+            quiet,
+            storage_option,
+        }: ConsoleArgs,
+    ) -> Self {
         Self {
             json,
             quiet,
@@ -55,14 +61,18 @@ impl Console {
     pub(crate) fn store(&self, location: &OsStr) -> Result<Store, Error> {
         // The argument is not repeated in the error, since it may be a secret.
         let pairs = self.storage_options.iter().map(|pair| pair.split_once('='));
-        let options =
-            pairs.collect::<Option<_>>().ok_or_else(|| Error::usage("--storage-option takes KEY=VALUE"))?;
+        let options = pairs
+            .collect::<Option<_>>()
+            .ok_or_else(|| Error::usage("--storage-option takes KEY=VALUE"))?;
         Store::with_options(location, &options)
     }
 
     /// If a file is to be written to standard output, the result is printed to standard error, and not into it.
     pub(crate) fn make_way_for(&mut self, file: &OsStr) {
-        if ["/dev/stdout", "/dev/fd/1", "/proc/self/fd/1"].iter().any(|name| file == *name) {
+        if ["/dev/stdout", "/dev/fd/1", "/proc/self/fd/1"]
+            .iter()
+            .any(|name| file == *name)
+        {
             self.out = BufWriter::new(Box::new(io::stderr()));
         }
     }
@@ -92,9 +102,9 @@ impl Console {
             Err(Failure::Output(error)) if error.kind() == io::ErrorKind::BrokenPipe => {
                 return self.data_at_fault.into();
             }
-            Err(Failure::Output(error)) => {
-                Error::from(error).with_kind(ErrorKind::Storage).at("standard output")
-            }
+            Err(Failure::Output(error)) => Error::from(error)
+                .with_kind(ErrorKind::Storage)
+                .at("standard output"),
             Err(Failure::Command(error)) => error,
         };
         let (code, kind) = match error.kind() {

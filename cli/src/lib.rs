@@ -18,7 +18,8 @@ pub use progress::ProgressBar;
 use shardpack_storage::Error;
 
 use crate::commands::{
-    cat, completions, convert, copy, diff, doctor, export, index, inspect, ls, pack, unpack, validate,
+    cat, completions, convert, copy, diff, doctor, export, index, inspect, ls, pack, unpack,
+    validate,
 };
 use crate::console::{Console, ConsoleArgs, Outcome};
 
@@ -59,7 +60,12 @@ enum Command {
 }
 
 #[derive(Parser)]
-#[command(name = "pack", version, arg_required_else_help = true, max_term_width = 110)]
+#[command(
+    name = "pack",
+    version,
+    arg_required_else_help = true,
+    max_term_width = 110
+)]
 struct Pack {
     #[command(flatten)]
     args: pack::Args,
@@ -69,12 +75,16 @@ struct Pack {
 
 /// Runs `shardpack` with these arguments, and returns its exit code.
 pub fn run(args: impl IntoIterator<Item = OsString>) -> u8 {
-    parse_and_run("shardpack", args, |cli: Shardpack| (cli.command, cli.console))
+    parse_and_run("shardpack", args, |cli: Shardpack| {
+        (cli.command, cli.console)
+    })
 }
 
 /// Runs `pack` with these arguments, and returns its exit code.
 pub fn run_pack(args: impl IntoIterator<Item = OsString>) -> u8 {
-    parse_and_run("pack", args, |cli: Pack| (Command::Pack(cli.args.into()), cli.console))
+    parse_and_run("pack", args, |cli: Pack| {
+        (Command::Pack(cli.args.into()), cli.console)
+    })
 }
 
 fn parse_and_run<P: Parser>(
@@ -92,12 +102,18 @@ fn parse_and_run<P: Parser>(
         }
         Err(error) => {
             let error = usage::with_synonym(error);
-            let (message, as_json) =
-                (usage::without_secrets(error.to_string(), &args), args.iter().any(|arg| arg == "--json"));
+            let (message, as_json) = (
+                usage::without_secrets(error.to_string(), &args),
+                args.iter().any(|arg| arg == "--json"),
+            );
             if error.use_stderr() && (as_json || message != error.to_string()) {
                 let failure = Error::usage(message.trim_start_matches("error: ").trim_end());
-                return Console::new(ConsoleArgs { json: as_json, quiet: true, storage_option: Vec::new() })
-                    .finish(Err(failure.into()));
+                return Console::new(ConsoleArgs {
+                    json: as_json,
+                    quiet: true,
+                    storage_option: Vec::new(),
+                })
+                .finish(Err(failure.into()));
             }
             let _ = error.print();
             error.exit_code() as u8

@@ -24,18 +24,28 @@ pub struct ProgressBar {
 impl ProgressBar {
     /// A bar that, if `quiet`, shows nothing but warnings.
     pub fn new(quiet: bool) -> Self {
-        let bar = if quiet { indicatif::ProgressBar::hidden() } else { indicatif::ProgressBar::no_length() };
-        Self { logged: (!quiet && bar.is_hidden()).then(|| Mutex::new(Instant::now())), bar }
+        let bar = if quiet {
+            indicatif::ProgressBar::hidden()
+        } else {
+            indicatif::ProgressBar::no_length()
+        };
+        Self {
+            logged: (!quiet && bar.is_hidden()).then(|| Mutex::new(Instant::now())),
+            bar,
+        }
     }
 
     /// Prints a warning above the bar.
     fn warn(&self, message: &str) {
-        self.bar.suspend(|| drop(writeln!(io::stderr(), "warning: {message}")));
+        self.bar
+            .suspend(|| drop(writeln!(io::stderr(), "warning: {message}")));
     }
 
     /// Prints a job's warnings, and clears the bar away.
     pub fn finish(self, warnings: &[Warning]) {
-        warnings.iter().for_each(|warning| self.warn(&warning.message));
+        warnings
+            .iter()
+            .for_each(|warning| self.warn(&warning.message));
     }
 
     fn log_line(&self) -> String {
@@ -55,8 +65,11 @@ impl ProgressBar {
 
 impl Progress for ProgressBar {
     fn begin(&self, stage: &str, unit: Unit) {
-        let (template, total) =
-            if let Unit::Bytes(total) = unit { (BYTES_BAR, Some(total)) } else { (FILES_BAR, None) };
+        let (template, total) = if let Unit::Bytes(total) = unit {
+            (BYTES_BAR, Some(total))
+        } else {
+            (FILES_BAR, None)
+        };
         // Each call but this one draws. So the stage's name is a part of the style, and never stands beside
         // the bar of the stage before.
         let style = ProgressStyle::with_template(&format!("{stage} {template}"));

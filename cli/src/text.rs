@@ -12,7 +12,11 @@ const CLASSES_SHOWN: usize = 10;
 
 /// Such as `1 shard` or `1,200 samples`.
 pub(crate) fn count(number: u64, noun: &str) -> String {
-    format!("{} {noun}{}", HumanCount(number), if number == 1 { "" } else { "s" })
+    format!(
+        "{} {noun}{}",
+        HumanCount(number),
+        if number == 1 { "" } else { "s" }
+    )
 }
 
 /// The first few of a sample's classes, and how many more it has.
@@ -26,9 +30,16 @@ pub(crate) fn some_classes(names: &[String]) -> String {
 
 /// A line for each split, and one for the classes.
 pub(crate) fn write_summary(out: &mut dyn Write, summary: &Summary) -> io::Result<()> {
-    let width = summary.splits.keys().map(String::len).fold("classes".len(), usize::max);
+    let width = summary
+        .splits
+        .keys()
+        .map(String::len)
+        .fold("classes".len(), usize::max);
     for (name, split) in &summary.splits {
-        let (samples, shards) = (count(split.samples, "sample"), count(split.shards as u64, "shard"));
+        let (samples, shards) = (
+            count(split.samples, "sample"),
+            count(split.shards as u64, "shard"),
+        );
         writeln!(
             out,
             "  {name:width$}  {samples}, {} in {shards}: {}",
@@ -36,7 +47,12 @@ pub(crate) fn write_summary(out: &mut dyn Write, summary: &Summary) -> io::Resul
             printable(&split.pattern)
         )?;
     }
-    let first: Vec<String> = summary.classes.iter().take(CLASSES_SHOWN).map(printable).collect();
+    let first: Vec<String> = summary
+        .classes
+        .iter()
+        .take(CLASSES_SHOWN)
+        .map(printable)
+        .collect();
     let classes = match summary.classes.len() {
         0 => "none".into(),
         all => format!(
@@ -59,7 +75,12 @@ pub(crate) fn write_skipped(
         writeln!(out, "Skipped {} ({}):", HumanCount(total), printable(code))?;
         let listed = skipped.iter().filter(|skip| skip.code == *code);
         for skip in listed.clone().take(SKIPS_SHOWN) {
-            writeln!(out, "  {}: {}", printable(&skip.path), printable(&skip.reason))?;
+            writeln!(
+                out,
+                "  {}: {}",
+                printable(&skip.path),
+                printable(&skip.reason)
+            )?;
         }
         if let more @ 1.. = total.saturating_sub(SKIPS_SHOWN as u64) {
             let which = match listed.count() as u64 {

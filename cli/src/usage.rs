@@ -19,30 +19,41 @@ const SYNONYMS: [(&str, &[&str]); 8] = [
 /// Names the command that was meant, where the user has given another word for it.
 pub(crate) fn with_synonym(mut error: clap::Error) -> clap::Error {
     if let Some(ContextValue::String(given)) = error.get(ContextKind::InvalidSubcommand)
-        && let Some(&(meant, _)) = SYNONYMS.iter().find(|(_, others)| others.contains(&given.as_str()))
+        && let Some(&(meant, _)) = SYNONYMS
+            .iter()
+            .find(|(_, others)| others.contains(&given.as_str()))
     {
-        error.insert(ContextKind::SuggestedSubcommand, ContextValue::String(meant.into()));
+        error.insert(
+            ContextKind::SuggestedSubcommand,
+            ContextValue::String(meant.into()),
+        );
     }
     error
 }
 
 /// A message about the arguments repeats them, and a URL's query or password may be a secret.
 pub(crate) fn without_secrets(message: String, args: &[OsString]) -> String {
-    args.iter().map(|arg| arg.to_string_lossy()).fold(message, |message, arg| {
-        let rest = arg.split_once("://").map_or("", |(_, rest)| rest);
-        let query = rest.split_once('?').map(|(_, query)| query);
-        let password = rest
-            .split('/')
-            .next()
-            .and_then(|host| host.rsplit_once('@')?.0.split_once(':'))
-            .map(|(_, password)| password);
-        let setting = arg.rsplit_once('=').filter(|(name, _)| {
-            ["key", "secret", "token", "sig"].iter().any(|word| name.to_lowercase().contains(word))
-        });
-        let secrets = [query, password, setting.map(|(_, value)| value)]
-            .into_iter()
-            .flatten()
-            .filter(|secret| secret.len() > 3);
-        secrets.fold(message, |message, secret| message.replace(secret, "<hidden>"))
-    })
+    args.iter()
+        .map(|arg| arg.to_string_lossy())
+        .fold(message, |message, arg| {
+            let rest = arg.split_once("://").map_or("", |(_, rest)| rest);
+            let query = rest.split_once('?').map(|(_, query)| query);
+            let password = rest
+                .split('/')
+                .next()
+                .and_then(|host| host.rsplit_once('@')?.0.split_once(':'))
+                .map(|(_, password)| password);
+            let setting = arg.rsplit_once('=').filter(|(name, _)| {
+                ["key", "secret", "token", "sig"]
+                    .iter()
+                    .any(|word| name.to_lowercase().contains(word))
+            });
+            let secrets = [query, password, setting.map(|(_, value)| value)]
+                .into_iter()
+                .flatten()
+                .filter(|secret| secret.len() > 3);
+            secrets.fold(message, |message, secret| {
+                message.replace(secret, "<hidden>")
+            })
+        })
 }

@@ -56,8 +56,12 @@ impl Body for Unchecked {
 
 fn index(data: &[u8]) {
     const HEAD_BYTES: usize = 384;
-    let Some((head, body)) = data.split_at_checked(HEAD_BYTES) else { return };
-    let Ok(head) = Head::parse(&[head, &crc32(head).to_le_bytes()].concat()) else { return };
+    let Some((head, body)) = data.split_at_checked(HEAD_BYTES) else {
+        return;
+    };
+    let Ok(head) = Head::parse(&[head, &crc32(head).to_le_bytes()].concat()) else {
+        return;
+    };
     if head.body_bytes() > body.len() as u64 {
         return;
     }
@@ -71,7 +75,10 @@ fn index(data: &[u8]) {
             index.hashes(at),
             index.sources(at),
         );
-        let _ = (index.key(at).and_then(|key| index.find(&key)), index.field_names(at, &mut Vec::new()));
+        let _ = (
+            index.key(at).and_then(|key| index.find(&key)),
+            index.field_names(at, &mut Vec::new()),
+        );
     }
 }
 
@@ -80,7 +87,10 @@ fn shard(data: &[u8]) {
     if data.get(4).is_some_and(|descriptor| descriptor >> 7 == 0) {
         let _ = Compression::Zstd.decompress(data);
     }
-    let _ = (own_key(&String::from_utf8_lossy(&data[..data.len().min(9)]), data), foreign::members(data));
+    let _ = (
+        own_key(&String::from_utf8_lossy(&data[..data.len().min(9)]), data),
+        foreign::members(data),
+    );
     let mut names = Names::default();
     for (name, field) in foreign::features(data)
         .unwrap_or_default()
@@ -93,16 +103,29 @@ fn shard(data: &[u8]) {
         let _ = (format.fields(data), foreign::fields(format, &names, data));
     }
     let mut summed = data.to_vec();
-    for header in summed.as_chunks_mut::<512>().0.iter_mut().filter(|header| header[257] == b'u') {
+    for header in summed
+        .as_chunks_mut::<512>()
+        .0
+        .iter_mut()
+        .filter(|header| header[257] == b'u')
+    {
         header[148..156].fill(b' ');
-        let sum = format!("{:06o}\0 ", header.iter().map(|&byte| u32::from(byte)).sum::<u32>());
+        let sum = format!(
+            "{:06o}\0 ",
+            header.iter().map(|&byte| u32::from(byte)).sum::<u32>()
+        );
         header[148..156].copy_from_slice(sum.as_bytes());
     }
-    for (format, mut rest) in [(ShardFormat::Tar, &summed[..]), (ShardFormat::TfRecord, data)] {
+    for (format, mut rest) in [
+        (ShardFormat::Tar, &summed[..]),
+        (ShardFormat::TfRecord, data),
+    ] {
         while let Ok(next @ (Next::Sample { length, .. } | Next::Other(length, _))) =
             foreign::next(format, rest, true)
         {
-            let Some(extent) = rest.split_off(..length) else { break };
+            let Some(extent) = rest.split_off(..length) else {
+                break;
+            };
             assert!(length > 0);
             if format == ShardFormat::Tar && matches!(next, Next::Sample { .. }) {
                 assert!(!foreign::fields(format, &names, extent).unwrap().is_empty());
@@ -112,11 +135,16 @@ fn shard(data: &[u8]) {
 }
 
 fn image(data: &[u8]) {
-    let Ok(info) = shardpack_codec::probe(data) else { return };
+    let Ok(info) = shardpack_codec::probe(data) else {
+        return;
+    };
     if u64::from(info.width) * u64::from(info.height) > MOST_PIXELS {
         return;
     }
-    let _ = (shardpack_codec::check(data), shardpack_codec::decode(data, Mode::Grey, true));
+    let _ = (
+        shardpack_codec::check(data),
+        shardpack_codec::decode(data, Mode::Grey, true),
+    );
     let crop = Transform::RandomResizedCrop {
         size: [9, 17],
         scale: [0.05, 1.0],
@@ -137,10 +165,18 @@ fn image(data: &[u8]) {
     {
         assert_eq!(shardpack_codec::probe(&tiled), Ok(info));
     }
-    let rewrite = Rewrite { max_side: Some(7), ..Rewrite::default() };
-    for rewritten in [rewrite.image(data, &info), rewrite.paired(data, &info)].into_iter().flatten().flatten()
+    let rewrite = Rewrite {
+        max_side: Some(7),
+        ..Rewrite::default()
+    };
+    for rewritten in [rewrite.image(data, &info), rewrite.paired(data, &info)]
+        .into_iter()
+        .flatten()
+        .flatten()
     {
-        assert!(shardpack_codec::probe(&rewritten).is_ok_and(|info| info.width.max(info.height) <= 7));
+        assert!(
+            shardpack_codec::probe(&rewritten).is_ok_and(|info| info.width.max(info.height) <= 7)
+        );
     }
 }
 
@@ -150,28 +186,53 @@ fn discover_with(images: &[&str], (path, content): (&str, &[u8]), options: &Opti
     images.iter().for_each(|path| scratch.end_file(path));
     scratch.write(content).unwrap();
     scratch.end_file(path);
-    if let Ok(source) = discover(&scratch.into_store(&Store::new("tree").unwrap()), options, 0, 1, &()) {
-        let mut labels =
-            source.splits.iter().flat_map(|split| split.samples.iter()).flat_map(|sample| sample.labels);
+    if let Ok(source) = discover(
+        &scratch.into_store(&Store::new("tree").unwrap()),
+        options,
+        0,
+        1,
+        &(),
+    ) {
+        let mut labels = source
+            .splits
+            .iter()
+            .flat_map(|split| split.samples.iter())
+            .flat_map(|sample| sample.labels);
         assert!(labels.all(|label| (label as usize) < source.classes.len()));
     }
 }
 
 fn table(data: &[u8]) {
-    let Some((kind, content)) = data.split_first() else { return };
-    let (mut options, path) =
-        (Options::default(), ["t.csv", "t.json", "t.lst", "list.txt", "classes.txt"][usize::from(kind % 5)]);
+    let Some((kind, content)) = data.split_first() else {
+        return;
+    };
+    let (mut options, path) = (
+        Options::default(),
+        ["t.csv", "t.json", "t.lst", "list.txt", "classes.txt"][usize::from(kind % 5)],
+    );
     *[&mut options.labels, &mut options.list, &mut options.classes]
         [usize::from((kind % 5).saturating_sub(2))] = Some(path.into());
-    discover_with(&["cat/1.jpg", "cat/2.jpg", "dog/3.png"], (path, content), &options);
+    discover_with(
+        &["cat/1.jpg", "cat/2.jpg", "dog/3.png"],
+        (path, content),
+        &options,
+    );
 }
 
 fn layout(data: &[u8]) {
-    let Some((kind, content)) = data.split_first() else { return };
+    let Some((kind, content)) = data.split_first() else {
+        return;
+    };
     let (images, path): (&[&str], _) = match kind % 4 {
-        0 => (&["val2017/1.jpg", "val2017/2.jpg"], "annotations/instances_val2017.json"),
+        0 => (
+            &["val2017/1.jpg", "val2017/2.jpg"],
+            "annotations/instances_val2017.json",
+        ),
         1 => (&["images/train/1.jpg", "labels/train/1.txt"], "data.yaml"),
-        2 => (&["val/images/1.jpg", "val/images/2.jpg"], "val/val_annotations.txt"),
+        2 => (
+            &["val/images/1.jpg", "val/images/2.jpg"],
+            "val/val_annotations.txt",
+        ),
         _ => (&["1.jpg"], "1.cls"),
     };
     discover_with(images, (path, content), &Options::default());
@@ -180,7 +241,9 @@ fn layout(data: &[u8]) {
 fn archive(data: &[u8]) {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, data).unwrap();
-    let Ok(tree) = open_tree(&Store::new(file.path()).unwrap(), &()) else { return };
+    let Ok(tree) = open_tree(&Store::new(file.path()).unwrap(), &()) else {
+        return;
+    };
     for entry in tree.walk(1, |_| true, &()).unwrap() {
         assert!(shardpack_format::names::is_inside(&entry.path));
         let _ = tree.read(&entry.path, 1 << 20);
@@ -213,8 +276,9 @@ mod tests {
         let mut count = 0;
         for (name, target) in super::TARGETS {
             target(b"");
-            for input in
-                fs::read_dir(format!("{}/found/{name}", env!("CARGO_MANIFEST_DIR"))).into_iter().flatten()
+            for input in fs::read_dir(format!("{}/found/{name}", env!("CARGO_MANIFEST_DIR")))
+                .into_iter()
+                .flatten()
             {
                 target(&fs::read(input.unwrap().path()).unwrap());
                 count += 1;

@@ -8,18 +8,32 @@ use shardpack_codec::memory::reserve;
 use shardpack_codec::{ValueData, Values};
 
 /// The names by which Python knows the forms.
-const FORMS: [(Form, &str); 4] =
-    [(Form::Pillow, "pillow"), (Form::Array, "array"), (Form::Tensor, "tensor"), (Form::TvImage, "tv_image")];
+const FORMS: [(Form, &str); 4] = [
+    (Form::Pillow, "pillow"),
+    (Form::Array, "array"),
+    (Form::Tensor, "tensor"),
+    (Form::TvImage, "tv_image"),
+];
 
 pub(crate) fn form_name(form: Form) -> &'static str {
-    FORMS.iter().find(|(known, _)| *known == form).map_or("array", |(_, name)| name)
+    FORMS
+        .iter()
+        .find(|(known, _)| *known == form)
+        .map_or("array", |(_, name)| name)
 }
 
 pub(crate) fn form_named(name: &str) -> Form {
-    FORMS.iter().find(|(_, known)| *known == name).map_or(Form::Array, |(form, _)| *form)
+    FORMS
+        .iter()
+        .find(|(_, known)| *known == name)
+        .map_or(Form::Array, |(form, _)| *form)
 }
 
-fn shaped<'py, T: Element>(py: Python<'py>, shape: &[usize], values: Vec<T>) -> PyResult<Bound<'py, PyAny>> {
+fn shaped<'py, T: Element>(
+    py: Python<'py>,
+    shape: &[usize],
+    values: Vec<T>,
+) -> PyResult<Bound<'py, PyAny>> {
     Ok(PyArray1::from_vec(py, values).reshape(shape)?.into_any())
 }
 
@@ -48,7 +62,12 @@ pub(crate) fn mask_from_python(array: &Bound<'_, PyAny>) -> PyResult<Values> {
     } else {
         copied(array).map(|(shape, values)| (shape, ValueData::U16(values)))?
     };
-    Ok(Values { height: height as u32, width: width as u32, channels, data })
+    Ok(Values {
+        height: height as u32,
+        width: width as u32,
+        channels,
+        data,
+    })
 }
 
 /// In the layout that it has.
@@ -74,9 +93,17 @@ pub(crate) fn image_from_python(array: &Bound<'_, PyAny>, channels_first: bool) 
         (dimensions, Dtype::F16, ArrayData::F16(values))
     };
     let [first, second, third] = dimensions;
-    let (channels, size) = if channels_first { (first, [second, third]) } else { (third, [first, second]) };
+    let (channels, size) = if channels_first {
+        (first, [second, third])
+    } else {
+        (third, [first, second])
+    };
     Ok(Array {
-        shape: Shape { size: size.map(|length| length as u32), channels, dtype },
+        shape: Shape {
+            size: size.map(|length| length as u32),
+            channels,
+            dtype,
+        },
         channels_first,
         data,
     })
@@ -89,6 +116,7 @@ fn holds<T: Element>(array: &Bound<'_, PyAny>) -> bool {
 fn copied<T: Element + Copy>(array: &Bound<'_, PyAny>) -> PyResult<([usize; 3], Vec<T>)> {
     let array: PyReadonlyArray3<T> = array.extract()?;
     let values = array.as_slice()?;
-    let _room = reserve(size_of_val(values)).map_err(|error| PyMemoryError::new_err(error.to_string()))?;
+    let _room =
+        reserve(size_of_val(values)).map_err(|error| PyMemoryError::new_err(error.to_string()))?;
     Ok((array.as_array().dim().into(), values.to_vec()))
 }

@@ -40,9 +40,22 @@ fn unknown(variant: impl std::fmt::Debug) -> PyErr {
 
 impl Batch {
     /// The host stacks what Python steps have made, and runs the batch steps that are left.
-    pub(crate) fn new(py: Python<'_>, draft: Draft, host: Option<&Bound<'_, PyAny>>) -> PyResult<Self> {
-        let Draft { samples, labels, views, has_views, substitutions, later_steps, .. } = draft;
-        let (mut images, mut applied, mut masks) = (Vec::new(), Vec::new(), Vec::<(String, Vec<_>)>::new());
+    pub(crate) fn new(
+        py: Python<'_>,
+        draft: Draft,
+        host: Option<&Bound<'_, PyAny>>,
+    ) -> PyResult<Self> {
+        let Draft {
+            samples,
+            labels,
+            views,
+            has_views,
+            substitutions,
+            later_steps,
+            ..
+        } = draft;
+        let (mut images, mut applied, mut masks) =
+            (Vec::new(), Vec::new(), Vec::<(String, Vec<_>)>::new());
         for view in views {
             let (column, of_view) = image_column(py, view.images, host)?;
             images.push(column);
@@ -61,11 +74,23 @@ impl Batch {
         let labels = label_column(py, labels, samples.len())?;
         let mut columns = (per_view(py, images, has_views)?, labels, by_name.into_any());
         if let Some(host) = host {
-            columns =
-                call_method(host, "finish", (columns.0, columns.1, columns.2, later_steps))?.extract()?;
+            columns = call_method(
+                host,
+                "finish",
+                (columns.0, columns.1, columns.2, later_steps),
+            )?
+            .extract()?;
         }
         let (images, labels, masks) = (columns.0.unbind(), columns.1.unbind(), columns.2.unbind());
-        Ok(Self { images, labels, masks, substitutions, samples, applied, has_views })
+        Ok(Self {
+            images,
+            labels,
+            masks,
+            substitutions,
+            samples,
+            applied,
+            has_views,
+        })
     }
 
     /// An array of so many values for each sample, from its crop and flips.
@@ -75,9 +100,15 @@ impl Batch {
         values: impl Fn(&Applied) -> [T; N],
     ) -> PyResult<Bound<'py, PyAny>> {
         let column = |view: &Vec<Applied>| {
-            Ok(PyArray1::from_iter(py, view.iter().flat_map(&values)).reshape([view.len(), N])?.into_any())
+            Ok(PyArray1::from_iter(py, view.iter().flat_map(&values))
+                .reshape([view.len(), N])?
+                .into_any())
         };
-        per_view(py, self.applied.iter().map(column).collect::<PyResult<_>>()?, self.has_views)
+        per_view(
+            py,
+            self.applied.iter().map(column).collect::<PyResult<_>>()?,
+            self.has_views,
+        )
     }
 }
 
@@ -99,7 +130,12 @@ fn image_column<'py>(
     host: Option<&Bound<'py, PyAny>>,
 ) -> PyResult<(Bound<'py, PyAny>, Vec<Applied>)> {
     match images {
-        DraftImages::Stacked(Images { shape, data, applied, .. }) => {
+        DraftImages::Stacked(Images {
+            shape,
+            data,
+            applied,
+            ..
+        }) => {
             let array = match data {
                 ImageData::U8(values) => lend_array(py, shape, values),
                 ImageData::F16(values) => lend_array(py, shape, values),
@@ -147,7 +183,13 @@ impl Batch {
     /// Each sample's key.
     #[getter]
     fn keys(&self, py: Python<'_>) -> PyResult<Vec<String>> {
-        py.detach(|| self.samples.iter().map(|sample| sample.key()).collect::<Result<_, _>>()).map_err(raise)
+        py.detach(|| {
+            self.samples
+                .iter()
+                .map(|sample| sample.key())
+                .collect::<Result<_, _>>()
+        })
+        .map_err(raise)
     }
 
     /// The samples as they are stored.
@@ -176,10 +218,17 @@ impl Batch {
         let images = match self.images.bind(py) {
             images if images.is_none() => "not decoded".into(),
             images if images.hasattr("shape")? => {
-                format!("images {} {}", images.getattr("shape")?, images.getattr("dtype")?)
+                format!(
+                    "images {} {}",
+                    images.getattr("shape")?,
+                    images.getattr("dtype")?
+                )
             }
             images => format!("images as a {}", images.get_type().name()?),
         };
-        Ok(format!("<shardpack.Batch of {} samples, {images}>", self.samples.len()))
+        Ok(format!(
+            "<shardpack.Batch of {} samples, {images}>",
+            self.samples.len()
+        ))
     }
 }

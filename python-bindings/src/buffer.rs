@@ -19,9 +19,16 @@ struct Buffer(Bytes);
 
 #[pymethods]
 impl Buffer {
-    unsafe fn __getbuffer__(this: Bound<'_, Self>, view: *mut ffi::Py_buffer, flags: c_int) -> PyResult<()> {
+    unsafe fn __getbuffer__(
+        this: Bound<'_, Self>,
+        view: *mut ffi::Py_buffer,
+        flags: c_int,
+    ) -> PyResult<()> {
         let bytes = &this.get().0;
-        let (start, length) = (bytes.as_ptr().cast_mut().cast(), bytes.len() as ffi::Py_ssize_t);
+        let (start, length) = (
+            bytes.as_ptr().cast_mut().cast(),
+            bytes.len() as ffi::Py_ssize_t,
+        );
         // SAFETY: Python passes a valid view. The view takes a reference to `this`, whose bytes never
         // change or move, and it is marked read-only.
         match unsafe { ffi::PyBuffer_FillInfo(view, this.as_ptr(), start, length, 1, flags) } {
@@ -37,7 +44,11 @@ pub(crate) fn memoryview(py: Python<'_>, bytes: Bytes) -> PyResult<Bound<'_, PyM
 
 /// A copy of a sample's field, for a caller that needs `bytes`.
 #[inline]
-pub(crate) fn bytes<'py>(py: Python<'py>, sample: &Sample, data: &[u8]) -> PyResult<Bound<'py, PyBytes>> {
+pub(crate) fn bytes<'py>(
+    py: Python<'py>,
+    sample: &Sample,
+    data: &[u8],
+) -> PyResult<Bound<'py, PyBytes>> {
     let _room = reserve(data.len()).map_err(|error| raise(sample.blame(Error::usage(error))))?;
     Ok(PyBytes::new(py, data))
 }
@@ -52,10 +63,17 @@ pub(crate) fn lend_array<T: Element + 'static>(
     shape: [usize; 4],
     mut values: shardpack_loader::Buffer<T>,
 ) -> PyResult<Bound<'_, PyAny>> {
-    assert_eq!(values.len(), shape.iter().product::<usize>(), "a batch's shape is that of its values");
+    assert_eq!(
+        values.len(),
+        shape.iter().product::<usize>(),
+        "a batch's shape is that of its values"
+    );
     let start = values.as_mut_ptr();
     let owner = Bound::new(py, Owner(Box::new(values)))?.into_any();
     // SAFETY: the values are on the heap and as many as the shape says. The array keeps their owner
     // alive, and the owner never reads, writes or moves them.
-    Ok(unsafe { PyArray4::borrow_from_array(&ArrayView4::from_shape_ptr(shape, start), owner) }.into_any())
+    Ok(
+        unsafe { PyArray4::borrow_from_array(&ArrayView4::from_shape_ptr(shape, start), owner) }
+            .into_any(),
+    )
 }

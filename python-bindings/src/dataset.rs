@@ -26,7 +26,10 @@ pub(crate) struct Dataset {
 
 impl From<shardpack_reader::Dataset> for Dataset {
     fn from(inner: shardpack_reader::Dataset) -> Self {
-        Self { inner, labels: PyOnceLock::new() }
+        Self {
+            inner,
+            labels: PyOnceLock::new(),
+        }
     }
 }
 
@@ -40,7 +43,9 @@ pub(crate) fn open(
     split: Option<&str>,
     cache: Option<CacheArguments>,
 ) -> PyResult<Dataset> {
-    let open = || shardpack_reader::Dataset::open_with(location.path(), &options(&location, split, cache)?);
+    let open = || {
+        shardpack_reader::Dataset::open_with(location.path(), &options(&location, split, cache)?)
+    };
     detach(py, open)?.map(Dataset::from).map_err(raise)
 }
 
@@ -72,7 +77,10 @@ pub(crate) fn reopen(
     snapshot: Option<(usize, usize, bool, String)>,
 ) -> PyResult<Dataset> {
     let reopen = || {
-        let catalog = Catalog::open_with(location.path().as_os_str(), &options(&location, None, cache)?)?;
+        let catalog = Catalog::open_with(
+            location.path().as_os_str(),
+            &options(&location, None, cache)?,
+        )?;
         catalog.reopen(split, fingerprint, snapshot)
     };
     let whole = Dataset::from(detach(py, reopen)?.map_err(raise)?);
@@ -121,8 +129,12 @@ impl Dataset {
 
     /// All keys in order. No shard is read.
     fn keys(&self, py: Python<'_>) -> PyResult<Vec<String>> {
-        py.detach(|| (0..self.inner.len()).map(|index| self.inner.key(index)).collect::<Result<_, _>>())
-            .map_err(raise)
+        py.detach(|| {
+            (0..self.inner.len())
+                .map(|index| self.inner.key(index))
+                .collect::<Result<_, _>>()
+        })
+        .map_err(raise)
     }
 
     /// Reads the samples with these indices or keys together, and returns them in that order.
@@ -137,13 +149,19 @@ impl Dataset {
 
     /// A view of the samples chosen by a mask, indices or keys. It reads nothing.
     fn select(&self, items: &Bound<'_, PyAny>) -> PyResult<Self> {
-        self.inner.select(&indices::many(&self.inner, items)?).map(Self::from).map_err(raise)
+        self.inner
+            .select(&indices::many(&self.inner, items)?)
+            .map(Self::from)
+            .map_err(raise)
     }
 
     /// The table of its samples, as a `pyarrow.Table`. No shard is read.
     fn to_arrow<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        let file = py.detach(|| shardpack_audit::to_arrow(&self.inner)).map_err(raise)?;
-        py.import("shardpack._arrow")?.call_method1("table", (crate::buffer::memoryview(py, file.into())?,))
+        let file = py
+            .detach(|| shardpack_audit::to_arrow(&self.inner))
+            .map_err(raise)?;
+        py.import("shardpack._arrow")?
+            .call_method1("table", (crate::buffer::memoryview(py, file.into())?,))
     }
 
     /// The names of the fields that are some sample's image, those of all others, and the size of the shards.
@@ -152,18 +170,28 @@ impl Dataset {
         Ok((
             images,
             others,
-            self.inner.catalog().manifest().splits[self.split()].shards().map(|shard| shard.bytes).sum(),
+            self.inner.catalog().manifest().splits[self.split()]
+                .shards()
+                .map(|shard| shard.bytes)
+                .sum(),
         ))
     }
 
     fn _source_paths(&self, py: Python<'_>) -> PyResult<Vec<Vec<u8>>> {
-        let path =
-            |index| self.inner.source_path(index)?.map_or_else(|| self.inner.key(index).map(Vec::from), Ok);
-        py.detach(|| (0..self.inner.len()).map(path).collect::<Result<_, _>>()).map_err(raise)
+        let path = |index| {
+            self.inner
+                .source_path(index)?
+                .map_or_else(|| self.inner.key(index).map(Vec::from), Ok)
+        };
+        py.detach(|| (0..self.inner.len()).map(path).collect::<Result<_, _>>())
+            .map_err(raise)
     }
 
     fn __getitems__(&self, items: &Bound<'_, PyAny>) -> PyResult<Vec<Sample>> {
-        items.py().import("shardpack._collate")?.call_method0("register")?;
+        items
+            .py()
+            .import("shardpack._collate")?
+            .call_method0("register")?;
         self.take(items)
     }
 
@@ -173,7 +201,11 @@ impl Dataset {
             return Ok(Bound::new(py, self.select(item)?)?.into_any());
         }
         let index = indices::one(&self.inner, item)?;
-        Ok(Bound::new(py, Sample(detach(py, || self.inner.get(index))?.map_err(raise)?))?.into_any())
+        Ok(Bound::new(
+            py,
+            Sample(detach(py, || self.inner.get(index))?.map_err(raise)?),
+        )?
+        .into_any())
     }
 
     fn __len__(&self) -> usize {
@@ -181,8 +213,14 @@ impl Dataset {
     }
 
     fn __contains__(&self, key: &Bound<'_, PyAny>) -> PyResult<bool> {
-        let Ok(Ok(text)) = key.cast::<PyString>().map(|key| key.to_str()) else { return Ok(false) };
-        Ok(key.py().detach(|| self.inner.find(text)).map_err(raise)?.is_some())
+        let Ok(Ok(text)) = key.cast::<PyString>().map(|key| key.to_str()) else {
+            return Ok(false);
+        };
+        Ok(key
+            .py()
+            .detach(|| self.inner.find(text))
+            .map_err(raise)?
+            .is_some())
     }
 
     fn __iter__(&self) -> SampleIterator {
@@ -190,22 +228,55 @@ impl Dataset {
     }
 
     fn __repr__(&self) -> String {
-        let (store, split, classes) = (self.inner.catalog().store(), self.split(), self.classes().len());
-        let view = if self.inner.selection().is_some() { "a view of " } else { "" };
-        format!("<shardpack.Dataset {store}, {view}{split}: {} samples, {classes} classes>", self.inner.len())
+        let (store, split, classes) = (
+            self.inner.catalog().store(),
+            self.split(),
+            self.classes().len(),
+        );
+        let view = if self.inner.selection().is_some() {
+            "a view of "
+        } else {
+            ""
+        };
+        format!(
+            "<shardpack.Dataset {store}, {view}{split}: {} samples, {classes} classes>",
+            self.inner.len()
+        )
     }
 
-    fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyAny>, Bound<'py, PyTuple>)> {
-        let selection =
-            self.inner.selection().map(|at| PyArray1::from_iter(py, at.iter().map(|&at| at as i64)));
+    fn __reduce__<'py>(
+        &self,
+        py: Python<'py>,
+    ) -> PyResult<(Bound<'py, PyAny>, Bound<'py, PyTuple>)> {
+        let selection = self
+            .inner
+            .selection()
+            .map(|at| PyArray1::from_iter(py, at.iter().map(|&at| at as i64)));
         let (store, cache) = (self.inner.catalog().store(), self.inner.catalog().cache());
-        let location = (store.location(), store.options().iter().collect::<BTreeMap<_, _>>());
+        let location = (
+            store.location(),
+            store.options().iter().collect::<BTreeMap<_, _>>(),
+        );
         let cache = cache.map(|(place, bytes)| {
-            let folder = if let CachePlace::Folder(folder) = place { Some(folder.as_os_str()) } else { None };
+            let folder = if let CachePlace::Folder(folder) = place {
+                Some(folder.as_os_str())
+            } else {
+                None
+            };
             (folder, bytes.map(|bytes| bytes.to_string()))
         });
-        let arguments = (location, self.split(), cache, self.fingerprint(), selection, self.inner.snapshot());
-        Ok((py.import("shardpack._native")?.getattr("reopen")?, arguments.into_pyobject(py)?))
+        let arguments = (
+            location,
+            self.split(),
+            cache,
+            self.fingerprint(),
+            selection,
+            self.inner.snapshot(),
+        );
+        Ok((
+            py.import("shardpack._native")?.getattr("reopen")?,
+            arguments.into_pyobject(py)?,
+        ))
     }
 }
 
@@ -221,7 +292,11 @@ impl SampleIterator {
     fn __next__(&mut self, py: Python<'_>) -> PyResult<Option<Sample>> {
         let samples = self.0.get_mut().unwrap_or_else(PoisonError::into_inner);
         // Letting go of the GIL costs more than taking a sample that is at hand.
-        let next = if samples.is_ready() { samples.next() } else { detach(py, || samples.next())? };
+        let next = if samples.is_ready() {
+            samples.next()
+        } else {
+            detach(py, || samples.next())?
+        };
         Ok(next.transpose().map_err(raise)?.map(Sample))
     }
 }

@@ -49,14 +49,19 @@ impl Raised {
         let exception = self.0.clone_ref(py);
         if let Some(place) = place {
             // An exception that takes no note is still the one to raise.
-            let _ = exception.value(py).call_method1("add_note", (format!("while loading {place}"),));
+            let _ = exception
+                .value(py)
+                .call_method1("add_note", (format!("while loading {place}"),));
         }
         exception
     }
 }
 
 pub(crate) fn raise(error: Error) -> PyErr {
-    if let Some(raised) = error.source().and_then(|source| source.downcast_ref::<Raised>()) {
+    if let Some(raised) = error
+        .source()
+        .and_then(|source| source.downcast_ref::<Raised>())
+    {
         return Python::attach(|py| raised.with_note(py, error.place()));
     }
     let message = error.to_string();
@@ -64,7 +69,9 @@ pub(crate) fn raise(error: Error) -> PyErr {
         ErrorKind::Data => CorruptDataError::new_err(message),
         ErrorKind::NotFound => NotFoundError::new_err(message),
         ErrorKind::Usage | ErrorKind::AlreadyExists => UsageError::new_err(message),
-        ErrorKind::Interrupted => RAISED.take().unwrap_or_else(|| PyKeyboardInterrupt::new_err(())),
+        ErrorKind::Interrupted => RAISED
+            .take()
+            .unwrap_or_else(|| PyKeyboardInterrupt::new_err(())),
         _ => StorageError::new_err(message),
     }
 }

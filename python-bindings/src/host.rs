@@ -41,7 +41,10 @@ impl Finished {
 
 impl Host {
     pub(crate) fn new(object: Bound<'_, PyAny>) -> PyResult<Self> {
-        Ok(Self { finishes_all: object.getattr("finishes_all")?.extract()?, object: object.unbind() })
+        Ok(Self {
+            finishes_all: object.getattr("finishes_all")?.extract()?,
+            object: object.unbind(),
+        })
     }
 
     fn step(
@@ -50,14 +53,32 @@ impl Host {
         request: Request,
         waited: Duration,
     ) -> PyResult<(Outcome<Frame>, Vec<Values>)> {
-        let Request { step, seed, frame: Frame { array, form }, masks } = request;
-        let masks = masks.into_iter().map(|mask| mask_to_python(py, mask)).collect::<PyResult<Vec<_>>>()?;
-        let arguments =
-            (step, seed, image_to_python(py, array)?, form_name(form), masks, waited.as_secs_f64());
+        let Request {
+            step,
+            seed,
+            frame: Frame { array, form },
+            masks,
+        } = request;
+        let masks = masks
+            .into_iter()
+            .map(|mask| mask_to_python(py, mask))
+            .collect::<PyResult<Vec<_>>>()?;
+        let arguments = (
+            step,
+            seed,
+            image_to_python(py, array)?,
+            form_name(form),
+            masks,
+            waited.as_secs_f64(),
+        );
         let result = call_method(self.object.bind(py), "run_step", arguments)?;
 
-        let (image, form, channels_first, masks): (Bound<PyAny>, Option<String>, bool, Vec<Bound<PyAny>>) =
-            result.extract()?;
+        let (image, form, channels_first, masks): (
+            Bound<PyAny>,
+            Option<String>,
+            bool,
+            Vec<Bound<PyAny>>,
+        ) = result.extract()?;
         let outcome = match form {
             Some(form) => Outcome::Image(Frame {
                 array: image_from_python(&image, channels_first)?,
@@ -65,7 +86,13 @@ impl Host {
             }),
             None => Outcome::Other(Box::new(image.unbind())),
         };
-        Ok((outcome, masks.iter().map(mask_from_python).collect::<PyResult<_>>()?))
+        Ok((
+            outcome,
+            masks
+                .iter()
+                .map(mask_from_python)
+                .collect::<PyResult<_>>()?,
+        ))
     }
 }
 
@@ -86,7 +113,9 @@ pub(crate) fn object_of(opaque: shardpack_augment::Opaque) -> Py<PyAny> {
 fn with_gil<T>(work: impl FnOnce(Python<'_>, Duration) -> PyResult<T>) -> Result<T, HostError> {
     match gil::attach(work) {
         Some(result) => result.map_err(|error| Arc::new(Raised(error)) as HostError),
-        None => Err(Arc::new(std::io::Error::other("a Python step cannot run while Python exits"))),
+        None => Err(Arc::new(std::io::Error::other(
+            "a Python step cannot run while Python exits",
+        ))),
     }
 }
 
@@ -103,7 +132,10 @@ impl hosting::Host for Host {
     type Batch = Finished;
 
     fn finish(&self, draft: Draft) -> Result<Finished> {
-        let has_objects = draft.views.iter().any(|view| matches!(view.images, DraftImages::Other(..)));
+        let has_objects = draft
+            .views
+            .iter()
+            .any(|view| matches!(view.images, DraftImages::Other(..)));
         if !self.finishes_all && !has_objects && draft.later_steps.is_empty() {
             return Ok(Finished::Native(draft));
         }

@@ -14,11 +14,16 @@ use crate::error::raise_lookup;
 pub(crate) fn one(dataset: &Dataset, item: &Bound<'_, PyAny>) -> PyResult<usize> {
     if let Ok(key) = item.cast::<PyString>() {
         let key = key.to_string_lossy();
-        return item.py().detach(|| dataset.index_of(&key)).map_err(raise_lookup);
+        return item
+            .py()
+            .detach(|| dataset.index_of(&key))
+            .map_err(raise_lookup);
     }
     match item.extract::<i64>() {
         Ok(number) => in_range(dataset, number),
-        Err(error) if error.is_instance_of::<PyOverflowError>(item.py()) => Err(out_of_range(dataset, item)),
+        Err(error) if error.is_instance_of::<PyOverflowError>(item.py()) => {
+            Err(out_of_range(dataset, item))
+        }
         Err(_) => Err(PyTypeError::new_err(format!(
             "a sample is named by an integer or a key, not by {}; for several, use take or select",
             item.get_type().name()?
@@ -34,7 +39,9 @@ pub(crate) fn many(dataset: &Dataset, items: &Bound<'_, PyAny>) -> PyResult<Vec<
             .collect());
     }
     if items.is_instance_of::<PyString>() || items.is_instance_of::<PyBytes>() {
-        return Err(PyTypeError::new_err("expected several indices or keys; put a single one in a list"));
+        return Err(PyTypeError::new_err(
+            "expected several indices or keys; put a single one in a list",
+        ));
     }
     // Tensors and series are iterated as scalars of their own, in which a bool passes for an integer.
     let tolist = intern!(items.py(), "tolist");
@@ -52,15 +59,23 @@ pub(crate) fn many(dataset: &Dataset, items: &Bound<'_, PyAny>) -> PyResult<Vec<
         items
     };
     let items: Vec<_> = items.try_iter()?.collect::<PyResult<_>>()?;
-    let is_bool = |item: &Bound<'_, PyAny>| item.is_instance_of::<PyBool>() || item.extract::<bool>().is_ok();
+    let is_bool =
+        |item: &Bound<'_, PyAny>| item.is_instance_of::<PyBool>() || item.extract::<bool>().is_ok();
     if !items.first().is_some_and(is_bool) {
         return items.iter().map(|item| one(dataset, item)).collect();
     }
     if items.len() != dataset.len() {
-        let message = format!("the mask has {} values for {} samples", items.len(), dataset.len());
+        let message = format!(
+            "the mask has {} values for {} samples",
+            items.len(),
+            dataset.len()
+        );
         return Err(PyIndexError::new_err(message));
     }
-    let chosen = items.iter().enumerate().map(|(index, item)| Ok(item.extract::<bool>()?.then_some(index)));
+    let chosen = items
+        .iter()
+        .enumerate()
+        .map(|(index, item)| Ok(item.extract::<bool>()?.then_some(index)));
     chosen.filter_map(Result::transpose).collect()
 }
 
@@ -68,9 +83,16 @@ pub(crate) fn many(dataset: &Dataset, items: &Bound<'_, PyAny>) -> PyResult<Vec<
 fn in_range(dataset: &Dataset, number: i64) -> PyResult<usize> {
     let length = dataset.len() as i64;
     let index = if number < 0 { number + length } else { number };
-    if (0..length).contains(&index) { Ok(index as usize) } else { Err(out_of_range(dataset, number)) }
+    if (0..length).contains(&index) {
+        Ok(index as usize)
+    } else {
+        Err(out_of_range(dataset, number))
+    }
 }
 
 fn out_of_range(dataset: &Dataset, index: impl std::fmt::Display) -> PyErr {
-    PyIndexError::new_err(format!("index {index} is out of range for {} samples", dataset.len()))
+    PyIndexError::new_err(format!(
+        "index {index} is out of range for {} samples",
+        dataset.len()
+    ))
 }

@@ -46,19 +46,40 @@ pub(crate) struct ValidateKeywords {
 }
 
 #[pyfunction]
-pub(crate) fn validate(py: Python<'_>, location: Location, keywords: ValidateKeywords) -> PyResult<String> {
+pub(crate) fn validate(
+    py: Python<'_>,
+    location: Location,
+    keywords: ValidateKeywords,
+) -> PyResult<String> {
     let mut options = ValidateOptions::default();
     options.split = keywords.split;
     options.quick = keywords.quick;
     options.strict = keywords.strict;
     options.decode = keywords.decode;
-    options.source = keywords.source.map(Location::store).transpose().map_err(raise)?;
-    as_json(py, || shardpack_audit::validate(&location.store()?, &options, &ProgressBar::new(keywords.quiet)))
+    options.source = keywords
+        .source
+        .map(Location::store)
+        .transpose()
+        .map_err(raise)?;
+    as_json(py, || {
+        shardpack_audit::validate(
+            &location.store()?,
+            &options,
+            &ProgressBar::new(keywords.quiet),
+        )
+    })
 }
 
 #[pyfunction]
-pub(crate) fn copy(py: Python<'_>, source: Location, dest: Location, quiet: bool) -> PyResult<String> {
-    as_json(py, || shardpack_packer::copy(&source.store()?, &dest.store()?, &ProgressBar::new(quiet)))
+pub(crate) fn copy(
+    py: Python<'_>,
+    source: Location,
+    dest: Location,
+    quiet: bool,
+) -> PyResult<String> {
+    as_json(py, || {
+        shardpack_packer::copy(&source.store()?, &dest.store()?, &ProgressBar::new(quiet))
+    })
 }
 
 #[derive(FromPyObject)]
@@ -82,7 +103,10 @@ pub(crate) fn index(py: Python<'_>, folder: Location, keywords: IndexKeywords) -
     })
 }
 
-fn as_json<T: Serialize>(py: Python<'_>, job: impl FnOnce() -> Result<T> + Send) -> PyResult<String> {
+fn as_json<T: Serialize>(
+    py: Python<'_>,
+    job: impl FnOnce() -> Result<T> + Send,
+) -> PyResult<String> {
     warning::detach(py, || serde_json::to_string(&job()?).map_err(Error::data))?.map_err(raise)
 }
 

@@ -40,7 +40,10 @@ mod _native {
         shardpack_storage::interrupt::set_hook(crate::error::signal_handler_raised);
         shardpack_storage::warning::set_hook(crate::warning::keep);
         let end_calls = wrap_pyfunction!(crate::gil::end_calls, module)?;
-        module.py().import("atexit")?.call_method1("register", (end_calls,))?;
+        module
+            .py()
+            .import("atexit")?
+            .call_method1("register", (end_calls,))?;
         module.add("__version__", env!("CARGO_PKG_VERSION"))
     }
 }

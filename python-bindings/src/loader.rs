@@ -7,7 +7,9 @@ use numpy::PyReadonlyArray1;
 use pyo3::prelude::*;
 use serde::Deserialize;
 use shardpack_augment::Times;
-use shardpack_loader::{Batches, Dtype, Mode, OnError, Options, Ranks, Shuffle, State, Transform, hosting};
+use shardpack_loader::{
+    Batches, Dtype, Mode, OnError, Options, Ranks, Shuffle, State, Transform, hosting,
+};
 
 use crate::batch::Batch;
 use crate::dataset::Dataset;
@@ -76,21 +78,29 @@ impl Loader {
         (options.transform, options.batch_transform) = parse(transforms)?;
         options.weights = weights.map(|weights| weights.as_array().to_vec());
         options.ranks = Ranks::new(ranks.0, ranks.1).map_err(raise)?;
-        py.detach(|| shardpack_loader::Loader::new(dataset.inner.clone(), options)).map(Self).map_err(raise)
+        py.detach(|| shardpack_loader::Loader::new(dataset.inner.clone(), options))
+            .map(Self)
+            .map_err(raise)
     }
 
     fn set_transforms(&self, py: Python<'_>, transforms: &str) -> PyResult<()> {
-        let (transform, batch_transform): (Option<Vec<Transform>>, Vec<Transform>) = parse(transforms)?;
-        py.detach(|| hosting::set_transforms(&self.0, transform.as_deref(), &batch_transform)).map_err(raise)
+        let (transform, batch_transform): (Option<Vec<Transform>>, Vec<Transform>) =
+            parse(transforms)?;
+        py.detach(|| hosting::set_transforms(&self.0, transform.as_deref(), &batch_transform))
+            .map_err(raise)
     }
 
     fn start(&self, host: Bound<'_, PyAny>) -> PyResult<Pass> {
-        Ok(Pass(Mutex::new(hosting::iter(&self.0, Host::new(host)?).map_err(raise)?)))
+        Ok(Pass(Mutex::new(
+            hosting::iter(&self.0, Host::new(host)?).map_err(raise)?,
+        )))
     }
 
     fn peek(&self, py: Python<'_>, samples: usize, host: Bound<'_, PyAny>) -> PyResult<Batch> {
         let host = Host::new(host)?;
-        detach(py, || hosting::peek(&self.0, samples, host))?.map_err(raise)?.into_batch(py)
+        detach(py, || hosting::peek(&self.0, samples, host))?
+            .map_err(raise)?
+            .into_batch(py)
     }
 
     fn batches(&self) -> PyResult<u64> {
@@ -106,7 +116,9 @@ impl Loader {
     }
 
     fn set_ranks(&self, ranks: (u32, u32)) -> PyResult<()> {
-        Ranks::new(ranks.0, ranks.1).map(|ranks| self.0.set_ranks(ranks)).map_err(raise)
+        Ranks::new(ranks.0, ranks.1)
+            .map(|ranks| self.0.set_ranks(ranks))
+            .map_err(raise)
     }
 
     fn state(&self) -> String {
@@ -114,7 +126,9 @@ impl Loader {
     }
 
     fn load_state(&self, state: &str) -> PyResult<()> {
-        State::from_json(state).and_then(|state| self.0.load_state(&state)).map_err(raise)
+        State::from_json(state)
+            .and_then(|state| self.0.load_state(&state))
+            .map_err(raise)
     }
 
     fn stats(&self) -> String {
@@ -125,14 +139,22 @@ impl Loader {
     fn times(&self) -> ([f64; 2], Vec<f64>, Vec<f64>) {
         let times = hosting::times(&self.0);
         let seconds = |times: &Times| times.steps.iter().map(Duration::as_secs_f64).collect();
-        let ends = [times.sample_steps.decoding, times.sample_steps.writing].map(|time| time.as_secs_f64());
-        (ends, seconds(&times.sample_steps), seconds(&times.batch_steps))
+        let ends = [times.sample_steps.decoding, times.sample_steps.writing]
+            .map(|time| time.as_secs_f64());
+        (
+            ends,
+            seconds(&times.sample_steps),
+            seconds(&times.batch_steps),
+        )
     }
 
     /// What is known beforehand of each view, and whether there is a list of them.
     fn outlines(&self) -> (Vec<Outline>, bool) {
         let outlines = hosting::outlines(&self.0);
-        let views = outlines.views.iter().map(|view| (view.size, view.channels, view.dtype.map(Dtype::name)));
+        let views = outlines
+            .views
+            .iter()
+            .map(|view| (view.size, view.channels, view.dtype.map(Dtype::name)));
         (views.collect(), outlines.has_views)
     }
 

@@ -50,16 +50,25 @@ pub(crate) struct PackKeywords {
 impl PackKeywords {
     pub(crate) fn into_options(self) -> Result<Options> {
         let mut options = Options::default();
-        options.format = self.format.map(|name| name.parse()).transpose().map_err(Error::usage)?;
+        options.format = self
+            .format
+            .map(|name| name.parse())
+            .transpose()
+            .map_err(Error::usage)?;
         options.shard_size = parse_size(&self.shard_size)?;
         options.zstd = self.zstd;
-        (options.plan_only, options.part) = (self.plan_only, self.part.map(|part| part.parse()).transpose()?);
+        (options.plan_only, options.part) = (
+            self.plan_only,
+            self.part.map(|part| part.parse()).transpose()?,
+        );
         options.check = self.check.parse()?;
         options.image_format = self.image_format.map(|name| name.parse()).transpose()?;
-        (options.seed, options.no_shuffle, options.skip_bad) = (self.seed, self.no_shuffle, self.skip_bad);
+        (options.seed, options.no_shuffle, options.skip_bad) =
+            (self.seed, self.no_shuffle, self.skip_bad);
         (options.max_side, options.quality, options.tile_jpeg) =
             (self.max_side, self.quality, self.tile_jpeg);
-        (options.append, options.overwrite, options.repair) = (self.append, self.overwrite, self.repair);
+        (options.append, options.overwrite, options.repair) =
+            (self.append, self.overwrite, self.repair);
         (options.dry_run, options.threads) = (self.dry_run, self.threads);
         let source = &mut options.source;
         (source.split, source.layout, source.list) = (self.split, self.layout, self.list);

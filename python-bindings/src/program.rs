@@ -12,7 +12,8 @@ use crate::sample::Sample;
 
 /// Parses what Python has described.
 pub(crate) fn parse<'a, T: serde::Deserialize<'a>>(json: &'a str) -> PyResult<T> {
-    serde_json::from_str(json).map_err(|error| raise(Error::usage(format!("an argument is wrong: {error}"))))
+    serde_json::from_str(json)
+        .map_err(|error| raise(Error::usage(format!("an argument is wrong: {error}"))))
 }
 
 /// A recipe for single samples.
@@ -23,9 +24,13 @@ pub(crate) struct Program(shardpack_augment::Program);
 impl Program {
     #[new]
     fn new(transform: &str) -> PyResult<Self> {
-        let program =
-            shardpack_augment::Program::new(&parse::<Vec<Transform>>(transform)?, Settings::default());
-        program.map(Self).map_err(|error| raise(Error::usage(error)))
+        let program = shardpack_augment::Program::new(
+            &parse::<Vec<Transform>>(transform)?,
+            Settings::default(),
+        );
+        program
+            .map(Self)
+            .map_err(|error| raise(Error::usage(error)))
     }
 
     #[getter]
@@ -44,16 +49,26 @@ impl Program {
         let host = Host::new(host)?;
         let views = py.detach(|| {
             let mut times = Times::default();
-            hosting::augment(&self.0, &sample.0, &[], seed, &host, &mut times, &mut |_, image| {
-                image.to_array(true)
-            })
+            hosting::augment(
+                &self.0,
+                &sample.0,
+                &[],
+                seed,
+                &host,
+                &mut times,
+                &mut |_, image| image.to_array(true),
+            )
         });
         let mut results = Vec::new();
         for view in views.map_err(raise)? {
             results.push(match view.image {
                 Outcome::Image(array) => {
-                    let array = array.map_err(|error| raise(sample.0.blame(Error::usage(error))))?;
-                    (image_to_python(py, array)?.unbind(), Some(form_name(view.form)))
+                    let array =
+                        array.map_err(|error| raise(sample.0.blame(Error::usage(error))))?;
+                    (
+                        image_to_python(py, array)?.unbind(),
+                        Some(form_name(view.form)),
+                    )
                 }
                 Outcome::Other(other) => (object_of(other), None),
             });
@@ -77,7 +92,11 @@ pub(crate) fn mix(
     let mixer = program.mixers()[place].expect("Python asks only for native steps");
     let labels = labels.as_slice_mut()?;
     let mut mix = |pixels: Pixels, shape: [usize; 4]| {
-        let size = if channels_first { [shape[2], shape[3]] } else { [shape[1], shape[2]] };
+        let size = if channels_first {
+            [shape[2], shape[3]]
+        } else {
+            [shape[1], shape[2]]
+        };
         let pairing = mixer.draw(shape[0], size, seed);
         pairing.mix_images(pixels, shape, channels_first);
         pairing.mix_labels(labels);

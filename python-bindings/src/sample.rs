@@ -19,7 +19,11 @@ impl Sample {
         py: Python<'_>,
         ask: impl FnOnce(&'a shardpack_reader::Sample) -> T + Send,
     ) -> T {
-        if self.0.may_wait() { py.detach(|| ask(&self.0)) } else { ask(&self.0) }
+        if self.0.may_wait() {
+            py.detach(|| ask(&self.0))
+        } else {
+            ask(&self.0)
+        }
     }
 }
 
@@ -52,7 +56,13 @@ impl Sample {
     /// The bytes of its image, whatever the format.
     #[getter]
     fn image<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyBytes>> {
-        bytes(py, &self.0, &self.ask_index(py, |sample| sample.image()).map_err(raise_lookup)?)
+        bytes(
+            py,
+            &self.0,
+            &self
+                .ask_index(py, |sample| sample.image())
+                .map_err(raise_lookup)?,
+        )
     }
 
     /// The names of its fields, sorted.
@@ -63,13 +73,26 @@ impl Sample {
 
     /// A field, by default the image, as a read-only view that makes no copy.
     #[pyo3(signature = (field=None))]
-    fn view<'py>(&self, py: Python<'py>, field: Option<&str>) -> PyResult<Bound<'py, PyMemoryView>> {
-        memoryview(py, self.ask_index(py, |sample| sample.view(field)).map_err(raise_lookup)?)
+    fn view<'py>(
+        &self,
+        py: Python<'py>,
+        field: Option<&str>,
+    ) -> PyResult<Bound<'py, PyMemoryView>> {
+        memoryview(
+            py,
+            self.ask_index(py, |sample| sample.view(field))
+                .map_err(raise_lookup)?,
+        )
     }
 
     /// The image as an RGB array, or a field by its type.
     #[pyo3(signature = (field=None, *, exif=false))]
-    fn decode<'py>(&self, py: Python<'py>, field: Option<&str>, exif: bool) -> PyResult<Bound<'py, PyAny>> {
+    fn decode<'py>(
+        &self,
+        py: Python<'py>,
+        field: Option<&str>,
+        exif: bool,
+    ) -> PyResult<Bound<'py, PyAny>> {
         crate::decode::decode(py, &self.0, field, exif)
     }
 
@@ -84,7 +107,13 @@ impl Sample {
     }
 
     fn __getitem__<'py>(&self, py: Python<'py>, field: &str) -> PyResult<Bound<'py, PyBytes>> {
-        bytes(py, &self.0, &self.ask_index(py, |sample| sample.field(field)).map_err(raise_lookup)?)
+        bytes(
+            py,
+            &self.0,
+            &self
+                .ask_index(py, |sample| sample.field(field))
+                .map_err(raise_lookup)?,
+        )
     }
 
     fn __contains__(&self, py: Python<'_>, field: &str) -> PyResult<bool> {
@@ -92,17 +121,34 @@ impl Sample {
     }
 
     fn __repr__(this: &Bound<'_, Self>) -> PyResult<String> {
-        let [key, label, fields] = ["key", "label", "fields"].map(|name| this.getattr(name)?.repr());
-        Ok(format!("<shardpack.Sample {}, label={}, fields={}>", key?, label?, fields?))
+        let [key, label, fields] =
+            ["key", "label", "fields"].map(|name| this.getattr(name)?.repr());
+        Ok(format!(
+            "<shardpack.Sample {}, label={}, fields={}>",
+            key?, label?, fields?
+        ))
     }
 
-    fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyAny>, (Bound<'py, PyBytes>,))> {
-        let message = PyBytes::new(py, &self.ask_index(py, |sample| sample.to_message()).map_err(raise)?);
-        Ok((py.import("shardpack._native")?.getattr("receive_sample")?, (message,)))
+    fn __reduce__<'py>(
+        &self,
+        py: Python<'py>,
+    ) -> PyResult<(Bound<'py, PyAny>, (Bound<'py, PyBytes>,))> {
+        let message = PyBytes::new(
+            py,
+            &self
+                .ask_index(py, |sample| sample.to_message())
+                .map_err(raise)?,
+        );
+        Ok((
+            py.import("shardpack._native")?.getattr("receive_sample")?,
+            (message,),
+        ))
     }
 }
 
 #[pyfunction]
 pub(crate) fn receive_sample(message: &[u8]) -> PyResult<Sample> {
-    shardpack_reader::Sample::from_message(Bytes::copy_from_slice(message)).map(Sample).map_err(raise)
+    shardpack_reader::Sample::from_message(Bytes::copy_from_slice(message))
+        .map(Sample)
+        .map_err(raise)
 }

@@ -13,7 +13,10 @@ static PRINTS: AtomicBool = AtomicBool::new(false);
 static WAITING: PerProcess<Mutex<Vec<String>>> = PerProcess::new();
 
 fn waiting() -> MutexGuard<'static, Vec<String>> {
-    WAITING.get_or(Mutex::default).lock().unwrap_or_else(PoisonError::into_inner)
+    WAITING
+        .get_or(Mutex::default)
+        .lock()
+        .unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Makes this process print its warnings, as the commands do.
@@ -36,7 +39,12 @@ pub(crate) fn detach<T: Send>(py: Python<'_>, read: impl FnOnce() -> T + Send) -
     if ANY.load(Ordering::Acquire) && ANY.swap(false, Ordering::AcqRel) {
         let messages = std::mem::take(&mut *waiting());
         for message in messages {
-            PyErr::warn(py, &py.get_type::<PyRuntimeWarning>(), &CString::new(message)?, 1)?;
+            PyErr::warn(
+                py,
+                &py.get_type::<PyRuntimeWarning>(),
+                &CString::new(message)?,
+                1,
+            )?;
         }
     }
     Ok(result)

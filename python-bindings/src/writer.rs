@@ -15,7 +15,8 @@ use crate::location::Location;
 use crate::warning::detach;
 
 const FORK_REMEDY: &str = "open a writer in each process, and give each a split of its own";
-const SIGNAL_REMEDY: &str = "let the handler set a flag, and close the writer once `write` has returned";
+const SIGNAL_REMEDY: &str =
+    "let the handler set a flag, and close the writer once `write` has returned";
 /// How long a thread sleeps before it asks again for a writer that another thread is using.
 const LOCK_PAUSE: Duration = Duration::from_micros(100);
 
@@ -52,16 +53,27 @@ impl TryFrom<GivenContent<'_>> for Content {
     type Error = PyErr;
 
     fn try_from(given: GivenContent<'_>) -> PyResult<Self> {
-        let sides = |shape: &[usize]| PyResult::Ok((shape[0].try_into()?, shape[1].try_into()?, shape[2]));
+        let sides =
+            |shape: &[usize]| PyResult::Ok((shape[0].try_into()?, shape[1].try_into()?, shape[2]));
         Ok(match given {
             GivenContent::Bytes(bytes) => Self::Bytes(bytes.as_bytes().to_vec()),
             GivenContent::Narrow(array) => {
                 let (height, width, channels) = sides(array.shape())?;
-                Self::Pixels(Pixels::from_u8(height, width, channels, array.as_slice()?.to_vec()))
+                Self::Pixels(Pixels::from_u8(
+                    height,
+                    width,
+                    channels,
+                    array.as_slice()?.to_vec(),
+                ))
             }
             GivenContent::Wide(array) => {
                 let (height, width, channels) = sides(array.shape())?;
-                Self::Pixels(Pixels::from_u16(height, width, channels, array.as_slice()?.to_vec()))
+                Self::Pixels(Pixels::from_u16(
+                    height,
+                    width,
+                    channels,
+                    array.as_slice()?.to_vec(),
+                ))
             }
         })
     }
@@ -99,7 +111,11 @@ impl Writer {
     fn new(py: Python<'_>, location: Location, keywords: Keywords) -> PyResult<Self> {
         let create = || {
             let mut options = WriterOptions::default();
-            options.format = keywords.format.map(|name| name.parse()).transpose().map_err(Error::usage)?;
+            options.format = keywords
+                .format
+                .map(|name| name.parse())
+                .transpose()
+                .map_err(Error::usage)?;
             options.zstd = keywords.zstd;
             options.shard_size = parse_size(&keywords.shard_size)?;
             (options.split, options.classes, options.quality) =
@@ -109,8 +125,16 @@ impl Writer {
             let store = location.store()?;
             let writer = shardpack_packer::Writer::in_store(&store, options)?;
             let slot = PerProcess::new();
-            slot.get_or(|| Some(Slot { open: Mutex::new(Some(writer)), holder: Mutex::default() }));
-            Ok(Self { location: store.to_string(), slot })
+            slot.get_or(|| {
+                Some(Slot {
+                    open: Mutex::new(Some(writer)),
+                    holder: Mutex::default(),
+                })
+            });
+            Ok(Self {
+                location: store.to_string(),
+                slot,
+            })
         };
         detach(py, create)?.map_err(raise)
     }
@@ -175,7 +199,10 @@ impl Writer {
                 Ok(open) => break open,
                 Err(TryLockError::Poisoned(open)) => break open.into_inner(),
                 Err(TryLockError::WouldBlock) if *holder() == this_thread => {
-                    return Err(refuse("a signal handler has interrupted a write", SIGNAL_REMEDY));
+                    return Err(refuse(
+                        "a signal handler has interrupted a write",
+                        SIGNAL_REMEDY,
+                    ));
                 }
                 Err(TryLockError::WouldBlock) => {
                     interrupt::check()?;

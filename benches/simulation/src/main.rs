@@ -53,22 +53,37 @@ struct Cost {
 
 fn simulate(job: Job, least_positions: u64) -> Cost {
     let grain = Grain::new(job.sample_bytes, 8 << 20, 512 << 20);
-    let (parts, step) = ([Part { samples: 0..job.samples, block: grain.block }], job.ranks * job.batch);
+    let (parts, step) = (
+        [Part {
+            samples: 0..job.samples,
+            block: grain.block,
+        }],
+        job.ranks * job.batch,
+    );
     let order = Order::new(&parts, grain.window, epoch_key(0, 0));
-    let steps = least_positions.max(4 * grain.window).next_multiple_of(grain.window).div_ceil(step);
+    let steps = least_positions
+        .max(4 * grain.window)
+        .next_multiple_of(grain.window)
+        .div_ceil(step);
     // As the loader does, each rank fetches its share of one window at a time.
     let (mut groups, started) = (BTreeMap::<(u64, u64), Vec<u64>>::new(), Instant::now());
     for first in (0..steps).map(|number| number * step) {
         let turns = order.turns(first..first + step);
         for rank in (0..job.ranks).step_by((job.ranks / RANKS_FOLLOWED).max(1) as usize) {
             for turn in share(step, rank, job.ranks).map(|at| turns[at as usize]) {
-                groups.entry((rank, turn.offset / grain.window)).or_default().push(turn.sample);
+                groups
+                    .entry((rank, turn.offset / grain.window))
+                    .or_default()
+                    .push(turn.sample);
             }
         }
     }
     let order_seconds_a_step = started.elapsed().as_secs_f64() / steps as f64;
 
-    let (in_shard, extent) = ((SHARD_BYTES / job.sample_bytes).max(1), vec![0; job.sample_bytes as usize]);
+    let (in_shard, extent) = (
+        (SHARD_BYTES / job.sample_bytes).max(1),
+        vec![0; job.sample_bytes as usize],
+    );
     let place = |&position: &u64| {
         (
             0,
@@ -84,9 +99,14 @@ fn simulate(job: Job, least_positions: u64) -> Cost {
         let spans = merge(samples.iter().map(place).collect(), Merging::NETWORK);
         (used, requests) = (used + samples.len() as u64, requests + spans.len());
         fetched += spans.iter().map(|span| span.bytes()).sum::<u64>();
-        pages.extend(samples.iter().map(|sample| (rank, sample * size_of::<Row>() as u64 / PAGE_BYTES)));
+        pages.extend(
+            samples
+                .iter()
+                .map(|sample| (rank, sample * size_of::<Row>() as u64 / PAGE_BYTES)),
+        );
     }
-    let held = (grain.window * job.sample_bytes / job.ranks).max(job.batch * job.sample_bytes) + LEAD_BYTES;
+    let held = (grain.window * job.sample_bytes / job.ranks).max(job.batch * job.sample_bytes)
+        + LEAD_BYTES;
     Cost {
         requests: requests as f64 / used as f64,
         index_requests: pages.len() as f64 / used as f64,
@@ -100,7 +120,9 @@ fn simulate(job: Job, least_positions: u64) -> Cost {
 }
 
 fn main() {
-    let limits = LIMITS.map(|(store, limit)| format!("{store} {limit}")).join(", ");
+    let limits = LIMITS
+        .map(|(store, limit)| format!("{store} {limit}"))
+        .join(", ");
     println!(
         "Simulated: 1,000,000,000 samples, {SAMPLES_A_SECOND_A_RANK} samples/s a rank. Published reads/s: {limits}.\n"
     );
@@ -110,15 +132,31 @@ fn main() {
     println!("|---|---|---|---|---|---|---|---|---|");
     for sample_bytes in [128 << 10, 8 << 10] {
         for (ranks, batch) in [(8, 256), (64, 256), (1024, 32)] {
-            let cost = simulate(Job { samples: 1_000_000_000, sample_bytes, ranks, batch }, 1 << 19);
-            let rate = (cost.requests + cost.index_requests) * SAMPLES_A_SECOND_A_RANK * ranks as f64;
-            let within: Vec<&str> =
-                LIMITS.iter().filter(|(_, limit)| rate <= *limit).map(|(store, _)| *store).collect();
+            let cost = simulate(
+                Job {
+                    samples: 1_000_000_000,
+                    sample_bytes,
+                    ranks,
+                    batch,
+                },
+                1 << 19,
+            );
+            let rate =
+                (cost.requests + cost.index_requests) * SAMPLES_A_SECOND_A_RANK * ranks as f64;
+            let within: Vec<&str> = LIMITS
+                .iter()
+                .filter(|(_, limit)| rate <= *limit)
+                .map(|(store, _)| *store)
+                .collect();
             println!(
                 "| {} KiB | {ranks} | {batch} | {rate:.0} | {:.0}% | {} | {:.2} | {} MiB | {:.1} ms |",
                 sample_bytes >> 10,
                 100.0 * cost.index_requests / (cost.requests + cost.index_requests),
-                if within.is_empty() { "none".into() } else { within.join(", ") },
+                if within.is_empty() {
+                    "none".into()
+                } else {
+                    within.join(", ")
+                },
                 cost.bytes_fetched_over_used,
                 cost.memory_bytes >> 20,
                 1000.0 * cost.order_seconds_a_step,
@@ -133,7 +171,12 @@ mod tests {
 
     #[test]
     fn one_rank_reads_whole_blocks_and_many_read_slivers() {
-        let job = Job { samples: 1_000_000_000, sample_bytes: 128 << 10, ranks: 1, batch: 32 };
+        let job = Job {
+            samples: 1_000_000_000,
+            sample_bytes: 128 << 10,
+            ranks: 1,
+            batch: 32,
+        };
         let [one, many] = [1, 1024].map(|ranks| simulate(Job { ranks, ..job }, 1));
         assert!(
             (1.0 / 64.0..1.0 / 50.0).contains(&one.requests) && one.bytes_fetched_over_used < 1.05,

@@ -25,9 +25,14 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args, console: &mut Console) -> Outcome {
-    let dataset = args.dataset.catalog(console)?.dataset(args.dataset.split.as_deref())?;
+    let dataset = args
+        .dataset
+        .catalog(console)?
+        .dataset(args.dataset.split.as_deref())?;
     let sample = dataset.get_by_key(&args.key)?;
-    let Field { name: field, data, .. } = sample.named_field(args.field.as_deref())?;
+    let Field {
+        name: field, data, ..
+    } = sample.named_field(args.field.as_deref())?;
     let for_people = !console.json && io::stdout().is_terminal();
     let text = str::from_utf8(&data);
     if for_people && text.is_err() {
@@ -36,9 +41,12 @@ pub(crate) fn run(args: Args, console: &mut Console) -> Outcome {
             .into());
     }
     let base64 = console.json.then(|| BASE64_STANDARD.encode(&data));
-    let document = json!({"split": dataset.split(), "key": args.key, "field": field, "base64": base64});
+    let document =
+        json!({"split": dataset.split(), "key": args.key, "field": field, "base64": base64});
     console.show(&document, |_, out| match text {
-        Ok(text) if for_people => text.lines().try_for_each(|line| writeln!(out, "{}", printable(line))),
+        Ok(text) if for_people => text
+            .lines()
+            .try_for_each(|line| writeln!(out, "{}", printable(line))),
         _ => out.write_all(&data),
     })
 }

@@ -14,12 +14,19 @@ pub(crate) struct Args {
     shell: Shell,
 }
 
-pub(crate) fn run(args: Args, console: &mut Console, [mut shardpack, mut pack]: [Command; 2]) -> Outcome {
+pub(crate) fn run(
+    args: Args,
+    console: &mut Console,
+    [mut shardpack, mut pack]: [Command; 2],
+) -> Outcome {
     let mut script = Vec::new();
     generate(args.shell, &mut shardpack, "shardpack", &mut script);
     // The other shells' scripts have a header that allows one command in a file.
     if matches!(args.shell, Shell::Bash | Shell::Fish) {
         generate(args.shell, &mut pack, "pack", &mut script);
     }
-    console.show(&json!({"script": String::from_utf8_lossy(&script)}), |_, out| out.write_all(&script))
+    console.show(
+        &json!({"script": String::from_utf8_lossy(&script)}),
+        |_, out| out.write_all(&script),
+    )
 }

@@ -57,9 +57,19 @@ pub(crate) fn run(args: Args, console: &mut Console) -> Outcome {
     (options.pack.overwrite, options.pack.threads) = (args.overwrite, args.threads);
     (options.drop, options.number_keys) = (args.drop, args.number_keys);
 
-    let (started, progress, destination) = (Instant::now(), console.progress(), console.store(&args.dest)?);
-    let inputs = args.inputs.iter().map(|input| console.store(input)).collect::<Result<Vec<_>, _>>()?;
+    let (started, progress, destination) = (
+        Instant::now(),
+        console.progress(),
+        console.store(&args.dest)?,
+    );
+    let inputs = args
+        .inputs
+        .iter()
+        .map(|input| console.store(input))
+        .collect::<Result<Vec<_>, _>>()?;
     let report = convert(&inputs, &destination, &options, &progress)?;
     progress.finish(&report.warnings);
-    console.show(&report, |report, out| write_report(out, report, &destination, started.elapsed()))
+    console.show(&report, |report, out| {
+        write_report(out, report, &destination, started.elapsed())
+    })
 }

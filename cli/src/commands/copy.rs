@@ -30,10 +30,19 @@ pub(crate) fn run(args: Args, console: &mut Console) -> Outcome {
             writeln!(out, "{to} has all of it already.")?;
             return write_summary(out, &copied.summary);
         }
-        let (files, seconds) = (count(copied.copied_files as u64, "file"), started.elapsed().as_secs_f64());
-        let [bytes, rate] =
-            [copied.copied_bytes, (copied.copied_bytes as f64 / seconds) as u64].map(format_size);
-        write!(out, "Copied {files} ({bytes}) to {to} in {seconds:.1} s, {rate}/s")?;
+        let (files, seconds) = (
+            count(copied.copied_files as u64, "file"),
+            started.elapsed().as_secs_f64(),
+        );
+        let [bytes, rate] = [
+            copied.copied_bytes,
+            (copied.copied_bytes as f64 / seconds) as u64,
+        ]
+        .map(format_size);
+        write!(
+            out,
+            "Copied {files} ({bytes}) to {to} in {seconds:.1} s, {rate}/s"
+        )?;
         match copied.kept_files {
             0 => writeln!(out, ".")?,
             kept => writeln!(out, "; kept {} from before.", count(kept as u64, "file"))?,

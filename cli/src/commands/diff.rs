@@ -26,7 +26,10 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args, console: &mut Console) -> Outcome {
-    let (a, b) = (Catalog::open(console.store(&args.a)?)?, Catalog::open(console.store(&args.b)?)?);
+    let (a, b) = (
+        Catalog::open(console.store(&args.a)?)?,
+        Catalog::open(console.store(&args.b)?)?,
+    );
     let difference = diff(&a, &b, args.split.as_deref())?;
     console.data_at_fault = !difference.same;
     console.show(&difference, |found, out| {
@@ -36,8 +39,9 @@ pub(crate) fn run(args: Args, console: &mut Console) -> Outcome {
             ("changed", &found.changed),
             ("relabelled", &found.relabelled),
         ];
-        for (verb, change) in
-            lists.iter().flat_map(|(verb, list)| list.iter().map(move |change| (verb, change)))
+        for (verb, change) in lists
+            .iter()
+            .flat_map(|(verb, list)| list.iter().map(move |change| (verb, change)))
         {
             writeln!(
                 out,
@@ -51,8 +55,18 @@ pub(crate) fn run(args: Args, console: &mut Console) -> Outcome {
                 .trim_end_matches('\t')
             )?;
         }
-        let counts = lists.map(|(verb, list)| format!("{} {verb}", HumanCount(list.len() as u64))).join(", ");
-        let numbers = if found.renumbered { " Some classes have other numbers." } else { "" };
-        writeln!(out, "{counts}, {} the same.{numbers}", HumanCount(found.unchanged_samples))
+        let counts = lists
+            .map(|(verb, list)| format!("{} {verb}", HumanCount(list.len() as u64)))
+            .join(", ");
+        let numbers = if found.renumbered {
+            " Some classes have other numbers."
+        } else {
+            ""
+        };
+        writeln!(
+            out,
+            "{counts}, {} the same.{numbers}",
+            HumanCount(found.unchanged_samples)
+        )
     })
 }

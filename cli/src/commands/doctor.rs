@@ -23,30 +23,46 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args, console: &mut Console) -> Outcome {
-    console.show(&doctor(&console.store(&args.location)?)?, |diagnosis, out| {
-        let (found, conclusion) = (&diagnosis.measurements, &diagnosis.conclusion);
-        let what = match found.holds {
-            Holds::Files if found.samples_estimated => {
-                format!("about {}", count(found.samples, "loose file"))
-            }
-            Holds::Files => count(found.samples, "loose file"),
-            _ => format!("a dataset with {}", count(found.samples, "sample")),
-        };
-        let place = if found.remote { "across a network" } else { "on a local disk" };
-        let [size, bandwidth] = [found.mean_sample_bytes, found.bytes_per_second as u64].map(format_size);
-        let [serial, parallel] = [found.opens_per_second, found.parallel_opens_per_second]
-            .map(|rate| HumanCount(rate.round() as u64));
-        writeln!(out, "{}: {what} of {size} on average, {place}", diagnosis.location)?;
-        writeln!(out, "  latency    {:.2} ms", found.latency_ms)?;
-        writeln!(out, "  opens      {serial}/s one at a time, {parallel}/s with {}", found.parallel_opens)?;
-        writeln!(out, "  bandwidth  {bandwidth}/s")?;
-        write_paragraph(out, &conclusion.verdict)?;
-        write_paragraph(out, &conclusion.advice)?;
-        conclusion
-            .warnings
-            .iter()
-            .try_for_each(|note| write_paragraph(out, &format!("Note: {}", note.message)))
-    })
+    console.show(
+        &doctor(&console.store(&args.location)?)?,
+        |diagnosis, out| {
+            let (found, conclusion) = (&diagnosis.measurements, &diagnosis.conclusion);
+            let what = match found.holds {
+                Holds::Files if found.samples_estimated => {
+                    format!("about {}", count(found.samples, "loose file"))
+                }
+                Holds::Files => count(found.samples, "loose file"),
+                _ => format!("a dataset with {}", count(found.samples, "sample")),
+            };
+            let place = if found.remote {
+                "across a network"
+            } else {
+                "on a local disk"
+            };
+            let [size, bandwidth] =
+                [found.mean_sample_bytes, found.bytes_per_second as u64].map(format_size);
+            let [serial, parallel] = [found.opens_per_second, found.parallel_opens_per_second]
+                .map(|rate| HumanCount(rate.round() as u64));
+            writeln!(
+                out,
+                "{}: {what} of {size} on average, {place}",
+                diagnosis.location
+            )?;
+            writeln!(out, "  latency    {:.2} ms", found.latency_ms)?;
+            writeln!(
+                out,
+                "  opens      {serial}/s one at a time, {parallel}/s with {}",
+                found.parallel_opens
+            )?;
+            writeln!(out, "  bandwidth  {bandwidth}/s")?;
+            write_paragraph(out, &conclusion.verdict)?;
+            write_paragraph(out, &conclusion.advice)?;
+            conclusion
+                .warnings
+                .iter()
+                .try_for_each(|note| write_paragraph(out, &format!("Note: {}", note.message)))
+        },
+    )
 }
 
 fn write_paragraph(out: &mut dyn Write, text: &str) -> io::Result<()> {

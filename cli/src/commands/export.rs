@@ -27,12 +27,23 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args, console: &mut Console) -> Outcome {
-    let format = args.to.map_or_else(|| ExportFormat::of_location(&args.out), Ok)?;
+    let format = args
+        .to
+        .map_or_else(|| ExportFormat::of_location(&args.out), Ok)?;
     console.make_way_for(&args.out);
-    let exported = export(&args.dataset.catalog(console)?, args.dataset.split.as_deref(), &args.out, format)?;
+    let exported = export(
+        &args.dataset.catalog(console)?,
+        args.dataset.split.as_deref(),
+        &args.out,
+        format,
+    )?;
     console.show(&exported, |exported, out| {
         let others = exported.written.len().saturating_sub(1) as u64;
-        let more = if others > 0 { format!(" and {}", count(others, "more file")) } else { String::new() };
+        let more = if others > 0 {
+            format!(" and {}", count(others, "more file"))
+        } else {
+            String::new()
+        };
         writeln!(
             out,
             "Exported {} to {}{more}.",

@@ -31,8 +31,11 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args, console: &mut Console) -> Outcome {
-    let (mut options, folder, progress) =
-        (IndexOptions::default(), console.store(&args.folder)?, console.progress());
+    let (mut options, folder, progress) = (
+        IndexOptions::default(),
+        console.store(&args.folder)?,
+        console.progress(),
+    );
     options.out = args.out.map(|out| console.store(&out)).transpose()?;
     (options.number_keys, options.skip_bad) = (args.number_keys, args.skip_bad);
     let indexed = index(&folder, &options, &progress)?;

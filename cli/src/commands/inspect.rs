@@ -29,21 +29,41 @@ pub(crate) struct Args {
 
 pub(crate) fn run(args: Args, console: &mut Console) -> Outcome {
     let opened = open_any(&console.store(&args.dataset.dataset)?, &console.progress())?;
-    opened.findings.iter().for_each(|finding| _ = writeln!(io::stderr(), "{finding}"));
-    console.data_at_fault = opened.findings.iter().any(|finding| finding.severity == Severity::Error);
-    let (catalog, inspection) = (&opened.catalog, inspect(&opened.catalog, args.dataset.split.as_deref())?);
+    opened
+        .findings
+        .iter()
+        .for_each(|finding| _ = writeln!(io::stderr(), "{finding}"));
+    console.data_at_fault = opened
+        .findings
+        .iter()
+        .any(|finding| finding.severity == Severity::Error);
+    let (catalog, inspection) = (
+        &opened.catalog,
+        inspect(&opened.catalog, args.dataset.split.as_deref())?,
+    );
     if let Some(out) = &args.html {
         console.make_way_for(out);
     }
-    let page = args.html.map(|out| write_html(&opened, &inspection, &out)).transpose()?;
+    let page = args
+        .html
+        .map(|out| write_html(&opened, &inspection, &out))
+        .transpose()?;
     console.show(&inspection, |inspection, out| {
-        page.iter().try_for_each(|page| writeln!(out, "Wrote {page}."))?;
+        page.iter()
+            .try_for_each(|page| writeln!(out, "Wrote {page}."))?;
         let summary = &inspection.summary;
         let identity = summary
             .fingerprint
             .as_ref()
-            .map_or("not indexed".into(), |hash| format!("fingerprint {hash:.16}"));
-        writeln!(out, "{}: {} shards, {identity}", catalog.store(), summary.format)?;
+            .map_or("not indexed".into(), |hash| {
+                format!("fingerprint {hash:.16}")
+            });
+        writeln!(
+            out,
+            "{}: {} shards, {identity}",
+            catalog.store(),
+            summary.format
+        )?;
         write_summary(out, summary)?;
         for (split, contents) in &inspection.contents {
             writeln!(out, "{split}")?;
@@ -58,16 +78,27 @@ pub(crate) fn run(args: Args, console: &mut Console) -> Outcome {
 
 fn write_contents(out: &mut dyn Write, contents: &Contents, classes: &[String]) -> io::Result<()> {
     let tally = |counts: &BTreeMap<String, u64>| {
-        let each = counts.iter().map(|(name, &count)| format!("{} ({})", printable(name), HumanCount(count)));
+        let each = counts
+            .iter()
+            .map(|(name, &count)| format!("{} ({})", printable(name), HumanCount(count)));
         each.collect::<Vec<_>>().join(", ")
     };
     writeln!(out, "  fields   {}", tally(&contents.fields))?;
     if let (Some(widths), Some(heights)) = (contents.widths, contents.heights) {
         let span = |[least, most]: [u32; 2]| {
-            if least == most { least.to_string() } else { format!("{least} to {most}") }
+            if least == most {
+                least.to_string()
+            } else {
+                format!("{least} to {most}")
+            }
         };
         let formats = tally(&contents.image_formats);
-        writeln!(out, "  images   {formats}; width {}, height {}", span(widths), span(heights))?;
+        writeln!(
+            out,
+            "  images   {formats}; width {}, height {}",
+            span(widths),
+            span(heights)
+        )?;
     }
     if contents.exif_rotated_samples > 0 {
         writeln!(
@@ -81,10 +112,19 @@ fn write_contents(out: &mut dyn Write, contents: &Contents, classes: &[String]) 
         let named = |(count, class)| format!("{} ({})", HumanCount(count), printable(class));
         match fewest.0 == most.0 {
             true => writeln!(out, "  classes  {} each", count(most.0, "sample"))?,
-            false => writeln!(out, "  classes  from {} to {} samples each", named(fewest), named(most))?,
+            false => writeln!(
+                out,
+                "  classes  from {} to {} samples each",
+                named(fewest),
+                named(most)
+            )?,
         }
         if contents.unlabelled_samples > 0 {
-            writeln!(out, "           {} with no label", count(contents.unlabelled_samples, "sample"))?;
+            writeln!(
+                out,
+                "           {} with no label",
+                count(contents.unlabelled_samples, "sample")
+            )?;
         }
     }
     Ok(())

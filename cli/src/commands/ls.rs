@@ -40,8 +40,10 @@ pub(crate) fn run(args: Args, console: &mut Console) -> Outcome {
             if console.json {
                 listing.samples.push(Line { split, key, label });
             } else if args.long {
-                let class =
-                    label.and_then(|label| dataset.classes().get(label)).map(printable).unwrap_or_default();
+                let class = label
+                    .and_then(|label| dataset.classes().get(label))
+                    .map(printable)
+                    .unwrap_or_default();
                 writeln!(console.out, "{split}\t{}\t{class}", printable(key))?;
             } else {
                 writeln!(console.out, "{}", printable(key))?;

@@ -65,7 +65,8 @@ pub(crate) fn run(args: Args, console: &mut Console) -> Outcome {
     args.files.apply(&mut options);
     args.labels.apply(&mut options);
     args.images.apply(&mut options);
-    (options.append, options.overwrite, options.repair) = (args.append, args.overwrite, args.repair);
+    (options.append, options.overwrite, options.repair) =
+        (args.append, args.overwrite, args.repair);
     (options.plan_only, options.part) = (args.plan_only, args.part);
     (options.dry_run, options.threads) = (args.dry_run, args.threads);
 
@@ -74,8 +75,11 @@ pub(crate) fn run(args: Args, console: &mut Console) -> Outcome {
     let report = pack_stores(&source, &destination, &options, &progress)?;
     progress.finish(&report.warnings);
     // A URL may hold a secret.
-    let location =
-        if destination.local_path().is_some() { args.dest } else { destination.to_string().into() };
+    let location = if destination.local_path().is_some() {
+        args.dest
+    } else {
+        destination.to_string().into()
+    };
     console.show(&report, |report, out| {
         if options.repair {
             return write_repairs(out, report, &destination);
@@ -86,8 +90,15 @@ pub(crate) fn run(args: Args, console: &mut Console) -> Outcome {
         write_report(out, report, &destination, started.elapsed())?;
         match report {
             Report { dry_run: true, .. } => Ok(()),
-            Report { plan_only: true, unchanged: false, .. } => {
-                writeln!(out, "Run this again with --part I/N in place of --plan-only, for each I from 0,")?;
+            Report {
+                plan_only: true,
+                unchanged: false,
+                ..
+            } => {
+                writeln!(
+                    out,
+                    "Run this again with --part I/N in place of --plan-only, for each I from 0,"
+                )?;
                 writeln!(out, "and last with neither.")
             }
             _ => write_how_to_read(out, report, &location),

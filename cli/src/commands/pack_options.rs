@@ -179,7 +179,9 @@ impl Images {
 
 fn name_and_folder(given: OsString) -> Result<(String, OsString), &'static str> {
     use clap_lex::OsStrExt;
-    let (name, folder) =
-        given.split_once("=").filter(|(_, folder)| !folder.is_empty()).ok_or("write it as mask=./masks")?;
+    let (name, folder) = given
+        .split_once("=")
+        .filter(|(_, folder)| !folder.is_empty())
+        .ok_or("write it as mask=./masks")?;
     Ok((name.to_string_lossy().into(), folder.into()))
 }

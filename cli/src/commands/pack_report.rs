@@ -15,24 +15,42 @@ pub(super) fn write_report(
     destination: &Store,
     time: Duration,
 ) -> io::Result<()> {
-    let (samples, present) =
-        (count(report.packed.samples, "sample"), count(report.present_samples, "sample"));
+    let (samples, present) = (
+        count(report.packed.samples, "sample"),
+        count(report.present_samples, "sample"),
+    );
     if report.unchanged {
-        writeln!(out, "Nothing to do: {destination} is up to date, with {present} already packed.")?;
+        writeln!(
+            out,
+            "Nothing to do: {destination} is up to date, with {present} already packed."
+        )?;
     } else if report.plan_only {
-        writeln!(out, "Planned {samples} for {destination}. No image was opened or checked.")?;
+        writeln!(
+            out,
+            "Planned {samples} for {destination}. No image was opened or checked."
+        )?;
     } else if report.dry_run {
-        writeln!(out, "Would pack {samples} into {destination}. No image was opened or checked.")?;
+        writeln!(
+            out,
+            "Would pack {samples} into {destination}. No image was opened or checked."
+        )?;
     } else {
         let seconds = time.as_secs_f64();
         let rate = format_size((report.packed.bytes as f64 / seconds) as u64);
-        writeln!(out, "Packed {samples} into {destination} in {seconds:.1} s, {rate}/s.")?;
+        writeln!(
+            out,
+            "Packed {samples} into {destination} in {seconds:.1} s, {rate}/s."
+        )?;
     }
     if report.present_samples > 0 && !report.unchanged {
         writeln!(out, "It had {present} of the source already.")?;
     }
     if report.resumed_shards > 0 {
-        writeln!(out, "Resumed: kept {} from an earlier run.", count(report.resumed_shards as u64, "shard"))?;
+        writeln!(
+            out,
+            "Resumed: kept {} from an earlier run.",
+            count(report.resumed_shards as u64, "shard")
+        )?;
     }
     write_summary(out, &report.summary)?;
     if !report.examples.is_empty() {
@@ -43,12 +61,27 @@ pub(super) fn write_report(
             report.layout
         )?;
     }
-    for Example { split, key, classes, files, made_fields, .. } in &report.examples {
-        let label = if classes.is_empty() { "no label".into() } else { some_classes(classes) };
+    for Example {
+        split,
+        key,
+        classes,
+        files,
+        made_fields,
+        ..
+    } in &report.examples
+    {
+        let label = if classes.is_empty() {
+            "no label".into()
+        } else {
+            some_classes(classes)
+        };
         writeln!(
             out,
             "  {}",
-            printable(format!("{split} {key} ({label}): {}", [&files[..], made_fields].concat().join(" + ")))
+            printable(format!(
+                "{split} {key} ({label}): {}",
+                [&files[..], made_fields].concat().join(" + ")
+            ))
         )?;
     }
     write_skipped(out, &report.skipped_counts, &report.skipped)
@@ -56,10 +89,15 @@ pub(super) fn write_report(
 
 pub(super) fn write_part(out: &mut dyn Write, report: &Report, part: Part) -> io::Result<()> {
     if report.unchanged {
-        return writeln!(out, "Nothing to do: no plan is waiting, and the dataset is packed.");
+        return writeln!(
+            out,
+            "Nothing to do: no plan is waiting, and the dataset is packed."
+        );
     }
-    let (shards, samples) =
-        (count(report.packed.shards as u64, "shard"), count(report.packed.samples, "sample"));
+    let (shards, samples) = (
+        count(report.packed.shards as u64, "shard"),
+        count(report.packed.samples, "sample"),
+    );
     writeln!(
         out,
         "Part {part} is ready: {shards} with {samples}, {} of them from an earlier run.",
@@ -68,28 +106,52 @@ pub(super) fn write_part(out: &mut dyn Write, report: &Report, part: Part) -> io
     write_skipped(out, &report.skipped_counts, &report.skipped)
 }
 
-pub(super) fn write_repairs(out: &mut dyn Write, report: &Report, destination: &Store) -> io::Result<()> {
+pub(super) fn write_repairs(
+    out: &mut dyn Write,
+    report: &Report,
+    destination: &Store,
+) -> io::Result<()> {
     if report.unchanged {
         return writeln!(
             out,
             "Nothing to repair: every file of {destination} has the hash that the manifest has."
         );
     }
-    let verb = if report.dry_run { "Would rebuild" } else { "Rebuilt" };
-    writeln!(out, "{verb} {} of {destination}:", count(report.repaired.len() as u64, "file"))?;
-    report.repaired.iter().try_for_each(|path| writeln!(out, "  {}", printable(path)))
+    let verb = if report.dry_run {
+        "Would rebuild"
+    } else {
+        "Rebuilt"
+    };
+    writeln!(
+        out,
+        "{verb} {} of {destination}:",
+        count(report.repaired.len() as u64, "file")
+    )?;
+    report
+        .repaired
+        .iter()
+        .try_for_each(|path| writeln!(out, "  {}", printable(path)))
 }
 
-pub(super) fn write_how_to_read(out: &mut dyn Write, report: &Report, destination: &OsStr) -> io::Result<()> {
+pub(super) fn write_how_to_read(
+    out: &mut dyn Write,
+    report: &Report,
+    destination: &OsStr,
+) -> io::Result<()> {
     let splits = &report.packed.splits;
     let split = match splits.first() {
-        Some(split) if report.summary.splits.len() > 1 && !splits.iter().any(|name| name == "train") => {
+        Some(split)
+            if report.summary.splits.len() > 1 && !splits.iter().any(|name| name == "train") =>
+        {
             format!(", split=\"{split}\"")
         }
         _ => String::new(),
     };
     let location = python_string(destination);
-    writeln!(out, "Read it in Python:\n  import shardpack as sp\n  ds = sp.open({location}{split})")
+    writeln!(
+        out,
+        "Read it in Python:\n  import shardpack as sp\n  ds = sp.open({location}{split})"
+    )
 }
 
 /// A literal that Python reads as this path, and that is safe to print.
@@ -101,7 +163,12 @@ fn python_string(path: &OsStr) -> String {
             _ if c.is_control() => format!("\\x{:02x}", u32::from(c)),
             _ => c.into(),
         }));
-        literal.extend(chunk.invalid().iter().map(|byte| format!("\\udc{byte:02x}")));
+        literal.extend(
+            chunk
+                .invalid()
+                .iter()
+                .map(|byte| format!("\\udc{byte:02x}")),
+        );
     }
     literal + "\""
 }

@@ -25,8 +25,12 @@ pub(crate) struct Args {
 
 pub(crate) fn run(args: Args, console: &mut Console) -> Outcome {
     let folder = console.store(&args.dir)?;
-    let unpacked =
-        unpack(&args.dataset.catalog(console)?, args.dataset.split.as_deref(), &folder, &console.progress())?;
+    let unpacked = unpack(
+        &args.dataset.catalog(console)?,
+        args.dataset.split.as_deref(),
+        &folder,
+        &console.progress(),
+    )?;
     console.show(&unpacked, |unpacked, out| {
         writeln!(
             out,

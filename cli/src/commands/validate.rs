@@ -39,7 +39,10 @@ pub(crate) fn run(args: Args, console: &mut Console) -> Outcome {
     options.quick = args.quick;
     options.strict = args.strict;
     options.decode = args.decode;
-    options.source = args.source.map(|source| console.store(&source)).transpose()?;
+    options.source = args
+        .source
+        .map(|source| console.store(&source))
+        .transpose()?;
     let store = console.store(&args.dataset.dataset)?;
     let verdict = validate(&store, &options, &console.progress())?;
     console.data_at_fault = !verdict.ok;

@@ -18,7 +18,10 @@ pub struct Opened {
 
 /// Opens a dataset, or else reads the shards at the location and indexes them in memory. Nothing is written.
 pub fn open_any(store: &Store, progress: &dyn Progress) -> Result<Opened> {
-    let opened = |catalog| Opened { catalog, findings: Vec::new() };
+    let opened = |catalog| Opened {
+        catalog,
+        findings: Vec::new(),
+    };
     let shards = match locate(store, LoneIndex::Refuse, progress) {
         Ok(Located::Dataset(catalog)) => return Ok(opened(catalog)),
         Ok(Located::Shards(shards)) if !shards.is_empty() => shards,
@@ -26,11 +29,31 @@ pub fn open_any(store: &Store, progress: &dyn Progress) -> Result<Opened> {
         // Opening says best why there is nothing.
         _ => return Catalog::open(store.clone()).map(opened),
     };
-    let survey = survey(shards, &SurveyOptions { generation: 1, ..SurveyOptions::default() }, progress)?;
-    let finding = |Problem { is_error, code, shard, key, message }: Problem| Finding {
+    let survey = survey(
+        shards,
+        &SurveyOptions {
+            generation: 1,
+            ..SurveyOptions::default()
+        },
+        progress,
+    )?;
+    let finding = |Problem {
+                       is_error,
+                       code,
+                       shard,
+                       key,
+                       message,
+                   }: Problem| Finding {
         key,
-        ..if is_error { Finding::error(code, message) } else { Finding::warning(code, message) }
-            .in_shard(&shard)
+        ..if is_error {
+            Finding::error(code, message)
+        } else {
+            Finding::warning(code, message)
+        }
+        .in_shard(&shard)
     };
-    Ok(Opened { catalog: survey.catalog(), findings: survey.problems.into_iter().map(finding).collect() })
+    Ok(Opened {
+        catalog: survey.catalog(),
+        findings: survey.problems.into_iter().map(finding).collect(),
+    })
 }

@@ -33,19 +33,29 @@ struct SplitTally {
 }
 
 pub(crate) fn findings(classes: &[String], parts: &[Part<'_>]) -> Result<Vec<Finding>> {
-    let mut findings = Findings { parts, named: Vec::new(), counts: BTreeMap::new() };
-    let (mut splits, mut images, mut names) = (BTreeMap::<&str, SplitTally>::new(), Vec::new(), Vec::new());
+    let mut findings = Findings {
+        parts,
+        named: Vec::new(),
+        counts: BTreeMap::new(),
+    };
+    let (mut splits, mut images, mut names) =
+        (BTreeMap::<&str, SplitTally>::new(), Vec::new(), Vec::new());
     for (part, &(split, segment, index)) in (0..).zip(parts) {
-        let tally = splits
-            .entry(split)
-            .or_insert_with(|| SplitTally { has_class: vec![false; classes.len()], ..SplitTally::default() });
+        let tally = splits.entry(split).or_insert_with(|| SplitTally {
+            has_class: vec![false; classes.len()],
+            ..SplitTally::default()
+        });
         for position in 0..segment.samples() {
             if position % 65_536 == 0 {
                 interrupt::check()?;
             }
             let (at, image) = ((part, position as u32), index.image(position)?);
             index.labels(position)?.into_iter().for_each(|label| {
-                tally.has_class.get_mut(label as usize).into_iter().for_each(|has| *has = true)
+                tally
+                    .has_class
+                    .get_mut(label as usize)
+                    .into_iter()
+                    .for_each(|has| *has = true)
             });
             index.field_names(position, &mut names)?;
             match tally.kinds.get_mut(&names) {
@@ -69,34 +79,55 @@ pub(crate) fn findings(classes: &[String], parts: &[Part<'_>]) -> Result<Vec<Fin
                     .is_some_and(|named| named.extension() != image.format() && name != "pnm")
             }) {
                 findings.add("wrong-extension", at, |_| {
-                    Ok(format!("its name ends in {name}, but it holds {}", image.format()))
+                    Ok(format!(
+                        "its name ends in {name}, but it holds {}",
+                        image.format()
+                    ))
                 })?;
             }
         }
     }
     images.sort_unstable();
-    for same in images.chunk_by(|a, b| a.0 == b.0).filter(|same| same.len() > 1) {
+    for same in images
+        .chunk_by(|a, b| a.0 == b.0)
+        .filter(|same| same.len() > 1)
+    {
         findings.compare(&Vec::from_iter(same.iter().map(|&(_, at)| at)), classes)?;
     }
-    splits.iter().try_for_each(|(split, tally)| findings.of_split(split, tally, classes))?;
-    let Findings { mut named, counts, .. } = findings;
+    splits
+        .iter()
+        .try_for_each(|(split, tally)| findings.of_split(split, tally, classes))?;
+    let Findings {
+        mut named, counts, ..
+    } = findings;
     let unnamed = counts.into_iter().filter(|&(_, count)| count > MOST_NAMED);
     named.extend(unnamed.map(|(code, count)| {
-        Finding::warning(code, format!("{} more samples have this finding", count - MOST_NAMED))
+        Finding::warning(
+            code,
+            format!("{} more samples have this finding", count - MOST_NAMED),
+        )
     }));
     Ok(named)
 }
 
 /// What the name of a sample's image said: that of its file if it was packed unchanged, or else of its field.
-fn claimed_extension(index: &SegmentIndex, position: u64, field_names: &[u8]) -> Result<Option<String>> {
+fn claimed_extension(
+    index: &SegmentIndex,
+    position: u64,
+    field_names: &[u8],
+) -> Result<Option<String>> {
     let name = match index.sources(position)?.into_iter().next() {
         Some(source) => (source.original == Original::Same).then_some(source.path),
         None => {
             let mut names = str::from_utf8(field_names).unwrap_or_default().split(' ');
-            image_field(names.clone()).and_then(|at| names.nth(at)).map(Vec::from)
+            image_field(names.clone())
+                .and_then(|at| names.nth(at))
+                .map(Vec::from)
         }
     };
-    Ok(name.and_then(|name| String::from_utf8(name.rsplit(|&byte| byte == b'.').next()?.to_vec()).ok()))
+    Ok(name.and_then(|name| {
+        String::from_utf8(name.rsplit(|&byte| byte == b'.').next()?.to_vec()).ok()
+    }))
 }
 
 impl Findings<'_> {
@@ -114,9 +145,14 @@ impl Findings<'_> {
                 end += shard.samples;
                 end > position.into()
             });
-            let finding =
-                Finding::warning(code, message(self)?).in_split(split).of_key(index.key(position.into())?);
-            self.named.push(shard.into_iter().fold(finding, |finding, shard| finding.in_shard(&shard.path)));
+            let finding = Finding::warning(code, message(self)?)
+                .in_split(split)
+                .of_key(index.key(position.into())?);
+            self.named.push(
+                shard
+                    .into_iter()
+                    .fold(finding, |finding, shard| finding.in_shard(&shard.path)),
+            );
         }
         Ok(())
     }
@@ -136,7 +172,13 @@ impl Findings<'_> {
             ));
         }
         described.sort_unstable();
-        let names = |labels: &[u32]| examples(labels.iter().filter_map(|&label| classes.get(label as usize)));
+        let names = |labels: &[u32]| {
+            examples(
+                labels
+                    .iter()
+                    .filter_map(|&label| classes.get(label as usize)),
+            )
+        };
         for same in described.chunk_by(|a, b| a.0 == b.0) {
             let (labelled, (.., first_split, first_key, _, _)) =
                 (same.iter().find(|sample| !sample.4.is_empty()), &same[0]);
@@ -144,7 +186,9 @@ impl Findings<'_> {
                 if split == first_split {
                     let remedy = "`convert --drop` leaves samples out";
                     self.add("duplicate", *at, |_| {
-                        Ok(format!("its image is the same as that of {first_key:?}; {remedy}"))
+                        Ok(format!(
+                            "its image is the same as that of {first_key:?}; {remedy}"
+                        ))
                     })?;
                 } else {
                     self.add("split-leak", *at, |_| {
@@ -178,11 +222,17 @@ impl Findings<'_> {
             .collect();
         // A split with no labels at all is a test set.
         if (1..classes.len()).contains(&missing.len()) {
-            let message = format!("{split} has no samples of the classes {}", examples(&missing));
-            self.named.push(Finding::warning("missing-class", message).in_split(split));
+            let message = format!(
+                "{split} has no samples of the classes {}",
+                examples(&missing)
+            );
+            self.named
+                .push(Finding::warning("missing-class", message).in_split(split));
         }
         let shown = |names: &[u8]| String::from_utf8_lossy(names).trim_end().replace(' ', ", ");
-        let Some((usual, (usual_count, _))) = tally.kinds.iter().max_by_key(|(_, (count, _))| count) else {
+        let Some((usual, (usual_count, _))) =
+            tally.kinds.iter().max_by_key(|(_, (count, _))| count)
+        else {
             return Ok(());
         };
         for (names, (count, first)) in tally.kinds.iter().filter(|(names, _)| *names != usual) {

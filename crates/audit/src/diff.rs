@@ -43,25 +43,42 @@ pub struct Change {
 
 /// Compares one split, or all for `None`, whatever the datasets' formats, shard sizes and orders.
 pub fn diff(first: &Catalog, second: &Catalog, split: Option<&str>) -> Result<Difference> {
-    let all = [first, second].into_iter().flat_map(|catalog| catalog.manifest().splits.keys());
-    let splits: BTreeSet<&String> = all.filter(|name| split.is_none_or(|only| only == *name)).collect();
+    let all = [first, second]
+        .into_iter()
+        .flat_map(|catalog| catalog.manifest().splits.keys());
+    let splits: BTreeSet<&String> = all
+        .filter(|name| split.is_none_or(|only| only == *name))
+        .collect();
     if splits.is_empty() {
         first.splits(split)?;
     }
     let mut difference = Difference::default();
     for split in splits {
         let open = |catalog: &Catalog| {
-            catalog.manifest().splits.contains_key(split).then(|| catalog.dataset(Some(split))).transpose()
+            catalog
+                .manifest()
+                .splits
+                .contains_key(split)
+                .then(|| catalog.dataset(Some(split)))
+                .transpose()
         };
         difference.add_split(split, open(first)?, open(second)?)?;
     }
-    let lists =
-        [&mut difference.added, &mut difference.removed, &mut difference.changed, &mut difference.relabelled];
+    let lists = [
+        &mut difference.added,
+        &mut difference.removed,
+        &mut difference.changed,
+        &mut difference.relabelled,
+    ];
     difference.same = lists.iter().all(|list| list.is_empty());
     lists.into_iter().for_each(|list| list.sort_unstable());
     let (before, after) = (&first.manifest().classes, &second.manifest().classes);
     let moved = BTreeSet::from_iter(
-        before.iter().enumerate().filter(|&(id, name)| after.get(id) != Some(name)).map(|(_, name)| name),
+        before
+            .iter()
+            .enumerate()
+            .filter(|&(id, name)| after.get(id) != Some(name))
+            .map(|(_, name)| name),
     );
     difference.renumbered = after.iter().any(|name| moved.contains(name));
     Ok(difference)
@@ -77,10 +94,21 @@ fn shown(classes: &BTreeSet<String>, other: &BTreeSet<String>) -> String {
 }
 
 impl Difference {
-    fn add_split(&mut self, split: &str, first: Option<Dataset>, second: Option<Dataset>) -> Result<()> {
-        let change = |key: &str, detail: String| Change { split: split.into(), key: key.into(), detail };
+    fn add_split(
+        &mut self,
+        split: &str,
+        first: Option<Dataset>,
+        second: Option<Dataset>,
+    ) -> Result<()> {
+        let change = |key: &str, detail: String| Change {
+            split: split.into(),
+            key: key.into(),
+            detail,
+        };
         let mut is_matched = vec![false; second.as_ref().map_or(0, Dataset::len)];
-        for (first, index) in first.iter().flat_map(|first| (0..first.len()).map(move |index| (first, index)))
+        for (first, index) in first
+            .iter()
+            .flat_map(|first| (0..first.len()).map(move |index| (first, index)))
         {
             if index % 65_536 == 0 {
                 interrupt::check()?;
@@ -104,22 +132,34 @@ impl Difference {
                     .collect();
                 Ok((segment.hashes(within)?, classes))
             };
-            let ((was, old_classes), (is, new_classes)) = (describe(first, index)?, describe(second, other)?);
-            let parts = [(was.image() != is.image(), "image"), (was.others() != is.others(), "other fields")];
-            let parts: Vec<&str> =
-                parts.into_iter().filter_map(|(differs, part)| differs.then_some(part)).collect();
+            let ((was, old_classes), (is, new_classes)) =
+                (describe(first, index)?, describe(second, other)?);
+            let parts = [
+                (was.image() != is.image(), "image"),
+                (was.others() != is.others(), "other fields"),
+            ];
+            let parts: Vec<&str> = parts
+                .into_iter()
+                .filter_map(|(differs, part)| differs.then_some(part))
+                .collect();
             self.unchanged_samples += u64::from(parts.is_empty() && old_classes == new_classes);
-            self.changed.extend((!parts.is_empty()).then(|| change(&key, parts.join(" and "))));
+            self.changed
+                .extend((!parts.is_empty()).then(|| change(&key, parts.join(" and "))));
             if old_classes != new_classes {
-                let (old, new) = (shown(&old_classes, &new_classes), shown(&new_classes, &old_classes));
-                self.relabelled.push(change(&key, format!("{old} -> {new}")));
+                let (old, new) = (
+                    shown(&old_classes, &new_classes),
+                    shown(&new_classes, &old_classes),
+                );
+                self.relabelled
+                    .push(change(&key, format!("{old} -> {new}")));
             }
         }
-        for (second, (index, _)) in second
-            .iter()
-            .cycle()
-            .zip(is_matched.into_iter().enumerate().filter(|(_, is_matched)| !is_matched))
-        {
+        for (second, (index, _)) in second.iter().cycle().zip(
+            is_matched
+                .into_iter()
+                .enumerate()
+                .filter(|(_, is_matched)| !is_matched),
+        ) {
             self.added.push(change(&second.key(index)?, String::new()));
         }
         Ok(())

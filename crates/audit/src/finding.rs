@@ -36,30 +36,53 @@ pub struct Finding {
 
 impl Finding {
     pub(crate) fn error(code: &'static str, message: impl Into<String>) -> Self {
-        Self { severity: Severity::Error, code, split: None, shard: None, key: None, message: message.into() }
+        Self {
+            severity: Severity::Error,
+            code,
+            split: None,
+            shard: None,
+            key: None,
+            message: message.into(),
+        }
     }
 
     pub(crate) fn warning(code: &'static str, message: impl Into<String>) -> Self {
-        Self { severity: Severity::Warning, ..Self::error(code, message) }
+        Self {
+            severity: Severity::Warning,
+            ..Self::error(code, message)
+        }
     }
 
     pub(crate) fn in_split(self, split: &str) -> Self {
-        Self { split: Some(split.into()), ..self }
+        Self {
+            split: Some(split.into()),
+            ..self
+        }
     }
 
     pub(crate) fn in_shard(self, shard: &str) -> Self {
-        Self { shard: Some(shard.into()), ..self }
+        Self {
+            shard: Some(shard.into()),
+            ..self
+        }
     }
 
     pub(crate) fn of_key(self, key: String) -> Self {
-        Self { key: Some(key), ..self }
+        Self {
+            key: Some(key),
+            ..self
+        }
     }
 }
 
 /// One line that is safe to print.
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let severity = if self.severity == Severity::Error { "error" } else { "warning" };
+        let severity = if self.severity == Severity::Error {
+            "error"
+        } else {
+            "warning"
+        };
         write!(f, "{severity} [{}] ", self.code)?;
         match (self.shard.as_ref().map(printable), &self.key) {
             (Some(shard), Some(key)) => write!(f, "{shard}, key {key:?}: ")?,

@@ -52,26 +52,39 @@ pub fn inspect(catalog: &Catalog, split: Option<&str>) -> Result<Inspection> {
     let mut summary = Summary::from(catalog.manifest());
     summary.fingerprint.take_if(|_| !catalog.is_indexed());
     summary.splits.retain(|name, _| contents.contains_key(name));
-    Ok(Inspection { summary, contents, generations: catalog.manifest().generations.clone() })
+    Ok(Inspection {
+        summary,
+        contents,
+        generations: catalog.manifest().generations.clone(),
+    })
 }
 
 fn contents(catalog: &Catalog, split: &Split) -> Result<Contents> {
-    let mut contents =
-        Contents { class_counts: vec![0; catalog.manifest().classes.len()], ..Contents::default() };
+    let mut contents = Contents {
+        class_counts: vec![0; catalog.manifest().classes.len()],
+        ..Contents::default()
+    };
     for segment in &split.segments {
         let index = catalog.index(segment)?;
         for position in 0..segment.samples() {
             let labels = index.labels(position)?;
             contents.unlabelled_samples += u64::from(labels.is_empty());
             for label in labels {
-                contents.class_counts.get_mut(label as usize).into_iter().for_each(|count| *count += 1);
+                contents
+                    .class_counts
+                    .get_mut(label as usize)
+                    .into_iter()
+                    .for_each(|count| *count += 1);
             }
             for (name, _) in index.fields(position)? {
                 *contents.fields.entry(name).or_default() += 1;
             }
             let image = index.image(position)?;
             if !image.format().is_empty() {
-                *contents.image_formats.entry(image.format().into()).or_default() += 1;
+                *contents
+                    .image_formats
+                    .entry(image.format().into())
+                    .or_default() += 1;
                 contents.exif_rotated_samples += u64::from(image.orientation() > 1);
                 *contents
                     .longer_sides

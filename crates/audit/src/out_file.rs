@@ -46,7 +46,9 @@ impl OutFile {
     pub(crate) fn create(catalog: &Catalog, folder: Store, name: Vec<u8>) -> Result<Self> {
         let shown = folder.describe(&name);
         if is_of_dataset(catalog, &folder, &name) {
-            return Err(Error::usage("it is a file of the dataset").at(shown).remedy("choose another name"));
+            return Err(Error::usage("it is a file of the dataset")
+                .at(shown)
+                .remedy("choose another name"));
         }
         if folder.writes_whole() {
             let sink = folder.overwrite(&name)?;
@@ -55,20 +57,37 @@ impl OutFile {
         folder.check_writable()?;
         let earlier = folder.examine(&name)?;
         if earlier == Some(EntryKind::Folder) {
-            return Err(Error::usage("it is a folder").at(shown).remedy("give the name of a file"));
+            return Err(Error::usage("it is a folder")
+                .at(shown)
+                .remedy("give the name of a file"));
         }
         // On a blob mount a second name costs a copy, and a new file shows only once it is closed.
         let needs_second_name = folder.renames() || earlier.is_some();
-        let first_name =
-            if needs_second_name { partial_name(&name, &folder.unique_name()) } else { name.clone() };
-        let sink = folder.create(&first_name).map_err(|error| error.at(shown))?;
+        let first_name = if needs_second_name {
+            partial_name(&name, &folder.unique_name())
+        } else {
+            name.clone()
+        };
+        let sink = folder
+            .create(&first_name)
+            .map_err(|error| error.at(shown))?;
         Ok(Self::new(folder, name, Some(first_name), sink))
     }
 
     fn new(folder: Store, name: Vec<u8>, unfinished: Option<Vec<u8>>, sink: Box<dyn Sink>) -> Self {
-        let writer =
-            BufWriter::with_capacity(BUFFER_BYTES, SinkWriter { sink, shown: folder.describe(&name) });
-        Self { folder, name, unfinished, writer: Some(writer) }
+        let writer = BufWriter::with_capacity(
+            BUFFER_BYTES,
+            SinkWriter {
+                sink,
+                shown: folder.describe(&name),
+            },
+        );
+        Self {
+            folder,
+            name,
+            unfinished,
+            writer: Some(writer),
+        }
     }
 
     /// Returns the file's full name.
@@ -79,7 +98,11 @@ impl OutFile {
             let (SinkWriter { sink, .. }, _) = writer.into_parts();
             sink.finish().map_err(|error| error.at(&shown))?;
         }
-        if let Some(temporary) = self.unfinished.clone().filter(|written| *written != self.name) {
+        if let Some(temporary) = self
+            .unfinished
+            .clone()
+            .filter(|written| *written != self.name)
+        {
             match self.folder.rename(&temporary, &self.name) {
                 Ok(()) => {}
                 Err(error) if self.folder.renames() => return Err(error.at(shown)),
@@ -103,28 +126,42 @@ impl OutFile {
 
 fn is_of_dataset(catalog: &Catalog, folder: &Store, name: &[u8]) -> bool {
     let ways = [catalog.store(), catalog.shard_store()].map(|store| store.path_of(folder));
-    let paths: Vec<Vec<u8>> = ways.into_iter().flatten().map(|way| [&way, name].concat()).collect();
+    let paths: Vec<Vec<u8>> = ways
+        .into_iter()
+        .flatten()
+        .map(|way| [&way, name].concat())
+        .collect();
     let mut files = catalog.manifest().files().chain([MANIFEST]);
     files.any(|file| paths.iter().any(|path| path == file.as_bytes()))
 }
 
 /// Whether a path is to be written to and not replaced. `/dev/stdout` is, even where it leads to a regular file.
 fn is_device(path: &Path) -> bool {
-    let Ok(metadata) = fs::metadata(path) else { return false };
-    let folder = path.parent().and_then(|folder| fs::canonicalize(folder).ok()).unwrap_or_default();
-    let is_descriptor =
-        folder == Path::new("/dev") || folder == Path::new("/dev/fd") || folder.starts_with("/proc");
+    let Ok(metadata) = fs::metadata(path) else {
+        return false;
+    };
+    let folder = path
+        .parent()
+        .and_then(|folder| fs::canonicalize(folder).ok())
+        .unwrap_or_default();
+    let is_descriptor = folder == Path::new("/dev")
+        || folder == Path::new("/dev/fd")
+        || folder.starts_with("/proc");
     !metadata.is_dir() && (!metadata.is_file() || is_descriptor)
 }
 
 /// The hidden name, beside the file at `path`, that it has until it is whole.
 pub(crate) fn partial_name(path: &[u8], mark: &str) -> Vec<u8> {
-    let folder_bytes = path.iter().rposition(|&byte| byte == b'/').map_or(0, |slash| slash + 1);
+    let folder_bytes = path
+        .iter()
+        .rposition(|&byte| byte == b'/')
+        .map_or(0, |slash| slash + 1);
     [&path[..folder_bytes], format!(".{mark}.partial").as_bytes()].concat()
 }
 
 fn copy(folder: &Store, from: &[u8], to: &[u8]) -> Result<()> {
-    let removed = || Error::from(io::Error::from(io::ErrorKind::NotFound)).at(folder.describe(from));
+    let removed =
+        || Error::from(io::Error::from(io::ErrorKind::NotFound)).at(folder.describe(from));
     let mut stream = Stream::open(folder, from, folder.size(from)?.ok_or_else(removed)?)?;
     let mut sink = folder.create(to)?;
     loop {
@@ -148,7 +185,9 @@ impl Drop for OutFile {
 
 impl Write for OutFile {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.writer.as_mut().map_or(Ok(0), |writer| writer.write(bytes))
+        self.writer
+            .as_mut()
+            .map_or(Ok(0), |writer| writer.write(bytes))
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -158,7 +197,9 @@ impl Write for OutFile {
 
 impl Write for SinkWriter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.sink.write(bytes).map_err(|error| io::Error::other(error.at(&self.shown)))?;
+        self.sink
+            .write(bytes)
+            .map_err(|error| io::Error::other(error.at(&self.shown)))?;
         Ok(bytes.len())
     }
 

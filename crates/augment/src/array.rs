@@ -83,15 +83,27 @@ impl Shape {
     /// Channels, height and width; or height, width and channels.
     pub fn dimensions(&self, channels_first: bool) -> [usize; 3] {
         let [height, width] = self.size.map(|length| length as usize);
-        if channels_first { [self.channels, height, width] } else { [height, width, self.channels] }
+        if channels_first {
+            [self.channels, height, width]
+        } else {
+            [height, width, self.channels]
+        }
     }
 }
 
 impl fmt::Display for Shape {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { size: [height, width], channels, dtype } = self;
+        let Self {
+            size: [height, width],
+            channels,
+            dtype,
+        } = self;
         let colours = if *channels == 1 { "grey" } else { "RGB" };
-        write!(f, "{height} high and {width} wide, in {colours} of {}", dtype.name())
+        write!(
+            f,
+            "{height} high and {width} wide, in {colours} of {}",
+            dtype.name()
+        )
     }
 }
 

@@ -40,6 +40,9 @@ pub enum Error {
 impl Error {
     /// Whether the machine is at fault, and not the sample.
     pub fn is_out_of_memory(&self) -> bool {
-        matches!(self, Self::Image(shardpack_codec::Error::OutOfMemory { .. }))
+        matches!(
+            self,
+            Self::Image(shardpack_codec::Error::OutOfMemory { .. })
+        )
     }
 }

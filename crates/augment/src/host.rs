@@ -55,7 +55,10 @@ pub struct NoHost;
 
 impl Host for NoHost {
     fn run_step(&self, request: Request) -> Result<(Outcome<Frame>, Vec<Values>), HostError> {
-        let cause = format!("step {} is not native, and nothing is here to run it", request.step);
+        let cause = format!(
+            "step {} is not native, and nothing is here to run it",
+            request.step
+        );
         Err(Arc::new(std::io::Error::other(cause)))
     }
 }

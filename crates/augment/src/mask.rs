@@ -34,7 +34,8 @@ pub(crate) fn decode(mask: &[u8], index: usize, image: &Info, exif: bool) -> Res
     };
     let Info { height, width, .. } = probe(mask).map_err(failed)?;
     let is_as_stored = [height, width] == [image.height, image.width];
-    let is_upright = [height, width] == Turn::new(image.orientation).size([image.height, image.width]);
+    let is_upright =
+        [height, width] == Turn::new(image.orientation).size([image.height, image.width]);
     if !is_as_stored && !is_upright {
         return Err(refuse(format!(
             "the mask is {width}x{height}, but its image is {}x{}",
@@ -60,8 +61,10 @@ pub(crate) fn decode(mask: &[u8], index: usize, image: &Info, exif: bool) -> Res
 
 /// Gives a mask each of the plan's operations that moves pixels. What they bring in from outside is `fill`.
 pub(crate) fn follow(mask: &Values, plan: &Plan, fill: u16) -> Result<Values, Error> {
-    let moving =
-        plan.ops.iter().filter(|it| it.op.is_crop_or_resize() || matches!(it.op, Op::Flip(_) | Op::Warp(_)));
+    let moving = plan
+        .ops
+        .iter()
+        .filter(|it| it.op.is_crop_or_resize() || matches!(it.op, Op::Flip(_) | Op::Warp(_)));
     let moving: Vec<Planned> = moving.cloned().collect();
     let mut mask = Cow::Borrowed(mask);
     let mut ops = &moving[..];
@@ -70,7 +73,11 @@ pub(crate) fn follow(mask: &Values, plan: &Plan, fill: u16) -> Result<Values, Er
         let Some((next, rest)) = rest.split_first() else {
             return follow_run(&mask, run, plan.shape.size, plan.mirrored, fill);
         };
-        let mirrored = if let Op::Flip(axes) = next.op { axes } else { [false; 2] };
+        let mirrored = if let Op::Flip(axes) = next.op {
+            axes
+        } else {
+            [false; 2]
+        };
         if !run.is_empty() || mirrored != [false; 2] {
             mask = Cow::Owned(follow_run(&mask, run, next.input.size, mirrored, fill)?);
         }
@@ -111,12 +118,16 @@ fn follow_run(
 /// Reserves a mask of this size in 16 bits, and the lists of the rows and columns that it is picked from.
 fn reserve_result(like: &Values, size: [u32; 2]) -> Result<Reservation, Error> {
     let [height, width] = size.map(|length| length as usize);
-    Ok(reserve(2 * height * width * like.channels + 128 * (height + width))?)
+    Ok(reserve(
+        2 * height * width * like.channels + 128 * (height + width),
+    )?)
 }
 
 fn all(length: u32, reversed: bool) -> Picks {
     let length = length as usize;
-    (0..length).map(|at| Some(if reversed { length - 1 - at } else { at })).collect()
+    (0..length)
+        .map(|at| Some(if reversed { length - 1 - at } else { at }))
+        .collect()
 }
 
 fn undo_window(picks: &mut Picks, window: &Window, axis: usize, from: u32) {
@@ -127,15 +138,26 @@ fn undo_window(picks: &mut Picks, window: &Window, axis: usize, from: u32) {
 
 /// `is_wide` marks greys of 16 bits.
 fn undo_resize(picks: &mut Picks, resize: &Resize, axis: usize, from: u32, is_wide: bool) {
-    let (from, to, mirrored) = (from as usize, resize.to[axis] as usize, resize.mirrored[axis]);
+    let (from, to, mirrored) = (
+        from as usize,
+        resize.to[axis] as usize,
+        resize.mirrored[axis],
+    );
     let shown = || picks.iter().flatten().copied();
-    let Some((first, last)) = shown().min().zip(shown().max()) else { return };
+    let Some((first, last)) = shown().min().zip(shown().max()) else {
+        return;
+    };
     let sources = if is_wide {
-        (first..=last).map(|at| nearest_wide(from, to, at, mirrored)).collect()
+        (first..=last)
+            .map(|at| nearest_wide(from, to, at, mirrored))
+            .collect()
     } else {
         nearest(from, to, first..last + 1, mirrored)
     };
-    picks.iter_mut().flatten().for_each(|pick| *pick = sources[*pick - first]);
+    picks
+        .iter_mut()
+        .flatten()
+        .for_each(|pick| *pick = sources[*pick - first]);
 }
 
 /// With `transposes`, the rows that are picked are the mask's columns.
@@ -158,7 +180,12 @@ fn pick(mask: &Values, [rows, columns]: &[Picks; 2], transposes: bool, fill: u16
 }
 
 fn follow_warp(mask: &Values, warp: &Warp, on_tensor: bool, fill: u16) -> Values {
-    let locator = Locator::new(warp, Interpolation::Nearest, [mask.height, mask.width], on_tensor);
+    let locator = Locator::new(
+        warp,
+        Interpolation::Nearest,
+        [mask.height, mask.width],
+        on_tensor,
+    );
     let [height, width] = warp.size.map(|length| length as usize);
     let mut out = blank(mask, [height, width], fill);
     let mut offsets = Vec::new();
@@ -193,7 +220,12 @@ fn blank(like: &Values, [height, width]: [usize; 2], fill: u16) -> Values {
         (ValueData::U8(_), Ok(fill)) => ValueData::U8(vec![fill; length]),
         _ => ValueData::U16(vec![fill; length]),
     };
-    Values { height: height as u32, width: width as u32, channels: like.channels, data }
+    Values {
+        height: height as u32,
+        width: width as u32,
+        channels: like.channels,
+        data,
+    }
 }
 
 /// Sets row `y` of `out` to the mask's values at these offsets from `start`.

@@ -5,7 +5,9 @@ use shardpack_codec::{Mode, Values};
 use crate::random::derive;
 use crate::recipe::{Compiler, Node};
 use crate::run::Run;
-use crate::{Applied, Array, Dtype, Error, Form, Host, NoHost, Outcome, Outline, Rendered, Times, Transform};
+use crate::{
+    Applied, Array, Dtype, Error, Form, Host, NoHost, Outcome, Outline, Rendered, Times, Transform,
+};
 
 /// How a [`Program`] reads images and masks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -65,21 +67,40 @@ impl Program {
         let (head, views, tail) = split_at_views(&steps)?;
         let mut compiler = Compiler::default();
         let head = compiler.part(head.iter().copied())?;
-        let views = views.iter().map(|view| compiler.part(view)).collect::<Result<Vec<_>, _>>()?;
+        let views = views
+            .iter()
+            .map(|view| compiler.part(view))
+            .collect::<Result<Vec<_>, _>>()?;
         let tail = compiler.part(tail.iter().copied())?;
-        let all_steps: Vec<_> = views.iter().chain([&head, &tail]).flat_map(Node::steps).collect();
+        let all_steps: Vec<_> = views
+            .iter()
+            .chain([&head, &tail])
+            .flat_map(Node::steps)
+            .collect();
         if let Some(step) = all_steps.iter().find(|step| step.mixes_a_batch()) {
             return Err(step.refusal("it works on a whole batch, so give it as batch_transform"));
         }
 
-        let decoded =
-            Outline { size: None, channels: Some(settings.mode.channels()), dtype: Some(Dtype::U8) };
+        let decoded = Outline {
+            size: None,
+            channels: Some(settings.mode.channels()),
+            dtype: Some(Dtype::U8),
+        };
         let shared = decoded.after(&head)?;
         let outlines = match views.is_empty() {
             true => vec![shared],
-            false => views.iter().map(|view| shared.after(view)?.after(&tail)).collect::<Result<_, _>>()?,
+            false => views
+                .iter()
+                .map(|view| shared.after(view)?.after(&tail))
+                .collect::<Result<_, _>>()?,
         };
-        Ok(Self { settings, head, views, tail, outlines })
+        Ok(Self {
+            settings,
+            head,
+            views,
+            tail,
+            outlines,
+        })
     }
 
     /// Whether the recipe has [`Transform::Views`], even of one.
@@ -122,15 +143,34 @@ impl Program {
         }
         run.decode_once(&mut tracks)?;
         let tracks = tracks.into_iter().enumerate();
-        tracks.map(|(number, track)| run.finish(track, |image| deliver(number, image))).collect()
+        tracks
+            .map(|(number, track)| run.finish(track, |image| deliver(number, image)))
+            .collect()
     }
 
     /// As [`Self::run`] for a recipe that is all native, with each image as (height, width, channels).
-    pub fn run_to_arrays(&self, image: &[u8], masks: &[&[u8]], seed: u64) -> Result<Vec<View<Array>>, Error> {
+    pub fn run_to_arrays(
+        &self,
+        image: &[u8],
+        masks: &[&[u8]],
+        seed: u64,
+    ) -> Result<Vec<View<Array>>, Error> {
         let input = Input { image, masks, seed };
-        let views = self.run(input, &NoHost, &mut Times::default(), &mut |_, image| image.to_array(false))?;
-        let array = |View { image, form, masks, applied }| match image {
-            Outcome::Image(image) => Result::map(image, |image| View { image, form, masks, applied }),
+        let views = self.run(input, &NoHost, &mut Times::default(), &mut |_, image| {
+            image.to_array(false)
+        })?;
+        let array = |View {
+                         image,
+                         form,
+                         masks,
+                         applied,
+                     }| match image {
+            Outcome::Image(image) => Result::map(image, |image| View {
+                image,
+                form,
+                masks,
+                applied,
+            }),
             Outcome::Other(_) => unreachable!("only a host makes anything else"),
         };
         views.into_iter().map(array).collect()
@@ -151,7 +191,9 @@ fn flattened(transforms: &[Transform]) -> Vec<&Transform> {
 type Steps<'a> = &'a [&'a Transform];
 
 /// The steps before the views, the views, and the steps after them.
-fn split_at_views<'a>(steps: Steps<'a>) -> Result<(Steps<'a>, &'a [Vec<Transform>], Steps<'a>), Error> {
+fn split_at_views<'a>(
+    steps: Steps<'a>,
+) -> Result<(Steps<'a>, &'a [Vec<Transform>], Steps<'a>), Error> {
     for (at, step) in steps.iter().enumerate() {
         match step {
             Transform::Views { views } if views.is_empty() => {

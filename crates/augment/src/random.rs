@@ -60,7 +60,10 @@ impl Random {
             }
         }
         // Rounding has put the point at the very end.
-        weights.iter().rposition(|&weight| weight > 0.0).unwrap_or(0)
+        weights
+            .iter()
+            .rposition(|&weight| weight > 0.0)
+            .unwrap_or(0)
     }
 
     pub fn shuffle<T>(&mut self, items: &mut [T]) {
@@ -84,7 +87,10 @@ impl Random {
     pub fn dirichlet(&mut self, alpha: f64, count: usize) -> Vec<f64> {
         let logarithms: Vec<f64> = (0..count).map(|_| self.log_gamma(alpha)).collect();
         let largest = logarithms.iter().copied().fold(f64::MIN, f64::max);
-        let shares: Vec<f64> = logarithms.iter().map(|logarithm| (logarithm - largest).exp()).collect();
+        let shares: Vec<f64> = logarithms
+            .iter()
+            .map(|logarithm| (logarithm - largest).exp())
+            .collect();
         let total: f64 = shares.iter().sum();
         shares.iter().map(|share| share / total).collect()
     }
@@ -104,7 +110,9 @@ impl Random {
         loop {
             let normal = self.normal();
             let cube = (1.0 + normal / (9.0 * scale).sqrt()).powi(3);
-            if cube > 0.0 && self.log_uniform() < normal * normal / 2.0 + scale * (1.0 - cube + cube.ln()) {
+            if cube > 0.0
+                && self.log_uniform() < normal * normal / 2.0 + scale * (1.0 - cube + cube.ln())
+            {
                 return (scale * cube).ln();
             }
         }

@@ -13,8 +13,8 @@ use crate::recipe::{Chosen, Node};
 use crate::render::{Canvas, Route, reduction, split_route};
 use crate::timing::Stopwatch;
 use crate::{
-    Array, Dtype, Error, Frame, Host, Input, Opaque, Outcome, Rendered, Request, Settings, Shape, Times,
-    View, mask,
+    Array, Dtype, Error, Frame, Host, Input, Opaque, Outcome, Rendered, Request, Settings, Shape,
+    Times, View, mask,
 };
 
 /// One thread's buffers. A run takes them away, so that a step of the host may itself run a program.
@@ -66,7 +66,10 @@ impl<'a> Track<'a> {
     /// A copy that goes on with draws of its own.
     pub fn branch(&self, seed: u64) -> Result<Self, Error> {
         let _room = reserve(self.masks.iter().map(Values::bytes).sum())?;
-        Ok(Self { crops_and_flips: Random(seed), ..self.clone() })
+        Ok(Self {
+            crops_and_flips: Random(seed),
+            ..self.clone()
+        })
     }
 
     /// Adds the steps that these parts of a recipe choose, each with its seed.
@@ -81,12 +84,20 @@ impl<'a> Track<'a> {
 
     /// Draws the steps up to the host's next.
     fn draw(&mut self) -> Result<(), Error> {
-        while let Some(&Chosen { place, seed, transform }) = self.steps.front() {
+        while let Some(&Chosen {
+            place,
+            seed,
+            transform,
+        }) = self.steps.front()
+        {
             if transform.is_hosted() {
                 break;
             }
-            let random =
-                if transform.is_crop_or_flip() { &mut self.crops_and_flips } else { &mut Random(seed) };
+            let random = if transform.is_crop_or_flip() {
+                &mut self.crops_and_flips
+            } else {
+                &mut Random(seed)
+            };
             self.plan.add(place, transform, random)?;
             self.steps.pop_front();
         }
@@ -103,7 +114,12 @@ impl<'a> Track<'a> {
     }
 
     fn view<T>(&self, image: T, masks: Vec<Values>) -> View<T> {
-        View { image, form: self.plan.form, masks, applied: self.plan.applied() }
+        View {
+            image,
+            form: self.plan.form,
+            masks,
+            applied: self.plan.applied(),
+        }
     }
 }
 
@@ -132,9 +148,18 @@ impl<'a> Run<'a> {
         let source = Source::new(input.image, self.settings.exif)?;
         let mut masks = Vec::with_capacity(input.masks.len());
         for (index, file) in input.masks.iter().enumerate() {
-            masks.push(mask::decode(file, index, &probe(input.image)?, self.settings.exif)?);
+            masks.push(mask::decode(
+                file,
+                index,
+                &probe(input.image)?,
+                self.settings.exif,
+            )?);
         }
-        let shape = Shape { size: source.size(), channels: self.settings.mode.channels(), dtype: Dtype::U8 };
+        let shape = Shape {
+            size: source.size(),
+            channels: self.settings.mode.channels(),
+            dtype: Dtype::U8,
+        };
         Ok(Track {
             origin: Origin::File(source),
             masks,
@@ -146,12 +171,21 @@ impl<'a> Run<'a> {
 
     /// Decodes the area that covers all of these views of one file, as finely as any of them needs it.
     pub fn decode_once(&mut self, tracks: &mut [Track]) -> Result<(), Error> {
-        let Origin::File(source) = tracks[0].origin else { return Ok(()) };
+        let Origin::File(source) = tracks[0].origin else {
+            return Ok(());
+        };
         let source = source.reduced(tracks.iter().map(Track::reduction).min().unwrap_or(1));
-        let routes = tracks.iter().map(|track| track.route(&source)).collect::<Result<Vec<_>, _>>()?;
+        let routes = tracks
+            .iter()
+            .map(|track| track.route(&source))
+            .collect::<Result<Vec<_>, _>>()?;
         let areas = routes.iter().filter_map(|route| route.area.clone());
-        let Some(area) = areas.reduce(covering) else { return Ok(()) };
-        let Buffers { decoder, shared, .. } = self.buffers.as_deref_mut().expect("the run has them");
+        let Some(area) = areas.reduce(covering) else {
+            return Ok(());
+        };
+        let Buffers {
+            decoder, shared, ..
+        } = self.buffers.as_deref_mut().expect("the run has them");
         let _room = reserve(source.bytes_to_read(&area))?;
         decoder.read(&source, &area, self.settings.mode, shared)?;
         self.watch.lap_decoding();
@@ -165,7 +199,9 @@ impl<'a> Run<'a> {
     pub fn run_host_steps(&mut self, track: &mut Track) -> Result<(), Error> {
         while let Some(step) = track.steps.pop_front() {
             if self.ask_host(track, step)?.is_some() {
-                return Err(step.transform.refusal("it gave no image, but Views follows"));
+                return Err(step
+                    .transform
+                    .refusal("it gave no image, but Views follows"));
             }
         }
         Ok(())
@@ -192,8 +228,15 @@ impl<'a> Run<'a> {
     fn ask_host(&mut self, track: &mut Track, step: Chosen) -> Result<Option<Opaque>, Error> {
         let form = track.plan.form;
         let (array, masks) = self.render(track, |image| image.to_array(form.is_tensor()))?;
-        let request =
-            Request { step: step.place, seed: step.seed, frame: Frame { array: array?, form }, masks };
+        let request = Request {
+            step: step.place,
+            seed: step.seed,
+            frame: Frame {
+                array: array?,
+                form,
+            },
+            masks,
+        };
         let (outcome, masks) = self.host.run_step(request).map_err(Error::Host)?;
         self.watch.lap(step.place);
         track.masks = masks;
@@ -201,8 +244,14 @@ impl<'a> Run<'a> {
             Outcome::Image(frame) => frame,
             Outcome::Other(other) => return Ok(Some(other)),
         };
-        if track.masks.iter().any(|mask| [mask.height, mask.width] != array.shape.size) {
-            return Err(step.transform.refusal("it gave masks of another size than its image"));
+        if track
+            .masks
+            .iter()
+            .any(|mask| [mask.height, mask.width] != array.shape.size)
+        {
+            return Err(step
+                .transform
+                .refusal("it gave masks of another size than its image"));
         }
         track.plan.restart(array.shape, form);
         track.origin = Origin::Array(Rc::new(array));
@@ -216,7 +265,11 @@ impl<'a> Run<'a> {
         track: &Track,
         write: impl FnOnce(&Rendered) -> T,
     ) -> Result<(T, Vec<Values>), Error> {
-        let Buffers { decoder, shared, canvas } = self.buffers.as_deref_mut().expect("the run has them");
+        let Buffers {
+            decoder,
+            shared,
+            canvas,
+        } = self.buffers.as_deref_mut().expect("the run has them");
         let (plan, watch) = (&track.plan, &mut self.watch);
         let after_route = split_route(&plan.ops).1;
         let ops = match &track.origin {
@@ -235,7 +288,9 @@ impl<'a> Run<'a> {
             Origin::Shared(route, corner) => {
                 let image = canvas.begin();
                 if let Some(area) = &route.area {
-                    let within = |axis: usize| area[axis].start - corner[axis]..area[axis].end - corner[axis];
+                    let within = |axis: usize| {
+                        area[axis].start - corner[axis]..area[axis].end - corner[axis]
+                    };
                     let _room = reserve(Planes::<u8>::bytes_for([area[0].len(), area[1].len()]))?;
                     image.copy_from(shared, &[within(0), within(1)]);
                 }
@@ -248,7 +303,10 @@ impl<'a> Run<'a> {
             }
         };
         let rendered = canvas.finish(ops, plan, watch)?;
-        let masks = track.masks.iter().map(|mask| mask::follow(mask, plan, self.settings.mask_fill));
+        let masks = track
+            .masks
+            .iter()
+            .map(|mask| mask::follow(mask, plan, self.settings.mask_fill));
         let masks = masks.collect::<Result<_, _>>()?;
         Ok((write(&rendered), masks))
     }
@@ -266,5 +324,7 @@ impl Drop for Run<'_> {
 }
 
 fn covering(first: Area, second: Area) -> Area {
-    [0, 1].map(|axis| first[axis].start.min(second[axis].start)..first[axis].end.max(second[axis].end))
+    [0, 1].map(|axis| {
+        first[axis].start.min(second[axis].start)..first[axis].end.max(second[axis].end)
+    })
 }

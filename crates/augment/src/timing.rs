@@ -40,7 +40,10 @@ pub(crate) struct Stopwatch<'a> {
 
 impl<'a> Stopwatch<'a> {
     pub fn start(times: &'a mut Times) -> Self {
-        Self { times, since: Instant::now() }
+        Self {
+            times,
+            since: Instant::now(),
+        }
     }
 
     pub fn lap(&mut self, step: usize) {

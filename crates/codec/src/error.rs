@@ -19,7 +19,9 @@ pub enum Error {
         looks_like: &'static str,
     },
     /// The bytes are an image in a format that is not read.
-    #[error("the image is in {name} format, which shardpack does not read: convert it to JPEG or PNG")]
+    #[error(
+        "the image is in {name} format, which shardpack does not read: convert it to JPEG or PNG"
+    )]
     Unsupported {
         /// The format's name, such as "HEIC".
         name: &'static str,
@@ -116,7 +118,10 @@ impl Error {
 
     #[cfg(feature = "decode")]
     pub(crate) fn undecodable(format: Format, reason: impl ToString) -> Self {
-        Self::Undecodable { format, reason: reason.to_string() }
+        Self::Undecodable {
+            format,
+            reason: reason.to_string(),
+        }
     }
 
     /// Fails with [`Error::TooLarge`] past [`MOST_PIXELS`].

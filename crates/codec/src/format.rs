@@ -62,7 +62,10 @@ impl Format {
     ///
     /// `pnm` gives `None`, since it stands for any of three formats.
     pub fn from_extension(extension: &str) -> Option<Self> {
-        EXTENSIONS.iter().find(|(known, _)| known.eq_ignore_ascii_case(extension)).map(|&(_, format)| format)
+        EXTENSIONS
+            .iter()
+            .find(|(known, _)| known.eq_ignore_ascii_case(extension))
+            .map(|&(_, format)| format)
     }
 }
 

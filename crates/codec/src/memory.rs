@@ -75,7 +75,11 @@ pub struct Reservation(usize);
 /// [`Error::OutOfMemory`] if the system would not grant that much.
 #[inline]
 pub fn reserve(bytes: usize) -> Result<Reservation, Error> {
-    if bytes < MIN_CHECKED_BYTES { Ok(Reservation(0)) } else { reserve_large(bytes) }
+    if bytes < MIN_CHECKED_BYTES {
+        Ok(Reservation(0))
+    } else {
+        reserve_large(bytes)
+    }
 }
 
 #[cold]
@@ -96,11 +100,23 @@ fn reserve_large(bytes: usize) -> Result<Reservation, Error> {
 /// `None` if there is no room yet, but other work will make some.
 fn attempt(bytes: usize, holds_memory: bool, is_last: bool) -> Option<Result<Reservation, Error>> {
     // These are read first, so that work which ends during the probe still counts.
-    let reserved = if is_last { 0 } else { RESERVED_BYTES.load(SeqCst) };
+    let reserved = if is_last {
+        0
+    } else {
+        RESERVED_BYTES.load(SeqCst)
+    };
     let jobs = LARGE_JOBS.load(SeqCst);
     // Jobs that wait for each other would never end.
-    let jobs_to_await = if holds_memory { jobs.saturating_sub(WAITING_JOBS.load(SeqCst)) } else { jobs };
-    if can_allocate(bytes.saturating_add(reserved).saturating_add(HEADROOM_BYTES)) {
+    let jobs_to_await = if holds_memory {
+        jobs.saturating_sub(WAITING_JOBS.load(SeqCst))
+    } else {
+        jobs
+    };
+    if can_allocate(
+        bytes
+            .saturating_add(reserved)
+            .saturating_add(HEADROOM_BYTES),
+    ) {
         RESERVED_BYTES.fetch_add(bytes, SeqCst);
         if JOB.get() == JobState::Small {
             JOB.set(JobState::Large);

@@ -18,9 +18,15 @@ pub(crate) fn expand(pattern: &str) -> Result<Option<Vec<String>>> {
         };
         made += choices.len();
         if made > MOST_NAMES {
-            return Err(Error::usage(format!("{pattern} stands for more than {MOST_NAMES} names")));
+            return Err(Error::usage(format!(
+                "{pattern} stands for more than {MOST_NAMES} names"
+            )));
         }
-        open.extend(choices.iter().map(|choice| format!("{before}{choice}{after}")));
+        open.extend(
+            choices
+                .iter()
+                .map(|choice| format!("{before}{choice}{after}")),
+        );
     }
     names.sort_unstable();
     names.dedup();
@@ -36,11 +42,32 @@ fn first_group(pattern: &str) -> Option<(&str, Vec<String>, &str)> {
     }
     let (first, rest) = inside.split_once("..")?;
     let (last, step) = rest.split_once("..").unwrap_or((rest, "1"));
-    let is_padded = [first, last].iter().any(|end| end.len() > 1 && end.starts_with('0'));
-    let width = if is_padded { first.len().max(last.len()) } else { 0 };
-    let (first, last, step) =
-        (first.parse::<u64>().ok()?, last.parse::<u64>().ok()?, step.parse::<usize>().ok()?);
-    let distances = (0..=first.abs_diff(last)).step_by(step.max(1)).take(MOST_NAMES + 1);
-    let numbers = distances.map(|distance| if first <= last { first + distance } else { first - distance });
-    Some((before, numbers.map(|number| format!("{number:0width$}")).collect(), after))
+    let is_padded = [first, last]
+        .iter()
+        .any(|end| end.len() > 1 && end.starts_with('0'));
+    let width = if is_padded {
+        first.len().max(last.len())
+    } else {
+        0
+    };
+    let (first, last, step) = (
+        first.parse::<u64>().ok()?,
+        last.parse::<u64>().ok()?,
+        step.parse::<usize>().ok()?,
+    );
+    let distances = (0..=first.abs_diff(last))
+        .step_by(step.max(1))
+        .take(MOST_NAMES + 1);
+    let numbers = distances.map(|distance| {
+        if first <= last {
+            first + distance
+        } else {
+            first - distance
+        }
+    });
+    Some((
+        before,
+        numbers.map(|number| format!("{number:0width$}")).collect(),
+        after,
+    ))
 }

@@ -9,7 +9,12 @@ const MOST_CLASHES_NAMED: usize = 1000;
 pub(crate) fn find(scans: &[(&ShardFile, Scan)]) -> Vec<Problem> {
     let mut all = Vec::new();
     for (shard, (_, scan)) in scans.iter().enumerate() {
-        all.extend(scan.keys.iter().enumerate().map(|(at, &(hash, _))| (hash, shard as u32, at as u32)));
+        all.extend(
+            scan.keys
+                .iter()
+                .enumerate()
+                .map(|(at, &(hash, _))| (hash, shard as u32, at as u32)),
+        );
     }
     all.sort_unstable();
     let mut pairs: Vec<_> = all
@@ -19,11 +24,16 @@ pub(crate) fn find(scans: &[(&ShardFile, Scan)]) -> Vec<Problem> {
         .collect();
     pairs.sort_unstable();
     let problem = |[later, earlier]: [(usize, usize); 2]| {
-        let [(file, scan, offset), (first_file, first_scan, first_offset)] =
-            [later, earlier].map(|(shard, at)| (scans[shard].0, &scans[shard].1, scans[shard].1.keys[at].1));
+        let [(file, scan, offset), (first_file, first_scan, first_offset)] = [later, earlier]
+            .map(|(shard, at)| (scans[shard].0, &scans[shard].1, scans[shard].1.keys[at].1));
         let (key, own_fields) = scan.index.key_and_fields(later.1);
         let is_apart = later.0 == earlier.0
-            && first_scan.index.key_and_fields(earlier.1).1.iter().all(|field| !own_fields.contains(field));
+            && first_scan
+                .index
+                .key_and_fields(earlier.1)
+                .1
+                .iter()
+                .all(|field| !own_fields.contains(field));
         let problem = match is_apart {
             true => Problem::error(
                 "apart",
@@ -43,7 +53,14 @@ pub(crate) fn find(scans: &[(&ShardFile, Scan)]) -> Vec<Problem> {
                 ),
             ),
         };
-        Problem { key: Some(key), ..problem }
+        Problem {
+            key: Some(key),
+            ..problem
+        }
     };
-    pairs.into_iter().take(MOST_CLASHES_NAMED).map(problem).collect()
+    pairs
+        .into_iter()
+        .take(MOST_CLASHES_NAMED)
+        .map(problem)
+        .collect()
 }

@@ -9,8 +9,17 @@ use shardpack_storage::{
 use crate::numbering::{base_name, gaps, numbered, total};
 use crate::{Problem, braces};
 
-const SUFFIXES: [&str; 9] =
-    ["tar", "tgz", "tfrecord", "tfrecords", "tfrec", "tfr", "record", "records", "parquet"];
+const SUFFIXES: [&str; 9] = [
+    "tar",
+    "tgz",
+    "tfrecord",
+    "tfrecords",
+    "tfrec",
+    "tfr",
+    "record",
+    "records",
+    "parquet",
+];
 
 /// The shards at a location.
 pub struct Shards {
@@ -60,7 +69,8 @@ pub fn find(location: &Store, progress: &dyn Progress) -> Result<Shards> {
             Ok(files) if !files.is_empty() => (location.clone(), files),
             // A web server refuses its folders, and this error says how to name their files.
             Err(error)
-                if failure.kind() == ErrorKind::Denied && !is_named_as_shard(&location.to_string()) =>
+                if failure.kind() == ErrorKind::Denied
+                    && !is_named_as_shard(&location.to_string()) =>
             {
                 return Err(error);
             }
@@ -68,7 +78,10 @@ pub fn find(location: &Store, progress: &dyn Progress) -> Result<Shards> {
         },
     };
     candidates.sort_by_cached_key(|(path, _)| {
-        (numbered(path).map(|(before, number, _)| (before.to_owned(), number)), path.clone())
+        (
+            numbered(path).map(|(before, number, _)| (before.to_owned(), number)),
+            path.clone(),
+        )
     });
     let is_alone = candidates.len() == 1;
     let kinds = parallel_map(&candidates, store.concurrency(), |(path, bytes)| {
@@ -78,9 +91,17 @@ pub fn find(location: &Store, progress: &dyn Progress) -> Result<Shards> {
         let is_named = is_chosen || is_named_as_shard(&path);
         match kind {
             Ok(kind)
-                if is_named || is_alone || matches!(kind, Kind::Plain(_)) || numbered(&path).is_some() =>
+                if is_named
+                    || is_alone
+                    || matches!(kind, Kind::Plain(_))
+                    || numbered(&path).is_some() =>
             {
-                files.push(ShardFile { split: String::new(), path, bytes, kind })
+                files.push(ShardFile {
+                    split: String::new(),
+                    path,
+                    bytes,
+                    kind,
+                })
             }
             Err(reason) if is_named => problems.push(Problem::error("not-a-shard", &path, reason)),
             _ => {}
@@ -91,10 +112,18 @@ pub fn find(location: &Store, progress: &dyn Progress) -> Result<Shards> {
         files.retain(|file| file.kind != Kind::Parquet);
     }
     name_splits(&mut files);
-    let paths: Vec<&str> =
-        files.iter().map(|file| &*file.path).chain(problems.iter().map(|problem| &*problem.shard)).collect();
+    let paths: Vec<&str> = files
+        .iter()
+        .map(|file| &*file.path)
+        .chain(problems.iter().map(|problem| &*problem.shard))
+        .collect();
     problems.extend(if is_chosen { Vec::new() } else { gaps(&paths) });
-    Ok(Shards { store, files, problems, classes: Vec::new() })
+    Ok(Shards {
+        store,
+        files,
+        problems,
+        classes: Vec::new(),
+    })
 }
 
 /// What a location stands for.
@@ -107,7 +136,8 @@ enum Named {
 
 fn named(location: &Store, problems: &mut Vec<Problem>) -> Result<Named> {
     let file = Store::of_file(location.location(), location.options()).ok();
-    let Some((folder, Ok(name))) = file.map(|(folder, name)| (folder, String::from_utf8(name))) else {
+    let Some((folder, Ok(name))) = file.map(|(folder, name)| (folder, String::from_utf8(name)))
+    else {
         return Ok(Named::Folder);
     };
     let otherwise = match folder.size(&name) {
@@ -115,10 +145,14 @@ fn named(location: &Store, problems: &mut Vec<Problem>) -> Result<Named> {
         Ok(Some(bytes)) if bytes > 0 || location.local_path().is_some() => {
             return Ok(Named::Files(folder, vec![(name, bytes)]));
         }
-        Err(error) if !matches!(error.kind(), ErrorKind::Data | ErrorKind::Usage) => Named::Unknown(error),
+        Err(error) if !matches!(error.kind(), ErrorKind::Data | ErrorKind::Usage) => {
+            Named::Unknown(error)
+        }
         _ => Named::Folder,
     };
-    let Some(names) = braces::expand(&name)? else { return Ok(otherwise) };
+    let Some(names) = braces::expand(&name)? else {
+        return Ok(otherwise);
+    };
     let sizes = parallel_map(&names, folder.concurrency(), |name| folder.size(name))?;
     if sizes.iter().all(Option::is_none) {
         return Ok(otherwise);
@@ -140,19 +174,29 @@ fn named(location: &Store, problems: &mut Vec<Problem>) -> Result<Named> {
 /// The files below a folder that may be shards.
 fn list(folder: &Store, progress: &dyn Progress) -> Result<Candidates> {
     progress.begin("listing", Unit::Files);
-    let is_seen =
-        |path: &[u8]| !path.rsplit(|&byte| byte == b'/').next().is_some_and(|name| name.starts_with(b"."));
+    let is_seen = |path: &[u8]| {
+        !path
+            .rsplit(|&byte| byte == b'/')
+            .next()
+            .is_some_and(|name| name.starts_with(b"."))
+    };
     let entries = match folder.walk(folder.concurrency(), is_seen, progress) {
-        Err(error) if error.kind() == ErrorKind::Usage && folder.to_string().starts_with("http") => {
-            return Err(Error::usage("there is no such shard, and a web server cannot list its files")
-                .at(folder.to_string())
-                .remedy("end the URL with the shards' names, such as /train-{000000..000146}.tar"));
+        Err(error)
+            if error.kind() == ErrorKind::Usage && folder.to_string().starts_with("http") =>
+        {
+            return Err(Error::usage(
+                "there is no such shard, and a web server cannot list its files",
+            )
+            .at(folder.to_string())
+            .remedy("end the URL with the shards' names, such as /train-{000000..000146}.tar"));
         }
         entries => entries?,
     };
     let mut files = Candidates::new();
     for entry in entries {
-        let Ok(path) = String::from_utf8(entry.path) else { continue };
+        let Ok(path) = String::from_utf8(entry.path) else {
+            continue;
+        };
         let may_be_shard = is_named_as_shard(&path) || !base_name(&path).contains('.');
         match entry.kind {
             EntryKind::File { bytes, .. } if may_be_shard => files.push((path, bytes)),
@@ -176,7 +220,9 @@ fn is_named_as_shard(path: &str) -> bool {
         .iter()
         .find_map(|end| name.strip_suffix(end))
         .unwrap_or(&name);
-    let suffix = name.rsplit_once('.').and_then(|(_, suffix)| suffix.split('-').next());
+    let suffix = name
+        .rsplit_once('.')
+        .and_then(|(_, suffix)| suffix.split('-').next());
     suffix.map_or(total(name).is_some(), |suffix| SUFFIXES.contains(&suffix))
 }
 
@@ -208,6 +254,8 @@ fn name_splits(files: &mut [ShardFile]) {
             .split(|c: char| !c.is_ascii_alphabetic())
             .next()
             .filter(|start| has_words && names::is_split_name(start));
-        file.split = word(&file.path).or(start.map(String::from)).unwrap_or_else(|| "train".into());
+        file.split = word(&file.path)
+            .or(start.map(String::from))
+            .unwrap_or_else(|| "train".into());
     }
 }

@@ -38,17 +38,24 @@ pub fn locate(location: &Store, lone_index: LoneIndex, progress: &dyn Progress) 
     if let Some(catalog) = Catalog::find(location)? {
         return Ok(Located::Dataset(catalog));
     }
-    let is_unfinished = |name: &[u8]| is_work(name) || lone_index == LoneIndex::Refuse && is_index(name);
+    let is_unfinished =
+        |name: &[u8]| is_work(name) || lone_index == LoneIndex::Refuse && is_index(name);
     if holds(location, "", is_unfinished)? {
         return Catalog::open(location.clone()).map(Located::Dataset);
     }
     let shards = find(location, progress)?;
-    let mut folders: Vec<&str> =
-        shards.files.iter().filter_map(|file| Some(file.path.rsplit_once('/')?.0)).collect();
+    let mut folders: Vec<&str> = shards
+        .files
+        .iter()
+        .filter_map(|file| Some(file.path.rsplit_once('/')?.0))
+        .collect();
     folders.dedup();
     for folder in folders.into_iter().take(MOST_FOLDERS) {
-        if holds(&shards.store, folder, |name| is_work(name) || is_index(name))? {
-            let error = Error::usage("it is not a dataset, but has one below it").at(location.to_string());
+        if holds(&shards.store, folder, |name| {
+            is_work(name) || is_index(name)
+        })? {
+            let error =
+                Error::usage("it is not a dataset, but has one below it").at(location.to_string());
             return Err(error.remedy(format!("did you mean {}?", shards.store.describe(folder))));
         }
     }
@@ -62,14 +69,22 @@ fn is_manifest(location: &Store) -> Result<bool> {
     if name != MANIFEST.as_bytes() {
         return Ok(false);
     }
-    Ok(matches!(folder.examine(MANIFEST)?, Some(EntryKind::File { .. })))
+    Ok(matches!(
+        folder.examine(MANIFEST)?,
+        Some(EntryKind::File { .. })
+    ))
 }
 
 fn holds(store: &Store, folder: &str, is_wanted: impl Fn(&[u8]) -> bool) -> Result<bool> {
     match store.names(folder) {
         Ok(names) => Ok(names.iter().any(|name| is_wanted(name))),
         // Shards that are named can be read without a listing. Where one is needed, its refusal is reported then.
-        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Usage | ErrorKind::Denied) => {
+        Err(error)
+            if matches!(
+                error.kind(),
+                ErrorKind::NotFound | ErrorKind::Usage | ErrorKind::Denied
+            ) =>
+        {
             Ok(false)
         }
         Err(error) => Err(error),

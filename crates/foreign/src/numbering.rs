@@ -13,13 +13,21 @@ pub(crate) fn base_name(path: &str) -> &str {
 /// The count in a name such as `train-00003-of-01024`, and where its `-of-` starts.
 pub(crate) fn total(path: &str) -> Option<(u64, usize)> {
     let at = path.rfind("-of-")?;
-    Some((path[at + 4..].split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()?, at))
+    Some((
+        path[at + 4..]
+            .split(|c: char| !c.is_ascii_digit())
+            .next()?
+            .parse()
+            .ok()?,
+        at,
+    ))
 }
 
 /// What precedes a shard's number, the number, and its digits.
 pub(crate) fn numbered(path: &str) -> Option<(&str, u64, &str)> {
-    let end =
-        total(path).map(|(_, at)| at).or_else(|| Some(path.rfind(|c: char| c.is_ascii_digit())? + 1))?;
+    let end = total(path)
+        .map(|(_, at)| at)
+        .or_else(|| Some(path.rfind(|c: char| c.is_ascii_digit())? + 1))?;
     let before = path[..end].trim_end_matches(|c: char| c.is_ascii_digit());
     (before.len() >= path.len() - base_name(path).len()).then_some((
         before,
@@ -31,7 +39,10 @@ pub(crate) fn numbered(path: &str) -> Option<(&str, u64, &str)> {
 /// The shards that the numbers of these call for, and that are not among them.
 pub(crate) fn gaps(paths: &[&str]) -> Vec<Problem> {
     let mut series = BTreeMap::<_, (&str, BTreeSet<u64>)>::new();
-    for (path, (before, number, _)) in paths.iter().filter_map(|path| Some((path, numbered(path)?))) {
+    for (path, (before, number, _)) in paths
+        .iter()
+        .filter_map(|path| Some((path, numbered(path)?)))
+    {
         series
             .entry((before, total(path).map(|(count, _)| count)))
             .or_insert((path, BTreeSet::new()))
@@ -53,7 +64,10 @@ pub(crate) fn gaps(paths: &[&str]) -> Vec<Problem> {
             None if most - least > 2 * numbers.len() as u64 + 8 => continue,
             None => least..most,
         };
-        for number in expected.filter(|number| !numbers.contains(number)).take(MOST_GAPS_NAMED) {
+        for number in expected
+            .filter(|number| !numbers.contains(number))
+            .take(MOST_GAPS_NAMED)
+        {
             let path = format!(
                 "{before}{number:0width$}{}",
                 &example[before.len() + digits.len()..],

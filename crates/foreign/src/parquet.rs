@@ -14,8 +14,12 @@ use ::parquet::file::reader::{ChunkReader, FileReader, Length, SerializedFileRea
 use ::parquet::record::{Field as Cell, Row};
 use bytes::Bytes;
 use serde_json::{Map, Value};
-use shardpack_format::{Field, LABEL_FIELD, LABELS_FIELD, Record, ShardFormat, image_field, limits, names};
-use shardpack_storage::{Deflation, Error, File, Result, Scratch, Store, Stream, interrupt, printable};
+use shardpack_format::{
+    Field, LABEL_FIELD, LABELS_FIELD, Record, ShardFormat, image_field, limits, names,
+};
+use shardpack_storage::{
+    Deflation, Error, File, Result, Scratch, Store, Stream, interrupt, printable,
+};
 
 use crate::find::ShardFile;
 use crate::numbering::base_name;
@@ -28,7 +32,9 @@ struct Watched {
 
 impl File for Watched {
     fn read(&self, range: Range<u64>) -> Result<Bytes> {
-        self.file.read(range).inspect_err(|error| _ = self.failure.set(error.clone()))
+        self.file
+            .read(range)
+            .inspect_err(|error| _ = self.failure.set(error.clone()))
     }
 }
 
@@ -55,7 +61,9 @@ impl ChunkReader for Ranges {
             .checked_add(length as u64)
             .filter(|&end| end <= self.1)
             .ok_or_else(|| ParquetError::EOF("a page passes the end".into()))?;
-        self.0.read(start..end).map_err(|error| ParquetError::External(error.into()))
+        self.0
+            .read(start..end)
+            .map_err(|error| ParquetError::External(error.into()))
     }
 }
 
@@ -66,23 +74,41 @@ pub(crate) fn to_tar(
     classes: &mut Vec<String>,
     scratch: &mut Scratch,
 ) -> Result<()> {
-    let watched = Arc::new(Watched { file: store.open(&file.path, file.bytes)?, failure: OnceLock::new() });
+    let watched = Arc::new(Watched {
+        file: store.open(&file.path, file.bytes)?,
+        failure: OnceLock::new(),
+    });
     let unreadable = |error: ParquetError| {
-        Error::data(format!("it cannot be read as Parquet: {}", printable(error.to_string())))
-            .remedy("download it again")
+        Error::data(format!(
+            "it cannot be read as Parquet: {}",
+            printable(error.to_string())
+        ))
+        .remedy("download it again")
     };
     let convert = || {
-        let reader = SerializedFileReader::new(Ranges(watched.clone(), file.bytes)).map_err(unreadable)?;
+        let reader =
+            SerializedFileReader::new(Ranges(watched.clone(), file.bytes)).map_err(unreadable)?;
         let features = features(&reader);
-        let mut columns =
-            Columns { image: image_column(&reader, &features), label: label_column(&features, classes)? };
+        let mut columns = Columns {
+            image: image_column(&reader, &features),
+            label: label_column(&features, classes)?,
+        };
         let mut extent = Vec::new();
         for (number, row) in reader.get_row_iter(None).map_err(unreadable)?.enumerate() {
             interrupt::check()?;
-            let key = format!("{}/{number}", base_name(&file.path).trim_end_matches(".parquet"));
+            let key = format!(
+                "{}/{number}",
+                base_name(&file.path).trim_end_matches(".parquet")
+            );
             extent.clear();
-            encode(&row.map_err(unreadable)?, &key, &mut columns, classes, &mut extent)
-                .map_err(|cause| Error::data(format!("row {number} {cause}")))?;
+            encode(
+                &row.map_err(unreadable)?,
+                &key,
+                &mut columns,
+                classes,
+                &mut extent,
+            )
+            .map_err(|cause| Error::data(format!("row {number} {cause}")))?;
             Deflation::check_expansion(file.bytes, scratch.write(&extent)?)?;
         }
         scratch.write(ShardFormat::Tar.trailer()).map(drop)
@@ -102,7 +128,12 @@ struct Columns {
 
 /// The type of each column, as Hugging Face records it.
 fn features(reader: &impl FileReader) -> Value {
-    let pairs = reader.metadata().file_metadata().key_value_metadata().into_iter().flatten();
+    let pairs = reader
+        .metadata()
+        .file_metadata()
+        .key_value_metadata()
+        .into_iter()
+        .flatten();
     let about = pairs
         .filter(|pair| pair.key == "huggingface")
         .find_map(|pair| serde_json::from_str::<Value>(pair.value.as_ref()?).ok());
@@ -116,10 +147,25 @@ fn types(feature: &Value) -> [&Value; 3] {
 
 /// The first column of single images, or else the first of lists of them.
 fn image_column(reader: &impl FileReader, features: &Value) -> Option<String> {
-    let columns = reader.metadata().file_metadata().schema().get_fields().iter().map(|column| column.name());
-    let is_list = |name: &str| Some(types(&features[name]).iter().position(|it| it["_type"] == "Image")? > 0);
+    let columns = reader
+        .metadata()
+        .file_metadata()
+        .schema()
+        .get_fields()
+        .iter()
+        .map(|column| column.name());
+    let is_list = |name: &str| {
+        Some(
+            types(&features[name])
+                .iter()
+                .position(|it| it["_type"] == "Image")?
+                > 0,
+        )
+    };
     let images = columns.filter_map(|name| Some((is_list(name)?, name)));
-    images.min_by_key(|&(is_list, _)| is_list).map(|(_, name)| name.into())
+    images
+        .min_by_key(|&(is_list, _)| is_list)
+        .map(|(_, name)| name.into())
 }
 
 fn label_column(features: &Value, classes: &mut Vec<String>) -> Result<String> {
@@ -133,14 +179,16 @@ fn label_column(features: &Value, classes: &mut Vec<String>) -> Result<String> {
         .into_iter()
         .flatten()
         .filter_map(|(column, feature)| Some((column, names_of(feature)?)));
-    let Some((column, names)) =
-        columns.min_by_key(|(column, _)| !["label", "labels", "fine_label"].contains(&column.as_str()))
+    let Some((column, names)) = columns
+        .min_by_key(|(column, _)| !["label", "labels", "fine_label"].contains(&column.as_str()))
     else {
         return Ok("label".into());
     };
     if !classes.is_empty() && *classes != names {
-        return Err(Error::data("its classes are not those of the files before it")
-            .remedy("give each dataset to convert as an input of its own"));
+        return Err(
+            Error::data("its classes are not those of the files before it")
+                .remedy("give each dataset to convert as an input of its own"),
+        );
     }
     *classes = names;
     Ok(column.clone())
@@ -149,10 +197,17 @@ fn label_column(features: &Value, classes: &mut Vec<String>) -> Result<String> {
 /// The bytes and the path of a cell that is a file: `{bytes, path}`, or bare bytes.
 fn as_file(cell: &Cell) -> Option<(Option<&[u8]>, Option<&str>)> {
     let member = |name: &str| match cell {
-        Cell::Group(members) => members.get_column_iter().find(|(found, _)| *found == name).map(|(_, it)| it),
+        Cell::Group(members) => members
+            .get_column_iter()
+            .find(|(found, _)| *found == name)
+            .map(|(_, it)| it),
         _ => None,
     };
-    let path = if let Some(Cell::Str(path)) = member("path") { Some(path.as_str()) } else { None };
+    let path = if let Some(Cell::Str(path)) = member("path") {
+        Some(path.as_str())
+    } else {
+        None
+    };
     match member("bytes").unwrap_or(cell) {
         Cell::Bytes(bytes) => Some((Some(bytes.data()), path)),
         Cell::Null if path.is_some() => Some((None, path)),
@@ -173,9 +228,14 @@ fn file_field(
         columns.image = Some(column.into());
     }
     if is_first && columns.image.as_deref() == Some(column) {
-        return extension.map(String::from).map_err(|error| format!("has a bad image: {error}"));
+        return extension
+            .map(String::from)
+            .map_err(|error| format!("has a bad image: {error}"));
     }
-    Ok(names::field_name(&format!("{name}.{}", extension.unwrap_or("bin"))))
+    Ok(names::field_name(&format!(
+        "{name}.{}",
+        extension.unwrap_or("bin")
+    )))
 }
 
 fn encode(
@@ -191,30 +251,46 @@ fn encode(
             Cell::ListInternal(list) => (list.elements(), true),
             cell => (std::slice::from_ref(cell), false),
         };
-        let files: Vec<_> =
-            items.iter().enumerate().filter_map(|(at, item)| Some((at, as_file(item)?))).collect();
+        let files: Vec<_> = items
+            .iter()
+            .enumerate()
+            .filter_map(|(at, item)| Some((at, as_file(item)?)))
+            .collect();
         for &(at, (bytes, path)) in &files {
-            let name = if is_list { format!("{column}_{at}") } else { column.clone() };
+            let name = if is_list {
+                format!("{column}_{at}")
+            } else {
+                column.clone()
+            };
             let bytes = bytes.ok_or_else(|| {
                 format!(
                     "has only the path of its {name}, {:?}; write the file with `push_to_hub`, or pack the images' folder",
                     path.unwrap_or_default()
                 )
             })?;
-            fields.push((file_field(column, &name, at == 0, bytes, columns)?, bytes.into()));
+            fields.push((
+                file_field(column, &name, at == 0, bytes, columns)?,
+                bytes.into(),
+            ));
             others.extend(path.map(|path| (format!("{name}_path"), path.into())));
         }
         match cell {
             _ if !files.is_empty() => {}
             _ if *column == columns.label => match cell.to_json_value() {
-                Value::Array(labels) if labels.iter().all(Value::is_u64) => {
-                    fields.push((LABELS_FIELD.into(), Value::from(labels).to_string().into_bytes().into()))
-                }
+                Value::Array(labels) if labels.iter().all(Value::is_u64) => fields.push((
+                    LABELS_FIELD.into(),
+                    Value::from(labels).to_string().into_bytes().into(),
+                )),
                 Value::Number(label) if label.is_i64() => fields.extend(
-                    label.is_u64().then(|| (LABEL_FIELD.into(), label.to_string().into_bytes().into())),
+                    label
+                        .is_u64()
+                        .then(|| (LABEL_FIELD.into(), label.to_string().into_bytes().into())),
                 ),
                 Value::String(name) if classes.len() < 100_000 => {
-                    let id = classes.iter().position(|class| *class == name).unwrap_or(classes.len());
+                    let id = classes
+                        .iter()
+                        .position(|class| *class == name)
+                        .unwrap_or(classes.len());
                     classes.extend((id == classes.len()).then_some(name));
                     fields.push((LABEL_FIELD.into(), id.to_string().into_bytes().into()));
                 }
@@ -225,18 +301,32 @@ fn encode(
     }
     // Readers would take a mask for the image.
     if let Some(column) = &columns.image
-        && !fields.iter().any(|(name, _)| shardpack_codec::Format::from_extension(name).is_some())
+        && !fields
+            .iter()
+            .any(|(name, _)| shardpack_codec::Format::from_extension(name).is_some())
         && image_field(fields.iter().map(|(name, _)| name.as_str())).is_some()
     {
-        return Err(format!("has no {column}, but has other images; leave such rows out"));
+        return Err(format!(
+            "has no {column}, but has other images; leave such rows out"
+        ));
     }
-    fields.extend(
-        (!others.is_empty()).then(|| ("json".into(), Value::from(others).to_string().into_bytes().into())),
-    );
+    fields.extend((!others.is_empty()).then(|| {
+        (
+            "json".into(),
+            Value::from(others).to_string().into_bytes().into(),
+        )
+    }));
     if fields.is_empty() || fields.len() > limits::FIELDS {
-        return Err(format!("has {} fields, where a sample has 1 to {}", fields.len(), limits::FIELDS));
+        return Err(format!(
+            "has {} fields, where a sample has 1 to {}",
+            fields.len(),
+            limits::FIELDS
+        ));
     }
-    let fields: Vec<Field<'_>> = fields.iter().map(|(name, data)| Field::new(name, data)).collect();
+    let fields: Vec<Field<'_>> = fields
+        .iter()
+        .map(|(name, data)| Field::new(name, data))
+        .collect();
     ShardFormat::Tar.encode(&Record::new(key, &fields), out);
     Ok(())
 }

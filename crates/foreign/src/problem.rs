@@ -23,11 +23,20 @@ pub struct Problem {
 
 impl Problem {
     pub(crate) fn error(code: &'static str, shard: &str, message: impl Into<String>) -> Self {
-        Self { is_error: true, code, shard: shard.into(), key: None, message: message.into() }
+        Self {
+            is_error: true,
+            code,
+            shard: shard.into(),
+            key: None,
+            message: message.into(),
+        }
     }
 
     pub(crate) fn warning(code: &'static str, shard: &str, message: impl Into<String>) -> Self {
-        Self { is_error: false, ..Self::error(code, shard, message) }
+        Self {
+            is_error: false,
+            ..Self::error(code, shard, message)
+        }
     }
 
     /// Fails, naming the first few, if any of these is an error.
@@ -35,11 +44,20 @@ impl Problem {
         let errors: Vec<&Self> = problems.iter().filter(|problem| problem.is_error).collect();
         let mut text = String::from("the shards cannot be used as they are:");
         for Self { shard, message, .. } in errors.iter().take(MOST_NAMED) {
-            let _ = write!(text, "\n  {}: {}", store.describe(shard), printable(message));
+            let _ = write!(
+                text,
+                "\n  {}: {}",
+                store.describe(shard),
+                printable(message)
+            );
         }
         if let more @ 1.. = errors.len().saturating_sub(MOST_NAMED) {
             let _ = write!(text, "\n  and {more} more");
         }
-        if errors.is_empty() { Ok(()) } else { Err(Error::data(format!("{text}\n{remedy}").trim_end())) }
+        if errors.is_empty() {
+            Ok(())
+        } else {
+            Err(Error::data(format!("{text}\n{remedy}").trim_end()))
+        }
     }
 }

@@ -4,7 +4,9 @@ use std::sync::{Mutex, PoisonError};
 
 use shardpack_format::foreign::{self, Names};
 use shardpack_format::index::{Builder, Entry, Hashes, ImageRow, Row};
-use shardpack_format::{Compression, ShardFormat, content_hash, image_field, limits, names, own_key};
+use shardpack_format::{
+    Compression, ShardFormat, content_hash, image_field, limits, names, own_key,
+};
 use shardpack_storage::{Error, ErrorKind, Progress, Result, Store};
 
 use crate::find::ShardFile;
@@ -47,11 +49,17 @@ impl Naming<'_> {
             .collect();
         for name in capitals {
             self.own.insert(&name, &name.to_lowercase());
-            self.shared.lock().unwrap_or_else(PoisonError::into_inner).insert(&name, &name.to_lowercase());
+            self.shared
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .insert(&name, &name.to_lowercase());
         }
         let stem = String::from_utf8_lossy(extent.stem.as_deref().unwrap_or_default());
-        let key =
-            stem.contains('%').then(|| own_key(&stem, extent.bytes)).flatten().unwrap_or_else(|| stem.into());
+        let key = stem
+            .contains('%')
+            .then(|| own_key(&stem, extent.bytes))
+            .flatten()
+            .unwrap_or_else(|| stem.into());
         let folder = key
             .rsplit('/')
             .nth(1)
@@ -74,13 +82,22 @@ impl Naming<'_> {
 /// The first record of each split has its say before the threads race for it.
 pub(crate) fn first_names(store: &Store, files: &[ShardFile], format: ShardFormat) -> Names {
     let mut names = Names::default();
-    for same in files.chunk_by(|a, b| a.split == b.split).filter(|_| format == ShardFormat::TfRecord) {
-        let _ = walk(store, (&same[0].path, same[0].bytes), (format, Compression::None), &(), |extent| {
-            foreign::features(extent.bytes)
-                .iter()
-                .for_each(|features| meaning::name_features(features, &mut names));
-            Err(Error::data("one is enough"))
-        });
+    for same in files
+        .chunk_by(|a, b| a.split == b.split)
+        .filter(|_| format == ShardFormat::TfRecord)
+    {
+        let _ = walk(
+            store,
+            (&same[0].path, same[0].bytes),
+            (format, Compression::None),
+            &(),
+            |extent| {
+                foreign::features(extent.bytes)
+                    .iter()
+                    .for_each(|features| meaning::name_features(features, &mut names));
+                Err(Error::data("one is enough"))
+            },
+        );
     }
     names
 }
@@ -94,18 +111,35 @@ pub(crate) fn scan(
     number_keys: bool,
     progress: &dyn Progress,
 ) -> Result<Scan> {
-    let (mut scan, mut naming) = (Scan::default(), Naming { shared, own: Names::default() });
-    let walked = walk(store, (&file.path, file.bytes), (format, Compression::None), progress, |extent| {
-        let damaged =
-            |cause: &dyn std::fmt::Display| Error::data(format!("at offset {}: {cause}", extent.offset));
-        let identity =
-            if format == ShardFormat::Tar { naming.of_members(&extent) } else { naming.of_features(&extent) };
-        let (key, class_names) = identity.map_err(|error| damaged(&error))?;
-        let key = key
-            .filter(|_| !number_keys)
-            .unwrap_or_else(|| format!("{}/{}", shard_stem(&file.path), scan.keys.len()));
-        scan.add(file, format, &naming.own, &extent, &key, &class_names).map_err(|cause| damaged(&cause))
-    });
+    let (mut scan, mut naming) = (
+        Scan::default(),
+        Naming {
+            shared,
+            own: Names::default(),
+        },
+    );
+    let walked = walk(
+        store,
+        (&file.path, file.bytes),
+        (format, Compression::None),
+        progress,
+        |extent| {
+            let damaged = |cause: &dyn std::fmt::Display| {
+                Error::data(format!("at offset {}: {cause}", extent.offset))
+            };
+            let identity = if format == ShardFormat::Tar {
+                naming.of_members(&extent)
+            } else {
+                naming.of_features(&extent)
+            };
+            let (key, class_names) = identity.map_err(|error| damaged(&error))?;
+            let key = key
+                .filter(|_| !number_keys)
+                .unwrap_or_else(|| format!("{}/{}", shard_stem(&file.path), scan.keys.len()));
+            scan.add(file, format, &naming.own, &extent, &key, &class_names)
+                .map_err(|cause| damaged(&cause))
+        },
+    );
     let walked = match walked {
         Err(error) if matches!(error.kind(), ErrorKind::Data | ErrorKind::NotFound) => {
             let message = format!("{}; download or write it again", error.cause());
@@ -120,18 +154,27 @@ pub(crate) fn scan(
         let message = format!(
             "{count} of its members, such as {first}, are links or have no field in their names, and are in no sample"
         );
-        scan.problems.push(Problem::warning("stray-member", &file.path, message));
+        scan.problems
+            .push(Problem::warning("stray-member", &file.path, message));
     }
     if let Some(offset) = walked.early_end {
         let message = format!(
             "at offset {offset}: the tar ends, and other readers stop, but more follows; we read it all"
         );
-        scan.problems.push(Problem::warning("early-end", &file.path, message));
+        scan.problems
+            .push(Problem::warning("early-end", &file.path, message));
     }
     if scan.keys.is_empty() {
-        scan.problems.push(Problem::warning("empty-shard", &file.path, "it holds no sample"));
+        scan.problems.push(Problem::warning(
+            "empty-shard",
+            &file.path,
+            "it holds no sample",
+        ));
     }
-    Ok(Scan { blake3: walked.blake3, ..scan })
+    Ok(Scan {
+        blake3: walked.blake3,
+        ..scan
+    })
 }
 
 fn shard_stem(path: &str) -> &str {
@@ -150,7 +193,8 @@ impl Scan {
         key: &str,
         class_names: &[String],
     ) -> Result<(), String> {
-        let fields = foreign::fields(format, names, extent.bytes).map_err(|error| error.to_string())?;
+        let fields =
+            foreign::fields(format, names, extent.bytes).map_err(|error| error.to_string())?;
         if let Some(pair) = fields.windows(2).find(|pair| pair[0].name == pair[1].name) {
             return Err(format!(
                 "the sample {key:?} has the field {} twice, so two samples in a row have its key",
@@ -159,7 +203,9 @@ impl Scan {
         }
         if fields.len() > limits::FIELDS
             || key.len() > limits::KEY_BYTES
-            || fields.iter().any(|field| field.name.len() > MOST_NAME_BYTES)
+            || fields
+                .iter()
+                .any(|field| field.name.len() > MOST_NAME_BYTES)
         {
             return Err(format!(
                 "a sample is past the limit of {} fields, {MOST_NAME_BYTES} bytes in a field's name or {} in a key",
@@ -171,7 +217,11 @@ impl Scan {
             if self.problems.iter().all(|problem| problem.code != code) {
                 self.problems.push(Problem {
                     key: Some(key.into()),
-                    ..Problem::warning(code, &file.path, format!("at offset {}: {message}", extent.offset))
+                    ..Problem::warning(
+                        code,
+                        &file.path,
+                        format!("at offset {}: {message}", extent.offset),
+                    )
                 });
             }
         };
@@ -199,17 +249,28 @@ impl Scan {
         labels.iter().enumerate().for_each(|(at, &label)| {
             self.classes.add(
                 label,
-                class_names.get(at).filter(|_| class_names.len() == labels.len()).map(String::as_str),
+                class_names
+                    .get(at)
+                    .filter(|_| class_names.len() == labels.len())
+                    .map(String::as_str),
             )
         });
-        self.keys.push((content_hash(key.as_bytes()), extent.offset));
+        self.keys
+            .push((content_hash(key.as_bytes()), extent.offset));
         self.index.push(&Entry {
             row: Row::new(extent.offset, extent.bytes),
             key,
             labels: &labels,
             fields: &fields,
             image: image
-                .map(|info| ImageRow::new(info.width, info.height, info.format.extension(), info.orientation))
+                .map(|info| {
+                    ImageRow::new(
+                        info.width,
+                        info.height,
+                        info.format.extension(),
+                        info.orientation,
+                    )
+                })
                 .unwrap_or_default(),
             hashes: Hashes::of(&fields),
             sources: &[],

@@ -45,18 +45,29 @@ impl Survey {
 
 /// Reads every byte of the shards. Damage is a [`Problem`]; only a failure of the storage is an error.
 pub fn survey(
-    Shards { store, files, mut problems, classes }: Shards,
+    Shards {
+        store,
+        files,
+        mut problems,
+        classes,
+    }: Shards,
     options: &SurveyOptions,
     progress: &dyn Progress,
 ) -> Result<Survey> {
     let (files, format) = usable(files, &mut problems);
-    progress.begin("indexing", Unit::Bytes(files.iter().map(|file| file.bytes).sum()));
+    progress.begin(
+        "indexing",
+        Unit::Bytes(files.iter().map(|file| file.bytes).sum()),
+    );
     let names = Mutex::new(first_names(&store, &files, format));
     let threads = cores().max(if store.is_remote() { 4 } else { 1 });
     let scans = parallel_map(&files, threads, |file| {
         scan(&store, file, format, &names, options.number_keys, progress)
     })?;
-    let fields = names.into_inner().unwrap_or_else(PoisonError::into_inner).to_map();
+    let fields = names
+        .into_inner()
+        .unwrap_or_else(PoisonError::into_inner)
+        .to_map();
     let (mut manifest, mut indexes, mut found_classes) =
         (Manifest::default(), BTreeMap::new(), ClassNames::default());
     let mut splits: BTreeMap<&str, Vec<(&ShardFile, Scan)>> = BTreeMap::new();
@@ -71,7 +82,15 @@ pub fn survey(
     for (split, scans) in splits {
         problems.extend(clashes::find(&scans));
         let (mut index, mut shards) = (Builder::default(), Vec::new());
-        for (ShardFile { path, bytes, .. }, Scan { index: part, blake3, .. }) in scans {
+        for (
+            ShardFile { path, bytes, .. },
+            Scan {
+                index: part,
+                blake3,
+                ..
+            },
+        ) in scans
+        {
             shards.push(Shard {
                 path: path.clone(),
                 format,
@@ -85,13 +104,31 @@ pub fn survey(
         }
         let layout = index.finish();
         let (path, file) = (names::index(split, options.generation), layout.to_bytes());
-        let index = IndexFile::new(path, file.len() as u64, blake3::hash(&file).to_string(), layout.head());
+        let index = IndexFile::new(
+            path,
+            file.len() as u64,
+            blake3::hash(&file).to_string(),
+            layout.head(),
+        );
         indexes.insert(index.path.clone(), file.into());
-        let segment =
-            Segment { generation: options.generation, mixed: false, index, shards, fields: fields.clone() };
-        manifest.splits.entry(split.into()).or_default().segments.push(segment);
+        let segment = Segment {
+            generation: options.generation,
+            mixed: false,
+            index,
+            shards,
+            fields: fields.clone(),
+        };
+        manifest
+            .splits
+            .entry(split.into())
+            .or_default()
+            .segments
+            .push(segment);
     }
-    if let Some(file) = files.first().filter(|_| found_classes.least() == Some(1) && classes.is_empty()) {
+    if let Some(file) = files
+        .first()
+        .filter(|_| found_classes.least() == Some(1) && classes.is_empty())
+    {
         problems.push(Problem::warning(
             "labels-from-one",
             &file.path,
@@ -99,7 +136,9 @@ pub fn survey(
         ));
     }
     manifest.classes = found_classes.list();
-    manifest.classes.splice(..classes.len().min(manifest.classes.len()), classes);
+    manifest
+        .classes
+        .splice(..classes.len().min(manifest.classes.len()), classes);
     let recorded = serde_json::json!({"index": true, "number_keys": options.number_keys})
         .as_object()
         .cloned()
@@ -109,12 +148,22 @@ pub fn survey(
         options: recorded,
         ..Generation::default()
     });
-    Ok(Survey { store, manifest, indexes, problems })
+    Ok(Survey {
+        store,
+        manifest,
+        indexes,
+        problems,
+    })
 }
 
 /// The files that can be indexed where they lie, and their format, which is that of most.
 fn usable(mut files: Vec<ShardFile>, problems: &mut Vec<Problem>) -> (Vec<ShardFile>, ShardFormat) {
-    let count = |format| files.iter().filter(|file| file.kind == Kind::Plain(format)).count();
+    let count = |format| {
+        files
+            .iter()
+            .filter(|file| file.kind == Kind::Plain(format))
+            .count()
+    };
     let format = if count(ShardFormat::TfRecord) > count(ShardFormat::Tar) {
         ShardFormat::TfRecord
     } else {

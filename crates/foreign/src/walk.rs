@@ -32,7 +32,9 @@ pub struct Walked {
 
 impl Walked {
     fn note_strays(&mut self, names: impl IntoIterator<Item = Vec<u8>>) {
-        names.into_iter().for_each(|name| self.strays.get_or_insert((0, printable(name))).0 += 1);
+        names
+            .into_iter()
+            .for_each(|name| self.strays.get_or_insert((0, printable(name))).0 += 1);
     }
 }
 
@@ -62,7 +64,11 @@ pub fn walk(
                 .map_err(|(at, error)| damaged(offset + at as u64, &error))?,
             _ => match zstd::zstd_safe::find_frame_compressed_size(bytes) {
                 Ok(length) if offset + length as u64 == file_bytes => Next::Other(length, None),
-                Ok(length) => Next::Sample { length, stem: None, strays: Vec::new() },
+                Ok(length) => Next::Sample {
+                    length,
+                    stem: None,
+                    strays: Vec::new(),
+                },
                 Err(_) if is_all || bytes.len() as u64 > limits::EXTENT_BYTES => {
                     return Err(damaged(offset, &"a zstd frame is damaged or cut"));
                 }
@@ -75,17 +81,27 @@ pub fn walk(
                 needed = more.max(bytes.len() + bytes.len() / 2).max(bytes.len() + 1);
                 continue;
             }
-            Next::Sample { length, stem, strays } => {
+            Next::Sample {
+                length,
+                stem,
+                strays,
+            } => {
                 walked.note_strays(strays);
                 walked.early_end = walked.early_end.or(trailer.take());
-                visit(Extent { offset, bytes: &bytes[..length], stem }).map(|()| length)?
+                visit(Extent {
+                    offset,
+                    bytes: &bytes[..length],
+                    stem,
+                })
+                .map(|()| length)?
             }
             Next::Other(length, name) => {
                 let is_trailer = compression != Compression::None || bytes.first() == Some(&0);
                 if !is_trailer {
                     walked.early_end = walked.early_end.or(trailer.take());
                 } else if offset - *trailer.get_or_insert(offset) > MOST_ZEROS {
-                    let cause = "megabytes of zeros follow, as in a file whose download did not finish";
+                    let cause =
+                        "megabytes of zeros follow, as in a file whose download did not finish";
                     return Err(damaged(trailer.unwrap_or(offset), &cause));
                 }
                 walked.note_strays(name);
@@ -95,7 +111,13 @@ pub fn walk(
         (offset, needed) = (offset.saturating_add(length as u64), 1);
     }
     if offset > file_bytes || format == ShardFormat::Tar && trailer.is_none() {
-        return Err(damaged(file_bytes, &"it is cut short, and lacks the zeros that end a tar file"));
+        return Err(damaged(
+            file_bytes,
+            &"it is cut short, and lacks the zeros that end a tar file",
+        ));
     }
-    Ok(Walked { blake3: window.blake3(), ..walked })
+    Ok(Walked {
+        blake3: window.blake3(),
+        ..walked
+    })
 }

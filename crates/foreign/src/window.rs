@@ -40,8 +40,9 @@ impl<'a> Window<'a> {
                 self.joined_end = offset.min(end);
             }
             let upto = wanted_end.clamp(self.joined_end, end);
-            self.joined
-                .extend_from_slice(&self.latest[(self.joined_end - start) as usize..(upto - start) as usize]);
+            self.joined.extend_from_slice(
+                &self.latest[(self.joined_end - start) as usize..(upto - start) as usize],
+            );
             self.joined_end = upto;
             let unwanted = self.joined.len() - upto.saturating_sub(offset) as usize;
             if upto >= wanted_end {

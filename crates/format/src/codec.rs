@@ -17,7 +17,9 @@ pub struct Codec {
 impl Codec {
     /// The codec of a segment, whose shards are all alike.
     pub fn new(segment: &Segment) -> Self {
-        let Some(shard) = segment.shards.first() else { return Self::default() };
+        let Some(shard) = segment.shards.first() else {
+            return Self::default();
+        };
         Self {
             format: shard.format,
             compression: shard.compression,

@@ -31,7 +31,8 @@ impl Compression {
     /// Turns the bytes from `start` on into what is stored of them.
     pub fn compress(self, bytes: &mut Vec<u8>, start: usize) {
         if self == Self::Zstd {
-            let frame = COMPRESSOR.with_borrow_mut(|compressor| compressor.compress(&bytes[start..]));
+            let frame =
+                COMPRESSOR.with_borrow_mut(|compressor| compressor.compress(&bytes[start..]));
             bytes.splice(start.., frame.expect("the frame has room for any input"));
         }
     }
@@ -43,9 +44,13 @@ impl Compression {
             return Ok(None);
         }
         let plain = self.plain_bytes(extent).and_then(|bytes| {
-            DECOMPRESSOR.with_borrow_mut(|decompressor| decompressor.decompress(extent, bytes as usize)).ok()
+            DECOMPRESSOR
+                .with_borrow_mut(|decompressor| decompressor.decompress(extent, bytes as usize))
+                .ok()
         });
-        plain.map(Some).ok_or_else(|| Error::malformed("a zstd frame is malformed or too large"))
+        plain
+            .map(Some)
+            .ok_or_else(|| Error::malformed("a zstd frame is malformed or too large"))
     }
 
     /// The size that [`Self::decompress`] gives, if it gives anything.
@@ -54,7 +59,9 @@ impl Compression {
         if self == Self::None {
             return None;
         }
-        let bytes = zstd::zstd_safe::get_frame_content_size(extent).ok().flatten();
+        let bytes = zstd::zstd_safe::get_frame_content_size(extent)
+            .ok()
+            .flatten();
         bytes.filter(|&bytes| bytes <= limits::EXTENT_BYTES)
     }
 

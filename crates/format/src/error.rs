@@ -28,7 +28,11 @@ impl Error {
     }
 
     /// Compares two CRCs, naming what they cover only if they differ.
-    pub(crate) fn check_crc(stored: u32, computed: u32, what: impl FnOnce() -> String) -> Result<(), Self> {
+    pub(crate) fn check_crc(
+        stored: u32,
+        computed: u32,
+        what: impl FnOnce() -> String,
+    ) -> Result<(), Self> {
         if stored == computed {
             return Ok(());
         }

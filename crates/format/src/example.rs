@@ -21,7 +21,10 @@ pub(crate) enum Value<'a> {
 impl Value<'_> {
     fn list_bytes(&self) -> usize {
         match self {
-            Self::Bytes(values) => values.iter().map(|value| delimited_bytes(value.len())).sum(),
+            Self::Bytes(values) => values
+                .iter()
+                .map(|value| delimited_bytes(value.len()))
+                .sum(),
             Self::Integers(values) => delimited_bytes(packed_bytes(values)),
         }
     }
@@ -31,7 +34,14 @@ pub(crate) fn encode(features: &[(&str, Value<'_>)], out: &mut Vec<u8>) {
     let entry_bytes = |(name, value): &(&str, Value<'_>)| {
         delimited_bytes(name.len()) + delimited_bytes(delimited_bytes(value.list_bytes()))
     };
-    open(out, 1, features.iter().map(|feature| delimited_bytes(entry_bytes(feature))).sum());
+    open(
+        out,
+        1,
+        features
+            .iter()
+            .map(|feature| delimited_bytes(entry_bytes(feature)))
+            .sum(),
+    );
     for feature @ (name, value) in features {
         open(out, 1, entry_bytes(feature));
         open(out, 1, name.len());
@@ -48,7 +58,9 @@ pub(crate) fn encode(features: &[(&str, Value<'_>)], out: &mut Vec<u8>) {
             Value::Integers(values) => {
                 open(out, INT64_LIST, value.list_bytes());
                 open(out, 1, packed_bytes(values));
-                values.iter().for_each(|&integer| put_varint(out, integer.into()));
+                values
+                    .iter()
+                    .for_each(|&integer| put_varint(out, integer.into()));
             }
         }
     }
@@ -88,7 +100,10 @@ impl<'a> Feature<'a> {
     }
 
     pub(crate) fn first_integer(mut self) -> Option<u64> {
-        take_varint(&mut take_delimited(&mut take_delimited(&mut self.0, INT64_LIST)?, 1)?)
+        take_varint(&mut take_delimited(
+            &mut take_delimited(&mut self.0, INT64_LIST)?,
+            1,
+        )?)
     }
 }
 
@@ -132,6 +147,11 @@ mod tests {
     fn an_integer_feature_matches_tensorflow() {
         let mut out = Vec::new();
         encode(&[("a", Value::Integers(vec![7]))], &mut out);
-        assert_eq!(out, [0x0a, 0x0c, 0x0a, 0x0a, 0x0a, 0x01, 0x61, 0x12, 0x05, 0x1a, 0x03, 0x0a, 0x01, 0x07]);
+        assert_eq!(
+            out,
+            [
+                0x0a, 0x0c, 0x0a, 0x0a, 0x0a, 0x01, 0x61, 0x12, 0x05, 0x1a, 0x03, 0x0a, 0x01, 0x07
+            ]
+        );
     }
 }

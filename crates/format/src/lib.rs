@@ -34,6 +34,8 @@ pub use checksum::{content_hash, crc32, order_hash};
 pub use codec::Codec;
 pub use compression::Compression;
 pub use error::Error;
-pub use sample::{Field, Fields, LABEL_FIELD, LABELS_FIELD, Record, RecordImage, ShardFormat, image_field};
+pub use sample::{
+    Field, Fields, LABEL_FIELD, LABELS_FIELD, Record, RecordImage, ShardFormat, image_field,
+};
 pub use summary::{SplitSummary, Summary};
 pub use tar::{Member, own_key, own_members};

@@ -13,7 +13,8 @@ pub const FORMAT_VERSION: u32 = 1;
 const FINGERPRINT_OPENING: &[u8] = b"\"fingerprint\": \"";
 const FINGERPRINT_CLOSING: &[u8] = b"\"\n}\n";
 const FINGERPRINT_DIGITS: usize = 64;
-const SEAL_BYTES: usize = FINGERPRINT_OPENING.len() + FINGERPRINT_DIGITS + FINGERPRINT_CLOSING.len();
+const SEAL_BYTES: usize =
+    FINGERPRINT_OPENING.len() + FINGERPRINT_DIGITS + FINGERPRINT_CLOSING.len();
 
 /// The description of a whole dataset.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -182,7 +183,9 @@ impl IndexFile {
 impl Segment {
     /// How many samples it holds.
     pub fn samples(&self) -> u64 {
-        self.shards.iter().fold(0, |sum, shard| sum.saturating_add(shard.samples))
+        self.shards
+            .iter()
+            .fold(0, |sum, shard| sum.saturating_add(shard.samples))
     }
 
     /// Its shards, and then its index.
@@ -210,23 +213,42 @@ impl Manifest {
             #[serde(flatten)]
             manifest: &'a Manifest,
         }
-        let preamble = Preamble { format_version: FORMAT_VERSION, requires: Vec::new() };
-        let mut bytes = serde_json::to_vec_pretty(&Document { preamble, manifest: self })
-            .expect("a manifest has only string keys");
+        let preamble = Preamble {
+            format_version: FORMAT_VERSION,
+            requires: Vec::new(),
+        };
+        let mut bytes = serde_json::to_vec_pretty(&Document {
+            preamble,
+            manifest: self,
+        })
+        .expect("a manifest has only string keys");
         bytes.truncate(bytes.len() - b"\n}".len());
         bytes.extend_from_slice(b",\n  ");
         self.fingerprint = blake3::hash(&bytes).to_hex().to_string();
-        bytes.extend([FINGERPRINT_OPENING, self.fingerprint.as_bytes(), FINGERPRINT_CLOSING].concat());
+        bytes.extend(
+            [
+                FINGERPRINT_OPENING,
+                self.fingerprint.as_bytes(),
+                FINGERPRINT_CLOSING,
+            ]
+            .concat(),
+        );
         bytes
     }
 
     /// Parses a manifest. Fails if any byte has changed, or if it needs a newer reader.
     pub fn parse(bytes: &[u8]) -> Result<Self, Error> {
-        let json = |error| Error::malformed(format!("it is not a valid shardpack manifest: {error}"));
+        let json =
+            |error| Error::malformed(format!("it is not a valid shardpack manifest: {error}"));
         check_seal(bytes)?;
-        let Preamble { format_version, requires } = serde_json::from_slice(bytes).map_err(json)?;
+        let Preamble {
+            format_version,
+            requires,
+        } = serde_json::from_slice(bytes).map_err(json)?;
         if format_version != FORMAT_VERSION {
-            return Err(Error::Unsupported(format!("format version {format_version}")));
+            return Err(Error::Unsupported(format!(
+                "format version {format_version}"
+            )));
         }
         if let Some(feature) = requires.first() {
             return Err(Error::Unsupported(format!("the feature {feature:?}")));
@@ -248,8 +270,13 @@ impl Manifest {
 
     /// The paths of the files that shardpack wrote.
     pub fn own_files(&self) -> impl Iterator<Item = &str> {
-        let shards = self.segments().flat_map(|segment| &segment.shards).filter(|shard| shard.owned);
-        shards.map(|shard| &*shard.path).chain(self.segments().map(|segment| &*segment.index.path))
+        let shards = self
+            .segments()
+            .flat_map(|segment| &segment.shards)
+            .filter(|shard| shard.owned);
+        shards
+            .map(|shard| &*shard.path)
+            .chain(self.segments().map(|segment| &*segment.index.path))
     }
 
     /// The paths of all shards and indexes.
@@ -259,13 +286,20 @@ impl Manifest {
 
     fn check(&self) -> Result<(), String> {
         if let Some(path) = self.files().find(|path| !names::is_inside(path.as_bytes())) {
-            return Err(format!("it names {path:?}, which is not inside the dataset's folder"));
+            return Err(format!(
+                "it names {path:?}, which is not inside the dataset's folder"
+            ));
         }
         if let Some(name) = self.splits.keys().find(|name| !names::is_split_name(name)) {
             return Err(format!("{name:?} is not a valid name for a split"));
         }
         for segment in self.segments() {
-            let IndexFile { path, bytes, head_bytes, .. } = &segment.index;
+            let IndexFile {
+                path,
+                bytes,
+                head_bytes,
+                ..
+            } = &segment.index;
             // Each sample takes index bytes, so a count cannot promise more than the files hold.
             if segment.samples() > limits::SEGMENT_SAMPLES.min(*bytes)
                 || *head_bytes > limits::INDEX_HEAD_BYTES.min(*bytes)
@@ -273,7 +307,11 @@ impl Manifest {
                 return Err(format!("it gives impossible sizes for {path:?}"));
             }
             let kind = |shard: &Shard| (shard.format, shard.compression, shard.owned);
-            if segment.shards.windows(2).any(|pair| kind(&pair[0]) != kind(&pair[1])) {
+            if segment
+                .shards
+                .windows(2)
+                .any(|pair| kind(&pair[0]) != kind(&pair[1]))
+            {
                 return Err(format!("the shards of {path:?} are not all of one kind"));
             }
         }
@@ -283,8 +321,9 @@ impl Manifest {
 
 fn check_seal(bytes: &[u8]) -> Result<(), Error> {
     let (sealed, seal) = bytes.split_at(bytes.len().saturating_sub(SEAL_BYTES));
-    let stored =
-        seal.strip_prefix(FINGERPRINT_OPENING).and_then(|rest| rest.strip_suffix(FINGERPRINT_CLOSING));
+    let stored = seal
+        .strip_prefix(FINGERPRINT_OPENING)
+        .and_then(|rest| rest.strip_suffix(FINGERPRINT_CLOSING));
     let Some(stored) = stored else {
         return Err(Error::malformed(if bytes.ends_with(b"\r\n") {
             "its line endings were changed to CRLF (with git, mark it `-text` in .gitattributes)"
@@ -310,18 +349,38 @@ mod tests {
     use super::*;
 
     fn manifest(index_path: &str) -> Manifest {
-        let index =
-            IndexFile { path: index_path.into(), bytes: 9, blake3: "0".into(), head_bytes: 4, head_crc32: 1 };
-        let segments =
-            vec![Segment { generation: 1, mixed: true, index, shards: Vec::new(), fields: BTreeMap::new() }];
+        let index = IndexFile {
+            path: index_path.into(),
+            bytes: 9,
+            blake3: "0".into(),
+            head_bytes: 4,
+            head_crc32: 1,
+        };
+        let segments = vec![Segment {
+            generation: 1,
+            mixed: true,
+            index,
+            shards: Vec::new(),
+            fields: BTreeMap::new(),
+        }];
         let splits = [("train".into(), Split { segments })].into();
-        Manifest { classes: vec!["é\"".into()], splits, ..Manifest::default() }
+        Manifest {
+            classes: vec!["é\"".into()],
+            splits,
+            ..Manifest::default()
+        }
     }
 
     fn edited_and_sealed(from: &str, to: &str) -> Vec<u8> {
         let bytes = manifest("train-g1.index").seal();
-        let body = std::str::from_utf8(&bytes[..bytes.len() - SEAL_BYTES]).unwrap().replace(from, to);
-        format!("{body}\"fingerprint\": \"{}\"\n}}\n", blake3::hash(body.as_bytes())).into_bytes()
+        let body = std::str::from_utf8(&bytes[..bytes.len() - SEAL_BYTES])
+            .unwrap()
+            .replace(from, to);
+        format!(
+            "{body}\"fingerprint\": \"{}\"\n}}\n",
+            blake3::hash(body.as_bytes())
+        )
+        .into_bytes()
     }
 
     #[test]
@@ -339,14 +398,22 @@ mod tests {
 
     #[test]
     fn newer_versions_and_unknown_features_are_refused_by_name() {
-        let error = |from, to| Manifest::parse(&edited_and_sealed(from, to)).unwrap_err().to_string();
-        assert!(error("\"format_version\": 1", "\"format_version\": 2").contains("format version 2"));
+        let error = |from, to| {
+            Manifest::parse(&edited_and_sealed(from, to))
+                .unwrap_err()
+                .to_string()
+        };
+        assert!(
+            error("\"format_version\": 1", "\"format_version\": 2").contains("format version 2")
+        );
         assert!(error("\"requires\": []", "\"requires\": [\"warp\"]").contains("\"warp\""));
     }
 
     #[test]
     fn unknown_members_are_ignored() {
-        assert!(Manifest::parse(&edited_and_sealed("\"mixed\"", "\"later\": [1], \"mixed\"")).is_ok());
+        assert!(
+            Manifest::parse(&edited_and_sealed("\"mixed\"", "\"later\": [1], \"mixed\"")).is_ok()
+        );
     }
 
     #[test]

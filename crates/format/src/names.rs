@@ -60,7 +60,11 @@ impl Numbered {
             "index" => (Series::Indexes(split.into()), digits.strip_prefix('g')?),
             _ => (Series::Shards(split.into()), digits),
         };
-        Some(Self { series, number: digits.parse().ok()?, extension: extension.into() })
+        Some(Self {
+            series,
+            number: digits.parse().ok()?,
+            extension: extension.into(),
+        })
     }
 }
 
@@ -77,7 +81,10 @@ impl fmt::Display for Numbered {
 /// in small letters.
 pub fn is_field_name(name: &str) -> bool {
     let is_plain = |part: &str| {
-        !part.is_empty() && part.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_' | b'-'))
+        !part.is_empty()
+            && part
+                .bytes()
+                .all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_' | b'-'))
     };
     name.len() <= crate::limits::FIELD_NAME_BYTES
         && name != "key"
@@ -89,31 +96,66 @@ pub fn is_field_name(name: &str) -> bool {
 pub fn field_name(name: &str) -> String {
     let plain = |part: &str| {
         part.chars()
-            .map(|c| if c.is_ascii_alphanumeric() || c == '-' { c.to_ascii_lowercase() } else { '_' })
+            .map(|c| {
+                if c.is_ascii_alphanumeric() || c == '-' {
+                    c.to_ascii_lowercase()
+                } else {
+                    '_'
+                }
+            })
             .collect::<String>()
     };
-    let name = name.split('.').filter(|part| !part.is_empty()).map(plain).collect::<Vec<_>>().join(".");
+    let name = name
+        .split('.')
+        .filter(|part| !part.is_empty())
+        .map(plain)
+        .collect::<Vec<_>>()
+        .join(".");
     // The end of a name says what the field holds, so that is what stays of a long one.
-    let name = name[name.len().saturating_sub(crate::limits::FIELD_NAME_BYTES - 2)..].trim_start_matches('.');
-    if is_field_name(name) { name.into() } else { format!("x_{name}") }
+    let name = name[name
+        .len()
+        .saturating_sub(crate::limits::FIELD_NAME_BYTES - 2)..]
+        .trim_start_matches('.');
+    if is_field_name(name) {
+        name.into()
+    } else {
+        format!("x_{name}")
+    }
 }
 
 /// Whether a word in the name of a file or folder says which split it holds.
 pub fn is_split_word(word: &[u8]) -> bool {
-    const WORDS: [&str; 10] =
-        ["train", "training", "val", "valid", "validation", "dev", "test", "testing", "eval", "evaluation"];
-    WORDS.iter().any(|known| known.as_bytes().eq_ignore_ascii_case(word))
+    const WORDS: [&str; 10] = [
+        "train",
+        "training",
+        "val",
+        "valid",
+        "validation",
+        "dev",
+        "test",
+        "testing",
+        "eval",
+        "evaluation",
+    ];
+    WORDS
+        .iter()
+        .any(|known| known.as_bytes().eq_ignore_ascii_case(word))
 }
 
 /// Whether a split's name is safe in file names, URLs and brace patterns.
 pub fn is_split_name(name: &str) -> bool {
     let plain = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'-';
-    name.len() <= 64 && name.starts_with(|c: char| c.is_ascii_alphanumeric()) && name.bytes().all(plain)
+    name.len() <= 64
+        && name.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && name.bytes().all(plain)
 }
 
 /// Whether a path stays below the folder that it is relative to.
 pub fn is_inside(path: &[u8]) -> bool {
-    !path.contains(&0) && path.split(|&byte| byte == b'/').all(|part| !matches!(part, b"" | b"." | b".."))
+    !path.contains(&0)
+        && path
+            .split(|&byte| byte == b'/')
+            .all(|part| !matches!(part, b"" | b"." | b".."))
 }
 
 /// A brace pattern, as `webdataset` and shells expand it, for the given shards.
@@ -125,9 +167,13 @@ pub fn pattern(paths: &[&str]) -> String {
         let within = differs
             .or_else(|| first.rfind(|c: char| c.is_ascii_digit()))
             .filter(|&at| first.as_bytes()[at].is_ascii_digit())?;
-        let start = first[..within].trim_end_matches(|c: char| c.is_ascii_digit()).len();
-        let (before, after) =
-            (&first[..start], first[start..].trim_start_matches(|c: char| c.is_ascii_digit()));
+        let start = first[..within]
+            .trim_end_matches(|c: char| c.is_ascii_digit())
+            .len();
+        let (before, after) = (
+            &first[..start],
+            first[start..].trim_start_matches(|c: char| c.is_ascii_digit()),
+        );
         let digits = &first[start..first.len() - after.len()];
         let (from, width) = (digits.parse::<u64>().ok()?, digits.len());
         let is_run = paths
@@ -135,11 +181,19 @@ pub fn pattern(paths: &[&str]) -> String {
             .zip(from..u64::MAX)
             .all(|(path, number)| *path == format!("{before}{number:0width$}{after}"));
         is_run.then(|| {
-            format!("{before}{{{digits}..{:0width$}}}{after}", from.saturating_add(paths.len() as u64 - 1))
+            format!(
+                "{before}{{{digits}..{:0width$}}}{after}",
+                from.saturating_add(paths.len() as u64 - 1)
+            )
         })
     };
-    range()
-        .unwrap_or_else(|| if paths.len() > 1 { format!("{{{}}}", paths.join(",")) } else { paths.concat() })
+    range().unwrap_or_else(|| {
+        if paths.len() > 1 {
+            format!("{{{}}}", paths.join(","))
+        } else {
+            paths.concat()
+        }
+    })
 }
 
 #[cfg(test)]
@@ -151,8 +205,14 @@ mod tests {
         let of = pattern;
         assert_eq!(of(&["a/v-09-of-11", "a/v-10-of-11"]), "a/v-{09..10}-of-11");
         assert_eq!(of(&["val-000000.tar"]), "val-{000000..000000}.tar");
-        assert_eq!(of(&["val-000003.tar", "val-000004.tar"]), "val-{000003..000004}.tar");
-        assert_eq!(of(&["val-000000.tar", "val-000002.tar"]), "{val-000000.tar,val-000002.tar}");
+        assert_eq!(
+            of(&["val-000003.tar", "val-000004.tar"]),
+            "val-{000003..000004}.tar"
+        );
+        assert_eq!(
+            of(&["val-000000.tar", "val-000002.tar"]),
+            "{val-000000.tar,val-000002.tar}"
+        );
     }
 
     #[test]

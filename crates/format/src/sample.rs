@@ -42,7 +42,10 @@ pub type Fields<'a> = smallvec::SmallVec<[Field<'a>; 4]>;
 impl<'a> Field<'a> {
     /// A field that borrows its bytes.
     pub fn new(name: &'a str, data: &'a [u8]) -> Self {
-        Self { name, data: Cow::Borrowed(data) }
+        Self {
+            name,
+            data: Cow::Borrowed(data),
+        }
     }
 }
 
@@ -73,7 +76,12 @@ pub struct RecordImage<'a> {
 impl<'a> Record<'a> {
     /// A record with no label and nothing known of its image.
     pub fn new(key: &'a str, fields: &'a [Field<'a>]) -> Self {
-        Self { key, fields, labels: &[], image: None }
+        Self {
+            key,
+            fields,
+            labels: &[],
+            image: None,
+        }
     }
 }
 
@@ -129,7 +137,9 @@ impl FromStr for ShardFormat {
         match name.to_ascii_lowercase().as_str() {
             "tar" => Ok(Self::Tar),
             "tfrecord" => Ok(Self::TfRecord),
-            _ => Err(format!("{name:?} is not a shard format; choose tar or tfrecord")),
+            _ => Err(format!(
+                "{name:?} is not a shard format; choose tar or tfrecord"
+            )),
         }
     }
 }
@@ -144,7 +154,18 @@ pub fn image_field<'a>(mut names: impl Iterator<Item = &'a str> + Clone) -> Opti
 fn is_image_extension(name: &str) -> bool {
     matches!(
         name,
-        "jpg" | "jpeg" | "png" | "webp" | "bmp" | "tif" | "tiff" | "gif" | "pbm" | "pgm" | "ppm" | "pnm"
+        "jpg"
+            | "jpeg"
+            | "png"
+            | "webp"
+            | "bmp"
+            | "tif"
+            | "tiff"
+            | "gif"
+            | "pbm"
+            | "pgm"
+            | "ppm"
+            | "pnm"
     )
 }
 
@@ -157,8 +178,14 @@ mod tests {
 
     #[test]
     fn a_plain_image_field_wins_over_a_named_one() {
-        assert_eq!(image_field(["cls", "mask.png", "webp"].into_iter()), Some(2));
-        assert_eq!(image_field(["cls", "left.png", "right.png"].into_iter()), Some(1));
+        assert_eq!(
+            image_field(["cls", "mask.png", "webp"].into_iter()),
+            Some(2)
+        );
+        assert_eq!(
+            image_field(["cls", "left.png", "right.png"].into_iter()),
+            Some(1)
+        );
         assert_eq!(image_field(["cls", "txt"].into_iter()), None);
     }
 

@@ -37,7 +37,11 @@ pub struct SplitSummary {
 
 impl From<&Manifest> for Summary {
     fn from(manifest: &Manifest) -> Self {
-        let first_shard = manifest.splits.values().flat_map(|split| split.shards()).next();
+        let first_shard = manifest
+            .splits
+            .values()
+            .flat_map(|split| split.shards())
+            .next();
         let format = first_shard.map(|shard| shard.format).unwrap_or_default();
         let splits = manifest.splits.iter().map(|(name, split)| {
             let total = |of: fn(&Shard) -> u64| split.shards().map(of).fold(0, u64::saturating_add);

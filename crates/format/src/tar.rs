@@ -22,7 +22,9 @@ pub(crate) fn encode(record: &Record<'_>, out: &mut Vec<u8>) {
     for field in record.fields {
         out.extend_from_slice(&header(&stem, field));
         out.extend_from_slice(&field.data);
-        out.extend_from_slice(&TRAILER[..field.data.len().next_multiple_of(BLOCK) - field.data.len()]);
+        out.extend_from_slice(
+            &TRAILER[..field.data.len().next_multiple_of(BLOCK) - field.data.len()],
+        );
     }
 }
 
@@ -37,11 +39,17 @@ pub struct Member {
 
 /// The members that we write for a sample with fields of these names and sizes.
 pub fn own_members(key: &str, fields: &[(String, u32)]) -> Vec<Member> {
-    let (stem, mut end) = (stem_for(key, fields.iter().map(|(name, _)| name.as_str())), 0usize);
+    let (stem, mut end) = (
+        stem_for(key, fields.iter().map(|(name, _)| name.as_str())),
+        0usize,
+    );
     let member = |(name, bytes): &(String, u32)| {
         let start = end.next_multiple_of(BLOCK) + BLOCK;
         end = start + *bytes as usize;
-        Member { name: [&stem, &b"."[..], name.as_bytes()].concat(), data: start..end }
+        Member {
+            name: [&stem, &b"."[..], name.as_bytes()].concat(),
+            data: start..end,
+        }
     };
     fields.iter().map(member).collect()
 }
@@ -56,14 +64,29 @@ pub fn own_key(stem: &str, extent: &[u8]) -> Option<String> {
         key.extend_from_slice(rest.as_bytes());
     }
     let (key, fields) = (String::from_utf8(key).ok()?, fields(extent).ok()?);
-    fields.iter().all(|field| field.name.len() <= crate::limits::FIELD_NAME_BYTES).then_some(())?;
+    fields
+        .iter()
+        .all(|field| field.name.len() <= crate::limits::FIELD_NAME_BYTES)
+        .then_some(())?;
     (*extent.first_chunk()?
-        == header(&stem_for(&key, fields.iter().map(|field| field.name)), fields.first()?))
+        == header(
+            &stem_for(&key, fields.iter().map(|field| field.name)),
+            fields.first()?,
+        ))
     .then_some(key)
 }
 
 fn stem_for<'a>(key: &str, fields: impl Iterator<Item = &'a str>) -> Vec<u8> {
-    stem(key, NAME_BYTES - 1 - fields.map(str::len).max().unwrap_or(0).min(crate::limits::FIELD_NAME_BYTES))
+    stem(
+        key,
+        NAME_BYTES
+            - 1
+            - fields
+                .map(str::len)
+                .max()
+                .unwrap_or(0)
+                .min(crate::limits::FIELD_NAME_BYTES),
+    )
 }
 
 /// The escaped key, cut and followed by a hash if it is longer than `room`.
@@ -81,7 +104,11 @@ fn stem(key: &str, room: usize) -> Vec<u8> {
             _ => !byte.is_ascii_graphic(),
         };
         if escape {
-            stem.extend([b'%', HEX[usize::from(byte >> 4)], HEX[usize::from(byte & 15)]]);
+            stem.extend([
+                b'%',
+                HEX[usize::from(byte >> 4)],
+                HEX[usize::from(byte & 15)],
+            ]);
         } else {
             stem.push(byte);
         }
@@ -139,9 +166,13 @@ fn member(bytes: &[u8]) -> Option<(Field<'_>, &[u8])> {
     })?;
     let size = usize::try_from(size).ok()?;
     let (padded, rest) = rest.split_at_checked(size.checked_next_multiple_of(BLOCK)?)?;
-    let after_stem = &header[header[..NAME_BYTES].iter().position(|&byte| byte == b'.')? + 1..NAME_BYTES];
+    let after_stem =
+        &header[header[..NAME_BYTES].iter().position(|&byte| byte == b'.')? + 1..NAME_BYTES];
     let name = after_stem.split(|&byte| byte == 0).next()?;
-    Some((Field::new(std::str::from_utf8(name).ok()?, &padded[..size]), rest))
+    Some((
+        Field::new(std::str::from_utf8(name).ok()?, &padded[..size]),
+        rest,
+    ))
 }
 
 #[cfg(test)]

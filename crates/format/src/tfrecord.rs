@@ -26,7 +26,10 @@ pub(crate) fn encode(record: &Record<'_>, out: &mut Vec<u8>) {
     let image = image_field(record.fields.iter().map(|field| field.name));
     for (at, field) in record.fields.iter().enumerate() {
         if Some(at) == image {
-            features.extend([(ENCODED, one(&field.data)), (FORMAT, one(field.name.as_bytes()))]);
+            features.extend([
+                (ENCODED, one(&field.data)),
+                (FORMAT, one(field.name.as_bytes())),
+            ]);
         } else if field.name != LABEL_FIELD || record.labels.is_empty() {
             features.push((field.name, one(&field.data)));
         }
@@ -39,8 +42,15 @@ pub(crate) fn encode(record: &Record<'_>, out: &mut Vec<u8>) {
         ]);
     }
     if !record.labels.is_empty() {
-        let (ids, names) = record.labels.iter().map(|&(id, name)| (id, name.as_bytes())).unzip();
-        features.extend([(LABEL, Value::Integers(ids)), ("image/class/text", Value::Bytes(names))]);
+        let (ids, names) = record
+            .labels
+            .iter()
+            .map(|&(id, name)| (id, name.as_bytes()))
+            .unzip();
+        features.extend([
+            (LABEL, Value::Integers(ids)),
+            ("image/class/text", Value::Bytes(names)),
+        ]);
     }
     features.sort_by_key(|&(name, _)| name);
     frame(out, |out| example::encode(&features, out));
@@ -60,7 +70,10 @@ fn frame(out: &mut Vec<u8>, write_data: impl FnOnce(&mut Vec<u8>)) {
 
 /// TFRecord masks its CRC-32C so that data which embeds a record does not check itself trivially.
 pub(crate) fn masked_crc(bytes: &[u8]) -> [u8; 4] {
-    crc_fast::crc32_iscsi(bytes).rotate_right(15).wrapping_add(0xA282_EAD8).to_le_bytes()
+    crc_fast::crc32_iscsi(bytes)
+        .rotate_right(15)
+        .wrapping_add(0xA282_EAD8)
+        .to_le_bytes()
 }
 
 pub(crate) fn fields(extent: &[u8]) -> Result<Fields<'_>, Error> {
@@ -90,7 +103,10 @@ fn parse(extent: &[u8]) -> Option<Fields<'_>> {
         fields.push(Field::new(image_name?, image));
     }
     if let Some(label) = label.filter(|_| fields.iter().all(|field| field.name != LABELS_FIELD)) {
-        fields.push(Field { name: LABEL_FIELD, data: Cow::Owned(label.to_string().into_bytes()) });
+        fields.push(Field {
+            name: LABEL_FIELD,
+            data: Cow::Owned(label.to_string().into_bytes()),
+        });
     }
     fields.sort_unstable_by_key(|field| field.name);
     Some(fields)
@@ -105,6 +121,11 @@ mod tests {
         assert_eq!(masked_crc(b"123456789"), 0xC78A_B0E5u32.to_le_bytes());
         let mut empty = Vec::new();
         frame(&mut empty, |_| {});
-        assert_eq!(empty, [0, 0, 0, 0, 0, 0, 0, 0, 0x29, 0x03, 0x98, 0x07, 0xd8, 0xea, 0x82, 0xa2]);
+        assert_eq!(
+            empty,
+            [
+                0, 0, 0, 0, 0, 0, 0, 0, 0x29, 0x03, 0x98, 0x07, 0xd8, 0xea, 0x82, 0xa2
+            ]
+        );
     }
 }

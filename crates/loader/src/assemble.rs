@@ -62,7 +62,9 @@ struct Slot {
 
 impl Slot {
     fn is_damaged(&self) -> bool {
-        self.sample.as_ref().is_err_and(|error| error.kind() == ErrorKind::Data)
+        self.sample
+            .as_ref()
+            .is_err_and(|error| error.kind() == ErrorKind::Data)
     }
 }
 
@@ -82,14 +84,22 @@ impl Assembler {
         let recipe = recipe.transpose().map_err(Error::usage)?;
         let views = recipe.as_ref().map_or(0, |recipe| recipe.outlines().len());
         let labels = LabelColumn::new(dataset, options.target.clone());
-        let program = SampleProgram { labels, recipe, masks: options.masks.clone() };
+        let program = SampleProgram {
+            labels,
+            recipe,
+            masks: options.masks.clone(),
+        };
         Ok(Self {
             batch_steps: BatchSteps::new(batch_transform, &program, dataset)?,
             program,
             on_error: options.on_error,
             channels_first: options.channels_first,
             spares: (0..views).map(|_| SpareImages::default()).collect(),
-            mask_modes: options.masks.iter().map(|field| MaskMode::new(field)).collect(),
+            mask_modes: options
+                .masks
+                .iter()
+                .map(|field| MaskMode::new(field))
+                .collect(),
         })
     }
 
@@ -118,7 +128,12 @@ impl Assembler {
         let mut images: Vec<Stacked> = self.spares.iter().map(|_| None).collect();
         let mut stacks = Vec::with_capacity(images.len());
         for (out, spares) in images.iter_mut().zip(&self.spares) {
-            stacks.push(ImageStack::new(out, picks.len(), self.channels_first, spares));
+            stacks.push(ImageStack::new(
+                out,
+                picks.len(),
+                self.channels_first,
+                spares,
+            ));
         }
 
         let mut times = WorkTimes::default();
@@ -138,8 +153,13 @@ impl Assembler {
         }
         drop(stacks);
 
-        let mut draft = Draft { substitutions, times, ..self.stack(slots, images)? };
-        self.batch_steps.run(&mut draft, picks[0].batch_seed(), self.channels_first)?;
+        let mut draft = Draft {
+            substitutions,
+            times,
+            ..self.stack(slots, images)?
+        };
+        self.batch_steps
+            .run(&mut draft, picks[0].batch_seed(), self.channels_first)?;
         Ok(draft)
     }
 
@@ -153,7 +173,11 @@ impl Assembler {
     ) -> Result<()> {
         // A label may have to wait for a page of the index, which is no work for the threads that decode.
         let mut waiting = Vec::with_capacity(slots.len());
-        for (at, slot) in slots.iter_mut().enumerate().filter(|(_, slot)| slot.label.is_none()) {
+        for (at, slot) in slots
+            .iter_mut()
+            .enumerate()
+            .filter(|(_, slot)| slot.label.is_none())
+        {
             let Ok(sample) = &slot.sample else { continue };
             match self.program.labels.read(sample) {
                 Ok(label) => slot.label = Some(label),
@@ -161,12 +185,25 @@ impl Assembler {
             }
             waiting.push((at, slot));
         }
-        let Some(recipe) = &self.program.recipe else { return Ok(()) };
+        let Some(recipe) = &self.program.recipe else {
+            return Ok(());
+        };
 
-        let Context { host, stopped, workers, .. } = *context;
+        let Context {
+            host,
+            stopped,
+            workers,
+            ..
+        } = *context;
         let count = waiting.len();
         let waiting = Mutex::new(waiting.into_iter());
-        let next = || waiting.lock().ok().filter(|_| !stopped.load(Ordering::Relaxed))?.next();
+        let next = || {
+            waiting
+                .lock()
+                .ok()
+                .filter(|_| !stopped.load(Ordering::Relaxed))?
+                .next()
+        };
         let times = Mutex::new(times);
         let room_for_masks = OnceLock::new();
         workers.run_on_up_to(count, &|| {
@@ -174,18 +211,35 @@ impl Assembler {
             while let Some((at, slot)) = next() {
                 let Ok(sample) = &slot.sample else { continue };
                 let deliver = &mut |view: usize, image: &Rendered| stacks[view].write(at, image);
-                match augment(recipe, sample, &self.program.masks, slot.seed, host, &mut own_times, deliver) {
+                match augment(
+                    recipe,
+                    sample,
+                    &self.program.masks,
+                    slot.seed,
+                    host,
+                    &mut own_times,
+                    deliver,
+                ) {
                     Ok(views) => slot.views = views,
                     Err(error) => slot.sample = Err(error),
                 }
                 // Each sample keeps its masks until all are stacked, and the first one shows what that comes to.
-                let has_masks = slot.views.first().is_some_and(|view| !view.masks.is_empty());
-                if has_masks && room_for_masks.get_or_init(|| masks::check_room(&slot.views, count)).is_err()
+                let has_masks = slot
+                    .views
+                    .first()
+                    .is_some_and(|view| !view.masks.is_empty());
+                if has_masks
+                    && room_for_masks
+                        .get_or_init(|| masks::check_room(&slot.views, count))
+                        .is_err()
                 {
                     break;
                 }
             }
-            times.lock().unwrap_or_else(PoisonError::into_inner).add(&own_times);
+            times
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .add(&own_times);
         })?;
         if stopped.load(Ordering::Relaxed) {
             return Err(Error::new(ErrorKind::Interrupted, "the pass was abandoned"));
@@ -214,7 +268,12 @@ impl Assembler {
 
     /// Puts another sample into each slot that has failed, if that is allowed. `problems` gets what was wrong with
     /// those that the order had put there.
-    fn substitute(&self, slots: &mut [Slot], sampler: &Sampler, problems: &mut Vec<String>) -> Result<()> {
+    fn substitute(
+        &self,
+        slots: &mut [Slot],
+        sampler: &Sampler,
+        problems: &mut Vec<String>,
+    ) -> Result<()> {
         for slot in slots {
             let Err(error) = &slot.sample else { continue };
             self.allow_substitute(error, slot.substitutes)?;
@@ -249,8 +308,14 @@ impl Assembler {
 
     /// Turns the slots' cells into columns.
     fn stack(&self, slots: Vec<Slot>, images: Vec<Stacked>) -> Result<Draft> {
-        let (mut samples, mut labels) = (Vec::with_capacity(slots.len()), Vec::with_capacity(slots.len()));
-        let mut cells: Vec<Vec<_>> = images.iter().map(|_| Vec::with_capacity(slots.len())).collect();
+        let (mut samples, mut labels) = (
+            Vec::with_capacity(slots.len()),
+            Vec::with_capacity(slots.len()),
+        );
+        let mut cells: Vec<Vec<_>> = images
+            .iter()
+            .map(|_| Vec::with_capacity(slots.len()))
+            .collect();
         for slot in slots {
             samples.push(slot.sample?);
             labels.extend(slot.label);
@@ -273,7 +338,12 @@ impl Assembler {
         })
     }
 
-    fn stack_view(&self, cells: Vec<ViewCells>, images: Stacked, samples: &[Sample]) -> Result<DraftView> {
+    fn stack_view(
+        &self,
+        cells: Vec<ViewCells>,
+        images: Stacked,
+        samples: &[Sample],
+    ) -> Result<DraftView> {
         let (mut shapes, mut others, mut applied, mut masks) =
             (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         for cell in cells {
@@ -294,11 +364,20 @@ impl Assembler {
             _ if shapes[0].is_none() => DraftImages::Other(others, applied),
             Some((shape, data)) if Some(shape) == shapes[0] => {
                 let [first, second, third] = shape.dimensions(self.channels_first);
-                DraftImages::Stacked(Images { shape: [samples.len(), first, second, third], data, applied })
+                DraftImages::Stacked(Images {
+                    shape: [samples.len(), first, second, third],
+                    data,
+                    applied,
+                })
             }
             // The shape was set by a sample that failed in a later view, and was then replaced.
-            other => return Err(samples[0].blame(mismatch(shapes[0], other.map(|(shape, _)| shape)))),
+            other => {
+                return Err(samples[0].blame(mismatch(shapes[0], other.map(|(shape, _)| shape))));
+            }
         };
-        Ok(DraftView { images, masks: masks::stack(&self.program.masks, &masks, samples)? })
+        Ok(DraftView {
+            images,
+            masks: masks::stack(&self.program.masks, &masks, samples)?,
+        })
     }
 }

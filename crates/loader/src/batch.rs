@@ -102,7 +102,12 @@ pub(crate) struct Spares<T>(Arc<Mutex<Vec<Vec<T>>>>);
 impl<T: Copy + FromZeros> Spares<T> {
     /// A buffer of this length, which may hold an earlier batch's values.
     pub(crate) fn take(&self, length: usize) -> Result<Buffer<T>> {
-        let mut values = self.0.try_lock().ok().and_then(|mut spares| spares.pop()).unwrap_or_default();
+        let mut values = self
+            .0
+            .try_lock()
+            .ok()
+            .and_then(|mut spares| spares.pop())
+            .unwrap_or_default();
         if values.capacity() < length {
             let bytes = length.saturating_mul(size_of::<T>());
             let _room = reserve_for_batch(bytes)?;
@@ -110,7 +115,10 @@ impl<T: Copy + FromZeros> Spares<T> {
             values = T::new_vec_zeroed(length).map_err(|_| no_memory(bytes))?;
         }
         values.resize(length, T::new_zeroed());
-        Ok(Buffer { values, home: Arc::downgrade(&self.0) })
+        Ok(Buffer {
+            values,
+            home: Arc::downgrade(&self.0),
+        })
     }
 }
 
@@ -120,8 +128,11 @@ pub(crate) fn reserve_for_batch(bytes: usize) -> Result<Reservation> {
 }
 
 fn no_memory(bytes: usize) -> Error {
-    Error::usage(format!("there is no memory for a batch that takes {}", format_size(bytes as u64)))
-        .remedy("lower batch_size, or resize")
+    Error::usage(format!(
+        "there is no memory for a batch that takes {}",
+        format_size(bytes as u64)
+    ))
+    .remedy("lower batch_size, or resize")
 }
 
 impl<T> Drop for Buffer<T> {

@@ -27,9 +27,10 @@ impl Fetcher {
         };
         let indices: Vec<usize> = picks.iter().map(|pick| pick.index).collect();
         match dataset.take(&indices) {
-            Err(error) if error.kind() == ErrorKind::Data => {
-                Ok(indices.into_iter().map(|index| dataset.get(index)).collect())
-            }
+            Err(error) if error.kind() == ErrorKind::Data => Ok(indices
+                .into_iter()
+                .map(|index| dataset.get(index))
+                .collect()),
             samples => Ok(samples?.into_iter().map(Ok).collect()),
         }
     }

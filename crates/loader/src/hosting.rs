@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use shardpack_augment::{Applied, Frame, HostError, NoHost, Opaque, Outcome, Outline, Request, Times};
+use shardpack_augment::{
+    Applied, Frame, HostError, NoHost, Opaque, Outcome, Outline, Request, Times,
+};
 use shardpack_codec::Values;
 use shardpack_reader::Sample;
 use shardpack_storage::{Error, Result};
@@ -130,12 +132,27 @@ impl Host for Native {
         }
         let mut views = Vec::new();
         for DraftView { images, masks } in draft.views {
-            let DraftImages::Stacked(images) = images else { return Err(not_native()) };
+            let DraftImages::Stacked(images) = images else {
+                return Err(not_native());
+            };
             views.push(View { images, masks });
         }
         let only = if draft.has_views { None } else { views.pop() };
-        let (images, masks) = only.map_or((None, Vec::new()), |view| (Some(view.images), view.masks));
-        let Draft { samples, labels, substitutions, .. } = draft;
-        Ok(Batch { samples, labels, images, masks, views, substitutions })
+        let (images, masks) =
+            only.map_or((None, Vec::new()), |view| (Some(view.images), view.masks));
+        let Draft {
+            samples,
+            labels,
+            substitutions,
+            ..
+        } = draft;
+        Ok(Batch {
+            samples,
+            labels,
+            images,
+            masks,
+            views,
+            substitutions,
+        })
     }
 }

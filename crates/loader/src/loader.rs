@@ -58,8 +58,18 @@ impl Shared {
     }
 
     pub(crate) fn steps(&self, position: u64, ranks: Ranks) -> Result<Steps> {
-        let Options { batch_size, drop_last, .. } = self.options;
-        Steps::new(self.sampler.samples(), position, batch_size as u64, ranks.world_size, drop_last)
+        let Options {
+            batch_size,
+            drop_last,
+            ..
+        } = self.options;
+        Steps::new(
+            self.sampler.samples(),
+            position,
+            batch_size as u64,
+            ranks.world_size,
+            drop_last,
+        )
     }
 
     pub(crate) fn set_transforms(
@@ -67,7 +77,12 @@ impl Shared {
         transform: Option<&[Transform]>,
         batch_transform: &[Transform],
     ) -> Result<()> {
-        let assembler = Assembler::new(&self.sampler.dataset, &self.options, transform, batch_transform)?;
+        let assembler = Assembler::new(
+            &self.sampler.dataset,
+            &self.options,
+            transform,
+            batch_transform,
+        )?;
         let mut cursor = self.cursor();
         cursor.assembler = Arc::new(assembler);
         cursor.times = WorkTimes::default();
@@ -89,8 +104,12 @@ impl Loader {
                 "batch_size must be at least 1, and threads from 1 to {MOST_THREADS}"
             )));
         }
-        let assembler =
-            Assembler::new(&dataset, &options, options.transform.as_deref(), &options.batch_transform)?;
+        let assembler = Assembler::new(
+            &dataset,
+            &options,
+            options.transform.as_deref(),
+            &options.batch_transform,
+        )?;
         let sampler = Sampler::new(dataset, &options)?;
         options.weights = None;
         let start = State::new(&sampler, &options);
@@ -125,10 +144,16 @@ impl Loader {
     /// rank, and less than a whole epoch's after [`Self::load_state`].
     ///
     /// Fails if the ranks cannot share what is left of the epoch.
-    #[expect(clippy::len_without_is_empty, reason = "an empty pass needs no special treatment")]
+    #[expect(
+        clippy::len_without_is_empty,
+        reason = "an empty pass needs no special treatment"
+    )]
     pub fn len(&self) -> Result<u64> {
         let cursor = self.0.cursor();
-        cursor.running_batches.map_or_else(|| Ok(self.0.steps(cursor.next.position, cursor.ranks)?.count), Ok)
+        cursor.running_batches.map_or_else(
+            || Ok(self.0.steps(cursor.next.position, cursor.ranks)?.count),
+            Ok,
+        )
     }
 
     /// How many batches a whole epoch has on each rank.
@@ -167,7 +192,10 @@ impl Loader {
     pub fn load_state(&self, state: &State) -> Result<()> {
         self.0.start.admit(state)?;
         let mut cursor = self.0.cursor();
-        cursor.next = Point { epoch: state.epoch, position: state.position };
+        cursor.next = Point {
+            epoch: state.epoch,
+            position: state.position,
+        };
         (cursor.reached, cursor.running_batches) = (None, None);
         cursor.latest_pass += 1;
         Ok(())
@@ -175,12 +203,19 @@ impl Loader {
 
     /// Where the time has gone.
     pub fn stats(&self) -> Stats {
-        Stats { threads: self.0.workers.count, ..self.0.cursor().stats.clone() }.concluded()
+        Stats {
+            threads: self.0.workers.count,
+            ..self.0.cursor().stats.clone()
+        }
+        .concluded()
     }
 }
 
 impl fmt::Debug for Loader {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Loader").field("options", &self.0.options).field("state", &self.state()).finish()
+        f.debug_struct("Loader")
+            .field("options", &self.0.options)
+            .field("state", &self.state())
+            .finish()
     }
 }

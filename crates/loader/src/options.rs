@@ -75,7 +75,11 @@ impl Options {
     }
 
     pub(crate) fn settings(&self) -> Settings {
-        Settings { mode: self.mode, exif: self.exif, mask_fill: self.mask_fill }
+        Settings {
+            mode: self.mode,
+            exif: self.exif,
+            mask_fill: self.mask_fill,
+        }
     }
 }
 
@@ -119,12 +123,18 @@ impl Ranks {
                 "rank must be below world_size, but they are {rank} and {world_size}"
             )));
         }
-        Ok(Self { rank: rank.into(), world_size: world_size.into() })
+        Ok(Self {
+            rank: rank.into(),
+            world_size: world_size.into(),
+        })
     }
 }
 
 impl Default for Ranks {
     fn default() -> Self {
-        Self { rank: 0, world_size: 1 }
+        Self {
+            rank: 0,
+            world_size: 1,
+        }
     }
 }

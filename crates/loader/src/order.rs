@@ -69,7 +69,10 @@ impl Grain {
     /// For samples of this mean size.
     pub(crate) fn new(sample_bytes: u64, block_bytes: u64, window_bytes: u64) -> Self {
         let samples_in = |bytes: u64| 1 << (bytes / sample_bytes.max(1)).clamp(1, 1 << 31).ilog2();
-        Self { block: samples_in(block_bytes), window: samples_in(window_bytes.max(block_bytes)) }
+        Self {
+            block: samples_in(block_bytes),
+            window: samples_in(window_bytes.max(block_bytes)),
+        }
     }
 }
 
@@ -105,17 +108,29 @@ impl<'a> Order<'a> {
 
     /// The turns of a step, sorted so that a rank's batch is a run of them.
     pub(crate) fn turns(&self, step: Range<u64>) -> Vec<Turn> {
-        let mut places: Vec<(u64, u64)> = step.map(|position| self.place_and_offset(position)).collect();
+        let mut places: Vec<(u64, u64)> = step
+            .map(|position| self.place_and_offset(position))
+            .collect();
         places.sort_unstable();
         let mut latest = None;
-        let turn = |(place, offset)| Turn { place, offset, sample: self.sample(offset, &mut latest) };
+        let turn = |(place, offset)| Turn {
+            place,
+            offset,
+            sample: self.sample(offset, &mut latest),
+        };
         places.into_iter().map(turn).collect()
     }
 
     fn place_and_offset(&self, position: u64) -> (u64, u64) {
         let number = position / self.window;
-        let size = self.window.min(samples_of(self.parts) - number * self.window);
-        let within = riffle(hash(hash(self.key, 2), number), position % self.window, size);
+        let size = self
+            .window
+            .min(samples_of(self.parts) - number * self.window);
+        let within = riffle(
+            hash(hash(self.key, 2), number),
+            position % self.window,
+            size,
+        );
         ((within << 32) / size, number * self.window + within)
     }
 
@@ -123,16 +138,29 @@ impl<'a> Order<'a> {
     /// that was found last is kept for its neighbours.
     fn sample(&self, offset: u64, latest: &mut Option<Block>) -> u64 {
         let (at, offset) = interleave(self.parts, offset);
-        let key = if at == 0 { self.key } else { hash(hash(self.key, PARTS), at as u64) };
+        let key = if at == 0 {
+            self.key
+        } else {
+            hash(hash(self.key, PARTS), at as u64)
+        };
         let part = &self.parts[at];
         let (samples, number) = (part.samples.end - part.samples.start, offset / part.block);
-        let block = latest.filter(|block| (block.part, block.number) == (at, number)).unwrap_or_else(|| {
-            // The short block stays last.
-            let whole_blocks = samples / part.block;
-            let chosen =
-                if number < whole_blocks { permute(hash(key, 1), number, whole_blocks) } else { number };
-            Block { part: at, number, start: hash(key, 0) % samples + chosen * part.block }
-        });
+        let block = latest
+            .filter(|block| (block.part, block.number) == (at, number))
+            .unwrap_or_else(|| {
+                // The short block stays last.
+                let whole_blocks = samples / part.block;
+                let chosen = if number < whole_blocks {
+                    permute(hash(key, 1), number, whole_blocks)
+                } else {
+                    number
+                };
+                Block {
+                    part: at,
+                    number,
+                    start: hash(key, 0) % samples + chosen * part.block,
+                }
+            });
         *latest = Some(block);
         part.samples.start + (block.start + offset % part.block) % samples
     }
@@ -148,13 +176,16 @@ struct Block {
 
 /// The run of a step of this size that is one rank's batch.
 pub(crate) fn share(size: u64, rank: u64, world_size: u64) -> Range<u64> {
-    let [first, end] =
-        [rank, rank + 1].map(|rank| (u128::from(rank) * u128::from(size) / u128::from(world_size)) as u64);
+    let [first, end] = [rank, rank + 1]
+        .map(|rank| (u128::from(rank) * u128::from(size) / u128::from(world_size)) as u64);
     first..end
 }
 
 fn samples_of(parts: &[Part]) -> u64 {
-    parts.first().zip(parts.last()).map_or(0, |(first, last)| last.samples.end - first.samples.start)
+    parts
+        .first()
+        .zip(parts.last())
+        .map_or(0, |(first, last)| last.samples.end - first.samples.start)
 }
 
 /// Takes from the parts' streams in proportion: the part that has an offset, and that part's own offset.
@@ -163,7 +194,8 @@ fn interleave(mut parts: &[Part], mut offset: u64) -> (usize, u64) {
     while parts.len() > 1 {
         let (left, right) = parts.split_at(parts.len() / 2);
         let taken = |count: u64| {
-            (u128::from(count) * u128::from(samples_of(left)) / u128::from(samples_of(parts))) as u64
+            (u128::from(count) * u128::from(samples_of(left)) / u128::from(samples_of(parts)))
+                as u64
         };
         (parts, first, offset) = match taken(offset) {
             before if taken(offset + 1) > before => (left, first, before),
@@ -181,18 +213,42 @@ mod tests {
     fn every_count_near_a_power_of_two_gets_a_permutation() {
         for samples in (1..70).chain([127, 128, 129, 255, 256, 257, 4095, 4097]) {
             for grain in [
-                Grain { block: 1, window: 16 },
-                Grain { block: 4, window: 16 },
-                Grain { block: 64, window: 512 },
+                Grain {
+                    block: 1,
+                    window: 16,
+                },
+                Grain {
+                    block: 4,
+                    window: 16,
+                },
+                Grain {
+                    block: 64,
+                    window: 512,
+                },
             ] {
-                let cuts =
-                    if samples % 3 == 0 { vec![0, 1, samples / 3 + 1, samples] } else { vec![0, samples] };
-                let parts: Vec<_> =
-                    cuts.windows(2).map(|cut| Part { samples: cut[0]..cut[1], block: grain.block }).collect();
+                let cuts = if samples % 3 == 0 {
+                    vec![0, 1, samples / 3 + 1, samples]
+                } else {
+                    vec![0, samples]
+                };
+                let parts: Vec<_> = cuts
+                    .windows(2)
+                    .map(|cut| Part {
+                        samples: cut[0]..cut[1],
+                        block: grain.block,
+                    })
+                    .collect();
                 let order = Order::new(&parts, grain.window, epoch_key(samples, 1));
-                let mut seen: Vec<u64> = order.turns(0..samples).iter().map(|turn| turn.sample).collect();
+                let mut seen: Vec<u64> = order
+                    .turns(0..samples)
+                    .iter()
+                    .map(|turn| turn.sample)
+                    .collect();
                 seen.sort_unstable();
-                assert!(seen.into_iter().eq(0..samples), "{samples} samples, {grain:?}");
+                assert!(
+                    seen.into_iter().eq(0..samples),
+                    "{samples} samples, {grain:?}"
+                );
             }
         }
     }
@@ -204,7 +260,19 @@ mod tests {
 
     #[test]
     fn blocks_and_windows_round_down_to_powers_of_two() {
-        assert_eq!(Grain::new(130_000, 8 << 20, 512 << 20), Grain { block: 64, window: 4096 });
-        assert_eq!(Grain::new(1 << 30, 8 << 20, 512 << 20), Grain { block: 1, window: 1 });
+        assert_eq!(
+            Grain::new(130_000, 8 << 20, 512 << 20),
+            Grain {
+                block: 64,
+                window: 4096
+            }
+        );
+        assert_eq!(
+            Grain::new(1 << 30, 8 << 20, 512 << 20),
+            Grain {
+                block: 1,
+                window: 1
+            }
+        );
     }
 }

@@ -46,7 +46,9 @@ struct Made<T> {
 impl<H: Host> Line<H> {
     /// `number` counts the pass's steps, and `positions` are this one's in the epoch.
     fn make(&self, number: u64, positions: Range<u64>) -> Result<Made<H::Batch>> {
-        let Shared { sampler, workers, .. } = &*self.loader;
+        let Shared {
+            sampler, workers, ..
+        } = &*self.loader;
         let end = positions.end;
         let picks = sampler.batch(self.key, positions, self.ranks);
         let samples = self.fetcher.fetch(number, &picks)?;
@@ -55,11 +57,26 @@ impl<H: Host> Line<H> {
         if number > 0 && self.assembler.decodes() {
             self.first_made.wait();
         }
-        let context = Context { sampler, workers, host: &self.host, stopped: &self.stopped };
+        let context = Context {
+            sampler,
+            workers,
+            host: &self.host,
+            stopped: &self.stopped,
+        };
         let mut draft = self.assembler.assemble(&picks, samples, &context)?;
-        let fetched = if self.assembler.decodes() { fetched } else { Instant::now() };
+        let fetched = if self.assembler.decodes() {
+            fetched
+        } else {
+            Instant::now()
+        };
         let (tally, times) = (Tally::of(&draft), std::mem::take(&mut draft.times));
-        Ok(Made { batch: self.host.finish(draft)?, tally, times, fetched, end })
+        Ok(Made {
+            batch: self.host.finish(draft)?,
+            tally,
+            times,
+            fetched,
+            end,
+        })
     }
 }
 
@@ -95,7 +112,9 @@ pub(crate) fn peek<H: Host>(loader: Arc<Shared>, samples: usize, host: H) -> Res
         loader,
     };
     // On another thread, so that this one can be interrupted.
-    let made = Pool::new(1).spawn(move || line.make(0, first..first + count)).wait();
+    let made = Pool::new(1)
+        .spawn(move || line.make(0, first..first + count))
+        .wait();
     stopped.store(true, Ordering::Relaxed);
     Ok(made?.batch)
 }
@@ -127,7 +146,8 @@ impl<T: Send + 'static> Batches<T> {
         let key = epoch_key(loader.options.seed, start.epoch);
         let dataset = &loader.sampler.dataset;
         let is_remote = dataset.catalog().shard_store().is_remote();
-        let prefetcher = is_remote.then(|| Prefetcher::start(Arc::clone(&loader), key, steps, ranks));
+        let prefetcher =
+            is_remote.then(|| Prefetcher::start(Arc::clone(&loader), key, steps, ranks));
         let fetcher = match &prefetcher {
             Some(prefetcher) => Fetcher::Ahead(Arc::clone(&prefetcher.shelf)),
             None => Fetcher::Direct(dataset.clone()),
@@ -153,7 +173,12 @@ impl<T: Send + 'static> Batches<T> {
             })
         });
         let depth = LEAST_BATCHES_AHEAD + 2 * loader.workers.count / loader.options.batch_size;
-        let ahead = Some(loader.batch_pool.get_or(|| Pool::new(depth)).ahead(jobs, depth, 0));
+        let ahead = Some(
+            loader
+                .batch_pool
+                .get_or(|| Pool::new(depth))
+                .ahead(jobs, depth, 0),
+        );
         Ok(Self {
             loader,
             assembler,
@@ -187,7 +212,10 @@ impl<T: Send + 'static> Iterator for Batches<T> {
         let made = self.ahead.as_mut()?.next();
         let now = Instant::now();
         let mut cursor = self.loader.cursor();
-        cursor.stats.user_seconds += self.handed_out.take().map_or(0.0, |then| (asked - then).as_secs_f64());
+        cursor.stats.user_seconds += self
+            .handed_out
+            .take()
+            .map_or(0.0, |then| (asked - then).as_secs_f64());
         let is_latest = cursor.latest_pass == self.number;
         // A pass that fails before its first batch has not used up its epoch.
         if !matches!(made, Some(Err(_)))
@@ -195,18 +223,32 @@ impl<T: Send + 'static> Iterator for Batches<T> {
             && is_latest
             && cursor.next.epoch == self.epoch
         {
-            cursor.next = Point { epoch: self.epoch.wrapping_add(1), position: 0 };
+            cursor.next = Point {
+                epoch: self.epoch.wrapping_add(1),
+                position: 0,
+            };
         }
         let last = match made {
-            Some(Ok(Made { batch, tally, times, fetched, end })) => {
+            Some(Ok(Made {
+                batch,
+                tally,
+                times,
+                fetched,
+                end,
+            })) => {
                 let fetched = fetched.clamp(asked, now);
-                cursor.stats.add_batch(&tally, fetched - asked, now - fetched);
+                cursor
+                    .stats
+                    .add_batch(&tally, fetched - asked, now - fetched);
                 if Arc::ptr_eq(&cursor.assembler, &self.assembler) {
                     cursor.times.sample_steps.add(&times.sample_steps);
                     cursor.times.batch_steps.add(&times.batch_steps);
                 }
                 if is_latest {
-                    cursor.reached = Some(Point { epoch: self.epoch, position: end });
+                    cursor.reached = Some(Point {
+                        epoch: self.epoch,
+                        position: end,
+                    });
                 }
                 self.handed_out = Some(now);
                 return Some(Ok(batch));

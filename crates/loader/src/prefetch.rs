@@ -57,7 +57,10 @@ struct Arrivals {
 impl Prefetcher {
     pub(crate) fn start(loader: Arc<Shared>, key: u64, steps: Steps, ranks: Ranks) -> Self {
         let shelf = Arc::new(Shelf::default());
-        let pool = loader.read_pool.get_or(|| Pool::for_reads(MOST_READS, true)).clone();
+        let pool = loader
+            .read_pool
+            .get_or(|| Pool::for_reads(MOST_READS, true))
+            .clone();
         let planner = Planner {
             loader,
             shelf: Arc::clone(&shelf),
@@ -67,7 +70,10 @@ impl Prefetcher {
             last_watch: Instant::now(),
         };
         // A pool is sure of one thread only, so the planner must not wait on that of its reads.
-        Self { shelf, _planner: Pool::new(1).spawn(move || planner.run(key, steps)) }
+        Self {
+            shelf,
+            _planner: Pool::new(1).spawn(move || planner.run(key, steps)),
+        }
     }
 }
 
@@ -78,13 +84,23 @@ impl Shelf {
         stock.awaited = stock.awaited.max(step);
         self.room_made.notify_one();
         drop(stock);
-        let is_whole = |stock: &Stock| stock.steps.get(&step).is_some_and(|arrivals| arrivals.missing == 0);
+        let is_whole = |stock: &Stock| {
+            stock
+                .steps
+                .get(&step)
+                .is_some_and(|arrivals| arrivals.missing == 0)
+        };
         let mut stock = self.wait_for_batch(|stock| is_whole(stock) || stock.failure.is_some())?;
         if let Some(failure) = stock.failure.as_ref().filter(|_| !is_whole(&stock)) {
             return Err(failure.clone());
         }
-        let samples: Vec<_> =
-            stock.steps.remove(&step).into_iter().flat_map(|arrivals| arrivals.samples).flatten().collect();
+        let samples: Vec<_> = stock
+            .steps
+            .remove(&step)
+            .into_iter()
+            .flat_map(|arrivals| arrivals.samples)
+            .flatten()
+            .collect();
         stock.held_bytes -= samples.iter().map(bytes_of).sum::<u64>();
         self.room_made.notify_one();
         Ok(samples)
@@ -92,7 +108,10 @@ impl Shelf {
 
     fn put(&self, samples: Vec<(Seat, Result<Sample>)>, read_bytes: u64) {
         let mut stock = self.stock();
-        stock.held_bytes += samples.iter().map(|(_, sample)| bytes_of(sample)).sum::<u64>();
+        stock.held_bytes += samples
+            .iter()
+            .map(|(_, sample)| bytes_of(sample))
+            .sum::<u64>();
         stock.bytes_in_flight -= read_bytes;
         stock.reads_in_flight -= 1;
         for ((step, slot), sample) in samples {
@@ -113,7 +132,8 @@ impl Shelf {
         loop {
             interrupt::check()?;
             let woken =
-                self.batch_ready.wait_timeout_while(self.stock(), interrupt::SLICE, |stock| !until(stock));
+                self.batch_ready
+                    .wait_timeout_while(self.stock(), interrupt::SLICE, |stock| !until(stock));
             let stock = woken.unwrap_or_else(PoisonError::into_inner).0;
             if until(&stock) {
                 return Ok(stock);
@@ -123,7 +143,9 @@ impl Shelf {
 }
 
 fn bytes_of(sample: &Result<Sample>) -> u64 {
-    sample.as_ref().map_or(0, |sample| sample.stored_bytes() as u64)
+    sample
+        .as_ref()
+        .map_or(0, |sample| sample.stored_bytes() as u64)
 }
 
 struct Planner {
@@ -138,8 +160,9 @@ struct Planner {
 
 impl Planner {
     fn run(mut self, key: u64, steps: Steps) -> Result<()> {
-        if let Err(error) =
-            self.plan(key, steps).and_then(|()| self.wait_until(|stock| stock.reads_in_flight == 0))
+        if let Err(error) = self
+            .plan(key, steps)
+            .and_then(|()| self.wait_until(|stock| stock.reads_in_flight == 0))
         {
             self.shelf.stock().failure = Some(error);
             self.shelf.batch_ready.notify_all();
@@ -152,7 +175,8 @@ impl Planner {
         loop {
             interrupt::check()?;
             let (stock, signal) = (self.shelf.stock(), &self.shelf.room_made);
-            let woken = signal.wait_timeout_while(stock, interrupt::SLICE, |stock| !is_ready(stock));
+            let woken =
+                signal.wait_timeout_while(stock, interrupt::SLICE, |stock| !is_ready(stock));
             let is_ready = is_ready(&woken.unwrap_or_else(PoisonError::into_inner).0);
             if self.last_watch.elapsed() >= interrupt::SLICE {
                 self.last_watch = Instant::now();
@@ -166,7 +190,9 @@ impl Planner {
     }
 
     fn collect_reads(&mut self) -> Result<()> {
-        self.reads.extract_if(.., |task| task.has_ended()).try_for_each(Task::wait)
+        self.reads
+            .extract_if(.., |task| task.has_ended())
+            .try_for_each(Task::wait)
     }
 
     fn plan(&mut self, key: u64, steps: Steps) -> Result<()> {
@@ -175,27 +201,43 @@ impl Planner {
         let (group_samples, group_bytes) = match sampler.shuffle {
             _ if !sampler.has_locality() => (1, 0),
             Shuffle::None => (sampler.grain.block * self.ranks.world_size, 0),
-            _ => (sampler.grain.window, sampler.window_bytes() / self.ranks.world_size),
+            _ => (
+                sampler.grain.window,
+                sampler.window_bytes() / self.ranks.world_size,
+            ),
         };
         let mut groups: BTreeMap<u64, Vec<(Seat, usize)>> = BTreeMap::new();
         for (number, step) in (0..).zip(steps) {
             interrupt::check()?;
             let picks = sampler.batch(key, step.clone(), self.ranks);
-            let arrivals = Arrivals { samples: picks.iter().map(|_| None).collect(), missing: picks.len() };
+            let arrivals = Arrivals {
+                samples: picks.iter().map(|_| None).collect(),
+                missing: picks.len(),
+            };
             self.shelf.stock().steps.insert(number, arrivals);
             for (slot, pick) in picks.into_iter().enumerate() {
                 // The first batch goes by itself, so that it need not wait for a whole window.
                 let alone = group_samples == 1 || number == 0 && group_bytes > 0;
-                let group = if alone { 0 } else { 1 + pick.position / group_samples };
-                groups.entry(group).or_default().push(((number, slot), pick.index));
+                let group = if alone {
+                    0
+                } else {
+                    1 + pick.position / group_samples
+                };
+                groups
+                    .entry(group)
+                    .or_default()
+                    .push(((number, slot), pick.index));
             }
-            while let Some(whole) =
-                groups.first_entry().filter(|group| *group.key() <= step.end / group_samples)
+            while let Some(whole) = groups
+                .first_entry()
+                .filter(|group| *group.key() <= step.end / group_samples)
             {
                 self.fetch(whole.remove(), group_bytes + LEAD_BYTES)?;
             }
         }
-        groups.into_values().try_for_each(|group| self.fetch(group, group_bytes + LEAD_BYTES))
+        groups
+            .into_values()
+            .try_for_each(|group| self.fetch(group, group_bytes + LEAD_BYTES))
     }
 
     fn fetch(&mut self, group: Vec<(Seat, usize)>, most_bytes: u64) -> Result<()> {
@@ -208,7 +250,8 @@ impl Planner {
                 let link_has_room = stock.reads_in_flight < MOST_READS
                     && stock.bytes_in_flight + bytes <= MOST_BYTES_IN_FLIGHT;
                 // A group that a batch is waiting for must come in, however large it is.
-                let memory_has_room = stock.held_bytes + stock.bytes_in_flight + bytes <= most_bytes
+                let memory_has_room = stock.held_bytes + stock.bytes_in_flight + bytes
+                    <= most_bytes
                     || first_step <= stock.awaited;
                 (link_has_room || stock.reads_in_flight == 0) && memory_has_room
             })?;
@@ -219,7 +262,10 @@ impl Planner {
             let (shelf, seats) = (Arc::clone(&self.shelf), Arc::clone(&seats));
             self.collect_reads()?;
             self.reads.push(self.pool.spawn(move || {
-                shelf.put(read.run().map(|(at, sample)| (seats[at], sample)).collect(), bytes);
+                shelf.put(
+                    read.run().map(|(at, sample)| (seats[at], sample)).collect(),
+                    bytes,
+                );
                 Ok(())
             }));
         }

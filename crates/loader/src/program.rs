@@ -31,10 +31,22 @@ pub fn augment<T>(
     let missing = |error: Error| error.with_kind(ErrorKind::Data);
     let fields = masks.iter().map(|name| sample.named_field(Some(name)));
     let fields: Vec<Field> = fields.collect::<Result<_>>().map_err(missing)?;
-    let image =
-        if masks.is_empty() { sample.image().map_err(missing)? } else { image_besides(&fields, sample)? };
+    let image = if masks.is_empty() {
+        sample.image().map_err(missing)?
+    } else {
+        image_besides(&fields, sample)?
+    };
     let files: Vec<&[u8]> = fields.iter().map(|field| &*field.data).collect();
-    let views = recipe.run(Input { image: &image, masks: &files, seed }, host, times, deliver);
+    let views = recipe.run(
+        Input {
+            image: &image,
+            masks: &files,
+            seed,
+        },
+        host,
+        times,
+        deliver,
+    );
     views.map_err(|error| sample.blame(sort_out(error, masks)))
 }
 
@@ -46,7 +58,9 @@ fn image_besides<'a>(masks: &[Field], sample: &'a Sample) -> Result<Cow<'a, [u8]
         return Ok(others.swap_remove(at).data);
     }
     let names = sample.fields()?;
-    Err(sample.blame(Error::data(format!("it has no image besides its masks; its fields are {names:?}"))))
+    Err(sample.blame(Error::data(format!(
+        "it has no image besides its masks; its fields are {names:?}"
+    ))))
 }
 
 /// Only what is the sample's own fault is of the kind that a substitute may cover.

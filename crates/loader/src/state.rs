@@ -51,7 +51,12 @@ impl State {
             block: sampler.grain.block,
             window: sampler.grain.window,
         };
-        Self { version: VERSION, identity, epoch: 0, position: 0 }
+        Self {
+            version: VERSION,
+            identity,
+            epoch: 0,
+            position: 0,
+        }
     }
 
     /// The state as JSON.
@@ -63,7 +68,10 @@ impl State {
     pub fn from_json(text: &str) -> Result<Self> {
         let invalid = |error| Error::usage(format!("this is not a loader's state: {error}"));
         let value: Value = serde_json::from_str(text).map_err(invalid)?;
-        if let Some(version) = value["version"].as_u64().filter(|&version| version != u64::from(VERSION)) {
+        if let Some(version) = value["version"]
+            .as_u64()
+            .filter(|&version| version != u64::from(VERSION))
+        {
             return Err(Error::usage(format!(
                 "the state has version {version}, and this release reads {VERSION}"
             ))
@@ -73,20 +81,32 @@ impl State {
     }
 
     pub(crate) fn at(&self, epoch: u64, position: u64) -> Self {
-        Self { epoch, position, ..self.clone() }
+        Self {
+            epoch,
+            position,
+            ..self.clone()
+        }
     }
 
     /// Fails, showing both values of each difference, unless `saved` is a place in the same epochs.
     pub(crate) fn admit(&self, saved: &Self) -> Result<()> {
         let (here, there) = (json!(self.identity), json!(saved.identity));
-        let members = here.as_object().into_iter().flatten().filter(|(name, value)| there[name] != **value);
+        let members = here
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(name, value)| there[name] != **value);
         let differences: Vec<String> = members
             .map(|(name, value)| format!("{name} is {} in the state and {value} here", there[name]))
             .collect();
         if !differences.is_empty() {
-            let cause =
-                format!("the state is from another dataset or other options: {}", differences.join("; "));
-            return Err(Error::usage(cause).remedy("use the same ones, or begin an epoch with set_epoch"));
+            let cause = format!(
+                "the state is from another dataset or other options: {}",
+                differences.join("; ")
+            );
+            return Err(
+                Error::usage(cause).remedy("use the same ones, or begin an epoch with set_epoch")
+            );
         }
         match (saved.position, self.identity.samples) {
             (position, samples) if position > samples => Err(Error::usage(format!(

@@ -70,7 +70,11 @@ impl Tally {
     pub(crate) fn of(draft: &Draft) -> Self {
         Self {
             samples: draft.samples.len() as u64,
-            bytes: draft.samples.iter().map(|sample| sample.stored_bytes() as u64).sum(),
+            bytes: draft
+                .samples
+                .iter()
+                .map(|sample| sample.stored_bytes() as u64)
+                .sum(),
             substitutions: draft.substitutions.clone(),
         }
     }
@@ -85,7 +89,9 @@ impl Stats {
         self.decode_seconds += decoding.as_secs_f64();
         self.substituted += batch.substitutions.len() as u64;
         for description in &batch.substitutions {
-            if self.substitutions.len() < MOST_DESCRIBED && !self.substitutions.contains(description) {
+            if self.substitutions.len() < MOST_DESCRIBED
+                && !self.substitutions.contains(description)
+            {
                 self.substitutions.push(description.clone());
             }
         }
@@ -95,13 +101,21 @@ impl Stats {
     pub(crate) fn concluded(mut self) -> Self {
         self.seconds = self.storage_seconds + self.decode_seconds + self.user_seconds;
         if self.batches == 0 || self.seconds == 0.0 {
-            return Self { verdict: "No batch has been loaded yet.".into(), ..self };
+            return Self {
+                verdict: "No batch has been loaded yet.".into(),
+                ..self
+            };
         }
         self.samples_per_second = self.samples as f64 / self.seconds;
         self.bytes_per_second = self.bytes as f64 / self.seconds;
         let (seconds, bottleneck, what, advice) =
             if self.user_seconds >= self.storage_seconds.max(self.decode_seconds) {
-                (self.user_seconds, Bottleneck::User, "Your own step", "the loader is not what limits you")
+                (
+                    self.user_seconds,
+                    Bottleneck::User,
+                    "Your own step",
+                    "the loader is not what limits you",
+                )
             } else if self.storage_seconds >= self.decode_seconds {
                 (
                     self.storage_seconds,

@@ -25,9 +25,17 @@ impl Steps {
         drop_last: bool,
     ) -> Result<Self> {
         let (left, size) = (samples - position, batch_size.saturating_mul(world_size));
-        let count = if drop_last { left / size } else { left.div_ceil(size) };
+        let count = if drop_last {
+            left / size
+        } else {
+            left.div_ceil(size)
+        };
         if left < count * world_size {
-            let which = if position > 0 { " left in this epoch" } else { "" };
+            let which = if position > 0 {
+                " left in this epoch"
+            } else {
+                ""
+            };
             let cause = format!(
                 "{world_size} ranks cannot get equally many batches from the {left} samples{which} at a batch size of \
                  {batch_size}, unless a sample is repeated or left out"
@@ -43,7 +51,13 @@ impl Steps {
             };
             return Err(Error::usage(cause).remedy(remedy));
         }
-        Ok(Self { position, samples, size, world_size, count })
+        Ok(Self {
+            position,
+            samples,
+            size,
+            world_size,
+            count,
+        })
     }
 }
 
@@ -67,16 +81,24 @@ mod tests {
 
     #[test]
     fn steps_cover_what_is_left_and_starve_no_rank_or_else_are_refused() {
-        for (samples, position) in (0..60).flat_map(|samples| [(samples, 0), (samples, samples / 3)]) {
+        for (samples, position) in
+            (0..60).flat_map(|samples| [(samples, 0), (samples, samples / 3)])
+        {
             for (batch, world) in (1..6).flat_map(|batch| (1..8).map(move |world| (batch, world))) {
                 let left = samples - position;
                 let impossible = (1..world).contains(&left) || batch == 1 && left % world != 0;
                 let steps = Steps::new(samples, position, batch, world, false);
-                assert_eq!(steps.is_err(), impossible, "{left} samples, {world} x {batch}");
+                assert_eq!(
+                    steps.is_err(),
+                    impossible,
+                    "{left} samples, {world} x {batch}"
+                );
                 let Ok(steps) = steps else { continue };
                 assert!(steps.flatten().eq(position..samples));
                 assert!(
-                    steps.into_iter().all(|step| (world..=world * batch).contains(&(step.end - step.start)))
+                    steps
+                        .into_iter()
+                        .all(|step| (world..=world * batch).contains(&(step.end - step.start)))
                 );
             }
         }
@@ -84,6 +106,9 @@ mod tests {
 
     #[test]
     fn dropping_the_last_leaves_only_whole_steps() {
-        assert_eq!(Steps::new(13, 0, 3, 2, true).unwrap().collect::<Vec<_>>(), [0..6, 6..12]);
+        assert_eq!(
+            Steps::new(13, 0, 3, 2, true).unwrap().collect::<Vec<_>>(),
+            [0..6, 6..12]
+        );
     }
 }

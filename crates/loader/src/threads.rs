@@ -29,12 +29,18 @@ pub(crate) struct Workers {
 struct Lease(Arc<ThreadPool>);
 
 fn lock<T: Default>(state: &PerProcess<Mutex<T>>) -> MutexGuard<'_, T> {
-    state.get_or(Mutex::default).lock().unwrap_or_else(PoisonError::into_inner)
+    state
+        .get_or(Mutex::default)
+        .lock()
+        .unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Workers {
     pub(crate) fn new(count: usize) -> Self {
-        Self { count, last_used: PerProcess::new() }
+        Self {
+            count,
+            last_used: PerProcess::new(),
+        }
     }
 
     /// Runs `work` on each thread, or on `most` of them, and waits for all.
@@ -56,14 +62,25 @@ impl Workers {
         let user = ptr::from_ref(self).addr();
         let mut listings = lock(&POOLS);
         listings.retain(|listing| listing.pool.strong_count() > 0);
-        let in_use = listings.iter().find(|listing| listing.user == user && listing.running_batches > 0);
-        let free = listings.iter().filter(|listing| listing.running_batches == 0);
-        let mut usable = in_use.into_iter().chain(free).filter_map(|listing| listing.pool.upgrade());
+        let in_use = listings
+            .iter()
+            .find(|listing| listing.user == user && listing.running_batches > 0);
+        let free = listings
+            .iter()
+            .filter(|listing| listing.running_batches == 0);
+        let mut usable = in_use
+            .into_iter()
+            .chain(free)
+            .filter_map(|listing| listing.pool.upgrade());
         let pool = match usable.find(|pool| pool.current_num_threads() == self.count) {
             Some(pool) => pool,
             None => {
                 let pool = Arc::new(self.start_pool()?);
-                listings.push(Listing { pool: Arc::downgrade(&pool), user, running_batches: 0 });
+                listings.push(Listing {
+                    pool: Arc::downgrade(&pool),
+                    user,
+                    running_batches: 0,
+                });
                 pool
             }
         };
@@ -75,14 +92,19 @@ impl Workers {
     }
 
     fn start_pool(&self) -> Result<ThreadPool> {
-        let builder =
-            ThreadPoolBuilder::new().num_threads(self.count).thread_name(|_| "shardpack-image".into());
-        builder.build().map_err(|error| Error::usage(error).remedy("lower threads"))
+        let builder = ThreadPoolBuilder::new()
+            .num_threads(self.count)
+            .thread_name(|_| "shardpack-image".into());
+        builder
+            .build()
+            .map_err(|error| Error::usage(error).remedy("lower threads"))
     }
 }
 
 fn listing_of<'a>(listings: &'a mut [Listing], pool: &Arc<ThreadPool>) -> &'a mut Listing {
-    let found = listings.iter_mut().find(|listing| listing.pool.as_ptr() == Arc::as_ptr(pool));
+    let found = listings
+        .iter_mut()
+        .find(|listing| listing.pool.as_ptr() == Arc::as_ptr(pool));
     found.expect("a pool is listed while it lives")
 }
 
@@ -94,7 +116,9 @@ impl Drop for Lease {
 
 /// This process's share of the cores that its container and its affinity allow.
 pub(crate) fn share_of_cores() -> usize {
-    share(shardpack_storage::cores(), |name| std::env::var(name).ok()?.trim().parse().ok())
+    share(shardpack_storage::cores(), |name| {
+        std::env::var(name).ok()?.trim().parse().ok()
+    })
 }
 
 /// torchrun's ranks all see the same cores, so they divide them. Slurm's tasks are told how many are theirs,
@@ -131,7 +155,14 @@ mod tests {
             (Some(0), Some(6), 6),
             (Some(2), Some(30), 15),
         ] {
-            assert_eq!(share(30, |name| if name == "LOCAL_WORLD_SIZE" { ranks } else { own }), threads);
+            assert_eq!(
+                share(30, |name| if name == "LOCAL_WORLD_SIZE" {
+                    ranks
+                } else {
+                    own
+                }),
+                threads
+            );
         }
     }
 }

@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use shardpack_source::{Skip, SkipKind};
-use shardpack_storage::{Job, Pool, Progress, Result, Store, Unit, check_room, parallel_map, printable};
+use shardpack_storage::{
+    Job, Pool, Progress, Result, Store, Unit, check_room, parallel_map, printable,
+};
 
 use crate::bad_files;
 use crate::destination::output::{Output, Written};
@@ -35,10 +37,13 @@ pub(crate) struct Builder<'a, R> {
 
 impl<'a, R: Recipe> Builder<'a, R> {
     pub(crate) fn new(plan: &'a Arc<R>, progress: &'a dyn Progress) -> Self {
-        let threads = plan
-            .options()
-            .threads
-            .unwrap_or_else(|| plan.stores().iter().map(|store| store.concurrency()).max().unwrap_or(1));
+        let threads = plan.options().threads.unwrap_or_else(|| {
+            plan.stores()
+                .iter()
+                .map(|store| store.concurrency())
+                .max()
+                .unwrap_or(1)
+        });
         Self {
             plan,
             progress,
@@ -56,7 +61,10 @@ impl<'a, R: Recipe> Builder<'a, R> {
         shards: &[PlannedShard],
         work: impl Fn(usize, &PlannedShard) -> Result<T> + Sync,
     ) -> Result<Vec<T>> {
-        self.progress.begin(stage, Unit::Bytes(shards.iter().map(|shard| shard.bytes).sum()));
+        self.progress.begin(
+            stage,
+            Unit::Bytes(shards.iter().map(|shard| shard.bytes).sum()),
+        );
         let numbered = Vec::from_iter(shards.iter().enumerate());
         parallel_map(&numbered, self.lanes(), |&(at, shard)| work(at, shard))
     }
@@ -67,7 +75,8 @@ impl<'a, R: Recipe> Builder<'a, R> {
 
     /// Makes it possible to write these shards.
     pub(crate) fn prepare(&self, shards: &[PlannedShard], run: &Run) -> Result<Vec<Target>> {
-        let new_file = |shard: &PlannedShard| Ok(NewFile::new(&shard.path, self.plan.digest(shard)));
+        let new_file =
+            |shard: &PlannedShard| Ok(NewFile::new(&shard.path, self.plan.digest(shard)));
         run.prepare(parallel_map(shards, self.lanes(), new_file)?)
     }
 
@@ -98,7 +107,10 @@ impl<'a, R: Recipe> Builder<'a, R> {
     /// And a file that one machine could not read may be fine on this one.
     fn can_keep(&self, contents: &Contents) -> bool {
         let stands = |skip: &Skip| !matches!(skip.kind, SkipKind::Unreadable | SkipKind::Changed);
-        contents.bad.iter().all(|skip| self.plan.options().skip_bad && stands(skip))
+        contents
+            .bad
+            .iter()
+            .all(|skip| self.plan.options().skip_bad && stands(skip))
     }
 
     /// Builds a shard but writes it nowhere, to learn its hash and its bad files.
@@ -110,7 +122,10 @@ impl<'a, R: Recipe> Builder<'a, R> {
 
     pub(crate) fn fill(&self, shard: &PlannedShard, output: &mut Output) -> Result<Contents> {
         let mut contents = Contents::default();
-        for piece in self.pool.ahead(self.jobs(shard), 2 * self.threads, LANE_BYTES) {
+        for piece in self
+            .pool
+            .ahead(self.jobs(shard), 2 * self.threads, LANE_BYTES)
+        {
             let (piece, expected_bytes) = piece?;
             self.notice(&piece.contents.bad)?;
             piece.write(output, &mut contents)?;
@@ -119,16 +134,26 @@ impl<'a, R: Recipe> Builder<'a, R> {
         if shard.samples.len() >= MIN_SAMPLES_TO_COMPACT {
             contents.index.compact();
         }
-        output.write(&self.plan.style().trailer()).map(|()| contents)
+        output
+            .write(&self.plan.style().trailer())
+            .map(|()| contents)
     }
 
-    fn jobs(&self, shard: &PlannedShard) -> impl Iterator<Item = Job<(Piece, u64)>> + Send + use<R> {
-        let (plan, mut left, piece_bytes) =
-            (Arc::clone(self.plan), shard.samples.clone(), self.plan.piece_bytes());
+    fn jobs(
+        &self,
+        shard: &PlannedShard,
+    ) -> impl Iterator<Item = Job<(Piece, u64)>> + Send + use<R> {
+        let (plan, mut left, piece_bytes) = (
+            Arc::clone(self.plan),
+            shard.samples.clone(),
+            self.plan.piece_bytes(),
+        );
         std::iter::from_fn(move || {
             let (start, mut bytes, mut held_bytes) = (left.start, 0, 0);
-            while let Some([stored, held]) =
-                (held_bytes < piece_bytes).then(|| left.next()).flatten().map(|at| plan.sizes(at))
+            while let Some([stored, held]) = (held_bytes < piece_bytes)
+                .then(|| left.next())
+                .flatten()
+                .map(|at| plan.sizes(at))
             {
                 (bytes, held_bytes) = (bytes + stored, held_bytes + held.max(1));
             }
@@ -138,14 +163,18 @@ impl<'a, R: Recipe> Builder<'a, R> {
             }
             Some(Job::new(held_bytes, move || {
                 // A sample is held as it was read, and as it is to be stored.
-                check_room(held_bytes + bytes).map_err(|error| error.at(plan.stores()[0].to_string()))?;
+                check_room(held_bytes + bytes)
+                    .map_err(|error| error.at(plan.stores()[0].to_string()))?;
                 Ok((plan.encode(samples, bytes)?, bytes))
             }))
         })
     }
 
     fn notice(&self, bad: &[Skip]) -> Result<()> {
-        for skip in bad.iter().filter(|skip| skip.kind.is_bad() && !self.plan.options().skip_bad) {
+        for skip in bad
+            .iter()
+            .filter(|skip| skip.kind.is_bad() && !self.plan.options().skip_bad)
+        {
             match self.bad_files.fetch_add(1, Ordering::Relaxed) {
                 0 => self.progress.note(&format!(
                     "{}: {}; the pack will fail, but goes on to find any other bad files",
@@ -173,20 +202,38 @@ pub(crate) fn gather(
     skips: &mut Vec<Skip>,
     tally: &mut Tally,
 ) -> Vec<(String, Shards)> {
-    skips.extend(built.iter_mut().flat_map(|(_, contents)| contents.bad.drain(..)));
+    skips.extend(
+        built
+            .iter_mut()
+            .flat_map(|(_, contents)| contents.bad.drain(..)),
+    );
     let mut built = built.into_iter();
     let splits: Vec<(String, Shards)> = splits
         .iter()
-        .map(|split| (split.name.clone(), built.by_ref().take(split.shards.len()).collect()))
+        .map(|split| {
+            (
+                split.name.clone(),
+                built.by_ref().take(split.shards.len()).collect(),
+            )
+        })
         .collect();
     // Other readers begin with the training split.
-    let (train, others): (Vec<_>, Vec<_>) = splits.iter().partition(|(name, _)| name.starts_with("train"));
-    for (_, contents) in train.into_iter().chain(others).flat_map(|(_, shards)| shards) {
+    let (train, others): (Vec<_>, Vec<_>) = splits
+        .iter()
+        .partition(|(name, _)| name.starts_with("train"));
+    for (_, contents) in train
+        .into_iter()
+        .chain(others)
+        .flat_map(|(_, shards)| shards)
+    {
         tally.merge(&contents.tally);
     }
     splits
 }
 
 pub(crate) fn is_empty(splits: &[(String, Shards)]) -> bool {
-    splits.iter().flat_map(|(_, shards)| shards).all(|(_, contents)| contents.index.samples() == 0)
+    splits
+        .iter()
+        .flat_map(|(_, shards)| shards)
+        .all(|(_, contents)| contents.index.samples() == 0)
 }

@@ -46,7 +46,8 @@ pub struct Copied {
 pub fn copy(from: &Store, to: &Store, progress: &dyn Progress) -> Result<Copied> {
     let source = Catalog::open(from.clone())?;
     // A copy of an index of shards that lie elsewhere has them beside it.
-    let (mut manifest, mut manifest_bytes) = (source.manifest().clone(), source.manifest_bytes().to_vec());
+    let (mut manifest, mut manifest_bytes) =
+        (source.manifest().clone(), source.manifest_bytes().to_vec());
     if manifest.shard_location.take().is_some() {
         manifest_bytes = manifest.seal();
     }
@@ -64,11 +65,23 @@ pub fn copy(from: &Store, to: &Store, progress: &dyn Progress) -> Result<Copied>
         Ok(destination.catalog().is_some() && to.size(file.path)? == Some(file.bytes))
     };
     let there = parallel_map(&all, to.concurrency(), is_there)?;
-    let wanted: Vec<_> = all.iter().zip(there).filter(|(_, there)| !there).map(|(file, _)| file).collect();
+    let wanted: Vec<_> = all
+        .iter()
+        .zip(there)
+        .filter(|(_, there)| !there)
+        .map(|(file, _)| file)
+        .collect();
     let wanted_paths: HashSet<&str> = wanted.iter().map(|file| file.path).collect();
-    for shard in destination.manifest.segments().flat_map(|segment| &segment.shards) {
+    for shard in destination
+        .manifest
+        .segments()
+        .flat_map(|segment| &segment.shards)
+    {
         if !shard.owned && wanted_paths.contains(&*shard.path) && to.size(&shard.path)?.is_some() {
-            let cause = format!("its {} has changed, and is another program's", printable(&shard.path));
+            let cause = format!(
+                "its {} has changed, and is another program's",
+                printable(&shard.path)
+            );
             return Err(destination.refuse(cause, "move that file away"));
         }
     }
@@ -79,14 +92,42 @@ pub fn copy(from: &Store, to: &Store, progress: &dyn Progress) -> Result<Copied>
         ..Default::default()
     };
     destination.admit(&job)?;
-    let run = destination.claim(Some(job), &Vec::from_iter(wanted.iter().map(|file| file.path.into())))?;
-    progress.begin("copying", Unit::Bytes(wanted.iter().map(|file| file.bytes).fold(0, u64::saturating_add)));
+    let run = destination.claim(
+        Some(job),
+        &Vec::from_iter(wanted.iter().map(|file| file.path.into())),
+    )?;
+    progress.begin(
+        "copying",
+        Unit::Bytes(
+            wanted
+                .iter()
+                .map(|file| file.bytes)
+                .fold(0, u64::saturating_add),
+        ),
+    );
     let (pool, reads_ahead) = (Pool::new(READS), READS / wanted.len().clamp(1, LANES / 2));
-    let copier = Copier { source: &source, run: &run, pool, reads_ahead, progress };
+    let copier = Copier {
+        source: &source,
+        run: &run,
+        pool,
+        reads_ahead,
+        progress,
+    };
     let results = run.end_if_failed(copier.copy_all(&wanted))?;
-    let copied: Vec<u64> = results.iter().filter(|(_, fresh)| *fresh).map(|(file, _)| file.bytes).collect();
+    let copied: Vec<u64> = results
+        .iter()
+        .filter(|(_, fresh)| *fresh)
+        .map(|(file, _)| file.bytes)
+        .collect();
     let files: Vec<Written> = results.into_iter().map(|(file, _)| file).collect();
-    destination.commit(&run, Outcome { manifest: manifest.clone(), sealed: Some(manifest_bytes), files })?;
+    destination.commit(
+        &run,
+        Outcome {
+            manifest: manifest.clone(),
+            sealed: Some(manifest_bytes),
+            files,
+        },
+    )?;
     Ok(Copied {
         summary: manifest.into(),
         copied_files: copied.len(),
@@ -105,12 +146,16 @@ struct Copier<'a> {
 
 impl Copier<'_> {
     fn copy_all(&self, files: &[&StoredFile<'_>]) -> Result<Vec<(Written, bool)>> {
-        let new_files = files.iter().map(|file| NewFile::fixed(file.path, file.blake3));
+        let new_files = files
+            .iter()
+            .map(|file| NewFile::fixed(file.path, file.blake3));
         let targets = self.run.prepare(new_files.collect())?;
         let pairs = Vec::from_iter(files.iter().zip(&targets));
-        parallel_map(&pairs, LANES.min(self.run.store().concurrency()), |(file, target)| {
-            self.copy(file, target)
-        })
+        parallel_map(
+            &pairs,
+            LANES.min(self.run.store().concurrency()),
+            |(file, target)| self.copy(file, target),
+        )
     }
 
     /// The file at the destination, and whether it was this run that wrote it.
@@ -124,14 +169,32 @@ impl Copier<'_> {
         Ok((written, true))
     }
 
-    fn fill(&self, &StoredFile { path, bytes, blake3 }: &StoredFile<'_>, output: &mut Output) -> Result<()> {
+    fn fill(
+        &self,
+        &StoredFile {
+            path,
+            bytes,
+            blake3,
+        }: &StoredFile<'_>,
+        output: &mut Output,
+    ) -> Result<()> {
         let explain = |error| self.source.explain(error);
-        let is_index = self.source.manifest().segments().any(|segment| segment.index.path == path);
-        let store = if is_index { self.source.store() } else { self.source.shard_store() };
+        let is_index = self
+            .source
+            .manifest()
+            .segments()
+            .any(|segment| segment.index.path == path);
+        let store = if is_index {
+            self.source.store()
+        } else {
+            self.source.shard_store()
+        };
         let original = store.open(path, bytes).map_err(explain)?;
         let reads = (0..bytes).step_by(READ_BYTES as usize).map(|start| {
             let original = Arc::clone(&original);
-            Job::new(0, move || original.read(start..bytes.min(start + READ_BYTES)))
+            Job::new(0, move || {
+                original.read(start..bytes.min(start + READ_BYTES))
+            })
         });
         for read in self.pool.ahead(reads, self.reads_ahead, 0) {
             let read = read.map_err(explain)?;
@@ -141,7 +204,8 @@ impl Copier<'_> {
         match output.blake3()? {
             found if found == blake3 => Ok(()),
             found => {
-                let cause = format!("its BLAKE3 is {found:.16}…, where the manifest has {blake3:.16}…");
+                let cause =
+                    format!("its BLAKE3 is {found:.16}…, where the manifest has {blake3:.16}…");
                 Err(explain(Error::data(cause).at(store.describe(path))))
             }
         }

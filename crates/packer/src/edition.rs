@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, HashMap};
 
 use shardpack_format::index::{Builder, Layout};
-use shardpack_format::manifest::{Compression, Generation, IndexFile, Manifest, Segment, Shard, Skipped};
+use shardpack_format::manifest::{
+    Compression, Generation, IndexFile, Manifest, Segment, Shard, Skipped,
+};
 use shardpack_format::names::Series;
 use shardpack_format::{ShardFormat, limits, names};
 use shardpack_source::Source;
@@ -33,7 +35,14 @@ pub(crate) struct Wish<'a> {
 impl<'a> Wish<'a> {
     pub(crate) fn new(options: &Options, splits: &'a [&'a str], multi_label: bool) -> Self {
         let (format, zstd, mixed) = (options.format, options.zstd, !options.no_shuffle);
-        Self { mode: options.mode(), splits, format, zstd, multi_label, mixed }
+        Self {
+            mode: options.mode(),
+            splits,
+            format,
+            zstd,
+            multi_label,
+            mixed,
+        }
     }
 }
 
@@ -52,34 +61,52 @@ pub(crate) struct Edition {
 impl Edition {
     pub(crate) fn new(destination: &Destination, wish: &Wish<'_>) -> Result<Self> {
         let existing = &destination.manifest;
-        let mut kept = if wish.mode == Mode::ReplaceAll { Manifest::default() } else { existing.clone() };
-        kept.splits.retain(|name, _| wish.mode != Mode::ReplaceSplits || !wish.splits.contains(&&**name));
+        let mut kept = if wish.mode == Mode::ReplaceAll {
+            Manifest::default()
+        } else {
+            existing.clone()
+        };
+        kept.splits
+            .retain(|name, _| wish.mode != Mode::ReplaceSplits || !wish.splits.contains(&&**name));
         if kept.splits.is_empty() {
             kept = Manifest::default();
         }
         let segments = || kept.splits.values().flat_map(|split| &split.segments);
         let in_use: Vec<u32> = segments().map(|segment| segment.generation).collect();
         let shard = segments().flat_map(|segment| &segment.shards).next();
-        let format = wish.format.or(shard.map(|shard| shard.format)).unwrap_or_default();
+        let format = wish
+            .format
+            .or(shard.map(|shard| shard.format))
+            .unwrap_or_default();
         if let Some(shard) = shard.filter(|shard| shard.format != format) {
             return Err(destination.refuse(
                 format!("it holds {} shards", shard.format),
                 "leave out --format, or choose another folder",
             ));
         }
-        let compression = shard
-            .map_or(if wish.zstd { Compression::Zstd } else { Compression::None }, |shard| shard.compression);
+        let compression = shard.map_or(
+            if wish.zstd {
+                Compression::Zstd
+            } else {
+                Compression::None
+            },
+            |shard| shard.compression,
+        );
         if wish.zstd && format == ShardFormat::TfRecord {
-            return Err(Error::usage("--zstd cannot go with TFRecord, since TensorFlow has no zstd")
-                .remedy("leave out one of the two"));
+            return Err(Error::usage(
+                "--zstd cannot go with TFRecord, since TensorFlow has no zstd",
+            )
+            .remedy("leave out one of the two"));
         } else if wish.zstd && compression == Compression::None {
             return Err(destination.refuse(
                 "its shards are not compressed".into(),
                 "leave out --zstd, or choose another folder",
             ));
         } else if kept.shard_location.is_some() {
-            return Err(destination
-                .refuse("it is an index of shards that lie elsewhere".into(), "choose another folder"));
+            return Err(destination.refuse(
+                "it is an index of shards that lie elsewhere".into(),
+                "choose another folder",
+            ));
         }
         if wish.multi_label && !kept.multi_label && !kept.classes.is_empty() {
             return Err(destination.refuse(
@@ -87,15 +114,29 @@ impl Edition {
                 "pack them all together, with --overwrite",
             ));
         }
-        kept.generations.retain(|generation| in_use.contains(&generation.number));
+        kept.generations
+            .retain(|generation| in_use.contains(&generation.number));
 
         let used = destination.used();
         let after = |series| used.last(&series).map(|last| last.saturating_add(1));
-        let first_number = |&split: &&str| (split.into(), after(Series::Shards(split.into())).unwrap_or(0));
+        let first_number = |&split: &&str| {
+            (
+                split.into(),
+                after(Series::Shards(split.into())).unwrap_or(0),
+            )
+        };
         let first_numbers = wish.splits.iter().map(first_number).collect();
-        let later = wish.splits.iter().filter_map(|&split| after(Series::Indexes(split.into())));
+        let later = wish
+            .splits
+            .iter()
+            .filter_map(|&split| after(Series::Indexes(split.into())));
         let number = later
-            .chain(existing.generations.last().map(|last| last.number.saturating_add(1)))
+            .chain(
+                existing
+                    .generations
+                    .last()
+                    .map(|last| last.number.saturating_add(1)),
+            )
             .max()
             .unwrap_or(1);
         let style = Style {
@@ -107,7 +148,10 @@ impl Edition {
         Ok(Self {
             kept,
             style,
-            generation: Generation { number, ..Generation::default() },
+            generation: Generation {
+                number,
+                ..Generation::default()
+            },
             mixed: wish.mixed,
             first_numbers,
         })
@@ -131,8 +175,11 @@ impl Edition {
             names.iter().map(id).collect()
         };
         if classes.len() > limits::CLASSES {
-            let cause =
-                format!("there are {} classes, more than the limit of {}", classes.len(), limits::CLASSES);
+            let cause = format!(
+                "there are {} classes, more than the limit of {}",
+                classes.len(),
+                limits::CLASSES
+            );
             return Err(Error::data(cause).remedy("if they are not classes, pass --no-labels"));
         }
         Ok(ids)
@@ -179,19 +226,35 @@ impl Edition {
             }
             if !shards.is_empty() {
                 let layout = index.finish();
-                let file =
-                    write_index(run, NewFile::new(&self.index_path(&split), index_digest(&layout)), &layout)?;
+                let file = write_index(
+                    run,
+                    NewFile::new(&self.index_path(&split), index_digest(&layout)),
+                    &layout,
+                )?;
                 segments.push((split, index_record(&file, &layout), shards));
                 files.push(file);
             }
         }
-        Ok(Outcome { manifest: self.manifest(segments), sealed: None, files })
+        Ok(Outcome {
+            manifest: self.manifest(segments),
+            sealed: None,
+            files,
+        })
     }
 
     /// The manifest with these new segments, not yet sealed.
     pub(crate) fn manifest(&self, segments: Vec<(String, IndexFile, Vec<Shard>)>) -> Manifest {
-        let Style { classes, multi_label, .. } = self.style.clone();
-        let mut manifest = Manifest { classes, multi_label, fingerprint: String::new(), ..self.kept.clone() };
+        let Style {
+            classes,
+            multi_label,
+            ..
+        } = self.style.clone();
+        let mut manifest = Manifest {
+            classes,
+            multi_label,
+            fingerprint: String::new(),
+            ..self.kept.clone()
+        };
         manifest.generations.push(self.generation.clone());
         for (split, index, shards) in segments {
             let segment = Segment {
@@ -201,13 +264,23 @@ impl Edition {
                 shards,
                 fields: BTreeMap::new(),
             };
-            manifest.splits.entry(split).or_default().segments.push(segment);
+            manifest
+                .splits
+                .entry(split)
+                .or_default()
+                .segments
+                .push(segment);
         }
         manifest
     }
 
     pub(crate) fn shard(&self, file: &Written, samples: u64) -> Shard {
-        let Written { path, bytes, blake3, .. } = file.clone();
+        let Written {
+            path,
+            bytes,
+            blake3,
+            ..
+        } = file.clone();
         Shard {
             path,
             format: self.style.format,
@@ -235,10 +308,18 @@ pub(crate) fn index_digest(layout: &Layout) -> String {
 pub(crate) fn describe_index(path: &str, layout: &Layout) -> Result<IndexFile> {
     let mut output = Output::default();
     layout.write(|bytes| output.write(bytes))?;
-    let file = Written { path: path.into(), ..output.finish()? };
+    let file = Written {
+        path: path.into(),
+        ..output.finish()?
+    };
     Ok(index_record(&file, layout))
 }
 
 fn index_record(file: &Written, layout: &Layout) -> IndexFile {
-    IndexFile::new(file.path.clone(), file.bytes, file.blake3.clone(), layout.head())
+    IndexFile::new(
+        file.path.clone(),
+        file.bytes,
+        file.blake3.clone(),
+        layout.head(),
+    )
 }

@@ -72,7 +72,9 @@ impl FromStr for Check {
         match name {
             "header" => Ok(Self::Header),
             "full" => Ok(Self::Full),
-            _ => Err(Error::usage(format!("{name:?} is not a kind of check; choose header or full"))),
+            _ => Err(Error::usage(format!(
+                "{name:?} is not a kind of check; choose header or full"
+            ))),
         }
     }
 }
@@ -95,7 +97,9 @@ impl FromStr for ImageFormat {
         match name.trim_start_matches('.').to_ascii_lowercase().as_str() {
             "jpg" | "jpeg" => Ok(Self::Jpg),
             "png" => Ok(Self::Png),
-            _ => Err(Error::usage(format!("images cannot be converted to {name:?}; choose jpg or png"))),
+            _ => Err(Error::usage(format!(
+                "images cannot be converted to {name:?}; choose jpg or png"
+            ))),
         }
     }
 }
@@ -140,12 +144,21 @@ impl Default for Options {
 
 impl Options {
     pub(crate) fn check(&self) -> Result<()> {
-        self.source.split.as_deref().map_or(Ok(()), check_split_name)?;
-        let cause = if self.threads.is_some_and(|threads| !(1..=MOST_THREADS).contains(&threads)) {
+        self.source
+            .split
+            .as_deref()
+            .map_or(Ok(()), check_split_name)?;
+        let cause = if self
+            .threads
+            .is_some_and(|threads| !(1..=MOST_THREADS).contains(&threads))
+        {
             format!("--threads must be from 1 to {MOST_THREADS}")
         } else if self.shard_size == 0 || self.max_side == Some(0) {
             "--shard-size and --max-side must be at least 1".into()
-        } else if self.quality.is_some_and(|quality| !(1..=100).contains(&quality)) {
+        } else if self
+            .quality
+            .is_some_and(|quality| !(1..=100).contains(&quality))
+        {
             "--quality must be from 1 to 100".into()
         } else if self.quality.is_some() && self.image_format == Some(ImageFormat::Png) {
             "--quality is for JPEG, and PNG loses nothing; leave out one of --quality and --image-format png"
@@ -154,13 +167,18 @@ impl Options {
             "--tile-jpeg is for JPEG; leave out one of it and --image-format png".into()
         } else if u8::from(self.append) + u8::from(self.overwrite) + u8::from(self.repair) > 1 {
             "choose only one of --append, --overwrite and --repair".into()
-        } else if [self.plan_only, self.part.is_some(), self.dry_run || self.repair]
-            .iter()
-            .filter(|&&given| given)
-            .count()
+        } else if [
+            self.plan_only,
+            self.part.is_some(),
+            self.dry_run || self.repair,
+        ]
+        .iter()
+        .filter(|&&given| given)
+        .count()
             > 1
         {
-            "--plan-only and --part go neither with each other, nor with --dry-run or --repair".into()
+            "--plan-only and --part go neither with each other, nor with --dry-run or --repair"
+                .into()
         } else {
             return Ok(());
         };

@@ -20,7 +20,11 @@ impl Part {
     /// [`Usage`](crate::ErrorKind::Usage) unless `number` is below `count`.
     pub fn new(number: usize, count: usize) -> Result<Self> {
         let part = Self { number, count };
-        if number < count { Ok(part) } else { Err(not_a_part(&part.to_string())) }
+        if number < count {
+            Ok(part)
+        } else {
+            Err(not_a_part(&part.to_string()))
+        }
     }
 }
 
@@ -31,7 +35,10 @@ impl FromStr for Part {
         let numbers = text
             .split_once('/')
             .and_then(|(number, count)| number.trim().parse().ok().zip(count.trim().parse().ok()));
-        numbers.map_or_else(|| Err(not_a_part(text)), |(number, count)| Self::new(number, count))
+        numbers.map_or_else(
+            || Err(not_a_part(text)),
+            |(number, count)| Self::new(number, count),
+        )
     }
 }
 
@@ -42,5 +49,6 @@ impl fmt::Display for Part {
 }
 
 fn not_a_part(text: &str) -> Error {
-    Error::usage(format!("{text:?} is not a part")).remedy("write I/N with I from 0 to N - 1, such as 0/4")
+    Error::usage(format!("{text:?} is not a part"))
+        .remedy("write I/N with I from 0 to N - 1, such as 0/4")
 }

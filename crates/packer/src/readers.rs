@@ -24,13 +24,27 @@ const LEAST_SAVING_PERCENT: f64 = 10.0;
 pub(crate) fn warnings(splits: &BTreeMap<String, Split>, tally: &Tally) -> Vec<Warning> {
     let mut reasons = Vec::from_iter(split_trouble(splits));
     if tally.fields.len() > 1 {
-        let kinds = tally.fields.iter().map(|(names, cases)| format!("{} with ({names})", cases.count));
+        let kinds = tally
+            .fields
+            .iter()
+            .map(|(names, cases)| format!("{} with ({names})", cases.count));
         let kinds = kinds.collect::<Vec<_>>().join(", ");
-        reasons.push(format!("it needs the same fields in every sample, and there are {kinds}"));
+        reasons.push(format!(
+            "it needs the same fields in every sample, and there are {kinds}"
+        ));
     }
-    let early = tally.json_shapes.iter().filter(|(_, cases)| cases.first_position < SAMPLES_FOR_TYPES);
-    let column = early.fold(Shape::Unknown, |column, (shape, _)| column.unite(shape.clone(), false));
-    if let Some((_, Cases { first, .. })) = tally.json_shapes.iter().find(|(shape, _)| !column.holds(shape)) {
+    let early = tally
+        .json_shapes
+        .iter()
+        .filter(|(_, cases)| cases.first_position < SAMPLES_FOR_TYPES);
+    let column = early.fold(Shape::Unknown, |column, (shape, _)| {
+        column.unite(shape.clone(), false)
+    });
+    if let Some((_, Cases { first, .. })) = tally
+        .json_shapes
+        .iter()
+        .find(|(shape, _)| !column.holds(shape))
+    {
         reasons.push(format!(
             "it needs the same members and types in all JSON, and that of {first} does not fit"
         ));
@@ -70,16 +84,20 @@ fn split_trouble(splits: &BTreeMap<String, Split>) -> Option<String> {
     let mut taken = BTreeMap::new();
     for (split, record) in splits {
         let words = split.split(|c: char| !c.is_ascii_alphabetic());
-        let known = words.filter_map(|word| SPLIT_WORDS.iter().position(|group| group.contains(&word)));
+        let known =
+            words.filter_map(|word| SPLIT_WORDS.iter().position(|group| group.contains(&word)));
         let groups: BTreeSet<usize> = known.collect();
         let remedy = "so pass it data_files";
         // With no known name it reads the kind of file that there is most of, and the manifest wins a tie.
-        let outnumbers_manifest = groups.is_empty() && splits.len() == 1 && record.shards().count() > 1;
+        let outnumbers_manifest =
+            groups.is_empty() && splits.len() == 1 && record.shards().count() > 1;
         if groups.len() != 1 && !outnumbers_manifest {
             return Some(format!("it does not know the split name {split}, {remedy}"));
         }
         if let Some(other) = taken.insert(groups, split) {
-            return Some(format!("it takes the splits {other} and {split} for one, {remedy}"));
+            return Some(format!(
+                "it takes the splits {other} and {split} for one, {remedy}"
+            ));
         }
     }
     None

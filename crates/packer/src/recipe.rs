@@ -47,10 +47,15 @@ pub(crate) fn cut(
     samples: impl Iterator<Item = (usize, u64)>,
     shard_bytes: u64,
 ) -> Vec<PlannedShard> {
-    let (mut shards, trailer_bytes) =
-        (Vec::<PlannedShard>::new(), edition.style.format.trailer().len() as u64);
+    let (mut shards, trailer_bytes) = (
+        Vec::<PlannedShard>::new(),
+        edition.style.format.trailer().len() as u64,
+    );
     for (at, bytes) in samples {
-        match shards.last_mut().filter(|shard| shard.bytes + bytes <= shard_bytes) {
+        match shards
+            .last_mut()
+            .filter(|shard| shard.bytes + bytes <= shard_bytes)
+        {
             Some(shard) => (shard.samples.end, shard.bytes) = (at + 1, shard.bytes + bytes),
             None => shards.push(PlannedShard {
                 path: edition.shard_path(split, shards.len()),

@@ -22,12 +22,18 @@ impl Options {
             "quality": self.quality,
             "tile_jpeg": self.tile_jpeg,
         });
-        let members =
-            [output, self.source.recorded()].into_iter().filter_map(|value| value.as_object().cloned());
+        let members = [output, self.source.recorded()]
+            .into_iter()
+            .filter_map(|value| value.as_object().cloned());
         let is_given = |value: &Value| {
-            !value.is_null() && value != false && value.as_array().is_none_or(|items| !items.is_empty())
+            !value.is_null()
+                && value != false
+                && value.as_array().is_none_or(|items| !items.is_empty())
         };
-        let mut recorded: Map<_, _> = members.flatten().filter(|(_, value)| is_given(value)).collect();
+        let mut recorded: Map<_, _> = members
+            .flatten()
+            .filter(|(_, value)| is_given(value))
+            .collect();
         recorded.sort_keys();
         recorded
     }

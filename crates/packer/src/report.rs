@@ -88,15 +88,25 @@ impl Report {
         let mut examples = Vec::new();
         for Split { name, samples } in &source.splits {
             let count = EXAMPLES.div_ceil(source.splits.len()).min(samples.len());
-            examples.extend((0..count).map(|at| samples.get(at * samples.len() / count)).map(|sample| {
-                Example {
-                    split: name.clone(),
-                    key: sample.key.clone(),
-                    classes: sample.labels.iter().map(|&id| source.classes[id as usize].clone()).collect(),
-                    files: sample.files.iter().map(|file| printable(&file.path)).collect(),
-                    made_fields: sample.made.iter().map(|made| made.name.into()).collect(),
-                }
-            }));
+            examples.extend(
+                (0..count)
+                    .map(|at| samples.get(at * samples.len() / count))
+                    .map(|sample| Example {
+                        split: name.clone(),
+                        key: sample.key.clone(),
+                        classes: sample
+                            .labels
+                            .iter()
+                            .map(|&id| source.classes[id as usize].clone())
+                            .collect(),
+                        files: sample
+                            .files
+                            .iter()
+                            .map(|file| printable(&file.path))
+                            .collect(),
+                        made_fields: sample.made.iter().map(|made| made.name.into()).collect(),
+                    }),
+            );
         }
         Self {
             summary: manifest.into(),
@@ -118,36 +128,64 @@ impl Report {
     }
 
     pub(crate) fn unchanged(self, source: Source) -> Self {
-        Self { unchanged: true, ..self.with_remarks(source) }
+        Self {
+            unchanged: true,
+            ..self.with_remarks(source)
+        }
     }
 
     /// For a run that has added the manifest's last generation.
     pub(crate) fn conclude(self, manifest: &Manifest, source: Source, tally: &Tally) -> Self {
-        let (mut report, newest) =
-            (self.with_remarks(source), manifest.generations.last().map(|last| last.number));
+        let (mut report, newest) = (
+            self.with_remarks(source),
+            manifest.generations.last().map(|last| last.number),
+        );
         report.summary = manifest.into();
         for (name, split) in &manifest.splits {
-            for segment in split.segments.iter().filter(|segment| Some(segment.generation) == newest) {
+            for segment in split
+                .segments
+                .iter()
+                .filter(|segment| Some(segment.generation) == newest)
+            {
                 report.packed.splits.push(name.clone());
                 report.packed.samples += segment.samples();
                 report.packed.shards += segment.shards.len();
                 report.packed.bytes += segment.shards.iter().map(|shard| shard.bytes).sum::<u64>();
             }
         }
-        if let Cases { count: count @ 1.., first, .. } = &tally.misnamed {
+        if let Cases {
+            count: count @ 1..,
+            first,
+            ..
+        } = &tally.misnamed
+        {
             let message = format!(
                 "{count} of the images, such as {first}, are in another format than their extension says; \
                  they are packed unchanged, as the field of their true format"
             );
-            report.warnings.push(Warning::new("wrong-extension", message));
+            report
+                .warnings
+                .push(Warning::new("wrong-extension", message));
         }
-        if let Cases { count: count @ 1.., first, .. } = &tally.irregular {
+        if let Cases {
+            count: count @ 1..,
+            first,
+            ..
+        } = &tally.irregular
+        {
             let message = format!(
                 "{count} of the images, such as {first}, decode but not cleanly; `validate --decode` lists them"
             );
-            report.warnings.push(Warning::new("irregular-image", message));
+            report
+                .warnings
+                .push(Warning::new("irregular-image", message));
         }
-        if let Cases { count: count @ 1.., first, .. } = &tally.untiled {
+        if let Cases {
+            count: count @ 1..,
+            first,
+            ..
+        } = &tally.untiled
+        {
             let message = format!(
                 "{count} of the JPEGs, such as {first}, cannot be tiled without loss and are stored as they were; \
                  they are irregular or hold several pictures"
@@ -160,16 +198,22 @@ impl Report {
             .flat_map(|segment| &segment.shards)
             .any(|shard| shard.compression != Compression::None)
         {
-            report.warnings.extend(readers::about_zstd(report.packed.bytes, tally.plain_bytes));
+            report
+                .warnings
+                .extend(readers::about_zstd(report.packed.bytes, tally.plain_bytes));
         } else if report.summary.format == ShardFormat::Tar {
-            report.warnings.extend(readers::warnings(&manifest.splits, tally));
+            report
+                .warnings
+                .extend(readers::warnings(&manifest.splits, tally));
         }
         report
     }
 
     pub(crate) fn with_remarks(mut self, mut source: Source) -> Self {
         self.skipped = skipped(&mut source.skipped);
-        self.skipped.iter().for_each(|skip| *self.skipped_counts.entry(skip.code.clone()).or_default() += 1);
+        self.skipped
+            .iter()
+            .for_each(|skip| *self.skipped_counts.entry(skip.code.clone()).or_default() += 1);
         count_unlisted_rows(&mut self.skipped_counts, &source);
         self.warnings = source.warnings;
         self

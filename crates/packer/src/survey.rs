@@ -27,5 +27,8 @@ pub(crate) fn accept(mut survey: Survey, skip_bad: bool) -> Result<Survey> {
 }
 
 pub(crate) fn warning(problem: Problem) -> Warning {
-    Warning::new(problem.code, printable(format!("{}: {}", problem.shard, problem.message)))
+    Warning::new(
+        problem.code,
+        printable(format!("{}: {}", problem.shard, problem.message)),
+    )
 }

@@ -15,7 +15,13 @@ use shardpack_packer::{
 use shardpack_reader::Catalog;
 
 const MEDIA: [Medium; 3] = [Medium::Disk, Medium::BlobMount, Medium::ObjectStore];
-const LOSSES: [Loss; 5] = [Loss::Nothing, Loss::Bytes, Loss::Everything, Loss::WorkNames, Loss::OtherNames];
+const LOSSES: [Loss; 5] = [
+    Loss::Nothing,
+    Loss::Bytes,
+    Loss::Everything,
+    Loss::WorkNames,
+    Loss::OtherNames,
+];
 
 type Job = Arc<dyn Fn(&Store) -> Result<()> + Send + Sync>;
 /// Each sample's split and key, with its class and image. It is empty where there is no dataset.
@@ -31,7 +37,11 @@ fn pack(folder: &Path, images: u8, first_shade: u8, choose: fn(&mut Options)) ->
     for number in 0..images {
         let class = tree.join(["cat", "dog"][usize::from(number % 2)]);
         fs::create_dir_all(&class).unwrap();
-        fs::write(class.join(format!("{number}.pgm")), image(first_shade + number)).unwrap();
+        fs::write(
+            class.join(format!("{number}.pgm")),
+            image(first_shade + number),
+        )
+        .unwrap();
     }
     let mut options = Options::default();
     (options.shard_size, options.threads) = (5120, Some(1));
@@ -60,10 +70,15 @@ fn write(split: &'static str, first_shade: u8) -> Job {
 fn read(faulty: &Faulty, case: &str) -> Samples {
     let faulty = faulty.restarted(Loss::Nothing);
     let (files, mut samples) = (faulty.files(), Samples::new());
-    let Some(catalog) = Catalog::find(&faulty.store()).expect(case) else { return samples };
+    let Some(catalog) = Catalog::find(&faulty.store()).expect(case) else {
+        return samples;
+    };
     for file in catalog.manifest().stored_files() {
         assert_eq!(
-            files.get(file.path).map(|bytes| blake3::hash(bytes).to_string()).as_deref(),
+            files
+                .get(file.path)
+                .map(|bytes| blake3::hash(bytes).to_string())
+                .as_deref(),
             Some(file.blake3),
             "{case}: {}",
             file.path
@@ -73,7 +88,10 @@ fn read(faulty: &Faulty, case: &str) -> Samples {
         let dataset = catalog.dataset(Some(split)).expect(case);
         for sample in (0..dataset.len()).map(|index| dataset.get(index).expect(case)) {
             let class = dataset.classes()[sample.label().unwrap().unwrap() as usize].clone();
-            samples.insert((split.clone(), sample.key().unwrap()), (class, sample.image().unwrap().into()));
+            samples.insert(
+                (split.clone(), sample.key().unwrap()),
+                (class, sample.image().unwrap().into()),
+            );
         }
     }
     samples
@@ -81,8 +99,20 @@ fn read(faulty: &Faulty, case: &str) -> Samples {
 
 fn assert_tidy(faulty: &Faulty, case: &str) {
     let catalog = Catalog::open(faulty.store()).expect(case);
-    let expected: BTreeSet<&str> = catalog.manifest().files().chain(["manifest.json"]).collect();
-    assert_eq!(faulty.files().keys().map(String::as_str).collect::<BTreeSet<_>>(), expected, "{case}");
+    let expected: BTreeSet<&str> = catalog
+        .manifest()
+        .files()
+        .chain(["manifest.json"])
+        .collect();
+    assert_eq!(
+        faulty
+            .files()
+            .keys()
+            .map(String::as_str)
+            .collect::<BTreeSet<_>>(),
+        expected,
+        "{case}"
+    );
 }
 
 fn after(medium: Medium, jobs: &[&Job]) -> Faulty {
@@ -97,8 +127,11 @@ fn survives_every_fault(before: &[&Job], job: &Job, same_bytes: bool) {
         let start = after(medium, before);
         let unbroken = start.restarted(Loss::Nothing);
         job(&unbroken.store()).unwrap();
-        let (operations, old, new) =
-            (unbroken.operations(), read(&start, "before"), read(&unbroken, "unbroken"));
+        let (operations, old, new) = (
+            unbroken.operations(),
+            read(&start, "before"),
+            read(&unbroken, "unbroken"),
+        );
         assert!(operations > 20 && old != new);
         assert_eq!(
             read(&unbroken.restarted(Loss::Everything), "a finished job"),
@@ -106,9 +139,17 @@ fn survives_every_fault(before: &[&Job], job: &Job, same_bytes: bool) {
             "{medium:?}: it was not durable"
         );
 
-        let passing = [Fault::Error, Fault::ShortWrite, Fault::LostReply].map(|fault| (fault, Loss::Nothing));
-        let losses = if medium == Medium::ObjectStore { &LOSSES[..1] } else { &LOSSES };
-        for (fault, loss) in passing.into_iter().chain(losses.iter().map(|&loss| (Fault::Death, loss))) {
+        let passing =
+            [Fault::Error, Fault::ShortWrite, Fault::LostReply].map(|fault| (fault, Loss::Nothing));
+        let losses = if medium == Medium::ObjectStore {
+            &LOSSES[..1]
+        } else {
+            &LOSSES
+        };
+        for (fault, loss) in passing
+            .into_iter()
+            .chain(losses.iter().map(|&loss| (Fault::Death, loss)))
+        {
             for operation in 0..operations {
                 let (case, faulty) = (
                     format!("{medium:?}, {fault:?} at {operation}, losing {loss:?}"),
@@ -117,17 +158,26 @@ fn survives_every_fault(before: &[&Job], job: &Job, same_bytes: bool) {
                 faulty.fail_at(operation, fault);
                 let result = job(&faulty.store());
                 assert!(
-                    result.as_ref().err().is_none_or(|error| error.kind() == ErrorKind::Storage),
+                    result
+                        .as_ref()
+                        .err()
+                        .is_none_or(|error| error.kind() == ErrorKind::Storage),
                     "{case}: {result:?}"
                 );
                 let faulty = faulty.restarted(loss);
                 let seen = read(&faulty, &case);
-                assert!(seen == new || seen == old && result.is_err(), "{case}: {seen:?}");
+                assert!(
+                    seen == new || seen == old && result.is_err(),
+                    "{case}: {seen:?}"
+                );
 
                 job(&faulty.store()).expect(&case);
                 assert_eq!(read(&faulty, &case), new, "{case}");
                 assert_tidy(&faulty, &case);
-                assert!(!same_bytes || faulty.files() == unbroken.files(), "{case}: the bytes differ");
+                assert!(
+                    !same_bytes || faulty.files() == unbroken.files(),
+                    "{case}: the bytes differ"
+                );
             }
         }
     }
@@ -174,5 +224,9 @@ fn a_copy_survives_every_fault() {
 fn a_writer_survives_every_fault() {
     let folder = tempfile::tempdir().unwrap();
     survives_every_fault(&[], &write("test", 0), false);
-    survives_every_fault(&[&pack(folder.path(), 2, 0, |_| {}), &write("test", 0)], &write("test", 50), false);
+    survives_every_fault(
+        &[&pack(folder.path(), 2, 0, |_| {}), &write("test", 0)],
+        &write("test", 50),
+        false,
+    );
 }

@@ -11,10 +11,10 @@ use std::str::FromStr;
 
 use serde::Serialize;
 use shardpack_packer::{
-    Check, Content, ConvertOptions, Copied, Error, ErrorKind, Example, ImageFormat, IndexOptions, Indexed,
-    Label, Options, Packed, Part, Pixels, Progress, Report, Result, ShardFormat, Skipped, SourceOptions,
-    SplitSummary, StorageOptions, Store, Summary, Unit, Warning, Writer, WriterOptions, convert, copy, index,
-    pack, pack_stores,
+    Check, Content, ConvertOptions, Copied, Error, ErrorKind, Example, ImageFormat, IndexOptions,
+    Indexed, Label, Options, Packed, Part, Pixels, Progress, Report, Result, ShardFormat, Skipped,
+    SourceOptions, SplitSummary, StorageOptions, Store, Summary, Unit, Warning, Writer,
+    WriterOptions, convert, copy, index, pack, pack_stores,
 };
 
 macro_rules! fields {
@@ -69,7 +69,15 @@ const _: [ShardFormat; 2] = [ShardFormat::Tar, ShardFormat::TfRecord];
 const _: [Unit; 2] = [Unit::Files, Unit::Bytes(0u64)];
 const _: [ErrorKind; 7] = {
     use ErrorKind::{AlreadyExists, Data, Denied, Interrupted, NotFound, Storage, Usage};
-    [Data, Usage, NotFound, AlreadyExists, Denied, Storage, Interrupted]
+    [
+        Data,
+        Usage,
+        NotFound,
+        AlreadyExists,
+        Denied,
+        Storage,
+        Interrupted,
+    ]
 };
 
 fields!(Options {
@@ -99,13 +107,30 @@ fields!(Report {
 fields!(Example { split: String, key: String, classes: Vec<String>, files: Vec<String>, made_fields: Vec<String> });
 fields!(Packed { splits: Vec<String>, samples: u64, shards: usize, bytes: u64, untiled_samples: u64 });
 fields!(Indexed { summary: Summary, location: String, written: Vec<String>, warnings: Vec<Warning> });
-fields!(Copied { summary: Summary, copied_files: usize, copied_bytes: u64, kept_files: usize });
+fields!(Copied {
+    summary: Summary,
+    copied_files: usize,
+    copied_bytes: u64,
+    kept_files: usize
+});
 fields!(Summary {
     format: ShardFormat, fingerprint: Option<String>, classes: Vec<String>, splits: BTreeMap<String, SplitSummary>,
 });
-fields!(SplitSummary { samples: u64, bytes: u64, shards: usize, pattern: String });
-fields!(Skipped { path: String, code: String, reason: String });
-fields!(Warning { code: Text, message: String });
+fields!(SplitSummary {
+    samples: u64,
+    bytes: u64,
+    shards: usize,
+    pattern: String
+});
+fields!(Skipped {
+    path: String,
+    code: String,
+    reason: String
+});
+fields!(Warning {
+    code: Text,
+    message: String
+});
 
 implements!([Options, SourceOptions, ConvertOptions, IndexOptions, WriterOptions, StorageOptions]:
     Default + Clone + Debug + Send + Sync);
@@ -121,8 +146,14 @@ implements!([StorageOptions]: FromIterator<(Text, Text)>);
 #[test]
 fn the_defaults_stay() {
     let (pack, write) = (Options::default(), WriterOptions::default());
-    assert_eq!((pack.format, pack.shard_size, pack.seed, pack.check), (None, 256 << 20, 0, Check::Header));
-    assert_eq!((write.split.as_str(), write.shard_size, write.quality), ("train", 256 << 20, 90));
+    assert_eq!(
+        (pack.format, pack.shard_size, pack.seed, pack.check),
+        (None, 256 << 20, 0, Check::Header)
+    );
+    assert_eq!(
+        (write.split.as_str(), write.shard_size, write.quality),
+        ("train", 256 << 20, 90)
+    );
 }
 
 #[test]
@@ -135,8 +166,16 @@ fn a_part_is_below_its_count() {
 fn pixels_that_do_not_fill_their_size_are_refused_and_the_writer_goes_on() {
     let folder = tempfile::tempdir().unwrap();
     let mut writer = Writer::create(folder.path(), WriterOptions::default()).unwrap();
-    let fields = |values| [("png".into(), Content::Pixels(Pixels::from_u8(2, 3, 1, vec![0; values])))];
-    assert_eq!(writer.write("a", fields(5), None).unwrap_err().kind(), ErrorKind::Usage);
+    let fields = |values| {
+        [(
+            "png".into(),
+            Content::Pixels(Pixels::from_u8(2, 3, 1, vec![0; values])),
+        )]
+    };
+    assert_eq!(
+        writer.write("a", fields(5), None).unwrap_err().kind(),
+        ErrorKind::Usage
+    );
     writer.write("a", fields(6), None).unwrap();
     assert_eq!(writer.commit().unwrap().splits["train"].samples, 1);
 }
@@ -144,8 +183,14 @@ fn pixels_that_do_not_fill_their_size_are_refused_and_the_writer_goes_on() {
 #[test]
 fn convert_refuses_an_option_that_it_would_not_follow() {
     let folder = tempfile::tempdir().unwrap();
-    let (store, mut options) = (Store::new(folder.path()).unwrap(), ConvertOptions::default());
+    let (store, mut options) = (
+        Store::new(folder.path()).unwrap(),
+        ConvertOptions::default(),
+    );
     options.pack.source.holdout = vec!["val=0.1".into()];
     let error = convert(std::slice::from_ref(&store), &store, &options, &()).unwrap_err();
-    assert_eq!(error.to_string(), "holdout is an option of pack, not of convert");
+    assert_eq!(
+        error.to_string(),
+        "holdout is an option of pack, not of convert"
+    );
 }

@@ -44,7 +44,8 @@ impl Catalog {
     /// As [`Self::open`], with the cache and the storage's settings that the options have.
     pub fn open_with(location: &OsStr, options: &Options) -> Result<Self> {
         if options.cache.is_none() && options.cache_size.is_some() {
-            return Err(Error::usage("cache_size needs a cache").remedy("give one in memory or in a folder"));
+            return Err(Error::usage("cache_size needs a cache")
+                .remedy("give one in memory or in a folder"));
         }
         let catalog = Self::open(Store::with_options(location, &options.storage_options)?)?;
         Ok(match &options.cache {
@@ -54,16 +55,29 @@ impl Catalog {
     }
 
     fn new(store: &Store, shard_store: Store, found: Found) -> Self {
-        Self { store: store.clone(), shard_store, found: Arc::new(found), cache: None, open_split: None }
+        Self {
+            store: store.clone(),
+            shard_store,
+            found: Arc::new(found),
+            cache: None,
+            open_split: None,
+        }
     }
 
     /// As [`Self::open`], but gives `None` if there is no manifest.
     pub fn find(store: &Store) -> Result<Option<Self>> {
         let read = |path| {
-            let Some(bytes) = store.read(path, limits::MANIFEST_BYTES)? else { return Ok(None) };
+            let Some(bytes) = store.read(path, limits::MANIFEST_BYTES)? else {
+                return Ok(None);
+            };
             let manifest = Manifest::parse(&bytes)
                 .map_err(|error| rejected(error, store.describe(path), RESTORE_MANIFEST))?;
-            Ok(Some(Found { manifest, bytes, from_spare: path == names::SPARE_MANIFEST, indexes: None }))
+            Ok(Some(Found {
+                manifest,
+                bytes,
+                from_spare: path == names::SPARE_MANIFEST,
+                indexes: None,
+            }))
         };
         let is_lost = |found: &Result<Option<Found>>| match found {
             Ok(found) => found.is_none(),
@@ -88,23 +102,42 @@ impl Catalog {
 
     /// A dataset of shards whose manifest and indexes exist only in memory.
     #[doc(hidden)]
-    pub fn in_memory(store: &Store, mut manifest: Manifest, indexes: BTreeMap<String, Bytes>) -> Self {
-        let found = Found { bytes: manifest.seal(), manifest, from_spare: false, indexes: Some(indexes) };
+    pub fn in_memory(
+        store: &Store,
+        mut manifest: Manifest,
+        indexes: BTreeMap<String, Bytes>,
+    ) -> Self {
+        let found = Found {
+            bytes: manifest.seal(),
+            manifest,
+            from_spare: false,
+            indexes: Some(indexes),
+        };
         Self::new(store, store.clone(), found)
     }
 
     /// The same files as another manifest describes them, which has no stored bytes.
     pub(crate) fn with_manifest(&self, manifest: Manifest) -> Self {
-        let found =
-            Found { manifest, bytes: Vec::new(), from_spare: false, indexes: self.found.indexes.clone() };
-        Self { found: Arc::new(found), ..self.clone() }
+        let found = Found {
+            manifest,
+            bytes: Vec::new(),
+            from_spare: false,
+            indexes: self.found.indexes.clone(),
+        };
+        Self {
+            found: Arc::new(found),
+            ..self.clone()
+        }
     }
 
     /// The same dataset, read from a copy of its shards.
     #[doc(hidden)]
     #[must_use]
     pub fn with_shard_store(self, shard_store: Store) -> Self {
-        Self { shard_store, ..self }
+        Self {
+            shard_store,
+            ..self
+        }
     }
 
     /// Whether its indexes are files.
@@ -121,7 +154,10 @@ impl Catalog {
     /// or by default half of what is free.
     #[must_use]
     pub fn with_cache(self, place: CachePlace, most_bytes: Option<u64>) -> Self {
-        Self { cache: Some((place, most_bytes)), ..self }
+        Self {
+            cache: Some((place, most_bytes)),
+            ..self
+        }
     }
 
     /// What [`Self::with_cache`] was given.
@@ -151,12 +187,20 @@ impl Catalog {
 
     /// The named split, or all of them for `None`. Fails if there is no such split.
     pub fn splits(&self, name: Option<&str>) -> Result<Vec<(&str, &SplitRecord)>> {
-        let all = self.manifest().splits.iter().map(|(name, split)| (name.as_str(), split));
-        let chosen: Vec<_> = all.filter(|(found, _)| name.is_none_or(|name| name == *found)).collect();
+        let all = self
+            .manifest()
+            .splits
+            .iter()
+            .map(|(name, split)| (name.as_str(), split));
+        let chosen: Vec<_> = all
+            .filter(|(found, _)| name.is_none_or(|name| name == *found))
+            .collect();
         match name {
             Some(name) if chosen.is_empty() => {
                 let known = self.manifest().splits.keys().map(String::as_str);
-                Err(self.choose(format!("it has no split {name:?}")).suggest(name, known))
+                Err(self
+                    .choose(format!("it has no split {name:?}"))
+                    .suggest(name, known))
             }
             _ => Ok(chosen),
         }
@@ -170,7 +214,10 @@ impl Catalog {
         };
         let (name, record) =
             chosen.ok_or_else(|| self.choose("it has several splits and none is train".into()))?;
-        let catalog = Self { open_split: Some(name.into()), ..self.clone() };
+        let catalog = Self {
+            open_split: Some(name.into()),
+            ..self.clone()
+        };
         Ok(Dataset::whole(Split::open(catalog, name, record)?))
     }
 
@@ -179,7 +226,10 @@ impl Catalog {
         index::open(
             &self.store,
             segment,
-            self.found.indexes.as_ref().and_then(|all| all.get(&segment.index.path)),
+            self.found
+                .indexes
+                .as_ref()
+                .and_then(|all| all.get(&segment.index.path)),
         )
         .map_err(|error| self.explain(error))
     }
@@ -192,7 +242,10 @@ impl Catalog {
         if let Err(loss) = self.check_manifest() {
             return loss;
         }
-        let remedies: BTreeSet<&str> = self.open_segments().map(|segment| self.remedy(segment)).collect();
+        let remedies: BTreeSet<&str> = self
+            .open_segments()
+            .map(|segment| self.remedy(segment))
+            .collect();
         let remedy = match Vec::from_iter(remedies)[..] {
             [only] => only,
             _ => "run `shardpack validate`, which says how to restore it",
@@ -202,7 +255,11 @@ impl Catalog {
 
     /// How to get a damaged or missing file of this segment back. Only what was packed from files can be repaired.
     pub fn remedy(&self, segment: &Segment) -> &'static str {
-        let run = self.manifest().generations.iter().find(|run| run.number == segment.generation);
+        let run = self
+            .manifest()
+            .generations
+            .iter()
+            .find(|run| run.number == segment.generation);
         if segment.shards.iter().any(|shard| !shard.owned) {
             "restore it, or if the shards were changed or moved on purpose, run `shardpack index` again"
         } else if run.is_some_and(|run| run.options.contains_key("writer")) {
@@ -223,9 +280,12 @@ impl Catalog {
                 return Ok(());
             }
         }
-        let Some(first) = shards.first() else { return Ok(()) };
-        let error =
-            Error::data("it does not exist, and nor do the other shards, as far as they were looked for");
+        let Some(first) = shards.first() else {
+            return Ok(());
+        };
+        let error = Error::data(
+            "it does not exist, and nor do the other shards, as far as they were looked for",
+        );
         Err(error
             .at(self.shard_store.describe(&first.path))
             .remedy("bring them back, or mount their storage again"))
@@ -239,8 +299,10 @@ impl Catalog {
         let current = match Self::find(&self.store) {
             Ok(Some(current)) => current,
             Ok(None) => {
-                let error =
-                    Error::new(ErrorKind::Storage, "the dataset is gone: it was removed after it was opened");
+                let error = Error::new(
+                    ErrorKind::Storage,
+                    "the dataset is gone: it was removed after it was opened",
+                );
                 return Err(error
                     .at(self.store.to_string())
                     .remedy("bring it back, or mount its storage again"));
@@ -249,8 +311,11 @@ impl Catalog {
             Err(error) if error.kind() == ErrorKind::Data => return Ok(()),
             Err(error) => return Err(error),
         };
-        let stored: HashSet<_> =
-            current.manifest().stored_files().map(|file| (file.path, file.blake3)).collect();
+        let stored: HashSet<_> = current
+            .manifest()
+            .stored_files()
+            .map(|file| (file.path, file.blake3))
+            .collect();
         let mut needed = self.open_segments().flat_map(Segment::stored_files);
         if needed.all(|file| stored.contains(&(file.path, file.blake3))) {
             return Ok(());
@@ -261,7 +326,11 @@ impl Catalog {
 
     fn open_segments(&self) -> impl Iterator<Item = &Segment> {
         let is_open = |name: &str| self.open_split.as_deref().is_none_or(|open| open == name);
-        let splits = self.manifest().splits.iter().filter(move |(name, _)| is_open(name));
+        let splits = self
+            .manifest()
+            .splits
+            .iter()
+            .filter(move |(name, _)| is_open(name));
         splits.flat_map(|(_, split)| &split.segments)
     }
 
@@ -309,10 +378,13 @@ fn explain_absence(store: &Store) -> Error {
                 .remedy("check the location");
         }
         Ok(names) => names,
-        Err(error) if error.kind() == ErrorKind::Usage => return error.remedy("give the dataset's folder"),
+        Err(error) if error.kind() == ErrorKind::Usage => {
+            return error.remedy("give the dataset's folder");
+        }
         Err(error) => return error.remedy("check the location"),
     };
-    let ours = |name: &&Vec<u8>| *name == names::WORK_FOLDER.as_bytes() || name.ends_with(b".index");
+    let ours =
+        |name: &&Vec<u8>| *name == names::WORK_FOLDER.as_bytes() || name.ends_with(b".index");
     let error = match names.iter().find(ours) {
         Some(name) => Error::data(format!("it holds {} but no {}", printable(name), names::MANIFEST))
             .remedy("the pack or copy did not finish, so run it again; if the manifest was lost, run `shardpack index`"),

@@ -40,7 +40,13 @@ impl Dataset {
 
     /// As [`Self::open`], for the named split.
     pub fn open_split(location: impl AsRef<OsStr>, split: &str) -> Result<Self> {
-        Self::open_with(location, &Options { split: Some(split.into()), ..Options::default() })
+        Self::open_with(
+            location,
+            &Options {
+                split: Some(split.into()),
+                ..Options::default()
+            },
+        )
     }
 
     /// As [`Self::open`], with a split, a cache or settings for an object store.
@@ -49,7 +55,10 @@ impl Dataset {
     }
 
     pub(crate) fn whole(split: Split) -> Self {
-        Self { split: Arc::new(split), view: None }
+        Self {
+            split: Arc::new(split),
+            view: None,
+        }
     }
 
     /// The dataset that this is a split of.
@@ -81,7 +90,9 @@ impl Dataset {
     /// How many samples there are.
     #[inline]
     pub fn len(&self) -> usize {
-        self.view.as_ref().map_or(self.split.samples as usize, |view| view.positions.len())
+        self.view
+            .as_ref()
+            .map_or(self.split.samples as usize, |view| view.positions.len())
     }
 
     /// Whether there are none.
@@ -93,7 +104,12 @@ impl Dataset {
     #[inline]
     pub fn get(&self, index: usize) -> Result<Sample> {
         let place = self.split.place(self.position(index)?)?;
-        Ok(Sample::new(&self.split, &place, index, self.split.read(&place)?))
+        Ok(Sample::new(
+            &self.split,
+            &place,
+            index,
+            self.split.read(&place)?,
+        ))
     }
 
     /// Reads the sample with a key. Fails with [`ErrorKind::NotFound`] if there is none.
@@ -124,9 +140,18 @@ impl Dataset {
     /// A view of the samples at these indices, in this order. It reads nothing. Fails with
     /// [`ErrorKind::NotFound`] for an index past the end.
     pub fn select(&self, indices: &[usize]) -> Result<Self> {
-        let positions = indices.iter().map(|&index| self.position(index)).collect::<Result<_>>()?;
-        let view = View { positions, by_position: OnceBox::new() };
-        Ok(Self { split: Arc::clone(&self.split), view: Some(Arc::new(view)) })
+        let positions = indices
+            .iter()
+            .map(|&index| self.position(index))
+            .collect::<Result<_>>()?;
+        let view = View {
+            positions,
+            by_position: OnceBox::new(),
+        };
+        Ok(Self {
+            split: Arc::clone(&self.split),
+            view: Some(Arc::new(view)),
+        })
     }
 
     /// For a view, where each of its samples stands in the whole split.
@@ -140,7 +165,11 @@ impl Dataset {
     pub fn entry(&self, index: usize) -> Result<(&SegmentIndex, u64, &Shard)> {
         let position = self.position(index)?;
         let (segment, within) = self.split.index(position);
-        Ok((segment, within, &self.split.shards[self.split.shard_of(position)]))
+        Ok((
+            segment,
+            within,
+            &self.split.shards[self.split.shard_of(position)],
+        ))
     }
 
     /// A sample's key, from the index file alone. Fails with [`ErrorKind::NotFound`] past the end.
@@ -158,18 +187,21 @@ impl Dataset {
     /// The names of the fields that are some sample's image, and those of all others, from the index file alone.
     #[doc(hidden)]
     pub fn field_names(&self) -> Result<[Vec<String>; 2]> {
-        let (mut kinds, mut names, mut found) =
-            (HashSet::new(), Vec::new(), [BTreeSet::new(), BTreeSet::new()]);
+        let (mut kinds, mut names, mut found) = (
+            HashSet::new(),
+            Vec::new(),
+            [BTreeSet::new(), BTreeSet::new()],
+        );
         for index in 0..self.len() {
             let (segment, within, _) = self.entry(index)?;
             segment.field_names(within, &mut names)?;
             if !kinds.contains(&names) && kinds.insert(names.clone()) {
                 let fields = segment.fields(within)?;
-                let image = shardpack_format::image_field(fields.iter().map(|(name, _)| name.as_str()));
-                fields
-                    .into_iter()
-                    .enumerate()
-                    .for_each(|(at, (name, _))| _ = found[usize::from(Some(at) != image)].insert(name));
+                let image =
+                    shardpack_format::image_field(fields.iter().map(|(name, _)| name.as_str()));
+                fields.into_iter().enumerate().for_each(|(at, (name, _))| {
+                    _ = found[usize::from(Some(at) != image)].insert(name)
+                });
             }
         }
         Ok(found.map(Vec::from_iter))
@@ -197,15 +229,27 @@ impl Dataset {
             let cause = format!("index {index} is out of range for {} samples", self.len());
             return Err(Error::new(ErrorKind::NotFound, cause));
         }
-        Ok(self.view.as_ref().map_or(index as u64, |view| view.positions[index]))
+        Ok(self
+            .view
+            .as_ref()
+            .map_or(index as u64, |view| view.positions[index]))
     }
 
     fn missing(&self, key: &str) -> Error {
-        let scope = if self.view.is_some() { "this view of " } else { "" };
-        let error =
-            Error::new(ErrorKind::NotFound, format!("{scope}the split {} has no key {key:?}", self.split()));
+        let scope = if self.view.is_some() {
+            "this view of "
+        } else {
+            ""
+        };
+        let error = Error::new(
+            ErrorKind::NotFound,
+            format!("{scope}the split {} has no key {key:?}", self.split()),
+        );
         // Thousands of lookups are quick only in an index that is at hand.
-        let slips = (!self.split.has_remote_pages).then(|| guess::from_slip(key)).into_iter().flatten();
+        let slips = (!self.split.has_remote_pages)
+            .then(|| guess::from_slip(key))
+            .into_iter()
+            .flatten();
         let exists = |guess: &String| matches!(self.find(guess), Ok(Some(_)));
         match guess::from_path(key).into_iter().chain(slips).find(exists) {
             Some(guess) => error.remedy(format!("did you mean {guess:?}?")),
@@ -223,7 +267,10 @@ impl View {
             Box::new(indices)
         });
         let at = sorted.partition_point(|&index| self.positions[index] < position);
-        sorted.get(at).copied().filter(|&index| self.positions[index] == position)
+        sorted
+            .get(at)
+            .copied()
+            .filter(|&index| self.positions[index] == position)
     }
 }
 
@@ -239,7 +286,10 @@ impl IntoIterator for &Dataset {
 impl fmt::Debug for Dataset {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut fields = f.debug_struct("Dataset");
-        fields.field("store", self.catalog().store()).field("split", &self.split()).field("len", &self.len());
+        fields
+            .field("store", self.catalog().store())
+            .field("split", &self.split())
+            .field("len", &self.len());
         fields.finish()
     }
 }

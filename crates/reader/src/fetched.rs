@@ -31,7 +31,11 @@ pub(crate) struct Fetched {
 
 impl Fetched {
     pub(crate) fn new(bytes: Bytes, members: Vec<Member>) -> Self {
-        Self { bytes, shares: members.len() == 1, members: members.into_iter() }
+        Self {
+            bytes,
+            shares: members.len() == 1,
+            members: members.into_iter(),
+        }
     }
 
     /// Makes the extents share the buffer, unless they do. The result is alive for as long as any of them is.

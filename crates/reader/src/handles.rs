@@ -12,7 +12,10 @@ type Kept = (Weak<[FileSlot]>, usize);
 static OLDEST_FIRST: PerProcess<Mutex<VecDeque<Kept>>> = PerProcess::new();
 
 fn oldest_first() -> MutexGuard<'static, VecDeque<Kept>> {
-    OLDEST_FIRST.get_or(Mutex::default).lock().unwrap_or_else(PoisonError::into_inner)
+    OLDEST_FIRST
+        .get_or(Mutex::default)
+        .lock()
+        .unwrap_or_else(PoisonError::into_inner)
 }
 
 pub(crate) struct Handles {
@@ -22,7 +25,10 @@ pub(crate) struct Handles {
 
 impl Handles {
     pub(crate) fn new(shards: usize) -> Self {
-        Self { slots: (0..shards).map(|_| FileSlot::default()).collect(), max_kept: max_kept_files() }
+        Self {
+            slots: (0..shards).map(|_| FileSlot::default()).collect(),
+            max_kept: max_kept_files(),
+        }
     }
 
     #[inline]
@@ -51,7 +57,11 @@ impl Handles {
     fn keep(&self, shard: usize) {
         let mut kept = oldest_first();
         kept.push_back((Arc::downgrade(&self.slots), shard));
-        let evicted = if kept.len() > self.max_kept { kept.pop_front() } else { None };
+        let evicted = if kept.len() > self.max_kept {
+            kept.pop_front()
+        } else {
+            None
+        };
         drop(kept);
         if let Some((slots, oldest)) = evicted
             && let Some(slots) = slots.upgrade()

@@ -49,18 +49,29 @@ struct Held {
     coming: HashSet<usize>,
 }
 
-pub(crate) fn open(store: &Store, segment: &Segment, in_memory: Option<&Bytes>) -> Result<SegmentIndex> {
+pub(crate) fn open(
+    store: &Store,
+    segment: &Segment,
+    in_memory: Option<&Bytes>,
+) -> Result<SegmentIndex> {
     let (record, name) = (&segment.index, store.describe(&segment.index.path));
     let whole = |mut bytes: Bytes| {
-        let checked =
-            (0..bytes.len().div_ceil(PAGE_BYTES as usize)).map(|_| AtomicBool::new(false)).collect();
-        (bytes.split_to(record.head_bytes as usize), Origin::Memory(bytes, checked))
+        let checked = (0..bytes.len().div_ceil(PAGE_BYTES as usize))
+            .map(|_| AtomicBool::new(false))
+            .collect();
+        (
+            bytes.split_to(record.head_bytes as usize),
+            Origin::Memory(bytes, checked),
+        )
     };
     let (head, origin) = match in_memory {
         Some(bytes) => whole(bytes.clone()),
         None => {
             let file = store.open(&record.path, record.bytes)?;
-            match file.map().filter(|bytes| bytes.len() as u64 == record.bytes) {
+            match file
+                .map()
+                .filter(|bytes| bytes.len() as u64 == record.bytes)
+            {
                 Some(mapped) => whole(mapped),
                 None if record.bytes <= SMALL_INDEX_BYTES => whole(file.read(0..record.bytes)?),
                 None => (
@@ -71,7 +82,11 @@ pub(crate) fn open(store: &Store, segment: &Segment, in_memory: Option<&Bytes>) 
         }
     };
     let head = Head::parse(&head).map_err(|error| Error::data(error).at(&name))?;
-    let expected = (record.head_crc32, segment.samples(), record.bytes - record.head_bytes);
+    let expected = (
+        record.head_crc32,
+        segment.samples(),
+        record.bytes - record.head_bytes,
+    );
     if (head.crc(), head.samples(), head.body_bytes()) != expected {
         return Err(Error::data("it is the index of another dataset than the manifest's").at(name));
     }
@@ -79,7 +94,9 @@ pub(crate) fn open(store: &Store, segment: &Segment, in_memory: Option<&Bytes>) 
 }
 
 fn lock(held: &PerProcess<Mutex<Held>>) -> MutexGuard<'_, Held> {
-    held.get_or(Mutex::default).lock().unwrap_or_else(PoisonError::into_inner)
+    held.get_or(Mutex::default)
+        .lock()
+        .unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Pages {
@@ -120,8 +137,13 @@ impl Pages {
             .unwrap_or(page);
         at_hand.coming.extend(page..=last);
         drop(at_hand);
-        let fetched = shardpack_storage::with_helper(|| self.fetch(head, (file, body_start), page, last));
-        let Held { pages, oldest_first, coming } = &mut *lock(held);
+        let fetched =
+            shardpack_storage::with_helper(|| self.fetch(head, (file, body_start), page, last));
+        let Held {
+            pages,
+            oldest_first,
+            coming,
+        } = &mut *lock(held);
         coming.retain(|number| !(page..=last).contains(number));
         let fetched = fetched?;
         let first = fetched[0].1.clone();
@@ -141,13 +163,20 @@ impl Pages {
         page: usize,
         last: usize,
     ) -> Result<Vec<(usize, Bytes)>> {
-        let run =
-            file.read(body_start + head.page_range(page).start..body_start + head.page_range(last).end)?;
+        let run = file.read(
+            body_start + head.page_range(page).start..body_start + head.page_range(last).end,
+        )?;
         // Each is copied, since it would otherwise keep the whole run alive.
-        let mut pages = (page..).zip(run.chunks(PAGE_BYTES as usize)).map(|(number, bytes)| {
-            head.check_page(number, bytes).map(|()| (number, Bytes::copy_from_slice(bytes)))
-        });
-        let first = pages.next().unwrap_or(Ok((page, Bytes::new()))).map_err(|error| self.damaged(error))?;
+        let mut pages = (page..)
+            .zip(run.chunks(PAGE_BYTES as usize))
+            .map(|(number, bytes)| {
+                head.check_page(number, bytes)
+                    .map(|()| (number, Bytes::copy_from_slice(bytes)))
+            });
+        let first = pages
+            .next()
+            .unwrap_or(Ok((page, Bytes::new())))
+            .map_err(|error| self.damaged(error))?;
         // A damaged page among the others is reported if and when it is wanted.
         Ok([first].into_iter().chain(pages.flatten()).collect())
     }
@@ -155,7 +184,8 @@ impl Pages {
     #[cold]
     fn check(&self, head: &Head, body: &[u8], page: usize, checked: &AtomicBool) -> Result<()> {
         let Range { start, end } = head.page_range(page);
-        head.check_page(page, &body[start as usize..end as usize]).map_err(|error| self.damaged(error))?;
+        head.check_page(page, &body[start as usize..end as usize])
+            .map_err(|error| self.damaged(error))?;
         checked.store(true, Ordering::Relaxed);
         Ok(())
     }
@@ -169,7 +199,10 @@ impl Body for Pages {
         if range.is_empty() {
             return Ok(Cow::Borrowed(&[]));
         }
-        let (first, last) = ((range.start / PAGE_BYTES) as usize, ((range.end - 1) / PAGE_BYTES) as usize);
+        let (first, last) = (
+            (range.start / PAGE_BYTES) as usize,
+            ((range.end - 1) / PAGE_BYTES) as usize,
+        );
         match &self.origin {
             Origin::Memory(body, checked) => {
                 for page in first..last + 1 {
@@ -177,13 +210,17 @@ impl Body for Pages {
                         self.check(head, body, page, &checked[page])?;
                     }
                 }
-                Ok(Cow::Borrowed(&body[range.start as usize..range.end as usize]))
+                Ok(Cow::Borrowed(
+                    &body[range.start as usize..range.end as usize],
+                ))
             }
             Origin::File(file, body_start, held) => {
                 let mut bytes = Vec::with_capacity((range.end - range.start) as usize);
                 for page in first..=last {
                     let within = |offset: u64| {
-                        offset.saturating_sub(page as u64 * PAGE_BYTES).min(PAGE_BYTES) as usize
+                        offset
+                            .saturating_sub(page as u64 * PAGE_BYTES)
+                            .min(PAGE_BYTES) as usize
                     };
                     bytes.extend_from_slice(
                         &self.page(head, (&**file, *body_start), held, page, last)?
@@ -196,7 +233,9 @@ impl Body for Pages {
     }
 
     fn missing_page(&self, offset: u64) -> Option<usize> {
-        let Origin::File(.., held) = &self.origin else { return None };
+        let Origin::File(.., held) = &self.origin else {
+            return None;
+        };
         Some((offset / PAGE_BYTES) as usize).filter(|page| !lock(held).pages.contains_key(page))
     }
 

@@ -59,7 +59,9 @@ impl Samples {
 
     #[inline]
     fn has_sample(&self) -> bool {
-        self.at_hand.as_ref().is_some_and(|fetched| !fetched.is_spent())
+        self.at_hand
+            .as_ref()
+            .is_some_and(|fetched| !fetched.is_spent())
     }
 }
 
@@ -67,7 +69,11 @@ impl Samples {
 /// They end there if the storage is at fault, since each further sample could wait out a timeout.
 fn spans(dataset: Dataset, mut index: usize) -> impl Iterator<Item = Result<Span>> {
     let (merging, length) = (dataset.split.merging(), dataset.len());
-    let place = move |index| dataset.position(index).and_then(|position| dataset.split.place(position));
+    let place = move |index| {
+        dataset
+            .position(index)
+            .and_then(|position| dataset.split.place(position))
+    };
     let mut places = (index..length).map(place).peekable();
     let mut has_ended = false;
     std::iter::from_fn(move || {
@@ -80,7 +86,10 @@ fn spans(dataset: Dataset, mut index: usize) -> impl Iterator<Item = Result<Span
         Some(first.map(|first| {
             let mut span = Span::new(index - 1, first);
             while places
-                .next_if(|next| next.as_ref().is_ok_and(|&next| span.absorb(index, next, merging)))
+                .next_if(|next| {
+                    next.as_ref()
+                        .is_ok_and(|&next| span.absorb(index, next, merging))
+                })
                 .is_some()
             {
                 index += 1;
@@ -114,8 +123,11 @@ fn read_ahead(dataset: Dataset, index: usize) -> ReadAhead {
 fn start_reads(dataset: Dataset, index: usize) -> ReadAhead {
     let split = Arc::clone(&dataset.split);
     let (pool, span_bytes) = (split.pool().clone(), split.merging().span_bytes);
-    let (spans_ahead, per_job) =
-        if split.is_remote() { (NETWORK_SPANS_AHEAD, 1) } else { (DISK_SPANS_AHEAD, DISK_READS_PER_JOB) };
+    let (spans_ahead, per_job) = if split.is_remote() {
+        (NETWORK_SPANS_AHEAD, 1)
+    } else {
+        (DISK_SPANS_AHEAD, DISK_READS_PER_JOB)
+    };
     let mut spans = spans(dataset, index);
     let jobs = std::iter::from_fn(move || {
         let (mut reads, mut bytes) = (Vec::new(), 0);
@@ -133,11 +145,19 @@ fn start_reads(dataset: Dataset, index: usize) -> ReadAhead {
 }
 
 fn read(split: &Split, spans: Vec<Result<Span>>) -> Vec<Result<Fetched>> {
-    let is_small = |span: &Result<Span>| span.as_ref().is_ok_and(|span| span.bytes() < SMALL_SPAN_BYTES);
+    let is_small = |span: &Result<Span>| {
+        span.as_ref()
+            .is_ok_and(|span| span.bytes() < SMALL_SPAN_BYTES)
+    };
     if spans.len() > 1 && spans.iter().all(is_small) {
-        return vec![Ok(split.read_spans(&Vec::from_iter(spans.into_iter().flatten())))];
+        return vec![Ok(
+            split.read_spans(&Vec::from_iter(spans.into_iter().flatten()))
+        )];
     }
-    spans.into_iter().map(|span| Ok(split.read_span(span?))).collect()
+    spans
+        .into_iter()
+        .map(|span| Ok(split.read_span(span?)))
+        .collect()
 }
 
 impl Iterator for Samples {
@@ -148,9 +168,15 @@ impl Iterator for Samples {
         if !self.has_sample() {
             self.at_hand = None;
             if self.rest_of_job.len() == 0 {
-                match self.ahead.get_mut_or(|| read_ahead(self.dataset.clone(), self.next_index)).next()? {
+                match self
+                    .ahead
+                    .get_mut_or(|| read_ahead(self.dataset.clone(), self.next_index))
+                    .next()?
+                {
                     Ok(fetched) => self.rest_of_job = fetched.into_iter(),
-                    Err(error) if error.kind() == ErrorKind::Interrupted => return Some(Err(error)),
+                    Err(error) if error.kind() == ErrorKind::Interrupted => {
+                        return Some(Err(error));
+                    }
                     // The job has hung, which is the error of its first sample.
                     Err(error) => self.rest_of_job = vec![Err(error)].into_iter(),
                 }
@@ -158,7 +184,11 @@ impl Iterator for Samples {
             match self.rest_of_job.next()? {
                 Ok(mut fetched) => {
                     self.loans.retain(|loan| loan.strong_count() > 0);
-                    self.loans.extend((self.loans.len() < MOST_LOANS).then(|| fetched.lend()).flatten());
+                    self.loans.extend(
+                        (self.loans.len() < MOST_LOANS)
+                            .then(|| fetched.lend())
+                            .flatten(),
+                    );
                     self.at_hand = Some(fetched);
                 }
                 Err(misplaced) => {

@@ -48,5 +48,6 @@ pub use shardpack_storage::{CachePlace, Error, ErrorKind, Result, StorageOptions
 // For the other shardpack crates.
 #[doc(hidden)]
 pub use {
-    catalog::Catalog, index::SegmentIndex, shardpack_format::Field, shardpack_storage::Store, take::Read,
+    catalog::Catalog, index::SegmentIndex, shardpack_format::Field, shardpack_storage::Store,
+    take::Read,
 };

@@ -11,12 +11,28 @@ impl Sample {
     pub fn to_message(&self) -> Result<Vec<u8>> {
         let (key, labels, fields) = (self.key()?, self.labels()?, self.all_fields()?);
         let mut numbers = vec![self.index(), key.len(), labels.len()];
-        numbers.extend(labels.iter().map(|&label| label as usize).chain([fields.len()]));
-        numbers.extend(fields.iter().flat_map(|field| [field.name.len(), field.data.len()]));
-        let numbers: Vec<u8> = numbers.into_iter().flat_map(|number| (number as u64).to_le_bytes()).collect();
-        let texts =
-            [&numbers, key.as_bytes()].into_iter().chain(fields.iter().map(|field| field.name.as_bytes()));
-        Ok(texts.chain(fields.iter().map(|field| &*field.data)).collect::<Vec<_>>().concat())
+        numbers.extend(
+            labels
+                .iter()
+                .map(|&label| label as usize)
+                .chain([fields.len()]),
+        );
+        numbers.extend(
+            fields
+                .iter()
+                .flat_map(|field| [field.name.len(), field.data.len()]),
+        );
+        let numbers: Vec<u8> = numbers
+            .into_iter()
+            .flat_map(|number| (number as u64).to_le_bytes())
+            .collect();
+        let texts = [&numbers, key.as_bytes()]
+            .into_iter()
+            .chain(fields.iter().map(|field| field.name.as_bytes()));
+        Ok(texts
+            .chain(fields.iter().map(|field| &*field.data))
+            .collect::<Vec<_>>()
+            .concat())
     }
 
     /// The sample that [`Self::to_message`] was called on.
@@ -25,10 +41,19 @@ impl Sample {
         let mut parse = || {
             let mut number = || usize::try_from(message.try_get_u64_le().ok()?).ok();
             let (index, key_bytes) = (number()?, number()?);
-            let labels = (0..number()?).map(|_| u32::try_from(number()?).ok()).collect::<Option<_>>()?;
-            let lengths: Vec<_> = (0..number()?).map(|_| number().zip(number())).collect::<Option<_>>()?;
+            let labels = (0..number()?)
+                .map(|_| u32::try_from(number()?).ok())
+                .collect::<Option<_>>()?;
+            let lengths: Vec<_> = (0..number()?)
+                .map(|_| number().zip(number()))
+                .collect::<Option<_>>()?;
             let mut text = |bytes| {
-                String::from_utf8((bytes <= message.len()).then(|| message.split_to(bytes))?.into()).ok()
+                String::from_utf8(
+                    (bytes <= message.len())
+                        .then(|| message.split_to(bytes))?
+                        .into(),
+                )
+                .ok()
             };
             let key = text(key_bytes)?;
             let fields: Vec<_> = lengths

@@ -34,13 +34,26 @@ pub(crate) type Outline = (String, Vec<u32>, Vec<(String, usize)>);
 impl Sample {
     /// A sample from another process. `fields` is their bytes, one after the other.
     pub(crate) fn sent(index: usize, outline: Outline, fields: Bytes) -> Self {
-        Self { extent: fields, index, origin: Origin::Sent(Box::new(outline)) }
+        Self {
+            extent: fields,
+            index,
+            origin: Origin::Sent(Box::new(outline)),
+        }
     }
 
     #[inline]
-    pub(crate) fn new(split: &Arc<Split>, place: &crate::spans::Place, index: usize, extent: Bytes) -> Self {
+    pub(crate) fn new(
+        split: &Arc<Split>,
+        place: &crate::spans::Place,
+        index: usize,
+        extent: Bytes,
+    ) -> Self {
         let origin = Origin::Split(Arc::clone(split), place.position);
-        Self { extent, index, origin }
+        Self {
+            extent,
+            index,
+            origin,
+        }
     }
 
     /// Its position in the dataset or view that it was read from.
@@ -118,10 +131,15 @@ impl Sample {
         let at = match name {
             None => image_field(names).ok_or_else(|| "no image".to_owned()),
             Some(name) => {
-                let has_stem =
-                    |(_, full): &(usize, &str)| full.rsplit_once('.').is_some_and(|(stem, _)| stem == name);
+                let has_stem = |(_, full): &(usize, &str)| {
+                    full.rsplit_once('.').is_some_and(|(stem, _)| stem == name)
+                };
                 let mut by_stem = names.clone().enumerate().filter(has_stem);
-                match (names.clone().position(|full| full == name), by_stem.next(), by_stem.next()) {
+                match (
+                    names.clone().position(|full| full == name),
+                    by_stem.next(),
+                    by_stem.next(),
+                ) {
                     (Some(at), ..) | (None, Some((at, _)), None) => Ok(at),
                     (None, None, _) => Err(format!("no field {name:?}")),
                     _ => Err(format!("several fields that {name:?} could mean")),
@@ -177,9 +195,10 @@ impl Sample {
     fn parse(&self) -> Result<Fields<'_>> {
         let mut rest = &self.extent[..];
         match &self.origin {
-            Origin::Split(split, position) => {
-                split.codec(*position).fields(rest).map_err(|error| self.blame(Error::data(error)))
-            }
+            Origin::Split(split, position) => split
+                .codec(*position)
+                .fields(rest)
+                .map_err(|error| self.blame(Error::data(error))),
             Origin::Sent(sent) => Ok(sent
                 .2
                 .iter()
@@ -190,15 +209,27 @@ impl Sample {
 
     fn lacks(&self, what: &str, asked: Option<&str>, fields: &[Field<'_>]) -> Error {
         let names: Vec<&str> = fields.iter().map(|field| field.name).collect();
-        let error = Error::new(ErrorKind::NotFound, format!("it has {what}; its fields are {names:?}"));
-        let stems = names.iter().filter_map(|name| Some(name.rsplit_once('.')?.0));
-        let known = names.iter().copied().chain(stems).filter(|&name| Some(name) != asked);
+        let error = Error::new(
+            ErrorKind::NotFound,
+            format!("it has {what}; its fields are {names:?}"),
+        );
+        let stems = names
+            .iter()
+            .filter_map(|name| Some(name.rsplit_once('.')?.0));
+        let known = names
+            .iter()
+            .copied()
+            .chain(stems)
+            .filter(|&name| Some(name) != asked);
         self.blame(error.suggest(asked.unwrap_or_default(), known))
     }
 }
 
 impl fmt::Debug for Sample {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Sample").field("index", &self.index).field("key", &self.key()).finish_non_exhaustive()
+        f.debug_struct("Sample")
+            .field("index", &self.index)
+            .field("key", &self.key())
+            .finish_non_exhaustive()
     }
 }

@@ -18,23 +18,37 @@ impl Dataset {
     pub fn snapshot(&self) -> Snapshot {
         let manifest = self.catalog().manifest();
         let split = &manifest.splits[self.split()];
-        (split.segments.len(), manifest.classes.len(), manifest.multi_label, digest(split, &manifest.classes))
+        (
+            split.segments.len(),
+            manifest.classes.len(),
+            manifest.multi_label,
+            digest(split, &manifest.classes),
+        )
     }
 }
 
 impl Catalog {
     /// Opens a split as it was when the dataset had this fingerprint. Fails if the dataset no longer has all of that
     /// split, or, where there is no snapshot, if it has changed at all.
-    pub fn reopen(&self, split: &str, fingerprint: &str, snapshot: Option<Snapshot>) -> Result<Dataset> {
+    pub fn reopen(
+        &self,
+        split: &str,
+        fingerprint: &str,
+        snapshot: Option<Snapshot>,
+    ) -> Result<Dataset> {
         let current = &self.manifest().fingerprint;
         if current == fingerprint {
             return self.dataset(Some(split));
         }
-        let Some(mut earlier) = snapshot.and_then(|snapshot| rewind(self.manifest(), split, snapshot)) else {
+        let Some(mut earlier) =
+            snapshot.and_then(|snapshot| rewind(self.manifest(), split, snapshot))
+        else {
             let cause = format!(
                 "the dataset was replaced: its fingerprint is {current:.16}, but was {fingerprint:.16} when it was pickled"
             );
-            return Err(Error::data(cause).at(self.store().to_string()).remedy("open it again"));
+            return Err(Error::data(cause)
+                .at(self.store().to_string())
+                .remedy("open it again"));
         };
         earlier.fingerprint = fingerprint.into();
         self.with_manifest(earlier).dataset(Some(split))
@@ -44,13 +58,25 @@ impl Catalog {
 /// The manifest with this split alone, as the snapshot has it, if it still begins so.
 fn rewind(current: &Manifest, name: &str, snapshot: Snapshot) -> Option<Manifest> {
     let (segment_count, class_count, multi_label, expected) = snapshot;
-    let split = Split { segments: current.splits.get(name)?.segments.get(..segment_count)?.to_vec() };
+    let split = Split {
+        segments: current
+            .splits
+            .get(name)?
+            .segments
+            .get(..segment_count)?
+            .to_vec(),
+    };
     let classes = current.classes.get(..class_count)?.to_vec();
     if digest(&split, &classes) != expected {
         return None;
     }
     let splits = [(name.to_owned(), split)].into();
-    Some(Manifest { classes, multi_label, splits, ..current.clone() })
+    Some(Manifest {
+        classes,
+        multi_label,
+        splits,
+        ..current.clone()
+    })
 }
 
 /// It covers all that decides the samples and their order, and no file's name.

@@ -25,8 +25,14 @@ pub(crate) struct Merging {
 
 impl Merging {
     /// Spans are small enough to be still in the processor's cache when they are used.
-    pub(crate) const DISK: Self = Self { gap_bytes: 8 << 10, span_bytes: 1 << 20 };
-    pub(crate) const NETWORK: Self = Self { gap_bytes: 512 << 10, span_bytes: 8 << 20 };
+    pub(crate) const DISK: Self = Self {
+        gap_bytes: 8 << 10,
+        span_bytes: 1 << 20,
+    };
+    pub(crate) const NETWORK: Self = Self {
+        gap_bytes: 512 << 10,
+        span_bytes: 8 << 20,
+    };
 }
 
 /// One read, and the samples in it. Each has a tag, by which the caller knows it.
@@ -85,7 +91,10 @@ pub(crate) fn merge(mut places: Vec<(usize, Place)>, merging: Merging) -> Vec<Sp
     places.sort_unstable_by_key(|(_, place)| place.position);
     let mut spans: Vec<Span> = Vec::new();
     for (tag, place) in places {
-        if !spans.last_mut().is_some_and(|span| span.absorb(tag, place, merging)) {
+        if !spans
+            .last_mut()
+            .is_some_and(|span| span.absorb(tag, place, merging))
+        {
             spans.push(Span::new(tag, place));
         }
     }
@@ -100,11 +109,34 @@ mod tests {
     fn near_extents_of_one_shard_merge_up_to_the_size_limit() {
         let wanted = [(0, 90), (0, 0), (0, 0), (0, 15), (0, 30), (0, 45), (1, 100)];
         let places = wanted.iter().enumerate().map(|(tag, &(shard, offset))| {
-            (tag, Place { position: offset, shard, row: Row::new(offset, &[0; 10]) })
+            (
+                tag,
+                Place {
+                    position: offset,
+                    shard,
+                    row: Row::new(offset, &[0; 10]),
+                },
+            )
         });
-        let spans = merge(places.collect(), Merging { gap_bytes: 5, span_bytes: 40 });
-        let shapes: Vec<_> =
-            spans.into_iter().map(|span| (span.shard, span.range, span.members.len())).collect();
-        assert_eq!(shapes, [(0, 0..40, 4), (0, 45..55, 1), (0, 90..100, 1), (1, 100..110, 1)]);
+        let spans = merge(
+            places.collect(),
+            Merging {
+                gap_bytes: 5,
+                span_bytes: 40,
+            },
+        );
+        let shapes: Vec<_> = spans
+            .into_iter()
+            .map(|span| (span.shard, span.range, span.members.len()))
+            .collect();
+        assert_eq!(
+            shapes,
+            [
+                (0, 0..40, 4),
+                (0, 45..55, 1),
+                (0, 90..100, 1),
+                (1, 100..110, 1)
+            ]
+        );
     }
 }

@@ -8,7 +8,8 @@ use bytes::Bytes;
 use shardpack_format::manifest::{Compression, Shard, Split as SplitRecord};
 use shardpack_format::{Codec, limits};
 use shardpack_storage::{
-    Cache, Error, ErrorKind, File, PerProcess, Pool, Result, check_room, gather, parallel_map, printable,
+    Cache, Error, ErrorKind, File, PerProcess, Pool, Result, check_room, gather, parallel_map,
+    printable,
 };
 
 use crate::fetched::{Extent, Fetched, Member};
@@ -46,22 +47,31 @@ impl Split {
     pub(crate) fn open(catalog: Catalog, name: &str, record: &SplitRecord) -> Result<Self> {
         let (mut segments, mut samples) = (Vec::new(), 0);
         for segment in &record.segments {
-            segments.push((samples..samples + segment.samples(), catalog.index(segment)?));
+            segments.push((
+                samples..samples + segment.samples(),
+                catalog.index(segment)?,
+            ));
             samples += segment.samples();
         }
         let shard_ends = record.shards().scan(0, |end, shard| {
             *end += shard.samples;
             Some(*end)
         });
-        let files = record.shards().map(|shard| (shard.blake3.as_str(), shard.bytes));
-        let is_large =
-            record.segments.iter().any(|segment| segment.index.bytes > crate::index::SMALL_INDEX_BYTES);
+        let files = record
+            .shards()
+            .map(|shard| (shard.blake3.as_str(), shard.bytes));
+        let is_large = record
+            .segments
+            .iter()
+            .any(|segment| segment.index.bytes > crate::index::SMALL_INDEX_BYTES);
         Ok(Self {
             has_remote_pages: is_large && catalog.store().is_remote(),
             labels_from_samples: is_large
                 && !catalog.manifest().multi_label
                 && record.shards().all(|shard| shard.owned),
-            cache: catalog.cache().map(|(place, most_bytes)| Cache::new(place, *most_bytes, files)),
+            cache: catalog
+                .cache()
+                .map(|(place, most_bytes)| Cache::new(place, *most_bytes, files)),
             catalog,
             name: name.into(),
             samples,
@@ -79,21 +89,31 @@ impl Split {
     }
 
     pub(crate) fn merging(&self) -> Merging {
-        if self.is_remote() { Merging::NETWORK } else { Merging::DISK }
+        if self.is_remote() {
+            Merging::NETWORK
+        } else {
+            Merging::DISK
+        }
     }
 
     pub(crate) fn threads(&self) -> usize {
-        if self.is_remote() { NETWORK_THREADS } else { DISK_THREADS }
+        if self.is_remote() {
+            NETWORK_THREADS
+        } else {
+            DISK_THREADS
+        }
     }
 
     pub(crate) fn pool(&self) -> &Pool {
-        self.pool.get_or(|| Pool::for_reads(self.threads(), self.is_remote()))
+        self.pool
+            .get_or(|| Pool::for_reads(self.threads(), self.is_remote()))
     }
 
     /// The index that covers a position, and the position within it.
     #[inline]
     pub(crate) fn index(&self, position: u64) -> (&SegmentIndex, u64) {
-        let (positions, index) = &self.segments[self.segments.partition_point(|(at, _)| at.end <= position)];
+        let (positions, index) =
+            &self.segments[self.segments.partition_point(|(at, _)| at.end <= position)];
         (index, position - positions.start)
     }
 
@@ -121,10 +141,9 @@ impl Split {
                 .into_iter()
                 .zip([true, false])
                 .filter(|&(_, is_row)| is_row || !self.labels_from_samples);
-            wanted
-                .extend(pages.filter_map(|(page, is_row)| {
-                    Some(((position - within, page?), (index, within, is_row)))
-                }));
+            wanted.extend(pages.filter_map(|(page, is_row)| {
+                Some(((position - within, page?), (index, within, is_row)))
+            }));
             if wanted.len() >= MOST_PAGES_AT_ONCE {
                 break;
             }
@@ -138,7 +157,12 @@ impl Split {
             Some(error) if error.kind() != ErrorKind::Data => Err(error),
             _ => Ok(()),
         };
-        parallel_map(&Vec::from_iter(wanted.into_values()), 4 * NETWORK_THREADS, fetch).map(drop)
+        parallel_map(
+            &Vec::from_iter(wanted.into_values()),
+            4 * NETWORK_THREADS,
+            fetch,
+        )
+        .map(drop)
     }
 
     #[inline]
@@ -149,9 +173,15 @@ impl Split {
     #[inline]
     pub(crate) fn place(&self, position: u64) -> Result<Place> {
         let (index, within) = self.index(position);
-        let place = Place { position, shard: self.shard_of(position), row: index.row(within)? };
+        let place = Place {
+            position,
+            shard: self.shard_of(position),
+            row: index.row(within)?,
+        };
         let extent = place.row.range();
-        if extent.end > self.shards[place.shard].bytes || extent.end - extent.start > limits::EXTENT_BYTES {
+        if extent.end > self.shards[place.shard].bytes
+            || extent.end - extent.start > limits::EXTENT_BYTES
+        {
             return Err(self.blame(position, Error::data("the index puts it outside the shard")));
         }
         Ok(place)
@@ -161,8 +191,13 @@ impl Split {
     #[inline]
     pub(crate) fn read(&self, place: &Place) -> Result<Bytes> {
         let extent = self.read_range(place.shard, place.row.range());
-        let extent = extent.map_err(|error| self.blame(place.position, self.catalog.explain(error)))?;
-        if place.row.check(&extent).is_ok() { self.decompress(place, extent) } else { self.read_again(place) }
+        let extent =
+            extent.map_err(|error| self.blame(place.position, self.catalog.explain(error)))?;
+        if place.row.check(&extent).is_ok() {
+            self.decompress(place, extent)
+        } else {
+            self.read_again(place)
+        }
     }
 
     #[inline]
@@ -177,13 +212,20 @@ impl Split {
         let plain_bytes = compression.plain_bytes(extent).unwrap_or(0);
         check_room(plain_bytes).map_err(|error| self.blame(place.position, error))?;
         let plain = compression.decompress(extent);
-        Ok(plain.map_err(|error| self.blame(place.position, Error::data(error)))?.map(Bytes::from))
+        Ok(plain
+            .map_err(|error| self.blame(place.position, Error::data(error)))?
+            .map(Bytes::from))
     }
 
     /// Reads a span and checks its samples. One sample's damage does not spoil the others.
     pub(crate) fn read_span(&self, span: Span) -> Fetched {
         let (read, mut members) = (self.read_range(span.shard, span.range.clone()), Vec::new());
-        self.check_span(&span, read.as_deref().map_err(Error::clone), 0, &mut members);
+        self.check_span(
+            &span,
+            read.as_deref().map_err(Error::clone),
+            0,
+            &mut members,
+        );
         Fetched::new(read.unwrap_or_default(), members)
     }
 
@@ -191,28 +233,44 @@ impl Split {
     /// thread frees, would cost as much as their reads.
     pub(crate) fn read_spans(&self, spans: &[Span]) -> Fetched {
         let mut members = Vec::with_capacity(spans.len());
-        let bytes = gather(spans.iter().map(Span::bytes).sum::<u64>() as usize, |buffer| {
-            for span in spans {
-                let start = buffer.len();
-                let read = self.file(span.shard).and_then(|file| file.read_onto(span.range.clone(), buffer));
-                self.check_span(span, read.map(|()| &buffer[start..]), start, &mut members);
-            }
-        });
+        let bytes = gather(
+            spans.iter().map(Span::bytes).sum::<u64>() as usize,
+            |buffer| {
+                for span in spans {
+                    let start = buffer.len();
+                    let read = self
+                        .file(span.shard)
+                        .and_then(|file| file.read_onto(span.range.clone(), buffer));
+                    self.check_span(span, read.map(|()| &buffer[start..]), start, &mut members);
+                }
+            },
+        );
         Fetched::new(bytes, members)
     }
 
     /// Adds a span's samples to `members`. What was read of it lies at `start` in their buffer.
     #[inline]
-    fn check_span(&self, span: &Span, read: Result<&[u8]>, start: usize, members: &mut Vec<Member>) {
+    fn check_span(
+        &self,
+        span: &Span,
+        read: Result<&[u8]>,
+        start: usize,
+        members: &mut Vec<Member>,
+    ) {
         let read = read.map_err(|error| self.catalog.explain(error));
         let is_plain = self.shards[span.shard].compression == Compression::None;
         members.extend(span.members.iter().map(|&(tag, place)| {
             let within = span.within(&place);
             let extent = match read.as_ref().map(|bytes| &bytes[within.clone()]) {
                 Err(error) => Extent::Apart(Err(self.blame(place.position, error.clone()))),
-                Ok(stored) if place.row.check(stored).is_err() => Extent::Apart(self.read_again(&place)),
+                Ok(stored) if place.row.check(stored).is_err() => {
+                    Extent::Apart(self.read_again(&place))
+                }
                 Ok(_) if is_plain => Extent::Within(start + within.start..start + within.end),
-                Ok(stored) => Extent::Apart(self.decompressed(&place, stored).map(Option::unwrap_or_default)),
+                Ok(stored) => Extent::Apart(
+                    self.decompressed(&place, stored)
+                        .map(Option::unwrap_or_default),
+                ),
             };
             (tag, place, extent)
         }));
@@ -227,8 +285,18 @@ impl Split {
     #[inline]
     fn file(&self, shard: usize) -> Result<Arc<dyn File>> {
         self.handles().get(shard, || {
-            let (store, Shard { path, bytes, blake3, .. }) =
-                (self.catalog.shard_store().clone(), self.shards[shard].clone());
+            let (
+                store,
+                Shard {
+                    path,
+                    bytes,
+                    blake3,
+                    ..
+                },
+            ) = (
+                self.catalog.shard_store().clone(),
+                self.shards[shard].clone(),
+            );
             let open = move || store.open(&path, bytes);
             match &self.cache {
                 Some(cache) => Ok(cache.file(&blake3, bytes, open)),
@@ -245,10 +313,18 @@ impl Split {
     /// Bytes can be damaged on their way, so the shard is only blamed after a second read.
     #[cold]
     fn read_again(&self, place: &Place) -> Result<Bytes> {
-        self.file(place.shard).iter().for_each(|file| file.forget(place.row.range()));
+        self.file(place.shard)
+            .iter()
+            .for_each(|file| file.forget(place.row.range()));
         self.handles().close(place.shard);
         self.read_range(place.shard, place.row.range())
-            .and_then(|extent| place.row.check(&extent).map(|()| extent).map_err(Error::data))
+            .and_then(|extent| {
+                place
+                    .row
+                    .check(&extent)
+                    .map(|()| extent)
+                    .map_err(Error::data)
+            })
             .map_err(|error| self.blame(place.position, self.catalog.explain(error)))
             .and_then(|extent| self.decompress(place, extent))
     }
@@ -259,21 +335,28 @@ impl Split {
         let is_unreachable = matches!(error.kind(), ErrorKind::Storage | ErrorKind::Interrupted);
         if is_unreachable && self.has_remote_pages {
             // Asking the index for each sample's key would wait for the same storage again.
-            return error.at(format!("{}, sample {position}", self.describe_shard(position)));
+            return error.at(format!(
+                "{}, sample {position}",
+                self.describe_shard(position)
+            ));
         }
         error.at(self.describe(position))
     }
 
     fn describe_shard(&self, position: u64) -> String {
-        self.catalog.shard_store().describe(&self.shards[self.shard_of(position)].path)
+        self.catalog
+            .shard_store()
+            .describe(&self.shards[self.shard_of(position)].path)
     }
 
     /// A sample's shard, key and source path, as far as the index still gives them.
     pub(crate) fn describe(&self, position: u64) -> String {
         let (index, within) = self.index(position);
         let shard = self.describe_shard(position);
-        let sample =
-            index.key(within).map_or_else(|_| format!("sample {position}"), |key| format!("key {key:?}"));
+        let sample = index.key(within).map_or_else(
+            |_| format!("sample {position}"),
+            |key| format!("key {key:?}"),
+        );
         match self.source_path(position) {
             Ok(Some(path)) => format!("{shard}, {sample} (packed from {})", printable(path)),
             _ => format!("{shard}, {sample}"),
@@ -282,6 +365,10 @@ impl Split {
 
     pub(crate) fn source_path(&self, position: u64) -> Result<Option<Vec<u8>>> {
         let (index, within) = self.index(position);
-        Ok(index.sources(within)?.into_iter().next().map(|source| source.path))
+        Ok(index
+            .sources(within)?
+            .into_iter()
+            .next()
+            .map(|source| source.path))
     }
 }

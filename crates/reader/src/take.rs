@@ -16,9 +16,17 @@ impl Dataset {
     /// Fails as [`Self::get`] does for any of them.
     pub fn take(&self, indices: &[usize]) -> Result<Vec<Sample>> {
         let mut reads = self.reads(indices)?.into_iter();
-        let per_job = if self.split.is_remote() { 1 } else { DISK_READS_PER_JOB };
+        let per_job = if self.split.is_remote() {
+            1
+        } else {
+            DISK_READS_PER_JOB
+        };
         let run = |reads: Vec<Read>| -> Result<Vec<(usize, Sample)>> {
-            reads.into_iter().flat_map(Read::run).map(|(slot, sample)| Ok((slot, sample?))).collect()
+            reads
+                .into_iter()
+                .flat_map(Read::run)
+                .map(|(slot, sample)| Ok((slot, sample?)))
+                .collect()
         };
         let mut samples = if reads.len() <= per_job {
             run(reads.collect())?
@@ -27,7 +35,11 @@ impl Dataset {
                 let group: Vec<Read> = reads.by_ref().take(per_job).collect();
                 (!group.is_empty()).then(|| Job::new(0, move || run(group)))
             });
-            let groups = self.split.pool().ahead(jobs, usize::MAX, 0).collect::<Result<Vec<_>>>()?;
+            let groups = self
+                .split
+                .pool()
+                .ahead(jobs, usize::MAX, 0)
+                .collect::<Result<Vec<_>>>()?;
             groups.into_iter().flatten().collect()
         };
         samples.sort_unstable_by_key(|&(slot, _)| slot);
@@ -38,13 +50,28 @@ impl Dataset {
     #[doc(hidden)]
     pub fn reads(&self, indices: &[usize]) -> Result<Vec<Read>> {
         if indices.len() > 1 && self.catalog().store().is_remote() {
-            self.split.fetch_pages(indices.iter().filter_map(|&index| self.position(index).ok()))?;
+            self.split.fetch_pages(
+                indices
+                    .iter()
+                    .filter_map(|&index| self.position(index).ok()),
+            )?;
         }
         let place = |(slot, &index)| Ok((slot, self.split.place(self.position(index)?)?));
-        let places = indices.iter().enumerate().map(place).collect::<Result<_>>()?;
+        let places = indices
+            .iter()
+            .enumerate()
+            .map(place)
+            .collect::<Result<_>>()?;
         let indices: Arc<[usize]> = indices.into();
-        let read = |span| Read { split: Arc::clone(&self.split), span, indices: Arc::clone(&indices) };
-        Ok(spans::merge(places, self.split.merging()).into_iter().map(read).collect())
+        let read = |span| Read {
+            split: Arc::clone(&self.split),
+            span,
+            indices: Arc::clone(&indices),
+        };
+        Ok(spans::merge(places, self.split.merging())
+            .into_iter()
+            .map(read)
+            .collect())
     }
 }
 
@@ -63,10 +90,19 @@ impl Read {
 
     /// Makes the request. Each sample comes with its place among the indices that were asked for.
     pub fn run(self) -> impl Iterator<Item = (usize, Result<Sample>)> {
-        let Self { split, span, indices } = self;
+        let Self {
+            split,
+            span,
+            indices,
+        } = self;
         let sample = move |(slot, place, extent): (usize, _, Result<_>), split: &Arc<Split>| {
-            (slot, extent.map(|extent| Sample::new(split, &place, indices[slot], extent)))
+            (
+                slot,
+                extent.map(|extent| Sample::new(split, &place, indices[slot], extent)),
+            )
         };
-        split.read_span(span).map(move |fetched| sample(fetched, &split))
+        split
+            .read_span(span)
+            .map(move |fetched| sample(fetched, &split))
     }
 }

@@ -41,9 +41,25 @@ fn the_promised_functions_keep_their_types() {
 
     let _: fn(&Error) -> ErrorKind = Error::kind;
     use ErrorKind::*;
-    let _ = [Data, Usage, NotFound, AlreadyExists, Denied, Storage, Interrupted];
+    let _ = [
+        Data,
+        Usage,
+        NotFound,
+        AlreadyExists,
+        Denied,
+        Storage,
+        Interrupted,
+    ];
 
-    is_shared::<(Dataset, Sample, Options, Error, ErrorKind, CachePlace, StorageOptions)>();
+    is_shared::<(
+        Dataset,
+        Sample,
+        Options,
+        Error,
+        ErrorKind,
+        CachePlace,
+        StorageOptions,
+    )>();
     is_error::<Error>();
     yields_samples::<Samples>();
 }
@@ -54,11 +70,17 @@ fn the_options_keep_their_types_and_take_effect() {
     let mut options = Options::default();
     options.storage_options = StorageOptions::from_iter([("region", "eu-west-1")]);
     options.cache_size = Some(1u64 << 20);
-    assert_eq!(Dataset::open_with(&golden, &options).unwrap_err().kind(), ErrorKind::Usage);
+    assert_eq!(
+        Dataset::open_with(&golden, &options).unwrap_err().kind(),
+        ErrorKind::Usage
+    );
 
     let _ = CachePlace::Folder(PathBuf::new());
     options.cache = Some(CachePlace::Memory);
     options.split = Some(String::from("train"));
     let dataset = Dataset::open_with(&golden, &options).unwrap();
-    assert_eq!((dataset.split(), dataset.iter().map(Result::unwrap).count()), ("train", 7));
+    assert_eq!(
+        (dataset.split(), dataset.iter().map(Result::unwrap).count()),
+        ("train", 7)
+    );
 }

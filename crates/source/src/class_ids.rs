@@ -26,7 +26,10 @@ pub(crate) enum ClassOrder {
 
 impl Classes {
     pub(crate) fn new(order: ClassOrder) -> Self {
-        Self { order, ..Self::default() }
+        Self {
+            order,
+            ..Self::default()
+        }
     }
 
     /// The label for a name. A name is the same class in NFC and in NFD.
@@ -34,9 +37,12 @@ impl Classes {
         if let Some(&id) = self.ids.get(name) {
             return id;
         }
-        *self.ids.entry(text::composed(name).into()).or_insert_with(|| {
-            self.names.push(name.into());
-            self.names.len() as u32 - 1
-        })
+        *self
+            .ids
+            .entry(text::composed(name).into())
+            .or_insert_with(|| {
+                self.names.push(name.into());
+                self.names.len() as u32 - 1
+            })
     }
 }

@@ -11,15 +11,32 @@ use crate::draft::Draft;
 const MOST_NUMBER: u32 = 999_999;
 
 pub(crate) fn settle(draft: &mut Draft<'_>) -> Result<()> {
-    let Classes { names: found, order, names_of_numbers, .. } = std::mem::take(&mut draft.classes);
+    let Classes {
+        names: found,
+        order,
+        names_of_numbers,
+        ..
+    } = std::mem::take(&mut draft.classes);
     let numbers: Vec<Option<u32>> = found.iter().map(|name| name.parse().ok()).collect();
     let are_numbers =
         order == ClassOrder::Numbers && !found.is_empty() && numbers.iter().all(Option::is_some);
     let by_number = |numbers: Vec<Option<u32>>| {
-        let ids: Vec<_> =
-            numbers.into_iter().map(|number| number.filter(|&number| number <= MOST_NUMBER)).collect();
-        let name = |id: u32| names_of_numbers.get(&id).cloned().unwrap_or_else(|| id.to_string());
-        ((0..ids.iter().flatten().max().map_or(0, |most| most + 1)).map(name).collect(), ids)
+        let ids: Vec<_> = numbers
+            .into_iter()
+            .map(|number| number.filter(|&number| number <= MOST_NUMBER))
+            .collect();
+        let name = |id: u32| {
+            names_of_numbers
+                .get(&id)
+                .cloned()
+                .unwrap_or_else(|| id.to_string())
+        };
+        (
+            (0..ids.iter().flatten().max().map_or(0, |most| most + 1))
+                .map(name)
+                .collect(),
+            ids,
+        )
     };
     let mut complaint = format!(
         "is not a number from 0 to {MOST_NUMBER}; to use it as a name, list the classes with --classes"
@@ -35,19 +52,30 @@ pub(crate) fn settle(draft: &mut Draft<'_>) -> Result<()> {
             let ids = list.ids(&found, are_numbers.then_some(&numbers[..]));
             (list.names, ids)
         }
-        None if order == ClassOrder::Given => (found.clone(), (0..found.len() as u32).map(Some).collect()),
+        None if order == ClassOrder::Given => {
+            (found.clone(), (0..found.len() as u32).map(Some).collect())
+        }
         None if !are_numbers => {
             let mut sorted = found.clone();
             sorted.sort_unstable();
-            let ids = found.iter().map(|name| sorted.binary_search(name).ok().map(|id| id as u32)).collect();
+            let ids = found
+                .iter()
+                .map(|name| sorted.binary_search(name).ok().map(|id| id as u32))
+                .collect();
             (sorted, ids)
         }
         _ => by_number(numbers),
     };
-    draft.source.numbered =
-        are_numbers || draft.options.classes.as_deref().is_some_and(|given| given == "numeric");
+    draft.source.numbered = are_numbers
+        || draft
+            .options
+            .classes
+            .as_deref()
+            .is_some_and(|given| given == "numeric");
     for image in draft.images() {
-        let Some(sample) = draft.sample(image) else { continue };
+        let Some(sample) = draft.sample(image) else {
+            continue;
+        };
         match sample.labels.iter().find(|&&id| ids[id as usize].is_none()) {
             Some(&id) => draft.reject(
                 image,
@@ -55,13 +83,18 @@ pub(crate) fn settle(draft: &mut Draft<'_>) -> Result<()> {
                 format!("its class {:?} {complaint}", found[id as usize]),
             ),
             None => {
-                sample.labels.iter_mut().for_each(|id| *id = ids[*id as usize].unwrap_or_default());
+                sample
+                    .labels
+                    .iter_mut()
+                    .for_each(|id| *id = ids[*id as usize].unwrap_or_default());
                 sample.labels.sort_unstable();
                 sample.labels.dedup();
             }
         }
     }
-    let several = draft.entries().any(|(_, entry)| entry.sample.labels.len() > 1);
+    let several = draft
+        .entries()
+        .any(|(_, entry)| entry.sample.labels.len() > 1);
     draft.source.multi_label |= several;
     (draft.classes.names, draft.classes.order) = (names, order);
     Ok(())

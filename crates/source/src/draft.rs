@@ -46,7 +46,12 @@ pub(crate) struct Entry {
 }
 
 impl<'a> Draft<'a> {
-    pub(crate) fn new(store: &'a Store, listing: &'a Listing, options: &'a Options, threads: usize) -> Self {
+    pub(crate) fn new(
+        store: &'a Store,
+        listing: &'a Listing,
+        options: &'a Options,
+        threads: usize,
+    ) -> Self {
         Self {
             store,
             listing,
@@ -56,7 +61,10 @@ impl<'a> Draft<'a> {
             used: vec![false; listing.others.len()],
             classes: Classes::default(),
             splits: HashSet::new(),
-            source: Source { skipped: listing.skipped.clone(), ..Source::default() },
+            source: Source {
+                skipped: listing.skipped.clone(),
+                ..Source::default()
+            },
         }
     }
 
@@ -66,7 +74,10 @@ impl<'a> Draft<'a> {
 
     /// The images that no step has taken and no option excludes.
     pub(crate) fn open_images(&self, prefix: &[u8]) -> Vec<usize> {
-        self.listing.images_under(prefix).filter(|&image| matches!(self.fates[image], Fate::Open)).collect()
+        self.listing
+            .images_under(prefix)
+            .filter(|&image| matches!(self.fates[image], Fate::Open))
+            .collect()
     }
 
     /// Makes an open image a sample, keyed by its path without the first `root_bytes`. `None` stands
@@ -78,7 +89,10 @@ impl<'a> Draft<'a> {
         root_bytes: usize,
     ) -> Option<&mut Sketch> {
         matches!(self.fates[image], Fate::Open).then_some(())?;
-        self.fates[image] = Fate::Sample(Entry { split: self.split(split), sample: Sketch::new(root_bytes) });
+        self.fates[image] = Fate::Sample(Entry {
+            split: self.split(split),
+            sample: Sketch::new(root_bytes),
+        });
         self.sample(image)
     }
 
@@ -92,7 +106,11 @@ impl<'a> Draft<'a> {
     }
 
     pub(crate) fn entry(&mut self, image: usize) -> Option<&mut Entry> {
-        if let Fate::Sample(entry) = &mut self.fates[image] { Some(entry) } else { None }
+        if let Fate::Sample(entry) = &mut self.fates[image] {
+            Some(entry)
+        } else {
+            None
+        }
     }
 
     pub(crate) fn sample(&mut self, image: usize) -> Option<&mut Sketch> {
@@ -102,7 +120,11 @@ impl<'a> Draft<'a> {
     /// The samples so far, each with its image's position in the listing.
     pub(crate) fn entries(&self) -> impl Iterator<Item = (usize, &Entry)> + Clone {
         self.fates.iter().enumerate().filter_map(|(image, fate)| {
-            if let Fate::Sample(entry) = fate { Some((image, entry)) } else { None }
+            if let Fate::Sample(entry) = fate {
+                Some((image, entry))
+            } else {
+                None
+            }
         })
     }
 
@@ -115,7 +137,10 @@ impl<'a> Draft<'a> {
             return;
         }
         let id = self.classes.id(class);
-        if let Some(sample) = self.sample(image).filter(|sample| !sample.labels.contains(&id)) {
+        if let Some(sample) = self
+            .sample(image)
+            .filter(|sample| !sample.labels.contains(&id))
+        {
             sample.labels.push(id);
         }
     }
@@ -136,7 +161,9 @@ impl<'a> Draft<'a> {
             .warnings
             .retain(|warning| !matches!(warning.code, "no-labels" | "empty-class" | "not-a-class"));
         for image in self.images() {
-            self.sample(image).into_iter().for_each(|sample| sample.labels.clear());
+            self.sample(image)
+                .into_iter()
+                .for_each(|sample| sample.labels.clear());
         }
     }
 
@@ -144,7 +171,9 @@ impl<'a> Draft<'a> {
     pub(crate) fn attach(&mut self, image: usize, file: &SourceFile, role: Role) {
         self.put_to_use(file);
         let first = &self.listing.images[image];
-        let Some(sample) = self.sample(image) else { return };
+        let Some(sample) = self.sample(image) else {
+            return;
+        };
         let taken = [first]
             .into_iter()
             .chain(sample.other_files())
@@ -153,10 +182,16 @@ impl<'a> Draft<'a> {
         match taken {
             Some(other) if other == file.path => {}
             Some(other) => {
-                let reason = format!("it would be the same field as {}; remove one", printable(other));
+                let reason = format!(
+                    "it would be the same field as {}; remove one",
+                    printable(other)
+                );
                 self.report(&file.path, SkipKind::Clash, reason);
             }
-            None => sample.more().files.push(SourceFile { role, ..file.clone() }),
+            None => sample.more().files.push(SourceFile {
+                role,
+                ..file.clone()
+            }),
         }
     }
 

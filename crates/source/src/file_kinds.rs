@@ -3,8 +3,10 @@
 use crate::Role;
 use crate::paths::{as_text, is_one_of, split_extension};
 
-pub(crate) const IMAGE_EXTENSIONS: [&str; 14] =
-    ["jpg", "jpeg", "jpe", "jfif", "png", "webp", "bmp", "tif", "tiff", "gif", "pbm", "pgm", "ppm", "pnm"];
+pub(crate) const IMAGE_EXTENSIONS: [&str; 14] = [
+    "jpg", "jpeg", "jpe", "jfif", "png", "webp", "bmp", "tif", "tiff", "gif", "pbm", "pgm", "ppm",
+    "pnm",
+];
 /// What operating systems and archivers leave behind, besides names that start with a dot.
 const SYSTEM_NAMES: [&str; 8] = [
     "__MACOSX",
@@ -19,7 +21,10 @@ const SYSTEM_NAMES: [&str; 8] = [
 
 /// An extension as a field's name, however it was typed.
 pub(crate) fn tidy_extension(extension: &str) -> String {
-    extension.trim().trim_start_matches(['*', '.']).to_lowercase()
+    extension
+        .trim()
+        .trim_start_matches(['*', '.'])
+        .to_lowercase()
 }
 
 pub(crate) fn is_hidden(name: &[u8]) -> bool {

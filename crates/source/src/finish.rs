@@ -8,17 +8,38 @@ use crate::file_kinds::is_image;
 use crate::{Skip, SkipKind, Source, SourceFile, Split, keys};
 
 pub(crate) fn into_source(draft: Draft<'_>) -> Source {
-    let Draft { listing, mut source, mut fates, used, classes, .. } = draft;
+    let Draft {
+        listing,
+        mut source,
+        mut fates,
+        used,
+        classes,
+        ..
+    } = draft;
     let mut splits: BTreeMap<Rc<str>, Vec<usize>> = BTreeMap::new();
-    let mut skip =
-        |file: &SourceFile, kind, reason: &str| source.skipped.push(Skip::new(&file.path, kind, reason));
-    let unused = format!("it is no sample or field in this layout ({})", source.layout);
+    let mut skip = |file: &SourceFile, kind, reason: &str| {
+        source.skipped.push(Skip::new(&file.path, kind, reason))
+    };
+    let unused = format!(
+        "it is no sample or field in this layout ({})",
+        source.layout
+    );
     for (image, (file, fate)) in listing.images.iter().zip(&fates).enumerate() {
         match fate {
-            Fate::Sample(Entry { split, .. }) => splits.entry(Rc::clone(split)).or_default().push(image),
-            Fate::Excluded => skip(file, SkipKind::Excluded, "--include, --exclude or --list leaves it out"),
+            Fate::Sample(Entry { split, .. }) => {
+                splits.entry(Rc::clone(split)).or_default().push(image)
+            }
+            Fate::Excluded => skip(
+                file,
+                SkipKind::Excluded,
+                "--include, --exclude or --list leaves it out",
+            ),
             Fate::Open => skip(file, SkipKind::Unused, &unused),
-            Fate::Reserved => skip(file, SkipKind::Unused, "no image that is packed has its stem"),
+            Fate::Reserved => skip(
+                file,
+                SkipKind::Unused,
+                "no image that is packed has its stem",
+            ),
             Fate::Field | Fate::Settled => {}
         }
     }
@@ -30,14 +51,20 @@ pub(crate) fn into_source(draft: Draft<'_>) -> Source {
         }
     }
     for (name, mut images) in splits {
-        keys::make_unique(&listing.images, &mut fates, &mut images, &mut source.skipped);
+        keys::make_unique(
+            &listing.images,
+            &mut fates,
+            &mut images,
+            &mut source.skipped,
+        );
         let finish = |image: usize| match std::mem::replace(&mut fates[image], Fate::Settled) {
             Fate::Sample(entry) => Some(entry.sample.finish(&listing.images[image])),
             _ => None,
         };
-        source
-            .splits
-            .push(Split { name: name.to_string(), samples: images.into_iter().filter_map(finish).collect() });
+        source.splits.push(Split {
+            name: name.to_string(),
+            samples: images.into_iter().filter_map(finish).collect(),
+        });
     }
     source.classes = classes.names;
     source.skipped.sort_by(|a, b| a.path.cmp(&b.path));

@@ -20,8 +20,13 @@ pub(crate) fn make_unique(
     loop {
         images.sort_by(|&a, &b| key(fates, a).cmp(&key(fates, b)));
         let runs = images.chunk_by(|&a, &b| key(fates, a) == key(fates, b));
-        let (sharing, mut changed) =
-            (runs.filter(|same| same.len() > 1).flatten().copied().collect::<Vec<_>>(), false);
+        let (sharing, mut changed) = (
+            runs.filter(|same| same.len() > 1)
+                .flatten()
+                .copied()
+                .collect::<Vec<_>>(),
+            false,
+        );
         for &image in &sharing {
             if let Fate::Sample(entry) = &mut fates[image] {
                 changed |= !std::mem::replace(&mut entry.sample.keeps_extension, true);
@@ -34,8 +39,12 @@ pub(crate) fn make_unique(
         }
     }
     images.dedup_by(|image, other| {
-        let reason =
-            || format!("it would have the same key as {}; rename it", printable(&files[*other].path));
+        let reason = || {
+            format!(
+                "it would have the same key as {}; rename it",
+                printable(&files[*other].path)
+            )
+        };
         let clashes = key(fates, *image) == key(fates, *other);
         skipped.extend(clashes.then(|| Skip::new(&files[*image].path, SkipKind::Clash, reason())));
         clashes
@@ -60,7 +69,12 @@ mod tests {
         let files: Vec<_> = paths.iter().map(file).collect();
         let mut fates: Vec<_> = paths
             .iter()
-            .map(|_| Fate::Sample(Entry { split: "train".into(), sample: Sketch::new(0) }))
+            .map(|_| {
+                Fate::Sample(Entry {
+                    split: "train".into(),
+                    sample: Sketch::new(0),
+                })
+            })
             .collect();
         let (mut images, mut skipped) = (Vec::from_iter(0..paths.len()), Vec::new());
         make_unique(&files, &mut fates, &mut images, &mut skipped);
@@ -76,15 +90,29 @@ mod tests {
 
     #[test]
     fn only_images_that_need_their_extension_keep_it() {
-        let (keys, skipped) = keys_of(&[b"a.jpg", b"a.png", b"a.jpg.png", b"b.c/d.e.jpg", b"\xe9.png"]);
+        let (keys, skipped) = keys_of(&[
+            b"a.jpg",
+            b"a.png",
+            b"a.jpg.png",
+            b"b.c/d.e.jpg",
+            b"\xe9.png",
+        ]);
         assert_eq!(
             (keys, skipped),
-            (["%E9", "a.jpg", "a.jpg.png", "a.png", "b.c/d.e"].map(String::from).into(), 0)
+            (
+                ["%E9", "a.jpg", "a.jpg.png", "a.png", "b.c/d.e"]
+                    .map(String::from)
+                    .into(),
+                0
+            )
         );
     }
 
     #[test]
     fn names_that_still_clash_are_reported() {
-        assert_eq!(keys_of(&[b"%E9.png", b"\xe9.png"]), (vec!["%E9.png".to_owned()], 1));
+        assert_eq!(
+            keys_of(&[b"%E9.png", b"\xe9.png"]),
+            (vec!["%E9.png".to_owned()], 1)
+        );
     }
 }

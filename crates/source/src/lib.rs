@@ -83,5 +83,7 @@ pub fn discover(
 
 /// The lines of a text file that are not blank, each with its number, however the file was saved.
 pub fn text_lines(bytes: &[u8]) -> Vec<(usize, String)> {
-    text::lines(&text::decode(bytes)).map(|(number, line)| (number, line.into())).collect()
+    text::lines(&text::decode(bytes))
+        .map(|(number, line)| (number, line.into()))
+        .collect()
 }

@@ -29,13 +29,25 @@ impl Listing {
             let path = entry.path;
             match entry.kind {
                 EntryKind::File { bytes, stamp } => {
-                    let files = if is_image(&path) { &mut listing.images } else { &mut listing.others };
-                    files.push(SourceFile { path, bytes, stamp, role: Role::Image, folder: 0 });
+                    let files = if is_image(&path) {
+                        &mut listing.images
+                    } else {
+                        &mut listing.others
+                    };
+                    files.push(SourceFile {
+                        path,
+                        bytes,
+                        stamp,
+                        role: Role::Image,
+                        folder: 0,
+                    });
                 }
                 EntryKind::Folder => listing.folders.push(path),
-                EntryKind::Unreadable(reason) => {
-                    listing.skipped.push(Skip { path, kind: SkipKind::Unreadable, reason })
-                }
+                EntryKind::Unreadable(reason) => listing.skipped.push(Skip {
+                    path,
+                    kind: SkipKind::Unreadable,
+                    reason,
+                }),
                 _ => listing.skipped.push(Skip::new(
                     &path,
                     SkipKind::Hidden,
@@ -55,15 +67,25 @@ impl Listing {
         progress: &dyn Progress,
     ) -> Result<Self> {
         let mut listing = Self::new(store, threads, progress)?;
-        let extensions: Vec<String> = extensions.iter().map(|extension| tidy_extension(extension)).collect();
+        let extensions: Vec<String> = extensions
+            .iter()
+            .map(|extension| tidy_extension(extension))
+            .collect();
         if !extensions.is_empty() {
             listing.sort_by_extensions(&extensions);
         }
         if !listing.images.is_empty() {
             return Ok(listing);
         }
-        let found = match (listing.skipped.iter().find(|skip| skip.kind.is_bad()), listing.others.first()) {
-            (Some(skip), _) => format!(" that can be read ({}: {})", printable(&skip.path), skip.reason),
+        let found = match (
+            listing.skipped.iter().find(|skip| skip.kind.is_bad()),
+            listing.others.first(),
+        ) {
+            (Some(skip), _) => format!(
+                " that can be read ({}: {})",
+                printable(&skip.path),
+                skip.reason
+            ),
             (None, Some(file)) => format!(", only other files such as {}", printable(&file.path)),
             (None, None) => String::new(),
         };
@@ -72,14 +94,21 @@ impl Listing {
         } else {
             ("samples", extensions.join(", "))
         };
-        let is_shard =
-            |file: &SourceFile| matches!(split_extension(&file.path).1, b"tar" | b"tfrecord" | b"index");
-        let mut remedy =
-            format!("give a folder with files that end in {endings}, or name other extensions with --ext");
+        let is_shard = |file: &SourceFile| {
+            matches!(
+                split_extension(&file.path).1,
+                b"tar" | b"tfrecord" | b"index"
+            )
+        };
+        let mut remedy = format!(
+            "give a folder with files that end in {endings}, or name other extensions with --ext"
+        );
         if listing.others.iter().any(is_shard) {
             remedy += "; for shards, use `shardpack convert` or `shardpack index`";
         }
-        Err(Error::data(format!("it holds no {what}{found}")).at(store.to_string()).remedy(remedy))
+        Err(Error::data(format!("it holds no {what}{found}"))
+            .at(store.to_string())
+            .remedy(remedy))
     }
 
     /// Of the files with one stem, the images or else the one whose extension is named first are
@@ -88,14 +117,18 @@ impl Listing {
         let mut all: Vec<SourceFile> = self.images.drain(..).chain(self.others.drain(..)).collect();
         all.sort_by(|a, b| a.path.cmp(&b.path));
         let rank = |file: &SourceFile| {
-            let at = extensions
-                .iter()
-                .position(|known| known.as_bytes().eq_ignore_ascii_case(split_extension(&file.path).1))?;
+            let at = extensions.iter().position(|known| {
+                known
+                    .as_bytes()
+                    .eq_ignore_ascii_case(split_extension(&file.path).1)
+            })?;
             Some(if is_image(&file.path) { 0 } else { at + 1 })
         };
         let mut best: HashMap<Vec<u8>, usize> = HashMap::new();
         for (file, rank) in all.iter().filter_map(|file| Some((file, rank(file)?))) {
-            let best = best.entry(split_extension(&file.path).0.to_vec()).or_insert(rank);
+            let best = best
+                .entry(split_extension(&file.path).0.to_vec())
+                .or_insert(rank);
             *best = rank.min(*best);
         }
         for mut file in all {
@@ -128,31 +161,48 @@ impl Listing {
 
     /// All files as those of a folder outside the source, with this name and number.
     pub fn moved_to(self, name: &[u8], folder: u8) -> Vec<SourceFile> {
-        let moved = |file: SourceFile| SourceFile { path: [name, b"/", &file.path].concat(), folder, ..file };
-        self.images.into_iter().chain(self.others).map(moved).collect()
+        let moved = |file: SourceFile| SourceFile {
+            path: [name, b"/", &file.path].concat(),
+            folder,
+            ..file
+        };
+        self.images
+            .into_iter()
+            .chain(self.others)
+            .map(moved)
+            .collect()
     }
 
     /// The paths that lead to nothing readable, such as broken links.
     pub fn unreadable(&self) -> impl Iterator<Item = &[u8]> {
-        self.skipped.iter().filter(|skip| skip.kind.is_bad()).map(|skip| skip.path.as_slice())
+        self.skipped
+            .iter()
+            .filter(|skip| skip.kind.is_bad())
+            .map(|skip| skip.path.as_slice())
     }
 
     /// The path of an image that would take this file as a field.
     pub fn image_of(&self, file: &SourceFile) -> Option<&[u8]> {
         let (stem, extension) = split_extension(&file.path);
         sidecar_role(extension, false)?;
-        let mut near = self.images[under(&self.images, stem)].iter().map(|image| image.path.as_slice());
+        let mut near = self.images[under(&self.images, stem)]
+            .iter()
+            .map(|image| image.path.as_slice());
         near.find(|path| *path == stem || split_extension(path).0 == stem)
     }
 
     /// The file at a path, in NFC or NFD, whether it is an image or not.
     pub(crate) fn file(&self, path: &[u8]) -> Option<&SourceFile> {
         let at = |path: &[u8]| {
-            [&self.others, &self.images].into_iter().find_map(|files| Some(&files[position(files, path)?]))
+            [&self.others, &self.images]
+                .into_iter()
+                .find_map(|files| Some(&files[position(files, path)?]))
         };
         at(path).or_else(|| {
             let text = str::from_utf8(path).ok().filter(|text| !text.is_ascii())?;
-            [text.nfc().collect::<String>(), text.nfd().collect()].iter().find_map(|form| at(form.as_bytes()))
+            [text.nfc().collect::<String>(), text.nfd().collect()]
+                .iter()
+                .find_map(|form| at(form.as_bytes()))
         })
     }
 
@@ -163,12 +213,16 @@ impl Listing {
 
     /// The other files that have this name, in any folder.
     pub(crate) fn named<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a SourceFile> {
-        self.others.iter().filter(move |file| file_name(&file.path).eq_ignore_ascii_case(name.as_bytes()))
+        self.others
+            .iter()
+            .filter(move |file| file_name(&file.path).eq_ignore_ascii_case(name.as_bytes()))
     }
 }
 
 pub(crate) fn position(files: &[SourceFile], path: &[u8]) -> Option<usize> {
-    files.binary_search_by(|file| file.path.as_slice().cmp(path)).ok()
+    files
+        .binary_search_by(|file| file.path.as_slice().cmp(path))
+        .ok()
 }
 
 pub(crate) fn under(files: &[SourceFile], prefix: &[u8]) -> Range<usize> {

@@ -41,12 +41,23 @@ impl<'a> Matcher<'a> {
     }
 
     /// For files whose stems all end in the same few bytes, such as `_mask`, which references lack.
-    pub(crate) fn ignoring_suffix(paths: impl Iterator<Item = &'a [u8]>, suffix_bytes: usize) -> Self {
-        let mut matcher = Self { paths: paths.collect(), endings: HashMap::new(), suffix_bytes };
+    pub(crate) fn ignoring_suffix(
+        paths: impl Iterator<Item = &'a [u8]>,
+        suffix_bytes: usize,
+    ) -> Self {
+        let mut matcher = Self {
+            paths: paths.collect(),
+            endings: HashMap::new(),
+            suffix_bytes,
+        };
         matcher.endings.reserve(2 * matcher.paths.len());
         for at in 0..matcher.paths.len() {
             for ending in endings(&matcher.stem(at).to_lowercase()) {
-                matcher.endings.entry(ending.into()).or_default().push(at as u32);
+                matcher
+                    .endings
+                    .entry(ending.into())
+                    .or_default()
+                    .push(at as u32);
             }
         }
         matcher
@@ -60,7 +71,10 @@ impl<'a> Matcher<'a> {
     /// `folder` is where the reference was found, from where it is tried first.
     pub(crate) fn find(&self, reference: &str, folder: &str) -> Match {
         let reference = text::trim(reference).replace('\\', "/");
-        let parts: Vec<&str> = reference.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
+        let parts: Vec<&str> = reference
+            .split('/')
+            .filter(|part| !matches!(*part, "" | "."))
+            .collect();
         let reference = text::composed(parts.join("/"));
         let (stem, extension) = reference.rsplit_once('.').unwrap_or((&reference, ""));
         let id = text::without_zero_fraction(&reference);
@@ -84,20 +98,31 @@ impl<'a> Matcher<'a> {
     fn candidates(&self, stem: &str, extension: &str, folder: &str) -> Vec<usize> {
         let has_extension = |&at: &usize| {
             extension.is_empty()
-                || split_extension(self.paths[at]).1.eq_ignore_ascii_case(extension.as_bytes())
+                || split_extension(self.paths[at])
+                    .1
+                    .eq_ignore_ascii_case(extension.as_bytes())
         };
         let folded = stem.to_lowercase();
         for ending in endings(&folded) {
-            let all =
-                self.endings.get(ending).into_iter().flatten().map(|&at| at as usize).filter(has_extension);
+            let all = self
+                .endings
+                .get(ending)
+                .into_iter()
+                .flatten()
+                .map(|&at| at as usize)
+                .filter(has_extension);
             // Folders are dropped from a reference only where what is left is a file's whole path.
             let is_whole = |&at: &usize| self.stem(at).to_lowercase() == ending;
-            let mut all: Vec<usize> =
-                if ending.len() == folded.len() { all.collect() } else { all.filter(is_whole).collect() };
-            let tests: [&dyn Fn(String) -> bool; 3] =
-                [&|path| path.strip_prefix(folder) == Some(stem), &|path| path == stem, &|path| {
-                    path.ends_with(stem)
-                }];
+            let mut all: Vec<usize> = if ending.len() == folded.len() {
+                all.collect()
+            } else {
+                all.filter(is_whole).collect()
+            };
+            let tests: [&dyn Fn(String) -> bool; 3] = [
+                &|path| path.strip_prefix(folder) == Some(stem),
+                &|path| path == stem,
+                &|path| path.ends_with(stem),
+            ];
             for test in tests {
                 if all.len() > 1 && all.iter().any(|&at| test(self.stem(at))) {
                     all.retain(|&at| test(self.stem(at)));
@@ -123,7 +148,10 @@ impl<'a> Matcher<'a> {
         match found {
             Match::Several(all) => {
                 let files = examples(all.iter().map(|&at| self.paths[at]));
-                format!("{} could be any of {files}; give more of its path", printable(reference))
+                format!(
+                    "{} could be any of {files}; give more of its path",
+                    printable(reference)
+                )
             }
             _ if text::trim(reference).is_empty() => "it names no file".into(),
             _ => format!("there is no file {}", printable(reference)),
@@ -160,17 +188,28 @@ mod tests {
 
     #[test]
     fn references_find_their_file_however_they_are_written() {
-        for reference in
-            ["train/cat/1.jpg", "cat/1", ".\\cat\\1.JPG", "C:\\data\\train\\cat\\1.jpg", " Cat/1 "]
-        {
+        for reference in [
+            "train/cat/1.jpg",
+            "cat/1",
+            ".\\cat\\1.JPG",
+            "C:\\data\\train\\cat\\1.jpg",
+            " Cat/1 ",
+        ] {
             assert_eq!(found(reference), [0], "{reference}");
         }
-        assert_eq!(["café", "007", "7.0", "a.b", "A", "a.png"].map(found), [[2], [3], [4], [5], [6], [7]]);
+        assert_eq!(
+            ["café", "007", "7.0", "a.b", "A", "a.png"].map(found),
+            [[2], [3], [4], [5], [6], [7]]
+        );
     }
 
     #[test]
     fn doubtful_references_are_not_guessed() {
         assert_eq!(found("1.jpg"), [0, 1]);
-        assert!(["bird/1.jpg", "cat/1.png", "07", ""].iter().all(|reference| found(reference).is_empty()));
+        assert!(
+            ["bird/1.jpg", "cat/1.png", "07", ""]
+                .iter()
+                .all(|reference| found(reference).is_empty())
+        );
     }
 }

@@ -49,14 +49,17 @@ pub struct Options {
 
 impl Options {
     pub(crate) fn check(&self) -> Result<()> {
-        let fits =
-            |name: &str| name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_' | b'-'));
+        let fits = |name: &str| {
+            name.bytes()
+                .all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_' | b'-'))
+        };
         let mut names = self
             .with
             .iter()
             .map(|(name, _)| name.clone())
             .chain(self.ext.iter().map(|ext| tidy_extension(ext)));
-        let odd_name = names.find(|name| !(1..=32).contains(&name.len()) || !fits(name) || name == "key");
+        let odd_name =
+            names.find(|name| !(1..=32).contains(&name.len()) || !fits(name) || name == "key");
         let cause = if let Some(name) = odd_name {
             format!("{name:?} cannot name a field; use up to 32 small letters, digits, `_` and `-`")
         } else if self.labels.is_some() && self.label_regex.is_some() {
@@ -66,7 +69,11 @@ impl Options {
         {
             "--no-labels cannot go with --label-regex, --label-column or --classes".into()
         } else if self.with.len() > 200
-            || (1..self.with.len()).any(|at| self.with[..at].iter().any(|(name, _)| *name == self.with[at].0))
+            || (1..self.with.len()).any(|at| {
+                self.with[..at]
+                    .iter()
+                    .any(|(name, _)| *name == self.with[at].0)
+            })
         {
             "--with takes up to 200 fields, each with a name of its own".into()
         } else {
@@ -78,7 +85,12 @@ impl Options {
     /// Whether any of the options for labels is given.
     #[doc(hidden)]
     pub fn changes_labels(&self) -> bool {
-        let for_tables = [&self.path_column, &self.label_column, &self.label_separator, &self.label_regex];
+        let for_tables = [
+            &self.path_column,
+            &self.label_column,
+            &self.label_separator,
+            &self.label_regex,
+        ];
         self.labels.is_some()
             || self.no_labels
             || self.lists_classes()
@@ -94,11 +106,17 @@ impl Options {
     #[doc(hidden)]
     pub fn recorded(&self) -> Value {
         let name = |path: &OsString| {
-            let last = Path::new(path).file_name().unwrap_or_default().as_encoded_bytes();
+            let last = Path::new(path)
+                .file_name()
+                .unwrap_or_default()
+                .as_encoded_bytes();
             printable(last.split(|&byte| byte == b'?').next().unwrap_or_default())
         };
-        let with: Vec<String> =
-            self.with.iter().map(|(field, folder)| format!("{field}={}", name(folder))).collect();
+        let with: Vec<String> = self
+            .with
+            .iter()
+            .map(|(field, folder)| format!("{field}={}", name(folder)))
+            .collect();
         json!({
             "split": self.split,
             "layout": self.layout,

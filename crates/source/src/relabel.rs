@@ -30,35 +30,79 @@ pub fn relabel(
     source: &mut Source,
 ) -> Result<Vec<(usize, Sample)>> {
     options.check()?;
-    let file = |(at, PackedSample { split, key, extension, .. }): (usize, &PackedSample)| SourceFile {
+    let file = |(
+        at,
+        PackedSample {
+            split,
+            key,
+            extension,
+            ..
+        },
+    ): (usize, &PackedSample)| SourceFile {
         path: format!("{split}/{key}.{extension}").into(),
         bytes: 0,
         stamp: at as u64,
         role: Role::Image,
         folder: 0,
     };
-    let mut listing = Listing { images: known.iter().enumerate().map(file).collect(), ..Listing::default() };
+    let mut listing = Listing {
+        images: known.iter().enumerate().map(file).collect(),
+        ..Listing::default()
+    };
     listing.images.sort_by(|a, b| a.path.cmp(&b.path));
     let mut draft = Draft::new(store, &listing, options, 1);
-    let are_numbers = source.classes.iter().enumerate().all(|(id, name)| *name == id.to_string());
-    draft.classes = Classes::new(if are_numbers { ClassOrder::Numbers } else { ClassOrder::Given });
-    source.classes.iter().filter(|_| !options.no_labels).for_each(|name| _ = draft.classes.id(name));
+    let are_numbers = source
+        .classes
+        .iter()
+        .enumerate()
+        .all(|(id, name)| *name == id.to_string());
+    draft.classes = Classes::new(if are_numbers {
+        ClassOrder::Numbers
+    } else {
+        ClassOrder::Given
+    });
+    source
+        .classes
+        .iter()
+        .filter(|_| !options.no_labels)
+        .for_each(|name| _ = draft.classes.id(name));
     draft.source.multi_label = source.multi_label && !options.no_labels;
-    for (image, sample) in listing.images.iter().map(|file| &known[file.stamp as usize]).enumerate() {
+    for (image, sample) in listing
+        .images
+        .iter()
+        .map(|file| &known[file.stamp as usize])
+        .enumerate()
+    {
         draft.add(image, Some(&sample.split), 0);
-        sample.labels.iter().for_each(|&label| draft.label(image, &source.classes[label as usize]));
+        sample
+            .labels
+            .iter()
+            .for_each(|&label| draft.label(image, &source.classes[label as usize]));
         if sample.is_excluded {
             draft.fates[image] = Fate::Settled;
         }
     }
     labels::apply(&mut draft)?;
     classes::settle(&mut draft)?;
-    (source.classes, source.numbered, source.multi_label) =
-        (draft.classes.names, draft.source.numbered, draft.source.multi_label);
+    (source.classes, source.numbered, source.multi_label) = (
+        draft.classes.names,
+        draft.source.numbered,
+        draft.source.multi_label,
+    );
     source.skipped.extend(draft.source.skipped);
     source.warnings.extend(draft.source.warnings);
-    let samples = draft.fates.into_iter().zip(&listing.images).filter_map(|(fate, file)| {
-        if let Fate::Sample(entry) = fate { Some(entry.sample.finish(file)) } else { None }
-    });
-    Ok(samples.map(|sample| (sample.files[0].stamp as usize, sample)).collect())
+    let samples = draft
+        .fates
+        .into_iter()
+        .zip(&listing.images)
+        .filter_map(|(fate, file)| {
+            if let Fate::Sample(entry) = fate {
+                Some(entry.sample.finish(file))
+            } else {
+                None
+            }
+        });
+    Ok(samples
+        .map(|sample| (sample.files[0].stamp as usize, sample))
+        .collect())
 }

@@ -79,15 +79,23 @@ impl Hash for MadeField {
 impl Sample {
     /// Skips for its other images, once the file at `bad` has kept it from being packed.
     pub fn left_behind<'a>(&'a self, bad: &'a [u8]) -> impl Iterator<Item = Skip> + 'a {
-        let is_image =
-            |file: &&SourceFile| matches!(file.role, Role::Image | Role::Paired(_) | Role::Companion(_));
-        self.files.iter().filter(is_image).filter(move |file| file.path != bad).map(move |file| {
-            Skip::new(
-                &file.path,
-                SkipKind::Unused,
-                format!("it goes with {}, which is left out", printable(bad)),
+        let is_image = |file: &&SourceFile| {
+            matches!(
+                file.role,
+                Role::Image | Role::Paired(_) | Role::Companion(_)
             )
-        })
+        };
+        self.files
+            .iter()
+            .filter(is_image)
+            .filter(move |file| file.path != bad)
+            .map(move |file| {
+                Skip::new(
+                    &file.path,
+                    SkipKind::Unused,
+                    format!("it goes with {}, which is left out", printable(bad)),
+                )
+            })
     }
 }
 
@@ -100,7 +108,10 @@ impl SourceFile {
 
     /// Whether a file system still has it as it was listed. Any other store is the same from everywhere.
     pub fn is_unchanged(&self, store: &Store) -> Result<bool> {
-        let listed = EntryKind::File { bytes: self.bytes, stamp: self.stamp };
+        let listed = EntryKind::File {
+            bytes: self.bytes,
+            stamp: self.stamp,
+        };
         Ok(store.local_path().is_none() || store.examine(self.path_in_store())? == Some(listed))
     }
 
@@ -110,28 +121,40 @@ impl SourceFile {
         let path = self.path_in_store();
         // The store asks for one byte more, to notice a file that has grown.
         if out.try_reserve(self.bytes as usize + 1).is_err() {
-            let cause = format!("there is not enough memory for its {}", format_size(self.bytes));
+            let cause = format!(
+                "there is not enough memory for its {}",
+                format_size(self.bytes)
+            );
             return Err(Error::usage(cause)
                 .at(store.describe(path))
                 .remedy("use a machine or a limit with more memory"));
         }
-        let Err(error) = store.read_into(path, self.bytes, out) else { return Ok(Ok(())) };
+        let Err(error) = store.read_into(path, self.bytes, out) else {
+            return Ok(Ok(()));
+        };
         let (kind, reason) = match error.kind() {
-            ErrorKind::Data => {
-                (SkipKind::Changed, format!("it changed after it was listed: {}", error.cause()))
-            }
+            ErrorKind::Data => (
+                SkipKind::Changed,
+                format!("it changed after it was listed: {}", error.cause()),
+            ),
             ErrorKind::NotFound if is_gone(store) => {
                 let error = Error::new(
                     ErrorKind::Storage,
                     "it is gone: it was removed or emptied after it was listed",
                 );
-                return Err(error.at(store.to_string()).remedy("bring it back, or mount its storage again"));
+                return Err(error
+                    .at(store.to_string())
+                    .remedy("bring it back, or mount its storage again"));
             }
-            ErrorKind::NotFound => (SkipKind::Changed, "it was removed after it was listed".into()),
+            ErrorKind::NotFound => (
+                SkipKind::Changed,
+                "it was removed after it was listed".into(),
+            ),
             ErrorKind::Denied => (SkipKind::Unreadable, error.cause().into()),
-            ErrorKind::Storage if matches!(store.examine(path), Ok(Some(EntryKind::Folder))) => {
-                (SkipKind::Changed, "it became a folder after it was listed".into())
-            }
+            ErrorKind::Storage if matches!(store.examine(path), Ok(Some(EntryKind::Folder))) => (
+                SkipKind::Changed,
+                "it became a folder after it was listed".into(),
+            ),
             _ => return Err(error),
         };
         Ok(Err(Skip::new(&self.path, kind, reason)))
@@ -142,8 +165,10 @@ impl SourceFile {
 /// each of its files as changed would give a part of the dataset for the whole.
 fn is_gone(store: &Store) -> bool {
     // The store would list all of a folder, which may hold millions of files.
-    store.local_path().is_some_and(|root| match std::fs::read_dir(root) {
-        Ok(mut entries) => entries.next().is_none(),
-        Err(error) => error.kind() == std::io::ErrorKind::NotFound,
-    })
+    store
+        .local_path()
+        .is_some_and(|root| match std::fs::read_dir(root) {
+            Ok(mut entries) => entries.next().is_none(),
+            Err(error) => error.kind() == std::io::ErrorKind::NotFound,
+        })
 }

@@ -39,12 +39,18 @@ impl Samples {
     /// The sample at a position, which must be below [`Self::len`].
     pub fn get(&self, at: usize) -> Sample {
         let ((key, labels, files), _): ((_, _, Vec<SourceFile>), _) =
-            bincode::serde::decode_from_slice(self.record(at), standard()).expect("`push` wrote it");
+            bincode::serde::decode_from_slice(self.record(at), standard())
+                .expect("`push` wrote it");
         let key = match key {
             Key::InPath(part) => String::from_utf8_lossy(&files[0].path[part]).into(),
             Key::Own(key) => key,
         };
-        Sample { key, labels, files, made: self.made.get(at).cloned().unwrap_or_default() }
+        Sample {
+            key,
+            labels,
+            files,
+            made: self.made.get(at).cloned().unwrap_or_default(),
+        }
     }
 
     /// All of them in order.
@@ -53,8 +59,18 @@ impl Samples {
     }
 
     /// Adds one at the end.
-    pub fn push(&mut self, Sample { key, labels, files, made }: Sample) {
-        let path = files.first().and_then(|file| str::from_utf8(&file.path).ok());
+    pub fn push(
+        &mut self,
+        Sample {
+            key,
+            labels,
+            files,
+            made,
+        }: Sample,
+    ) {
+        let path = files
+            .first()
+            .and_then(|file| str::from_utf8(&file.path).ok());
         let key = match path.and_then(|path| path.rfind(&key)) {
             Some(start) => Key::InPath(start..start + key.len()),
             None => Key::Own(key),
@@ -75,10 +91,23 @@ impl Samples {
     /// Some of them as bytes, for [`Self::extend_from_bytes`] in the same release.
     pub fn to_bytes(&self, positions: Range<usize>) -> Vec<u8> {
         let flat = |made: MadeField| (made.name, made.parts.concat());
-        let all = positions.map(|at| self.get(at)).map(|Sample { key, labels, files, made }| {
-            (key, labels, files, Vec::from_iter(made.into_iter().map(flat)))
-        });
-        bincode::serde::encode_to_vec(Vec::from_iter(all), standard()).expect("memory takes any value")
+        let all = positions.map(|at| self.get(at)).map(
+            |Sample {
+                 key,
+                 labels,
+                 files,
+                 made,
+             }| {
+                (
+                    key,
+                    labels,
+                    files,
+                    Vec::from_iter(made.into_iter().map(flat)),
+                )
+            },
+        );
+        bincode::serde::encode_to_vec(Vec::from_iter(all), standard())
+            .expect("memory takes any value")
     }
 
     /// Adds the samples that [`Self::to_bytes`] was called on. Gives `None` for any other bytes.

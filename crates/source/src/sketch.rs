@@ -25,12 +25,21 @@ pub(crate) struct More {
 
 impl Sketch {
     pub(crate) fn new(root_bytes: usize) -> Self {
-        Self { labels: SmallVec::new(), root_bytes: root_bytes as u32, keeps_extension: false, more: None }
+        Self {
+            labels: SmallVec::new(),
+            root_bytes: root_bytes as u32,
+            keeps_extension: false,
+            more: None,
+        }
     }
 
     pub(crate) fn key<'a>(&self, image_path: &'a [u8]) -> Cow<'a, str> {
         let path = &image_path[self.root_bytes as usize..];
-        let path = if self.keeps_extension { path } else { split_extension(path).0 };
+        let path = if self.keeps_extension {
+            path
+        } else {
+            split_extension(path).0
+        };
         str::from_utf8(path).map_or_else(|_| as_text(path).into(), Cow::Borrowed)
     }
 
@@ -44,13 +53,25 @@ impl Sketch {
 
     pub(crate) fn finish(self, image: &SourceFile) -> Sample {
         let key = self.key(&image.path).into_owned();
-        let More { mut files, mut made } = self.more.map(|more| *more).unwrap_or_default();
+        let More {
+            mut files,
+            mut made,
+        } = self.more.map(|more| *more).unwrap_or_default();
         // A user's own JSON is never changed, so ours makes way.
-        if files.iter().any(|file| file.role == Role::Field("json".into())) {
+        if files
+            .iter()
+            .any(|file| file.role == Role::Field("json".into()))
+        {
             let ours = made.iter_mut().filter(|made| made.name.ends_with("json"));
-            ours.zip(&MadeField::NAMES[1..]).for_each(|(made, name)| made.name = name);
+            ours.zip(&MadeField::NAMES[1..])
+                .for_each(|(made, name)| made.name = name);
         }
         files.insert(0, image.clone());
-        Sample { key, labels: self.labels.into_vec(), files, made }
+        Sample {
+            key,
+            labels: self.labels.into_vec(),
+            files,
+            made,
+        }
     }
 }

@@ -48,14 +48,21 @@ pub enum SkipKind {
 impl Skip {
     /// A skip of the file at `path`.
     pub fn new(path: &[u8], kind: SkipKind, reason: impl Into<String>) -> Self {
-        Self { path: path.to_vec(), kind, reason: reason.into() }
+        Self {
+            path: path.to_vec(),
+            kind,
+            reason: reason.into(),
+        }
     }
 }
 
 impl SkipKind {
     /// Whether the file looks like data, so that leaving it out needs the user's consent.
     pub fn is_bad(self) -> bool {
-        !matches!(self, Self::Hidden | Self::NotImage | Self::Excluded | Self::Unused | Self::Outdated)
+        !matches!(
+            self,
+            Self::Hidden | Self::NotImage | Self::Excluded | Self::Unused | Self::Outdated
+        )
     }
 
     /// Its name in the manifest and in JSON.

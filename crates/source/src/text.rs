@@ -8,8 +8,15 @@ use unicode_normalization::UnicodeNormalization;
 /// UTF-8 or UTF-16, with or without a byte-order mark; failing those, Windows-1252.
 pub(crate) fn decode(bytes: &[u8]) -> Cow<'_, str> {
     let start = &bytes[..bytes.len().min(512)];
-    let zeros_at =
-        |parity| 4 * start.iter().skip(parity).step_by(2).filter(|&&byte| byte == 0).count() > start.len();
+    let zeros_at = |parity| {
+        4 * start
+            .iter()
+            .skip(parity)
+            .step_by(2)
+            .filter(|&&byte| byte == 0)
+            .count()
+            > start.len()
+    };
     let (encoding, mark) = match Encoding::for_bom(bytes) {
         Some(marked) => marked,
         None if zeros_at(1) => (UTF_16LE, 0),
@@ -24,19 +31,27 @@ pub(crate) fn decode(bytes: &[u8]) -> Cow<'_, str> {
 
 /// Without the blanks around it, those that cannot be seen included.
 pub(crate) fn trim(text: &str) -> &str {
-    text.trim_matches(|c: char| c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}' | '\u{1a}' | '\0'))
+    text.trim_matches(|c: char| {
+        c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}' | '\u{1a}' | '\0')
+    })
 }
 
 /// In NFC, so that a name from macOS equals the same name from elsewhere.
 pub(crate) fn composed<'a>(text: impl Into<Cow<'a, str>>) -> Cow<'a, str> {
     let text = text.into();
-    if text.is_ascii() { text } else { text.nfc().collect::<String>().into() }
+    if text.is_ascii() {
+        text
+    } else {
+        text.nfc().collect::<String>().into()
+    }
 }
 
 /// The lines that are not blank, each with its number, whatever ends them.
 pub(crate) fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> + Clone {
     let ending = if text.contains('\n') { '\n' } else { '\r' };
-    (1..).zip(text.split(ending).map(trim)).filter(|(_, line)| !line.is_empty())
+    (1..)
+        .zip(text.split(ending).map(trim))
+        .filter(|(_, line)| !line.is_empty())
 }
 
 /// `3.0`, `3,00` and `3.000e+00` as `3`. Anything else, `007` too, stays as it is.

@@ -96,10 +96,17 @@ pub trait Backend: Send + Sync {
     }
     fn is_remote(&self) -> bool;
     fn concurrency(&self) -> usize {
-        if self.is_remote() { 128 } else { (4 * cores()).min(64) }
+        if self.is_remote() {
+            128
+        } else {
+            (4 * cores()).min(64)
+        }
     }
     fn unique_name(&self) -> String {
-        format!("{:016x}", RandomState::new().hash_one((std::process::id(), std::time::Instant::now())))
+        format!(
+            "{:016x}",
+            RandomState::new().hash_one((std::process::id(), std::time::Instant::now()))
+        )
     }
     fn renames(&self) -> bool {
         false
@@ -108,10 +115,16 @@ pub trait Backend: Send + Sync {
         false
     }
     fn names(&self, folder: &[u8]) -> Result<Vec<Vec<u8>>>;
-    fn walk(&self, threads: usize, wanted: Filter<'_>, progress: &dyn Progress) -> Result<Vec<Entry>>;
+    fn walk(
+        &self,
+        threads: usize,
+        wanted: Filter<'_>,
+        progress: &dyn Progress,
+    ) -> Result<Vec<Entry>>;
     fn size(&self, path: &[u8]) -> Result<u64>;
     fn examine(&self, path: &[u8]) -> Result<EntryKind> {
-        self.size(path).map(|bytes| EntryKind::File { bytes, stamp: 0 })
+        self.size(path)
+            .map(|bytes| EntryKind::File { bytes, stamp: 0 })
     }
     fn open(&self, path: &[u8], bytes: u64, name: String) -> Result<Box<dyn File>>;
     fn read(&self, path: &[u8], most_bytes: u64) -> Result<Vec<u8>> {
@@ -139,7 +152,13 @@ pub trait Backend: Send + Sync {
     fn rename(&self, _from: &[u8], _to: &[u8]) -> Result<()> {
         read_only()
     }
-    fn replace(&self, _path: &[u8], _expected: Option<&[u8]>, _bytes: &[u8], _spare: &[u8]) -> Result<()> {
+    fn replace(
+        &self,
+        _path: &[u8],
+        _expected: Option<&[u8]>,
+        _bytes: &[u8],
+        _spare: &[u8],
+    ) -> Result<()> {
         read_only()
     }
     fn remove(&self, _path: &[u8]) -> Result<()> {

@@ -17,7 +17,10 @@ pub struct Backoff {
 impl Backoff {
     /// Pauses from `first` up to `longest`.
     pub const fn new(first: Duration, longest: Duration) -> Self {
-        Self { next: first, longest }
+        Self {
+            next: first,
+            longest,
+        }
     }
 
     pub(crate) fn next_pause(&mut self) -> Duration {

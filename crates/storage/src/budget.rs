@@ -33,15 +33,20 @@ pub fn max_kept_files() -> usize {
 /// The threads that the limits on open files and on memory leave room for.
 fn affordable_threads() -> usize {
     let by_files = (os::open_files_limit() / 2).saturating_sub(RESERVED_FILES);
-    let Some(spare_bytes) = os::spare_address_space() else { return by_files };
+    let Some(spare_bytes) = os::spare_address_space() else {
+        return by_files;
+    };
     os::limit_allocator_reserves(spare_bytes / 4);
     by_files.min((spare_bytes / 4 / THREAD_BYTES) as usize)
 }
 
 /// The failure to start even one thread for a job.
 pub(crate) fn no_thread(error: io::Error) -> Error {
-    Error::new(ErrorKind::Storage, format!("no thread can be started: {error}"))
-        .remedy("raise the limit on processes or on memory")
+    Error::new(
+        ErrorKind::Storage,
+        format!("no thread can be started: {error}"),
+    )
+    .remedy("raise the limit on processes or on memory")
 }
 
 /// The count of the threads that do one job. A crew always gets its first thread, so no job waits for another.
@@ -59,7 +64,11 @@ fn census() -> &'static Census {
 
 impl Crew {
     pub(crate) fn new(wanted: usize) -> Self {
-        Self { wanted: wanted.max(1), threads: 0, budget: 0 }
+        Self {
+            wanted: wanted.max(1),
+            threads: 0,
+            budget: 0,
+        }
     }
 
     pub(crate) fn is_empty(&self) -> bool {

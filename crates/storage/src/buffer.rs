@@ -38,8 +38,11 @@ pub fn check_room(bytes: u64) -> Result<()> {
     // An allocation that nothing uses may be optimised away.
     std::hint::black_box(&probe);
     reserved.map_err(|_| {
-        Error::usage(format!("there is not enough memory for {}", format_size(bytes)))
-            .remedy("use a machine or a limit with more memory")
+        Error::usage(format!(
+            "there is not enough memory for {}",
+            format_size(bytes)
+        ))
+        .remedy("use a machine or a limit with more memory")
     })
 }
 
@@ -53,8 +56,13 @@ pub(crate) fn take(bytes: usize) -> Vec<u8> {
     let capacity = bytes.next_multiple_of(bytes.next_power_of_two() / 8);
     let mut spare = spare();
     // The one that came back last is the likeliest to be in the processor's cache.
-    let at = spare.oldest_first.iter().rposition(|buffer| buffer.capacity() == capacity);
-    let found = at.and_then(|at| spare.oldest_first.remove(at)).inspect(|_| spare.bytes -= capacity);
+    let at = spare
+        .oldest_first
+        .iter()
+        .rposition(|buffer| buffer.capacity() == capacity);
+    let found = at
+        .and_then(|at| spare.oldest_first.remove(at))
+        .inspect(|_| spare.bytes -= capacity);
     drop(spare);
     found.unwrap_or_else(|| Vec::with_capacity(capacity))
 }
@@ -69,7 +77,10 @@ pub(crate) fn take_for(offset: u64, bytes: usize) -> Vec<u8> {
         return take(bytes);
     }
     let mut buffer = take(bytes + LINE_BYTES);
-    buffer.resize((offset as usize).wrapping_sub(buffer.as_ptr().addr()) % LINE_BYTES, 0);
+    buffer.resize(
+        (offset as usize).wrapping_sub(buffer.as_ptr().addr()) % LINE_BYTES,
+        0,
+    );
     buffer
 }
 
@@ -100,7 +111,11 @@ pub fn gather(bytes: usize, fill: impl FnOnce(&mut Vec<u8>)) -> Bytes {
 #[inline]
 pub(crate) fn share(buffer: Vec<u8>) -> Bytes {
     let reusable = (LEAST_BYTES..=MOST_SPARE_BYTES).contains(&buffer.capacity());
-    if reusable { Bytes::from_owner(Lent(buffer)) } else { buffer.into() }
+    if reusable {
+        Bytes::from_owner(Lent(buffer))
+    } else {
+        buffer.into()
+    }
 }
 
 struct Lent(Vec<u8>);
@@ -118,7 +133,10 @@ impl Drop for Lent {
         spare.bytes += self.0.capacity();
         spare.oldest_first.push_back(std::mem::take(&mut self.0));
         while spare.bytes > MOST_SPARE_BYTES {
-            spare.bytes -= spare.oldest_first.pop_front().map_or(0, |buffer| buffer.capacity());
+            spare.bytes -= spare
+                .oldest_first
+                .pop_front()
+                .map_or(0, |buffer| buffer.capacity());
         }
     }
 }
@@ -129,9 +147,17 @@ mod tests {
 
     #[test]
     fn a_large_read_lands_where_its_offset_lies_in_a_cache_line() {
-        for (offset, length) in [(0, 1 << 20), (512, 130_000), (77, LEAST_BYTES), (5, MOST_SPARE_BYTES)] {
+        for (offset, length) in [
+            (0, 1 << 20),
+            (512, 130_000),
+            (77, LEAST_BYTES),
+            (5, MOST_SPARE_BYTES),
+        ] {
             let mut buffer = take_for(offset, length);
-            assert_eq!(buffer.as_ptr_range().end.addr() % LINE_BYTES, offset as usize % LINE_BYTES);
+            assert_eq!(
+                buffer.as_ptr_range().end.addr() % LINE_BYTES,
+                offset as usize % LINE_BYTES
+            );
             assert!(buffer.spare_capacity_mut().len() >= length);
         }
     }

@@ -22,7 +22,9 @@ pub fn on_a_core<T>(work: impl FnOnce() -> T) -> T {
         }
     }
     let shared @ (free, freed) = FREE.get_or(|| (Mutex::new(cores()), Condvar::new()));
-    *freed.wait_while(lock(free), |free| *free == 0).unwrap_or_else(PoisonError::into_inner) -= 1;
+    *freed
+        .wait_while(lock(free), |free| *free == 0)
+        .unwrap_or_else(PoisonError::into_inner) -= 1;
     let _turn = Turn(shared);
     work()
 }
@@ -42,8 +44,10 @@ mod tests {
             working.fetch_sub(1, SeqCst);
             others
         };
-        let seen =
-            crate::parallel_map(&vec![(); 4 * cores()], 4 * cores(), |()| Ok(on_a_core(work))).unwrap();
+        let seen = crate::parallel_map(&vec![(); 4 * cores()], 4 * cores(), |()| {
+            Ok(on_a_core(work))
+        })
+        .unwrap();
         assert!(seen.into_iter().all(|others| others < cores()));
     }
 }

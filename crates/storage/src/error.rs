@@ -42,7 +42,12 @@ impl Error {
     /// An error that names no file yet.
     #[doc(hidden)]
     pub fn new(kind: ErrorKind, cause: impl fmt::Display) -> Self {
-        Self(Box::new(Details { kind, file: None, cause: cause.to_string(), source: None }))
+        Self(Box::new(Details {
+            kind,
+            file: None,
+            cause: cause.to_string(),
+            source: None,
+        }))
     }
 
     /// An error of the kind [`ErrorKind::Data`].
@@ -63,9 +68,10 @@ impl Error {
     pub fn of_parser(error: io::Error, kind_of_file: &str) -> Self {
         error.downcast().unwrap_or_else(|error| match error.kind() {
             io::ErrorKind::UnexpectedEof => Self::data(format!("the {kind_of_file} is cut short")),
-            _ => {
-                Self::data(format!("the {kind_of_file} is damaged: {}", crate::printable(error.to_string())))
-            }
+            _ => Self::data(format!(
+                "the {kind_of_file} is damaged: {}",
+                crate::printable(error.to_string())
+            )),
         })
     }
 
@@ -81,7 +87,11 @@ impl Error {
     #[doc(hidden)]
     #[must_use]
     pub fn or_at(self, file: impl Into<String>) -> Self {
-        if self.0.file.is_some() { self } else { self.at(file) }
+        if self.0.file.is_some() {
+            self
+        } else {
+            self.at(file)
+        }
     }
 
     /// Puts the fault elsewhere: a missing shard, say, is damage and not a mistyped name.
@@ -136,16 +146,23 @@ impl Error {
     }
 
     pub(crate) fn wrong_size(expected: u64, found: u64) -> Self {
-        Self::data(format!("it has {found} bytes where {expected} were expected"))
+        Self::data(format!(
+            "it has {found} bytes where {expected} were expected"
+        ))
     }
 
     pub(crate) fn changed_meanwhile() -> Self {
-        Self::new(ErrorKind::AlreadyExists, "another program changed it meanwhile")
-            .remedy("run the command again")
+        Self::new(
+            ErrorKind::AlreadyExists,
+            "another program changed it meanwhile",
+        )
+        .remedy("run the command again")
     }
 
     pub(crate) fn too_large(found: u64, most: u64) -> Self {
-        Self::data(format!("it has {found} bytes, more than the limit of {most}"))
+        Self::data(format!(
+            "it has {found} bytes, more than the limit of {most}"
+        ))
     }
 }
 
@@ -159,10 +176,13 @@ impl From<io::Error> for Error {
             io::ErrorKind::NotFound | io::ErrorKind::NotADirectory => {
                 Self::new(ErrorKind::NotFound, "it does not exist")
             }
-            io::ErrorKind::AlreadyExists => Self::new(ErrorKind::AlreadyExists, "it exists already"),
+            io::ErrorKind::AlreadyExists => {
+                Self::new(ErrorKind::AlreadyExists, "it exists already")
+            }
             io::ErrorKind::PermissionDenied => Self::new(ErrorKind::Denied, "permission denied"),
             io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
-                Self::new(ErrorKind::Storage, error).remedy("free some space and run the command again")
+                Self::new(ErrorKind::Storage, error)
+                    .remedy("free some space and run the command again")
             }
             _ => Self::new(ErrorKind::Storage, error),
         }

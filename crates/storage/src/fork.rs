@@ -47,7 +47,10 @@ pub struct PerProcess<T> {
 impl<T> PerProcess<T> {
     /// Holds nothing yet.
     pub const fn new() -> Self {
-        Self { current: AtomicPtr::new(ptr::null_mut()), owns: PhantomData }
+        Self {
+            current: AtomicPtr::new(ptr::null_mut()),
+            owns: PhantomData,
+        }
     }
 
     /// This process's value, which `make` makes at the first call.
@@ -60,7 +63,10 @@ impl<T> PerProcess<T> {
             return value;
         }
         let fresh = Box::into_raw(Box::new((epoch, make())));
-        match self.current.compare_exchange(seen, fresh, Ordering::AcqRel, Ordering::Acquire) {
+        match self
+            .current
+            .compare_exchange(seen, fresh, Ordering::AcqRel, Ordering::Acquire)
+        {
             // SAFETY: `fresh` is now in `current`, as above.
             Ok(_) => unsafe { &(*fresh).1 },
             // SAFETY: nobody else saw `fresh`, and another thread of this process put `won` in `current`.

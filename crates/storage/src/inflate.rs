@@ -27,7 +27,9 @@ impl Deflation {
     pub fn of(start: &[u8]) -> Option<Self> {
         match *start {
             [0x1f, 0x8b, ..] => Some(Self::Gzip),
-            [0x78, second, ..] if u16::from_be_bytes([0x78, second]).is_multiple_of(31) => Some(Self::Zlib),
+            [0x78, second, ..] if u16::from_be_bytes([0x78, second]).is_multiple_of(31) => {
+                Some(Self::Zlib)
+            }
             [0x28, 0xb5, 0x2f, 0xfd, ..] => Some(Self::Zstd),
             _ => None,
         }
@@ -35,7 +37,11 @@ impl Deflation {
 
     /// Fails if a file of `bytes` that is said to hold `inflated_bytes` is past the limit.
     pub fn check_expansion(bytes: u64, inflated_bytes: u64) -> Result<()> {
-        if inflated_bytes > bytes.saturating_mul(MOST_EXPANSION).saturating_add(FREE_BYTES) {
+        if inflated_bytes
+            > bytes
+                .saturating_mul(MOST_EXPANSION)
+                .saturating_add(FREE_BYTES)
+        {
             return Err(Error::data(format!(
                 "it expands to more than the limit of {MOST_EXPANSION} times its size"
             ))
@@ -62,8 +68,9 @@ impl Deflation {
         loop {
             buffer.clear();
             let read = decoder.by_ref().take(1 << 20).read_to_end(&mut buffer);
-            let read =
-                read.map_err(|error| Error::of_parser(error, "archive").remedy("download or make it again"))?;
+            let read = read.map_err(|error| {
+                Error::of_parser(error, "archive").remedy("download or make it again")
+            })?;
             let total = scratch.write(&buffer)?;
             Self::check_expansion(bytes, total)?;
             if read == 0 {
@@ -80,7 +87,9 @@ struct Counted<'a> {
 
 impl Read for Counted<'_> {
     fn read(&mut self, out: &mut [u8]) -> std::io::Result<usize> {
-        self.stream.read(out).inspect(|&read| self.progress.advance(read as u64))
+        self.stream
+            .read(out)
+            .inspect(|&read| self.progress.advance(read as u64))
     }
 }
 

@@ -31,7 +31,8 @@ pub fn set_hook(should_stop: fn() -> bool) {
 
 /// Fails with [`ErrorKind::Interrupted`] if the calling thread should stop.
 pub fn check() -> Result<()> {
-    let abandoned = ABANDONED.with_borrow(|flag| flag.as_ref().map(|flag| flag.load(Ordering::Relaxed)));
+    let abandoned =
+        ABANDONED.with_borrow(|flag| flag.as_ref().map(|flag| flag.load(Ordering::Relaxed)));
     if abandoned.unwrap_or_else(ask_hook) {
         return Err(Error::new(ErrorKind::Interrupted, "interrupted"));
     }

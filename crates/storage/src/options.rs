@@ -15,12 +15,16 @@ impl StorageOptions {
     /// Each key with its value, which may be a secret.
     #[doc(hidden)]
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.0.iter().map(|(key, value)| (key.as_str(), value.as_str()))
+        self.0
+            .iter()
+            .map(|(key, value)| (key.as_str(), value.as_str()))
     }
 
     /// The time under a key, which may be written in any case. An empty value counts as none.
     pub(crate) fn time(&self, key: &str) -> Option<Result<Duration>> {
-        let (_, text) = self.iter().find(|(given, _)| given.eq_ignore_ascii_case(key))?;
+        let (_, text) = self
+            .iter()
+            .find(|(given, _)| given.eq_ignore_ascii_case(key))?;
         let text = text.trim();
         (!text.is_empty()).then(|| parse_time(key, text))
     }
@@ -32,15 +36,21 @@ pub(crate) fn parse_time(key: &str, text: &str) -> Result<Duration> {
         Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
         Err(_) => humantime::parse_duration(text).ok(),
     };
-    time.filter(|time| (0.001..1e8).contains(&time.as_secs_f64())).ok_or_else(|| {
-        Error::usage(format!("the storage option {key} is not a time"))
-            .remedy("write one such as 30s or 500ms")
-    })
+    time.filter(|time| (0.001..1e8).contains(&time.as_secs_f64()))
+        .ok_or_else(|| {
+            Error::usage(format!("the storage option {key} is not a time"))
+                .remedy("write one such as 30s or 500ms")
+        })
 }
 
 impl<K: Into<String>, V: Into<String>> FromIterator<(K, V)> for StorageOptions {
     fn from_iter<I: IntoIterator<Item = (K, V)>>(pairs: I) -> Self {
-        Self(pairs.into_iter().map(|(key, value)| (key.into(), value.into())).collect())
+        Self(
+            pairs
+                .into_iter()
+                .map(|(key, value)| (key.into(), value.into()))
+                .collect(),
+        )
     }
 }
 
@@ -57,9 +67,13 @@ mod tests {
 
     #[test]
     fn times_parse_as_people_type_them() {
-        for (text, millis) in
-            [("2s", 2000), ("500ms", 500), ("1.5 m", 90_000), ("1m 1s", 61_000), ("3", 3000)]
-        {
+        for (text, millis) in [
+            ("2s", 2000),
+            ("500ms", 500),
+            ("1.5 m", 90_000),
+            ("1m 1s", 61_000),
+            ("3", 3000),
+        ] {
             assert_eq!(parse_time("timeout", text).unwrap().as_millis(), millis);
         }
         for text in ["", "0", "-1s", "soon", "2 moons"] {

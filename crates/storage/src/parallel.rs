@@ -17,7 +17,10 @@ pub fn parallel_map<T: Sync, R: Send>(
     work: impl Fn(&T) -> Result<R> + Sync,
 ) -> Result<Vec<R>> {
     if threads <= 1 {
-        return items.iter().map(|item| interrupt::check().and_then(|()| work(item))).collect();
+        return items
+            .iter()
+            .map(|item| interrupt::check().and_then(|()| work(item)))
+            .collect();
     }
     let (next, abandoned) = (AtomicUsize::new(0), Arc::new(AtomicBool::new(false)));
     let failure = OnceLock::new();
@@ -33,9 +36,13 @@ pub fn parallel_map<T: Sync, R: Send>(
         let mut done = Vec::new();
         while !abandoned.load(Ordering::Relaxed) {
             let start = next.fetch_add(run_length, Ordering::Relaxed);
-            let Some(rest @ [_, ..]) = items.get(start..) else { break };
-            let results =
-                rest.iter().take(run_length).map(|item| interrupt::check().and_then(|()| work(item)));
+            let Some(rest @ [_, ..]) = items.get(start..) else {
+                break;
+            };
+            let results = rest
+                .iter()
+                .take(run_length)
+                .map(|item| interrupt::check().and_then(|()| work(item)));
             match results.collect() {
                 Ok(results) => done.push((start, results)),
                 Err(error) => fail(error),
@@ -74,7 +81,10 @@ pub fn parallel_map<T: Sync, R: Send>(
             .collect()
     });
     results.sort_by_key(|&(at, _)| at);
-    failure.into_inner().map_or_else(|| Ok(results.into_iter().flat_map(|(_, run)| run).collect()), Err)
+    failure.into_inner().map_or_else(
+        || Ok(results.into_iter().flat_map(|(_, run)| run).collect()),
+        Err,
+    )
 }
 
 #[cfg(test)]

@@ -53,15 +53,31 @@ impl Pool {
     /// Someone must then wait for each task, or [watch](Task::watch) it. A job that hangs never ends, so reads
     /// that others wait for must be made [`crate::with_helper`].
     pub fn for_reads(threads: usize, is_watched: bool) -> Self {
-        let queue = Queue { jobs: VecDeque::new(), crew: Crew::new(threads), idle: 0 };
-        Self(Arc::new(Shared { is_watched, queue: Mutex::new(queue), job_added: Condvar::new() }))
+        let queue = Queue {
+            jobs: VecDeque::new(),
+            crew: Crew::new(threads),
+            idle: 0,
+        };
+        Self(Arc::new(Shared {
+            is_watched,
+            queue: Mutex::new(queue),
+            job_added: Condvar::new(),
+        }))
     }
 
     /// Starts a job. It is abandoned if its task is dropped.
-    pub fn spawn<T: Send + 'static>(&self, job: impl FnOnce() -> Result<T> + Send + 'static) -> Task<T> {
+    pub fn spawn<T: Send + 'static>(
+        &self,
+        job: impl FnOnce() -> Result<T> + Send + 'static,
+    ) -> Task<T> {
         let post = self.0.is_watched.then(Arc::<Post>::default);
         let watched = post.clone().map(|post| (post, self.clone()));
-        let task = Task { slot: Arc::default(), abandoned: Arc::default(), epoch: fork::epoch(), watched };
+        let task = Task {
+            slot: Arc::default(),
+            abandoned: Arc::default(),
+            epoch: fork::epoch(),
+            watched,
+        };
         let (slot, abandoned) = (Arc::clone(&task.slot), Arc::clone(&task.abandoned));
         let run = move || {
             if !abandoned.load(Ordering::Relaxed) {
@@ -91,10 +107,16 @@ impl Pool {
             return Ok(());
         }
         let shared = Arc::clone(&self.0);
-        let started = thread::Builder::new().name("shardpack".into()).spawn(move || shared.serve());
+        let started = thread::Builder::new()
+            .name("shardpack".into())
+            .spawn(move || shared.serve());
         let Err(error) = started else { return Ok(()) };
         queue.crew.shrink();
-        if queue.crew.is_empty() { Err(no_thread(error)) } else { Ok(()) }
+        if queue.crew.is_empty() {
+            Err(no_thread(error))
+        } else {
+            Ok(())
+        }
     }
 
     /// Stops counting on a thread that is in a read, and lets another take its place.
@@ -139,7 +161,9 @@ impl Shared {
                 continue;
             }
             queue.idle += 1;
-            let woken = self.job_added.wait_timeout_while(queue, IDLE_LIFE, |queue| queue.jobs.is_empty());
+            let woken = self
+                .job_added
+                .wait_timeout_while(queue, IDLE_LIFE, |queue| queue.jobs.is_empty());
             queue = woken.unwrap_or_else(PoisonError::into_inner).0;
             queue.idle -= 1;
             if queue.jobs.is_empty() {
@@ -167,7 +191,10 @@ struct Slot<T> {
 
 impl<T> Default for Slot<T> {
     fn default() -> Self {
-        Self { result: Mutex::new(None), filled: Condvar::new() }
+        Self {
+            result: Mutex::new(None),
+            filled: Condvar::new(),
+        }
     }
 }
 
@@ -182,12 +209,19 @@ impl<T> Task<T> {
     /// Waits up to `limit`, and says whether the job has ended. Fails if interrupted.
     pub fn wait_for(&self, limit: Duration) -> Result<bool> {
         if self.epoch != fork::epoch() {
-            return Err(Error::usage("this read was started before a fork; start it again in this process"));
+            return Err(Error::usage(
+                "this read was started before a fork; start it again in this process",
+            ));
         }
         let started = Instant::now();
         loop {
-            let slice = limit.saturating_sub(started.elapsed()).min(interrupt::SLICE);
-            let woken = self.slot.filled.wait_timeout_while(lock(&self.slot.result), slice, |r| r.is_none());
+            let slice = limit
+                .saturating_sub(started.elapsed())
+                .min(interrupt::SLICE);
+            let woken = self
+                .slot
+                .filled
+                .wait_timeout_while(lock(&self.slot.result), slice, |r| r.is_none());
             let ended = woken.unwrap_or_else(PoisonError::into_inner).0.is_some();
             if ended || slice < interrupt::SLICE {
                 return Ok(ended);
@@ -209,7 +243,10 @@ impl<T> Task<T> {
     fn give_up(&self) {
         self.abandoned.store(true, Ordering::Relaxed);
         // A forked child has none of the pool's threads.
-        if let Some((post, pool)) = self.watched.as_ref().filter(|_| self.epoch == fork::epoch())
+        if let Some((post, pool)) = self
+            .watched
+            .as_ref()
+            .filter(|_| self.epoch == fork::epoch())
             && post.give_up()
         {
             pool.write_off_thread();
@@ -244,7 +281,10 @@ pub struct Job<T> {
 impl<T> Job<T> {
     /// A job whose result takes about `bytes` of memory.
     pub fn new(bytes: u64, run: impl FnOnce() -> Result<T> + Send + 'static) -> Self {
-        Self { bytes, run: Box::new(run) }
+        Self {
+            bytes,
+            run: Box::new(run),
+        }
     }
 }
 
@@ -265,7 +305,8 @@ impl<T: Send + 'static> Ahead<'_, T> {
                 || self.started.len() < self.depth && self.held_bytes + job.bytes <= self.bytes
         }) {
             self.held_bytes += job.bytes;
-            self.started.push_back((job.bytes, self.pool.spawn(job.run)));
+            self.started
+                .push_back((job.bytes, self.pool.spawn(job.run)));
         }
     }
 }
@@ -317,7 +358,9 @@ mod tests {
         let (_release, released) = mpsc::channel::<()>();
         let hung = pool.spawn(move || {
             let check = Box::new(|| Err(Error::data("too long")));
-            Post::current().unwrap().read(check, || released.recv().map_err(Error::data))
+            Post::current()
+                .unwrap()
+                .read(check, || released.recv().map_err(Error::data))
         });
         let next = pool.spawn(|| Ok("done"));
         assert_eq!(hung.wait().unwrap_err().cause(), "too long");

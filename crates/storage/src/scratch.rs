@@ -10,7 +10,8 @@ use bytes::Bytes;
 
 use crate::local::{os, read_patiently};
 use crate::{
-    Backend, Entry, EntryKind, Error, ErrorKind, File, Filter, Progress, Result, Store, Stream, printable,
+    Backend, Entry, EntryKind, Error, ErrorKind, File, Filter, Progress, Result, Store, Stream,
+    printable,
 };
 
 /// Files, one after another in a temporary file that has no name, so that nothing is left of it however
@@ -61,16 +62,27 @@ impl Scratch {
     }
 
     fn part(&self, path: &[u8]) -> Result<Part> {
-        let range =
-            self.files.get(path).ok_or_else(|| Error::from(io::Error::from(io::ErrorKind::NotFound)))?;
-        Ok(Part { file: Arc::clone(&self.file), range: range.clone() })
+        let range = self
+            .files
+            .get(path)
+            .ok_or_else(|| Error::from(io::Error::from(io::ErrorKind::NotFound)))?;
+        Ok(Part {
+            file: Arc::clone(&self.file),
+            range: range.clone(),
+        })
     }
 }
 
 fn no_room(error: io::Error) -> Error {
     let folder = printable(env::temp_dir().as_os_str().as_encoded_bytes());
-    Error::new(ErrorKind::Storage, format!("a temporary file in {folder} cannot be written: {error}"))
-        .remedy(format!("set {} to a folder with room", os::TEMPORARY_FOLDER_VARIABLE))
+    Error::new(
+        ErrorKind::Storage,
+        format!("a temporary file in {folder} cannot be written: {error}"),
+    )
+    .remedy(format!(
+        "set {} to a folder with room",
+        os::TEMPORARY_FOLDER_VARIABLE
+    ))
 }
 
 impl Backend for Scratch {
@@ -85,13 +97,17 @@ impl Backend for Scratch {
     fn walk(&self, _: usize, _: Filter<'_>, _: &dyn Progress) -> Result<Vec<Entry>> {
         let entry = |(path, range): (&Vec<u8>, &Range<u64>)| Entry {
             path: path.clone(),
-            kind: EntryKind::File { bytes: range.end - range.start, stamp: 0 },
+            kind: EntryKind::File {
+                bytes: range.end - range.start,
+                stamp: 0,
+            },
         };
         Ok(self.files.iter().map(entry).collect())
     }
 
     fn size(&self, path: &[u8]) -> Result<u64> {
-        self.part(path).map(|part| part.range.end - part.range.start)
+        self.part(path)
+            .map(|part| part.range.end - part.range.start)
     }
 
     fn open(&self, path: &[u8], _: u64, _: String) -> Result<Box<dyn File>> {
@@ -99,7 +115,9 @@ impl Backend for Scratch {
     }
 
     fn read_into(&self, path: &[u8], bytes: u64, out: &mut Vec<u8>) -> Result<()> {
-        self.part(path)?.read(0..bytes).map(|read| out.extend_from_slice(&read))
+        self.part(path)?
+            .read(0..bytes)
+            .map(|read| out.extend_from_slice(&read))
     }
 }
 
@@ -114,7 +132,13 @@ impl File for Part {
             return Err(Error::data(format!("it ends before byte {}", range.end)));
         }
         let (wanted, mut bytes) = ((range.end - range.start) as usize, Vec::new());
-        read_patiently(&self.file, self.range.start + range.start, wanted, wanted, &mut bytes)?;
+        read_patiently(
+            &self.file,
+            self.range.start + range.start,
+            wanted,
+            wanted,
+            &mut bytes,
+        )?;
         Ok(bytes.into())
     }
 }

@@ -31,7 +31,10 @@ struct Opening<'a> {
 impl FileSlot {
     /// The file, which `open` opens unless another thread has or is about to.
     #[inline]
-    pub fn get_or_open(&self, open: impl FnOnce() -> Result<Arc<dyn File>>) -> Result<Arc<dyn File>> {
+    pub fn get_or_open(
+        &self,
+        open: impl FnOnce() -> Result<Arc<dyn File>>,
+    ) -> Result<Arc<dyn File>> {
         let mut has_waited = false;
         loop {
             let mut state = lock(&self.state);
@@ -55,7 +58,10 @@ impl FileSlot {
 
     #[cold]
     fn fill(&self, open: impl FnOnce() -> Result<Arc<dyn File>>) -> Result<Arc<dyn File>> {
-        let mut opening = Opening { slot: self, outcome: State::Empty };
+        let mut opening = Opening {
+            slot: self,
+            outcome: State::Empty,
+        };
         let opened = open();
         opening.outcome = match &opened {
             Ok(file) => State::Open(Arc::clone(file)),
@@ -108,7 +114,9 @@ mod tests {
             has_begun.recv().unwrap();
             let waiter = scope.spawn(|| {
                 interrupt::follow(Arc::new(AtomicBool::new(true)));
-                slot.get_or_open(|| unreachable!()).err().map(|error| error.kind())
+                slot.get_or_open(|| unreachable!())
+                    .err()
+                    .map(|error| error.kind())
             });
             assert_eq!(waiter.join().unwrap(), Some(ErrorKind::Interrupted));
             drop(release);

@@ -7,7 +7,9 @@ use std::sync::Arc;
 
 use crate::backend::Backend;
 use crate::local;
-use crate::{Entry, Error, ErrorKind, File, Naming, Progress, Result, Sink, StorageOptions, printable, url};
+use crate::{
+    Entry, Error, ErrorKind, File, Naming, Progress, Result, Sink, StorageOptions, printable, url,
+};
 
 /// A folder that holds a dataset or a source. Clones are cheap.
 #[derive(Clone)]
@@ -29,11 +31,18 @@ impl Store {
         let location = &*url::plain_path(location.as_ref())?;
         let shown = printable(location.as_encoded_bytes());
         if location.is_empty() {
-            return Err(Error::usage("the location is empty; give the path of a folder"));
+            return Err(Error::usage(
+                "the location is empty; give the path of a folder",
+            ));
         }
         if let Some((backend, shown)) = url::open(location, options)? {
             let options = Arc::new(options.clone());
-            return Ok(Self { backend, location: location.into(), options, shown: shown.into() });
+            return Ok(Self {
+                backend,
+                location: location.into(),
+                options,
+                shown: shown.into(),
+            });
         }
         let root = std::path::absolute(location).map_err(|error| Error::from(error).at(&shown))?;
         let location = OsString::from(&root).into();
@@ -52,26 +61,38 @@ impl Store {
     /// A store that is served by other code, such as an archive's content, under the names of `self`.
     #[must_use]
     pub fn with_backend(&self, backend: Arc<dyn Backend>) -> Self {
-        Self { backend, ..self.clone() }
+        Self {
+            backend,
+            ..self.clone()
+        }
     }
 
     /// The folder that holds the file at a path or URL, and the file's name in it.
-    pub fn of_file(location: impl AsRef<OsStr>, options: &StorageOptions) -> Result<(Self, Vec<u8>)> {
+    pub fn of_file(
+        location: impl AsRef<OsStr>,
+        options: &StorageOptions,
+    ) -> Result<(Self, Vec<u8>)> {
         let location = &*url::plain_path(location.as_ref())?;
         let split = match location.to_str().filter(|text| text.contains("://")) {
             Some(text) => url::split_last(text).map(|(folder, name)| (folder.into(), name)),
             None => {
                 let path = Path::new(location);
-                let folder =
-                    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-                path.file_name().map(|name| (folder.as_os_str().to_owned(), name.as_encoded_bytes().to_vec()))
+                let folder = path
+                    .parent()
+                    .filter(|folder| !folder.as_os_str().is_empty())
+                    .unwrap_or(Path::new("."));
+                path.file_name().map(|name| {
+                    (
+                        folder.as_os_str().to_owned(),
+                        name.as_encoded_bytes().to_vec(),
+                    )
+                })
             }
         };
         match split {
             Some((folder, name)) => Ok((Self::with_options(folder, options)?, name)),
-            None => {
-                Err(Error::usage("it names no file").at(Self::with_options(location, options)?.to_string()))
-            }
+            None => Err(Error::usage("it names no file")
+                .at(Self::with_options(location, options)?.to_string())),
         }
     }
 
@@ -98,8 +119,10 @@ impl Store {
 
     /// A name that is the same from any working folder, and holds no secret.
     pub fn identity(&self) -> String {
-        self.local_path()
-            .map_or_else(|| self.to_string(), |path| printable(path.as_os_str().as_encoded_bytes()))
+        self.local_path().map_or_else(
+            || self.to_string(),
+            |path| printable(path.as_os_str().as_encoded_bytes()),
+        )
     }
 
     /// Whether [`Self::rename`] is quick and happens in one step. On blob mounts and object stores
@@ -127,7 +150,11 @@ impl Store {
     pub fn describe(&self, path: impl AsRef<[u8]>) -> String {
         match path.as_ref() {
             [] => self.shown.to_string(),
-            path => format!("{}/{}", self.shown.trim_end_matches(std::path::is_separator), printable(path)),
+            path => format!(
+                "{}/{}",
+                self.shown.trim_end_matches(std::path::is_separator),
+                printable(path)
+            ),
         }
     }
 
@@ -206,7 +233,10 @@ impl Store {
     /// Opens a file for reads by range. If its size is not `bytes`, this or the first read fails
     /// with [`ErrorKind::Data`].
     pub fn open(&self, path: impl AsRef<[u8]>, bytes: u64) -> Result<Arc<dyn File>> {
-        self.on(path, |path| self.backend.open(path, bytes, self.describe(path))).map(Arc::from)
+        self.on(path, |path| {
+            self.backend.open(path, bytes, self.describe(path))
+        })
+        .map(Arc::from)
     }
 
     /// A whole file, or `None` if it does not exist. Fails with [`ErrorKind::Data`], before reading
@@ -230,7 +260,9 @@ impl Store {
     /// As [`Self::create`], in place of any file that is there. Only a store that [`Self::writes_whole`]
     /// keeps the old file until the new one is finished.
     pub fn overwrite(&self, path: impl AsRef<[u8]>) -> Result<Box<dyn Sink>> {
-        self.on(path, |path| self.backend.overwrite(path, self.describe(path)))
+        self.on(path, |path| {
+            self.backend.overwrite(path, self.describe(path))
+        })
     }
 
     /// Fails as [`Self::create`] would because of something in the way, but writes nothing.
@@ -256,8 +288,17 @@ impl Store {
     /// With rename or a conditional put that is one step. Without, the bytes are first written to
     /// `spare`, and left there for readers to fall back on while the file is removed and written anew.
     /// A file system also uses names that begin with `spare` and a dot. Removing those is always safe.
-    pub fn replace(&self, path: &str, expected: Option<&[u8]>, bytes: &[u8], spare: &str) -> Result<()> {
-        self.on(path, |path| self.backend.replace(path, expected, bytes, spare.as_bytes()))
+    pub fn replace(
+        &self,
+        path: &str,
+        expected: Option<&[u8]>,
+        bytes: &[u8],
+        spare: &str,
+    ) -> Result<()> {
+        self.on(path, |path| {
+            self.backend
+                .replace(path, expected, bytes, spare.as_bytes())
+        })
     }
 
     /// Removes a file if it exists.
@@ -280,7 +321,11 @@ impl Store {
         self.on("", |_| self.backend.abort_uploads(paths))
     }
 
-    fn on<T>(&self, path: impl AsRef<[u8]>, operation: impl FnOnce(&[u8]) -> Result<T>) -> Result<T> {
+    fn on<T>(
+        &self,
+        path: impl AsRef<[u8]>,
+        operation: impl FnOnce(&[u8]) -> Result<T>,
+    ) -> Result<T> {
         operation(path.as_ref()).map_err(|error| error.at(self.describe(path)))
     }
 }

@@ -28,12 +28,23 @@ pub struct Stream {
 impl Stream {
     /// Opens a file of a known size.
     pub fn open(store: &Store, path: impl AsRef<[u8]>, bytes: u64) -> Result<Self> {
-        Ok(Self::new(store.open(path, bytes)?, bytes, store.is_remote()))
+        Ok(Self::new(
+            store.open(path, bytes)?,
+            bytes,
+            store.is_remote(),
+        ))
     }
 
     /// A stream over an open file of this size.
     pub fn new(file: Arc<dyn File>, bytes: u64, is_remote: bool) -> Self {
-        Self { file, bytes, is_remote, position: 0, buffer: Bytes::new(), ahead: None }
+        Self {
+            file,
+            bytes,
+            is_remote,
+            position: 0,
+            buffer: Bytes::new(),
+            ahead: None,
+        }
     }
 
     /// Takes the next bytes, as many as one read gives. At the end there are none.
@@ -51,13 +62,20 @@ impl Stream {
         }
         let ahead = self.ahead.get_or_insert_with(|| {
             let file = Arc::clone(&self.file);
-            let reads = (start..end).step_by(NETWORK_READ_BYTES as usize).map(move |start| {
-                let file = Arc::clone(&file);
-                Job::new(0, move || file.read(start..end.min(start + NETWORK_READ_BYTES)))
-            });
+            let reads = (start..end)
+                .step_by(NETWORK_READ_BYTES as usize)
+                .map(move |start| {
+                    let file = Arc::clone(&file);
+                    Job::new(0, move || {
+                        file.read(start..end.min(start + NETWORK_READ_BYTES))
+                    })
+                });
             Pool::new(NETWORK_READS_AHEAD).ahead(reads, NETWORK_READS_AHEAD, 0)
         });
-        ahead.next().unwrap_or(Ok(Bytes::new())).inspect_err(|_| self.ahead = None)
+        ahead
+            .next()
+            .unwrap_or(Ok(Bytes::new()))
+            .inspect_err(|_| self.ahead = None)
     }
 }
 
@@ -91,9 +109,15 @@ impl Seek for Stream {
             SeekFrom::Current(step) => self.position.checked_add_signed(step),
         };
         let target = target.ok_or(io::ErrorKind::InvalidInput)?;
-        let on_the_way =
-            if self.ahead.is_some() { NETWORK_READ_BYTES * NETWORK_READS_AHEAD as u64 } else { 0 };
-        let reach = self.bytes.min(self.position.saturating_add(self.buffer.len() as u64 + on_the_way));
+        let on_the_way = if self.ahead.is_some() {
+            NETWORK_READ_BYTES * NETWORK_READS_AHEAD as u64
+        } else {
+            0
+        };
+        let reach = self.bytes.min(
+            self.position
+                .saturating_add(self.buffer.len() as u64 + on_the_way),
+        );
         if !(self.position..=reach).contains(&target) {
             (self.position, self.buffer, self.ahead) = (target, Bytes::new(), None);
         }

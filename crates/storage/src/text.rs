@@ -27,30 +27,44 @@ pub fn printable(name: impl AsRef<[u8]>) -> String {
 /// The known name that `given` is likeliest to be a slip for, if any is close.
 pub fn nearest<'a>(given: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let given = given.to_lowercase();
-    let rated = known.into_iter().map(|name| (strsim::jaro(&given, &name.to_lowercase()), name));
+    let rated = known
+        .into_iter()
+        .map(|name| (strsim::jaro(&given, &name.to_lowercase()), name));
     let close = rated.filter(|(similarity, _)| *similarity > LEAST_SIMILARITY);
-    close.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, name)| name)
+    close
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, name)| name)
 }
 
 /// Parses a size such as `256MiB`, `1.5 GB` or `500000`. `M` alone is taken as `MiB`, as `tar` and
 /// `split` take it.
 pub fn parse_size(text: &str) -> Result<u64> {
     let trimmed = text.trim().to_ascii_lowercase();
-    let (number, unit) = trimmed.split_at(trimmed.find(char::is_alphabetic).unwrap_or(trimmed.len()));
+    let (number, unit) =
+        trimmed.split_at(trimmed.find(char::is_alphabetic).unwrap_or(trimmed.len()));
     let scale = match unit.as_bytes() {
         [] | [b'b'] => Some(1.0),
-        [prefix, rest @ ..] => {
-            (1..).zip(b"kmgt").find(|(_, known)| *known == prefix).and_then(|(power, _)| match rest {
+        [prefix, rest @ ..] => (1..)
+            .zip(b"kmgt")
+            .find(|(_, known)| *known == prefix)
+            .and_then(|(power, _)| match rest {
                 b"" | b"i" | b"ib" => Some(1024f64.powi(power)),
                 b"b" => Some(1000f64.powi(power)),
                 _ => None,
-            })
-        }
+            }),
     };
-    match number.trim().replace('_', "").parse::<f64>().ok().zip(scale).map(|(number, scale)| number * scale)
+    match number
+        .trim()
+        .replace('_', "")
+        .parse::<f64>()
+        .ok()
+        .zip(scale)
+        .map(|(number, scale)| number * scale)
     {
         Some(bytes) if (1.0..2f64.powi(63)).contains(&bytes) => Ok(bytes.round() as u64),
-        _ => Err(Error::usage(format!("{text:?} is not a size; write one such as 256MiB, 1GB or 500000"))),
+        _ => Err(Error::usage(format!(
+            "{text:?} is not a size; write one such as 256MiB, 1GB or 500000"
+        ))),
     }
 }
 
@@ -82,13 +96,26 @@ mod tests {
         for (text, bytes) in cases {
             assert_eq!(parse_size(text).unwrap(), bytes, "{text}");
         }
-        for text in ["", "0", "-1", "MB", "1,5GB", "3 bananas", "1e400", "nan", "9999999999TB"] {
+        for text in [
+            "",
+            "0",
+            "-1",
+            "MB",
+            "1,5GB",
+            "3 bananas",
+            "1e400",
+            "nan",
+            "9999999999TB",
+        ] {
             assert!(parse_size(text).is_err(), "{text}");
         }
     }
 
     #[test]
     fn names_cannot_steer_a_terminal() {
-        assert_eq!(printable(b"caf\xc3\xa9 \x1b[2J\n\xff"), "café \\u{1b}[2J\\n\\xff");
+        assert_eq!(
+            printable(b"caf\xc3\xa9 \x1b[2J\n\xff"),
+            "café \\u{1b}[2J\\n\\xff"
+        );
     }
 }

@@ -26,7 +26,9 @@ fn pools_share_a_budget_of_threads_and_each_gets_some() {
             }));
         }
         for _ in 0..2 {
-            has_begun.recv_timeout(Duration::from_secs(60)).expect("a late pool still gets its share");
+            has_begun
+                .recv_timeout(Duration::from_secs(60))
+                .expect("a late pool still gets its share");
         }
     }
     // Threads that are over their share end only between jobs.

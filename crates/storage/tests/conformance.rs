@@ -26,25 +26,34 @@ fn below(location: &str, name: &str) -> String {
 
 fn open(location: &str) -> Store {
     let options = env::var("SHARDPACK_TEST_OPTIONS").unwrap_or_default();
-    let options: StorageOptions = options.lines().filter_map(|line| line.split_once('=')).collect();
+    let options: StorageOptions = options
+        .lines()
+        .filter_map(|line| line.split_once('='))
+        .collect();
     Store::with_options(location, &options).unwrap()
 }
 
 fn readable() -> Place {
     let folder = tempfile::tempdir().unwrap();
-    let root = env::var("SHARDPACK_TEST_LOCATION").unwrap_or_else(|_| folder.path().display().to_string());
+    let root =
+        env::var("SHARDPACK_TEST_LOCATION").unwrap_or_else(|_| folder.path().display().to_string());
     let name = format!("conformance-{:x}", RandomState::new().hash_one(()));
     let location = below(&root, &name);
     let store = open(&location);
     let writer = match store.check_writable() {
         Ok(()) => store.clone(),
         Err(_) => {
-            let served =
-                env::var("SHARDPACK_TEST_FOLDER").expect("SHARDPACK_TEST_FOLDER names the served folder");
+            let served = env::var("SHARDPACK_TEST_FOLDER")
+                .expect("SHARDPACK_TEST_FOLDER names the served folder");
             open(&below(&served, &name))
         }
     };
-    Place { location, store, writer, _folder: folder }
+    Place {
+        location,
+        store,
+        writer,
+        _folder: folder,
+    }
 }
 
 /// `None` for a store that can only be read, which must then say so.
@@ -64,7 +73,9 @@ fn kind<T>(result: Result<T>) -> ErrorKind {
 }
 
 fn pattern(bytes: usize) -> Vec<u8> {
-    let period: Vec<u8> = (0..65_521_u32).map(|at| (at.wrapping_mul(2_654_435_761) >> 24) as u8).collect();
+    let period: Vec<u8> = (0..65_521_u32)
+        .map(|at| (at.wrapping_mul(2_654_435_761) >> 24) as u8)
+        .collect();
     period.repeat(bytes / period.len() + 1)[..bytes].to_vec()
 }
 
@@ -73,8 +84,17 @@ fn reading_a_range_gives_exactly_its_bytes() {
     let (Place { store, writer, .. }, content) = (&readable(), pattern(1_000_000));
     writer.write("a/b", &content).unwrap();
     let file = store.open("a/b", 1_000_000).unwrap();
-    for (start, end) in [(0, 1), (5, 5), (17, 700_000), (999_999, 1_000_000), (0, 1_000_000)] {
-        assert!(file.read(start..end).unwrap() == content[start as usize..end as usize], "{start}..{end}");
+    for (start, end) in [
+        (0, 1),
+        (5, 5),
+        (17, 700_000),
+        (999_999, 1_000_000),
+        (0, 1_000_000),
+    ] {
+        assert!(
+            file.read(start..end).unwrap() == content[start as usize..end as usize],
+            "{start}..{end}"
+        );
     }
     assert_eq!(kind(file.read(999_999..1_000_001)), ErrorKind::Data);
 }
@@ -97,13 +117,21 @@ fn reading_a_file_of_another_size_is_damage() {
     let Place { store, writer, .. } = &readable();
     writer.write("a", b"0123456789").unwrap();
     for (bytes, range) in [(9, 0..4), (11, 0..4), (11, 8..11), (20, 15..20)] {
-        let error = store.open("a", bytes).and_then(|file| file.read(range)).unwrap_err();
+        let error = store
+            .open("a", bytes)
+            .and_then(|file| file.read(range))
+            .unwrap_err();
         assert_eq!(error.kind(), ErrorKind::Data, "{error}");
         assert!(
-            error.to_string().starts_with(&format!("{}: it has 10 bytes", store.describe("a"))),
+            error
+                .to_string()
+                .starts_with(&format!("{}: it has 10 bytes", store.describe("a"))),
             "{error}"
         );
-        assert_eq!(kind(store.read_into("a", bytes, &mut Vec::new())), ErrorKind::Data);
+        assert_eq!(
+            kind(store.read_into("a", bytes, &mut Vec::new())),
+            ErrorKind::Data
+        );
     }
     assert_eq!(kind(store.read("a", 9)), ErrorKind::Data);
 }
@@ -111,28 +139,45 @@ fn reading_a_file_of_another_size_is_damage() {
 #[test]
 fn reading_a_missing_file_says_so() {
     let Place { store, .. } = &readable();
-    assert_eq!((store.size("a").unwrap(), store.read("a", 9).unwrap()), (None, None));
-    assert_eq!(kind(store.open("a", 9).and_then(|file| file.read(0..4))), ErrorKind::NotFound);
+    assert_eq!(
+        (store.size("a").unwrap(), store.read("a", 9).unwrap()),
+        (None, None)
+    );
+    assert_eq!(
+        kind(store.open("a", 9).and_then(|file| file.read(0..4))),
+        ErrorKind::NotFound
+    );
 }
 
 #[test]
 fn reading_keeps_odd_characters_in_names() {
     let Place { store, writer, .. } = &readable();
-    let mut names = vec!["100%", "a%20b", "a b", "a+b", "#1", "[x]~", "why?", "a&b=c", "café", "it's"];
+    let mut names = vec![
+        "100%", "a%20b", "a b", "a+b", "#1", "[x]~", "why?", "a&b=c", "café", "it's",
+    ];
     names.retain(|name| writer.naming().escape(name.as_bytes()) == name.as_bytes());
     for name in &names {
         writer.write(name, name.as_bytes()).unwrap();
-        assert_eq!(store.read(name, 99).unwrap().as_deref(), Some(name.as_bytes()), "{name}");
+        assert_eq!(
+            store.read(name, 99).unwrap().as_deref(),
+            Some(name.as_bytes()),
+            "{name}"
+        );
     }
     names.sort_unstable();
-    assert_eq!(writer.names("").unwrap(), Vec::from_iter(names.iter().map(|name| name.as_bytes())));
+    assert_eq!(
+        writer.names("").unwrap(),
+        Vec::from_iter(names.iter().map(|name| name.as_bytes()))
+    );
     names.iter().for_each(|name| writer.remove(name).unwrap());
     assert!(writer.names("").unwrap().is_empty());
 }
 
 #[test]
 fn a_store_contains_what_lies_below_it() {
-    let Place { store, location, .. } = &readable();
+    let Place {
+        store, location, ..
+    } = &readable();
     let (a, ab) = (open(&below(location, "a")), open(&below(location, "ab")));
     assert!(store.contains(store) && store.contains(&a));
     assert!(!a.contains(store) && !a.contains(&ab));
@@ -140,20 +185,28 @@ fn a_store_contains_what_lies_below_it() {
 
 #[test]
 fn names_are_the_direct_children() {
-    let Some(Place { store, .. }) = &writable() else { return };
-    ["a", "b/c", "b/d/e", "bb/f"].iter().for_each(|path| store.write(path, b"x").unwrap());
-    assert_eq!(store.names("").unwrap(), ["a", "b", "bb"].map(str::as_bytes));
-    assert_eq!(store.names("b").unwrap(), [b"c", b"d"]);
-    assert!(
-        store
-            .names("none")
-            .map_or_else(|error| error.kind() == ErrorKind::NotFound, |names| names.is_empty())
+    let Some(Place { store, .. }) = &writable() else {
+        return;
+    };
+    ["a", "b/c", "b/d/e", "bb/f"]
+        .iter()
+        .for_each(|path| store.write(path, b"x").unwrap());
+    assert_eq!(
+        store.names("").unwrap(),
+        ["a", "b", "bb"].map(str::as_bytes)
     );
+    assert_eq!(store.names("b").unwrap(), [b"c", b"d"]);
+    assert!(store.names("none").map_or_else(
+        |error| error.kind() == ErrorKind::NotFound,
+        |names| names.is_empty()
+    ));
 }
 
 #[test]
 fn a_walk_shows_folders_and_stops_at_what_is_not_wanted() {
-    let Some(Place { store, .. }) = &writable() else { return };
+    let Some(Place { store, .. }) = &writable() else {
+        return;
+    };
     ["a/b/c/d/e/f", "a/b/c/d/no/g/h", "a/no", "no/i"]
         .iter()
         .for_each(|path| store.write(path, b"xy").unwrap());
@@ -171,12 +224,17 @@ fn a_walk_shows_folders_and_stops_at_what_is_not_wanted() {
         shown.collect::<Vec<_>>().join(" "),
         "a/ a/b/ a/b/c/ a/b/c/d/ a/b/c/d/e/ a/b/c/d/e/f=2 a/b/c/d/no:Excluded a/no:Excluded empty=0 no:Excluded"
     );
-    assert_eq!(store.walk(4, |path| !path.ends_with(b"no"), &()).unwrap(), entries);
+    assert_eq!(
+        store.walk(4, |path| !path.ends_with(b"no"), &()).unwrap(),
+        entries
+    );
 }
 
 #[test]
 fn a_listing_longer_than_a_page_of_s3_is_complete() {
-    let Some(Place { store, .. }) = &writable() else { return };
+    let Some(Place { store, .. }) = &writable() else {
+        return;
+    };
     let names: Vec<Vec<u8>> = (0..1010).map(|n| format!("{n:04}.txt").into()).collect();
     parallel_map(&names, 16, |name| store.write(name, b"x")).unwrap();
     assert_eq!(store.names("").unwrap(), names);
@@ -185,18 +243,25 @@ fn a_listing_longer_than_a_page_of_s3_is_complete() {
 
 #[test]
 fn creating_never_replaces() {
-    let Some(Place { store, .. }) = &writable() else { return };
+    let Some(Place { store, .. }) = &writable() else {
+        return;
+    };
     store.check_creatable("a").unwrap();
     store.write("a", b"first").unwrap();
     assert_eq!(kind(store.check_creatable("a")), ErrorKind::AlreadyExists);
     assert_eq!(kind(store.write("a", b"second")), ErrorKind::AlreadyExists);
-    assert_eq!(kind(store.write("a", &pattern(9 << 20))), ErrorKind::AlreadyExists);
+    assert_eq!(
+        kind(store.write("a", &pattern(9 << 20))),
+        ErrorKind::AlreadyExists
+    );
     assert_eq!(store.read("a", 99).unwrap().unwrap(), b"first");
 }
 
 #[test]
 fn overwriting_takes_the_place_of_any_file() {
-    let Some(Place { store, .. }) = &writable() else { return };
+    let Some(Place { store, .. }) = &writable() else {
+        return;
+    };
     for content in [b"first".to_vec(), pattern(9 << 20), b"third".to_vec()] {
         let mut sink = store.overwrite("a").unwrap();
         sink.write(&content).unwrap();
@@ -207,21 +272,36 @@ fn overwriting_takes_the_place_of_any_file() {
 
 #[test]
 fn of_two_writers_of_a_large_file_only_one_succeeds() {
-    let Some(Place { store, location, .. }) = &writable() else { return };
+    let Some(Place {
+        store, location, ..
+    }) = &writable()
+    else {
+        return;
+    };
     let mut large = store.create("a").unwrap();
     large.write(&pattern(9 << 20)).unwrap();
     let results = [store.write("a", b"small"), large.finish()];
-    let failures: Vec<_> = results.into_iter().filter_map(|result| Some(result.err()?.kind())).collect();
-    assert!(failures == [ErrorKind::AlreadyExists] || location.starts_with("gs:"), "{failures:?}");
+    let failures: Vec<_> = results
+        .into_iter()
+        .filter_map(|result| Some(result.err()?.kind()))
+        .collect();
+    assert!(
+        failures == [ErrorKind::AlreadyExists] || location.starts_with("gs:"),
+        "{failures:?}"
+    );
 }
 
 #[test]
 fn a_large_file_arrives_whole() {
-    let Some(Place { store, .. }) = &writable() else { return };
+    let Some(Place { store, .. }) = &writable() else {
+        return;
+    };
     for bytes in [16 << 20, (17 << 20) + 3] {
         let (name, content) = (bytes.to_string(), pattern(bytes));
         let mut sink = store.create(&name).unwrap();
-        content.chunks(3_000_001).for_each(|piece| sink.write(piece).unwrap());
+        content
+            .chunks(3_000_001)
+            .for_each(|piece| sink.write(piece).unwrap());
         sink.finish().unwrap();
         assert!(store.read(&name, u64::MAX).unwrap().unwrap() == content);
     }
@@ -229,7 +309,9 @@ fn a_large_file_arrives_whole() {
 
 #[test]
 fn an_abandoned_file_can_be_written_again() {
-    let Some(Place { store, .. }) = &writable() else { return };
+    let Some(Place { store, .. }) = &writable() else {
+        return;
+    };
     store.create("a").unwrap().write(&pattern(9 << 20)).unwrap();
     assert!(store.local_path().is_some() || store.size("a").unwrap().is_none());
     store.remove("a").unwrap();
@@ -238,7 +320,9 @@ fn an_abandoned_file_can_be_written_again() {
 
 #[test]
 fn replacing_needs_the_expected_content() {
-    let Some(Place { store, .. }) = &writable() else { return };
+    let Some(Place { store, .. }) = &writable() else {
+        return;
+    };
     store.write("work/other", b"").unwrap();
     let replace = |expected: Option<&str>, new: &str| {
         store.replace("a", expected.map(str::as_bytes), new.as_bytes(), "work/a")
@@ -254,8 +338,12 @@ fn replacing_needs_the_expected_content() {
 
 #[test]
 fn removing_takes_only_what_was_named() {
-    let Some(Place { store, .. }) = &writable() else { return };
-    ["a/b", "c"].iter().for_each(|path| store.write(path, b"x").unwrap());
+    let Some(Place { store, .. }) = &writable() else {
+        return;
+    };
+    ["a/b", "c"]
+        .iter()
+        .for_each(|path| store.write(path, b"x").unwrap());
     store.remove_folder("a").unwrap();
     assert_eq!(store.size("a/b").unwrap(), Some(1));
     (0..2).for_each(|_| store.remove("a/b").unwrap());

@@ -15,8 +15,16 @@ fn a_walk_follows_links_and_names_those_that_lead_nowhere_or_round() {
     let store = Store::new(root.path().join("tree")).unwrap();
     store.write("a/1", b"12").unwrap();
     store.write(".git/x", b"").unwrap();
-    Store::new(root.path()).unwrap().write("elsewhere/2", b"123").unwrap();
-    for (target, link) in [("../elsewhere", "b"), ("..", "a/up"), ("gone", "broken"), ("self", "self")] {
+    Store::new(root.path())
+        .unwrap()
+        .write("elsewhere/2", b"123")
+        .unwrap();
+    for (target, link) in [
+        ("../elsewhere", "b"),
+        ("..", "a/up"),
+        ("gone", "broken"),
+        ("self", "self"),
+    ] {
         symlink(target, root.path().join("tree").join(link)).unwrap();
     }
     let entries = store.walk(4, |path| !path.starts_with(b"."), &()).unwrap();
@@ -48,10 +56,17 @@ fn links_that_multiply_the_tree_are_refused() {
     for level in 0..40 {
         fs::create_dir(root.path().join(level.to_string())).unwrap();
         for name in ["a", "b"] {
-            symlink(format!("../{}", level + 1), root.path().join(format!("{level}/{name}"))).unwrap();
+            symlink(
+                format!("../{}", level + 1),
+                root.path().join(format!("{level}/{name}")),
+            )
+            .unwrap();
         }
     }
-    let error = Store::new(root.path().join("0")).unwrap().walk(4, |_| true, &()).unwrap_err();
+    let error = Store::new(root.path().join("0"))
+        .unwrap()
+        .walk(4, |_| true, &())
+        .unwrap_err();
     assert!(error.to_string().contains("through links"), "{error}");
 }
 
@@ -61,12 +76,26 @@ fn a_file_of_another_size_than_expected_is_an_error() {
     let store = Store::new(root.path()).unwrap();
     store.write("f", b"12345").unwrap();
     for wrong in [0, 4, 6] {
-        assert_eq!(store.read_into("f", wrong, &mut Vec::new()).unwrap_err().kind(), ErrorKind::Data);
-        assert_eq!(store.open("f", wrong).err().unwrap().kind(), ErrorKind::Data);
+        assert_eq!(
+            store
+                .read_into("f", wrong, &mut Vec::new())
+                .unwrap_err()
+                .kind(),
+            ErrorKind::Data
+        );
+        assert_eq!(
+            store.open("f", wrong).err().unwrap().kind(),
+            ErrorKind::Data
+        );
     }
     let file = store.open("f", 5).unwrap();
     fs::write(root.path().join("f"), b"12").unwrap();
-    assert!(file.read(0..5).unwrap_err().to_string().contains("cut short"));
+    assert!(
+        file.read(0..5)
+            .unwrap_err()
+            .to_string()
+            .contains("cut short")
+    );
 }
 
 #[test]
@@ -78,7 +107,11 @@ fn creating_replaces_nothing_and_follows_no_link() {
     symlink(outside.path(), root.path().join("folder")).unwrap();
     symlink(outside.path().join("new"), root.path().join("file")).unwrap();
     for path in ["f", "f/below", "folder/new", "file"] {
-        assert_eq!(store.write(path, b"second").unwrap_err().kind(), ErrorKind::AlreadyExists, "{path}");
+        assert_eq!(
+            store.write(path, b"second").unwrap_err().kind(),
+            ErrorKind::AlreadyExists,
+            "{path}"
+        );
     }
     assert_eq!(store.read("f", 10).unwrap().unwrap(), b"first");
     assert_eq!(fs::read_dir(outside.path()).unwrap().count(), 0);
@@ -103,14 +136,19 @@ fn replacing_leaves_neither_a_spare_nor_a_lock_behind() {
     let root = tempfile::tempdir().unwrap();
     let store = Store::new(root.path()).unwrap();
     store.write("f", b"first").unwrap();
-    store.replace("f", Some(b"first"), b"second", "spare").unwrap();
+    store
+        .replace("f", Some(b"first"), b"second", "spare")
+        .unwrap();
     assert_eq!(store.names("").unwrap(), [b"f"]);
 }
 
 #[test]
 fn a_file_url_names_the_same_files_as_its_path() {
     let root = tempfile::tempdir().unwrap();
-    Store::new(root.path()).unwrap().write("a b/c d", b"x").unwrap();
+    Store::new(root.path())
+        .unwrap()
+        .write("a b/c d", b"x")
+        .unwrap();
     let url = format!("file://{}/a%20b", root.path().display());
     assert_eq!(Store::new(&url).unwrap().names("").unwrap(), [b"c d"]);
     let (folder, name) = Store::of_file(format!("{url}/c%20d"), &Default::default()).unwrap();
@@ -122,7 +160,12 @@ fn a_file_url_names_the_same_files_as_its_path() {
 fn no_path_leads_out_of_the_store_or_to_a_device() {
     let root = tempfile::tempdir().unwrap();
     let store = Store::new(root.path().join("store")).unwrap();
-    for path in [r"..\out", "../out", "f:stream", root.path().join("out").to_str().unwrap()] {
+    for path in [
+        r"..\out",
+        "../out",
+        "f:stream",
+        root.path().join("out").to_str().unwrap(),
+    ] {
         assert!(store.write(path, b"x").is_err(), "{path}");
     }
     assert!(!root.path().join("out").exists());

@@ -22,7 +22,10 @@ pub(super) fn run<T: Send + 'static, R: Send + 'static>(
     work: impl Fn(T) -> Result<R> + Send + Sync + 'static,
 ) -> Result<Run<R>> {
     let (pool, threads) = (Pool::new(threads), threads.min(items.len()));
-    let done = Mutex::new(Run { results: Vec::new(), seconds: 0.0 });
+    let done = Mutex::new(Run {
+        results: Vec::new(),
+        seconds: 0.0,
+    });
     let shared = Arc::new((Mutex::new(items.into_iter()), work, done));
     let started = Instant::now();
     let start_worker = |_| {
@@ -30,7 +33,9 @@ pub(super) fn run<T: Send + 'static, R: Send + 'static>(
         pool.spawn(move || {
             let (items, work, done) = &*shared;
             loop {
-                let Some(item) = lock(items).next() else { return Ok(()) };
+                let Some(item) = lock(items).next() else {
+                    return Ok(());
+                };
                 let result = work(item)?;
                 let mut done = lock(done);
                 done.results.push(result);
@@ -47,7 +52,10 @@ pub(super) fn run<T: Send + 'static, R: Send + 'static>(
         }
     }
     let mut done = lock(&shared.2);
-    Ok(Run { results: std::mem::take(&mut done.results), seconds: done.seconds })
+    Ok(Run {
+        results: std::mem::take(&mut done.results),
+        seconds: done.seconds,
+    })
 }
 
 /// The result of `work`, and the seconds that it took.

@@ -65,13 +65,19 @@ pub(super) fn conclude(found: &Measurements, cores: usize) -> Conclusion {
     let decoded = cores as f64 / (SECONDS_PER_IMAGE + sample_bytes / DECODED_BYTES_PER_SECOND);
     let packed = found.bytes_per_second / sample_bytes;
     let unhindered = workers as f64 * found.opens_per_second;
-    let rate = if loose { unhindered.min(packed.max(found.opens_per_second)) } else { packed };
+    let rate = if loose {
+        unhindered.min(packed.max(found.opens_per_second))
+    } else {
+        packed
+    };
     // Too few files cannot keep the link full, so their parallel rate is no sign that it is.
     let link_is_full =
         packed < unhindered && found.measured_bytes >= found.mean_sample_bytes * 4 * workers as u64;
     let bottleneck = match () {
         () if rate >= decoded => Bottleneck::Decoding,
-        () if loose && !link_is_full && found.mean_sample_bytes < SMALL_FILE_BYTES => Bottleneck::Latency,
+        () if loose && !link_is_full && found.mean_sample_bytes < SMALL_FILE_BYTES => {
+            Bottleneck::Latency
+        }
         () => Bottleneck::Bandwidth,
     };
 
@@ -138,7 +144,8 @@ pub(super) fn conclude(found: &Measurements, cores: usize) -> Conclusion {
 fn warnings(found: &Measurements) -> Vec<Caveat> {
     let all = [
         (
-            found.latency_ms < CACHED_LATENCY_MS || found.bytes_per_second > CACHED_BYTES_PER_SECOND,
+            found.latency_ms < CACHED_LATENCY_MS
+                || found.bytes_per_second > CACHED_BYTES_PER_SECOND,
             "page-cache",
             "Reads this quick probably came from the page cache. The disk or link behind it may be much \
              slower, which will show on a fresh machine or with more data than memory.",
@@ -155,7 +162,10 @@ fn warnings(found: &Measurements) -> Vec<Caveat> {
             "Little data was read, so the bandwidth is rough and may be too low.",
         ),
     ];
-    all.into_iter().filter(|note| note.0).map(|(_, code, message)| Caveat { code, message }).collect()
+    all.into_iter()
+        .filter(|note| note.0)
+        .map(|(_, code, message)| Caveat { code, message })
+        .collect()
 }
 
 fn duration(seconds: f64) -> String {

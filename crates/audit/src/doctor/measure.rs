@@ -76,11 +76,29 @@ pub(super) fn loose_files(store: &Store) -> Result<Measurements> {
     })?;
     let read = |paths, threads, time| {
         let reader = store.clone();
-        answered(store, clock::run(paths, threads, time, move |path: Vec<u8>| read_loose(&reader, &path))?)
+        answered(
+            store,
+            clock::run(paths, threads, time, move |path: Vec<u8>| {
+                read_loose(&reader, &path)
+            })?,
+        )
     };
-    let (serial, parallel) = (read(serial, 1, SHORT)?, read(parallel, store.concurrency(), LONG)?);
-    let sizes: Vec<u64> = parallel.results.iter().flatten().map(|read| read.file_bytes).collect();
-    let bytes: u64 = parallel.results.iter().flatten().map(|read| read.bytes).sum();
+    let (serial, parallel) = (
+        read(serial, 1, SHORT)?,
+        read(parallel, store.concurrency(), LONG)?,
+    );
+    let sizes: Vec<u64> = parallel
+        .results
+        .iter()
+        .flatten()
+        .map(|read| read.file_bytes)
+        .collect();
+    let bytes: u64 = parallel
+        .results
+        .iter()
+        .flatten()
+        .map(|read| read.bytes)
+        .sum();
     if bytes == 0 {
         return Err(nothing_to_read(store));
     }
@@ -107,15 +125,23 @@ struct LooseRead {
 /// Reads a file whole, or the start of a large one.
 fn read_loose(store: &Store, path: &[u8]) -> Result<Option<LooseRead>> {
     if let Some(content) = readable(store.read(path, RANGE_BYTES.start * 8))?.flatten() {
-        return Ok(Some(LooseRead { bytes: content.len() as u64, file_bytes: content.len() as u64 }));
+        return Ok(Some(LooseRead {
+            bytes: content.len() as u64,
+            file_bytes: content.len() as u64,
+        }));
     }
-    let Some(file_bytes) = readable(store.size(path))?.flatten() else { return Ok(None) };
+    let Some(file_bytes) = readable(store.size(path))?.flatten() else {
+        return Ok(None);
+    };
     let bytes = readable(read_start(store, path, file_bytes, RANGE_BYTES.start * 8))?;
     Ok(bytes.map(|bytes| LooseRead { bytes, file_bytes }))
 }
 
 fn read_start(store: &Store, path: &[u8], file_bytes: u64, most_bytes: u64) -> Result<u64> {
-    Ok(store.open(path, file_bytes)?.read(0..file_bytes.min(most_bytes))?.len() as u64)
+    Ok(store
+        .open(path, file_bytes)?
+        .read(0..file_bytes.min(most_bytes))?
+        .len() as u64)
 }
 
 /// A broken link or the like says nothing about the speed of the storage.
@@ -139,16 +165,32 @@ pub(super) fn dataset(catalog: &Catalog) -> Result<Measurements> {
 fn measure_shards(catalog: &Catalog) -> Result<Measurements> {
     let store = catalog.shard_store();
     let splits = catalog.manifest().splits.values();
-    let all: Vec<_> = splits.flat_map(|split| split.shards()).filter(|shard| shard.bytes > 0).collect();
+    let all: Vec<_> = splits
+        .flat_map(|split| split.shards())
+        .filter(|shard| shard.bytes > 0)
+        .collect();
     let samples: u64 = all.iter().map(|shard| shard.samples).sum();
     if samples == 0 {
         return Err(nothing_to_read(store));
     }
-    let sample_bytes = all.iter().map(|shard| shard.bytes).sum::<u64>().div_ceil(samples);
-    let chosen = choose(all.iter().map(|shard| (shard.path.clone(), shard.bytes)).collect(), MOST_SHARDS);
+    let sample_bytes = all
+        .iter()
+        .map(|shard| shard.bytes)
+        .sum::<u64>()
+        .div_ceil(samples);
+    let chosen = choose(
+        all.iter()
+            .map(|shard| (shard.path.clone(), shard.bytes))
+            .collect(),
+        MOST_SHARDS,
+    );
     let opener = store.clone();
     let opened = clock::run(chosen, MOST_SHARDS, SHORT, move |(path, bytes)| {
-        Ok(Arc::new(Shard { file: opener.open(&path, bytes)?, path, bytes }))
+        Ok(Arc::new(Shard {
+            file: opener.open(&path, bytes)?,
+            path,
+            bytes,
+        }))
     })?;
     let shards = answered(store, opened)?.results;
 
@@ -170,7 +212,9 @@ fn measure_shards(catalog: &Catalog) -> Result<Measurements> {
     let (measured_bytes, bytes_per_second) = stream(ranges(&shards, 3..8, range_bytes, 0), LONG)?;
     let reopen = |places, threads| {
         let reader = store.clone();
-        let read = move |(shard, range): Place| reader.open(&shard.path, shard.bytes)?.read(range).map(drop);
+        let read = move |(shard, range): Place| {
+            reader.open(&shard.path, shard.bytes)?.read(range).map(drop)
+        };
         answered(store, clock::run(places, threads, SHORT, read)?)
     };
     let (serial, parallel) = (reopen(serial, 1)?, reopen(parallel, store.concurrency())?);
@@ -192,7 +236,12 @@ fn measure_shards(catalog: &Catalog) -> Result<Measurements> {
 type Place = (Arc<Shard>, Range<u64>);
 
 /// Ranges within the given eighths of each shard, in random order.
-fn ranges(shards: &[Arc<Shard>], eighths: Range<u64>, range_bytes: u64, gap_bytes: u64) -> Vec<Place> {
+fn ranges(
+    shards: &[Arc<Shard>],
+    eighths: Range<u64>,
+    range_bytes: u64,
+    gap_bytes: u64,
+) -> Vec<Place> {
     let mut found = Vec::new();
     for (number, shard) in shards.iter().enumerate() {
         let bytes = shard.bytes.min(MOST_SHARD_BYTES);
@@ -221,9 +270,12 @@ fn answered<R>(store: &Store, run: Run<R>) -> Result<Run<R>> {
     if !run.results.is_empty() {
         return Ok(run);
     }
-    Err(Error::new(ErrorKind::Storage, "a single read takes more than five seconds")
-        .at(store.to_string())
-        .remedy("if this is a mount that downloads a whole file to open it, make it read in blocks"))
+    Err(Error::new(
+        ErrorKind::Storage,
+        "a single read takes more than five seconds",
+    )
+    .at(store.to_string())
+    .remedy("if this is a mount that downloads a whole file to open it, make it read in blocks"))
 }
 
 fn nothing_to_read(store: &Store) -> Error {

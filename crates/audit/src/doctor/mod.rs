@@ -42,5 +42,9 @@ pub fn doctor(store: &Store) -> Result<Diagnosis> {
         Err(error) => return Err(error),
     };
     let conclusion = conclude::conclude(&measurements, cores());
-    Ok(Diagnosis { location: store.to_string(), measurements, conclusion })
+    Ok(Diagnosis {
+        location: store.to_string(),
+        measurements,
+        conclusion,
+    })
 }

@@ -28,11 +28,20 @@ pub(super) struct Sample {
 }
 
 pub(super) fn has_index(store: &Store) -> Result<bool> {
-    Ok(store.names("")?.iter().any(|name| name.ends_with(b".index")))
+    Ok(store
+        .names("")?
+        .iter()
+        .any(|name| name.ends_with(b".index")))
 }
 
 pub(super) fn sample(store: &Store) -> Result<Sample> {
-    let (started, mut sample) = (Instant::now(), Sample { complete: true, ..Sample::default() });
+    let (started, mut sample) = (
+        Instant::now(),
+        Sample {
+            complete: true,
+            ..Sample::default()
+        },
+    );
     // `weight` is the number of folders that each one listed at this depth stands for.
     let (mut level, mut weight) = (vec![Vec::new()], 1.0);
     for _ in 0..MOST_LEVELS {
@@ -41,8 +50,10 @@ pub(super) fn sample(store: &Store) -> Result<Sample> {
         }
         let (found, lister) = (level.len(), store.clone());
         let chosen = choose(std::mem::take(&mut level), FOLDERS_A_LEVEL);
-        let listed =
-            clock::run(chosen, 8, LEVEL_TIME, move |path| Ok((list(&lister, &path)?, path)))?.results;
+        let listed = clock::run(chosen, 8, LEVEL_TIME, move |path| {
+            Ok((list(&lister, &path)?, path))
+        })?
+        .results;
         if listed.is_empty() {
             return Err(Error::new(ErrorKind::Storage, "listing one folder takes more than five seconds")
                 .at(store.to_string())
@@ -79,7 +90,9 @@ fn list(store: &Store, path: &[u8]) -> Result<Option<Vec<Vec<u8>>>> {
     match store.names(path) {
         listed if path.is_empty() => listed.map(Some),
         // An object store has no empty folders, and lists nothing below a file.
-        Ok(names) => Ok(Some(names).filter(|names| !names.is_empty() || store.local_path().is_some())),
+        Ok(names) => {
+            Ok(Some(names).filter(|names| !names.is_empty() || store.local_path().is_some()))
+        }
         Err(error) => match error.kind() {
             ErrorKind::Usage => Ok(None),
             ErrorKind::NotFound | ErrorKind::Denied => Ok(Some(Vec::new())),
@@ -92,15 +105,30 @@ fn list(store: &Store, path: &[u8]) -> Result<Option<Vec<Vec<u8>>>> {
 fn sort_out(folder: &[u8], names: Vec<Vec<u8>>) -> (Vec<Vec<u8>>, Vec<Vec<u8>>) {
     let visible = || names.iter().filter(|name| !name.starts_with(b"."));
     let mut counts = HashMap::<_, usize>::new();
-    visible().filter_map(|name| extension(name)).for_each(|found| *counts.entry(found).or_default() += 1);
-    let (files, others): (Vec<_>, Vec<_>) = visible()
-        .partition(|name| extension(name).is_some_and(|found| counts[found] >= SHARING_AN_EXTENSION));
-    let path = |name: &Vec<u8>| if folder.is_empty() { name.clone() } else { [folder, name].join(&b'/') };
-    (files.into_iter().map(path).collect(), others.into_iter().map(path).collect())
+    visible()
+        .filter_map(|name| extension(name))
+        .for_each(|found| *counts.entry(found).or_default() += 1);
+    let (files, others): (Vec<_>, Vec<_>) = visible().partition(|name| {
+        extension(name).is_some_and(|found| counts[found] >= SHARING_AN_EXTENSION)
+    });
+    let path = |name: &Vec<u8>| {
+        if folder.is_empty() {
+            name.clone()
+        } else {
+            [folder, name].join(&b'/')
+        }
+    };
+    (
+        files.into_iter().map(path).collect(),
+        others.into_iter().map(path).collect(),
+    )
 }
 
 /// Digits after a dot, as in `2024.01`, are not one.
 fn extension(name: &[u8]) -> Option<&[u8]> {
     let after = &name[name.iter().rposition(|&byte| byte == b'.')? + 1..];
-    after.first().is_some_and(u8::is_ascii_alphabetic).then_some(after)
+    after
+        .first()
+        .is_some_and(u8::is_ascii_alphabetic)
+        .then_some(after)
 }

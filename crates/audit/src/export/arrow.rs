@@ -25,7 +25,9 @@ pub(super) fn write(datasets: &[Dataset], mut file: OutFile, as_parquet: bool) -
         return write_ipc(datasets, file)?.finish();
     }
     let (schema, all) = records(datasets)?;
-    let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
+    let properties = WriterProperties::builder()
+        .set_compression(Compression::SNAPPY)
+        .build();
     let mut writer = ArrowWriter::try_new(&mut file, schema, Some(properties)).map_err(failed)?;
     for record in all {
         writer.write(&record?).map_err(failed)?;
@@ -45,9 +47,14 @@ fn write_ipc<W: std::io::Write>(datasets: &[Dataset], out: W) -> Result<W> {
 
 fn records(
     datasets: &[Dataset],
-) -> Result<(arrow_schema::SchemaRef, impl Iterator<Item = Result<RecordBatch>>)> {
+) -> Result<(
+    arrow_schema::SchemaRef,
+    impl Iterator<Item = Result<RecordBatch>>,
+)> {
     let mut all = batches(datasets).map(|batch| record(batch?).map_err(failed));
-    let first = all.next().unwrap_or_else(|| Err(Error::data("the dataset has no splits")))?;
+    let first = all
+        .next()
+        .unwrap_or_else(|| Err(Error::data("the dataset has no splits")))?;
     Ok((first.schema(), [Ok(first)].into_iter().chain(all)))
 }
 
@@ -57,7 +64,9 @@ fn record(batch: Batch) -> Result<RecordBatch, ArrowError> {
             Column::Text(cells) => Arc::new(StringArray::from(cells)),
             Column::Numbers(cells) => Arc::new(Int64Array::from(cells)),
             Column::Lists(cells) => Arc::new(ListArray::from_iter_primitive::<Int64Type, _, _>(
-                cells.into_iter().map(|list| Some(list.into_iter().map(Some))),
+                cells
+                    .into_iter()
+                    .map(|list| Some(list.into_iter().map(Some))),
             )),
         };
         (name, array, true)
@@ -65,5 +74,8 @@ fn record(batch: Batch) -> Result<RecordBatch, ArrowError> {
 }
 
 fn failed(error: impl std::fmt::Display) -> Error {
-    Error::new(ErrorKind::Storage, format!("the table cannot be written: {error}"))
+    Error::new(
+        ErrorKind::Storage,
+        format!("the table cannot be written: {error}"),
+    )
 }

@@ -42,10 +42,15 @@ impl ExportFormat {
     /// If it ends in none.
     pub fn of_location(out: &OsStr) -> Result<Self> {
         let out = out.to_string_lossy();
-        let ending = out.split('?').next().and_then(|path| path.rsplit_once('.')?.1.parse().ok());
+        let ending = out
+            .split('?')
+            .next()
+            .and_then(|path| path.rsplit_once('.')?.1.parse().ok());
         ending.ok_or_else(|| {
-            Error::usage("OUT does not end in .parquet, .arrow or .csv, so it does not say what to export")
-                .remedy(CHOOSE)
+            Error::usage(
+                "OUT does not end in .parquet, .arrow or .csv, so it does not say what to export",
+            )
+            .remedy(CHOOSE)
         })
     }
 }
@@ -77,7 +82,12 @@ pub struct Exported {
 
 /// Exports one split, or all for `None`, to a path or URL. A file that is there is replaced, unless it is
 /// the dataset's. Only DALI's index of other programs' tar files takes reading the shards.
-pub fn export(catalog: &Catalog, split: Option<&str>, out: &OsStr, format: ExportFormat) -> Result<Exported> {
+pub fn export(
+    catalog: &Catalog,
+    split: Option<&str>,
+    out: &OsStr,
+    format: ExportFormat,
+) -> Result<Exported> {
     let datasets = catalog
         .splits(split)?
         .into_iter()
@@ -89,9 +99,20 @@ pub fn export(catalog: &Catalog, split: Option<&str>, out: &OsStr, format: Expor
         ExportFormat::Wids => readers::wids(&datasets, out)?,
         ExportFormat::Csv => vec![table::write_csv(&datasets, OutFile::at(catalog, out)?)?],
         #[cfg(feature = "arrow")]
-        _ => vec![arrow::write(&datasets, OutFile::at(catalog, out)?, format == ExportFormat::Parquet)?],
+        _ => vec![arrow::write(
+            &datasets,
+            OutFile::at(catalog, out)?,
+            format == ExportFormat::Parquet,
+        )?],
         #[cfg(not(feature = "arrow"))]
-        _ => return Err(Error::usage("Arrow and Parquet need the Cargo feature `arrow`")),
+        _ => {
+            return Err(Error::usage(
+                "Arrow and Parquet need the Cargo feature `arrow`",
+            ));
+        }
     };
-    Ok(Exported { samples: datasets.iter().map(|dataset| dataset.len() as u64).sum(), written })
+    Ok(Exported {
+        samples: datasets.iter().map(|dataset| dataset.len() as u64).sum(),
+        written,
+    })
 }

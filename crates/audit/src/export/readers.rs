@@ -17,13 +17,15 @@ fn shards(dataset: &Dataset) -> impl Iterator<Item = &Shard> {
 
 fn check(datasets: &[Dataset], reader: &str, takes_tfrecord: bool) -> Result<()> {
     let is_unfit = |shard: &&Shard| {
-        shard.compression != Compression::None || shard.format != ShardFormat::Tar && !takes_tfrecord
+        shard.compression != Compression::None
+            || shard.format != ShardFormat::Tar && !takes_tfrecord
     };
     match datasets.iter().flat_map(shards).find(is_unfit) {
-        Some(shard) => {
-            Err(Error::usage(format!("{reader} cannot read shards such as {}", printable(&shard.path)))
-                .remedy("make plain tar of them with `shardpack convert --format tar`"))
-        }
+        Some(shard) => Err(Error::usage(format!(
+            "{reader} cannot read shards such as {}",
+            printable(&shard.path)
+        ))
+        .remedy("make plain tar of them with `shardpack convert --format tar`")),
         None => Ok(()),
     }
 }
@@ -61,7 +63,9 @@ fn write_dali(part: &Dataset, shard: &Shard, file: &mut OutFile) -> Result<()> {
         let (segment, within, _) = part.entry(index)?;
         let extent = segment.row(within)?.range();
         let members = match shard.format {
-            ShardFormat::Tar if shard.owned => own_members(&segment.key(within)?, &segment.fields(within)?),
+            ShardFormat::Tar if shard.owned => {
+                own_members(&segment.key(within)?, &segment.fields(within)?)
+            }
             ShardFormat::Tar => samples
                 .next()
                 .transpose()?
@@ -75,11 +79,22 @@ fn write_dali(part: &Dataset, shard: &Shard, file: &mut OutFile) -> Result<()> {
         let describe = |Member { name, data }: &Member| {
             // Blanks part the columns. DALI only shows the name, and finds the member by its offset.
             let name = printable(name).replace(char::is_whitespace, "_");
-            let field =
-                name.rsplit('/').next().and_then(|base| base.split_once('.')).map_or("", |(_, field)| field);
-            format!("{field} {} {} {name}", extent.start + data.start as u64, data.len())
+            let field = name
+                .rsplit('/')
+                .next()
+                .and_then(|base| base.split_once('.'))
+                .map_or("", |(_, field)| field);
+            format!(
+                "{field} {} {} {name}",
+                extent.start + data.start as u64,
+                data.len()
+            )
         };
-        writeln!(file, "{}", members.iter().map(describe).collect::<Vec<_>>().join(" "))?;
+        writeln!(
+            file,
+            "{}",
+            members.iter().map(describe).collect::<Vec<_>>().join(" ")
+        )?;
     }
     Ok(())
 }
@@ -109,7 +124,9 @@ pub(super) fn wids(datasets: &[Dataset], out: &OsStr) -> Result<Vec<String>> {
             Store::with_options(out, store.options())?
         };
         // Addresses that count from the index's own folder stay right when both are moved.
-        let base = folder.path_of(store).map(|path| String::from_utf8_lossy(&path).into_owned());
+        let base = folder
+            .path_of(store)
+            .map(|path| String::from_utf8_lossy(&path).into_owned());
         let base = base.unwrap_or_else(|| {
             store
                 .local_path()
@@ -118,15 +135,23 @@ pub(super) fn wids(datasets: &[Dataset], out: &OsStr) -> Result<Vec<String>> {
                 .to_owned()
                 + "/"
         });
-        let entry = |Shard { path, samples, bytes, .. }: &Shard| json!({"url": format!("{base}{path}"), "nsamples": samples, "filesize": bytes});
+        let entry = |Shard {
+                         path,
+                         samples,
+                         bytes,
+                         ..
+                     }: &Shard| json!({"url": format!("{base}{path}"), "nsamples": samples, "filesize": bytes});
         let index = json!({
             "__kind__": "wids-shard-index-v1",
             "wids_version": 1,
             "name": dataset.split(),
             "shardlist": Vec::from_iter(shards(dataset).map(entry)),
         });
-        let mut file =
-            if is_file { OutFile::at(catalog, out)? } else { OutFile::create(catalog, folder, name.into())? };
+        let mut file = if is_file {
+            OutFile::at(catalog, out)?
+        } else {
+            OutFile::create(catalog, folder, name.into())?
+        };
         writeln!(file, "{index:#}")?;
         file.finish()
     };

@@ -41,13 +41,14 @@ fn batch(dataset: &Dataset, indices: Range<usize>) -> Result<Batch> {
             segment.fields(within)?,
         );
         let (class, has_image) = (
-            labels.first().and_then(|&label| dataset.classes().get(label as usize)),
+            labels
+                .first()
+                .and_then(|&label| dataset.classes().get(label as usize)),
             !image.format().is_empty(),
         );
-        let source =
-            segment.sources(within)?.into_iter().next().map(|source| {
-                String::from_utf8(source.path).unwrap_or_else(|error| printable(error.as_bytes()))
-            });
+        let source = segment.sources(within)?.into_iter().next().map(|source| {
+            String::from_utf8(source.path).unwrap_or_else(|error| printable(error.as_bytes()))
+        });
         let row = [
             Some(segment.key(within)?),
             Some(dataset.split().into()),
@@ -56,8 +57,12 @@ fn batch(dataset: &Dataset, indices: Range<usize>) -> Result<Batch> {
             source,
             Some(shard.path.clone()),
         ];
-        texts.iter_mut().zip(row).for_each(|(column, cell)| column.push(cell));
-        let image_bytes = image_field(fields.iter().map(|(name, _)| name.as_str())).map(|at| fields[at].1);
+        texts
+            .iter_mut()
+            .zip(row)
+            .for_each(|(column, cell)| column.push(cell));
+        let image_bytes =
+            image_field(fields.iter().map(|(name, _)| name.as_str())).map(|at| fields[at].1);
         let narrow = [
             labels.first().copied(),
             has_image.then_some(image.size().0),
@@ -68,15 +73,39 @@ fn batch(dataset: &Dataset, indices: Range<usize>) -> Result<Batch> {
         let row = narrow
             .into_iter()
             .chain([extent.start, extent.end - extent.start].map(|cell| cell.try_into().ok()));
-        numbers.iter_mut().zip(row).for_each(|(column, cell)| column.push(cell));
+        numbers
+            .iter_mut()
+            .zip(row)
+            .for_each(|(column, cell)| column.push(cell));
         lists.push(labels.into_iter().map(i64::from).collect());
     }
     let [key, split, class, format, source_path, shard] = texts.map(Column::Text);
     let [label, width, height, image_bytes, offset, bytes] = numbers.map(Column::Numbers);
-    let mut batch = vec![("key", key), ("split", split), ("label", label), ("class", class)];
-    batch.extend(dataset.catalog().manifest().multi_label.then_some(("labels", Column::Lists(lists))));
-    batch.extend([("width", width), ("height", height), ("format", format), ("image_bytes", image_bytes)]);
-    batch.extend([("source_path", source_path), ("shard", shard), ("offset", offset), ("bytes", bytes)]);
+    let mut batch = vec![
+        ("key", key),
+        ("split", split),
+        ("label", label),
+        ("class", class),
+    ];
+    batch.extend(
+        dataset
+            .catalog()
+            .manifest()
+            .multi_label
+            .then_some(("labels", Column::Lists(lists))),
+    );
+    batch.extend([
+        ("width", width),
+        ("height", height),
+        ("format", format),
+        ("image_bytes", image_bytes),
+    ]);
+    batch.extend([
+        ("source_path", source_path),
+        ("shard", shard),
+        ("offset", offset),
+        ("bytes", bytes),
+    ]);
     Ok(batch)
 }
 
@@ -89,25 +118,44 @@ pub(super) fn write_csv(datasets: &[Dataset], file: OutFile) -> Result<String> {
     for (number, batch) in batches(datasets).enumerate() {
         let batch = batch?;
         if number == 0 {
-            writer.write_record(batch.iter().map(|(name, _)| name)).map_err(failed)?;
+            writer
+                .write_record(batch.iter().map(|(name, _)| name))
+                .map_err(failed)?;
         }
-        for row in 0..if let Column::Text(keys) = &batch[0].1 { keys.len() } else { 0 } {
-            writer.write_record(batch.iter().map(|(_, column)| cell(column, row))).map_err(failed)?;
+        for row in 0..if let Column::Text(keys) = &batch[0].1 {
+            keys.len()
+        } else {
+            0
+        } {
+            writer
+                .write_record(batch.iter().map(|(_, column)| cell(column, row)))
+                .map_err(failed)?;
         }
     }
-    writer.into_inner().map_err(|error| error.into_error())?.finish()
+    writer
+        .into_inner()
+        .map_err(|error| error.into_error())?
+        .finish()
 }
 
 fn cell(column: &Column, row: usize) -> String {
     match column {
         Column::Text(cells) => match cells[row].as_deref().unwrap_or_default() {
             // A spreadsheet would run it as a formula, and shows it as it is after an apostrophe.
-            text if text.starts_with(['\t', '\r']) || text.trim_start().starts_with(['=', '+', '-', '@']) => {
+            text if text.starts_with(['\t', '\r'])
+                || text.trim_start().starts_with(['=', '+', '-', '@']) =>
+            {
                 format!("'{text}")
             }
             text => text.into(),
         },
-        Column::Numbers(cells) => cells[row].map(|number| number.to_string()).unwrap_or_default(),
-        Column::Lists(cells) => cells[row].iter().map(i64::to_string).collect::<Vec<_>>().join(" "),
+        Column::Numbers(cells) => cells[row]
+            .map(|number| number.to_string())
+            .unwrap_or_default(),
+        Column::Lists(cells) => cells[row]
+            .iter()
+            .map(i64::to_string)
+            .collect::<Vec<_>>()
+            .join(" "),
     }
 }

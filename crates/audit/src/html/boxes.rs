@@ -32,9 +32,13 @@ fn coco(json: &Value) -> Vec<[f64; 4]> {
         Value::Array(items) => items.iter().flat_map(coco).collect(),
         Value::Object(members) => members
             .iter()
-            .flat_map(
-                |(name, value)| if name == "bbox" { parse(value).unwrap_or_default() } else { coco(value) },
-            )
+            .flat_map(|(name, value)| {
+                if name == "bbox" {
+                    parse(value).unwrap_or_default()
+                } else {
+                    coco(value)
+                }
+            })
             .collect(),
         _ => Vec::new(),
     }
@@ -43,7 +47,14 @@ fn coco(json: &Value) -> Vec<[f64; 4]> {
 fn voc(xml: &str) -> Vec<[f64; 4]> {
     let parse = |element: &str| {
         let number = |name: &str| {
-            element.split_once(&format!("<{name}>"))?.1.split_once('<')?.0.trim().parse::<f64>().ok()
+            element
+                .split_once(&format!("<{name}>"))?
+                .1
+                .split_once('<')?
+                .0
+                .trim()
+                .parse::<f64>()
+                .ok()
         };
         let (left, top) = (number("xmin")?, number("ymin")?);
         Some([left, top, number("xmax")? - left, number("ymax")? - top])
@@ -58,10 +69,16 @@ fn yolo(text: &str, [width, height]: [f64; 2]) -> Option<Vec<[f64; 4]>> {
         .map(|word| word.parse().ok())
         .collect::<Option<Vec<f64>>>()?[..]
     {
-        [_, x, y, across, down] => {
-            Some([(x - across / 2.0) * width, (y - down / 2.0) * height, across * width, down * height])
-        }
+        [_, x, y, across, down] => Some([
+            (x - across / 2.0) * width,
+            (y - down / 2.0) * height,
+            across * width,
+            down * height,
+        ]),
         _ => None,
     };
-    text.lines().filter(|line| !line.trim().is_empty()).map(parse).collect()
+    text.lines()
+        .filter(|line| !line.trim().is_empty())
+        .map(parse)
+        .collect()
 }

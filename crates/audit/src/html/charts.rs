@@ -32,19 +32,35 @@ pub(super) fn charts(inspection: &Inspection) -> String {
         ("Longer side", bars(sizes.collect())),
         ("Formats", bars(formats.into_iter().collect())),
     ];
-    let sections = sections.map(|(title, chart)| format!("<section><h2>{title}</h2>{chart}</section>"));
+    let sections =
+        sections.map(|(title, chart)| format!("<section><h2>{title}</h2>{chart}</section>"));
     format!("<div class=\"charts\">{}</div>\n", sections.concat())
 }
 
 fn class_balance(inspection: &Inspection) -> String {
-    let count = |id: usize| inspection.contents.values().map(|contents| contents.class_counts[id]).sum();
-    let mut classes: Vec<(String, u64)> =
-        inspection.summary.classes.iter().enumerate().map(|(id, name)| (name.clone(), count(id))).collect();
+    let count = |id: usize| {
+        inspection
+            .contents
+            .values()
+            .map(|contents| contents.class_counts[id])
+            .sum()
+    };
+    let mut classes: Vec<(String, u64)> = inspection
+        .summary
+        .classes
+        .iter()
+        .enumerate()
+        .map(|(id, name)| (name.clone(), count(id)))
+        .collect();
     classes.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
     let mut html = String::new();
     if classes.len() > MOST_BARS {
         let (steps, most) = (
-            Vec::from_iter(classes.iter().step_by(classes.len().div_ceil(MOST_PROFILE_STEPS))),
+            Vec::from_iter(
+                classes
+                    .iter()
+                    .step_by(classes.len().div_ceil(MOST_PROFILE_STEPS)),
+            ),
             classes[0].1.max(1) as f64,
         );
         let outline: String = steps
@@ -59,13 +75,21 @@ fn class_balance(inspection: &Inspection) -> String {
         );
         classes.drain(3..classes.len() - 3);
     }
-    let unlabelled: u64 = inspection.contents.values().map(|contents| contents.unlabelled_samples).sum();
+    let unlabelled: u64 = inspection
+        .contents
+        .values()
+        .map(|contents| contents.unlabelled_samples)
+        .sum();
     classes.extend((unlabelled > 0).then(|| ("(no label)".into(), unlabelled)));
     html + &bars(classes)
 }
 
 fn bars(rows: Vec<(String, u64)>) -> String {
-    let Some(most) = rows.iter().map(|&(_, count)| count.max(1) as f64).reduce(f64::max) else {
+    let Some(most) = rows
+        .iter()
+        .map(|&(_, count)| count.max(1) as f64)
+        .reduce(f64::max)
+    else {
         return "<p class=\"note\">No images.</p>".into();
     };
     let row = |(name, count): &(String, u64)| {
@@ -75,5 +99,8 @@ fn bars(rows: Vec<(String, u64)>) -> String {
             grouped(*count)
         )
     };
-    format!("<table class=\"bars\">{}</table>", rows.iter().map(row).collect::<String>())
+    format!(
+        "<table class=\"bars\">{}</table>",
+        rows.iter().map(row).collect::<String>()
+    )
 }

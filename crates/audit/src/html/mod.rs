@@ -28,11 +28,18 @@ pub fn write_html(opened: &Opened, inspection: &Inspection, out: &OsStr) -> Resu
     let (findings, galleries) = std::thread::scope(|scope| {
         let findings = scope.spawn(|| findings(catalog, inspection));
         let galleries = thumbnails::galleries(catalog, inspection);
-        (findings.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), galleries)
+        (
+            findings
+                .join()
+                .unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+            galleries,
+        )
     });
     // The page gets passed around, so it has only the last part of the location.
     let store = catalog.store();
-    let location = store.local_path().map_or_else(|| store.to_string(), |path| path.to_string_lossy().into());
+    let location = store
+        .local_path()
+        .map_or_else(|| store.to_string(), |path| path.to_string_lossy().into());
     let title = escape(
         location
             .split('?')
@@ -52,10 +59,22 @@ pub fn write_html(opened: &Opened, inspection: &Inspection, out: &OsStr) -> Resu
          <table class=\"splits\"><tr><th>Split<th>Samples<th>Size<th>Shards<th>Fields",
         include_str!("page.css"),
         summary.format,
-        summary.fingerprint.as_ref().map_or("not indexed".into(), |hash| format!("fingerprint {hash:.16}")),
+        summary
+            .fingerprint
+            .as_ref()
+            .map_or("not indexed".into(), |hash| format!(
+                "fingerprint {hash:.16}"
+            )),
     );
     for ((name, split), contents) in summary.splits.iter().zip(inspection.contents.values()) {
-        let fields = escape(&contents.fields.keys().map(String::as_str).collect::<Vec<_>>().join(", "));
+        let fields = escape(
+            &contents
+                .fields
+                .keys()
+                .map(String::as_str)
+                .collect::<Vec<_>>()
+                .join(", "),
+        );
         let _ = write!(
             page,
             "<tr><td>{}<td>{}<td>{}<td>{}<td>{fields}",
@@ -74,24 +93,36 @@ pub fn write_html(opened: &Opened, inspection: &Inspection, out: &OsStr) -> Resu
 }
 
 fn findings(catalog: &Catalog, inspection: &Inspection) -> Result<Vec<Finding>> {
-    let splits = catalog.manifest().splits.iter().filter(|(name, _)| inspection.contents.contains_key(*name));
+    let splits = catalog
+        .manifest()
+        .splits
+        .iter()
+        .filter(|(name, _)| inspection.contents.contains_key(*name));
     let segments = splits.flat_map(|(name, split)| {
-        split.segments.iter().map(move |segment| Ok((name.as_str(), segment, catalog.index(segment)?)))
+        split
+            .segments
+            .iter()
+            .map(move |segment| Ok((name.as_str(), segment, catalog.index(segment)?)))
     });
     let segments = segments.collect::<Result<Vec<_>>>()?;
     content::findings(
         &catalog.manifest().classes,
-        &Vec::from_iter(segments.iter().map(|(name, segment, index)| (*name, *segment, index))),
+        &Vec::from_iter(
+            segments
+                .iter()
+                .map(|(name, segment, index)| (*name, *segment, index)),
+        ),
     )
 }
 
 fn findings_section(findings: &[Finding]) -> String {
     let mut by_code: BTreeMap<&str, Vec<&Finding>> = BTreeMap::new();
-    findings.iter().for_each(|finding| by_code.entry(finding.code).or_default().push(finding));
+    findings
+        .iter()
+        .for_each(|finding| by_code.entry(finding.code).or_default().push(finding));
     let mut html = String::from("<section id=\"findings\"><h2>Findings</h2>");
     if findings.is_empty() {
-        html +=
-            "<p class=\"note\">None: no duplicates, no leaks between splits, and no class is missing.</p>";
+        html += "<p class=\"note\">None: no duplicates, no leaks between splits, and no class is missing.</p>";
     }
     for (code, all) in by_code {
         let _ = write!(
@@ -106,7 +137,12 @@ fn findings_section(findings: &[Finding]) -> String {
                 .as_ref()
                 .or(finding.shard.as_ref())
                 .map(|place| format!("<code>{}</code> ", escape(place)));
-            let _ = write!(html, "<li>{}{}", place.unwrap_or_default(), escape(&finding.message));
+            let _ = write!(
+                html,
+                "<li>{}{}",
+                place.unwrap_or_default(),
+                escape(&finding.message)
+            );
         }
         html += if all.len() > FINDINGS_SHOWN {
             "<li class=\"note\"><code>shardpack validate --json</code> lists the rest.</ul></details>"

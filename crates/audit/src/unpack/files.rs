@@ -13,8 +13,13 @@ pub(super) fn is_restored(folder: &Store, path: &[u8], data: &[u8]) -> Result<bo
         Err(error) => return Err(error),
     };
     let length = data.len() as u64;
-    let has_length = matches!(folder.examine(path)?, Some(EntryKind::File { bytes, .. }) if bytes == length);
-    if has_length && folder.read(path, length)?.is_some_and(|found| found == data) {
+    let has_length =
+        matches!(folder.examine(path)?, Some(EntryKind::File { bytes, .. }) if bytes == length);
+    if has_length
+        && folder
+            .read(path, length)?
+            .is_some_and(|found| found == data)
+    {
         return Ok(true);
     }
     Err(in_the_way(obstacle))
@@ -26,8 +31,11 @@ pub(super) fn write(folder: &Store, path: &[u8], data: &[u8]) -> Result<()> {
         return write_new(folder, path, data).map_err(in_the_way);
     }
     let partial = partial_path(path);
-    write_new(folder, &partial, data).map_err(|error| in_the_way(error.at(folder.describe(path))))?;
-    let renamed = folder.check_creatable(path).and_then(|()| folder.rename(&partial, path));
+    write_new(folder, &partial, data)
+        .map_err(|error| in_the_way(error.at(folder.describe(path))))?;
+    let renamed = folder
+        .check_creatable(path)
+        .and_then(|()| folder.rename(&partial, path));
     renamed.map_err(|error| {
         // If it cannot be removed, the first error says why.
         let _ = folder.remove(&partial);
@@ -55,7 +63,10 @@ fn write_new(folder: &Store, path: &[u8], data: &[u8]) -> Result<()> {
     let mut sink = folder.create(path)?;
     let written = sink.write(data).and_then(|()| sink.close());
     // A part of a file would pass for the whole. If it cannot be removed, the first error says why.
-    if written.as_ref().is_err_and(|error| error.kind() != ErrorKind::AlreadyExists) {
+    if written
+        .as_ref()
+        .is_err_and(|error| error.kind() != ErrorKind::AlreadyExists)
+    {
         let _ = folder.remove(path);
     }
     written

@@ -56,9 +56,17 @@ pub fn unpack(
 ) -> Result<Unpacked> {
     folder.check_writable()?;
     let splits = catalog.splits(split)?;
-    let origins: HashSet<_> =
-        splits.iter().map(|(_, split)| split.segments.first().map(|s| s.generation)).collect();
-    let unpacking = Unpacking { catalog, splits, has_split_folders: origins.len() > 1, folder, progress };
+    let origins: HashSet<_> = splits
+        .iter()
+        .map(|(_, split)| split.segments.first().map(|s| s.generation))
+        .collect();
+    let unpacking = Unpacking {
+        catalog,
+        splits,
+        has_split_folders: origins.len() > 1,
+        folder,
+        progress,
+    };
     let is_occupied = match folder.names("") {
         Err(error) if error.kind() == ErrorKind::NotFound => false,
         names => !names?.is_empty(),
@@ -68,7 +76,14 @@ pub fn unpack(
             files::is_restored(folder, path, data).map(drop)
         })?;
     }
-    unpacking.for_each_file("unpacking", if is_occupied { files::resume } else { files::write })
+    unpacking.for_each_file(
+        "unpacking",
+        if is_occupied {
+            files::resume
+        } else {
+            files::write
+        },
+    )
 }
 
 struct Unpacking<'a> {
@@ -84,7 +99,11 @@ type Action = fn(&Store, &[u8], &[u8]) -> Result<()>;
 
 impl Unpacking<'_> {
     fn prefix(&self, split: &str) -> String {
-        if self.has_split_folders { format!("{split}/") } else { String::new() }
+        if self.has_split_folders {
+            format!("{split}/")
+        } else {
+            String::new()
+        }
     }
 
     /// Whether anything is where a file, or a folder above one, is to be. Fails if a path leads out of the folder.
@@ -96,38 +115,68 @@ impl Unpacking<'_> {
                 let targets = targets?;
                 if is_occupied {
                     paths.extend(
-                        targets.into_iter().map(|file| renaming.path(&file.path).unwrap_or(file.path)),
+                        targets
+                            .into_iter()
+                            .map(|file| renaming.path(&file.path).unwrap_or(file.path)),
                     );
                 }
             }
         }
-        match parallel_map(&paths, self.folder.concurrency(), |path| self.folder.check_creatable(path)) {
+        match parallel_map(&paths, self.folder.concurrency(), |path| {
+            self.folder.check_creatable(path)
+        }) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(true),
             checked => checked.map(|_| false),
         }
     }
 
     fn for_each_file(&self, stage: &str, action: Action) -> Result<Unpacked> {
-        let Self { catalog, folder, progress, .. } = *self;
+        let Self {
+            catalog,
+            folder,
+            progress,
+            ..
+        } = *self;
         let split_bytes = |split: &Split| split.shards().map(|shard| shard.bytes).sum::<u64>();
-        progress.begin(stage, Unit::Bytes(self.splits.iter().map(|(_, split)| split_bytes(split)).sum()));
+        progress.begin(
+            stage,
+            Unit::Bytes(
+                self.splits
+                    .iter()
+                    .map(|(_, split)| split_bytes(split))
+                    .sum(),
+            ),
+        );
         let pool = Pool::new(folder.concurrency());
-        let mut paths =
-            Paths { renaming: Renaming::new(folder.naming()), shared: HashSet::new(), renamed: 0 };
+        let mut paths = Paths {
+            renaming: Renaming::new(folder.naming()),
+            shared: HashSet::new(),
+            renamed: 0,
+        };
         let mut unpacked = Unpacked::default();
         for (name, split) in &self.splits {
             let (dataset, prefix) = (catalog.dataset(Some(name))?, self.prefix(name));
             let sample_bytes = split_bytes(split) / dataset.len().max(1) as u64;
-            let jobs = dataset.iter().zip(targets(catalog, split, &prefix)?).map(|(sample, targets)| {
-                let files = sample.and_then(|sample| paths.files_of(&sample, targets?));
-                let bytes = files.iter().flatten().map(|(_, data)| data.len() as u64).sum();
-                let folder = folder.clone();
-                Job::new(bytes, move || {
-                    let files = files?;
-                    files.iter().try_for_each(|(path, data)| action(&folder, path, data))?;
-                    Ok((files.len() as u64, bytes))
-                })
-            });
+            let jobs =
+                dataset
+                    .iter()
+                    .zip(targets(catalog, split, &prefix)?)
+                    .map(|(sample, targets)| {
+                        let files = sample.and_then(|sample| paths.files_of(&sample, targets?));
+                        let bytes = files
+                            .iter()
+                            .flatten()
+                            .map(|(_, data)| data.len() as u64)
+                            .sum();
+                        let folder = folder.clone();
+                        Job::new(bytes, move || {
+                            let files = files?;
+                            files
+                                .iter()
+                                .try_for_each(|(path, data)| action(&folder, path, data))?;
+                            Ok((files.len() as u64, bytes))
+                        })
+                    });
             let has_failed = AtomicBool::new(false);
             let jobs = jobs.take_while(|_| !has_failed.load(Ordering::Relaxed));
             let mut results = pool.ahead(jobs, 4 * folder.concurrency(), HELD_BYTES);
@@ -135,7 +184,9 @@ impl Unpacking<'_> {
                 if done.as_ref().is_err_and(|error| !is_interrupted(error)) {
                     // A file that was left half written would be in the next run's way.
                     has_failed.store(true, Ordering::Relaxed);
-                    results.find_map(|later| later.err().filter(is_interrupted)).map_or(Ok(()), Err)?;
+                    results
+                        .find_map(|later| later.err().filter(is_interrupted))
+                        .map_or(Ok(()), Err)?;
                 }
                 let (files, bytes) = done?;
                 unpacked.samples += 1;
@@ -144,7 +195,10 @@ impl Unpacking<'_> {
                 progress.advance(sample_bytes);
             }
         }
-        Ok(Unpacked { renamed: paths.renamed, ..unpacked })
+        Ok(Unpacked {
+            renamed: paths.renamed,
+            ..unpacked
+        })
     }
 }
 
@@ -162,7 +216,11 @@ struct Paths {
 
 impl Paths {
     /// The path and the bytes of each of a sample's files that no earlier sample has.
-    fn files_of(&mut self, sample: &Sample, targets: Vec<SourceFile>) -> Result<Vec<(Vec<u8>, Bytes)>> {
+    fn files_of(
+        &mut self,
+        sample: &Sample,
+        targets: Vec<SourceFile>,
+    ) -> Result<Vec<(Vec<u8>, Bytes)>> {
         let mut files = Vec::new();
         for (at, target) in targets.into_iter().enumerate() {
             if at > 0 && !self.shared.insert(content_hash(&target.path)) {
@@ -184,7 +242,11 @@ fn targets(
     prefix: &str,
 ) -> Result<impl Iterator<Item = Result<Vec<SourceFile>>> + Send> {
     let open = |segment| Ok((catalog.index(segment)?, segment));
-    let indexes = split.segments.iter().map(open).collect::<Result<Vec<_>>>()?;
+    let indexes = split
+        .segments
+        .iter()
+        .map(open)
+        .collect::<Result<Vec<_>>>()?;
     Ok(indexes.into_iter().flat_map(move |(index, segment)| {
         (0..segment.samples()).map(move |position| {
             let mut files = index.sources(position)?;
@@ -201,9 +263,13 @@ fn targets(
             }
             for SourceFile { path, .. } in &mut files {
                 if !names::is_inside(path) {
-                    let cause =
-                        format!("it gives the path {}, which leads out of the folder", printable(path));
-                    return Err(Error::data(cause).at(catalog.store().describe(&segment.index.path)));
+                    let cause = format!(
+                        "it gives the path {}, which leads out of the folder",
+                        printable(path)
+                    );
+                    return Err(
+                        Error::data(cause).at(catalog.store().describe(&segment.index.path))
+                    );
                 }
                 if !path
                     .get(..prefix.len())
@@ -220,6 +286,8 @@ fn targets(
 fn content(sample: &Sample, file: &SourceFile) -> Result<Bytes> {
     match &file.original {
         Original::Kept(bytes) => Ok(Bytes::copy_from_slice(bytes)),
-        _ => sample.view(Some(&file.field)).map_err(|error| error.with_kind(ErrorKind::Data)),
+        _ => sample
+            .view(Some(&file.field))
+            .map_err(|error| error.with_kind(ErrorKind::Data)),
     }
 }

@@ -19,7 +19,10 @@ pub(super) struct Renaming {
 
 impl Renaming {
     pub(super) fn new(naming: Naming) -> Self {
-        Self { naming, owners: HashMap::new() }
+        Self {
+            naming,
+            owners: HashMap::new(),
+        }
     }
 
     /// The path to write at, if it is not the source's own.
@@ -44,7 +47,11 @@ impl Renaming {
         let is_too_long = escaped.len() > MOST_NAME_BYTES && escaped.len() > name.len();
         let mut attempt = u32::from(is_too_long);
         loop {
-            let name = if attempt == 0 { escaped.clone() } else { marked(&escaped, attempt) };
+            let name = if attempt == 0 {
+                escaped.clone()
+            } else {
+                marked(&escaped, attempt)
+            };
             let seen_as = content_hash(fold(&format!("{folder}{name}")).as_bytes());
             if *self.owners.entry(seen_as).or_insert(owner) == owner {
                 return name;
@@ -56,16 +63,23 @@ impl Renaming {
 
 /// The same for all names that some file system takes for one.
 fn fold(path: &str) -> String {
-    path.nfd().flat_map(char::to_lowercase).flat_map(char::to_uppercase).nfd().collect()
+    path.nfd()
+        .flat_map(char::to_lowercase)
+        .flat_map(char::to_uppercase)
+        .nfd()
+        .collect()
 }
 
 /// A name with a mark before its extension. The mark follows from the stem, so that an image and the files beside
 /// it get the same one.
 fn marked(name: &str, attempt: u32) -> String {
-    let dot = name.rfind('.').filter(|dot| name.len() - dot <= MOST_EXTENSION_BYTES);
+    let dot = name
+        .rfind('.')
+        .filter(|dot| name.len() - dot <= MOST_EXTENSION_BYTES);
     let (stem, extension) = name.split_at(dot.unwrap_or(name.len()));
     let mark = content_hash(format!("{attempt}/{stem}").as_bytes()) & 0xFF_FFFF;
-    let kept = &stem[..stem.floor_char_boundary(MOST_NAME_BYTES - MOST_EXTENSION_BYTES - MARK_BYTES)];
+    let kept =
+        &stem[..stem.floor_char_boundary(MOST_NAME_BYTES - MOST_EXTENSION_BYTES - MARK_BYTES)];
     format!("{kept}~{mark:06x}{extension}")
 }
 
@@ -85,7 +99,14 @@ mod tests {
         };
         let paths: Vec<_> = sources.iter().map(&mut path).collect();
         assert_eq!(paths, Vec::from_iter(sources.iter().map(path)));
-        assert_eq!(paths.iter().map(|path| fold(path)).collect::<HashSet<_>>().len(), sources.len());
+        assert_eq!(
+            paths
+                .iter()
+                .map(|path| fold(path))
+                .collect::<HashSet<_>>()
+                .len(),
+            sources.len()
+        );
         for name in paths.iter().flat_map(|path| path.split('/')) {
             assert!(
                 name.len() <= MOST_NAME_BYTES && naming.escape(name.as_bytes()) == name.as_bytes(),
@@ -98,26 +119,49 @@ mod tests {
     #[test]
     fn where_any_name_will_do_none_changes() {
         let mut renaming = Renaming::new(Naming::Any);
-        assert_eq!([&b"a?"[..], b"A?", b"\xe9"].map(|source| renaming.path(source)), [None, None, None]);
+        assert_eq!(
+            [&b"a?"[..], b"A?", b"\xe9"].map(|source| renaming.path(source)),
+            [None, None, None]
+        );
     }
 
     #[test]
     fn each_part_of_a_path_is_escaped() {
-        let found = paths(Naming::Windows, &["cat/1.png", "C:/aux/a?.png", r"x./..\..\y"]);
-        assert_eq!(found, ["cat/1.png", "C%3A/%61ux/a%3F.png", "x%2E/..%5C..%5Cy"]);
+        let found = paths(
+            Naming::Windows,
+            &["cat/1.png", "C:/aux/a?.png", r"x./..\..\y"],
+        );
+        assert_eq!(
+            found,
+            ["cat/1.png", "C%3A/%61ux/a%3F.png", "x%2E/..%5C..%5Cy"]
+        );
     }
 
     #[test]
     fn the_later_of_two_names_that_differ_in_case_is_marked_with_the_files_beside_it() {
         let found = paths(Naming::Apple, &["a.png", "a.json", "A.png", "A.json"]);
         let stem = found[2].strip_suffix(".png").unwrap();
-        assert!(stem.starts_with("A~") && stem.len() == 1 + MARK_BYTES, "{stem}");
-        assert_eq!(found, ["a.png", "a.json", &format!("{stem}.png"), &format!("{stem}.json")]);
+        assert!(
+            stem.starts_with("A~") && stem.len() == 1 + MARK_BYTES,
+            "{stem}"
+        );
+        assert_eq!(
+            found,
+            [
+                "a.png",
+                "a.json",
+                &format!("{stem}.png"),
+                &format!("{stem}.json")
+            ]
+        );
     }
 
     #[test]
     fn folders_that_differ_in_case_stay_apart_and_whole() {
-        let found = paths(Naming::Windows, &["cat/1.png", "Cat/2.png", "cat/3.png", "Cat/4.png", "CAT"]);
+        let found = paths(
+            Naming::Windows,
+            &["cat/1.png", "Cat/2.png", "cat/3.png", "Cat/4.png", "CAT"],
+        );
         let other = found[1].strip_suffix("/2.png").unwrap();
         assert!(other.starts_with("Cat~") && found[4].starts_with("CAT~"));
         assert_eq!(found[2..4], ["cat/3.png", &format!("{other}/4.png")]);
@@ -133,13 +177,20 @@ mod tests {
             &["a%3F", "a?"],
         ] {
             let found = paths(Naming::Windows, same);
-            assert!(found[0] == same[0] && found[1..].iter().all(|path| path.contains('~')), "{found:?}");
+            assert!(
+                found[0] == same[0] && found[1..].iter().all(|path| path.contains('~')),
+                "{found:?}"
+            );
         }
     }
 
     #[test]
     fn a_name_that_escapes_make_too_long_is_cut_and_keeps_its_extension() {
         let long = |end: &str| format!("{}{}{end}.png", "?".repeat(71), "長".repeat(50));
-        assert!(paths(Naming::Windows, &[&long("1"), &long("2")]).iter().all(|path| path.ends_with(".png")));
+        assert!(
+            paths(Naming::Windows, &[&long("1"), &long("2")])
+                .iter()
+                .all(|path| path.ends_with(".png"))
+        );
     }
 }

@@ -7,7 +7,9 @@ use shardpack_format::index::Row;
 use shardpack_format::manifest::{Segment, Shard};
 use shardpack_format::{Codec, limits};
 use shardpack_reader::{Bytes, Catalog, SegmentIndex};
-use shardpack_storage::{ErrorKind, File, Job, Pool, Progress, Result, Store, interrupt, printable};
+use shardpack_storage::{
+    ErrorKind, File, Job, Pool, Progress, Result, Store, interrupt, printable,
+};
 
 use super::images::ImageChecks;
 use crate::Finding;
@@ -18,13 +20,19 @@ const NETWORK_READ_BYTES: u64 = 8 << 20;
 const NETWORK_READS_AHEAD: usize = 4;
 
 /// Opens a segment's index if every byte of it is right.
-pub(super) fn check_index(catalog: &Catalog, segment: &Segment) -> Result<Result<SegmentIndex, Finding>> {
+pub(super) fn check_index(
+    catalog: &Catalog,
+    segment: &Segment,
+) -> Result<Result<SegmentIndex, Finding>> {
     let (store, record) = (catalog.store(), &segment.index);
     if !catalog.is_indexed() {
         return catalog.index(segment).map(Ok);
     }
     let checked = catalog.index(segment).and_then(|index| {
-        let (file, mut hasher) = (store.open(&record.path, record.bytes)?, blake3::Hasher::new());
+        let (file, mut hasher) = (
+            store.open(&record.path, record.bytes)?,
+            blake3::Hasher::new(),
+        );
         for read in read_all(store, file, cut(&[], record.bytes, read_bytes(store))) {
             hasher.update(&read?.1);
         }
@@ -32,11 +40,20 @@ pub(super) fn check_index(catalog: &Catalog, segment: &Segment) -> Result<Result
     });
     let problem = match checked {
         Ok((index, hash)) if hash == record.blake3 => return Ok(Ok(index)),
-        Ok((_, hash)) => format!("{}; {}", wrong_hash(&record.blake3, &hash), catalog.remedy(segment)),
-        Err(error) if matches!(error.kind(), ErrorKind::Data | ErrorKind::NotFound) => error.cause().into(),
+        Ok((_, hash)) => format!(
+            "{}; {}",
+            wrong_hash(&record.blake3, &hash),
+            catalog.remedy(segment)
+        ),
+        Err(error) if matches!(error.kind(), ErrorKind::Data | ErrorKind::NotFound) => {
+            error.cause().into()
+        }
         Err(error) => return Err(error),
     };
-    Ok(Err(Finding::error("index", format!("{}: {problem}", record.path))))
+    Ok(Err(Finding::error(
+        "index",
+        format!("{}: {problem}", record.path),
+    )))
 }
 
 fn wrong_hash(stored: &str, computed: &str) -> String {
@@ -73,7 +90,10 @@ impl ShardCheck<'_> {
     fn check(&self, quick: bool, progress: &dyn Progress) -> Result<Vec<Finding>> {
         let Shard { path, samples, .. } = self.record;
         let Some(bytes) = self.store.size(path)? else {
-            return Ok(vec![self.damage("missing", format!("it is missing, with its {samples} samples"))]);
+            return Ok(vec![self.damage(
+                "missing",
+                format!("it is missing, with its {samples} samples"),
+            )]);
         };
         let mut rows = self
             .index
@@ -87,18 +107,32 @@ impl ShardCheck<'_> {
                 0 => String::new(),
                 lost => format!(", so {lost} samples from this one on are lost"),
             };
-            let message = format!("it has {bytes} bytes where the manifest has {}{lost}", self.record.bytes);
+            let message = format!(
+                "it has {bytes} bytes where the manifest has {}{lost}",
+                self.record.bytes
+            );
             let finding = self.damage("size", message);
-            findings.push(if lost.is_empty() { finding } else { self.of_sample(finding, whole)? });
+            findings.push(if lost.is_empty() {
+                finding
+            } else {
+                self.of_sample(finding, whole)?
+            });
         }
         if let Some(at) = misplaced(&rows, bytes) {
-            return Ok(vec![
-                self.of_sample(Finding::error("index", "the index puts it where it cannot be"), at)?,
-            ]);
+            return Ok(vec![self.of_sample(
+                Finding::error("index", "the index puts it where it cannot be"),
+                at,
+            )?]);
         }
         if !quick {
             // What follows the expected end is wrong whatever it is, and may be huge.
-            self.check_bytes(bytes, bytes.min(self.record.bytes), &rows, &mut findings, progress)?;
+            self.check_bytes(
+                bytes,
+                bytes.min(self.record.bytes),
+                &rows,
+                &mut findings,
+                progress,
+            )?;
         }
         Ok(findings)
     }
@@ -112,17 +146,21 @@ impl ShardCheck<'_> {
         progress: &dyn Progress,
     ) -> Result<()> {
         let file = self.store.open(&self.record.path, file_bytes)?;
-        let (mut hasher, mut unchecked) = (blake3::Hasher::new(), rows.iter().enumerate().peekable());
+        let (mut hasher, mut unchecked) =
+            (blake3::Hasher::new(), rows.iter().enumerate().peekable());
         let shard = self.store.describe(&self.record.path);
-        let mut images = self.decoders.map(|pool| ImageChecks::new(pool, Arc::clone(&self.codec), shard));
+        let mut images = self
+            .decoders
+            .map(|pool| ImageChecks::new(pool, Arc::clone(&self.codec), shard));
         for read in read_all(self.store, file, cut(rows, end, read_bytes(self.store))) {
             let (range, bytes) = read?;
             while let Some((at, row)) = unchecked.next_if(|(_, row)| row.range().end <= range.end) {
-                let within =
-                    (row.range().start - range.start) as usize..(row.range().end - range.start) as usize;
+                let within = (row.range().start - range.start) as usize
+                    ..(row.range().end - range.start) as usize;
                 match (row.check(&bytes[within.clone()]), &mut images) {
                     (Err(error), _) => {
-                        findings.push(self.of_sample(self.damage("checksum", error.to_string()), at)?);
+                        findings
+                            .push(self.of_sample(self.damage("checksum", error.to_string()), at)?);
                     }
                     (Ok(()), Some(images)) => images.add(at, bytes.slice(within))?,
                     (Ok(()), None) => {}
@@ -135,8 +173,15 @@ impl ShardCheck<'_> {
         if findings.is_empty() && hash != self.record.blake3 {
             findings.push(self.damage("checksum", wrong_hash(&self.record.blake3, &hash)));
         }
-        for (at, mut finding) in images.map(ImageChecks::finish).transpose()?.unwrap_or_default() {
-            let sources = self.index.map(|index| index.sources(self.first + at as u64)).transpose()?;
+        for (at, mut finding) in images
+            .map(ImageChecks::finish)
+            .transpose()?
+            .unwrap_or_default()
+        {
+            let sources = self
+                .index
+                .map(|index| index.sources(self.first + at as u64))
+                .transpose()?;
             if let Some(source) = sources.iter().flatten().next() {
                 finding.message += &format!(" (packed from {})", printable(&source.path));
             }
@@ -160,13 +205,21 @@ impl ShardCheck<'_> {
 /// The first row that overlaps the one before, passes the end or is too long to be read.
 fn misplaced(rows: &[Row], file_bytes: u64) -> Option<usize> {
     let mut free = 0;
-    rows.iter().map(Row::range).position(|Range { start, end }| {
-        start < std::mem::replace(&mut free, end) || end > file_bytes || end - start > limits::EXTENT_BYTES
-    })
+    rows.iter()
+        .map(Row::range)
+        .position(|Range { start, end }| {
+            start < std::mem::replace(&mut free, end)
+                || end > file_bytes
+                || end - start > limits::EXTENT_BYTES
+        })
 }
 
 fn read_bytes(store: &Store) -> u64 {
-    if store.is_remote() { NETWORK_READ_BYTES } else { DISK_READ_BYTES }
+    if store.is_remote() {
+        NETWORK_READ_BYTES
+    } else {
+        DISK_READ_BYTES
+    }
 }
 
 /// Cuts `0..end` into ranges of about `step` that never divide an extent.
@@ -175,7 +228,10 @@ fn cut(rows: &[Row], end: u64, step: u64) -> impl Iterator<Item = Range<u64>> + 
     std::iter::from_fn(move || {
         let wish = start + step;
         let divided = rows[..rows.partition_point(|row| row.range().start < wish)].last();
-        let range = start..divided.map_or(wish, |row| row.range().end.max(wish)).min(end);
+        let range = start
+            ..divided
+                .map_or(wish, |row| row.range().end.max(wish))
+                .min(end);
         start = range.end;
         (!range.is_empty()).then_some(range)
     })

@@ -22,13 +22,21 @@ pub(super) struct ImageChecks<'a> {
 
 impl<'a> ImageChecks<'a> {
     pub(super) fn new(pool: &'a Pool, codec: Arc<Codec>, shard: String) -> Self {
-        Self { pool, codec, shard, most_started: 8 * cores(), started: VecDeque::new(), findings: Vec::new() }
+        Self {
+            pool,
+            codec,
+            shard,
+            most_started: 8 * cores(),
+            started: VecDeque::new(),
+            findings: Vec::new(),
+        }
     }
 
     /// Starts on the extent of the shard's sample with this number.
     pub(super) fn add(&mut self, at: usize, extent: Bytes) -> Result<()> {
         let codec = Arc::clone(&self.codec);
-        self.started.push_back((at, self.pool.spawn(move || check(&codec, &extent))));
+        self.started
+            .push_back((at, self.pool.spawn(move || check(&codec, &extent))));
         self.wait_until(self.most_started)
     }
 
@@ -38,9 +46,15 @@ impl<'a> ImageChecks<'a> {
     }
 
     fn wait_until(&mut self, left: usize) -> Result<()> {
-        for (at, task) in self.started.drain(..self.started.len().saturating_sub(left)) {
-            let findings = task.wait().map_err(|error| error.at(format!("{}, sample {at}", self.shard)))?;
-            self.findings.extend(findings.into_iter().map(|finding| (at, finding)));
+        for (at, task) in self
+            .started
+            .drain(..self.started.len().saturating_sub(left))
+        {
+            let findings = task
+                .wait()
+                .map_err(|error| error.at(format!("{}, sample {at}", self.shard)))?;
+            self.findings
+                .extend(findings.into_iter().map(|finding| (at, finding)));
         }
         Ok(())
     }
@@ -57,23 +71,33 @@ fn check(codec: &Codec, extent: &[u8]) -> Result<Vec<Finding>> {
         Ok(fields) => fields,
         Err(error) => return Ok(vec![Finding::error("decode", error.to_string())]),
     };
-    let images = fields
-        .iter()
-        .filter(|field| field.name.rsplit('.').next().and_then(Format::from_extension).is_some());
+    let images = fields.iter().filter(|field| {
+        field
+            .name
+            .rsplit('.')
+            .next()
+            .and_then(Format::from_extension)
+            .is_some()
+    });
     let mut findings = Vec::new();
     for Field { name, data } in images {
         match shardpack_codec::check(data) {
             Ok(None) => {}
             Ok(Some(oddity)) => {
-                findings
-                    .push(Finding::warning("irregular-image", format!("its {name} decodes, but {oddity}")));
+                findings.push(Finding::warning(
+                    "irregular-image",
+                    format!("its {name} decodes, but {oddity}"),
+                ));
             }
             Err(error @ shardpack_codec::Error::OutOfMemory { .. }) => {
-                return Err(Error::usage(format!("its {name} cannot be checked: {error}")));
+                return Err(Error::usage(format!(
+                    "its {name} cannot be checked: {error}"
+                )));
             }
-            Err(error) => {
-                findings.push(Finding::error("decode", format!("its {name} cannot be decoded: {error}")))
-            }
+            Err(error) => findings.push(Finding::error(
+                "decode",
+                format!("its {name} cannot be decoded: {error}"),
+            )),
         }
     }
     Ok(findings)

@@ -11,7 +11,9 @@ use std::sync::Arc;
 
 use serde::Serialize;
 use shardpack_format::{Codec, names};
-use shardpack_storage::{Error, ErrorKind, Pool, Progress, Result, Store, Unit, cores, parallel_map};
+use shardpack_storage::{
+    Error, ErrorKind, Pool, Progress, Result, Store, Unit, cores, parallel_map,
+};
 
 use crate::{Finding, Opened, Severity, content, open_any};
 
@@ -54,22 +56,39 @@ pub struct Verdict {
 /// # Errors
 ///
 /// If the store does not exist or is no dataset, or if the storage fails.
-pub fn validate(store: &Store, options: &ValidateOptions, progress: &dyn Progress) -> Result<Verdict> {
+pub fn validate(
+    store: &Store,
+    options: &ValidateOptions,
+    progress: &dyn Progress,
+) -> Result<Verdict> {
     if options.quick && options.decode {
-        return Err(Error::usage("--quick reads no shard, so it cannot go with --decode"));
+        return Err(Error::usage(
+            "--quick reads no shard, so it cannot go with --decode",
+        ));
     }
     let Opened { catalog, findings } = match open_any(store, progress) {
         Err(error) if error.kind() == ErrorKind::Data => {
-            let finding = Finding::error("manifest", format!("{}: {}", names::MANIFEST, error.cause()));
-            return Ok(Verdict { findings: vec![finding], ..Verdict::default() });
+            let finding = Finding::error(
+                "manifest",
+                format!("{}: {}", names::MANIFEST, error.cause()),
+            );
+            return Ok(Verdict {
+                findings: vec![finding],
+                ..Verdict::default()
+            });
         }
         opened => opened?,
     };
-    let tree =
-        options.source.as_ref().map(|tree| source::Tree::list(tree, &catalog, progress)).transpose()?;
+    let tree = options
+        .source
+        .as_ref()
+        .map(|tree| source::Tree::list(tree, &catalog, progress))
+        .transpose()?;
     let mut verdict = Verdict {
         findings,
-        fingerprint: catalog.is_indexed().then(|| catalog.manifest().fingerprint.clone()),
+        fingerprint: catalog
+            .is_indexed()
+            .then(|| catalog.manifest().fingerprint.clone()),
         ..Verdict::default()
     };
     let store = catalog.shard_store();
@@ -78,7 +97,9 @@ pub fn validate(store: &Store, options: &ValidateOptions, progress: &dyn Progres
     for (split, record) in catalog.splits(options.split.as_deref())? {
         for segment in &record.segments {
             let index = files::check_index(&catalog, segment)?;
-            let index = index.map_err(|finding| verdict.findings.push(finding.in_split(split))).ok();
+            let index = index
+                .map_err(|finding| verdict.findings.push(finding.in_split(split)))
+                .ok();
             segments.push((split, segment, index));
         }
     }
@@ -101,10 +122,17 @@ pub fn validate(store: &Store, options: &ValidateOptions, progress: &dyn Progres
     }
     verdict.shards = shards.len();
     verdict.samples = shards.iter().map(|shard| shard.record.samples).sum();
-    verdict.bytes = shards.iter().map(|shard| shard.record.bytes).fold(0, u64::saturating_add);
+    verdict.bytes = shards
+        .iter()
+        .map(|shard| shard.record.bytes)
+        .fold(0, u64::saturating_add);
 
     progress.begin("validating", Unit::Bytes(verdict.bytes));
-    let threads = if options.quick { store.concurrency() } else { cores().clamp(2, 8) };
+    let threads = if options.quick {
+        store.concurrency()
+    } else {
+        cores().clamp(2, 8)
+    };
     // Shards with no index have just been read through.
     let quick = options.quick || !catalog.is_indexed() && !options.decode;
     let sound: Vec<_> = segments
@@ -122,9 +150,16 @@ pub fn validate(store: &Store, options: &ValidateOptions, progress: &dyn Progres
         verdict.findings.extend(strays::findings(&catalog)?);
     }
     if let Some(tree) = tree {
-        verdict.findings.extend(source::compare(&tree, &segments, options.split.as_deref(), progress)?);
+        verdict.findings.extend(source::compare(
+            &tree,
+            &segments,
+            options.split.as_deref(),
+            progress,
+        )?);
     }
-    verdict.ok =
-        verdict.findings.iter().all(|finding| finding.severity != Severity::Error && !options.strict);
+    verdict.ok = verdict
+        .findings
+        .iter()
+        .all(|finding| finding.severity != Severity::Error && !options.strict);
     Ok(verdict)
 }

@@ -14,12 +14,20 @@ pub(super) fn findings(catalog: &Catalog) -> Result<Vec<Finding>> {
         Err(error) if matches!(error.kind(), ErrorKind::Usage | ErrorKind::Denied) => Vec::new(),
         names => names?,
     };
-    let names = names.into_iter().map(|name| String::from_utf8_lossy(&name).into_owned());
+    let names = names
+        .into_iter()
+        .map(|name| String::from_utf8_lossy(&name).into_owned());
     let is_shard = |name: &str| {
-        name.split('.').skip(1).any(|suffix| matches!(suffix, "tar" | "tfrecord")) && !name.ends_with(".idx")
+        name.split('.')
+            .skip(1)
+            .any(|suffix| matches!(suffix, "tar" | "tfrecord"))
+            && !name.ends_with(".idx")
     };
-    let strays =
-        names.filter(|name| is_shard(name) && !name.starts_with('.') && !known.contains(name.as_str()));
-    let message = "it is not part of the dataset, but other readers may take it for a shard; move it away";
-    Ok(strays.map(|name| Finding::warning("stray-file", message).in_shard(&name)).collect())
+    let strays = names
+        .filter(|name| is_shard(name) && !name.starts_with('.') && !known.contains(name.as_str()));
+    let message =
+        "it is not part of the dataset, but other readers may take it for a shard; move it away";
+    Ok(strays
+        .map(|name| Finding::warning("stray-file", message).in_shard(&name))
+        .collect())
 }

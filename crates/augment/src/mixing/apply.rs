@@ -27,7 +27,11 @@ impl Pairing {
     /// Smooths and mixes rows of labels, one for each sample.
     pub fn mix_labels(&self, labels: &mut [f32]) {
         let classes = labels.len() / self.partners.len();
-        let spread = if self.multi_label { 0.5 } else { 1.0 / classes as f32 };
+        let spread = if self.multi_label {
+            0.5
+        } else {
+            1.0 / classes as f32
+        };
         for label in labels.iter_mut() {
             *label = *label * (1.0 - self.smoothing) + self.smoothing * spread;
         }
@@ -82,8 +86,16 @@ struct Layout {
 impl Layout {
     fn new([_, first, second, third]: [usize; 4], channels_first: bool) -> Self {
         match channels_first {
-            true => Self { height: second, width: third, pixel: 1 },
-            false => Self { height: first, width: second, pixel: third },
+            true => Self {
+                height: second,
+                width: third,
+                pixel: 1,
+            },
+            false => Self {
+                height: first,
+                width: second,
+                pixel: third,
+            },
         }
     }
 
@@ -116,7 +128,8 @@ fn blend_bytes(own: &mut [u8], other: &[u8], share: f32) {
         #[inline(always)]
         move || {
             for (own, &other) in own.iter_mut().zip(other) {
-                *own = ((u32::from(*own) * share + u32::from(other) * (65536 - share) + 32768) >> 16) as u8;
+                *own = ((u32::from(*own) * share + u32::from(other) * (65536 - share) + 32768)
+                    >> 16) as u8;
             }
         },
     );
@@ -126,7 +139,8 @@ fn blend_halves(own: &mut [f16], other: &[f16], share: f32) {
     const CHUNK: usize = 1024;
     let (mut own_floats, mut other_floats) = ([0.0; CHUNK], [0.0; CHUNK]);
     for (own, other) in own.chunks_mut(CHUNK).zip(other.chunks(CHUNK)) {
-        let (own_floats, other_floats) = (&mut own_floats[..own.len()], &mut other_floats[..own.len()]);
+        let (own_floats, other_floats) =
+            (&mut own_floats[..own.len()], &mut other_floats[..own.len()]);
         own.convert_to_f32_slice(own_floats);
         other.convert_to_f32_slice(other_floats);
         blend_floats(own_floats, other_floats, share);

@@ -30,7 +30,10 @@ pub(super) struct Mix {
     pub patch: Option<Area>,
 }
 
-const UNMIXED: Mix = Mix { own_share: 1.0, patch: None };
+const UNMIXED: Mix = Mix {
+    own_share: 1.0,
+    patch: None,
+};
 
 impl<'a> Mixer<'a> {
     pub(super) fn new(transform: &'a Transform) -> Option<Self> {
@@ -40,7 +43,9 @@ impl<'a> Mixer<'a> {
     /// The length of a row of labels, if the step states it.
     pub fn classes(&self) -> Option<usize> {
         match self.0 {
-            Transform::MixUp { num_classes, .. } | Transform::CutMix { num_classes, .. } => *num_classes,
+            Transform::MixUp { num_classes, .. } | Transform::CutMix { num_classes, .. } => {
+                *num_classes
+            }
             _ => self.timm().map(|mixup| mixup.num_classes),
         }
         .map(|classes| classes as usize)
@@ -48,7 +53,8 @@ impl<'a> Mixer<'a> {
 
     /// Whether it may blend two images, which masks cannot follow.
     pub fn blends(&self) -> bool {
-        matches!(self.0, Transform::MixUp { .. }) || self.timm().is_some_and(|mixup| mixup.mixup_alpha > 0.0)
+        matches!(self.0, Transform::MixUp { .. })
+            || self.timm().is_some_and(|mixup| mixup.mixup_alpha > 0.0)
     }
 
     /// An error that names the step.
@@ -60,7 +66,10 @@ impl<'a> Mixer<'a> {
     pub fn draw(&self, samples: usize, size: [usize; 2], seed: u64) -> Pairing {
         let mut random = Random(seed);
         let mix = match *self.0 {
-            Transform::MixUp { alpha, .. } => Mix { own_share: random.beta(alpha), patch: None },
+            Transform::MixUp { alpha, .. } => Mix {
+                own_share: random.beta(alpha),
+                patch: None,
+            },
             Transform::CutMix { alpha, .. } => {
                 let side_share = (1.0 - random.beta(alpha)).sqrt();
                 let sides = size.map(|length| 2 * (0.5 * side_share * length as f64) as usize);
@@ -75,20 +84,34 @@ impl<'a> Mixer<'a> {
                 );
             }
         };
-        let partners = (0..samples).map(|at| (at + samples - 1) % samples).collect();
-        Pairing { partners, mixes: vec![mix; samples], smoothing: 0.0, multi_label: false }
+        let partners = (0..samples)
+            .map(|at| (at + samples - 1) % samples)
+            .collect();
+        Pairing {
+            partners,
+            mixes: vec![mix; samples],
+            smoothing: 0.0,
+            multi_label: false,
+        }
     }
 
     fn timm(&self) -> Option<&'a TimmMixup> {
         match self.0 {
-            Transform::Extension { step: Extension::TimmMixup(mixup) } => Some(mixup),
+            Transform::Extension {
+                step: Extension::TimmMixup(mixup),
+            } => Some(mixup),
             _ => None,
         }
     }
 }
 
 /// timm pairs the first sample with the last. In a batch of an odd size, which it refuses, the middle one stays.
-fn draw_as_timm(mixup: &TimmMixup, samples: usize, size: [usize; 2], random: &mut Random) -> Pairing {
+fn draw_as_timm(
+    mixup: &TimmMixup,
+    samples: usize,
+    size: [usize; 2],
+    random: &mut Random,
+) -> Pairing {
     let partners: Vec<usize> = (0..samples).rev().collect();
     let mut mixes: Vec<Mix> = Vec::with_capacity(samples);
     for (at, &partner) in partners.iter().enumerate() {
@@ -99,16 +122,25 @@ fn draw_as_timm(mixup: &TimmMixup, samples: usize, size: [usize; 2], random: &mu
         };
         mixes.push(mix);
     }
-    Pairing { partners, mixes, smoothing: mixup.label_smoothing as f32, multi_label: mixup.multi_label }
+    Pairing {
+        partners,
+        mixes,
+        smoothing: mixup.label_smoothing as f32,
+        multi_label: mixup.multi_label,
+    }
 }
 
 fn timm_mix(mixup: &TimmMixup, size: [usize; 2], random: &mut Random) -> Mix {
     if !random.chance(mixup.prob) {
         return UNMIXED;
     }
-    let cuts = mixup.cutmix_alpha > 0.0 && (mixup.mixup_alpha <= 0.0 || random.chance(mixup.switch_prob));
+    let cuts =
+        mixup.cutmix_alpha > 0.0 && (mixup.mixup_alpha <= 0.0 || random.chance(mixup.switch_prob));
     if !cuts {
-        return Mix { own_share: random.beta(mixup.mixup_alpha), patch: None };
+        return Mix {
+            own_share: random.beta(mixup.mixup_alpha),
+            patch: None,
+        };
     }
     if let Some(shares) = mixup.cutmix_minmax {
         let patch = size.map(|length| {
@@ -122,7 +154,11 @@ fn timm_mix(mixup: &TimmMixup, size: [usize; 2], random: &mut Random) -> Mix {
     let own_share = random.beta(mixup.cutmix_alpha);
     let sides = size.map(|length| ((1.0 - own_share).sqrt() * length as f64) as usize);
     let mix = patched(around_a_point(sides, size, random), size);
-    if mixup.correct_lam { mix } else { Mix { own_share, ..mix } }
+    if mixup.correct_lam {
+        mix
+    } else {
+        Mix { own_share, ..mix }
+    }
 }
 
 /// What lies within the image of a rectangle around a random pixel.
@@ -135,5 +171,8 @@ fn around_a_point(sides: [usize; 2], size: [usize; 2], random: &mut Random) -> A
 
 fn patched(patch: Area, [height, width]: [usize; 2]) -> Mix {
     let share = (patch[0].len() * patch[1].len()) as f64 / (height * width) as f64;
-    Mix { own_share: 1.0 - share, patch: Some(patch) }
+    Mix {
+        own_share: 1.0 - share,
+        patch: Some(patch),
+    }
 }

@@ -31,7 +31,11 @@ impl BatchProgram {
     /// Gives [`Error::BadStep`] for an argument that is out of range, or a step that works on single images.
     pub fn new(transforms: &[Transform]) -> Result<Self, Error> {
         let root = Compiler::default().part(transforms)?;
-        if let Some(step) = root.steps().iter().find(|step| !step.mixes_a_batch() && !step.is_hosted()) {
+        if let Some(step) = root
+            .steps()
+            .iter()
+            .find(|step| !step.mixes_a_batch() && !step.is_hosted())
+        {
             return Err(step.refusal("it works on one image at a time, so give it in transform"));
         }
         Ok(Self(root))

@@ -13,7 +13,11 @@ const CROP_TRIES: usize = 10;
 impl Plan {
     pub(super) fn resize(&mut self, to: [u32; 2], interpolation: Interpolation) {
         if to != self.shape.size {
-            self.push(Op::Resize(Resize { to, interpolation, mirrored: self.mirrored }));
+            self.push(Op::Resize(Resize {
+                to,
+                interpolation,
+                mirrored: self.mirrored,
+            }));
             self.shape.size = to;
         }
     }
@@ -30,7 +34,11 @@ impl Plan {
         if let Some(most) = max_size.map(u64::from).filter(|&most| long > most) {
             (short, long) = ((most * short / long).max(1), most);
         }
-        let size = if width <= height { [long, short] } else { [short, long] };
+        let size = if width <= height {
+            [long, short]
+        } else {
+            [short, long]
+        };
         self.resize(checked_size(size)?, interpolation);
         Ok(())
     }
@@ -46,7 +54,11 @@ impl Plan {
         let from = self.shape.size.map(f64::from);
         let [down, across] = [0, 1].map(|axis| from[axis] / f64::from(size[axis]));
         let ratio = down.max(across) * longest + down.min(across) * (1.0 - longest);
-        let to = [0, 1].map(|axis| (from[axis] * factors[axis] / ratio).round_ties_even().max(1.0) as u64);
+        let to = [0, 1].map(|axis| {
+            (from[axis] * factors[axis] / ratio)
+                .round_ties_even()
+                .max(1.0) as u64
+        });
         self.resize(checked_size(to)?, interpolation);
         Ok(())
     }
@@ -71,13 +83,19 @@ impl Plan {
         padding: Padding,
         random: &mut Random,
     ) -> Result<(), Error> {
-        let padded = [self.shape.size[0] + top + bottom, self.shape.size[1] + left + right];
+        let padded = [
+            self.shape.size[0] + top + bottom,
+            self.shape.size[1] + left + right,
+        ];
         if !pad_if_needed && (padded[0] < size[0] || padded[1] < size[1]) {
             let [height, width] = size;
             let need = format!(
                 "a RandomCrop {height} high and {width} wide: put a Resize first, or set pad_if_needed"
             );
-            return Err(Error::TooSmall { found: padded, need });
+            return Err(Error::TooSmall {
+                found: padded,
+                need,
+            });
         }
         let start = [0, 1].map(|axis| {
             // torchvision adds the whole shortfall to both sides.
@@ -89,13 +107,19 @@ impl Plan {
     }
 
     /// The crop of `RandomResizedCrop`.
-    pub(super) fn crop_random_part(&mut self, scale: [f64; 2], ratio: [f64; 2], random: &mut Random) {
+    pub(super) fn crop_random_part(
+        &mut self,
+        scale: [f64; 2],
+        ratio: [f64; 2],
+        random: &mut Random,
+    ) {
         let size = self.shape.size;
         let [height, width] = size.map(f64::from);
         for _ in 0..CROP_TRIES {
             let area = height * width * random.between(scale);
             let shape = random.log_between(ratio);
-            let part = [area / shape, area * shape].map(|square| square.sqrt().round_ties_even() as u32);
+            let part =
+                [area / shape, area * shape].map(|square| square.sqrt().round_ties_even() as u32);
             if (0..2).all(|axis| (1..=size[axis]).contains(&part[axis])) {
                 let start = [0, 1].map(|axis| random.up_to(size[axis] - part[axis]).into());
                 return self.window(start, part, Padding::default());
@@ -119,9 +143,16 @@ impl Plan {
             let size = [height + top + bottom, width + left + right];
             if size.iter().any(|&length| length < 1) {
                 let need = format!("a Pad of {sides:?}, which leaves nothing: put a Resize first");
-                return Err(Error::TooSmall { found: self.shape.size, need });
+                return Err(Error::TooSmall {
+                    found: self.shape.size,
+                    need,
+                });
             }
-            self.window([-top, -left], checked_size(size.map(i64::unsigned_abs))?, padding);
+            self.window(
+                [-top, -left],
+                checked_size(size.map(i64::unsigned_abs))?,
+                padding,
+            );
         }
         Ok(())
     }
@@ -141,7 +172,11 @@ impl Plan {
     pub(super) fn unreported_window(&mut self, start: [i64; 2], size: [u32; 2], padding: Padding) {
         if start != [0; 2] || size != self.shape.size {
             let start = self.unflipped(start, size, self.mirrored);
-            self.push(Op::Window(Window { start, size, padding }));
+            self.push(Op::Window(Window {
+                start,
+                size,
+                padding,
+            }));
             self.shape.size = size;
         }
     }
@@ -150,7 +185,11 @@ impl Plan {
     fn unflipped(&self, start: [i64; 2], size: [u32; 2], axes: [bool; 2]) -> [i64; 2] {
         [0, 1].map(|axis| {
             let spare = i64::from(self.shape.size[axis]) - i64::from(size[axis]);
-            if axes[axis] { spare - start[axis] } else { start[axis] }
+            if axes[axis] {
+                spare - start[axis]
+            } else {
+                start[axis]
+            }
         })
     }
 }

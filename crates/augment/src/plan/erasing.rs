@@ -9,12 +9,19 @@ const TRIES: usize = 10;
 
 impl Plan {
     /// Every place is as likely as its mirror image, so the flips that were put off can stay so.
-    pub(super) fn erase(&mut self, scale: [f64; 2], ratio: [f64; 2], filler: Filler, random: &mut Random) {
+    pub(super) fn erase(
+        &mut self,
+        scale: [f64; 2],
+        ratio: [f64; 2],
+        filler: Filler,
+        random: &mut Random,
+    ) {
         let size = self.shape.size;
         for _ in 0..TRIES {
             let area = f64::from(size[0]) * f64::from(size[1]) * random.between(scale);
             let shape = random.log_between(ratio);
-            let part = [area * shape, area / shape].map(|square| square.sqrt().round_ties_even() as u32);
+            let part =
+                [area * shape, area / shape].map(|square| square.sqrt().round_ties_even() as u32);
             if part[0] < size[0] && part[1] < size[1] {
                 let area = [0, 1].map(|axis| {
                     let start = random.up_to(size[axis] - part[axis]) as usize;
@@ -39,9 +46,16 @@ impl Plan {
             let filler = match mode {
                 Erasure::Const => Filler::Colour([0.0; 3]),
                 Erasure::Rand => Filler::Colour([(); 3].map(|()| random.normal() as f32)),
-                Erasure::Pixel => Filler::Noise { seed: random.next() },
+                Erasure::Pixel => Filler::Noise {
+                    seed: random.next(),
+                },
             };
-            self.erase(scale.map(|share| share / f64::from(count)), ratio, filler, random);
+            self.erase(
+                scale.map(|share| share / f64::from(count)),
+                ratio,
+                filler,
+                random,
+            );
         }
     }
 }

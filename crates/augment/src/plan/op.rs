@@ -126,7 +126,10 @@ impl Line {
     }
 
     pub fn then(self, next: Self) -> Self {
-        Self { divisor: self.divisor * next.divisor, term: self.term / next.divisor + next.term }
+        Self {
+            divisor: self.divisor * next.divisor,
+            term: self.term / next.divisor + next.term,
+        }
     }
 }
 
@@ -158,7 +161,8 @@ impl Window {
     /// Whether it needs no padding.
     pub fn is_within(&self, size: [u32; 2]) -> bool {
         (0..2).all(|axis| {
-            self.start[axis] >= 0 && self.start[axis] + i64::from(self.size[axis]) <= size[axis].into()
+            self.start[axis] >= 0
+                && self.start[axis] + i64::from(self.size[axis]) <= size[axis].into()
         })
     }
 }

@@ -61,7 +61,15 @@ pub(super) struct Policy<'a> {
 impl<'a> Policy<'a> {
     pub fn narrow(bins: u32, sampling: Sampling<'a>) -> Self {
         let translation = (0.0, 150.0 / 331.0);
-        Self { shear: 0.3, translation, degrees: 30.0, enhancement: 0.9, bits_dropped: 4.0, bins, sampling }
+        Self {
+            shear: 0.3,
+            translation,
+            degrees: 30.0,
+            enhancement: 0.9,
+            bits_dropped: 4.0,
+            bins,
+            sampling,
+        }
     }
 
     pub fn wide(bins: u32, sampling: Sampling<'a>) -> Self {
@@ -96,7 +104,8 @@ impl Plan {
         random: &mut Random,
     ) -> Result<(), Error> {
         // torchvision holds its magnitudes in 32 bits.
-        let scaled = |most: f64| f64::from((most * f64::from(bin) / f64::from(policy.bins - 1)) as f32);
+        let scaled =
+            |most: f64| f64::from((most * f64::from(bin) / f64::from(policy.bins - 1)) as f32);
         let sign = random.sign();
         let shear = sign * scaled(policy.shear);
         let factor = (1.0 + sign * scaled(policy.enhancement)) as f32;
@@ -106,11 +115,19 @@ impl Plan {
         });
         match operation {
             Operation::Identity => {}
-            Operation::ShearX => self.warp(Projection::linear([1.0, shear], [0.0, 1.0]), policy.sampling),
-            Operation::ShearY => self.warp(Projection::linear([1.0, 0.0], [shear, 1.0]), policy.sampling),
+            Operation::ShearX => self.warp(
+                Projection::linear([1.0, shear], [0.0, 1.0]),
+                policy.sampling,
+            ),
+            Operation::ShearY => self.warp(
+                Projection::linear([1.0, 0.0], [shear, 1.0]),
+                policy.sampling,
+            ),
             Operation::TranslateX => self.shift([right, 0], policy.sampling.fill),
             Operation::TranslateY => self.shift([0, down], policy.sampling.fill),
-            Operation::Rotate => self.rotate(sign * scaled(policy.degrees), None, false, policy.sampling)?,
+            Operation::Rotate => {
+                self.rotate(sign * scaled(policy.degrees), None, false, policy.sampling)?
+            }
             Operation::Brightness => self.curve(Curve::Brightness(factor)),
             Operation::Color => self.push(Op::Saturation(factor)),
             Operation::Contrast => self.curve(Curve::Contrast(factor)),
@@ -121,7 +138,11 @@ impl Plan {
                 });
             }
             Operation::Solarize => {
-                let white = if self.shape.dtype == Dtype::U8 { 255.0 } else { 1.0 };
+                let white = if self.shape.dtype == Dtype::U8 {
+                    255.0
+                } else {
+                    1.0
+                };
                 self.curve(Curve::Solarize((white - scaled(white)) as f32));
             }
             Operation::AutoContrast => self.curve(Curve::Autocontrast),

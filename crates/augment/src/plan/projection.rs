@@ -35,7 +35,15 @@ impl Projection {
     }
 
     /// The inverse of shearing along y and then x, turning and scaling, all about the centre, and then shifting.
-    pub(super) fn affine(Affine { center, angle, shift, scale, shear }: &Affine) -> Self {
+    pub(super) fn affine(
+        Affine {
+            center,
+            angle,
+            shift,
+            scale,
+            shear,
+        }: &Affine,
+    ) -> Self {
         let [angle, shear_x, shear_y] = [*angle, shear[0], shear[1]].map(f64::to_radians);
         let a = (angle - shear_y).cos() / shear_y.cos();
         let c = (angle - shear_y).sin() / shear_y.cos();
@@ -47,7 +55,10 @@ impl Projection {
 
     /// Shows the corners of a rectangle that reaches from the origin to `far` at these points, which go clockwise
     /// from the top left. Where three of them lie on a line there is no such map, and nothing moves.
-    pub(super) fn perspective(far: [f64; 2], [first, second, third, fourth]: [[f64; 2]; 4]) -> Self {
+    pub(super) fn perspective(
+        far: [f64; 2],
+        [first, second, third, fourth]: [[f64; 2]; 4],
+    ) -> Self {
         let minus = |a: [f64; 2], b: [f64; 2]| [a[0] - b[0], a[1] - b[1]];
         let cross = |a: [f64; 2], b: [f64; 2]| a[0] * b[1] - a[1] * b[0];
         let (right, bottom) = (minus(second, third), minus(fourth, third));
@@ -56,7 +67,11 @@ impl Projection {
         let h = cross(right, skew) / cross(right, bottom);
         let row = |axis: usize| {
             let origin = first[axis];
-            [second[axis] * (1.0 + g) - origin, fourth[axis] * (1.0 + h) - origin, origin]
+            [
+                second[axis] * (1.0 + g) - origin,
+                fourth[axis] * (1.0 + h) - origin,
+                origin,
+            ]
         };
         let from_unit_square = [row(0), row(1), [g, h, 1.0]];
 
@@ -66,7 +81,9 @@ impl Projection {
             entry(column + 1, row + 1) * entry(column + 2, row + 2)
                 - entry(column + 1, row + 2) * entry(column + 2, row + 1)
         };
-        let determinant: f64 = (0..3).map(|column| entry(0, column) * adjugate(column, 0)).sum();
+        let determinant: f64 = (0..3)
+            .map(|column| entry(0, column) * adjugate(column, 0))
+            .sum();
         if !determinant.is_finite() || determinant.abs() < 1e-9 {
             return Self::IDENTITY;
         }

@@ -48,11 +48,18 @@ impl Plan {
             }
             chains.push((weight as f32, self.ops.split_off(start)));
         }
-        self.push(Op::Mix { chains, share: random.beta(alpha) as f32 });
+        self.push(Op::Mix {
+            chains,
+            share: random.beta(alpha) as f32,
+        });
         Ok(())
     }
 
-    fn timm_operation(&mut self, operation: &TimmOperation, random: &mut Random) -> Result<(), Error> {
+    fn timm_operation(
+        &mut self,
+        operation: &TimmOperation,
+        random: &mut Random,
+    ) -> Result<(), Error> {
         if !random.chance(operation.p) {
             return Ok(());
         }
@@ -62,8 +69,10 @@ impl Plan {
         };
         let strength = magnitude.clamp(0.0, operation.magnitude_max) / 10.0;
         let signed = random.sign() * strength;
-        let sampling =
-            Sampling { interpolation: *random.choose(&operation.interpolations), fill: &operation.fill };
+        let sampling = Sampling {
+            interpolation: *random.choose(&operation.interpolations),
+            fill: &operation.fill,
+        };
 
         let [height, width] = self.shape.size.map(f64::from);
         let shift = signed * operation.translation;
@@ -74,8 +83,14 @@ impl Plan {
         let up_to_one = strength.min(1.0);
         match operation.kind {
             Kind::Rotate => self.rotate(signed * 30.0, None, false, sampling)?,
-            Kind::ShearX => self.warp(Projection::linear([1.0, signed * 0.3], [0.0, 1.0]), sampling),
-            Kind::ShearY => self.warp(Projection::linear([1.0, 0.0], [signed * 0.3, 1.0]), sampling),
+            Kind::ShearX => self.warp(
+                Projection::linear([1.0, signed * 0.3], [0.0, 1.0]),
+                sampling,
+            ),
+            Kind::ShearY => self.warp(
+                Projection::linear([1.0, 0.0], [signed * 0.3, 1.0]),
+                sampling,
+            ),
             Kind::TranslateX => self.warp(Projection::offset([shift, 0.0]), sampling),
             Kind::TranslateY => self.warp(Projection::offset([0.0, shift]), sampling),
             Kind::TranslateXRel => self.warp(Projection::offset([shift * width, 0.0]), sampling),
@@ -91,14 +106,22 @@ impl Plan {
             Kind::Sharpness => self.push(Op::Sharpness(factor)),
             Kind::SharpnessIncreasing => self.push(Op::Sharpness(increasing_factor)),
             Kind::GaussianBlur => self.push(Op::BoxBlur((0.1 + 1.9 * up_to_one) as f32)),
-            Kind::GaussianBlurRand => self.push(Op::BoxBlur(random.between([0.1, 2.0 * up_to_one]) as f32)),
+            Kind::GaussianBlurRand => {
+                self.push(Op::BoxBlur(random.between([0.1, 2.0 * up_to_one]) as f32))
+            }
 
             Kind::Posterize => self.curve(Curve::Posterize { bits: bits.min(8) }),
-            Kind::PosterizeIncreasing => self.curve(Curve::Posterize { bits: 4_u32.saturating_sub(bits) }),
-            Kind::PosterizeOriginal => self.curve(Curve::Posterize { bits: (4 + bits).min(8) }),
+            Kind::PosterizeIncreasing => self.curve(Curve::Posterize {
+                bits: 4_u32.saturating_sub(bits),
+            }),
+            Kind::PosterizeOriginal => self.curve(Curve::Posterize {
+                bits: (4 + bits).min(8),
+            }),
             Kind::Solarize => self.curve(Curve::Solarize(threshold)),
             Kind::SolarizeIncreasing => self.curve(Curve::Solarize(256.0 - threshold)),
-            Kind::SolarizeAdd => self.curve(Curve::SolarizeAdd((strength * 110.0).trunc().min(128.0) as f32)),
+            Kind::SolarizeAdd => self.curve(Curve::SolarizeAdd(
+                (strength * 110.0).trunc().min(128.0) as f32,
+            )),
             Kind::AutoContrast => self.curve(Curve::Autocontrast),
             Kind::Equalize => self.equalize(),
             Kind::Invert => self.invert(),
@@ -112,9 +135,16 @@ pub(super) fn size_factors(jitter: &SizeJitter, random: &mut Random) -> [f64; 2]
     let mut scale = 1.0;
     if random.chance(jitter.scale_prob) {
         let drawn = random.between(jitter.scale_range);
-        scale = if jitter.scales_area { 1.0 / drawn.sqrt() } else { drawn };
+        scale = if jitter.scales_area {
+            1.0 / drawn.sqrt()
+        } else {
+            drawn
+        };
     }
-    let aspect =
-        if random.chance(jitter.aspect_prob) { random.log_between(jitter.aspect_range) } else { 1.0 };
+    let aspect = if random.chance(jitter.aspect_prob) {
+        random.log_between(jitter.aspect_range)
+    } else {
+        1.0
+    };
     [scale / aspect.sqrt(), scale * aspect.sqrt()]
 }

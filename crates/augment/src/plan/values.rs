@@ -28,7 +28,8 @@ impl Plan {
 
     /// `ranges` are those of brightness, contrast, saturation and hue.
     pub(super) fn jitter(&mut self, ranges: [Option<[f64; 2]>; 4], random: &mut Random) {
-        let [brightness, contrast, saturation, hue] = ranges.map(|range| range.map(|it| random.between(it)));
+        let [brightness, contrast, saturation, hue] =
+            ranges.map(|range| range.map(|it| random.between(it)));
         let mut changes = [
             brightness.map(|factor| Op::Curve(Curve::Brightness(factor as f32))),
             contrast.map(|factor| Op::Curve(Curve::Contrast(factor as f32))),
@@ -51,8 +52,10 @@ impl Plan {
             self.convert(Dtype::F32, true);
         }
         let (mean, std) = (per_channel(mean), per_channel(std));
-        let lines =
-            [0, 1, 2].map(|channel| Line { divisor: std[channel], term: -mean[channel] / std[channel] });
+        let lines = [0, 1, 2].map(|channel| Line {
+            divisor: std[channel],
+            term: -mean[channel] / std[channel],
+        });
         self.push(Op::Scale(lines));
     }
 

@@ -31,7 +31,11 @@ impl Plan {
 
     /// Moves the picture right and down by whole pixels.
     pub(super) fn shift(&mut self, [right, down]: [i64; 2], fill: &[f32]) {
-        self.unreported_window([-down, -right], self.shape.size, outside(fill, PaddingMode::Constant));
+        self.unreported_window(
+            [-down, -right],
+            self.shape.size,
+            outside(fill, PaddingMode::Constant),
+        );
     }
 
     pub(super) fn rotate(
@@ -52,17 +56,27 @@ impl Plan {
             [width, height]
         } else {
             let [height, width] = [height, width].map(f64::from);
-            let corners =
-                [[0.0, 0.0], [width, 0.0], [width, height], [0.0, height]].map(|it| rotation.apply(it));
+            let corners = [[0.0, 0.0], [width, 0.0], [width, height], [0.0, height]]
+                .map(|it| rotation.apply(it));
             checked_size([1, 0].map(|axis| {
-                let least = corners.iter().map(|corner| corner[axis]).fold(f64::MAX, f64::min);
-                let greatest = corners.iter().map(|corner| corner[axis]).fold(f64::MIN, f64::max);
+                let least = corners
+                    .iter()
+                    .map(|corner| corner[axis])
+                    .fold(f64::MAX, f64::min);
+                let greatest = corners
+                    .iter()
+                    .map(|corner| corner[axis])
+                    .fold(f64::MIN, f64::max);
                 (greatest.ceil() - least.floor()).max(1.0) as u64
             }))?
         };
         shardpack_codec::Error::unless_within_limit(size[1].into(), size[0].into())?;
         let new_middle = [size[1], size[0]].map(|length| f64::from(length) / 2.0);
-        self.warp_to(size, rotation.showing(rotation.apply(middle), new_middle), sampling);
+        self.warp_to(
+            size,
+            rotation.showing(rotation.apply(middle), new_middle),
+            sampling,
+        );
         Ok(())
     }
 
@@ -80,17 +94,33 @@ impl Plan {
         });
         let scale = random.between(ranges.scale);
         let shear = [0, 2].map(|at| random.between([ranges.shear[at], ranges.shear[at + 1]]));
-        let affine = Affine { center: center.unwrap_or(self.middle()), angle, shift, scale, shear };
+        let affine = Affine {
+            center: center.unwrap_or(self.middle()),
+            angle,
+            shift,
+            scale,
+            shear,
+        };
         self.warp(Projection::affine(&affine), sampling);
     }
 
-    pub(super) fn random_perspective(&mut self, distortion: f64, sampling: Sampling, random: &mut Random) {
+    pub(super) fn random_perspective(
+        &mut self,
+        distortion: f64,
+        sampling: Sampling,
+        random: &mut Random,
+    ) {
         let sides = [self.shape.size[1], self.shape.size[0]];
         let far = sides.map(|length| f64::from(length - 1));
         let corners = [[false, false], [true, false], [true, true], [false, true]].map(|is_far| {
             [0, 1].map(|axis| {
-                let inwards = f64::from(random.up_to((distortion * f64::from(sides[axis] / 2)) as u32));
-                if is_far[axis] { far[axis] - inwards } else { inwards }
+                let inwards =
+                    f64::from(random.up_to((distortion * f64::from(sides[axis] / 2)) as u32));
+                if is_far[axis] {
+                    far[axis] - inwards
+                } else {
+                    inwards
+                }
             })
         });
         self.warp(Projection::perspective(far, corners), sampling);
@@ -100,11 +130,19 @@ impl Plan {
         &mut self,
         size: [u32; 2],
         projection: Projection,
-        Sampling { interpolation, fill }: Sampling,
+        Sampling {
+            interpolation,
+            fill,
+        }: Sampling,
     ) {
         self.settle_flips();
         let fill = (!fill.is_empty()).then(|| per_channel(fill));
-        self.push(Op::Warp(Warp { projection, size, interpolation, fill }));
+        self.push(Op::Warp(Warp {
+            projection,
+            size,
+            interpolation,
+            fill,
+        }));
         self.shape.size = size;
     }
 

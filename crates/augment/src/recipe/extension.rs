@@ -9,7 +9,10 @@ use crate::Form;
 /// A step that is translated from a Python library.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(tag = "name")]
-#[expect(missing_docs, reason = "the fields are the attributes of the library's class")]
+#[expect(
+    missing_docs,
+    reason = "the fields are the attributes of the library's class"
+)]
 pub enum Extension {
     /// A step that the [`crate::Host`] runs.
     Hosted,
@@ -20,17 +23,46 @@ pub enum Extension {
     /// Gives a grey image three channels.
     ToRgb,
     /// A centre crop with a choice of padding, and of the side that gets an odd pixel.
-    CenterCropOrPad { size: [u32; 2], fill: Vec<f32>, padding_mode: PaddingMode, rounding: Rounding },
+    CenterCropOrPad {
+        size: [u32; 2],
+        fill: Vec<f32>,
+        padding_mode: PaddingMode,
+        rounding: Rounding,
+    },
     /// Resizes the short side to a length from `min_size` up to, but not including, `max_size`.
-    RandomResize { min_size: u32, max_size: u32, interpolation: Interpolation },
+    RandomResize {
+        min_size: u32,
+        max_size: u32,
+        interpolation: Interpolation,
+    },
     /// Resizes to cover `size`, or with a `longest` of 1 to fit into it, and then by chance a little more or less.
-    ResizeKeepRatio { size: [u32; 2], longest: f64, interpolation: Interpolation, jitter: SizeJitter },
+    ResizeKeepRatio {
+        size: [u32; 2],
+        longest: f64,
+        interpolation: Interpolation,
+        jitter: SizeJitter,
+    },
     /// timm's `RandAugment` and `AutoAugment`: draws runs of operations. With weights, none is drawn twice.
-    TimmAugment { choices: Vec<Vec<TimmOperation>>, draws: u32, weights: Option<Vec<f64>> },
+    TimmAugment {
+        choices: Vec<Vec<TimmOperation>>,
+        draws: u32,
+        weights: Option<Vec<f64>>,
+    },
     /// timm's `AugMixAugment`: blends the image with several chains of operations, each from 1 to 3 long by default.
-    TimmAugMix { operations: Vec<TimmOperation>, alpha: f64, width: u32, depth: Option<u32> },
+    TimmAugMix {
+        operations: Vec<TimmOperation>,
+        alpha: f64,
+        width: u32,
+        depth: Option<u32>,
+    },
     /// timm's `RandomErasing`, which shares the area among several rectangles.
-    TimmErasing { p: f64, scale: [f64; 2], ratio: [f64; 2], count: [u32; 2], mode: Erasure },
+    TimmErasing {
+        p: f64,
+        scale: [f64; 2],
+        ratio: [f64; 2],
+        count: [u32; 2],
+        mode: Erasure,
+    },
     /// timm's `Mixup`, for a batch.
     TimmMixup(TimmMixup),
 }

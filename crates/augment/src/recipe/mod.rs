@@ -8,7 +8,8 @@ mod validate;
 
 pub use extension::Extension;
 pub(crate) use extension::{
-    Erasure, Magnitude, MixupMode, Rounding, SizeJitter, TimmMixup, TimmOperation, TimmOperationKind,
+    Erasure, Magnitude, MixupMode, Rounding, SizeJitter, TimmMixup, TimmOperation,
+    TimmOperationKind,
 };
 pub use outline::Outline;
 pub use transform::{AutoAugmentPolicy, PaddingMode, Size, Transform};

@@ -21,7 +21,9 @@ impl Outline {
     pub(crate) fn after(self, node: &Node) -> Result<Self, Error> {
         match node {
             Node::Step { transform, .. } => {
-                transform.check_input(self).map_err(|reason| transform.refusal(reason))?;
+                transform
+                    .check_input(self)
+                    .map_err(|reason| transform.refusal(reason))?;
                 Ok(self.after_step(transform))
             }
             Node::Sequence(steps) => steps.iter().try_fold(self, Self::after),
@@ -29,13 +31,18 @@ impl Outline {
             Node::Apply { steps, .. } => Ok(self.either(self.after(steps)?)),
             Node::Choice { options, .. } => {
                 let first = self.after(&options[0])?;
-                options[1..].iter().try_fold(first, |others, option| Ok(others.either(self.after(option)?)))
+                options[1..].iter().try_fold(first, |others, option| {
+                    Ok(others.either(self.after(option)?))
+                })
             }
             // Any of the others may have come before a step.
             Node::Order { steps, .. } => {
-                let before =
-                    steps.iter().try_fold(self, |any, step| self.after(step).map(|it| any.either(it)))?;
-                steps.iter().try_fold(before, |any, step| Ok(any.either(before.after(step)?)))
+                let before = steps
+                    .iter()
+                    .try_fold(self, |any, step| self.after(step).map(|it| any.either(it)))?;
+                steps
+                    .iter()
+                    .try_fold(before, |any, step| Ok(any.either(before.after(step)?)))
             }
         }
     }
@@ -50,26 +57,54 @@ impl Outline {
 
     fn after_step(self, transform: &Transform) -> Self {
         if let Some(size) = transform.stated_size() {
-            return Self { size: Some(size), ..self };
+            return Self {
+                size: Some(size),
+                ..self
+            };
         }
         match transform {
-            Transform::Resize { .. } | Transform::Pad { .. } => {
-                Self { size: self.size_after(transform), ..self }
-            }
+            Transform::Resize { .. } | Transform::Pad { .. } => Self {
+                size: self.size_after(transform),
+                ..self
+            },
             Transform::RandomRotation { expand: true, .. } => Self { size: None, ..self },
-            Transform::Grayscale { num_output_channels } => {
-                Self { channels: Some(*num_output_channels as usize), ..self }
-            }
+            Transform::Grayscale {
+                num_output_channels,
+            } => Self {
+                channels: Some(*num_output_channels as usize),
+                ..self
+            },
             Transform::Normalize { .. } | Transform::ToTensor => {
-                let float = |dtype| if dtype == Dtype::U8 { Dtype::F32 } else { dtype };
-                Self { dtype: self.dtype.map(float), ..self }
+                let float = |dtype| {
+                    if dtype == Dtype::U8 {
+                        Dtype::F32
+                    } else {
+                        dtype
+                    }
+                };
+                Self {
+                    dtype: self.dtype.map(float),
+                    ..self
+                }
             }
-            Transform::ToDtype { dtype, .. } => Self { dtype: Some(*dtype), ..self },
+            Transform::ToDtype { dtype, .. } => Self {
+                dtype: Some(*dtype),
+                ..self
+            },
             Transform::Extension { step } => match step {
                 Extension::Hosted => Self::default(),
-                Extension::ToForm { form } if !form.is_tensor() => Self { dtype: Some(Dtype::U8), ..self },
-                Extension::MaybeToTensor => Self { dtype: self.dtype.filter(|&it| it != Dtype::U8), ..self },
-                Extension::ToRgb => Self { channels: Some(3), ..self },
+                Extension::ToForm { form } if !form.is_tensor() => Self {
+                    dtype: Some(Dtype::U8),
+                    ..self
+                },
+                Extension::MaybeToTensor => Self {
+                    dtype: self.dtype.filter(|&it| it != Dtype::U8),
+                    ..self
+                },
+                Extension::ToRgb => Self {
+                    channels: Some(3),
+                    ..self
+                },
                 Extension::RandomResize { .. } | Extension::ResizeKeepRatio { .. } => {
                     Self { size: None, ..self }
                 }
@@ -81,7 +116,11 @@ impl Outline {
 
     /// For a step whose result has a size that depends only on the size before.
     fn size_after(self, transform: &Transform) -> Option<[u32; 2]> {
-        let shape = Shape { size: self.size?, channels: self.channels.unwrap_or(3), dtype: Dtype::U8 };
+        let shape = Shape {
+            size: self.size?,
+            channels: self.channels.unwrap_or(3),
+            dtype: Dtype::U8,
+        };
         let mut plan = Plan::new(shape);
         plan.add(0, transform, &mut Random(0)).ok()?;
         Some(plan.shape.size)

@@ -343,26 +343,45 @@ pub enum AutoAugmentPolicy {
 impl Transform {
     /// The name that its user knows it by.
     pub(crate) fn name(&self) -> String {
-        let variant = |debug: String| debug.chars().take_while(char::is_ascii_alphanumeric).collect();
+        let variant = |debug: String| {
+            debug
+                .chars()
+                .take_while(char::is_ascii_alphanumeric)
+                .collect()
+        };
         match self {
             Self::PaddedRandomCrop { .. } => "RandomCrop".into(),
-            Self::Extension { step: Extension::TimmAugment { .. } } => {
-                "timm's RandAugment or AutoAugment".into()
-            }
-            Self::Extension { step: Extension::TimmAugMix { .. } } => "AugMixAugment".into(),
-            Self::Extension { step: Extension::TimmErasing { .. } } => "RandomErasing".into(),
-            Self::Extension { step: Extension::TimmMixup(_) } => "Mixup".into(),
+            Self::Extension {
+                step: Extension::TimmAugment { .. },
+            } => "timm's RandAugment or AutoAugment".into(),
+            Self::Extension {
+                step: Extension::TimmAugMix { .. },
+            } => "AugMixAugment".into(),
+            Self::Extension {
+                step: Extension::TimmErasing { .. },
+            } => "RandomErasing".into(),
+            Self::Extension {
+                step: Extension::TimmMixup(_),
+            } => "Mixup".into(),
             Self::Extension { step } => variant(format!("{step:?}")),
             _ => variant(format!("{self:?}")),
         }
     }
 
     pub(crate) fn refusal(&self, reason: impl Into<String>) -> Error {
-        Error::BadStep { step: self.name(), reason: reason.into() }
+        Error::BadStep {
+            step: self.name(),
+            reason: reason.into(),
+        }
     }
 
     pub(crate) fn is_hosted(&self) -> bool {
-        matches!(self, Self::Extension { step: Extension::Hosted })
+        matches!(
+            self,
+            Self::Extension {
+                step: Extension::Hosted
+            }
+        )
     }
 
     /// Whether it draws from the stream that crops and flips share.
@@ -380,7 +399,11 @@ impl Transform {
     pub(crate) fn mixes_a_batch(&self) -> bool {
         matches!(
             self,
-            Self::MixUp { .. } | Self::CutMix { .. } | Self::Extension { step: Extension::TimmMixup(_) }
+            Self::MixUp { .. }
+                | Self::CutMix { .. }
+                | Self::Extension {
+                    step: Extension::TimmMixup(_)
+                }
         )
     }
 }

@@ -15,11 +15,26 @@ const MAX_STEPS: usize = 10_000;
 
 #[derive(Clone, Debug)]
 pub(crate) enum Node {
-    Step { place: usize, stream: u64, transform: Transform },
+    Step {
+        place: usize,
+        stream: u64,
+        transform: Transform,
+    },
     Sequence(Vec<Node>),
-    Apply { stream: u64, p: f64, steps: Box<Node> },
-    Choice { stream: u64, weights: Vec<f64>, options: Vec<Node> },
-    Order { stream: u64, steps: Vec<Node> },
+    Apply {
+        stream: u64,
+        p: f64,
+        steps: Box<Node>,
+    },
+    Choice {
+        stream: u64,
+        weights: Vec<f64>,
+        options: Vec<Node>,
+    },
+    Order {
+        stream: u64,
+        steps: Vec<Node>,
+    },
 }
 
 /// A step that is to run.
@@ -43,16 +58,25 @@ pub(crate) struct Compiler {
 
 impl Compiler {
     /// Compiles a part of a recipe that has a seed of its own, such as a view.
-    pub fn part<'a>(&mut self, steps: impl IntoIterator<Item = &'a Transform>) -> Result<Node, Error> {
+    pub fn part<'a>(
+        &mut self,
+        steps: impl IntoIterator<Item = &'a Transform>,
+    ) -> Result<Node, Error> {
         self.seen.clear();
         self.sequence(steps)
     }
 
-    fn sequence<'a>(&mut self, steps: impl IntoIterator<Item = &'a Transform>) -> Result<Node, Error> {
+    fn sequence<'a>(
+        &mut self,
+        steps: impl IntoIterator<Item = &'a Transform>,
+    ) -> Result<Node, Error> {
         Ok(Node::Sequence(self.nodes(steps)?))
     }
 
-    fn nodes<'a>(&mut self, steps: impl IntoIterator<Item = &'a Transform>) -> Result<Vec<Node>, Error> {
+    fn nodes<'a>(
+        &mut self,
+        steps: impl IntoIterator<Item = &'a Transform>,
+    ) -> Result<Vec<Node>, Error> {
         steps.into_iter().map(|step| self.node(step)).collect()
     }
 
@@ -61,25 +85,41 @@ impl Compiler {
         if self.nodes > MAX_STEPS {
             return Err(transform.refusal(format!("a recipe may have at most {MAX_STEPS} steps")));
         }
-        transform.validate().map_err(|reason| transform.refusal(reason))?;
+        transform
+            .validate()
+            .map_err(|reason| transform.refusal(reason))?;
         let stream = self.stream(transform.name());
         Ok(match transform {
             Transform::Compose { transforms } => self.sequence(transforms)?,
-            Transform::RandomApply { transforms, p } => {
-                Node::Apply { stream, p: *p, steps: Box::new(self.sequence(transforms)?) }
-            }
+            Transform::RandomApply { transforms, p } => Node::Apply {
+                stream,
+                p: *p,
+                steps: Box::new(self.sequence(transforms)?),
+            },
             Transform::RandomChoice { transforms, p } => {
                 let weights = p.clone().unwrap_or_else(|| vec![1.0; transforms.len()]);
-                Node::Choice { stream, weights, options: self.nodes(transforms)? }
+                Node::Choice {
+                    stream,
+                    weights,
+                    options: self.nodes(transforms)?,
+                }
             }
-            Transform::RandomOrder { transforms } => Node::Order { stream, steps: self.nodes(transforms)? },
+            Transform::RandomOrder { transforms } => Node::Order {
+                stream,
+                steps: self.nodes(transforms)?,
+            },
             Transform::Views { .. } => {
-                let reason = "it can come only once in a transform, and not inside a random container";
+                let reason =
+                    "it can come only once in a transform, and not inside a random container";
                 return Err(transform.refusal(reason));
             }
             _ => {
                 self.places += 1;
-                Node::Step { place: self.places - 1, stream, transform: transform.clone() }
+                Node::Step {
+                    place: self.places - 1,
+                    stream,
+                    transform: transform.clone(),
+                }
             }
         })
     }
@@ -97,8 +137,16 @@ impl Node {
     pub fn choose<'a>(&'a self, seed: u64, chosen: &mut Vec<Chosen<'a>>) {
         let random = |stream: &u64| Random(derive(seed, *stream));
         match self {
-            Self::Step { place, stream, transform } => {
-                chosen.push(Chosen { place: *place, seed: derive(seed, *stream), transform });
+            Self::Step {
+                place,
+                stream,
+                transform,
+            } => {
+                chosen.push(Chosen {
+                    place: *place,
+                    seed: derive(seed, *stream),
+                    transform,
+                });
             }
             Self::Sequence(steps) => steps.iter().for_each(|step| step.choose(seed, chosen)),
             Self::Apply { stream, p, steps } => {
@@ -106,7 +154,11 @@ impl Node {
                     steps.choose(seed, chosen);
                 }
             }
-            Self::Choice { stream, weights, options } => {
+            Self::Choice {
+                stream,
+                weights,
+                options,
+            } => {
                 options[random(stream).weighted(weights)].choose(seed, chosen);
             }
             Self::Order { stream, steps } => {

@@ -14,7 +14,10 @@ impl Luma {
         match on_tensor {
             true => Self([0.2989, 0.587, 0.114], 0.0),
             // With these, no sum of bytes needs rounding.
-            false => Self([19595.0 / 65536.0, 38470.0 / 65536.0, 7471.0 / 65536.0], 0.5),
+            false => Self(
+                [19595.0 / 65536.0, 38470.0 / 65536.0, 7471.0 / 65536.0],
+                0.5,
+            ),
         }
     }
 
@@ -29,10 +32,16 @@ impl Luma {
 #[inline(always)]
 fn map_pixels<T: Level>(image: &mut Planes<T>, change: impl Fn([f32; 3]) -> [T; 3]) {
     #[inline(always)]
-    fn apart<T: Level>(red: &mut [T], green: &mut [T], blue: &mut [T], change: impl Fn([f32; 3]) -> [T; 3]) {
+    fn apart<T: Level>(
+        red: &mut [T],
+        green: &mut [T],
+        blue: &mut [T],
+        change: impl Fn([f32; 3]) -> [T; 3],
+    ) {
         let (green, blue) = (&mut green[..red.len()], &mut blue[..red.len()]);
         for at in 0..red.len() {
-            [red[at], green[at], blue[at]] = change([red[at].float(), green[at].float(), blue[at].float()]);
+            [red[at], green[at], blue[at]] =
+                change([red[at].float(), green[at].float(), blue[at].float()]);
         }
     }
     let [red, green, blue] = image.rgb_mut();
@@ -50,7 +59,8 @@ pub(super) fn grey<T: Level>(image: &mut Planes<T>, luma: Luma) {
         #[inline(always)]
         move || {
             for at in 0..red.len() {
-                red[at] = T::cast(luma.of::<T>([red[at].float(), green[at].float(), blue[at].float()]));
+                red[at] =
+                    T::cast(luma.of::<T>([red[at].float(), green[at].float(), blue[at].float()]));
             }
         },
     );
@@ -73,7 +83,8 @@ pub(super) fn mean_grey<T: Level>(image: &Planes<T>, luma: Luma) -> f64 {
                 } else {
                     let (green, blue) = (image.row(1, y), image.row(2, y));
                     for at in 0..out.len() {
-                        out[at] = luma.of::<T>([red[at].float(), green[at].float(), blue[at].float()]);
+                        out[at] =
+                            luma.of::<T>([red[at].float(), green[at].float(), blue[at].float()]);
                     }
                 }
                 // The compiler may not reorder a sum of floats, so its lanes are spelt out.
@@ -96,7 +107,11 @@ pub(super) fn saturate<T: Level>(image: &mut Planes<T>, factor: f32, luma: Luma)
         #[inline(always)]
         move |[red, green, blue]| {
             let grey = luma.of::<T>([red, green, blue]);
-            [blend(grey, red, factor), blend(grey, green, factor), blend(grey, blue, factor)]
+            [
+                blend(grey, red, factor),
+                blend(grey, green, factor),
+                blend(grey, blue, factor),
+            ]
         },
     );
 }
@@ -108,9 +123,14 @@ pub(super) fn shift_hue_of_bytes<T: Level>(image: &mut Planes<T>, shift: f64) {
         image,
         #[inline(always)]
         move |pixel| {
-            let Hsv { sixths, saturation, value } = Hsv::of(pixel);
+            let Hsv {
+                sixths,
+                saturation,
+                value,
+            } = Hsv::of(pixel);
             // Pillow does this in 64 bits, which settles the many hues that are nearly whole steps.
-            let turn = (f64::from(sixths) * (1.0 / 6.0) + if sixths < 0.0 { 1.0 } else { 0.0 }) as f32;
+            let turn =
+                (f64::from(sixths) * (1.0 / 6.0) + if sixths < 0.0 { 1.0 } else { 0.0 }) as f32;
             [
                 T::wrapped(times_255(turn) + steps),
                 T::wrapped(times_255(saturation)),
@@ -122,9 +142,17 @@ pub(super) fn shift_hue_of_bytes<T: Level>(image: &mut Planes<T>, shift: f64) {
         image,
         #[inline(always)]
         |[hue, saturation, value]| {
-            let [red, green, blue] =
-                Hsv { sixths: hue * (6.0 / 255.0), saturation: saturation * (1.0 / 255.0), value }.rgb();
-            [T::wrapped(integer(red)), T::wrapped(integer(green)), T::wrapped(integer(blue))]
+            let [red, green, blue] = Hsv {
+                sixths: hue * (6.0 / 255.0),
+                saturation: saturation * (1.0 / 255.0),
+                value,
+            }
+            .rgb();
+            [
+                T::wrapped(integer(red)),
+                T::wrapped(integer(green)),
+                T::wrapped(integer(blue)),
+            ]
         },
     );
 }
@@ -147,9 +175,16 @@ pub(super) fn shift_hue<T: Level>(image: &mut Planes<T>, shift: f64) {
         move |pixel| {
             let hsv = Hsv::of(pixel);
             let sixths = hsv.sixths + shift;
-            let [red, green, blue] =
-                Hsv { sixths: sixths - 6.0 * (sixths * (1.0 / 6.0)).floor(), ..hsv }.rgb();
-            [T::clamped(red * to_level), T::clamped(green * to_level), T::clamped(blue * to_level)]
+            let [red, green, blue] = Hsv {
+                sixths: sixths - 6.0 * (sixths * (1.0 / 6.0)).floor(),
+                ..hsv
+            }
+            .rgb();
+            [
+                T::clamped(red * to_level),
+                T::clamped(green * to_level),
+                T::clamped(blue * to_level),
+            ]
         },
     );
 }
@@ -179,8 +214,16 @@ impl Hsv {
             (4.0, red, green)
         };
         let lack = (value - larger(ahead, behind)) / larger(chroma, f32::MIN_POSITIVE);
-        let sixths = if ahead >= behind { (centre + 1.0) - lack } else { (centre - 1.0) + lack };
-        Self { sixths, saturation: chroma / if chroma > 0.0 { value } else { 1.0 }, value }
+        let sixths = if ahead >= behind {
+            (centre + 1.0) - lack
+        } else {
+            (centre - 1.0) + lack
+        };
+        Self {
+            sixths,
+            saturation: chroma / if chroma > 0.0 { value } else { 1.0 },
+            value,
+        }
     }
 
     /// The hue must be from 0 to 6.
@@ -189,6 +232,10 @@ impl Hsv {
         let chroma = self.value * self.saturation;
         let channel = |lack: f32| self.value - chroma * clamp(lack, 1.0);
         let distance = |centre: f32| (self.sixths - centre).abs();
-        [channel(2.0 - distance(3.0)), channel(distance(2.0) - 1.0), channel(distance(4.0) - 1.0)]
+        [
+            channel(2.0 - distance(3.0)),
+            channel(distance(2.0) - 1.0),
+            channel(distance(4.0) - 1.0),
+        ]
     }
 }

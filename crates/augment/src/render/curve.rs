@@ -31,20 +31,36 @@ pub(super) enum Function {
 impl Curve {
     /// Whether it depends on the image's values.
     pub(super) fn measures(self) -> bool {
-        matches!(self, Self::Contrast(_) | Self::Autocontrast | Self::Equalize)
+        matches!(
+            self,
+            Self::Contrast(_) | Self::Autocontrast | Self::Equalize
+        )
     }
 
     /// Its function for each plane. `Equalize` has none, since it is only a table.
-    pub(super) fn functions<T: Level>(self, image: &Planes<T>, on_tensor: bool) -> Option<[Function; 3]> {
+    pub(super) fn functions<T: Level>(
+        self,
+        image: &Planes<T>,
+        on_tensor: bool,
+    ) -> Option<[Function; 3]> {
         let function = match self {
             Self::Brightness(factor) => Function::Blend { base: 0.0, factor },
             Self::Contrast(factor) => {
                 let mean = mean_grey(image, Luma::new(on_tensor));
-                Function::Blend { base: if on_tensor { mean } else { (mean + 0.5).floor() } as f32, factor }
+                Function::Blend {
+                    base: if on_tensor {
+                        mean
+                    } else {
+                        (mean + 0.5).floor()
+                    } as f32,
+                    factor,
+                }
             }
             Self::Solarize(threshold) => Function::Solarize(threshold),
             Self::SolarizeAdd(added) => Function::SolarizeAdd(added),
-            Self::Posterize { bits } => Function::Posterize { levels: (1 << bits) as f32 },
+            Self::Posterize { bits } => Function::Posterize {
+                levels: (1 << bits) as f32,
+            },
             Self::Autocontrast => {
                 return Some([0, 1, 2].map(|plane| stretch(image, plane.min(image.count - 1))));
             }
@@ -61,10 +77,18 @@ impl Function {
         match self {
             Self::Blend { base, factor } => map(values, |value| blend(base, value, factor)),
             Self::Solarize(threshold) => {
-                map(values, |value| T::cast(if value >= threshold { T::WHITE - value } else { value }));
+                map(values, |value| {
+                    T::cast(if value >= threshold {
+                        T::WHITE - value
+                    } else {
+                        value
+                    })
+                });
             }
             Self::SolarizeAdd(added) => {
-                map(values, |value| T::cast(if value < 128.0 { value + added } else { value }));
+                map(values, |value| {
+                    T::cast(if value < 128.0 { value + added } else { value })
+                });
             }
             Self::Posterize { levels } => map(values, |value| {
                 let level = clamp((value * (levels / range)).floor(), levels - 1.0);
@@ -72,7 +96,11 @@ impl Function {
             }),
             Self::Stretch { scale, offset } => map(values, |value| {
                 let stretched = f64::from(value) * scale + offset;
-                T::clamped(if T::IS_BYTE { stretched.floor() } else { stretched } as f32)
+                T::clamped(if T::IS_BYTE {
+                    stretched.floor()
+                } else {
+                    stretched
+                } as f32)
             }),
         }
     }
@@ -108,8 +136,14 @@ fn stretch<T: Level>(image: &Planes<T>, plane: usize) -> Function {
     let (least, most) = (f64::from(least.float()), f64::from(most.float()));
     let scale = f64::from(T::WHITE) / (most - least);
     match least < most {
-        true => Function::Stretch { scale, offset: -least * scale },
-        false => Function::Stretch { scale: 1.0, offset: 0.0 },
+        true => Function::Stretch {
+            scale,
+            offset: -least * scale,
+        },
+        false => Function::Stretch {
+            scale: 1.0,
+            offset: 0.0,
+        },
     }
 }
 
@@ -128,7 +162,8 @@ pub(super) fn equalizing(image: &Planes, plane: usize) -> Table {
             tallies[0][usize::from(value)] += 1;
         }
     }
-    let counts: [u32; 256] = std::array::from_fn(|value| tallies.iter().map(|tally| tally[value]).sum());
+    let counts: [u32; 256] =
+        std::array::from_fn(|value| tallies.iter().map(|tally| tally[value]).sum());
     let lightest = counts.iter().rfind(|&&count| count > 0).unwrap_or(&0);
     let step = ((image.height * image.width) as u32 - lightest) / 255;
     if step == 0 {

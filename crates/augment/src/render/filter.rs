@@ -17,10 +17,16 @@ pub(super) fn gaussian_blur<T: Level>(
     spare: &mut Planes<T>,
 ) {
     let [down, across] = taps.map(|taps| {
-        let weights = (0..=taps / 2).map(|distance| (-0.5 * (f64::from(distance) / sigma).powi(2)).exp());
-        let weights: Vec<f64> = weights.take_while(|&weight| weight > LEAST_WEIGHT).collect();
+        let weights =
+            (0..=taps / 2).map(|distance| (-0.5 * (f64::from(distance) / sigma).powi(2)).exp());
+        let weights: Vec<f64> = weights
+            .take_while(|&weight| weight > LEAST_WEIGHT)
+            .collect();
         let total = 2.0 * weights.iter().sum::<f64>() - 1.0;
-        weights.iter().map(|weight| (weight / total) as f32).collect::<Vec<_>>()
+        weights
+            .iter()
+            .map(|weight| (weight / total) as f32)
+            .collect::<Vec<_>>()
     });
     if down.len() > 1 || across.len() > 1 {
         T::convolve(image, [&down, &across], PaddingMode::Reflect, spare);
@@ -46,7 +52,12 @@ pub(super) fn box_blur<T: Level>(image: &mut Planes<T>, sigma: f32, spare: &mut 
 
 /// Blends with a smoothed image. The pixels at the edge stay as they are.
 pub(super) fn sharpen<T: Level>(image: &mut Planes<T>, factor: f32, original: &mut Planes<T>) {
-    let Planes { count, height, width, .. } = *image;
+    let Planes {
+        count,
+        height,
+        width,
+        ..
+    } = *image;
     if height < 3 || width < 3 {
         return;
     }
@@ -57,20 +68,33 @@ pub(super) fn sharpen<T: Level>(image: &mut Planes<T>, factor: f32, original: &m
         || {
             for plane in 0..count {
                 for y in 1..height - 1 {
-                    let (above, own) =
-                        (&original.row(plane, y - 1)[..width], &original.row(plane, y)[..width]);
+                    let (above, own) = (
+                        &original.row(plane, y - 1)[..width],
+                        &original.row(plane, y)[..width],
+                    );
                     let below = &original.row(plane, y + 1)[..width];
                     let columns = &mut columns[..width];
                     for x in 0..width {
                         columns[x] = above[x].float() + own[x].float() + below[x].float();
                     }
                     let inner = width - 2;
-                    let (left, middle, right) =
-                        (&columns[..inner], &columns[1..][..inner], &columns[2..][..inner]);
-                    let (own, out) = (&own[1..][..inner], &mut image.row_mut(plane, y)[1..][..inner]);
+                    let (left, middle, right) = (
+                        &columns[..inner],
+                        &columns[1..][..inner],
+                        &columns[2..][..inner],
+                    );
+                    let (own, out) = (
+                        &own[1..][..inner],
+                        &mut image.row_mut(plane, y)[1..][..inner],
+                    );
                     for x in 0..inner {
-                        let smooth = (left[x] + middle[x] + right[x] + 4.0 * own[x].float()) * (1.0 / 13.0);
-                        let smooth = if T::IS_BYTE { (smooth + 0.5).floor() } else { smooth };
+                        let smooth =
+                            (left[x] + middle[x] + right[x] + 4.0 * own[x].float()) * (1.0 / 13.0);
+                        let smooth = if T::IS_BYTE {
+                            (smooth + 0.5).floor()
+                        } else {
+                            smooth
+                        };
                         out[x] = blend(smooth, own[x].float(), factor);
                     }
                 }

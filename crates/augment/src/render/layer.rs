@@ -31,7 +31,12 @@ impl<T: Level> Layer<T> {
             || {
                 if array.channels_first || channels == 1 {
                     for (number, row) in values.chunks_exact(width).enumerate() {
-                        convert_row(row, image.row_mut(number / height, number % height), false, convert);
+                        convert_row(
+                            row,
+                            image.row_mut(number / height, number % height),
+                            false,
+                            convert,
+                        );
                     }
                     return;
                 }
@@ -79,13 +84,24 @@ impl<T: Level> Layer<T> {
     }
 
     pub fn apply(&mut self, planned: &Planned) {
-        let Planned { op, input, on_tensor, .. } = planned;
+        let Planned {
+            op,
+            input,
+            on_tensor,
+            ..
+        } = planned;
         let luma = Luma::new(*on_tensor);
         self.compact();
         match op {
-            Op::Grey | Op::Saturation(_) | Op::Curve(Curve::Contrast(_)) => self.prepare_for_grey(planned),
+            Op::Grey | Op::Saturation(_) | Op::Curve(Curve::Contrast(_)) => {
+                self.prepare_for_grey(planned)
+            }
             Op::Noise { .. } | Op::Erase { .. } => self.give_each_a_plane(input.channels),
-            Op::Warp(warp) if warp.fill.is_some_and(|[red, green, blue]| red != green || red != blue) => {
+            Op::Warp(warp)
+                if warp
+                    .fill
+                    .is_some_and(|[red, green, blue]| red != green || red != blue) =>
+            {
                 self.give_each_a_plane(input.channels);
             }
             _ => {}
@@ -98,13 +114,20 @@ impl<T: Level> Layer<T> {
             Op::Hue(shift) if *on_tensor => colour::shift_hue(image, shift),
             Op::Hue(shift) => colour::shift_hue_of_bytes(image, shift),
             Op::Curve(curve) => {
-                let functions = curve.functions(image, *on_tensor).expect("only bytes are equalised");
+                let functions = curve
+                    .functions(image, *on_tensor)
+                    .expect("only bytes are equalised");
                 (0..image.count).for_each(|plane| functions[plane].apply(image.plane_mut(plane)));
             }
             Op::Sharpness(factor) => filter::sharpen(image, factor, spare),
             Op::GaussianBlur { sigma, taps } => filter::gaussian_blur(image, sigma, taps, spare),
             Op::BoxBlur(sigma) => filter::box_blur(image, sigma, spare),
-            Op::Noise { mean, sigma, clip, seed } => noise::add_noise(image, mean, sigma, clip, seed),
+            Op::Noise {
+                mean,
+                sigma,
+                clip,
+                seed,
+            } => noise::add_noise(image, mean, sigma, clip, seed),
             Op::Erase { ref area, filler } => noise::erase(image, area, filler),
             Op::Warp(ref warp) => warp::warp(image, warp, *on_tensor, spare),
             Op::Flip(axes) => self.flip(axes),
@@ -148,7 +171,8 @@ impl<T: Level> Layer<T> {
             || {
                 for plane in 0..image.count {
                     for y in 0..image.height {
-                        let row = image.row(plane, if upside_down { image.height - 1 - y } else { y });
+                        let row =
+                            image.row(plane, if upside_down { image.height - 1 - y } else { y });
                         convert_row(row, spare.row_mut(plane, y), backwards, |value| value);
                     }
                 }

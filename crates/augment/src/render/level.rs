@@ -25,7 +25,12 @@ pub(super) trait Level: Copy + Default + PartialOrd + 'static {
     fn resize(image: &mut Planes<Self>, weights: &[Weights; 2], spare: &mut Planes<Self>);
 
     /// Applies a symmetric kernel down and another across.
-    fn convolve(image: &mut Planes<Self>, kernels: [&[f32]; 2], mode: PaddingMode, spare: &mut Planes<Self>) {
+    fn convolve(
+        image: &mut Planes<Self>,
+        kernels: [&[f32]; 2],
+        mode: PaddingMode,
+        spare: &mut Planes<Self>,
+    ) {
         convolve(image, kernels, mode, spare);
     }
 
@@ -37,7 +42,11 @@ pub(super) trait Level: Copy + Default + PartialOrd + 'static {
     /// As [`Self::cast`], but a float too is kept from black to white.
     #[inline(always)]
     fn clamped(value: f32) -> Self {
-        Self::cast(if Self::IS_BYTE { value } else { clamp(value, Self::WHITE) })
+        Self::cast(if Self::IS_BYTE {
+            value
+        } else {
+            clamp(value, Self::WHITE)
+        })
     }
 
     /// As [`Self::cast`], but a byte is rounded.
@@ -117,8 +126,14 @@ impl Level for f32 {
                         *sum += value * share(units);
                     }
                 }
-                for (out, (left, shares)) in spare.row_mut(plane, y).iter_mut().zip(columns.outputs()) {
-                    *out = sums[left..].iter().zip(shares).map(|(sum, &units)| sum * share(units)).sum();
+                for (out, (left, shares)) in
+                    spare.row_mut(plane, y).iter_mut().zip(columns.outputs())
+                {
+                    *out = sums[left..]
+                        .iter()
+                        .zip(shares)
+                        .map(|(sum, &units)| sum * share(units))
+                        .sum();
                 }
             }
         }
@@ -137,7 +152,9 @@ pub(super) fn clamp(value: f32, most: f32) -> f32 {
 #[inline(always)]
 pub(super) fn integer(number: f32) -> i32 {
     const NO_FRACTION: f32 = (3 << 22) as f32;
-    (number + NO_FRACTION).to_bits().wrapping_sub(NO_FRACTION.to_bits()) as i32
+    (number + NO_FRACTION)
+        .to_bits()
+        .wrapping_sub(NO_FRACTION.to_bits()) as i32
 }
 
 /// Moves a value away from `base` by a factor, as Pillow's `ImageEnhance` does.

@@ -79,7 +79,11 @@ impl Canvas {
     ) -> Result<Rendered<'_>, Error> {
         self.apply_all(ops, watch)?;
         self.look_up()?;
-        Ok(Rendered { canvas: self, shape: plan.shape, mirrored: plan.mirrored })
+        Ok(Rendered {
+            canvas: self,
+            shape: plan.shape,
+            mirrored: plan.mirrored,
+        })
     }
 
     pub fn release_if_large(&mut self) {
@@ -102,7 +106,13 @@ impl Canvas {
             }
             self.apply(planned, watch)?;
             // A run of tables is paid for by its last step.
-            if !matches!(rest.first(), Some(Planned { op: Op::Curve(_), .. })) {
+            if !matches!(
+                rest.first(),
+                Some(Planned {
+                    op: Op::Curve(_),
+                    ..
+                })
+            ) {
                 self.look_up()?;
             }
             if !matches!(planned.op, Op::Scale(_)) {
@@ -125,15 +135,20 @@ impl Canvas {
             Op::ToBytes(factor) => {
                 self.settle(planned.input)?;
                 let _room = reserve_copies(1, planned.input.size, Dtype::U8)?;
-                self.bytes.convert_from(&self.floats.image, self.floats.image.count, |_| {
-                    move |value| u8::cast(value * factor)
-                });
+                self.bytes
+                    .convert_from(&self.floats.image, self.floats.image.count, |_| {
+                        move |value| u8::cast(value * factor)
+                    });
                 self.is_float = false;
             }
             op => {
                 self.settle(planned.input)?;
                 let Shape { size, dtype, .. } = planned.input;
-                let result = if let Op::Warp(warp) = op { warp.size } else { size };
+                let result = if let Op::Warp(warp) = op {
+                    warp.size
+                } else {
+                    size
+                };
                 let larger = [size[0].max(result[0]), size[1].max(result[1])];
                 let _room = reserve_copies(KERNEL_COPIES, larger, dtype)?;
                 match self.is_float {
@@ -166,8 +181,13 @@ impl Canvas {
     }
 
     fn look_up(&mut self) -> Result<(), Error> {
-        let Some(tables) = self.tables.take() else { return Ok(()) };
-        let _room = reserve(Planes::<u8>::bytes_for([self.bytes.image.height, self.bytes.image.width]))?;
+        let Some(tables) = self.tables.take() else {
+            return Ok(());
+        };
+        let _room = reserve(Planes::<u8>::bytes_for([
+            self.bytes.image.height,
+            self.bytes.image.width,
+        ]))?;
         self.bytes.compact();
         for (plane, table) in tables.iter().enumerate().take(self.bytes.image.count) {
             self.bytes.image.look_up(plane, table);
@@ -178,15 +198,21 @@ impl Canvas {
     /// Does all that was put off, which gives the image this shape.
     fn settle(&mut self, Shape { size, channels, .. }: Shape) -> Result<(), Error> {
         self.look_up()?;
-        let Some(lines) = self.lines.take() else { return Ok(()) };
+        let Some(lines) = self.lines.take() else {
+            return Ok(());
+        };
         let _room = reserve_copies(1, size, Dtype::F32)?;
         if self.is_float {
             let floats = std::mem::take(&mut self.floats.spare);
             let floats = std::mem::replace(&mut self.floats.image, floats);
-            self.floats.convert_from(&floats, channels, |channel| scaling(lines[channel]));
+            self.floats
+                .convert_from(&floats, channels, |channel| scaling(lines[channel]));
             self.floats.spare = floats;
         } else {
-            self.floats.convert_from(&self.bytes.image, channels, |channel| scaling(lines[channel]));
+            self.floats
+                .convert_from(&self.bytes.image, channels, |channel| {
+                    scaling(lines[channel])
+                });
             self.is_float = true;
         }
         Ok(())
@@ -211,18 +237,26 @@ impl Canvas {
         for (weight, chain) in chains {
             self.apply_all(chain, watch)?;
             for (number, sums) in sums.chunks_exact_mut(original.width).enumerate() {
-                let row = self.bytes.image.row(number / original.height, number % original.height);
+                let row = self
+                    .bytes
+                    .image
+                    .row(number / original.height, number % original.height);
                 vectorized(
                     #[inline(always)]
                     || {
-                        sums.iter_mut().zip(row).for_each(|(sum, value)| *sum += weight * value.float());
+                        sums.iter_mut()
+                            .zip(row)
+                            .for_each(|(sum, value)| *sum += weight * value.float());
                     },
                 );
             }
             self.bytes.image.copy_from(&original, &original.area());
         }
         for (number, sums) in sums.chunks_exact(original.width).enumerate() {
-            let row = self.bytes.image.row_mut(number / original.height, number % original.height);
+            let row = self
+                .bytes
+                .image
+                .row_mut(number / original.height, number % original.height);
             vectorized(
                 #[inline(always)]
                 || {
@@ -240,7 +274,10 @@ impl Canvas {
 #[inline]
 fn reserve_copies(copies: usize, size: [u32; 2], dtype: Dtype) -> Result<Reservation, Error> {
     let size = size.map(|length| length as usize);
-    let bytes =
-        if dtype == Dtype::U8 { Planes::<u8>::bytes_for(size) } else { Planes::<f32>::bytes_for(size) };
+    let bytes = if dtype == Dtype::U8 {
+        Planes::<u8>::bytes_for(size)
+    } else {
+        Planes::<f32>::bytes_for(size)
+    };
     Ok(reserve(copies.saturating_mul(bytes))?)
 }

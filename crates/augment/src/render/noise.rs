@@ -10,19 +10,25 @@ use crate::plan::Filler;
 use crate::random::Random;
 
 /// Bytes get whole steps of noise, and without `clip` they wrap around, as in torchvision.
-pub(super) fn add_noise<T: Level>(image: &mut Planes<T>, mean: f32, sigma: f32, clip: bool, seed: u64) {
+pub(super) fn add_noise<T: Level>(
+    image: &mut Planes<T>,
+    mean: f32,
+    sigma: f32,
+    clip: bool,
+    seed: u64,
+) {
     let (mean, sigma) = (mean * T::WHITE, sigma * T::WHITE);
     let noisy = move |value: T, normal: f32| {
         let noise = mean + sigma * normal;
         value.float() + if T::IS_BYTE { noise.trunc() } else { noise }
     };
     match clip {
-        true => {
-            map_with_noise(image, &image.area(), seed, move |value, normal| T::clamped(noisy(value, normal)))
-        }
-        false => {
-            map_with_noise(image, &image.area(), seed, move |value, normal| unclipped(noisy(value, normal)))
-        }
+        true => map_with_noise(image, &image.area(), seed, move |value, normal| {
+            T::clamped(noisy(value, normal))
+        }),
+        false => map_with_noise(image, &image.area(), seed, move |value, normal| {
+            unclipped(noisy(value, normal))
+        }),
     }
 }
 
@@ -49,7 +55,11 @@ pub(super) fn erase<T: Level>(image: &mut Planes<T>, area: &Area, filler: Filler
 
 #[inline(always)]
 fn unclipped<T: Level>(value: f32) -> T {
-    if T::IS_BYTE { T::wrapped(integer(value.trunc())) } else { T::cast(value) }
+    if T::IS_BYTE {
+        T::wrapped(integer(value.trunc()))
+    } else {
+        T::cast(value)
+    }
 }
 
 #[inline(always)]
@@ -110,7 +120,8 @@ fn logarithm(value: f32) -> f32 {
     let fraction = f32::from_bits(value.to_bits() & MANTISSA | 0.5_f32.to_bits());
     let z = (fraction - 1.0) / (fraction + 1.0);
     let square = z * z;
-    power as f32 * LN_2 + 2.0 * z * (1.0 + square * (1.0 / 3.0 + square * (1.0 / 5.0 + square * (1.0 / 7.0))))
+    power as f32 * LN_2
+        + 2.0 * z * (1.0 + square * (1.0 / 3.0 + square * (1.0 / 5.0 + square * (1.0 / 7.0))))
 }
 
 /// For an angle within a quarter circle of zero, to four digits.

@@ -42,13 +42,18 @@ enum Border {
 
 /// The run of crops and resizes that `ops` start with, and the rest.
 pub(crate) fn split_route(ops: &[Planned]) -> (&[Planned], &[Planned]) {
-    ops.split_at(ops.iter().take_while(|planned| planned.op.is_crop_or_resize()).count())
+    ops.split_at(
+        ops.iter()
+            .take_while(|planned| planned.op.is_crop_or_resize())
+            .count(),
+    )
 }
 
 /// How many times smaller the source of a run may be decoded.
 pub(crate) fn reduction(run: &[Planned]) -> u32 {
-    first_resize(run)
-        .map_or(1, |(at, resize, _)| allowed_reduction(run[at].input.size, resize.to, resize.interpolation))
+    first_resize(run).map_or(1, |(at, resize, _)| {
+        allowed_reduction(run[at].input.size, resize.to, resize.interpolation)
+    })
 }
 
 /// The run's first resize if only crops come before it, with its place and the corner that they leave.
@@ -73,30 +78,52 @@ impl Route {
             Some(Op::Window(Window { size, .. }) | Op::Resize(Resize { to: size, .. })) => *size,
             _ => input,
         };
-        let reduced = source.filter(|source| source.reduction() > 1).zip(first_resize(run));
+        let reduced = source
+            .filter(|source| source.reduction() > 1)
+            .zip(first_resize(run));
         let mut area = size.map(|length| 0..length as usize);
         let mut stages = Vec::new();
-        for (at, Planned { op, input, step, .. }) in run.iter().enumerate().rev() {
+        for (
+            at,
+            Planned {
+                op, input, step, ..
+            },
+        ) in run.iter().enumerate().rev()
+        {
             within_limit(area[0].len(), area[1].len())?;
             match op {
                 Op::Window(window) => {
                     let _room = reserve((area[0].len() + area[1].len()) * size_of::<usize>())?;
                     let (before, pad) = undo_window(window, &area, input.size, input.channels);
                     stages.extend(pad.map(|pad| (*step, Stage::Pad(pad))));
-                    let Some(before) = before else { return Ok(Self { area: None, stages }) };
+                    let Some(before) = before else {
+                        return Ok(Self { area: None, stages });
+                    };
                     area = before;
                 }
-                Op::Resize(Resize { to, interpolation, mirrored }) => {
-                    let bytes =
-                        |axis: usize| Weights::bytes_for(input.size[axis], to[axis], area[axis].len());
+                Op::Resize(Resize {
+                    to,
+                    interpolation,
+                    mirrored,
+                }) => {
+                    let bytes = |axis: usize| {
+                        Weights::bytes_for(input.size[axis], to[axis], area[axis].len())
+                    };
                     let _room = reserve(bytes(0) + bytes(1))?;
                     let reduced = reduced.filter(|(_, (first, ..))| *first == at);
                     let weights = [0, 1].map(|axis| {
                         let (from, wanted) = (input.size[axis], area[axis].clone());
                         let Some((source, (_, _, corner))) = reduced else {
-                            return Weights::new(from, to[axis], wanted, *interpolation, mirrored[axis]);
+                            return Weights::new(
+                                from,
+                                to[axis],
+                                wanted,
+                                *interpolation,
+                                mirrored[axis],
+                            );
                         };
-                        let stretch = source.reduced_stretch(axis, corner[axis]..corner[axis] + from);
+                        let stretch =
+                            source.reduced_stretch(axis, corner[axis]..corner[axis] + from);
                         Weights::of_stretch(stretch, to[axis] as usize, wanted, *interpolation)
                     });
                     // The image between the two passes has the old height and the new width.
@@ -110,18 +137,28 @@ impl Route {
                 _ => unreachable!("a run holds only crops and resizes"),
             }
         }
-        Ok(Self { area: Some(area), stages })
+        Ok(Self {
+            area: Some(area),
+            stages,
+        })
     }
 
     /// The most memory that [`Self::follow`] takes besides its input.
     fn bytes_to_follow<T: Level>(&self) -> usize {
         let largest_image = |(_, stage): &(usize, Stage)| match stage {
-            Stage::Resize([rows, columns]) => {
-                [rows.source.len().max(rows.starts.len()), columns.starts.len()]
-            }
+            Stage::Resize([rows, columns]) => [
+                rows.source.len().max(rows.starts.len()),
+                columns.starts.len(),
+            ],
             Stage::Pad(pad) => pad.size,
         };
-        2 * self.stages.iter().map(largest_image).map(Planes::<T>::bytes_for).max().unwrap_or(0)
+        2 * self
+            .stages
+            .iter()
+            .map(largest_image)
+            .map(Planes::<T>::bytes_for)
+            .max()
+            .unwrap_or(0)
     }
 
     /// `image` must hold [`Self::area`].
@@ -150,7 +187,10 @@ impl Route {
 }
 
 fn within_limit(height: usize, width: usize) -> Result<(), Error> {
-    Ok(shardpack_codec::Error::unless_within_limit(width as u64, height as u64)?)
+    Ok(shardpack_codec::Error::unless_within_limit(
+        width as u64,
+        height as u64,
+    )?)
 }
 
 /// The area of a window's input that `area` of its result needs, if any, and the padding that it then takes.
@@ -166,21 +206,37 @@ fn undo_window(
         shown(0)..shown(input[axis].into())
     });
     let moved = |axis: usize, at: usize| (at as i64 + window.start[axis]) as usize;
-    let shown = || [0, 1].map(|axis| moved(axis, inside[axis].start)..moved(axis, inside[axis].end));
+    let shown =
+        || [0, 1].map(|axis| moved(axis, inside[axis].start)..moved(axis, inside[axis].end));
     if inside == *area {
         return (Some(shown()), None);
     }
     let (before, border) = if window.padding.mode == PaddingMode::Constant {
-        (inside.iter().all(|range| !range.is_empty()).then(shown), Border::Fill(window.padding.fill))
+        (
+            inside.iter().all(|range| !range.is_empty()).then(shown),
+            Border::Fill(window.padding.fill),
+        )
     } else {
         let source = |axis: usize, at: usize| window.source(axis, at, input[axis]).unwrap_or(0);
-        let mut sources = [0, 1].map(|axis| Vec::from_iter(area[axis].clone().map(|at| source(axis, at))));
-        (Some(sources.each_mut().map(|sources| count_from_least(sources))), Border::Repeat(sources))
+        let mut sources =
+            [0, 1].map(|axis| Vec::from_iter(area[axis].clone().map(|at| source(axis, at))));
+        (
+            Some(sources.each_mut().map(|sources| count_from_least(sources))),
+            Border::Repeat(sources),
+        )
     };
     let size = area.each_ref().map(Range::len);
-    let inside =
-        [0, 1].map(|axis| inside[axis].start - area[axis].start..inside[axis].end - area[axis].start);
-    (before, Some(Pad { size, inside, border, channels }))
+    let inside = [0, 1]
+        .map(|axis| inside[axis].start - area[axis].start..inside[axis].end - area[axis].start);
+    (
+        before,
+        Some(Pad {
+            size,
+            inside,
+            border,
+            channels,
+        }),
+    )
 }
 
 /// Makes the least of the numbers 0, and returns the range that they covered.
@@ -202,7 +258,11 @@ impl Pad {
     fn fill<T: Level>(&self, image: &Planes<T>, fill: [f32; 3], out: &mut Planes<T>) {
         let [rows, columns] = &self.inside;
         let is_grey = fill.iter().all(|&value| value == fill[0]);
-        out.reshape(if is_grey { image.count } else { self.channels }, self.size[0], self.size[1]);
+        out.reshape(
+            if is_grey { image.count } else { self.channels },
+            self.size[0],
+            self.size[1],
+        );
         for (plane, &fill) in fill.iter().enumerate().take(out.count) {
             out.plane_mut(plane).fill(T::cast(fill));
             for y in 0..image.height {
@@ -212,7 +272,12 @@ impl Pad {
         }
     }
 
-    fn repeat<T: Level>(&self, image: &Planes<T>, [rows, columns]: &[Vec<usize>; 2], out: &mut Planes<T>) {
+    fn repeat<T: Level>(
+        &self,
+        image: &Planes<T>,
+        [rows, columns]: &[Vec<usize>; 2],
+        out: &mut Planes<T>,
+    ) {
         let inside = &self.inside[1];
         out.reshape(image.count, rows.len(), columns.len());
         for plane in 0..out.count {

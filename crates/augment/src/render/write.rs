@@ -39,14 +39,23 @@ impl Rendered<'_> {
         let mut data = ArrayData::zeros(self.shape);
         drop(room);
         self.write(&mut data.pixels(), channels_first)?;
-        Ok(Array { shape: self.shape, channels_first, data })
+        Ok(Array {
+            shape: self.shape,
+            channels_first,
+            data,
+        })
     }
 
     /// Overwrites all of `out`, which must have the type and the length that [`Self::shape`] calls for.
     /// Fails if there is not enough memory on the way to floats of 16 bits.
     pub fn write(&self, out: &mut Pixels, channels_first: bool) -> Result<(), Error> {
         let by_planes = channels_first || self.shape.channels == 1;
-        let Canvas { bytes, floats, is_float, .. } = self.canvas;
+        let Canvas {
+            bytes,
+            floats,
+            is_float,
+            ..
+        } = self.canvas;
         match out {
             Pixels::U8(out) if by_planes => self.write_planes(&bytes.image, out, |_| |byte| byte),
             Pixels::U8(out) => bytes.image.interleave(3, self.mirrored, out),
@@ -111,7 +120,8 @@ impl Rendered<'_> {
                 for (y, out) in out.chunks_exact_mut(width).enumerate() {
                     let row = |channel| &self.row(image, channel, y)[..width];
                     let (red, green, blue) = (row(0), row(1), row(2));
-                    let pixel = |x: usize| [scales[0](red[x]), scales[1](green[x]), scales[2](blue[x])];
+                    let pixel =
+                        |x: usize| [scales[0](red[x]), scales[1](green[x]), scales[2](blue[x])];
                     if backwards {
                         for x in 0..width {
                             out[width - 1 - x] = pixel(x);
@@ -129,7 +139,14 @@ impl Rendered<'_> {
     /// The row that comes out at `y`. One plane serves for every channel.
     #[inline(always)]
     fn row<'a, T: Level>(&self, image: &'a Planes<T>, channel: usize, y: usize) -> &'a [T] {
-        image.row(channel.min(image.count - 1), if self.mirrored[0] { image.height - 1 - y } else { y })
+        image.row(
+            channel.min(image.count - 1),
+            if self.mirrored[0] {
+                image.height - 1 - y
+            } else {
+                y
+            },
+        )
     }
 }
 
@@ -156,7 +173,12 @@ pub(super) fn convert_row<A: Copy, B>(
     for step in 0..width.div_ceil(VECTOR) {
         let x = (VECTOR * step).min(width - VECTOR);
         let source = if backwards { width - VECTOR - x } else { x };
-        convert_run(&from[source..][..VECTOR], &mut to[x..][..VECTOR], backwards, convert);
+        convert_run(
+            &from[source..][..VECTOR],
+            &mut to[x..][..VECTOR],
+            backwards,
+            convert,
+        );
     }
 }
 

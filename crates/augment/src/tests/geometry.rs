@@ -6,7 +6,11 @@ use super::*;
 use crate::Size;
 
 fn resize(size: Size, interpolation: Interpolation) -> Transform {
-    Transform::Resize { size, max_size: None, interpolation }
+    Transform::Resize {
+        size,
+        max_size: None,
+        interpolation,
+    }
 }
 
 #[test]
@@ -26,14 +30,24 @@ fn reported_crops_and_flips_say_what_was_done_in_any_order() {
 
 #[test]
 fn centre_crops_round_and_pad_as_torchvision_does() {
-    let crop = |size| run(&ppm(7, 7, &[1; 147]), &[Transform::CenterCrop { size }], 0).unwrap().1.crop;
+    let crop = |size| {
+        run(&ppm(7, 7, &[1; 147]), &[Transform::CenterCrop { size }], 0)
+            .unwrap()
+            .1
+            .crop
+    };
     assert_eq!(crop([2, 4]), [2, 2, 2, 4]);
     assert_eq!(crop([8, 10]), [0, -1, 8, 10]);
 }
 
 #[test]
 fn shrinking_averages_as_pillow_does() {
-    let (pixels, _) = run(b"P5 4 1 255\n\0\0\xFF\xFF", &[resize(Size::Exact([1, 2]), Bilinear)], 0).unwrap();
+    let (pixels, _) = run(
+        b"P5 4 1 255\n\0\0\xFF\xFF",
+        &[resize(Size::Exact([1, 2]), Bilinear)],
+        0,
+    )
+    .unwrap();
     assert_eq!(pixels, [36, 36, 36, 219, 219, 219]);
 }
 
@@ -44,9 +58,18 @@ fn both_sets_of_kernels_resize_alike_and_a_later_crop_changes_no_pixel() {
         for size in [[1, 1], [3, 7], [37, 31], [20, 33], [50, 150], [9, 200]] {
             let resize = resize(Size::Exact(size), interpolation);
             let whole = run(&file, std::slice::from_ref(&resize), 0).unwrap().0;
-            assert_eq!(whole, portably(|| run(&file, std::slice::from_ref(&resize), 0)).unwrap().0);
+            assert_eq!(
+                whole,
+                portably(|| run(&file, std::slice::from_ref(&resize), 0))
+                    .unwrap()
+                    .0
+            );
             let crop = Transform::CenterCrop { size: [2, 5] };
-            let apart = run(&ppm(size[0] as usize, size[1] as usize, &whole), std::slice::from_ref(&crop), 0);
+            let apart = run(
+                &ppm(size[0] as usize, size[1] as usize, &whole),
+                std::slice::from_ref(&crop),
+                0,
+            );
             assert_eq!(run(&file, &[resize, crop], 0).unwrap().0, apart.unwrap().0);
         }
     }
@@ -69,52 +92,115 @@ fn random_resized_crops_keep_to_their_ranges_or_fall_back_to_the_middle() {
         total_area += height * width;
     }
     assert!((1300..1400).contains(&(total_area / 400)));
-    assert_eq!(run(&ppm(1, 100, &[0; 300]), &crop, 0).unwrap().1.crop, [0, 49, 1, 2]);
+    assert_eq!(
+        run(&ppm(1, 100, &[0; 300]), &crop, 0).unwrap().1.crop,
+        [0, 49, 1, 2]
+    );
 }
 
 #[test]
 fn the_size_is_fixed_once_a_transform_states_it() {
-    let (short_side, crop) = (resize(Size::ShortSide(8), Bilinear), Transform::CenterCrop { size: [2, 3] });
-    assert_eq!(program(std::slice::from_ref(&short_side)).unwrap().outlines()[0].size, None);
-    assert_eq!(program(&[crop, short_side]).unwrap().outlines()[0].size, Some([8, 12]));
+    let (short_side, crop) = (
+        resize(Size::ShortSide(8), Bilinear),
+        Transform::CenterCrop { size: [2, 3] },
+    );
+    assert_eq!(
+        program(std::slice::from_ref(&short_side))
+            .unwrap()
+            .outlines()[0]
+            .size,
+        None
+    );
+    assert_eq!(
+        program(&[crop, short_side]).unwrap().outlines()[0].size,
+        Some([8, 12])
+    );
 }
 
 #[test]
 fn a_resize_past_the_pixel_limit_is_refused() {
-    let result = run(&ppm(1, 100, &[0; 300]), &[resize(Size::ShortSide(2000), Bilinear)], 0);
-    assert!(result.unwrap_err().to_string().contains("200000x2000 is too large"));
+    let result = run(
+        &ppm(1, 100, &[0; 300]),
+        &[resize(Size::ShortSide(2000), Bilinear)],
+        0,
+    );
+    assert!(
+        result
+            .unwrap_err()
+            .to_string()
+            .contains("200000x2000 is too large")
+    );
 }
 
 #[test]
 fn senseless_transforms_are_refused_by_name() {
-    let normalise = |std: &[f32]| Transform::Normalize { mean: vec![0.0], std: std.to_vec() };
+    let normalise = |std: &[f32]| Transform::Normalize {
+        mean: vec![0.0],
+        std: std.to_vec(),
+    };
     for (transforms, words) in [
-        (vec![resize(Size::ShortSide(0), Bilinear)], "Resize: size must be at least 1"),
-        (vec![Transform::RandomVerticalFlip { p: f64::NAN }], "RandomVerticalFlip: p must be"),
+        (
+            vec![resize(Size::ShortSide(0), Bilinear)],
+            "Resize: size must be at least 1",
+        ),
+        (
+            vec![Transform::RandomVerticalFlip { p: f64::NAN }],
+            "RandomVerticalFlip: p must be",
+        ),
         (vec![normalise(&[1.0, 1.0])], "Normalize: std has 2 values"),
         (vec![normalise(&[0.0])], "Normalize: std must not be 0"),
-        (vec![Transform::CutMix { alpha: 1.0, num_classes: None }], "CutMix: it works on a whole batch"),
+        (
+            vec![Transform::CutMix {
+                alpha: 1.0,
+                num_classes: None,
+            }],
+            "CutMix: it works on a whole batch",
+        ),
     ] {
-        assert!(program(&transforms).unwrap_err().to_string().starts_with(words), "{words}");
+        assert!(
+            program(&transforms)
+                .unwrap_err()
+                .to_string()
+                .starts_with(words),
+            "{words}"
+        );
     }
 }
 
 #[test]
 fn a_reduced_decode_is_close_to_a_whole_one_with_either_set_of_kernels() {
     let pixels = noise(515 * 517 * 3, 1);
-    for subsampling in
-        [Subsampling::S444, Subsampling::S422, Subsampling::S420, Subsampling::S440, Subsampling::S411]
-    {
-        let file =
-            Encoder::new(&pixels, 517, 515, PixelFormat::Rgb).subsampling(subsampling).encode().unwrap();
+    for subsampling in [
+        Subsampling::S444,
+        Subsampling::S422,
+        Subsampling::S420,
+        Subsampling::S440,
+        Subsampling::S411,
+    ] {
+        let file = Encoder::new(&pixels, 517, 515, PixelFormat::Rgb)
+            .subsampling(subsampling)
+            .encode()
+            .unwrap();
         let whole = ppm(515, 517, &decode(&file, Mode::Rgb, false).unwrap().pixels);
         for side in [128, 64, 32] {
             let size = Size::Exact([side; 2]);
-            let resize = [Transform::Resize { size, max_size: None, interpolation: Interpolation::Bilinear }];
+            let resize = [Transform::Resize {
+                size,
+                max_size: None,
+                interpolation: Interpolation::Bilinear,
+            }];
             let [reduced, expected] = [&file, &whole].map(|file| run(file, &resize, 0).unwrap().0);
-            let error: usize = reduced.iter().zip(&expected).map(|(a, b)| usize::from(a.abs_diff(*b))).sum();
+            let error: usize = reduced
+                .iter()
+                .zip(&expected)
+                .map(|(a, b)| usize::from(a.abs_diff(*b)))
+                .sum();
             // Noise is the worst case: all of it lies in the frequencies that are dropped, and much is clipped.
-            assert!(error < 3 * reduced.len(), "{error} over {} values", reduced.len());
+            assert!(
+                error < 3 * reduced.len(),
+                "{error} over {} values",
+                reduced.len()
+            );
             assert_eq!(portably(|| run(&file, &resize, 0)).unwrap().0, reduced);
         }
     }

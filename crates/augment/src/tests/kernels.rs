@@ -8,7 +8,9 @@ use crate::{BatchProgram, Pixels};
 fn any_step(random: &mut Random) -> Value {
     let interpolation = *random.choose(&["nearest", "bilinear", "bicubic"]);
     let padding_mode = *random.choose(&["constant", "edge", "reflect", "symmetric"]);
-    let fill = random.choose(&[json!([]), json!([0]), json!([300.5])]).clone();
+    let fill = random
+        .choose(&[json!([]), json!([0]), json!([300.5])])
+        .clone();
     let size = [1 + random.up_to(70), 1 + random.up_to(70)];
     let factor: f64 = *random.choose(&[0.0, 0.5, 1.0, 3.0, 1e30]);
     let scale = *random.choose(&[1e-30, 0.3, 1.0, 4.0, 1e30]);
@@ -16,7 +18,14 @@ fn any_step(random: &mut Random) -> Value {
         json!({"kind": kind, "p": 1, "magnitude": {"up_to": 30}, "magnitude_max": 30, "translation": 0.45,
                "fill": fill, "interpolations": [interpolation]})
     };
-    let operations = ["GaussianBlur", "SolarizeAdd", "TranslateXRel", "ShearX", "Posterize"].map(operation);
+    let operations = [
+        "GaussianBlur",
+        "SolarizeAdd",
+        "TranslateXRel",
+        "ShearX",
+        "Posterize",
+    ]
+    .map(operation);
     let steps = [
         json!({"name": "Resize", "size": size, "interpolation": interpolation}),
         json!({"name": "CenterCrop", "size": size}),
@@ -54,22 +63,39 @@ fn any_recipe_gives_the_same_with_either_set_of_kernels_and_whatever_ran_before(
     let mut ran = 0;
     for seed in 0..3000 {
         let mut random = Random(seed);
-        let steps: Vec<Value> = (0..=random.up_to(4)).map(|_| any_step(&mut random)).collect();
+        let steps: Vec<Value> = (0..=random.up_to(4))
+            .map(|_| any_step(&mut random))
+            .collect();
         let transforms: Vec<Transform> = serde_json::from_value(json!(steps)).unwrap();
         let mode = *random.choose(&[Mode::Rgb, Mode::Rgb, Mode::Grey]);
         // AugMix refuses floats.
-        let Ok(program) = Program::new(&transforms, Settings { mode, ..Settings::default() }) else {
+        let Ok(program) = Program::new(
+            &transforms,
+            Settings {
+                mode,
+                ..Settings::default()
+            },
+        ) else {
             continue;
         };
         let [height, width] = [(); 2].map(|()| *random.choose(&[1, 2, 3, 8, 31, 32, 33, 70]));
-        let grey = [format!("P5 {width} {height} 255\n").into_bytes(), noise(height * width, seed)].concat();
+        let grey = [
+            format!("P5 {width} {height} 255\n").into_bytes(),
+            noise(height * width, seed),
+        ]
+        .concat();
         let file = if random.chance(0.3) {
             grey.clone()
         } else {
             ppm(height, width, &noise(height * width * 3, seed))
         };
 
-        let run = || program.run_to_arrays(&file, &[&grey], seed).unwrap().remove(0);
+        let run = || {
+            program
+                .run_to_arrays(&file, &[&grey], seed)
+                .unwrap()
+                .remove(0)
+        };
         // A new thread has buffers that nothing has been left in.
         let twin = std::thread::scope(|scope| scope.spawn(|| portably(run)).join().unwrap());
         let view = run();
@@ -77,8 +103,14 @@ fn any_recipe_gives_the_same_with_either_set_of_kernels_and_whatever_ran_before(
 
         let (shape, outline) = (view.image.shape, program.outlines()[0]);
         assert_eq!([view.masks[0].height, view.masks[0].width], shape.size);
-        assert!(outline.size.is_none_or(|size| size == shape.size), "{steps:#?}");
-        assert_eq!((outline.channels, outline.dtype), (Some(shape.channels), Some(shape.dtype)));
+        assert!(
+            outline.size.is_none_or(|size| size == shape.size),
+            "{steps:#?}"
+        );
+        assert_eq!(
+            (outline.channels, outline.dtype),
+            (Some(shape.channels), Some(shape.dtype))
+        );
         ran += 1;
     }
     assert!(ran > 2900);
@@ -87,32 +119,54 @@ fn any_recipe_gives_the_same_with_either_set_of_kernels_and_whatever_ran_before(
 #[test]
 fn normalising_scales_each_channel_in_either_layout() {
     let transforms = [
-        Transform::Normalize { mean: vec![0.0, 0.5, 1.0], std: vec![0.5] },
+        Transform::Normalize {
+            mean: vec![0.0, 0.5, 1.0],
+            std: vec![0.5],
+        },
         Transform::RandomHorizontalFlip { p: 1.0 },
     ];
-    for (channels_first, expected) in
-        [(false, [2.0, 1.0, 0.0, 0.0, -1.0, -2.0]), (true, [2.0, 0.0, 1.0, -1.0, 0.0, -2.0])]
-    {
-        let input = crate::Input { image: b"P5 2 1 255\n\0\xFF", masks: &[], seed: 0 };
+    for (channels_first, expected) in [
+        (false, [2.0, 1.0, 0.0, 0.0, -1.0, -2.0]),
+        (true, [2.0, 0.0, 1.0, -1.0, 0.0, -2.0]),
+    ] {
+        let input = crate::Input {
+            image: b"P5 2 1 255\n\0\xFF",
+            masks: &[],
+            seed: 0,
+        };
         let mut out = [9.0; 6];
         let write = &mut |_, image: &crate::Rendered| {
-            image.write(&mut Pixels::F32(&mut out), channels_first).unwrap()
+            image
+                .write(&mut Pixels::F32(&mut out), channels_first)
+                .unwrap()
         };
         program(&transforms)
             .unwrap()
             .run(input, &crate::NoHost, &mut crate::Times::default(), write)
             .unwrap();
-        assert!(out.iter().zip(expected).all(|(found, expected)| (found - expected).abs() < 1e-6), "{out:?}");
+        assert!(
+            out.iter()
+                .zip(expected)
+                .all(|(found, expected)| (found - expected).abs() < 1e-6),
+            "{out:?}"
+        );
     }
 }
 
 #[test]
 fn a_share_from_beta_is_a_number_however_small_or_large_alpha_is() {
     for alpha in [1e-300, 1e-3, 1.0, 1e30] {
-        let program = BatchProgram::new(&[Transform::MixUp { alpha, num_classes: None }]).unwrap();
+        let program = BatchProgram::new(&[Transform::MixUp {
+            alpha,
+            num_classes: None,
+        }])
+        .unwrap();
         for seed in 0..200 {
             let mut labels = [1.0, 0.0, 0.0, 1.0];
-            program.mixers()[0].unwrap().draw(2, [1, 1], seed).mix_labels(&mut labels);
+            program.mixers()[0]
+                .unwrap()
+                .draw(2, [1, 1], seed)
+                .mix_labels(&mut labels);
             assert!(
                 (labels[0] + labels[1] - 1.0).abs() < 1e-6 && labels[0] == labels[3],
                 "{alpha}: {labels:?}"

@@ -9,7 +9,11 @@ fn masks_follow_their_image_in_every_orientation() {
     let steps = |interpolation| {
         [
             Transform::RandomHorizontalFlip { p: 0.5 },
-            Transform::Resize { size: Size::Exact([6, 20]), max_size: None, interpolation },
+            Transform::Resize {
+                size: Size::Exact([6, 20]),
+                max_size: None,
+                interpolation,
+            },
             random_crop([11, 5], 6),
             Transform::RandomVerticalFlip { p: 0.5 },
             Transform::RandomResizedCrop {
@@ -20,17 +24,37 @@ fn masks_follow_their_image_in_every_orientation() {
             },
         ]
     };
-    let program = |filter| Program::new(&steps(filter), Settings { exif: true, ..Settings::default() });
-    let as_png = Rewrite { format: Some(Format::Png), ..Rewrite::default() };
+    let program = |filter| {
+        Program::new(
+            &steps(filter),
+            Settings {
+                exif: true,
+                ..Settings::default()
+            },
+        )
+    };
+    let as_png = Rewrite {
+        format: Some(Format::Png),
+        ..Rewrite::default()
+    };
     for seed in 0..200 {
         let mut info = probe(&mask).unwrap();
         info.orientation = 1 + seed as u8 % 8;
         let image = as_png.image(&mask, &info).unwrap().unwrap();
-        let view = |filter| program(filter).unwrap().run_to_arrays(&image, &[&mask], seed).unwrap().remove(0);
+        let view = |filter| {
+            program(filter)
+                .unwrap()
+                .run_to_arrays(&image, &[&mask], seed)
+                .unwrap()
+                .remove(0)
+        };
         let ArrayData::U8(pixels) = view(Interpolation::Nearest).image.data else {
             panic!("it has no floats")
         };
-        assert_eq!(view(Interpolation::Bicubic).masks[0].data, ValueData::U8(pixels));
+        assert_eq!(
+            view(Interpolation::Bicubic).masks[0].data,
+            ValueData::U8(pixels)
+        );
     }
 }
 
@@ -39,10 +63,16 @@ fn a_mask_must_fit_the_stored_image_or_with_exif_the_upright_one() {
     let mut info = probe(&ppm(1, 2, &[0; 6])).unwrap();
     info.orientation = 6;
     let run = |exif, mask: &[u8]| {
-        crate::mask::decode(mask, 0, &info, exif).map(|values| values.data).map_err(|error| error.to_string())
+        crate::mask::decode(mask, 0, &info, exif)
+            .map(|values| values.data)
+            .map_err(|error| error.to_string())
     };
     let upright = b"P5 1 2 65535\n\x01\x00\x00\x02";
     assert_eq!(run(true, upright), Ok(ValueData::U16(vec![256, 2])));
     assert!(run(false, upright).unwrap_err().contains("exif=True"));
-    assert!(run(true, b"P5 1 1 255\n\0").unwrap_err().contains("1x1, but its image is 2x1"));
+    assert!(
+        run(true, b"P5 1 1 255\n\0")
+            .unwrap_err()
+            .contains("1x1, but its image is 2x1")
+    );
 }

@@ -24,13 +24,21 @@ fn program(transforms: &[Transform]) -> Result<Program, Error> {
 
 /// For a recipe that gives bytes.
 fn run(file: &[u8], transforms: &[Transform], seed: u64) -> Result<(Vec<u8>, Applied), Error> {
-    let view = program(transforms)?.run_to_arrays(file, &[], seed)?.remove(0);
-    let ArrayData::U8(pixels) = view.image.data else { panic!("the recipe gives floats") };
+    let view = program(transforms)?
+        .run_to_arrays(file, &[], seed)?
+        .remove(0);
+    let ArrayData::U8(pixels) = view.image.data else {
+        panic!("the recipe gives floats")
+    };
     Ok((pixels, view.applied))
 }
 
 fn random_crop(size: [u32; 2], padding: u32) -> Transform {
-    Transform::RandomCrop { size, padding: [padding; 4], pad_if_needed: true }
+    Transform::RandomCrop {
+        size,
+        padding: [padding; 4],
+        pad_if_needed: true,
+    }
 }
 
 /// What `applied` says was done, done slowly to a whole RGB image.
@@ -41,8 +49,13 @@ fn replay(pixels: &[u8], width: usize, applied: Applied) -> Vec<u8> {
         for x in 0..columns {
             let x = left + if applied.flips[0] { columns - 1 - x } else { x };
             let y = top + if applied.flips[1] { rows - 1 - y } else { y };
-            let row = usize::try_from(y).ok().and_then(|y| pixels.as_chunks::<3>().0.chunks(width).nth(y));
-            out.extend(row.and_then(|row| row.get(usize::try_from(x).ok()?)).unwrap_or(&[0; 3]));
+            let row = usize::try_from(y)
+                .ok()
+                .and_then(|y| pixels.as_chunks::<3>().0.chunks(width).nth(y));
+            out.extend(
+                row.and_then(|row| row.get(usize::try_from(x).ok()?))
+                    .unwrap_or(&[0; 3]),
+            );
         }
     }
     out

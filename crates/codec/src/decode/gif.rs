@@ -11,7 +11,8 @@ pub(super) fn decode(bytes: &[u8], info: &Info) -> Decoded {
     options.allow_unknown_blocks(true);
     let mut decoder = options.read_info(bytes)?;
     let frame = decoder.next_frame_info()?.ok_or("it has no frame")?;
-    let [left, top, width, height] = [frame.left, frame.top, frame.width, frame.height].map(usize::from);
+    let [left, top, width, height] =
+        [frame.left, frame.top, frame.width, frame.height].map(usize::from);
     let (canvas_width, canvas_height) = (info.width as usize, info.height as usize);
     if width == 0 || left + width > canvas_width || top + height > canvas_height {
         return Err("its first frame does not lie on its canvas".into());
@@ -21,12 +22,21 @@ pub(super) fn decode(bytes: &[u8], info: &Info) -> Decoded {
     let layout = decoder.palette().map_or(Layout::Grey, Layout::palette);
     let mut indices = vec![0; width * height];
     decoder.read_into_buffer(&mut indices)?;
-    for (to, from) in canvas.chunks_exact_mut(canvas_width).skip(top).zip(indices.chunks_exact(width)) {
+    for (to, from) in canvas
+        .chunks_exact_mut(canvas_width)
+        .skip(top)
+        .zip(indices.chunks_exact(width))
+    {
         to[left..][..width].copy_from_slice(from);
     }
     let transparency = transparent.map(|clear| match layout {
         Layout::Grey => vec![clear],
-        _ => (0..=clear).map(|index| if index == clear { 0 } else { 255 }).collect(),
+        _ => (0..=clear)
+            .map(|index| if index == clear { 0 } else { 255 })
+            .collect(),
     });
-    Ok(Raster { transparency, ..Raster::new(info.width, info.height, layout, canvas) })
+    Ok(Raster {
+        transparency,
+        ..Raster::new(info.width, info.height, layout, canvas)
+    })
 }

@@ -94,7 +94,11 @@ pub fn decode(bytes: &[u8], mode: Mode, exif: bool) -> Result<Image, Error> {
         let _room = reserve(planes.height * planes.width * mode.channels())?;
         let mut pixels = vec![0; planes.height * planes.width * mode.channels()];
         planes.interleave(mode.channels(), [false; 2], &mut pixels);
-        Ok(Image { width, height, pixels })
+        Ok(Image {
+            width,
+            height,
+            pixels,
+        })
     })
 }
 

@@ -31,18 +31,32 @@ pub(super) fn decode(bytes: &[u8], info: &Info) -> Decoded {
         _ => (Layout::Grey, width * height),
     };
     if is_binary && most == 255 {
-        return Ok(Raster::new(info.width, info.height, layout, rest.get(..count).ok_or(SHORT)?.to_vec()));
+        return Ok(Raster::new(
+            info.width,
+            info.height,
+            layout,
+            rest.get(..count).ok_or(SHORT)?.to_vec(),
+        ));
     }
-    let (white, kept_bytes) = if matches!(layout, Layout::Grey16) { (65535.0, 2) } else { (255.0, 1) };
+    let (white, kept_bytes) = if matches!(layout, Layout::Grey16) {
+        (65535.0, 2)
+    } else {
+        (255.0, 1)
+    };
     let mut data = Vec::with_capacity(count * kept_bytes);
     for _ in 0..count {
         let sample = if is_binary {
-            let bytes = rest.split_off(..if most > 255 { 2 } else { 1 }).ok_or(SHORT)?;
-            bytes.iter().fold(0, |sample, &byte| sample << 8 | u32::from(byte))
+            let bytes = rest
+                .split_off(..if most > 255 { 2 } else { 1 })
+                .ok_or(SHORT)?;
+            bytes
+                .iter()
+                .fold(0, |sample, &byte| sample << 8 | u32::from(byte))
         } else {
             take_number(&mut rest, usize::MAX)?
         };
-        let scaled = (f64::from(sample.min(most)) / f64::from(most) * white).round_ties_even() as u16;
+        let scaled =
+            (f64::from(sample.min(most)) / f64::from(most) * white).round_ties_even() as u16;
         data.extend_from_slice(&scaled.to_be_bytes()[2 - kept_bytes..]);
     }
     Ok(Raster::new(info.width, info.height, layout, data))
@@ -56,7 +70,9 @@ fn take_number(rest: &mut &[u8], most_digits: usize) -> Result<u32, &'static str
             _ if in_comment => in_comment = !matches!(byte, b'\n' | b'\r'),
             b'#' => in_comment = true,
             b'0'..=b'9' => {
-                number = number.saturating_mul(10).saturating_add((byte - b'0').into());
+                number = number
+                    .saturating_mul(10)
+                    .saturating_add((byte - b'0').into());
                 digits += 1;
                 if digits == most_digits {
                     break;

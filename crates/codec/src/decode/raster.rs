@@ -53,7 +53,15 @@ pub(super) struct Raster {
 
 impl Raster {
     pub fn new(width: u32, height: u32, layout: Layout, data: Vec<u8>) -> Self {
-        Self { width, height, layout, data, transparency: None, is_narrowed: false, irregularity: None }
+        Self {
+            width,
+            height,
+            layout,
+            data,
+            transparency: None,
+            is_narrowed: false,
+            irregularity: None,
+        }
     }
 
     pub fn has_size(&self, width: u32, height: u32) -> bool {
@@ -66,12 +74,22 @@ impl Raster {
             Layout::Grey16 => (
                 1,
                 ValueData::U16(
-                    self.data.as_chunks().0.iter().map(|&pair| u16::from_be_bytes(pair)).collect(),
+                    self.data
+                        .as_chunks()
+                        .0
+                        .iter()
+                        .map(|&pair| u16::from_be_bytes(pair))
+                        .collect(),
                 ),
             ),
             layout => (layout.pixel_bytes(), ValueData::U8(self.data)),
         };
-        Values { width: self.width, height: self.height, channels, data }
+        Values {
+            width: self.width,
+            height: self.height,
+            channels,
+            data,
+        }
     }
 
     /// Converts `area` to one grey plane, or to red, green and blue ones.
@@ -80,7 +98,9 @@ impl Raster {
             Layout::Bilevel => self.convert(area, out, |[bit]| [if bit == 0 { 0 } else { 255 }]),
             Layout::Grey => self.convert(area, out, |[grey]| [grey]),
             // Pillow clips these where one might expect it to scale.
-            Layout::Grey16 => self.convert(area, out, |[high, low]| [if high == 0 { low } else { 255 }]),
+            Layout::Grey16 => {
+                self.convert(area, out, |[high, low]| [if high == 0 { low } else { 255 }])
+            }
             Layout::GreyAlpha => self.convert(area, out, |[grey, _]| [grey]),
             Layout::Palette(colours) => {
                 self.convert(area, out, |[index]| {
@@ -116,9 +136,14 @@ pub(super) fn from_inks([cyan, magenta, yellow, black]: [u8; 4]) -> [u8; 3] {
 }
 
 /// Gives a byte to each of the first `width` values in each row. They have 1, 2, 4 or 8 bits, high ones first.
-pub(super) fn unpack<'a>(rows: impl Iterator<Item = &'a [u8]>, width: usize, bits: usize) -> Vec<u8> {
+pub(super) fn unpack<'a>(
+    rows: impl Iterator<Item = &'a [u8]>,
+    width: usize,
+    bits: usize,
+) -> Vec<u8> {
     let value = move |row: &[u8], x: usize| row[x * bits / 8] << (x * bits % 8) >> (8 - bits);
-    rows.flat_map(|row| (0..width).map(move |x| value(row, x))).collect()
+    rows.flat_map(|row| (0..width).map(move |x| value(row, x)))
+        .collect()
 }
 
 /// Stretches greys of 2 or 4 bits over the range of a byte.

@@ -33,12 +33,32 @@ pub(crate) struct Samples {
 impl Samples {
     pub fn levels(size: [u32; 2], channels: usize, sample_bytes: usize, data: Vec<u8>) -> Self {
         let meaning = Meaning::Levels;
-        Self { size, channels, sample_bytes, meaning, transparency: None, is_narrowed: false, data }
+        Self {
+            size,
+            channels,
+            sample_bytes,
+            meaning,
+            transparency: None,
+            is_narrowed: false,
+            data,
+        }
     }
 
     pub(super) fn from_raster(raster: Raster) -> Self {
-        let Raster { width, height, layout, data, transparency, is_narrowed, .. } = raster;
-        let sample_bytes = if matches!(layout, Layout::Grey16) { 2 } else { 1 };
+        let Raster {
+            width,
+            height,
+            layout,
+            data,
+            transparency,
+            is_narrowed,
+            ..
+        } = raster;
+        let sample_bytes = if matches!(layout, Layout::Grey16) {
+            2
+        } else {
+            1
+        };
         let channels = layout.pixel_bytes() / sample_bytes;
         let meaning = match layout {
             Layout::Bilevel => Meaning::Bilevel,
@@ -46,7 +66,15 @@ impl Samples {
             Layout::Cmyk => Meaning::Cmyk,
             _ => Meaning::Levels,
         };
-        Self { size: [height, width], channels, sample_bytes, meaning, transparency, is_narrowed, data }
+        Self {
+            size: [height, width],
+            channels,
+            sample_bytes,
+            meaning,
+            transparency,
+            is_narrowed,
+            data,
+        }
     }
 
     pub fn pixel_bytes(&self) -> usize {
@@ -83,16 +111,29 @@ impl Samples {
                 1
             }
             (Meaning::Palette(colours), alphas) => {
-                let is_grey = colours.iter().all(|[red, green, blue]| red == green && green == blue);
+                let is_grey = colours
+                    .iter()
+                    .all(|[red, green, blue]| red == green && green == blue);
                 let channels = if is_grey { 1 } else { 3 };
                 for index in self.data.iter().copied().map(usize::from) {
                     data.extend(&colours.get(index).unwrap_or(&[0; 3])[..channels]);
-                    data.extend(alphas.as_ref().map(|alphas| alphas.get(index).unwrap_or(&255)));
+                    data.extend(
+                        alphas
+                            .as_ref()
+                            .map(|alphas| alphas.get(index).unwrap_or(&255)),
+                    );
                 }
                 channels
             }
             (Meaning::Cmyk, _) => {
-                data.extend(self.data.as_chunks().0.iter().copied().flat_map(super::raster::from_inks));
+                data.extend(
+                    self.data
+                        .as_chunks()
+                        .0
+                        .iter()
+                        .copied()
+                        .flat_map(super::raster::from_inks),
+                );
                 3
             }
         };
@@ -109,7 +150,9 @@ impl Samples {
         let pixels = self.data.chunks_exact(self.pixel_bytes());
         let _room = reserve(pixels.len() * channels)?;
         let mut data = Vec::with_capacity(pixels.len() * channels);
-        data.extend(pixels.flat_map(|pixel| pixel.iter().step_by(self.sample_bytes).take(channels)));
+        data.extend(
+            pixels.flat_map(|pixel| pixel.iter().step_by(self.sample_bytes).take(channels)),
+        );
         Ok(Self::levels(self.size, channels, 1, data))
     }
 }

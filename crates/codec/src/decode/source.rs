@@ -26,7 +26,13 @@ impl Decoder {
     ///
     /// Damage past the area's last row may go unnoticed; [`check`](crate::check) finds it. The caller reserves
     /// [`Source::bytes_to_read`].
-    pub fn read(&mut self, source: &Source, area: &Area, mode: Mode, out: &mut Planes) -> Result<(), Error> {
+    pub fn read(
+        &mut self,
+        source: &Source,
+        area: &Area,
+        mode: Mode,
+        out: &mut Planes,
+    ) -> Result<(), Error> {
         if source.info.orientation == 1 {
             source.guarded(|| self.read_as_stored(source, area, out))?;
         } else {
@@ -49,10 +55,21 @@ impl Decoder {
         self.stored.release_if_large();
     }
 
-    fn read_as_stored(&mut self, source: &Source, area: &Area, out: &mut Planes) -> Result<(), Error> {
+    fn read_as_stored(
+        &mut self,
+        source: &Source,
+        area: &Area,
+        out: &mut Planes,
+    ) -> Result<(), Error> {
         let is_done = match source.info.format {
-            Format::Jpeg => self.jpeg.read(source.bytes, area, source.reduction as usize, out)?.is_some(),
-            Format::Png => self.png.read(source.bytes, &source.info, area, out).is_some(),
+            Format::Jpeg => self
+                .jpeg
+                .read(source.bytes, area, source.reduction as usize, out)?
+                .is_some(),
+            Format::Png => self
+                .png
+                .read(source.bytes, &source.info, area, out)
+                .is_some(),
             _ => false,
         };
         if !is_done {
@@ -92,16 +109,24 @@ impl<'a> Source<'a> {
         if !exif {
             info.orientation = 1;
         }
-        Ok(Self { bytes, info, reduction: 1 })
+        Ok(Self {
+            bytes,
+            info,
+            reduction: 1,
+        })
     }
 
     /// The same image at a half, a quarter or an eighth of its size, if its decoder saves work by that.
     /// Otherwise it keeps its size.
     #[must_use]
     pub fn reduced(&self, reduction: u32) -> Self {
-        let saves_work =
-            reduction > 1 && self.info.format == Format::Jpeg && baseline_restart_mcus(self.bytes).is_some();
-        Self { reduction: if saves_work { reduction } else { 1 }, ..*self }
+        let saves_work = reduction > 1
+            && self.info.format == Format::Jpeg
+            && baseline_restart_mcus(self.bytes).is_some();
+        Self {
+            reduction: if saves_work { reduction } else { 1 },
+            ..*self
+        }
     }
 
     /// How many times smaller than it is the image is decoded.
@@ -114,28 +139,44 @@ impl<'a> Source<'a> {
         let turn = Turn::new(self.info.orientation);
         let length = turn.size([self.info.height, self.info.width])[axis];
         // The last reduced pixel reaches past the stored image, and mirroring puts it first.
-        let lead = if turn.mirrors[axis] { length.next_multiple_of(self.reduction) - length } else { 0 };
+        let lead = if turn.mirrors[axis] {
+            length.next_multiple_of(self.reduction) - length
+        } else {
+            0
+        };
         let reduced = |at: u32| f64::from(lead + at) / f64::from(self.reduction);
         reduced(pixels.start)..reduced(pixels.end)
     }
 
     /// The height and width once upright and reduced.
     pub fn size(&self) -> [u32; 2] {
-        let Info { height, width, orientation, .. } = self.info;
+        let Info {
+            height,
+            width,
+            orientation,
+            ..
+        } = self.info;
         Turn::new(orientation).size([height, width].map(|side| side.div_ceil(self.reduction)))
     }
 
     /// The most memory that [`Decoder::read`] takes for `area`, with the planes that it fills.
     pub fn bytes_to_read(&self, [rows, columns]: &Area) -> usize {
         let planes = Planes::<u8>::bytes_for([rows.len(), columns.len()]);
-        let turned =
-            if self.info.orientation == 1 { 0 } else { Planes::<u8>::bytes_for([columns.len(), rows.len()]) };
+        let turned = if self.info.orientation == 1 {
+            0
+        } else {
+            Planes::<u8>::bytes_for([columns.len(), rows.len()])
+        };
         let whole = self.bytes_to_decode_whole();
         // The header is parsed only where the difference may matter.
         let is_baseline = whole > MAX_ROUGH_ESTIMATE_BYTES
             && self.info.format == Format::Jpeg
             && baseline_restart_mcus(self.bytes).is_some();
-        let working = if is_baseline { planes.max(turned) + 2 * self.bytes.len() } else { whole };
+        let working = if is_baseline {
+            planes.max(turned) + 2 * self.bytes.len()
+        } else {
+            whole
+        };
         planes + turned + working
     }
 
@@ -156,14 +197,24 @@ impl<'a> Source<'a> {
 
     /// Decodes all that the file stores, without turning it.
     pub(crate) fn samples(&self) -> Result<Samples, Error> {
-        let Info { format, width, height, .. } = self.info;
+        let Info {
+            format,
+            width,
+            height,
+            ..
+        } = self.info;
         let _room = reserve(self.bytes_to_decode_whole())?;
         let samples = self.guarded(|| match format {
-            Format::Png => png::samples(self.bytes).map_err(|reason| Error::undecodable(format, reason)),
+            Format::Png => {
+                png::samples(self.bytes).map_err(|reason| Error::undecodable(format, reason))
+            }
             _ => self.raster().map(Samples::from_raster),
         })?;
         if samples.size != [height, width] {
-            return Err(Error::damaged(format, "its headers disagree about its size"));
+            return Err(Error::damaged(
+                format,
+                "its headers disagree about its size",
+            ));
         }
         Ok(samples)
     }
@@ -181,14 +232,21 @@ impl<'a> Source<'a> {
         };
         let raster = raster.map_err(|reason| Error::undecodable(info.format, reason))?;
         if !raster.has_size(info.width, info.height) {
-            return Err(Error::damaged(info.format, "its headers disagree about its size"));
+            return Err(Error::damaged(
+                info.format,
+                "its headers disagree about its size",
+            ));
         }
         Ok(raster)
     }
 
     /// Turns a decoder's panic into an error. Scratch buffers carry nothing over, so they survive one.
     pub(super) fn guarded<T>(&self, work: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
-        catch_unwind(AssertUnwindSafe(work))
-            .unwrap_or_else(|_| Err(Error::undecodable(self.info.format, "its data broke the decoder")))
+        catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| {
+            Err(Error::undecodable(
+                self.info.format,
+                "its data broke the decoder",
+            ))
+        })
     }
 }

@@ -24,8 +24,14 @@ pub(super) fn decode(bytes: &[u8], info: &Info) -> Decoded {
     if directory.number(PHOTOMETRIC) == Some(INDEXED) {
         palette = Some(read_palette(&directory).ok_or("it has no palette")?);
         // The library refuses palettes, but reads the same indices as greys.
-        let tag = directory.get(PHOTOMETRIC).and_then(|values| values.place_in(bytes)).unwrap_or_default();
-        file.to_mut()[tag].iter_mut().filter(|byte| **byte == INDEXED).for_each(|byte| *byte = BLACK_IS_ZERO);
+        let tag = directory
+            .get(PHOTOMETRIC)
+            .and_then(|values| values.place_in(bytes))
+            .unwrap_or_default();
+        file.to_mut()[tag]
+            .iter_mut()
+            .filter(|byte| **byte == INDEXED)
+            .for_each(|byte| *byte = BLACK_IS_ZERO);
     }
     let (width, height) = (info.width as usize, info.height as usize);
     let mut limits = Limits::default();
@@ -40,7 +46,11 @@ pub(super) fn decode(bytes: &[u8], info: &Info) -> Decoded {
         ColorType::Gray(1) => Layout::Bilevel,
         ColorType::Gray(2 | 4 | 8) => Layout::Grey,
         ColorType::Gray(16 | 32) => Layout::Grey16,
-        ColorType::GrayA(8) | ColorType::Multiband { bit_depth: 8, num_samples: 2 } => Layout::GreyAlpha,
+        ColorType::GrayA(8)
+        | ColorType::Multiband {
+            bit_depth: 8,
+            num_samples: 2,
+        } => Layout::GreyAlpha,
         ColorType::RGB(8 | 16) | ColorType::YCbCr(8) => Layout::Rgb,
         ColorType::RGBA(8 | 16) => Layout::Rgba,
         ColorType::CMYK(8 | 16) => Layout::Cmyk,
@@ -55,7 +65,9 @@ pub(super) fn decode(bytes: &[u8], info: &Info) -> Decoded {
         if data.len() != planes * plane_bytes {
             return Err("its planes differ in size".into());
         }
-        data = (0..data.len()).map(|at| data[at % planes * plane_bytes + at / planes]).collect();
+        data = (0..data.len())
+            .map(|at| data[at % planes * plane_bytes + at / planes])
+            .collect();
     }
     match (colour, palette) {
         (ColorType::Gray(bits @ ..=8), palette) => {
@@ -72,27 +84,41 @@ pub(super) fn decode(bytes: &[u8], info: &Info) -> Decoded {
         (ColorType::YCbCr(_), _) => data.as_chunks_mut().0.iter_mut().for_each(from_ycbcr),
         (ColorType::RGBA(_), _) if directory.number(EXTRA_SAMPLES) == Some(PREMULTIPLIED) => {
             for [colours @ .., alpha] in data.as_chunks_mut::<4>().0 {
-                *colours =
-                    colours.map(|colour| (u32::from(colour) * 255 / u32::from(*alpha).max(1)).min(255) as u8);
+                *colours = colours.map(|colour| {
+                    (u32::from(colour) * 255 / u32::from(*alpha).max(1)).min(255) as u8
+                });
             }
         }
         _ => {}
     }
-    Ok(Raster { is_narrowed, ..Raster::new(info.width, info.height, layout, data) })
+    Ok(Raster {
+        is_narrowed,
+        ..Raster::new(info.width, info.height, layout, data)
+    })
 }
 
 /// The tag lists all the reds, then the greens, then the blues, in 16 bits.
 fn read_palette(directory: &Directory) -> Option<Vec<[u8; 3]>> {
-    let levels: Vec<_> =
-        directory.get(PALETTE)?.iter().take(3 * 256).map(|level| (level >> 8) as u8).collect();
+    let levels: Vec<_> = directory
+        .get(PALETTE)?
+        .iter()
+        .take(3 * 256)
+        .map(|level| (level >> 8) as u8)
+        .collect();
     let count = levels.len() / 3;
-    Some((0..count).map(|index| [0, 1, 2].map(|channel| levels[channel * count + index])).collect())
+    Some(
+        (0..count)
+            .map(|index| [0, 1, 2].map(|channel| levels[channel * count + index]))
+            .collect(),
+    )
 }
 
 /// Whether `to_bytes` keeps every number as it is.
 fn fits(samples: &DecodingResult, layout: &Layout) -> bool {
     fn all_fit<T: Copy + Into<f64>>(greys: &[T]) -> bool {
-        greys.iter().all(|&grey| f64::from(grey.into() as u16) == grey.into())
+        greys
+            .iter()
+            .all(|&grey| f64::from(grey.into() as u16) == grey.into())
     }
     match samples {
         DecodingResult::U16(_) => matches!(layout, Layout::Grey16),
@@ -107,7 +133,10 @@ fn fits(samples: &DecodingResult, layout: &Layout) -> bool {
 /// Wide greys are clipped to 16 bits, which leaves Pillow's conversion to 8 bits as it is.
 fn to_bytes(samples: DecodingResult, layout: &Layout) -> Option<Vec<u8>> {
     fn clipped<T: Into<f64>>(greys: Vec<T>) -> Vec<u8> {
-        greys.into_iter().flat_map(|grey| (grey.into() as u16).to_be_bytes()).collect()
+        greys
+            .into_iter()
+            .flat_map(|grey| (grey.into() as u16).to_be_bytes())
+            .collect()
     }
     Some(match (samples, layout) {
         (DecodingResult::U8(bytes), _) => bytes,
@@ -116,7 +145,10 @@ fn to_bytes(samples: DecodingResult, layout: &Layout) -> Option<Vec<u8>> {
         (DecodingResult::U32(greys), Layout::Grey16) => clipped(greys),
         (DecodingResult::I32(greys), Layout::Grey16) => clipped(greys),
         (DecodingResult::F32(greys), Layout::Grey16) => clipped(greys),
-        (DecodingResult::U16(colours), _) => colours.into_iter().map(|colour| (colour >> 8) as u8).collect(),
+        (DecodingResult::U16(colours), _) => colours
+            .into_iter()
+            .map(|colour| (colour >> 8) as u8)
+            .collect(),
         _ => return None,
     })
 }
@@ -124,5 +156,6 @@ fn to_bytes(samples: DecodingResult, layout: &Layout) -> Option<Vec<u8>> {
 fn from_ycbcr(pixel: &mut [u8; 3]) {
     let [luma, cb, cr] = pixel.map(f32::from);
     let (cb, cr) = (cb - 128.0, cr - 128.0);
-    *pixel = [1.402 * cr, -0.34414 * cb - 0.71414 * cr, 1.772 * cb].map(|change| (luma + change + 0.5) as u8);
+    *pixel = [1.402 * cr, -0.34414 * cb - 0.71414 * cr, 1.772 * cb]
+        .map(|change| (luma + change + 0.5) as u8);
 }

@@ -35,18 +35,32 @@ const WEAVES: [[[[u8; 16]; 3]; 3]; 2] = {
 /// A row's last 16 pixels may overlap those before them.
 #[target_feature(enable = "avx2")]
 fn interleave(image: &Planes, [upside_down, backwards]: [bool; 2], out: &mut [u8]) {
-    let Planes { count, height, width, .. } = *image;
+    let Planes {
+        count,
+        height,
+        width,
+        ..
+    } = *image;
     let weaves = &WEAVES[usize::from(backwards)];
     for y in 0..height {
         let from = if upside_down { height - 1 - y } else { y };
-        let (red, green, blue) = (image.row(0, from), image.row(count / 2, from), image.row(count - 1, from));
+        let (red, green, blue) = (
+            image.row(0, from),
+            image.row(count / 2, from),
+            image.row(count - 1, from),
+        );
         for step in 0..width.div_ceil(16) {
             let x = (16 * step).min(width - 16);
             let at = if backwards { width - 16 - x } else { x };
-            let (red, green, blue) = (load_half(&red[at..]), load_half(&green[at..]), load_half(&blue[at..]));
+            let (red, green, blue) = (
+                load_half(&red[at..]),
+                load_half(&green[at..]),
+                load_half(&blue[at..]),
+            );
             let out = &mut out[3 * (y * width + x)..][..48];
             for (third, weave) in weaves.iter().enumerate() {
-                let part = |pixels, channel: usize| _mm_shuffle_epi8(pixels, load_half(&weave[channel]));
+                let part =
+                    |pixels, channel: usize| _mm_shuffle_epi8(pixels, load_half(&weave[channel]));
                 let bytes = _mm_or_si128(_mm_or_si128(part(red, 0), part(green, 1)), part(blue, 2));
                 store_half(&mut out[16 * third..], bytes);
             }
@@ -60,8 +74,13 @@ fn interleave(image: &Planes, [upside_down, backwards]: [bool; 2], out: &mut [u8
 fn look_up(values: &mut [u8], table: &[u8; 256]) {
     let mut differences = [_mm256_setzero_si256(); 16];
     for (part, difference) in differences.iter_mut().enumerate() {
-        let before = if part % 8 == 0 { _mm_setzero_si128() } else { load_half(&table[16 * (part - 1)..]) };
-        *difference = _mm256_broadcastsi128_si256(_mm_xor_si128(load_half(&table[16 * part..]), before));
+        let before = if part % 8 == 0 {
+            _mm_setzero_si128()
+        } else {
+            load_half(&table[16 * (part - 1)..])
+        };
+        *difference =
+            _mm256_broadcastsi128_si256(_mm_xor_si128(load_half(&table[16 * part..]), before));
     }
     for values in values.as_chunks_mut::<32>().0 {
         let given = load(values);

@@ -16,8 +16,13 @@ impl Planes {
             return;
         }
         for y in 0..self.height {
-            let rows = [0, 1, 2].map(|plane| self.offset(plane, y)).map(|start| start..start + self.width);
-            let [red, green, blue] = self.data.get_disjoint_mut(rows).expect("planes do not overlap");
+            let rows = [0, 1, 2]
+                .map(|plane| self.offset(plane, y))
+                .map(|start| start..start + self.width);
+            let [red, green, blue] = self
+                .data
+                .get_disjoint_mut(rows)
+                .expect("planes do not overlap");
             for ((red, green), blue) in red.iter_mut().zip(green).zip(blue) {
                 *red = luma(*red, *green, *blue);
             }
@@ -29,7 +34,9 @@ impl Planes {
     /// every channel.
     pub fn interleave(&self, channels: usize, mirrored: [bool; 2], out: &mut [u8]) {
         #[cfg(target_arch = "x86_64")]
-        if let Some(avx2) = crate::avx2::Avx2::detect().filter(|_| channels == 3 && self.width >= 16) {
+        if let Some(avx2) =
+            crate::avx2::Avx2::detect().filter(|_| channels == 3 && self.width >= 16)
+        {
             return avx2.interleave(self, mirrored, out);
         }
         let [upside_down, backwards] = mirrored;
@@ -42,7 +49,8 @@ impl Planes {
                 }
                 continue;
             }
-            let [red, green, blue] = [0, self.count / 2, self.count - 1].map(|plane| self.row(plane, from));
+            let [red, green, blue] =
+                [0, self.count / 2, self.count - 1].map(|plane| self.row(plane, from));
             let pixels: &mut [[u8; 3]] = out.as_chunks_mut().0;
             for (x, pixel) in pixels.iter_mut().enumerate() {
                 *pixel = [red[x], green[x], blue[x]];

@@ -38,7 +38,9 @@ impl<T: Copy + Default> Planes<T> {
     /// The memory that three planes of this height and width take.
     #[inline]
     pub fn bytes_for([height, width]: [usize; 2]) -> usize {
-        height.saturating_mul(width.next_multiple_of(32)).saturating_mul(3 * size_of::<T>())
+        height
+            .saturating_mul(width.next_multiple_of(32))
+            .saturating_mul(3 * size_of::<T>())
     }
 
     /// Takes a new shape. The pixels are whatever the buffer held.
@@ -71,7 +73,8 @@ impl<T: Copy + Default> Planes<T> {
         for plane in 0..self.count {
             for y in 0..self.height {
                 let row = other.row(plane, rows.start + y);
-                self.row_mut(plane, y).copy_from_slice(&row[columns.clone()]);
+                self.row_mut(plane, y)
+                    .copy_from_slice(&row[columns.clone()]);
             }
         }
     }
@@ -80,8 +83,10 @@ impl<T: Copy + Default> Planes<T> {
     pub fn make_rgb(&mut self) {
         if self.count == 1 {
             grow(&mut self.data, 3 * self.plane_length + SLACK_BYTES);
-            self.data.copy_within(..self.plane_length, self.plane_length);
-            self.data.copy_within(..self.plane_length, 2 * self.plane_length);
+            self.data
+                .copy_within(..self.plane_length, self.plane_length);
+            self.data
+                .copy_within(..self.plane_length, 2 * self.plane_length);
             self.count = 3;
         }
     }
@@ -136,7 +141,11 @@ impl<T: Copy + Default> Planes<T> {
     pub(crate) fn rgb_rows_mut(&mut self, y: usize) -> [&mut [T]; 3] {
         let (red, rest) = self.data[y * self.stride..].split_at_mut(self.plane_length);
         let (green, blue) = rest.split_at_mut(self.plane_length);
-        [&mut red[..self.stride], &mut green[..self.stride], &mut blue[..self.stride]]
+        [
+            &mut red[..self.stride],
+            &mut green[..self.stride],
+            &mut blue[..self.stride],
+        ]
     }
 
     /// Frees the buffer if it has grown too large to keep.

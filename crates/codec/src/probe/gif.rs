@@ -19,7 +19,10 @@ pub(super) fn probe(bytes: &[u8]) -> Result<Info, Error> {
                 first_corner.get_or_insert(corner);
                 after
             }
-            [EXTENSION, extension @ ..] => extension.get(1..).and_then(skip_sub_blocks).ok_or(CUT_BLOCK)?,
+            [EXTENSION, extension @ ..] => extension
+                .get(1..)
+                .and_then(skip_sub_blocks)
+                .ok_or(CUT_BLOCK)?,
             [] if first_corner.is_none() => {
                 return Err(Error::cut(Gif, "it ends before its pixel data"));
             }
@@ -48,11 +51,18 @@ fn read_frame(bytes: &[u8]) -> Option<((u32, u32), &[u8])> {
 }
 
 fn pair(bytes: &[u8], at: usize) -> Option<(u32, u32)> {
-    Some((Little.u16(bytes, at)?.into(), Little.u16(bytes, at + 2)?.into()))
+    Some((
+        Little.u16(bytes, at)?.into(),
+        Little.u16(bytes, at + 2)?.into(),
+    ))
 }
 
 fn skip_palette(bytes: &[u8], flags: u8) -> Option<&[u8]> {
-    let colours: usize = if flags & 0x80 == 0 { 0 } else { 2 << (flags & 7) };
+    let colours: usize = if flags & 0x80 == 0 {
+        0
+    } else {
+        2 << (flags & 7)
+    };
     bytes.get(3 * colours..)
 }
 

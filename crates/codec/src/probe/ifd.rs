@@ -48,14 +48,27 @@ impl<'a> Directory<'a> {
         let count = usize::try_from(order.uint(table, 0, count_bytes)?).ok()?;
         let rest = table.get(count_bytes..)?;
         let whole = rest.get(..count.saturating_mul(entry_bytes(word_bytes)));
-        Some(Self { file, order, word_bytes, entries: whole.unwrap_or(rest), is_whole: whole.is_some() })
+        Some(Self {
+            file,
+            order,
+            word_bytes,
+            entries: whole.unwrap_or(rest),
+            is_whole: whole.is_some(),
+        })
     }
 
     /// The values of `tag`, if it is present and they are bytes or unsigned integers.
     pub(crate) fn get(&self, tag: u16) -> Option<Values<'a>> {
-        let Self { file, order, word_bytes, entries, .. } = *self;
-        let entry =
-            entries.chunks_exact(entry_bytes(word_bytes)).find(|entry| order.u16(entry, 0) == Some(tag))?;
+        let Self {
+            file,
+            order,
+            word_bytes,
+            entries,
+            ..
+        } = *self;
+        let entry = entries
+            .chunks_exact(entry_bytes(word_bytes))
+            .find(|entry| order.u16(entry, 0) == Some(tag))?;
         let value_bytes = match order.u16(entry, 2)? {
             1 | 7 => 1,
             3 => 2,
@@ -63,13 +76,24 @@ impl<'a> Directory<'a> {
             16 => 8,
             _ => return None,
         };
-        let word = |at| order.uint(entry, at, word_bytes).map(|word| word.try_into().unwrap_or(usize::MAX));
+        let word = |at| {
+            order
+                .uint(entry, at, word_bytes)
+                .map(|word| word.try_into().unwrap_or(usize::MAX))
+        };
         let total_bytes = word(4)?.saturating_mul(value_bytes);
         // Values that fit stand in the place of their offset.
         let last_word = 4 + word_bytes;
-        let start =
-            if total_bytes <= word_bytes { entry.get(last_word..) } else { file.get(word(last_word)?..) };
-        Some(Values { order, value_bytes, bytes: start.and_then(|start| start.get(..total_bytes)) })
+        let start = if total_bytes <= word_bytes {
+            entry.get(last_word..)
+        } else {
+            file.get(word(last_word)?..)
+        };
+        Some(Values {
+            order,
+            value_bytes,
+            bytes: start.and_then(|start| start.get(..total_bytes)),
+        })
     }
 
     /// The first value of `tag`, if there is one and it fits the type.
@@ -78,7 +102,8 @@ impl<'a> Directory<'a> {
     }
 
     pub(super) fn orientation(&self) -> Option<u8> {
-        self.number(ORIENTATION).filter(|orientation| (1..=8).contains(orientation))
+        self.number(ORIENTATION)
+            .filter(|orientation| (1..=8).contains(orientation))
     }
 }
 
@@ -96,7 +121,10 @@ impl<'a> Values<'a> {
 
     /// Yields nothing if the values are cut.
     pub(crate) fn iter(self) -> impl Iterator<Item = u64> + 'a {
-        let values = self.bytes.unwrap_or_default().chunks_exact(self.value_bytes);
+        let values = self
+            .bytes
+            .unwrap_or_default()
+            .chunks_exact(self.value_bytes);
         values.filter_map(move |value| self.order.uint(value, 0, value.len()))
     }
 }

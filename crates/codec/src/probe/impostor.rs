@@ -14,7 +14,10 @@ const UNSUPPORTED: [(&[u8], &str); 6] = [
 ];
 
 const NOT_IMAGES: [(&[u8], &str); 5] = [
-    (b"version https://git-lfs", "a Git LFS pointer; `git lfs pull` fetches the file itself"),
+    (
+        b"version https://git-lfs",
+        "a Git LFS pointer; `git lfs pull` fetches the file itself",
+    ),
     (b"%PDF-", "a PDF document"),
     (b"PK\x03\x04", "a ZIP archive"),
     (b"\x1F\x8B", "a gzip file"),
@@ -25,16 +28,23 @@ const NOT_IMAGES: [(&[u8], &str); 5] = [
 pub(super) fn identify(bytes: &[u8]) -> Error {
     let head = bytes.get(..EXAMINED_BYTES).unwrap_or(bytes);
     let by_signature = |table: &[(&[u8], &'static str)]| {
-        table.iter().find(|(signature, _)| head.starts_with(signature)).map(|&(_, name)| name)
+        table
+            .iter()
+            .find(|(signature, _)| head.starts_with(signature))
+            .map(|&(_, name)| name)
     };
     if let Some(name) = by_signature(&UNSUPPORTED).or_else(|| heif_name(head)) {
         return Error::Unsupported { name };
     }
     if bytes.iter().all(|&byte| byte == 0) {
-        return Error::NotAnImage { looks_like: "an unfinished download, with nothing but zeros" };
+        return Error::NotAnImage {
+            looks_like: "an unfinished download, with nothing but zeros",
+        };
     }
-    by_signature(&NOT_IMAGES)
-        .map_or_else(|| identify_text(head), |looks_like| Error::NotAnImage { looks_like })
+    by_signature(&NOT_IMAGES).map_or_else(
+        || identify_text(head),
+        |looks_like| Error::NotAnImage { looks_like },
+    )
 }
 
 /// AVIF and HEIC share a container, whose first box lists brands of four letters.
@@ -51,11 +61,21 @@ fn heif_name(head: &[u8]) -> Option<&'static str> {
 }
 
 fn identify_text(head: &[u8]) -> Error {
-    let text = head.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(head).trim_ascii_start();
-    let has = |word: &[u8]| text.windows(word.len()).any(|window| window.eq_ignore_ascii_case(word));
+    let text = head
+        .strip_prefix("\u{FEFF}".as_bytes())
+        .unwrap_or(head)
+        .trim_ascii_start();
+    let has = |word: &[u8]| {
+        text.windows(word.len())
+            .any(|window| window.eq_ignore_ascii_case(word))
+    };
     // The head may end in the middle of a character.
-    let is_utf8 = str::from_utf8(text).err().is_none_or(|error| error.error_len().is_none());
-    let is_printable = text.iter().all(|byte| !byte.is_ascii_control() || byte.is_ascii_whitespace());
+    let is_utf8 = str::from_utf8(text)
+        .err()
+        .is_none_or(|error| error.error_len().is_none());
+    let is_printable = text
+        .iter()
+        .all(|byte| !byte.is_ascii_control() || byte.is_ascii_whitespace());
     let looks_like = match text.first() {
         _ if !is_printable => return Error::Unrecognised,
         Some(b'<') if has(b"<html") || has(b"<!doctype html") || has(b"<body") => "an HTML page",

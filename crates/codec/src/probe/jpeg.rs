@@ -12,7 +12,10 @@ pub(super) fn probe(bytes: &[u8]) -> Result<Info, Error> {
     let mut segments = Segments { rest: bytes };
     let (mut size, mut orientation) = (None, None);
     loop {
-        match segments.next().ok_or(Error::cut(Jpeg, "it ends before its pixel data"))? {
+        match segments
+            .next()
+            .ok_or(Error::cut(Jpeg, "it ends before its pixel data"))?
+        {
             (START_OF_SCAN, _) => break,
             // Frame headers. The gaps in the range are tables.
             (0xC0..=0xC3 | 0xC5..=0xC7 | 0xC9..=0xCB | 0xCD..=0xCF, body) => {
@@ -26,7 +29,8 @@ pub(super) fn probe(bytes: &[u8]) -> Result<Info, Error> {
     }
     let (width, height) = size.ok_or(Error::damaged(Jpeg, "no frame header gives its size"))?;
     // Nearly every file ends with the marker, which spares a pass over the pixel data.
-    if !segments.rest.ends_with(&[0xFF, END_OF_IMAGE]) && !segments.any(|(marker, _)| marker == END_OF_IMAGE)
+    if !segments.rest.ends_with(&[0xFF, END_OF_IMAGE])
+        && !segments.any(|(marker, _)| marker == END_OF_IMAGE)
     {
         return Err(Error::cut(Jpeg, "it has no end marker"));
     }

@@ -33,11 +33,25 @@ pub struct Info {
 }
 
 impl Info {
-    fn new(format: Format, width: u32, height: u32, orientation: Option<u8>) -> Result<Self, Error> {
+    fn new(
+        format: Format,
+        width: u32,
+        height: u32,
+        orientation: Option<u8>,
+    ) -> Result<Self, Error> {
         if width == 0 || height == 0 {
-            return Err(Error::ZeroSize { format, width, height });
+            return Err(Error::ZeroSize {
+                format,
+                width,
+                height,
+            });
         }
-        Ok(Self { format, width, height, orientation: orientation.unwrap_or(1) })
+        Ok(Self {
+            format,
+            width,
+            height,
+            orientation: orientation.unwrap_or(1),
+        })
     }
 }
 
@@ -55,12 +69,48 @@ pub fn probe(bytes: &[u8]) -> Result<Info, Error> {
         [] => Err(Error::Empty),
         [0xFF, 0xD8, 0xFF, ..] => jpeg::probe(bytes),
         [0x89, b'P', b'N', b'G', ..] => png::probe(bytes),
-        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => webp::probe(bytes),
+        [
+            b'R',
+            b'I',
+            b'F',
+            b'F',
+            _,
+            _,
+            _,
+            _,
+            b'W',
+            b'E',
+            b'B',
+            b'P',
+            ..,
+        ] => webp::probe(bytes),
         [b'G', b'I', b'F', b'8', b'7' | b'9', b'a', ..] => gif::probe(bytes),
         [b'I', b'I', 42 | 43, 0, ..] | [b'M', b'M', 0, 42 | 43, ..] => tiff::probe(bytes),
         // Text may start with "BM" too. The zeros are the upper bytes of a small header length.
-        [b'B', b'M', _, _, _, _, _, _, _, _, _, _, _, _, _, 0, 0, 0, ..] => bmp::probe(bytes),
-        [b'P', kind @ b'1'..=b'6', blank, ..] if blank.is_ascii_whitespace() => pnm::probe(bytes, *kind),
+        [
+            b'B',
+            b'M',
+            _,
+            _,
+            _,
+            _,
+            _,
+            _,
+            _,
+            _,
+            _,
+            _,
+            _,
+            _,
+            _,
+            0,
+            0,
+            0,
+            ..,
+        ] => bmp::probe(bytes),
+        [b'P', kind @ b'1'..=b'6', blank, ..] if blank.is_ascii_whitespace() => {
+            pnm::probe(bytes, *kind)
+        }
         _ => Err(impostor::identify(bytes)),
     }
 }
@@ -68,7 +118,11 @@ pub fn probe(bytes: &[u8]) -> Result<Info, Error> {
 fn require_length(format: Format, bytes: &[u8], needed_bytes: u64) -> Result<(), Error> {
     let found_bytes = bytes.len() as u64;
     if found_bytes < needed_bytes {
-        return Err(Error::TooShort { format, needed_bytes, found_bytes });
+        return Err(Error::TooShort {
+            format,
+            needed_bytes,
+            found_bytes,
+        });
     }
     Ok(())
 }

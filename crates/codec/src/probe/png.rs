@@ -8,15 +8,23 @@ const SIGNATURE: &[u8] = b"\x89PNG\r\n\x1a\n";
 const CRC_BYTES: usize = 4;
 
 pub(super) fn probe(bytes: &[u8]) -> Result<Info, Error> {
-    let (signature, mut rest) = bytes.split_at_checked(SIGNATURE.len()).ok_or(Error::cut_header(Png))?;
+    let (signature, mut rest) = bytes
+        .split_at_checked(SIGNATURE.len())
+        .ok_or(Error::cut_header(Png))?;
     if signature != SIGNATURE {
-        return Err(Error::damaged(Png, "its signature is altered, as by a transfer in text mode"));
+        return Err(Error::damaged(
+            Png,
+            "its signature is altered, as by a transfer in text mode",
+        ));
     }
     let (width, height) = match take_chunk(&mut rest).ok_or(Error::cut_header(Png))? {
         (b"IHDR", body) => Big.u32(body, 0).zip(Big.u32(body, 4)),
         _ => None,
     }
-    .ok_or(Error::damaged(Png, "it does not start with a whole IHDR chunk"))?;
+    .ok_or(Error::damaged(
+        Png,
+        "it does not start with a whole IHDR chunk",
+    ))?;
 
     let (mut has_pixels, mut orientation) = (false, None);
     loop {

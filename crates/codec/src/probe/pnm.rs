@@ -13,9 +13,16 @@ pub(super) fn probe(bytes: &[u8], kind: u8) -> Result<Info, Error> {
     let mut rest = bytes.get(2..).unwrap_or_default();
     let width = take_number(&mut rest, format)?;
     let height = take_number(&mut rest, format)?;
-    let max_sample = if format == Format::Pbm { 1 } else { take_number(&mut rest, format)? };
+    let max_sample = if format == Format::Pbm {
+        1
+    } else {
+        take_number(&mut rest, format)?
+    };
     if !(1..=0xFFFF).contains(&max_sample) {
-        return Err(Error::damaged(format, "its largest sample value is not from 1 to 65535"));
+        return Err(Error::damaged(
+            format,
+            "its largest sample value is not from 1 to 65535",
+        ));
     }
     let info = Info::new(format, width, height, None)?;
 
@@ -27,7 +34,13 @@ pub(super) fn probe(bytes: &[u8], kind: u8) -> Result<Info, Error> {
         _ => row_samples,
     };
     let header_bytes = (bytes.len() - rest.len()) as u64;
-    require_length(format, bytes, row_bytes.saturating_mul(height.into()).saturating_add(header_bytes))?;
+    require_length(
+        format,
+        bytes,
+        row_bytes
+            .saturating_mul(height.into())
+            .saturating_add(header_bytes),
+    )?;
     Ok(info)
 }
 
@@ -47,7 +60,10 @@ fn take_number(rest: &mut &[u8], format: Format) -> Result<u32, Error> {
             (b' ' | b'\t'..=b'\r', Some(number)) => return Ok(number),
             (b' ' | b'\t'..=b'\r', None) => {}
             _ => {
-                return Err(Error::damaged(format, "its header holds something other than numbers"));
+                return Err(Error::damaged(
+                    format,
+                    "its header holds something other than numbers",
+                ));
             }
         }
     }

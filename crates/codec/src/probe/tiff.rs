@@ -17,21 +17,40 @@ const JPEG_TABLES: u16 = 347;
 
 pub(super) fn probe(bytes: &[u8]) -> Result<Info, Error> {
     const CUT_TAGS: Error = Error::cut(Tiff, "its tags lie beyond its end");
-    let directory = Directory::first(bytes).filter(|directory| directory.is_whole).ok_or(CUT_TAGS)?;
+    let directory = Directory::first(bytes)
+        .filter(|directory| directory.is_whole)
+        .ok_or(CUT_TAGS)?;
     let (offsets, lengths) = [(TILE_OFFSETS, TILE_LENGTHS), (STRIP_OFFSETS, STRIP_LENGTHS)]
         .into_iter()
         .find_map(|(offsets, lengths)| Some((directory.get(offsets)?, directory.get(lengths))))
         .ok_or(Error::damaged(Tiff, "it has neither strips nor tiles"))?;
 
     // Many writers put the tags' values last, so a cut can take those and leave the pixel data.
-    let for_decoding = [BITS_PER_SAMPLE, PALETTE, SAMPLE_FORMAT, JPEG_TABLES].map(|tag| directory.get(tag));
-    if for_decoding.into_iter().chain([Some(offsets), lengths]).flatten().any(Values::is_cut) {
+    let for_decoding =
+        [BITS_PER_SAMPLE, PALETTE, SAMPLE_FORMAT, JPEG_TABLES].map(|tag| directory.get(tag));
+    if for_decoding
+        .into_iter()
+        .chain([Some(offsets), lengths])
+        .flatten()
+        .any(Values::is_cut)
+    {
         return Err(CUT_TAGS);
     }
     // Some writers leave out the lengths. Each piece must then at least begin.
-    let lengths = lengths.into_iter().flat_map(Values::iter).chain(std::iter::repeat(1));
-    let end = offsets.iter().zip(lengths).map(|(offset, length)| offset.saturating_add(length)).max();
-    require_length(Tiff, bytes, end.ok_or(Error::damaged(Tiff, "it has no pixel data"))?)?;
+    let lengths = lengths
+        .into_iter()
+        .flat_map(Values::iter)
+        .chain(std::iter::repeat(1));
+    let end = offsets
+        .iter()
+        .zip(lengths)
+        .map(|(offset, length)| offset.saturating_add(length))
+        .max();
+    require_length(
+        Tiff,
+        bytes,
+        end.ok_or(Error::damaged(Tiff, "it has no pixel data"))?,
+    )?;
 
     let size = directory.number(WIDTH).zip(directory.number(HEIGHT));
     let (width, height) = size.ok_or(Error::damaged(Tiff, "no tags give its size"))?;

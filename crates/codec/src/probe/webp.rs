@@ -29,13 +29,16 @@ pub(super) fn probe(bytes: &[u8]) -> Result<Info, Error> {
 fn size_in(kind: &[u8; 4], body: &[u8]) -> Option<(u32, u32)> {
     const SIDE_MASK: u32 = 0x3FFF;
     match (kind, body) {
-        (b"VP8 ", [_, _, _, 0x9D, 0x01, 0x2A, sides @ ..]) => {
-            Little.u32(sides, 0).map(|bits| (bits & SIDE_MASK, (bits >> 16) & SIDE_MASK))
-        }
-        (b"VP8L", [0x2F, sides @ ..]) => {
-            Little.u32(sides, 0).map(|bits| ((bits & SIDE_MASK) + 1, ((bits >> 14) & SIDE_MASK) + 1))
-        }
-        (b"VP8X", _) => Some((Little.uint(body, 4, 3)? as u32 + 1, Little.uint(body, 7, 3)? as u32 + 1)),
+        (b"VP8 ", [_, _, _, 0x9D, 0x01, 0x2A, sides @ ..]) => Little
+            .u32(sides, 0)
+            .map(|bits| (bits & SIDE_MASK, (bits >> 16) & SIDE_MASK)),
+        (b"VP8L", [0x2F, sides @ ..]) => Little
+            .u32(sides, 0)
+            .map(|bits| ((bits & SIDE_MASK) + 1, ((bits >> 14) & SIDE_MASK) + 1)),
+        (b"VP8X", _) => Some((
+            Little.uint(body, 4, 3)? as u32 + 1,
+            Little.uint(body, 7, 3)? as u32 + 1,
+        )),
         _ => None,
     }
 }

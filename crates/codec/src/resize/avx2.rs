@@ -11,7 +11,11 @@ use crate::planes::Planes;
 impl Avx2 {
     pub(super) fn resize_across(self, from: &Planes, weights: &Weights, to: &mut Planes) {
         // Four outputs must find their first two taps within 16 bytes, which holds for shrinking up to 4.6 times.
-        let spread = weights.starts.chunks(4).map(|starts| starts[starts.len() - 1] - starts[0]).max();
+        let spread = weights
+            .starts
+            .chunks(4)
+            .map(|starts| starts[starts.len() - 1] - starts[0])
+            .max();
         // SAFETY: `self` proves that the processor has the feature.
         unsafe {
             match (spread.unwrap_or(0), weights.taps) {
@@ -40,7 +44,10 @@ impl Avx2 {
 #[target_feature(enable = "avx2")]
 fn to_bytes([a, b, c, d]: [__m256i; 4]) -> __m256i {
     let words = |low, high| {
-        _mm256_packs_epi32(_mm256_srai_epi32::<SHARE_BITS>(low), _mm256_srai_epi32::<SHARE_BITS>(high))
+        _mm256_packs_epi32(
+            _mm256_srai_epi32::<SHARE_BITS>(low),
+            _mm256_srai_epi32::<SHARE_BITS>(high),
+        )
     };
     _mm256_packus_epi16(words(a, b), words(c, d))
 }
@@ -76,15 +83,20 @@ fn across_close<const PAIRS: usize>(from: &Planes, weights: &Weights, to: &mut P
                 let mut sums = [_mm256_set1_epi32(HALF); 4];
                 for (step, shares) in shares.iter().enumerate() {
                     for (vector, sum) in sums.iter_mut().enumerate() {
-                        let (low, high) =
-                            (bases[vector][0] + 2 * PAIRS * step, bases[vector][1] + 2 * PAIRS * step);
+                        let (low, high) = (
+                            bases[vector][0] + 2 * PAIRS * step,
+                            bases[vector][1] + 2 * PAIRS * step,
+                        );
                         // SAFETY: both are at most `taps - 2` past a base, so 16 bytes from there end within `reach`.
-                        let pixels =
-                            unsafe { _mm256_loadu2_m128i(row.add(high).cast(), row.add(low).cast()) };
+                        let pixels = unsafe {
+                            _mm256_loadu2_m128i(row.add(high).cast(), row.add(low).cast())
+                        };
                         for at in 0..PAIRS {
                             let pixels = _mm256_shuffle_epi8(pixels, load(&shuffles[at][vector]));
-                            *sum =
-                                _mm256_add_epi32(*sum, _mm256_madd_epi16(pixels, load(&shares[at][vector])));
+                            *sum = _mm256_add_epi32(
+                                *sum,
+                                _mm256_madd_epi16(pixels, load(&shares[at][vector])),
+                            );
                         }
                     }
                 }
@@ -105,12 +117,21 @@ fn across_far(from: &Planes, weights: &Weights, to: &mut Planes) {
     for plane in 0..from.count {
         for y in 0..from.height {
             let row = from.onward(plane, y);
-            for ((pixel, &start), shares) in
-                to.row_mut(plane, y).iter_mut().zip(&weights.starts).zip(shares.chunks_exact(taps))
+            for ((pixel, &start), shares) in to
+                .row_mut(plane, y)
+                .iter_mut()
+                .zip(&weights.starts)
+                .zip(shares.chunks_exact(taps))
             {
                 let mut sum = _mm256_setzero_si256();
                 // Where the buffer ends first, the shares that are left are zeros.
-                for (at, pixels) in row[start..].as_chunks::<16>().0.iter().take(taps / 16).enumerate() {
+                for (at, pixels) in row[start..]
+                    .as_chunks::<16>()
+                    .0
+                    .iter()
+                    .take(taps / 16)
+                    .enumerate()
+                {
                     let shares = &shares[16 * at..];
                     let shares = _mm256_set_m128i(load_words(&shares[8..]), load_words(shares));
                     sum = _mm256_add_epi32(
@@ -118,7 +139,10 @@ fn across_far(from: &Planes, weights: &Weights, to: &mut Planes) {
                         _mm256_madd_epi16(_mm256_cvtepu8_epi16(load_half(pixels)), shares),
                     );
                 }
-                let sum = _mm_add_epi32(_mm256_castsi256_si128(sum), _mm256_extracti128_si256::<1>(sum));
+                let sum = _mm_add_epi32(
+                    _mm256_castsi256_si128(sum),
+                    _mm256_extracti128_si256::<1>(sum),
+                );
                 let sum = _mm_add_epi32(sum, _mm_srli_si128::<8>(sum));
                 *pixel = super::to_byte(_mm_cvtsi128_si32(sum) + _mm_extract_epi32::<1>(sum));
             }
@@ -133,28 +157,47 @@ const NO_ROWS: Rows = (&[], &[], 0);
 
 /// `taps` is room for each pair of them. As an array, it lets the usual numbers stay in registers.
 #[target_feature(enable = "avx2")]
-fn down<'a>(from: &'a Planes, weights: &Weights, to: &mut Planes, taps: &mut impl AsMut<[Rows<'a>]>) {
+fn down<'a>(
+    from: &'a Planes,
+    weights: &Weights,
+    to: &mut Planes,
+    taps: &mut impl AsMut<[Rows<'a>]>,
+) {
     let (zero, row_bytes) = (_mm256_setzero_si256(), to.stride);
     let taps = taps.as_mut();
     for plane in 0..from.count {
         // Rows past the last have shares of zero.
         let (rows, last, stride) = (from.onward(plane, 0), from.height - 1, from.stride);
-        let row = |y: usize| rows[y.min(last) * stride..][..row_bytes].as_chunks::<32>().0;
+        let row = |y: usize| {
+            rows[y.min(last) * stride..][..row_bytes]
+                .as_chunks::<32>()
+                .0
+        };
         for (y, (start, shares)) in weights.outputs().enumerate() {
             for (step, tap) in taps.iter_mut().enumerate() {
                 let first = 2 * step;
-                *tap = (row(start + first), row(start + first + 1), pair(shares[first], shares[first + 1]));
+                *tap = (
+                    row(start + first),
+                    row(start + first + 1),
+                    pair(shares[first], shares[first + 1]),
+                );
             }
-            for (x, out) in
-                to.onward_mut(plane, y)[..row_bytes].as_chunks_mut::<32>().0.iter_mut().enumerate()
+            for (x, out) in to.onward_mut(plane, y)[..row_bytes]
+                .as_chunks_mut::<32>()
+                .0
+                .iter_mut()
+                .enumerate()
             {
                 let mut sums = [_mm256_set1_epi32(HALF); 4];
                 for &(upper, lower, shares) in &*taps {
                     let (upper, lower, shares) =
                         (load(&upper[x]), load(&lower[x]), _mm256_set1_epi32(shares));
-                    let (low, high) =
-                        (_mm256_unpacklo_epi8(upper, lower), _mm256_unpackhi_epi8(upper, lower));
-                    let add = |sum, pixels| _mm256_add_epi32(sum, _mm256_madd_epi16(pixels, shares));
+                    let (low, high) = (
+                        _mm256_unpacklo_epi8(upper, lower),
+                        _mm256_unpackhi_epi8(upper, lower),
+                    );
+                    let add =
+                        |sum, pixels| _mm256_add_epi32(sum, _mm256_madd_epi16(pixels, shares));
                     sums = [
                         add(sums[0], _mm256_unpacklo_epi8(low, zero)),
                         add(sums[1], _mm256_unpackhi_epi8(low, zero)),

@@ -35,7 +35,12 @@ const LEAST_REDUCED_SIDE: u32 = 64;
 
 /// How many times smaller an image may be decoded, if `from` pixels of it are then resized to `to`: 1, 2, 4 or 8.
 pub fn allowed_reduction(from: [u32; 2], to: [u32; 2], interpolation: Interpolation) -> u32 {
-    let most = |axis: usize| from[axis] / to[axis].saturating_mul(LEAST_FILTERED).max(LEAST_REDUCED_SIDE);
+    let most = |axis: usize| {
+        from[axis]
+            / to[axis]
+                .saturating_mul(LEAST_FILTERED)
+                .max(LEAST_REDUCED_SIDE)
+    };
     match most(0).min(most(1)) {
         _ if interpolation == Interpolation::Nearest => 1,
         0 => 1,
@@ -80,7 +85,11 @@ fn across_portably(from: &Planes, weights: &Weights, to: &mut Planes) {
             let row = from.row(plane, y);
             for (pixel, (start, shares)) in to.row_mut(plane, y).iter_mut().zip(weights.outputs()) {
                 let terms = row[start..].iter().zip(shares);
-                *pixel = to_byte(terms.map(|(&value, &share)| i32::from(value) * i32::from(share)).sum());
+                *pixel = to_byte(
+                    terms
+                        .map(|(&value, &share)| i32::from(value) * i32::from(share))
+                        .sum(),
+                );
             }
         }
     }
@@ -96,7 +105,10 @@ fn down_portably(from: &Planes, weights: &Weights, to: &mut Planes) {
                     *sum += i32::from(value) * i32::from(share);
                 }
             }
-            to.row_mut(plane, y).iter_mut().zip(&sums).for_each(|(pixel, &sum)| *pixel = to_byte(sum));
+            to.row_mut(plane, y)
+                .iter_mut()
+                .zip(&sums)
+                .for_each(|(pixel, &sum)| *pixel = to_byte(sum));
         }
     }
 }

@@ -60,13 +60,21 @@ impl Weights {
 
     /// Each output's first source pixel and its shares.
     pub fn outputs(&self) -> impl Iterator<Item = (usize, &[i16])> {
-        self.starts.iter().copied().zip(self.shares.chunks_exact(self.taps))
+        self.starts
+            .iter()
+            .copied()
+            .zip(self.shares.chunks_exact(self.taps))
     }
 
     fn picking(mut starts: Vec<usize>) -> Self {
         let source = starts[0]..starts[starts.len() - 1] + 1;
         starts.iter_mut().for_each(|start| *start -= source.start);
-        Self { source, taps: 2, shares: [1 << SHARE_BITS, 0].repeat(starts.len()), starts }
+        Self {
+            source,
+            taps: 2,
+            shares: [1 << SHARE_BITS, 0].repeat(starts.len()),
+            starts,
+        }
     }
 
     fn filtering(
@@ -76,26 +84,37 @@ impl Weights {
         radius: f64,
         filter: impl Fn(f64) -> f64,
     ) -> Self {
-        let (scale, first, end) =
-            ((from.end - from.start) / to as f64, from.start as i32, from.end.ceil() as i32);
+        let (scale, first, end) = (
+            (from.end - from.start) / to as f64,
+            from.start as i32,
+            from.end.ceil() as i32,
+        );
         // Widening the filter when shrinking is what antialiases.
         let (reach, narrowing) = (radius * scale.max(1.0), 1.0 / scale.max(1.0));
         let centre = |output: usize| from.start + (f64::from(output as i32) + 0.5) * scale;
         // Signed numbers of 32 bits convert to and from floats in one instruction.
         let span = |output| {
-            let (start, past) =
-                ((centre(output) - reach + 0.5) as i32, (centre(output) + reach + 0.5) as i32);
+            let (start, past) = (
+                (centre(output) - reach + 0.5) as i32,
+                (centre(output) + reach + 0.5) as i32,
+            );
             start.max(first) as usize..past.min(end) as usize
         };
         let spans: Vec<Range<usize>> = wanted.clone().map(span).collect();
         let source = spans[0].start..spans[spans.len() - 1].end;
-        let taps = spans.iter().map(Range::len).max().unwrap_or(1).next_multiple_of(2);
+        let taps = spans
+            .iter()
+            .map(Range::len)
+            .max()
+            .unwrap_or(1)
+            .next_multiple_of(2);
         let mut starts = Vec::with_capacity(wanted.len());
         let mut shares = vec![0; wanted.len() * taps];
         let mut sums = vec![0.0; taps];
         for ((output, span), shares) in wanted.zip(spans).zip(shares.chunks_exact_mut(taps)) {
             starts.push(span.start - source.start);
-            let (mut total, mut distance) = (0.0, f64::from(span.start as i32) + 0.5 - centre(output));
+            let (mut total, mut distance) =
+                (0.0, f64::from(span.start as i32) + 0.5 - centre(output));
             for sum in &mut sums[..span.len()] {
                 total += filter(distance.abs() * narrowing);
                 *sum = total;
@@ -109,7 +128,12 @@ impl Weights {
                 given = due;
             }
         }
-        Self { source, starts, taps, shares }
+        Self {
+            source,
+            starts,
+            taps,
+            shares,
+        }
     }
 }
 
@@ -122,8 +146,11 @@ pub fn nearest(from: usize, to: usize, wanted: Range<usize>, mirrored: bool) -> 
     if !mirrored {
         return picks.skip(wanted.start).take(wanted.len()).collect();
     }
-    let mut picks: Vec<_> =
-        picks.skip(to - wanted.end).take(wanted.len()).map(|pick| from - 1 - pick).collect();
+    let mut picks: Vec<_> = picks
+        .skip(to - wanted.end)
+        .take(wanted.len())
+        .map(|pick| from - 1 - pick)
+        .collect();
     picks.reverse();
     picks
 }
@@ -132,7 +159,11 @@ pub fn nearest(from: usize, to: usize, wanted: Range<usize>, mirrored: bool) -> 
 /// which settles ties differently.
 pub fn nearest_wide(from: usize, to: usize, at: usize, mirrored: bool) -> usize {
     let pick = |at: usize| (((at as f64 + 0.5) * (from as f64 / to as f64)) as usize).min(from - 1);
-    if mirrored { from - 1 - pick(to - 1 - at) } else { pick(at) }
+    if mirrored {
+        from - 1 - pick(to - 1 - at)
+    } else {
+        pick(at)
+    }
 }
 
 fn cubic(x: f64) -> f64 {
@@ -144,6 +175,16 @@ fn cubic(x: f64) -> f64 {
 }
 
 fn lanczos(x: f64) -> f64 {
-    let sinc = |x: f64| if x == 0.0 { 1.0 } else { (x * PI).sin() / (x * PI) };
-    if x < 3.0 { sinc(x) * sinc(x / 3.0) } else { 0.0 }
+    let sinc = |x: f64| {
+        if x == 0.0 {
+            1.0
+        } else {
+            (x * PI).sin() / (x * PI)
+        }
+    };
+    if x < 3.0 {
+        sinc(x) * sinc(x / 3.0)
+    } else {
+        0.0
+    }
 }

@@ -17,10 +17,15 @@ const MEMORY_FACTOR: usize = 4;
 
 /// `image` must be 8-bit grey or RGB.
 pub(super) fn jpeg(image: &Samples, quality: u8, orientation: u8) -> Result<Vec<u8>, Error> {
-    let refuse = |reason| Error::Unwritable { format: Format::Jpeg, reason };
+    let refuse = |reason| Error::Unwritable {
+        format: Format::Jpeg,
+        reason,
+    };
     let [height, width] = image.size;
     if height.max(width) > MOST_JPEG_SIDE {
-        return Err(refuse(format!("it is {width}x{height}, and the limit is {MOST_JPEG_SIDE} a side")));
+        return Err(refuse(format!(
+            "it is {width}x{height}, and the limit is {MOST_JPEG_SIDE} a side"
+        )));
     }
     let (layout, subsampling) = match image.channels {
         1 => (PixelFormat::Grayscale, Subsampling::S444),
@@ -40,7 +45,12 @@ pub(super) fn jpeg(image: &Samples, quality: u8, orientation: u8) -> Result<Vec<
         let body = [b"Exif\0\0", &exif[..]].concat();
         // JFIF's segment must stay the first.
         let at = 4 + usize::from(u16::from_be_bytes([file[4], file[5]]));
-        file.splice(at..at, [0xFF, 0xE1, 0, 2 + body.len() as u8].into_iter().chain(body));
+        file.splice(
+            at..at,
+            [0xFF, 0xE1, 0, 2 + body.len() as u8]
+                .into_iter()
+                .chain(body),
+        );
     }
     Ok(file)
 }
@@ -51,7 +61,11 @@ pub(super) fn png(image: &Samples, orientation: u8) -> Result<Vec<u8>, Error> {
     let _room = reserve(MEMORY_FACTOR * image.data.len())?;
     let mut info = png::Info::with_size(width, height);
     info.exif_metadata = exif(orientation).map(Cow::Owned);
-    info.bit_depth = if image.sample_bytes == 2 { BitDepth::Sixteen } else { BitDepth::Eight };
+    info.bit_depth = if image.sample_bytes == 2 {
+        BitDepth::Sixteen
+    } else {
+        BitDepth::Eight
+    };
     info.color_type = match image.channels {
         1 => ColorType::Grayscale,
         2 => ColorType::GrayscaleAlpha,
@@ -59,24 +73,43 @@ pub(super) fn png(image: &Samples, orientation: u8) -> Result<Vec<u8>, Error> {
         _ => ColorType::Rgba,
     };
     // A transparent colour takes two bytes a channel at any depth.
-    info.trns = image.transparency.as_ref().map(|key| match image.sample_bytes {
-        1 => key.iter().flat_map(|&level| [0, level]).collect(),
-        _ => Cow::Borrowed(&key[..]),
-    });
+    info.trns = image
+        .transparency
+        .as_ref()
+        .map(|key| match image.sample_bytes {
+            1 => key.iter().flat_map(|&level| [0, level]).collect(),
+            _ => Cow::Borrowed(&key[..]),
+        });
     let mut data = Cow::Borrowed(&image.data[..]);
     match &image.meaning {
         Meaning::Palette(colours) => {
             // PNG wants an entry for every index that is used, and no alpha without an entry.
-            let used = image.data.iter().max().map_or(1, |&index| usize::from(index) + 1);
+            let used = image
+                .data
+                .iter()
+                .max()
+                .map_or(1, |&index| usize::from(index) + 1);
             let count = colours.len().clamp(used, 256);
             let mut palette = colours.as_flattened().to_vec();
             palette.resize(3 * count, 0);
             (info.color_type, info.palette) = (ColorType::Indexed, Some(palette.into()));
-            info.trns = image.transparency.as_ref().map(|alphas| alphas[..alphas.len().min(count)].into());
+            info.trns = image
+                .transparency
+                .as_ref()
+                .map(|alphas| alphas[..alphas.len().min(count)].into());
         }
         Meaning::Bilevel => {
-            let pack = |bits: &[u8]| bits.iter().zip((0..8).rev()).map(|(bit, at)| (bit & 1) << at).sum();
-            data = image.data.chunks_exact(width as usize).flat_map(|row| row.chunks(8).map(pack)).collect();
+            let pack = |bits: &[u8]| {
+                bits.iter()
+                    .zip((0..8).rev())
+                    .map(|(bit, at)| (bit & 1) << at)
+                    .sum()
+            };
+            data = image
+                .data
+                .chunks_exact(width as usize)
+                .flat_map(|row| row.chunks(8).map(pack))
+                .collect();
             info.bit_depth = BitDepth::One;
         }
         Meaning::Levels | Meaning::Cmyk => {}
@@ -84,8 +117,15 @@ pub(super) fn png(image: &Samples, orientation: u8) -> Result<Vec<u8>, Error> {
     let mut file = Vec::new();
     png::Encoder::with_info(&mut file, info)
         .and_then(png::Encoder::write_header)
-        .and_then(|mut writer| writer.write_image_data(&data).and_then(|()| writer.finish()))
-        .map_err(|error| Error::Unwritable { format: Format::Png, reason: error.to_string() })?;
+        .and_then(|mut writer| {
+            writer
+                .write_image_data(&data)
+                .and_then(|()| writer.finish())
+        })
+        .map_err(|error| Error::Unwritable {
+            format: Format::Png,
+            reason: error.to_string(),
+        })?;
     Ok(file)
 }
 

@@ -35,8 +35,14 @@ pub struct Rewrite {
 ///
 /// Fails where [`decode`](crate::decode) does.
 pub fn preview(bytes: &[u8]) -> Result<Vec<u8>, Error> {
-    let rewrite = Rewrite { max_side: Some(PREVIEW_SIDE), format: Some(Format::Png), quality: None };
-    Ok(rewrite.image(bytes, &crate::probe(bytes)?)?.unwrap_or_else(|| bytes.to_vec()))
+    let rewrite = Rewrite {
+        max_side: Some(PREVIEW_SIDE),
+        format: Some(Format::Png),
+        quality: None,
+    };
+    Ok(rewrite
+        .image(bytes, &crate::probe(bytes)?)?
+        .unwrap_or_else(|| bytes.to_vec()))
 }
 
 impl Rewrite {
@@ -44,7 +50,9 @@ impl Rewrite {
     pub fn size(&self, info: &Info) -> [u32; 2] {
         let longer = u64::from(info.width.max(info.height));
         [info.width, info.height].map(|side| match self.max_side.map(u64::from) {
-            Some(most) if most < longer => ((u64::from(side) * most + longer / 2) / longer).max(1) as u32,
+            Some(most) if most < longer => {
+                ((u64::from(side) * most + longer / 2) / longer).max(1) as u32
+            }
             _ => side,
         })
     }
@@ -68,7 +76,10 @@ impl Rewrite {
         let source = Source::new(bytes, false)?;
         guarded(info, || {
             let (image, as_jpeg) = if info.format == Format::Jpeg {
-                (decode_resized(&source, [height, width])?, self.format != Some(Format::Png))
+                (
+                    decode_resized(&source, [height, width])?,
+                    self.format != Some(Format::Png),
+                )
             } else {
                 let mut image = source.samples()?;
                 let as_jpeg = match self.format {
@@ -85,7 +96,11 @@ impl Rewrite {
                 (resize_levels(image, [height, width])?, as_jpeg)
             };
             Ok(Some(if as_jpeg {
-                encode::jpeg(&image, self.quality.unwrap_or(DEFAULT_QUALITY), info.orientation)?
+                encode::jpeg(
+                    &image,
+                    self.quality.unwrap_or(DEFAULT_QUALITY),
+                    info.orientation,
+                )?
             } else {
                 encode::png(&image, info.orientation)?
             }))
@@ -107,7 +122,11 @@ impl Rewrite {
             return Ok(None);
         }
         if is_photo(info) {
-            return Self { format: None, ..*self }.image(bytes, info);
+            return Self {
+                format: None,
+                ..*self
+            }
+            .image(bytes, info);
         }
         let source = Source::new(bytes, false)?;
         guarded(info, || {
@@ -118,7 +137,10 @@ impl Rewrite {
                      from 0 to 65535: resize it beforehand",
                     info.format
                 );
-                return Err(Error::Unwritable { format: Format::Png, reason });
+                return Err(Error::Unwritable {
+                    format: Format::Png,
+                    reason,
+                });
             }
             encode::png(&resize_mask(mask, [height, width])?, info.orientation).map(Some)
         })
@@ -126,11 +148,19 @@ impl Rewrite {
 
     fn validate(&self) -> Result<(), Error> {
         let reason = match *self {
-            Self { max_side: Some(0), .. } => "max_side must be at least 1, not 0".into(),
-            Self { quality: Some(quality @ (0 | 101..)), .. } => {
+            Self {
+                max_side: Some(0), ..
+            } => "max_side must be at least 1, not 0".into(),
+            Self {
+                quality: Some(quality @ (0 | 101..)),
+                ..
+            } => {
                 format!("quality must be from 1 to 100, not {quality}")
             }
-            Self { format: Some(format), .. } if !matches!(format, Format::Jpeg | Format::Png) => {
+            Self {
+                format: Some(format),
+                ..
+            } if !matches!(format, Format::Jpeg | Format::Png) => {
                 format!("images can be rewritten as JPEG or PNG, not {format}")
             }
             _ => return Ok(()),
@@ -146,6 +176,10 @@ fn is_photo(info: &Info) -> bool {
 /// Turns an encoder's panic into an error, so that one odd file cannot end a whole pack.
 fn guarded<T>(info: &Info, work: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
     let _job = Job::begin();
-    catch_unwind(AssertUnwindSafe(work))
-        .unwrap_or_else(|_| Err(Error::undecodable(info.format, "its data broke the encoder")))
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| {
+        Err(Error::undecodable(
+            info.format,
+            "its data broke the encoder",
+        ))
+    })
 }

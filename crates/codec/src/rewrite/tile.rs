@@ -37,11 +37,15 @@ pub fn tile_jpeg(bytes: &[u8], info: &Info) -> Result<Tiling, Error> {
 }
 
 fn try_to_tile(bytes: &[u8], info: &Info) -> Result<Tiling, Error> {
-    let Some(parts) = Parts::of(bytes) else { return Ok(Tiling::Impossible) };
+    let Some(parts) = Parts::of(bytes) else {
+        return Ok(Tiling::Impossible);
+    };
     let [down, across] = parts.mcu_size;
     let row_mcus = info.width.div_ceil(across) as usize;
     let mcus = info.height.div_ceil(down) as usize * row_mcus;
-    let tile_mcus = (TILE_BYTES * mcus).div_ceil(parts.image_bytes).min(row_mcus);
+    let tile_mcus = (TILE_BYTES * mcus)
+        .div_ceil(parts.image_bytes)
+        .min(row_mcus);
     if baseline_restart_mcus(bytes).is_some_and(|found| (1..=2 * tile_mcus).contains(&found)) {
         return Ok(Tiling::Needless);
     }
@@ -49,10 +53,16 @@ fn try_to_tile(bytes: &[u8], info: &Info) -> Result<Tiling, Error> {
         return Ok(Tiling::Impossible);
     }
     let room = reserve(Source::new(bytes, false)?.bytes_to_decode_whole() + 4 * bytes.len())?;
-    let Some(tiled) = with_markers(bytes, parts, tile_mcus) else { return Ok(Tiling::Impossible) };
+    let Some(tiled) = with_markers(bytes, parts, tile_mcus) else {
+        return Ok(Tiling::Impossible);
+    };
     drop(room);
     let is_same = decode(&tiled, Mode::Rgb, false)? == decode(bytes, Mode::Rgb, false)?;
-    Ok(if is_same { Tiling::Done(tiled) } else { Tiling::Impossible })
+    Ok(if is_same {
+        Tiling::Done(tiled)
+    } else {
+        Tiling::Impossible
+    })
 }
 
 fn with_markers(bytes: &[u8], parts: Parts, tile_mcus: usize) -> Option<Vec<u8>> {
@@ -90,7 +100,11 @@ impl<'a> Parts<'a> {
         loop {
             match segments.next()? {
                 (marker, body) if is_metadata(marker) => {
-                    metadata.extend([0xFF, marker].into_iter().chain((body.len() as u16 + 2).to_be_bytes()));
+                    metadata.extend(
+                        [0xFF, marker]
+                            .into_iter()
+                            .chain((body.len() as u16 + 2).to_be_bytes()),
+                    );
                     metadata.extend_from_slice(body);
                     points_to_tail |= marker == 0xE2 && body.starts_with(b"MPF\0");
                 }
@@ -98,15 +112,21 @@ impl<'a> Parts<'a> {
                     is_progressive = marker & 3 == 2;
                     for &[id, sampling, _] in stated.as_chunks().0 {
                         components.push((id, 0));
-                        let blocks = if *count == 1 { [1, 1] } else { [sampling & 15, sampling >> 4] };
-                        mcu_size = [0, 1].map(|axis| mcu_size[axis].max(8 * u32::from(blocks[axis])));
+                        let blocks = if *count == 1 {
+                            [1, 1]
+                        } else {
+                            [sampling & 15, sampling >> 4]
+                        };
+                        mcu_size =
+                            [0, 1].map(|axis| mcu_size[axis].max(8 * u32::from(blocks[axis])));
                     }
                 }
                 (START_OF_SCAN, &[_, ref scanned @ .., first @ ..64, last @ ..64, bits])
                     if bits & 15 == 0 =>
                 {
-                    for (_, complete) in
-                        components.iter_mut().filter(|(id, _)| scanned.iter().step_by(2).any(|it| it == id))
+                    for (_, complete) in components
+                        .iter_mut()
+                        .filter(|(id, _)| scanned.iter().step_by(2).any(|it| it == id))
                     {
                         *complete |= u64::MAX << first & u64::MAX >> (63 - last);
                     }
@@ -116,17 +136,28 @@ impl<'a> Parts<'a> {
             }
         }
         let tail = segments.rest;
-        let is_smoothed =
-            is_progressive && components.iter().any(|(_, complete)| !complete & SMOOTHED_COEFFICIENTS != 0);
+        let is_smoothed = is_progressive
+            && components
+                .iter()
+                .any(|(_, complete)| !complete & SMOOTHED_COEFFICIENTS != 0);
         // The further pictures of a multi-picture file are found by offsets, which would be wrong.
         let is_kept = !(components.is_empty() || is_smoothed || points_to_tail && !tail.is_empty());
-        let image_bytes = (bytes.len() - tail.len()).saturating_sub(metadata.len()).max(1);
-        is_kept.then_some(Self { metadata, tail, image_bytes, mcu_size })
+        let image_bytes = (bytes.len() - tail.len())
+            .saturating_sub(metadata.len())
+            .max(1);
+        is_kept.then_some(Self {
+            metadata,
+            tail,
+            image_bytes,
+            mcu_size,
+        })
     }
 
     /// A file of these parts, and of all but the metadata of another.
     fn around(self, file: &[u8]) -> Option<Vec<u8>> {
-        let mut segments = Segments { rest: file.get(2..)? };
+        let mut segments = Segments {
+            rest: file.get(2..)?,
+        };
         loop {
             let image = segments.rest;
             if !is_metadata(segments.next()?.0) {

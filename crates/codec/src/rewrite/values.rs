@@ -23,10 +23,18 @@ impl Values {
         };
         let reason = match format {
             _ if !(1..=4).contains(&self.channels) => {
-                format!("it has {} channels, and the last dimension must have 1 to 4", self.channels)
+                format!(
+                    "it has {} channels, and the last dimension must have 1 to 4",
+                    self.channels
+                )
             }
-            _ if length == 0 || length != self.width as usize * self.height as usize * self.channels => {
-                format!("it has {length} values for {}x{} pixels", self.width, self.height)
+            _ if length == 0
+                || length != self.width as usize * self.height as usize * self.channels =>
+            {
+                format!(
+                    "it has {length} values for {}x{} pixels",
+                    self.width, self.height
+                )
             }
             Format::Jpeg if is_wide || self.channels.is_multiple_of(2) => {
                 "it has alpha or 16 bits, which only PNG holds".into()
@@ -47,7 +55,13 @@ impl Values {
         let room = reserve(self.bytes())?;
         let (sample_bytes, data) = match &self.data {
             ValueData::U8(values) => (1, values.clone()),
-            ValueData::U16(values) => (2, values.iter().flat_map(|value| value.to_be_bytes()).collect()),
+            ValueData::U16(values) => (
+                2,
+                values
+                    .iter()
+                    .flat_map(|value| value.to_be_bytes())
+                    .collect(),
+            ),
         };
         drop(room);
         let image = Samples::levels([self.height, self.width], self.channels, sample_bytes, data);

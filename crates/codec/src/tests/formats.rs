@@ -3,7 +3,14 @@ use png::{BitDepth, ColorType, Filter};
 use super::*;
 use crate::{ValueData, check, decode, decode_values};
 
-fn png(width: u32, height: u32, colour: ColorType, depth: BitDepth, filter: Filter, data: &[u8]) -> Vec<u8> {
+fn png(
+    width: u32,
+    height: u32,
+    colour: ColorType,
+    depth: BitDepth,
+    filter: Filter,
+    data: &[u8],
+) -> Vec<u8> {
     let mut file = Vec::new();
     let mut encoder = png::Encoder::new(&mut file, width, height);
     encoder.set_color(colour);
@@ -12,24 +19,52 @@ fn png(width: u32, height: u32, colour: ColorType, depth: BitDepth, filter: Filt
     if colour == ColorType::Indexed {
         encoder.set_palette(vec![1, 2, 3, 4, 5, 6]);
     }
-    encoder.write_header().unwrap().write_image_data(data).unwrap();
+    encoder
+        .write_header()
+        .unwrap()
+        .write_image_data(data)
+        .unwrap();
     file
 }
 
 /// 3 by 2 pixels, with a palette of two colours.
 fn bmp(bits: u32, compression: u32, data: &[u8]) -> Vec<u8> {
-    let fields = [0, 0, 62, 40, 3, 2, bits << 16 | 1, compression, 0, 0, 0, 2, 0, 0x010203, 0x040506];
+    let fields = [
+        0,
+        0,
+        62,
+        40,
+        3,
+        2,
+        bits << 16 | 1,
+        compression,
+        0,
+        0,
+        0,
+        2,
+        0,
+        0x010203,
+        0x040506,
+    ];
     [b"BM", fields.map(u32::to_le_bytes).as_flattened(), data].concat()
 }
 
 /// The same 3 by 2 picture in every lossless format.
 fn pictures() -> (Vec<u8>, Vec<Vec<u8>>) {
     let indices = [0, 1, 1, 1, 0, 0];
-    let rgb: Vec<u8> = indices.iter().flat_map(|index| [1, 2, 3].map(|level| level + 3 * index)).collect();
+    let rgb: Vec<u8> = indices
+        .iter()
+        .flat_map(|index| [1, 2, 3].map(|level| level + 3 * index))
+        .collect();
     let (mut gif, mut webp, mut tiff) = (Vec::new(), Vec::new(), std::io::Cursor::new(Vec::new()));
     let frame = gif::Frame::from_indexed_pixels(3, 2, indices, None);
-    gif::Encoder::new(&mut gif, 3, 2, &[1, 2, 3, 4, 5, 6]).unwrap().write_frame(&frame).unwrap();
-    image_webp::WebPEncoder::new(&mut webp).encode(&rgb, 3, 2, image_webp::ColorType::Rgb8).unwrap();
+    gif::Encoder::new(&mut gif, 3, 2, &[1, 2, 3, 4, 5, 6])
+        .unwrap()
+        .write_frame(&frame)
+        .unwrap();
+    image_webp::WebPEncoder::new(&mut webp)
+        .encode(&rgb, 3, 2, image_webp::ColorType::Rgb8)
+        .unwrap();
     tiff::encoder::TiffEncoder::new(&mut tiff)
         .unwrap()
         .write_image::<tiff::encoder::colortype::RGB8>(3, 2, &rgb)
@@ -41,7 +76,14 @@ fn pictures() -> (Vec<u8>, Vec<Vec<u8>>) {
         ppm(2, 3, &rgb),
         b"P3 3 2 255 1 2 3 4 5 6 4 5 6 # a comment\n4 5 6 1 2 3 1 2 3".to_vec(),
         png(3, 2, ColorType::Rgb, BitDepth::Eight, Filter::Paeth, &rgb),
-        png(3, 2, ColorType::Indexed, BitDepth::One, Filter::NoFilter, &[0x60, 0x80]),
+        png(
+            3,
+            2,
+            ColorType::Indexed,
+            BitDepth::One,
+            Filter::NoFilter,
+            &[0x60, 0x80],
+        ),
         bmp(1, 0, &[0x80, 0, 0, 0, 0x60, 0, 0, 0]),
         bmp(8, 1, &[1, 1, 2, 0, 0, 0, 0, 3, 0, 1, 1, 0, 0, 1]),
         bmp(4, 2, &[2, 0x10, 1, 0, 0, 0, 0, 3, 0x01, 0x10, 0, 1]),
@@ -53,17 +95,32 @@ fn pictures() -> (Vec<u8>, Vec<Vec<u8>>) {
 fn every_lossless_format_gives_the_same_picture() {
     let (rgb, files) = pictures();
     for file in files {
-        assert_eq!(decode(&file, Mode::Rgb, false).unwrap().pixels, rgb, "{file:?}");
+        assert_eq!(
+            decode(&file, Mode::Rgb, false).unwrap().pixels,
+            rgb,
+            "{file:?}"
+        );
     }
 }
 
 #[test]
 fn small_pngs_undo_every_filter() {
-    for filter in [Filter::NoFilter, Filter::Sub, Filter::Up, Filter::Avg, Filter::Paeth] {
-        for (colour, mode) in [(ColorType::Grayscale, Mode::Grey), (ColorType::Rgb, Mode::Rgb)] {
+    for filter in [
+        Filter::NoFilter,
+        Filter::Sub,
+        Filter::Up,
+        Filter::Avg,
+        Filter::Paeth,
+    ] {
+        for (colour, mode) in [
+            (ColorType::Grayscale, Mode::Grey),
+            (ColorType::Rgb, Mode::Rgb),
+        ] {
             for mask in [0xFF, 0x07] {
-                let pixels: Vec<_> =
-                    noise(28 * 28 * mode.channels(), 3).iter().map(|byte| byte & mask).collect();
+                let pixels: Vec<_> = noise(28 * 28 * mode.channels(), 3)
+                    .iter()
+                    .map(|byte| byte & mask)
+                    .collect();
                 let file = png(28, 28, colour, BitDepth::Eight, filter, &pixels);
                 assert_eq!(decode(&file, mode, false).unwrap().pixels, pixels);
             }
@@ -73,36 +130,83 @@ fn small_pngs_undo_every_filter() {
 
 #[test]
 fn values_keep_palette_indices_and_wide_greys() {
-    let indexed = png(3, 1, ColorType::Indexed, BitDepth::One, Filter::NoFilter, &[0x60]);
-    assert_eq!(decode_values(&indexed).unwrap().data, ValueData::U8(vec![0, 1, 1]));
-    let wide = png(2, 1, ColorType::Grayscale, BitDepth::Sixteen, Filter::NoFilter, &[0, 7, 1, 0]);
-    assert_eq!(decode_values(&wide).unwrap().data, ValueData::U16(vec![7, 256]));
+    let indexed = png(
+        3,
+        1,
+        ColorType::Indexed,
+        BitDepth::One,
+        Filter::NoFilter,
+        &[0x60],
+    );
+    assert_eq!(
+        decode_values(&indexed).unwrap().data,
+        ValueData::U8(vec![0, 1, 1])
+    );
+    let wide = png(
+        2,
+        1,
+        ColorType::Grayscale,
+        BitDepth::Sixteen,
+        Filter::NoFilter,
+        &[0, 7, 1, 0],
+    );
+    assert_eq!(
+        decode_values(&wide).unwrap().data,
+        ValueData::U16(vec![7, 256])
+    );
     assert_eq!(decode(&wide, Mode::Grey, false).unwrap().pixels, [7, 255]);
 }
 
 #[test]
 fn a_header_past_the_pixel_limit_is_refused() {
-    let mut file = png(1, 1, ColorType::Grayscale, BitDepth::Eight, Filter::NoFilter, &[0]);
+    let mut file = png(
+        1,
+        1,
+        ColorType::Grayscale,
+        BitDepth::Eight,
+        Filter::NoFilter,
+        &[0],
+    );
     (file[17], file[21]) = (1, 1);
-    assert_eq!(decode(&file, Mode::Rgb, false), Err(Error::TooLarge { width: 65537, height: 65537 }));
+    assert_eq!(
+        decode(&file, Mode::Rgb, false),
+        Err(Error::TooLarge {
+            width: 65537,
+            height: 65537
+        })
+    );
 }
 
 #[test]
 fn mutated_files_give_pixels_or_an_error_and_leave_no_trace() {
     let (_, mut files) = pictures();
-    files.push(noisy_jpeg(20, 20, Subsampling::S420, |encoder| encoder.restart_blocks(1)));
-    files.push(noisy_jpeg(9, 20, Subsampling::S444, |encoder| encoder.optimize_huffman(true)));
-    files.push(noisy_jpeg(9, 9, Subsampling::S422, |encoder| encoder.progressive(true)));
+    files.push(noisy_jpeg(20, 20, Subsampling::S420, |encoder| {
+        encoder.restart_blocks(1)
+    }));
+    files.push(noisy_jpeg(9, 20, Subsampling::S444, |encoder| {
+        encoder.optimize_huffman(true)
+    }));
+    files.push(noisy_jpeg(9, 9, Subsampling::S422, |encoder| {
+        encoder.progressive(true)
+    }));
     for file in files {
         let sound = decode(&file, Mode::Rgb, false);
         for (seed, &[high, low, value]) in noise(3 * 400, 4).as_chunks().0.iter().enumerate() {
             let mut mutated = file.clone();
             mutated[usize::from(u16::from_be_bytes([high, low])) % file.len()] = value;
-            let Ok(info) = crate::probe(&mutated) else { continue };
+            let Ok(info) = crate::probe(&mutated) else {
+                continue;
+            };
             let size = [info.height as usize, info.width as usize];
             if size[0] * size[1] < 1 << 16 {
-                let errors = [read(&mutated, &some_area(size, [4, 4], seed)).err(), check(&mutated).err()];
-                assert!(!format!("{errors:?}").contains("broke the decoder"), "{mutated:?}");
+                let errors = [
+                    read(&mutated, &some_area(size, [4, 4], seed)).err(),
+                    check(&mutated).err(),
+                ];
+                assert!(
+                    !format!("{errors:?}").contains("broke the decoder"),
+                    "{mutated:?}"
+                );
             }
         }
         assert_eq!(decode(&file, Mode::Rgb, false), sound);

@@ -1,41 +1,64 @@
 use super::*;
 use crate::{Tiling, check, decode, probe, tile_jpeg};
 
-const SUBSAMPLINGS: [Subsampling; 5] =
-    [Subsampling::S444, Subsampling::S422, Subsampling::S420, Subsampling::S440, Subsampling::S411];
+const SUBSAMPLINGS: [Subsampling; 5] = [
+    Subsampling::S444,
+    Subsampling::S422,
+    Subsampling::S420,
+    Subsampling::S440,
+    Subsampling::S411,
+];
 
 fn variants(height: usize, width: usize) -> impl Iterator<Item = Vec<u8>> {
     SUBSAMPLINGS.into_iter().flat_map(move |subsampling| {
         [
             noisy_jpeg(height, width, subsampling, |encoder| encoder.quality(100)),
-            noisy_jpeg(height, width, subsampling, |encoder| encoder.quality(90).optimize_huffman(true)),
-            noisy_jpeg(height, width, subsampling, |encoder| encoder.quality(20).restart_blocks(1)),
-            noisy_jpeg(height, width, subsampling, |encoder| encoder.restart_blocks(5)),
-            noisy_jpeg(height, width, subsampling, |encoder| encoder.progressive(true)),
+            noisy_jpeg(height, width, subsampling, |encoder| {
+                encoder.quality(90).optimize_huffman(true)
+            }),
+            noisy_jpeg(height, width, subsampling, |encoder| {
+                encoder.quality(20).restart_blocks(1)
+            }),
+            noisy_jpeg(height, width, subsampling, |encoder| {
+                encoder.restart_blocks(5)
+            }),
+            noisy_jpeg(height, width, subsampling, |encoder| {
+                encoder.progressive(true)
+            }),
         ]
     })
 }
 
 #[test]
 fn pixels_are_those_of_libjpeg_with_either_set_of_kernels() {
-    for file in
-        [(1, 1), (3, 5), (16, 32), (35, 70)].into_iter().flat_map(|(height, width)| variants(height, width))
+    for file in [(1, 1), (3, 5), (16, 32), (35, 70)]
+        .into_iter()
+        .flat_map(|(height, width)| variants(height, width))
     {
         let expected = libjpeg_turbo_rs::decompress(&file).unwrap().data;
         assert_eq!(decode(&file, Mode::Rgb, false).unwrap().pixels, expected);
-        assert_eq!(portably(|| decode(&file, Mode::Rgb, false)).unwrap().pixels, expected);
+        assert_eq!(
+            portably(|| decode(&file, Mode::Rgb, false)).unwrap().pixels,
+            expected
+        );
         assert_eq!(check(&file), Ok(None));
     }
 }
 
 #[test]
 fn a_cropped_decode_is_the_crop_of_a_whole_one() {
-    let grey = Encoder::new(&noise(41 * 53, 2), 53, 41, PixelFormat::Grayscale).encode().unwrap();
+    let grey = Encoder::new(&noise(41 * 53, 2), 53, 41, PixelFormat::Grayscale)
+        .encode()
+        .unwrap();
     for file in variants(41, 53).chain([grey]) {
         let whole = decode(&file, Mode::Rgb, false).unwrap().pixels;
         for seed in 0..20 {
             let area = some_area([41, 53], [1 + seed * 2, 1 + seed * 7 % 53], seed);
-            assert_eq!(read(&file, &area).unwrap(), cropped(&whole, 53, &area), "{area:?}");
+            assert_eq!(
+                read(&file, &area).unwrap(),
+                cropped(&whole, 53, &area),
+                "{area:?}"
+            );
         }
     }
 }
@@ -44,7 +67,10 @@ fn a_cropped_decode_is_the_crop_of_a_whole_one() {
 fn stray_bytes_before_the_end_marker_decode_and_are_reported() {
     for file in variants(24, 24) {
         let stray = [&file[..file.len() - 2], b"ab\xFF\xD9"].concat();
-        assert_eq!(decode(&stray, Mode::Rgb, false), decode(&file, Mode::Rgb, false));
+        assert_eq!(
+            decode(&stray, Mode::Rgb, false),
+            decode(&file, Mode::Rgb, false)
+        );
         assert!(check(&stray).unwrap().unwrap().contains("2 stray bytes"));
     }
 }
@@ -52,12 +78,18 @@ fn stray_bytes_before_the_end_marker_decode_and_are_reported() {
 #[test]
 fn stray_bytes_before_any_restart_marker_are_counted_once() {
     // Rows have 12 MCUs, so these are read one row at a time or two, with intervals that span rows or do not.
-    for (height, interval) in [40, 48].into_iter().flat_map(|height| [1, 2, 5, 12, 30].map(|it| (height, it)))
+    for (height, interval) in [40, 48]
+        .into_iter()
+        .flat_map(|height| [1, 2, 5, 12, 30].map(|it| (height, it)))
     {
         for width in [96, 104] {
-            let file =
-                noisy_jpeg(height, width, Subsampling::S444, |encoder| encoder.restart_blocks(interval));
-            let scan = file.windows(2).position(|pair| pair == b"\xFF\xDA").unwrap();
+            let file = noisy_jpeg(height, width, Subsampling::S444, |encoder| {
+                encoder.restart_blocks(interval)
+            });
+            let scan = file
+                .windows(2)
+                .position(|pair| pair == b"\xFF\xDA")
+                .unwrap();
             let (mut stray, mut markers) = (file[..scan].to_vec(), 0);
             for at in scan..file.len() {
                 if matches!(file[at..], [0xFF, 0xD0..=0xD7 | 0xD9, ..]) {
@@ -68,7 +100,13 @@ fn stray_bytes_before_any_restart_marker_are_counted_once() {
                 stray.push(file[at]);
             }
             for warning in [check(&stray), portably(|| check(&stray))] {
-                assert!(warning.unwrap().unwrap().contains(&format!("has {markers} stray")), "{interval}");
+                assert!(
+                    warning
+                        .unwrap()
+                        .unwrap()
+                        .contains(&format!("has {markers} stray")),
+                    "{interval}"
+                );
             }
             let expected = libjpeg_turbo_rs::decompress(&file).unwrap().data;
             assert_eq!(decode(&stray, Mode::Rgb, false).unwrap().pixels, expected);
@@ -103,18 +141,25 @@ fn four_components_decode_however_they_are_subsampled() {
             .quality(100)
             .encode()
             .unwrap();
-        assert_eq!(decode(&file, Mode::Rgb, false).unwrap().pixels, [200, 100, 50].repeat(19 * 21));
+        assert_eq!(
+            decode(&file, Mode::Rgb, false).unwrap().pixels,
+            [200, 100, 50].repeat(19 * 21)
+        );
     }
 }
 
 #[test]
 fn orientation_is_applied_only_on_request() {
     let file = noisy_jpeg(2, 4, Subsampling::S444, |encoder| encoder);
-    let exif = b"\xFF\xE1\0\x22Exif\0\0MM\0*\0\0\0\x08\0\x01\x01\x12\0\x03\0\0\0\x01\0\x06\0\0\0\0\0\0";
+    let exif =
+        b"\xFF\xE1\0\x22Exif\0\0MM\0*\0\0\0\x08\0\x01\x01\x12\0\x03\0\0\0\x01\0\x06\0\0\0\0\0\0";
     let file = [&file[..2], exif, &file[2..]].concat();
     let [stored, upright] = [false, true].map(|exif| decode(&file, Mode::Grey, exif).unwrap());
     assert_eq!((stored.width, upright.width), (4, 2));
-    assert_eq!(upright.pixels, [4, 0, 5, 1, 6, 2, 7, 3].map(|at| stored.pixels[at]));
+    assert_eq!(
+        upright.pixels,
+        [4, 0, 5, 1, 6, 2, 7, 3].map(|at| stored.pixels[at])
+    );
 }
 
 #[test]
@@ -128,7 +173,11 @@ fn tiles_keep_every_crop_for_every_subsampling() {
         let whole = libjpeg_turbo_rs::decompress(&file).unwrap().data;
         for seed in 0..20 {
             let area = some_area([41, 53], [1 + seed * 2, 1 + seed * 7 % 53], seed);
-            assert_eq!(read(&tiled, &area).unwrap(), cropped(&whole, 53, &area), "{area:?}");
+            assert_eq!(
+                read(&tiled, &area).unwrap(),
+                cropped(&whole, 53, &area),
+                "{area:?}"
+            );
         }
     }
 }

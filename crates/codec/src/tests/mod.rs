@@ -11,8 +11,18 @@ use crate::simd::portably;
 use crate::{Area, Error, Mode, Planes, Source};
 
 fn noise(length: usize, seed: u64) -> Vec<u8> {
-    let next = |state: &u64| Some(state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407));
-    std::iter::successors(Some(seed), next).skip(2).take(length).map(|state| (state >> 56) as u8).collect()
+    let next = |state: &u64| {
+        Some(
+            state
+                .wrapping_mul(6364136223846793005)
+                .wrapping_add(1442695040888963407),
+        )
+    };
+    std::iter::successors(Some(seed), next)
+        .skip(2)
+        .take(length)
+        .map(|state| (state >> 56) as u8)
+        .collect()
 }
 
 fn ppm(height: usize, width: usize, pixels: &[u8]) -> Vec<u8> {
@@ -26,7 +36,9 @@ fn noisy_jpeg(
     set: impl Fn(Encoder) -> Encoder,
 ) -> Vec<u8> {
     let pixels = noise(height * width * 3, 1);
-    set(Encoder::new(&pixels, width, height, PixelFormat::Rgb).subsampling(subsampling)).encode().unwrap()
+    set(Encoder::new(&pixels, width, height, PixelFormat::Rgb).subsampling(subsampling))
+        .encode()
+        .unwrap()
 }
 
 /// Decodes an area as RGB, with the decoder that this thread has used before.
@@ -60,7 +72,9 @@ fn both_sets_of_kernels_look_every_value_up() {
     let look_up = || {
         let mut planes = Planes::default();
         planes.reshape(1, 1, 256);
-        planes.row_mut(0, 0).copy_from_slice(&Vec::from_iter(0..=255));
+        planes
+            .row_mut(0, 0)
+            .copy_from_slice(&Vec::from_iter(0..=255));
         planes.look_up(0, &table);
         planes.row(0, 0).to_vec()
     };

@@ -30,7 +30,9 @@ enum Wire<'a> {
 
 /// Whether a file begins with a record's length and that length's checksum.
 pub fn is_record_start(bytes: &[u8]) -> bool {
-    bytes.first_chunk::<HEADER_BYTES>().is_some_and(|header| header[8..] == masked_crc(&header[..8]))
+    bytes
+        .first_chunk::<HEADER_BYTES>()
+        .is_some_and(|header| header[8..] == masked_crc(&header[..8]))
 }
 
 pub(super) fn next(bytes: &[u8]) -> Result<Next, Error> {
@@ -43,16 +45,24 @@ pub(super) fn next(bytes: &[u8]) -> Result<Next, Error> {
     let end = usize::try_from(u64::from_le_bytes(*length))
         .unwrap_or(usize::MAX)
         .saturating_add(HEADER_BYTES + FOOTER_BYTES);
-    match bytes.get(HEADER_BYTES..end).and_then(<[u8]>::split_last_chunk) {
+    match bytes
+        .get(HEADER_BYTES..end)
+        .and_then(<[u8]>::split_last_chunk)
+    {
         None => Ok(Next::Needs(end)),
-        Some((data, crc)) if masked_crc(data) == *crc => {
-            Ok(Next::Sample { length: end, stem: None, strays: Vec::new() })
-        }
+        Some((data, crc)) if masked_crc(data) == *crc => Ok(Next::Sample {
+            length: end,
+            stem: None,
+            strays: Vec::new(),
+        }),
         Some(_) => Err(Error::malformed("a record fails its checksum")),
     }
 }
 
-fn each_field<'a>(mut message: &'a [u8], mut visit: impl FnMut(u64, Wire<'a>) -> Option<()>) -> Option<()> {
+fn each_field<'a>(
+    mut message: &'a [u8],
+    mut visit: impl FnMut(u64, Wire<'a>) -> Option<()>,
+) -> Option<()> {
     while !message.is_empty() {
         let tag = take_varint(&mut message)?;
         let value = match tag & 7 {
@@ -73,7 +83,9 @@ fn each_field<'a>(mut message: &'a [u8], mut visit: impl FnMut(u64, Wire<'a>) ->
 fn feature(message: &[u8]) -> Option<Feature<'_>> {
     let mut feature = Feature::Bytes(Vec::new());
     each_field(message, |kind, list| {
-        let Wire::Delimited(list) = list else { return None };
+        let Wire::Delimited(list) = list else {
+            return None;
+        };
         match (kind, &feature) {
             (1, Feature::Bytes(_)) | (2, Feature::Floats(_)) | (3, Feature::Integers(_)) => {}
             (1, _) => feature = Feature::Bytes(Vec::new()),
@@ -86,7 +98,9 @@ fn feature(message: &[u8]) -> Option<Feature<'_>> {
                 _ if number != 1 => return None,
                 (Feature::Bytes(all), Wire::Delimited(bytes)) => all.push(bytes),
                 (Feature::Floats(all), Wire::Delimited(bytes) | Wire::Fixed32(bytes)) => {
-                    let (floats, []) = bytes.as_chunks() else { return None };
+                    let (floats, []) = bytes.as_chunks() else {
+                        return None;
+                    };
                     all.extend(floats.iter().copied().map(f32::from_le_bytes))
                 }
                 (Feature::Integers(all), Wire::Varint(value)) => all.push(value as i64),
@@ -107,11 +121,15 @@ fn feature(message: &[u8]) -> Option<Feature<'_>> {
 pub fn features(extent: &[u8]) -> Result<BTreeMap<&str, Feature<'_>>, Error> {
     let mut found = BTreeMap::new();
     let mut add = |number, entry| {
-        let (1, Wire::Delimited(entry), mut name, mut message) = (number, entry, &b""[..], &b""[..]) else {
+        let (1, Wire::Delimited(entry), mut name, mut message) =
+            (number, entry, &b""[..], &b""[..])
+        else {
             return None;
         };
         each_field(entry, |number, part| {
-            let (1 | 2, Wire::Delimited(bytes)) = (number, part) else { return None };
+            let (1 | 2, Wire::Delimited(bytes)) = (number, part) else {
+                return None;
+            };
             *(if number == 1 { &mut name } else { &mut message }) = bytes;
             Some(())
         })?;
@@ -125,18 +143,22 @@ pub fn features(extent: &[u8]) -> Result<BTreeMap<&str, Feature<'_>>, Error> {
             _ => None,
         })
     });
-    parsed.map(|()| found).ok_or_else(|| Error::malformed("a record is not a tf.train.Example"))
+    parsed
+        .map(|()| found)
+        .ok_or_else(|| Error::malformed("a record is not a tf.train.Example"))
 }
 
 pub(super) fn fields<'a>(names: &'a Names, extent: &'a [u8]) -> Result<Fields<'a>, Error> {
     let (mut fields, features) = (Fields::new(), features(extent)?);
     let has_list = features.contains_key(LABELS_FIELD);
-    let made = |name, text: String| Field { name, data: text.into_bytes().into() };
+    let made = |name, text: String| Field {
+        name,
+        data: text.into_bytes().into(),
+    };
     for (stored, feature) in features {
-        let [name, json_name] = names
-            .0
-            .get(stored)
-            .ok_or_else(|| Error::malformed(format!("the manifest lacks the feature {stored:?}")))?;
+        let [name, json_name] = names.0.get(stored).ok_or_else(|| {
+            Error::malformed(format!("the manifest lacks the feature {stored:?}"))
+        })?;
         let (name, json_name) = (name.as_str(), json_name.as_str());
         fields.push(match (name, &feature) {
             ("", _) => continue,
@@ -146,9 +168,14 @@ pub(super) fn fields<'a>(names: &'a Names, extent: &'a [u8]) -> Result<Fields<'a
                 [label] => made(LABEL_FIELD, label.to_string()),
                 _ => made(LABELS_FIELD, json!(labels).to_string()),
             },
-            (_, Feature::Bytes(all)) if all.len() == 1 => {
-                Field::new(if name == IMAGE { image_name(all[0]) } else { name }, all[0])
-            }
+            (_, Feature::Bytes(all)) if all.len() == 1 => Field::new(
+                if name == IMAGE {
+                    image_name(all[0])
+                } else {
+                    name
+                },
+                all[0],
+            ),
             _ => made(json_name, as_json(&feature).to_string()),
         });
     }
@@ -161,7 +188,21 @@ fn image_name(bytes: &[u8]) -> &'static str {
         [0xff, 0xd8, 0xff, ..] => "jpg",
         [0x89, b'P', b'N', b'G', ..] => "png",
         [b'G', b'I', b'F', b'8', ..] => "gif",
-        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => "webp",
+        [
+            b'R',
+            b'I',
+            b'F',
+            b'F',
+            _,
+            _,
+            _,
+            _,
+            b'W',
+            b'E',
+            b'B',
+            b'P',
+            ..,
+        ] => "webp",
         [b'I', b'I', 42, 0, ..] | [b'M', b'M', 0, 42, ..] => "tiff",
         [b'B', b'M', _, _, _, _, 0, 0, 0, 0, ..] => "bmp",
         [b'P', b'1' | b'4', b' ' | b'\n', ..] => "pbm",
@@ -173,7 +214,10 @@ fn image_name(bytes: &[u8]) -> &'static str {
 
 fn as_json(feature: &Feature<'_>) -> Value {
     let text = |bytes: &&[u8]| {
-        str::from_utf8(bytes).map_or_else(|_| json!({"base64": BASE64_STANDARD.encode(bytes)}), Value::from)
+        str::from_utf8(bytes).map_or_else(
+            |_| json!({"base64": BASE64_STANDARD.encode(bytes)}),
+            Value::from,
+        )
     };
     // JSON has no numbers for NaN and the infinities.
     let number = |value: &f32| {

@@ -31,25 +31,44 @@ impl<'a> Entry<'a> {
     }
 
     fn name(&self, rest: &[u8]) -> Vec<u8> {
-        if self.folder.is_empty() { rest.to_vec() } else { [self.folder, b"/", rest].concat() }
+        if self.folder.is_empty() {
+            rest.to_vec()
+        } else {
+            [self.folder, b"/", rest].concat()
+        }
     }
 
     /// Its name, unless it is a folder or a header, which nobody would expect in a sample.
     fn stray_name(&self) -> Option<Vec<u8>> {
         // Old tars mark a folder only by a closing slash.
-        (!matches!(self.kind, b'5' | b'g') && !self.rest.ends_with(b"/")).then(|| self.name(self.rest))
+        (!matches!(self.kind, b'5' | b'g') && !self.rest.ends_with(b"/"))
+            .then(|| self.name(self.rest))
     }
 
     /// The rest of its name up to the field, and the field, if it is part of a sample.
     fn split(&self) -> Option<(&'a [u8], &'a str)> {
-        let base = self.rest.iter().rposition(|&byte| byte == b'/').map_or(0, |slash| slash + 1);
-        let dot = base + self.rest[base..].iter().position(|&byte| byte == b'.').filter(|&dot| dot > 0)?;
-        let top = if self.folder.is_empty() { self.rest } else { self.folder }
-            .split(|&byte| byte == b'/')
-            .next()?;
+        let base = self
+            .rest
+            .iter()
+            .rposition(|&byte| byte == b'/')
+            .map_or(0, |slash| slash + 1);
+        let dot = base
+            + self.rest[base..]
+                .iter()
+                .position(|&byte| byte == b'.')
+                .filter(|&dot| dot > 0)?;
+        let top = if self.folder.is_empty() {
+            self.rest
+        } else {
+            self.folder
+        }
+        .split(|&byte| byte == b'/')
+        .next()?;
         let is_metadata = top.len() >= 4 && top.starts_with(b"__") && top.ends_with(b"__");
-        (matches!(self.kind, b'0' | 0 | b'7') && !is_metadata)
-            .then_some((&self.rest[..dot], str::from_utf8(&self.rest[dot + 1..]).ok()?))
+        (matches!(self.kind, b'0' | 0 | b'7') && !is_metadata).then_some((
+            &self.rest[..dot],
+            str::from_utf8(&self.rest[dot + 1..]).ok()?,
+        ))
     }
 }
 
@@ -66,9 +85,9 @@ fn has_its_sum(header: &[u8; BLOCK]) -> bool {
 /// Octal, or big-endian after a first bit that is set.
 fn number(field: &[u8]) -> Option<usize> {
     match field.split_first()? {
-        (0x80, rest) => {
-            rest.iter().try_fold(0usize, |value, &byte| value.checked_mul(256)?.checked_add(byte.into()))
-        }
+        (0x80, rest) => rest.iter().try_fold(0usize, |value, &byte| {
+            value.checked_mul(256)?.checked_add(byte.into())
+        }),
         _ => {
             let (mut value, mut rest) = (0u64, field.trim_ascii_start());
             // Twelve digits cannot overflow.
@@ -100,14 +119,26 @@ fn entry(bytes: &[u8], mut at: usize, checks: bool) -> Result<Found<'_>, (usize,
             .ok_or_else(|| bad("a tar header is damaged"))?;
         let (kind, start) = (header[156], at + BLOCK);
         if !matches!(kind, b'L' | b'K' | b'x' | b'X') {
-            let size = if matches!(kind, b'1'..=b'6') { 0 } else { long_size.unwrap_or(size) };
+            let size = if matches!(kind, b'1'..=b'6') {
+                0
+            } else {
+                long_size.unwrap_or(size)
+            };
             let has_folder = long_name.is_none() && header[257..263] == *b"ustar\0";
             let (folder, rest) = (
-                if has_folder { until_zero(&header[345..500]) } else { b"" },
+                if has_folder {
+                    until_zero(&header[345..500])
+                } else {
+                    b""
+                },
                 long_name.unwrap_or(until_zero(&header[..100])),
             );
-            let entry =
-                Entry { folder, rest, kind, data: start..start.saturating_add(size).min(usize::MAX / 2) };
+            let entry = Entry {
+                folder,
+                rest,
+                kind,
+                data: start..start.saturating_add(size).min(usize::MAX / 2),
+            };
             return if kind == b'S' {
                 Err(bad("a member is a sparse file"))
             } else {
@@ -117,13 +148,21 @@ fn entry(bytes: &[u8], mut at: usize, checks: bool) -> Result<Found<'_>, (usize,
         if size > MOST_EXTENSION_BYTES || at - first > MOST_EXTENSION_BYTES {
             return Err(bad("an extension header has more than the limit of 1 MiB"));
         }
-        let Some(mut data) = bytes.get(start..start + size) else { return Ok(Found::Needs(start + size)) };
-        long_name = if kind == b'L' { Some(until_zero(data)) } else { long_name };
+        let Some(mut data) = bytes.get(start..start + size) else {
+            return Ok(Found::Needs(start + size));
+        };
+        long_name = if kind == b'L' {
+            Some(until_zero(data))
+        } else {
+            long_name
+        };
         while kind.eq_ignore_ascii_case(&b'x') && data.first().is_some_and(|&byte| byte != 0) {
             match take_record(&mut data).ok_or_else(|| bad("a pax header is malformed"))? {
                 (b"path", value) => long_name = Some(value),
                 (b"size", value) => long_size = decimal(value),
-                (name, _) if name.starts_with(b"GNU.sparse") => return Err(bad("a member is a sparse file")),
+                (name, _) if name.starts_with(b"GNU.sparse") => {
+                    return Err(bad("a member is a sparse file"));
+                }
                 _ => {}
             }
         }
@@ -134,7 +173,10 @@ fn entry(bytes: &[u8], mut at: usize, checks: bool) -> Result<Found<'_>, (usize,
 /// A pax record is its own length, a blank, a name, `=`, a value and a line feed.
 fn take_record<'a>(data: &mut &'a [u8]) -> Option<(&'a [u8], &'a [u8])> {
     let blank = data.iter().position(|&byte| byte == b' ')?;
-    let record = data.split_off(..decimal(&data[..blank])?)?.get(blank + 1..)?.strip_suffix(b"\n")?;
+    let record = data
+        .split_off(..decimal(&data[..blank])?)?
+        .get(blank + 1..)?
+        .strip_suffix(b"\n")?;
     let equals = record.iter().position(|&byte| byte == b'=')?;
     Some((&record[..equals], &record[equals + 1..]))
 }
@@ -159,7 +201,8 @@ pub(super) fn next(bytes: &[u8], is_all: bool) -> Result<Next, (usize, Error)> {
         match (&sample, stem) {
             (None, None) => return Ok(Next::Other(entry.end(), entry.stray_name())),
             (Some((first, own)), Some(stem))
-                if (first.folder, *own) != (entry.folder, stem) && first.name(own) != entry.name(stem) =>
+                if (first.folder, *own) != (entry.folder, stem)
+                    && first.name(own) != entry.name(stem) =>
             {
                 break;
             }
@@ -176,15 +219,25 @@ pub(super) fn next(bytes: &[u8], is_all: bool) -> Result<Next, (usize, Error)> {
         sample = sample.or(stem.map(|stem| (entry, stem)));
     }
     strays.truncate(enclosed);
-    Ok(Next::Sample { length: end, stem: sample.map(|(first, stem)| first.name(stem)), strays })
+    Ok(Next::Sample {
+        length: end,
+        stem: sample.map(|(first, stem)| first.name(stem)),
+        strays,
+    })
 }
 
-fn each_field<'a>(extent: &'a [u8], mut visit: impl FnMut(&Entry<'a>, &'a str)) -> Result<(), Error> {
+fn each_field<'a>(
+    extent: &'a [u8],
+    mut visit: impl FnMut(&Entry<'a>, &'a str),
+) -> Result<(), Error> {
     let mut at = 0;
     while at < extent.len() {
         match entry(extent, at, false).map_err(|(_, error)| error)? {
             Found::Entry(entry) if entry.end() <= extent.len() => {
-                entry.split().into_iter().for_each(|(_, field)| visit(&entry, field));
+                entry
+                    .split()
+                    .into_iter()
+                    .for_each(|(_, field)| visit(&entry, field));
                 at = entry.end();
             }
             _ => return Err(Error::malformed("a tar member is malformed or cut")),
@@ -197,7 +250,10 @@ fn each_field<'a>(extent: &'a [u8], mut visit: impl FnMut(&Entry<'a>, &'a str)) 
 pub fn members(extent: &[u8]) -> Result<Vec<Member>, Error> {
     let mut members = Vec::new();
     each_field(extent, |entry, _| {
-        members.push(Member { name: entry.name(entry.rest), data: entry.data.clone() })
+        members.push(Member {
+            name: entry.name(entry.rest),
+            data: entry.data.clone(),
+        })
     })
     .map(|()| members)
 }
@@ -205,6 +261,8 @@ pub fn members(extent: &[u8]) -> Result<Vec<Member>, Error> {
 pub(super) fn fields<'a>(names: &'a Names, extent: &'a [u8]) -> Result<Fields<'a>, Error> {
     let mut fields = Fields::new();
     let name = |stored: &'a str| names.0.get(stored).map_or(stored, |[field, _]| field);
-    each_field(extent, |entry, stored| fields.push(Field::new(name(stored), &extent[entry.data.clone()])))
-        .map(|()| fields)
+    each_field(extent, |entry, stored| {
+        fields.push(Field::new(name(stored), &extent[entry.data.clone()]))
+    })
+    .map(|()| fields)
 }

@@ -43,13 +43,15 @@ impl Names {
     /// From a segment's map.
     pub fn new(map: &BTreeMap<String, String>) -> Self {
         let mut names = Self::default();
-        map.iter().for_each(|(stored, field)| names.insert(stored, field));
+        map.iter()
+            .for_each(|(stored, field)| names.insert(stored, field));
         names
     }
 
     /// Says what a member's suffix or a feature is called.
     pub fn insert(&mut self, stored: &str, field: &str) {
-        self.0.insert(stored.into(), [field.into(), format!("{field}.json")]);
+        self.0
+            .insert(stored.into(), [field.into(), format!("{field}.json")]);
     }
 
     /// Whether that has been said.
@@ -59,7 +61,10 @@ impl Names {
 
     /// As a segment's map.
     pub fn to_map(&self) -> BTreeMap<String, String> {
-        self.0.iter().map(|(stored, [field, _])| (stored.clone(), field.clone())).collect()
+        self.0
+            .iter()
+            .map(|(stored, [field, _])| (stored.clone(), field.clone()))
+            .collect()
     }
 }
 
@@ -74,7 +79,9 @@ pub fn next(format: ShardFormat, bytes: &[u8], is_all: bool) -> Result<Next, (us
     match next {
         Next::Needs(needed) if needed as u64 > crate::limits::EXTENT_BYTES => Err((
             0,
-            Error::malformed(format!("a sample there has {needed} bytes, more than the limit of 1 GiB")),
+            Error::malformed(format!(
+                "a sample there has {needed} bytes, more than the limit of 1 GiB"
+            )),
         )),
         Next::Needs(needed) if is_all => Err((
             0,
@@ -88,7 +95,11 @@ pub fn next(format: ShardFormat, bytes: &[u8], is_all: bool) -> Result<Next, (us
 }
 
 /// The fields of an extent that [`next`] found, in name order.
-pub fn fields<'a>(format: ShardFormat, names: &'a Names, extent: &'a [u8]) -> Result<Fields<'a>, Error> {
+pub fn fields<'a>(
+    format: ShardFormat,
+    names: &'a Names,
+    extent: &'a [u8],
+) -> Result<Fields<'a>, Error> {
     let mut fields = match format {
         ShardFormat::Tar => members::fields(names, extent)?,
         ShardFormat::TfRecord => features::fields(names, extent)?,

@@ -48,15 +48,28 @@ impl Builder {
     /// Adds the next sample.
     pub fn push(&mut self, entry: &Entry<'_>) {
         let columns = &mut self.columns;
-        columns.open(Column::Rows).extend_from_slice(entry.row.as_bytes());
-        columns.open(Column::Images).extend_from_slice(entry.image.as_bytes());
-        columns.open(Column::Hashes).extend_from_slice(entry.hashes.as_bytes());
-        columns.push(LABELS, |out| out.extend(entry.labels.iter().flat_map(|label| label.to_le_bytes())));
+        columns
+            .open(Column::Rows)
+            .extend_from_slice(entry.row.as_bytes());
+        columns
+            .open(Column::Images)
+            .extend_from_slice(entry.image.as_bytes());
+        columns
+            .open(Column::Hashes)
+            .extend_from_slice(entry.hashes.as_bytes());
+        columns.push(LABELS, |out| {
+            out.extend(entry.labels.iter().flat_map(|label| label.to_le_bytes()))
+        });
         columns.push(KEYS, |out| out.extend_from_slice(entry.key.as_bytes()));
         columns.push(FIELDS, |out| {
-            entry.fields.iter().for_each(|field| records::put_field(out, field.name, field.data.len()));
+            entry
+                .fields
+                .iter()
+                .for_each(|field| records::put_field(out, field.name, field.data.len()));
         });
-        columns.push(SOURCES, |out| entry.sources.iter().for_each(|source| source.encode(out)));
+        columns.push(SOURCES, |out| {
+            entry.sources.iter().for_each(|source| source.encode(out))
+        });
         self.samples += 1;
     }
 
@@ -81,7 +94,10 @@ impl Builder {
     /// unless `other` was made by [`Self::push`] alone.
     pub fn append(&mut self, mut other: Self, offset: u64) {
         let rows = <[Row]>::mut_from_bytes(other.columns.open(Column::Rows)).unwrap_or_default();
-        assert!(offset == 0 || rows.len() as u64 == other.samples, "compressed rows cannot be moved");
+        assert!(
+            offset == 0 || rows.len() as u64 == other.samples,
+            "compressed rows cannot be moved"
+        );
         rows.iter_mut().for_each(|row| row.offset += offset);
         self.samples += other.samples;
         self.columns.append(other.columns);

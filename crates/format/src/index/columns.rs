@@ -62,7 +62,10 @@ impl Columns {
             self.compress();
             self.compressed.extend(other.compressed);
         }
-        self.open.iter_mut().zip(other.open).for_each(|(own, more)| own.extend_from_slice(&more));
+        self.open
+            .iter_mut()
+            .zip(other.open)
+            .for_each(|(own, more)| own.extend_from_slice(&more));
     }
 
     pub fn compress(&mut self) {
@@ -72,7 +75,8 @@ impl Columns {
                     .to_vec()
                     .into()
             };
-            self.compressed.push(std::mem::take(&mut self.open).map(compress));
+            self.compressed
+                .push(std::mem::take(&mut self.open).map(compress));
         }
     }
 
@@ -81,14 +85,18 @@ impl Columns {
         let plain = move |run: &[ByteBuf; COLUMNS]| {
             Cow::Owned(zstd::decode_all(&run[column as usize][..]).expect("`compress` wrote it"))
         };
-        self.compressed.iter().map(plain).chain([Cow::Borrowed(&self.open[column as usize][..])])
+        self.compressed
+            .iter()
+            .map(plain)
+            .chain([Cow::Borrowed(&self.open[column as usize][..])])
     }
 
     /// Gives `visit` each sample's value in turn.
     pub fn each(&self, [values, lengths]: Ragged, mut visit: impl FnMut(&[u8])) {
         for (values, lengths) in self.runs(values).zip(self.runs(lengths)) {
             let mut rest = &*values;
-            numbers(&lengths).for_each(|length| visit(rest.split_off(..length as usize).unwrap_or_default()));
+            numbers(&lengths)
+                .for_each(|length| visit(rest.split_off(..length as usize).unwrap_or_default()));
         }
     }
 }

@@ -83,14 +83,20 @@ impl Head {
         let crc = u32::from_le_bytes(*crc);
         Error::check_crc(crc, crc32(checked), || "the index's head".into())?;
         if preamble.version != FORMAT_VERSION {
-            return Err(Error::Unsupported(format!("index version {}", preamble.version)));
+            return Err(Error::Unsupported(format!(
+                "index version {}",
+                preamble.version
+            )));
         }
         let (samples, body_bytes) = (preamble.samples.get(), preamble.body_bytes.get());
         if samples > limits::SEGMENT_SAMPLES {
-            return Err(Error::malformed(format!("the index claims {samples} samples")));
+            return Err(Error::malformed(format!(
+                "the index claims {samples} samples"
+            )));
         }
-        let (table, rest) = <[TableRow]>::ref_from_prefix_with_elems(rest, preamble.sections.get() as usize)
-            .map_err(|_| cut())?;
+        let (table, rest) =
+            <[TableRow]>::ref_from_prefix_with_elems(rest, preamble.sections.get() as usize)
+                .map_err(|_| cut())?;
         let pages = usize::try_from(body_bytes.div_ceil(PAGE_BYTES)).map_err(|_| cut())?;
         let (page_crcs, _) = <[U32]>::ref_from_prefix_with_elems(rest, pages).map_err(|_| cut())?;
         let page_crcs = page_crcs.iter().map(|crc| crc.get()).collect();
@@ -131,7 +137,9 @@ impl Head {
 
     /// Fails unless these are the bytes that were written as that page.
     pub fn check_page(&self, page: usize, bytes: &[u8]) -> Result<(), Error> {
-        Error::check_crc(self.page_crcs[page], crc32(bytes), || format!("page {page} of the index"))
+        Error::check_crc(self.page_crcs[page], crc32(bytes), || {
+            format!("page {page} of the index")
+        })
     }
 
     #[inline]
@@ -149,12 +157,18 @@ fn place_sections(
     for row in table {
         let name = row.name.split(|&byte| byte == 0).next().unwrap_or_default();
         let shown = name.escape_ascii();
-        match SECTIONS.iter().position(|(known, _)| known.as_bytes() == name) {
+        match SECTIONS
+            .iter()
+            .position(|(known, _)| known.as_bytes() == name)
+        {
             Some(at) => {
                 let end = row.offset.get().checked_add(row.bytes.get());
-                let end = end.filter(|&end| end <= body_bytes && row.bytes.get() >= samples * SECTIONS[at].1);
-                let end =
-                    end.ok_or_else(|| Error::malformed(format!("the section \"{shown}\" does not fit")))?;
+                let end = end.filter(|&end| {
+                    end <= body_bytes && row.bytes.get() >= samples * SECTIONS[at].1
+                });
+                let end = end.ok_or_else(|| {
+                    Error::malformed(format!("the section \"{shown}\" does not fit"))
+                })?;
                 sections[at] = Some(row.offset.get()..end);
             }
             None if row.flags.get() & REQUIRED != 0 => {
@@ -163,8 +177,14 @@ fn place_sections(
             None => {}
         }
     }
-    match sections[..Section::Labels as usize].iter().position(Option::is_none) {
-        Some(at) => Err(Error::malformed(format!("the section {:?} is missing", SECTIONS[at].0))),
+    match sections[..Section::Labels as usize]
+        .iter()
+        .position(Option::is_none)
+    {
+        Some(at) => Err(Error::malformed(format!(
+            "the section {:?} is missing",
+            SECTIONS[at].0
+        ))),
         None => Ok(sections),
     }
 }

@@ -26,13 +26,28 @@ impl Layout {
     pub(super) fn new(samples: u64, columns: Columns) -> Self {
         let (mut first_labels, mut has_lists) = (Vec::with_capacity(4 * samples as usize), false);
         columns.each(LABELS, |labels| {
-            first_labels.extend(labels.first_chunk().copied().unwrap_or((-1i32).to_le_bytes()));
+            first_labels.extend(
+                labels
+                    .first_chunk()
+                    .copied()
+                    .unwrap_or((-1i32).to_le_bytes()),
+            );
             has_lists |= labels.len() > 4;
         });
         let mut lookup = Vec::with_capacity(samples as usize);
-        columns.each(KEYS, |key| lookup.push(U64::new(u64::from(key_hash(key)) << 32 | lookup.len() as u64)));
+        columns.each(KEYS, |key| {
+            lookup.push(U64::new(
+                u64::from(key_hash(key)) << 32 | lookup.len() as u64,
+            ))
+        });
         lookup.sort_unstable_by_key(|entry| entry.get());
-        let layout = Self { head: Vec::new(), columns, first_labels, has_lists, lookup };
+        let layout = Self {
+            head: Vec::new(),
+            columns,
+            first_labels,
+            has_lists,
+            lookup,
+        };
 
         let (mut pages, mut room) = (Vec::new(), 0);
         let Ok(sections) = layout.write_body::<Infallible>(|mut bytes| {
@@ -42,13 +57,20 @@ impl Layout {
                     room = PAGE_BYTES as usize;
                 }
                 let part = bytes.split_off(..room.min(bytes.len())).unwrap_or_default();
-                pages.last_mut().into_iter().for_each(|page| page.update(part));
+                pages
+                    .last_mut()
+                    .into_iter()
+                    .for_each(|page| page.update(part));
                 room -= part.len();
             }
             Ok(())
         });
         Self {
-            head: head::assemble(samples, &sections, pages.into_iter().map(crc32fast::Hasher::finalize)),
+            head: head::assemble(
+                samples,
+                &sections,
+                pages.into_iter().map(crc32fast::Hasher::finalize),
+            ),
             ..layout
         }
     }
@@ -103,7 +125,11 @@ impl Layout {
         Ok(sections)
     }
 
-    fn write_column<E>(&self, column: Column, put: &mut impl FnMut(&[u8]) -> Result<(), E>) -> Result<(), E> {
+    fn write_column<E>(
+        &self,
+        column: Column,
+        put: &mut impl FnMut(&[u8]) -> Result<(), E>,
+    ) -> Result<(), E> {
         self.columns.runs(column).try_for_each(|run| put(&run))
     }
 

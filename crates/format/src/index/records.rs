@@ -19,7 +19,11 @@ pub struct Row {
 impl Row {
     /// The row for an extent, no longer than [`crate::limits::EXTENT_BYTES`], at an offset.
     pub fn new(offset: u64, extent: &[u8]) -> Self {
-        Self { offset: offset.into(), bytes: (extent.len() as u32).into(), crc: crc32(extent).into() }
+        Self {
+            offset: offset.into(),
+            bytes: (extent.len() as u32).into(),
+            crc: crc32(extent).into(),
+        }
     }
 
     /// The extent's place in the shard.
@@ -31,12 +35,16 @@ impl Row {
     /// Fails unless these are the bytes that were written.
     #[inline]
     pub fn check(&self, extent: &[u8]) -> Result<(), Error> {
-        Error::check_crc(self.crc.get(), crc32(extent), || format!("the sample at offset {}", self.offset))
+        Error::check_crc(self.crc.get(), crc32(extent), || {
+            format!("the sample at offset {}", self.offset)
+        })
     }
 }
 
 /// What probing found out about a sample's image. All zeros stand for no image.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout,
+)]
 #[repr(C)]
 pub struct ImageRow {
     width: U32,
@@ -49,8 +57,16 @@ pub struct ImageRow {
 impl ImageRow {
     /// `format` is the usual extension of the detected format, of which four bytes are kept.
     pub fn new(width: u32, height: u32, format: &str, orientation: u8) -> Self {
-        let mut row = Self { width: width.into(), height: height.into(), orientation, ..Self::default() };
-        row.format.iter_mut().zip(format.bytes()).for_each(|(slot, byte)| *slot = byte);
+        let mut row = Self {
+            width: width.into(),
+            height: height.into(),
+            orientation,
+            ..Self::default()
+        };
+        row.format
+            .iter_mut()
+            .zip(format.bytes())
+            .for_each(|(slot, byte)| *slot = byte);
         row
     }
 
@@ -61,7 +77,9 @@ impl ImageRow {
 
     /// The usual extension of the detected format; empty if the sample has no image.
     pub fn format(&self) -> &str {
-        std::str::from_utf8(&self.format).unwrap_or_default().trim_end_matches('\0')
+        std::str::from_utf8(&self.format)
+            .unwrap_or_default()
+            .trim_end_matches('\0')
     }
 
     /// The EXIF orientation, from 1 (upright) to 8.
@@ -87,10 +105,17 @@ impl Hashes {
             if Some(at) == image_at {
                 image = content_hash(data);
             } else if ![LABEL_FIELD, LABELS_FIELD].contains(name) {
-                others.extend(name.bytes().chain([0]).chain(content_hash(data).to_le_bytes()));
+                others.extend(
+                    name.bytes()
+                        .chain([0])
+                        .chain(content_hash(data).to_le_bytes()),
+                );
             }
         }
-        Self { image: image.into(), others: content_hash(&others).into() }
+        Self {
+            image: image.into(),
+            others: content_hash(&others).into(),
+        }
     }
 
     /// The [`crate::content_hash`] of the image, or 0 if there is none.
@@ -121,9 +146,10 @@ impl SourceFile {
         match &self.original {
             Original::Rewritten { bytes, .. } => Some(*bytes),
             Original::Kept(kept) => Some(kept.len() as u64),
-            Original::Same => {
-                fields.iter().find(|(name, _)| *name == self.field).map(|&(_, bytes)| bytes.into())
-            }
+            Original::Same => fields
+                .iter()
+                .find(|(name, _)| *name == self.field)
+                .map(|&(_, bytes)| bytes.into()),
         }
     }
 }
@@ -152,7 +178,11 @@ impl SourceFile {
         match &self.original {
             Original::Same => out.push(0),
             Original::Rewritten { bytes, hash } => {
-                out.extend([1].into_iter().chain(bytes.to_le_bytes()).chain(hash.to_le_bytes()));
+                out.extend(
+                    [1].into_iter()
+                        .chain(bytes.to_le_bytes())
+                        .chain(hash.to_le_bytes()),
+                );
             }
             Original::Kept(bytes) => {
                 out.push(2);
@@ -172,7 +202,11 @@ impl SourceFile {
             [2] => Original::Kept(take_sized(bytes)?),
             _ => return None,
         };
-        Some(Self { field, path, original })
+        Some(Self {
+            field,
+            path,
+            original,
+        })
     }
 }
 

@@ -10,7 +10,9 @@ impl Body for InMemory {
     type Error = Error;
 
     fn bytes(&self, _: &Head, range: Range<u64>) -> Result<Cow<'_, [u8]>, Error> {
-        Ok(Cow::Borrowed(&self.0[range.start as usize..range.end as usize]))
+        Ok(Cow::Borrowed(
+            &self.0[range.start as usize..range.end as usize],
+        ))
     }
 
     fn damaged(&self, error: Error) -> Error {
@@ -19,9 +21,21 @@ impl Body for InMemory {
 }
 
 fn sources() -> Vec<SourceFile> {
-    let originals =
-        [Original::Same, Original::Rewritten { bytes: 9, hash: 1 << 100 }, Original::Kept(b"3\n".into())];
-    originals.map(|original| SourceFile { field: "jpg".into(), path: b"a/\xff.jpg".into(), original }).into()
+    let originals = [
+        Original::Same,
+        Original::Rewritten {
+            bytes: 9,
+            hash: 1 << 100,
+        },
+        Original::Kept(b"3\n".into()),
+    ];
+    originals
+        .map(|original| SourceFile {
+            field: "jpg".into(),
+            path: b"a/\xff.jpg".into(),
+            original,
+        })
+        .into()
 }
 
 fn builder(numbers: Range<u32>, labels: impl Fn(u32) -> Vec<u32>) -> Builder {
@@ -61,8 +75,14 @@ fn every_column_reads_back_after_parts_are_joined() {
     assert_eq!(index.key(2).unwrap(), "cat/2");
     assert_eq!(index.fields(1).unwrap(), [("jpg".to_owned(), 5)]);
     let image = index.image(3).unwrap();
-    assert_eq!((image.size(), image.format(), image.orientation()), ((3, 7), "webp", 6));
-    assert_eq!(index.hashes(2).unwrap().image(), crate::content_hash(&[2, 0, 0, 0]));
+    assert_eq!(
+        (image.size(), image.format(), image.orientation()),
+        ((3, 7), "webp", 6)
+    );
+    assert_eq!(
+        index.hashes(2).unwrap().image(),
+        crate::content_hash(&[2, 0, 0, 0])
+    );
     assert_eq!(index.sources(3).unwrap(), sources());
     assert!(index.row(4).is_err() && index.key(4).is_err());
 }
@@ -82,7 +102,8 @@ fn every_key_is_found_and_no_other() {
 #[test]
 fn every_changed_byte_fails_a_checksum() {
     let (head, body) = head_and_body(builder(0..3, |n| vec![n]));
-    let flipped = |bytes: &[u8], at: usize| [&bytes[..at], &[!bytes[at]], &bytes[at + 1..]].concat();
+    let flipped =
+        |bytes: &[u8], at: usize| [&bytes[..at], &[!bytes[at]], &bytes[at + 1..]].concat();
     assert!((0..head.len()).all(|at| Head::parse(&flipped(&head, at)).is_err()));
     let head = Head::parse(&head).unwrap();
     assert!(head.check_page(0, &body).is_ok());
@@ -95,7 +116,12 @@ fn an_unknown_section_is_refused_by_name_only_if_it_is_required() {
     let last_row = 32 + 8 * 32;
     head[last_row..last_row + 8].copy_from_slice(b"future\0\0");
     reseal(&mut head);
-    assert!(Head::parse(&head).unwrap_err().to_string().contains("\"future\""));
+    assert!(
+        Head::parse(&head)
+            .unwrap_err()
+            .to_string()
+            .contains("\"future\"")
+    );
     head[last_row + 8] = 0;
     reseal(&mut head);
     assert!(Head::parse(&head).is_ok());
@@ -110,13 +136,21 @@ fn nonsense_with_right_checksums_gives_errors_and_no_panic() {
         file[at] = !file[at];
         let (head, rest) = file.split_at_mut(head.len());
         reseal(head);
-        let Some(head) = Head::parse(head).ok().filter(|head| head.body_bytes() == rest.len() as u64) else {
+        let Some(head) = Head::parse(head)
+            .ok()
+            .filter(|head| head.body_bytes() == rest.len() as u64)
+        else {
             continue;
         };
         let index = Index::new(head, InMemory(rest.to_vec()));
         for n in 0..3 {
-            let lists = [index.labels(n).is_ok(), index.fields(n).is_ok(), index.sources(n).is_ok()];
-            failures += usize::from(lists.contains(&false) | index.find(&format!("cat/{n}")).is_err());
+            let lists = [
+                index.labels(n).is_ok(),
+                index.fields(n).is_ok(),
+                index.sources(n).is_ok(),
+            ];
+            failures +=
+                usize::from(lists.contains(&false) | index.find(&format!("cat/{n}")).is_err());
         }
     }
     assert!(failures > 0);
@@ -124,15 +158,25 @@ fn nonsense_with_right_checksums_gives_errors_and_no_panic() {
 
 fn head_and_body(builder: Builder) -> (Vec<u8>, Vec<u8>) {
     let layout = builder.finish();
-    (layout.head().to_vec(), layout.to_bytes().split_off(layout.head().len()))
+    (
+        layout.head().to_vec(),
+        layout.to_bytes().split_off(layout.head().len()),
+    )
 }
 
 #[test]
 fn parts_give_the_same_index_however_they_were_compressed_and_joined() {
     let labels = |n| (0..n % 3).collect();
     let mut joined = Builder::default();
-    for (at, samples) in
-        [0..5, 5..30_000, 30_000..30_000, 30_000..30_007, 30_007..30_100].into_iter().enumerate()
+    for (at, samples) in [
+        0..5,
+        5..30_000,
+        30_000..30_000,
+        30_000..30_007,
+        30_007..30_100,
+    ]
+    .into_iter()
+    .enumerate()
     {
         let mut part = builder(samples, labels);
         if at == 3 {

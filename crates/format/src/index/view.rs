@@ -50,8 +50,13 @@ impl<B: Body> Index<B> {
 
     /// The pages that [`Self::row`] and [`Self::label`] would have to fetch for a sample.
     pub fn missing_pages(&self, position: u64) -> [Option<usize>; 2] {
-        [(Section::Rows, size_of::<Row>()), (Section::Label, size_of::<I32>())].map(|(section, width)| {
-            self.body.missing_page(self.head.section(section)?.start + position * width as u64)
+        [
+            (Section::Rows, size_of::<Row>()),
+            (Section::Label, size_of::<I32>()),
+        ]
+        .map(|(section, width)| {
+            self.body
+                .missing_page(self.head.section(section)?.start + position * width as u64)
         })
     }
 
@@ -67,7 +72,11 @@ impl<B: Body> Index<B> {
 
     /// The first labels of consecutive samples, with -1 for none.
     pub fn first_labels(&self, positions: Range<u64>) -> Result<Vec<i32>, B::Error> {
-        Ok(self.column::<I32>(Section::Label, positions)?.into_iter().map(I32::get).collect())
+        Ok(self
+            .column::<I32>(Section::Label, positions)?
+            .into_iter()
+            .map(I32::get)
+            .collect())
     }
 
     /// All labels of a sample.
@@ -95,8 +104,9 @@ impl<B: Body> Index<B> {
         let mut rest = &*bytes;
         out.clear();
         while let Some(&length) = rest.split_off_first() {
-            let field =
-                rest.split_off(..usize::from(length) + 4).ok_or_else(|| self.malformed(Section::Fields))?;
+            let field = rest
+                .split_off(..usize::from(length) + 4)
+                .ok_or_else(|| self.malformed(Section::Fields))?;
             out.extend(field[..length.into()].iter().chain(b" "));
         }
         Ok(())
@@ -127,7 +137,9 @@ impl<B: Body> Index<B> {
         let mut guess = (hash * samples) >> 32;
         for _ in 0..samples.min(2) {
             let off = (i128::from(hash) - i128::from(entry(guess)? >> 32)) * i128::from(samples);
-            guess = guess.saturating_add_signed((off >> 32) as i64).min(samples - 1);
+            guess = guess
+                .saturating_add_signed((off >> 32) as i64)
+                .min(samples - 1);
         }
         let (mut low, mut high, mut step) = (guess, guess, 2);
         while low > 0 && entry(low - 1)? >> 32 >= hash {
@@ -138,7 +150,11 @@ impl<B: Body> Index<B> {
         }
         while low < high {
             let middle = low.midpoint(high);
-            (low, high) = if entry(middle)? >> 32 < hash { (middle + 1, high) } else { (low, middle) };
+            (low, high) = if entry(middle)? >> 32 < hash {
+                (middle + 1, high)
+            } else {
+                (low, middle)
+            };
         }
         for at in low..samples {
             let entry = entry(at)?;
@@ -158,7 +174,10 @@ impl<B: Body> Index<B> {
     fn bytes(&self, section: Section, range: Range<u64>) -> Result<Cow<'_, [u8]>, B::Error> {
         match self.head.section(section) {
             Some(place) if range.start <= range.end && range.end <= place.end - place.start => {
-                self.body.bytes(&self.head, place.start + range.start..place.start + range.end)
+                self.body.bytes(
+                    &self.head,
+                    place.start + range.start..place.start + range.end,
+                )
             }
             _ => Err(self.malformed(section)),
         }
@@ -172,10 +191,17 @@ impl<B: Body> Index<B> {
             .map_err(|_| self.malformed(section))
     }
 
-    fn column<T: FromBytes>(&self, section: Section, positions: Range<u64>) -> Result<Vec<T>, B::Error> {
+    fn column<T: FromBytes>(
+        &self,
+        section: Section,
+        positions: Range<u64>,
+    ) -> Result<Vec<T>, B::Error> {
         let at = |position: u64| position.saturating_mul(size_of::<T>() as u64);
         let bytes = self.bytes(section, at(positions.start)..at(positions.end))?;
-        Ok(bytes.chunks_exact(size_of::<T>()).filter_map(|value| T::read_from_bytes(value).ok()).collect())
+        Ok(bytes
+            .chunks_exact(size_of::<T>())
+            .filter_map(|value| T::read_from_bytes(value).ok())
+            .collect())
     }
 
     fn ragged(&self, section: Section, position: u64) -> Result<Cow<'_, [u8]>, B::Error> {
@@ -184,7 +210,8 @@ impl<B: Body> Index<B> {
         }
         let offsets = self.bytes(section, 8 * position..8 * position + 16)?;
         let offsets = <[U64; 2]>::read_from_bytes(&offsets).map_err(|_| self.malformed(section))?;
-        let [start, end] = offsets.map(|offset| offset.get().saturating_add(8 * (self.head.samples() + 1)));
+        let [start, end] =
+            offsets.map(|offset| offset.get().saturating_add(8 * (self.head.samples() + 1)));
         self.bytes(section, start..end)
     }
 
@@ -205,6 +232,8 @@ impl<B: Body> Index<B> {
     #[cold]
     fn malformed(&self, section: Section) -> B::Error {
         let name = format!("{section:?}").to_lowercase();
-        self.body.damaged(Error::malformed(format!("the section {name:?} is malformed")))
+        self.body.damaged(Error::malformed(format!(
+            "the section {name:?} is malformed"
+        )))
     }
 }

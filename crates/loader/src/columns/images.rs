@@ -41,8 +41,17 @@ impl<'a> ImageStack<'a> {
         channels_first: bool,
         spares: &'a SpareImages,
     ) -> Self {
-        let room = Mutex::new(Room { unmade: Some(out), shape: None, slots: Vec::new() });
-        Self { samples, channels_first, spares, room }
+        let room = Mutex::new(Room {
+            unmade: Some(out),
+            shape: None,
+            slots: Vec::new(),
+        });
+        Self {
+            samples,
+            channels_first,
+            spares,
+            room,
+        }
     }
 
     /// Writes a sample's image, unless it has another shape than the first. Returns its shape.
@@ -59,13 +68,24 @@ impl<'a> ImageStack<'a> {
     fn take_slot(&self, slot: usize, shape: Shape) -> Result<Option<Pixels<'a>>> {
         let mut room = self.room();
         if room.shape.is_none() {
-            let data = self.spares.take(shape.dtype, shape.values().saturating_mul(self.samples))?;
+            let data = self
+                .spares
+                .take(shape.dtype, shape.values().saturating_mul(self.samples))?;
             let out = room.unmade.take().expect("there is no shape yet");
             let (_, data) = out.insert((shape, data));
-            room.slots = data.pixels().split(shape.values()).into_iter().map(Some).collect();
+            room.slots = data
+                .pixels()
+                .split(shape.values())
+                .into_iter()
+                .map(Some)
+                .collect();
             room.shape = Some(shape);
         }
-        Ok(if room.shape == Some(shape) { room.slots[slot].take() } else { None })
+        Ok(if room.shape == Some(shape) {
+            room.slots[slot].take()
+        } else {
+            None
+        })
     }
 
     fn room(&self) -> MutexGuard<'_, Room<'a>> {
@@ -86,7 +106,13 @@ impl SpareImages {
 /// The error for a sample that does not fit the rest of its batch. `None` stands for a result that is no image.
 pub(crate) fn mismatch(found: Option<Shape>, first: Option<Shape>) -> Error {
     match found.zip(first) {
-        Some((Shape { size: [height, width], .. }, Shape { size, .. })) if [height, width] != size => {
+        Some((
+            Shape {
+                size: [height, width],
+                ..
+            },
+            Shape { size, .. },
+        )) if [height, width] != size => {
             let cause = format!(
                 "it comes out {height} high and {width} wide, but the first of its batch {} and {}",
                 size[0], size[1]

@@ -40,7 +40,10 @@ impl LabelColumn {
         })
     }
 
-    pub(crate) fn stack<'a>(&self, labels: impl ExactSizeIterator<Item = &'a Label>) -> Result<Labels> {
+    pub(crate) fn stack<'a>(
+        &self,
+        labels: impl ExactSizeIterator<Item = &'a Label>,
+    ) -> Result<Labels> {
         let mut classes = Vec::new();
         let mut floats = match self {
             Self::Flags(count) => empty_rows(labels.len(), *count)?,

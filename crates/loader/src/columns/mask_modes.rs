@@ -21,12 +21,17 @@ pub(crate) struct MaskMode {
 
 impl MaskMode {
     pub(crate) fn new(field: &str) -> Self {
-        Self { field: field.into(), usual_channels: OnceLock::new() }
+        Self {
+            field: field.into(),
+            usual_channels: OnceLock::new(),
+        }
     }
 
     /// What is wrong with a sample whose mask is stored with other channels than most are.
     pub(crate) fn fault(&self, sample: &Sample, dataset: &Dataset) -> Result<Option<Error>> {
-        let Some(found) = self.stored_channels(sample)? else { return Ok(None) };
+        let Some(found) = self.stored_channels(sample)? else {
+            return Ok(None);
+        };
         let usual = match self.usual_channels.get() {
             Some(&usual) => usual,
             None => {
@@ -34,9 +39,16 @@ impl MaskMode {
                 *self.usual_channels.get_or_init(|| usual)
             }
         };
-        let Some(usual) = usual.filter(|&usual| usual != found) else { return Ok(None) };
-        let cause = format!("its field {} has {found} channels, where most have {usual}", self.field);
-        Ok(Some(sample.blame(Error::data(cause).remedy("save all masks in one mode"))))
+        let Some(usual) = usual.filter(|&usual| usual != found) else {
+            return Ok(None);
+        };
+        let cause = format!(
+            "its field {} has {found} channels, where most have {usual}",
+            self.field
+        );
+        Ok(Some(sample.blame(
+            Error::data(cause).remedy("save all masks in one mode"),
+        )))
     }
 
     fn vote(&self, dataset: &Dataset) -> Result<Option<usize>> {
@@ -53,15 +65,21 @@ impl MaskMode {
             }
         }
         // In a tie, class numbers win over colours.
-        let winner = votes.into_iter().max_by_key(|&(channels, count)| (count, Reverse(channels)));
+        let winner = votes
+            .into_iter()
+            .max_by_key(|&(channels, count)| (count, Reverse(channels)));
         Ok(winner.map(|(channels, _)| channels))
     }
 
     /// `None` if the sample has no such mask that decodes.
     fn stored_channels(&self, sample: &Sample) -> Result<Option<usize>> {
-        let Ok(file) = sample.field(&self.field) else { return Ok(None) };
+        let Ok(file) = sample.field(&self.field) else {
+            return Ok(None);
+        };
         match decode_values(&file) {
-            Err(error @ shardpack_codec::Error::OutOfMemory { .. }) => Err(sample.blame(Error::usage(error))),
+            Err(error @ shardpack_codec::Error::OutOfMemory { .. }) => {
+                Err(sample.blame(Error::usage(error)))
+            }
             values => Ok(values.ok().map(|values| values.channels)),
         }
     }

@@ -31,12 +31,20 @@ pub enum MaskData {
 
 /// Fails if there is no memory for the masks of so many samples with such views.
 pub(crate) fn check_room<T>(views: &[View<T>], samples: usize) -> Result<()> {
-    let bytes: usize = views.iter().flat_map(|view| &view.masks).map(Values::bytes).sum();
+    let bytes: usize = views
+        .iter()
+        .flat_map(|view| &view.masks)
+        .map(Values::bytes)
+        .sum();
     reserve_for_batch(bytes.saturating_mul(samples)).map(drop)
 }
 
 /// `masks` holds each sample's, in the order of the names.
-pub(crate) fn stack(names: &[String], masks: &[Vec<Values>], samples: &[Sample]) -> Result<Vec<Masks>> {
+pub(crate) fn stack(
+    names: &[String],
+    masks: &[Vec<Values>],
+    samples: &[Sample],
+) -> Result<Vec<Masks>> {
     let mut columns = Vec::with_capacity(names.len());
     for (at, name) in names.iter().enumerate() {
         let cells: Vec<&Values> = masks.iter().map(|of_sample| &of_sample[at]).collect();
@@ -46,7 +54,12 @@ pub(crate) fn stack(names: &[String], masks: &[Vec<Values>], samples: &[Sample])
 }
 
 fn stack_field(name: &str, masks: &[&Values], samples: &[Sample]) -> Result<Masks> {
-    let Values { height, width, channels, .. } = *masks[0];
+    let Values {
+        height,
+        width,
+        channels,
+        ..
+    } = *masks[0];
     for (mask, sample) in masks.iter().zip(samples) {
         // Masks that are stored in another mode than the rest have been dealt with, so a step has done this.
         if mask.channels != channels {
@@ -54,9 +67,9 @@ fn stack_field(name: &str, masks: &[&Values], samples: &[Sample]) -> Result<Mask
             let cause = format!(
                 "its field {name} comes out with {found} channels, but that of the first of its batch {channels}"
             );
-            return Err(
-                sample.blame(Error::usage(cause).remedy("make the steps give all masks the same channels"))
-            );
+            return Err(sample.blame(
+                Error::usage(cause).remedy("make the steps give all masks the same channels"),
+            ));
         }
         // Masks have the size of their image, unless a step has made something else of that.
         if [mask.height, mask.width] != [height, width] {
@@ -67,7 +80,9 @@ fn stack_field(name: &str, masks: &[&Values], samples: &[Sample]) -> Result<Mask
         }
     }
     let shape = [masks.len(), height as usize, width as usize, channels];
-    let is_wide = masks.iter().any(|mask| matches!(mask.data, ValueData::U16(_)));
+    let is_wide = masks
+        .iter()
+        .any(|mask| matches!(mask.data, ValueData::U16(_)));
     let length: usize = shape.iter().product();
     let _room = reserve_for_batch(if is_wide { 2 * length } else { length })?;
     let mut data = match is_wide {
@@ -81,8 +96,14 @@ fn stack_field(name: &str, masks: &[&Values], samples: &[Sample]) -> Result<Mask
                 stacked.extend(values.iter().copied().map(u16::from))
             }
             (MaskData::U16(stacked), ValueData::U16(values)) => stacked.extend_from_slice(values),
-            (MaskData::U8(_), ValueData::U16(_)) => unreachable!("one wide mask makes the stack wide"),
+            (MaskData::U8(_), ValueData::U16(_)) => {
+                unreachable!("one wide mask makes the stack wide")
+            }
         }
     }
-    Ok(Masks { name: name.into(), shape, data })
+    Ok(Masks {
+        name: name.into(),
+        shape,
+        data,
+    })
 }

@@ -49,27 +49,35 @@ pub(super) fn choose(
         };
         let ids: Vec<u32> = catalog.manifest().classes.iter().map(&mut id).collect();
         found.multi_label |= catalog.manifest().multi_label;
-        for split in catalog
-            .manifest()
-            .splits
-            .keys()
-            .filter(|&split| options.source.split.as_ref().is_none_or(|only| only == split))
-        {
-            inputs.push(Input { dataset: catalog.dataset(Some(split))?, ids: ids.clone() });
+        for split in catalog.manifest().splits.keys().filter(|&split| {
+            options
+                .source
+                .split
+                .as_ref()
+                .is_none_or(|only| only == split)
+        }) {
+            inputs.push(Input {
+                dataset: catalog.dataset(Some(split))?,
+                ids: ids.clone(),
+            });
         }
     }
     if inputs.is_empty() {
         catalogs[0].splits(options.source.split.as_deref())?;
     }
     (found.layout, found.description) = ("shards", "shards".into());
-    let dropped =
-        drop.map(|file| dropped(&inputs, file, &catalogs[0], found)).transpose()?.unwrap_or_default();
-    let mut chosen = Chosen { inputs, splits: Vec::new(), relabelled: HashMap::new() };
-    let all = chosen
-        .inputs
-        .iter()
-        .zip(0..)
-        .flat_map(|(input, at)| (0..input.dataset.len()).map(move |index| Pick { input: at, index }));
+    let dropped = drop
+        .map(|file| dropped(&inputs, file, &catalogs[0], found))
+        .transpose()?
+        .unwrap_or_default();
+    let mut chosen = Chosen {
+        inputs,
+        splits: Vec::new(),
+        relabelled: HashMap::new(),
+    };
+    let all = chosen.inputs.iter().zip(0..).flat_map(|(input, at)| {
+        (0..input.dataset.len()).map(move |index| Pick { input: at, index })
+    });
     let mut picks: Vec<Pick> = all.collect();
     let is_dropped = |pick: &Pick| dropped.binary_search(pick).is_ok();
     if options.source.changes_labels() {
@@ -84,7 +92,10 @@ pub(super) fn choose(
             .push((order_hash(options.seed, &chosen.key(pick)?), pick));
     }
     let order = |(split, hashed): (&str, _)| {
-        Ok((split.to_owned(), chosen.order(hashed, options, &mut found.skipped)?))
+        Ok((
+            split.to_owned(),
+            chosen.order(hashed, options, &mut found.skipped)?,
+        ))
     };
     chosen.splits = splits.into_iter().map(order).collect::<Result<_>>()?;
     Ok(chosen)
@@ -104,9 +115,15 @@ impl Chosen {
         if let Some((labels, _)) = self.relabelled.get(&pick) {
             return Ok(labels.clone());
         }
-        let ((index, within, _), ids) =
-            (self.dataset(pick).entry(pick.index)?, &self.inputs[pick.input as usize].ids);
-        Ok(index.labels(within)?.into_iter().filter_map(|label| ids.get(label as usize).copied()).collect())
+        let ((index, within, _), ids) = (
+            self.dataset(pick).entry(pick.index)?,
+            &self.inputs[pick.input as usize].ids,
+        );
+        Ok(index
+            .labels(within)?
+            .into_iter()
+            .filter_map(|label| ids.get(label as usize).copied())
+            .collect())
     }
 
     /// It stands for the files of keys and labels, whose content no option shows.
@@ -131,10 +148,15 @@ impl Chosen {
         for same in hashed.chunk_by(|a, b| a.0 == b.0) {
             let mut seen: Vec<(String, Pick)> = Vec::new();
             for &(_, pick) in same {
-                let key = if same.len() > 1 { self.key(pick)? } else { String::new() };
+                let key = if same.len() > 1 {
+                    self.key(pick)?
+                } else {
+                    String::new()
+                };
                 match seen.iter().find(|(other, _)| *other == key) {
                     Some(&(_, first)) => {
-                        let [first, second] = [first, pick].map(|pick| self.dataset(pick).catalog().store());
+                        let [first, second] =
+                            [first, pick].map(|pick| self.dataset(pick).catalog().store());
                         let reason = format!(
                             "both {first} and {second} have this key in {}, and --skip-bad keeps the first",
                             self.dataset(pick).split()
@@ -161,13 +183,17 @@ impl Chosen {
         found: &mut Source,
     ) -> Result<()> {
         let known = |pick: &Pick| {
-            let (dataset, (index, within, _)) = (self.dataset(*pick), self.dataset(*pick).entry(pick.index)?);
+            let (dataset, (index, within, _)) =
+                (self.dataset(*pick), self.dataset(*pick).entry(pick.index)?);
             let path = dataset.source_path(pick.index)?.unwrap_or_default();
-            let extension =
-                path.rsplit(|&byte| byte == b'.').next().filter(|_| path.contains(&b'.')).map(printable);
+            let extension = path
+                .rsplit(|&byte| byte == b'.')
+                .next()
+                .filter(|_| path.contains(&b'.'))
+                .map(printable);
             let fields = index.fields(within)?;
-            let main =
-                shardpack_format::image_field(fields.iter().map(|(name, _)| name.as_str())).unwrap_or(0);
+            let main = shardpack_format::image_field(fields.iter().map(|(name, _)| name.as_str()))
+                .unwrap_or(0);
             let extension = extension
                 .or_else(|| Some(fields.get(main)?.0.rsplit('.').next()?.into()))
                 .unwrap_or_default();
@@ -181,18 +207,25 @@ impl Chosen {
         };
         let known = picks.iter().map(known).collect::<Result<Vec<_>>>()?;
         let samples = shardpack_source::relabel(store, &known, &options.source, found)?;
-        self.relabelled =
-            samples.into_iter().map(|(at, sample)| (picks[at], (sample.labels, sample.made))).collect();
+        self.relabelled = samples
+            .into_iter()
+            .map(|(at, sample)| (picks[at], (sample.labels, sample.made)))
+            .collect();
         Ok(())
     }
 }
 
 /// The samples that a file names, sorted. A line is a key, or a split, a tab and a key as `ls --long` prints them.
-fn dropped(inputs: &[Input], file: &OsStr, catalog: &Catalog, found: &mut Source) -> Result<Vec<Pick>> {
+fn dropped(
+    inputs: &[Input],
+    file: &OsStr,
+    catalog: &Catalog,
+    found: &mut Source,
+) -> Result<Vec<Pick>> {
     let (folder, name) = Store::of_file(file, catalog.store().options())?;
-    let bytes = folder
-        .read(&name, 4 << 30)?
-        .ok_or_else(|| Error::new(ErrorKind::NotFound, "it does not exist").at(folder.describe(&name)))?;
+    let bytes = folder.read(&name, 4 << 30)?.ok_or_else(|| {
+        Error::new(ErrorKind::NotFound, "it does not exist").at(folder.describe(&name))
+    })?;
     let (mut picks, mut unknown) = (Vec::new(), Vec::new());
     for (number, line) in shardpack_source::text_lines(&bytes) {
         let (before, mut cells) = (picks.len(), line.split('\t'));
@@ -207,7 +240,12 @@ fn dropped(inputs: &[Input], file: &OsStr, catalog: &Catalog, found: &mut Source
                 .flatten()
                 .filter(|(split, _)| split.is_none_or(|split| split == input.dataset.split()))
             {
-                picks.extend(input.dataset.find(key)?.map(|index| Pick { input: at, index }));
+                picks.extend(
+                    input
+                        .dataset
+                        .find(key)?
+                        .map(|index| Pick { input: at, index }),
+                );
             }
         }
         unknown.extend(
@@ -217,12 +255,19 @@ fn dropped(inputs: &[Input], file: &OsStr, catalog: &Catalog, found: &mut Source
     }
     picks.sort_unstable();
     picks.dedup();
-    found.skipped.extend(unknown.into_iter().map(|reason| Skip::new(&name, SkipKind::BadRow, reason)));
+    found.skipped.extend(
+        unknown
+            .into_iter()
+            .map(|reason| Skip::new(&name, SkipKind::BadRow, reason)),
+    );
     for pick in &picks {
         let dataset = &inputs[pick.input as usize].dataset;
-        let path =
-            dataset.source_path(pick.index)?.map_or_else(|| dataset.key(pick.index).map(Vec::from), Ok)?;
-        found.skipped.push(Skip::new(&path, SkipKind::Excluded, "--drop leaves it out"));
+        let path = dataset
+            .source_path(pick.index)?
+            .map_or_else(|| dataset.key(pick.index).map(Vec::from), Ok)?;
+        found
+            .skipped
+            .push(Skip::new(&path, SkipKind::Excluded, "--drop leaves it out"));
     }
     Ok(picks)
 }

@@ -20,13 +20,18 @@ pub(super) fn open(
         Located::Shards(shards) => shards,
     };
     if shards.is_empty() {
-        return Err(Error::usage("it holds neither a dataset nor tar, TFRecord or Parquet files")
-            .at(location.to_string())
-            .remedy("for loose images, use `pack`"));
+        return Err(
+            Error::usage("it holds neither a dataset nor tar, TFRecord or Parquet files")
+                .at(location.to_string())
+                .remedy("for loose images, use `pack`"),
+        );
     }
     let surveyed = survey(
         stage(shards, progress)?,
-        &SurveyOptions { number_keys: options.number_keys, generation: 1 },
+        &SurveyOptions {
+            number_keys: options.number_keys,
+            generation: 1,
+        },
         progress,
     )?;
     let surveyed = accept(surveyed, options.pack.skip_bad)?;
@@ -38,12 +43,18 @@ pub(super) fn open(
 pub(super) fn fetch(dataset: &Dataset, progress: &dyn Progress) -> Result<Dataset> {
     let (catalog, mut scratch) = (dataset.catalog(), Scratch::new()?);
     let shards = catalog.manifest().splits[dataset.split()].shards();
-    progress.begin("fetching", Unit::Bytes(shards.clone().map(|shard| shard.bytes).sum()));
+    progress.begin(
+        "fetching",
+        Unit::Bytes(shards.clone().map(|shard| shard.bytes).sum()),
+    );
     for Shard { path, bytes, .. } in shards {
         let fetched = Stream::open(catalog.shard_store(), path, *bytes)
             .and_then(|mut stream| scratch.write_stream(&mut stream, progress));
         fetched.map_err(|error| catalog.explain(error))?;
         scratch.end_file(path);
     }
-    catalog.clone().with_shard_store(scratch.into_store(catalog.shard_store())).dataset(Some(dataset.split()))
+    catalog
+        .clone()
+        .with_shard_store(scratch.into_store(catalog.shard_store()))
+        .dataset(Some(dataset.split()))
 }

@@ -59,35 +59,61 @@ pub fn convert(
     let (drop, options) = (options.drop.as_deref(), &options.pack);
     let chosen = choose::choose(&catalogs, drop, options, &mut found)?;
 
-    let splits: Vec<&str> = chosen.splits.iter().map(|(name, _)| name.as_str()).collect();
+    let splits: Vec<&str> = chosen
+        .splits
+        .iter()
+        .map(|(name, _)| name.as_str())
+        .collect();
     // Unless it is asked to change, the format stays what it was.
-    let first = catalogs[0].manifest().segments().flat_map(|segment| &segment.shards).next();
-    let format = options.format.or(first.map(|shard| shard.format).filter(|_| {
-        !options.zstd && (destination.catalog().is_none() || options.mode() == Mode::ReplaceAll)
-    }));
-    let wish = Wish { format, ..Wish::new(options, &splits, found.multi_label) };
+    let first = catalogs[0]
+        .manifest()
+        .segments()
+        .flat_map(|segment| &segment.shards)
+        .next();
+    let format = options
+        .format
+        .or(first.map(|shard| shard.format).filter(|_| {
+            !options.zstd && (destination.catalog().is_none() || options.mode() == Mode::ReplaceAll)
+        }));
+    let wish = Wish {
+        format,
+        ..Wish::new(options, &splits, found.multi_label)
+    };
     let mut edition = Edition::new(&destination, &wish)?;
-    let fingerprints: Vec<&str> = catalogs.iter().map(|catalog| &*catalog.manifest().fingerprint).collect();
+    let fingerprints: Vec<&str> = catalogs
+        .iter()
+        .map(|catalog| &*catalog.manifest().fingerprint)
+        .collect();
     edition.generation.options = options.recorded(&edition.style);
-    edition
-        .generation
-        .options
-        .extend([("convert".into(), fingerprints.into()), ("chosen".into(), chosen.digest().into())]);
-    for earlier in catalogs.iter().flat_map(|catalog| &catalog.manifest().generations) {
+    edition.generation.options.extend([
+        ("convert".into(), fingerprints.into()),
+        ("chosen".into(), chosen.digest().into()),
+    ]);
+    for earlier in catalogs
+        .iter()
+        .flat_map(|catalog| &catalog.manifest().generations)
+    {
         edition.generation.inputs.extend(earlier.inputs.clone());
         edition.generation.outside.extend(earlier.outside.clone());
     }
     let mut report = Report::begin(&destination.manifest, &found, options);
-    if destination.manifest.generations.last().is_some_and(|last| last.options == edition.generation.options)
+    if destination
+        .manifest
+        .generations
+        .last()
+        .is_some_and(|last| last.options == edition.generation.options)
         && !options.overwrite
     {
-        report.present_samples = chosen.splits.iter().map(|(_, picks)| picks.len() as u64).sum();
+        report.present_samples = chosen
+            .splits
+            .iter()
+            .map(|(_, picks)| picks.len() as u64)
+            .sum();
         return destination.keep().map(|()| report.unchanged(found));
     }
-    if let Some(split) = splits
-        .iter()
-        .find(|&&split| options.mode() == Mode::Add && destination.manifest.splits.contains_key(split))
-    {
+    if let Some(split) = splits.iter().find(|&&split| {
+        options.mode() == Mode::Add && destination.manifest.splits.contains_key(split)
+    }) {
         return Err(destination.refuse(
             format!("it holds a dataset with the split {split} already"),
             "pass --overwrite, or choose another folder",
@@ -100,7 +126,10 @@ pub fn convert(
         return Err(Error::data("no sample is left to convert").at(inputs[0].to_string()));
     }
     let job = Job {
-        work: format!("a conversion with {}", Value::from(edition.generation.options.clone())),
+        work: format!(
+            "a conversion with {}",
+            Value::from(edition.generation.options.clone())
+        ),
         input: inputs[0].identity(),
         ..Job::default()
     };
@@ -109,10 +138,26 @@ pub fn convert(
     }
     let mut hasher = DefaultHasher::new();
     (&job.work, options.check, &edition.style.classes).hash(&mut hasher);
-    let conversion = Arc::new(Conversion::new(chosen, &found, edition, options, hasher.finish(), progress)?);
+    let conversion = Arc::new(Conversion::new(
+        chosen,
+        &found,
+        edition,
+        options,
+        hasher.finish(),
+        progress,
+    )?);
 
-    let indexes = conversion.splits.iter().map(|split| conversion.edition.index_path(&split.name));
-    let files = Vec::from_iter(conversion.shards.iter().map(|shard| shard.path.clone()).chain(indexes));
+    let indexes = conversion
+        .splits
+        .iter()
+        .map(|split| conversion.edition.index_path(&split.name));
+    let files = Vec::from_iter(
+        conversion
+            .shards
+            .iter()
+            .map(|shard| shard.path.clone())
+            .chain(indexes),
+    );
     let run = destination.claim(Some(job), &files)?;
     let (builder, mut tally) = (Builder::new(&conversion, progress), Tally::default());
     let outcome = builder.build(&conversion.shards, &run).and_then(|built| {

@@ -36,7 +36,9 @@ impl ConvertOptions {
             ("with", !source.with.is_empty()),
         ];
         match of_pack_alone.into_iter().find(|&(_, is_given)| is_given) {
-            Some((name, _)) => Err(Error::usage(format!("{name} is an option of pack, not of convert"))),
+            Some((name, _)) => Err(Error::usage(format!(
+                "{name} is an option of pack, not of convert"
+            ))),
             None => pack.check(),
         }
     }

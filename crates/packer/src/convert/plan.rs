@@ -49,8 +49,11 @@ impl Conversion {
                 input.dataset = inputs::fetch(&input.dataset, progress)?;
             }
         }
-        let stores =
-            chosen.inputs.iter().map(|input| input.dataset.catalog().shard_store().clone()).collect();
+        let stores = chosen
+            .inputs
+            .iter()
+            .map(|input| input.dataset.catalog().shard_store().clone())
+            .collect();
         let mut conversion = Self {
             options: options.clone(),
             edition,
@@ -67,17 +70,30 @@ impl Conversion {
             for pick in picks {
                 conversion.samples.push((pick, conversion.measure(pick)?));
             }
-            let sizes =
-                conversion.samples.iter().map(|(_, [stored, _])| u64::from(*stored)).enumerate().skip(first);
-            conversion.shards.extend(cut(&conversion.edition, &name, sizes, options.shard_size));
-            conversion.splits.push(PlannedSplit { name, shards: first_shard..conversion.shards.len() });
+            let sizes = conversion
+                .samples
+                .iter()
+                .map(|(_, [stored, _])| u64::from(*stored))
+                .enumerate()
+                .skip(first);
+            conversion
+                .shards
+                .extend(cut(&conversion.edition, &name, sizes, options.shard_size));
+            conversion.splits.push(PlannedSplit {
+                name,
+                shards: first_shard..conversion.shards.len(),
+            });
         }
         Ok(conversion)
     }
 
     pub(super) fn labels(&self, pick: Pick) -> Result<Vec<u32>> {
-        let mut labels: Vec<u32> =
-            self.chosen.labels(pick)?.into_iter().map(|label| self.ids[label as usize]).collect();
+        let mut labels: Vec<u32> = self
+            .chosen
+            .labels(pick)?
+            .into_iter()
+            .map(|label| self.ids[label as usize])
+            .collect();
         labels.sort_unstable();
         labels.dedup();
         Ok(labels)
@@ -87,12 +103,20 @@ impl Conversion {
         let (index, within, _) = self.chosen.dataset(pick).entry(pick.index)?;
         let mut fields = index.fields(within)?;
         fields.retain(|(name, _)| ![LABEL_FIELD, LABELS_FIELD].contains(&name.as_str()));
-        let (main, key_bytes) =
-            (image_field(fields.iter().map(|(name, _)| name.as_str())), index.key(within)?.len());
-        let stored = |(at, (name, bytes)): (usize, &(String, u32))| match named_format(name).is_some() {
-            true => expected_bytes(&self.options, name.as_bytes(), (*bytes).into(), Some(at) == main),
-            false => (*bytes).into(),
-        };
+        let (main, key_bytes) = (
+            image_field(fields.iter().map(|(name, _)| name.as_str())),
+            index.key(within)?.len(),
+        );
+        let stored =
+            |(at, (name, bytes)): (usize, &(String, u32))| match named_format(name).is_some() {
+                true => expected_bytes(
+                    &self.options,
+                    name.as_bytes(),
+                    (*bytes).into(),
+                    Some(at) == main,
+                ),
+                false => (*bytes).into(),
+            };
         let made = self
             .chosen
             .relabelled
@@ -100,13 +124,19 @@ impl Conversion {
             .into_iter()
             .flat_map(|(_, made)| made)
             .map(|made| made.parts.iter().map(|part| part.len() as u64).sum());
-        let path_bytes = index.sources(within)?.first().map_or(key_bytes, |source| source.path.len());
+        let path_bytes = index
+            .sources(within)?
+            .first()
+            .map_or(key_bytes, |source| source.path.len());
         let stored = self.edition.style.extent_bytes(
             key_bytes + path_bytes,
             &self.labels(pick)?,
             fields.iter().enumerate().map(stored).chain(made),
         );
-        Ok([stored, stored.max(fields.iter().map(|&(_, bytes)| u64::from(bytes)).sum())]
-            .map(|bytes| bytes.try_into().unwrap_or(u32::MAX)))
+        Ok([
+            stored,
+            stored.max(fields.iter().map(|&(_, bytes)| u64::from(bytes)).sum()),
+        ]
+        .map(|bytes| bytes.try_into().unwrap_or(u32::MAX)))
     }
 }

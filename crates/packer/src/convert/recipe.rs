@@ -29,7 +29,11 @@ impl Recipe for Conversion {
     }
 
     fn piece_bytes(&self) -> u64 {
-        if self.stores.iter().any(Store::is_remote) { NETWORK_PIECE_BYTES } else { PIECE_BYTES }
+        if self.stores.iter().any(Store::is_remote) {
+            NETWORK_PIECE_BYTES
+        } else {
+            PIECE_BYTES
+        }
     }
 
     fn sizes(&self, sample: usize) -> [u64; 2] {
@@ -38,7 +42,10 @@ impl Recipe for Conversion {
 
     fn encode(&self, samples: Range<usize>, expected_bytes: u64) -> Result<Piece> {
         let (mut piece, picks) = (
-            Piece { bytes: Vec::with_capacity(expected_bytes as usize), ..Piece::default() },
+            Piece {
+                bytes: Vec::with_capacity(expected_bytes as usize),
+                ..Piece::default()
+            },
             &self.samples[samples],
         );
         for ((_, sample), &(pick, _)) in self.read(picks)?.into_iter().zip(picks) {
@@ -51,10 +58,11 @@ impl Recipe for Conversion {
                 }
                 sample => self.add(&mut piece, pick, &key, &sample?)?,
             };
-            piece
-                .contents
-                .bad
-                .extend(added.err().map(|(kind, reason)| Skip::new(key.as_bytes(), kind, reason)));
+            piece.contents.bad.extend(
+                added
+                    .err()
+                    .map(|(kind, reason)| Skip::new(key.as_bytes(), kind, reason)),
+            );
         }
         Ok(piece)
     }
@@ -69,13 +77,19 @@ impl Conversion {
     fn read(&self, picks: &[(Pick, [u32; 2])]) -> Result<Vec<(usize, Result<Sample>)>> {
         let mut by_input: BTreeMap<u32, (Vec<usize>, Vec<usize>)> = BTreeMap::new();
         for (slot, (pick, _)) in picks.iter().enumerate() {
-            by_input.entry(pick.input).or_default().extend([(slot, pick.index)]);
+            by_input
+                .entry(pick.input)
+                .or_default()
+                .extend([(slot, pick.index)]);
         }
         let mut samples = Vec::with_capacity(picks.len());
         for (input, (slots, indices)) in by_input {
             let reads = self.chosen.inputs[input as usize].dataset.reads(&indices)?;
             samples.extend(
-                reads.into_iter().flat_map(|read| read.run()).map(|(at, sample)| (slots[at], sample)),
+                reads
+                    .into_iter()
+                    .flat_map(|read| read.run())
+                    .map(|(at, sample)| (slots[at], sample)),
             );
         }
         samples.sort_unstable_by_key(|&(slot, _)| slot);

@@ -30,7 +30,8 @@ pub(crate) struct Job {
 
 impl Job {
     pub(crate) fn resumes(&self, earlier: &Self) -> bool {
-        self.work == earlier.work && (self.input == earlier.input || self.outline == earlier.outline)
+        self.work == earlier.work
+            && (self.input == earlier.input || self.outline == earlier.outline)
     }
 }
 
@@ -51,7 +52,10 @@ impl Claim {
         for name in state.open_claims() {
             if let WorkFile::Claim { run } = WorkFile::of(name) {
                 let claim = state.work.read_published(name)?.unwrap_or_default();
-                claims.push(Self { run: run.into(), ..claim });
+                claims.push(Self {
+                    run: run.into(),
+                    ..claim
+                });
             }
         }
         Ok(claims)
@@ -72,7 +76,11 @@ impl Claim {
                 return Err(changed(store));
             }
             let is_new = |name: &&str| *name != own && !known.contains(name);
-            if now.open_claims().iter().any(is_new) { Err(overtaken(store)) } else { Ok(()) }
+            if now.open_claims().iter().any(is_new) {
+                Err(overtaken(store))
+            } else {
+                Ok(())
+            }
         };
         for _ in 0..MAX_ATTEMPTS {
             seen.work.publish(&own, self)?;
@@ -96,18 +104,28 @@ impl Claim {
 
     /// Fails if another run has taken over.
     pub(super) fn check_held(&self, work: &Work) -> Result<()> {
-        if work.exists(&self.name())? { Ok(()) } else { Err(overtaken(&work.store)) }
+        if work.exists(&self.name())? {
+            Ok(())
+        } else {
+            Err(overtaken(&work.store))
+        }
     }
 }
 
 pub(super) fn overtaken(store: &Store) -> Error {
-    Error::new(ErrorKind::AlreadyExists, "another run has begun writing there")
-        .at(store.to_string())
-        .remedy("let that one finish, and then run this one again")
+    Error::new(
+        ErrorKind::AlreadyExists,
+        "another run has begun writing there",
+    )
+    .at(store.to_string())
+    .remedy("let that one finish, and then run this one again")
 }
 
 pub(super) fn changed(store: &Store) -> Error {
-    Error::new(ErrorKind::AlreadyExists, "another run changed the dataset meanwhile")
-        .at(store.to_string())
-        .remedy("run this one again")
+    Error::new(
+        ErrorKind::AlreadyExists,
+        "another run changed the dataset meanwhile",
+    )
+    .at(store.to_string())
+    .remedy("run this one again")
 }

@@ -48,7 +48,11 @@ impl Destination {
     }
 
     fn try_commit(&self, run: &Run, outcome: Outcome) -> Result<(Manifest, Sweep)> {
-        let Outcome { mut manifest, sealed, files } = outcome;
+        let Outcome {
+            mut manifest,
+            sealed,
+            files,
+        } = outcome;
         run.check_held()?;
         let files = self.name(run, files, sealed.is_some())?;
         let seen = run.look_again()?;
@@ -61,7 +65,8 @@ impl Destination {
             None => {
                 self.check_unused_names(&files)?;
                 rename_files(&mut manifest, &files);
-                self.used_after(run, &seen, &splits).record_in(&mut manifest);
+                self.used_after(run, &seen, &splits)
+                    .record_in(&mut manifest);
                 seal(&mut manifest)?
             }
         };
@@ -96,13 +101,20 @@ impl Destination {
                 None => unnamed.push(file),
             }
         }
-        let wish = |file: &Written| NewFile { is_fixed: are_fixed, ..NewFile::new(&file.path, &file.blake3) };
+        let wish = |file: &Written| NewFile {
+            is_fixed: are_fixed,
+            ..NewFile::new(&file.path, &file.blake3)
+        };
         let wishes: Vec<NewFile> = unnamed.iter().map(wish).collect();
         for (file, path) in unnamed.into_iter().zip(run.reserve(&wishes)?) {
-            run.memory().staged.insert(file.location.clone(), Some(path.clone()));
+            run.memory()
+                .staged
+                .insert(file.location.clone(), Some(path.clone()));
             named.push(Named { file, path });
         }
-        run.remember(&Vec::from_iter(named.iter().map(|named| named.path.clone())));
+        run.remember(&Vec::from_iter(
+            named.iter().map(|named| named.path.clone()),
+        ));
         Ok(named)
     }
 
@@ -120,7 +132,11 @@ impl Destination {
 
     /// Whether an unfinished job has work here that this run must leave alone.
     fn is_guest(&self, run: &Run, seen: &State) -> bool {
-        let is_harmless = |name: &str| self.claims.iter().any(|it| it.name() == name && it.job.is_none());
+        let is_harmless = |name: &str| {
+            self.claims
+                .iter()
+                .any(|it| it.name() == name && it.job.is_none())
+        };
         matches!(run.role, Role::Writer { .. }) && !seen.open_claims().into_iter().all(is_harmless)
     }
 
@@ -151,7 +167,10 @@ impl Destination {
             }
         }
         let kept: HashSet<&str> = manifest.files().collect();
-        let dropped = self.manifest.own_files().filter(|path| !kept.contains(path));
+        let dropped = self
+            .manifest
+            .own_files()
+            .filter(|path| !kept.contains(path));
         run.publish(Names {
             from: Some(self.manifest.fingerprint.clone()),
             to: Some(manifest.fingerprint.clone()),
@@ -162,28 +181,49 @@ impl Destination {
     }
 
     /// Returns the manifest that has the run's work.
-    fn replace_manifest(&self, run: &Run, bytes: &[u8], ours: Manifest, files: &[Named]) -> Result<Manifest> {
+    fn replace_manifest(
+        &self,
+        run: &Run,
+        bytes: &[u8],
+        ours: Manifest,
+        files: &[Named],
+    ) -> Result<Manifest> {
         let expected = self.catalog().map(Catalog::manifest_bytes);
-        match self.store.replace(MANIFEST, expected, bytes, SPARE_MANIFEST) {
+        match self
+            .store
+            .replace(MANIFEST, expected, bytes, SPARE_MANIFEST)
+        {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
             replaced => return replaced.map(|()| ours),
         }
         // The reply may have been lost, or another run of this job may have committed the same.
-        let now = Catalog::find(&self.store)?.ok_or_else(|| changed(&self.store))?.manifest().clone();
+        let now = Catalog::find(&self.store)?
+            .ok_or_else(|| changed(&self.store))?
+            .manifest()
+            .clone();
         let is_committed = match run.role {
             Role::Job(_) => now.fingerprint == ours.fingerprint,
             // Nobody else commits a writer's files, but others may have committed theirs since.
             Role::Writer { .. } => now.files().any(|path| path == files[0].path),
         };
-        if is_committed { Ok(now) } else { Err(changed(&self.store)) }
+        if is_committed {
+            Ok(now)
+        } else {
+            Err(changed(&self.store))
+        }
     }
 
     fn sweep_after(&self, run: &Run, seen: &State, splits: &BTreeSet<String>) -> Sweep {
-        let mut sweep = Sweep { is_finished: true, ..run.sweep() };
+        let mut sweep = Sweep {
+            is_finished: true,
+            ..run.sweep()
+        };
         match &run.role {
             Role::Job(claim) => sweep.taken_over.push(claim.name()),
             Role::Writer { .. } if self.is_guest(run, seen) => {}
-            Role::Writer { .. } => sweep.taken_over.extend(seen.open_claims().into_iter().map(String::from)),
+            Role::Writer { .. } => sweep
+                .taken_over
+                .extend(seen.open_claims().into_iter().map(String::from)),
         }
         // These were listed before the commit, so their writers began on a split that is no more.
         for (name, kind) in seen.work.files() {
@@ -197,12 +237,22 @@ impl Destination {
 
 fn changed_splits(before: &Manifest, after: &Manifest) -> BTreeSet<String> {
     let names = before.splits.keys().chain(after.splits.keys());
-    names.filter(|&name| before.splits.get(name) != after.splits.get(name)).cloned().collect()
+    names
+        .filter(|&name| before.splits.get(name) != after.splits.get(name))
+        .cloned()
+        .collect()
 }
 
 fn rename_files(manifest: &mut Manifest, files: &[Named]) {
-    let paths: HashMap<&str, &String> = files.iter().map(|it| (it.file.path.as_str(), &it.path)).collect();
-    for segment in manifest.splits.values_mut().flat_map(|split| &mut split.segments) {
+    let paths: HashMap<&str, &String> = files
+        .iter()
+        .map(|it| (it.file.path.as_str(), &it.path))
+        .collect();
+    for segment in manifest
+        .splits
+        .values_mut()
+        .flat_map(|split| &mut split.segments)
+    {
         let shards = segment.shards.iter_mut().map(|shard| &mut shard.path);
         for path in shards.chain([&mut segment.index.path]) {
             if let Some(&given) = paths.get(path.as_str()) {
@@ -215,25 +265,36 @@ fn rename_files(manifest: &mut Manifest, files: &[Named]) {
 fn seal(manifest: &mut Manifest) -> Result<Vec<u8>> {
     let bytes = manifest.seal();
     if bytes.len() as u64 > limits::MANIFEST_BYTES {
-        return Err(Error::usage("the manifest would pass its limit of 256 MiB").remedy("raise --shard-size"));
+        return Err(Error::usage("the manifest would pass its limit of 256 MiB")
+            .remedy("raise --shard-size"));
     }
     Ok(bytes)
 }
 
 /// Moves the staged files to their names, durably.
 fn place(store: &Store, files: &[Named]) -> Result<()> {
-    let staged: Vec<&Named> = files.iter().filter(|named| named.file.location != named.path).collect();
+    let staged: Vec<&Named> = files
+        .iter()
+        .filter(|named| named.file.location != named.path)
+        .collect();
     parallel_map(&staged, store.concurrency(), |Named { file, path }| {
         match store.rename(&file.location, path) {
             Err(error) if error.kind() == ErrorKind::NotFound => {}
             renamed => return renamed,
         }
         // An earlier attempt has moved it, or a run that shares the name.
-        if store.size(path)? == Some(file.bytes) { Ok(()) } else { Err(changed(store)) }
+        if store.size(path)? == Some(file.bytes) {
+            Ok(())
+        } else {
+            Err(changed(store))
+        }
     })?;
     let mut folders = BTreeSet::from([""]);
     for Named { path, .. } in files {
         folders.extend(path.match_indices('/').map(|(at, _)| &path[..at]));
     }
-    folders.into_iter().rev().try_for_each(|folder| store.sync_folder(folder))
+    folders
+        .into_iter()
+        .rev()
+        .try_for_each(|folder| store.sync_folder(folder))
 }

@@ -54,7 +54,10 @@ impl Destination {
     /// As [`Self::look`], after putting back a manifest that a run was replacing when it died.
     pub(crate) fn open(store: &Store) -> Result<Self> {
         let destination = Self::look(store)?;
-        let Some(catalog) = destination.catalog().filter(|catalog| catalog.is_from_spare()) else {
+        let Some(catalog) = destination
+            .catalog()
+            .filter(|catalog| catalog.is_from_spare())
+        else {
             return Ok(destination);
         };
         restore_manifest(store, catalog.manifest_bytes())?;
@@ -67,7 +70,9 @@ impl Destination {
         // A file is recorded before it is written, and the manifest has it before the record goes.
         // Looking in this order, no other run's file can seem a stranger's.
         let mut others: HashSet<Vec<u8>> = match store.names("") {
-            Err(error) if error.kind() == ErrorKind::NotFound && !store.writes_whole() => HashSet::new(),
+            Err(error) if error.kind() == ErrorKind::NotFound && !store.writes_whole() => {
+                HashSet::new()
+            }
             Err(error) if error.kind() == ErrorKind::Usage && !store.writes_whole() => {
                 return Err(error.remedy(ELSEWHERE));
             }
@@ -75,14 +80,26 @@ impl Destination {
         };
         let mut state = State::empty(store);
         if !others.is_empty() {
-            state = state.refreshed().map_err(|error| explain_bad_manifest(store, error))?;
+            state = state
+                .refreshed()
+                .map_err(|error| explain_bad_manifest(store, error))?;
         }
         let claims = Claim::read_all(&state)?;
         let manifest = state.manifest().cloned().unwrap_or_default();
-        for ours in manifest.files().chain(state.recorded_paths()).chain([MANIFEST]) {
+        for ours in manifest
+            .files()
+            .chain(state.recorded_paths())
+            .chain([MANIFEST])
+        {
             others.remove(ours.split('/').next().unwrap_or(ours).as_bytes());
         }
-        Ok(Self { store: store.clone(), manifest, claims, state, others })
+        Ok(Self {
+            store: store.clone(),
+            manifest,
+            claims,
+            state,
+            others,
+        })
     }
 
     /// The dataset that is there.
@@ -104,16 +121,31 @@ impl Destination {
         let mut used = self.used();
         used.extend(self.state.recorded_paths());
         // A manifest that was lost has left its indexes behind.
-        used.extend(self.others.iter().filter_map(|name| str::from_utf8(name).ok()));
-        let recorded = self.manifest.generations.iter().map(|generation| generation.number);
-        recorded.fold(used.last_generation(), u32::max).saturating_add(1)
+        used.extend(
+            self.others
+                .iter()
+                .filter_map(|name| str::from_utf8(name).ok()),
+        );
+        let recorded = self
+            .manifest
+            .generations
+            .iter()
+            .map(|generation| generation.number);
+        recorded
+            .fold(used.last_generation(), u32::max)
+            .saturating_add(1)
     }
 
     /// Whether an unfinished job may have left files that only a change of the dataset can remove.
     pub(crate) fn has_unfinished_files(&self) -> bool {
         let decided = Decided::by(&self.manifest);
-        let of_jobs = self.state.records().filter(|(kind, _)| !matches!(kind, WorkFile::WriterName { .. }));
-        of_jobs.flat_map(|(_, names)| names.paths()).any(|path| !decided.contains(path))
+        let of_jobs = self
+            .state
+            .records()
+            .filter(|(kind, _)| !matches!(kind, WorkFile::WriterName { .. }));
+        of_jobs
+            .flat_map(|(_, names)| names.paths())
+            .any(|path| !decided.contains(path))
     }
 
     /// Fails if the destination lies in the tree that is to be read.
@@ -129,22 +161,31 @@ impl Destination {
     /// Fails if it holds something, but no dataset.
     pub(crate) fn check_unused(self) -> Result<Self> {
         // An empty volume or a fresh clone has such names, and is still meant as empty.
-        let visible = self.others.iter().filter(|name| !name.starts_with(b".") && *name != b"lost+found");
+        let visible = self
+            .others
+            .iter()
+            .filter(|name| !name.starts_with(b".") && *name != b"lost+found");
         match visible.min().filter(|_| self.catalog().is_none()) {
-            Some(name) => {
-                Err(self.refuse(format!("it holds something else, such as {}", printable(name)), ELSEWHERE))
-            }
+            Some(name) => Err(self.refuse(
+                format!("it holds something else, such as {}", printable(name)),
+                ELSEWHERE,
+            )),
             None => Ok(self),
         }
     }
 
     pub(crate) fn refuse(&self, cause: String, remedy: &str) -> Error {
-        Error::usage(cause).at(self.store.to_string()).remedy(remedy)
+        Error::usage(cause)
+            .at(self.store.to_string())
+            .remedy(remedy)
     }
 
     /// Fails if something else has one of these names.
     pub(crate) fn check_free(&self, files: &[String]) -> Result<()> {
-        match files.iter().find(|path| self.others.contains(path.as_bytes())) {
+        match files
+            .iter()
+            .find(|path| self.others.contains(path.as_bytes()))
+        {
             Some(path) => Err(stranger(&self.store, path)),
             None => Ok(()),
         }
@@ -171,24 +212,40 @@ impl Destination {
         self.check_free(files)?;
         let names = files.iter().filter_map(|path| Numbered::parse(path));
         let splits = names.map(|name| name.series.split().to_owned()).collect();
-        let claim = Claim { run: self.store.unique_name(), job, splits };
+        let claim = Claim {
+            run: self.store.unique_name(),
+            job,
+            splits,
+        };
         let state = claim.replace(&self.state)?;
         Ok(Run::new(claim.run.clone(), Role::Job(claim), state))
     }
 
     /// Begins a part of the job that has this claim.
     pub(crate) fn join(&self, claim: &Claim) -> Run {
-        Run::new(self.store.unique_name(), Role::Job(claim.clone()), self.state.clone())
+        Run::new(
+            self.store.unique_name(),
+            Role::Job(claim.clone()),
+            self.state.clone(),
+        )
     }
 
     /// Begins a writer's run. It leaves no trace until it has a file.
     pub(crate) fn begin_writer(&self, split: &str) -> Run {
-        Run::new(self.store.unique_name(), Role::Writer { split: split.into() }, self.state.clone())
+        Run::new(
+            self.store.unique_name(),
+            Role::Writer {
+                split: split.into(),
+            },
+            self.state.clone(),
+        )
     }
 
     /// Stops the unfinished jobs. The next commit removes their files.
     pub(crate) fn discard_claims(&self) -> Result<()> {
-        self.claims.iter().try_for_each(|claim| self.work().remove(&claim.name()))
+        self.claims
+            .iter()
+            .try_for_each(|claim| self.work().remove(&claim.name()))
     }
 
     /// Leaves the dataset as it is, and clears what dead runs have left.
@@ -196,8 +253,11 @@ impl Destination {
         if !self.others.contains(WORK_FOLDER.as_bytes()) {
             return Ok(());
         }
-        Sweep { taken_over: self.claims.iter().map(Claim::name).collect(), ..Sweep::default() }
-            .run(&self.state)
+        Sweep {
+            taken_over: self.claims.iter().map(Claim::name).collect(),
+            ..Sweep::default()
+        }
+        .run(&self.state)
     }
 }
 
@@ -212,9 +272,11 @@ fn explain_bad_manifest(store: &Store, error: Error) -> Error {
         return error;
     }
     let cause = error.cause().split(';').next().unwrap_or_default();
-    Error::usage(format!("it holds a {MANIFEST} that cannot be read ({cause})"))
-        .at(store.to_string())
-        .remedy(ELSEWHERE)
+    Error::usage(format!(
+        "it holds a {MANIFEST} that cannot be read ({cause})"
+    ))
+    .at(store.to_string())
+    .remedy(ELSEWHERE)
 }
 
 fn restore_manifest(store: &Store, bytes: &[u8]) -> Result<()> {

@@ -35,7 +35,10 @@ impl Used {
 
     /// The highest number that an index of any split has had, or 0.
     pub(crate) fn last_generation(&self) -> u32 {
-        let indexes = self.0.values().filter(|name| matches!(name.series, Series::Indexes(_)));
+        let indexes = self
+            .0
+            .values()
+            .filter(|name| matches!(name.series, Series::Indexes(_)));
         indexes.map(|name| name.number).max().unwrap_or(0)
     }
 
@@ -45,7 +48,9 @@ impl Used {
 
     /// Uses `wish` if it is still free, and otherwise the next name of its series.
     pub(crate) fn take(&mut self, wish: &str) -> String {
-        let Some(mut name) = Numbered::parse(wish) else { return wish.into() };
+        let Some(mut name) = Numbered::parse(wish) else {
+            return wish.into();
+        };
         if let Some(last) = self.last(&name.series) {
             name.number = name.number.max(last.saturating_add(1));
         }
@@ -71,7 +76,10 @@ pub(crate) struct Decided<'a> {
 
 impl<'a> Decided<'a> {
     pub(crate) fn by(manifest: &'a Manifest) -> Self {
-        Self { used: Used::of(manifest), listed: manifest.files().collect() }
+        Self {
+            used: Used::of(manifest),
+            listed: manifest.files().collect(),
+        }
     }
 
     /// Whether no new file can have this name.

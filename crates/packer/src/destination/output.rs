@@ -69,7 +69,11 @@ impl Output {
     pub(super) fn new(store: &Store, sink: Box<dyn Sink>, location: &str, path: &str) -> Self {
         let mut output = Self::default();
         output.sink = Some(sink);
-        output.written = Written { location: location.into(), path: path.into(), ..Written::default() };
+        output.written = Written {
+            location: location.into(),
+            path: path.into(),
+            ..Written::default()
+        };
         output.shown_in = (!store.writes_whole()).then(|| store.clone());
         output
     }
@@ -78,7 +82,9 @@ impl Output {
     pub(crate) fn discard(&mut self) -> Result<()> {
         (self.sink, self.clash) = (None, None);
         let location = std::mem::take(&mut self.written.location);
-        self.shown_in.take().map_or(Ok(()), |store| store.remove(location))
+        self.shown_in
+            .take()
+            .map_or(Ok(()), |store| store.remove(location))
     }
 
     pub(crate) fn bytes(&self) -> u64 {
@@ -94,7 +100,11 @@ impl Output {
             return self.flush().and_then(|()| self.pass_on(bytes));
         }
         self.gathered.extend_from_slice(bytes);
-        if self.gathered.len() >= WRITE_BYTES { self.flush() } else { Ok(()) }
+        if self.gathered.len() >= WRITE_BYTES {
+            self.flush()
+        } else {
+            Ok(())
+        }
     }
 
     pub(crate) fn finish(self) -> Result<Written> {
@@ -106,12 +116,23 @@ impl Output {
         let finished = self.sink.take().map_or(Ok(()), Sink::finish);
         self.notice(finished)?;
         self.shown_in = None;
-        Ok((Written { bytes: self.bytes(), blake3, ..self.written.clone() }, self.clash.take()))
+        Ok((
+            Written {
+                bytes: self.bytes(),
+                blake3,
+                ..self.written.clone()
+            },
+            self.clash.take(),
+        ))
     }
 
     fn flush(&mut self) -> Result<()> {
         let mut gathered = std::mem::take(&mut self.gathered);
-        let passed = if gathered.is_empty() { Ok(()) } else { self.pass_on(&gathered) };
+        let passed = if gathered.is_empty() {
+            Ok(())
+        } else {
+            self.pass_on(&gathered)
+        };
         gathered.clear();
         self.gathered = gathered;
         passed

@@ -30,11 +30,18 @@ pub(crate) struct NewFile {
 
 impl NewFile {
     pub(crate) fn new(path: &str, digest: impl Into<String>) -> Self {
-        Self { path: path.into(), digest: digest.into(), is_fixed: false }
+        Self {
+            path: path.into(),
+            digest: digest.into(),
+            is_fixed: false,
+        }
     }
 
     pub(crate) fn fixed(path: &str, digest: impl Into<String>) -> Self {
-        Self { is_fixed: true, ..Self::new(path, digest) }
+        Self {
+            is_fixed: true,
+            ..Self::new(path, digest)
+        }
     }
 }
 
@@ -54,17 +61,30 @@ impl<'a> Taken<'a> {
     }
 
     fn allows(&self, path: &str, digest: Option<&str>) -> bool {
-        self.0.get(path).is_none_or(|theirs| digest.is_some() && *theirs == digest)
+        self.0
+            .get(path)
+            .is_none_or(|theirs| digest.is_some() && *theirs == digest)
     }
 
     /// The names that can be shared and that no manifest has decided yet.
     pub(super) fn shared(&self, state: &State) -> Shared {
         let decided = state.manifest().map(Decided::by);
-        let mut open: Vec<_> = self.0.iter().filter_map(|(&path, &digest)| Some((path, digest?))).collect();
-        open.retain(|(path, _)| !decided.as_ref().is_some_and(|decided| decided.contains(path)));
+        let mut open: Vec<_> = self
+            .0
+            .iter()
+            .filter_map(|(&path, &digest)| Some((path, digest?)))
+            .collect();
+        open.retain(|(path, _)| {
+            !decided
+                .as_ref()
+                .is_some_and(|decided| decided.contains(path))
+        });
         open.sort_unstable();
         Shared {
-            by_digest: open.iter().map(|&(path, digest)| (Shared::key(path, digest), path.into())).collect(),
+            by_digest: open
+                .iter()
+                .map(|&(path, digest)| (Shared::key(path, digest), path.into()))
+                .collect(),
             paths: open.iter().map(|&(path, _)| path.into()).collect(),
         }
     }
@@ -103,7 +123,9 @@ impl Run {
         let mut backoff = Backoff::new(Duration::from_micros(200), Duration::from_secs(1));
         for _ in 0..MAX_ATTEMPTS {
             let paths = self.choose(&state, wishes)?;
-            let digests = wishes.iter().map(|wish| self.shares().then(|| wish.digest.clone()));
+            let digests = wishes
+                .iter()
+                .map(|wish| self.shares().then(|| wish.digest.clone()));
             let reserved: BTreeMap<_, _> = paths.iter().cloned().zip(digests).collect();
             let records = self.record(&reserved)?;
             state = self.look_again()?;
@@ -117,7 +139,9 @@ impl Run {
                 self.remember(&paths);
                 return Ok(paths);
             }
-            records.iter().try_for_each(|record| state.work.remove(record))?;
+            records
+                .iter()
+                .try_for_each(|record| state.work.remove(record))?;
             verdict?;
             backoff.wait()?;
             state = self.look_again()?;
@@ -132,7 +156,11 @@ impl Run {
 
     fn choose(&self, state: &State, wishes: &[NewFile]) -> Result<Vec<String>> {
         let taken = Taken::by(state.records().map(|(_, names)| names));
-        let shared = if self.shares() { taken.shared(state) } else { Shared::default() };
+        let shared = if self.shares() {
+            taken.shared(state)
+        } else {
+            Shared::default()
+        };
         let mut used = state.used_and_listed();
         used.extend(state.recorded_paths());
         let choose = |wish: &NewFile| {
@@ -143,9 +171,11 @@ impl Run {
             if taken.allows(&wish.path, Some(&wish.digest)) {
                 return Ok(wish.path.clone());
             }
-            Err(Error::usage("an unfinished run has used this name for another file")
-                .at(self.store().describe(&wish.path))
-                .remedy("choose a new or empty folder"))
+            Err(
+                Error::usage("an unfinished run has used this name for another file")
+                    .at(self.store().describe(&wish.path))
+                    .remedy("choose a new or empty folder"),
+            )
         };
         wishes.iter().map(choose).collect()
     }
@@ -153,14 +183,21 @@ impl Run {
     /// Stores a reservation, and returns the names of its records.
     fn record(&self, reserved: &BTreeMap<String, Option<String>>) -> Result<Vec<String>> {
         let Role::Writer { split } = &self.role else {
-            let names = Names { reserved: reserved.clone(), ..Names::default() };
+            let names = Names {
+                reserved: reserved.clone(),
+                ..Names::default()
+            };
             return Ok(vec![self.publish(names)?]);
         };
         // These need no reading, so writers of other splits lose no time on them.
-        let records: Vec<_> =
-            reserved.keys().map(|path| format!("writer.{split}.{}.{path}", self.id)).collect();
+        let records: Vec<_> = reserved
+            .keys()
+            .map(|path| format!("writer.{split}.{}.{path}", self.id))
+            .collect();
         let store = self.store();
-        parallel_map(&records, store.concurrency(), |record| store.write(inside(record), b""))?;
+        parallel_map(&records, store.concurrency(), |record| {
+            store.write(inside(record), b"")
+        })?;
         Ok(records)
     }
 
@@ -176,22 +213,32 @@ impl Run {
         if self.shares() && state.fingerprint() != self.began.fingerprint() {
             return Err(changed(store));
         }
-        let others = state.names.iter().filter(|(record, _)| own_records.binary_search(record).is_err());
+        let others = state
+            .names
+            .iter()
+            .filter(|(record, _)| own_records.binary_search(record).is_err());
         let taken = Taken::by(others.map(|(_, names)| &**names));
         let decided = state.manifest().map(Decided::by);
         let is_free = |(path, digest): (&String, &Option<String>)| {
-            taken.allows(path, digest.as_deref()) && !decided.as_ref().is_some_and(|it| it.contains(path))
+            taken.allows(path, digest.as_deref())
+                && !decided.as_ref().is_some_and(|it| it.contains(path))
         };
         if !reserved.iter().all(is_free) {
             return Ok(false);
         }
         // A job has seen that the names it wished for are free, and only a rename could replace a file.
         let wished: HashSet<&String> = wishes.iter().map(|wish| &wish.path).collect();
-        let was_seen_free = |path: &String| self.shares() && !store.renames() && wished.contains(path);
+        let was_seen_free =
+            |path: &String| self.shares() && !store.renames() && wished.contains(path);
         let is_unknown = |path: &&String| !taken.0.contains_key(path.as_str());
-        let unknown: Vec<_> =
-            reserved.keys().filter(|path| !was_seen_free(path)).filter(is_unknown).collect();
-        parallel_map(&unknown, store.concurrency(), |path| check_no_stranger(store, path))?;
+        let unknown: Vec<_> = reserved
+            .keys()
+            .filter(|path| !was_seen_free(path))
+            .filter(is_unknown)
+            .collect();
+        parallel_map(&unknown, store.concurrency(), |path| {
+            check_no_stranger(store, path)
+        })?;
         Ok(true)
     }
 }

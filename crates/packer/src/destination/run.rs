@@ -44,7 +44,9 @@ impl Run {
         let inherited = Taken::by(began.records().map(|(_, names)| names)).shared(&began);
         let planned = match &role {
             Role::Job(claim) => {
-                let own = began.records().filter(|(kind, _)| *kind == WorkFile::Names { run: &claim.run });
+                let own = began
+                    .records()
+                    .filter(|(kind, _)| *kind == WorkFile::Names { run: &claim.run });
                 Taken::by(own.map(|(_, names)| names)).shared(&began)
             }
             Role::Writer { .. } => Shared::default(),
@@ -55,7 +57,14 @@ impl Run {
             paths: BTreeSet::new(),
             staged: HashMap::new(),
         };
-        Self { id, role, began, inherited, planned, memory: Mutex::new(memory) }
+        Self {
+            id,
+            role,
+            began,
+            inherited,
+            planned,
+            memory: Mutex::new(memory),
+        }
     }
 
     pub(crate) fn id(&self) -> &str {
@@ -90,7 +99,10 @@ impl Run {
         let record = format!("names.{}.{}", self.id, self.store().unique_name());
         self.began.work.publish(&record, &names)?;
         // The next look need not read it back.
-        self.memory().latest.names.insert(record.clone(), Arc::new(names));
+        self.memory()
+            .latest
+            .names
+            .insert(record.clone(), Arc::new(names));
         Ok(record)
     }
 
@@ -128,7 +140,11 @@ impl Run {
         }
         // It may have written files after another run had retired their names and tidied up.
         if is_hopeless || error.kind() == ErrorKind::AlreadyExists {
-            Sweep { spares_jobs: is_hopeless, ..self.sweep() }.run(&self.latest())?;
+            Sweep {
+                spares_jobs: is_hopeless,
+                ..self.sweep()
+            }
+            .run(&self.latest())?;
         }
         Err(error)
     }
@@ -136,12 +152,20 @@ impl Run {
     /// Ends a job that has found nothing to commit.
     pub(crate) fn finish_unchanged(&self) -> Result<()> {
         self.release()?;
-        Sweep { is_finished: true, ..self.sweep() }.run(&self.latest())
+        Sweep {
+            is_finished: true,
+            ..self.sweep()
+        }
+        .run(&self.latest())
     }
 
     /// A sweep that takes over no other run's work.
     pub(super) fn sweep(&self) -> Sweep {
         let written = self.memory().paths.iter().cloned().collect();
-        Sweep { run: self.id.clone(), written, ..Sweep::default() }
+        Sweep {
+            run: self.id.clone(),
+            written,
+            ..Sweep::default()
+        }
     }
 }

@@ -41,15 +41,24 @@ impl Run {
             } else if wish.is_fixed && decided.as_ref().is_some_and(|it| it.lists(&wish.path)) {
                 Some(Way::Restored)
             } else {
-                self.planned.get(&wish.path, &wish.digest).cloned().map(Way::Reserved)
+                self.planned
+                    .get(&wish.path, &wish.digest)
+                    .cloned()
+                    .map(Way::Reserved)
             }
         };
         let ways: Vec<Option<Way>> = wishes.iter().map(known_way).collect();
         let unknown = wishes.iter().zip(&ways).filter(|(_, way)| way.is_none());
         let unknown: Vec<NewFile> = unknown.map(|(wish, _)| wish.clone()).collect();
         let mut reserved = self.reserve(&unknown)?.into_iter().map(Way::Reserved);
-        let ways = ways.into_iter().filter_map(|way| way.or_else(|| reserved.next()));
-        Ok(wishes.into_iter().zip(ways).map(|(wish, way)| Target { wish, way }).collect())
+        let ways = ways
+            .into_iter()
+            .filter_map(|way| way.or_else(|| reserved.next()));
+        Ok(wishes
+            .into_iter()
+            .zip(ways)
+            .map(|(wish, way)| Target { wish, way })
+            .collect())
     }
 
     pub(crate) fn prepare_one(&self, wish: NewFile) -> Result<Target> {
@@ -63,9 +72,11 @@ impl Run {
             (Way::Reserved(path), _) => path.clone(),
             (Way::Restored, _) => target.wish.path.clone(),
             (Way::Staged, Role::Job(_)) => staged_path(store),
-            (Way::Staged, Role::Writer { split }) => {
-                inside(&format!("writing.{split}.{}.{}", store.unique_name(), target.wish.path))
-            }
+            (Way::Staged, Role::Writer { split }) => inside(&format!(
+                "writing.{split}.{}.{}",
+                store.unique_name(),
+                target.wish.path
+            )),
         };
         if is_inside_work(&location) {
             self.memory().staged.insert(location.clone(), None);
@@ -83,7 +94,9 @@ impl Run {
         }
         match store.create(location) {
             // A blob mount has one writer, so this is what a dead run of the same job has left.
-            Err(error) if error.kind() == ErrorKind::AlreadyExists && matches!(way, Way::Reserved(_)) => {
+            Err(error)
+                if error.kind() == ErrorKind::AlreadyExists && matches!(way, Way::Reserved(_)) =>
+            {
                 self.check_held()?;
                 store.overwrite(location)
             }
@@ -105,14 +118,19 @@ impl Run {
             let notes = fill(&mut output)?;
             self.check_held()?;
             let (file, clash) = output.end()?;
-            let Some(clash) = clash else { return Ok((file, notes)) };
+            let Some(clash) = clash else {
+                return Ok((file, notes));
+            };
             // Another run of this job was there first, and may yet commit its file. So that stays.
             if has_content(self.store(), &file.location, file.bytes, &file.blake3)? {
                 return Ok((file, notes));
             } else if target.wish.is_fixed {
-                return Err(clash.with_kind(ErrorKind::Usage).remedy("move that file away"));
+                return Err(clash
+                    .with_kind(ErrorKind::Usage)
+                    .remedy("move that file away"));
             }
-            target = self.prepare_one(NewFile::new(&target.wish.path, self.store().unique_name()))?;
+            target =
+                self.prepare_one(NewFile::new(&target.wish.path, self.store().unique_name()))?;
         }
     }
 
@@ -123,8 +141,13 @@ impl Run {
         is_usable: impl Fn(&T) -> bool,
     ) -> Result<Option<(Written, T)>> {
         for name in self.began.work.starting_with(&receipt_prefix(target)) {
-            let Some((file, notes)) = self.began.work.read::<(Written, T)>(name)? else { continue };
-            let file = Written { path: target.wish.path.clone(), ..file };
+            let Some((file, notes)) = self.began.work.read::<(Written, T)>(name)? else {
+                continue;
+            };
+            let file = Written {
+                path: target.wish.path.clone(),
+                ..file
+            };
             if is_usable(&notes)
                 && let Some(found) = self.find(file, target.wish.is_fixed)?
             {
@@ -142,11 +165,17 @@ impl Run {
         let is_open = is_inside_work(&file.location) || self.inherited.contains(&file.location);
         let written_at = is_open.then_some(&file.location);
         // Its run may have died in the middle of its commit.
-        let moved_to = self.inherited.get(&file.path, &file.blake3).filter(|_| self.store().renames());
+        let moved_to = self
+            .inherited
+            .get(&file.path, &file.blake3)
+            .filter(|_| self.store().renames());
         let moved_to = moved_to.filter(|&path| !is_fixed || *path == file.path);
         for location in written_at.into_iter().chain(moved_to) {
             if self.store().size(location)? == Some(file.bytes) {
-                return Ok(Some(Written { location: location.clone(), ..file }));
+                return Ok(Some(Written {
+                    location: location.clone(),
+                    ..file
+                }));
             }
         }
         Ok(None)
@@ -163,13 +192,20 @@ impl Run {
                 }
             }
             let error = Error::usage("something else removed it before the writer could commit");
-            Err(error.at(store.describe(&file.path)).remedy("write the split again"))
+            Err(error
+                .at(store.describe(&file.path))
+                .remedy("write the split again"))
         });
         checked.map(drop)
     }
 
     /// Losing a receipt only costs writing its file again, so it is not worth a sync.
-    pub(crate) fn put_receipt(&self, target: &Target, file: &Written, notes: &impl Serialize) -> Result<()> {
+    pub(crate) fn put_receipt(
+        &self,
+        target: &Target,
+        file: &Written,
+        notes: &impl Serialize,
+    ) -> Result<()> {
         let name = format!("{}{}.receipt", receipt_prefix(target), self.id);
         self.began.work.put(&name, &(file, notes), false)
     }
@@ -179,10 +215,17 @@ impl Run {
         let work = &self.began.work;
         let receipts = work.starting_with(&receipt_prefix(target));
         receipts.iter().try_for_each(|name| work.remove(name))?;
-        if receipts.is_empty() { Ok(()) } else { work.sync() }
+        if receipts.is_empty() {
+            Ok(())
+        } else {
+            work.sync()
+        }
     }
 }
 
 fn receipt_prefix(Target { wish, .. }: &Target) -> String {
-    format!("{:032x}.", content_hash(format!("{} {}", wish.path, wish.digest).as_bytes()))
+    format!(
+        "{:032x}.",
+        content_hash(format!("{} {}", wish.path, wish.digest).as_bytes())
+    )
 }

@@ -28,11 +28,17 @@ pub(crate) struct Names {
 
 impl Names {
     pub(crate) fn paths(&self) -> impl Iterator<Item = &str> {
-        self.reserved.keys().chain(&self.dropped).map(String::as_str)
+        self.reserved
+            .keys()
+            .chain(&self.dropped)
+            .map(String::as_str)
     }
 
     fn exclusive(paths: Vec<String>) -> Self {
-        Self { reserved: paths.into_iter().map(|path| (path, None)).collect(), ..Self::default() }
+        Self {
+            reserved: paths.into_iter().map(|path| (path, None)).collect(),
+            ..Self::default()
+        }
     }
 }
 
@@ -50,7 +56,11 @@ pub(crate) struct State {
 
 impl State {
     pub(crate) fn empty(store: &Store) -> Self {
-        Self { work: Work::empty(store), names: BTreeMap::new(), catalog: None }
+        Self {
+            work: Work::empty(store),
+            names: BTreeMap::new(),
+            catalog: None,
+        }
     }
 
     /// Looks again. Records never change, so only new ones are read.
@@ -61,8 +71,16 @@ impl State {
         let has_spare = work.files().any(|(_, kind)| kind == WorkFile::Manifest);
         let may_exist = self.catalog.is_some() || has_spare || work.store.writes_whole();
         let exists = may_exist || work.store.size(MANIFEST)?.is_some();
-        let catalog = if exists { Catalog::find(&work.store)? } else { None };
-        Ok(Self { work, names, catalog })
+        let catalog = if exists {
+            Catalog::find(&work.store)?
+        } else {
+            None
+        };
+        Ok(Self {
+            work,
+            names,
+            catalog,
+        })
     }
 
     fn read_names(&self, work: &Work) -> Result<BTreeMap<String, Arc<Names>>> {
@@ -72,7 +90,10 @@ impl State {
             if let Some(known) = self.names.get(record) {
                 all.insert(record.to_owned(), Arc::clone(known));
             } else if let WorkFile::WriterName { path, .. } = kind {
-                all.insert(record.to_owned(), Arc::new(Names::exclusive(vec![path.into()])));
+                all.insert(
+                    record.to_owned(),
+                    Arc::new(Names::exclusive(vec![path.into()])),
+                );
             } else if matches!(kind, WorkFile::Names { .. } | WorkFile::Version1) {
                 unread.push((record, kind));
             }
@@ -99,14 +120,18 @@ impl State {
 
     /// The names that a new file cannot have because of the dataset, also those of other programs' shards.
     pub(crate) fn used_and_listed(&self) -> Used {
-        let Some(manifest) = self.manifest() else { return Used::default() };
+        let Some(manifest) = self.manifest() else {
+            return Used::default();
+        };
         let mut used = Used::of(manifest);
         used.extend(manifest.files());
         used
     }
 
     pub(crate) fn records(&self) -> impl Iterator<Item = (WorkFile<'_>, &Names)> {
-        self.names.iter().map(|(record, names)| (WorkFile::of(record), &**names))
+        self.names
+            .iter()
+            .map(|(record, names)| (WorkFile::of(record), &**names))
     }
 
     pub(crate) fn recorded_paths(&self) -> impl Iterator<Item = &str> {
@@ -116,10 +141,16 @@ impl State {
     /// The claims' names, less those of runs whose commit is the dataset.
     pub(crate) fn open_claims(&self) -> Vec<&str> {
         let has_committed = |run| {
-            let mut own = self.records().filter(|(kind, _)| *kind == WorkFile::Names { run });
+            let mut own = self
+                .records()
+                .filter(|(kind, _)| *kind == WorkFile::Names { run });
             own.any(|(_, names)| names.to.as_deref() == Some(self.fingerprint()))
         };
         let is_open = |kind| matches!(kind, WorkFile::Claim { run } if !has_committed(run));
-        self.work.files().filter(|&(_, kind)| is_open(kind)).map(|(name, _)| name).collect()
+        self.work
+            .files()
+            .filter(|&(_, kind)| is_open(kind))
+            .map(|(name, _)| name)
+            .collect()
     }
 }

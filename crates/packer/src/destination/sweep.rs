@@ -35,8 +35,11 @@ impl Sweep {
         if let Some(manifest) = state.manifest() {
             let decided = Decided::by(manifest);
             self.abort_uploads(&state, &decided)?;
-            let paths = state.recorded_paths().chain(self.written.iter().map(String::as_str));
-            let retired = paths.filter(|path| decided.is_retired(path) && names::is_inside(path.as_bytes()));
+            let paths = state
+                .recorded_paths()
+                .chain(self.written.iter().map(String::as_str));
+            let retired =
+                paths.filter(|path| decided.is_retired(path) && names::is_inside(path.as_bytes()));
             remove_durably(store, retired.map(String::from).collect(), "")?;
             // A claim must not outlast the record which says that its run has committed.
             remove_durably(store, self.litter(&state), names::WORK_FOLDER)?;
@@ -53,7 +56,11 @@ impl Sweep {
         let others = state.records().filter(|&(kind, _)| !self.is_own(kind));
         let reserved = others.flat_map(|(_, names)| names.reserved.keys().map(String::as_str));
         let paths: BTreeSet<&str> = reserved.filter(|path| decided.contains(path)).collect();
-        if paths.is_empty() { Ok(()) } else { state.work.store.abort_uploads(&Vec::from_iter(paths)) }
+        if paths.is_empty() {
+            Ok(())
+        } else {
+            state.work.store.abort_uploads(&Vec::from_iter(paths))
+        }
     }
 
     /// The paths of the work files that list no names and are of no more use.
@@ -68,16 +75,25 @@ impl Sweep {
             WorkFile::Manifest => !state.catalog.as_ref().is_some_and(Catalog::is_from_spare),
             WorkFile::Names { .. } | WorkFile::WriterName { .. } | WorkFile::Version1 => false,
         };
-        state.work.files().filter(is_litter).map(|(name, _)| inside(name)).collect()
+        state
+            .work
+            .files()
+            .filter(is_litter)
+            .map(|(name, _)| inside(name))
+            .collect()
     }
 
     fn needless_records(&self, state: &State, decided: &Decided<'_>) -> BTreeSet<String> {
         let is_needless = |record: &str, names: &Names| {
             let is_about_to_commit = names.from.as_deref() == Some(state.fingerprint());
-            let is_decided = !is_about_to_commit && names.paths().all(|path| decided.contains(path));
+            let is_decided =
+                !is_about_to_commit && names.paths().all(|path| decided.contains(path));
             is_decided || self.is_finished && self.is_own(WorkFile::of(record))
         };
-        let needless = state.names.iter().filter(|(record, names)| is_needless(record, names));
+        let needless = state
+            .names
+            .iter()
+            .filter(|(record, names)| is_needless(record, names));
         needless.map(|(record, _)| inside(record)).collect()
     }
 }
@@ -87,18 +103,28 @@ impl Run {
     pub(crate) fn discard(&self) -> Result<()> {
         let (mut paths, staged) = {
             let memory = self.memory();
-            (memory.paths.clone(), BTreeSet::from_iter(memory.staged.keys().cloned()))
+            (
+                memory.paths.clone(),
+                BTreeSet::from_iter(memory.staged.keys().cloned()),
+            )
         };
         if staged.is_empty() && !self.memory().has_reserved {
             return Ok(());
         }
         let (store, state) = (self.store(), self.look_again()?);
-        for listed in state.manifest().into_iter().flat_map(|manifest| manifest.files()) {
+        for listed in state
+            .manifest()
+            .into_iter()
+            .flat_map(|manifest| manifest.files())
+        {
             paths.remove(listed);
         }
         remove(store, &staged)?;
         remove_durably(store, paths, "")?;
-        let sweep = Sweep { spares_jobs: true, ..self.sweep() };
+        let sweep = Sweep {
+            spares_jobs: true,
+            ..self.sweep()
+        };
         let reservations = state
             .work
             .files()
@@ -110,7 +136,9 @@ impl Run {
     /// Ends a part. A writer's commit may have retired its names, and tidied up before the files came.
     pub(crate) fn finish_part(&self) -> Result<()> {
         self.check_held()?;
-        let Some(catalog) = Catalog::find(self.store())? else { return Ok(()) };
+        let Some(catalog) = Catalog::find(self.store())? else {
+            return Ok(());
+        };
         let decided = Decided::by(catalog.manifest());
         let mut late = self.memory().paths.clone();
         late.retain(|path| decided.is_retired(path));
@@ -125,7 +153,10 @@ impl Run {
 }
 
 fn remove(store: &Store, paths: &BTreeSet<String>) -> Result<()> {
-    parallel_map(&Vec::from_iter(paths), store.concurrency(), |path| store.remove(path)).map(drop)
+    parallel_map(&Vec::from_iter(paths), store.concurrency(), |path| {
+        store.remove(path)
+    })
+    .map(drop)
 }
 
 fn remove_durably(store: &Store, paths: BTreeSet<String>, folder: &str) -> Result<()> {

@@ -23,10 +23,17 @@ struct Commit {
 }
 
 pub(super) fn paths(work: &Work, name: &str) -> Result<Option<Vec<String>>> {
-    let Some(plan) = work.read_framed(name)?.and_then(|(_, body)| decode::<Plan>(&body)) else {
+    let Some(plan) = work
+        .read_framed(name)?
+        .and_then(|(_, body)| decode::<Plan>(&body))
+    else {
         return Ok(None);
     };
-    let committed = plan.commit.into_iter().flat_map(|commit| commit.files).map(|file| file.path);
+    let committed = plan
+        .commit
+        .into_iter()
+        .flat_map(|commit| commit.files)
+        .map(|file| file.path);
     let mut paths = Vec::new();
     for path in plan.files.into_iter().chain(committed) {
         // Where files are staged, a name was not used until the file was moved there.

@@ -11,7 +11,8 @@ use shardpack_storage::{Error, ErrorKind, Result, Store};
 
 const MAX_RECORD_BYTES: usize = 1 << 36;
 /// The first line of a record. Raise the form's number when a receipt or a plan changes.
-const HEADING: &[u8] = concat!("shardpack work ", env!("CARGO_PKG_VERSION"), ", form 2\n").as_bytes();
+const HEADING: &[u8] =
+    concat!("shardpack work ", env!("CARGO_PKG_VERSION"), ", form 2\n").as_bytes();
 /// How often to write a record again that another run took for litter before it was in place.
 const MAX_ATTEMPTS: usize = 20;
 
@@ -23,7 +24,11 @@ pub(crate) enum WorkFile<'a> {
     /// `names.<run>.<id>`: a list of the dataset's files that a run may write or remove.
     Names { run: &'a str },
     /// `writer.<split>.<run>.<path>`, which is empty: one file that a `Writer` may write.
-    WriterName { split: &'a str, run: &'a str, path: &'a str },
+    WriterName {
+        split: &'a str,
+        run: &'a str,
+        path: &'a str,
+    },
     /// `writing.<split>.<id>.<path>`: a `Writer`'s file, before it is renamed into place.
     WriterStaged { split: &'a str },
     /// `plan-<number>`: a record of version 1.
@@ -68,7 +73,10 @@ pub(crate) struct Work {
 impl Work {
     /// For a folder that is known not to exist.
     pub(crate) fn empty(store: &Store) -> Self {
-        Self { store: store.clone(), names: Vec::new() }
+        Self {
+            store: store.clone(),
+            names: Vec::new(),
+        }
     }
 
     pub(crate) fn list(store: &Store) -> Result<Self> {
@@ -76,17 +84,27 @@ impl Work {
             Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
             names => names?,
         };
-        let names = names.into_iter().filter_map(|name| String::from_utf8(name).ok()).collect();
-        Ok(Self { store: store.clone(), names })
+        let names = names
+            .into_iter()
+            .filter_map(|name| String::from_utf8(name).ok())
+            .collect();
+        Ok(Self {
+            store: store.clone(),
+            names,
+        })
     }
 
     pub(crate) fn files(&self) -> impl Iterator<Item = (&str, WorkFile<'_>)> {
-        self.names.iter().map(|name| (name.as_str(), WorkFile::of(name)))
+        self.names
+            .iter()
+            .map(|name| (name.as_str(), WorkFile::of(name)))
     }
 
     /// Whether the name was listed.
     pub(crate) fn has(&self, name: &str) -> bool {
-        self.names.binary_search_by(|listed| listed.as_str().cmp(name)).is_ok()
+        self.names
+            .binary_search_by(|listed| listed.as_str().cmp(name))
+            .is_ok()
     }
 
     pub(crate) fn starting_with(&self, prefix: &str) -> &[String] {
@@ -125,7 +143,9 @@ impl Work {
             let staged = staged_path(&self.store);
             let written = self.store.write(&staged, &bytes);
             match written.and_then(|()| self.store.rename(&staged, inside(name))) {
-                Err(error) if error.kind() == ErrorKind::NotFound && attempts < MAX_ATTEMPTS => attempts += 1,
+                Err(error) if error.kind() == ErrorKind::NotFound && attempts < MAX_ATTEMPTS => {
+                    attempts += 1
+                }
                 published => return published,
             }
         }
@@ -139,7 +159,8 @@ impl Work {
 
     /// Stores a record that only saves work, and waits for the disk if it must be `durable`.
     pub(crate) fn put(&self, name: &str, record: &impl Serialize, durable: bool) -> Result<()> {
-        let body = bincode::serde::encode_to_vec(record, bincode::config::standard()).map_err(Error::data)?;
+        let body = bincode::serde::encode_to_vec(record, bincode::config::standard())
+            .map_err(Error::data)?;
         let mut sink = self.store.create(inside(name))?;
         sink.write(&framed(body))?;
         if durable { sink.finish() } else { sink.close() }
@@ -147,7 +168,9 @@ impl Work {
 
     /// What [`Self::put`] stored, unless it is gone or torn, or another release wrote it.
     pub(crate) fn read<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
-        let record = self.read_framed(name)?.filter(|(heading, _)| heading == HEADING);
+        let record = self
+            .read_framed(name)?
+            .filter(|(heading, _)| heading == HEADING);
         Ok(record.and_then(|(_, body)| decode(&body)))
     }
 
@@ -189,7 +212,8 @@ pub(super) fn sync_if_there(store: &Store, folder: &str) -> Result<()> {
 }
 
 pub(super) fn is_inside_work(path: &str) -> bool {
-    path.strip_prefix(WORK_FOLDER).is_some_and(|rest| rest.starts_with('/'))
+    path.strip_prefix(WORK_FOLDER)
+        .is_some_and(|rest| rest.starts_with('/'))
 }
 
 /// A new path for a file that is to be renamed into place.

@@ -28,6 +28,11 @@ impl Indexed {
         written: Vec<String>,
         warnings: Vec<Warning>,
     ) -> Self {
-        Self { summary: manifest.into(), location: store.to_string(), written, warnings }
+        Self {
+            summary: manifest.into(),
+            location: store.to_string(),
+            written,
+            warnings,
+        }
     }
 }

@@ -37,7 +37,10 @@ pub struct IndexOptions {
 pub fn index(folder: &Store, options: &IndexOptions, progress: &dyn Progress) -> Result<Indexed> {
     let shards = shardpack_foreign::find(folder, progress)?;
     let out = options.out.as_ref().unwrap_or(&shards.store).clone();
-    let is_elsewhere = shards.store.path_of(&out).is_none_or(|path| !path.is_empty());
+    let is_elsewhere = shards
+        .store
+        .path_of(&out)
+        .is_none_or(|path| !path.is_empty());
     let advise = |error: Error| match error.kind() {
         ErrorKind::Denied | ErrorKind::Storage | ErrorKind::Usage if options.out.is_none() => {
             error.remedy("to keep the index in another place, pass --out")
@@ -45,19 +48,39 @@ pub fn index(folder: &Store, options: &IndexOptions, progress: &dyn Progress) ->
         _ => error,
     };
     let destination = Destination::open(&out).map_err(advise)?;
-    let job = Job { work: "an indexing".into(), input: folder.identity(), ..Job::default() };
+    let job = Job {
+        work: "an indexing".into(),
+        input: folder.identity(),
+        ..Job::default()
+    };
     destination.admit(&job)?;
-    if destination.manifest.segments().flat_map(|segment| &segment.shards).any(|shard| shard.owned) {
+    if destination
+        .manifest
+        .segments()
+        .flat_map(|segment| &segment.shards)
+        .any(|shard| shard.owned)
+    {
         if is_elsewhere {
-            return Err(
-                destination.refuse("it holds a dataset already".into(), "give --out a new or empty folder")
-            );
+            return Err(destination.refuse(
+                "it holds a dataset already".into(),
+                "give --out a new or empty folder",
+            ));
         }
         return rebuild::rebuild(&destination, job, progress);
     }
-    if let Some(location) = destination.manifest.shard_location.as_ref().filter(|_| shards.is_empty()) {
-        let cause = format!("it holds no shards; those of the index lie in {}", printable(location));
-        return Err(Error::usage(cause).at(folder.to_string()).remedy("index that folder, with --out"));
+    if let Some(location) = destination
+        .manifest
+        .shard_location
+        .as_ref()
+        .filter(|_| shards.is_empty())
+    {
+        let cause = format!(
+            "it holds no shards; those of the index lie in {}",
+            printable(location)
+        );
+        return Err(Error::usage(cause)
+            .at(folder.to_string())
+            .remedy("index that folder, with --out"));
     } else if shards.is_empty() {
         return Err(Error::usage("it holds no tar or TFRecord shards")
             .at(folder.to_string())
@@ -68,16 +91,26 @@ pub fn index(folder: &Store, options: &IndexOptions, progress: &dyn Progress) ->
     let generation = destination.next_generation();
     let surveyed = shardpack_foreign::survey(
         shards,
-        &SurveyOptions { number_keys: options.number_keys, generation },
+        &SurveyOptions {
+            number_keys: options.number_keys,
+            generation,
+        },
         progress,
     );
-    let Survey { store, mut manifest, indexes, problems } =
-        match surveyed.and_then(|survey| accept(survey, options.skip_bad)) {
-            Ok(survey) => survey,
-            Err(error) => return run.release().and(Err(error)),
-        };
-    manifest.shard_location = is_elsewhere
-        .then(|| store.local_path().map_or_else(|| store.to_string(), |path| path.to_string_lossy().into()));
+    let Survey {
+        store,
+        mut manifest,
+        indexes,
+        problems,
+    } = match surveyed.and_then(|survey| accept(survey, options.skip_bad)) {
+        Ok(survey) => survey,
+        Err(error) => return run.release().and(Err(error)),
+    };
+    manifest.shard_location = is_elsewhere.then(|| {
+        store
+            .local_path()
+            .map_or_else(|| store.to_string(), |path| path.to_string_lossy().into())
+    });
     let warnings = problems.into_iter().map(warning).collect();
     if is_current(&destination, &manifest)? {
         return run
@@ -90,8 +123,18 @@ pub fn index(folder: &Store, options: &IndexOptions, progress: &dyn Progress) ->
         Ok(run.write(&target, |output| output.write(bytes))?.0)
     };
     let files = run.end_if_failed(indexes.iter().map(write).collect())?;
-    let manifest = destination.commit(&run, Outcome { manifest, sealed: None, files })?;
-    let written = manifest.segments().map(|segment| segment.index.path.clone()).collect();
+    let manifest = destination.commit(
+        &run,
+        Outcome {
+            manifest,
+            sealed: None,
+            files,
+        },
+    )?;
+    let written = manifest
+        .segments()
+        .map(|segment| segment.index.path.clone())
+        .collect();
     Ok(Indexed::new(&manifest, &out, written, warnings))
 }
 
@@ -99,7 +142,11 @@ pub fn index(folder: &Store, options: &IndexOptions, progress: &dyn Progress) ->
 fn is_current(destination: &Destination, manifest: &Manifest) -> Result<bool> {
     let essence = |manifest: &Manifest| {
         let of = |segment: &Segment| {
-            (segment.shards.clone(), segment.fields.clone(), segment.index.blake3.clone())
+            (
+                segment.shards.clone(),
+                segment.fields.clone(),
+                segment.index.blake3.clone(),
+            )
         };
         (
             manifest.segments().map(of).collect::<Vec<_>>(),
@@ -107,9 +154,15 @@ fn is_current(destination: &Destination, manifest: &Manifest) -> Result<bool> {
             manifest.shard_location.clone(),
         )
     };
-    let indexes = destination.manifest.segments().map(|segment| &segment.index);
-    let are_whole =
-        indexes.map(|index| has_content(&destination.store, &index.path, index.bytes, &index.blake3));
+    let indexes = destination
+        .manifest
+        .segments()
+        .map(|segment| &segment.index);
+    let are_whole = indexes
+        .map(|index| has_content(&destination.store, &index.path, index.bytes, &index.blake3));
     Ok(essence(&destination.manifest) == essence(manifest)
-        && are_whole.collect::<Result<Vec<_>>>()?.into_iter().all(|is_whole| is_whole))
+        && are_whole
+            .collect::<Result<Vec<_>>>()?
+            .into_iter()
+            .all(|is_whole| is_whole))
 }

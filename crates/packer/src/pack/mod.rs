@@ -34,8 +34,17 @@ const MOST_BYTES_TO_SURVEY: u64 = 1 << 30;
 /// - [`NotFound`](crate::ErrorKind::NotFound) if it does not exist.
 /// - [`Usage`](crate::ErrorKind::Usage) if options clash, or the destination holds something else.
 /// - Those that [any job](crate#errors) may have.
-pub fn pack(source: impl AsRef<OsStr>, destination: impl AsRef<OsStr>, options: &Options) -> Result<Report> {
-    pack_stores(&Store::new(source)?, &Store::new(destination)?, options, &())
+pub fn pack(
+    source: impl AsRef<OsStr>,
+    destination: impl AsRef<OsStr>,
+    options: &Options,
+) -> Result<Report> {
+    pack_stores(
+        &Store::new(source)?,
+        &Store::new(destination)?,
+        options,
+        &(),
+    )
 }
 
 /// As [`pack`], for stores that were opened with settings of their own, telling `progress` how it is
@@ -55,12 +64,16 @@ pub fn pack_stores(
     if let Some(part) = options.part {
         return parts::build(source, destination, part, options, progress);
     }
-    let destination =
-        if options.dry_run { Destination::look(destination) } else { Destination::open(destination) }?
-            .check_unused()?;
+    let destination = if options.dry_run {
+        Destination::look(destination)
+    } else {
+        Destination::open(destination)
+    }?
+    .check_unused()?;
     let tree = shardpack_source::open_tree(source, progress)?;
     let threads = options.threads.unwrap_or_else(|| tree.concurrency());
-    let mut found = shardpack_source::discover(&tree, &options.source, options.seed, threads, progress)?;
+    let mut found =
+        shardpack_source::discover(&tree, &options.source, options.seed, threads, progress)?;
     release_memory();
     let mut report = Report::begin(&destination.manifest, &found, options);
     if options.repair {
@@ -82,13 +95,14 @@ pub fn pack_stores(
     if bad_files::stop_the_run(&found.skipped, options)
         || plan.samples.is_empty() && report.present_samples == 0
     {
-        found.skipped.extend(survey(&plan, &found.skipped, progress)?);
+        found
+            .skipped
+            .extend(survey(&plan, &found.skipped, progress)?);
         return Err(bad_files::refuse(&tree, &mut found.skipped, options));
     }
-    let taken = plan
-        .splits
-        .iter()
-        .find(|split| options.mode() == Mode::Add && destination.manifest.splits.contains_key(&split.name));
+    let taken = plan.splits.iter().find(|split| {
+        options.mode() == Mode::Add && destination.manifest.splits.contains_key(&split.name)
+    });
     // Only a change of the dataset can remove the files of a job that is to be discarded.
     let may_keep =
         options.overwrite && destination.catalog().is_some() && !destination.has_unfinished_files();
@@ -100,14 +114,27 @@ pub fn pack_stores(
     {
         if !plan.samples.is_empty() {
             // Not the plan's number, which has the bad files too.
-            let splits = plan.splits.iter().filter_map(|split| destination.manifest.splits.get(&split.name));
-            report.present_samples = splits.flat_map(|split| split.shards()).map(|shard| shard.samples).sum();
+            let splits = plan
+                .splits
+                .iter()
+                .filter_map(|split| destination.manifest.splits.get(&split.name));
+            report.present_samples = splits
+                .flat_map(|split| split.shards())
+                .map(|shard| shard.samples)
+                .sum();
         }
-        return if options.dry_run { Ok(()) } else { destination.keep() }.map(|()| report.unchanged(found));
+        return if options.dry_run {
+            Ok(())
+        } else {
+            destination.keep()
+        }
+        .map(|()| report.unchanged(found));
     }
     if let Some(split) = taken {
-        let cause =
-            format!("it holds a dataset with the split {} already, from other files or options", split.name);
+        let cause = format!(
+            "it holds a dataset with the split {} already, from other files or options",
+            split.name
+        );
         return Err(destination.refuse(
             cause,
             "pass --append to add the new files, --overwrite to replace it, or --split to name a new split",
@@ -122,9 +149,14 @@ pub fn pack_stores(
         destination.check_free(&plan.files())?;
         return Ok(report.conclude(&plan.foresee(), found, &tally));
     }
-    if destination.unfinished_jobs().any(|earlier| job.resumes(earlier) && job.state != earlier.state) {
+    if destination
+        .unfinished_jobs()
+        .any(|earlier| job.resumes(earlier) && job.state != earlier.state)
+    {
         let message = "the source has changed since the unfinished run; only the shards whose files are the same were kept";
-        found.warnings.push(Warning::new("source-changed", message.into()));
+        found
+            .warnings
+            .push(Warning::new("source-changed", message.into()));
     }
     let run = destination.claim(Some(job), &plan.files())?;
     if options.plan_only {
@@ -149,17 +181,25 @@ fn complete(
     report.resumed_shards = builder.resumed.load(Ordering::Relaxed);
     let splits = built.map(|built| gather(built, &plan.splits, &mut found.skipped, &mut tally));
     // The samples make room for the index.
-    let (tree, options, mut edition) = (plan.stores[0].clone(), &plan.options.clone(), plan.edition.clone());
+    let (tree, options, mut edition) = (
+        plan.stores[0].clone(),
+        &plan.options.clone(),
+        plan.edition.clone(),
+    );
     drop(builder);
     drop(plan);
     release_memory();
     let outcome = splits.and_then(|splits| {
         let is_empty = is_empty(&splits);
-        if bad_files::stop_the_run(&found.skipped, options) || is_empty && report.present_samples == 0 {
+        if bad_files::stop_the_run(&found.skipped, options)
+            || is_empty && report.present_samples == 0
+        {
             return Err(bad_files::refuse(&tree, &mut found.skipped, options));
         }
         edition.record_skips(&mut found);
-        (!is_empty).then(|| edition.conclude(splits, run)).transpose()
+        (!is_empty)
+            .then(|| edition.conclude(splits, run))
+            .transpose()
     });
     match run.end_if_failed(outcome)? {
         Some(outcome) => Ok(report.conclude(&destination.commit(run, outcome)?, found, &tally)),
@@ -176,5 +216,9 @@ fn survey(plan: &Arc<Plan>, known: &[Skip], progress: &dyn Progress) -> Result<V
         return Ok(Vec::new());
     }
     let builder = Builder::new(plan, progress);
-    Ok(builder.each("checking", &plan.shards, |_, shard| Ok(builder.rehearse(shard)?.1.bad))?.concat())
+    Ok(builder
+        .each("checking", &plan.shards, |_, shard| {
+            Ok(builder.rehearse(shard)?.1.bad)
+        })?
+        .concat())
 }

@@ -48,7 +48,10 @@ fn samples_name(run: &str, shard: usize) -> String {
 fn mark(store: &Store) -> Result<String> {
     if store.local_path().is_some() {
         return Ok("a folder".into());
-    } else if Store::with_options(store.location(), store.options())?.local_path().is_none() {
+    } else if Store::with_options(store.location(), store.options())?
+        .local_path()
+        .is_none()
+    {
         return Ok(store.identity().trim_end_matches('/').into());
     }
     let mut hasher = DefaultHasher::new();
@@ -57,7 +60,10 @@ fn mark(store: &Store) -> Result<String> {
             (entry.path, bytes, stamp).hash(&mut hasher);
         }
     }
-    Ok(format!("an archive whose list of files has the hash {:016x}", hasher.finish()))
+    Ok(format!(
+        "an archive whose list of files has the hash {:016x}",
+        hasher.finish()
+    ))
 }
 
 /// Writes the plan for the parts to read. The outline goes last.
@@ -65,10 +71,14 @@ pub(super) fn publish(destination: &Destination, run: &Run, plan: &Arc<Plan>) ->
     Builder::new(plan, &()).prepare(&plan.shards, run)?;
     let work = destination.work();
     let shards = Vec::from_iter(plan.shards.iter().enumerate());
-    parallel_map(&shards, destination.store.concurrency().min(16), |&(number, shard)| {
-        let samples = serde_bytes::ByteBuf::from(plan.samples.to_bytes(shard.samples.clone()));
-        work.put(&samples_name(run.id(), number), &samples, true)
-    })?;
+    parallel_map(
+        &shards,
+        destination.store.concurrency().min(16),
+        |&(number, shard)| {
+            let samples = serde_bytes::ByteBuf::from(plan.samples.to_bytes(shard.samples.clone()));
+            work.put(&samples_name(run.id(), number), &samples, true)
+        },
+    )?;
     let place = |folder: &Store| {
         plan.options.source.with.iter().position(|(_, given)| {
             Store::with_options(given, folder.options())
@@ -81,7 +91,11 @@ pub(super) fn publish(destination: &Destination, run: &Run, plan: &Arc<Plan>) ->
         options: Value::from(plan.edition.generation.options.clone()).to_string(),
         check: format!("{:?}", plan.options.check),
         outside: plan.stores[1..].iter().filter_map(place).collect(),
-        shards: plan.shards.iter().map(|shard| (shard.path.clone(), shard.bytes)).collect(),
+        shards: plan
+            .shards
+            .iter()
+            .map(|shard| (shard.path.clone(), shard.bytes))
+            .collect(),
     };
     work.put(&outline_name(run.id()), &outline, true)
 }
@@ -106,8 +120,16 @@ pub(super) fn build(
         )
     };
     if destination.claims.is_empty() {
-        let is_packed = destination.manifest.generations.last().is_some_and(|last| last.options == recorded);
-        return if is_packed { Ok(report.unchanged(found)) } else { Err(no_plan()) };
+        let is_packed = destination
+            .manifest
+            .generations
+            .last()
+            .is_some_and(|last| last.options == recorded);
+        return if is_packed {
+            Ok(report.unchanged(found))
+        } else {
+            Err(no_plan())
+        };
     }
     // Parts work only under the plan's claim. Under that of a last run, they would get in its way.
     let has_plan = |claim: &&Claim| work.has(&outline_name(&claim.run));
@@ -118,51 +140,80 @@ pub(super) fn build(
         ));
     };
     let outline: Outline = work.read(&outline_name(&claim.run))?.ok_or_else(no_plan)?;
-    let planned: Map<String, Value> = serde_json::from_str(&outline.options).map_err(Error::data)?;
+    let planned: Map<String, Value> =
+        serde_json::from_str(&outline.options).map_err(Error::data)?;
     let differing = planned
         .keys()
         .chain(recorded.keys())
         .find(|&name| planned.get(name) != recorded.get(name))
         .map(|name| name.replace('_', "-"));
-    if let Some(name) =
-        differing.or_else(|| (outline.check != format!("{:?}", options.check)).then(|| "check".into()))
+    if let Some(name) = differing
+        .or_else(|| (outline.check != format!("{:?}", options.check)).then(|| "check".into()))
     {
         return Err(destination.refuse(
-            format!("its plan was made with another --{name}: {}", outline.options),
+            format!(
+                "its plan was made with another --{name}: {}",
+                outline.options
+            ),
             "give every part the options that the plan had",
         ));
     }
 
     (edition.style, edition.generation.options) = (outline.style, planned);
-    let folders =
-        outline.outside.iter().map(|&at| Store::with_options(&options.source.with[at].1, source.options()));
-    let stores: Vec<Store> =
-        [shardpack_source::open_tree(source, progress)].into_iter().chain(folders).collect::<Result<_>>()?;
+    let folders = outline
+        .outside
+        .iter()
+        .map(|&at| Store::with_options(&options.source.with[at].1, source.options()));
+    let stores: Vec<Store> = [shardpack_source::open_tree(source, progress)]
+        .into_iter()
+        .chain(folders)
+        .collect::<Result<_>>()?;
     for (store, planned) in stores.iter().zip(&outline.marks) {
         if mark(store)? != *planned {
-            let error = Error::data(format!("it is not what the plan was made of, which is {planned}"));
-            return Err(error.at(store.to_string()).remedy("give every part the same source, or plan again"));
+            let error = Error::data(format!(
+                "it is not what the plan was made of, which is {planned}"
+            ));
+            return Err(error
+                .at(store.to_string())
+                .remedy("give every part the same source, or plan again"));
         }
     }
     let mut plan = Plan::empty(stores, edition, options);
     plan.is_from_afar = true;
-    for (number, (path, bytes)) in outline.shards.iter().enumerate().skip(part.number).step_by(part.count) {
+    for (number, (path, bytes)) in outline
+        .shards
+        .iter()
+        .enumerate()
+        .skip(part.number)
+        .step_by(part.count)
+    {
         let samples: Option<serde_bytes::ByteBuf> = work.read(&samples_name(&claim.run, number))?;
-        samples.and_then(|samples| plan.samples.extend_from_bytes(&samples)).ok_or_else(no_plan)?;
+        samples
+            .and_then(|samples| plan.samples.extend_from_bytes(&samples))
+            .ok_or_else(no_plan)?;
         plan.end_shard(path, *bytes);
     }
     let plan = Arc::new(plan);
     let builder = Builder::new(&plan, progress);
     let mut packed = Packed::default();
     let run = destination.join(claim);
-    let built = builder.build(&plan.shards, &run).and_then(|built| run.finish_part().map(|()| built));
+    let built = builder
+        .build(&plan.shards, &run)
+        .and_then(|built| run.finish_part().map(|()| built));
     for (file, contents) in run.end_if_failed(built)? {
-        (packed.samples, packed.shards, packed.bytes) =
-            (packed.samples + contents.index.samples(), packed.shards + 1, packed.bytes + file.bytes);
+        (packed.samples, packed.shards, packed.bytes) = (
+            packed.samples + contents.index.samples(),
+            packed.shards + 1,
+            packed.bytes + file.bytes,
+        );
         found.skipped.extend(contents.bad);
     }
     if bad_files::stop_the_run(&found.skipped, options) {
-        return Err(bad_files::refuse(&plan.stores[0], &mut found.skipped, options));
+        return Err(bad_files::refuse(
+            &plan.stores[0],
+            &mut found.skipped,
+            options,
+        ));
     }
     (report.packed, report.resumed_shards) = (packed, builder.resumed.load(Ordering::Relaxed));
     Ok(report.with_remarks(found))

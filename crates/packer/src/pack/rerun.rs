@@ -27,7 +27,9 @@ pub(super) fn is_packed(
     progress: &dyn Progress,
 ) -> Result<bool> {
     let (existing, store) = (&destination.manifest, &destination.store);
-    let Some(segments) = counterparts(existing, plan) else { return Ok(false) };
+    let Some(segments) = counterparts(existing, plan) else {
+        return Ok(false);
+    };
     let (builder, mut bad) = (Builder::new(plan, progress), Vec::new());
     for (split, segment) in plan.splits.iter().zip(&segments) {
         let planned = &plan.shards[split.shards.clone()];
@@ -54,17 +56,22 @@ pub(super) fn is_packed(
         }
     }
     // Whoever overwrites may be doing so because of damage.
-    let files: Vec<_> = segments.iter().flat_map(|segment| segment.stored_files()).collect();
-    let are_sound = parallel_map(&files, store.concurrency().min(8), |file| match plan.options.overwrite {
-        true => has_content(store, file.path, file.bytes, file.blake3),
-        false => Ok(store.size(file.path)? == Some(file.bytes)),
+    let files: Vec<_> = segments
+        .iter()
+        .flat_map(|segment| segment.stored_files())
+        .collect();
+    let are_sound = parallel_map(&files, store.concurrency().min(8), |file| {
+        match plan.options.overwrite {
+            true => has_content(store, file.path, file.bytes, file.blake3),
+            false => Ok(store.size(file.path)? == Some(file.bytes)),
+        }
     })?;
     match files.iter().zip(are_sound).find(|(_, is_sound)| !is_sound) {
-        Some((file, _)) if !plan.options.overwrite => {
-            Err(Error::data("it is missing or cut, though the dataset was packed whole")
-                .at(store.describe(file.path))
-                .remedy("pass --repair"))
-        }
+        Some((file, _)) if !plan.options.overwrite => Err(Error::data(
+            "it is missing or cut, though the dataset was packed whole",
+        )
+        .at(store.describe(file.path))
+        .remedy("pass --repair")),
         Some(_) => Ok(false),
         None => {
             skips.extend(bad);
@@ -75,14 +82,21 @@ pub(super) fn is_packed(
 
 /// The segment that each of the plan's splits would repeat, if nothing known so far differs.
 fn counterparts<'a>(existing: &'a Manifest, plan: &Plan) -> Option<Vec<&'a Segment>> {
-    let drops_splits = plan.options.mode() == Mode::ReplaceAll && existing.splits.len() != plan.splits.len();
+    let drops_splits =
+        plan.options.mode() == Mode::ReplaceAll && existing.splits.len() != plan.splits.len();
     (existing.classes == plan.edition.style.classes && !drops_splits).then_some(())?;
     let counterpart = |split: &PlannedSplit| {
-        let [segment] = &existing.splits.get(&split.name)?.segments[..] else { return None };
-        let generation =
-            existing.generations.iter().find(|generation| generation.number == segment.generation)?;
-        let planned: u64 =
-            plan.shards[split.shards.clone()].iter().map(|shard| shard.samples.len() as u64).sum();
+        let [segment] = &existing.splits.get(&split.name)?.segments[..] else {
+            return None;
+        };
+        let generation = existing
+            .generations
+            .iter()
+            .find(|generation| generation.number == segment.generation)?;
+        let planned: u64 = plan.shards[split.shards.clone()]
+            .iter()
+            .map(|shard| shard.samples.len() as u64)
+            .sum();
         let has_as_many =
             planned == segment.samples() || plan.options.skip_bad && planned > segment.samples();
         (has_as_many && generation.options == plan.edition.generation.options).then_some(segment)

@@ -41,7 +41,11 @@ impl Treatment {
             }),
             quality: options.quality,
         };
-        Self { check: options.check, rewrite, tiles: options.tile_jpeg }
+        Self {
+            check: options.check,
+            rewrite,
+            tiles: options.tile_jpeg,
+        }
     }
 
     /// A sample's main image.
@@ -58,7 +62,11 @@ impl Treatment {
     }
 
     /// A further image, which must be as large as the one that it lies `upon`, as stored or upright.
-    pub(crate) fn paired<'a>(&self, data: &'a [u8], upon: Option<&Info>) -> Result<Treated<'a>, Fault> {
+    pub(crate) fn paired<'a>(
+        &self,
+        data: &'a [u8],
+        upon: Option<&Info>,
+    ) -> Result<Treated<'a>, Fault> {
         let treated = self.treat(data, |info| self.rewrite.paired(data, info))?;
         let size = [treated.before.width, treated.before.height];
         match upon.filter(|image| {
@@ -67,7 +75,10 @@ impl Treatment {
         }) {
             Some(image) => Err((
                 SkipKind::BadPair,
-                format!("it is {}x{}, but its image is {}x{}", size[0], size[1], image.width, image.height),
+                format!(
+                    "it is {}x{}, but its image is {}x{}",
+                    size[0], size[1], image.width, image.height
+                ),
             )),
             None => Ok(treated),
         }
@@ -85,10 +96,20 @@ impl Treatment {
                 Some(rewritten) => (probe(&rewritten)?, rewritten.into()),
                 None => (before, data.into()),
             };
-            Ok(Treated { data, info, before, is_irregular, is_untiled: false })
+            Ok(Treated {
+                data,
+                info,
+                before,
+                is_irregular,
+                is_untiled: false,
+            })
         };
         let may_decode = self.check == Check::Full || self.rewrite != Rewrite::default();
-        let treated = if may_decode { on_a_core(treat) } else { treat() };
+        let treated = if may_decode {
+            on_a_core(treat)
+        } else {
+            treat()
+        };
         treated.map_err(fault)
     }
 }
@@ -110,7 +131,8 @@ impl Treated<'_> {
         }
         for Field { name, data } in fields {
             if let Some(what) = measured_in_pixels(name, data, &self.before) {
-                let cause = format!("--max-side would shrink it, but not the {what} in its field {name}");
+                let cause =
+                    format!("--max-side would shrink it, but not the {what} in its field {name}");
                 return Err(Error::usage(cause).remedy(
                     "leave out --max-side and resize while loading, where batch.crops says how to move them",
                 ));
@@ -145,6 +167,11 @@ pub(crate) fn expected_bytes(options: &Options, name: &[u8], bytes: u64, is_main
         bytes
     };
     options.max_side.map_or(bytes, |side| {
-        bytes.min(u64::from(side).pow(2).saturating_mul(pixel_bytes).saturating_add(1024))
+        bytes.min(
+            u64::from(side)
+                .pow(2)
+                .saturating_mul(pixel_bytes)
+                .saturating_add(1024),
+        )
     })
 }

@@ -60,10 +60,20 @@ impl Style {
 
     /// The field that holds these labels, if there is one.
     pub(crate) fn label_field(&self, labels: &[u32]) -> Option<Field<'static>> {
-        let text = labels.iter().map(u32::to_string).collect::<Vec<_>>().join(",");
+        let text = labels
+            .iter()
+            .map(u32::to_string)
+            .collect::<Vec<_>>()
+            .join(",");
         match self.multi_label {
-            true => Some(Field { name: LABELS_FIELD, data: format!("[{text}]").into_bytes().into() }),
-            false => (!text.is_empty()).then(|| Field { name: LABEL_FIELD, data: text.into_bytes().into() }),
+            true => Some(Field {
+                name: LABELS_FIELD,
+                data: format!("[{text}]").into_bytes().into(),
+            }),
+            false => (!text.is_empty()).then(|| Field {
+                name: LABEL_FIELD,
+                data: text.into_bytes().into(),
+            }),
         }
     }
 
@@ -78,32 +88,59 @@ impl Style {
             .iter()
             .map(|&id| self.classes[id as usize].len() + 8 * usize::from(self.multi_label))
             .sum();
-        let digits: u64 = labels.iter().map(|id| u64::from(id.max(&1).ilog10()) + 1).sum();
+        let digits: u64 = labels
+            .iter()
+            .map(|id| u64::from(id.max(&1).ilog10()) + 1)
+            .sum();
         let label = if self.multi_label {
             Some(digits + labels.len().max(1) as u64 + 1)
         } else {
             (digits > 0).then_some(digits)
         };
-        self.format.extent_bytes(text_bytes + class_bytes, field_bytes.chain(label))
+        self.format
+            .extent_bytes(text_bytes + class_bytes, field_bytes.chain(label))
     }
 
     pub(crate) fn named(&self, labels: &[u32]) -> Vec<(u32, &str)> {
-        labels.iter().map(|&id| (id, self.classes.get(id as usize).map_or("", String::as_str))).collect()
+        labels
+            .iter()
+            .map(|&id| (id, self.classes.get(id as usize).map_or("", String::as_str)))
+            .collect()
     }
 }
 
 impl Piece {
     /// Adds a sample, or says why the format cannot hold it.
     pub(crate) fn add(&mut self, style: &Style, item: Item<'_>) -> Result<(), String> {
-        let Item { key, labels: named, mut fields, image, sources } = item;
+        let Item {
+            key,
+            labels: named,
+            mut fields,
+            image,
+            sources,
+        } = item;
         let labels: Vec<u32> = named.iter().map(|&(id, _)| id).collect();
         fields.extend(style.label_field(&labels));
         fields.sort_unstable_by_key(|field| field.name);
         check_limits(&fields)?;
-        let path = sources.first().map_or(key.as_bytes(), |source| &source.path);
-        let about = image.map(|info| RecordImage { width: info.width, height: info.height, path });
+        let path = sources
+            .first()
+            .map_or(key.as_bytes(), |source| &source.path);
+        let about = image.map(|info| RecordImage {
+            width: info.width,
+            height: info.height,
+            path,
+        });
         let start = self.bytes.len();
-        style.format.encode(&Record { key, fields: &fields, labels: named, image: about }, &mut self.bytes);
+        style.format.encode(
+            &Record {
+                key,
+                fields: &fields,
+                labels: named,
+                image: about,
+            },
+            &mut self.bytes,
+        );
         self.contents.tally.plain_bytes += (self.bytes.len() - start) as u64;
         style.compression.compress(&mut self.bytes, start);
         self.contents.index.push(&Entry {
@@ -129,15 +166,27 @@ impl Piece {
 }
 
 pub(crate) fn image_row(info: Info) -> ImageRow {
-    ImageRow::new(info.width, info.height, info.format.extension(), info.orientation)
+    ImageRow::new(
+        info.width,
+        info.height,
+        info.format.extension(),
+        info.orientation,
+    )
 }
 
 fn check_limits(fields: &[Field<'_>]) -> Result<(), String> {
     let bytes: u64 = fields.iter().map(|field| field.data.len() as u64).sum();
     if let Some(pair) = fields.windows(2).find(|pair| pair[0].name == pair[1].name) {
-        Err(format!("its sample would have two fields called {}", pair[0].name))
+        Err(format!(
+            "its sample would have two fields called {}",
+            pair[0].name
+        ))
     } else if fields.len() > limits::FIELDS {
-        Err(format!("its sample has {} fields, more than the limit of {}", fields.len(), limits::FIELDS))
+        Err(format!(
+            "its sample has {} fields, more than the limit of {}",
+            fields.len(),
+            limits::FIELDS
+        ))
     } else if bytes > limits::SAMPLE_BYTES {
         Err(too_large(bytes))
     } else {
@@ -146,5 +195,8 @@ fn check_limits(fields: &[Field<'_>]) -> Result<(), String> {
 }
 
 pub(crate) fn too_large(bytes: u64) -> String {
-    format!("its sample has {}, more than the limit of 1 GiB", format_size(bytes))
+    format!(
+        "its sample has {}, more than the limit of 1 GiB",
+        format_size(bytes)
+    )
 }

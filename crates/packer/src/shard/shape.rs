@@ -27,12 +27,18 @@ impl Shape {
             Value::Number(number) if number.is_f64() => Self::Float,
             Value::Number(_) => Self::Integer,
             Value::String(_) => Self::Text,
-            Value::Array(items) => {
-                Self::List(Box::new(items.iter().map(Self::of).fold(Self::Unknown, |a, b| a.unite(b, true))))
-            }
-            Value::Object(members) => {
-                Self::Object(members.iter().map(|(name, value)| (name.clone(), Self::of(value))).collect())
-            }
+            Value::Array(items) => Self::List(Box::new(
+                items
+                    .iter()
+                    .map(Self::of)
+                    .fold(Self::Unknown, |a, b| a.unite(b, true)),
+            )),
+            Value::Object(members) => Self::Object(
+                members
+                    .iter()
+                    .map(|(name, value)| (name.clone(), Self::of(value)))
+                    .collect(),
+            ),
         }
     }
 
@@ -44,7 +50,10 @@ impl Shape {
             (Self::List(a), Self::List(b)) => Self::List(Box::new(a.unite(*b, widen))),
             (Self::Object(mut members), Self::Object(others)) => {
                 for (name, other) in others {
-                    let united = members.remove(&name).unwrap_or(Self::Unknown).unite(other, widen);
+                    let united = members
+                        .remove(&name)
+                        .unwrap_or(Self::Unknown)
+                        .unite(other, widen);
                     members.insert(name, united);
                 }
                 Self::Object(members)

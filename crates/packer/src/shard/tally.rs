@@ -52,7 +52,8 @@ impl Cases {
 
     fn merge(&mut self, later: &Self, offset: u64) {
         if self.count == 0 {
-            (self.first, self.first_position) = (later.first.clone(), offset + later.first_position);
+            (self.first, self.first_position) =
+                (later.first.clone(), offset + later.first_position);
         }
         self.count += later.count;
     }
@@ -61,13 +62,19 @@ impl Cases {
 impl Tally {
     pub(crate) fn add(&mut self, path: &[u8], fields: &[Field<'_>]) {
         let names: Vec<&str> = fields.iter().map(|field| field.name).collect();
-        self.fields.entry(names.join(", ")).or_default().add(path, self.samples);
+        self.fields
+            .entry(names.join(", "))
+            .or_default()
+            .add(path, self.samples);
         for Field { name, data } in fields {
             let cases = match *name {
-                "json" => match serde_json::from_slice(data.strip_prefix(b"\xef\xbb\xbf").unwrap_or(data)) {
-                    Ok(value) => self.json_shapes.entry(Shape::of(&value)).or_default(),
-                    Err(_) => &mut self.undecodable,
-                },
+                "json" => {
+                    match serde_json::from_slice(data.strip_prefix(b"\xef\xbb\xbf").unwrap_or(data))
+                    {
+                        Ok(value) => self.json_shapes.entry(Shape::of(&value)).or_default(),
+                        Err(_) => &mut self.undecodable,
+                    }
+                }
                 "txt" if str::from_utf8(data).is_err() => &mut self.undecodable,
                 _ => continue,
             };
@@ -78,8 +85,14 @@ impl Tally {
 
     /// Notes if the image of the sample that is added next is not in the format that its path says.
     pub(crate) fn add_file(&mut self, path: &[u8], format: Format) {
-        let extension = path.rsplit(|&byte| byte == b'.').next().and_then(|bytes| str::from_utf8(bytes).ok());
-        if extension.and_then(Format::from_extension).is_some_and(|named| named != format) {
+        let extension = path
+            .rsplit(|&byte| byte == b'.')
+            .next()
+            .and_then(|bytes| str::from_utf8(bytes).ok());
+        if extension
+            .and_then(Format::from_extension)
+            .is_some_and(|named| named != format)
+        {
             self.misnamed.add(path, self.samples);
         }
     }
@@ -118,7 +131,11 @@ impl Tally {
     }
 }
 
-fn merge_kinds<K: Ord + Clone>(own: &mut BTreeMap<K, Cases>, later: &BTreeMap<K, Cases>, offset: u64) {
+fn merge_kinds<K: Ord + Clone>(
+    own: &mut BTreeMap<K, Cases>,
+    later: &BTreeMap<K, Cases>,
+    offset: u64,
+) {
     for (kind, cases) in later {
         if own.len() < MOST_KINDS || own.contains_key(kind) {
             own.entry(kind.clone()).or_default().merge(cases, offset);

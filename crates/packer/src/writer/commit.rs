@@ -20,7 +20,9 @@ impl Writer {
         let mut attempts = 1;
         loop {
             match self.try_commit(shards) {
-                Err(error) if error.kind() == ErrorKind::AlreadyExists && attempts < MAX_ATTEMPTS => {
+                Err(error)
+                    if error.kind() == ErrorKind::AlreadyExists && attempts < MAX_ATTEMPTS =>
+                {
                     attempts += 1;
                     backoff.wait()?;
                 }
@@ -38,9 +40,12 @@ impl Writer {
                 "let one run at a time write a split, or give each its own",
             ));
         }
-        self.run.check_present(&Vec::from_iter(shards.iter().map(|(file, _)| file)))?;
+        self.run
+            .check_present(&Vec::from_iter(shards.iter().map(|(file, _)| file)))?;
         let mut edition = self.options.edition(&now, self.labeller.multi_label())?;
-        self.labeller.settle(&mut edition).map_err(|error| error.at(now.store.to_string()))?;
+        self.labeller
+            .settle(&mut edition)
+            .map_err(|error| error.at(now.store.to_string()))?;
         edition.generation.options.extend([
             ("format".into(), json!(edition.style.format)),
             ("shard_size".into(), json!(self.options.shard_size)),
@@ -50,7 +55,9 @@ impl Writer {
         let committed = now.commit(&self.run, outcome);
         // After any other failure the manifest may have been replaced, or may yet be.
         let is_refused = |kind| matches!(kind, ErrorKind::AlreadyExists | ErrorKind::Usage);
-        self.is_settled = !committed.as_ref().is_err_and(|error| is_refused(error.kind()));
+        self.is_settled = !committed
+            .as_ref()
+            .is_err_and(|error| is_refused(error.kind()));
         committed
     }
 }

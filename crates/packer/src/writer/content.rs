@@ -27,12 +27,22 @@ pub struct Pixels(Values);
 impl Pixels {
     /// Pixels of 8 bits a value.
     pub fn from_u8(height: u32, width: u32, channels: usize, values: Vec<u8>) -> Self {
-        Self(Values { width, height, channels, data: ValueData::U8(values) })
+        Self(Values {
+            width,
+            height,
+            channels,
+            data: ValueData::U8(values),
+        })
     }
 
     /// Pixels of 16 bits a value, which only PNG holds.
     pub fn from_u16(height: u32, width: u32, channels: usize, values: Vec<u16>) -> Self {
-        Self(Values { width, height, channels, data: ValueData::U16(values) })
+        Self(Values {
+            width,
+            height,
+            channels,
+            data: ValueData::U16(values),
+        })
     }
 }
 
@@ -48,7 +58,12 @@ impl Pending {
     /// Makes every check that is quick, so that the error comes from the call that is at fault.
     pub(super) fn new(key: &str, mut fields: Vec<(String, Content)>) -> Result<Self> {
         fields.sort_by(|(a, _), (b, _)| a.cmp(b));
-        let sample = Self { key: key.into(), fields, labels: Vec::new(), multi_label: false };
+        let sample = Self {
+            key: key.into(),
+            fields,
+            labels: Vec::new(),
+            multi_label: false,
+        };
         if !(1..limits::FIELDS).contains(&sample.fields.len()) {
             return Err(Error::usage(format!(
                 "a sample has from 1 to {} fields and its label, not {}",
@@ -58,7 +73,10 @@ impl Pending {
         } else if sample.bytes() > limits::SAMPLE_BYTES {
             return Err(Error::usage(too_large(sample.bytes())));
         } else if let Some(pair) = sample.fields.windows(2).find(|pair| pair[0].0 == pair[1].0) {
-            return Err(Error::usage(format!("it has the field {:?} twice", pair[0].0)));
+            return Err(Error::usage(format!(
+                "it has the field {:?} twice",
+                pair[0].0
+            )));
         }
         for (name, content) in &sample.fields {
             let checked = match (content, named_format(name)) {
@@ -69,14 +87,16 @@ impl Pending {
                     "needs another name: up to {} small letters, digits, `_`, `-` and inner dots, other than key",
                     limits::FIELD_NAME_BYTES
                 )),
-                (Content::Bytes(bytes), Some(_)) => {
-                    shardpack_codec::probe(bytes).map(drop).map_err(|error| format!("is no image: {error}"))
-                }
+                (Content::Bytes(bytes), Some(_)) => shardpack_codec::probe(bytes)
+                    .map(drop)
+                    .map_err(|error| format!("is no image: {error}")),
                 (Content::Bytes(_), None) => Ok(()),
-                (Content::Pixels(Pixels(values)), Some(format)) => {
-                    values.check_encodable(format).map_err(|error| format!("cannot be stored: {error}"))
+                (Content::Pixels(Pixels(values)), Some(format)) => values
+                    .check_encodable(format)
+                    .map_err(|error| format!("cannot be stored: {error}")),
+                (Content::Pixels(_), None) => {
+                    Err("holds pixels, so its name must end in png or jpg".into())
                 }
-                (Content::Pixels(_), None) => Err("holds pixels, so its name must end in png or jpg".into()),
             };
             checked.map_err(|reason| Error::usage(format!("its field {name:?} {reason}")))?;
         }
@@ -112,10 +132,29 @@ impl Pending {
         }
         let image = image_field(fields.iter().map(|field| field.name))
             .and_then(|at| shardpack_codec::probe(&fields[at].data).ok());
-        let labels: Vec<(u32, &str)> = self.labels.iter().map(|(id, name)| (*id, name.as_str())).collect();
-        let (mut piece, style) = (Piece::default(), Style { multi_label: self.multi_label, ..style.clone() });
+        let labels: Vec<(u32, &str)> = self
+            .labels
+            .iter()
+            .map(|(id, name)| (*id, name.as_str()))
+            .collect();
+        let (mut piece, style) = (
+            Piece::default(),
+            Style {
+                multi_label: self.multi_label,
+                ..style.clone()
+            },
+        );
         piece
-            .add(&style, Item { key: &self.key, labels: &labels, fields, image, sources: &[] })
+            .add(
+                &style,
+                Item {
+                    key: &self.key,
+                    labels: &labels,
+                    fields,
+                    image,
+                    sources: &[],
+                },
+            )
             .map_err(blame)?;
         Ok(piece)
     }

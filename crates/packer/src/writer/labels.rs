@@ -34,7 +34,9 @@ pub(super) struct Labeller {
 impl Labeller {
     pub(super) fn new(mut edition: Edition, classes: Option<&[String]>) -> Result<Self> {
         let earlier_classes = edition.style.classes.len();
-        let given = classes.map(|names| edition.add_classes(names, false)).transpose()?;
+        let given = classes
+            .map(|names| edition.add_classes(names, false))
+            .transpose()?;
         if given
             .as_ref()
             .is_some_and(|ids| std::collections::HashSet::<&u32>::from_iter(ids).len() < ids.len())
@@ -42,7 +44,13 @@ impl Labeller {
             return Err(Error::usage("classes has a name twice"));
         }
         let ids = edition.style.classes.iter().cloned().zip(0..).collect();
-        Ok(Self { has_single_labels: earlier_classes > 0, style: edition.style, earlier_classes, ids, given })
+        Ok(Self {
+            has_single_labels: earlier_classes > 0,
+            style: edition.style,
+            earlier_classes,
+            ids,
+            given,
+        })
     }
 
     pub(super) fn multi_label(&self) -> bool {
@@ -56,11 +64,16 @@ impl Labeller {
             label => (Vec::from_iter(label), false),
         };
         if labels.len() > 1 && self.has_single_labels && !self.style.multi_label {
-            return Err(Error::usage("it has several labels, where earlier samples have one")
-                .remedy("give every label as a list"));
+            return Err(
+                Error::usage("it has several labels, where earlier samples have one")
+                    .remedy("give every label as a list"),
+            );
         }
         let known = self.style.classes.len();
-        let ids = labels.iter().map(|label| self.id(label)).collect::<Result<Vec<u32>>>();
+        let ids = labels
+            .iter()
+            .map(|label| self.id(label))
+            .collect::<Result<Vec<u32>>>();
         // A sample that is refused leaves no class behind.
         let mut ids = ids.inspect_err(|_| {
             self.style.classes.truncate(known);
@@ -71,7 +84,9 @@ impl Labeller {
         self.style.multi_label |= is_list && !self.has_single_labels;
         self.has_single_labels |= !self.style.multi_label && !ids.is_empty();
         Ok((
-            ids.into_iter().map(|id| (id, self.style.classes[id as usize].clone())).collect(),
+            ids.into_iter()
+                .map(|id| (id, self.style.classes[id as usize].clone()))
+                .collect(),
             self.style.multi_label,
         ))
     }
@@ -86,17 +101,23 @@ impl Labeller {
             Error::usage(format!("its label {label} is none of the {count} classes"))
         };
         match (label, &self.given) {
-            (Label::Id(id), Some(given)) => {
-                given.get(*id as usize).copied().ok_or_else(|| unknown(given.len()))
-            }
-            (Label::Name(name), Some(given)) => {
-                self.ids.get(name).copied().ok_or_else(|| unknown(given.len()))
-            }
-            (Label::Id(id), None) if *id as usize >= self.style.classes.len() && self.has_names() => {
+            (Label::Id(id), Some(given)) => given
+                .get(*id as usize)
+                .copied()
+                .ok_or_else(|| unknown(given.len())),
+            (Label::Name(name), Some(given)) => self
+                .ids
+                .get(name)
+                .copied()
+                .ok_or_else(|| unknown(given.len())),
+            (Label::Id(id), None)
+                if *id as usize >= self.style.classes.len() && self.has_names() =>
+            {
                 Err(unknown(self.style.classes.len()))
             }
             (Label::Id(id), None) if (*id as usize) < limits::CLASSES => {
-                (self.style.classes.len()..=*id as usize).for_each(|number| _ = self.add(number.to_string()));
+                (self.style.classes.len()..=*id as usize)
+                    .for_each(|number| _ = self.add(number.to_string()));
                 Ok(*id)
             }
             (Label::Name(name), None) if self.ids.contains_key(name) => Ok(self.ids[name]),
@@ -104,14 +125,19 @@ impl Labeller {
                 Ok(self.add(name.clone()))
             }
             (Label::List(_), _) => Err(unknown(self.style.classes.len())),
-            _ => Err(Error::usage(format!("its label is past the limit of {} classes", limits::CLASSES))),
+            _ => Err(Error::usage(format!(
+                "its label is past the limit of {} classes",
+                limits::CLASSES
+            ))),
         }
     }
 
     /// Among classes with names, a number past the last is a mistake and not a new class.
     fn has_names(&self) -> bool {
         let classes = &self.style.classes;
-        classes.last().is_some_and(|last| last.parse() != Ok(classes.len() - 1))
+        classes
+            .last()
+            .is_some_and(|last| last.parse() != Ok(classes.len() - 1))
     }
 
     fn add(&mut self, name: String) -> u32 {
@@ -126,14 +152,21 @@ impl Labeller {
     pub(super) fn settle(&self, edition: &mut Edition) -> Result<()> {
         let (ours, theirs) = (&self.style, &mut edition.style);
         let is_labelled = self.has_single_labels || ours.classes.len() > self.earlier_classes;
-        if ours.classes.iter().zip(&theirs.classes).any(|(a, b)| a != b)
+        if ours
+            .classes
+            .iter()
+            .zip(&theirs.classes)
+            .any(|(a, b)| a != b)
             || (ours.format, ours.compression) != (theirs.format, theirs.compression)
             || is_labelled && ours.multi_label != theirs.multi_label
         {
-            let cause = "another run has meanwhile given the dataset other classes or another format";
+            let cause =
+                "another run has meanwhile given the dataset other classes or another format";
             return Err(Error::usage(cause).remedy("give all writers the same classes and options"));
         }
-        theirs.classes.extend(ours.classes.iter().skip(theirs.classes.len()).cloned());
+        theirs
+            .classes
+            .extend(ours.classes.iter().skip(theirs.classes.len()).cloned());
         Ok(())
     }
 }

@@ -78,8 +78,14 @@ impl Writer {
         let began = Destination::open(store)?.check_unused()?;
         let exists = began.manifest.splits.contains_key(&options.split);
         if exists && !options.append && !options.overwrite {
-            let cause = format!("it holds a dataset with the split {} already", options.split);
-            return Err(began.refuse(cause, "pass append=True or overwrite=True, or name another split"));
+            let cause = format!(
+                "it holds a dataset with the split {} already",
+                options.split
+            );
+            return Err(began.refuse(
+                cause,
+                "pass append=True or overwrite=True, or name another split",
+            ));
         }
         if options.overwrite {
             began.discard_claims()?;
@@ -131,8 +137,11 @@ impl Writer {
         let hash = content_hash(key.as_bytes());
         if was_packed || self.keys.contains(&hash) {
             return Err(blame(
-                Error::usage(format!("the split {} has this key already", self.options.split))
-                    .remedy("give each sample a key of its own"),
+                Error::usage(format!(
+                    "the split {} has this key already",
+                    self.options.split
+                ))
+                .remedy("give each sample a key of its own"),
             ));
         }
         let mut sample = Pending::new(key, fields.into_iter().collect()).map_err(blame)?;
@@ -156,7 +165,9 @@ impl Writer {
     }
 
     fn pipeline(&mut self) -> Result<&mut Pipeline> {
-        self.pipeline.as_mut().ok_or_else(|| Error::usage("the writer was dropped"))
+        self.pipeline
+            .as_mut()
+            .ok_or_else(|| Error::usage("the writer was dropped"))
     }
 
     /// How many samples it has taken.
@@ -200,7 +211,9 @@ impl fmt::Debug for Writer {
 
 impl Drop for Writer {
     fn drop(&mut self) {
-        let Some(mut pipeline) = self.pipeline.take() else { return };
+        let Some(mut pipeline) = self.pipeline.take() else {
+            return;
+        };
         if self.process != std::process::id() {
             return std::mem::forget(pipeline);
         }

@@ -52,7 +52,10 @@ impl WriterOptions {
         check_split_name(&self.split)?;
         let cause = if self.shard_size == 0 {
             "shard_size must be at least 1".into()
-        } else if self.threads.is_some_and(|threads| !(1..=MOST_THREADS).contains(&threads)) {
+        } else if self
+            .threads
+            .is_some_and(|threads| !(1..=MOST_THREADS).contains(&threads))
+        {
             format!("threads must be from 1 to {MOST_THREADS}")
         } else if !(1..=100).contains(&self.quality) {
             format!("quality must be from 1 to 100, not {}", self.quality)
@@ -65,7 +68,11 @@ impl WriterOptions {
     }
 
     pub(super) fn edition(&self, destination: &Destination, multi_label: bool) -> Result<Edition> {
-        let mode = if self.overwrite { Mode::ReplaceSplits } else { Mode::Append };
+        let mode = if self.overwrite {
+            Mode::ReplaceSplits
+        } else {
+            Mode::Append
+        };
         let wish = Wish {
             mode,
             splits: &[&self.split],

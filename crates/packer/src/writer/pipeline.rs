@@ -37,7 +37,10 @@ pub(super) struct Pipeline {
 impl Pipeline {
     pub(super) fn new(run: Arc<Run>, edition: Edition, options: &WriterOptions) -> Self {
         Self {
-            style: Style { classes: Vec::new(), ..edition.style },
+            style: Style {
+                classes: Vec::new(),
+                ..edition.style
+            },
             quality: options.quality,
             group: Vec::new(),
             group_bytes: 0,
@@ -71,7 +74,11 @@ impl Pipeline {
     /// Waits up to `limit` for each group that must go, and says whether there is room for more.
     pub(super) fn wait_for_room(&mut self, limit: Duration) -> Result<bool> {
         self.check()?;
-        if self.group.is_empty() { self.wait_until(MOST_HELD_GROUPS, limit) } else { Ok(true) }
+        if self.group.is_empty() {
+            self.wait_until(MOST_HELD_GROUPS, limit)
+        } else {
+            Ok(true)
+        }
     }
 
     /// Waits for every sample, and closes the last shard.
@@ -93,11 +100,17 @@ impl Pipeline {
         let (group, quality) = (std::mem::take(&mut self.group), self.quality);
         let style = self.style.clone();
         let encoded = self.encoders.spawn(move || {
-            group.into_iter().map(|sample| sample.encode(&style, quality)).collect::<Result<Vec<_>>>()
+            group
+                .into_iter()
+                .map(|sample| sample.encode(&style, quality))
+                .collect::<Result<Vec<_>>>()
         });
         let shards = Arc::clone(&self.shards);
-        let written = self.lane.spawn(move || lock(&shards).add_all(encoded.wait()));
-        self.under_way.push_back((std::mem::take(&mut self.group_bytes), written));
+        let written = self
+            .lane
+            .spawn(move || lock(&shards).add_all(encoded.wait()));
+        self.under_way
+            .push_back((std::mem::take(&mut self.group_bytes), written));
     }
 
     /// An interruption loses nothing: the next call waits for the same group.
@@ -108,7 +121,10 @@ impl Pipeline {
             if !oldest.wait_for(if has_room { Duration::ZERO } else { limit })? {
                 return Ok(has_room);
             }
-            self.failure = self.under_way.pop_front().and_then(|(_, oldest)| oldest.wait().err());
+            self.failure = self
+                .under_way
+                .pop_front()
+                .and_then(|(_, oldest)| oldest.wait().err());
             self.check()?;
         }
         Ok(true)

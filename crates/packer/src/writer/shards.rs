@@ -38,24 +38,33 @@ impl ShardWriter {
 
     pub(super) fn add_all(&mut self, samples: Result<Vec<Piece>>) -> Result<()> {
         if self.failure.is_none() {
-            self.failure =
-                samples.and_then(|samples| samples.into_iter().try_for_each(|sample| self.add(sample))).err();
+            self.failure = samples
+                .and_then(|samples| samples.into_iter().try_for_each(|sample| self.add(sample)))
+                .err();
         }
         self.failure.clone().map_or(Ok(()), Err)
     }
 
     fn add(&mut self, sample: Piece) -> Result<()> {
         let more_bytes = (sample.bytes.len() + self.edition.style.format.trailer().len()) as u64;
-        if self.open.as_ref().is_some_and(|(output, _)| output.bytes() + more_bytes > self.shard_bytes) {
+        if self
+            .open
+            .as_ref()
+            .is_some_and(|(output, _)| output.bytes() + more_bytes > self.shard_bytes)
+        {
             self.close()?;
         }
         let (output, contents) = match &mut self.open {
             Some(open) => open,
             none => {
                 if self.targets.is_empty() {
-                    self.targets = prepare_more(&self.run, &self.edition, &self.split, self.finished.len())?;
+                    self.targets =
+                        prepare_more(&self.run, &self.edition, &self.split, self.finished.len())?;
                 }
-                none.insert((self.run.create(&self.targets.remove(0))?, Contents::default()))
+                none.insert((
+                    self.run.create(&self.targets.remove(0))?,
+                    Contents::default(),
+                ))
             }
         };
         sample.write(output, contents)
@@ -76,13 +85,19 @@ impl ShardWriter {
     }
 
     pub(super) fn abandon(&mut self) {
-        (self.open, self.failure) =
-            (None, Some(Error::new(ErrorKind::Interrupted, "the writer was dropped")));
+        (self.open, self.failure) = (
+            None,
+            Some(Error::new(ErrorKind::Interrupted, "the writer was dropped")),
+        );
     }
 }
 
 /// Reserving names takes a look at all that are reserved. So the more shards there are, the more it takes at once.
 fn prepare_more(run: &Run, edition: &Edition, split: &str, finished: usize) -> Result<Vec<Target>> {
     let numbers = finished..=finished + finished / 8;
-    run.prepare(numbers.map(|at| NewFile::new(&edition.shard_path(split, at), "")).collect())
+    run.prepare(
+        numbers
+            .map(|at| NewFile::new(&edition.shard_path(split, at), ""))
+            .collect(),
+    )
 }

@@ -89,12 +89,20 @@ pub struct Seen<'a> {
 
 impl Faulty {
     pub fn new(medium: Medium) -> Self {
-        Self { medium, state: Arc::default(), gate: None, names_given: Arc::default() }
+        Self {
+            medium,
+            state: Arc::default(),
+            gate: None,
+            names_given: Arc::default(),
+        }
     }
 
     /// The same files, for a program whose operations pass through `gate`.
     pub fn behind(&self, gate: impl Fn() -> Result<()> + Send + Sync + 'static) -> Self {
-        Self { gate: Some(Arc::new(gate)), ..self.clone() }
+        Self {
+            gate: Some(Arc::new(gate)),
+            ..self.clone()
+        }
     }
 
     /// The same files on another kind of store.
@@ -111,7 +119,13 @@ impl Faulty {
         let state = self.state();
         let mut files = BTreeMap::new();
         for (path, &id) in &state.names {
-            files.insert(str::from_utf8(path).unwrap(), Seen { id, bytes: &state.contents[id].bytes });
+            files.insert(
+                str::from_utf8(path).unwrap(),
+                Seen {
+                    id,
+                    bytes: &state.contents[id].bytes,
+                },
+            );
         }
         look(&files)
     }
@@ -141,7 +155,11 @@ impl Faulty {
 
     /// A store of its own with what a restart would find.
     pub fn restarted(&self, loss: Loss) -> Self {
-        let mut state = State { operations: 0, cue: None, ..self.state().clone() };
+        let mut state = State {
+            operations: 0,
+            cue: None,
+            ..self.state().clone()
+        };
         let is_lost = |path: &[u8]| match loss {
             Loss::Nothing | Loss::Bytes => false,
             Loss::Everything => true,
@@ -150,18 +168,32 @@ impl Faulty {
         };
         if self.medium != Medium::ObjectStore && !matches!(loss, Loss::Nothing) {
             // A rename is one step: a file that has lost its new name still has the old.
-            let moved: Vec<usize> =
-                state.names.iter().filter(|(path, _)| is_lost(path)).map(|(_, &content)| content).collect();
+            let moved: Vec<usize> = state
+                .names
+                .iter()
+                .filter(|(path, _)| is_lost(path))
+                .map(|(_, &content)| content)
+                .collect();
             let restored = state.synced_names.iter().filter(|(path, content)| {
                 is_lost(path) || moved.contains(content) && !state.names.contains_key(*path)
             });
             let kept = state.names.iter().filter(|(path, _)| !is_lost(path));
-            state.names = kept.chain(restored).map(|(path, &content)| (path.clone(), content)).collect();
-            state.contents.iter_mut().for_each(|content| content.bytes.truncate(content.synced_bytes));
+            state.names = kept
+                .chain(restored)
+                .map(|(path, &content)| (path.clone(), content))
+                .collect();
+            state
+                .contents
+                .iter_mut()
+                .for_each(|content| content.bytes.truncate(content.synced_bytes));
             state.synced_names = state.names.clone();
         }
         let names_given = Arc::new(self.names_given.load(Ordering::Relaxed).into());
-        Self { state: Arc::new(Mutex::new(state)), names_given, ..Self::new(self.medium) }
+        Self {
+            state: Arc::new(Mutex::new(state)),
+            names_given,
+            ..Self::new(self.medium)
+        }
     }
 
     pub fn files(&self) -> BTreeMap<String, Vec<u8>> {
@@ -169,7 +201,12 @@ impl Faulty {
         state
             .names
             .iter()
-            .map(|(path, &at)| (String::from_utf8(path.clone()).unwrap(), state.contents[at].bytes.clone()))
+            .map(|(path, &at)| {
+                (
+                    String::from_utf8(path.clone()).unwrap(),
+                    state.contents[at].bytes.clone(),
+                )
+            })
             .collect()
     }
 
@@ -188,9 +225,18 @@ impl Faulty {
         let content = self.change(|state, _| {
             state.contents.push(Content::default());
             let content = state.contents.len() - 1;
-            if self.writes_whole() { Ok(content) } else { state.link(path, content).map(|()| content) }
+            if self.writes_whole() {
+                Ok(content)
+            } else {
+                state.link(path, content).map(|()| content)
+            }
         })?;
-        Ok(Box::new(Created { store: self.clone(), path: path.to_vec(), content, replaces }))
+        Ok(Box::new(Created {
+            store: self.clone(),
+            path: path.to_vec(),
+            content,
+            replaces,
+        }))
     }
 
     /// Runs one operation, which hears whether it is to be cut short.
@@ -199,7 +245,9 @@ impl Faulty {
         let mut state = self.state();
         let number = state.operations;
         state.operations += 1;
-        let fault = state.cue.filter(|&(at, fault)| at == number || at < number && fault == Fault::Death);
+        let fault = state
+            .cue
+            .filter(|&(at, fault)| at == number || at < number && fault == Fault::Death);
         match fault.map(|(_, fault)| fault) {
             None => return operation(&mut state, false),
             Some(Fault::Error | Fault::Death) => {}
@@ -228,7 +276,11 @@ fn missing() -> Error {
 }
 
 fn in_folder<'a>(folder: &[u8], path: &'a [u8]) -> Option<&'a [u8]> {
-    if folder.is_empty() { Some(path) } else { path.strip_prefix(folder)?.strip_prefix(b"/") }
+    if folder.is_empty() {
+        Some(path)
+    } else {
+        path.strip_prefix(folder)?.strip_prefix(b"/")
+    }
 }
 
 impl Backend for Faulty {
@@ -274,9 +326,21 @@ impl Backend for Faulty {
             }
             // An image's first byte after its header stands for the time at which it was changed.
             let stamp = bytes.get(11).copied().unwrap_or(0).into();
-            entries.insert(path, EntryKind::File { bytes: bytes.len() as u64, stamp });
+            entries.insert(
+                path,
+                EntryKind::File {
+                    bytes: bytes.len() as u64,
+                    stamp,
+                },
+            );
         }
-        Ok(entries.into_iter().map(|(path, kind)| Entry { path: path.into(), kind }).collect())
+        Ok(entries
+            .into_iter()
+            .map(|(path, kind)| Entry {
+                path: path.into(),
+                kind,
+            })
+            .collect())
     }
 
     fn size(&self, path: &[u8]) -> Result<u64> {
@@ -291,13 +355,21 @@ impl Backend for Faulty {
 
     fn read(&self, path: &[u8], most_bytes: u64) -> Result<Vec<u8>> {
         let content = self.step(|state, _| state.content(path).map(Vec::from))?;
-        if content.len() as u64 > most_bytes { Err(Error::data("it is too large")) } else { Ok(content) }
+        if content.len() as u64 > most_bytes {
+            Err(Error::data("it is too large"))
+        } else {
+            Ok(content)
+        }
     }
 
     fn read_into(&self, path: &[u8], bytes: u64, out: &mut Vec<u8>) -> Result<()> {
         let content = self.read(path, bytes)?;
         out.extend(&content);
-        if content.len() as u64 == bytes { Ok(()) } else { Err(Error::data("it is too small")) }
+        if content.len() as u64 == bytes {
+            Ok(())
+        } else {
+            Err(Error::data("it is too small"))
+        }
     }
 
     fn check_writable(&self) -> Result<()> {
@@ -316,7 +388,13 @@ impl Backend for Faulty {
     }
 
     fn check_creatable(&self, path: &[u8]) -> Result<()> {
-        self.step(|state, _| if state.names.contains_key(path) { state.link(path, 0) } else { Ok(()) })
+        self.step(|state, _| {
+            if state.names.contains_key(path) {
+                state.link(path, 0)
+            } else {
+                Ok(())
+            }
+        })
     }
 
     fn rename(&self, from: &[u8], to: &[u8]) -> Result<()> {
@@ -330,17 +408,31 @@ impl Backend for Faulty {
         })
     }
 
-    fn replace(&self, path: &[u8], expected: Option<&[u8]>, bytes: &[u8], spare: &[u8]) -> Result<()> {
+    fn replace(
+        &self,
+        path: &[u8],
+        expected: Option<&[u8]>,
+        bytes: &[u8],
+        spare: &[u8],
+    ) -> Result<()> {
         if !self.writes_whole() {
-            let rename =
-                |from: &[u8]| if self.renames() { self.rename(from, path).map(|()| true) } else { Ok(false) };
+            let rename = |from: &[u8]| {
+                if self.renames() {
+                    self.rename(from, path).map(|()| true)
+                } else {
+                    Ok(false)
+                }
+            };
             return replace_in_steps(self, [path, spare], expected, bytes, rename);
         }
         self.change(|state, _| {
             if state.content(path).ok() != expected {
                 return Err(Error::new(ErrorKind::AlreadyExists, "it has changed"));
             }
-            state.contents.push(Content { bytes: bytes.to_vec(), synced_bytes: bytes.len() });
+            state.contents.push(Content {
+                bytes: bytes.to_vec(),
+                synced_bytes: bytes.len(),
+            });
             state.names.insert(path.to_vec(), state.contents.len() - 1);
             Ok(())
         })
@@ -355,12 +447,20 @@ impl Backend for Faulty {
     }
 
     fn sync_folder(&self, folder: &[u8]) -> Result<()> {
-        let is_in_it = |path: &Vec<u8>| in_folder(folder, path).is_some_and(|name| !name.contains(&b'/'));
-        self.step(|State { names, synced_names, .. }, _| {
-            synced_names.retain(|path, _| !is_in_it(path));
-            synced_names.extend(names.clone().into_iter().filter(|(path, _)| is_in_it(path)));
-            Ok(())
-        })
+        let is_in_it =
+            |path: &Vec<u8>| in_folder(folder, path).is_some_and(|name| !name.contains(&b'/'));
+        self.step(
+            |State {
+                 names,
+                 synced_names,
+                 ..
+             },
+             _| {
+                synced_names.retain(|path, _| !is_in_it(path));
+                synced_names.extend(names.clone().into_iter().filter(|(path, _)| is_in_it(path)));
+                Ok(())
+            },
+        )
     }
 }
 
@@ -383,11 +483,19 @@ impl Created {
     fn end(&self, is_durable: bool) -> Result<()> {
         self.store.change(|state, _| {
             let content = &mut state.contents[self.content];
-            content.synced_bytes = if is_durable { content.bytes.len() } else { content.bytes.len() / 2 };
+            content.synced_bytes = if is_durable {
+                content.bytes.len()
+            } else {
+                content.bytes.len() / 2
+            };
             if self.store.writes_whole() && self.replaces {
                 state.names.remove(&self.path);
             }
-            if self.store.writes_whole() { state.link(&self.path, self.content) } else { Ok(()) }
+            if self.store.writes_whole() {
+                state.link(&self.path, self.content)
+            } else {
+                Ok(())
+            }
         })
     }
 }
@@ -395,9 +503,13 @@ impl Created {
 impl Sink for Created {
     fn write(&mut self, bytes: &[u8]) -> Result<()> {
         self.store.change(|state, is_short| {
-            state.contents[self.content]
-                .bytes
-                .extend(&bytes[..if is_short { bytes.len() / 2 } else { bytes.len() }]);
+            state.contents[self.content].bytes.extend(
+                &bytes[..if is_short {
+                    bytes.len() / 2
+                } else {
+                    bytes.len()
+                }],
+            );
             Ok(())
         })
     }

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use shardpack_packer::{
-    Content, ConvertOptions, IndexOptions, Options, Part, Result, Store, Writer, WriterOptions, convert,
-    copy, index, pack_stores,
+    Content, ConvertOptions, IndexOptions, Options, Part, Result, Store, Writer, WriterOptions,
+    convert, copy, index, pack_stores,
 };
 
 use crate::faulty::{Faulty, Loss, Medium};
@@ -90,9 +90,15 @@ impl Inputs {
             ("twin", tree("other", &[("train", 3)], [20, 1])),
             ("val", tree("val", &[("val", 2)], [40, 0])),
             ("bad", bad),
-            ("last", tree("last", &[("train", 1), ("val", 1), ("test", 1)], [80, 0])),
+            (
+                "last",
+                tree("last", &[("train", 1), ("val", 1), ("test", 1)], [80, 0]),
+            ),
         ]);
-        let inputs = Self { trees, dataset: Faulty::new(Medium::Disk) };
+        let inputs = Self {
+            trees,
+            dataset: Faulty::new(Medium::Disk),
+        };
         inputs.run(Job::Pack, 0, &inputs.dataset.store()).unwrap();
         inputs
     }
@@ -107,7 +113,9 @@ impl Inputs {
         let plan = |options: &mut Options| (options.append, options.plan_only) = (true, true);
         let fingerprint = match job {
             Job::Pack => self.pack("first", store, |_| {})?,
-            Job::PackVal => self.pack("val", store, |options| options.source.split = Some("val".into()))?,
+            Job::PackVal => self.pack("val", store, |options| {
+                options.source.split = Some("val".into())
+            })?,
             Job::Append => self.pack("more", store, |options| options.append = true)?,
             Job::Overwrite => self.pack("other", store, overwrite)?,
             Job::OverwriteTwin => self.pack("twin", store, overwrite)?,
@@ -118,23 +126,32 @@ impl Inputs {
             Job::Plan => return self.pack("more", store, plan).map(|_| None),
             Job::PlanAndPart => {
                 self.pack("more", store, plan)?;
-                let part =
-                    |options: &mut Options| (options.append, options.part) = (true, Part::new(0, 1).ok());
+                let part = |options: &mut Options| {
+                    (options.append, options.part) = (true, Part::new(0, 1).ok())
+                };
                 return self.pack("more", store, part).map(|_| None);
             }
             Job::Convert => {
                 let mut options = ConvertOptions::default();
                 options.pack = pack_options(overwrite);
-                convert(&[self.dataset.store_named("input")], store, &options, &())?.summary.fingerprint
+                convert(&[self.dataset.store_named("input")], store, &options, &())?
+                    .summary
+                    .fingerprint
             }
-            Job::Copy => copy(&self.dataset.store_named("input"), store, &())?.summary.fingerprint,
+            Job::Copy => {
+                copy(&self.dataset.store_named("input"), store, &())?
+                    .summary
+                    .fingerprint
+            }
             Job::Repair => self.pack("first", store, |options| options.repair = true)?,
             Job::Index => {
                 // Without a manifest it would take the shards of a dead run for another program's.
                 if store.size("manifest.json")?.is_none() {
                     return Ok(None);
                 }
-                index(store, &IndexOptions::default(), &())?.summary.fingerprint
+                index(store, &IndexOptions::default(), &())?
+                    .summary
+                    .fingerprint
             }
             Job::WriteVal => write(store, "val", number)?,
             Job::AppendTest => write(store, "test", number)?,
@@ -148,8 +165,17 @@ impl Inputs {
         self.pack("last", store, |options| options.overwrite = true)
     }
 
-    fn pack(&self, tree: &str, store: &Store, choose: impl Fn(&mut Options)) -> Result<Fingerprint> {
-        Ok(pack_stores(&self.trees[tree], store, &pack_options(choose), &())?.summary.fingerprint)
+    fn pack(
+        &self,
+        tree: &str,
+        store: &Store,
+        choose: impl Fn(&mut Options),
+    ) -> Result<Fingerprint> {
+        Ok(
+            pack_stores(&self.trees[tree], store, &pack_options(choose), &())?
+                .summary
+                .fingerprint,
+        )
     }
 }
 
@@ -170,7 +196,9 @@ fn tree(name: &str, splits: &[(&str, u8)], [first_shade, second_shade]: [u8; 2])
     for &(split, images) in splits {
         for number in 0..images {
             let path = format!("{split}/cat/{split}{number}.pgm");
-            store.write(path, &image([first_shade + number, second_shade])).unwrap();
+            store
+                .write(path, &image([first_shade + number, second_shade]))
+                .unwrap();
         }
     }
     store

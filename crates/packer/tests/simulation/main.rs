@@ -51,24 +51,39 @@ fn whatever_is_committed_stays_whole_under_any_schedule() {
 
     let faults = faults.into_inner().unwrap();
     for (fault, seeds) in &faults {
-        println!("{fault}: {} schedules, such as seed {}", seeds.len(), seeds.iter().min().unwrap());
+        println!(
+            "{fault}: {} schedules, such as seed {}",
+            seeds.len(),
+            seeds.iter().min().unwrap()
+        );
     }
-    println!("{schedules} schedules, {} storage operations", operations.into_inner());
-    assert!(faults.is_empty(), "to see one of them, set FIRST_SEED and SCHEDULES=1");
+    println!(
+        "{schedules} schedules, {} storage operations",
+        operations.into_inner()
+    );
+    assert!(
+        faults.is_empty(),
+        "to see one of them, set FIRST_SEED and SCHEDULES=1"
+    );
 }
 
 #[test]
 fn a_seed_gives_the_same_schedule_each_time() {
     let inputs = Inputs::new();
     for seed in (0..10_000).step_by(97) {
-        assert_eq!(schedule::play(seed, &inputs).story, schedule::play(seed, &inputs).story);
+        assert_eq!(
+            schedule::play(seed, &inputs).story,
+            schedule::play(seed, &inputs).story
+        );
     }
 }
 
 #[test]
 fn schedules_that_are_rare_and_have_found_a_fault_pass() {
     let inputs = Inputs::new();
-    for seed in [32_627, 50_972, 63_147, 65_807, 66_447, 83_117, 91_918, 93_027, 281_723, 905_803] {
+    for seed in [
+        32_627, 50_972, 63_147, 65_807, 66_447, 83_117, 91_918, 93_027, 281_723, 905_803,
+    ] {
         assert_eq!(schedule::play(seed, &inputs).faults, [""; 0], "seed {seed}");
     }
 }

@@ -39,7 +39,11 @@ pub fn play(seed: u64, inputs: &Inputs) -> Played {
     };
     let (medium, kills) = SETTINGS[digit(SETTINGS.len())];
     let mut jobs = vec![JOBS[digit(JOBS.len())]];
-    let first = Turn { run: 0, operations: digit(MAX_OPERATIONS), kills };
+    let first = Turn {
+        run: 0,
+        operations: digit(MAX_OPERATIONS),
+        kills,
+    };
 
     let mut rng = Rng::with_seed(seed);
     for _ in 0..rng.usize(2..=3) {
@@ -48,8 +52,10 @@ pub fn play(seed: u64, inputs: &Inputs) -> Played {
         jobs.push(pool[rng.usize(..pool.len())]);
     }
     let (faulty, damaged) = first_state(&mut rng, medium, inputs);
-    let opening =
-        format!("{jobs:?} on {medium:?}, which has {:?}; damaged: {damaged:?}", faulty.files().keys());
+    let opening = format!(
+        "{jobs:?} on {medium:?}, which has {:?}; damaged: {damaged:?}",
+        faulty.files().keys()
+    );
     let watch = Watch::new(&faulty, medium, jobs.clone(), damaged);
     let turns = Arc::new(Turns::new(first, rng, medium != Medium::BlobMount, watch));
 
@@ -59,7 +65,8 @@ pub fn play(seed: u64, inputs: &Inputs) -> Played {
             let store = faulty.behind(move || gate.admit(run)).store();
             scope.spawn(move || {
                 drop(turns.wait(run));
-                let result = panic::catch_unwind(panic::AssertUnwindSafe(|| inputs.run(job, run, &store)));
+                let result =
+                    panic::catch_unwind(panic::AssertUnwindSafe(|| inputs.run(job, run, &store)));
                 turns.finish(
                     run,
                     &result.unwrap_or_else(|_| Err(Error::new(ErrorKind::Interrupted, "a panic"))),
@@ -69,10 +76,20 @@ pub fn play(seed: u64, inputs: &Inputs) -> Played {
     });
 
     let mut state = turns.state();
-    state.watch.check_recovery(inputs.overwrite_all(&faulty.store()));
+    state
+        .watch
+        .check_recovery(inputs.overwrite_all(&faulty.store()));
     let story = [opening].into_iter().chain(state.story.drain(..)).collect();
-    let faults = state.watch.faults.iter().map(|(check, fault)| format!("{check}: on {medium:?}, {fault}"));
-    Played { faults: faults.collect(), story, operations: state.operations }
+    let faults = state
+        .watch
+        .faults
+        .iter()
+        .map(|(check, fault)| format!("{check}: on {medium:?}, {fault}"));
+    Played {
+        faults: faults.collect(),
+        story,
+        operations: state.operations,
+    }
 }
 
 /// An empty store, a dataset, or a dataset with a damaged file.
@@ -95,7 +112,10 @@ fn the_first_turn_can_stop_a_run_before_any_of_its_operations() {
 
     let inputs = Inputs::new();
     for (medium, _) in SETTINGS {
-        for (job, seed) in JOBS.into_iter().flat_map(|job| (0..20).map(move |seed| (job, seed))) {
+        for (job, seed) in JOBS
+            .into_iter()
+            .flat_map(|job| (0..20).map(move |seed| (job, seed)))
+        {
             let (faulty, _) = first_state(&mut Rng::with_seed(seed), medium, &inputs);
             let operations = Arc::new(AtomicUsize::new(0));
             let counter = Arc::clone(&operations);
@@ -105,7 +125,10 @@ fn the_first_turn_can_stop_a_run_before_any_of_its_operations() {
             });
             let _ = inputs.run(job, 0, &counted.store());
             let operations = operations.load(Ordering::Relaxed);
-            assert!(operations <= MAX_OPERATIONS, "{job:?} on {medium:?} takes {operations}");
+            assert!(
+                operations <= MAX_OPERATIONS,
+                "{job:?} on {medium:?} takes {operations}"
+            );
         }
     }
 }

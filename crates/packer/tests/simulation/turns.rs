@@ -39,8 +39,19 @@ impl Turns {
         let unfinished = Vec::from_iter(0..watch.jobs.len());
         let woken = unfinished.iter().map(|_| Condvar::new()).collect();
         let story = vec![format!("{first:?}")];
-        let state = State { turn: first, rng, may_pause, unfinished, watch, story, operations: 0 };
-        Self { state: Mutex::new(state), woken }
+        let state = State {
+            turn: first,
+            rng,
+            may_pause,
+            unfinished,
+            watch,
+            story,
+            operations: 0,
+        };
+        Self {
+            state: Mutex::new(state),
+            woken,
+        }
     }
 
     pub fn state(&self) -> MutexGuard<'_, State> {
@@ -49,7 +60,9 @@ impl Turns {
 
     /// Waits until it is this run's turn.
     pub fn wait(&self, run: usize) -> MutexGuard<'_, State> {
-        self.woken[run].wait_while(self.state(), |state| state.turn.run != run).unwrap()
+        self.woken[run]
+            .wait_while(self.state(), |state| state.turn.run != run)
+            .unwrap()
     }
 
     /// Called before each of a run's operations. A run that has been killed can do none.
@@ -73,7 +86,9 @@ impl Turns {
         let mut state = self.wait(run);
         state.watch.check(run);
         state.watch.check_result(run, result);
-        let ending = result.as_ref().map_or_else(Error::to_string, |_| "it has succeeded".into());
+        let ending = result
+            .as_ref()
+            .map_or_else(Error::to_string, |_| "it has succeeded".into());
         state.story.push(format!("run {run} ends: {ending}"));
         state.unfinished.retain(|&other| other != run);
         self.pass_on(state);
@@ -98,6 +113,10 @@ impl State {
             _ => self.rng.usize(1..80),
         };
         let kills = !self.may_pause || self.rng.u8(0..8) == 0;
-        Some(Turn { run, operations, kills })
+        Some(Turn {
+            run,
+            operations,
+            kills,
+        })
     }
 }

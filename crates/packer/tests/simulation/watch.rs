@@ -40,7 +40,12 @@ pub struct Watch {
 }
 
 impl Watch {
-    pub fn new(faulty: &Faulty, medium: Medium, jobs: Vec<Job>, damaged: Option<&'static str>) -> Self {
+    pub fn new(
+        faulty: &Faulty,
+        medium: Medium,
+        jobs: Vec<Job>,
+        damaged: Option<&'static str>,
+    ) -> Self {
         let mut watch = Self {
             jobs,
             faults: BTreeMap::new(),
@@ -68,7 +73,9 @@ impl Watch {
 
     /// Checks the store, which only `run` can have changed since the last check.
     pub fn check(&mut self, run: usize) {
-        self.began_after.entry(run).or_insert(self.fingerprints.len());
+        self.began_after
+            .entry(run)
+            .or_insert(self.fingerprints.len());
         let changes = self.faulty.changes();
         if std::mem::replace(&mut self.changes_checked, changes) != changes {
             self.check_files(Some(run));
@@ -81,7 +88,9 @@ impl Watch {
             Ok(Some(fingerprint)) if !self.fingerprints.contains(fingerprint) => {
                 Err("has succeeded with a dataset that was never committed".into())
             }
-            Err(error) if error.kind() == ErrorKind::Interrupted => Err(format!("has ended in {error}")),
+            Err(error) if error.kind() == ErrorKind::Interrupted => {
+                Err(format!("has ended in {error}"))
+            }
             _ => Ok(()),
         };
         self.note("results", Some(run), checked);
@@ -99,7 +108,9 @@ impl Watch {
 
     fn note(&mut self, check: &'static str, run: Option<usize>, checked: Checked) {
         if let Err(what) = checked {
-            let who = run.map_or("the last overwrite".into(), |run| format!("{:?}", self.jobs[run]));
+            let who = run.map_or("the last overwrite".into(), |run| {
+                format!("{:?}", self.jobs[run])
+            });
             self.faults.entry(check).or_insert(format!("{who} {what}"));
         }
     }
@@ -121,7 +132,9 @@ impl Watch {
     /// A dataset never vanishes, and a commit loses only what its job is to replace.
     fn check_commit(&mut self, run: Option<usize>, files: &Files<'_>) -> Checked {
         let current_id = self.committed.as_ref().map(|(id, _)| *id);
-        let mut candidates = [MANIFEST, SPARE_MANIFEST].into_iter().filter_map(|path| files.get(path));
+        let mut candidates = [MANIFEST, SPARE_MANIFEST]
+            .into_iter()
+            .filter_map(|path| files.get(path));
         let found = candidates.find_map(|file| match current_id == Some(file.id) {
             true => Some(None),
             false => Some(Some((file.id, Manifest::parse(file.bytes).ok()?))),
@@ -131,21 +144,33 @@ impl Watch {
             None | Some(None) => return Ok(()),
             Some(Some(new)) => new,
         };
-        let before =
-            self.committed.replace((id, manifest.clone())).map(|(_, before)| before).unwrap_or_default();
+        let before = self
+            .committed
+            .replace((id, manifest.clone()))
+            .map(|(_, before)| before)
+            .unwrap_or_default();
         if before.fingerprint != manifest.fingerprint
             && !self.fingerprints.insert(manifest.fingerprint.clone())
         {
             return Err("has brought back an earlier dataset".into());
         }
         for file in manifest.stored_files() {
-            if self.listed_hashes.entry(file.path.into()).or_insert_with(|| file.blake3.into()) != file.blake3
+            if self
+                .listed_hashes
+                .entry(file.path.into())
+                .or_insert_with(|| file.blake3.into())
+                != file.blake3
             {
                 return Err(format!("has committed other bytes as {}", file.path));
             }
         }
         for (name, split) in &before.splits {
-            let shards: Vec<_> = manifest.splits.get(name).iter().flat_map(|split| split.shards()).collect();
+            let shards: Vec<_> = manifest
+                .splits
+                .get(name)
+                .iter()
+                .flat_map(|split| split.shards())
+                .collect();
             let is_kept = split.shards().all(|shard| shards.contains(&shard));
             if !is_kept && run.is_some_and(|run| !self.jobs[run].may_replace(name)) {
                 return Err(format!("has lost samples of {name}"));
@@ -155,9 +180,13 @@ impl Watch {
     }
 
     fn check_committed_files(&mut self, files: &Files<'_>) -> Checked {
-        let Some((_, manifest)) = &self.committed else { return Ok(()) };
+        let Some((_, manifest)) = &self.committed else {
+            return Ok(());
+        };
         for file in manifest.stored_files() {
-            let found = files.get(file.path).map(|seen| hash(&mut self.hashes, seen));
+            let found = files
+                .get(file.path)
+                .map(|seen| hash(&mut self.hashes, seen));
             let is_whole = found.is_some_and(|found| found == file.blake3);
             match (is_whole, self.damaged == Some(file.path)) {
                 (true, true) => self.damaged = None,
@@ -175,13 +204,19 @@ impl Watch {
     fn check_names(&mut self, run: Option<usize>, files: &Files<'_>) -> Checked {
         // A writer that takes back its own files gives up their names.
         let is_writer = run.is_some_and(|run| self.jobs[run].is_writer());
-        self.stored
-            .retain(|path, (_, owner)| !is_writer || *owner != run || files.contains_key(path.as_str()));
+        self.stored.retain(|path, (_, owner)| {
+            !is_writer || *owner != run || files.contains_key(path.as_str())
+        });
         // Twins cannot be told apart, so one that wakes late may leave its own bytes under a retired name.
-        let has_twins = self.jobs.contains(&Job::OverwriteTwin) && self.medium == Medium::ObjectStore;
+        let has_twins =
+            self.jobs.contains(&Job::OverwriteTwin) && self.medium == Medium::ObjectStore;
         let late_run = run.filter(|run| self.began_after[run] < self.fingerprints.len());
-        self.late.retain(|path, _| files.contains_key(path.as_str()));
-        for (&path, seen) in files.iter().filter(|(path, _)| !path.starts_with('.') && **path != MANIFEST) {
+        self.late
+            .retain(|path, _| files.contains_key(path.as_str()));
+        for (&path, seen) in files
+            .iter()
+            .filter(|(path, _)| !path.starts_with('.') && **path != MANIFEST)
+        {
             if self.shown.insert(seen.id) {
                 self.late.extend(late_run.map(|run| (path.into(), run)));
             }
@@ -189,7 +224,10 @@ impl Watch {
                 continue;
             }
             let found = hash(&mut self.hashes, seen);
-            let (first, _) = self.stored.entry(path.into()).or_insert_with(|| (found.into(), run));
+            let (first, _) = self
+                .stored
+                .entry(path.into())
+                .or_insert_with(|| (found.into(), run));
             if first != found && !has_twins {
                 return Err(format!("has used the name {path} again"));
             }
@@ -199,10 +237,20 @@ impl Watch {
 
     /// A run that wakes after it was overtaken removes what it then writes, unless it is killed first.
     fn check_tidy(&self, files: &Files<'_>) -> Checked {
-        let listed: HashSet<&str> =
-            self.committed.iter().flat_map(|(_, manifest)| manifest.files()).collect();
-        let is_excused = |path: &str| self.late.get(path).is_some_and(|run| self.killed.contains(run));
-        match files.keys().find(|&&path| path != MANIFEST && !listed.contains(path) && !is_excused(path)) {
+        let listed: HashSet<&str> = self
+            .committed
+            .iter()
+            .flat_map(|(_, manifest)| manifest.files())
+            .collect();
+        let is_excused = |path: &str| {
+            self.late
+                .get(path)
+                .is_some_and(|run| self.killed.contains(run))
+        };
+        match files
+            .keys()
+            .find(|&&path| path != MANIFEST && !listed.contains(path) && !is_excused(path))
+        {
             Some(path) if path.starts_with('.') => Err("has left a work file".into()),
             Some(path) => Err(format!("has left {path}")),
             None => Ok(()),
@@ -211,5 +259,7 @@ impl Watch {
 }
 
 fn hash<'a>(known: &'a mut HashMap<(usize, usize), String>, file: &Seen<'_>) -> &'a str {
-    known.entry((file.id, file.bytes.len())).or_insert_with(|| blake3::hash(file.bytes).to_string())
+    known
+        .entry((file.id, file.bytes.len()))
+        .or_insert_with(|| blake3::hash(file.bytes).to_string())
 }

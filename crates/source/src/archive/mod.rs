@@ -11,8 +11,8 @@ use std::sync::Arc;
 use bytes::Bytes;
 use shardpack_format::foreign::is_tar_start;
 use shardpack_storage::{
-    Backend, Deflation, Entry, EntryKind, Error, ErrorKind, File, Filter, Progress, Result, Scratch, Store,
-    Stream, Unit, printable,
+    Backend, Deflation, Entry, EntryKind, Error, ErrorKind, File, Filter, Progress, Result,
+    Scratch, Store, Stream, Unit, printable,
 };
 
 use crate::file_kinds::is_hidden;
@@ -65,13 +65,18 @@ pub fn open_tree(store: &Store, progress: &dyn Progress) -> Result<Store> {
         _ => return Ok(store.clone()),
     };
     let archive = Archive::read(&folder, &name, bytes, progress);
-    Ok(store.with_backend(Arc::new(archive.map_err(|error| error.or_at(store.to_string()))?)))
+    Ok(store.with_backend(Arc::new(
+        archive.map_err(|error| error.or_at(store.to_string()))?,
+    )))
 }
 
 impl Archive {
     fn read(folder: &Store, name: &[u8], bytes: u64, progress: &dyn Progress) -> Result<Self> {
-        let mut archive =
-            Self { file: folder.open(name, bytes)?, is_remote: folder.is_remote(), members: BTreeMap::new() };
+        let mut archive = Self {
+            file: folder.open(name, bytes)?,
+            is_remote: folder.is_remote(),
+            members: BTreeMap::new(),
+        };
         let start = archive.file.read(0..bytes.min(512))?;
         match &start[..] {
             [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => zip::list(&mut archive, bytes)?,
@@ -85,9 +90,12 @@ impl Archive {
                     progress,
                 )?;
                 scratch.end_file(name);
-                (archive.file, archive.is_remote) = (scratch.into_store(folder).open(name, bytes)?, false);
+                (archive.file, archive.is_remote) =
+                    (scratch.into_store(folder).open(name, bytes)?, false);
                 if !is_tar_start(&archive.file.read(0..bytes.min(512))?) {
-                    return Err(Error::usage("it is compressed with gzip, but holds no tar file"));
+                    return Err(Error::usage(
+                        "it is compressed with gzip, but holds no tar file",
+                    ));
                 }
                 tar::list(&mut archive, bytes, progress)?;
             }
@@ -96,8 +104,10 @@ impl Archive {
                 return Err(Error::data("it is a Git LFS pointer").remedy("run `git lfs pull`"));
             }
             _ => {
-                return Err(Error::usage("it is not a folder, nor a tar, tar.gz or zip file")
-                    .remedy("give one of those as the source"));
+                return Err(
+                    Error::usage("it is not a folder, nor a tar, tar.gz or zip file")
+                        .remedy("give one of those as the source"),
+                );
             }
         }
         archive.follow_links();
@@ -109,16 +119,26 @@ impl Archive {
     fn add(&mut self, name: &[u8], member: Member) {
         if parts(name).any(|part| part == b".." || part.contains(&0)) {
             let shown = printable(name).replace('/', "\\").replace('.', "%2E");
-            self.members.insert(shown.into(), Member::Unreadable("its name leads out of the archive".into()));
+            self.members.insert(
+                shown.into(),
+                Member::Unreadable("its name leads out of the archive".into()),
+            );
         } else if parts(name).next().is_some() {
-            self.members.insert(parts(name).collect::<Vec<_>>().join(&b'/'), member);
+            self.members
+                .insert(parts(name).collect::<Vec<_>>().join(&b'/'), member);
         }
     }
 
     /// A hard link is to the member as it is so far. That may be itself: tar stores a file so when it is given twice.
     fn add_hard_link(&mut self, name: &[u8], target: &[u8]) {
         let target = parts(target).collect::<Vec<_>>().join(&b'/');
-        self.add(name, self.members.get(&target).cloned().unwrap_or(Member::Link(target)));
+        self.add(
+            name,
+            self.members
+                .get(&target)
+                .cloned()
+                .unwrap_or(Member::Link(target)),
+        );
     }
 
     /// Adds a symbolic link, whose target counts from the link's own folder.
@@ -132,21 +152,44 @@ impl Archive {
                 part => path.push(part),
             }
         }
-        let outside =
-            || Member::Unreadable(format!("it is a link to {}, outside the archive", printable(target)));
-        self.add(name, if stays_inside { Member::Link(path.join(&b'/')) } else { outside() });
+        let outside = || {
+            Member::Unreadable(format!(
+                "it is a link to {}, outside the archive",
+                printable(target)
+            ))
+        };
+        self.add(
+            name,
+            if stays_inside {
+                Member::Link(path.join(&b'/'))
+            } else {
+                outside()
+            },
+        );
     }
 
     fn follow_links(&mut self) {
         let next = |member: &&Member| {
-            if let Member::Link(target) = member { self.members.get(target) } else { None }
+            if let Member::Link(target) = member {
+                self.members.get(target)
+            } else {
+                None
+            }
         };
-        let followed = |link| match std::iter::successors(Some(link), next).take(MOST_LINKS).last() {
+        let followed = |link| match std::iter::successors(Some(link), next)
+            .take(MOST_LINKS)
+            .last()
+        {
             Some(file @ Member::File(_)) => file.clone(),
             _ => Member::Unreadable("it is a link that leads to no file in the archive".into()),
         };
-        let links = self.members.iter().filter(|(_, member)| matches!(member, Member::Link(_)));
-        let files: Vec<_> = links.map(|(path, link)| (path.clone(), followed(link))).collect();
+        let links = self
+            .members
+            .iter()
+            .filter(|(_, member)| matches!(member, Member::Link(_)));
+        let files: Vec<_> = links
+            .map(|(path, link)| (path.clone(), followed(link)))
+            .collect();
         self.members.extend(files);
     }
 
@@ -156,7 +199,9 @@ impl Archive {
             .iter()
             .filter(|(path, _)| !is_hidden(split_first(path).map_or(path, |(top, _)| top)));
         let tops = seen.map(|(path, member)| {
-            split_first(path).map(|(top, _)| top).or(matches!(member, Member::Folder).then_some(path))
+            split_first(path)
+                .map(|(top, _)| top)
+                .or(matches!(member, Member::Folder).then_some(path))
         });
         let top = match Vec::from_iter(BTreeSet::from_iter(tops))[..] {
             [Some(top)] if !is_split_word(top) => top.to_vec(),
@@ -167,7 +212,10 @@ impl Archive {
             Some((first, rest)) if first == top => (rest.to_vec(), member),
             _ => (path, member),
         };
-        self.members = std::mem::take(&mut self.members).into_iter().map(below).collect();
+        self.members = std::mem::take(&mut self.members)
+            .into_iter()
+            .map(below)
+            .collect();
     }
 
     fn stored(&self, path: &[u8]) -> Result<&Stored> {
@@ -180,7 +228,8 @@ impl Archive {
 
 /// The parts of a member's name that say something.
 fn parts(name: &[u8]) -> impl Iterator<Item = &[u8]> {
-    name.split(|&byte| byte == b'/').filter(|part| !matches!(*part, b"" | b"."))
+    name.split(|&byte| byte == b'/')
+        .filter(|part| !matches!(*part, b"" | b"."))
 }
 
 impl Backend for Archive {
@@ -189,10 +238,18 @@ impl Backend for Archive {
     }
 
     fn names(&self, folder: &[u8]) -> Result<Vec<Vec<u8>>> {
-        let prefix = if folder.is_empty() { Vec::new() } else { [folder, b"/"].concat() };
-        let below = self.members.keys().filter_map(|path| path.strip_prefix(&*prefix));
-        let names: BTreeSet<&[u8]> =
-            below.map(|path| split_first(path).map_or(path, |(name, _)| name)).collect();
+        let prefix = if folder.is_empty() {
+            Vec::new()
+        } else {
+            [folder, b"/"].concat()
+        };
+        let below = self
+            .members
+            .keys()
+            .filter_map(|path| path.strip_prefix(&*prefix));
+        let names: BTreeSet<&[u8]> = below
+            .map(|path| split_first(path).map_or(path, |(name, _)| name))
+            .collect();
         Ok(names.into_iter().map(Vec::from).collect())
     }
 
@@ -201,22 +258,35 @@ impl Backend for Archive {
         'members: for (path, member) in &self.members {
             // An archive need not list the folders that its files lie in.
             for folder in folders(path).map(|(_, end)| &path[..end - 1]) {
-                let kind = entries
-                    .entry(folder)
-                    .or_insert_with(|| if wanted(folder) { EntryKind::Folder } else { EntryKind::Excluded });
+                let kind = entries.entry(folder).or_insert_with(|| {
+                    if wanted(folder) {
+                        EntryKind::Folder
+                    } else {
+                        EntryKind::Excluded
+                    }
+                });
                 if *kind == EntryKind::Excluded {
                     continue 'members;
                 }
             }
             let kind = match member {
                 _ if !wanted(path) => EntryKind::Excluded,
-                Member::File(Stored { bytes, stamp, .. }) => EntryKind::File { bytes: *bytes, stamp: *stamp },
+                Member::File(Stored { bytes, stamp, .. }) => EntryKind::File {
+                    bytes: *bytes,
+                    stamp: *stamp,
+                },
                 Member::Unreadable(reason) => EntryKind::Unreadable(reason.clone()),
                 Member::Folder | Member::Link(_) => EntryKind::Folder,
             };
             entries.insert(path.as_slice(), kind);
         }
-        Ok(entries.into_iter().map(|(path, kind)| Entry { path: path.to_vec(), kind }).collect())
+        Ok(entries
+            .into_iter()
+            .map(|(path, kind)| Entry {
+                path: path.to_vec(),
+                kind,
+            })
+            .collect())
     }
 
     fn size(&self, path: &[u8]) -> Result<u64> {
@@ -224,7 +294,10 @@ impl Backend for Archive {
     }
 
     fn open(&self, path: &[u8], _: u64, _: String) -> Result<Box<dyn File>> {
-        Ok(Box::new(Opened { file: Arc::clone(&self.file), stored: self.stored(path)?.clone() }))
+        Ok(Box::new(Opened {
+            file: Arc::clone(&self.file),
+            stored: self.stored(path)?.clone(),
+        }))
     }
 
     fn read_into(&self, path: &[u8], _: u64, out: &mut Vec<u8>) -> Result<()> {
@@ -239,11 +312,16 @@ impl Stored {
         match &self.zipped {
             // The kind makes it a file that cannot be read, and not one that has changed.
             Some(zipped) => zipped
-                .unzip(&file.read(self.range.clone())?, bytes, bytes == self.bytes, out)
+                .unzip(
+                    &file.read(self.range.clone())?,
+                    bytes,
+                    bytes == self.bytes,
+                    out,
+                )
                 .map_err(|error| error.with_kind(ErrorKind::Denied)),
-            None => {
-                file.read(self.range.start..self.range.start + bytes).map(|read| out.extend_from_slice(&read))
-            }
+            None => file
+                .read(self.range.start..self.range.start + bytes)
+                .map(|read| out.extend_from_slice(&read)),
         }
     }
 }
@@ -256,7 +334,12 @@ struct Opened {
 impl File for Opened {
     fn read(&self, range: Range<u64>) -> Result<Bytes> {
         let mut content = Vec::new();
-        self.stored.read_into(&*self.file, range.end.min(self.stored.bytes), &mut content)?;
-        Ok(content.get(range.start as usize..).unwrap_or_default().to_vec().into())
+        self.stored
+            .read_into(&*self.file, range.end.min(self.stored.bytes), &mut content)?;
+        Ok(content
+            .get(range.start as usize..)
+            .unwrap_or_default()
+            .to_vec()
+            .into())
     }
 }

@@ -23,9 +23,17 @@ pub(super) fn list(archive: &mut Archive, bytes: u64, progress: &dyn Progress) -
     let is_tar = |path: &Vec<u8>, _: &mut Member| split_extension(path).1 == b"tar";
     for (path, member) in archive.members.extract_if(.., is_tar).collect::<Vec<_>>() {
         if let Member::File(Stored { range, .. }) = member {
-            let listed = list_range(archive, &[split_extension(&path).0, b"/"].concat(), range, progress);
+            let listed = list_range(
+                archive,
+                &[split_extension(&path).0, b"/"].concat(),
+                range,
+                progress,
+            );
             listed.map_err(|error| {
-                Error::new(error.kind(), format!("{}: {}", printable(&path), error.cause()))
+                Error::new(
+                    error.kind(),
+                    format!("{}: {}", printable(&path), error.cause()),
+                )
             })?;
         }
     }
@@ -42,7 +50,10 @@ fn list_range(
         error if error.kind() == ErrorKind::Data => error.remedy("download or make it again"),
         failure => failure,
     };
-    let part = Arc::new(Part { file: Arc::clone(&archive.file), start: range.start });
+    let part = Arc::new(Part {
+        file: Arc::clone(&archive.file),
+        start: range.start,
+    });
     let (bytes, mut end) = (range.end - range.start, 0);
     let mut reader = tar::Archive::new(Stream::new(part, bytes, archive.is_remote));
     for entry in reader.entries_with_seek().map_err(damaged)? {
@@ -56,10 +67,16 @@ fn list_range(
                 .flatten()
                 .flatten()
                 .any(|record| record.key_bytes().starts_with(b"GNU.sparse."));
-        let (name, target) =
-            ([folder, &entry.path_bytes()].concat(), entry.link_name_bytes().unwrap_or_default());
+        let (name, target) = (
+            [folder, &entry.path_bytes()].concat(),
+            entry.link_name_bytes().unwrap_or_default(),
+        );
         let (start, kind) = (entry.raw_file_position(), entry.header().entry_type());
-        end = start.saturating_add(if kind.is_gnu_sparse() { 0 } else { entry.size() });
+        end = start.saturating_add(if kind.is_gnu_sparse() {
+            0
+        } else {
+            entry.size()
+        });
         if end > bytes {
             break;
         }
@@ -107,6 +124,7 @@ struct Part {
 
 impl File for Part {
     fn read(&self, range: Range<u64>) -> Result<Bytes> {
-        self.file.read(self.start + range.start..self.start + range.end)
+        self.file
+            .read(self.start + range.start..self.start + range.end)
     }
 }

@@ -38,10 +38,11 @@ impl rawzip::ReaderAt for Ranges {
 pub(super) fn list(archive: &mut Archive, bytes: u64) -> Result<()> {
     let damaged = |error: rawzip::Error| match error.into_kind() {
         rawzip::ErrorKind::IO(error) => Error::of_parser(error, "archive"),
-        other => {
-            Error::data(format!("the archive is cut short or damaged: {}", printable(other.to_string())))
-                .remedy("download or make it again")
-        }
+        other => Error::data(format!(
+            "the archive is cut short or damaged: {}",
+            printable(other.to_string())
+        ))
+        .remedy("download or make it again"),
     };
     let mut buffer = vec![0; DIRECTORY_READ_BYTES];
     let located = ZipArchive::with_max_search_space(1 << 20).locate_in_reader(
@@ -52,7 +53,9 @@ pub(super) fn list(archive: &mut Archive, bytes: u64) -> Result<()> {
     let zip = located.map_err(|(_, error)| damaged(error))?;
     let (mut entries, mut found, mut total) = (zip.entries(&mut buffer), Vec::new(), 0u64);
     while let Some(entry) = entries.next_entry().map_err(damaged)? {
-        let unicode = entry.extra_fields().find(|(id, _)| *id == ExtraFieldId::INFO_ZIP_UNICODE_PATH);
+        let unicode = entry
+            .extra_fields()
+            .find(|(id, _)| *id == ExtraFieldId::INFO_ZIP_UNICODE_PATH);
         let name = name(entry.file_path().as_ref(), unicode.map(|(_, field)| field));
         let (method, start) = (entry.compression_method(), entry.local_header_offset());
         let zipped = Zipped {
@@ -85,14 +88,21 @@ pub(super) fn list(archive: &mut Archive, bytes: u64) -> Result<()> {
         }
     }
     // The directory does not say how long a member's own header is, but the member ends where the next begins.
-    let mut starts: Vec<u64> = found.iter().map(|(_, stored, _)| stored.range.start).collect();
+    let mut starts: Vec<u64> = found
+        .iter()
+        .map(|(_, stored, _)| stored.range.start)
+        .collect();
     starts.sort_unstable();
     for (name, mut stored, is_link) in found {
         let next = starts.get(starts.partition_point(|&start| start <= stored.range.start));
         stored.range.end = stored.range.end.min(next.copied().unwrap_or(bytes));
         if is_link {
             let mut target = Vec::new();
-            stored.read_into(&*archive.file, stored.bytes.min(MOST_NAME_BYTES), &mut target)?;
+            stored.read_into(
+                &*archive.file,
+                stored.bytes.min(MOST_NAME_BYTES),
+                &mut target,
+            )?;
             archive.add_link(&name, &target);
         } else {
             archive.add(&name, Member::File(stored));
@@ -104,10 +114,15 @@ pub(super) fn list(archive: &mut Archive, bytes: u64) -> Result<()> {
 /// A member's name in UTF-8. Info-ZIP's extra field has it so after a version and the checksum of the stored name,
 /// which no longer fits once another tool has renamed the member.
 fn name(stored: &[u8], unicode_field: Option<&[u8]>) -> Vec<u8> {
-    let unicode = unicode_field
-        .and_then(|field| field.strip_prefix(&[1])?.strip_prefix(&crc32fast::hash(stored).to_le_bytes()));
+    let unicode = unicode_field.and_then(|field| {
+        field
+            .strip_prefix(&[1])?
+            .strip_prefix(&crc32fast::hash(stored).to_le_bytes())
+    });
     let letter = |&byte: &u8| {
-        byte.checked_sub(0x80).and_then(|at| CODE_PAGE.chars().nth(at.into())).unwrap_or(byte.into())
+        byte.checked_sub(0x80)
+            .and_then(|at| CODE_PAGE.chars().nth(at.into()))
+            .unwrap_or(byte.into())
     };
     let name = match str::from_utf8(unicode.filter(|name| !name.is_empty()).unwrap_or(stored)) {
         Ok(name) => name.to_owned(),
@@ -119,11 +134,21 @@ fn name(stored: &[u8], unicode_field: Option<&[u8]>) -> Vec<u8> {
 
 impl Zipped {
     /// Appends the first `bytes` of the member that `stored` begins with, and checks them if they are all.
-    pub(super) fn unzip(&self, stored: &[u8], bytes: u64, is_whole: bool, out: &mut Vec<u8>) -> Result<()> {
-        let data = stored.split_first_chunk::<HEADER_BYTES>().and_then(|(header, rest)| {
-            let length = |at: usize| usize::from(u16::from_le_bytes([header[at], header[at + 1]]));
-            rest.get(length(26) + length(28)..)?.get(..usize::try_from(self.compressed_bytes).ok()?)
-        });
+    pub(super) fn unzip(
+        &self,
+        stored: &[u8],
+        bytes: u64,
+        is_whole: bool,
+        out: &mut Vec<u8>,
+    ) -> Result<()> {
+        let data = stored
+            .split_first_chunk::<HEADER_BYTES>()
+            .and_then(|(header, rest)| {
+                let length =
+                    |at: usize| usize::from(u16::from_le_bytes([header[at], header[at + 1]]));
+                rest.get(length(26) + length(28)..)?
+                    .get(..usize::try_from(self.compressed_bytes).ok()?)
+            });
         let (data, start) = (data.unwrap_or_default(), out.len());
         let read = if self.is_deflated {
             DeflateDecoder::new(data).take(bytes).read_to_end(out)
@@ -135,6 +160,8 @@ impl Zipped {
         {
             return Ok(());
         }
-        Err(Error::data("it is damaged in the archive; download or make that again"))
+        Err(Error::data(
+            "it is damaged in the archive; download or make that again",
+        ))
     }
 }

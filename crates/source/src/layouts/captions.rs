@@ -17,26 +17,44 @@ pub(super) const LAYOUT: Layout = Layout {
 };
 
 fn fits(draft: &Draft<'_>) -> bool {
-    let is_caption = |file: &&SourceFile| is_one_of(&["txt", "caption"], split_extension(&file.path).1);
-    let captions =
-        draft.listing.others.iter().filter(is_caption).filter(|file| draft.listing.image_of(file).is_some());
+    let is_caption =
+        |file: &&SourceFile| is_one_of(&["txt", "caption"], split_extension(&file.path).1);
+    let captions = draft
+        .listing
+        .others
+        .iter()
+        .filter(is_caption)
+        .filter(|file| draft.listing.image_of(file).is_some());
     2 * captions.count() > draft.fates.len()
 }
 
 fn arrange(draft: &mut Draft<'_>) -> Result<()> {
     folders::arrange(draft)?;
     let class = |folder: &String| {
-        Some(folder.split_once('_').filter(|(repeats, _)| repeats.parse::<u32>().is_ok())?.1.to_owned())
+        Some(
+            folder
+                .split_once('_')
+                .filter(|(repeats, _)| repeats.parse::<u32>().is_ok())?
+                .1
+                .to_owned(),
+        )
     };
-    if let Some(classes) =
-        draft.classes.names.iter().map(class).collect::<Option<Vec<String>>>().filter(|all| !all.is_empty())
+    if let Some(classes) = draft
+        .classes
+        .names
+        .iter()
+        .map(class)
+        .collect::<Option<Vec<String>>>()
+        .filter(|all| !all.is_empty())
     {
         let labelled: Vec<_> = draft
             .entries()
             .filter_map(|(image, entry)| Some((image, *entry.sample.labels.first()?)))
             .collect();
         draft.relabel(ClassOrder::Sorted);
-        labelled.into_iter().for_each(|(image, folder)| draft.label(image, &classes[folder as usize]));
+        labelled
+            .into_iter()
+            .for_each(|(image, folder)| draft.label(image, &classes[folder as usize]));
     }
     draft.source.description += " with captions";
     Ok(())

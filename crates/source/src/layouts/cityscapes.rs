@@ -35,27 +35,53 @@ fn root<'a>(draft: &Draft<'a>) -> Option<&'a [u8]> {
 }
 
 fn arrange(draft: &mut Draft<'_>) -> Result<()> {
-    let (Some(root), listing) = (root(draft), draft.listing) else { return Ok(()) };
+    let (Some(root), listing) = (root(draft), draft.listing) else {
+        return Ok(());
+    };
     let images = [root, b"leftImg8bit/"].concat();
     // The two downloads are often unpacked into folders of their own.
-    let annotations = ["gtFine", "gtCoarse"]
-        .map(|kind| Some((kind, listing.folders.iter().rfind(|path| file_name(path) == kind.as_bytes())?)));
+    let annotations = ["gtFine", "gtCoarse"].map(|kind| {
+        Some((
+            kind,
+            listing
+                .folders
+                .iter()
+                .rfind(|path| file_name(path) == kind.as_bytes())?,
+        ))
+    });
     for image in draft.open_images(&images) {
         let below = &draft.path(image)[images.len()..];
-        let Some((split, _)) = split_first(below) else { continue };
+        let Some((split, _)) = split_first(below) else {
+            continue;
+        };
         let stem = split_extension(below).0;
         let stem = stem.strip_suffix(b"_leftImg8bit").unwrap_or(stem);
         draft.add(image, Some(&as_text(split)), images.len() + split.len() + 1);
         let has_split = |(_, folder): &(&str, &Vec<u8>)| {
-            !listing.images_under(&[folder, &b"/"[..], split, b"/"].concat()).is_empty()
+            !listing
+                .images_under(&[folder, &b"/"[..], split, b"/"].concat())
+                .is_empty()
         };
-        let Some((kind, folder)) = annotations.into_iter().flatten().find(has_split) else { continue };
-        let path = |ending: &str| [folder, &b"/"[..], stem, format!("_{kind}_{ending}").as_bytes()].concat();
+        let Some((kind, folder)) = annotations.into_iter().flatten().find(has_split) else {
+            continue;
+        };
+        let path = |ending: &str| {
+            [
+                folder,
+                &b"/"[..],
+                stem,
+                format!("_{kind}_{ending}").as_bytes(),
+            ]
+            .concat()
+        };
         let found: Vec<_> = FIELDS
             .into_iter()
             .filter_map(|(ending, field)| Some((listing.file(&path(ending))?, field)))
             .collect();
-        if !found.iter().any(|(_, field)| matches!(*field, "mask" | "train_ids")) {
+        if !found
+            .iter()
+            .any(|(_, field)| matches!(*field, "mask" | "train_ids"))
+        {
             draft.reject(
                 image,
                 SkipKind::BadPair,
@@ -67,7 +93,11 @@ fn arrange(draft: &mut Draft<'_>) -> Result<()> {
             draft.attach(
                 image,
                 file,
-                if field == "json" { Role::Field(field.into()) } else { Role::Paired(field.into()) },
+                if field == "json" {
+                    Role::Field(field.into())
+                } else {
+                    Role::Paired(field.into())
+                },
             );
         }
     }

@@ -84,9 +84,15 @@ impl From<Value> for Id {
     fn from(value: Value) -> Self {
         let number = value.as_i64().or_else(|| {
             let text = cell_text(&value);
-            let whole =
-                if value.is_number() { text::without_zero_fraction(&text) } else { Cow::Borrowed(&*text) };
-            whole.parse().ok().filter(|number: &i64| number.to_string() == whole)
+            let whole = if value.is_number() {
+                text::without_zero_fraction(&text)
+            } else {
+                Cow::Borrowed(&*text)
+            };
+            whole
+                .parse()
+                .ok()
+                .filter(|number: &i64| number.to_string() == whole)
         });
         number.map_or_else(|| Self::Text(cell_text(&value).into()), Self::Number)
     }
@@ -111,10 +117,16 @@ struct Notes {
 
 fn files<'a>(draft: &Draft<'a>) -> Result<Vec<&'a SourceFile>> {
     let is_loose_json = |file: &&SourceFile| {
-        split_extension(&file.path).1.eq_ignore_ascii_case(b"json") && draft.listing.image_of(file).is_none()
+        split_extension(&file.path).1.eq_ignore_ascii_case(b"json")
+            && draft.listing.image_of(file).is_none()
     };
-    let candidates: Vec<_> =
-        draft.listing.others.iter().filter(is_loose_json).take(MOST_CANDIDATES + 1).collect();
+    let candidates: Vec<_> = draft
+        .listing
+        .others
+        .iter()
+        .filter(is_loose_json)
+        .take(MOST_CANDIDATES + 1)
+        .collect();
     if candidates.len() > MOST_CANDIDATES || draft.options.labels.is_some() {
         return Ok(Vec::new());
     }
@@ -145,8 +157,8 @@ fn is_coco(draft: &Draft<'_>, file: &SourceFile) -> Result<bool> {
     let end = open.read(file.bytes.saturating_sub(PEEK_BYTES)..file.bytes)?;
     let (start, end) = (text::decode(&start), text::decode(&end));
     let has = |word: &str| start.contains(word) || end.contains(word);
-    let has_members =
-        has("\"image_id\"") || has("\"images\"") && (has("\"annotations\"") || has("\"categories\""));
+    let has_members = has("\"image_id\"")
+        || has("\"images\"") && (has("\"annotations\"") || has("\"categories\""));
     Ok(has_members && text::trim(&start).starts_with('{'))
 }
 
@@ -158,21 +170,40 @@ fn arrange(draft: &mut Draft<'_>) -> Result<()> {
     }
     draft.give_classes(categories.values());
     draft.source.multi_label = !draft.classes.names.is_empty();
-    for (image, Notes { image: record, annotations, categories: present }) in notes {
+    for (
+        image,
+        Notes {
+            image: record,
+            annotations,
+            categories: present,
+        },
+    ) in notes
+    {
         let mut parts = vec![Bytes::from_static(b"{\"image\":"), record];
         for (member, annotations) in annotations {
             parts.push(format!(",\"{member}\":[").into());
             annotations.into_iter().enumerate().for_each(|(at, one)| {
-                parts.extend((at > 0).then(|| Bytes::from_static(b",")).into_iter().chain([one]))
+                parts.extend(
+                    (at > 0)
+                        .then(|| Bytes::from_static(b","))
+                        .into_iter()
+                        .chain([one]),
+                )
             });
             parts.push(Bytes::from_static(b"]"));
         }
         parts.push(Bytes::from_static(b"}"));
         draft.add_json(image, parts);
-        present.iter().filter_map(|id| categories.get(id)).for_each(|name| draft.label(image, name));
+        present
+            .iter()
+            .filter_map(|id| categories.get(id))
+            .for_each(|name| draft.label(image, name));
     }
     // A split that no file describes, such as test2017.
-    let described: BTreeSet<_> = draft.entries().map(|(_, entry)| entry.split.to_string()).collect();
+    let described: BTreeSet<_> = draft
+        .entries()
+        .map(|(_, entry)| entry.split.to_string())
+        .collect();
     for image in draft.open_images(b"") {
         if let Some((split, end)) =
             split_in_path(draft.path(image)).filter(|(split, _)| !described.contains(split))
@@ -185,12 +216,19 @@ fn arrange(draft: &mut Draft<'_>) -> Result<()> {
 
 /// The folder of a file's images: one with its split's name, its own, or failing those the tree above it.
 fn image_folder(draft: &Draft<'_>, file: &SourceFile) -> Vec<u8> {
-    let last_word = stem(&file.path).rsplit(|&byte| byte == b'_').next().unwrap_or_default();
-    let named =
-        draft.listing.folders.iter().filter(|path| file_name(path) == last_word && !is_container(last_word));
+    let last_word = stem(&file.path)
+        .rsplit(|&byte| byte == b'_')
+        .next()
+        .unwrap_or_default();
+    let named = draft
+        .listing
+        .folders
+        .iter()
+        .filter(|path| file_name(path) == last_word && !is_container(last_word));
     let near = [folder(&file.path), above(folder(&file.path)), b""].map(<[u8]>::to_vec);
     let mut all = named.map(|path| [path, &b"/"[..]].concat()).chain(near);
-    all.find(|folder| !draft.listing.images_under(folder).is_empty()).unwrap_or_default()
+    all.find(|folder| !draft.listing.images_under(folder).is_empty())
+        .unwrap_or_default()
 }
 
 fn read(
@@ -214,8 +252,11 @@ fn read(
     let is_bare_list = name.starts_with(b"image_info");
     let own_split = split_in_name(name).or_else(|| is_bare_list.then(|| "unlabeled".into()));
     let root = image_folder(draft, file);
-    let (images, mut by_id, reported) =
-        (Images::under(draft, &root), HashMap::new(), draft.source.skipped.len());
+    let (images, mut by_id, reported) = (
+        Images::under(draft, &root),
+        HashMap::new(),
+        draft.source.skipped.len(),
+    );
     for (at, record) in document.images.iter().enumerate() {
         let Image { id, file_name } = parse_record(record, "image", at)?;
         let found = images.find(draft, &file_name, file, || format!("image {}", at + 1));
@@ -246,15 +287,25 @@ fn read(
         draft.source.skipped.truncate(reported);
         draft.warn(
             "no-images",
-            format!("none of the images of {} is in the source", shardpack_storage::printable(&file.path)),
+            format!(
+                "none of the images of {} is in the source",
+                shardpack_storage::printable(&file.path)
+            ),
         );
         return Ok(());
     }
-    for Category { id, name } in document.categories.into_iter().filter(|_| member == "annotations") {
+    for Category { id, name } in document
+        .categories
+        .into_iter()
+        .filter(|_| member == "annotations")
+    {
         let name = Some(text::trim(&name))
             .filter(|name| !name.is_empty())
             .map_or_else(|| id.to_string(), String::from);
-        if let Some(other) = categories.insert(id.clone(), name.clone()).filter(|other| *other != name) {
+        if let Some(other) = categories
+            .insert(id.clone(), name.clone())
+            .filter(|other| *other != name)
+        {
             return Err(Error::data(format!(
                 "its category {id} is {name:?}, but is {other:?} earlier or in another file"
             )));
@@ -264,15 +315,29 @@ fn read(
     let links = parallel_map(&positions, cores(), |&at| {
         parse_record::<Links>(document.annotations[at], "annotation", at)
     })?;
-    for (at, (record, Links { image_id: image, category_id: category })) in
-        document.annotations.iter().zip(links).enumerate()
+    for (
+        at,
+        (
+            record,
+            Links {
+                image_id: image,
+                category_id: category,
+            },
+        ),
+    ) in document.annotations.iter().zip(links).enumerate()
     {
         let category = category.filter(|_| member == "annotations" && !categories.is_empty());
-        match (by_id.get(&image), category.as_ref().filter(|id| !categories.contains_key(id))) {
+        match (
+            by_id.get(&image),
+            category.as_ref().filter(|id| !categories.contains_key(id)),
+        ) {
             (None, _) => draft.report(
                 &file.path,
                 SkipKind::BadRow,
-                format!("annotation {}: there is no image with the id {image}", at + 1),
+                format!(
+                    "annotation {}: there is no image with the id {image}",
+                    at + 1
+                ),
             ),
             (Some(&Some(image)), Some(id)) => draft.reject(
                 image,
@@ -281,7 +346,11 @@ fn read(
             ),
             (Some(&Some(image)), None) => {
                 let notes = notes.entry(image).or_default();
-                notes.annotations.entry(member).or_default().push(bytes.slice_ref(record.get().as_bytes()));
+                notes
+                    .annotations
+                    .entry(member)
+                    .or_default()
+                    .push(bytes.slice_ref(record.get().as_bytes()));
                 notes.categories.extend(category);
             }
             (Some(None), _) => {}
@@ -302,7 +371,9 @@ fn parse_record<T: DeserializeOwned>(record: &RawValue, kind: &str, at: usize) -
         invalid(format!(
             "{kind} {}: {}",
             at + 1,
-            error.rsplit_once(" at line ").map_or(&*error, |(cause, _)| cause)
+            error
+                .rsplit_once(" at line ")
+                .map_or(&*error, |(cause, _)| cause)
         ))
     })
 }

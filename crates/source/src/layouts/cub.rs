@@ -20,8 +20,17 @@ pub(super) const LAYOUT: Layout = Layout {
 
 fn lists<'a>(draft: &Draft<'a>) -> Option<[&'a SourceFile; 4]> {
     let labels = draft.listing.named("image_class_labels.txt").next()?;
-    let beside = |name: &str| draft.listing.file(&[folder(&labels.path), name.as_bytes()].concat());
-    Some([beside("images.txt")?, labels, beside("classes.txt")?, beside("train_test_split.txt")?])
+    let beside = |name: &str| {
+        draft
+            .listing
+            .file(&[folder(&labels.path), name.as_bytes()].concat())
+    };
+    Some([
+        beside("images.txt")?,
+        labels,
+        beside("classes.txt")?,
+        beside("train_test_split.txt")?,
+    ])
 }
 
 /// Leaves out the numbers whose lines disagree.
@@ -36,10 +45,15 @@ fn undisputed(pairs: Vec<(String, String)>) -> HashMap<String, String> {
 }
 
 fn arrange(draft: &mut Draft<'_>) -> Result<()> {
-    let Some([paths, labels, classes, splits]) = lists(draft) else { return Ok(()) };
+    let Some([paths, labels, classes, splits]) = lists(draft) else {
+        return Ok(());
+    };
     let mut pairs = |file| -> Result<Vec<(String, String)>> {
         let lines = read_words(draft, file, 2)?.into_iter();
-        Ok(lines.filter_map(|(_, words)| <[String; 2]>::try_from(words).ok()).map(Into::into).collect())
+        Ok(lines
+            .filter_map(|(_, words)| <[String; 2]>::try_from(words).ok())
+            .map(Into::into)
+            .collect())
     };
     let (labels, splits) = (undisputed(pairs(labels)?), undisputed(pairs(splits)?));
     let classes = pairs(classes)?;
@@ -49,26 +63,38 @@ fn arrange(draft: &mut Draft<'_>) -> Result<()> {
     let root = [folder(&paths.path), b"images/"].concat();
     let images = Images::under(draft, &root);
     for (number, words) in read_words(draft, paths, 2)? {
-        let Some(image) =
-            images.find(draft, words.get(1).map_or("", String::as_str), paths, || format!("line {number}"))
-        else {
+        let Some(image) = images.find(
+            draft,
+            words.get(1).map_or("", String::as_str),
+            paths,
+            || format!("line {number}"),
+        ) else {
             continue;
         };
         match (
             labels.get(&words[0]).and_then(|label| classes.get(label)),
             splits.get(&words[0]).map(String::as_str),
         ) {
-            _ if draft.sample(image).is_some() => {
-                draft.reject(image, SkipKind::BadLabel, "it has several lines in images.txt")
-            }
+            _ if draft.sample(image).is_some() => draft.reject(
+                image,
+                SkipKind::BadLabel,
+                "it has several lines in images.txt",
+            ),
             (Some(class), Some(training @ ("0" | "1"))) => {
-                draft.add(image, Some(if training == "1" { "train" } else { "test" }), root.len());
+                draft.add(
+                    image,
+                    Some(if training == "1" { "train" } else { "test" }),
+                    root.len(),
+                );
                 draft.label(image, class);
             }
             _ => draft.reject(
                 image,
                 SkipKind::BadLabel,
-                format!("the lists give no one class and split for its number {:?}", words[0]),
+                format!(
+                    "the lists give no one class and split for its number {:?}",
+                    words[0]
+                ),
             ),
         }
     }

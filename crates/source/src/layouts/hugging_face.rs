@@ -34,11 +34,16 @@ fn arrange(draft: &mut Draft<'_>) -> Result<()> {
             .filter(|folder| path.starts_with(folder))
             .map(<[u8]>::len)
             .min();
-        let root_bytes =
-            split.as_ref().map(|(_, end)| *end).or(beside.filter(|_| files.len() == 1)).unwrap_or(0);
+        let root_bytes = split
+            .as_ref()
+            .map(|(_, end)| *end)
+            .or(beside.filter(|_| files.len() == 1))
+            .unwrap_or(0);
         draft.add(image, split.as_ref().map(|(name, _)| &**name), root_bytes);
     }
-    let tables =
-        files.into_iter().map(|file| Ok((file.path.clone(), draft.read(file)?))).collect::<Result<_>>()?;
+    let tables = files
+        .into_iter()
+        .map(|file| Ok((file.path.clone(), draft.read(file)?)))
+        .collect::<Result<_>>()?;
     table::apply(draft, tables, Purpose::Metadata)
 }

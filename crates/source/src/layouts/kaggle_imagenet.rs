@@ -18,18 +18,31 @@ pub(super) const LAYOUT: Layout = Layout {
 };
 
 fn data(draft: &Draft<'_>) -> Option<Vec<u8>> {
-    let is_data =
-        |path: &&Vec<u8>| file_name(path) == b"CLS-LOC" && !draft.listing.images_under(path).is_empty();
-    draft.listing.folders.iter().find(is_data).map(|path| [path, &b"/"[..]].concat())
+    let is_data = |path: &&Vec<u8>| {
+        file_name(path) == b"CLS-LOC" && !draft.listing.images_under(path).is_empty()
+    };
+    draft
+        .listing
+        .folders
+        .iter()
+        .find(is_data)
+        .map(|path| [path, &b"/"[..]].concat())
 }
 
 fn arrange(draft: &mut Draft<'_>) -> Result<()> {
-    let Some(data) = data(draft) else { return Ok(()) };
+    let Some(data) = data(draft) else {
+        return Ok(());
+    };
     // It makes classes of those that a part of the dataset lacks, so that the ids are the usual ones.
-    if let Some(mapping) =
-        draft.listing.named("LOC_synset_mapping.txt").next().filter(|_| !draft.options.no_labels)
+    if let Some(mapping) = draft
+        .listing
+        .named("LOC_synset_mapping.txt")
+        .next()
+        .filter(|_| !draft.options.no_labels)
     {
-        read_words(draft, mapping, 2)?.iter().for_each(|(_, words)| _ = draft.classes.id(&words[0]));
+        read_words(draft, mapping, 2)?
+            .iter()
+            .for_each(|(_, words)| _ = draft.classes.id(&words[0]));
     }
     for split in ["train", "val", "test"] {
         let root = [&data, split.as_bytes(), b"/"].concat();
@@ -45,7 +58,8 @@ fn arrange(draft: &mut Draft<'_>) -> Result<()> {
             Some(solution) => label_from_list(draft, &root, solution)?,
             None => draft.warn(
                 "no-rows",
-                "the labels of val are in LOC_val_solution.csv, so pack the folder that has it".into(),
+                "the labels of val are in LOC_val_solution.csv, so pack the folder that has it"
+                    .into(),
             ),
         }
     }

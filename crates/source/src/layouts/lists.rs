@@ -18,7 +18,9 @@ pub(super) fn read_words(
     let bytes = draft.read(file)?;
     let text = text::decode(&bytes);
     let lines = text::lines(&text).filter(|(_, line)| !line.trim_matches(MARKS).is_empty());
-    Ok(lines.map(|(number, line)| (number, words(line, most_words))).collect())
+    Ok(lines
+        .map(|(number, line)| (number, words(line, most_words)))
+        .collect())
 }
 
 /// Spaces only pad, but two other marks in a row have an empty word between them.
@@ -28,7 +30,10 @@ fn words(mut line: &str, most_words: usize) -> Vec<String> {
     while let Some(end) = line.find(MARKS).filter(|_| words.len() + 1 < most_words) {
         words.push(bare(&line[..end]));
         let rest = line[end..].trim_start_matches(' ');
-        line = rest.strip_prefix(MARKS).unwrap_or(rest).trim_start_matches(' ');
+        line = rest
+            .strip_prefix(MARKS)
+            .unwrap_or(rest)
+            .trim_start_matches(' ');
     }
     words.push(bare(line));
     words
@@ -46,7 +51,9 @@ impl<'a> Images<'a> {
         Self {
             first: range.start,
             matcher: Matcher::new(
-                draft.listing.images[range].iter().map(|image| &image.path[folder.len()..]),
+                draft.listing.images[range]
+                    .iter()
+                    .map(|image| &image.path[folder.len()..]),
             ),
         }
     }
@@ -75,29 +82,46 @@ impl<'a> Images<'a> {
 
 /// Labels the images of a folder from a list whose lines begin with an image's name and its class.
 /// A header is passed over, with all above it.
-pub(super) fn label_from_list(draft: &mut Draft<'_>, folder: &[u8], list: &SourceFile) -> Result<()> {
+pub(super) fn label_from_list(
+    draft: &mut Draft<'_>,
+    folder: &[u8],
+    list: &SourceFile,
+) -> Result<()> {
     let (images, lines) = (Images::under(draft, folder), read_words(draft, list, 3)?);
     let names_image = |words: &[String]| images.matcher.find(&words[0], "") != Match::None;
     let mut above = lines.iter().take_while(|(_, words)| !names_image(words));
-    let first = above.position(|(_, words)| is_known_name(&words[0])).map_or(0, |header| header + 1);
+    let first = above
+        .position(|(_, words)| is_known_name(&words[0]))
+        .map_or(0, |header| header + 1);
     for (number, words) in &lines[first..] {
         let image = images.find(draft, &words[0], list, || format!("line {number}"));
         match (image, words.get(1).filter(|class| !class.is_empty())) {
             (Some(image), Some(class)) => draft.label(image, class),
             (Some(image), None) if !draft.options.no_labels => {
-                let reason = format!("line {number} of {} gives it no class", printable(&list.path));
+                let reason = format!(
+                    "line {number} of {} gives it no class",
+                    printable(&list.path)
+                );
                 draft.reject(image, SkipKind::BadLabel, reason);
             }
             _ => {}
         }
     }
-    for image in draft.listing.images_under(folder).filter(|_| !draft.options.no_labels) {
+    for image in draft
+        .listing
+        .images_under(folder)
+        .filter(|_| !draft.options.no_labels)
+    {
         let lines = match draft.sample(image).map(|sample| sample.labels.len()) {
             Some(0) => "no line",
             Some(2..) => "lines that disagree",
             _ => continue,
         };
-        draft.reject(image, SkipKind::BadLabel, format!("it has {lines} in {}", printable(&list.path)));
+        draft.reject(
+            image,
+            SkipKind::BadLabel,
+            format!("it has {lines} in {}", printable(&list.path)),
+        );
     }
     Ok(())
 }

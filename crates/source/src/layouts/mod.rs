@@ -50,9 +50,15 @@ const LAYOUTS: [Layout; 12] = [
 pub(crate) fn arrange(draft: &mut Draft<'_>) -> Result<()> {
     let layout = match draft.options.layout.as_deref() {
         Some(name) => {
-            let Some(layout) = LAYOUTS.iter().find(|layout| layout.name.eq_ignore_ascii_case(name)) else {
+            let Some(layout) = LAYOUTS
+                .iter()
+                .find(|layout| layout.name.eq_ignore_ascii_case(name))
+            else {
                 let names = LAYOUTS.map(|layout| layout.name);
-                let error = Error::usage(format!("there is no layout {name:?}, only {}", names.join(", ")));
+                let error = Error::usage(format!(
+                    "there is no layout {name:?}, only {}",
+                    names.join(", ")
+                ));
                 return Err(error.suggest(name, names));
             };
             if !(layout.fits)(draft)? {

@@ -23,7 +23,9 @@ fn annotations<'a>(draft: &Draft<'a>) -> Option<&'a SourceFile> {
 }
 
 fn arrange(draft: &mut Draft<'_>) -> Result<()> {
-    let Some(annotations) = annotations(draft) else { return Ok(()) };
+    let Some(annotations) = annotations(draft) else {
+        return Ok(());
+    };
     let val = folder(&annotations.path);
     for split in ["train", "test"].into_iter().filter(|_| !val.is_empty()) {
         let root = [above(val), split.as_bytes(), b"/"].concat();
@@ -37,7 +39,11 @@ fn arrange(draft: &mut Draft<'_>) -> Result<()> {
         }
     }
     for image in draft.open_images(val) {
-        draft.add(image, Some("val").filter(|_| !val.is_empty() || draft.options.split.is_none()), val.len());
+        draft.add(
+            image,
+            Some("val").filter(|_| !val.is_empty() || draft.options.split.is_none()),
+            val.len(),
+        );
     }
     label_from_list(draft, val, annotations)
 }

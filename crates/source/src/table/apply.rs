@@ -39,7 +39,11 @@ struct Join<'a> {
 }
 
 /// Applies tables, each given by its path and bytes.
-pub(crate) fn apply(draft: &mut Draft<'_>, tables: Vec<(Vec<u8>, Vec<u8>)>, purpose: Purpose) -> Result<()> {
+pub(crate) fn apply(
+    draft: &mut Draft<'_>,
+    tables: Vec<(Vec<u8>, Vec<u8>)>,
+    purpose: Purpose,
+) -> Result<()> {
     let mut join = Join {
         matcher: Matcher::new(draft.listing.images.iter().map(|image| &*image.path)),
         verdicts: draft.fates.iter().map(|_| None).collect(),
@@ -51,15 +55,22 @@ pub(crate) fn apply(draft: &mut Draft<'_>, tables: Vec<(Vec<u8>, Vec<u8>)>, purp
     };
     let names = examples(tables.iter().map(|(path, _)| path));
     for (path, bytes) in tables {
-        join.add_table(draft, &path, bytes, purpose).map_err(|error| error.at(printable(&path)))?;
+        join.add_table(draft, &path, bytes, purpose)
+            .map_err(|error| error.at(printable(&path)))?;
     }
     join.companions
         .iter()
         .filter(|&&image| join.verdicts[image].is_none())
         .for_each(|&image| draft.demote(image));
     if join.has_labels {
-        draft.relabel(if join.flag_names.is_empty() { ClassOrder::Numbers } else { ClassOrder::Given });
-        join.flag_names.iter().for_each(|name| _ = draft.classes.id(name));
+        draft.relabel(if join.flag_names.is_empty() {
+            ClassOrder::Numbers
+        } else {
+            ClassOrder::Given
+        });
+        join.flag_names
+            .iter()
+            .for_each(|name| _ = draft.classes.id(name));
         draft.source.multi_label = join.has_lists;
         let mut verdicts = join.verdicts.iter().flatten().peekable();
         if verdicts.peek().is_some() && verdicts.all(|verdict| verdict.labels.is_empty()) {
@@ -80,26 +91,48 @@ pub(crate) fn apply(draft: &mut Draft<'_>, tables: Vec<(Vec<u8>, Vec<u8>)>, purp
         .collect();
     let mut uncovered = BTreeMap::new();
     for image in draft.images() {
-        let Some(split) = draft.entry(image).map(|entry| entry.split.clone()) else { continue };
+        let Some(split) = draft.entry(image).map(|entry| entry.split.clone()) else {
+            continue;
+        };
         match join.verdicts[image].take() {
-            Some(Verdict { labels, json, split, .. }) => {
+            Some(Verdict {
+                labels,
+                json,
+                split,
+                ..
+            }) => {
                 labels.iter().for_each(|class| draft.label(image, class));
-                json.into_iter().for_each(|json| draft.add_json(image, vec![json.into()]));
+                json.into_iter()
+                    .for_each(|json| draft.add_json(image, vec![json.into()]));
                 if let Some(split) = split.map(|name| draft.split(Some(&name))) {
-                    draft.entry(image).into_iter().for_each(|entry| entry.split = split.clone());
+                    draft
+                        .entry(image)
+                        .into_iter()
+                        .for_each(|entry| entry.split = split.clone());
                 }
             }
-            None if covered.contains(&split) || covered.is_empty() => {
-                draft.reject(image, SkipKind::BadLabel, format!("it has no row in {names}"))
-            }
+            None if covered.contains(&split) || covered.is_empty() => draft.reject(
+                image,
+                SkipKind::BadLabel,
+                format!("it has no row in {names}"),
+            ),
             None => *uncovered.entry(split).or_insert(0) += 1,
         }
     }
     for (split, count) in uncovered {
-        draft.warn("no-rows", format!("{names} has no row for any of the {count} images of {split}"));
+        draft.warn(
+            "no-rows",
+            format!("{names} has no row for any of the {count} images of {split}"),
+        );
     }
-    draft.source.description +=
-        &format!(", {} {names}", if join.has_labels { "labelled by" } else { "described by" });
+    draft.source.description += &format!(
+        ", {} {names}",
+        if join.has_labels {
+            "labelled by"
+        } else {
+            "described by"
+        }
+    );
     Ok(())
 }
 
@@ -111,13 +144,20 @@ impl Join<'_> {
         bytes: Vec<u8>,
         purpose: Purpose,
     ) -> Result<()> {
-        let (mut table, beside) = (Table::read(path, bytes, &self.matcher)?, as_text(folder(path)));
+        let (mut table, beside) = (
+            Table::read(path, bytes, &self.matcher)?,
+            as_text(folder(path)),
+        );
         let columns = Columns::find(&table, &self.matcher, &beside, draft.options, purpose)?;
         values::give_types(&mut table, &columns.others);
-        self.places.push(format!("{} {}", printable(path), table.unit));
+        self.places
+            .push(format!("{} {}", printable(path), table.unit));
         self.has_labels |= !matches!(columns.labels, Labels::None);
         if let Labels::Flags(flags) = &columns.labels {
-            self.flag_names = flags.iter().map(|&column| table.columns[column].clone()).collect();
+            self.flag_names = flags
+                .iter()
+                .map(|&column| table.columns[column].clone())
+                .collect();
         }
         let mut finder = Finder::new(draft, path, &table, columns.split, purpose);
         for row in &table.rows {
@@ -126,13 +166,28 @@ impl Join<'_> {
                 None => (vec![cell_text(row.cell(columns.path)).into()], false),
             };
             let reference = first.first_mut().map(std::mem::take).unwrap_or_default();
-            let Some(image) = finder.image(draft, &self.matcher, row, &reference) else { continue };
-            let rest = columns.path_field.as_ref().map(|field| (field, (first, is_list)));
-            let further =
-                columns.files.iter().map(|(column, field)| (field, values::references(row.cell(*column))));
+            let Some(image) = finder.image(draft, &self.matcher, row, &reference) else {
+                continue;
+            };
+            let rest = columns
+                .path_field
+                .as_ref()
+                .map(|field| (field, (first, is_list)));
+            let further = columns
+                .files
+                .iter()
+                .map(|(column, field)| (field, values::references(row.cell(*column))));
             for (field, (references, is_list)) in rest.into_iter().chain(further) {
-                for (at, reference) in references.iter().enumerate().filter(|(_, it)| !it.is_empty()) {
-                    let field = if is_list { format!("{field}_{at}") } else { field.clone() };
+                for (at, reference) in references
+                    .iter()
+                    .enumerate()
+                    .filter(|(_, it)| !it.is_empty())
+                {
+                    let field = if is_list {
+                        format!("{field}_{at}")
+                    } else {
+                        field.clone()
+                    };
                     if let Some(file) = finder.other_file(draft, reference) {
                         draft.attach(image, file, field_role(&field, &file.path));
                     } else if let Some(other) = finder.image(draft, &self.matcher, row, reference) {
@@ -147,14 +202,18 @@ impl Join<'_> {
                     }
                 }
             }
-            if let Err(reason) =
-                self.verdict(&table, &columns, row).and_then(|verdict| self.record(image, verdict))
+            if let Err(reason) = self
+                .verdict(&table, &columns, row)
+                .and_then(|verdict| self.record(image, verdict))
             {
                 draft.reject(image, SkipKind::BadLabel, reason);
             }
         }
         if table.dropped_rows > 0 {
-            let reason = format!("{} more rows name no file, and are not listed", table.dropped_rows);
+            let reason = format!(
+                "{} more rows name no file, and are not listed",
+                table.dropped_rows
+            );
             draft.report(path, SkipKind::BadRow, reason);
             draft.source.unlisted_bad_rows += table.dropped_rows - 1;
         }
@@ -169,8 +228,13 @@ impl Join<'_> {
     }
 
     fn verdict(&mut self, table: &Table, columns: &Columns, row: &Row) -> Result<Verdict, String> {
-        let here =
-            |reason: String| format!("{} {}: {reason}", self.places[self.places.len() - 1], row.number);
+        let here = |reason: String| {
+            format!(
+                "{} {}: {reason}",
+                self.places[self.places.len() - 1],
+                row.number
+            )
+        };
         let labels = match &columns.labels {
             Labels::None => Vec::new(),
             Labels::Column(column, separator) => {
@@ -188,23 +252,39 @@ impl Join<'_> {
                         row.cell(column)
                     )))),
                 };
-                let labels: Vec<String> = flags.iter().filter_map(flag).collect::<Result<_, _>>()?;
+                let labels: Vec<String> =
+                    flags.iter().filter_map(flag).collect::<Result<_, _>>()?;
                 self.has_lists |= labels.len() != 1;
                 labels
             }
         };
-        let members =
-            columns.others.iter().map(|&column| (table.columns[column].clone(), row.cell(column).clone()));
-        let json = (!columns.others.is_empty()).then(|| Value::Object(members.collect()).to_string());
-        let split = columns.split.map(|column| cell_text(row.cell(column)).to_lowercase());
+        let members = columns
+            .others
+            .iter()
+            .map(|&column| (table.columns[column].clone(), row.cell(column).clone()));
+        let json =
+            (!columns.others.is_empty()).then(|| Value::Object(members.collect()).to_string());
+        let split = columns
+            .split
+            .map(|column| cell_text(row.cell(column)).to_lowercase());
         let is_name = |name: &&String| {
             name.starts_with(|c: char| c.is_ascii_alphabetic())
-                && name.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '_' | '-'))
+                && name
+                    .chars()
+                    .all(|c| c.is_ascii_alphanumeric() || matches!(c, '_' | '-'))
         };
         if let Some(name) = split.as_ref().filter(|name| !is_name(name)) {
-            return Err(here(format!("its split is {name:?}, where a name such as train is expected")));
+            return Err(here(format!(
+                "its split is {name:?}, where a name such as train is expected"
+            )));
         }
-        Ok(Verdict { table: self.places.len() - 1, row: row.number, labels, json, split })
+        Ok(Verdict {
+            table: self.places.len() - 1,
+            row: row.number,
+            labels,
+            json,
+            split,
+        })
     }
 
     fn record(&mut self, image: usize, verdict: Verdict) -> Result<(), String> {
@@ -213,7 +293,11 @@ impl Join<'_> {
             return Ok(());
         };
         let said = |it: &Verdict| {
-            (it.labels.iter().cloned().collect::<BTreeSet<_>>(), it.json.clone(), it.split.clone())
+            (
+                it.labels.iter().cloned().collect::<BTreeSet<_>>(),
+                it.json.clone(),
+                it.split.clone(),
+            )
         };
         if said(earlier) == said(&verdict) {
             return Ok(());
@@ -221,10 +305,13 @@ impl Join<'_> {
         let shown = |it: &Verdict| match () {
             () if earlier.labels != verdict.labels => format!("\"{}\"", examples(&it.labels)),
             () if earlier.split != verdict.split => it.split.clone().unwrap_or_default(),
-            () => format!("{:.80}", printable(it.json.as_deref().unwrap_or("no other values"))),
+            () => format!(
+                "{:.80}",
+                printable(it.json.as_deref().unwrap_or("no other values"))
+            ),
         };
-        let [first, second] =
-            [earlier, &verdict].map(|it| format!("{} {} has {}", self.places[it.table], it.row, shown(it)));
+        let [first, second] = [earlier, &verdict]
+            .map(|it| format!("{} {} has {}", self.places[it.table], it.row, shown(it)));
         Err(format!("its rows disagree: {first}, but {second}"))
     }
 }

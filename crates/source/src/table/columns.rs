@@ -37,10 +37,15 @@ impl Columns {
     ) -> Result<Self> {
         let all = || 0..table.columns.len();
         let of_files = |column: usize| Some((column, field_of_files(&table.columns[column])?));
-        let mut files: Vec<_> = all().filter(|_| purpose == Purpose::Metadata).filter_map(of_files).collect();
+        let mut files: Vec<_> = all()
+            .filter(|_| purpose == Purpose::Metadata)
+            .filter_map(of_files)
+            .collect();
         let names_images = |&column: &usize| {
-            let mut references =
-                table.cells(column).take(ROWS_SEEN).flat_map(|cell| values::references(cell).0);
+            let mut references = table
+                .cells(column)
+                .take(ROWS_SEEN)
+                .flat_map(|cell| values::references(cell).0);
             references.any(|reference| matcher.find(&reference, folder) != Match::None)
         };
         let file_columns = || files.iter().map(|(column, _)| *column);
@@ -52,14 +57,20 @@ impl Columns {
                 .or_else(|| file_columns().next())
                 .map_or_else(|| path_column(table, matcher, folder), Ok)?,
         };
-        let path_field = files.extract_if(.., |(column, _)| *column == path).next().map(|(_, field)| field);
+        let path_field = files
+            .extract_if(.., |(column, _)| *column == path)
+            .next()
+            .map(|(_, field)| field);
         let is_split = |&column: &usize| {
             is_split_name(&table.columns[column])
                 && options
                     .label_column
                     .as_ref()
                     .is_none_or(|given| folded(given) != folded(&table.columns[column]))
-                && 2 * table.cells(column).filter(|cell| is_split_word(cell_text(cell).as_bytes())).count()
+                && 2 * table
+                    .cells(column)
+                    .filter(|cell| is_split_word(cell_text(cell).as_bytes()))
+                    .count()
                     > table.rows.len()
         };
         let split = all().find(is_split);
@@ -67,8 +78,9 @@ impl Columns {
         let has_content = |column: usize| {
             !table.columns[column].is_empty() && !table.columns[column].starts_with("Unnamed: ")
         };
-        let mut others: Vec<usize> =
-            all().filter(|&column| column != path && Some(column) != split && has_content(column)).collect();
+        let mut others: Vec<usize> = all()
+            .filter(|&column| column != path && Some(column) != split && has_content(column))
+            .collect();
         others.retain(|column| files.iter().all(|(other, _)| other != column));
         let labels = if options.no_labels {
             Labels::None
@@ -87,23 +99,39 @@ impl Columns {
             }
             _ => {}
         }
-        Ok(Self { path, path_field, labels, split, files, others })
+        Ok(Self {
+            path,
+            path_field,
+            labels,
+            split,
+            files,
+            others,
+        })
     }
 }
 
 /// The column whose cells name the most different files.
 fn path_column(table: &Table, matcher: &Matcher<'_>, folder: &str) -> Result<usize> {
     let files_named = |column: usize| {
-        let cells = table.cells(column).step_by(table.rows.len().div_ceil(ROWS_SEEN)).map(cell_text);
-        cells.filter(|cell| !matches!(matcher.find(cell, folder), Match::None)).collect::<HashSet<_>>().len()
+        let cells = table
+            .cells(column)
+            .step_by(table.rows.len().div_ceil(ROWS_SEEN))
+            .map(cell_text);
+        cells
+            .filter(|cell| !matches!(matcher.find(cell, folder), Match::None))
+            .collect::<HashSet<_>>()
+            .len()
     };
     let counts: Vec<usize> = (0..table.columns.len()).map(files_named).collect();
     let most = counts.iter().copied().max().unwrap_or(0);
-    let mut likely: Vec<usize> =
-        (0..counts.len()).filter(|&column| most > 0 && 2 * counts[column] > most).collect();
+    let mut likely: Vec<usize> = (0..counts.len())
+        .filter(|&column| most > 0 && 2 * counts[column] > most)
+        .collect();
     let rank = |&column: &usize| {
-        let has_extensions =
-            table.cells(column).take(ROWS_SEEN).any(|cell| is_image(cell_text(cell).as_bytes()));
+        let has_extensions = table
+            .cells(column)
+            .take(ROWS_SEEN)
+            .any(|cell| is_image(cell_text(cell).as_bytes()));
         let name = &table.columns[column];
         (
             has_extensions,
@@ -123,10 +151,17 @@ fn path_column(table: &Table, matcher: &Matcher<'_>, folder: &str) -> Result<usi
             .collect::<Vec<_>>()
     };
     match likely[..] {
-        [first, ref rest @ ..] if rest.iter().all(|&other| files(other) == files(first)) => Ok(first),
+        [first, ref rest @ ..] if rest.iter().all(|&other| files(other) == files(first)) => {
+            Ok(first)
+        }
         [] => {
             let (row, paths) = (
-                examples(table.rows[0].cells.iter().map(|cell| cell_text(cell).into_owned())),
+                examples(
+                    table.rows[0]
+                        .cells
+                        .iter()
+                        .map(|cell| cell_text(cell).into_owned()),
+                ),
                 matcher.examples(),
             );
             Err(Error::data(format!(
@@ -134,7 +169,10 @@ fn path_column(table: &Table, matcher: &Matcher<'_>, folder: &str) -> Result<usi
             ))
             .remedy("check that it belongs to this source, or pass --path-column"))
         }
-        _ => Err(Error::usage(format!("any of its columns {} could name the images", table.list(likely)))
-            .remedy("choose with --path-column")),
+        _ => Err(Error::usage(format!(
+            "any of its columns {} could name the images",
+            table.list(likely)
+        ))
+        .remedy("choose with --path-column")),
     }
 }

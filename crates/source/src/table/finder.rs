@@ -31,9 +31,13 @@ impl<'a> Finder<'a> {
         purpose: Purpose,
     ) -> Self {
         let own_split = split_in_name(file_name(path));
-        let is_for_training = own_split.as_ref().is_some_and(|split| split.starts_with("train"))
+        let is_for_training = own_split
+            .as_ref()
+            .is_some_and(|split| split.starts_with("train"))
             && !as_text(file_name(path)).to_lowercase().contains("test")
-            && draft.entries().any(|(_, entry)| entry.split.starts_with("train"));
+            && draft
+                .entries()
+                .any(|(_, entry)| entry.split.starts_with("train"));
         let beside = as_text(folder(path));
         Self {
             path,
@@ -55,7 +59,8 @@ impl<'a> Finder<'a> {
         row: &Row,
         reference: &str,
     ) -> Option<usize> {
-        let is_no_field = |image: &usize| !matches!(draft.fates[*image], Fate::Reserved | Fate::Field);
+        let is_no_field =
+            |image: &usize| !matches!(draft.fates[*image], Fate::Reserved | Fate::Field);
         let found = match matcher.find(reference, &self.beside) {
             Match::Several(all) if all.iter().any(is_no_field) => {
                 Vec::from_iter(all.into_iter().filter(is_no_field)).into()
@@ -64,21 +69,29 @@ impl<'a> Finder<'a> {
         };
         let found = match found {
             Match::One(image) if self.is_of_another_split(draft, image, reference) => Match::None,
-            Match::Several(all) => {
-                self.in_own_split(draft, row, &all).map_or(Match::Several(all), Match::One)
-            }
+            Match::Several(all) => self
+                .in_own_split(draft, row, &all)
+                .map_or(Match::Several(all), Match::One),
             found => found,
         };
         if let Match::One(image) = found {
             return Some(image);
         }
         let complaint = matcher.complaint(reference, &found);
-        draft.report(self.path, SkipKind::BadRow, format!("{} {}: {complaint}", self.unit, row.number));
+        draft.report(
+            self.path,
+            SkipKind::BadRow,
+            format!("{} {}: {complaint}", self.unit, row.number),
+        );
         None
     }
 
     /// The file that is no image, such as a recording, at this path from the table's folder.
-    pub(super) fn other_file<'d>(&self, draft: &Draft<'d>, reference: &str) -> Option<&'d SourceFile> {
+    pub(super) fn other_file<'d>(
+        &self,
+        draft: &Draft<'d>,
+        reference: &str,
+    ) -> Option<&'d SourceFile> {
         let below = reference.replace('\\', "/");
         let path = [folder(self.path), below.trim_start_matches("./").as_bytes()].concat();
         position(&draft.listing.others, &path)
@@ -93,7 +106,9 @@ impl<'a> Finder<'a> {
                 !draft.path(image).starts_with(folder(self.path)) && !reference.contains("..")
             }
             (Fate::Sample(entry), _) => {
-                self.is_for_training && entry.split.starts_with("test") && !reference.contains(['/', '\\'])
+                self.is_for_training
+                    && entry.split.starts_with("test")
+                    && !reference.contains(['/', '\\'])
             }
             _ => false,
         }
@@ -101,10 +116,14 @@ impl<'a> Finder<'a> {
 
     /// Training and test images often have the same names.
     fn in_own_split(&mut self, draft: &Draft<'_>, row: &Row, images: &[usize]) -> Option<usize> {
-        let in_row = self.split_column.map(|column| cell_text(row.cell(column)).to_lowercase());
+        let in_row = self
+            .split_column
+            .map(|column| cell_text(row.cell(column)).to_lowercase());
         let named = in_row.as_deref().or(self.own_split.as_deref());
         let in_split = |image: &usize| matches!(&draft.fates[*image], Fate::Sample(entry) if entry.split.starts_with(named.unwrap_or("train")));
-        let [only] = Vec::from_iter(images.iter().copied().filter(in_split))[..] else { return None };
+        let [only] = Vec::from_iter(images.iter().copied().filter(in_split))[..] else {
+            return None;
+        };
         self.took_for_training |= named.is_none();
         Some(only)
     }

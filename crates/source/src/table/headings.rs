@@ -50,13 +50,24 @@ const LABEL_NAMES: [&str; 22] = [
     "cls",
     "y",
 ];
-const PROSE_NAMES: [&str; 8] =
-    ["caption", "captions", "text", "description", "prompt", "comment", "sentence", "url"];
+const PROSE_NAMES: [&str; 8] = [
+    "caption",
+    "captions",
+    "text",
+    "description",
+    "prompt",
+    "comment",
+    "sentence",
+    "url",
+];
 const SPLIT_NAMES: [&str; 4] = ["split", "set", "subset", "partition"];
 
 /// Without what people vary: letter case, blanks and punctuation.
 pub(super) fn folded(name: &str) -> String {
-    name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+    name.chars()
+        .filter(|c| c.is_alphanumeric())
+        .flat_map(char::to_lowercase)
+        .collect()
 }
 
 pub(super) fn is_path_name(name: &str) -> bool {
@@ -85,8 +96,16 @@ pub(super) fn field_of_files(name: &str) -> Option<String> {
         Some(start) => (start, "image"),
         None => (name.strip_suffix("file_names")?, "images"),
     };
-    let start = if start.is_empty() { start } else { start.strip_suffix('_')? };
+    let start = if start.is_empty() {
+        start
+    } else {
+        start.strip_suffix('_')?
+    };
     let plain = |c: char| if c.is_ascii_alphanumeric() { c } else { '_' };
     let field: String = start.to_lowercase().chars().map(plain).take(32).collect();
-    Some(names::field_name(if field.is_empty() { default } else { &field }))
+    Some(names::field_name(if field.is_empty() {
+        default
+    } else {
+        &field
+    }))
 }

@@ -29,7 +29,9 @@ impl<'de> Deserialize<'de> for Members {
             }
 
             fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Members, A::Error> {
-                std::iter::from_fn(|| map.next_entry().transpose()).collect::<Result<_, _>>().map(Members)
+                std::iter::from_fn(|| map.next_entry().transpose())
+                    .collect::<Result<_, _>>()
+                    .map(Members)
             }
         }
         deserializer.deserialize_map(InOrder)
@@ -46,17 +48,26 @@ pub(super) fn read(text: &str, matcher: &Matcher<'_>) -> Result<Table, String> {
     check_memory(parsed_bytes(text))?;
     let (line, mut document) = records(text).next().expect("there is one value")?;
     let is_list_of_rows = |value: &Value| {
-        value.as_array().is_some_and(|rows| rows.first().is_some_and(|row| row.is_object() || row.is_array()))
+        value.as_array().is_some_and(|rows| {
+            rows.first()
+                .is_some_and(|row| row.is_object() || row.is_array())
+        })
     };
     let names_a_path = |members: &serde_json::Map<_, _>| {
         members.iter().any(|(name, value)| {
-            value.is_string() && headings::is_path_name(name) || headings::field_of_files(name).is_some()
+            value.is_string() && headings::is_path_name(name)
+                || headings::field_of_files(name).is_some()
         })
     };
     let rows = match &mut document {
         Value::Array(rows) => std::mem::take(rows),
-        Value::Object(members) if members.contains_key("images") && members.contains_key("annotations") => {
-            return Err("it looks like COCO annotations; put it in the source and leave out --labels".into());
+        Value::Object(members)
+            if members.contains_key("images") && members.contains_key("annotations") =>
+        {
+            return Err(
+                "it looks like COCO annotations; put it in the source and leave out --labels"
+                    .into(),
+            );
         }
         Value::Object(members) if !names_a_path(members) => {
             let mut lists = members
@@ -115,7 +126,14 @@ pub(super) fn of_records(
     unit: &'static str,
     matcher: &Matcher<'_>,
 ) -> Result<Table, String> {
-    let (mut table, mut known) = (Table { typed: true, unit, ..Table::default() }, HashMap::new());
+    let (mut table, mut known) = (
+        Table {
+            typed: true,
+            unit,
+            ..Table::default()
+        },
+        HashMap::new(),
+    );
     let mut sieve = Sieve::new(Some(matcher));
     for record in records {
         let (number, record) = record?;
@@ -123,7 +141,10 @@ pub(super) fn of_records(
             Value::Object(members) => members.into_iter().collect(),
             Value::Array(cells) => {
                 table.headless = true;
-                (1..).map(|number: usize| number.to_string()).zip(cells).collect()
+                (1..)
+                    .map(|number: usize| number.to_string())
+                    .zip(cells)
+                    .collect()
             }
             _ => return Err(format!("{unit} {number} is neither an object nor a list")),
         };
@@ -134,12 +155,18 @@ pub(super) fn of_records(
                 table.columns.len() - 1
             });
             if column >= MOST_COLUMNS {
-                return Err(format!("its rows have more than the limit of {MOST_COLUMNS} names"));
+                return Err(format!(
+                    "its rows have more than the limit of {MOST_COLUMNS} names"
+                ));
             }
             cells.resize(cells.len().max(column + 1), Value::Null);
             cells[column] = value;
         }
         sieve.push(Row { number, cells })?;
     }
-    Ok(Table { rows: sieve.rows, dropped_rows: sieve.dropped_rows, ..table })
+    Ok(Table {
+        rows: sieve.rows,
+        dropped_rows: sieve.dropped_rows,
+        ..table
+    })
 }

@@ -18,7 +18,12 @@ pub(super) enum Labels {
 }
 
 /// `others` are the columns that have no use so far.
-pub(super) fn find(table: &Table, others: &[usize], options: &Options, purpose: Purpose) -> Result<Labels> {
+pub(super) fn find(
+    table: &Table,
+    others: &[usize],
+    options: &Options,
+    purpose: Purpose,
+) -> Result<Labels> {
     let single = |column| Ok(Labels::Column(column, separator(table, column, options)?));
     let is_flag = |&column: &usize| table.cells(column).all(|cell| values::flag(cell).is_some());
     if let Some(given) = &options.label_column {
@@ -31,14 +36,24 @@ pub(super) fn find(table: &Table, others: &[usize], options: &Options, purpose: 
             column => single(column?),
         };
     }
-    let known: Vec<usize> =
-        others.iter().copied().filter(|&column| is_label_name(&table.columns[column])).collect();
-    let is_prose =
-        |&column: &usize| is_prose_name(&table.columns[column]) || table.cells(column).all(Value::is_null);
-    let open: Vec<usize> = others.iter().copied().filter(|column| !is_prose(column)).collect();
+    let known: Vec<usize> = others
+        .iter()
+        .copied()
+        .filter(|&column| is_label_name(&table.columns[column]))
+        .collect();
+    let is_prose = |&column: &usize| {
+        is_prose_name(&table.columns[column]) || table.cells(column).all(Value::is_null)
+    };
+    let open: Vec<usize> = others
+        .iter()
+        .copied()
+        .filter(|column| !is_prose(column))
+        .collect();
     let doubt = |columns: &[usize]| {
-        let cause =
-            format!("any of its columns {} could hold the labels", table.list(columns.iter().copied()));
+        let cause = format!(
+            "any of its columns {} could hold the labels",
+            table.list(columns.iter().copied())
+        );
         Err(Error::usage(cause)
             .remedy("choose with --label-column, or pass --no-labels to keep them all as JSON"))
     };
@@ -80,13 +95,19 @@ fn separator(table: &Table, column: usize, options: &Options) -> Result<Option<S
                 cell.contains(mark) && text::without_zero_fraction(cell).parse::<i64>().is_err()
             })
         };
-        let parts = |cell: &str| cell.split(mark).map(|part| part.trim().to_owned()).collect::<Vec<_>>();
+        let parts = |cell: &str| {
+            cell.split(mark)
+                .map(|part| part.trim().to_owned())
+                .collect::<Vec<_>>()
+        };
         // Names such as "sea lion" have blanks too, so there it takes a stronger sign.
         let is_several = |cell: &&&str| {
             mark == '|'
                 || mark == ';'
                 || plural && table.columns[column] != "species"
-                || parts(cell).iter().all(|part| cells.contains(&**part) || part.parse::<u32>().is_ok())
+                || parts(cell)
+                    .iter()
+                    .all(|part| cells.contains(&**part) || part.parse::<u32>().is_ok())
         };
         if let Some(cell) = joined().filter(is_several).min() {
             let cause = format!(

@@ -19,16 +19,26 @@ pub(super) fn caffe_rows(text: &str) -> impl Iterator<Item = Row> {
         let cells = line
             .rsplit_once([' ', '\t'])
             .map_or_else(|| vec![line], |(path, label)| vec![path.trim_end(), label]);
-        Row { number, cells: cells.into_iter().map(|cell| cell.trim_matches('"').into()).collect() }
+        Row {
+            number,
+            cells: cells
+                .into_iter()
+                .map(|cell| cell.trim_matches('"').into())
+                .collect(),
+        }
     };
     text::lines(text).map(row)
 }
 
 /// An index, one or more labels and a path, with tabs between them.
 pub(super) fn mxnet(text: &str, matcher: &Matcher<'_>) -> Result<Table, String> {
-    let row = |(number, line)| match str::split(line, '\t').map(text::trim).collect::<Vec<_>>()[..] {
+    let row = |(number, line)| match str::split(line, '\t').map(text::trim).collect::<Vec<_>>()[..]
+    {
         [_, ref labels @ .., path] if !labels.is_empty() => {
-            let labels: Vec<_> = labels.iter().map(|label| text::without_zero_fraction(label)).collect();
+            let labels: Vec<_> = labels
+                .iter()
+                .map(|label| text::without_zero_fraction(label))
+                .collect();
             if labels.iter().any(|label| label.parse::<i64>().is_err()) {
                 return Err(format!(
                     "line {number} has labels that are not whole numbers; lists of boxes cannot be read"
@@ -36,7 +46,9 @@ pub(super) fn mxnet(text: &str, matcher: &Matcher<'_>) -> Result<Table, String> 
             }
             Ok((number, path, labels))
         }
-        _ => Err(format!("line {number} is not an index, labels and a path with tabs between them")),
+        _ => Err(format!(
+            "line {number} is not an index, labels and a path with tabs between them"
+        )),
     };
     // Several numbers that are only ever 0 or 1 are a flag for each class, not a list of classes.
     let (mut are_flags, mut several) = (true, false);
@@ -58,7 +70,10 @@ pub(super) fn mxnet(text: &str, matcher: &Matcher<'_>) -> Result<Table, String> 
             () if several => labels.into_iter().collect(),
             () => labels.concat().into(),
         };
-        sieve.push(Row { number, cells: vec![path.into(), labels] })?;
+        sieve.push(Row {
+            number,
+            cells: vec![path.into(), labels],
+        })?;
     }
     Ok(Table::of_pairs(sieve))
 }

@@ -79,7 +79,8 @@ impl Table {
                         Err("it is a Git LFS pointer; run `git lfs pull`".into())
                     }
                     start
-                        if start.starts_with(['{', '[']) && !is_one_of(&["csv", "tsv"], extension)
+                        if start.starts_with(['{', '['])
+                            && !is_one_of(&["csv", "tsv"], extension)
                             || is_one_of(&["json", "jsonl"], extension) =>
                     {
                         json::read(&text, matcher)
@@ -104,9 +105,20 @@ impl Table {
     }
 
     /// A table whose columns are known by number, with what a list holds: a path and its labels.
-    fn of_pairs(Sieve { rows, dropped_rows, .. }: Sieve<'_>) -> Self {
+    fn of_pairs(
+        Sieve {
+            rows, dropped_rows, ..
+        }: Sieve<'_>,
+    ) -> Self {
         let columns = vec!["path".into(), "label".into()];
-        Self { columns, rows, dropped_rows, typed: true, headless: false, unit: "line" }
+        Self {
+            columns,
+            rows,
+            dropped_rows,
+            typed: true,
+            headless: false,
+            unit: "line",
+        }
     }
 
     /// The column that the user names, in any letter case, or numbers from 1.
@@ -114,7 +126,10 @@ impl Table {
         let with = |same: &dyn Fn(&str) -> bool| {
             Vec::from_iter((0..self.columns.len()).filter(|&column| same(&self.columns[column])))
         };
-        let numbered = given.parse::<usize>().ok().filter(|number| (1..=self.columns.len()).contains(number));
+        let numbered = given
+            .parse::<usize>()
+            .ok()
+            .filter(|number| (1..=self.columns.len()).contains(number));
         match (
             &with(&|name| name == given.trim())[..],
             &with(&|name| folded(name) == folded(given))[..],
@@ -124,11 +139,15 @@ impl Table {
             (_, [], Some(number)) => Ok(number - 1),
             (_, [], None) => {
                 let all = self.list(0..self.columns.len());
-                let error = Error::usage(format!("it has no column {given:?} for {option}; it has {all}"));
+                let error = Error::usage(format!(
+                    "it has no column {given:?} for {option}; it has {all}"
+                ));
                 Err(error.suggest(given, self.columns.iter().map(String::as_str)))
             }
-            _ => Err(Error::usage(format!("it has several columns called {given:?}"))
-                .remedy(format!("give {option} the number of one, from 1"))),
+            _ => Err(
+                Error::usage(format!("it has several columns called {given:?}"))
+                    .remedy(format!("give {option} the number of one, from 1")),
+            ),
         }
     }
 

@@ -16,11 +16,18 @@ pub(super) fn read(bytes: Vec<u8>, matcher: &Matcher<'_>) -> Result<Table, Strin
     let read = AssertUnwindSafe(move || {
         let reader = SerializedFileReader::new(Bytes::from(bytes)).map_err(unreadable)?;
         let groups = reader.metadata().row_groups().iter();
-        if groups.map(|group| group.num_rows().max(0)).fold(0, i64::saturating_add) > MOST_ROWS {
-            return Err(unreadable(format!("it has more than the limit of {MOST_ROWS} rows")));
+        if groups
+            .map(|group| group.num_rows().max(0))
+            .fold(0, i64::saturating_add)
+            > MOST_ROWS
+        {
+            return Err(unreadable(format!(
+                "it has more than the limit of {MOST_ROWS} rows"
+            )));
         }
         let rows = (1..).zip(reader.get_row_iter(None).map_err(unreadable)?);
-        let records = rows.map(|(number, row)| Ok((number, row.map_err(unreadable)?.to_json_value())));
+        let records =
+            rows.map(|(number, row)| Ok((number, row.map_err(unreadable)?.to_json_value())));
         json::of_records(records, "row", matcher)
     });
     // The row reader panics on types that it does not know.

@@ -24,7 +24,12 @@ pub(super) struct Sieve<'a> {
 
 impl<'a> Sieve<'a> {
     pub(super) fn new(matcher: Option<&'a Matcher<'a>>) -> Self {
-        Self { matcher, unchecked_cells: 0, rows: Vec::new(), dropped_rows: 0 }
+        Self {
+            matcher,
+            unchecked_cells: 0,
+            rows: Vec::new(),
+            dropped_rows: 0,
+        }
     }
 
     /// Fails if memory is about to run out.
@@ -49,7 +54,9 @@ impl<'a> Sieve<'a> {
 
 fn names_file(matcher: &Matcher<'_>, cell: &Value) -> bool {
     let (references, _) = values::references(cell);
-    references.iter().any(|reference| matcher.find(reference, "") != Match::None)
+    references
+        .iter()
+        .any(|reference| matcher.find(reference, "") != Match::None)
 }
 
 /// Fails unless the system would grant so much, since a failed allocation aborts the process.

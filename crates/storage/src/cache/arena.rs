@@ -52,7 +52,11 @@ impl Arena {
         if (map.len() as u64) < table_bytes {
             return Err(io::ErrorKind::InvalidData.into());
         }
-        Ok(Self { map: Arc::new(map), blocks, announcement: file.and_then(Announcement::new) })
+        Ok(Self {
+            map: Arc::new(map),
+            blocks,
+            announcement: file.and_then(Announcement::new),
+        })
     }
 
     fn words(&self) -> &[AtomicU64] {
@@ -79,21 +83,35 @@ impl Arena {
     /// Part of a block, if it is there. The part must lie within what was put.
     pub(super) fn get(&self, block: u64, part: Range<u64>) -> Option<Bytes> {
         let start = self.word(block).load(Ordering::Acquire);
-        if matches!(start, EMPTY | BEING_WRITTEN) || start.checked_add(part.end)? > self.map.len() as u64 {
+        if matches!(start, EMPTY | BEING_WRITTEN)
+            || start.checked_add(part.end)? > self.map.len() as u64
+        {
             return None;
         }
         let range = (start + part.start) as usize..(start + part.end) as usize;
-        Some(Bytes::from_owner(Part { map: Arc::clone(&self.map), range }))
+        Some(Bytes::from_owner(Part {
+            map: Arc::clone(&self.map),
+            range,
+        }))
     }
 
     /// Keeps a block, if there is room and nobody else has or is about to.
     pub(super) fn put(&self, block: u64, bytes: &[u8]) {
         let word = self.word(block);
-        if word.compare_exchange(EMPTY, BEING_WRITTEN, Ordering::Relaxed, Ordering::Relaxed).is_err() {
+        if word
+            .compare_exchange(EMPTY, BEING_WRITTEN, Ordering::Relaxed, Ordering::Relaxed)
+            .is_err()
+        {
             return;
         }
-        let grow = |used: u64| used.checked_add(bytes.len() as u64).filter(|&end| end <= self.room_bytes());
-        let Ok(used) = self.used_bytes().fetch_update(Ordering::Relaxed, Ordering::Relaxed, grow) else {
+        let grow = |used: u64| {
+            used.checked_add(bytes.len() as u64)
+                .filter(|&end| end <= self.room_bytes())
+        };
+        let Ok(used) = self
+            .used_bytes()
+            .fetch_update(Ordering::Relaxed, Ordering::Relaxed, grow)
+        else {
             return word.store(EMPTY, Ordering::Relaxed);
         };
         let start = table_bytes(self.blocks) + used;
@@ -110,7 +128,11 @@ impl Arena {
         }
         // SAFETY: the range lies in the mapping, and is not published yet.
         unsafe {
-            ptr::copy_nonoverlapping(bytes.as_ptr(), self.map.as_mut_ptr().add(start as usize), bytes.len())
+            ptr::copy_nonoverlapping(
+                bytes.as_ptr(),
+                self.map.as_mut_ptr().add(start as usize),
+                bytes.len(),
+            )
         };
         Ok(())
     }
@@ -118,7 +140,9 @@ impl Arena {
     /// Forgets a block. Its room stays taken, since another process may be reading it.
     pub(super) fn remove(&self, block: u64) {
         let clear = |start| (start != BEING_WRITTEN).then_some(EMPTY);
-        let _ = self.word(block).fetch_update(Ordering::Relaxed, Ordering::Relaxed, clear);
+        let _ = self
+            .word(block)
+            .fetch_update(Ordering::Relaxed, Ordering::Relaxed, clear);
     }
 }
 
@@ -142,7 +166,8 @@ impl Announcement {
     /// `None` if the process has so many that they would use up its open files.
     fn new(file: fs::File) -> Option<Self> {
         let announcement = Self { file };
-        (ANNOUNCEMENTS.fetch_add(1, Ordering::Relaxed) < max_kept_files() / 4).then_some(announcement)
+        (ANNOUNCEMENTS.fetch_add(1, Ordering::Relaxed) < max_kept_files() / 4)
+            .then_some(announcement)
     }
 }
 

@@ -32,7 +32,13 @@ struct Claim<'a>(&'a CachedFile, Range<u64>);
 
 impl CachedFile {
     pub(super) fn new(cache: Cache, hash: &str, bytes: u64, open: Open) -> Self {
-        Self { cache, hash: hash.into(), bytes, open, source: FileSlot::default() }
+        Self {
+            cache,
+            hash: hash.into(),
+            bytes,
+            open,
+            source: FileSlot::default(),
+        }
     }
 
     fn source(&self) -> Result<Arc<dyn File>> {
@@ -50,7 +56,11 @@ impl CachedFile {
 
     fn cached(&self, chunk: u64, wanted: &Range<u64>) -> Option<Bytes> {
         let span = self.span(chunk..chunk + 1);
-        self.cache.shelf.get((&self.hash, chunk), span.end - span.start, overlap(&span, wanted))
+        self.cache.shelf.get(
+            (&self.hash, chunk),
+            span.end - span.start,
+            overlap(&span, wanted),
+        )
     }
 
     /// Claims the first run of these chunks that are missing and that no other thread is fetching.
@@ -66,15 +76,23 @@ impl CachedFile {
 
     /// Waits a short while for another thread to fetch a chunk. Fails if interrupted.
     fn wait_for(&self, chunk: u64) -> Result<()> {
-        let (Fetching { chunks, arrived }, awaited) = (self.fetching(), (Arc::clone(&self.hash), chunk));
-        drop(arrived.wait_timeout_while(lock(chunks), interrupt::SLICE, |all| all.contains(&awaited)));
+        let (Fetching { chunks, arrived }, awaited) =
+            (self.fetching(), (Arc::clone(&self.hash), chunk));
+        drop(
+            arrived
+                .wait_timeout_while(lock(chunks), interrupt::SLICE, |all| all.contains(&awaited)),
+        );
         interrupt::check()
     }
 
     /// Reads a run of chunks with one request: whole if the cache will take them, else just what is wanted.
     fn fetch(&self, chunks: Range<u64>, wanted: &Range<u64>, keep: bool) -> Result<Vec<Bytes>> {
         let span = self.span(chunks.clone());
-        let range = if keep { span } else { span.start.max(wanted.start)..span.end.min(wanted.end) };
+        let range = if keep {
+            span
+        } else {
+            span.start.max(wanted.start)..span.end.min(wanted.end)
+        };
         let bytes = self.source()?.read(range.clone())?;
         let part = |of: Range<u64>| {
             let Range { start, end } = overlap(&range, &of);
@@ -83,7 +101,9 @@ impl CachedFile {
         let each = chunks.map(|chunk| {
             let span = self.span(chunk..chunk + 1);
             if keep {
-                self.cache.shelf.put((&self.hash, chunk), &part(span.clone()));
+                self.cache
+                    .shelf
+                    .put((&self.hash, chunk), &part(span.clone()));
             }
             part(span.start.max(wanted.start)..span.end.min(wanted.end))
         });
@@ -106,23 +126,37 @@ impl File for CachedFile {
             return self.source()?.read(range);
         }
         let chunks = chunks_of(&range);
-        let mut parts: Vec<(u64, Option<Bytes>)> = chunks.clone().map(|chunk| (chunk, None)).collect();
+        let mut parts: Vec<(u64, Option<Bytes>)> =
+            chunks.clone().map(|chunk| (chunk, None)).collect();
         let mut has_filled = false;
         loop {
             parts
                 .iter_mut()
                 .filter(|(_, part)| part.is_none())
                 .for_each(|(chunk, part)| *part = self.cached(*chunk, &range));
-            let missing = || parts.iter().filter(|(_, part)| part.is_none()).map(|&(chunk, _)| chunk);
+            let missing = || {
+                parts
+                    .iter()
+                    .filter(|(_, part)| part.is_none())
+                    .map(|&(chunk, _)| chunk)
+            };
             let Some(first) = missing().next() else { break };
-            let has_room = self.cache.shelf.has_room(CHUNK_BYTES.min(self.bytes - first * CHUNK_BYTES));
+            let has_room = self
+                .cache
+                .shelf
+                .has_room(CHUNK_BYTES.min(self.bytes - first * CHUNK_BYTES));
             let (run, fetched) = if !has_room {
-                let in_a_row = (first..).zip(missing()).take_while(|(expected, chunk)| expected == chunk);
+                let in_a_row = (first..)
+                    .zip(missing())
+                    .take_while(|(expected, chunk)| expected == chunk);
                 let run = first..first + in_a_row.count() as u64;
                 (run.clone(), self.fetch(run, &range, false)?)
             } else if let Some(claim) = self.claim(missing()) {
                 has_filled = true;
-                (claim.1.clone(), with_helper(|| self.fetch(claim.1.clone(), &range, true))?)
+                (
+                    claim.1.clone(),
+                    with_helper(|| self.fetch(claim.1.clone(), &range, true))?,
+                )
             } else {
                 self.wait_for(first)?;
                 continue;
@@ -132,7 +166,10 @@ impl File for CachedFile {
         }
         // A slice would keep its whole chunk, or a whole request, alive.
         let mut whole = buffer::take((range.end - range.start) as usize);
-        parts.iter().flat_map(|(_, part)| part).for_each(|part| whole.extend_from_slice(part));
+        parts
+            .iter()
+            .flat_map(|(_, part)| part)
+            .for_each(|part| whole.extend_from_slice(part));
         drop(parts);
         // Each worker would otherwise keep the buffers of its busiest moment, on top of the cache.
         if has_filled && lock(&self.fetching().chunks).is_empty() {
@@ -149,7 +186,8 @@ impl File for CachedFile {
 impl Drop for Claim<'_> {
     fn drop(&mut self) {
         let Self(file, chunks) = self;
-        lock(&file.fetching().chunks).retain(|(hash, chunk)| !(chunks.contains(chunk) && *hash == file.hash));
+        lock(&file.fetching().chunks)
+            .retain(|(hash, chunk)| !(chunks.contains(chunk) && *hash == file.hash));
         file.fetching().arrived.notify_all();
     }
 }

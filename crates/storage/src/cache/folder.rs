@@ -56,7 +56,9 @@ impl Folder {
         max_bytes: Option<u64>,
         hashes: impl Iterator<Item = &'a str>,
     ) -> Self {
-        let root = std::path::absolute(path).unwrap_or_else(|_| path.into()).join(ROOT);
+        let root = std::path::absolute(path)
+            .unwrap_or_else(|_| path.into())
+            .join(ROOT);
         let mut folder = Self {
             root,
             max_bytes,
@@ -151,7 +153,11 @@ impl Folder {
         let in_use = users::names_in_use(&self.root.join(USERS))?;
         let mut unused = self.shards()?;
         unused.retain(|shard| !in_use.contains(file_name(shard)));
-        unused.sort_by_cached_key(|shard| fs::metadata(shard).and_then(|metadata| metadata.modified()).ok());
+        unused.sort_by_cached_key(|shard| {
+            fs::metadata(shard)
+                .and_then(|metadata| metadata.modified())
+                .ok()
+        });
         for shard in unused {
             if ledger.held_bytes()? <= max_bytes {
                 break;
@@ -221,11 +227,14 @@ fn discard(ledger: &mut Ledger, chunk: &Path) -> io::Result<()> {
 
 /// The name of a file's folder. A hash comes from a manifest, so it is not trusted to be one.
 fn name_of(hash: &str) -> Option<&str> {
-    hash.get(..32).filter(|name| name.bytes().all(|byte| byte.is_ascii_hexdigit()))
+    hash.get(..32)
+        .filter(|name| name.bytes().all(|byte| byte.is_ascii_hexdigit()))
 }
 
 fn file_name(path: &Path) -> &str {
-    path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
+    path.file_name()
+        .and_then(|name| name.to_str())
+        .unwrap_or_default()
 }
 
 fn size_of(chunks: &[PathBuf]) -> io::Result<u64> {
@@ -272,8 +281,11 @@ impl Shelf for Folder {
     }
 
     fn put(&self, chunk: Chunk<'_>, bytes: &[u8]) {
-        let Some(path) = self.path(chunk).filter(|_| self.has_room(0)) else { return };
-        self.store(&path, bytes).unwrap_or_else(|error| self.give_up(&error));
+        let Some(path) = self.path(chunk).filter(|_| self.has_room(0)) else {
+            return;
+        };
+        self.store(&path, bytes)
+            .unwrap_or_else(|error| self.give_up(&error));
     }
 
     fn remove(&self, chunk: Chunk<'_>) {

@@ -19,9 +19,17 @@ pub(super) struct Ledger {
 impl Ledger {
     /// A change that is made during `count` may be counted twice.
     pub(super) fn open(path: &Path, count: impl FnOnce() -> io::Result<u64>) -> io::Result<Self> {
-        let mut file = OpenOptions::new().read(true).append(true).create(true).open(path)?;
+        let mut file = OpenOptions::new()
+            .read(true)
+            .append(true)
+            .create(true)
+            .open(path)?;
         let read_bytes = file.seek(SeekFrom::End(0))?;
-        Ok(Self { file, read_bytes, held_bytes: count()? })
+        Ok(Self {
+            file,
+            read_bytes,
+            held_bytes: count()?,
+        })
     }
 
     /// Notes a change, and returns the bytes held after it.
@@ -35,7 +43,9 @@ impl Ledger {
         self.file.seek(SeekFrom::Start(self.read_bytes))?;
         self.file.read_to_end(&mut news)?;
         for record in news.as_chunks::<RECORD_BYTES>().0 {
-            self.held_bytes = self.held_bytes.saturating_add_signed(i64::from_le_bytes(*record));
+            self.held_bytes = self
+                .held_bytes
+                .saturating_add_signed(i64::from_le_bytes(*record));
             self.read_bytes += RECORD_BYTES as u64;
         }
         Ok(self.held_bytes)

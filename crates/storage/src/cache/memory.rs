@@ -33,13 +33,22 @@ struct Extent {
 }
 
 impl Memory {
-    pub(super) fn new<'a>(max_bytes: Option<u64>, files: impl Iterator<Item = (&'a str, u64)>) -> Self {
+    pub(super) fn new<'a>(
+        max_bytes: Option<u64>,
+        files: impl Iterator<Item = (&'a str, u64)>,
+    ) -> Self {
         let (mut extents, mut blocks, mut total_bytes) = (HashMap::new(), 0u64, SLACK_BYTES);
         let mut identity = DefaultHasher::new();
         max_bytes.hash(&mut identity);
         for (hash, bytes) in files {
             (hash, bytes).hash(&mut identity);
-            extents.insert(hash.into(), Extent { first_block: blocks, bytes });
+            extents.insert(
+                hash.into(),
+                Extent {
+                    first_block: blocks,
+                    bytes,
+                },
+            );
             blocks = blocks.saturating_add(bytes.div_ceil(CHUNK_BYTES));
             total_bytes = total_bytes.saturating_add(bytes);
         }
@@ -61,15 +70,24 @@ impl Memory {
     /// The block of a chunk, if that is one of the dataset's and has this size.
     fn block(&self, (hash, chunk): Chunk<'_>, bytes: u64) -> Option<u64> {
         let extent = self.files.get(hash)?;
-        let rest = extent.bytes.checked_sub(chunk * CHUNK_BYTES).filter(|&rest| rest > 0)?;
+        let rest = extent
+            .bytes
+            .checked_sub(chunk * CHUNK_BYTES)
+            .filter(|&rest| rest > 0)?;
         (rest.min(CHUNK_BYTES) == bytes).then_some(extent.first_block + chunk)
     }
 }
 
 /// Half of what is free, within the limits of the container and the process.
 fn default_bytes() -> u64 {
-    let Some(free_bytes) = os::memory_use().iter().map(|memory| memory.free_bytes).min() else {
-        let ranks = std::env::var("LOCAL_WORLD_SIZE").ok().and_then(|text| text.trim().parse().ok());
+    let Some(free_bytes) = os::memory_use()
+        .iter()
+        .map(|memory| memory.free_bytes)
+        .min()
+    else {
+        let ranks = std::env::var("LOCAL_WORLD_SIZE")
+            .ok()
+            .and_then(|text| text.trim().parse().ok());
         return FALLBACK_BYTES / ranks.unwrap_or(1u64).max(1);
     };
     free_bytes.min(os::spare_address_space().unwrap_or(u64::MAX)) / 2
@@ -88,13 +106,20 @@ impl Shelf for Memory {
 
     fn has_room(&self, bytes: u64) -> bool {
         !self.is_machine_full.load(Ordering::Relaxed)
-            && self.arena.as_ref().is_some_and(|arena| arena.has_room(bytes))
+            && self
+                .arena
+                .as_ref()
+                .is_some_and(|arena| arena.has_room(bytes))
     }
 
     fn put(&self, chunk: Chunk<'_>, bytes: &[u8]) {
         if self.has_default_size && os::memory_use().iter().any(is_half_taken) {
             self.is_machine_full.store(true, Ordering::Relaxed);
-        } else if let Some((arena, block)) = self.arena.as_ref().zip(self.block(chunk, bytes.len() as u64)) {
+        } else if let Some((arena, block)) = self
+            .arena
+            .as_ref()
+            .zip(self.block(chunk, bytes.len() as u64))
+        {
             arena.put(block, bytes);
         }
     }

@@ -64,11 +64,16 @@ impl Cache {
     ) -> Self {
         let shelf: Arc<dyn Shelf> = match place {
             CachePlace::Memory => Arc::new(memory::Memory::new(most_bytes, files)),
-            CachePlace::Folder(path) => {
-                Arc::new(folder::Folder::new(path, most_bytes, files.map(|(hash, _)| hash)))
-            }
+            CachePlace::Folder(path) => Arc::new(folder::Folder::new(
+                path,
+                most_bytes,
+                files.map(|(hash, _)| hash),
+            )),
         };
-        Self { shelf, fetching: Arc::default() }
+        Self {
+            shelf,
+            fetching: Arc::default(),
+        }
     }
 
     /// The file with this hash and size, read through the cache. `open` is not called before a miss.

@@ -23,16 +23,27 @@ impl File for Source {
 fn read_through(cache: &Cache, hash: &str) -> u64 {
     let fetched = Arc::new(AtomicU64::new(0));
     let counter = Arc::clone(&fetched);
-    let file = cache.file(hash, FILE_BYTES, move || Ok(Arc::new(Source(Arc::clone(&counter)))));
-    let ranges: Vec<_> =
-        (0..FILE_BYTES).step_by(1_300_000).map(|start| start..FILE_BYTES.min(start + 1_300_000)).collect();
-    let read = ranges.into_iter().map(|range| file.read(range).unwrap()).collect::<Vec<_>>();
+    let file = cache.file(hash, FILE_BYTES, move || {
+        Ok(Arc::new(Source(Arc::clone(&counter))))
+    });
+    let ranges: Vec<_> = (0..FILE_BYTES)
+        .step_by(1_300_000)
+        .map(|start| start..FILE_BYTES.min(start + 1_300_000))
+        .collect();
+    let read = ranges
+        .into_iter()
+        .map(|range| file.read(range).unwrap())
+        .collect::<Vec<_>>();
     assert!(read.concat() == content(0..FILE_BYTES));
     fetched.load(Ordering::Relaxed)
 }
 
 fn cache(place: &CachePlace, chunks: u64, hash: &str) -> Cache {
-    Cache::new(place, Some(chunks * CHUNK_BYTES), [(hash, FILE_BYTES)].into_iter())
+    Cache::new(
+        place,
+        Some(chunks * CHUNK_BYTES),
+        [(hash, FILE_BYTES)].into_iter(),
+    )
 }
 
 #[test]
@@ -56,8 +67,10 @@ fn a_cache_saves_its_own_size_in_every_later_pass() {
 #[test]
 fn another_datasets_chunks_make_way_only_once_it_is_closed() {
     let folder = tempfile::tempdir().unwrap();
-    let (place, [a, b]) =
-        (CachePlace::Folder(folder.path().into()), ["a", "b"].map(|digit| digit.repeat(64)));
+    let (place, [a, b]) = (
+        CachePlace::Folder(folder.path().into()),
+        ["a", "b"].map(|digit| digit.repeat(64)),
+    );
     let first = cache(&place, 6, &a);
     read_through(&first, &a);
     read_through(&cache(&place, 6, &b), &b);
@@ -72,7 +85,15 @@ fn a_cut_chunk_is_fetched_again() {
     let (folder, hash) = (tempfile::tempdir().unwrap(), "a".repeat(64));
     let cache = cache(&CachePlace::Folder(folder.path().into()), 9, &hash);
     read_through(&cache, &hash);
-    std::fs::write(folder.path().join("shardpack-cache").join(&hash[..32]).join("2"), b"cut").unwrap();
+    std::fs::write(
+        folder
+            .path()
+            .join("shardpack-cache")
+            .join(&hash[..32])
+            .join("2"),
+        b"cut",
+    )
+    .unwrap();
     assert_eq!(read_through(&cache, &hash), CHUNK_BYTES);
     assert_eq!(read_through(&cache, &hash), 0);
 }

@@ -21,7 +21,12 @@ pub(super) fn register(users: &Path, names: &[&str]) -> io::Result<File> {
     let id = BuildHasherDefault::<DefaultHasher>::default().hash_one(&list);
     for attempt in 0..MAX_ATTEMPTS {
         let path = users.join(format!("{id:016x}-{attempt}"));
-        let mut file = OpenOptions::new().read(true).write(true).create(true).truncate(false).open(&path)?;
+        let mut file = OpenOptions::new()
+            .read(true)
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .open(&path)?;
         // On Windows another process's shared lock forbids writing.
         if file.metadata()?.len() != list.len() as u64 {
             file.write_all(list.as_bytes())?;
@@ -38,7 +43,9 @@ pub(super) fn names_in_use(users: &Path) -> io::Result<HashSet<String>> {
     let mut names = HashSet::new();
     for entry in fs::read_dir(users)? {
         let path = entry?.path();
-        let Some(mut file) = if_present(File::open(&path))? else { continue };
+        let Some(mut file) = if_present(File::open(&path))? else {
+            continue;
+        };
         if is_granted(file.try_lock())? {
             if_present(fs::remove_file(&path))?;
         // Otherwise its holder is no user, but is removing it.

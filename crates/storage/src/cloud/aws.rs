@@ -15,8 +15,15 @@ const CREDENTIALS: [Key; 6] = [
     Key::MetadataEndpoint,
     Key::SkipSignature,
 ];
-const KEYS_OR_ROLE: [Key; 3] = [Key::AccessKeyId, Key::SecretAccessKey, Key::WebIdentityTokenFile];
-const CONTAINER: [Key; 2] = [Key::ContainerCredentialsRelativeUri, Key::ContainerAuthorizationTokenFile];
+const KEYS_OR_ROLE: [Key; 3] = [
+    Key::AccessKeyId,
+    Key::SecretAccessKey,
+    Key::WebIdentityTokenFile,
+];
+const CONTAINER: [Key; 2] = [
+    Key::ContainerCredentialsRelativeUri,
+    Key::ContainerAuthorizationTokenFile,
+];
 
 pub(super) fn gather(options: &Variables, env: &Variables) -> Result<(Layer<Key>, Identity)> {
     let (mut layer, mut from_env) = (simplify(options.layer("")), simplify(env.layer("AWS_")));
@@ -48,13 +55,17 @@ pub(super) fn gather(options: &Variables, env: &Variables) -> Result<(Layer<Key>
     // Not every store that speaks S3 has the call that deletes many objects.
     layer.entry(Key::DisableBulkDelete).or_insert("true".into());
     if let Some(service) = env.get("AWS_EC2_METADATA_SERVICE_ENDPOINT") {
-        layer.entry(Key::MetadataEndpoint).or_insert(service.trim_end_matches('/').into());
+        layer
+            .entry(Key::MetadataEndpoint)
+            .or_insert(service.trim_end_matches('/').into());
     }
 
     let get = |key| layer.get(&key).map(String::as_str);
     if let Some(region) = get(Key::Region).filter(|region| !is_region(region)) {
-        return Err(Error::usage(format!("{} is not the name of a region", printable(region)))
-            .remedy("write one such as us-east-2"));
+        return Err(
+            Error::usage(format!("{} is not the name of a region", printable(region)))
+                .remedy("write one such as us-east-2"),
+        );
     }
     let identity = if has_any(&layer, &KEYS_OR_ROLE) || has_any(&layer, &CONTAINER) {
         check_whole(&layer).map(|()| Identity::Given)?
@@ -68,7 +79,10 @@ pub(super) fn gather(options: &Variables, env: &Variables) -> Result<(Layer<Key>
 
 /// A region becomes part of a host name, and `object_store` panics if that makes no URL.
 pub(super) fn is_region(name: &str) -> bool {
-    !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+    !name.is_empty()
+        && name
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
 }
 
 /// With half of a pair, `object_store` would go on to the metadata service without a word.
@@ -77,12 +91,20 @@ fn check_whole(layer: &Layer<Key>) -> Result<()> {
         (Key::AccessKeyId, Key::SecretAccessKey),
         (Key::SecretAccessKey, Key::AccessKeyId),
         (Key::WebIdentityTokenFile, Key::RoleArn),
-        (Key::ContainerAuthorizationTokenFile, Key::ContainerCredentialsFullUri),
+        (
+            Key::ContainerAuthorizationTokenFile,
+            Key::ContainerCredentialsFullUri,
+        ),
     ];
-    match pairs.iter().find(|(one, other)| layer.contains_key(one) && !layer.contains_key(other)) {
-        Some((one, other)) => {
-            Err(Error::usage(format!("{} is set without {}", one.as_ref(), other.as_ref())))
-        }
+    match pairs
+        .iter()
+        .find(|(one, other)| layer.contains_key(one) && !layer.contains_key(other))
+    {
+        Some((one, other)) => Err(Error::usage(format!(
+            "{} is set without {}",
+            one.as_ref(),
+            other.as_ref()
+        ))),
         None => Ok(()),
     }
 }
@@ -114,34 +136,59 @@ mod tests {
         fs::create_dir(home.path().join(".aws")).unwrap();
         fs::write(home.path().join(".aws/config"), CONFIG).unwrap();
         fs::write(home.path().join(".aws/credentials"), KEYS).unwrap();
-        let env = env.iter().copied().chain([("HOME", home.path().to_str().unwrap())]).collect();
+        let env = env
+            .iter()
+            .copied()
+            .chain([("HOME", home.path().to_str().unwrap())])
+            .collect();
         gather(&options.iter().copied().collect(), &env).map(|(layer, _)| layer)
     }
 
     #[test]
     fn a_profile_gives_keys_region_and_endpoint() {
         let layer = gathered(&[], &[("AWS_PROFILE", "lab")]).unwrap();
-        let found =
-            [Key::AccessKeyId, Key::SecretAccessKey, Key::Region, Key::Endpoint].map(|key| &layer[&key]);
+        let found = [
+            Key::AccessKeyId,
+            Key::SecretAccessKey,
+            Key::Region,
+            Key::Endpoint,
+        ]
+        .map(|key| &layer[&key]);
         assert_eq!(found, ["L", "l=", "ap-south-1", "http://localhost:9"]);
     }
 
     #[test]
     fn credentials_come_whole_from_the_highest_source() {
-        let env =
-            [("AWS_ACCESS_KEY_ID", "E"), ("AWS_SECRET_ACCESS_KEY", "e"), ("AWS_ENDPOINT_URL_S3", "http://e")];
+        let env = [
+            ("AWS_ACCESS_KEY_ID", "E"),
+            ("AWS_SECRET_ACCESS_KEY", "e"),
+            ("AWS_ENDPOINT_URL_S3", "http://e"),
+        ];
         let layer = gathered(&[("endpoint", "http://o")], &env).unwrap();
         assert_eq!(
             [Key::AccessKeyId, Key::Region, Key::Endpoint].map(|key| &layer[&key]),
             ["E", "eu-west-1", "http://o"]
         );
         assert!(!layer.contains_key(&Key::Token));
-        assert_eq!(gathered(&[("profile", "lab")], &env).unwrap()[&Key::AccessKeyId], "L");
+        assert_eq!(
+            gathered(&[("profile", "lab")], &env).unwrap()[&Key::AccessKeyId],
+            "L"
+        );
     }
 
     #[test]
     fn a_profile_that_cannot_serve_is_an_error() {
-        assert!(gathered(&[("profile", "nope")], &[]).unwrap_err().cause().contains("no AWS profile nope"));
-        assert!(gathered(&[("profile", "sso")], &[]).unwrap_err().cause().contains("export-credentials"));
+        assert!(
+            gathered(&[("profile", "nope")], &[])
+                .unwrap_err()
+                .cause()
+                .contains("no AWS profile nope")
+        );
+        assert!(
+            gathered(&[("profile", "sso")], &[])
+                .unwrap_err()
+                .cause()
+                .contains("export-credentials")
+        );
     }
 }

@@ -35,7 +35,11 @@ impl<T: ObjectStore + MultipartStore + PaginatedListStore> Bucket for T {}
 pub(super) enum Remote {
     S3(AmazonS3),
     Google(GoogleCloudStorage),
-    Azure { store: MicrosoftAzure, account: String, container_url: String },
+    Azure {
+        store: MicrosoftAzure,
+        account: String,
+        container_url: String,
+    },
     Web(Url),
 }
 
@@ -50,10 +54,16 @@ impl Client {
     pub(super) async fn connect(settings: &Settings, region: Option<&str>) -> Result<Self> {
         let transport = Transport::new(settings)?;
         let build = |is_signed| match remote(settings, &transport, region, is_signed) {
-            Ok(remote) => Ok(Self { remote, transport: transport.clone(), is_signed }),
+            Ok(remote) => Ok(Self {
+                remote,
+                transport: transport.clone(),
+                is_signed,
+            }),
             Err(error) => {
                 let cause = settings.secrets.scrub(&error.to_string());
-                Err(Error::usage(format!("its settings cannot be used: {cause}")))
+                Err(Error::usage(format!(
+                    "its settings cannot be used: {cause}"
+                )))
             }
         };
         match &settings.identity {
@@ -84,8 +94,12 @@ impl Client {
     /// Makes a request only if a token is near the expiry that was stated for it.
     pub(super) async fn refresh_credentials(&self) -> object_store::Result<()> {
         match &self.remote {
-            Remote::S3(store) if self.is_signed => store.credentials().get_credential().await.map(drop),
-            Remote::Google(store) if self.is_signed => store.credentials().get_credential().await.map(drop),
+            Remote::S3(store) if self.is_signed => {
+                store.credentials().get_credential().await.map(drop)
+            }
+            Remote::Google(store) if self.is_signed => {
+                store.credentials().get_credential().await.map(drop)
+            }
             Remote::Azure { store, .. } if self.is_signed => {
                 store.credentials().get_credential().await.map(drop)
             }
@@ -103,7 +117,12 @@ impl Client {
     }
 
     pub(super) async fn delete(&self, key: &Path) -> Result<(), Fault> {
-        let Remote::Azure { store, account, container_url } = &self.remote else {
+        let Remote::Azure {
+            store,
+            account,
+            container_url,
+        } = &self.remote
+        else {
             return Ok(self.bucket()?.delete(key).await?);
         };
         // `object_store` would send a batch to the container, which a SAS for a folder does not allow.
@@ -116,7 +135,11 @@ impl Client {
             let credential = store.credentials().get_credential().await?;
             AzureAuthorizer::new(&credential, account).try_authorize(&mut request)?;
         }
-        if self.transport.call(request).await?.status().is_success() { Ok(()) } else { Err(Fault::Noted) }
+        if self.transport.call(request).await?.status().is_success() {
+            Ok(())
+        } else {
+            Err(Fault::Noted)
+        }
     }
 
     /// Makes the request that completes an upload in parts fail if the object exists, which
@@ -124,16 +147,23 @@ impl Client {
     pub(super) async fn only_if_absent(&self) -> Result<Amendment, Fault> {
         let (mark, signer) = match &self.remote {
             Remote::S3(_) => ("uploadId=", None),
-            Remote::Azure { store, account, .. } if self.is_signed => {
-                ("comp=blocklist", Some((store.credentials().get_credential().await?, account.clone())))
-            }
+            Remote::Azure { store, account, .. } if self.is_signed => (
+                "comp=blocklist",
+                Some((store.credentials().get_credential().await?, account.clone())),
+            ),
             _ => return Ok(Arc::new(|_| ())),
         };
         Ok(Arc::new(move |request| {
-            if !request.uri().query().is_some_and(|query| query.contains(mark)) {
+            if !request
+                .uri()
+                .query()
+                .is_some_and(|query| query.contains(mark))
+            {
                 return;
             }
-            request.headers_mut().insert(IF_NONE_MATCH, HeaderValue::from_static("*"));
+            request
+                .headers_mut()
+                .insert(IF_NONE_MATCH, HeaderValue::from_static("*"));
             // Only a signature by Azure's account key covers this header.
             if let Some((credential, account)) = &signer
                 && matches!(**credential, AzureCredential::AccessKey(_))
@@ -165,7 +195,10 @@ async fn is_listening(service: &Url) -> bool {
         service.host_str().unwrap_or_default(),
         service.port_or_known_default().unwrap_or(80)
     );
-    matches!(timeout(PROBE_CONNECT, TcpStream::connect(address)).await, Ok(Ok(_)))
+    matches!(
+        timeout(PROBE_CONNECT, TcpStream::connect(address)).await,
+        Ok(Ok(_))
+    )
 }
 
 fn remote(
@@ -178,9 +211,14 @@ fn remote(
         ($builder:ty, $layer:expr) => {
             $layer
                 .iter()
-                .fold(<$builder>::new(), |builder, (key, value)| builder.with_config(*key, value))
+                .fold(<$builder>::new(), |builder, (key, value)| {
+                    builder.with_config(*key, value)
+                })
                 .with_http_connector(transport.clone())
-                .with_retry(RetryConfig { max_retries: 0, ..RetryConfig::default() })
+                .with_retry(RetryConfig {
+                    max_retries: 0,
+                    ..RetryConfig::default()
+                })
                 .with_skip_signature(!is_signed)
         };
     }
@@ -188,13 +226,22 @@ fn remote(
     Ok(match &settings.provider {
         Provider::S3(layer) => {
             let builder = configured!(AmazonS3Builder, layer).with_bucket_name(bucket);
-            Remote::S3(region.into_iter().fold(builder, AmazonS3Builder::with_region).build()?)
+            Remote::S3(
+                region
+                    .into_iter()
+                    .fold(builder, AmazonS3Builder::with_region)
+                    .build()?,
+            )
         }
-        Provider::Google(layer) => {
-            Remote::Google(configured!(GoogleCloudStorageBuilder, layer).with_bucket_name(bucket).build()?)
-        }
+        Provider::Google(layer) => Remote::Google(
+            configured!(GoogleCloudStorageBuilder, layer)
+                .with_bucket_name(bucket)
+                .build()?,
+        ),
         Provider::Azure(layer) => Remote::Azure {
-            store: configured!(MicrosoftAzureBuilder, layer).with_container_name(bucket).build()?,
+            store: configured!(MicrosoftAzureBuilder, layer)
+                .with_container_name(bucket)
+                .build()?,
             account: layer[&AzureConfigKey::AccountName].clone(),
             container_url: settings.address.clone(),
         },

@@ -36,7 +36,11 @@ pub(super) struct Fetched {
 }
 
 pub(super) async fn fetch(link: &Link, key: &Path, want: &Want) -> Result<Fetched> {
-    let bytes = if let Want::Range(range, _) = want { range.end - range.start } else { 0 };
+    let bytes = if let Want::Range(range, _) = want {
+        range.end - range.start
+    } else {
+        0
+    };
     let (started, watch) = (Instant::now(), Watch::new());
     let mut first = pin!(fetch_alone(link, key, want, &watch));
     loop {
@@ -50,7 +54,11 @@ pub(super) async fn fetch(link: &Link, key: &Path, want: &Want) -> Result<Fetche
             let seen = watch.seen();
             (seen.heard.elapsed(), !seen.is_in_flight)
         };
-        if !is_backing_off && link.stragglers.claim(bytes, started, started.elapsed(), silent) {
+        if !is_backing_off
+            && link
+                .stragglers
+                .claim(bytes, started, started.elapsed(), silent)
+        {
             break;
         }
     }
@@ -76,7 +84,13 @@ async fn fetch_alone(link: &Link, key: &Path, want: &Want, watch: &Watch) -> Res
 }
 
 impl Fetched {
-    async fn resume(&mut self, client: &Client, key: &Path, want: &Want, watch: &Watch) -> Result<(), Fault> {
+    async fn resume(
+        &mut self,
+        client: &Client,
+        key: &Path,
+        want: &Want,
+        watch: &Watch,
+    ) -> Result<(), Fault> {
         let (start, end, is_whole) = match *want {
             Want::Range(Range { start, end }, bytes) => (start, Some(end), end - start == bytes),
             Want::Whole(_) => (0, self.bytes, true),
@@ -86,13 +100,17 @@ impl Fetched {
         if end == Some(next) && self.bytes.is_some() {
             return Ok(());
         }
-        let range = end.filter(|&end| next < end && !(is_whole && next == 0)).map(|end| next..end);
+        let range = end
+            .filter(|&end| next < end && !(is_whole && next == 0))
+            .map(|end| next..end);
         let mut reply = match request(client, key, range.clone(), false).await {
             Ok(reply) => reply,
             Err(fault) => {
                 let status = watch.seen().status;
                 match status {
-                    Some(200) if range.is_some() && is_whole => request(client, key, None, false).await?,
+                    Some(200) if range.is_some() && is_whole => {
+                        request(client, key, None, false).await?
+                    }
                     Some(200) if range.is_some() => return Err(ignores_ranges().into()),
                     // The range starts after the object's end, so the object is not the one expected.
                     Some(416) if is_whole => request(client, key, None, false).await?,
@@ -130,20 +148,24 @@ impl Fetched {
         };
         if self.content.capacity() == 0 {
             // A size that no reply has confirmed must not decide how much memory is taken.
-            self.content = buffer::take(expected.filter(|_| self.bytes.is_some()).unwrap_or(0) as usize);
+            self.content =
+                buffer::take(expected.filter(|_| self.bytes.is_some()).unwrap_or(0) as usize);
         }
         while let Some(piece) = reply.body.try_next().await? {
             let reached = (self.content.len() + piece.len()) as u64;
             if reached > most {
-                return Err(
-                    Error::data(format!("the server sent more than the {most} bytes expected")).into()
-                );
+                return Err(Error::data(format!(
+                    "the server sent more than the {most} bytes expected"
+                ))
+                .into());
             }
             self.content.extend_from_slice(&piece);
             watch.reach(reached);
         }
         match expected {
-            Some(expected) if expected != self.content.len() as u64 && self.bytes.is_none() && is_whole => {
+            Some(expected)
+                if expected != self.content.len() as u64 && self.bytes.is_none() && is_whole =>
+            {
                 Err(Error::wrong_size(expected, self.content.len() as u64).into())
             }
             Some(expected) if expected != self.content.len() as u64 => {
@@ -157,7 +179,9 @@ impl Fetched {
 impl Want {
     fn check(&self, found: Option<u64>) -> Result<()> {
         match (self, found) {
-            (&Self::Range(_, bytes), Some(found)) if found != bytes => Err(Error::wrong_size(bytes, found)),
+            (&Self::Range(_, bytes), Some(found)) if found != bytes => {
+                Err(Error::wrong_size(bytes, found))
+            }
             (&Self::Whole(most), Some(found)) if found > most => Err(Error::too_large(found, most)),
             _ => Ok(()),
         }
@@ -165,6 +189,9 @@ impl Want {
 }
 
 fn ignores_ranges() -> Error {
-    Error::new(ErrorKind::Storage, "the server ignores range requests, so parts of a file cannot be read")
-        .remedy("use a server that supports them, or download the files first")
+    Error::new(
+        ErrorKind::Storage,
+        "the server ignores range requests, so parts of a file cannot be read",
+    )
+    .remedy("use a server that supports them, or download the files first")
 }

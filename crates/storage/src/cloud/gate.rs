@@ -31,8 +31,17 @@ pub(super) struct Place<'a>(&'a Gate, Option<SemaphorePermit<'a>>);
 
 impl Gate {
     pub(super) fn new() -> Self {
-        let state = State { limit: MOST, in_flight: 0, owed: 0, lowered: None, succeeded: None };
-        Self { places: Semaphore::new(MOST), state: Mutex::new(state) }
+        let state = State {
+            limit: MOST,
+            in_flight: 0,
+            owed: 0,
+            lowered: None,
+            succeeded: None,
+        };
+        Self {
+            places: Semaphore::new(MOST),
+            state: Mutex::new(state),
+        }
     }
 
     pub(super) async fn enter(&self) -> Place<'_> {
@@ -59,7 +68,10 @@ impl Gate {
 
     pub(super) fn throttle(&self) {
         let mut state = lock(&self.state);
-        if state.lowered.is_none_or(|lowered| lowered.elapsed() >= SAME_EVENT) {
+        if state
+            .lowered
+            .is_none_or(|lowered| lowered.elapsed() >= SAME_EVENT)
+        {
             let limit = (state.limit.min(state.in_flight) / 2).max(LEAST);
             let excess = state.limit - limit;
             state.owed += excess - self.places.forget_permits(excess);

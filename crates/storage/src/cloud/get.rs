@@ -42,7 +42,11 @@ pub(super) async fn size(link: &Link, key: &Path) -> Result<Option<u64>> {
     // A signed URL allows only GET, and a CDN may tell the size only with a range.
     let is_web = matches!(link.settings.provider, Provider::Web(_));
     if is_web
-        && reply.as_ref().map_or(matches!(status(), Some(403 | 405 | 501)), |reply| reply.bytes.is_none())
+        && reply
+            .as_ref()
+            .map_or(matches!(status(), Some(403 | 405 | 501)), |reply| {
+                reply.bytes.is_none()
+            })
     {
         reply = ask(Some(0..1), false).await;
     }
@@ -51,8 +55,9 @@ pub(super) async fn size(link: &Link, key: &Path) -> Result<Option<u64>> {
         reply = ask(None, false).await;
     }
     let reply = reply?;
-    let bytes =
-        reply.bytes.ok_or_else(|| Error::new(ErrorKind::Storage, "the server does not say its size"))?;
+    let bytes = reply
+        .bytes
+        .ok_or_else(|| Error::new(ErrorKind::Storage, "the server does not say its size"))?;
     Ok((!reply.is_folder).then_some(bytes))
 }
 
@@ -66,13 +71,23 @@ pub(super) async fn request(
         return request_from_web(client, below(folder, key), range, head).await;
     }
     let start = range.as_ref().map(|range| range.start);
-    let options = GetOptions { range: range.map(Into::into), head, ..GetOptions::default() };
+    let options = GetOptions {
+        range: range.map(Into::into),
+        head,
+        ..GetOptions::default()
+    };
     let found = client.bucket()?.get_opts(key, options).await?;
     Ok(Reply {
         bytes: Some(found.meta.size),
         start,
-        version: UpdateVersion { e_tag: found.meta.e_tag.clone(), version: found.meta.version.clone() },
-        is_folder: found.attributes.get(&Attribute::Metadata("hdi_isfolder".into())).is_some(),
+        version: UpdateVersion {
+            e_tag: found.meta.e_tag.clone(),
+            version: found.meta.version.clone(),
+        },
+        is_folder: found
+            .attributes
+            .get(&Attribute::Metadata("hdi_isfolder".into()))
+            .is_some(),
         body: found.into_stream().map_err(Fault::from).boxed(),
     })
 }
@@ -84,30 +99,46 @@ async fn request_from_web(
     range: Option<Range<u64>>,
     head: bool,
 ) -> Result<Reply, Fault> {
-    let mut request = client.transport.client.request(if head { Method::HEAD } else { Method::GET }, url);
+    let mut request = client
+        .transport
+        .client
+        .request(if head { Method::HEAD } else { Method::GET }, url);
     // Without this a server is free to compress.
     request = request.header(ACCEPT_ENCODING, "identity");
     if let Some(range) = range {
         request = request.header(RANGE, format!("bytes={}-{}", range.start, range.end - 1));
     }
-    let (head, body) = client.transport.send(request.build().map_err(|_| Fault::Noted)?).await?.into_parts();
+    let (head, body) = client
+        .transport
+        .send(request.build().map_err(|_| Fault::Noted)?)
+        .await?
+        .into_parts();
     let header = |name| head.headers.get(name).and_then(|value| value.to_str().ok());
     let (start, bytes) = match head.status.as_u16() {
         206 => {
-            let parts = header(CONTENT_RANGE).and_then(|text| text.strip_prefix("bytes ")?.split_once('/'));
+            let parts =
+                header(CONTENT_RANGE).and_then(|text| text.strip_prefix("bytes ")?.split_once('/'));
             let parsed = parts.and_then(|(range, bytes)| {
                 Some((range.split_once('-')?.0.parse().ok()?, bytes.parse().ok()))
             });
             let (start, bytes) = parsed.ok_or_else(|| {
-                Error::new(ErrorKind::Storage, "the server sent a part without saying which")
+                Error::new(
+                    ErrorKind::Storage,
+                    "the server sent a part without saying which",
+                )
             })?;
             (Some(start), bytes)
         }
-        200..300 => (None, header(CONTENT_LENGTH).and_then(|text| text.parse().ok())),
+        200..300 => (
+            None,
+            header(CONTENT_LENGTH).and_then(|text| text.parse().ok()),
+        ),
         _ => return Err(Fault::Noted),
     };
-    let version =
-        UpdateVersion { e_tag: header(ETAG).or(header(LAST_MODIFIED)).map(String::from), version: None };
+    let version = UpdateVersion {
+        e_tag: header(ETAG).or(header(LAST_MODIFIED)).map(String::from),
+        version: None,
+    };
     Ok(Reply {
         bytes,
         start,

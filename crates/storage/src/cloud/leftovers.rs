@@ -41,7 +41,13 @@ pub(super) async fn abort_all(link: &Link, keys: Vec<Path>) -> Result<()> {
 }
 
 async fn abort(link: &Link, key: &Path) -> Result<()> {
-    for id in &link.persist(&Watch::new(), |client| async move { list(&client, key).await }).await? {
+    for id in &link
+        .persist(
+            &Watch::new(),
+            |client| async move { list(&client, key).await },
+        )
+        .await?
+    {
         upload::abort(link, key, id).await?;
     }
     Ok(())
@@ -49,26 +55,45 @@ async fn abort(link: &Link, key: &Path) -> Result<()> {
 
 /// The ids of one key's uploads. MinIO lists those of no shorter prefix.
 async fn list(client: &Client, key: &Path) -> Result<Vec<String>, Fault> {
-    let (Remote::S3(store), true) = (&client.remote, client.is_signed) else { return Ok(Vec::new()) };
+    let (Remote::S3(store), true) = (&client.remote, client.is_signed) else {
+        return Ok(Vec::new());
+    };
     // A signed URL shows the bucket's address and the region, which the store does not give out otherwise.
-    let mut url = store.signed_url(Method::GET, &Path::default(), Duration::from_secs(60)).await?;
-    let signed =
-        |wanted| url.query_pairs().find(|(name, _)| name == wanted).map(|(_, value)| value.into_owned());
-    let (scope, payer) = (signed("X-Amz-Credential").unwrap_or_default(), signed("x-amz-request-payer"));
-    url.set_query(Some(&format!("prefix={}&uploads=", utf8_percent_encode(key.as_ref(), NON_ALPHANUMERIC))));
+    let mut url = store
+        .signed_url(Method::GET, &Path::default(), Duration::from_secs(60))
+        .await?;
+    let signed = |wanted| {
+        url.query_pairs()
+            .find(|(name, _)| name == wanted)
+            .map(|(_, value)| value.into_owned())
+    };
+    let (scope, payer) = (
+        signed("X-Amz-Credential").unwrap_or_default(),
+        signed("x-amz-request-payer"),
+    );
+    url.set_query(Some(&format!(
+        "prefix={}&uploads=",
+        utf8_percent_encode(key.as_ref(), NON_ALPHANUMERIC)
+    )));
     let mut request = HttpRequest::new(HttpRequestBody::empty());
     *request.uri_mut() = url.as_str().parse().map_err(Error::usage)?;
     let credential = store.credentials().get_credential().await?;
-    AwsAuthorizer::new(&credential, "s3", scope.rsplit('/').nth(2).unwrap_or_default())
-        .with_request_payer(payer.is_some())
-        .try_authorize(&mut request, None)?;
+    AwsAuthorizer::new(
+        &credential,
+        "s3",
+        scope.rsplit('/').nth(2).unwrap_or_default(),
+    )
+    .with_request_payer(payer.is_some())
+    .try_authorize(&mut request, None)?;
     let response = client.transport.call(request).await?;
     if !response.status().is_success() {
         return Err(Fault::Noted);
     }
     let body = response.into_body().bytes().await?;
     let is_ours = |upload: &&str| {
-        element(upload, "Key").zip(key.filename()).is_some_and(|(found, name)| found.ends_with(name))
+        element(upload, "Key")
+            .zip(key.filename())
+            .is_some_and(|(found, name)| found.ends_with(name))
     };
     Ok(String::from_utf8_lossy(&body)
         .split("<Upload>")

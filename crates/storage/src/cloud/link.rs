@@ -36,16 +36,21 @@ pub(super) struct Link {
 
 impl Link {
     pub(super) fn new(settings: Arc<Settings>) -> Self {
-        Self { settings, stragglers: Stragglers::new(), gate: Gate::new(), client: Mutex::default() }
+        Self {
+            settings,
+            stragglers: Stragglers::new(),
+            gate: Gate::new(),
+            client: Mutex::default(),
+        }
     }
 
     async fn client(&self) -> Result<Arc<Client>> {
         let (client, region) = &mut *self.client.lock().await;
         match client {
             Some(client) => Ok(Arc::clone(client)),
-            None => Ok(Arc::clone(
-                client.insert(Arc::new(Client::connect(&self.settings, region.as_deref()).await?)),
-            )),
+            None => Ok(Arc::clone(client.insert(Arc::new(
+                Client::connect(&self.settings, region.as_deref()).await?,
+            )))),
         }
     }
 
@@ -57,11 +62,20 @@ impl Link {
     }
 
     pub(super) fn attempts(&self, watch: &Watch) -> Attempts<'_> {
-        Attempts { link: self, watch: watch.clone(), backoff: BACKOFF, has_moved: false }
+        Attempts {
+            link: self,
+            watch: watch.clone(),
+            backoff: BACKOFF,
+            has_moved: false,
+        }
     }
 
     /// Makes a request until it succeeds, fails for good or has made no progress for too long.
-    pub(super) async fn persist<T, F>(&self, watch: &Watch, request: impl Fn(Arc<Client>) -> F) -> Result<T>
+    pub(super) async fn persist<T, F>(
+        &self,
+        watch: &Watch,
+        request: impl Fn(Arc<Client>) -> F,
+    ) -> Result<T>
     where
         F: Future<Output = Result<T, Fault>>,
     {
@@ -83,7 +97,10 @@ pub(super) struct Attempts<'a> {
 
 impl Attempts<'_> {
     /// Gives `None`, after a pause, if the caller should try again.
-    pub(super) async fn make<T, F>(&mut self, request: impl FnOnce(Arc<Client>) -> F) -> Result<Option<T>>
+    pub(super) async fn make<T, F>(
+        &mut self,
+        request: impl FnOnce(Arc<Client>) -> F,
+    ) -> Result<Option<T>>
     where
         F: Future<Output = Result<T, Fault>>,
     {
@@ -100,7 +117,10 @@ impl Attempts<'_> {
         let mut has_credentials = false;
         // The futures of `object_store` are large, and nesting them would strain a thread's stack.
         let work = Box::pin(self.watch.over(async {
-            client.refresh_credentials().await.map_err(Fault::Credentials)?;
+            client
+                .refresh_credentials()
+                .await
+                .map_err(Fault::Credentials)?;
             has_credentials = true;
             request(client).await
         }));
@@ -119,8 +139,15 @@ impl Attempts<'_> {
         }
         let mut setback = judge(fault, trouble, settings, is_signed)?;
         if !has_credentials {
-            let cause = format!("the service that gives access tokens failed: {}", setback.cause);
-            setback = Setback { cause, least_pause: setback.least_pause, ..Setback::default() };
+            let cause = format!(
+                "the service that gives access tokens failed: {}",
+                setback.cause
+            );
+            setback = Setback {
+                cause,
+                least_pause: setback.least_pause,
+                ..Setback::default()
+            };
         }
         if setback.is_throttling {
             gate.throttle();
@@ -148,7 +175,9 @@ impl Attempts<'_> {
         started: Instant,
         work: impl Future<Output = Result<T, Fault>>,
     ) -> Result<T, Fault> {
-        let Settings { silence, patience, .. } = *self.link.settings;
+        let Settings {
+            silence, patience, ..
+        } = *self.link.settings;
         let mut work = pin!(work);
         loop {
             let (heard, advanced) = {
@@ -158,7 +187,9 @@ impl Attempts<'_> {
             let left = patience.saturating_sub(started.saturating_duration_since(advanced));
             let allowed = silence.min(left.max(LEAST_SILENCE));
             let Some(wait) = allowed.checked_sub(heard.elapsed()) else {
-                return Err(Fault::Passing("the request timed out, as the server sent nothing".into()));
+                return Err(Fault::Passing(
+                    "the request timed out, as the server sent nothing".into(),
+                ));
             };
             if let Some(result) = self.wait_briefly(wait, &mut work).await {
                 return result;
@@ -167,18 +198,27 @@ impl Attempts<'_> {
     }
 
     fn other_region(&self, trouble: Option<&Trouble>) -> Option<String> {
-        let Some(Trouble::Refused(refusal)) = trouble else { return None };
+        let Some(Trouble::Refused(refusal)) = trouble else {
+            return None;
+        };
         let is_misdirected =
             matches!(refusal.status.as_u16(), 301 | 307 | 400) || refusal.redirected_to.is_some();
         let may_move = !self.has_moved && matches!(self.link.settings.provider, Provider::S3(_));
-        refusal.region.clone().filter(|region| may_move && is_misdirected && is_region(region))
+        refusal
+            .region
+            .clone()
+            .filter(|region| may_move && is_misdirected && is_region(region))
     }
 
     /// Fails if the time is up.
     fn pause(&mut self, started: Instant, setback: Setback) -> Result<Duration> {
         let settings = &self.link.settings;
         let is_dead = setback.is_unreachable && self.link.gate.last_success().is_none();
-        let patience = if is_dead { settings.patience.min(PATIENCE_WITH_DEAD) } else { settings.patience };
+        let patience = if is_dead {
+            settings.patience.min(PATIENCE_WITH_DEAD)
+        } else {
+            settings.patience
+        };
         let mut seen = self.watch.seen();
         seen.failed_attempts += 1;
         seen.is_in_flight = false;
@@ -188,8 +228,11 @@ impl Attempts<'_> {
                 true => format!("check the network and the address {}", settings.address),
                 false => "try again later, or raise the storage option retry_timeout".into(),
             };
-            let cause =
-                format!("gave up after {:.1} s without progress: {}", stuck.as_secs_f64(), setback.cause);
+            let cause = format!(
+                "gave up after {:.1} s without progress: {}",
+                stuck.as_secs_f64(),
+                setback.cause
+            );
             return Err(Error::new(ErrorKind::Storage, cause).remedy(remedy));
         };
         if seen.advanced > started {

@@ -6,8 +6,12 @@ use reqwest::Url;
 
 use crate::{Error, Result, printable};
 
-const AZURE_DOMAINS: [&str; 4] =
-    ["core.windows.net", "core.chinacloudapi.cn", "core.usgovcloudapi.net", "fabric.microsoft.com"];
+const AZURE_DOMAINS: [&str; 4] = [
+    "core.windows.net",
+    "core.chinacloudapi.cn",
+    "core.usgovcloudapi.net",
+    "fabric.microsoft.com",
+];
 
 pub(super) struct Location {
     pub(super) service: Service,
@@ -22,7 +26,10 @@ pub(super) struct Location {
 pub(super) enum Service {
     S3,
     Google,
-    Azure { account: Option<Account>, sas: Option<String> },
+    Azure {
+        account: Option<Account>,
+        sas: Option<String>,
+    },
     Web(Url),
 }
 
@@ -35,9 +42,13 @@ pub(super) struct Account {
 impl Account {
     fn of_host(host: &str) -> Option<Self> {
         let (name, rest) = host.split_once('.')?;
-        let domain = rest.strip_prefix("blob.").or_else(|| rest.strip_prefix("dfs."))?;
-        (is_name(name) && AZURE_DOMAINS.contains(&domain))
-            .then(|| Self { name: name.into(), endpoint: format!("https://{name}.blob.{domain}") })
+        let domain = rest
+            .strip_prefix("blob.")
+            .or_else(|| rest.strip_prefix("dfs."))?;
+        (is_name(name) && AZURE_DOMAINS.contains(&domain)).then(|| Self {
+            name: name.into(),
+            endpoint: format!("https://{name}.blob.{domain}"),
+        })
     }
 }
 
@@ -55,16 +66,30 @@ impl Location {
         let (authority, path) = rest.split_once('/').unwrap_or((rest, ""));
         let (service, bucket) = match (scheme, authority.split_once('@')) {
             ("s3" | "s3a" | "gs", _) if query.is_some() || authority.contains([':', '@']) => {
-                return Err(Error::usage(format!("{scheme}:// URLs take no credentials, port or query"))
-                    .remedy("set those in the environment or in the storage options"));
+                return Err(Error::usage(format!(
+                    "{scheme}:// URLs take no credentials, port or query"
+                ))
+                .remedy("set those in the environment or in the storage options"));
             }
             ("s3" | "s3a", _) => (Service::S3, authority),
             ("gs", _) => (Service::Google, authority),
-            (_, None) => (Service::Azure { account: None, sas: query }, authority),
+            (_, None) => (
+                Service::Azure {
+                    account: None,
+                    sas: query,
+                },
+                authority,
+            ),
             (_, Some((container, host))) => {
-                let account =
-                    Account::of_host(&host.to_ascii_lowercase()).ok_or_else(|| malformed(scheme))?;
-                (Service::Azure { account: Some(account), sas: query }, container)
+                let account = Account::of_host(&host.to_ascii_lowercase())
+                    .ok_or_else(|| malformed(scheme))?;
+                (
+                    Service::Azure {
+                        account: Some(account),
+                        sas: query,
+                    },
+                    container,
+                )
             }
         };
         Self::in_bucket(scheme, service, bucket, path, format!("{scheme}://{rest}"))
@@ -75,30 +100,68 @@ impl Location {
             .map_err(|error| Error::usage(format!("the {scheme}:// URL is malformed: {error}")))?;
         url.set_fragment(None);
         let shown = format!("{}{}", url.origin().ascii_serialization(), url.path());
-        let Some(account) = url.host_str().and_then(Account::of_host).filter(|_| scheme == "https") else {
+        let Some(account) = url
+            .host_str()
+            .and_then(Account::of_host)
+            .filter(|_| scheme == "https")
+        else {
             let (bucket, prefix) = Default::default();
-            return Ok(Self { service: Service::Web(url), bucket, prefix, shown });
+            return Ok(Self {
+                service: Service::Web(url),
+                bucket,
+                prefix,
+                shown,
+            });
         };
-        let path = percent_decode_str(&url.path()[1..]).decode_utf8().map_err(|_| malformed(scheme))?;
+        let path = percent_decode_str(&url.path()[1..])
+            .decode_utf8()
+            .map_err(|_| malformed(scheme))?;
         let (container, path) = path.split_once('/').unwrap_or((&path, ""));
-        let sas = url.query().filter(|query| !query.is_empty()).map(String::from);
-        Self::in_bucket(scheme, Service::Azure { account: Some(account), sas }, container, path, shown)
+        let sas = url
+            .query()
+            .filter(|query| !query.is_empty())
+            .map(String::from);
+        Self::in_bucket(
+            scheme,
+            Service::Azure {
+                account: Some(account),
+                sas,
+            },
+            container,
+            path,
+            shown,
+        )
     }
 
-    fn in_bucket(scheme: &str, service: Service, bucket: &str, path: &str, shown: String) -> Result<Self> {
+    fn in_bucket(
+        scheme: &str,
+        service: Service,
+        bucket: &str,
+        path: &str,
+        shown: String,
+    ) -> Result<Self> {
         // A SAS whose `?` was lost or escaped would be printed as part of the path.
         if !is_name(bucket) || path.contains("&sig=") {
             return Err(malformed(scheme));
         }
         let shown = printable(shown);
-        let prefix = key(path.trim_matches('/').as_bytes()).map_err(|error| error.at(&shown))?.to_string();
-        Ok(Self { service, bucket: bucket.into(), prefix, shown })
+        let prefix = key(path.trim_matches('/').as_bytes())
+            .map_err(|error| error.at(&shown))?
+            .to_string();
+        Ok(Self {
+            service,
+            bucket: bucket.into(),
+            prefix,
+            shown,
+        })
     }
 }
 
 fn is_name(name: &str) -> bool {
     name.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '$')
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || "-._$".contains(c))
+        && name
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "-._$".contains(c))
 }
 
 fn malformed(scheme: &str) -> Error {
@@ -109,7 +172,8 @@ fn malformed(scheme: &str) -> Error {
         "wasb" | "wasbs" => "CONTAINER@ACCOUNT.blob.core.windows.net/PATH[?SAS]",
         _ => "CONTAINER@ACCOUNT.dfs.core.windows.net/PATH[?SAS]",
     };
-    Error::usage(format!("the {scheme}:// URL is malformed")).remedy(format!("write it as {scheme}://{form}"))
+    Error::usage(format!("the {scheme}:// URL is malformed"))
+        .remedy(format!("write it as {scheme}://{form}"))
 }
 
 /// An object's key, with every character kept. Fails if a store cannot hold it.
@@ -119,7 +183,9 @@ pub(super) fn key(path: &[u8]) -> Result<Path> {
     if text.len() > 1024 {
         return Err(refuse("it is longer than 1,024 bytes"));
     }
-    let parsed = Path::parse(text).ok().filter(|parsed| parsed.as_ref() == text);
+    let parsed = Path::parse(text)
+        .ok()
+        .filter(|parsed| parsed.as_ref() == text);
     parsed.ok_or_else(|| refuse("it has a control character, or a part that is empty, `.` or `..`"))
 }
 
@@ -135,7 +201,10 @@ mod tests {
     #[test]
     fn keys_are_taken_as_they_stand() {
         let found = parse("s3://bkt/a%20b/#[1]~?/").unwrap();
-        assert_eq!((found.bucket.as_str(), found.prefix.as_str()), ("bkt", "a%20b/#[1]~?"));
+        assert_eq!(
+            (found.bucket.as_str(), found.prefix.as_str()),
+            ("bkt", "a%20b/#[1]~?")
+        );
         assert_eq!(parse("gs://bkt").unwrap().prefix, "");
     }
 
@@ -146,10 +215,24 @@ mod tests {
             "wasbs://box@acct.blob.core.windows.net/a b/?sv=1&sig=SECRET",
             "https://acct.dfs.core.windows.net/box/a%20b?sv=1&sig=SECRET",
         ] {
-            let Location { service, bucket, prefix, shown } = parse(url).unwrap();
-            let Service::Azure { account: Some(account), sas } = service else { panic!("{url}") };
+            let Location {
+                service,
+                bucket,
+                prefix,
+                shown,
+            } = parse(url).unwrap();
+            let Service::Azure {
+                account: Some(account),
+                sas,
+            } = service
+            else {
+                panic!("{url}")
+            };
             assert_eq!(account.endpoint, "https://acct.blob.core.windows.net");
-            assert_eq!((&*bucket, &*prefix, sas.as_deref()), ("box", "a b", Some("sv=1&sig=SECRET")));
+            assert_eq!(
+                (&*bucket, &*prefix, sas.as_deref()),
+                ("box", "a b", Some("sv=1&sig=SECRET"))
+            );
             assert!(!shown.contains("SECRET"));
         }
     }

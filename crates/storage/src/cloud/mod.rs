@@ -43,7 +43,9 @@ use self::settings::{Provider, Settings};
 use self::upload::Upload;
 use self::watch::Watch;
 use crate::backend::{Backend, Filter};
-use crate::{Entry, Error, ErrorKind, File, PerProcess, Progress, Result, Sink, StorageOptions, buffer};
+use crate::{
+    Entry, Error, ErrorKind, File, PerProcess, Progress, Result, Sink, StorageOptions, buffer,
+};
 
 #[derive(Clone)]
 pub(crate) struct Cloud {
@@ -55,15 +57,27 @@ pub(crate) struct Cloud {
 
 impl Cloud {
     /// The back end for `scheme://rest`, and that URL in a form that is safe to print.
-    pub(crate) fn new(scheme: &str, rest: &str, options: &StorageOptions) -> Result<(Self, String)> {
+    pub(crate) fn new(
+        scheme: &str,
+        rest: &str,
+        options: &StorageOptions,
+    ) -> Result<(Self, String)> {
         let location = Location::parse(scheme, rest)?;
-        let settings =
-            Settings::gather(&location, &Variables::of_options(options)?, &Variables::of_process())
-                .map_err(|error| error.at(&location.shown))?;
-        let forbids_http =
-            settings.http.get(&ClientConfigKey::AllowHttp).is_some_and(|value| !is_true(value));
+        let settings = Settings::gather(
+            &location,
+            &Variables::of_options(options)?,
+            &Variables::of_process(),
+        )
+        .map_err(|error| error.at(&location.shown))?;
+        let forbids_http = settings
+            .http
+            .get(&ClientConfigKey::AllowHttp)
+            .is_some_and(|value| !is_true(value));
         if forbids_http && settings.address.starts_with("http://") {
-            return Err(Error::usage("its endpoint is plain http, and allow_http is off").at(location.shown));
+            return Err(
+                Error::usage("its endpoint is plain http, and allow_http is off")
+                    .at(location.shown),
+            );
         }
         let address = format!("{}/{}", settings.address, location.prefix);
         let address = format!("{}/", address.trim_end_matches('/')).into();
@@ -81,12 +95,19 @@ impl Cloud {
     }
 
     fn key(&self, path: &[u8]) -> Result<Path> {
-        let slash: &[u8] = if self.prefix.is_empty() || path.is_empty() { b"" } else { b"/" };
+        let slash: &[u8] = if self.prefix.is_empty() || path.is_empty() {
+            b""
+        } else {
+            b"/"
+        };
         location::key(&[self.prefix.as_bytes(), slash, path].concat())
     }
 
     fn link(&self) -> Arc<Link> {
-        Arc::clone(self.link.get_or(|| Arc::new(Link::new(Arc::clone(&self.settings)))))
+        Arc::clone(
+            self.link
+                .get_or(|| Arc::new(Link::new(Arc::clone(&self.settings)))),
+        )
     }
 
     fn run<T: Send + 'static, F>(&self, work: impl FnOnce(Arc<Link>) -> F) -> Result<T>
@@ -117,14 +138,21 @@ struct Object {
 impl File for Object {
     fn read(&self, range: Range<u64>) -> Result<Bytes> {
         if range.end > self.bytes {
-            return Err(Error::data(format!("it ends at byte {}, before byte {}", self.bytes, range.end))
-                .at(&self.name));
+            return Err(Error::data(format!(
+                "it ends at byte {}, before byte {}",
+                self.bytes, range.end
+            ))
+            .at(&self.name));
         }
         if range.is_empty() {
             return Ok(Bytes::new());
         }
-        let content = self.cloud.fetch(self.key.clone(), Want::Range(range, self.bytes));
-        content.map(buffer::share).map_err(|error| error.at(&self.name))
+        let content = self
+            .cloud
+            .fetch(self.key.clone(), Want::Range(range, self.bytes));
+        content
+            .map(buffer::share)
+            .map_err(|error| error.at(&self.name))
     }
 }
 
@@ -142,18 +170,30 @@ impl Backend for Cloud {
     }
 
     fn check_writable(&self) -> Result<()> {
-        if self.is_web() { Err(client::read_only()) } else { Ok(()) }
+        if self.is_web() {
+            Err(client::read_only())
+        } else {
+            Ok(())
+        }
     }
 
     fn names(&self, folder: &[u8]) -> Result<Vec<Vec<u8>>> {
-        let mut names: Vec<_> =
-            self.list(folder, false, &())?.iter().map(|entry| list::name(&entry.path).to_vec()).collect();
+        let mut names: Vec<_> = self
+            .list(folder, false, &())?
+            .iter()
+            .map(|entry| list::name(&entry.path).to_vec())
+            .collect();
         names.sort_unstable();
         names.dedup();
         Ok(names)
     }
 
-    fn walk(&self, threads: usize, wanted: Filter<'_>, progress: &dyn Progress) -> Result<Vec<Entry>> {
+    fn walk(
+        &self,
+        threads: usize,
+        wanted: Filter<'_>,
+        progress: &dyn Progress,
+    ) -> Result<Vec<Entry>> {
         self.walk_tree(threads, wanted, progress)
     }
 
@@ -162,7 +202,12 @@ impl Backend for Cloud {
     }
 
     fn open(&self, path: &[u8], bytes: u64, name: String) -> Result<Box<dyn File>> {
-        Ok(Box::new(Object { cloud: self.clone(), key: self.key(path)?, bytes, name }))
+        Ok(Box::new(Object {
+            cloud: self.clone(),
+            key: self.key(path)?,
+            bytes,
+            name,
+        }))
     }
 
     fn read(&self, path: &[u8], most_bytes: u64) -> Result<Vec<u8>> {
@@ -170,18 +215,30 @@ impl Backend for Cloud {
     }
 
     fn read_into(&self, path: &[u8], bytes: u64, out: &mut Vec<u8>) -> Result<()> {
-        out.extend_from_slice(&buffer::share(self.fetch(self.key(path)?, Want::Range(0..bytes, bytes))?));
+        out.extend_from_slice(&buffer::share(
+            self.fetch(self.key(path)?, Want::Range(0..bytes, bytes))?,
+        ));
         Ok(())
     }
 
     fn create(&self, path: &[u8], name: String) -> Result<Box<dyn Sink>> {
         self.check_writable()?;
-        Ok(Box::new(Upload::new(self.link(), self.key(path)?, PutMode::Create, name)))
+        Ok(Box::new(Upload::new(
+            self.link(),
+            self.key(path)?,
+            PutMode::Create,
+            name,
+        )))
     }
 
     fn overwrite(&self, path: &[u8], name: String) -> Result<Box<dyn Sink>> {
         self.check_writable()?;
-        Ok(Box::new(Upload::new(self.link(), self.key(path)?, PutMode::Overwrite, name)))
+        Ok(Box::new(Upload::new(
+            self.link(),
+            self.key(path)?,
+            PutMode::Overwrite,
+            name,
+        )))
     }
 
     fn check_creatable(&self, path: &[u8]) -> Result<()> {
@@ -196,8 +253,11 @@ impl Backend for Cloud {
 
     fn replace(&self, path: &[u8], expected: Option<&[u8]>, bytes: &[u8], _: &[u8]) -> Result<()> {
         self.check_writable()?;
-        let (key, expected, content) =
-            (self.key(path)?, expected.map(Vec::from), Bytes::copy_from_slice(bytes));
+        let (key, expected, content) = (
+            self.key(path)?,
+            expected.map(Vec::from),
+            Bytes::copy_from_slice(bytes),
+        );
         self.run(|link| async move { upload::replace(&link, &key, expected, content).await })
     }
 
@@ -206,12 +266,19 @@ impl Backend for Cloud {
         let key = self.key(path)?;
         self.run(|link| async move {
             let key = &key;
-            link.persist(&Watch::new(), |client| async move { client.delete(key).await }).await
+            link.persist(
+                &Watch::new(),
+                |client| async move { client.delete(key).await },
+            )
+            .await
         })
     }
 
     fn abort_uploads(&self, paths: &[&str]) -> Result<()> {
-        let keys = paths.iter().map(|path| self.key(path.as_bytes())).collect::<Result<_>>()?;
+        let keys = paths
+            .iter()
+            .map(|path| self.key(path.as_bytes()))
+            .collect::<Result<_>>()?;
         self.run(|link| async move { leftovers::abort_all(&link, keys).await })
     }
 
@@ -222,9 +289,13 @@ impl Backend for Cloud {
             return self.check_writable();
         }
         match self.file_size(folder)?.is_none() && self.names(folder)?.is_empty() {
-            true => self
-                .remove(folder)
-                .or_else(|error| if error.kind() == ErrorKind::Interrupted { Err(error) } else { Ok(()) }),
+            true => self.remove(folder).or_else(|error| {
+                if error.kind() == ErrorKind::Interrupted {
+                    Err(error)
+                } else {
+                    Ok(())
+                }
+            }),
             false => Ok(()),
         }
     }

@@ -12,7 +12,8 @@ use object_store::gcp::GoogleConfigKey;
 use crate::{Error, Result, StorageOptions, printable};
 
 /// Keys that `object_store` lacks.
-const OUR_KEYS: &str = "retry_timeout profile aws_profile connection_string azure_storage_connection_string";
+const OUR_KEYS: &str =
+    "retry_timeout profile aws_profile connection_string azure_storage_connection_string";
 /// Keys worth suggesting, since `object_store` cannot list its own.
 const USUAL_KEYS: &str = "access_key_id secret_access_key session_token region endpoint endpoint_url \
     aws_access_key_id aws_secret_access_key aws_session_token aws_region aws_endpoint aws_endpoint_url \
@@ -38,20 +39,29 @@ pub(super) struct Variables(BTreeMap<String, String>);
 impl Variables {
     pub(super) fn of_process() -> Self {
         let pairs = std::env::vars_os();
-        pairs.filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok())).collect()
+        pairs
+            .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()))
+            .collect()
     }
 
     /// Fails for a key that no kind of store knows. One that another kind knows is let through, so
     /// that one set of options can serve both ends of a copy.
     pub(super) fn of_options(options: &StorageOptions) -> Result<Self> {
-        let lowered = || options.iter().map(|(key, value)| (key.to_ascii_lowercase(), value));
+        let lowered = || {
+            options
+                .iter()
+                .map(|(key, value)| (key.to_ascii_lowercase(), value))
+        };
         lowered().try_for_each(|(key, _)| check_key(&key))?;
         Ok(lowered().collect())
     }
 
     /// The value of the first of these names that is set.
     pub(super) fn first(&self, names: &[&str]) -> Option<&str> {
-        names.iter().find_map(|name| self.0.get(*name)).map(String::as_str)
+        names
+            .iter()
+            .find_map(|name| self.0.get(*name))
+            .map(String::as_str)
     }
 
     pub(super) fn get(&self, name: &str) -> Option<&str> {
@@ -63,15 +73,22 @@ impl Variables {
     }
 
     pub(super) fn in_home(&self, path: &str) -> Option<PathBuf> {
-        self.first(&["HOME", "USERPROFILE"]).map(|home| PathBuf::from(home).join(path))
+        self.first(&["HOME", "USERPROFILE"])
+            .map(|home| PathBuf::from(home).join(path))
     }
 
     /// The settings of one kind of store, among the names that start with `prefix`.
     pub(super) fn layer<K: FromStr + Eq + Hash>(&self, prefix: &str) -> Layer<K> {
-        let mut pairs: Vec<_> = self.0.iter().filter(|(name, _)| name.starts_with(prefix)).collect();
+        let mut pairs: Vec<_> = self
+            .0
+            .iter()
+            .filter(|(name, _)| name.starts_with(prefix))
+            .collect();
         // A key that names its cloud, such as `aws_endpoint`, wins over a plain one.
         pairs.sort_by_key(|(name, _)| {
-            ["aws_", "azure_", "google_"].iter().any(|cloud| name.starts_with(cloud))
+            ["aws_", "azure_", "google_"]
+                .iter()
+                .any(|cloud| name.starts_with(cloud))
         });
         let parse = |(name, value): (&String, &String)| {
             Some((name.to_ascii_lowercase().parse().ok()?, value.clone()))
@@ -83,7 +100,9 @@ impl Variables {
 /// An empty value counts as none. One that was read from a file often ends in a line break.
 impl<K: Into<String>, V: Into<String>> FromIterator<(K, V)> for Variables {
     fn from_iter<I: IntoIterator<Item = (K, V)>>(pairs: I) -> Self {
-        let pairs = pairs.into_iter().map(|(name, value)| (name.into(), value.into().trim().to_owned()));
+        let pairs = pairs
+            .into_iter()
+            .map(|(name, value)| (name.into(), value.into().trim().to_owned()));
         Self(pairs.filter(|(_, value)| !value.is_empty()).collect())
     }
 }
@@ -119,12 +138,19 @@ fn check_key(key: &str) -> Result<()> {
         return Ok(());
     }
     let known = OUR_KEYS.split(' ').chain(USUAL_KEYS.split(' '));
-    let nearest =
-        known.map(|known| (strsim::osa_distance(key, known), known)).min().filter(|(edits, _)| *edits <= 3);
-    let foreign = FOREIGN_KEYS.iter().find(|(foreign, _)| *foreign == key).map(|(_, ours)| *ours);
+    let nearest = known
+        .map(|known| (strsim::osa_distance(key, known), known))
+        .min()
+        .filter(|(edits, _)| *edits <= 3);
+    let foreign = FOREIGN_KEYS
+        .iter()
+        .find(|(foreign, _)| *foreign == key)
+        .map(|(_, ours)| *ours);
     let remedy = match foreign.or(nearest.map(|(_, known)| known)) {
         Some(known) => format!("did you mean {known}?"),
-        None => "the keys are those of object_store, such as endpoint, region and account_name".into(),
+        None => {
+            "the keys are those of object_store, such as endpoint, region and account_name".into()
+        }
     };
     Err(Error::usage(format!("there is no storage option {}", printable(key))).remedy(remedy))
 }
@@ -135,8 +161,18 @@ mod tests {
 
     #[test]
     fn an_unknown_key_gets_a_suggestion_that_exists() {
-        assert!(check_key("endpont").unwrap_err().cause().ends_with("did you mean endpoint?"));
-        assert!(check_key("anon").unwrap_err().cause().ends_with("did you mean skip_signature?"));
+        assert!(
+            check_key("endpont")
+                .unwrap_err()
+                .cause()
+                .ends_with("did you mean endpoint?")
+        );
+        assert!(
+            check_key("anon")
+                .unwrap_err()
+                .cause()
+                .ends_with("did you mean skip_signature?")
+        );
         USUAL_KEYS.split(' ').try_for_each(check_key).unwrap();
     }
 }

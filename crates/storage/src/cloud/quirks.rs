@@ -15,12 +15,20 @@ pub(super) fn mend(headers: &mut HeaderMap) {
         headers.remove(name);
     }
     // It fails on a folder of ADLS, which is known here by the metadata of a folder's marker.
-    if headers.remove("x-ms-resource-type").is_some_and(|kind| kind == "directory") {
+    if headers
+        .remove("x-ms-resource-type")
+        .is_some_and(|kind| kind == "directory")
+    {
         headers.insert("x-ms-meta-hdi_isfolder", HeaderValue::from_static("true"));
     }
     // Emulators leave these out, and a read can do without them.
-    for (name, value) in [(LAST_MODIFIED, "Thu, 01 Jan 1970 00:00:00 GMT"), (ETAG, "\"\"")] {
-        headers.entry(name).or_insert(HeaderValue::from_static(value));
+    for (name, value) in [
+        (LAST_MODIFIED, "Thu, 01 Jan 1970 00:00:00 GMT"),
+        (ETAG, "\"\""),
+    ] {
+        headers
+            .entry(name)
+            .or_insert(HeaderValue::from_static(value));
     }
 }
 
@@ -46,12 +54,14 @@ pub(super) fn check_encoding(url: &Url, headers: &HeaderMap) -> Result<()> {
 /// Whether the request is one whose body has to be read to know that it succeeded: a listing of S3 or
 /// GCS, or a step of an upload in parts.
 pub(super) fn may_fail_late(url: &Url) -> bool {
-    url.query_pairs().any(|(name, _)| name == "list-type" || name == "uploadId")
+    url.query_pairs()
+        .any(|(name, _)| name == "list-type" || name == "uploadId")
 }
 
 /// A server that knows only the first version of the listing would seem to hold 1,000 objects.
 pub(super) fn check_continuable(listing: &str) -> Result<()> {
-    let has_token = element(listing, "NextContinuationToken").is_some_and(|token| !token.is_empty());
+    let has_token =
+        element(listing, "NextContinuationToken").is_some_and(|token| !token.is_empty());
     if element(listing, "IsTruncated") == Some("true") && !has_token {
         return Err(Error::new(
             ErrorKind::Storage,

@@ -17,7 +17,12 @@ const PASSING: [&str; 6] = [
     "RequestTimeout",
     "ServiceUnavailable",
 ];
-const THROTTLING: [&str; 4] = ["OperationTimedOut", "RequestLimitExceeded", "SlowDown", "Throttling"];
+const THROTTLING: [&str; 4] = [
+    "OperationTimedOut",
+    "RequestLimitExceeded",
+    "SlowDown",
+    "Throttling",
+];
 /// Codes which say that the credentials are good for no object at all.
 const UNAUTHENTICATED: [&str; 7] = [
     "AuthenticationFailed",
@@ -51,9 +56,17 @@ impl Refusal {
         // The other elements repeat the request, with its signature and token.
         Self {
             status,
-            code: element(body, "Code").or(header("x-ms-error-code")).unwrap_or_default().into(),
-            message: element(body, "Message").and_then(|text| text.lines().next()).unwrap_or_default().into(),
-            region: header("x-amz-bucket-region").or(element(body, "Region")).map(String::from),
+            code: element(body, "Code")
+                .or(header("x-ms-error-code"))
+                .unwrap_or_default()
+                .into(),
+            message: element(body, "Message")
+                .and_then(|text| text.lines().next())
+                .unwrap_or_default()
+                .into(),
+            region: header("x-amz-bucket-region")
+                .or(element(body, "Region"))
+                .map(String::from),
             retry_after: header(RETRY_AFTER.as_str()).and_then(parse_retry_after),
             redirected_to,
         }
@@ -72,9 +85,13 @@ impl Refusal {
 
     /// What the server said, safe to print.
     pub(super) fn answer(&self, settings: &Settings) -> String {
-        let details =
-            [&self.code, self.message.trim_end_matches('.')].into_iter().filter(|text| !text.is_empty());
-        match settings.secrets.scrub(&details.collect::<Vec<_>>().join(": ")) {
+        let details = [&self.code, self.message.trim_end_matches('.')]
+            .into_iter()
+            .filter(|text| !text.is_empty());
+        match settings
+            .secrets
+            .scrub(&details.collect::<Vec<_>>().join(": "))
+        {
             details if details.is_empty() => format!("the server answered {}", self.status),
             details => format!("the server answered {} ({details})", self.status),
         }
@@ -91,33 +108,45 @@ impl Refusal {
         let elsewhere = self.redirected_to.as_deref().unwrap_or_default();
         match (self.status.as_u16(), self.code.as_str()) {
             (_, "NoSuchBucket" | "ContainerNotFound") => no_bucket(settings),
-            (_, "InvalidObjectState" | "BlobArchived" | "BlobBeingRehydrated") => {
-                failed("it is archived", "restore it to a tier that can be read, and wait until that is done")
-            }
-            (_, "NoSuchUpload" | "InvalidBlockList") => {
-                failed("the store has discarded the parts that were uploaded", "run the command again")
-            }
+            (_, "InvalidObjectState" | "BlobArchived" | "BlobBeingRehydrated") => failed(
+                "it is archived",
+                "restore it to a tier that can be read, and wait until that is done",
+            ),
+            (_, "NoSuchUpload" | "InvalidBlockList") => failed(
+                "the store has discarded the parts that were uploaded",
+                "run the command again",
+            ),
             (_, "RequestTimeTooSkewed") => failed("this machine's clock is wrong", "set the clock"),
-            (507, _) => failed("the store is full", "free some space and run the command again"),
+            (507, _) => failed(
+                "the store is full",
+                "free some space and run the command again",
+            ),
             (401 | 403, _) if is_signed && !is_web && !elsewhere.is_empty() => failed(
-                &format!("the request was redirected to {elsewhere}, where its signature does not hold"),
+                &format!(
+                    "the request was redirected to {elsewhere}, where its signature does not hold"
+                ),
                 "set the endpoint and the region of the bucket itself",
             ),
             // Azure hides a private container from strangers.
-            (401 | 403, _) | (404, "ResourceNotFound") | (409, "PublicAccessNotPermitted") if !is_signed => {
+            (401 | 403, _) | (404, "ResourceNotFound") | (409, "PublicAccessNotPermitted")
+                if !is_signed =>
+            {
                 let cause = format!("access was denied to a request without credentials: {answer}");
                 self.denied(cause, how_to_sign(&settings.provider), settings)
             }
-            (status, code) if status == 401 || UNAUTHENTICATED.contains(&code) => {
-                failed("access was denied", "the key may be wrong, or the token may have expired")
-            }
+            (status, code) if status == 401 || UNAUTHENTICATED.contains(&code) => failed(
+                "access was denied",
+                "the key may be wrong, or the token may have expired",
+            ),
             (403, _) => self.denied(
                 format!("access was denied: {answer}"),
                 "the key may be wrong, the token may have expired, or it may not allow this",
                 settings,
             ),
             (404 | 410, _) => Error::new(ErrorKind::NotFound, "it does not exist"),
-            (304 | 412, _) | (409, "BlobAlreadyExists" | "PathAlreadyExists") | (_, "PreconditionFailed") => {
+            (304 | 412, _)
+            | (409, "BlobAlreadyExists" | "PathAlreadyExists")
+            | (_, "PreconditionFailed") => {
                 Error::new(ErrorKind::AlreadyExists, "it exists already")
             }
             _ => Error::new(ErrorKind::Storage, answer),
@@ -128,9 +157,12 @@ impl Refusal {
         let error = Error::new(ErrorKind::Denied, cause).remedy(remedy);
         // A CDN in front of a bucket passes its answer on, and the answer to a HEAD has no code.
         let may_be_missing = self.code == "AccessDenied"
-            || self.code.is_empty() && matches!(settings.provider, Provider::S3(_) | Provider::Google(_));
+            || self.code.is_empty()
+                && matches!(settings.provider, Provider::S3(_) | Provider::Google(_));
         match may_be_missing {
-            true => error.remedy("without the right to list the bucket, a missing file gets this answer too"),
+            true => error.remedy(
+                "without the right to list the bucket, a missing file gets this answer too",
+            ),
             false => error,
         }
     }
@@ -146,16 +178,27 @@ fn how_to_sign(provider: &Provider) -> &'static str {
 }
 
 pub(super) fn no_bucket(settings: &Settings) -> Error {
-    let what = if matches!(settings.provider, Provider::Azure(_)) { "container" } else { "bucket" };
-    Error::new(ErrorKind::NotFound, format!("the {what} {} does not exist", settings.bucket))
-        .remedy(format!("check its name and the endpoint, or create the {what} first"))
+    let what = if matches!(settings.provider, Provider::Azure(_)) {
+        "container"
+    } else {
+        "bucket"
+    };
+    Error::new(
+        ErrorKind::NotFound,
+        format!("the {what} {} does not exist", settings.bucket),
+    )
+    .remedy(format!(
+        "check its name and the endpoint, or create the {what} first"
+    ))
 }
 
 /// It is a number of seconds, or a date.
 fn parse_retry_after(text: &str) -> Option<Duration> {
     text.parse().ok().map(Duration::from_secs).or_else(|| {
         let date = chrono::DateTime::parse_from_rfc2822(text).ok()?;
-        SystemTime::from(date).duration_since(SystemTime::now()).ok()
+        SystemTime::from(date)
+            .duration_since(SystemTime::now())
+            .ok()
     })
 }
 

@@ -32,8 +32,14 @@ pub(super) fn start<T: Send + 'static>(
             .build()?)
     });
     let (sender, receiver) = mpsc::sync_channel(1);
-    let task = runtime.as_ref().map_err(Error::clone)?.spawn(async move { drop(sender.send(work.await)) });
-    Ok(Pending { ends: Some((receiver, task.abort_handle())), epoch: fork::epoch() })
+    let task = runtime
+        .as_ref()
+        .map_err(Error::clone)?
+        .spawn(async move { drop(sender.send(work.await)) });
+    Ok(Pending {
+        ends: Some((receiver, task.abort_handle())),
+        epoch: fork::epoch(),
+    })
 }
 
 impl<T> Pending<T> {
@@ -48,7 +54,10 @@ impl<T> Pending<T> {
                 Ok(result) => return result,
                 Err(RecvTimeoutError::Timeout) => interrupt::check()?,
                 Err(RecvTimeoutError::Disconnected) => {
-                    return Err(Error::new(ErrorKind::Storage, "the request ended without a result"));
+                    return Err(Error::new(
+                        ErrorKind::Storage,
+                        "the request ended without a result",
+                    ));
                 }
             }
         }

@@ -16,7 +16,9 @@ pub(super) struct Secrets(Vec<String>);
 impl Secrets {
     pub(super) fn add(&mut self, secret: &str) {
         let decoded = percent_decode_str(secret).decode_utf8_lossy();
-        let forms = [secret, &decoded].into_iter().filter(|form| form.len() >= LEAST_BYTES);
+        let forms = [secret, &decoded]
+            .into_iter()
+            .filter(|form| form.len() >= LEAST_BYTES);
         self.0.extend(forms.map(String::from));
         self.0.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
     }
@@ -31,7 +33,10 @@ impl Secrets {
     pub(super) fn add_setting(&mut self, name: &str, value: &str) {
         if name.contains("sas") {
             self.add_query(value);
-        } else if name.contains("secret") || ["key", "token", "base64"].iter().any(|end| name.ends_with(end))
+        } else if name.contains("secret")
+            || ["key", "token", "base64"]
+                .iter()
+                .any(|end| name.ends_with(end))
         {
             self.add(value);
         }
@@ -39,21 +44,41 @@ impl Secrets {
 
     /// One printable line without the known secrets, or anything in a place where secrets stand.
     pub(super) fn scrub(&self, message: &str) -> String {
-        let message = self.0.iter().fold(message.to_string(), |text, secret| text.replace(secret, HIDDEN));
+        let message = self.0.iter().fold(message.to_string(), |text, secret| {
+            text.replace(secret, HIDDEN)
+        });
         let words: Vec<String> = message.split_whitespace().map(scrub_word).collect();
         printable(words.join(" ").chars().take(MOST_CHARS).collect::<String>())
     }
 }
 
 fn scrub_word(word: &str) -> String {
-    let mut word =
-        word.split_once('?').filter(|(_, query)| !query.is_empty()).map_or(word, |(url, _)| url).to_string();
-    if let Some((start, end)) = word.find("://").zip(word.rfind('@')).filter(|(start, end)| start < end) {
+    let mut word = word
+        .split_once('?')
+        .filter(|(_, query)| !query.is_empty())
+        .map_or(word, |(url, _)| url)
+        .to_string();
+    if let Some((start, end)) = word
+        .find("://")
+        .zip(word.rfind('@'))
+        .filter(|(start, end)| start < end)
+    {
         word.replace_range(start + 3..=end, "");
     }
     let lower = word.to_ascii_lowercase();
-    let marks = ["sig=", "signature=", "token=", "credential=", "key=", "secret="];
-    match marks.iter().filter_map(|mark| Some(lower.find(mark)? + mark.len())).min() {
+    let marks = [
+        "sig=",
+        "signature=",
+        "token=",
+        "credential=",
+        "key=",
+        "secret=",
+    ];
+    match marks
+        .iter()
+        .filter_map(|mark| Some(lower.find(mark)? + mark.len()))
+        .min()
+    {
         Some(end) => format!("{}{HIDDEN}", &word[..end]),
         None => word,
     }
@@ -66,7 +91,10 @@ mod tests {
     #[test]
     fn queries_passwords_and_signatures_go() {
         let text = "GET https://me:pw@host/a?sv=1&x=abc failed,\n Signature=abc. Why?";
-        assert_eq!(Secrets::default().scrub(text), "GET https://host/a failed, Signature=<hidden> Why?");
+        assert_eq!(
+            Secrets::default().scrub(text),
+            "GET https://host/a failed, Signature=<hidden> Why?"
+        );
     }
 
     #[test]

@@ -43,20 +43,31 @@ impl Identity {
     pub(super) fn of_machine(named_service: Option<&str>, endpoint: Option<&str>) -> Result<Self> {
         let is_loopback = |url: Url| {
             let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-            host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
+            host == "localhost"
+                || host
+                    .parse::<IpAddr>()
+                    .is_ok_and(|address| address.is_loopback())
         };
         match named_service {
             Some(service) => parse_endpoint(service).map(Self::Machine),
-            None if endpoint.map(parse_endpoint).transpose()?.is_some_and(is_loopback) => Ok(Self::Nobody),
+            None if endpoint
+                .map(parse_endpoint)
+                .transpose()?
+                .is_some_and(is_loopback) =>
+            {
+                Ok(Self::Nobody)
+            }
             None => parse_endpoint(&format!("http://{METADATA_HOST}")).map(Self::Machine),
         }
     }
 }
 
 fn parse_endpoint(text: &str) -> Result<Url> {
-    let is_plain = |url: &Url| ["http", "https"].contains(&url.scheme()) && text.parse::<http::Uri>().is_ok();
+    let is_plain =
+        |url: &Url| ["http", "https"].contains(&url.scheme()) && text.parse::<http::Uri>().is_ok();
     Url::parse(text).ok().filter(is_plain).ok_or_else(|| {
-        Error::usage("an endpoint in the settings is not a URL").remedy("write it as https://HOST[:PORT]")
+        Error::usage("an endpoint in the settings is not a URL")
+            .remedy("write it as https://HOST[:PORT]")
     })
 }
 
@@ -87,7 +98,11 @@ pub(super) struct Settings {
 }
 
 impl Settings {
-    pub(super) fn gather(location: &Location, options: &Variables, env: &Variables) -> Result<Self> {
+    pub(super) fn gather(
+        location: &Location,
+        options: &Variables,
+        env: &Variables,
+    ) -> Result<Self> {
         let mut secrets = Secrets::default();
         let mut all = HashMap::new();
         let mut note = |name: &str, value: &String| {
@@ -97,19 +112,30 @@ impl Settings {
         let (provider, identity, endpoint) = match &location.service {
             Service::S3 => {
                 let (layer, identity) = aws::gather(options, env)?;
-                layer.iter().for_each(|(key, value)| note(key.as_ref(), value));
+                layer
+                    .iter()
+                    .for_each(|(key, value)| note(key.as_ref(), value));
                 let endpoint = layer.get(&AmazonS3ConfigKey::Endpoint).cloned();
-                (Provider::S3(layer), identity, endpoint.unwrap_or("https://s3.amazonaws.com".into()))
+                (
+                    Provider::S3(layer),
+                    identity,
+                    endpoint.unwrap_or("https://s3.amazonaws.com".into()),
+                )
             }
             Service::Azure { account, sas } => {
-                let (layer, identity) = azure::gather(account.as_ref(), sas.as_deref(), options, env)?;
-                layer.iter().for_each(|(key, value)| note(key.as_ref(), value));
+                let (layer, identity) =
+                    azure::gather(account.as_ref(), sas.as_deref(), options, env)?;
+                layer
+                    .iter()
+                    .for_each(|(key, value)| note(key.as_ref(), value));
                 let endpoint = layer[&AzureConfigKey::Endpoint].clone();
                 (Provider::Azure(layer), identity, endpoint)
             }
             Service::Google => {
                 let (layer, identity) = google::gather(options, env)?;
-                layer.iter().for_each(|(key, value)| note(key.as_ref(), value));
+                layer
+                    .iter()
+                    .for_each(|(key, value)| note(key.as_ref(), value));
                 let endpoint = layer.get(&GoogleConfigKey::BaseUrl).cloned();
                 (
                     Provider::Google(layer),
@@ -125,27 +151,55 @@ impl Settings {
                 secrets.add_query(url.query().unwrap_or_default());
                 secrets.add(url.password().unwrap_or_default());
                 let has_secret = url.query().is_some() || !url.username().is_empty();
-                let identity = if has_secret { Identity::Given } else { Identity::Nobody };
-                (Provider::Web(url.clone()), identity, url.origin().ascii_serialization())
+                let identity = if has_secret {
+                    Identity::Given
+                } else {
+                    Identity::Nobody
+                };
+                (
+                    Provider::Web(url.clone()),
+                    identity,
+                    url.origin().ascii_serialization(),
+                )
             }
         };
-        all.iter().try_for_each(|(name, value)| check_one_line(name, value))?;
+        all.iter()
+            .try_for_each(|(name, value)| check_one_line(name, value))?;
         let endpoint = parse_endpoint(&endpoint)?;
-        let folder = if let Provider::Web(url) = &provider { url.path() } else { endpoint.path() };
+        let folder = if let Provider::Web(url) = &provider {
+            url.path()
+        } else {
+            endpoint.path()
+        };
         let origin = endpoint.origin().ascii_serialization();
-        let address = format!("{origin}{}/{}", folder.trim_end_matches('/'), location.bucket);
-        let unsigned = all.iter().any(|(name, value)| name.ends_with("skip_signature") && is_true(value));
+        let address = format!(
+            "{origin}{}/{}",
+            folder.trim_end_matches('/'),
+            location.bucket
+        );
+        let unsigned = all
+            .iter()
+            .any(|(name, value)| name.ends_with("skip_signature") && is_true(value));
         let time = |key, text: Option<&str>, seconds| {
-            text.map_or(Ok(Duration::from_secs(seconds)), |text| parse_time(key, text))
+            text.map_or(Ok(Duration::from_secs(seconds)), |text| {
+                parse_time(key, text)
+            })
         };
         Ok(Self {
             provider,
             identity: if unsigned { Identity::Nobody } else { identity },
             bucket: location.bucket.clone(),
             address: address.trim_end_matches('/').into(),
-            silence: time("read_timeout", all.get("read_timeout").map(String::as_str), 20)?,
+            silence: time(
+                "read_timeout",
+                all.get("read_timeout").map(String::as_str),
+                20,
+            )?,
             patience: time("retry_timeout", options.get("retry_timeout"), 60)?,
-            http: all.into_iter().filter_map(|(name, value)| Some((name.parse().ok()?, value))).collect(),
+            http: all
+                .into_iter()
+                .filter_map(|(name, value)| Some((name.parse().ok()?, value)))
+                .collect(),
             secrets,
         })
     }

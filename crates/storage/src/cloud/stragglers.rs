@@ -37,21 +37,39 @@ fn class(bytes: u64) -> usize {
 
 impl Stragglers {
     pub(super) fn new() -> Self {
-        Self(Mutex::new(State { credits: 2 * CREDITS_A_REQUEST, classes: [None; 33] }))
+        Self(Mutex::new(State {
+            credits: 2 * CREDITS_A_REQUEST,
+            classes: [None; 33],
+        }))
     }
 
     pub(super) fn record(&self, bytes: u64, started: Instant, took: Duration) {
         let mut state = lock(&self.0);
         state.credits = (state.credits + 1).min(MOST_CREDITS);
-        let class = state.classes[class(bytes)].get_or_insert(Class { usual: took, latest_start: started });
-        *class = Class { usual: (class.usual * 7 + took) / 8, latest_start: class.latest_start.max(started) };
+        let class = state.classes[class(bytes)].get_or_insert(Class {
+            usual: took,
+            latest_start: started,
+        });
+        *class = Class {
+            usual: (class.usual * 7 + took) / 8,
+            latest_start: class.latest_start.max(started),
+        };
     }
 
     /// Whether to send a second request, which is then paid for.
-    pub(super) fn claim(&self, bytes: u64, started: Instant, taken: Duration, silent: Duration) -> bool {
+    pub(super) fn claim(
+        &self,
+        bytes: u64,
+        started: Instant,
+        taken: Duration,
+        silent: Duration,
+    ) -> bool {
         let mut state = lock(&self.0);
         let straggles = match state.classes[class(bytes)] {
-            Some(Class { usual, latest_start }) => {
+            Some(Class {
+                usual,
+                latest_start,
+            }) => {
                 let is_overtaken = latest_start > started && taken > usual * SLOWER;
                 is_overtaken || silent > LONG_SILENCE.max(usual * SLOWER)
             }

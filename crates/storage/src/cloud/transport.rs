@@ -12,8 +12,8 @@ use http::StatusCode;
 use http::header::{CONTENT_LENGTH, CONTENT_RANGE, RANGE};
 use http_body_util::BodyExt;
 use object_store::client::{
-    HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpResponseBody,
-    HttpService,
+    HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse,
+    HttpResponseBody, HttpService,
 };
 use object_store::{ClientConfigKey as Key, ClientOptions};
 use reqwest::{Certificate, ClientBuilder, NoProxy, Proxy, Url};
@@ -60,9 +60,11 @@ impl Transport {
             built => built,
         };
         let client = client.map_err(|error| unusable(settings, error))?;
-        let shuns_usual_metadata =
-            matches!(&settings.identity, Identity::Machine(url) if url.host_str() != Some(METADATA_HOST));
-        Ok(Self { client, shuns_usual_metadata })
+        let shuns_usual_metadata = matches!(&settings.identity, Identity::Machine(url) if url.host_str() != Some(METADATA_HOST));
+        Ok(Self {
+            client,
+            shuns_usual_metadata,
+        })
     }
 
     /// Makes one request. A refusal is noted in the watch and also returned as a reply.
@@ -70,9 +72,13 @@ impl Transport {
         let watch = Watch::current();
         watch.begin();
         let (url, is_ranged) = (request.url().clone(), request.headers().contains_key(RANGE));
-        let reply = self.client.execute(request).await.map_err(|error| note(&watch, error))?;
-        let redirected_to =
-            (reply.url().origin() != url.origin()).then(|| reply.url().origin().ascii_serialization());
+        let reply = self
+            .client
+            .execute(request)
+            .await
+            .map_err(|error| note(&watch, error))?;
+        let redirected_to = (reply.url().origin() != url.origin())
+            .then(|| reply.url().origin().ascii_serialization());
         let (mut head, body) = http::Response::<reqwest::Body>::from(reply).into_parts();
         // rclone and emulators send the range that was asked for, but with the status of a whole file.
         if is_ranged && head.status == StatusCode::OK && head.headers.contains_key(CONTENT_RANGE) {
@@ -100,8 +106,12 @@ impl Transport {
         } else {
             start_of(body).await
         };
-        let refusal =
-            Refusal::new(head.status, &head.headers, &String::from_utf8_lossy(&content), redirected_to);
+        let refusal = Refusal::new(
+            head.status,
+            &head.headers,
+            &String::from_utf8_lossy(&content),
+            redirected_to,
+        );
         watch.seen().trouble = Some(Trouble::Refused(refusal));
         if head.status.is_success() {
             head.status = StatusCode::INTERNAL_SERVER_ERROR;
@@ -112,10 +122,12 @@ impl Transport {
 
 fn watched(body: reqwest::Body, watch: &Watch) -> HttpResponseBody {
     let (on_error, on_frame) = (watch.clone(), watch.clone());
-    HttpResponseBody::new(body.map_err(move |error| note(&on_error, error)).map_frame(move |frame| {
-        on_frame.hear();
-        frame
-    }))
+    HttpResponseBody::new(body.map_err(move |error| note(&on_error, error)).map_frame(
+        move |frame| {
+            on_frame.hear();
+            frame
+        },
+    ))
 }
 
 /// As much of a refusal as arrives, up to a limit.
@@ -132,7 +144,11 @@ async fn start_of(mut body: HttpResponseBody) -> Bytes {
 fn builder(settings: &Settings) -> Result<ClientBuilder> {
     let get = |key| settings.http.get(&key).map(String::as_str);
     let is_on = |key| get(key).is_some_and(is_true);
-    let time = |key: Key| get(key).map(|text| parse_time(key.as_ref(), text)).transpose();
+    let time = |key: Key| {
+        get(key)
+            .map(|text| parse_time(key.as_ref(), text))
+            .transpose()
+    };
     let mut builder = ClientBuilder::new()
         .user_agent(get(Key::UserAgent).unwrap_or(concat!("shardpack/", env!("CARGO_PKG_VERSION"))))
         .connect_timeout(time(Key::ConnectTimeout)?.unwrap_or(Duration::from_secs(5)))
@@ -146,16 +162,23 @@ fn builder(settings: &Settings) -> Result<ClientBuilder> {
         .no_zstd()
         .no_deflate();
     // HTTP/2 would put all requests on one connection, and stores limit the speed of each.
-    builder = if is_on(Key::Http2Only) { builder.http2_prior_knowledge() } else { builder.http1_only() };
+    builder = if is_on(Key::Http2Only) {
+        builder.http2_prior_knowledge()
+    } else {
+        builder.http1_only()
+    };
     if let Some(limit) = time(Key::Timeout)? {
         builder = builder.timeout(limit);
     }
     if let Some(url) = get(Key::ProxyUrl) {
         let proxy = Proxy::all(url).map_err(|error| unusable(settings, error))?;
-        builder = builder.proxy(proxy.no_proxy(get(Key::ProxyExcludes).and_then(NoProxy::from_string)));
+        builder =
+            builder.proxy(proxy.no_proxy(get(Key::ProxyExcludes).and_then(NoProxy::from_string)));
     }
     let root = get(Key::ProxyCaCertificate).map(|pem| Certificate::from_pem(pem.as_bytes()));
-    let root = root.transpose().map_err(|error| unusable(settings, error))?;
+    let root = root
+        .transpose()
+        .map_err(|error| unusable(settings, error))?;
     Ok(if is_on(Key::NoSystemCertificates) {
         builder.tls_certs_only(root)
     } else {
@@ -164,26 +187,35 @@ fn builder(settings: &Settings) -> Result<ClientBuilder> {
 }
 
 fn unusable(settings: &Settings, error: reqwest::Error) -> Error {
-    Error::usage(format!("no HTTP client can be made: {}", settings.secrets.scrub(&root_cause(&error))))
+    Error::usage(format!(
+        "no HTTP client can be made: {}",
+        settings.secrets.scrub(&root_cause(&error))
+    ))
 }
 
 fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
-    std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
+    std::iter::successors(Some(error), |error| error.source())
+        .last()
+        .unwrap_or(error)
+        .to_string()
 }
 
 fn note(watch: &Watch, error: reqwest::Error) -> HttpError {
     let error = error.without_url();
     let cause = root_cause(&error);
-    watch.seen().trouble =
-        Some(if error.is_builder() || error.is_redirect() || cause.contains("certificate") {
+    watch.seen().trouble = Some(
+        if error.is_builder() || error.is_redirect() || cause.contains("certificate") {
             Trouble::Hopeless(cause)
         } else if cause.contains("InvalidContentType") {
-            Trouble::Hopeless("the server does not speak TLS; use http://, or check the port".into())
+            Trouble::Hopeless(
+                "the server does not speak TLS; use http://, or check the port".into(),
+            )
         } else if error.is_connect() {
             Trouble::Unreachable(cause)
         } else {
             Trouble::Broken(cause)
-        });
+        },
+    );
     HttpError::new(HttpErrorKind::Unknown, error)
 }
 
@@ -195,12 +227,17 @@ impl HttpService for Transport {
         let url = Url::parse(&head.uri.to_string())
             .map_err(|error| HttpError::new(HttpErrorKind::Unknown, error))?;
         if self.shuns_usual_metadata && url.host_str() == Some(METADATA_HOST) {
-            return Err(HttpError::new(HttpErrorKind::Unknown, Error::usage("the metadata service failed")));
+            return Err(HttpError::new(
+                HttpErrorKind::Unknown,
+                Error::usage("the metadata service failed"),
+            ));
         }
         let mut request = reqwest::Request::new(head.method, url);
         *request.headers_mut() = head.headers;
         if !body.is_empty() || !request.method().is_safe() {
-            request.headers_mut().insert(CONTENT_LENGTH, body.content_length().into());
+            request
+                .headers_mut()
+                .insert(CONTENT_LENGTH, body.content_length().into());
         }
         let mut pieces = Vec::new();
         while let Some(frame) = body.frame().await {
@@ -209,12 +246,13 @@ impl HttpService for Transport {
         }
         if !pieces.is_empty() {
             let (watch, mut sent) = (Watch::current(), 0);
-            *request.body_mut() =
-                Some(reqwest::Body::wrap_stream(stream::iter(pieces.into_iter().map(move |piece| {
+            *request.body_mut() = Some(reqwest::Body::wrap_stream(stream::iter(
+                pieces.into_iter().map(move |piece| {
                     sent += piece.len() as u64;
                     watch.reach(sent);
                     Ok::<_, Infallible>(piece)
-                }))));
+                }),
+            )));
         }
         let is_read = request.method().is_safe();
         let mut reply = self.send(request).await?;

@@ -31,7 +31,11 @@ const ABORT_WAIT: Duration = Duration::from_secs(2);
 async fn put(link: &Link, key: &Path, content: Bytes, mode: PutMode) -> Result<()> {
     let (watch, content, mode) = (Watch::new(), &content, &mode);
     let result = link.persist(&watch, |client| async move {
-        Ok(client.bucket()?.put_opts(key, content.clone().into(), mode.clone().into()).await.map(drop)?)
+        Ok(client
+            .bucket()?
+            .put_opts(key, content.clone().into(), mode.clone().into())
+            .await
+            .map(drop)?)
     });
     match result.await {
         Err(error) if error.kind() == ErrorKind::AlreadyExists && watch.seen().failed_attempts > 0 => {
@@ -50,7 +54,13 @@ async fn put(link: &Link, key: &Path, content: Bytes, mode: PutMode) -> Result<(
 
 /// Whether the object has this size and these last bytes.
 async fn ends_with(link: &Link, key: &Path, bytes: u64, tail: &[u8]) -> Result<bool> {
-    match fetch(link, key, &Want::Range(bytes - tail.len() as u64..bytes, bytes)).await {
+    match fetch(
+        link,
+        key,
+        &Want::Range(bytes - tail.len() as u64..bytes, bytes),
+    )
+    .await
+    {
         Err(error) if matches!(error.kind(), ErrorKind::Data | ErrorKind::NotFound) => Ok(false),
         found => Ok(found?.content == tail),
     }
@@ -63,21 +73,34 @@ pub(super) async fn replace(
     content: Bytes,
 ) -> Result<()> {
     let is_overtaken = |error: &Error| {
-        matches!(error.kind(), ErrorKind::AlreadyExists | ErrorKind::NotFound | ErrorKind::Data)
+        matches!(
+            error.kind(),
+            ErrorKind::AlreadyExists | ErrorKind::NotFound | ErrorKind::Data
+        )
     };
     let Some(expected) = expected else {
-        return put(link, key, content, PutMode::Create).await.map_err(|error| match error.kind() {
-            ErrorKind::AlreadyExists => Error::changed_meanwhile(),
-            _ => error,
-        });
+        return put(link, key, content, PutMode::Create)
+            .await
+            .map_err(|error| match error.kind() {
+                ErrorKind::AlreadyExists => Error::changed_meanwhile(),
+                _ => error,
+            });
     };
     let result = async {
         let found = fetch(link, key, &Want::Whole(expected.len() as u64)).await?;
-        let version =
-            found.version.filter(|_| found.content == expected).ok_or_else(Error::changed_meanwhile)?;
+        let version = found
+            .version
+            .filter(|_| found.content == expected)
+            .ok_or_else(Error::changed_meanwhile)?;
         put(link, key, content, PutMode::Update(version)).await
     };
-    result.await.map_err(|error| if is_overtaken(&error) { Error::changed_meanwhile() } else { error })
+    result.await.map_err(|error| {
+        if is_overtaken(&error) {
+            Error::changed_meanwhile()
+        } else {
+            error
+        }
+    })
 }
 
 pub(super) async fn check_absent(link: &Link, key: &Path) -> Result<()> {
@@ -93,9 +116,15 @@ pub(super) async fn check_absent(link: &Link, key: &Path) -> Result<()> {
 pub(super) async fn abort(link: &Link, key: &Path, id: &String) -> Result<()> {
     let watch = Watch::new();
     let aborted = link
-        .persist(&watch, |client| async move { Ok(client.bucket()?.abort_multipart(key, id).await?) })
+        .persist(&watch, |client| async move {
+            Ok(client.bucket()?.abort_multipart(key, id).await?)
+        })
         .await;
-    if watch.seen().status == Some(404) { Ok(()) } else { aborted }
+    if watch.seen().status == Some(404) {
+        Ok(())
+    } else {
+        aborted
+    }
 }
 
 struct Target {
@@ -135,9 +164,10 @@ impl Upload {
 
     fn guarded(&mut self, step: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
         if self.epoch != fork::epoch() {
-            return Err(
-                Error::usage("it was created before a fork, so this process cannot write it").at(&self.name)
-            );
+            return Err(Error::usage(
+                "it was created before a fork, so this process cannot write it",
+            )
+            .at(&self.name));
         }
         if self.failure.is_none() {
             self.failure = step(self).err().map(|error| error.at(&self.name));
@@ -151,18 +181,24 @@ impl Upload {
             Some(id) => id.clone(),
             None => {
                 let target = Arc::clone(&self.target);
-                self.id.insert(runtime::start(async move { target.begin().await })?.wait()?).clone()
+                self.id
+                    .insert(runtime::start(async move { target.begin().await })?.wait()?)
+                    .clone()
             }
         };
         self.settle(PARTS_IN_FLIGHT - 1)?;
         let number = self.sent.len() + self.sending.len();
         if number == MOST_PARTS {
-            return Err(Error::usage("it is larger than the 78 GiB that can be uploaded as one object")
-                .remedy("choose a smaller shard size"));
+            return Err(Error::usage(
+                "it is larger than the 78 GiB that can be uploaded as one object",
+            )
+            .remedy("choose a smaller shard size"));
         }
         let part = buffer::share(mem::take(&mut self.buffer));
         let (target, content) = (Arc::clone(&self.target), part.clone());
-        self.sending.push_back(runtime::start(async move { target.put_part(&id, number, &content).await })?);
+        self.sending.push_back(runtime::start(async move {
+            target.put_part(&id, number, &content).await
+        })?);
         Ok(part)
     }
 
@@ -212,7 +248,10 @@ impl Target {
     async fn put_part(&self, id: &String, number: usize, content: &Bytes) -> Result<PartId> {
         self.link
             .persist(&Watch::new(), |client| async move {
-                Ok(client.bucket()?.put_part(&self.key, id, number, content.clone().into()).await?)
+                Ok(client
+                    .bucket()?
+                    .put_part(&self.key, id, number, content.clone().into())
+                    .await?)
             })
             .await
     }
@@ -221,9 +260,14 @@ impl Target {
         let watch = Watch::new();
         let completing = |is_conditional| {
             self.link.persist(&watch, move |client| async move {
-                let amendment =
-                    if is_conditional { client.only_if_absent().await? } else { Arc::new(|_: &mut _| ()) };
-                let request = client.bucket()?.complete_multipart(&self.key, id, parts.to_vec());
+                let amendment = if is_conditional {
+                    client.only_if_absent().await?
+                } else {
+                    Arc::new(|_: &mut _| ())
+                };
+                let request = client
+                    .bucket()?
+                    .complete_multipart(&self.key, id, parts.to_vec());
                 Ok(AMENDMENT.scope(amendment, request).await.map(drop)?)
             })
         };
@@ -235,7 +279,10 @@ impl Target {
         // Once an object is complete its parts are gone, so the refusal need not be that it exists.
         let (is_refused, is_repeated) = {
             let seen = watch.seen();
-            (result.is_err() && matches!(seen.status, Some(200..500)), seen.failed_attempts > 0)
+            (
+                result.is_err() && matches!(seen.status, Some(200..500)),
+                seen.failed_attempts > 0,
+            )
         };
         let bytes = ((parts.len() - 1) * PART_BYTES + last.len()) as u64;
         if is_refused && is_repeated && ends_with(&self.link, &self.key, bytes, last).await? {
@@ -256,7 +303,8 @@ impl Sink for Upload {
                     upload.send_part()?;
                     upload.buffer = buffer::take(PART_BYTES);
                 }
-                let (now, later) = bytes.split_at(bytes.len().min(PART_BYTES - upload.buffer.len()));
+                let (now, later) =
+                    bytes.split_at(bytes.len().min(PART_BYTES - upload.buffer.len()));
                 upload.buffer.extend_from_slice(now);
                 bytes = later;
             }
@@ -278,7 +326,8 @@ impl Drop for Upload {
             // The upload and its connections are the parent's.
             mem::forget(target);
         } else if let Some(id) = self.id.take()
-            && let Ok(aborting) = runtime::start(async move { abort(&target.link, &target.key, &id).await })
+            && let Ok(aborting) =
+                runtime::start(async move { abort(&target.link, &target.key, &id).await })
         {
             aborting.linger(ABORT_WAIT);
         }

@@ -59,7 +59,9 @@ impl Watch {
     }
 
     pub(super) fn current() -> Self {
-        CURRENT.try_with(Self::clone).unwrap_or_else(|_| Self::new())
+        CURRENT
+            .try_with(Self::clone)
+            .unwrap_or_else(|_| Self::new())
     }
 
     pub(super) fn over<F: Future>(&self, work: F) -> impl Future<Output = F::Output> + use<F> {
@@ -83,7 +85,8 @@ impl Watch {
     /// Forgets the previous request.
     pub(super) fn begin(&self) {
         let mut seen = self.seen();
-        (seen.heard, seen.status, seen.trouble, seen.is_in_flight) = (Instant::now(), None, None, true);
+        (seen.heard, seen.status, seen.trouble, seen.is_in_flight) =
+            (Instant::now(), None, None, true);
     }
 
     /// The transfer has got this far. Moving the same bytes again is no progress.

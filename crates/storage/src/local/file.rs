@@ -32,7 +32,8 @@ pub(crate) fn read_patiently(
     let (start, mut patience) = (out.len(), Patience::with(Fault::Passing));
     loop {
         let done = out.len() - start;
-        let Err(error) = os::read_at(file, offset + done as u64, least - done, most - done, out) else {
+        let Err(error) = os::read_at(file, offset + done as u64, least - done, most - done, out)
+        else {
             return Ok(out.len() - start);
         };
         if out.len() - start > done {
@@ -72,9 +73,11 @@ impl File for LocalFile {
         let wanted = (range.end - range.start) as usize;
         match read_patiently(&self.file, range.start, wanted, wanted, out) {
             Ok(read) if read == wanted => Ok(()),
-            Ok(_) => {
-                Err(Error::data(format!("it was cut short of {} bytes while open", range.end)).at(&self.name))
-            }
+            Ok(_) => Err(Error::data(format!(
+                "it was cut short of {} bytes while open",
+                range.end
+            ))
+            .at(&self.name)),
             Err(error) => Err(error.at(&self.name)),
         }
     }
@@ -88,7 +91,9 @@ impl File for LocalFile {
         // SAFETY: a dataset's files are written once and never changed; they are replaced under new
         // names and unlinked, which leaves a mapping intact. Another program that overwrites one in
         // place breaks that rule, which the manual states.
-        unsafe { memmap2::Mmap::map(&self.file) }.ok().map(Bytes::from_owner)
+        unsafe { memmap2::Mmap::map(&self.file) }
+            .ok()
+            .map(Bytes::from_owner)
     }
 }
 
@@ -101,13 +106,19 @@ pub(super) struct LocalSink {
 
 impl LocalSink {
     pub(super) fn new(file: fs::File, name: String, write_back: bool) -> Self {
-        Self { file, name, unstarted: write_back.then_some(0..0) }
+        Self {
+            file,
+            name,
+            unstarted: write_back.then_some(0..0),
+        }
     }
 }
 
 impl Sink for LocalSink {
     fn write(&mut self, bytes: &[u8]) -> Result<()> {
-        self.file.write_all(bytes).map_err(|error| Error::from(error).at(&self.name))?;
+        self.file
+            .write_all(bytes)
+            .map_err(|error| Error::from(error).at(&self.name))?;
         if let Some(unstarted) = &mut self.unstarted {
             unstarted.end += bytes.len() as u64;
             // A page that is being written back would stall the next write into it.
@@ -141,7 +152,10 @@ mod tests {
         file.write_all(b"0123456789").unwrap();
         for said in [0, 3, 9, 10] {
             assert_eq!(read_to_end(&file, said, 10).unwrap(), b"0123456789");
-            assert_eq!(read_to_end(&file, said, 9).unwrap_err().kind(), crate::ErrorKind::Data);
+            assert_eq!(
+                read_to_end(&file, said, 9).unwrap_err().kind(),
+                crate::ErrorKind::Data
+            );
         }
         assert_eq!(read_to_end(&file, 20, 99).unwrap(), b"0123456789");
     }

@@ -25,7 +25,8 @@ use self::os::{Fault, FileSystem, Medium};
 use crate::backend::{Backend, Filter, parent};
 use crate::pool::lock;
 use crate::{
-    Entry, EntryKind, Error, ErrorKind, File, PerProcess, Progress, Result, Sink, printable, replace_in_steps,
+    Entry, EntryKind, Error, ErrorKind, File, PerProcess, Progress, Result, Sink, printable,
+    replace_in_steps,
 };
 
 struct Local {
@@ -40,7 +41,13 @@ struct Local {
 impl Local {
     fn new(path: PathBuf) -> Self {
         let FileSystem { medium, naming } = file_system(&path);
-        Self { root: os::Root::new(&path), medium, naming, made: PerProcess::new(), path }
+        Self {
+            root: os::Root::new(&path),
+            medium,
+            naming,
+            made: PerProcess::new(),
+            path,
+        }
     }
 
     fn made(&self) -> MutexGuard<'_, HashSet<Vec<u8>>> {
@@ -72,17 +79,24 @@ impl Local {
             Some(found) if !found.is_dir() => "a file, where a folder is needed",
             _ => return Ok(()),
         };
-        Err(Error::new(ErrorKind::AlreadyExists, format!("{} is {what}", printable(folder))))
+        Err(Error::new(
+            ErrorKind::AlreadyExists,
+            format!("{} is {what}", printable(folder)),
+        ))
     }
 
     /// Creates a folder and those above it, durably: a synced file is lost if its folder is.
     fn make_root(&self, root: &Path) -> io::Result<()> {
-        let missing: Vec<&Path> =
-            root.ancestors().take_while(|folder| os::examine(folder).is_err()).collect();
+        let missing: Vec<&Path> = root
+            .ancestors()
+            .take_while(|folder| os::examine(folder).is_err())
+            .collect();
         for folder in missing.into_iter().rev() {
             match patience::change(|| fs::create_dir(folder)) {
                 Err(error) if error.kind() != Io::AlreadyExists => return Err(error),
-                _ => folder.parent().map_or(Ok(()), |above| self.sync_names(above))?,
+                _ => folder
+                    .parent()
+                    .map_or(Ok(()), |above| self.sync_names(above))?,
             }
         }
         Ok(())
@@ -94,7 +108,9 @@ impl Local {
             Err(error) if error.kind() == Io::PermissionDenied => Ok(()),
             // A mount's server has a name as soon as it is made, and drivers refuse this with any error, even EIO.
             // Windows does not promise it on any disk.
-            Err(error) if (self.is_remote() || cfg!(windows)) && error.kind() != Io::NotFound => Ok(()),
+            Err(error) if (self.is_remote() || cfg!(windows)) && error.kind() != Io::NotFound => {
+                Ok(())
+            }
             synced => synced,
         }
     }
@@ -130,9 +146,18 @@ impl Local {
 
 /// What a folder lies on, or will once it is made.
 fn file_system(path: &Path) -> FileSystem {
-    let naming = if cfg!(windows) { Naming::Windows } else { Naming::Any };
-    let found = path.ancestors().find_map(|folder| os::file_system(folder).ok());
-    found.unwrap_or(FileSystem { medium: Medium::Disk, naming })
+    let naming = if cfg!(windows) {
+        Naming::Windows
+    } else {
+        Naming::Any
+    };
+    let found = path
+        .ancestors()
+        .find_map(|folder| os::file_system(folder).ok());
+    found.unwrap_or(FileSystem {
+        medium: Medium::Disk,
+        naming,
+    })
 }
 
 fn file_bytes(kind: EntryKind) -> Result<u64> {
@@ -189,10 +214,18 @@ impl Backend for Local {
 
     fn names(&self, folder: &[u8]) -> Result<Vec<Vec<u8>>> {
         let entries = walk::read_folder(&self.root.join(folder)?)?;
-        Ok(entries.into_iter().map(|(name, _)| name.into_encoded_bytes()).collect())
+        Ok(entries
+            .into_iter()
+            .map(|(name, _)| name.into_encoded_bytes())
+            .collect())
     }
 
-    fn walk(&self, threads: usize, wanted: Filter<'_>, progress: &dyn Progress) -> Result<Vec<Entry>> {
+    fn walk(
+        &self,
+        threads: usize,
+        wanted: Filter<'_>,
+        progress: &dyn Progress,
+    ) -> Result<Vec<Entry>> {
         walk::walk(walk::Tree::Disk(self), threads, wanted, progress)
     }
 
@@ -207,9 +240,11 @@ impl Backend for Local {
 
     fn open(&self, path: &[u8], bytes: u64, name: String) -> Result<Box<dyn File>> {
         match self.open_regular(path)? {
-            (file, found) if found == bytes => {
-                Ok(Box::new(LocalFile { file, name, remote: self.is_remote() }))
-            }
+            (file, found) if found == bytes => Ok(Box::new(LocalFile {
+                file,
+                name,
+                remote: self.is_remote(),
+            })),
             (_, found) => Err(Error::wrong_size(bytes, found)),
         }
     }
@@ -226,7 +261,10 @@ impl Backend for Local {
         if read as u64 == bytes {
             Ok(())
         } else {
-            Err(Error::wrong_size(bytes, file_bytes(os::examine_open(&file)?)?))
+            Err(Error::wrong_size(
+                bytes,
+                file_bytes(os::examine_open(&file)?)?,
+            ))
         }
     }
 
@@ -252,26 +290,43 @@ impl Backend for Local {
             return Err(io::Error::from(Io::AlreadyExists).into());
         }
         let folders = std::iter::successors(Some(parent(path)), |folder| Some(parent(folder)));
-        folders.take_while(|folder| !folder.is_empty()).try_for_each(|folder| self.check_folder(folder))
+        folders
+            .take_while(|folder| !folder.is_empty())
+            .try_for_each(|folder| self.check_folder(folder))
     }
 
     fn rename(&self, from: &[u8], to: &[u8]) -> Result<()> {
         // Other programs' shards may lie in folders, and so must copies of them.
-        if let Some(slash) = to.iter().rposition(|&byte| byte == b'/').filter(|_| !to.starts_with(b".")) {
+        if let Some(slash) = to
+            .iter()
+            .rposition(|&byte| byte == b'/')
+            .filter(|_| !to.starts_with(b"."))
+        {
             fs::create_dir_all(self.root.join(&to[..slash])?)?;
         }
         let (from, to) = (self.root.join(from)?, self.root.join(to)?);
         Ok(patience::change(|| fs::rename(&from, &to))?)
     }
 
-    fn replace(&self, path: &[u8], expected: Option<&[u8]>, bytes: &[u8], spare: &[u8]) -> Result<()> {
-        replace_in_steps(self, [path, spare], expected, bytes, |from| self.try_rename(from, path))
+    fn replace(
+        &self,
+        path: &[u8],
+        expected: Option<&[u8]>,
+        bytes: &[u8],
+        spare: &[u8],
+    ) -> Result<()> {
+        replace_in_steps(self, [path, spare], expected, bytes, |from| {
+            self.try_rename(from, path)
+        })
     }
 
     fn remove(&self, path: &[u8]) -> Result<()> {
         let full = self.root.join(path)?;
         patience::change(|| fs::remove_file(&full)).map_err(|error| {
-            self.refusal(error, "let the mount remove files: Mountpoint for S3 needs --allow-delete")
+            self.refusal(
+                error,
+                "let the mount remove files: Mountpoint for S3 needs --allow-delete",
+            )
         })
     }
 
@@ -279,9 +334,13 @@ impl Backend for Local {
         let full = self.root.join(folder)?;
         match patience::change(|| fs::remove_dir(&full)) {
             // POSIX allows either for a folder that is not empty.
-            Err(error) if matches!(error.kind(), Io::DirectoryNotEmpty | Io::AlreadyExists) => Ok(()),
+            Err(error) if matches!(error.kind(), Io::DirectoryNotEmpty | Io::AlreadyExists) => {
+                Ok(())
+            }
             // Mountpoint for S3 removes no folder that has held a file: it goes by itself with the last one.
-            Err(error) if self.medium == Medium::Fuse && error.kind() == Io::PermissionDenied => Ok(()),
+            Err(error) if self.medium == Medium::Fuse && error.kind() == Io::PermissionDenied => {
+                Ok(())
+            }
             other => Ok(other?),
         }
     }

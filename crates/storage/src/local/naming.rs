@@ -43,7 +43,10 @@ impl Naming {
 
 /// Whether Windows takes a name for a device, which it does whatever the extension.
 fn is_device(name: &[u8]) -> bool {
-    let stem = name.split(|byte| matches!(byte, b'.' | b':')).next().unwrap_or_default();
+    let stem = name
+        .split(|byte| matches!(byte, b'.' | b':'))
+        .next()
+        .unwrap_or_default();
     match stem.trim_ascii_end().to_ascii_uppercase().as_slice() {
         b"CON" | b"PRN" | b"AUX" | b"NUL" | b"CONIN$" | b"CONOUT$" => true,
         [b'C', b'O', b'M', number @ ..] | [b'L', b'P', b'T', number @ ..] => {
@@ -108,7 +111,15 @@ mod tests {
 
     #[test]
     fn names_that_only_look_reserved_stay() {
-        for name in ["console.png", "com10", "com", "a.con", ".hidden", "100%", "猫 🐈.jpg"] {
+        for name in [
+            "console.png",
+            "com10",
+            "com",
+            "a.con",
+            ".hidden",
+            "100%",
+            "猫 🐈.jpg",
+        ] {
             assert_eq!(Naming::Windows.escape(name.as_bytes()), name.as_bytes());
         }
     }
@@ -122,15 +133,29 @@ mod tests {
 
     #[test]
     fn ways_out_of_a_folder_are_not_names_on_windows() {
-        for name in ["..", r"..\x", r"\x", "C:", "C:x", r"\\server\share", "a.png:stream"] {
+        for name in [
+            "..",
+            r"..\x",
+            r"\x",
+            "C:",
+            "C:x",
+            r"\\server\share",
+            "a.png:stream",
+        ] {
             assert!(!is_one_name_on_windows(name.as_bytes()), "{name}");
         }
     }
 
     #[test]
     fn a_windows_name_comes_back_from_its_bytes() {
-        assert_eq!(to_utf16("é🐈".as_bytes()), Some("é🐈".encode_utf16().collect()));
-        assert_eq!(to_utf16(b"a\xed\xa0\x80b\xed\xbf\xbf"), Some(vec![97, 0xD800, 98, 0xDFFF]));
+        assert_eq!(
+            to_utf16("é🐈".as_bytes()),
+            Some("é🐈".encode_utf16().collect())
+        );
+        assert_eq!(
+            to_utf16(b"a\xed\xa0\x80b\xed\xbf\xbf"),
+            Some(vec![97, 0xD800, 98, 0xDFFF])
+        );
         assert_eq!((to_utf16(b"caf\xe9"), to_utf16(b"\xed\xa0")), (None, None));
     }
 }

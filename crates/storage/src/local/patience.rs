@@ -20,7 +20,11 @@ pub(super) struct Patience {
 impl Patience {
     /// Waits out one kind of fault, and signals.
     pub(super) const fn with(awaited: Fault) -> Self {
-        Self { awaited, failures: 0, backoff: Backoff::new(Duration::from_millis(5), Duration::from_secs(2)) }
+        Self {
+            awaited,
+            failures: 0,
+            backoff: Backoff::new(Duration::from_millis(5), Duration::from_secs(2)),
+        }
     }
 
     /// Returns when it is time for the next attempt, or gives the error back if there is to be none.
@@ -72,10 +76,11 @@ fn repeat<T>(awaited: Fault, mut operation: impl FnMut() -> io::Result<T>) -> io
 /// A failed read as an error. NFS and gcsfuse say "stale file handle" of a file that is no longer the one opened.
 pub(super) fn read_error(error: io::Error) -> Error {
     match error.kind() {
-        io::ErrorKind::StaleNetworkFileHandle => {
-            Error::new(ErrorKind::Storage, "it was replaced or removed while it was open")
-                .remedy("open it again")
-        }
+        io::ErrorKind::StaleNetworkFileHandle => Error::new(
+            ErrorKind::Storage,
+            "it was replaced or removed while it was open",
+        )
+        .remedy("open it again"),
         _ => error.into(),
     }
 }
@@ -95,25 +100,42 @@ mod tests {
     fn a_question_is_asked_again_after_signals_and_lost_connections() {
         ask(failing(&[Errno::INTR; 100])).unwrap();
         ask(failing(&[Errno::IO, Errno::TIMEDOUT, Errno::HOSTDOWN])).unwrap();
-        assert_eq!(ask(failing(&[Errno::IO, Errno::NOENT])).unwrap_err().kind(), io::ErrorKind::NotFound);
+        assert_eq!(
+            ask(failing(&[Errno::IO, Errno::NOENT])).unwrap_err().kind(),
+            io::ErrorKind::NotFound
+        );
     }
 
     #[test]
     fn a_change_waits_for_a_busy_file_but_is_not_repeated_after_an_io_error() {
         change(failing(&[Errno::BUSY, Errno::INTR, Errno::BUSY])).unwrap();
-        assert_eq!(os::fault(&change(failing(&[Errno::IO])).unwrap_err()), Fault::Passing);
+        assert_eq!(
+            os::fault(&change(failing(&[Errno::IO])).unwrap_err()),
+            Fault::Passing
+        );
     }
 
     #[test]
     fn the_last_failure_keeps_its_cause_and_gets_a_remedy() {
-        let mut patience = Patience { failures: MOST_ATTEMPTS - 1, ..Patience::with(Fault::Passing) };
+        let mut patience = Patience {
+            failures: MOST_ATTEMPTS - 1,
+            ..Patience::with(Fault::Passing)
+        };
         let error = Error::from(patience.bear(Errno::IO.into()).unwrap_err());
         assert_eq!(error.kind(), ErrorKind::Storage);
-        assert!(error.cause().ends_with("(os error 5); 13 attempts failed, so check the disk or the mount"));
+        assert!(
+            error
+                .cause()
+                .ends_with("(os error 5); 13 attempts failed, so check the disk or the mount")
+        );
     }
 
     #[test]
     fn a_stale_handle_is_explained() {
-        assert!(read_error(Errno::STALE.into()).cause().starts_with("it was replaced"));
+        assert!(
+            read_error(Errno::STALE.into())
+                .cause()
+                .starts_with("it was replaced")
+        );
     }
 }

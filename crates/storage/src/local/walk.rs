@@ -79,8 +79,13 @@ pub(super) fn read_folder(path: &Path) -> Result<Vec<(OsString, Option<fs::FileT
 
 /// Where a folder really is. Some of Windows' virtual drives cannot say.
 fn real_path(folder: PathBuf) -> io::Result<PathBuf> {
-    patience::ask(|| fs::canonicalize(&folder))
-        .or_else(|error| if cfg!(windows) { os::examine(&folder).map(|_| folder) } else { Err(error) })
+    patience::ask(|| fs::canonicalize(&folder)).or_else(|error| {
+        if cfg!(windows) {
+            os::examine(&folder).map(|_| folder)
+        } else {
+            Err(error)
+        }
+    })
 }
 
 pub(super) fn walk(
@@ -89,23 +94,32 @@ pub(super) fn walk(
     wanted: Filter<'_>,
     progress: &dyn Progress,
 ) -> Result<Vec<Entry>> {
-    let real_root = tree.ask(Load::Read(0), b"", |local, root| Ok(real_path(local.root.join(root)?)?))?;
-    let mut level = vec![Folder { path: Vec::new(), real_paths: vec![real_root] }];
+    let real_root = tree.ask(Load::Read(0), b"", |local, root| {
+        Ok(real_path(local.root.join(root)?)?)
+    })?;
+    let mut level = vec![Folder {
+        path: Vec::new(),
+        real_paths: vec![real_root],
+    }];
     let mut visits: HashMap<PathBuf, usize> = HashMap::new();
     let mut entries = Vec::new();
     while !level.is_empty() {
-        let listings =
-            parallel_map(&level, threads, |folder| match tree.ask(Load::Unsized, &folder.path, list) {
+        let listings = parallel_map(&level, threads, |folder| {
+            match tree.ask(Load::Unsized, &folder.path, list) {
                 Err(error) if !folder.path.is_empty() => unreadable(&folder.path, error).map(Err),
                 listed => listed.map(Ok),
-            })?;
+            }
+        })?;
         let mut found = Vec::new();
         for (folder, listing) in level.iter().zip(listings) {
             let path = folder.path.clone();
             match listing {
                 Ok(children) => {
                     progress.advance(children.len() as u64);
-                    entries.extend((!path.is_empty()).then_some(Entry { path, kind: EntryKind::Folder }));
+                    entries.extend((!path.is_empty()).then_some(Entry {
+                        path,
+                        kind: EntryKind::Folder,
+                    }));
                     found.extend(children.into_iter().map(|child| (folder, child)));
                 }
                 Err(kind) => entries.push(Entry { path, kind }),
@@ -173,16 +187,30 @@ impl Found {
     }
 }
 
-fn examine(tree: Tree<'_>, parent: &Folder, path: &[u8], file_type: Option<fs::FileType>) -> Result<Found> {
+fn examine(
+    tree: Tree<'_>,
+    parent: &Folder,
+    path: &[u8],
+    file_type: Option<fs::FileType>,
+) -> Result<Found> {
     if file_type.is_some_and(|found| found.is_dir())
         && let (Some(real), Some(name)) = (parent.real_paths.last(), tree.join(path)?.file_name())
     {
         return Ok(Found::Folder(real.join(name)));
     }
     let is_link = file_type.is_some_and(|found| found.is_symlink());
-    match tree.ask(Load::Read(0), path, move |local, path| follow(local, path, is_link))? {
-        Found::Folder(real) if parent.real_paths.iter().any(|above| above.starts_with(&real)) => {
-            Ok(Found::problem("it is a link to a folder above it, which makes a loop"))
+    match tree.ask(Load::Read(0), path, move |local, path| {
+        follow(local, path, is_link)
+    })? {
+        Found::Folder(real)
+            if parent
+                .real_paths
+                .iter()
+                .any(|above| above.starts_with(&real)) =>
+        {
+            Ok(Found::problem(
+                "it is a link to a folder above it, which makes a loop",
+            ))
         }
         found => Ok(found),
     }
@@ -190,14 +218,22 @@ fn examine(tree: Tree<'_>, parent: &Folder, path: &[u8], file_type: Option<fs::F
 
 /// What a path leads to.
 fn follow(local: &Local, path: &[u8], is_link: bool) -> Result<Found> {
-    let is_missing =
-        |error: &io::Error| matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory);
+    let is_missing = |error: &io::Error| {
+        matches!(
+            error.kind(),
+            io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
+        )
+    };
     match patience::ask(|| local.root.examine(path)) {
         Err(error) if os::fault(&error) == Fault::LinkLoop => {
             Ok(Found::problem("it is a link in a loop of links"))
         }
         Err(error) if is_link && is_missing(&error) => {
-            let target = printable(fs::read_link(local.root.join(path)?)?.as_os_str().as_encoded_bytes());
+            let target = printable(
+                fs::read_link(local.root.join(path)?)?
+                    .as_os_str()
+                    .as_encoded_bytes(),
+            );
             Ok(Found::problem(format!("it is a broken link to {target}")))
         }
         Ok(EntryKind::Folder) => Ok(Found::Folder(real_path(local.root.join(path)?)?)),
@@ -209,6 +245,9 @@ fn follow(local: &Local, path: &[u8], is_link: bool) -> Result<Found> {
 fn unreadable(path: &[u8], error: Error) -> Result<EntryKind> {
     match error.kind() {
         ErrorKind::NotFound | ErrorKind::Denied => Ok(EntryKind::Unreadable(error.cause().into())),
-        kind => Err(Error::new(kind, format!("{}: {}", printable(path), error.cause()))),
+        kind => Err(Error::new(
+            kind,
+            format!("{}: {}", printable(path), error.cause()),
+        )),
     }
 }

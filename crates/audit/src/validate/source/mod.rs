@@ -32,23 +32,34 @@ pub(super) fn compare(
         .chain(&tree.outside_files)
         .map(|file| (&*file.path, (file, AtomicBool::new(false))))
         .collect();
-    progress.begin("comparing", Unit::Bytes(tree.listing.files().map(|file| file.bytes).sum()));
+    progress.begin(
+        "comparing",
+        Unit::Bytes(tree.listing.files().map(|file| file.bytes).sum()),
+    );
     let (mut findings, mut roots) = (Vec::new(), Vec::new());
     for (split, segment, index) in segments {
         // A damaged index is a finding already, and would make every file look unpacked.
-        let Some(index) = index else { return Ok(findings) };
+        let Some(index) = index else {
+            return Ok(findings);
+        };
         let dataset = match tree.catalog.dataset(Some(split)) {
             // Another index of the split is damaged.
             Err(error) if error.kind() == ErrorKind::Data => None,
             dataset => Some(dataset?),
         };
-        let run = if tree.stores[0].is_remote() { 1 } else { DISK_RUN };
+        let run = if tree.stores[0].is_remote() {
+            1
+        } else {
+            DISK_RUN
+        };
         let mut start = 0;
         let mut runs = Vec::new();
         for shard in &segment.shards {
             let end = start + shard.samples;
             runs.extend(
-                (start..end).step_by(run).map(|first| (&shard.path, first..end.min(first + run as u64))),
+                (start..end)
+                    .step_by(run)
+                    .map(|first| (&shard.path, first..end.min(first + run as u64))),
             );
             start = end;
         }
@@ -58,7 +69,12 @@ pub(super) fn compare(
                 if let Some(finding) =
                     sample::compare(tree, dataset.as_ref(), index, position, &files, progress)?
                 {
-                    found.push(finding.in_split(split).in_shard(shard).of_key(index.key(position)?));
+                    found.push(
+                        finding
+                            .in_split(split)
+                            .in_shard(shard)
+                            .of_key(index.key(position)?),
+                    );
                 }
             }
             Ok(found)
@@ -75,34 +91,65 @@ pub(super) fn compare(
         findings.push(Finding::warning("source-unchecked", message));
     }
     // With one split chosen, the other splits' folders are none of our business.
-    let in_split =
-        |path: &[u8]| roots.iter().any(|root| path.to_ascii_lowercase().starts_with(root.as_bytes()));
+    let in_split = |path: &[u8]| {
+        roots
+            .iter()
+            .any(|root| path.to_ascii_lowercase().starts_with(root.as_bytes()))
+    };
     let narrowed = only_split.is_some() && files.keys().any(|path| in_split(path));
     if let Some(only) = only_split {
-        for (_, other) in tree.catalog.splits(None)?.into_iter().filter(|(name, _)| *name != only) {
-            let is_of_this_pack =
-                |segment: &&Segment| segments.iter().any(|(_, own, _)| own.generation == segment.generation);
+        for (_, other) in tree
+            .catalog
+            .splits(None)?
+            .into_iter()
+            .filter(|(name, _)| *name != only)
+        {
+            let is_of_this_pack = |segment: &&Segment| {
+                segments
+                    .iter()
+                    .any(|(_, own, _)| own.generation == segment.generation)
+            };
             for segment in other.segments.iter().filter(is_of_this_pack) {
                 let index = tree.catalog.index(segment)?;
                 (0..segment.samples()).try_for_each(|at| {
-                    index
-                        .sources(at)
-                        .map(|sources| sources.iter().for_each(|source| _ = mark(&files, &source.path)))
+                    index.sources(at).map(|sources| {
+                        sources
+                            .iter()
+                            .for_each(|source| _ = mark(&files, &source.path))
+                    })
                 })?;
             }
         }
     }
-    let packed = |path: &[u8]| files.get(path).is_some_and(|(_, packed)| packed.load(Ordering::Relaxed));
-    findings.extend(left_out::findings(tree, |path| narrowed && !in_split(path), packed)?);
+    let packed = |path: &[u8]| {
+        files
+            .get(path)
+            .is_some_and(|(_, packed)| packed.load(Ordering::Relaxed))
+    };
+    findings.extend(left_out::findings(
+        tree,
+        |path| narrowed && !in_split(path),
+        packed,
+    )?);
     Ok(findings)
 }
 
 /// Findings for tables and annotations that are not as the newest run found them.
 fn compare_inputs(tree: &Tree<'_>, files: &Files<'_>) -> Result<Vec<Finding>> {
-    let inputs = tree.catalog.manifest().generations.iter().flat_map(|generation| &generation.inputs);
+    let inputs = tree
+        .catalog
+        .manifest()
+        .generations
+        .iter()
+        .flat_map(|generation| &generation.inputs);
     let mut findings = Vec::new();
-    for (path, hash) in inputs.map(|input| (&input.path, &input.hash)).collect::<BTreeMap<_, _>>() {
-        let (Some(file), mut data) = (mark(files, path.as_bytes()), Vec::new()) else { continue };
+    for (path, hash) in inputs
+        .map(|input| (&input.path, &input.hash))
+        .collect::<BTreeMap<_, _>>()
+    {
+        let (Some(file), mut data) = (mark(files, path.as_bytes()), Vec::new()) else {
+            continue;
+        };
         if let Err(skip) = file.read_into(&tree.stores[0], &mut data)? {
             findings.push(Finding::error(
                 "source-changed",

@@ -17,7 +17,10 @@ pub(super) fn compare(
     progress: &dyn Progress,
 ) -> Result<Option<Finding>> {
     let (sources, lengths) = (index.sources(position)?, index.fields(position)?);
-    let found: Vec<_> = sources.iter().map(|source| mark(files, &source.path)).collect();
+    let found: Vec<_> = sources
+        .iter()
+        .map(|source| mark(files, &source.path))
+        .collect();
     let changed = |path: &[u8]| {
         Ok(Some(Finding::error(
             "source-changed",
@@ -28,7 +31,10 @@ pub(super) fn compare(
     for (source, found) in sources.iter().zip(found) {
         let Some(file) = found else {
             if tree.lost_folders.iter().any(|name| {
-                source.path.strip_prefix(name.as_bytes()).is_some_and(|rest| rest.starts_with(b"/"))
+                source
+                    .path
+                    .strip_prefix(name.as_bytes())
+                    .is_some_and(|rest| rest.starts_with(b"/"))
             }) {
                 continue;
             }
@@ -49,11 +55,14 @@ pub(super) fn compare(
         let same = match &source.original {
             Original::Rewritten { hash, .. } => content_hash(&data) == *hash,
             Original::Kept(kept) => data == *kept,
-            _ if source.field == LABEL_FIELD => {
-                index.label(position)?.is_some_and(|l| l.to_string().as_bytes() == data)
-            }
+            _ if source.field == LABEL_FIELD => index
+                .label(position)?
+                .is_some_and(|l| l.to_string().as_bytes() == data),
             _ => {
-                fields.push(Field { name: &source.field, data: data.into() });
+                fields.push(Field {
+                    name: &source.field,
+                    data: data.into(),
+                });
                 true
             }
         };
@@ -63,7 +72,10 @@ pub(super) fn compare(
     }
     fields.sort_unstable_by_key(|field| field.name);
     let is_whole = fields.len()
-        == lengths.iter().filter(|(name, _)| ![LABEL_FIELD, LABELS_FIELD].contains(&&**name)).count();
+        == lengths
+            .iter()
+            .filter(|(name, _)| ![LABEL_FIELD, LABELS_FIELD].contains(&&**name))
+            .count();
     if fields.is_empty() || is_whole && Hashes::of(&fields) == index.hashes(position)? {
         return Ok(None);
     }
@@ -74,7 +86,9 @@ pub(super) fn compare(
         sample => sample.and_then(Result::ok),
     };
     let differs = |field: &&Field<'_>| {
-        sample.as_ref().map_or(is_whole, |sample| sample.field(field.name).ok().as_ref() != Some(&field.data))
+        sample.as_ref().map_or(is_whole, |sample| {
+            sample.field(field.name).ok().as_ref() != Some(&field.data)
+        })
     };
     match fields
         .iter()

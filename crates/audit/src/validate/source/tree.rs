@@ -21,7 +21,11 @@ pub(crate) struct Tree<'a> {
 pub(super) type Files<'a> = HashMap<&'a [u8], (&'a SourceFile, AtomicBool)>;
 
 impl<'a> Tree<'a> {
-    pub(crate) fn list(source: &Store, catalog: &'a Catalog, progress: &dyn Progress) -> Result<Self> {
+    pub(crate) fn list(
+        source: &Store,
+        catalog: &'a Catalog,
+        progress: &dyn Progress,
+    ) -> Result<Self> {
         let store = shardpack_source::open_tree(source, progress)?;
         let listing = Listing::new(&store, store.concurrency(), progress)?;
         let mut tree = Self {
@@ -31,8 +35,12 @@ impl<'a> Tree<'a> {
             outside_files: Vec::new(),
             lost_folders: Vec::new(),
         };
-        let names: HashSet<&String> =
-            catalog.manifest().generations.iter().flat_map(|generation| &generation.outside).collect();
+        let names: HashSet<&String> = catalog
+            .manifest()
+            .generations
+            .iter()
+            .flat_map(|generation| &generation.outside)
+            .collect();
         for name in names
             .into_iter()
             .filter(|name| shardpack_format::names::is_inside(name.as_bytes()))
@@ -41,9 +49,9 @@ impl<'a> Tree<'a> {
             let store = source.beside(name)?;
             match Listing::new(&store, store.concurrency(), progress) {
                 Err(error) if error.kind() == ErrorKind::NotFound => tree.lost_folders.push(name),
-                listing => {
-                    tree.outside_files.extend(listing?.moved_to(name.as_bytes(), tree.stores.len() as u8))
-                }
+                listing => tree
+                    .outside_files
+                    .extend(listing?.moved_to(name.as_bytes(), tree.stores.len() as u8)),
             }
             tree.stores.push(store);
         }

@@ -37,8 +37,15 @@ fn in_registers<V: Narrow>(values: &[V], step: usize, weights: &[u16], sums: &mu
             for (half, total) in totals.iter_mut().enumerate() {
                 let at = 32 * number + 16 * half + middle * step;
                 let pair = _mm256_add_epi16(load(at - distance * step), load(at + distance * step));
-                let pair = if size_of::<V>() == 1 { _mm256_slli_epi16::<7>(pair) } else { pair };
-                *total = _mm256_add_epi16(*total, _mm256_mulhi_epu16(pair, _mm256_set1_epi16(weight as i16)));
+                let pair = if size_of::<V>() == 1 {
+                    _mm256_slli_epi16::<7>(pair)
+                } else {
+                    pair
+                };
+                *total = _mm256_add_epi16(
+                    *total,
+                    _mm256_mulhi_epu16(pair, _mm256_set1_epi16(weight as i16)),
+                );
             }
         }
         // SAFETY: two vectors are 32 numbers of 16 bits, and any bits are such numbers.

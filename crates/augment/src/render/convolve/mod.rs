@@ -48,11 +48,17 @@ pub(super) fn convolve_bytes(
     mode: PaddingMode,
     spare: &mut Planes,
 ) {
-    if kernels.iter().any(|kernel| kernel.len() > MAX_NARROW_REACH + 1) {
+    if kernels
+        .iter()
+        .any(|kernel| kernel.len() > MAX_NARROW_REACH + 1)
+    {
         return convolve(image, kernels, mode, spare);
     }
     let [down, across] = kernels.map(|kernel| {
-        let mut weights: Vec<u16> = kernel.iter().map(|weight| (weight * 65536.0).round() as u16).collect();
+        let mut weights: Vec<u16> = kernel
+            .iter()
+            .map(|weight| (weight * 65536.0).round() as u16)
+            .collect();
         weights[0] = 32768 - weights[1..].iter().sum::<u16>();
         weights
     });
@@ -76,7 +82,12 @@ fn in_bands<T: Level, S: Copy + Default>(
     across: impl Fn(&[S], &mut [S]),
     level: impl Fn(S) -> T + Copy,
 ) {
-    let Planes { count, height, width, .. } = *image;
+    let Planes {
+        count,
+        height,
+        width,
+        ..
+    } = *image;
     bordered.reshape(1, border.rows.len(), width + 2 * border.left);
     let stride = bordered.stride;
     let band_rows = (BAND / stride).max(1);
@@ -86,7 +97,11 @@ fn in_bands<T: Level, S: Copy + Default>(
         border.surround(image, plane, bordered);
         for top in (0..height).step_by(band_rows) {
             let rows = band_rows.min(height - top);
-            down(bordered.onward(0, top), stride, &mut columns[..rows * stride]);
+            down(
+                bordered.onward(0, top),
+                stride,
+                &mut columns[..rows * stride],
+            );
             across(&columns, &mut sums[..rows * stride]);
             vectorized(
                 #[inline(always)]
@@ -163,9 +178,17 @@ impl Border {
     fn new<T>(image: &Planes<T>, kernels: [&[f32]; 2], mode: PaddingMode) -> Self {
         let size = [image.height, image.width];
         let reach = kernels.map(|kernel| kernel.len() - 1);
-        let padding = Padding { mode, ..Padding::default() };
-        let window = Window { start: reach.map(|reach| -(reach as i64)), size: [0; 2], padding };
-        let source = |axis: usize, at: usize| window.source(axis, at, size[axis] as u32).unwrap_or(0);
+        let padding = Padding {
+            mode,
+            ..Padding::default()
+        };
+        let window = Window {
+            start: reach.map(|reach| -(reach as i64)),
+            size: [0; 2],
+            padding,
+        };
+        let source =
+            |axis: usize, at: usize| window.source(axis, at, size[axis] as u32).unwrap_or(0);
         let outside = (0..reach[1]).chain(reach[1] + size[1]..2 * reach[1] + size[1]);
         Self {
             rows: (0..size[0] + 2 * reach[0]).map(|y| source(0, y)).collect(),

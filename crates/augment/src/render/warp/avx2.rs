@@ -61,20 +61,33 @@ fn fill_with<const TAPS: usize>(sampler: &Sampler<u8>, out: &mut Planes) {
 #[inline]
 #[target_feature(enable = "avx2")]
 fn locate<const TAPS: usize>(sampler: &Sampler<u8>, row: Row, x: usize) -> Eight {
-    let columns = _mm256_add_epi32(_mm256_set1_epi32(x as i32), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
+    let columns = _mm256_add_epi32(
+        _mm256_set1_epi32(x as i32),
+        _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7),
+    );
     let along = |(first, step): (f32, f32)| {
-        _mm256_add_ps(_mm256_set1_ps(first), _mm256_mul_ps(_mm256_set1_ps(step), _mm256_cvtepi32_ps(columns)))
+        _mm256_add_ps(
+            _mm256_set1_ps(first),
+            _mm256_mul_ps(_mm256_set1_ps(step), _mm256_cvtepi32_ps(columns)),
+        )
     };
     let (mut across, mut down) = (along(row[0]), along(row[1]));
     if !sampler.locator.is_affine {
-        (across, down) = (_mm256_div_ps(across, along(row[2])), _mm256_div_ps(down, along(row[2])));
+        (across, down) = (
+            _mm256_div_ps(across, along(row[2])),
+            _mm256_div_ps(down, along(row[2])),
+        );
     }
     let (column, across, cover_across) = spot::<TAPS>(&sampler.locator, across, 0);
     let (row, down, cover_down) = spot::<TAPS>(&sampler.locator, down, 1);
 
     let across = weights::<TAPS>(across);
     let in_units = |weight| _mm256_cvtps_epi32(_mm256_mul_ps(weight, _mm256_set1_ps(WEIGHT_UNIT)));
-    let (second, third, fourth) = (in_units(across[1]), in_units(across[2]), in_units(across[3]));
+    let (second, third, fourth) = (
+        in_units(across[1]),
+        in_units(across[2]),
+        in_units(across[3]),
+    );
     let others = _mm256_add_epi32(second, _mm256_add_epi32(third, fourth));
     let first = _mm256_sub_epi32(_mm256_set1_epi32(WEIGHT_UNIT as i32), others);
     let pair = |low, high| _mm256_blend_epi16::<0b1010_1010>(low, _mm256_slli_epi32::<16>(high));
@@ -85,21 +98,38 @@ fn locate<const TAPS: usize>(sampler: &Sampler<u8>, row: Row, x: usize) -> Eight
         ),
         across: [pair(first, second), pair(third, fourth)],
         down: weights::<TAPS>(down),
-        cover: if sampler.fills { _mm256_mul_ps(cover_across, cover_down) } else { _mm256_set1_ps(1.0) },
+        cover: if sampler.fills {
+            _mm256_mul_ps(cover_across, cover_down)
+        } else {
+            _mm256_set1_ps(1.0)
+        },
     }
 }
 
 /// The first tap, the fraction and the cover on one axis.
 #[inline]
 #[target_feature(enable = "avx2")]
-fn spot<const TAPS: usize>(locator: &Locator, mut point: __m256, axis: usize) -> (__m256i, __m256, __m256) {
+fn spot<const TAPS: usize>(
+    locator: &Locator,
+    mut point: __m256,
+    axis: usize,
+) -> (__m256i, __m256, __m256) {
     let length = locator.limits[axis];
-    let (limit, half, one) = (_mm256_set1_ps(length as f32), _mm256_set1_ps(0.5), _mm256_set1_ps(1.0));
+    let (limit, half, one) = (
+        _mm256_set1_ps(length as f32),
+        _mm256_set1_ps(0.5),
+        _mm256_set1_ps(1.0),
+    );
     if locator.edge == Edge::HardToEven {
-        point =
-            _mm256_round_ps::<{ _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC }>(_mm256_sub_ps(point, half));
+        point = _mm256_round_ps::<{ _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC }>(
+            _mm256_sub_ps(point, half),
+        );
     }
-    let at = if TAPS == 1 { point } else { _mm256_sub_ps(point, half) };
+    let at = if TAPS == 1 {
+        point
+    } else {
+        _mm256_sub_ps(point, half)
+    };
     // For NaN these give their second argument.
     let at = _mm256_min_ps(_mm256_max_ps(at, _mm256_set1_ps(-1.0)), limit);
     let before = _mm256_floor_ps(at);
@@ -110,10 +140,14 @@ fn spot<const TAPS: usize>(locator: &Locator, mut point: __m256, axis: usize) ->
         _mm256_min_ps(_mm256_max_ps(from_edge, _mm256_setzero_ps()), one)
     } else {
         let is_past_start = _mm256_cmp_ps::<_CMP_GE_OQ>(point, _mm256_setzero_ps());
-        _mm256_and_ps(_mm256_and_ps(is_past_start, _mm256_cmp_ps::<_CMP_LT_OQ>(point, limit)), one)
+        _mm256_and_ps(
+            _mm256_and_ps(is_past_start, _mm256_cmp_ps::<_CMP_LT_OQ>(point, limit)),
+            one,
+        )
     };
     let last = if TAPS == 1 { length - 1 } else { length };
-    let before_within = _mm256_min_epi32(_mm256_cvttps_epi32(before), _mm256_set1_epi32(last as i32));
+    let before_within =
+        _mm256_min_epi32(_mm256_cvttps_epi32(before), _mm256_set1_epi32(last as i32));
     let first_tap = _mm256_add_epi32(before_within, _mm256_set1_epi32((BORDER - TAPS / 4) as i32));
     (first_tap, _mm256_sub_ps(at, before), cover)
 }
@@ -139,7 +173,12 @@ fn weights<const TAPS: usize>(fraction: __m256) -> [__m256; 4] {
 
 #[inline]
 #[target_feature(enable = "avx2")]
-fn sample<const TAPS: usize>(sampler: &Sampler<u8>, plane: usize, run: &[Eight], out: &mut [[u8; 8]]) {
+fn sample<const TAPS: usize>(
+    sampler: &Sampler<u8>,
+    plane: usize,
+    run: &[Eight],
+    out: &mut [[u8; 8]],
+) {
     let (values, stride) = (sampler.input.onward(plane, 0), sampler.input.stride);
     // Every first tap lies within the border, with room for the other rows. The 16 bytes are for a load from it.
     let values = values[..sampler.input.height * stride + 16].as_ptr();
@@ -152,7 +191,11 @@ fn sample<const TAPS: usize>(sampler: &Sampler<u8>, plane: usize, run: &[Eight],
     for number in 0..run.len().min(out.len()) {
         let eight = &run[number];
         let mut sum = _mm256_setzero_ps();
-        if _mm256_testz_si256(_mm256_castps_si256(eight.cover), _mm256_castps_si256(eight.cover)) == 0 {
+        if _mm256_testz_si256(
+            _mm256_castps_si256(eight.cover),
+            _mm256_castps_si256(eight.cover),
+        ) == 0
+        {
             // After a shift, or a shear across, the pixels still lie side by side, and one load beats a gather.
             let first = _mm256_cvtsi256_si32(eight.offsets);
             let distances = _mm256_sub_epi32(eight.offsets, _mm256_set1_epi32(first));
@@ -174,19 +217,29 @@ fn sample<const TAPS: usize>(sampler: &Sampler<u8>, plane: usize, run: &[Eight],
                         false => _mm256_i32gather_epi32::<1>(values.cast(), eight.offsets),
                     }
                 };
-                let mut of_row = _mm256_madd_epi16(_mm256_shuffle_epi8(taps, first_two), eight.across[0]);
+                let mut of_row =
+                    _mm256_madd_epi16(_mm256_shuffle_epi8(taps, first_two), eight.across[0]);
                 if TAPS == 4 {
-                    let others = _mm256_madd_epi16(_mm256_shuffle_epi8(taps, last_two), eight.across[1]);
+                    let others =
+                        _mm256_madd_epi16(_mm256_shuffle_epi8(taps, last_two), eight.across[1]);
                     of_row = _mm256_add_epi32(of_row, others);
                 }
-                sum = _mm256_add_ps(sum, _mm256_mul_ps(_mm256_cvtepi32_ps(of_row), eight.down[row]));
+                sum = _mm256_add_ps(
+                    sum,
+                    _mm256_mul_ps(_mm256_cvtepi32_ps(of_row), eight.down[row]),
+                );
             }
         }
         let own = _mm256_sub_ps(_mm256_mul_ps(sum, _mm256_set1_ps(1.0 / WEIGHT_UNIT)), fill);
-        let value =
-            _mm256_add_ps(_mm256_add_ps(_mm256_mul_ps(own, eight.cover), fill), _mm256_set1_ps(sampler.bias));
+        let value = _mm256_add_ps(
+            _mm256_add_ps(_mm256_mul_ps(own, eight.cover), fill),
+            _mm256_set1_ps(sampler.bias),
+        );
         let whole = _mm256_cvttps_epi32(value);
-        let words = _mm_packs_epi32(_mm256_castsi256_si128(whole), _mm256_extracti128_si256::<1>(whole));
+        let words = _mm_packs_epi32(
+            _mm256_castsi256_si128(whole),
+            _mm256_extracti128_si256::<1>(whole),
+        );
         out[number] = _mm_cvtsi128_si64(_mm_packus_epi16(words, words)).to_le_bytes();
     }
 }

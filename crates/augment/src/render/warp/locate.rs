@@ -40,7 +40,12 @@ pub(super) struct Spot {
 }
 
 impl Locator {
-    pub fn new(warp: &Warp, interpolation: Interpolation, input: [u32; 2], on_tensor: bool) -> Self {
+    pub fn new(
+        warp: &Warp,
+        interpolation: Interpolation,
+        input: [u32; 2],
+        on_tensor: bool,
+    ) -> Self {
         let projection = warp.projection.of_pixels();
         let (projection, edge) = match (interpolation, on_tensor) {
             (Interpolation::Nearest, false) => (projection.in_fixed_point(), Edge::Hard),
@@ -48,7 +53,12 @@ impl Locator {
             (Interpolation::Bilinear, true) => (projection, Edge::Soft),
             _ => (projection, Edge::Hard),
         };
-        Self { projection, limits: [input[1], input[0]], edge, is_affine: projection.is_affine() }
+        Self {
+            projection,
+            limits: [input[1], input[0]],
+            edge,
+            is_affine: projection.is_affine(),
+        }
     }
 
     /// For each pixel of a row, the row and column of the nearest one of the input, if that is inside.
@@ -56,26 +66,40 @@ impl Locator {
         let row = self.row(y);
         (0..width).map(move |x| {
             let [column, row] = self.locate::<1>(row, x);
-            (column.cover * row.cover > 0.0).then(|| [row.first_tap - BORDER, column.first_tap - BORDER])
+            (column.cover * row.cover > 0.0)
+                .then(|| [row.first_tap - BORDER, column.first_tap - BORDER])
         })
     }
 
     pub(super) fn row(&self, y: usize) -> Row {
-        self.projection.0.map(|[per_x, per_y, constant]| ((per_y * y as f64 + constant) as f32, per_x as f32))
+        self.projection
+            .0
+            .map(|[per_x, per_y, constant]| ((per_y * y as f64 + constant) as f32, per_x as f32))
     }
 
     /// For x, and then for y.
     #[inline(always)]
     pub(super) fn locate<const TAPS: usize>(&self, row: Row, x: usize) -> [Spot; 2] {
         let [across, down, divisor] = row.map(|(first, step)| first + step * x as i32 as f32);
-        let points = if self.is_affine { [across, down] } else { [across / divisor, down / divisor] };
-        [self.spot::<TAPS>(points[0], self.limits[0]), self.spot::<TAPS>(points[1], self.limits[1])]
+        let points = if self.is_affine {
+            [across, down]
+        } else {
+            [across / divisor, down / divisor]
+        };
+        [
+            self.spot::<TAPS>(points[0], self.limits[0]),
+            self.spot::<TAPS>(points[1], self.limits[1]),
+        ]
     }
 
     #[inline(always)]
     fn spot<const TAPS: usize>(&self, point: f32, length: u32) -> Spot {
         let limit = length as f32;
-        let point = if self.edge == Edge::HardToEven { (point - 0.5).round_ties_even() } else { point };
+        let point = if self.edge == Edge::HardToEven {
+            (point - 0.5).round_ties_even()
+        } else {
+            point
+        };
         // Filters count from the centres of pixels.
         let at = if TAPS == 1 { point } else { point - 0.5 };
         let at = if at > -1.0 { at } else { -1.0 };
@@ -88,6 +112,10 @@ impl Locator {
         // A length of many millions is rounded as a float, so it is applied once more.
         let last = if TAPS == 1 { length - 1 } else { length };
         let first_tap = (before as i32).min(last as i32) + (BORDER - TAPS / 4) as i32;
-        Spot { first_tap: first_tap as usize, fraction: at - before, cover }
+        Spot {
+            first_tap: first_tap as usize,
+            fraction: at - before,
+            cover,
+        }
     }
 }

@@ -32,7 +32,12 @@ pub(super) struct Sampler<'a, T> {
 }
 
 /// Leaves the result in `image`.
-pub(super) fn warp<T: Level>(image: &mut Planes<T>, warp: &Warp, on_tensor: bool, bordered: &mut Planes<T>) {
+pub(super) fn warp<T: Level>(
+    image: &mut Planes<T>,
+    warp: &Warp,
+    on_tensor: bool,
+    bordered: &mut Planes<T>,
+) {
     let input = [image.height as u32, image.width as u32];
     let locator = Locator::new(warp, warp.interpolation, input, on_tensor);
     add_border(image, locator.edge, bordered);
@@ -44,7 +49,10 @@ pub(super) fn warp<T: Level>(image: &mut Planes<T>, warp: &Warp, on_tensor: bool
             Interpolation::Bilinear => 2,
             _ => 4,
         },
-        fill: warp.fill.unwrap_or_default().map(|value| T::cast(value).float()),
+        fill: warp
+            .fill
+            .unwrap_or_default()
+            .map(|value| T::cast(value).float()),
         // Black taps already fade a soft edge to black.
         fills: warp.fill.is_some() || locator.edge != Edge::Soft,
         bias: match (T::IS_BYTE, on_tensor) {
@@ -59,7 +67,12 @@ pub(super) fn warp<T: Level>(image: &mut Planes<T>, warp: &Warp, on_tensor: bool
 
 /// The border has one more row and column after the image, where the taps of a point on the far edge end.
 fn add_border<T: Level>(image: &Planes<T>, edge: Edge, out: &mut Planes<T>) {
-    let Planes { count, height, width, .. } = *image;
+    let Planes {
+        count,
+        height,
+        width,
+        ..
+    } = *image;
     out.reshape(count, height + 2 * BORDER + 1, width + 2 * BORDER + 1);
     for plane in 0..count {
         for y in 0..out.height {
@@ -81,7 +94,9 @@ fn add_border<T: Level>(image: &Planes<T>, edge: Edge, out: &mut Planes<T>) {
 impl Sampler<'_, u8> {
     pub fn fill_with_vectors(&self, out: &mut Planes) {
         #[cfg(target_arch = "x86_64")]
-        if let Some(avx2) = shardpack_codec::simd::Avx2::detect().filter(|_| avx2::can_address(self.input)) {
+        if let Some(avx2) =
+            shardpack_codec::simd::Avx2::detect().filter(|_| avx2::can_address(self.input))
+        {
             return avx2::fill(avx2, self, out);
         }
         self.fill_portably(out);
@@ -102,15 +117,25 @@ impl<T: Level> Sampler<'_, T> {
             let row = self.locator.row(y);
             for x in 0..out.width {
                 let [column, row] = self.locator.locate::<TAPS>(row, x);
-                let (across, down) =
-                    (in_units(weights::<TAPS>(column.fraction)), weights::<TAPS>(row.fraction));
-                let cover = if self.fills { column.cover * row.cover } else { 1.0 };
+                let (across, down) = (
+                    in_units(weights::<TAPS>(column.fraction)),
+                    weights::<TAPS>(row.fraction),
+                );
+                let cover = if self.fills {
+                    column.cover * row.cover
+                } else {
+                    1.0
+                };
                 for plane in 0..out.count {
                     let mut sum = 0.0;
                     for (tap, weight) in down.iter().enumerate().take(TAPS) {
-                        let taps = &self.input.onward(plane, row.first_tap + tap)[column.first_tap..][..TAPS];
-                        let of_row: f32 =
-                            taps.iter().zip(across).map(|(tap, weight)| tap.float() * weight).sum();
+                        let taps = &self.input.onward(plane, row.first_tap + tap)
+                            [column.first_tap..][..TAPS];
+                        let of_row: f32 = taps
+                            .iter()
+                            .zip(across)
+                            .map(|(tap, weight)| tap.float() * weight)
+                            .sum();
                         sum += of_row * weight;
                     }
                     let fill = self.fill[plane];

@@ -20,8 +20,14 @@ impl Avx2 {
         count: usize,
     ) -> Result<(), &'static str> {
         #[target_feature(enable = "avx2,bmi1,popcnt")]
-        fn kernel(intervals: &mut Intervals, scan: &[u8], count: usize) -> Result<(), &'static str> {
-            intervals.load_with(scan, count, |stretch, escapes| find_escapes(stretch, escapes))
+        fn kernel(
+            intervals: &mut Intervals,
+            scan: &[u8],
+            count: usize,
+        ) -> Result<(), &'static str> {
+            intervals.load_with(scan, count, |stretch, escapes| {
+                find_escapes(stretch, escapes)
+            })
         }
         // SAFETY: `self` proves that the processor has the features.
         unsafe { kernel(intervals, scan, count) }
@@ -63,8 +69,9 @@ impl Avx2 {
 #[target_feature(enable = "avx2,bmi1,popcnt")]
 fn find_escapes(stretch: &[u8], escapes: &mut Escapes) -> usize {
     let (lines, rest) = stretch.as_chunks::<64>();
-    let half =
-        |bytes| u64::from(_mm256_movemask_epi8(_mm256_cmpeq_epi8(load(bytes), _mm256_set1_epi8(-1))) as u32);
+    let half = |bytes| {
+        u64::from(_mm256_movemask_epi8(_mm256_cmpeq_epi8(load(bytes), _mm256_set1_epi8(-1))) as u32)
+    };
     let (mut found, mut start) = (0, 0);
     for line in lines {
         let mut mask = half(line) | half(&line[32..]) << 32;
@@ -110,7 +117,10 @@ const GATHERS: [[[u8; 32]; 8]; 8] = {
 fn transform([left, right]: &[Block; 2], steps: &[i16; 64], out: &mut [u8], stride: usize) {
     let mut runs = [_mm256_setzero_si256(); 8];
     for (at, run) in runs.iter_mut().enumerate() {
-        *run = _mm256_set_m128i(load_words(&right.0[8 * at..]), load_words(&left.0[8 * at..]));
+        *run = _mm256_set_m128i(
+            load_words(&right.0[8 * at..]),
+            load_words(&left.0[8 * at..]),
+        );
     }
     let mut rows = [
         gather::<0>(&runs),
@@ -123,26 +133,44 @@ fn transform([left, right]: &[Block; 2], steps: &[i16; 64], out: &mut [u8], stri
         gather::<7>(&runs),
     ];
     for (y, row) in rows.iter_mut().enumerate() {
-        *row = _mm256_mullo_epi16(*row, _mm256_broadcastsi128_si256(load_words(&steps[8 * y..])));
+        *row = _mm256_mullo_epi16(
+            *row,
+            _mm256_broadcastsi128_si256(load_words(&steps[8 * y..])),
+        );
     }
     pass::<COLUMN_SHIFT>(&mut rows);
     transpose(&mut rows);
     pass::<ROW_SHIFT>(&mut rows);
     // Transposing back as bytes takes half the shuffles.
-    let packed =
-        |x: usize| _mm256_xor_si256(_mm256_packs_epi16(rows[x], rows[x + 4]), _mm256_set1_epi8(i8::MIN));
+    let packed = |x: usize| {
+        _mm256_xor_si256(
+            _mm256_packs_epi16(rows[x], rows[x + 4]),
+            _mm256_set1_epi8(i8::MIN),
+        )
+    };
     let (a, b, c, d) = (packed(0), packed(1), packed(2), packed(3));
-    let fours = |first, second| [_mm256_unpacklo_epi16(first, second), _mm256_unpackhi_epi16(first, second)];
+    let fours = |first, second| {
+        [
+            _mm256_unpacklo_epi16(first, second),
+            _mm256_unpackhi_epi16(first, second),
+        ]
+    };
     let low = fours(_mm256_unpacklo_epi8(a, b), _mm256_unpacklo_epi8(c, d));
     let high = fours(_mm256_unpackhi_epi8(a, b), _mm256_unpackhi_epi8(c, d));
     let out = &mut out[..7 * stride + 16];
     for y in [0, 2, 4, 6] {
         let (low, high) = (low[y / 4], high[y / 4]);
-        let samples =
-            if y % 4 == 0 { _mm256_unpacklo_epi32(low, high) } else { _mm256_unpackhi_epi32(low, high) };
+        let samples = if y % 4 == 0 {
+            _mm256_unpacklo_epi32(low, high)
+        } else {
+            _mm256_unpackhi_epi32(low, high)
+        };
         let samples = _mm256_permute4x64_epi64::<0b11_01_10_00>(samples);
         store_half(&mut out[y * stride..], _mm256_castsi256_si128(samples));
-        store_half(&mut out[(y + 1) * stride..], _mm256_extracti128_si256::<1>(samples));
+        store_half(
+            &mut out[(y + 1) * stride..],
+            _mm256_extracti128_si256::<1>(samples),
+        );
     }
 }
 
@@ -161,9 +189,13 @@ fn gather<const Y: usize>(runs: &[__m256i; 8]) -> __m256i {
 #[target_feature(enable = "avx2")]
 fn pass<const SHIFT: i32>(rows: &mut [__m256i; 8]) {
     let weave = |a: usize, b: usize| {
-        [_mm256_unpacklo_epi16(rows[a], rows[b]), _mm256_unpackhi_epi16(rows[a], rows[b])]
+        [
+            _mm256_unpacklo_epi16(rows[a], rows[b]),
+            _mm256_unpackhi_epi16(rows[a], rows[b]),
+        ]
     };
-    let (zero_four, two_six, one_three, five_seven) = (weave(0, 4), weave(2, 6), weave(1, 3), weave(5, 7));
+    let (zero_four, two_six, one_three, five_seven) =
+        (weave(0, 4), weave(2, 6), weave(1, 3), weave(5, 7));
     let times = |woven, a, b| _mm256_madd_epi16(woven, _mm256_set1_epi32(pair(a, b)));
     for at in 0..4 {
         // The even factors of the last two samples are those of the first two, with 2 and 6 negated.
@@ -174,7 +206,11 @@ fn pass<const SHIFT: i32>(rows: &mut [__m256i; 8]) {
                 _mm256_set1_epi32(1 << (SHIFT - 1)),
             );
             let turn = times(two_six[half], even[1], even[3]);
-            let even = if at < 2 { _mm256_add_epi32(base, turn) } else { _mm256_sub_epi32(base, turn) };
+            let even = if at < 2 {
+                _mm256_add_epi32(base, turn)
+            } else {
+                _mm256_sub_epi32(base, turn)
+            };
             let odd = _mm256_add_epi32(
                 times(one_three[half], odd[0], odd[1]),
                 times(five_seven[half], odd[2], odd[3]),
@@ -185,7 +221,10 @@ fn pass<const SHIFT: i32>(rows: &mut [__m256i; 8]) {
             )
         };
         let (low, high) = (half(0), half(1));
-        (rows[at], rows[7 - at]) = (_mm256_packs_epi32(low.0, high.0), _mm256_packs_epi32(low.1, high.1));
+        (rows[at], rows[7 - at]) = (
+            _mm256_packs_epi32(low.0, high.0),
+            _mm256_packs_epi32(low.1, high.1),
+        );
     }
 }
 
@@ -210,14 +249,18 @@ fn convert([luma, cb, cr]: [&[u8]; 3], [red, green, blue]: [&mut [u8]; 3]) {
     let half = |luma, cb, cr| {
         let (cb, cr) = (_mm256_sub_epi16(cb, middle), _mm256_sub_epi16(cr, middle));
         let red = _mm256_add_epi16(cr, _mm256_mulhrs_epi16(cr, _mm256_set1_epi16(13173)));
-        let blue =
-            _mm256_add_epi16(_mm256_add_epi16(cb, cb), _mm256_mulhrs_epi16(cb, _mm256_set1_epi16(-7471)));
+        let blue = _mm256_add_epi16(
+            _mm256_add_epi16(cb, cb),
+            _mm256_mulhrs_epi16(cb, _mm256_set1_epi16(-7471)),
+        );
         let mix = |woven| {
             let sum = _mm256_madd_epi16(woven, _mm256_set1_epi32(pair(-22554, 18734)));
             _mm256_srai_epi32::<16>(_mm256_add_epi32(sum, _mm256_set1_epi32(0x8000)))
         };
-        let green =
-            _mm256_packs_epi32(mix(_mm256_unpacklo_epi16(cb, cr)), mix(_mm256_unpackhi_epi16(cb, cr)));
+        let green = _mm256_packs_epi32(
+            mix(_mm256_unpacklo_epi16(cb, cr)),
+            mix(_mm256_unpackhi_epi16(cb, cr)),
+        );
         [
             _mm256_add_epi16(luma, red),
             _mm256_add_epi16(luma, _mm256_sub_epi16(green, cr)),

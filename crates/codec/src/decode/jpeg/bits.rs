@@ -14,7 +14,12 @@ pub(super) struct Bits<'a> {
 impl<'a> Bits<'a> {
     #[inline(always)]
     pub fn new(data: &'a [u8]) -> Self {
-        Self { data, next_byte: 0, window: 0, count: 0 }
+        Self {
+            data,
+            next_byte: 0,
+            window: 0,
+            count: 0,
+        }
     }
 
     /// Brings the window to 56 bits or more.

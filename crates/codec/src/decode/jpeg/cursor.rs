@@ -25,10 +25,18 @@ pub(super) struct Coding<'a> {
 impl Coding<'_> {
     /// An MCU's block by its number, in the MCU `slot` of a group, and its component.
     #[inline(always)]
-    fn block<'g>(&self, number: usize, group: &'g mut Group, slot: usize) -> (usize, &'g mut Block) {
+    fn block<'g>(
+        &self,
+        number: usize,
+        group: &'g mut Group,
+        slot: usize,
+    ) -> (usize, &'g mut Block) {
         let [across, luma, _] = self.blocks;
         match (number + 1).saturating_sub(luma) {
-            0 => (0, &mut group[0][number >> (across - 1)][slot * across + (number & (across - 1))]),
+            0 => (
+                0,
+                &mut group[0][number >> (across - 1)][slot * across + (number & (across - 1))],
+            ),
             component => (component, &mut group[component][0][slot]),
         }
     }
@@ -50,29 +58,52 @@ impl<'a> Cursor<'a> {
     /// A cursor at the start of an interval.
     #[inline(always)]
     pub fn new(coding: &Coding<'a>, interval: usize) -> Self {
-        let ((bits, interval_bits), next_mcu) =
-            (coding.intervals.open(interval), interval * coding.interval_mcus);
+        let ((bits, interval_bits), next_mcu) = (
+            coding.intervals.open(interval),
+            interval * coding.interval_mcus,
+        );
         let end_mcu = coding.image_mcus.min(next_mcu + coding.interval_mcus);
-        Self { next_mcu, end_mcu, bits, interval_bits, dc: [0; 3], stray_bytes: 0 }
+        Self {
+            next_mcu,
+            end_mcu,
+            bits,
+            interval_bits,
+            dc: [0; 3],
+            stray_bytes: 0,
+        }
     }
 
     /// The bytes that no MCU used, in the intervals that it has read to their end.
     #[inline(always)]
     pub fn stray_bytes(&self) -> usize {
-        let unread = if self.next_mcu == self.end_mcu { self.interval_bits - self.bits.used() } else { 0 };
+        let unread = if self.next_mcu == self.end_mcu {
+            self.interval_bits - self.bits.used()
+        } else {
+            0
+        };
         self.stray_bytes + unread / 8
     }
 
     /// Restart markers allow a jump. Between them, every code has to be read to find the next.
     #[inline(always)]
-    pub fn seek(&mut self, coding: &Coding<'a>, mcu: usize, group: &mut Group) -> Result<(), &'static str> {
+    pub fn seek(
+        &mut self,
+        coding: &Coding<'a>,
+        mcu: usize,
+        group: &mut Group,
+    ) -> Result<(), &'static str> {
         self.jump_towards(coding, mcu);
         self.advance::<false>(coding, mcu - self.next_mcu, group, 0)
     }
 
     /// Reads the next MCU into a slot of a group.
     #[inline(always)]
-    pub fn read(&mut self, coding: &Coding<'a>, group: &mut Group, slot: usize) -> Result<(), &'static str> {
+    pub fn read(
+        &mut self,
+        coding: &Coding<'a>,
+        group: &mut Group,
+        slot: usize,
+    ) -> Result<(), &'static str> {
         self.jump_towards(coding, self.next_mcu);
         self.advance::<true>(coding, 1, group, slot)
     }
@@ -89,8 +120,10 @@ impl<'a> Cursor<'a> {
         other.jump_towards(coding, other.next_mcu);
         let mut bits = [one.bits, other.bits];
         for number in 0..coding.blocks[2] {
-            let ((component, upper), (_, lower)) =
-                (coding.block(number, first, slot), coding.block(number, second, slot));
+            let ((component, upper), (_, lower)) = (
+                coding.block(number, first, slot),
+                coding.block(number, second, slot),
+            );
             let dc = [&mut one.dc[component], &mut other.dc[component]];
             match coding.codes[component].read_two(&mut bits, dc, [upper, lower]) {
                 Ok(()) => {}
@@ -106,7 +139,10 @@ impl<'a> Cursor<'a> {
     #[inline(always)]
     fn jump_towards(&mut self, coding: &Coding<'a>, mcu: usize) {
         if mcu >= self.end_mcu {
-            *self = Self { stray_bytes: self.stray_bytes(), ..Self::new(coding, mcu / coding.interval_mcus) };
+            *self = Self {
+                stray_bytes: self.stray_bytes(),
+                ..Self::new(coding, mcu / coding.interval_mcus)
+            };
         }
     }
 
@@ -124,9 +160,15 @@ impl<'a> Cursor<'a> {
             for number in 0..coding.blocks[2] {
                 let (component, block) = match KEEP {
                     true => coding.block(number, group, slot),
-                    false => ((number + 1).saturating_sub(coding.blocks[1]), &mut group[0][0][0]),
+                    false => (
+                        (number + 1).saturating_sub(coding.blocks[1]),
+                        &mut group[0][0][0],
+                    ),
                 };
-                if coding.codes[component].read::<KEEP>(&mut bits, &mut self.dc[component], block).is_none() {
+                if coding.codes[component]
+                    .read::<KEEP>(&mut bits, &mut self.dc[component], block)
+                    .is_none()
+                {
                     return Err(self.fault(bits));
                 }
             }
@@ -148,6 +190,10 @@ impl<'a> Cursor<'a> {
     /// Why what stands at `bits` is not a block.
     #[inline(always)]
     fn fault(&self, bits: Bits) -> &'static str {
-        if bits.used() + 16 > self.interval_bits { SHORT } else { DAMAGED }
+        if bits.used() + 16 > self.interval_bits {
+            SHORT
+        } else {
+            DAMAGED
+        }
     }
 }

@@ -38,7 +38,9 @@ impl<'a> Header<'a> {
         let mut segments = Segments::default();
         let mut rest = bytes.get(2..)?;
         loop {
-            let (&[0xFF, marker, high, low], after) = rest.split_first_chunk()? else { return None };
+            let (&[0xFF, marker, high, low], after) = rest.split_first_chunk()? else {
+                return None;
+            };
             let (body, after) = after.split_at_checked(number(high, low).checked_sub(2)?)?;
             rest = after;
             match (marker, body) {
@@ -69,9 +71,15 @@ impl<'a> Header<'a> {
 impl<'a> Segments<'a> {
     pub fn add_codes(&mut self, mut body: &'a [u8]) -> Option<()> {
         while let Some(&slot) = body.split_off_first() {
-            let symbols: usize = body.get(..16)?.iter().map(|&count| usize::from(count)).sum();
-            *self.codes.get_mut(usize::from(slot >> 4))?.get_mut(usize::from(slot & 15))? =
-                Some(body.split_off(..16 + symbols)?);
+            let symbols: usize = body
+                .get(..16)?
+                .iter()
+                .map(|&count| usize::from(count))
+                .sum();
+            *self
+                .codes
+                .get_mut(usize::from(slot >> 4))?
+                .get_mut(usize::from(slot & 15))? = Some(body.split_off(..16 + symbols)?);
         }
         Some(())
     }
@@ -85,17 +93,29 @@ impl<'a> Segments<'a> {
     }
 
     fn finish(&self, scan_header: &[u8], scan: &'a [u8]) -> Option<Header<'a>> {
-        let &[8, height_high, height_low, width_high, width_low, count @ (1 | 3), ref stated @ ..] =
-            self.frame?
+        let &[
+            8,
+            height_high,
+            height_low,
+            width_high,
+            width_low,
+            count @ (1 | 3),
+            ref stated @ ..,
+        ] = self.frame?
         else {
             return None;
         };
-        let &[scan_count, ref scanned @ .., 0, 63, 0] = scan_header else { return None };
+        let &[scan_count, ref scanned @ .., 0, 63, 0] = scan_header else {
+            return None;
+        };
         let lengths = [3, 2].map(|bytes| bytes * usize::from(count));
         if scan_count != count || [stated.len(), scanned.len()] != lengths || stated[0] == b'R' {
             return None;
         }
-        let size = [number(height_high, height_low), number(width_high, width_low)];
+        let size = [
+            number(height_high, height_low),
+            number(width_high, width_low),
+        ];
         let mut components = Vec::with_capacity(3);
         for (&[id, sampling, steps_slot], &[scan_id, slots]) in
             stated.as_chunks().0.iter().zip(scanned.as_chunks().0)
@@ -105,18 +125,32 @@ impl<'a> Segments<'a> {
                 _ if count == 1 => [1, 1],
                 0x11 => [1, 1],
                 // libjpeg upsamples the narrowest images in another way.
-                0x12 | 0x21 | 0x22 if components.is_empty() && size[1] > 4 => [sampling & 15, sampling >> 4],
+                0x12 | 0x21 | 0x22 if components.is_empty() && size[1] > 4 => {
+                    [sampling & 15, sampling >> 4]
+                }
                 _ => return None,
             };
             let mut steps = [0; 64];
-            for (&step, &place) in (*self.steps.get(usize::from(steps_slot))?)?.iter().zip(&ZIGZAG) {
+            for (&step, &place) in (*self.steps.get(usize::from(steps_slot))?)?
+                .iter()
+                .zip(&ZIGZAG)
+            {
                 steps[usize::from(place)] = step.into();
             }
             let code = |class: usize, slot: u8| *self.codes[class].get(usize::from(slot))?;
             let codes = [code(0, slots >> 4)?, code(1, slots & 15)?];
-            components.push(Component { blocks: blocks.map(usize::from), steps, codes });
+            components.push(Component {
+                blocks: blocks.map(usize::from),
+                steps,
+                codes,
+            });
         }
-        Some(Header { size, components, restart_mcus: self.restart_mcus, scan })
+        Some(Header {
+            size,
+            components,
+            restart_mcus: self.restart_mcus,
+            scan,
+        })
     }
 }
 

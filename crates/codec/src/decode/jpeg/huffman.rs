@@ -34,16 +34,36 @@ struct Entry {
 
 impl Entry {
     /// It seems to end the block, so that only there need it be told from the others.
-    const UNSETTLED: Self =
-        Self { bits: 0, advance: END, first_bits: 0, first_advance: END, first_value: 0, bias: 0 };
+    const UNSETTLED: Self = Self {
+        bits: 0,
+        advance: END,
+        first_bits: 0,
+        first_advance: END,
+        first_value: 0,
+        bias: 0,
+    };
 
     /// The entry for a code followed by the `sign` bit of its value.
     fn new(code: u32, length: u32, symbol: u8, sign: u32) -> Self {
         let size = u32::from(symbol & 15);
-        let advance = if size == 0 && symbol != 0xF0 { END } else { (symbol >> 4) + 1 };
+        let advance = if size == 0 && symbol != 0xF0 {
+            END
+        } else {
+            (symbol >> 4) + 1
+        };
         let offset = if sign == 0 { 1 - (1 << size) } else { 0 };
-        let (bits, bias) = ((length + size) as u8, (offset - (code << size) as i32) as i16);
-        Self { bits, advance, first_bits: bits, first_advance: advance, first_value: 0, bias }
+        let (bits, bias) = (
+            (length + size) as u8,
+            (offset - (code << size) as i32) as i16,
+        );
+        Self {
+            bits,
+            advance,
+            first_bits: bits,
+            first_advance: advance,
+            first_value: 0,
+            bias,
+        }
     }
 
     #[inline(always)]
@@ -71,8 +91,16 @@ impl<const SLOTS: usize> Table<SLOTS> {
     const BITS: u32 = SLOTS.ilog2();
 
     fn new() -> Self {
-        let (entries, strides) = ([Entry::UNSETTLED; SLOTS], [Entry::UNSETTLED.stride(); SLOTS]);
-        Self { entries, strides, definition: Vec::new(), code: Code::default() }
+        let (entries, strides) = (
+            [Entry::UNSETTLED; SLOTS],
+            [Entry::UNSETTLED.stride(); SLOTS],
+        );
+        Self {
+            entries,
+            strides,
+            definition: Vec::new(),
+            code: Code::default(),
+        }
     }
 
     /// Most encoders use the codes that the standard suggests, so the last image's table often serves.
@@ -93,7 +121,11 @@ impl<const SLOTS: usize> Table<SLOTS> {
                 let sign_bits = u32::from(symbol & 15 != 0);
                 if length + sign_bits <= Self::BITS {
                     singles.extend((0..=sign_bits).map(|sign| {
-                        (code << sign_bits | sign, length + sign_bits, Entry::new(code, length, symbol, sign))
+                        (
+                            code << sign_bits | sign,
+                            length + sign_bits,
+                            Entry::new(code, length, symbol, sign),
+                        )
                     }));
                 }
                 code += 1;
@@ -110,7 +142,10 @@ impl<const SLOTS: usize> Table<SLOTS> {
                 }
             }
         }
-        self.strides.iter_mut().zip(&self.entries).for_each(|(stride, entry)| *stride = entry.stride());
+        self.strides
+            .iter_mut()
+            .zip(&self.entries)
+            .for_each(|(stride, entry)| *stride = entry.stride());
         self.code = Code::new(definition);
         self.definition.extend_from_slice(definition);
         Some(())
@@ -128,7 +163,11 @@ impl<const SLOTS: usize> Table<SLOTS> {
                     bias: second.bias.wrapping_sub((taken << second.bits) as i16),
                     ..first
                 };
-                self.put(taken << key_bits | key, u32::from(first.bits) + key_bits, pair);
+                self.put(
+                    taken << key_bits | key,
+                    u32::from(first.bits) + key_bits,
+                    pair,
+                );
             }
         }
     }
@@ -150,7 +189,12 @@ impl<const SLOTS: usize> Table<SLOTS> {
     #[cold]
     fn search(&self, window: u64) -> Option<Entry> {
         let (code, length, symbol) = self.code.find(window)?;
-        Some(Entry::new(code, length, symbol, (window << length >> 63) as u32))
+        Some(Entry::new(
+            code,
+            length,
+            symbol,
+            (window << length >> 63) as u32,
+        ))
     }
 }
 
@@ -162,7 +206,10 @@ pub(super) struct Codes {
 
 impl Default for Codes {
     fn default() -> Self {
-        Self { dc: Table::new(), ac: Table::new() }
+        Self {
+            dc: Table::new(),
+            ac: Table::new(),
+        }
     }
 }
 
@@ -176,7 +223,12 @@ impl Codes {
     /// Reads a block into `block`, which must be zeros, or without `KEEP` passes over it. `dc` carries from
     /// block to block. Gives `None` if the bits are not a block.
     #[inline(always)]
-    pub fn read<const KEEP: bool>(&self, bits: &mut Bits, dc: &mut i16, block: &mut Block) -> Option<()> {
+    pub fn read<const KEEP: bool>(
+        &self,
+        bits: &mut Bits,
+        dc: &mut i16,
+        block: &mut Block,
+    ) -> Option<()> {
         self.read_dc::<KEEP>(bits, dc, block)?;
         self.read_ac::<KEEP>(bits, 0, block)
     }
@@ -191,7 +243,8 @@ impl Codes {
         [first, second]: [&mut Block; 2],
     ) -> Result<(), usize> {
         self.read_dc::<true>(one, first_dc, first).ok_or(0usize)?;
-        self.read_dc::<true>(other, second_dc, second).ok_or(1usize)?;
+        self.read_dc::<true>(other, second_dc, second)
+            .ok_or(1usize)?;
         let (mut here, mut there) = (0, 0);
         'both: loop {
             one.refill();
@@ -212,7 +265,12 @@ impl Codes {
     }
 
     #[inline(always)]
-    fn read_dc<const KEEP: bool>(&self, bits: &mut Bits, dc: &mut i16, block: &mut Block) -> Option<()> {
+    fn read_dc<const KEEP: bool>(
+        &self,
+        bits: &mut Bits,
+        dc: &mut i16,
+        block: &mut Block,
+    ) -> Option<()> {
         bits.refill();
         let mut entry = *self.dc.look_up(bits.window).1;
         if entry.bits == 0 {
@@ -252,10 +310,15 @@ impl Codes {
                 }
             }
             // If the first symbol fills the block, what looked like a second is the start of the next block.
-            let (first, last) =
-                (position + usize::from(entry.first_advance), position + usize::from(entry.advance));
-            let (taken, end) =
-                std::hint::select_unpredictable(first >= 63, (entry.first_bits, first), (entry.bits, last));
+            let (first, last) = (
+                position + usize::from(entry.first_advance),
+                position + usize::from(entry.advance),
+            );
+            let (taken, end) = std::hint::select_unpredictable(
+                first >= 63,
+                (entry.first_bits, first),
+                (entry.bits, last),
+            );
             bits.skip(taken);
             return (!(64..END.into()).contains(&end)).then_some(());
         }

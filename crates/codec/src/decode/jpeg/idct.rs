@@ -65,8 +65,9 @@ impl Block {
 /// Turns two neighbouring blocks into 8 rows of 16 samples.
 pub(super) fn transform(blocks: &[Block; 2], steps: &[i16; 64], out: &mut [u8], stride: usize) {
     for (side, block) in blocks.iter().enumerate() {
-        let columns: [[i16; 8]; 8] =
-            std::array::from_fn(|x| pass(std::array::from_fn(|y| block.at(steps, y, x)), COLUMN_SHIFT));
+        let columns: [[i16; 8]; 8] = std::array::from_fn(|x| {
+            pass(std::array::from_fn(|y| block.at(steps, y, x)), COLUMN_SHIFT)
+        });
         for y in 0..8 {
             let row = pass(std::array::from_fn(|x| columns[x][y]), ROW_SHIFT);
             out[y * stride + 8 * side..][..8]
@@ -86,8 +87,14 @@ fn pass(coefficients: [i16; 8], shift: i32) -> [i16; 8] {
     let narrow = |sum: i32| (sum >> shift).clamp(i16::MIN.into(), i16::MAX.into()) as i16;
     let mut samples = [0; 8];
     for at in 0..4 {
-        let (even, odd) = (sum(EVEN[at], 0).wrapping_add(1 << (shift - 1)), sum(ODD[at], 1));
-        (samples[at], samples[7 - at]) = (narrow(even.wrapping_add(odd)), narrow(even.wrapping_sub(odd)));
+        let (even, odd) = (
+            sum(EVEN[at], 0).wrapping_add(1 << (shift - 1)),
+            sum(ODD[at], 1),
+        );
+        (samples[at], samples[7 - at]) = (
+            narrow(even.wrapping_add(odd)),
+            narrow(even.wrapping_sub(odd)),
+        );
     }
     samples
 }

@@ -8,28 +8,52 @@ use crate::decode::raster::{Decoded, Layout, Raster};
 pub(super) fn decode(decoder: Decoder) -> Decoded {
     let is_ycck = decoder.jpeg_color_space() == ColorSpace::Ycck;
     let sampling: Vec<_> = (decoder.header().components.iter())
-        .map(|component| [component.vertical_sampling, component.horizontal_sampling].map(usize::from))
+        .map(|component| {
+            [component.vertical_sampling, component.horizontal_sampling].map(usize::from)
+        })
         .collect();
-    let most = sampling.iter().fold([1, 1], |most, next| [most[0].max(next[0]), most[1].max(next[1])]);
-    if sampling.iter().any(|own| (0..2).any(|axis| !most[axis].is_multiple_of(own[axis]))) {
+    let most = sampling.iter().fold([1, 1], |most, next| {
+        [most[0].max(next[0]), most[1].max(next[1])]
+    });
+    if sampling
+        .iter()
+        .any(|own| (0..2).any(|axis| !most[axis].is_multiple_of(own[axis])))
+    {
         return Err("its components are subsampled by fractions".into());
     }
     let raw = decoder.decode_raw()?;
     let planes = [0, 1, 2, 3].map(|at| {
         let factors = [0, 1].map(|axis| most[axis] / sampling[at][axis]);
-        let size = [raw.height.div_ceil(factors[0]), raw.width.div_ceil(factors[1])];
-        Plane { samples: &raw.planes[at], stride: raw.plane_widths[at], size, factors }
+        let size = [
+            raw.height.div_ceil(factors[0]),
+            raw.width.div_ceil(factors[1]),
+        ];
+        Plane {
+            samples: &raw.planes[at],
+            stride: raw.plane_widths[at],
+            size,
+            factors,
+        }
     });
     let mut inks = Vec::with_capacity(4 * raw.width * raw.height);
     for y in 0..raw.height {
         for x in 0..raw.width {
             let [first, second, third, black] = planes.each_ref().map(|plane| plane.at(y, x));
             // Photoshop stores inks inverted, and Pillow assumes that every writer does. YCCK inverts them again.
-            inks.extend(if is_ycck { colour::rgb(first, second, third) } else { [!first, !second, !third] });
+            inks.extend(if is_ycck {
+                colour::rgb(first, second, third)
+            } else {
+                [!first, !second, !third]
+            });
             inks.push(!black);
         }
     }
-    Ok(Raster::new(raw.width as u32, raw.height as u32, Layout::Cmyk, inks))
+    Ok(Raster::new(
+        raw.width as u32,
+        raw.height as u32,
+        Layout::Cmyk,
+        inks,
+    ))
 }
 
 struct Plane<'a> {
@@ -56,7 +80,8 @@ impl Plane<'_> {
                 _ if at % 2 == 0 => [at / 2, (at / 2).saturating_sub(1)],
                 _ => [at / 2, (at / 2 + 1).min(self.size[axis] - 1)],
             });
-        let sample = |row: usize, column: usize| u16::from(self.samples[row * self.stride + column]);
+        let sample =
+            |row: usize, column: usize| u16::from(self.samples[row * self.stride + column]);
         let sum = |column| 3 * sample(row, column) + sample(far_row, column);
         ((3 * sum(column) + sum(far_column) + rounding) >> 4) as u8
     }

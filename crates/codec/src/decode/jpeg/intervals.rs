@@ -55,7 +55,10 @@ impl Intervals {
         let (data, bounds) = (&mut self.data[..], &mut self.bounds[..]);
         let (mut read, mut written, mut interval, mut escapes) = (0, 0, 0, [0; _]);
         for start in (0..scan.len()).step_by(STRETCH_BYTES) {
-            let found = find(&scan[start..scan.len().min(start + STRETCH_BYTES)], &mut escapes);
+            let found = find(
+                &scan[start..scan.len().min(start + STRETCH_BYTES)],
+                &mut escapes,
+            );
             for &offset in &escapes[..found] {
                 let at = start + usize::from(offset);
                 copy_run(&scan[read..], at + 1 - read, &mut data[written..]);
@@ -95,7 +98,10 @@ impl Intervals {
 
 /// Lists the escapes of a stretch, and counts them.
 fn find_escapes(stretch: &[u8], escapes: &mut Escapes) -> usize {
-    memchr::memchr_iter(0xFF, stretch).zip(escapes).map(|(at, escape)| *escape = at as u16).count()
+    memchr::memchr_iter(0xFF, stretch)
+        .zip(escapes)
+        .map(|(at, escape)| *escape = at as u16)
+        .count()
 }
 
 /// Copies `length` bytes or more.

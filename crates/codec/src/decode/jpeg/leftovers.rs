@@ -17,7 +17,9 @@ pub(super) fn count(bytes: &[u8]) -> Option<usize> {
     let (mut frame, mut unused) = (None, 0);
     loop {
         match markers.next()? {
-            (marker @ 0xC0..=0xC2, body) if frame.is_none() => frame = Frame::new(body, marker == 0xC2),
+            (marker @ 0xC0..=0xC2, body) if frame.is_none() => {
+                frame = Frame::new(body, marker == 0xC2)
+            }
             (0xC4, body) => segments.add_codes(body)?,
             (0xDD, &[high, low]) => segments.restart_mcus = number(high, low),
             // Arithmetic and lossless files, and video frames with implied codes, are left to the library.
@@ -42,9 +44,19 @@ impl<'a> Frame<'a> {
     fn new(body: &'a [u8], is_progressive: bool) -> Option<Self> {
         let (&[_, height_high, height_low, width_high, width_low, _], components) =
             body.split_first_chunk()?;
-        let (size, components) =
-            ([number(height_high, height_low), number(width_high, width_low)], components.as_chunks().0);
-        Some(Self { size, is_progressive, components, non_zero: vec![Vec::new(); components.len()] })
+        let (size, components) = (
+            [
+                number(height_high, height_low),
+                number(width_high, width_low),
+            ],
+            components.as_chunks().0,
+        );
+        Some(Self {
+            size,
+            is_progressive,
+            components,
+            non_zero: vec![Vec::new(); components.len()],
+        })
     }
 
     fn blocks(&self, component: usize) -> [usize; 2] {
@@ -53,8 +65,14 @@ impl<'a> Frame<'a> {
     }
 
     fn walk_scan(&mut self, header: &[u8], data: &[u8], segments: &Segments) -> Option<usize> {
-        let &[_, ref scanned @ .., first, last, approximation] = header else { return None };
-        let band = if self.is_progressive { first..=last.min(63) } else { 0..=63 };
+        let &[_, ref scanned @ .., first, last, approximation] = header else {
+            return None;
+        };
+        let band = if self.is_progressive {
+            first..=last.min(63)
+        } else {
+            0..=63
+        };
         let is_refining = self.is_progressive && approximation >> 4 != 0;
         // The blocks of one MCU. A component that is scanned alone has MCUs of one block.
         let (mut mcu, mut mcu_blocks, mut component) = (Vec::new(), [1, 1], 0);
@@ -78,21 +96,32 @@ impl<'a> Frame<'a> {
         }
         let mut mcus = 1;
         for (axis, blocks) in mcu_blocks.into_iter().enumerate() {
-            let most = (0..self.components.len()).map(|other| self.blocks(other)[axis]).max()?;
+            let most = (0..self.components.len())
+                .map(|other| self.blocks(other)[axis])
+                .max()?;
             mcus *= (self.size[axis] * blocks).div_ceil(8 * most.max(1));
         }
         let non_zero = self.non_zero.get_mut(component)?;
         non_zero.resize(mcus.max(non_zero.len()), 0);
 
-        let interval_mcus = if segments.restart_mcus == 0 { mcus.max(1) } else { segments.restart_mcus };
+        let interval_mcus = if segments.restart_mcus == 0 {
+            mcus.max(1)
+        } else {
+            segments.restart_mcus
+        };
         let (mut intervals, mut unused) = (Intervals::default(), 0);
         intervals.load(data, mcus.div_ceil(interval_mcus)).ok()?;
         for (index, interval) in non_zero[..mcus].chunks_mut(interval_mcus).enumerate() {
             let (bits, length) = intervals.open(index);
-            let mut walker =
-                Walker { bits, empty_blocks: 0, is_progressive: self.is_progressive, is_refining };
+            let mut walker = Walker {
+                bits,
+                empty_blocks: 0,
+                is_progressive: self.is_progressive,
+                is_refining,
+            };
             for non_zero in interval {
-                mcu.iter().try_for_each(|codes| walker.block(codes, band.clone(), non_zero))?;
+                mcu.iter()
+                    .try_for_each(|codes| walker.block(codes, band.clone(), non_zero))?;
             }
             unused += length.checked_sub(walker.bits.used())? / 8;
         }
@@ -124,7 +153,12 @@ impl Walker<'_> {
         Some((symbol >> 4, symbol & 15))
     }
 
-    fn block(&mut self, [dc, ac]: &[Code; 2], band: RangeInclusive<u8>, non_zero: &mut u64) -> Option<()> {
+    fn block(
+        &mut self,
+        [dc, ac]: &[Code; 2],
+        band: RangeInclusive<u8>,
+        non_zero: &mut u64,
+    ) -> Option<()> {
         let (mut position, last) = band.into_inner();
         if position == 0 {
             if self.is_refining {

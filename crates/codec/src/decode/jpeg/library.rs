@@ -9,7 +9,11 @@ use crate::decode::raster::{Decoded, Layout, Raster};
 const MOST_SCANS: usize = 256;
 
 pub(in crate::decode) fn decode(bytes: &[u8]) -> Decoded {
-    let limits = DecodeLimits { max_pixels: MOST_PIXELS, max_scans: MOST_SCANS, ..DecodeLimits::default() };
+    let limits = DecodeLimits {
+        max_pixels: MOST_PIXELS,
+        max_scans: MOST_SCANS,
+        ..DecodeLimits::default()
+    };
     let decoder = Decoder::new_with_limits(bytes, limits)?;
     if decoder.header().components.len() == 4 {
         return super::inks::decode(decoder);

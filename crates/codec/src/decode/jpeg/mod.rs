@@ -48,17 +48,29 @@ impl Baseline {
         reduction: usize,
         out: &mut Planes,
     ) -> Result<Option<usize>, Error> {
-        let Some(header) = Header::parse(bytes) else { return Ok(None) };
+        let Some(header) = Header::parse(bytes) else {
+            return Ok(None);
+        };
         let components = &header.components;
         // Cb and Cr nearly always have the same codes, and one table for both leaves more room in the cache.
-        let tables = if components.len() == 3 && components[1].codes == components[2].codes { 2 } else { 3 };
+        let tables = if components.len() == 3 && components[1].codes == components[2].codes {
+            2
+        } else {
+            3
+        };
         for (codes, component) in self.codes[..tables].iter_mut().zip(components) {
-            codes.define(component.codes).ok_or(Error::damaged(Jpeg, "a Huffman table is not valid"))?;
+            codes
+                .define(component.codes)
+                .ok_or(Error::damaged(Jpeg, "a Huffman table is not valid"))?;
         }
         let codes = [&self.codes[0], &self.codes[1], &self.codes[tables - 1]];
 
         let mcu_size = header.mcu_size().map(|pixels| pixels / reduction);
-        let factors = if reduction == 1 { components[0].blocks } else { [1, 1] };
+        let factors = if reduction == 1 {
+            components[0].blocks
+        } else {
+            [1, 1]
+        };
         let mcus = [0, 1].map(|axis| {
             // Upsampling looks at the chroma of the next pixel on either side.
             let margin = factors[axis] - 1;
@@ -66,18 +78,27 @@ impl Baseline {
             area[axis].start.saturating_sub(margin) / mcu_size[axis]..end.div_ceil(mcu_size[axis])
         });
         let failed = |reason| Error::undecodable(Jpeg, reason);
-        let scan = Scan::new(&header, codes, &mut self.intervals, &mcus, reduction).map_err(failed)?;
+        let scan =
+            Scan::new(&header, codes, &mut self.intervals, &mcus, reduction).map_err(failed)?;
         let mut groups = self.groups.take().unwrap_or_default();
-        let stray_bytes = read_scan(&scan, &mcus, &mut groups, &mut self.samples).map_err(failed)?;
+        let stray_bytes =
+            read_scan(&scan, &mcus, &mut groups, &mut self.samples).map_err(failed)?;
         self.groups = Some(groups);
 
         let origin = [0, 1].map(|axis| mcus[axis].start * mcu_size[axis]);
         if components.len() == 1 {
             std::mem::swap(out, &mut self.samples[0]);
-            out.crop(&[0, 1].map(|axis| area[axis].start - origin[axis]..area[axis].end - origin[axis]));
+            out.crop(
+                &[0, 1].map(|axis| area[axis].start - origin[axis]..area[axis].end - origin[axis]),
+            );
         } else {
             convert_colours(
-                &Components { samples: &self.samples, size: header.size, origin, factors },
+                &Components {
+                    samples: &self.samples,
+                    size: header.size,
+                    origin,
+                    factors,
+                },
                 area,
                 out,
             );
@@ -103,24 +124,30 @@ pub(super) fn check(
     by_library: impl FnOnce() -> Result<Option<String>, Error>,
 ) -> Result<Option<String>, Error> {
     let whole = size.map(|length| 0..length as usize);
-    let (stray_bytes, warning) = match Baseline::default().read(bytes, &whole, 1, &mut Planes::default())? {
-        Some(stray_bytes) => (stray_bytes, None),
-        None => {
-            let warning = by_library()?;
-            let Some(stray_bytes) = leftovers::count(bytes) else {
-                return Ok(Some(
-                    "the JPEG decodes, but a scan of its pixel data is damaged or ends early".into(),
-                ));
-            };
-            (stray_bytes, warning)
-        }
-    };
-    Ok((stray_bytes > 0).then(|| describe_stray(stray_bytes)).or(warning))
+    let (stray_bytes, warning) =
+        match Baseline::default().read(bytes, &whole, 1, &mut Planes::default())? {
+            Some(stray_bytes) => (stray_bytes, None),
+            None => {
+                let warning = by_library()?;
+                let Some(stray_bytes) = leftovers::count(bytes) else {
+                    return Ok(Some(
+                        "the JPEG decodes, but a scan of its pixel data is damaged or ends early"
+                            .into(),
+                    ));
+                };
+                (stray_bytes, warning)
+            }
+        };
+    Ok((stray_bytes > 0)
+        .then(|| describe_stray(stray_bytes))
+        .or(warning))
 }
 
 fn describe_stray(bytes: usize) -> String {
     let plural = if bytes == 1 { "" } else { "s" };
-    format!("the JPEG has {bytes} stray byte{plural} before a marker, which may mean damaged pixel data")
+    format!(
+        "the JPEG has {bytes} stray byte{plural} before a marker, which may mean damaged pixel data"
+    )
 }
 
 fn read_scan(

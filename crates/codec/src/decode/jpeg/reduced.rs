@@ -24,7 +24,11 @@ const fn basis<const N: usize>() -> [[f32; N]; N] {
         let (frequency, sample) = (cell / N, cell % N);
         let angle = (2 * sample + 1) * frequency * (8 / N) % 32;
         let angle = if angle > 16 { 32 - angle } else { angle };
-        basis[frequency][sample] = if angle > 8 { -FACTORS[16 - angle] } else { FACTORS[angle] };
+        basis[frequency][sample] = if angle > 8 {
+            -FACTORS[16 - angle]
+        } else {
+            FACTORS[angle]
+        };
         cell += 1;
     }
     basis

@@ -34,14 +34,39 @@ impl<'a> Scan<'a> {
         reduction: usize,
     ) -> Result<Self, &'static str> {
         let [rows, columns] = header.mcus();
-        let interval_mcus = if header.restart_mcus == 0 { rows * columns } else { header.restart_mcus };
-        intervals.load(header.scan, ((area[0].end - 1) * columns + area[1].end).div_ceil(interval_mcus))?;
+        let interval_mcus = if header.restart_mcus == 0 {
+            rows * columns
+        } else {
+            header.restart_mcus
+        };
+        intervals.load(
+            header.scan,
+            ((area[0].end - 1) * columns + area[1].end).div_ceil(interval_mcus),
+        )?;
         let [down, across] = header.components[0].blocks;
-        let blocks = [across, down * across, down * across + header.components.len() - 1];
+        let blocks = [
+            across,
+            down * across,
+            down * across + header.components.len() - 1,
+        ];
         let luma = [8 / reduction; 2];
-        let chroma = if reduction == 1 { luma } else { header.mcu_size().map(|pixels| pixels / reduction) };
-        let coding = Coding { codes, intervals, interval_mcus, image_mcus: rows * columns, blocks };
-        Ok(Self { header, coding, sides: [luma, chroma, chroma] })
+        let chroma = if reduction == 1 {
+            luma
+        } else {
+            header.mcu_size().map(|pixels| pixels / reduction)
+        };
+        let coding = Coding {
+            codes,
+            intervals,
+            interval_mcus,
+            image_mcus: rows * columns,
+            blocks,
+        };
+        Ok(Self {
+            header,
+            coding,
+            sides: [luma, chroma, chroma],
+        })
     }
 
     /// Decodes the MCUs `area` to one plane for each component. `transform` is a twin of `idct::transform`.
@@ -56,20 +81,33 @@ impl<'a> Scan<'a> {
         samples: &mut [Planes; 3],
         transform: impl Fn(&[Block; 2], &[i16; 64], &mut [u8], usize),
     ) -> Result<usize, &'static str> {
-        let Self { header, coding, sides } = self;
+        let Self {
+            header,
+            coding,
+            sides,
+        } = self;
         for ((plane, component), side) in samples.iter_mut().zip(&header.components).zip(sides) {
             let [down, across] = component.blocks;
-            plane.reshape(1, rows.len() * side[0] * down, columns.len() * side[1] * across);
+            plane.reshape(
+                1,
+                rows.len() * side[0] * down,
+                columns.len() * side[1] * across,
+            );
         }
         let row_mcus = header.mcus()[1];
         // Two rows are read together where a marker lies at or shortly before the start of each.
-        let is_marked = row_mcus.is_multiple_of(coding.interval_mcus) || 4 * coding.interval_mcus <= row_mcus;
+        let is_marked =
+            row_mcus.is_multiple_of(coding.interval_mcus) || 4 * coding.interval_mcus <= row_mcus;
         let at_once = if is_marked { 2 } else { 1 };
         let mut cursors = [Cursor::new(coding, 0); 2];
         for y in (0..rows.len()).step_by(at_once) {
             let lanes = at_once.min(rows.len() - y);
             for (lane, cursor) in cursors[..lanes].iter_mut().enumerate() {
-                cursor.seek(coding, (rows.start + y + lane) * row_mcus + columns.start, &mut groups[0])?;
+                cursor.seek(
+                    coding,
+                    (rows.start + y + lane) * row_mcus + columns.start,
+                    &mut groups[0],
+                )?;
             }
             for x in (0..columns.len()).step_by(GROUP_MCUS) {
                 let count = GROUP_MCUS.min(columns.len() - x);
@@ -101,7 +139,8 @@ impl<'a> Scan<'a> {
             let (plane, side) = (&mut samples[index], self.sides[index]);
             let ([down, across], stride) = (component.blocks, plane.stride);
             for (line, blocks) in group[index][..down].iter_mut().enumerate() {
-                let out = &mut plane.onward_mut(0, side[0] * (y * down + line))[side[1] * x * across..];
+                let out =
+                    &mut plane.onward_mut(0, side[0] * (y * down + line))[side[1] * x * across..];
                 let pairs = &mut blocks.as_chunks_mut().0[..(count * across).div_ceil(2)];
                 for (at, pair) in pairs.iter_mut().enumerate() {
                     let out = &mut out[2 * side[1] * at..];

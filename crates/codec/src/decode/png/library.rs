@@ -15,15 +15,29 @@ type Failure = Box<dyn std::error::Error>;
 type Frame<'a> = (Reader<Cursor<&'a [u8]>>, OutputInfo, Vec<u8>);
 
 fn first_frame(bytes: &[u8]) -> Result<Frame<'_>, Failure> {
-    let mut decoder = Decoder::new_with_limits(Cursor::new(bytes), Limits { bytes: MOST_WORKING_BYTES });
+    let mut decoder = Decoder::new_with_limits(
+        Cursor::new(bytes),
+        Limits {
+            bytes: MOST_WORKING_BYTES,
+        },
+    );
     decoder.set_ignore_text_chunk(true);
     decoder.set_ignore_iccp_chunk(true);
     let mut reader = decoder.read_info()?;
-    let mut data = vec![0; reader.output_buffer_size().ok_or("it is too large for this machine")?];
+    let mut data = vec![
+        0;
+        reader
+            .output_buffer_size()
+            .ok_or("it is too large for this machine")?
+    ];
     let frame = reader.next_frame(&mut data)?;
     let bits = frame.bit_depth as usize;
     if bits < 8 {
-        data = unpack(data.chunks_exact(frame.line_size), frame.width as usize, bits);
+        data = unpack(
+            data.chunks_exact(frame.line_size),
+            frame.width as usize,
+            bits,
+        );
     }
     Ok((reader, frame, data))
 }
@@ -31,9 +45,18 @@ fn first_frame(bytes: &[u8]) -> Result<Frame<'_>, Failure> {
 pub(in crate::decode) fn samples(bytes: &[u8]) -> Result<Samples, Failure> {
     let (reader, frame, data) = first_frame(bytes)?;
     let bits = frame.bit_depth as usize;
-    let mut image =
-        Samples::levels([frame.height, frame.width], frame.color_type.samples(), bits.div_ceil(8), data);
-    image.transparency = reader.info().trns.as_deref().filter(|key| !key.is_empty()).map(<[u8]>::to_vec);
+    let mut image = Samples::levels(
+        [frame.height, frame.width],
+        frame.color_type.samples(),
+        bits.div_ceil(8),
+        data,
+    );
+    image.transparency = reader
+        .info()
+        .trns
+        .as_deref()
+        .filter(|key| !key.is_empty())
+        .map(<[u8]>::to_vec);
     if frame.color_type == ColorType::Indexed {
         let palette = reader.info().palette.as_ref().ok_or("it has no palette")?;
         image.meaning = Meaning::Palette(palette.as_chunks().0.to_vec());
@@ -41,12 +64,16 @@ pub(in crate::decode) fn samples(bytes: &[u8]) -> Result<Samples, Failure> {
     }
     // A colour that no pixel can have makes nothing transparent.
     let (pixel_bytes, most) = (image.pixel_bytes(), 255 >> (8 - bits.min(8)));
-    image.transparency.take_if(|key| key.len() != pixel_bytes || key[0] > most);
+    image
+        .transparency
+        .take_if(|key| key.len() != pixel_bytes || key[0] > most);
     match bits {
         1 => image.meaning = Meaning::Bilevel,
-        2 | 4 => {
-            image.transparency.iter_mut().chain([&mut image.data]).for_each(|greys| stretch(greys, bits))
-        }
+        2 | 4 => image
+            .transparency
+            .iter_mut()
+            .chain([&mut image.data])
+            .for_each(|greys| stretch(greys, bits)),
         _ => {}
     }
     Ok(image)
@@ -68,7 +95,12 @@ pub(in crate::decode) fn decode(bytes: &[u8]) -> Decoded {
         }
         // Pillow opens this kind as RGBA.
         (ColorType::GrayscaleAlpha, 16) => {
-            data = data.as_chunks().0.iter().flat_map(|&[grey, alpha]| [grey, grey, grey, alpha]).collect();
+            data = data
+                .as_chunks()
+                .0
+                .iter()
+                .flat_map(|&[grey, alpha]| [grey, grey, grey, alpha])
+                .collect();
             Layout::Rgba
         }
         (ColorType::GrayscaleAlpha, _) => Layout::GreyAlpha,
@@ -79,7 +111,9 @@ pub(in crate::decode) fn decode(bytes: &[u8]) -> Decoded {
         (ColorType::Rgba, _) => Layout::Rgba,
     };
     let mut raster = Raster::new(frame.width, frame.height, layout, data);
-    raster.irregularity =
-        reader.finish().err().map(|error| format!("the PNG is damaged after its pixels: {error}"));
+    raster.irregularity = reader
+        .finish()
+        .err()
+        .map(|error| format!("the PNG is damaged after its pixels: {error}"));
     Ok(raster)
 }

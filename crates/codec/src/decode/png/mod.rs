@@ -51,7 +51,11 @@ impl Small {
         self.inflate(bytes, line_bytes * height)?;
         out.reshape(channels, area[0].end, width);
         let lines = self.filtered.chunks_exact_mut(line_bytes).take(area[0].end);
-        if channels == 1 { unfilter::<1>(lines, out) } else { unfilter::<3>(lines, out) }?;
+        if channels == 1 {
+            unfilter::<1>(lines, out)
+        } else {
+            unfilter::<3>(lines, out)
+        }?;
         out.crop(area);
         Some(())
     }
@@ -63,7 +67,10 @@ impl Small {
         let mut rest = bytes.get(8..)?;
         loop {
             let body_bytes = u32::from_be_bytes(*rest.split_off(..4)?.first_chunk()?) as usize;
-            let (chunk, crc) = (rest.split_off(..body_bytes.checked_add(4)?)?, rest.split_off(..4)?);
+            let (chunk, crc) = (
+                rest.split_off(..body_bytes.checked_add(4)?)?,
+                rest.split_off(..4)?,
+            );
             let (kind, body) = chunk.split_at(4);
             // A lower-case first letter marks a chunk that the pixels do not depend on.
             if kind[0].is_ascii_lowercase() {
@@ -73,8 +80,9 @@ impl Small {
                 return None;
             }
             if kind == b"IDAT" {
-                let room =
-                    self.filtered.get_mut(inflate.total_out() as usize..length + INFLATE_SLACK_BYTES)?;
+                let room = self
+                    .filtered
+                    .get_mut(inflate.total_out() as usize..length + INFLATE_SLACK_BYTES)?;
                 if inflate.decompress(body, room, InflateFlush::Finish).ok()? == Status::StreamEnd {
                     return (inflate.total_out() == length as u64).then_some(());
                 }
@@ -101,7 +109,10 @@ fn unfilter<'a, const CHANNELS: usize>(
             _ => return None,
         }
         for plane in 0..CHANNELS {
-            out.row_mut(plane, y).iter_mut().zip(&*row).for_each(|(to, pixel)| *to = pixel[plane]);
+            out.row_mut(plane, y)
+                .iter_mut()
+                .zip(&*row)
+                .for_each(|(to, pixel)| *to = pixel[plane]);
         }
         above = row;
     }
@@ -128,5 +139,9 @@ fn paeth(left: u8, up: u8, corner: u8) -> u8 {
     use std::hint::select_unpredictable as select;
     let (left, up, corner) = (i32::from(left), i32::from(up), i32::from(corner));
     let (threshold, low, high) = (3 * corner - up - left, left.min(up), left.max(up));
-    select(threshold <= low, high, select(high <= threshold, low, corner)) as u8
+    select(
+        threshold <= low,
+        high,
+        select(high <= threshold, low, corner),
+    ) as u8
 }

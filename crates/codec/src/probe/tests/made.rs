@@ -9,7 +9,10 @@ pub const HEIGHT: u16 = 3;
 pub fn all() -> Vec<(Format, Vec<u8>)> {
     vec![
         (Format::Jpeg, jpeg(&[])),
-        (Format::Jpeg, jpeg(&jpeg_exif(&[exif(1), jpeg(&[])].concat()))),
+        (
+            Format::Jpeg,
+            jpeg(&jpeg_exif(&[exif(1), jpeg(&[])].concat())),
+        ),
         (Format::Png, png(&png_chunk(b"eXIf", &exif(1)))),
         (Format::Webp, webp(&[webp_lossy()])),
         (Format::Webp, webp(&[webp_lossless()])),
@@ -35,7 +38,12 @@ pub fn exif(orientation: u32) -> Vec<u8> {
 }
 
 pub fn jpeg_segment(marker: u8, body: &[u8]) -> Vec<u8> {
-    [&[0xFF, marker], &(body.len() as u16 + 2).to_be_bytes(), body].concat()
+    [
+        &[0xFF, marker],
+        &(body.len() as u16 + 2).to_be_bytes(),
+        body,
+    ]
+    .concat()
 }
 
 pub fn jpeg_exif(block: &[u8]) -> Vec<u8> {
@@ -63,14 +71,30 @@ pub fn png_chunk(kind: &[u8; 4], body: &[u8]) -> Vec<u8> {
 
 /// `extra` goes after the pixel data.
 pub fn png(extra: &[u8]) -> Vec<u8> {
-    let header = png_chunk(b"IHDR", &[0, 0, 0, WIDTH as u8, 0, 0, 0, HEIGHT as u8, 8, 0, 0, 0, 0]);
+    let header = png_chunk(
+        b"IHDR",
+        &[0, 0, 0, WIDTH as u8, 0, 0, 0, HEIGHT as u8, 8, 0, 0, 0, 0],
+    );
     let end = png_chunk(b"IEND", &[]);
     // Pixel data may hold any bytes, those of an IEND chunk included.
-    [b"\x89PNG\r\n\x1a\n", &header[..], &png_chunk(b"IDAT", &end), extra, &end].concat()
+    [
+        b"\x89PNG\r\n\x1a\n",
+        &header[..],
+        &png_chunk(b"IDAT", &end),
+        extra,
+        &end,
+    ]
+    .concat()
 }
 
 pub fn riff_chunk(kind: &[u8; 4], body: &[u8]) -> Vec<u8> {
-    [kind, &(body.len() as u32).to_le_bytes(), body, &[0][..body.len() % 2]].concat()
+    [
+        kind,
+        &(body.len() as u32).to_le_bytes(),
+        body,
+        &[0][..body.len() % 2],
+    ]
+    .concat()
 }
 
 pub fn webp(chunks: &[Vec<u8>]) -> Vec<u8> {
@@ -79,7 +103,22 @@ pub fn webp(chunks: &[Vec<u8>]) -> Vec<u8> {
 
 fn webp_lossy() -> Vec<u8> {
     // The top bits of each side ask for upscaling, and are not part of the size.
-    riff_chunk(b"VP8 ", &[0, 0, 0, 0x9D, 0x01, 0x2A, WIDTH as u8, 0x40, HEIGHT as u8, 0x80, 7])
+    riff_chunk(
+        b"VP8 ",
+        &[
+            0,
+            0,
+            0,
+            0x9D,
+            0x01,
+            0x2A,
+            WIDTH as u8,
+            0x40,
+            HEIGHT as u8,
+            0x80,
+            7,
+        ],
+    )
 }
 
 fn webp_lossless() -> Vec<u8> {
@@ -88,28 +127,56 @@ fn webp_lossless() -> Vec<u8> {
 }
 
 pub fn webp_extended(exif: &[u8]) -> Vec<u8> {
-    let header = riff_chunk(b"VP8X", &[8, 0, 0, 0, WIDTH as u8 - 1, 0, 0, HEIGHT as u8 - 1, 0, 0]);
-    webp(&[header, riff_chunk(b"ANMF", &[0; 17]), riff_chunk(b"EXIF", exif)])
+    let header = riff_chunk(
+        b"VP8X",
+        &[8, 0, 0, 0, WIDTH as u8 - 1, 0, 0, HEIGHT as u8 - 1, 0, 0],
+    );
+    webp(&[
+        header,
+        riff_chunk(b"ANMF", &[0; 17]),
+        riff_chunk(b"EXIF", exif),
+    ])
 }
 
 /// Two padded rows and one bare row, at 24 bits a pixel.
 const BMP_DATA: [u8; 47] = [7; 47];
 
 pub fn bmp(height: i32, compression: i32) -> Vec<u8> {
-    let words = [0, 0, 54, 40, WIDTH.into(), height, (24 << 16) | 1, compression, 47, 0, 0, 0, 0];
+    let words = [
+        0,
+        0,
+        54,
+        40,
+        WIDTH.into(),
+        height,
+        (24 << 16) | 1,
+        compression,
+        47,
+        0,
+        0,
+        0,
+        0,
+    ];
     [b"BM", words.map(i32::to_le_bytes).as_flattened(), &BMP_DATA].concat()
 }
 
 fn bmp_os2() -> Vec<u8> {
     let halves = [0, 0, 0, 0, 26, 0, 12, 0, WIDTH, HEIGHT, 1, 24];
-    [b"BM", halves.map(u16::to_le_bytes).as_flattened(), &BMP_DATA].concat()
+    [
+        b"BM",
+        halves.map(u16::to_le_bytes).as_flattened(),
+        &BMP_DATA,
+    ]
+    .concat()
 }
 
 /// One `WIDTH` by `HEIGHT` frame on a screen of the given size, with no trailer.
 pub fn gif(screen_width: u16, screen_height: u16) -> Vec<u8> {
     [
         &b"GIF89a"[..],
-        [screen_width, screen_height].map(u16::to_le_bytes).as_flattened(),
+        [screen_width, screen_height]
+            .map(u16::to_le_bytes)
+            .as_flattened(),
         b"\x80\0\0;;;;;;",
         b"!\xFE\x02;,\0",
         b",",
@@ -134,7 +201,9 @@ pub struct Tiff {
 impl Tiff {
     pub const INTEL: Self = Self { magic: b"II*\0" };
     pub const MOTOROLA: Self = Self { magic: b"MM\0*" };
-    pub const BIG: Self = Self { magic: b"II+\0\x08\0\0\0" };
+    pub const BIG: Self = Self {
+        magic: b"II+\0\x08\0\0\0",
+    };
 
     /// Three strips that come after the tags.
     pub fn strips(self, orientation: u32) -> Vec<u8> {
@@ -155,7 +224,13 @@ impl Tiff {
         let size = [WIDTH.into(), HEIGHT.into()];
         self.file(
             &[7; 16],
-            &[(256, &size[..1]), (257, &size[1..]), (258, &[8; 3]), (324, &[8]), (325, &[16])],
+            &[
+                (256, &size[..1]),
+                (257, &size[1..]),
+                (258, &[8; 3]),
+                (324, &[8]),
+                (325, &[16]),
+            ],
         )
     }
 
@@ -174,14 +249,25 @@ impl Tiff {
         let overflow_offset = file.len() + tags.len() * (4 + 2 * word) + word;
         let mut overflow = Vec::new();
         for &(tag, values) in tags {
-            let mut bytes: Vec<u8> = values.iter().flat_map(|&value| number(value as usize, 2)).collect();
+            let mut bytes: Vec<u8> = values
+                .iter()
+                .flat_map(|&value| number(value as usize, 2))
+                .collect();
             if bytes.len() > word {
                 let offset = overflow_offset + overflow.len();
                 overflow.append(&mut bytes);
                 bytes = number(offset, word);
             }
             bytes.resize(word, 0);
-            file.extend([number(tag.into(), 2), number(3, 2), number(values.len(), word), bytes].concat());
+            file.extend(
+                [
+                    number(tag.into(), 2),
+                    number(3, 2),
+                    number(values.len(), word),
+                    bytes,
+                ]
+                .concat(),
+            );
         }
         [file, number(0, word), overflow].concat()
     }

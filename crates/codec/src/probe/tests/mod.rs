@@ -31,7 +31,10 @@ fn orientations(exif: &[u8]) -> [u8; 3] {
 fn format_and_size_come_from_the_content() {
     for (format, file) in made::all() {
         let info = probe(&file).unwrap();
-        assert_eq!((info.format, info.width, info.height), (format, WIDTH.into(), HEIGHT.into()));
+        assert_eq!(
+            (info.format, info.width, info.height),
+            (format, WIDTH.into(), HEIGHT.into())
+        );
         assert_eq!(info.orientation, 1);
     }
 }
@@ -46,7 +49,10 @@ fn a_cut_at_any_byte_is_noticed() {
                     assert_eq!(named, format);
                 }
                 Err(_) if length < LONGEST_SIGNATURE_BYTES => {}
-                other => panic!("{format} cut to {length} of {} bytes gave {other:?}", file.len()),
+                other => panic!(
+                    "{format} cut to {length} of {} bytes gave {other:?}",
+                    file.len()
+                ),
             }
         }
     }
@@ -55,13 +61,19 @@ fn a_cut_at_any_byte_is_noticed() {
 #[test]
 fn bytes_after_the_end_are_accepted() {
     for (_, file) in made::all() {
-        assert_eq!(probe(&[&file[..], b";\0\xFFtrailing"].concat()), probe(&file));
+        assert_eq!(
+            probe(&[&file[..], b";\0\xFFtrailing"].concat()),
+            probe(&file)
+        );
     }
 }
 
 #[test]
 fn a_short_file_is_told_how_long_it_should_be() {
-    assert_eq!(message(b"P5 4 4 255\nabc"), "the PGM is cut short: it has 14 bytes and needs 27");
+    assert_eq!(
+        message(b"P5 4 4 255\nabc"),
+        "the PGM is cut short: it has 14 bytes and needs 27"
+    );
 }
 
 #[test]
@@ -70,7 +82,10 @@ fn an_end_marker_inside_a_jpeg_segment_does_not_count() {
     let file = made::jpeg(&thumbnail);
     let cut = &file[..file.len() - 2];
     assert_eq!(message(cut), "the JPEG is cut short: it has no end marker");
-    assert_eq!(message(&[cut, &thumbnail, b"more"].concat()), "the JPEG is cut short: it has no end marker");
+    assert_eq!(
+        message(&[cut, &thumbnail, b"more"].concat()),
+        "the JPEG is cut short: it has no end marker"
+    );
 }
 
 #[test]
@@ -89,13 +104,19 @@ fn a_gif_is_as_large_as_its_screen_or_first_frame() {
 #[test]
 fn a_cut_in_a_later_gif_frame_is_noticed() {
     let file = [&made::gif(WIDTH, HEIGHT)[..], b",\0\0"].concat();
-    assert_eq!(message(&file), "the GIF is cut short: it ends inside a block");
+    assert_eq!(
+        message(&file),
+        "the GIF is cut short: it ends inside a block"
+    );
 }
 
 #[test]
 fn orientation_is_read_from_every_format_that_has_one() {
     for orientation in 1..=8 {
-        assert_eq!(orientations(&made::exif(orientation.into())), [orientation; 3]);
+        assert_eq!(
+            orientations(&made::exif(orientation.into())),
+            [orientation; 3]
+        );
         for dialect in [Tiff::INTEL, Tiff::MOTOROLA, Tiff::BIG] {
             let info = probe(&dialect.strips(orientation.into())).unwrap();
             assert_eq!((info.orientation, info.width), (orientation, WIDTH.into()));
@@ -105,7 +126,13 @@ fn orientation_is_read_from_every_format_that_has_one() {
 
 #[test]
 fn invalid_exif_means_upright() {
-    for exif in [made::exif(0), made::exif(9), made::exif(0x106), made::exif(6)[..15].to_vec(), vec![]] {
+    for exif in [
+        made::exif(0),
+        made::exif(9),
+        made::exif(0x106),
+        made::exif(6)[..15].to_vec(),
+        vec![],
+    ] {
         assert_eq!(orientations(&exif), [1; 3]);
     }
 }
@@ -119,34 +146,79 @@ fn xmp_beside_exif_does_not_hide_the_orientation() {
 
 #[test]
 fn a_side_of_zero_is_an_error() {
-    assert_eq!(message(b"P5 0 3 255\n"), "the PGM has no pixels: its size is 0x3");
-    assert_eq!(probe(&made::bmp(0, 0)), Err(Error::ZeroSize { format: Format::Bmp, width: 5, height: 0 }));
+    assert_eq!(
+        message(b"P5 0 3 255\n"),
+        "the PGM has no pixels: its size is 0x3"
+    );
+    assert_eq!(
+        probe(&made::bmp(0, 0)),
+        Err(Error::ZeroSize {
+            format: Format::Bmp,
+            width: 5,
+            height: 0
+        })
+    );
 }
 
 #[test]
 fn enormous_sizes_do_not_overflow() {
-    assert!(matches!(probe(b"P6 4294967295 4294967295 65535\n"), Err(Error::TooShort { .. })));
-    assert!(matches!(probe(&made::bmp(i32::MIN, 0)), Err(Error::TooShort { .. })));
+    assert!(matches!(
+        probe(b"P6 4294967295 4294967295 65535\n"),
+        Err(Error::TooShort { .. })
+    ));
+    assert!(matches!(
+        probe(&made::bmp(i32::MIN, 0)),
+        Err(Error::TooShort { .. })
+    ));
 }
 
 #[test]
 fn damaged_headers_are_explained() {
     let png = made::png(&[]);
     let cases: [(&[u8], &str); 11] = [
-        (b"\xFF\xD8\xFF\xDA\0\x02\xFF\xD9", "no frame header gives its size"),
-        (&[&png[..4], &png[5..]].concat(), "its signature is altered, as by a transfer in text mode"),
-        (&[&png[..8], &png[33..]].concat(), "it does not start with a whole IHDR chunk"),
-        (&[&png[..33], &png[png.len() - 12..]].concat(), "it has no pixel data"),
+        (
+            b"\xFF\xD8\xFF\xDA\0\x02\xFF\xD9",
+            "no frame header gives its size",
+        ),
+        (
+            &[&png[..4], &png[5..]].concat(),
+            "its signature is altered, as by a transfer in text mode",
+        ),
+        (
+            &[&png[..8], &png[33..]].concat(),
+            "it does not start with a whole IHDR chunk",
+        ),
+        (
+            &[&png[..33], &png[png.len() - 12..]].concat(),
+            "it has no pixel data",
+        ),
         (&made::webp(&[]), "it has no whole chunk of pixel data"),
-        (&made::webp(&[made::riff_chunk(b"VP8 ", &[0; 10])]), "no frame header gives its size"),
+        (
+            &made::webp(&[made::riff_chunk(b"VP8 ", &[0; 10])]),
+            "no frame header gives its size",
+        ),
         (&made::exif(1), "it has neither strips nor tiles"),
-        (&Tiff::INTEL.file(&[], &[(273, &[0])]), "no tags give its size"),
+        (
+            &Tiff::INTEL.file(&[], &[(273, &[0])]),
+            "no tags give its size",
+        ),
         (b"GIF87a\x01\0\x01\0\0\0\0;", "it has no pixel data"),
-        (b"P5 1 1 0\nx", "its largest sample value is not from 1 to 65535"),
-        (b"P5 4294967296 1 255\n", "a number in its header is too large"),
+        (
+            b"P5 1 1 0\nx",
+            "its largest sample value is not from 1 to 65535",
+        ),
+        (
+            b"P5 4294967296 1 255\n",
+            "a number in its header is too large",
+        ),
     ];
     for (file, expected) in cases {
-        assert_eq!(message(file).split_once(" is damaged: ").map(|(_, reason)| reason), Some(expected));
+        assert_eq!(
+            message(file)
+                .split_once(" is damaged: ")
+                .map(|(_, reason)| reason),
+            Some(expected)
+        );
     }
 }
 
@@ -154,21 +226,46 @@ fn damaged_headers_are_explained() {
 fn impostors_are_named() {
     let cases: [(&[u8], &str); 13] = [
         (b"", "the file is empty"),
-        (b"\xEF\xBB\xBF\n<!DOCTYPE HTML>caf\xE9", "not an image: it looks like an HTML page"),
-        (b"<?xml version='1.0'?><Error>AccessDenied</Error>", "it looks like an XML document"),
-        (b"version https://git-lfs.github.com/spec/v1\n", "it looks like a Git LFS pointer"),
-        (b"BMW photos are in the other folder\n", "it looks like plain text"),
-        (&"\u{20AC}".repeat(1000).into_bytes(), "it looks like plain text"),
+        (
+            b"\xEF\xBB\xBF\n<!DOCTYPE HTML>caf\xE9",
+            "not an image: it looks like an HTML page",
+        ),
+        (
+            b"<?xml version='1.0'?><Error>AccessDenied</Error>",
+            "it looks like an XML document",
+        ),
+        (
+            b"version https://git-lfs.github.com/spec/v1\n",
+            "it looks like a Git LFS pointer",
+        ),
+        (
+            b"BMW photos are in the other folder\n",
+            "it looks like plain text",
+        ),
+        (
+            &"\u{20AC}".repeat(1000).into_bytes(),
+            "it looks like plain text",
+        ),
         (&[0; 2000], "nothing but zeros"),
         (b"<?xml version='1.0'?><svg/>", "in SVG format"),
-        (b"\0\0\0\x18ftypheic\0\0\0\0mif1heic", "in HEIC format, which shardpack does not read"),
+        (
+            b"\0\0\0\x18ftypheic\0\0\0\0mif1heic",
+            "in HEIC format, which shardpack does not read",
+        ),
         (b"\0\0\0\x18ftypmif1\0\0\0\0mif1avif", "in AVIF format"),
         (b"\xFF\x0A\x01", "in JPEG XL format"),
-        (b"\0\0\0\x10ftypisom\0\0\0\0avif", "not an image: it does not start as"),
+        (
+            b"\0\0\0\x10ftypisom\0\0\0\0avif",
+            "not an image: it does not start as",
+        ),
         (b"\x01\x02\x03", "not an image: it does not start as"),
     ];
     for (file, expected) in cases {
-        assert!(message(file).contains(expected), "{:?} lacks {expected:?}", message(file));
+        assert!(
+            message(file).contains(expected),
+            "{:?} lacks {expected:?}",
+            message(file)
+        );
     }
 }
 

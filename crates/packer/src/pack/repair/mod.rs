@@ -33,27 +33,47 @@ pub(super) fn repair(
     progress: &dyn Progress,
 ) -> Result<Vec<String>> {
     let Some(catalog) = destination.catalog() else {
-        return Err(destination.refuse("it holds no dataset to repair".into(), "pack it without --repair"));
+        return Err(destination.refuse(
+            "it holds no dataset to repair".into(),
+            "pack it without --repair",
+        ));
     };
-    let job = Job { work: "a repair".into(), input: tree.identity(), ..Job::default() };
+    let job = Job {
+        work: "a repair".into(),
+        input: tree.identity(),
+        ..Job::default()
+    };
     destination.admit(&job)?;
     let damaged = find_damaged(catalog, options.source.split.as_deref(), progress)?;
     let mut names = Vec::from_iter(damaged.iter().cloned());
     names.sort_unstable();
     if options.dry_run || names.is_empty() {
-        return if options.dry_run { Ok(()) } else { destination.keep() }.map(|()| names);
+        return if options.dry_run {
+            Ok(())
+        } else {
+            destination.keep()
+        }
+        .map(|()| names);
     }
     let run = destination.claim(Some(job), &[])?;
     let by_path = planner::by_path(source);
-    let planner = Planner { tree, source, destination, catalog, options, damaged: &damaged, by_path };
+    let planner = Planner {
+        tree,
+        source,
+        destination,
+        catalog,
+        options,
+        damaged: &damaged,
+        by_path,
+    };
     let mut files = Vec::new();
     let mut failure = None;
     for (split, record) in &catalog.manifest().splits {
-        for segment in record
-            .segments
-            .iter()
-            .filter(|segment| segment.stored_files().any(|file| damaged.contains(file.path)))
-        {
+        for segment in record.segments.iter().filter(|segment| {
+            segment
+                .stored_files()
+                .any(|file| damaged.contains(file.path))
+        }) {
             match rebuild_segment(&planner, &run, split, segment, &mut files, progress) {
                 Err(error) if error.kind() == ErrorKind::Data => failure = failure.or(Some(error)),
                 done => run.end_if_failed(done)?,
@@ -62,14 +82,36 @@ pub(super) fn repair(
     }
     // What could be rebuilt is kept, even if something else could not.
     let sealed = Some(catalog.manifest_bytes().into());
-    destination.commit(&run, Outcome { manifest: catalog.manifest().clone(), sealed, files })?;
+    destination.commit(
+        &run,
+        Outcome {
+            manifest: catalog.manifest().clone(),
+            sealed,
+            files,
+        },
+    )?;
     failure.map_or(Ok(names), Err)
 }
 
-fn find_damaged(catalog: &Catalog, split: Option<&str>, progress: &dyn Progress) -> Result<HashSet<String>> {
-    let segments = catalog.splits(split)?.into_iter().flat_map(|(_, split)| &split.segments);
+fn find_damaged(
+    catalog: &Catalog,
+    split: Option<&str>,
+    progress: &dyn Progress,
+) -> Result<HashSet<String>> {
+    let segments = catalog
+        .splits(split)?
+        .into_iter()
+        .flat_map(|(_, split)| &split.segments);
     let files: Vec<StoredFile<'_>> = segments.flat_map(Segment::stored_files).collect();
-    progress.begin("checking", Unit::Bytes(files.iter().map(|file| file.bytes).fold(0, u64::saturating_add)));
+    progress.begin(
+        "checking",
+        Unit::Bytes(
+            files
+                .iter()
+                .map(|file| file.bytes)
+                .fold(0, u64::saturating_add),
+        ),
+    );
     let damaged = parallel_map(&files, catalog.store().concurrency().min(8), |file| {
         let is_sound = has_content(catalog.store(), file.path, file.bytes, file.blake3)?;
         progress.advance(file.bytes);
@@ -87,7 +129,9 @@ fn rebuild_segment(
     files: &mut Vec<Written>,
     progress: &dyn Progress,
 ) -> Result<()> {
-    let Planner { catalog, damaged, .. } = planner;
+    let Planner {
+        catalog, damaged, ..
+    } = planner;
     let generations = &catalog.manifest().generations;
     let generation = generations
         .iter()
@@ -104,12 +148,16 @@ fn rebuild_segment(
             .remedy(remedy)
     };
     if let Some(shard) = segment.shards.iter().find(|shard| !shard.owned) {
-        return Err(Error::data("another program wrote it, so it cannot be rebuilt")
-            .at(catalog.store().describe(&shard.path))
-            .remedy("restore it, and run `shardpack index`"));
+        return Err(
+            Error::data("another program wrote it, so it cannot be rebuilt")
+                .at(catalog.store().describe(&shard.path))
+                .remedy("restore it, and run `shardpack index`"),
+        );
     }
     if generation.options.contains_key("writer") {
-        let lost = segment.stored_files().find(|file| damaged.contains(file.path));
+        let lost = segment
+            .stored_files()
+            .find(|file| damaged.contains(file.path));
         return Err(Error::data("a Writer wrote it, so no source can rebuild it")
             .at(catalog.store().describe(lost.map_or("", |file| file.path)))
             .remedy(
@@ -120,14 +168,21 @@ fn rebuild_segment(
     let (plan, mut failure) = planner.plan(split, segment, &generation, needs_index, &fail)?;
     let plan = Arc::new(plan);
     let builder = Builder::new(&plan, progress);
-    let hashes: HashMap<&String, &String> =
-        segment.shards.iter().map(|shard| (&shard.path, &shard.blake3)).collect();
+    let hashes: HashMap<&String, &String> = segment
+        .shards
+        .iter()
+        .map(|shard| (&shard.path, &shard.blake3))
+        .collect();
     let rebuild = |shard: &PlannedShard| {
         // It is checked before it is closed too, in case the source changes in between.
         let fill = |output: &mut Output| {
             let contents = builder.fill(shard, output)?;
             let cause = match contents.bad.first() {
-                Some(skip) => format!("{} cannot be packed ({})", printable(&skip.path), skip.reason),
+                Some(skip) => format!(
+                    "{} cannot be packed ({})",
+                    printable(&skip.path),
+                    skip.reason
+                ),
                 None if output.blake3()? == *hashes[&shard.path] => return Ok(contents.index),
                 None => "the source has changed".into(),
             };
@@ -157,14 +212,22 @@ fn rebuild_segment(
     }
     if let Some(error) = failure {
         // It may be about a shard that is sound, and was built only for the index's sake.
-        return Err(if needs_index { fail(&segment.index.path, SOURCE_DIFFERS.into()) } else { error });
+        return Err(if needs_index {
+            fail(&segment.index.path, SOURCE_DIFFERS.into())
+        } else {
+            error
+        });
     }
     if needs_index {
         let (layout, record) = (index.finish(), &segment.index);
         if describe_index(&record.path, &layout)?.blake3 != record.blake3 {
             return Err(fail(&record.path, "the source's names have changed".into()));
         }
-        files.push(write_index(run, NewFile::fixed(&record.path, &record.blake3), &layout)?);
+        files.push(write_index(
+            run,
+            NewFile::fixed(&record.path, &record.blake3),
+            &layout,
+        )?);
     }
     Ok(())
 }

@@ -32,7 +32,9 @@ pub(super) fn by_path(source: &Source) -> ByPath<'_> {
     let lists = source.splits.iter().map(|split| &split.samples);
     lists
         .flat_map(|list| {
-            list.iter().enumerate().map(move |(at, sample)| (content_hash(&sample.files[0].path), (list, at)))
+            list.iter()
+                .enumerate()
+                .map(move |(at, sample)| (content_hash(&sample.files[0].path), (list, at)))
         })
         .collect()
 }
@@ -57,21 +59,39 @@ impl Planner<'_> {
             multi_label: false,
             mixed: segment.mixed,
         };
-        let mut plan =
-            Plan::empty(stores(self.tree, self.source), Edition::new(self.destination, &wish)?, &options);
-        let ids = plan.edition.add_classes(&self.source.classes, self.source.numbered)?;
-        let mut replanned =
-            if needs_index { self.replan(split, segment, generation, &options, &ids)? } else { Vec::new() }
-                .into_iter();
-        let (index, mut first) = ((!needs_index).then(|| self.catalog.index(segment)).transpose()?, 0);
+        let mut plan = Plan::empty(
+            stores(self.tree, self.source),
+            Edition::new(self.destination, &wish)?,
+            &options,
+        );
+        let ids = plan
+            .edition
+            .add_classes(&self.source.classes, self.source.numbered)?;
+        let mut replanned = if needs_index {
+            self.replan(split, segment, generation, &options, &ids)?
+        } else {
+            Vec::new()
+        }
+        .into_iter();
+        let (index, mut first) = (
+            (!needs_index)
+                .then(|| self.catalog.index(segment))
+                .transpose()?,
+            0,
+        );
         let mut failure = None;
         for shard in &segment.shards {
             let positions = first..first + shard.samples;
             first = positions.end;
             match &index {
-                None => plan.samples.extend(replanned.by_ref().take(shard.samples as usize)),
+                None => plan
+                    .samples
+                    .extend(replanned.by_ref().take(shard.samples as usize)),
                 Some(_) if !self.damaged.contains(&shard.path) => continue,
-                Some(index) => match positions.map(|at| self.sample(index, at)).collect::<Result<_>>()? {
+                Some(index) => match positions
+                    .map(|at| self.sample(index, at))
+                    .collect::<Result<_>>()?
+                {
                     Ok::<Vec<_>, _>(samples) => plan.samples.extend(samples),
                     Err(cause) => {
                         failure = failure.or(Some(fail(&shard.path, cause)));
@@ -87,12 +107,21 @@ impl Planner<'_> {
     /// The source's sample for a position, or why there is none.
     fn sample(&self, index: &SegmentIndex, position: u64) -> Result<Result<Sample, String>> {
         let Some(first) = index.sources(position)?.into_iter().next() else {
-            return Ok(Err("a program wrote its samples, which have no source".into()));
+            return Ok(Err(
+                "a program wrote its samples, which have no source".into()
+            ));
         };
         let Some(&(list, at)) = self.by_path.get(&content_hash(&first.path)) else {
-            return Ok(Err(format!("the source has no sample {}", printable(&first.path))));
+            return Ok(Err(format!(
+                "the source has no sample {}",
+                printable(&first.path)
+            )));
         };
-        Ok(Ok(Sample { key: index.key(position)?, labels: index.labels(position)?, ..list.get(at) }))
+        Ok(Ok(Sample {
+            key: index.key(position)?,
+            labels: index.labels(position)?,
+            ..list.get(at)
+        }))
     }
 
     /// With no index to say which they were: the split's samples that no other segment has, in stored order.
@@ -104,15 +133,27 @@ impl Planner<'_> {
         options: &Options,
         ids: &[u32],
     ) -> Result<Vec<Sample>> {
-        let mut elsewhere: HashSet<Vec<u8>> =
-            generation.skipped.iter().map(|skip| skip.path.clone().into()).collect();
+        let mut elsewhere: HashSet<Vec<u8>> = generation
+            .skipped
+            .iter()
+            .map(|skip| skip.path.clone().into())
+            .collect();
         let mut later = HashSet::new();
         let others = self.catalog.manifest().splits[split].segments.iter();
-        for other in others.filter(|other| *other != segment && !self.damaged.contains(&other.index.path)) {
+        for other in
+            others.filter(|other| *other != segment && !self.damaged.contains(&other.index.path))
+        {
             let index = self.catalog.index(other)?;
             for position in 0..other.samples() {
-                let path = index.sources(position)?.into_iter().next().map(|source| source.path);
-                later.extend(path.clone().filter(|_| other.generation > segment.generation));
+                let path = index
+                    .sources(position)?
+                    .into_iter()
+                    .next()
+                    .map(|source| source.path);
+                later.extend(
+                    path.clone()
+                        .filter(|_| other.generation > segment.generation),
+                );
                 elsewhere.extend(path);
             }
         }
@@ -123,11 +164,20 @@ impl Planner<'_> {
             .filter(|found| found.name == split)
             .flat_map(|found| found.samples.iter());
         let mut namesakes = HashMap::<String, usize>::new();
-        for sample in all.clone().filter(|sample| !later.contains(&sample.files[0].path)) {
+        for sample in all
+            .clone()
+            .filter(|sample| !later.contains(&sample.files[0].path))
+        {
             *namesakes.entry(bare_key(&sample).into()).or_default() += 1;
         }
-        let mut samples: Vec<Sample> =
-            all.filter(|sample| sample.files.iter().all(|file| !elsewhere.contains(&file.path))).collect();
+        let mut samples: Vec<Sample> = all
+            .filter(|sample| {
+                sample
+                    .files
+                    .iter()
+                    .all(|file| !elsewhere.contains(&file.path))
+            })
+            .collect();
         for sample in &mut samples {
             renumber(sample, ids);
             // A file of the same stem that was appended later has not changed this one's key.
@@ -136,14 +186,28 @@ impl Planner<'_> {
             }
         }
         samples.sort_by(|a, b| a.key.cmp(&b.key));
-        samples.sort_by_cached_key(|sample| segment.mixed.then(|| order_hash(options.seed, &sample.key)));
+        samples.sort_by_cached_key(|sample| {
+            segment.mixed.then(|| order_hash(options.seed, &sample.key))
+        });
         Ok(samples)
     }
 }
 
 /// A sample's key without the extension that it keeps when another file has the same stem.
 fn bare_key(sample: &Sample) -> &str {
-    let name = sample.files[0].path.rsplit(|&byte| byte == b'/').next().unwrap_or_default();
-    let has_extension = sample.key.rsplit('/').next().is_some_and(|last| last.as_bytes() == name);
-    sample.key.rsplit_once('.').filter(|_| has_extension).map_or(&sample.key, |(stem, _)| stem)
+    let name = sample.files[0]
+        .path
+        .rsplit(|&byte| byte == b'/')
+        .next()
+        .unwrap_or_default();
+    let has_extension = sample
+        .key
+        .rsplit('/')
+        .next()
+        .is_some_and(|last| last.as_bytes() == name);
+    sample
+        .key
+        .rsplit_once('.')
+        .filter(|_| has_extension)
+        .map_or(&sample.key, |(stem, _)| stem)
 }

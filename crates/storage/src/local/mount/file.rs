@@ -21,16 +21,27 @@ pub(super) struct MountFile {
 
 impl MountFile {
     pub(super) fn new(file: Box<dyn File>, name: String, watchdog: Watchdog) -> Self {
-        Self { file: Some(file.into()), name: name.into(), watchdog }
+        Self {
+            file: Some(file.into()),
+            name: name.into(),
+            watchdog,
+        }
     }
 
     fn file(&self) -> &Arc<dyn File> {
         self.file.as_ref().expect("it is open until it is dropped")
     }
 
-    fn read_at_post<T>(&self, post: &Post, bytes: u64, read: impl FnOnce() -> Result<T>) -> Result<T> {
+    fn read_at_post<T>(
+        &self,
+        post: &Post,
+        bytes: u64,
+        read: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
         let name = Arc::clone(&self.name);
-        let result = self.watchdog.read_at_post(post, bytes, move || name.to_string(), read);
+        let result = self
+            .watchdog
+            .read_at_post(post, bytes, move || name.to_string(), read);
         result.map_err(|error| error.or_at(&*self.name))
     }
 }
@@ -49,9 +60,9 @@ impl File for MountFile {
 
     fn read_onto(&self, range: Range<u64>, out: &mut Vec<u8>) -> Result<()> {
         match Post::current() {
-            Some(post) => {
-                self.read_at_post(&post, range.end - range.start, || self.file().read_onto(range, out))
-            }
+            Some(post) => self.read_at_post(&post, range.end - range.start, || {
+                self.file().read_onto(range, out)
+            }),
             None => self.read(range).map(|bytes| out.extend_from_slice(&bytes)),
         }
     }
@@ -74,7 +85,13 @@ pub(super) struct MountSink {
 
 impl MountSink {
     pub(super) fn new(sink: Box<dyn Sink>, name: String, watchdog: Watchdog) -> Self {
-        Self { sink: Some(sink), failure: None, written_bytes: 0, name, watchdog }
+        Self {
+            sink: Some(sink),
+            failure: None,
+            written_bytes: 0,
+            name,
+            watchdog,
+        }
     }
 
     fn run<T: Send + 'static>(
@@ -83,7 +100,10 @@ impl MountSink {
         call: impl FnOnce(Box<dyn Sink>) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let Some(sink) = self.sink.take() else {
-            return Err(self.failure.clone().expect("only a failure leaves it without a sink"));
+            return Err(self
+                .failure
+                .clone()
+                .expect("only a failure leaves it without a sink"));
         };
         let result = self.watchdog.run(Load::Change(bytes), move || call(sink));
         result.map_err(|error| self.failure.insert(error.or_at(&self.name)).clone())
@@ -96,7 +116,9 @@ impl Sink for MountSink {
             let copy = buffer::gather(piece.len(), |copy| copy.extend_from_slice(piece));
             self.written_bytes += piece.len() as u64;
             // A driver may hold a write back until it has uploaded the earlier ones.
-            let sink = self.run(self.written_bytes, move |mut sink| sink.write(&copy).map(|()| sink))?;
+            let sink = self.run(self.written_bytes, move |mut sink| {
+                sink.write(&copy).map(|()| sink)
+            })?;
             self.sink = Some(sink);
         }
         Ok(())

@@ -50,18 +50,24 @@ fn idle() -> MutexGuard<'static, Vec<Helper>> {
 
 /// Starts a call on a helper. If the process can have no more threads, the call is made here and now.
 pub(super) fn start<T: Send + 'static>(call: impl FnOnce() -> T + Send + 'static) -> Pending<T> {
-    let is_in_a_loop = LAST_RESULT.get().is_some_and(|then| then.elapsed() < POLL_TIME);
+    let is_in_a_loop = LAST_RESULT
+        .get()
+        .is_some_and(|then| then.elapsed() < POLL_TIME);
     let (job, pending) = prepare(call, is_in_a_loop && !interrupt::is_worker());
     let at_hand = idle().pop();
     match at_hand.or_else(hire) {
-        Some(helper) => helper.send(job).expect("a helper ends only while it is listed as idle"),
+        Some(helper) => helper
+            .send(job)
+            .expect("a helper ends only while it is listed as idle"),
         None => (job.errand)(&|| ()),
     }
     pending
 }
 
 /// As [`start`], on a thread that has ended by the time that the result is handed out.
-pub(super) fn start_once<T: Send + 'static>(call: impl FnOnce() -> T + Send + 'static) -> Pending<T> {
+pub(super) fn start_once<T: Send + 'static>(
+    call: impl FnOnce() -> T + Send + 'static,
+) -> Pending<T> {
     let (job, mut pending) = prepare(call, false);
     let (sender, jobs) = mpsc::channel::<Job>();
     pending.own_thread = spawn(move || jobs.into_iter().for_each(|job| job.run(&|| ())));
@@ -71,7 +77,10 @@ pub(super) fn start_once<T: Send + 'static>(call: impl FnOnce() -> T + Send + 's
     pending
 }
 
-fn prepare<T: Send + 'static>(call: impl FnOnce() -> T + Send + 'static, polls: bool) -> (Job, Pending<T>) {
+fn prepare<T: Send + 'static>(
+    call: impl FnOnce() -> T + Send + 'static,
+    polls: bool,
+) -> (Job, Pending<T>) {
     let (sender, result) = mpsc::sync_channel(1);
     let errand: Errand = Box::new(move |on_return| {
         let outcome = panic::catch_unwind(AssertUnwindSafe(call));
@@ -79,12 +88,28 @@ fn prepare<T: Send + 'static>(call: impl FnOnce() -> T + Send + 'static, polls: 
         let _ = sender.send(outcome);
     });
     let abandoned = Arc::new(AtomicBool::new(false));
-    let job = Job { errand, abandoned: Arc::clone(&abandoned), polls };
-    (job, Pending { result, abandoned, polls, own_thread: None })
+    let job = Job {
+        errand,
+        abandoned: Arc::clone(&abandoned),
+        polls,
+    };
+    (
+        job,
+        Pending {
+            result,
+            abandoned,
+            polls,
+            own_thread: None,
+        },
+    )
 }
 
 fn spawn(work: impl FnOnce() + Send + 'static) -> Option<JoinHandle<()>> {
-    thread::Builder::new().name("shardpack-mount".into()).stack_size(STACK_BYTES).spawn(work).ok()
+    thread::Builder::new()
+        .name("shardpack-mount".into())
+        .stack_size(STACK_BYTES)
+        .spawn(work)
+        .ok()
 }
 
 fn hire() -> Option<Helper> {

@@ -19,7 +19,8 @@ use super::{Local, file_system, os, walk};
 use crate::backend::{Backend, Filter};
 use crate::post::Post;
 use crate::{
-    Entry, EntryKind, File, Naming, Progress, Result, Sink, StorageOptions, printable, replace_in_steps,
+    Entry, EntryKind, File, Naming, Progress, Result, Sink, StorageOptions, printable,
+    replace_in_steps,
 };
 
 /// The driver retries by itself, so this must outlast what it recovers from, such as the 90 seconds for which an
@@ -39,8 +40,9 @@ struct Mount {
 pub(crate) fn open(path: PathBuf, options: &StorageOptions) -> Result<Arc<dyn Backend>> {
     let timeout = options.time("read_timeout").unwrap_or(Ok(DEFAULT_TIMEOUT));
     let probed = path.clone();
-    let watchdog =
-        Watchdog::new(timeout.clone().unwrap_or(DEFAULT_TIMEOUT), move || _ = file_system(&probed));
+    let watchdog = Watchdog::new(timeout.clone().unwrap_or(DEFAULT_TIMEOUT), move || {
+        _ = file_system(&probed)
+    });
     let device = os::cached_device(&path);
     let look = move || {
         let local = Arc::new(Local::new(path));
@@ -48,14 +50,24 @@ pub(crate) fn open(path: PathBuf, options: &StorageOptions) -> Result<Arc<dyn Ba
         (local, real_path)
     };
     let is_on_disk = device == Some(LAST_DISK.load(Ordering::Relaxed));
-    let (local, real_path) = if is_on_disk { look() } else { watchdog.run_first(look)? };
+    let (local, real_path) = if is_on_disk {
+        look()
+    } else {
+        watchdog.run_first(look)?
+    };
     if let Some(device) = device.filter(|_| !local.is_remote()) {
         LAST_DISK.store(device, Ordering::Relaxed);
     }
-    let Some(real_path) = real_path else { return Ok(local) };
+    let Some(real_path) = real_path else {
+        return Ok(local);
+    };
     // A disk takes no options, so only a mount minds a wrong one.
     timeout?;
-    Ok(Arc::new(Mount { local, real_path, watchdog }))
+    Ok(Arc::new(Mount {
+        local,
+        real_path,
+        watchdog,
+    }))
 }
 
 impl Mount {
@@ -79,7 +91,9 @@ impl Mount {
         create: impl FnOnce(&Local, &[u8], String) -> Result<Box<dyn Sink>> + Send + 'static,
     ) -> Result<Box<dyn Sink>> {
         let own_name = name.clone();
-        let sink = self.run(Load::Change(0), path, move |local, path| create(local, path, own_name))?;
+        let sink = self.run(Load::Change(0), path, move |local, path| {
+            create(local, path, own_name)
+        })?;
         Ok(Box::new(MountSink::new(sink, name, self.watchdog.clone())))
     }
 
@@ -136,7 +150,12 @@ impl Backend for Mount {
         self.run(Load::Unsized, folder, Local::names)
     }
 
-    fn walk(&self, threads: usize, wanted: Filter<'_>, progress: &dyn Progress) -> Result<Vec<Entry>> {
+    fn walk(
+        &self,
+        threads: usize,
+        wanted: Filter<'_>,
+        progress: &dyn Progress,
+    ) -> Result<Vec<Entry>> {
         walk::walk(self.tree(), threads, wanted, progress)
     }
 
@@ -150,21 +169,28 @@ impl Backend for Mount {
 
     fn open(&self, path: &[u8], bytes: u64, name: String) -> Result<Box<dyn File>> {
         let own_name = name.clone();
-        let file = self.run(Load::Read(bytes), path, move |local, path| local.open(path, bytes, own_name))?;
+        let file = self.run(Load::Read(bytes), path, move |local, path| {
+            local.open(path, bytes, own_name)
+        })?;
         Ok(Box::new(MountFile::new(file, name, self.watchdog.clone())))
     }
 
     fn read(&self, path: &[u8], most_bytes: u64) -> Result<Vec<u8>> {
-        self.run(Load::Unsized, path, move |local, path| local.read(path, most_bytes))
+        self.run(Load::Unsized, path, move |local, path| {
+            local.read(path, most_bytes)
+        })
     }
 
     /// A helper that hangs keeps its buffer, so either the file or what `out` holds is copied: the smaller.
     fn read_into(&self, path: &[u8], bytes: u64, out: &mut Vec<u8>) -> Result<()> {
         if let Some(post) = Post::current() {
             let (local, own_path) = (Arc::clone(&self.local), path.to_vec());
-            let name =
-                move || printable([local.path.as_os_str().as_encoded_bytes(), b"/", &own_path].concat());
-            return self.watchdog.read_at_post(&post, bytes, name, || self.local.read_into(path, bytes, out));
+            let name = move || {
+                printable([local.path.as_os_str().as_encoded_bytes(), b"/", &own_path].concat())
+            };
+            return self.watchdog.read_at_post(&post, bytes, name, || {
+                self.local.read_into(path, bytes, out)
+            });
         }
         if bytes < out.len() as u64 {
             out.extend_from_slice(&self.read_after(Vec::new(), path, bytes)?);
@@ -189,15 +215,27 @@ impl Backend for Mount {
 
     fn rename(&self, from: &[u8], to: &[u8]) -> Result<()> {
         let to = to.to_vec();
-        self.run(Load::Change(0), from, move |local, from| local.rename(from, &to))
+        self.run(Load::Change(0), from, move |local, from| {
+            local.rename(from, &to)
+        })
     }
 
     /// Step by step, so that no further step is taken once one has been given up.
-    fn replace(&self, path: &[u8], expected: Option<&[u8]>, bytes: &[u8], spare: &[u8]) -> Result<()> {
+    fn replace(
+        &self,
+        path: &[u8],
+        expected: Option<&[u8]>,
+        bytes: &[u8],
+        spare: &[u8],
+    ) -> Result<()> {
         let rename = |from: &[u8]| {
             let to = path.to_vec();
             // A driver may rename by copying.
-            self.run(Load::Change(bytes.len() as u64), from, move |local, from| local.try_rename(from, &to))
+            self.run(
+                Load::Change(bytes.len() as u64),
+                from,
+                move |local, from| local.try_rename(from, &to),
+            )
         };
         replace_in_steps(self, [path, spare], expected, bytes, rename)
     }

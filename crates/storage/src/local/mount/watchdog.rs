@@ -73,7 +73,11 @@ impl Activity {
 
 impl Watchdog {
     pub(super) fn new(timeout: Duration, probe: impl Fn() + Send + Sync + 'static) -> Self {
-        Self { timeout, probe: Arc::new(probe), activity: Arc::default() }
+        Self {
+            timeout,
+            probe: Arc::new(probe),
+            activity: Arc::default(),
+        }
     }
 
     fn activity(&self) -> &Activity {
@@ -111,7 +115,10 @@ impl Watchdog {
         }
         let mut timer = Timer::new(self.clone(), Load::Read(bytes));
         let check = Box::new(move || timer.count_slice().map_err(|error| error.at(name())));
-        post.read(check, self.counted(bytes.saturating_add(REQUEST_BYTES), read))
+        post.read(
+            check,
+            self.counted(bytes.saturating_add(REQUEST_BYTES), read),
+        )
     }
 
     /// As [`Self::run`], but leaves no thread behind, since the path may turn out to be on a disk.
@@ -135,7 +142,9 @@ impl Watchdog {
                 Ok(())
             }));
         } else if helper::start(move || drop(file)).wait_for(GRACE).is_none() {
-            activity.slow_close_at.store(activity.answers.load(Relaxed), Relaxed);
+            activity
+                .slow_close_at
+                .store(activity.answers.load(Relaxed), Relaxed);
         }
     }
 
@@ -180,8 +189,13 @@ impl Watchdog {
     }
 
     fn limit(&self, load: Load, bytes_in_flight: u64) -> Duration {
-        let timeouts = if matches!(load, Load::Unsized) { UNSIZED_TIMEOUTS } else { 1 };
-        self.timeout * timeouts + Duration::from_secs_f64(bytes_in_flight as f64 / MIN_BYTES_PER_SECOND)
+        let timeouts = if matches!(load, Load::Unsized) {
+            UNSIZED_TIMEOUTS
+        } else {
+            1
+        };
+        self.timeout * timeouts
+            + Duration::from_secs_f64(bytes_in_flight as f64 / MIN_BYTES_PER_SECOND)
     }
 
     fn start_probe(&self) {
@@ -211,7 +225,15 @@ impl Timer {
     fn new(watchdog: Watchdog, load: Load) -> Self {
         let answers = watchdog.activity().answers.load(Relaxed);
         let (waited, silence) = (Duration::ZERO, Duration::ZERO);
-        Self { watchdog, load, answers, waited, silence, peak_bytes: 0, is_hurried: false }
+        Self {
+            watchdog,
+            load,
+            answers,
+            waited,
+            silence,
+            peak_bytes: 0,
+            is_hurried: false,
+        }
     }
 
     /// Fails once the call is past either limit.
@@ -221,9 +243,17 @@ impl Timer {
             // What tidies up after Ctrl-C must not hold the program for a whole timeout.
             self.is_hurried = interrupt::is_unwinding();
         }
-        let max_silence = if self.is_hurried { watchdog.timeout.min(GRACE) } else { watchdog.timeout };
+        let max_silence = if self.is_hurried {
+            watchdog.timeout.min(GRACE)
+        } else {
+            watchdog.timeout
+        };
         let answers_before = std::mem::replace(&mut self.answers, activity.answers.load(Relaxed));
-        self.silence = if self.answers == answers_before { self.silence + SLICE } else { Duration::ZERO };
+        self.silence = if self.answers == answers_before {
+            self.silence + SLICE
+        } else {
+            Duration::ZERO
+        };
         if self.silence >= max_silence {
             activity.silent_at.store(self.answers, Relaxed);
             return Err(silent_mount());
@@ -235,7 +265,10 @@ impl Timer {
         self.peak_bytes = self.peak_bytes.max(activity.bytes_in_flight.load(Relaxed));
         // While it is open whether the mount answers at all, the first limit is left to decide.
         if self.silence.is_zero() && self.waited >= watchdog.limit(self.load, self.peak_bytes) {
-            return Err(timed_out(format!("the mount has left a request open for {:.0?}", self.waited)));
+            return Err(timed_out(format!(
+                "the mount has left a request open for {:.0?}",
+                self.waited
+            )));
         }
         Ok(())
     }
@@ -268,8 +301,15 @@ mod tests {
         };
         watchdog.run(Load::Read(100_000_000), transfer).unwrap();
         let (_release, released) = mpsc::channel::<()>();
-        let error = watchdog.run(Load::Read(0), move || released.recv().map_err(Error::data)).unwrap_err();
-        assert!(error.cause().starts_with("the mount has left a request open"), "{error}");
+        let error = watchdog
+            .run(Load::Read(0), move || released.recv().map_err(Error::data))
+            .unwrap_err();
+        assert!(
+            error
+                .cause()
+                .starts_with("the mount has left a request open"),
+            "{error}"
+        );
         watchdog.run(Load::Read(0), || Ok(())).unwrap();
     }
 
@@ -280,7 +320,10 @@ mod tests {
         let watchdog = Watchdog::new(TIMEOUT, move || drop(ask()));
         let outage = MOUNT.write().unwrap();
         let error = watchdog.run(Load::Read(1 << 40), ask).unwrap_err();
-        assert!(error.cause().starts_with("the mount has stopped answering"), "{error}");
+        assert!(
+            error.cause().starts_with("the mount has stopped answering"),
+            "{error}"
+        );
         assert!(watchdog.run(Load::Read(0), || Ok(())).is_err());
         drop(outage);
         assert!((0..100).any(|_| watchdog.run(Load::Read(0), ask).is_ok()));

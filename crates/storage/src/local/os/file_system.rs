@@ -9,7 +9,9 @@ use super::{FileSystem, Medium, Naming};
 
 /// What an existing path lies on.
 pub fn file_system(path: &Path) -> io::Result<FileSystem> {
-    Ok(classify(&rustix::io::retry_on_intr(|| rustix::fs::statfs(path))?))
+    Ok(classify(&rustix::io::retry_on_intr(|| {
+        rustix::fs::statfs(path)
+    })?))
 }
 
 #[cfg(any(target_os = "linux", target_os = "android"))]
@@ -51,5 +53,12 @@ fn classify(stat: &StatFs) -> FileSystem {
     } else {
         Medium::Disk
     };
-    FileSystem { medium, naming: if cfg!(target_vendor = "apple") { Naming::Apple } else { Naming::Any } }
+    FileSystem {
+        medium,
+        naming: if cfg!(target_vendor = "apple") {
+            Naming::Apple
+        } else {
+            Naming::Any
+        },
+    }
 }

@@ -9,7 +9,10 @@ const MAX_ANCESTORS: usize = 3;
 /// The limit and the statistics of a container, in the two versions of control groups.
 const CONTROL_GROUPS: [[&str; 2]; 2] = [
     ["/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory.stat"],
-    ["/sys/fs/cgroup/memory/memory.limit_in_bytes", "/sys/fs/cgroup/memory/memory.stat"],
+    [
+        "/sys/fs/cgroup/memory/memory.limit_in_bytes",
+        "/sys/fs/cgroup/memory/memory.stat",
+    ],
 ];
 
 /// The memory of the machine or of a container.
@@ -45,7 +48,10 @@ fn container_memory([limit, statistics]: [&str; 2]) -> Option<MemoryUse> {
     let limit: u64 = fs::read_to_string(limit).ok()?.trim().parse().ok()?;
     let shared_bytes =
         number_after("shmem", &fs::read_to_string(statistics).unwrap_or_default()).unwrap_or(0);
-    Some(MemoryUse { free_bytes: limit.saturating_sub(shared_bytes), shared_bytes })
+    Some(MemoryUse {
+        free_bytes: limit.saturating_sub(shared_bytes),
+        shared_bytes,
+    })
 }
 
 /// A file of zeros that lies in memory, takes room only where it is used, and goes with its last user.
@@ -54,10 +60,16 @@ pub fn memory_file(name: &str, bytes: u64) -> io::Result<File> {
     use rustix::process::{Resource, getrlimit};
 
     // Going past this limit is answered with a signal.
-    if getrlimit(Resource::Fsize).current.is_some_and(|limit| limit < bytes) {
+    if getrlimit(Resource::Fsize)
+        .current
+        .is_some_and(|limit| limit < bytes)
+    {
         return Err(io::ErrorKind::FileTooLarge.into());
     }
-    let file = File::from(rustix::fs::memfd_create(name, rustix::fs::MemfdFlags::CLOEXEC)?);
+    let file = File::from(rustix::fs::memfd_create(
+        name,
+        rustix::fs::MemfdFlags::CLOEXEC,
+    )?);
     file.set_len(bytes)?;
     Ok(file)
 }

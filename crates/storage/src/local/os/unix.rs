@@ -31,7 +31,10 @@ pub const TEMPORARY_FOLDER_VARIABLE: &str = "TMPDIR";
 
 /// How many files this process may have open at once.
 pub fn open_files_limit() -> usize {
-    getrlimit(Resource::Nofile).current.and_then(|limit| limit.try_into().ok()).unwrap_or(usize::MAX)
+    getrlimit(Resource::Nofile)
+        .current
+        .and_then(|limit| limit.try_into().ok())
+        .unwrap_or(usize::MAX)
 }
 
 /// How much more memory this process may reserve, used or not, if there is a limit such as `ulimit -v`.
@@ -41,7 +44,13 @@ pub fn spare_address_space() -> Option<u64> {
         let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
         Some(limit.saturating_sub(number_after(counter, &status).unwrap_or(0) << 10))
     };
-    [spare(Resource::As, "VmSize:"), spare(Resource::Data, "VmData:")].into_iter().flatten().min()
+    [
+        spare(Resource::As, "VmSize:"),
+        spare(Resource::Data, "VmData:"),
+    ]
+    .into_iter()
+    .flatten()
+    .min()
 }
 
 /// Keeps what the allocator reserves for new threads within `bytes`, if address space is limited. glibc takes
@@ -86,11 +95,18 @@ pub struct Root {
 
 impl Root {
     pub fn new(path: &Path) -> Self {
-        Self { path: path.into(), open: OnceLock::new() }
+        Self {
+            path: path.into(),
+            open: OnceLock::new(),
+        }
     }
 
     pub fn join(&self, path: &[u8]) -> io::Result<PathBuf> {
-        Ok(if path.is_empty() { self.path.clone() } else { self.path.join(OsStr::from_bytes(path)) })
+        Ok(if path.is_empty() {
+            self.path.clone()
+        } else {
+            self.path.join(OsStr::from_bytes(path))
+        })
     }
 
     /// As [`open`], for one of many files.
@@ -134,7 +150,9 @@ pub fn examine(path: &Path) -> io::Result<EntryKind> {
 }
 
 fn examine_from(start: BorrowedFd<'_>, path: &Path) -> io::Result<EntryKind> {
-    Ok(kind_of(&retry_on_intr(|| rustix::fs::statat(start, path, AtFlags::empty()))?))
+    Ok(kind_of(&retry_on_intr(|| {
+        rustix::fs::statat(start, path, AtFlags::empty())
+    })?))
 }
 
 pub fn examine_open(file: &File) -> io::Result<EntryKind> {
@@ -143,14 +161,20 @@ pub fn examine_open(file: &File) -> io::Result<EntryKind> {
 
 /// What is at a path itself, if anything, without following a link there.
 pub fn file_type(path: &Path) -> Option<FileType> {
-    retry_on_intr(|| rustix::fs::lstat(path)).ok().map(|stat| FileType::from_raw_mode(stat.st_mode))
+    retry_on_intr(|| rustix::fs::lstat(path))
+        .ok()
+        .map(|stat| FileType::from_raw_mode(stat.st_mode))
 }
 
 fn kind_of(stat: &Stat) -> EntryKind {
     match FileType::from_raw_mode(stat.st_mode) {
         FileType::RegularFile => {
-            let modified = i128::from(stat.st_mtime) * 1_000_000_000 + i128::from(stat.st_mtime_nsec);
-            EntryKind::File { bytes: stat.st_size as u64, stamp: modified as u64 }
+            let modified =
+                i128::from(stat.st_mtime) * 1_000_000_000 + i128::from(stat.st_mtime_nsec);
+            EntryKind::File {
+                bytes: stat.st_size as u64,
+                stamp: modified as u64,
+            }
         }
         FileType::Directory => EntryKind::Folder,
         _ => EntryKind::Unreadable("it is not a regular file".into()),
@@ -162,9 +186,21 @@ fn kind_of(stat: &Stat) -> EntryKind {
 pub fn cached_device(path: &Path) -> Option<u64> {
     use rustix::fs::{ResolveFlags, StatxFlags, makedev, openat2, statx};
 
-    let found =
-        openat2(CWD, path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty(), ResolveFlags::CACHED).ok()?;
-    let stat = statx(found, "", AtFlags::EMPTY_PATH | AtFlags::STATX_DONT_SYNC, StatxFlags::empty()).ok()?;
+    let found = openat2(
+        CWD,
+        path,
+        OFlags::PATH | OFlags::CLOEXEC,
+        Mode::empty(),
+        ResolveFlags::CACHED,
+    )
+    .ok()?;
+    let stat = statx(
+        found,
+        "",
+        AtFlags::EMPTY_PATH | AtFlags::STATX_DONT_SYNC,
+        StatxFlags::empty(),
+    )
+    .ok()?;
     Some(makedev(stat.stx_dev_major, stat.stx_dev_minor))
 }
 
@@ -181,8 +217,15 @@ pub fn free_bytes(folder: &Path) -> io::Result<u64> {
 
 pub fn fault(error: &io::Error) -> Fault {
     // The first two are one code on Linux, and two on macOS.
-    const UNSUPPORTED: [Errno; 7] =
-        [Errno::NOTSUP, Errno::OPNOTSUPP, Errno::NOSYS, Errno::NOTTY, Errno::PERM, Errno::XDEV, Errno::INVAL];
+    const UNSUPPORTED: [Errno; 7] = [
+        Errno::NOTSUP,
+        Errno::OPNOTSUPP,
+        Errno::NOSYS,
+        Errno::NOTTY,
+        Errno::PERM,
+        Errno::XDEV,
+        Errno::INVAL,
+    ];
     match Errno::from_io_error(error) {
         Some(Errno::IO | Errno::TIMEDOUT | Errno::AGAIN | Errno::CONNRESET | Errno::HOSTDOWN) => {
             Fault::Passing
@@ -196,13 +239,20 @@ pub fn fault(error: &io::Error) -> Fault {
 
 /// Appends at least `least` and at most `most` bytes, or fewer at the end of the file, and says
 /// how many. It reads into spare capacity, since zeroing a buffer first costs as much as the read.
-pub fn read_at(file: &File, offset: u64, least: usize, most: usize, out: &mut Vec<u8>) -> io::Result<usize> {
+pub fn read_at(
+    file: &File,
+    offset: u64,
+    least: usize,
+    most: usize,
+    out: &mut Vec<u8>,
+) -> io::Result<usize> {
     out.reserve(most);
     let mut done = 0;
     loop {
         let spare = &mut out.spare_capacity_mut()[..most - done];
         let read = retry_on_intr(|| {
-            rustix::io::pread(file, &mut *spare, offset + done as u64).map(|(filled, _)| filled.len())
+            rustix::io::pread(file, &mut *spare, offset + done as u64)
+                .map(|(filled, _)| filled.len())
         })?;
         // SAFETY: the kernel has just filled that many bytes of the spare capacity.
         unsafe { out.set_len(out.len() + read) };
@@ -235,7 +285,13 @@ pub fn sync(file: &File) -> io::Result<()> {
         }
         synced => synced,
     };
-    synced.or_else(|error| if is_missing(&error) { Ok(()) } else { Err(error) })
+    synced.or_else(|error| {
+        if is_missing(&error) {
+            Ok(())
+        } else {
+            Err(error)
+        }
+    })
 }
 
 /// Opens a folder so that it can be synced.

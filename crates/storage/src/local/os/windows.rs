@@ -13,7 +13,8 @@ use std::{io, ptr};
 
 use windows_sys::Win32::Foundation as win;
 use windows_sys::Win32::Storage::FileSystem::{
-    FILE_FLAG_BACKUP_SEMANTICS, GetDiskFreeSpaceExW, GetDriveTypeW, GetVolumeInformationW, GetVolumePathNameW,
+    FILE_FLAG_BACKUP_SEMANTICS, GetDiskFreeSpaceExW, GetDriveTypeW, GetVolumeInformationW,
+    GetVolumePathNameW,
 };
 use windows_sys::Win32::System::WindowsProgramming::DRIVE_REMOTE;
 
@@ -51,12 +52,20 @@ pub struct Root(PathBuf);
 impl Root {
     pub fn new(path: &Path) -> Self {
         let mut parts = path.components();
-        let Some(Component::Prefix(prefix)) = parts.next() else { return Self(path.into()) };
+        let Some(Component::Prefix(prefix)) = parts.next() else {
+            return Self(path.into());
+        };
         let start = match prefix.kind() {
             Prefix::Disk(letter) => OsString::from(format!(r"\\?\{}:\", char::from(letter))),
-            Prefix::UNC(server, share) => {
-                [r"\\?\UNC\".as_ref(), server, r"\".as_ref(), share, r"\".as_ref()].into_iter().collect()
-            }
+            Prefix::UNC(server, share) => [
+                r"\\?\UNC\".as_ref(),
+                server,
+                r"\".as_ref(),
+                share,
+                r"\".as_ref(),
+            ]
+            .into_iter()
+            .collect(),
             _ => return Self(path.into()),
         };
         let mut root = PathBuf::from(start);
@@ -67,10 +76,21 @@ impl Root {
     /// Fails for a part such as `..\x` or `C:x`, which a manifest from elsewhere may hold.
     pub fn join(&self, path: &[u8]) -> io::Result<PathBuf> {
         let mut full = self.0.clone();
-        for name in path.split(|&byte| byte == b'/').filter(|name| !name.is_empty()) {
-            let refusal =
-                || io::Error::new(io::ErrorKind::InvalidFilename, "Windows cannot hold such a name");
-            full.push(os_string(name).filter(|_| is_one_name_on_windows(name)).ok_or_else(refusal)?);
+        for name in path
+            .split(|&byte| byte == b'/')
+            .filter(|name| !name.is_empty())
+        {
+            let refusal = || {
+                io::Error::new(
+                    io::ErrorKind::InvalidFilename,
+                    "Windows cannot hold such a name",
+                )
+            };
+            full.push(
+                os_string(name)
+                    .filter(|_| is_one_name_on_windows(name))
+                    .ok_or_else(refusal)?,
+            );
         }
         Ok(full)
     }
@@ -86,7 +106,10 @@ impl Root {
 
 /// The standard library lets others rename and remove a file that it has open. The flag lets a folder be opened.
 pub fn open(path: &Path) -> io::Result<File> {
-    OpenOptions::new().read(true).custom_flags(FILE_FLAG_BACKUP_SEMANTICS).open(path)
+    OpenOptions::new()
+        .read(true)
+        .custom_flags(FILE_FLAG_BACKUP_SEMANTICS)
+        .open(path)
 }
 
 pub fn examine(path: &Path) -> io::Result<EntryKind> {
@@ -99,14 +122,19 @@ pub fn examine_open(file: &File) -> io::Result<EntryKind> {
 
 /// A junction counts as a link.
 pub fn file_type(path: &Path) -> Option<FileType> {
-    fs::symlink_metadata(path).ok().map(|metadata| metadata.file_type())
+    fs::symlink_metadata(path)
+        .ok()
+        .map(|metadata| metadata.file_type())
 }
 
 fn kind_of(metadata: &Metadata) -> EntryKind {
     if metadata.is_dir() {
         EntryKind::Folder
     } else {
-        EntryKind::File { bytes: metadata.len(), stamp: metadata.last_write_time() }
+        EntryKind::File {
+            bytes: metadata.len(),
+            stamp: metadata.last_write_time(),
+        }
     }
 }
 
@@ -115,7 +143,11 @@ fn terminated(path: &Path) -> Vec<u16> {
 }
 
 fn checked(succeeded: i32) -> io::Result<()> {
-    if succeeded == 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+    if succeeded == 0 {
+        Err(io::Error::last_os_error())
+    } else {
+        Ok(())
+    }
 }
 
 pub fn cached_device(_: &Path) -> Option<u64> {
@@ -126,7 +158,9 @@ pub fn free_bytes(folder: &Path) -> io::Result<u64> {
     // The call wants a share's path to end in a separator.
     let (folder, mut free) = (terminated(&folder.join("")), 0);
     // SAFETY: the path ends in a zero, `free` outlives the call, and the other two results may be null.
-    checked(unsafe { GetDiskFreeSpaceExW(folder.as_ptr(), &mut free, ptr::null_mut(), ptr::null_mut()) })?;
+    checked(unsafe {
+        GetDiskFreeSpaceExW(folder.as_ptr(), &mut free, ptr::null_mut(), ptr::null_mut())
+    })?;
     Ok(free)
 }
 
@@ -135,14 +169,25 @@ pub fn file_system(path: &Path) -> io::Result<FileSystem> {
     let path = terminated(&fs::canonicalize(path).or_else(|_| examine(path).map(|_| path.into()))?);
     let (mut volume, mut name) = (vec![0; path.len() + 261], [0; 261]);
     // SAFETY: the path ends in a zero, and the buffer is as long as the call is told.
-    checked(unsafe { GetVolumePathNameW(path.as_ptr(), volume.as_mut_ptr(), volume.len() as u32) })?;
+    checked(unsafe {
+        GetVolumePathNameW(path.as_ptr(), volume.as_mut_ptr(), volume.len() as u32)
+    })?;
     // SAFETY: the last call has left a path that ends in a zero in `volume`.
     let is_remote = unsafe { GetDriveTypeW(volume.as_ptr()) } == DRIVE_REMOTE;
     let (none, room) = (ptr::null_mut(), name.len() as u32);
     // SAFETY: as above, `name` is as long as the call is told, and the other results may be null. If the call
     // fails, the name stays empty.
     unsafe {
-        GetVolumeInformationW(volume.as_ptr(), ptr::null_mut(), 0, none, none, none, name.as_mut_ptr(), room)
+        GetVolumeInformationW(
+            volume.as_ptr(),
+            ptr::null_mut(),
+            0,
+            none,
+            none,
+            none,
+            name.as_mut_ptr(),
+            room,
+        )
     };
     let medium = match is_remote {
         // WinFsp, which rclone and sshfs mount through, names its volumes so.
@@ -150,7 +195,10 @@ pub fn file_system(path: &Path) -> io::Result<FileSystem> {
         true => Medium::Share,
         false => Medium::Disk,
     };
-    Ok(FileSystem { medium, naming: Naming::Windows })
+    Ok(FileSystem {
+        medium,
+        naming: Naming::Windows,
+    })
 }
 
 pub fn fault(error: &io::Error) -> Fault {
@@ -161,7 +209,9 @@ pub fn fault(error: &io::Error) -> Fault {
         | win::ERROR_SEM_TIMEOUT
         | win::ERROR_IO_DEVICE => Fault::Passing,
         // Access is also denied to a file that a virus scanner holds, or that is about to go.
-        win::ERROR_SHARING_VIOLATION | win::ERROR_ACCESS_DENIED | win::ERROR_USER_MAPPED_FILE => Fault::Busy,
+        win::ERROR_SHARING_VIOLATION | win::ERROR_ACCESS_DENIED | win::ERROR_USER_MAPPED_FILE => {
+            Fault::Busy
+        }
         win::ERROR_NOT_SUPPORTED
         | win::ERROR_INVALID_FUNCTION
         | win::ERROR_CALL_NOT_IMPLEMENTED
@@ -172,7 +222,13 @@ pub fn fault(error: &io::Error) -> Fault {
 }
 
 /// It moves the file's cursor, which no reader uses.
-pub fn read_at(file: &File, offset: u64, least: usize, most: usize, out: &mut Vec<u8>) -> io::Result<usize> {
+pub fn read_at(
+    file: &File,
+    offset: u64,
+    least: usize,
+    most: usize,
+    out: &mut Vec<u8>,
+) -> io::Result<usize> {
     let (start, mut done) = (out.len(), 0);
     out.resize(start + most, 0);
     let ended = loop {
@@ -196,12 +252,21 @@ pub fn close(file: File) -> io::Result<()> {
 }
 
 pub fn sync(file: &File) -> io::Result<()> {
-    file.sync_all().or_else(|error| if fault(&error) == Fault::Unsupported { Ok(()) } else { Err(error) })
+    file.sync_all().or_else(|error| {
+        if fault(&error) == Fault::Unsupported {
+            Ok(())
+        } else {
+            Err(error)
+        }
+    })
 }
 
 /// Only what is open for writing can be synced.
 pub fn open_folder(folder: &Path) -> io::Result<File> {
-    OpenOptions::new().write(true).custom_flags(FILE_FLAG_BACKUP_SEMANTICS).open(folder)
+    OpenOptions::new()
+        .write(true)
+        .custom_flags(FILE_FLAG_BACKUP_SEMANTICS)
+        .open(folder)
 }
 
 /// The cache manager writes back without being asked.
