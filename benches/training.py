@@ -16,7 +16,7 @@ from table import Row
 from turns import require, take_turns
 
 _FIRST_BATCH_LIMIT_SECONDS = 0.5
-_LEAST_CLASSES = 53
+_MIN_CLASSES = 53
 _SEEDS = 20
 
 
@@ -68,7 +68,7 @@ def mixing(subject: Subject, _repeats: int) -> Row:
     indices = np.sort(np.concatenate([indices for indices, _ in batches]))
     require(np.array_equal(indices, np.arange(subject.samples)), "the loader did not give each sample once")
     mean = statistics.fmean(len(np.unique(labels)) for _, labels in batches)
-    return Row("classes a batch, over an epoch", subject.name, "classes", mean, "limit", _LEAST_CLASSES, 1)
+    return Row("classes a batch, over an epoch", subject.name, "classes", mean, "limit", _MIN_CLASSES, 1)
 
 
 def first_mixing(subject: Subject, _repeats: int) -> Row:
@@ -76,7 +76,7 @@ def first_mixing(subject: Subject, _repeats: int) -> Row:
     loaders = (sp.Loader(dataset, batch_size=epochs.BATCH_SIZE, seed=seed) for seed in range(_SEEDS))
     mean = statistics.fmean(len(np.unique(next(iter(loader)).labels)) for loader in loaders)
     work = f"classes in the first batch, {_SEEDS} seeds"
-    return Row(work, subject.name, "classes", mean, "limit", _LEAST_CLASSES, 1)
+    return Row(work, subject.name, "classes", mean, "limit", _MIN_CLASSES, 1)
 
 
 # Each row with the set that it is measured on.

@@ -22,7 +22,7 @@ _BENCHES = Path(__file__).resolve().parent.parent
 _OFFLINE = _BENCHES.parent / "tests/rigs/offline"
 _REPLY_SECONDS = 180
 _EXIT_SECONDS = 3
-_LEAST_SAMPLING_SECONDS = 0.05
+_MIN_SAMPLING_SECONDS = 0.05
 # Reading the memory of large processes takes milliseconds, so it is held to this share of one core.
 _SAMPLING_SHARE = 0.01
 _LOG_LINES = 25
@@ -134,13 +134,13 @@ class Worker:
         return line
 
     def _receive(self, meanwhile: Callable[[], object] = lambda: None) -> dict[str, Any]:
-        deadline, pause = time.monotonic() + _REPLY_SECONDS, _LEAST_SAMPLING_SECONDS
+        deadline, pause = time.monotonic() + _REPLY_SECONDS, _MIN_SAMPLING_SECONDS
         while not self._is_readable(pause):
             if time.monotonic() > deadline:
                 raise Failed(f"no answer in {_REPLY_SECONDS} s")
             start = time.thread_time()
             meanwhile()
-            pause = max(_LEAST_SAMPLING_SECONDS, (time.thread_time() - start) / _SAMPLING_SHARE)
+            pause = max(_MIN_SAMPLING_SECONDS, (time.thread_time() - start) / _SAMPLING_SHARE)
         reply: dict[str, Any] = json.loads(self._line() or b'{"error": "its worker ended"}')
         if "error" in reply or "ended" in reply:
             log = (self._home / "log").read_text(errors="replace").splitlines()

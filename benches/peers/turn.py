@@ -16,7 +16,7 @@ from turns import require
 # A pass that is not done by then is cut short, and gets the rate that it had reached.
 CAP_SECONDS = {"random": 1.5, "cold": 20.0}
 # Passes that are too quick to time are repeated.
-_LEAST_SECONDS = 0.5
+_MIN_SECONDS = 0.5
 _WARM_UP_SECONDS = 0.2
 
 
@@ -93,7 +93,7 @@ def _read(one_pass: Pass, job: Job, expected: Counter[tuple[int, int]]) -> Turn:
         seconds += delivery.seconds
         cpu_seconds -= time.thread_time() - checking
         # A second pass would not be cold.
-        if seconds >= _LEAST_SECONDS or job.row == "cold":
+        if seconds >= _MIN_SECONDS or job.row == "cold":
             cpu_seconds += _cpu_seconds() - cpu_start
             return Turn(samples, image_bytes, seconds, cpu_seconds, delivery.is_cut_short)
 

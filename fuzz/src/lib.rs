@@ -31,7 +31,7 @@ pub const TARGETS: [Target; 8] = [
 ];
 
 /// Larger images only take longer.
-const MOST_PIXELS: u64 = 1 << 16;
+const MAX_PIXELS: u64 = 1 << 16;
 
 fn manifest(data: &[u8]) {
     let seal = format!("\"fingerprint\": \"{}\"\n}}\n", blake3::hash(data));
@@ -138,7 +138,7 @@ fn image(data: &[u8]) {
     let Ok(info) = shardpack_codec::probe(data) else {
         return;
     };
-    if u64::from(info.width) * u64::from(info.height) > MOST_PIXELS {
+    if u64::from(info.width) * u64::from(info.height) > MAX_PIXELS {
         return;
     }
     let _ = (

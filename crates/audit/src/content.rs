@@ -13,7 +13,7 @@ use shardpack_storage::{Result, interrupt};
 use crate::Finding;
 
 /// Of each kind. A last finding then counts the rest.
-const MOST_NAMED: u64 = 1000;
+const MAX_NAMED: u64 = 1000;
 
 pub(crate) type Part<'a> = (&'a str, &'a Segment, &'a SegmentIndex);
 /// A part's number, and a position in it.
@@ -100,11 +100,11 @@ pub(crate) fn findings(classes: &[String], parts: &[Part<'_>]) -> Result<Vec<Fin
     let Findings {
         mut named, counts, ..
     } = findings;
-    let unnamed = counts.into_iter().filter(|&(_, count)| count > MOST_NAMED);
+    let unnamed = counts.into_iter().filter(|&(_, count)| count > MAX_NAMED);
     named.extend(unnamed.map(|(code, count)| {
         Finding::warning(
             code,
-            format!("{} more samples have this finding", count - MOST_NAMED),
+            format!("{} more samples have this finding", count - MAX_NAMED),
         )
     }));
     Ok(named)
@@ -139,7 +139,7 @@ impl Findings<'_> {
     ) -> Result<()> {
         let count = self.counts.entry(code).or_default();
         *count += 1;
-        if *count <= MOST_NAMED {
+        if *count <= MAX_NAMED {
             let ((split, segment, index), mut end) = (self.parts[part as usize], 0);
             let shard = segment.shards.iter().find(|shard| {
                 end += shard.samples;

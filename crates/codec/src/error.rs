@@ -1,6 +1,6 @@
 //! Why some bytes are not a usable image.
 
-use crate::{Format, MOST_PIXELS};
+use crate::{Format, MAX_PIXELS};
 
 /// Why some bytes are not a usable image. Each message is worded to follow `"path: "`.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -62,8 +62,8 @@ pub enum Error {
         /// The stated height.
         height: u32,
     },
-    /// The image, or what a transform would make of it, has more than [`MOST_PIXELS`].
-    #[error("an image of {width}x{height} is too large: the limit is {MOST_PIXELS} pixels")]
+    /// The image, or what a transform would make of it, has more than [`MAX_PIXELS`].
+    #[error("an image of {width}x{height} is too large: the limit is {MAX_PIXELS} pixels")]
     TooLarge {
         /// The width that was refused.
         width: u64,
@@ -124,9 +124,9 @@ impl Error {
         }
     }
 
-    /// Fails with [`Error::TooLarge`] past [`MOST_PIXELS`].
+    /// Fails with [`Error::TooLarge`] past [`MAX_PIXELS`].
     pub fn unless_within_limit(width: u64, height: u64) -> Result<(), Self> {
-        if width.saturating_mul(height) > MOST_PIXELS {
+        if width.saturating_mul(height) > MAX_PIXELS {
             Err(Self::TooLarge { width, height })
         } else {
             Ok(())

@@ -51,4 +51,4 @@ pub use {
 };
 
 /// The most pixels that an image may have, as stored or after any transform. Pillow has the same limit.
-pub const MOST_PIXELS: u64 = 178_956_970;
+pub const MAX_PIXELS: u64 = 178_956_970;

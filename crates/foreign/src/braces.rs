@@ -2,12 +2,12 @@
 
 use shardpack_storage::{Error, Result};
 
-const MOST_NAMES: usize = 1_000_000;
-const MOST_PATTERN_BYTES: usize = 4096;
+const MAX_NAMES: usize = 1_000_000;
+const MAX_PATTERN_BYTES: usize = 4096;
 
 /// The names that a pattern stands for, or `None` if it is a plain name.
 pub(crate) fn expand(pattern: &str) -> Result<Option<Vec<String>>> {
-    if pattern.len() > MOST_PATTERN_BYTES || first_group(pattern).is_none() {
+    if pattern.len() > MAX_PATTERN_BYTES || first_group(pattern).is_none() {
         return Ok(None);
     }
     let (mut open, mut names, mut made) = (vec![pattern.to_owned()], Vec::new(), 0);
@@ -17,9 +17,9 @@ pub(crate) fn expand(pattern: &str) -> Result<Option<Vec<String>>> {
             continue;
         };
         made += choices.len();
-        if made > MOST_NAMES {
+        if made > MAX_NAMES {
             return Err(Error::usage(format!(
-                "{pattern} stands for more than {MOST_NAMES} names"
+                "{pattern} stands for more than {MAX_NAMES} names"
             )));
         }
         open.extend(
@@ -57,7 +57,7 @@ fn first_group(pattern: &str) -> Option<(&str, Vec<String>, &str)> {
     );
     let distances = (0..=first.abs_diff(last))
         .step_by(step.max(1))
-        .take(MOST_NAMES + 1);
+        .take(MAX_NAMES + 1);
     let numbers = distances.map(|distance| {
         if first <= last {
             first + distance

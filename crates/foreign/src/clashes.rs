@@ -4,7 +4,7 @@ use crate::Problem;
 use crate::find::ShardFile;
 use crate::scan::Scan;
 
-const MOST_CLASHES_NAMED: usize = 1000;
+const MAX_CLASHES_NAMED: usize = 1000;
 
 pub(crate) fn find(scans: &[(&ShardFile, Scan)]) -> Vec<Problem> {
     let mut all = Vec::new();
@@ -60,7 +60,7 @@ pub(crate) fn find(scans: &[(&ShardFile, Scan)]) -> Vec<Problem> {
     };
     pairs
         .into_iter()
-        .take(MOST_CLASHES_NAMED)
+        .take(MAX_CLASHES_NAMED)
         .map(problem)
         .collect()
 }

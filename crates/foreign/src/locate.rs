@@ -7,7 +7,7 @@ use shardpack_storage::{EntryKind, Error, ErrorKind, Progress, Result, Store};
 use crate::{Shards, find};
 
 /// So many of the folders below a location are looked at for a dataset, since each look is a request.
-const MOST_FOLDERS: usize = 32;
+const MAX_FOLDERS: usize = 32;
 
 /// What there is to read at a location.
 pub enum Located {
@@ -50,7 +50,7 @@ pub fn locate(location: &Store, lone_index: LoneIndex, progress: &dyn Progress) 
         .filter_map(|file| Some(file.path.rsplit_once('/')?.0))
         .collect();
     folders.dedup();
-    for folder in folders.into_iter().take(MOST_FOLDERS) {
+    for folder in folders.into_iter().take(MAX_FOLDERS) {
         if holds(&shards.store, folder, |name| {
             is_work(name) || is_index(name)
         })? {

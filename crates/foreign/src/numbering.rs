@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::Problem;
 
-const MOST_GAPS_NAMED: usize = 100;
+const MAX_GAPS_NAMED: usize = 100;
 
 pub(crate) fn base_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
@@ -66,7 +66,7 @@ pub(crate) fn gaps(paths: &[&str]) -> Vec<Problem> {
         };
         for number in expected
             .filter(|number| !numbers.contains(number))
-            .take(MOST_GAPS_NAMED)
+            .take(MAX_GAPS_NAMED)
         {
             let path = format!(
                 "{before}{number:0width$}{}",

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use shardpack_storage::{Error, Store, printable};
 
-const MOST_NAMED: usize = 20;
+const MAX_NAMED: usize = 20;
 
 /// Something that is wrong with a shard.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -43,7 +43,7 @@ impl Problem {
     pub fn refuse_any(problems: &[Self], store: &Store, remedy: &str) -> Result<(), Error> {
         let errors: Vec<&Self> = problems.iter().filter(|problem| problem.is_error).collect();
         let mut text = String::from("the shards cannot be used as they are:");
-        for Self { shard, message, .. } in errors.iter().take(MOST_NAMED) {
+        for Self { shard, message, .. } in errors.iter().take(MAX_NAMED) {
             let _ = write!(
                 text,
                 "\n  {}: {}",
@@ -51,7 +51,7 @@ impl Problem {
                 printable(message)
             );
         }
-        if let more @ 1.. = errors.len().saturating_sub(MOST_NAMED) {
+        if let more @ 1.. = errors.len().saturating_sub(MAX_NAMED) {
             let _ = write!(text, "\n  and {more} more");
         }
         if errors.is_empty() {

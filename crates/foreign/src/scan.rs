@@ -15,7 +15,7 @@ use crate::numbering::base_name;
 use crate::{Extent, Problem, walk};
 
 /// The index gives a name's length one byte, and a list of numbers adds `.json`.
-const MOST_NAME_BYTES: usize = 250;
+const MAX_NAME_BYTES: usize = 250;
 
 /// What one shard holds.
 #[derive(Default)]
@@ -203,12 +203,10 @@ impl Scan {
         }
         if fields.len() > limits::FIELDS
             || key.len() > limits::KEY_BYTES
-            || fields
-                .iter()
-                .any(|field| field.name.len() > MOST_NAME_BYTES)
+            || fields.iter().any(|field| field.name.len() > MAX_NAME_BYTES)
         {
             return Err(format!(
-                "a sample is past the limit of {} fields, {MOST_NAME_BYTES} bytes in a field's name or {} in a key",
+                "a sample is past the limit of {} fields, {MAX_NAME_BYTES} bytes in a field's name or {} in a key",
                 limits::FIELDS,
                 limits::KEY_BYTES
             ));

@@ -7,7 +7,7 @@ use shardpack_storage::{Error, Progress, Result, Store, Stream, printable};
 use crate::window::Window;
 
 /// Tar pads with zeros to the end of a record, and no real record is longer than this.
-const MOST_ZEROS: u64 = 2 << 20;
+const MAX_ZEROS: u64 = 2 << 20;
 
 /// One sample as it lies in its shard.
 pub struct Extent<'a> {
@@ -99,7 +99,7 @@ pub fn walk(
                 let is_trailer = compression != Compression::None || bytes.first() == Some(&0);
                 if !is_trailer {
                     walked.early_end = walked.early_end.or(trailer.take());
-                } else if offset - *trailer.get_or_insert(offset) > MOST_ZEROS {
+                } else if offset - *trailer.get_or_insert(offset) > MAX_ZEROS {
                     let cause =
                         "megabytes of zeros follow, as in a file whose download did not finish";
                     return Err(damaged(trailer.unwrap_or(offset), &cause));

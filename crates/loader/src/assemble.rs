@@ -20,7 +20,7 @@ use crate::threads::Workers;
 use crate::{Images, OnError, Options};
 
 /// So many bad samples in a row mean that the dataset is bad, not the sample.
-const MOST_ATTEMPTS: u64 = 50;
+const MAX_ATTEMPTS: u64 = 50;
 
 /// The stages that follow the fetch.
 pub(crate) struct Assembler {
@@ -295,10 +295,10 @@ impl Assembler {
             OnError::Raise => {
                 "to go on with another sample in its place, pass on_error=\"substitute\"".into()
             }
-            OnError::Substitute if attempt < MOST_ATTEMPTS => return Ok(()),
+            OnError::Substitute if attempt < MAX_ATTEMPTS => return Ok(()),
             OnError::Substitute => {
                 format!(
-                    "{MOST_ATTEMPTS} substitutes in a row were bad, so check that transform, masks and target fit the \
+                    "{MAX_ATTEMPTS} substitutes in a row were bad, so check that transform, masks and target fit the \
                      dataset, and run `shardpack validate --decode`"
                 )
             }

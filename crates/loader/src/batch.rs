@@ -11,7 +11,7 @@ use shardpack_storage::{Error, Result, format_size};
 use zerocopy::FromZeros;
 
 /// Dropped batches' memory that is kept for later ones.
-const MOST_SPARE_BUFFERS: usize = 2;
+const MAX_SPARE_BUFFERS: usize = 2;
 
 /// One rank's samples of one step. It owns its memory, which is never written again while it lives.
 #[derive(Debug)]
@@ -140,7 +140,7 @@ impl<T> Drop for Buffer<T> {
         // Never waiting for the lock keeps a forked child safe, where its holder may be gone.
         if let Some(home) = self.home.upgrade()
             && let Ok(mut spares) = home.try_lock()
-            && spares.len() < MOST_SPARE_BUFFERS
+            && spares.len() < MAX_SPARE_BUFFERS
         {
             spares.push(std::mem::take(&mut self.values));
         }

@@ -13,7 +13,7 @@ use crate::steps::Steps;
 use crate::threads::{Workers, share_of_cores};
 use crate::{Batches, Options, Ranks, State, Stats, Transform};
 
-const MOST_THREADS: usize = 1024;
+const MAX_THREADS: usize = 1024;
 
 /// Makes batches of a dataset, one epoch for each pass.
 pub struct Loader(pub(crate) Arc<Shared>);
@@ -99,9 +99,9 @@ impl Loader {
     /// batches with each sample in one of them.
     pub fn new(dataset: Dataset, mut options: Options) -> Result<Self> {
         let threads = options.threads.unwrap_or_else(share_of_cores);
-        if options.batch_size == 0 || !(1..=MOST_THREADS).contains(&threads) {
+        if options.batch_size == 0 || !(1..=MAX_THREADS).contains(&threads) {
             return Err(Error::usage(format!(
-                "batch_size must be at least 1, and threads from 1 to {MOST_THREADS}"
+                "batch_size must be at least 1, and threads from 1 to {MAX_THREADS}"
             )));
         }
         let assembler = Assembler::new(

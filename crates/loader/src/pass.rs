@@ -17,7 +17,7 @@ use crate::stats::Tally;
 use crate::{Batch, Ranks};
 
 /// One is being read, one decoded, and one is ready. Small batches need more to occupy all threads.
-const LEAST_BATCHES_AHEAD: usize = 3;
+const MIN_BATCHES_AHEAD: usize = 3;
 
 /// Takes the steps of one pass through the stages.
 struct Line<H> {
@@ -172,7 +172,7 @@ impl<T: Send + 'static> Batches<T> {
                 made
             })
         });
-        let depth = LEAST_BATCHES_AHEAD + 2 * loader.workers.count / loader.options.batch_size;
+        let depth = MIN_BATCHES_AHEAD + 2 * loader.workers.count / loader.options.batch_size;
         let ahead = Some(
             loader
                 .batch_pool

@@ -16,9 +16,9 @@ use crate::steps::Steps;
 use crate::{Ranks, Shuffle};
 
 /// Enough requests to hide the latency when they are single samples.
-const MOST_READS: usize = 64;
+const MAX_READS: usize = 64;
 /// Enough bytes to fill a fast link when they are large ranges.
-const MOST_BYTES_IN_FLIGHT: u64 = 128 << 20;
+const MAX_BYTES_IN_FLIGHT: u64 = 128 << 20;
 /// How far the reads may run ahead of the window in use, so that the link never waits for it.
 const LEAD_BYTES: u64 = 192 << 20;
 
@@ -59,7 +59,7 @@ impl Prefetcher {
         let shelf = Arc::new(Shelf::default());
         let pool = loader
             .read_pool
-            .get_or(|| Pool::for_reads(MOST_READS, true))
+            .get_or(|| Pool::for_reads(MAX_READS, true))
             .clone();
         let planner = Planner {
             loader,
@@ -247,8 +247,8 @@ impl Planner {
             let bytes = read.bytes();
             // Only this thread takes room, so what it has seen stays free.
             self.wait_until(|stock| {
-                let link_has_room = stock.reads_in_flight < MOST_READS
-                    && stock.bytes_in_flight + bytes <= MOST_BYTES_IN_FLIGHT;
+                let link_has_room = stock.reads_in_flight < MAX_READS
+                    && stock.bytes_in_flight + bytes <= MAX_BYTES_IN_FLIGHT;
                 // A group that a batch is waiting for must come in, however large it is.
                 let memory_has_room = stock.held_bytes + stock.bytes_in_flight + bytes
                     <= most_bytes

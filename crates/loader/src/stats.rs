@@ -10,7 +10,7 @@ use serde::Serialize;
 use crate::hosting::Draft;
 
 /// So many substitutions are described; all are counted.
-const MOST_DESCRIBED: usize = 100;
+const MAX_DESCRIBED: usize = 100;
 
 /// What takes the largest share of the time.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -89,8 +89,7 @@ impl Stats {
         self.decode_seconds += decoding.as_secs_f64();
         self.substituted += batch.substitutions.len() as u64;
         for description in &batch.substitutions {
-            if self.substitutions.len() < MOST_DESCRIBED
-                && !self.substitutions.contains(description)
+            if self.substitutions.len() < MAX_DESCRIBED && !self.substitutions.contains(description)
             {
                 self.substitutions.push(description.clone());
             }

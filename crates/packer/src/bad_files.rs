@@ -7,7 +7,7 @@ use shardpack_storage::{Error, Store, printable};
 
 use crate::Options;
 
-const MOST_NAMED: usize = 20;
+const MAX_NAMED: usize = 20;
 
 /// Whether there is a bad file that the user has not agreed to leave out.
 pub(crate) fn stop_the_run(skips: &[Skip], options: &Options) -> bool {
@@ -46,7 +46,7 @@ pub(crate) fn refuse_these<'a>(
 /// The first few bad files, each on a line of its own.
 fn list<'a>(source: &Store, mut bad: impl Iterator<Item = &'a Skip>) -> String {
     let mut lines = String::new();
-    for skip in bad.by_ref().take(MOST_NAMED) {
+    for skip in bad.by_ref().take(MAX_NAMED) {
         let _ = write!(
             lines,
             "\n  {}: {}",

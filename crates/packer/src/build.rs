@@ -23,7 +23,7 @@ const LANE_BYTES: u64 = 48 << 20;
 const MIN_SAMPLES_TO_COMPACT: usize = 4;
 /// Without `--skip-bad` the pack goes on after a bad file, so that one run finds them all and the
 /// next has its shards ready. This many suggest that there is nothing worth going on for.
-pub(crate) const MOST_BAD_FILES: usize = 1000;
+pub(crate) const MAX_BAD_FILES: usize = 1000;
 
 pub(crate) struct Builder<'a, R> {
     plan: &'a Arc<R>,
@@ -181,10 +181,10 @@ impl<'a, R: Recipe> Builder<'a, R> {
                     printable(&skip.path),
                     printable(&skip.reason)
                 )),
-                MOST_BAD_FILES.. => {
+                MAX_BAD_FILES.. => {
                     return Err(bad_files::refuse_these(
                         &self.plan.stores()[0],
-                        &format!("more than {MOST_BAD_FILES} files"),
+                        &format!("more than {MAX_BAD_FILES} files"),
                         bad.iter(),
                     ));
                 }

@@ -18,7 +18,7 @@ use crate::shard::piece::{Shards, Style};
 use crate::{Options, report};
 
 /// The manifest is read whenever a dataset opens, so it names only so many skips of each kind.
-const MOST_SKIPS_NAMED: u64 = 1000;
+const MAX_SKIPS_NAMED: u64 = 1000;
 
 /// What a run is about to write.
 pub(crate) struct Wish<'a> {
@@ -207,7 +207,7 @@ impl Edition {
         let is_named = |skip: &&Skipped| {
             let count = counts.entry(skip.code.clone()).or_insert(0);
             *count += 1;
-            *count <= MOST_SKIPS_NAMED
+            *count <= MAX_SKIPS_NAMED
         };
         self.generation.skipped = skipped.iter().filter(is_named).cloned().collect();
         report::count_unlisted_rows(counts, source);

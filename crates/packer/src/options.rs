@@ -9,7 +9,7 @@ use shardpack_storage::{Error, Result};
 use crate::{Part, SourceOptions};
 
 pub(crate) const DEFAULT_SHARD_BYTES: u64 = 256 << 20;
-pub(crate) const MOST_THREADS: usize = 1024;
+pub(crate) const MAX_THREADS: usize = 1024;
 
 /// How to pack. The fields are the command's options, and so are their defaults.
 #[derive(Debug, Clone)]
@@ -150,9 +150,9 @@ impl Options {
             .map_or(Ok(()), check_split_name)?;
         let cause = if self
             .threads
-            .is_some_and(|threads| !(1..=MOST_THREADS).contains(&threads))
+            .is_some_and(|threads| !(1..=MAX_THREADS).contains(&threads))
         {
-            format!("--threads must be from 1 to {MOST_THREADS}")
+            format!("--threads must be from 1 to {MAX_THREADS}")
         } else if self.shard_size == 0 || self.max_side == Some(0) {
             "--shard-size and --max-side must be at least 1".into()
         } else if self

@@ -19,7 +19,7 @@ const SPLIT_WORDS: [&[&str]; 3] = [
 const SAMPLES_FOR_TYPES: u64 = 5;
 
 /// Less than this is not worth the time to decompress, nor the loss of other readers.
-const LEAST_SAVING_PERCENT: f64 = 10.0;
+const MIN_SAVING_PERCENT: f64 = 10.0;
 
 pub(crate) fn warnings(splits: &BTreeMap<String, Split>, tally: &Tally) -> Vec<Warning> {
     let mut reasons = Vec::from_iter(split_trouble(splits));
@@ -70,7 +70,7 @@ pub(crate) fn about_zstd(bytes: u64, plain_bytes: u64) -> Vec<Warning> {
     let message = "`tar --zstd` reads these shards, but webdataset, Hugging Face's load_dataset, wids, Ray and DALI do not";
     let mut warnings = vec![Warning::new("zstd-readers", message.into())];
     let saving = 100.0 * (1.0 - bytes as f64 / plain_bytes as f64);
-    if plain_bytes > 0 && saving < LEAST_SAVING_PERCENT {
+    if plain_bytes > 0 && saving < MIN_SAVING_PERCENT {
         let message = format!(
             "--zstd saves only {:.0}%, as images are compressed already; leave it out, for faster reads and more readers",
             saving.max(0.0)

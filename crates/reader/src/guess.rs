@@ -1,7 +1,7 @@
 //! The keys that a missing one may have been meant as. Each guess costs one lookup, whatever the dataset's size.
 
 /// Longer keys are pasted, not typed.
-const MOST_TYPED_CHARS: usize = 100;
+const MAX_TYPED_CHARS: usize = 100;
 const USUAL_CHARS: &str = "abcdefghijklmnopqrstuvwxyz0123456789/_-. ";
 
 /// People give a file's path, where the key lacks the split's folder and the extension.
@@ -21,7 +21,7 @@ pub(crate) fn from_path(key: &str) -> Vec<String> {
 /// The keys that are one slip of the fingers away, the likeliest kinds of slip first.
 pub(crate) fn from_slip(key: &str) -> impl Iterator<Item = String> {
     let chars: Vec<char> = Some(key.chars().collect::<Vec<_>>())
-        .filter(|it| it.len() <= MOST_TYPED_CHARS)
+        .filter(|it| it.len() <= MAX_TYPED_CHARS)
         .unwrap_or_default();
     let places = 0..chars.len();
     // Each edit is a place, how many characters go there, and what comes.

@@ -23,7 +23,7 @@ pub(crate) const SMALL_INDEX_BYTES: u64 = 4 << 20;
 const PAGES_AHEAD: usize = 16;
 const RECENT_PAGES: usize = 128;
 /// 64 MiB: the rows of four million samples, or all that a window of any dataset needs.
-const MOST_PAGES: usize = 1024;
+const MAX_PAGES: usize = 1024;
 
 /// The index of one segment.
 pub type SegmentIndex = Index<Pages>;
@@ -131,7 +131,7 @@ impl Pages {
         {
             last = last.max(page + PAGES_AHEAD).min(head.pages() - 1);
         }
-        let last = (page + 1..=last.min(page + MOST_PAGES / 8))
+        let last = (page + 1..=last.min(page + MAX_PAGES / 8))
             .take_while(|next| !at_hand.pages.contains_key(next) && !at_hand.coming.contains(next))
             .last()
             .unwrap_or(page);
@@ -149,7 +149,7 @@ impl Pages {
         let first = fetched[0].1.clone();
         oldest_first.extend(fetched.iter().map(|(number, _)| number));
         pages.extend(fetched);
-        for oldest in oldest_first.drain(..oldest_first.len().saturating_sub(MOST_PAGES)) {
+        for oldest in oldest_first.drain(..oldest_first.len().saturating_sub(MAX_PAGES)) {
             pages.remove(&oldest);
         }
         Ok(first)

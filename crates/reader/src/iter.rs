@@ -15,7 +15,7 @@ use crate::{Dataset, Sample};
 const DISK_SPANS_AHEAD: u64 = 4;
 const NETWORK_SPANS_AHEAD: u64 = 16;
 /// It bounds the jobs ahead where they are small, as in a sparse view.
-const MOST_JOBS_AHEAD: usize = 64;
+const MAX_JOBS_AHEAD: usize = 64;
 /// On a disk, a small read takes less than handing it to a thread, so a job has up to this many.
 const DISK_READS_PER_JOB: usize = 128;
 /// From this size on, a read gets a recycled buffer of its own.
@@ -23,7 +23,7 @@ const SMALL_SPAN_BYTES: u64 = 32 << 10;
 
 /// Samples share the memory of their span, which saves a copy. Once the caller keeps samples of this
 /// many spans, further ones are copied, so that keeping a few does not keep the whole dataset.
-const MOST_LOANS: usize = 4;
+const MAX_LOANS: usize = 4;
 
 type ReadAhead = Ahead<'static, Vec<Result<Fetched>>>;
 
@@ -141,7 +141,7 @@ fn start_reads(dataset: Dataset, index: usize) -> ReadAhead {
         let split = (!reads.is_empty()).then(|| Arc::clone(&split))?;
         Some(Job::new(bytes, move || Ok(read(&split, reads))))
     });
-    pool.ahead(jobs, MOST_JOBS_AHEAD, spans_ahead * span_bytes)
+    pool.ahead(jobs, MAX_JOBS_AHEAD, spans_ahead * span_bytes)
 }
 
 fn read(split: &Split, spans: Vec<Result<Span>>) -> Vec<Result<Fetched>> {
@@ -185,7 +185,7 @@ impl Iterator for Samples {
                 Ok(mut fetched) => {
                     self.loans.retain(|loan| loan.strong_count() > 0);
                     self.loans.extend(
-                        (self.loans.len() < MOST_LOANS)
+                        (self.loans.len() < MAX_LOANS)
                             .then(|| fetched.lend())
                             .flatten(),
                     );

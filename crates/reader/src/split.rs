@@ -21,7 +21,7 @@ use crate::{Catalog, SegmentIndex};
 const DISK_THREADS: usize = 4;
 const NETWORK_THREADS: usize = 32;
 /// Half of what an index keeps, so that none is dropped before it is used.
-const MOST_PAGES_AT_ONCE: usize = 512;
+const MAX_PAGES_AT_ONCE: usize = 512;
 
 pub(crate) struct Split {
     pub(crate) catalog: Catalog,
@@ -144,7 +144,7 @@ impl Split {
             wanted.extend(pages.filter_map(|(page, is_row)| {
                 Some(((position - within, page?), (index, within, is_row)))
             }));
-            if wanted.len() >= MOST_PAGES_AT_ONCE {
+            if wanted.len() >= MAX_PAGES_AT_ONCE {
                 break;
             }
         }

@@ -8,7 +8,7 @@ use crate::class_list::{self, ClassList};
 use crate::draft::Draft;
 
 /// Every number below the largest is a class, so a stray id must not make millions of them.
-const MOST_NUMBER: u32 = 999_999;
+const MAX_NUMBER: u32 = 999_999;
 
 pub(crate) fn settle(draft: &mut Draft<'_>) -> Result<()> {
     let Classes {
@@ -23,7 +23,7 @@ pub(crate) fn settle(draft: &mut Draft<'_>) -> Result<()> {
     let by_number = |numbers: Vec<Option<u32>>| {
         let ids: Vec<_> = numbers
             .into_iter()
-            .map(|number| number.filter(|&number| number <= MOST_NUMBER))
+            .map(|number| number.filter(|&number| number <= MAX_NUMBER))
             .collect();
         let name = |id: u32| {
             names_of_numbers
@@ -39,7 +39,7 @@ pub(crate) fn settle(draft: &mut Draft<'_>) -> Result<()> {
         )
     };
     let mut complaint = format!(
-        "is not a number from 0 to {MOST_NUMBER}; to use it as a name, list the classes with --classes"
+        "is not a number from 0 to {MAX_NUMBER}; to use it as a name, list the classes with --classes"
     );
     let (names, ids): (Vec<String>, Vec<Option<u32>>) = match draft.options.classes.as_deref() {
         given if draft.options.lists_classes() && given.is_none_or(|given| given != "numeric") => {

@@ -8,7 +8,7 @@ use crate::class_ids::ClassOrder;
 use crate::draft::{Draft, Fate};
 use crate::{Role, Skip, SkipKind, SourceFile, text};
 
-const MOST_BYTES: u64 = 1024;
+const MAX_BYTES: u64 = 1024;
 
 /// What a sample's `.cls` file says; `None` stands for -1, which means no label.
 type Reading = std::result::Result<Option<String>, Skip>;
@@ -103,7 +103,7 @@ fn folder_names(pairs: BTreeSet<(u32, Option<String>)>) -> BTreeMap<u32, String>
 
 fn read(store: &Store, file: &SourceFile) -> Result<Reading> {
     let bad = |reason| Skip::new(&file.path, SkipKind::BadLabel, reason);
-    if file.bytes > MOST_BYTES {
+    if file.bytes > MAX_BYTES {
         return Ok(Err(bad("it is too long to be one label")));
     }
     let mut bytes = Vec::new();

@@ -9,7 +9,7 @@ use crate::draft::Draft;
 use crate::{Input, SourceFile};
 
 /// Such a file is read whole.
-const MOST_BYTES: u64 = 4 << 30;
+const MAX_BYTES: u64 = 4 << 30;
 
 impl Draft<'_> {
     /// Reads one of the listing's files that describes others, such as a table.
@@ -20,7 +20,7 @@ impl Draft<'_> {
         };
         let bytes = self
             .store
-            .read(&file.path, MOST_BYTES)?
+            .read(&file.path, MAX_BYTES)?
             .ok_or_else(removed)?;
         self.source.inputs.push(Input {
             path: file.path.clone(),
@@ -40,7 +40,7 @@ impl Draft<'_> {
             return Ok((file.path.clone(), self.read(file)?));
         }
         match (
-            folder.read(&name, MOST_BYTES)?,
+            folder.read(&name, MAX_BYTES)?,
             self.listing.file(given.as_encoded_bytes()),
         ) {
             (Some(bytes), _) => Ok((name, bytes)),

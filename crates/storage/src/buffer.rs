@@ -11,9 +11,9 @@ use bytes::Bytes;
 use crate::pool::lock;
 use crate::{Error, PerProcess, Result, format_size, release_memory};
 
-const LEAST_BYTES: usize = 32 << 10;
+const MIN_BYTES: usize = 32 << 10;
 const LINE_BYTES: usize = 64;
-const MOST_SPARE_BYTES: usize = 32 << 20;
+const MAX_SPARE_BYTES: usize = 32 << 20;
 
 static SPARE: PerProcess<Mutex<Spare>> = PerProcess::new();
 
@@ -30,7 +30,7 @@ fn spare() -> MutexGuard<'static, Spare> {
 /// Fails if a large buffer of this size cannot be had, where asking for it would abort the process.
 #[inline]
 pub fn check_room(bytes: u64) -> Result<()> {
-    if bytes <= MOST_SPARE_BYTES as u64 {
+    if bytes <= MAX_SPARE_BYTES as u64 {
         return Ok(());
     }
     let mut probe = Vec::<u8>::new();
@@ -49,7 +49,7 @@ pub fn check_room(bytes: u64) -> Result<()> {
 /// An empty buffer with room for at least this much.
 #[inline]
 pub(crate) fn take(bytes: usize) -> Vec<u8> {
-    if !(LEAST_BYTES..=MOST_SPARE_BYTES).contains(&bytes) {
+    if !(MIN_BYTES..=MAX_SPARE_BYTES).contains(&bytes) {
         return Vec::with_capacity(bytes);
     }
     // Four sizes to a doubling: few enough that one is at hand, and little of it goes unused.
@@ -73,7 +73,7 @@ pub(crate) fn take(bytes: usize) -> Vec<u8> {
 /// several times slower to an address just past its source's within a page, which is where the allocator puts large blocks.
 #[inline]
 pub(crate) fn take_for(offset: u64, bytes: usize) -> Vec<u8> {
-    if bytes < LEAST_BYTES {
+    if bytes < MIN_BYTES {
         return take(bytes);
     }
     let mut buffer = take(bytes + LINE_BYTES);
@@ -110,7 +110,7 @@ pub fn gather(bytes: usize, fill: impl FnOnce(&mut Vec<u8>)) -> Bytes {
 /// A filled buffer as bytes, which give it back when the last of them is dropped.
 #[inline]
 pub(crate) fn share(buffer: Vec<u8>) -> Bytes {
-    let reusable = (LEAST_BYTES..=MOST_SPARE_BYTES).contains(&buffer.capacity());
+    let reusable = (MIN_BYTES..=MAX_SPARE_BYTES).contains(&buffer.capacity());
     if reusable {
         Bytes::from_owner(Lent(buffer))
     } else {
@@ -132,7 +132,7 @@ impl Drop for Lent {
         let mut spare = spare();
         spare.bytes += self.0.capacity();
         spare.oldest_first.push_back(std::mem::take(&mut self.0));
-        while spare.bytes > MOST_SPARE_BYTES {
+        while spare.bytes > MAX_SPARE_BYTES {
             spare.bytes -= spare
                 .oldest_first
                 .pop_front()
@@ -150,8 +150,8 @@ mod tests {
         for (offset, length) in [
             (0, 1 << 20),
             (512, 130_000),
-            (77, LEAST_BYTES),
-            (5, MOST_SPARE_BYTES),
+            (77, MIN_BYTES),
+            (5, MAX_SPARE_BYTES),
         ] {
             let mut buffer = take_for(offset, length);
             assert_eq!(

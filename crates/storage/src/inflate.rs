@@ -7,7 +7,7 @@ use flate2::bufread::{MultiGzDecoder, ZlibDecoder};
 use crate::{Error, Progress, Result, Scratch, Stream};
 
 /// A file may hold this many times its own size, and [`FREE_BYTES`] more. Images hardly shrink.
-const MOST_EXPANSION: u64 = 200;
+const MAX_EXPANSION: u64 = 200;
 const FREE_BYTES: u64 = 256 << 20;
 
 /// A way in which a whole file is compressed.
@@ -39,11 +39,11 @@ impl Deflation {
     pub fn check_expansion(bytes: u64, inflated_bytes: u64) -> Result<()> {
         if inflated_bytes
             > bytes
-                .saturating_mul(MOST_EXPANSION)
+                .saturating_mul(MAX_EXPANSION)
                 .saturating_add(FREE_BYTES)
         {
             return Err(Error::data(format!(
-                "it expands to more than the limit of {MOST_EXPANSION} times its size"
+                "it expands to more than the limit of {MAX_EXPANSION} times its size"
             ))
             .remedy("extract it first"));
         }

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use crate::{Error, Result};
 
 /// The Jaro similarity above which `clap` too takes a word for a slip.
-const LEAST_SIMILARITY: f64 = 0.7;
+const MIN_SIMILARITY: f64 = 0.7;
 
 /// Makes a name safe for a terminal: control characters, direction overrides and bytes that are
 /// not UTF-8 become escapes, and everything else stays.
@@ -30,7 +30,7 @@ pub fn nearest<'a>(given: &str, known: impl IntoIterator<Item = &'a str>) -> Opt
     let rated = known
         .into_iter()
         .map(|name| (strsim::jaro(&given, &name.to_lowercase()), name));
-    let close = rated.filter(|(similarity, _)| *similarity > LEAST_SIMILARITY);
+    let close = rated.filter(|(similarity, _)| *similarity > MIN_SIMILARITY);
     close
         .max_by(|a, b| a.0.total_cmp(&b.0))
         .map(|(_, name)| name)

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from shardpack._errors import CorruptDataError, UsageError
 
 # The native module's limits. They are checked here too, so that nothing so large is copied first.
-_MOST_BYTES = 1 << 30
-_MOST_PIXELS = 178_956_970
+_MAX_BYTES = 1 << 30
+_MAX_PIXELS = 178_956_970
 
 
 def _text(data: bytes) -> str:
@@ -75,7 +75,7 @@ def _array(value: Any) -> NDArray[Any]:
 
 
 def _check_size(size: int) -> None:
-    if size > _MOST_BYTES:
+    if size > _MAX_BYTES:
         raise ValueError(f"it has {size} bytes, more than a sample's limit of 1 GiB")
 
 
@@ -92,8 +92,8 @@ def _pixels(value: Any) -> NDArray[Any]:
     array = _array(value)
     if array.ndim not in (2, 3) or array.size == 0:
         raise ValueError(f"an image is bytes or an array of (H, W) or (H, W, C), not of shape {array.shape}")
-    if array.shape[0] * array.shape[1] > _MOST_PIXELS:
-        raise ValueError(f"its shape {array.shape} is past the limit of {_MOST_PIXELS} pixels")
+    if array.shape[0] * array.shape[1] > _MAX_PIXELS:
+        raise ValueError(f"its shape {array.shape} is past the limit of {_MAX_PIXELS} pixels")
     if array.dtype not in (np.uint8, np.uint16):
         if array.dtype.kind not in "biu" or array.min() < 0 or array.max() > 65535:
             raise ValueError(

@@ -19,13 +19,13 @@ from shardpack._recipes.recipe import Description
 with needing("pillow", {"PIL"}, "preview needs Pillow"):
     from PIL import Image, ImageDraw, ImageFont
 
-_LEAST_SIDE, _MOST_SIDE = 112, 224
+_MIN_SIDE, _MAX_SIDE = 112, 224
 _PAGE_WIDTH = 1000
 _GAP = 6
 _CAPTION_HEIGHT = 18
 _TINT = 0.5
 # Smoothing gives every class a little, and a caption names only those that have more.
-_LEAST_SHARE = 0.02
+_MIN_SHARE = 0.02
 
 
 def draw(
@@ -43,7 +43,7 @@ def draw(
         for picture, mask in zip(pictures, field if isinstance(field, list) else [field], strict=False):
             _tint(picture, mask, mask_fill)
     longest = max(max(picture.shape[1:3]) for picture in pictures)
-    zoom = min(max(longest, _LEAST_SIDE), _MOST_SIDE) / longest
+    zoom = min(max(longest, _MIN_SIDE), _MAX_SIDE) / longest
     strips = [[_zoomed(picture[at], zoom) for picture in pictures] for at in range(len(captions))]
     return _page(strips, captions)
 
@@ -57,7 +57,7 @@ def captions(labels: NDArray[Any], classes: Sequence[str], keys: Sequence[str]) 
     def caption(label: Any, key: str) -> str:
         if label.ndim == 0:
             return f"{label:g}" if label.dtype.kind == "f" else name(label) if label >= 0 else key
-        shown = [at for at in np.argsort(-label, kind="stable") if label[at] > label.min() + _LEAST_SHARE]
+        shown = [at for at in np.argsort(-label, kind="stable") if label[at] > label.min() + _MIN_SHARE]
         shown = shown or np.flatnonzero(label).tolist()
         return ", ".join(name(at) if label[at] == 1 else f"{name(at)} {label[at]:.0%}" for at in shown) or key
 
@@ -145,7 +145,7 @@ def _zoomed(pixels: NDArray[np.uint8], zoom: float) -> Image.Image:
 
 
 def _page(strips: list[list[Image.Image]], texts: Sequence[str]) -> Image.Image:
-    width = max(sum(picture.width + 1 for picture in strips[0]) - 1, _LEAST_SIDE)
+    width = max(sum(picture.width + 1 for picture in strips[0]) - 1, _MIN_SIDE)
     height = max(picture.height for picture in strips[0])
     columns = min(max(_PAGE_WIDTH // (width + _GAP), 1), len(strips))
     rows = -(-len(strips) // columns)

@@ -9,7 +9,7 @@ use super::{Holds, Measurements};
 const DECODED_BYTES_PER_SECOND: f64 = 130e6;
 const SECONDS_PER_IMAGE: f64 = 50e-6;
 /// A loader of loose files is taken to have a worker for each core, and at least this many.
-const LEAST_WORKERS: usize = 8;
+const MIN_WORKERS: usize = 8;
 /// Hardly any device answers as soon or delivers as much as memory does.
 const CACHED_LATENCY_MS: f64 = 0.1;
 const CACHED_BYTES_PER_SECOND: f64 = 3e9;
@@ -60,7 +60,7 @@ pub struct Conclusion {
 }
 
 pub(super) fn conclude(found: &Measurements, cores: usize) -> Conclusion {
-    let (loose, workers) = (found.holds == Holds::Files, cores.max(LEAST_WORKERS));
+    let (loose, workers) = (found.holds == Holds::Files, cores.max(MIN_WORKERS));
     let sample_bytes = found.mean_sample_bytes as f64;
     let decoded = cores as f64 / (SECONDS_PER_IMAGE + sample_bytes / DECODED_BYTES_PER_SECOND);
     let packed = found.bytes_per_second / sample_bytes;

@@ -14,13 +14,13 @@ use super::sample::{choose, sample};
 const SHORT: Duration = Duration::from_millis(400);
 const LONG: Duration = Duration::from_millis(1200);
 const LATENCY_PROBES: usize = 15;
-const MOST_SHARDS: usize = 16;
+const MAX_SHARDS: usize = 16;
 const STREAMS: usize = 16;
 const RANGE_BYTES: Range<u64> = 256 << 10..8 << 20;
 /// Small reads lie this far apart at least, beyond the kernel's read-ahead.
 const GAP_BYTES: u64 = 128 << 10;
 /// More of a shard than this cannot be read in the time, and would only lengthen the lists of ranges.
-const MOST_SHARD_BYTES: u64 = 1 << 30;
+const MAX_SHARD_BYTES: u64 = 1 << 30;
 
 /// What lies at a location.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -182,10 +182,10 @@ fn measure_shards(catalog: &Catalog) -> Result<Measurements> {
         all.iter()
             .map(|shard| (shard.path.clone(), shard.bytes))
             .collect(),
-        MOST_SHARDS,
+        MAX_SHARDS,
     );
     let opener = store.clone();
-    let opened = clock::run(chosen, MOST_SHARDS, SHORT, move |(path, bytes)| {
+    let opened = clock::run(chosen, MAX_SHARDS, SHORT, move |(path, bytes)| {
         Ok(Arc::new(Shard {
             file: opener.open(&path, bytes)?,
             path,
@@ -244,7 +244,7 @@ fn ranges(
 ) -> Vec<Place> {
     let mut found = Vec::new();
     for (number, shard) in shards.iter().enumerate() {
-        let bytes = shard.bytes.min(MOST_SHARD_BYTES);
+        let bytes = shard.bytes.min(MAX_SHARD_BYTES);
         let (start, end) = (bytes * eighths.start / 8, (bytes * eighths.end).div_ceil(8));
         let starts = (start..end).step_by((range_bytes + gap_bytes) as usize);
         found.extend(starts.map(|start| (number, start..end.min(start + range_bytes))));

@@ -11,7 +11,7 @@ use super::clock;
 const FOLDERS_A_LEVEL: usize = 32;
 const FILES_A_FOLDER: usize = 4096;
 /// Links can make a tree endless.
-const MOST_LEVELS: usize = 16;
+const MAX_LEVELS: usize = 16;
 const LEVEL_TIME: Duration = Duration::from_millis(500);
 const TIME: Duration = Duration::from_secs(2);
 /// A listing does not tell files from folders, and asking costs a request for each. So many names
@@ -44,7 +44,7 @@ pub(super) fn sample(store: &Store) -> Result<Sample> {
     );
     // `weight` is the number of folders that each one listed at this depth stands for.
     let (mut level, mut weight) = (vec![Vec::new()], 1.0);
-    for _ in 0..MOST_LEVELS {
+    for _ in 0..MAX_LEVELS {
         if level.is_empty() || started.elapsed() > TIME && !sample.paths.is_empty() {
             break;
         }

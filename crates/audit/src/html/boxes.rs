@@ -3,7 +3,7 @@
 use serde_json::Value;
 use shardpack_format::Field;
 
-const MOST_BOXES: usize = 50;
+const MAX_BOXES: usize = 50;
 
 /// Left, top, width and height in the pixels of an image of this width and height.
 pub(super) fn boxes(fields: &[Field<'_>], size: [f64; 2]) -> Vec<[f64; 4]> {
@@ -17,7 +17,7 @@ pub(super) fn boxes(fields: &[Field<'_>], size: [f64; 2]) -> Vec<[f64; 4]> {
         .iter()
         .flat_map(of_field)
         .filter(|numbers| numbers.iter().all(|number| number.abs() < 1e9))
-        .take(MOST_BOXES)
+        .take(MAX_BOXES)
         .collect()
 }
 

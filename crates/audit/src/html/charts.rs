@@ -7,8 +7,8 @@ use super::text::{escape, grouped};
 use crate::{Contents, Inspection};
 
 /// With more classes than this, the chart is a profile of all and bars for the largest and the smallest.
-const MOST_BARS: usize = 24;
-const MOST_PROFILE_STEPS: usize = 1000;
+const MAX_BARS: usize = 24;
+const MAX_PROFILE_STEPS: usize = 1000;
 
 pub(super) fn charts(inspection: &Inspection) -> String {
     fn total<K: Ord + Clone>(
@@ -54,12 +54,12 @@ fn class_balance(inspection: &Inspection) -> String {
         .collect();
     classes.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
     let mut html = String::new();
-    if classes.len() > MOST_BARS {
+    if classes.len() > MAX_BARS {
         let (steps, most) = (
             Vec::from_iter(
                 classes
                     .iter()
-                    .step_by(classes.len().div_ceil(MOST_PROFILE_STEPS)),
+                    .step_by(classes.len().div_ceil(MAX_PROFILE_STEPS)),
             ),
             classes[0].1.max(1) as f64,
         );

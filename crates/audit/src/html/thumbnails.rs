@@ -15,21 +15,21 @@ use super::text::{escape, grouped};
 use crate::Inspection;
 
 /// These keep the page under 5 MB even for images of noise, which JPEG cannot shrink.
-const MOST_PICTURES: usize = 1000;
-const MOST_PIXELS: usize = 4_000_000;
-const MOST_SIDE: u32 = 128;
+const MAX_PICTURES: usize = 1000;
+const MAX_PIXELS: usize = 4_000_000;
+const MAX_SIDE: u32 = 128;
 /// For datasets of tiny images, which gain nothing from being shown larger.
 const SMALL_SIDE: u32 = 64;
 const QUALITY: u8 = 70;
 /// For images that are enlarged, and JPEG's blocks with them.
 const SMALL_QUALITY: u8 = 95;
-const MOST_OF_A_CLASS: usize = 8;
-const MOST_UNLABELLED: usize = 48;
-const MOST_KEY_CHARACTERS: usize = 120;
+const MAX_OF_A_CLASS: usize = 8;
+const MAX_UNLABELLED: usize = 48;
+const MAX_KEY_CHARACTERS: usize = 120;
 /// In a mask they stand for the background and for what is to be ignored.
 const CLEAR_VALUES: [u32; 2] = [0, 255];
 /// A further image with more values than this is a photograph or a depth map, unless it is called a mask.
-const MOST_MASK_VALUES: usize = 40;
+const MAX_MASK_VALUES: usize = 40;
 
 struct Gallery<'a> {
     title: &'a str,
@@ -56,9 +56,9 @@ pub(super) fn galleries(catalog: &Catalog, inspection: &Inspection) -> Result<St
     let most_side = if sides.all(|&side| side <= SMALL_SIDE.into()) {
         SMALL_SIDE
     } else {
-        MOST_SIDE
+        MAX_SIDE
     };
-    let side = most_side.min((MOST_PIXELS / picks.len().max(1)).isqrt() as u32);
+    let side = most_side.min((MAX_PIXELS / picks.len().max(1)).isqrt() as u32);
     let threads = if catalog.shard_store().is_remote() {
         32
     } else {
@@ -127,12 +127,12 @@ fn choose<'a>(
         .filter(|&id| galleries[id].samples > 0)
         .collect();
     let each = if filled.len() == 1 {
-        MOST_UNLABELLED
+        MAX_UNLABELLED
     } else {
-        (MOST_PICTURES / filled.len().max(1)).clamp(1, MOST_OF_A_CLASS)
+        (MAX_PICTURES / filled.len().max(1)).clamp(1, MAX_OF_A_CLASS)
     } as u64;
     let (last_shown, mut seen) = (
-        filled.iter().take(MOST_PICTURES).next_back().copied(),
+        filled.iter().take(MAX_PICTURES).next_back().copied(),
         vec![0u64; galleries.len()],
     );
     for (number, dataset) in datasets.iter().enumerate() {
@@ -153,11 +153,11 @@ fn choose<'a>(
         }
     }
     galleries.retain(|gallery| !gallery.picks.is_empty());
-    Ok((galleries, filled.len().saturating_sub(MOST_PICTURES)))
+    Ok((galleries, filled.len().saturating_sub(MAX_PICTURES)))
 }
 
 fn shorten(text: &str) -> String {
-    escape(&text.chars().take(MOST_KEY_CHARACTERS).collect::<String>())
+    escape(&text.chars().take(MAX_KEY_CHARACTERS).collect::<String>())
 }
 
 fn figure(dataset: &Dataset, index: usize, side: u32) -> Result<String> {
@@ -167,7 +167,7 @@ fn figure(dataset: &Dataset, index: usize, side: u32) -> Result<String> {
         dataset
             .classes()
             .iter()
-            .take(MOST_PICTURES)
+            .take(MAX_PICTURES)
             .any(|class| class == folder)
     };
     let caption = shorten(
@@ -229,7 +229,7 @@ fn picture(sample: &Sample, side: u32) -> Result<String, String> {
         };
         if let Some((Field { name, .. }, mask)) = mask.zip(masks.first()) {
             let values = values(mask);
-            if name.contains("mask") || BTreeSet::from_iter(&values).len() <= MOST_MASK_VALUES {
+            if name.contains("mask") || BTreeSet::from_iter(&values).len() <= MAX_MASK_VALUES {
                 tint(&mut pixels, values);
             }
         }

@@ -6,8 +6,8 @@ use shardpack_format::content_hash;
 use shardpack_storage::Naming;
 use unicode_normalization::UnicodeNormalization;
 
-const MOST_NAME_BYTES: usize = 255;
-const MOST_EXTENSION_BYTES: usize = 32;
+const MAX_NAME_BYTES: usize = 255;
+const MAX_EXTENSION_BYTES: usize = 32;
 const MARK_BYTES: usize = "~1f3a9c".len();
 
 /// The paths given out so far. A source path gets the same answer however often it is asked for.
@@ -44,7 +44,7 @@ impl Renaming {
 
     fn free_name(&mut self, folder: &str, name: &[u8], owner: u128) -> String {
         let escaped = String::from_utf8_lossy(&self.naming.escape(name)).into_owned();
-        let is_too_long = escaped.len() > MOST_NAME_BYTES && escaped.len() > name.len();
+        let is_too_long = escaped.len() > MAX_NAME_BYTES && escaped.len() > name.len();
         let mut attempt = u32::from(is_too_long);
         loop {
             let name = if attempt == 0 {
@@ -75,11 +75,10 @@ fn fold(path: &str) -> String {
 fn marked(name: &str, attempt: u32) -> String {
     let dot = name
         .rfind('.')
-        .filter(|dot| name.len() - dot <= MOST_EXTENSION_BYTES);
+        .filter(|dot| name.len() - dot <= MAX_EXTENSION_BYTES);
     let (stem, extension) = name.split_at(dot.unwrap_or(name.len()));
     let mark = content_hash(format!("{attempt}/{stem}").as_bytes()) & 0xFF_FFFF;
-    let kept =
-        &stem[..stem.floor_char_boundary(MOST_NAME_BYTES - MOST_EXTENSION_BYTES - MARK_BYTES)];
+    let kept = &stem[..stem.floor_char_boundary(MAX_NAME_BYTES - MAX_EXTENSION_BYTES - MARK_BYTES)];
     format!("{kept}~{mark:06x}{extension}")
 }
 
@@ -109,7 +108,7 @@ mod tests {
         );
         for name in paths.iter().flat_map(|path| path.split('/')) {
             assert!(
-                name.len() <= MOST_NAME_BYTES && naming.escape(name.as_bytes()) == name.as_bytes(),
+                name.len() <= MAX_NAME_BYTES && naming.escape(name.as_bytes()) == name.as_bytes(),
                 "{name}"
             );
         }

@@ -196,7 +196,7 @@ impl Plan {
 
 /// Only the part of a size that later crops keep is ever made, so just its sides are limited here.
 pub(super) fn checked_size([height, width]: [u64; 2]) -> Result<[u32; 2], Error> {
-    if height.max(width) > shardpack_codec::MOST_PIXELS {
+    if height.max(width) > shardpack_codec::MAX_PIXELS {
         return Err(shardpack_codec::Error::TooLarge { width, height }.into());
     }
     Ok([height as u32, width as u32])

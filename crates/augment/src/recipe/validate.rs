@@ -1,6 +1,6 @@
 //! The rules for each step's arguments. A broken rule is a sentence that follows the step's name.
 
-use shardpack_codec::{Interpolation, MOST_PIXELS};
+use shardpack_codec::{Interpolation, MAX_PIXELS};
 
 use super::{Extension, Magnitude, Outline, Size, TimmMixup, TimmOperation, Transform};
 use crate::Dtype;
@@ -464,18 +464,18 @@ fn positive_range(name: &str, [least, greatest]: [f64; 2]) -> Verdict {
 fn size([height, width]: [u32; 2]) -> Verdict {
     match u64::from(height) * u64::from(width) {
         0 => Err(format!("size must be at least 1, not ({height}, {width})")),
-        1..=MOST_PIXELS => Ok(()),
+        1..=MAX_PIXELS => Ok(()),
         _ => Err(format!(
-            "size ({height}, {width}) is past the limit of {MOST_PIXELS} pixels"
+            "size ({height}, {width}) is past the limit of {MAX_PIXELS} pixels"
         )),
     }
 }
 
 fn padding(sides: [u32; 4]) -> Verdict {
-    let fits = sides.iter().all(|&side| u64::from(side) <= MOST_PIXELS);
+    let fits = sides.iter().all(|&side| u64::from(side) <= MAX_PIXELS);
     require(
         fits,
-        format!("padding {sides:?} is past the limit of {MOST_PIXELS} pixels"),
+        format!("padding {sides:?} is past the limit of {MAX_PIXELS} pixels"),
     )
 }
 

@@ -8,7 +8,7 @@ use crate::PaddingMode;
 
 /// A Gaussian's taps are left out once they weigh less than this share of the middle one. Together those would
 /// change no byte by more than a fiftieth.
-const LEAST_WEIGHT: f64 = 2e-4;
+const MIN_WEIGHT: f64 = 2e-4;
 
 pub(super) fn gaussian_blur<T: Level>(
     image: &mut Planes<T>,
@@ -19,9 +19,7 @@ pub(super) fn gaussian_blur<T: Level>(
     let [down, across] = taps.map(|taps| {
         let weights =
             (0..=taps / 2).map(|distance| (-0.5 * (f64::from(distance) / sigma).powi(2)).exp());
-        let weights: Vec<f64> = weights
-            .take_while(|&weight| weight > LEAST_WEIGHT)
-            .collect();
+        let weights: Vec<f64> = weights.take_while(|&weight| weight > MIN_WEIGHT).collect();
         let total = 2.0 * weights.iter().sum::<f64>() - 1.0;
         weights
             .iter()

@@ -80,7 +80,7 @@ pub enum ValueData {
 ///
 /// # Errors
 ///
-/// Fails where [`probe`](crate::probe) does, past [`MOST_PIXELS`](crate::MOST_PIXELS), on pixel data that does not decode,
+/// Fails where [`probe`](crate::probe) does, past [`MAX_PIXELS`](crate::MAX_PIXELS), on pixel data that does not decode,
 /// and with [`Error::OutOfMemory`].
 pub fn decode(bytes: &[u8], mode: Mode, exif: bool) -> Result<Image, Error> {
     let source = Source::new(bytes, exif)?;

@@ -13,7 +13,7 @@ pub use self::bytes::luma;
 /// Values that follow the last row, so that kernels may work in whole vectors.
 pub(crate) const SLACK_BYTES: usize = 64;
 /// A buffer larger than this is freed after use, so that one huge image does not raise a thread's memory for good.
-const MOST_KEPT_BYTES: usize = 16 << 20;
+const MAX_KEPT_BYTES: usize = 16 << 20;
 
 /// A rectangle: its rows, then its columns.
 pub type Area = [Range<usize>; 2];
@@ -163,7 +163,7 @@ pub(crate) fn grow<T: Copy + Default>(buffer: &mut Vec<T>, length: usize) {
 }
 
 pub(crate) fn release_if_large<T>(buffer: &mut Vec<T>) {
-    if buffer.capacity() * size_of::<T>() > MOST_KEPT_BYTES {
+    if buffer.capacity() * size_of::<T>() > MAX_KEPT_BYTES {
         *buffer = Vec::new();
     }
 }

@@ -29,18 +29,14 @@ pub enum Interpolation {
 
 /// A decoder may shrink an image only as far as leaves the filter this factor, so that the filter still decides
 /// what the result looks like.
-const LEAST_FILTERED: u32 = 2;
+const MIN_FILTERED: u32 = 2;
 /// And it must leave this many pixels a side, since those at the edge take in a little from outside the crop.
-const LEAST_REDUCED_SIDE: u32 = 64;
+const MIN_REDUCED_SIDE: u32 = 64;
 
 /// How many times smaller an image may be decoded, if `from` pixels of it are then resized to `to`: 1, 2, 4 or 8.
 pub fn allowed_reduction(from: [u32; 2], to: [u32; 2], interpolation: Interpolation) -> u32 {
-    let most = |axis: usize| {
-        from[axis]
-            / to[axis]
-                .saturating_mul(LEAST_FILTERED)
-                .max(LEAST_REDUCED_SIDE)
-    };
+    let most =
+        |axis: usize| from[axis] / to[axis].saturating_mul(MIN_FILTERED).max(MIN_REDUCED_SIDE);
     match most(0).min(most(1)) {
         _ if interpolation == Interpolation::Nearest => 1,
         0 => 1,

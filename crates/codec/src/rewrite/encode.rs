@@ -10,7 +10,7 @@ use crate::memory::reserve;
 use crate::{Error, Format};
 
 /// The most that libjpeg reads.
-const MOST_JPEG_SIDE: u32 = 65500;
+const MAX_JPEG_SIDE: u32 = 65500;
 
 /// An encoder holds a form of its own of the pixels, and a file that grows by doubling and is copied once.
 const MEMORY_FACTOR: usize = 4;
@@ -22,9 +22,9 @@ pub(super) fn jpeg(image: &Samples, quality: u8, orientation: u8) -> Result<Vec<
         reason,
     };
     let [height, width] = image.size;
-    if height.max(width) > MOST_JPEG_SIDE {
+    if height.max(width) > MAX_JPEG_SIDE {
         return Err(refuse(format!(
-            "it is {width}x{height}, and the limit is {MOST_JPEG_SIDE} a side"
+            "it is {width}x{height}, and the limit is {MAX_JPEG_SIDE} a side"
         )));
     }
     let (layout, subsampling) = match image.channels {

@@ -8,7 +8,7 @@ use crate::{Error, Field, Fields};
 
 const SUM: Range<usize> = 148..156;
 /// Of the headers that extend the next one. Real ones hold a name and a few numbers.
-const MOST_EXTENSION_BYTES: usize = 1 << 20;
+const MAX_EXTENSION_BYTES: usize = 1 << 20;
 
 /// A member with the headers that extend it.
 struct Entry<'a> {
@@ -145,7 +145,7 @@ fn entry(bytes: &[u8], mut at: usize, checks: bool) -> Result<Found<'_>, (usize,
                 Ok(Found::Entry(entry))
             };
         }
-        if size > MOST_EXTENSION_BYTES || at - first > MOST_EXTENSION_BYTES {
+        if size > MAX_EXTENSION_BYTES || at - first > MAX_EXTENSION_BYTES {
             return Err(bad("an extension header has more than the limit of 1 MiB"));
         }
         let Some(mut data) = bytes.get(start..start + size) else {
@@ -207,7 +207,7 @@ pub(super) fn next(bytes: &[u8], is_all: bool) -> Result<Next, (usize, Error)> {
                 break;
             }
             // Something large between two members is rather taken for the end of the sample.
-            (Some(_), None) if entry.end() - end > MOST_EXTENSION_BYTES => break,
+            (Some(_), None) if entry.end() - end > MAX_EXTENSION_BYTES => break,
             _ if entry.end() > bytes.len() => return Ok(Next::Needs(entry.end())),
             _ => {}
         }

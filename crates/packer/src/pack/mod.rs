@@ -16,14 +16,14 @@ use shardpack_source::{Skip, Source, Warning};
 use shardpack_storage::{Progress, Result, Store, release_memory};
 
 use self::plan::Plan;
-use crate::build::{Builder, MOST_BAD_FILES, gather, is_empty};
+use crate::build::{Builder, MAX_BAD_FILES, gather, is_empty};
 use crate::destination::{Destination, Run};
 use crate::options::Mode;
 use crate::shard::tally::Tally;
 use crate::{Options, Report, bad_files};
 
 /// A pack that is known to fail still reads a source up to this size, to report all its faults at once.
-const MOST_BYTES_TO_SURVEY: u64 = 1 << 30;
+const MAX_BYTES_TO_SURVEY: u64 = 1 << 30;
 
 /// Packs the tree or archive at `source` into a dataset at `destination`. The source is only read.
 ///
@@ -210,8 +210,8 @@ fn complete(
 /// The bad files that only reading shows, if there is little to read.
 fn survey(plan: &Arc<Plan>, known: &[Skip], progress: &dyn Progress) -> Result<Vec<Skip>> {
     if plan.options.dry_run
-        || plan.source_bytes() > MOST_BYTES_TO_SURVEY
-        || known.iter().filter(|skip| skip.kind.is_bad()).count() > MOST_BAD_FILES
+        || plan.source_bytes() > MAX_BYTES_TO_SURVEY
+        || known.iter().filter(|skip| skip.kind.is_bad()).count() > MAX_BAD_FILES
     {
         return Ok(Vec::new());
     }

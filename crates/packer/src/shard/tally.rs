@@ -13,7 +13,7 @@ use super::images::Treated;
 use super::shape::Shape;
 
 /// Kinds past this many are not told apart, so that a tally stays small.
-const MOST_KINDS: usize = 64;
+const MAX_KINDS: usize = 64;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Tally {
@@ -137,7 +137,7 @@ fn merge_kinds<K: Ord + Clone>(
     offset: u64,
 ) {
     for (kind, cases) in later {
-        if own.len() < MOST_KINDS || own.contains_key(kind) {
+        if own.len() < MAX_KINDS || own.contains_key(kind) {
             own.entry(kind.clone()).or_default().merge(cases, offset);
         }
     }

@@ -5,7 +5,7 @@ use shardpack_storage::{Error, Result};
 
 use crate::destination::Destination;
 use crate::edition::{Edition, Wish};
-use crate::options::{DEFAULT_SHARD_BYTES, MOST_THREADS, Mode, check_split_name};
+use crate::options::{DEFAULT_SHARD_BYTES, MAX_THREADS, Mode, check_split_name};
 
 /// How to write. The fields are the Python writer's arguments.
 #[derive(Debug, Clone)]
@@ -54,9 +54,9 @@ impl WriterOptions {
             "shard_size must be at least 1".into()
         } else if self
             .threads
-            .is_some_and(|threads| !(1..=MOST_THREADS).contains(&threads))
+            .is_some_and(|threads| !(1..=MAX_THREADS).contains(&threads))
         {
-            format!("threads must be from 1 to {MOST_THREADS}")
+            format!("threads must be from 1 to {MAX_THREADS}")
         } else if !(1..=100).contains(&self.quality) {
             format!("quality must be from 1 to 100, not {}", self.quality)
         } else if self.append && self.overwrite {

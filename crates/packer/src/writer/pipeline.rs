@@ -17,8 +17,8 @@ use crate::shard::piece::{Shards, Style};
 const GROUP_BYTES: u64 = 512 << 10;
 const GROUP_SAMPLES: usize = 256;
 /// What may be waiting to be encoded and written.
-const MOST_HELD_BYTES: u64 = 64 << 20;
-const MOST_HELD_GROUPS: usize = 256;
+const MAX_HELD_BYTES: u64 = 64 << 20;
+const MAX_HELD_GROUPS: usize = 256;
 
 pub(super) struct Pipeline {
     /// Each sample brings its own labels, so this has no classes.
@@ -75,7 +75,7 @@ impl Pipeline {
     pub(super) fn wait_for_room(&mut self, limit: Duration) -> Result<bool> {
         self.check()?;
         if self.group.is_empty() {
-            self.wait_until(MOST_HELD_GROUPS, limit)
+            self.wait_until(MAX_HELD_GROUPS, limit)
         } else {
             Ok(true)
         }
@@ -117,7 +117,7 @@ impl Pipeline {
     fn wait_until(&mut self, max_groups: usize, limit: Duration) -> Result<bool> {
         while let Some((_, oldest)) = self.under_way.front() {
             let held_bytes: u64 = self.under_way.iter().map(|(bytes, _)| bytes).sum();
-            let has_room = self.under_way.len() <= max_groups && held_bytes <= MOST_HELD_BYTES;
+            let has_room = self.under_way.len() <= max_groups && held_bytes <= MAX_HELD_BYTES;
             if !oldest.wait_for(if has_room { Duration::ZERO } else { limit })? {
                 return Ok(has_room);
             }

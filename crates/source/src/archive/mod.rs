@@ -18,7 +18,7 @@ use shardpack_storage::{
 use crate::file_kinds::is_hidden;
 use crate::paths::{folder, folders, is_one_of, is_split_word, split_extension, split_first};
 
-const MOST_LINKS: usize = 16;
+const MAX_LINKS: usize = 16;
 
 struct Archive {
     file: Arc<dyn File>,
@@ -177,7 +177,7 @@ impl Archive {
             }
         };
         let followed = |link| match std::iter::successors(Some(link), next)
-            .take(MOST_LINKS)
+            .take(MAX_LINKS)
             .last()
         {
             Some(file @ Member::File(_)) => file.clone(),

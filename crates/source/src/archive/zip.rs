@@ -13,7 +13,7 @@ use super::{Archive, Member, Stored};
 const DIRECTORY_READ_BYTES: usize = 4 << 20;
 const HEADER_BYTES: usize = 30;
 /// A member's header has a name and extra fields, each of at most this size.
-const MOST_NAME_BYTES: u64 = u16::MAX as u64;
+const MAX_NAME_BYTES: u64 = u16::MAX as u64;
 const ENCRYPTED: u16 = 1;
 /// The bytes from 0x80 on in code page 437, which the format prescribes for names that are not UTF-8.
 const CODE_PAGE: &str = "ÇüéâäàåçêëèïîìÄÅÉæÆôöòûùÿÖÜ¢£¥₧ƒáíóúñÑªº¿⌐¬½¼¡«»░▒▓│┤╡╢╖╕╣║╗╝╜╛┐\
@@ -77,7 +77,7 @@ pub(super) fn list(archive: &mut Archive, bytes: u64) -> Result<()> {
         } else {
             let end = start
                 .saturating_add(zipped.compressed_bytes)
-                .saturating_add(HEADER_BYTES as u64 + 2 * MOST_NAME_BYTES);
+                .saturating_add(HEADER_BYTES as u64 + 2 * MAX_NAME_BYTES);
             let stored = Stored {
                 range: start.min(bytes)..end.min(bytes),
                 bytes: entry.uncompressed_size_hint(),
@@ -100,7 +100,7 @@ pub(super) fn list(archive: &mut Archive, bytes: u64) -> Result<()> {
             let mut target = Vec::new();
             stored.read_into(
                 &*archive.file,
-                stored.bytes.min(MOST_NAME_BYTES),
+                stored.bytes.min(MAX_NAME_BYTES),
                 &mut target,
             )?;
             archive.add_link(&name, &target);

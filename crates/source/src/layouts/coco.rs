@@ -33,7 +33,7 @@ pub(super) const LAYOUT: Layout = Layout {
 };
 
 /// A tree with more loose JSON files than this has one for each image, not one for each split.
-const MOST_CANDIDATES: usize = 64;
+const MAX_CANDIDATES: usize = 64;
 const PEEK_BYTES: u64 = 1 << 20;
 /// The members of a sample's JSON for the files whose names begin so. Any other's are `annotations`.
 const KINDS: [(&str, &str); 4] = [
@@ -125,9 +125,9 @@ fn files<'a>(draft: &Draft<'a>) -> Result<Vec<&'a SourceFile>> {
         .others
         .iter()
         .filter(is_loose_json)
-        .take(MOST_CANDIDATES + 1)
+        .take(MAX_CANDIDATES + 1)
         .collect();
-    if candidates.len() > MOST_CANDIDATES || draft.options.labels.is_some() {
+    if candidates.len() > MAX_CANDIDATES || draft.options.labels.is_some() {
         return Ok(Vec::new());
     }
     let mut found = Vec::new();

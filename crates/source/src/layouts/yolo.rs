@@ -35,8 +35,8 @@ const SPLITS: [(&str, &str); 4] = [
     ("validation", "val"),
     ("test", "test"),
 ];
-const MOST_YAML_BYTES: u64 = 16 << 20;
-const MOST_YAML_DEPTH: usize = 64;
+const MAX_YAML_BYTES: u64 = 16 << 20;
+const MAX_YAML_DEPTH: usize = 64;
 
 /// The length of a path up to and including its last `images` folder.
 fn images_end(path: &[u8]) -> Option<usize> {
@@ -230,7 +230,7 @@ fn images_at(draft: &mut Draft<'_>, beside: &[u8], root: &str, place: &str) -> R
 }
 
 fn parse(draft: &mut Draft<'_>, file: &SourceFile) -> Result<Yaml> {
-    if file.bytes > MOST_YAML_BYTES {
+    if file.bytes > MAX_YAML_BYTES {
         return Err(Error::data(
             "it is larger than the limit of 16 MiB for YAML",
         ));
@@ -258,9 +258,9 @@ fn parse(draft: &mut Draft<'_>, file: &SourceFile) -> Result<Yaml> {
             Event::SequenceEnd | Event::MappingEnd => depth -= 1,
             _ => {}
         }
-        if depth > MOST_YAML_DEPTH {
+        if depth > MAX_YAML_DEPTH {
             return Err(Error::data(format!(
-                "it nests deeper than the limit of {MOST_YAML_DEPTH}"
+                "it nests deeper than the limit of {MAX_YAML_DEPTH}"
             )));
         }
     }

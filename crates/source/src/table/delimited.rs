@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde_json::Value;
 
 use super::sieve::Sieve;
-use super::{MOST_COLUMNS, Row, Table, cell_text, headings, lists};
+use super::{MAX_COLUMNS, Row, Table, cell_text, headings, lists};
 use crate::file_kinds::is_image;
 use crate::matcher::{Match, Matcher};
 use crate::text;
@@ -207,9 +207,9 @@ fn parse<'a>(
             .filter(|&&byte| byte == ending)
             .count();
         counted = start;
-        if record.len() > MOST_COLUMNS {
+        if record.len() > MAX_COLUMNS {
             return Err(format!(
-                "line {line} has more than the limit of {MOST_COLUMNS} cells"
+                "line {line} has more than the limit of {MAX_COLUMNS} cells"
             ));
         }
         let raw = &text.as_bytes()[start..reader.position().byte() as usize];

@@ -7,7 +7,7 @@ use serde::de::{Deserialize, Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::Value;
 
 use super::sieve::{Sieve, check_memory};
-use super::{MOST_COLUMNS, Row, Table, headings};
+use super::{MAX_COLUMNS, Row, Table, headings};
 use crate::file_kinds::is_image;
 use crate::matcher::Matcher;
 use crate::text;
@@ -154,9 +154,9 @@ pub(super) fn of_records(
                 table.columns.push(text::trim(name).into());
                 table.columns.len() - 1
             });
-            if column >= MOST_COLUMNS {
+            if column >= MAX_COLUMNS {
                 return Err(format!(
-                    "its rows have more than the limit of {MOST_COLUMNS} names"
+                    "its rows have more than the limit of {MAX_COLUMNS} names"
                 ));
             }
             cells.resize(cells.len().max(column + 1), Value::Null);

@@ -29,7 +29,7 @@ use crate::matcher::Matcher;
 use crate::paths::{examples, is_one_of, split_extension};
 use crate::text;
 
-const MOST_COLUMNS: usize = 20_000;
+const MAX_COLUMNS: usize = 20_000;
 
 /// Why a table is read.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -10,7 +10,7 @@ use super::{Table, json};
 use crate::matcher::Matcher;
 
 /// A few bytes of Parquet can stand for any number of rows.
-const MOST_ROWS: i64 = 200_000_000;
+const MAX_ROWS: i64 = 200_000_000;
 
 pub(super) fn read(bytes: Vec<u8>, matcher: &Matcher<'_>) -> Result<Table, String> {
     let read = AssertUnwindSafe(move || {
@@ -19,10 +19,10 @@ pub(super) fn read(bytes: Vec<u8>, matcher: &Matcher<'_>) -> Result<Table, Strin
         if groups
             .map(|group| group.num_rows().max(0))
             .fold(0, i64::saturating_add)
-            > MOST_ROWS
+            > MAX_ROWS
         {
             return Err(unreadable(format!(
-                "it has more than the limit of {MOST_ROWS} rows"
+                "it has more than the limit of {MAX_ROWS} rows"
             )));
         }
         let rows = (1..).zip(reader.get_row_iter(None).map_err(unreadable)?);

@@ -22,7 +22,7 @@ const BACKOFF: Backoff = Backoff::new(Duration::from_millis(50), Duration::from_
 /// An endpoint that has never answered is more likely mistyped than restarting.
 const PATIENCE_WITH_DEAD: Duration = Duration::from_secs(5);
 /// The last attempt gets at least this long to answer.
-const LEAST_SILENCE: Duration = Duration::from_millis(500);
+const MIN_SILENCE: Duration = Duration::from_millis(500);
 /// The longest single wait. One that takes much longer shows that the process was stopped.
 const MAX_WAIT: Duration = Duration::from_millis(250);
 
@@ -185,7 +185,7 @@ impl Attempts<'_> {
                 (seen.heard, seen.advanced)
             };
             let left = patience.saturating_sub(started.saturating_duration_since(advanced));
-            let allowed = silence.min(left.max(LEAST_SILENCE));
+            let allowed = silence.min(left.max(MIN_SILENCE));
             let Some(wait) = allowed.checked_sub(heard.elapsed()) else {
                 return Err(Fault::Passing(
                     "the request timed out, as the server sent nothing".into(),

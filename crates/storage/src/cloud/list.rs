@@ -15,7 +15,7 @@ use crate::backend::Filter;
 use crate::{Entry, EntryKind, Error, ErrorKind, Progress, Result, parallel_map, warning};
 
 const ENOUGH_FOLDERS: usize = 16;
-const MOST_LEVELS: usize = 3;
+const MAX_LEVELS: usize = 3;
 
 impl Cloud {
     /// What is directly in a folder, or if `deep` every object below it. A name may come twice: as
@@ -130,8 +130,8 @@ impl Cloud {
         progress: &dyn Progress,
     ) -> Result<Vec<Entry>> {
         let (mut tree, mut level) = (Tree::new(), vec![Vec::new()]);
-        for depth in 0..=MOST_LEVELS {
-            let deep = depth == MOST_LEVELS || level.len() >= ENOUGH_FOLDERS;
+        for depth in 0..=MAX_LEVELS {
+            let deep = depth == MAX_LEVELS || level.len() >= ENOUGH_FOLDERS;
             let listings =
                 parallel_map(&level, threads, |folder| self.list(folder, deep, progress))?;
             level.clear();

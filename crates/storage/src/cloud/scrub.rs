@@ -6,8 +6,8 @@ use crate::printable;
 
 const HIDDEN: &str = "<hidden>";
 /// Shorter values are no secrets, and hiding them would garble ordinary words.
-const LEAST_BYTES: usize = 6;
-const MOST_CHARS: usize = 400;
+const MIN_BYTES: usize = 6;
+const MAX_CHARS: usize = 400;
 
 /// The secrets that a store was given.
 #[derive(Default)]
@@ -18,7 +18,7 @@ impl Secrets {
         let decoded = percent_decode_str(secret).decode_utf8_lossy();
         let forms = [secret, &decoded]
             .into_iter()
-            .filter(|form| form.len() >= LEAST_BYTES);
+            .filter(|form| form.len() >= MIN_BYTES);
         self.0.extend(forms.map(String::from));
         self.0.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
     }
@@ -48,7 +48,7 @@ impl Secrets {
             text.replace(secret, HIDDEN)
         });
         let words: Vec<String> = message.split_whitespace().map(scrub_word).collect();
-        printable(words.join(" ").chars().take(MOST_CHARS).collect::<String>())
+        printable(words.join(" ").chars().take(MAX_CHARS).collect::<String>())
     }
 }
 

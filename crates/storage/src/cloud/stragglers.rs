@@ -15,7 +15,7 @@ const LONG_SILENCE: Duration = Duration::from_secs(2);
 const SLOWER: u32 = 4;
 /// Each read earns one credit, so second requests add at most 3% beyond those saved up.
 const CREDITS_A_REQUEST: u32 = 33;
-const MOST_CREDITS: u32 = 8 * CREDITS_A_REQUEST;
+const MAX_CREDITS: u32 = 8 * CREDITS_A_REQUEST;
 
 pub(super) struct Stragglers(Mutex<State>);
 
@@ -45,7 +45,7 @@ impl Stragglers {
 
     pub(super) fn record(&self, bytes: u64, started: Instant, took: Duration) {
         let mut state = lock(&self.0);
-        state.credits = (state.credits + 1).min(MOST_CREDITS);
+        state.credits = (state.credits + 1).min(MAX_CREDITS);
         let class = state.classes[class(bytes)].get_or_insert(Class {
             usual: took,
             latest_start: started,

@@ -28,7 +28,7 @@ use crate::{Error, Result};
 
 /// Uploads are handed over in pieces, each of which shows that the link is alive.
 const PIECE_BYTES: usize = 64 << 10;
-const MOST_REFUSAL_BYTES: usize = 16 << 10;
+const MAX_REFUSAL_BYTES: usize = 16 << 10;
 
 /// Changes a request after `object_store` has made it.
 pub(super) type Amendment = Arc<dyn Fn(&mut HttpRequest) + Send + Sync>;
@@ -133,7 +133,7 @@ fn watched(body: reqwest::Body, watch: &Watch) -> HttpResponseBody {
 /// As much of a refusal as arrives, up to a limit.
 async fn start_of(mut body: HttpResponseBody) -> Bytes {
     let mut content = Vec::new();
-    while content.len() < MOST_REFUSAL_BYTES
+    while content.len() < MAX_REFUSAL_BYTES
         && let Some(Ok(frame)) = body.frame().await
     {
         content.extend(frame.into_data().unwrap_or_default());

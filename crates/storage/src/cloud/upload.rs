@@ -23,7 +23,7 @@ use crate::{Error, ErrorKind, Result, Sink, buffer, fork};
 
 /// All parts but the last have this size, since some stores take no others.
 const PART_BYTES: usize = 8 << 20;
-const MOST_PARTS: usize = 10_000;
+const MAX_PARTS: usize = 10_000;
 const PARTS_IN_FLIGHT: usize = 4;
 /// How long dropping a sink waits for the store to discard its parts.
 const ABORT_WAIT: Duration = Duration::from_secs(2);
@@ -188,7 +188,7 @@ impl Upload {
         };
         self.settle(PARTS_IN_FLIGHT - 1)?;
         let number = self.sent.len() + self.sending.len();
-        if number == MOST_PARTS {
+        if number == MAX_PARTS {
             return Err(Error::usage(
                 "it is larger than the 78 GiB that can be uploaded as one object",
             )

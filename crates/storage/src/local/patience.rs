@@ -8,7 +8,7 @@ use crate::backoff::Backoff;
 use crate::{Error, ErrorKind};
 
 /// The pauses add up to about five seconds.
-const MOST_ATTEMPTS: u32 = 13;
+const MAX_ATTEMPTS: u32 = 13;
 
 /// The failures in a row of one operation.
 pub(super) struct Patience {
@@ -38,12 +38,12 @@ impl Patience {
         match self.failures {
             _ if os::fault(&error) != self.awaited => Err(error),
             1 => Ok(()),
-            MOST_ATTEMPTS => {
+            MAX_ATTEMPTS => {
                 let advice = match self.awaited {
                     Fault::Busy => "close any program that has it open",
                     _ => "check the disk or the mount",
                 };
-                let remedy = format!("{MOST_ATTEMPTS} attempts failed, so {advice}");
+                let remedy = format!("{MAX_ATTEMPTS} attempts failed, so {advice}");
                 Err(io::Error::other(Error::from(error).remedy(remedy)))
             }
             _ => self.backoff.wait().map_err(io::Error::other),
@@ -118,7 +118,7 @@ mod tests {
     #[test]
     fn the_last_failure_keeps_its_cause_and_gets_a_remedy() {
         let mut patience = Patience {
-            failures: MOST_ATTEMPTS - 1,
+            failures: MAX_ATTEMPTS - 1,
             ..Patience::with(Fault::Passing)
         };
         let error = Error::from(patience.bear(Errno::IO.into()).unwrap_err());

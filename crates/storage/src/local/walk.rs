@@ -15,9 +15,9 @@ use super::{Local, patience};
 use crate::backend::Filter;
 use crate::{Entry, EntryKind, Error, ErrorKind, Progress, Result, parallel_map, printable};
 
-const MOST_DEPTH: usize = 128;
+const MAX_DEPTH: usize = 128;
 /// Links that fan out to the same folders multiply the tree without forming a loop.
-const MOST_VISITS: usize = 256;
+const MAX_VISITS: usize = 256;
 /// Enough to occupy all threads, and few enough that the results take no memory to speak of.
 const EXAMINED_AT_ONCE: usize = 1 << 16;
 
@@ -156,10 +156,10 @@ pub(super) fn walk(
 
 fn check_limits(parent: &Folder, path: &[u8], visits: &mut usize) -> Result<()> {
     *visits += 1;
-    let excess = if parent.real_paths.len() > MOST_DEPTH {
-        format!("lies more than {MOST_DEPTH} folders deep; flatten the tree")
-    } else if *visits > MOST_VISITS {
-        format!("is reached through links more than {MOST_VISITS} times; remove the links")
+    let excess = if parent.real_paths.len() > MAX_DEPTH {
+        format!("lies more than {MAX_DEPTH} folders deep; flatten the tree")
+    } else if *visits > MAX_VISITS {
+        format!("is reached through links more than {MAX_VISITS} times; remove the links")
     } else {
         return Ok(());
     };

@@ -9,7 +9,7 @@ use super::idct::Block;
 const DC_SLOTS: usize = 1 << 9;
 const AC_SLOTS: usize = 1 << 11;
 /// Three entries must fit the 56 bits of one refill.
-const MOST_ENTRY_BITS: u32 = 18;
+const MAX_ENTRY_BITS: u32 = 18;
 /// The advance of the end-of-block symbol, greater than any that coefficients reach.
 const END: u8 = 128;
 
@@ -173,7 +173,7 @@ impl<const SLOTS: usize> Table<SLOTS> {
     }
 
     fn put(&mut self, key: u32, key_bits: u32, entry: Entry) {
-        if u32::from(entry.bits) <= MOST_ENTRY_BITS {
+        if u32::from(entry.bits) <= MAX_ENTRY_BITS {
             let free_bits = Self::BITS - key_bits;
             self.entries[(key as usize) << free_bits..][..1 << free_bits].fill(entry);
         }

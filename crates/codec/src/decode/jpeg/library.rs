@@ -2,16 +2,16 @@
 
 use libjpeg_turbo_rs::{DecodeLimits, DecodeWarning, Decoder, PixelFormat};
 
-use crate::MOST_PIXELS;
+use crate::MAX_PIXELS;
 use crate::decode::raster::{Decoded, Layout, Raster};
 
 /// Each scan of a progressive file costs a pass over the image. Encoders write about ten.
-const MOST_SCANS: usize = 256;
+const MAX_SCANS: usize = 256;
 
 pub(in crate::decode) fn decode(bytes: &[u8]) -> Decoded {
     let limits = DecodeLimits {
-        max_pixels: MOST_PIXELS,
-        max_scans: MOST_SCANS,
+        max_pixels: MAX_PIXELS,
+        max_scans: MAX_SCANS,
         ..DecodeLimits::default()
     };
     let decoder = Decoder::new_with_limits(bytes, limits)?;

@@ -8,7 +8,7 @@ use crate::decode::raster::{Decoded, Layout, Raster, stretch, unpack};
 use crate::decode::{Meaning, Samples};
 
 /// Room for the decoder's rows and for chunks other than pixel data.
-const MOST_WORKING_BYTES: usize = 256 << 20;
+const MAX_WORKING_BYTES: usize = 256 << 20;
 
 type Failure = Box<dyn std::error::Error>;
 /// The reader, the first frame's header, and its samples with at least a byte for each.
@@ -18,7 +18,7 @@ fn first_frame(bytes: &[u8]) -> Result<Frame<'_>, Failure> {
     let mut decoder = Decoder::new_with_limits(
         Cursor::new(bytes),
         Limits {
-            bytes: MOST_WORKING_BYTES,
+            bytes: MAX_WORKING_BYTES,
         },
     );
     decoder.set_ignore_text_chunk(true);

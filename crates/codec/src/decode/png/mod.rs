@@ -10,7 +10,7 @@ use crate::Info;
 use crate::planes::{Area, Planes, grow};
 
 /// Past this size the library's faster filters make up for its set-up.
-const MOST_FILTERED_BYTES: usize = 16 << 10;
+const MAX_FILTERED_BYTES: usize = 16 << 10;
 /// The inflater's fast loop runs only while there is room for the longest match.
 const INFLATE_SLACK_BYTES: usize = 320;
 
@@ -45,7 +45,7 @@ impl Small {
         };
         let (height, width) = (info.height as usize, info.width as usize);
         let line_bytes = 1 + width * channels;
-        if line_bytes * height > MOST_FILTERED_BYTES {
+        if line_bytes * height > MAX_FILTERED_BYTES {
             return None;
         }
         self.inflate(bytes, line_bytes * height)?;
@@ -95,7 +95,7 @@ fn unfilter<'a, const CHANNELS: usize>(
     lines: impl Iterator<Item = &'a mut [u8]>,
     out: &mut Planes,
 ) -> Option<()> {
-    static ZEROS: [u8; MOST_FILTERED_BYTES] = [0; _];
+    static ZEROS: [u8; MAX_FILTERED_BYTES] = [0; _];
     let mut above = ZEROS.as_chunks::<CHANNELS>().0;
     for (y, line) in lines.enumerate() {
         let (filter, row) = line.split_first_mut()?;

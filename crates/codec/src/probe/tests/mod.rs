@@ -41,14 +41,14 @@ fn format_and_size_come_from_the_content() {
 
 #[test]
 fn a_cut_at_any_byte_is_noticed() {
-    const LONGEST_SIGNATURE_BYTES: usize = 18;
+    const MAX_SIGNATURE_BYTES: usize = 18;
     for (format, file) in made::all() {
         for length in 0..file.len() {
             match probe(&file[..length]) {
                 Err(Error::Cut { format: named, .. } | Error::TooShort { format: named, .. }) => {
                     assert_eq!(named, format);
                 }
-                Err(_) if length < LONGEST_SIGNATURE_BYTES => {}
+                Err(_) if length < MAX_SIGNATURE_BYTES => {}
                 other => panic!(
                     "{format} cut to {length} of {} bytes gave {other:?}",
                     file.len()
