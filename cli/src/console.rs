@@ -5,7 +5,8 @@ use std::io::{self, BufWriter, Write};
 
 use serde::Serialize;
 use serde_json::json;
-use shardpack_storage::{Error, ErrorKind, Store};
+use shardpack_runtime::{Error, ErrorExt, ErrorKind};
+use shardpack_storage::Store;
 
 use crate::ProgressBar;
 

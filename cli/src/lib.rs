@@ -14,14 +14,15 @@ mod usage;
 use std::ffi::OsString;
 
 use clap::{CommandFactory, Parser, Subcommand};
-pub use progress::ProgressBar;
-use shardpack_storage::Error;
+use shardpack_runtime::{Error, ErrorExt};
 
 use crate::commands::{
     cat, completions, convert, copy, diff, doctor, export, index, inspect, ls, pack, unpack,
     validate,
 };
 use crate::console::{Console, ConsoleArgs, Outcome};
+
+pub use progress::ProgressBar;
 
 const AFTER_HELP: &str = "Examples:
   shardpack pack ./images shards/

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use indicatif::{HumanDuration, ProgressStyle};
 use shardpack_packer::Warning;
-use shardpack_storage::{Progress, Unit, format_size};
+use shardpack_runtime::{Progress, Unit, format_size};
 
 const BYTES_BAR: &str =
     "{wide_bar} {decimal_bytes} of {decimal_total_bytes}, {decimal_bytes_per_sec}, {eta} left";

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use indicatif::HumanCount;
 use shardpack_packer::{Skipped, Summary};
-use shardpack_storage::{format_size, printable};
+use shardpack_runtime::{format_size, printable};
 
 const SKIPS_SHOWN: usize = 5;
 const CLASSES_SHOWN: usize = 10;

@@ -11,9 +11,10 @@ use shardpack_codec::{Format, Interpolation, Mode, Rewrite, Tiling};
 use shardpack_format::foreign::{self, Names, Next};
 use shardpack_format::index::{Body, Head, Index};
 use shardpack_format::manifest::Manifest;
-use shardpack_format::{Compression, Error, ShardFormat, Summary, crc32, own_key};
+use shardpack_format::{Compression, Error, ShardFormat, ShardFormatExt, Summary, crc32, own_key};
+use shardpack_runtime::parse_size;
 use shardpack_source::{Options, discover, open_tree};
-use shardpack_storage::{Scratch, Store, parse_size};
+use shardpack_storage::{Scratch, Store, StoreExt};
 
 /// A target's name, and its function.
 pub type Target = (&'static str, fn(&[u8]));

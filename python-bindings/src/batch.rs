@@ -4,8 +4,9 @@ use numpy::{Element, PyArray1, PyArrayMethods};
 use pyo3::exceptions::PyNotImplementedError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList};
-use shardpack_loader::hosting::{Draft, DraftImages};
-use shardpack_loader::{Applied, ImageData, Images, Labels, MaskData, Masks};
+use shardpack_augment::Applied;
+use shardpack_loader_core::hosting::{Draft, DraftImages};
+use shardpack_loader_core::{ImageData, Images, Labels, MaskData, Masks};
 
 use crate::arrays::values_array;
 use crate::buffer::lend_array;
@@ -27,7 +28,7 @@ pub(crate) struct Batch {
     masks: Py<PyAny>,
     #[pyo3(get, name = "_substitutions")]
     substitutions: Vec<String>,
-    samples: Vec<shardpack_reader::Sample>,
+    samples: Vec<shardpack_reader_core::Sample>,
     /// For each view.
     applied: Vec<Vec<Applied>>,
     has_views: bool,

@@ -10,7 +10,8 @@ use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyMemoryView};
 use shardpack_codec::memory::reserve;
-use shardpack_reader::{Bytes, Error, Sample};
+use shardpack_reader_core::{Bytes, Sample, SampleExt};
+use shardpack_runtime::{Error, ErrorExt};
 
 use crate::error::raise;
 
@@ -61,7 +62,7 @@ struct Owner(#[expect(dead_code, reason = "it is only there to be dropped")] Box
 pub(crate) fn lend_array<T: Element + 'static>(
     py: Python<'_>,
     shape: [usize; 4],
-    mut values: shardpack_loader::Buffer<T>,
+    mut values: shardpack_loader_core::Buffer<T>,
 ) -> PyResult<Bound<'_, PyAny>> {
     assert_eq!(
         values.len(),

@@ -1,6 +1,5 @@
 //! `shardpack.Dataset`, and opening one.
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 
@@ -8,8 +7,9 @@ use numpy::PyArray1;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PySlice, PyString, PyTuple};
-use shardpack_reader::{CachePlace, Catalog, Error, Options, Samples};
-use shardpack_storage::parse_size;
+use shardpack_reader_core::{Catalog, DatasetExt, Options, Samples, SamplesExt};
+use shardpack_runtime::{Error, parse_size};
+use shardpack_storage::{CachePlace, StoreExt};
 
 use crate::error::raise;
 use crate::indices;
@@ -20,12 +20,12 @@ use crate::warning::detach;
 /// One split of a dataset, or a view of one.
 #[pyclass(frozen, weakref, module = "shardpack")]
 pub(crate) struct Dataset {
-    pub(crate) inner: shardpack_reader::Dataset,
+    pub(crate) inner: shardpack_reader_core::Dataset,
     labels: PyOnceLock<Py<PyArray1<i64>>>,
 }
 
-impl From<shardpack_reader::Dataset> for Dataset {
-    fn from(inner: shardpack_reader::Dataset) -> Self {
+impl From<shardpack_reader_core::Dataset> for Dataset {
+    fn from(inner: shardpack_reader_core::Dataset) -> Self {
         Self {
             inner,
             labels: PyOnceLock::new(),
@@ -44,7 +44,10 @@ pub(crate) fn open(
     cache: Option<CacheArguments>,
 ) -> PyResult<Dataset> {
     let open = || {
-        shardpack_reader::Dataset::open_with(location.path(), &options(&location, split, cache)?)
+        shardpack_reader_core::Dataset::open_with(
+            location.path(),
+            &options(&location, split, cache)?,
+        )
     };
     detach(py, open)?.map(Dataset::from).map_err(raise)
 }
@@ -253,10 +256,7 @@ impl Dataset {
             .selection()
             .map(|at| PyArray1::from_iter(py, at.iter().map(|&at| at as i64)));
         let (store, cache) = (self.inner.catalog().store(), self.inner.catalog().cache());
-        let location = (
-            store.location(),
-            store.options().iter().collect::<BTreeMap<_, _>>(),
-        );
+        let location = (store.location(), store.options_by_key());
         let cache = cache.map(|(place, bytes)| {
             let folder = if let CachePlace::Folder(folder) = place {
                 Some(folder.as_os_str())

@@ -4,7 +4,8 @@ use numpy::{PyArray1, PyArrayMethods};
 use pyo3::prelude::*;
 use shardpack_augment::decode_upright_values;
 use shardpack_codec::{Format, Image, Mode};
-use shardpack_reader::{Error, ErrorKind, Field, Sample};
+use shardpack_reader_core::{Field, Sample, SampleExt};
+use shardpack_runtime::{Error, ErrorExt, ErrorKind};
 
 use crate::arrays::mask_to_python;
 use crate::buffer::bytes;

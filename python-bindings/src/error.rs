@@ -7,7 +7,7 @@ use std::fmt;
 use pyo3::exceptions::{PyKeyError, PyKeyboardInterrupt};
 use pyo3::import_exception;
 use pyo3::prelude::*;
-use shardpack_storage::{Error, ErrorKind};
+use shardpack_runtime::{Error, ErrorExt, ErrorKind};
 
 import_exception!(shardpack._errors, CorruptDataError);
 import_exception!(shardpack._errors, NotFoundError);

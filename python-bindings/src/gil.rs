@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
-use shardpack_storage::PerProcess;
+use shardpack_runtime::PerProcess;
 
 /// How long an exit waits for the steps that are running.
 const EXIT_WAIT: Duration = Duration::from_secs(1);

@@ -7,8 +7,9 @@ use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 use shardpack_augment::{Frame, HostError, Outcome, Request};
 use shardpack_codec::Values;
-use shardpack_loader::hosting::{self, Draft, DraftImages};
-use shardpack_storage::{Error, Result};
+use shardpack_loader_core::hosting::{self, Draft, DraftImages};
+use shardpack_reader_core::SampleExt;
+use shardpack_runtime::{Error, ErrorExt, Result};
 
 use crate::arrays::{
     form_name, form_named, image_from_python, image_to_python, mask_from_python, mask_to_python,

@@ -5,7 +5,7 @@ use pyo3::exceptions::{PyIndexError, PyOverflowError, PyTypeError};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyBytes, PySlice, PyString};
-use shardpack_reader::Dataset;
+use shardpack_reader_core::{Dataset, DatasetExt};
 
 use crate::error::raise_lookup;
 

@@ -7,7 +7,7 @@ use serde::Serialize;
 use shardpack::ProgressBar;
 use shardpack_audit::ValidateOptions;
 use shardpack_packer::IndexOptions;
-use shardpack_storage::{Error, Result};
+use shardpack_runtime::{Error, ErrorExt, Result};
 
 use crate::error::raise;
 use crate::location::Location;

@@ -37,8 +37,8 @@ mod _native {
 
     #[pymodule_init]
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
-        shardpack_storage::interrupt::set_hook(crate::error::signal_handler_raised);
-        shardpack_storage::warning::set_hook(crate::warning::keep);
+        shardpack_runtime::interrupt::set_hook(crate::error::signal_handler_raised);
+        shardpack_runtime::warning::set_hook(crate::warning::keep);
         let end_calls = wrap_pyfunction!(crate::gil::end_calls, module)?;
         module
             .py()

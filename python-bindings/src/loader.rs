@@ -6,10 +6,10 @@ use std::time::Duration;
 use numpy::PyReadonlyArray1;
 use pyo3::prelude::*;
 use serde::Deserialize;
-use shardpack_augment::Times;
-use shardpack_loader::{
-    Batches, Dtype, Mode, OnError, Options, Ranks, Shuffle, State, Transform, hosting,
-};
+use shardpack_augment::{Dtype, Times, Transform};
+use shardpack_codec::Mode;
+use shardpack_loader_core::hosting::LoaderExt;
+use shardpack_loader_core::{Batches, OnError, Options, Ranks, Shuffle, State, hosting};
 
 use crate::batch::Batch;
 use crate::dataset::Dataset;
@@ -50,8 +50,7 @@ impl From<Settings> for Options {
         options.exif = settings.exif;
         options.channels_first = settings.channels_first;
         options.target = settings.target;
-        options.block_bytes = settings.block_bytes.unwrap_or(options.block_bytes);
-        options.window_bytes = settings.window_bytes.unwrap_or(options.window_bytes);
+        hosting::set_shuffle_bytes(&mut options, settings.block_bytes, settings.window_bytes);
         options
     }
 }
@@ -61,7 +60,7 @@ type Outline = (Option<[u32; 2]>, Option<usize>, Option<&'static str>);
 
 /// What `shardpack.Loader` drives.
 #[pyclass(frozen, module = "shardpack._native")]
-pub(crate) struct Loader(shardpack_loader::Loader);
+pub(crate) struct Loader(shardpack_loader_core::Loader);
 
 #[pymethods]
 impl Loader {
@@ -78,7 +77,7 @@ impl Loader {
         (options.transform, options.batch_transform) = parse(transforms)?;
         options.weights = weights.map(|weights| weights.as_array().to_vec());
         options.ranks = Ranks::new(ranks.0, ranks.1).map_err(raise)?;
-        py.detach(|| shardpack_loader::Loader::new(dataset.inner.clone(), options))
+        py.detach(|| shardpack_loader_core::Loader::new(dataset.inner.clone(), options))
             .map(Self)
             .map_err(raise)
     }

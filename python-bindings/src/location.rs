@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use pyo3::prelude::*;
-use shardpack_storage::{Result, StorageOptions, Store};
+use shardpack_runtime::Result;
+use shardpack_storage::{StorageOptions, Store};
 
 /// A path or URL with its storage options, as `_location.py` makes it.
 #[derive(FromPyObject)]

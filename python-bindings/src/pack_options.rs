@@ -4,7 +4,7 @@ use std::ffi::OsString;
 
 use pyo3::prelude::*;
 use shardpack_packer::Options;
-use shardpack_storage::{Error, Result, parse_size};
+use shardpack_runtime::{Error, ErrorExt, Result, parse_size};
 
 /// The options of a pack, as `_pack_options.py` makes them.
 #[derive(FromPyObject)]

@@ -3,7 +3,9 @@
 use numpy::{Element, PyArray4, PyReadwriteArray4, PyReadwriteArrayDyn, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 use shardpack_augment::{BatchProgram, Outcome, Pixels, Settings, Times, Transform};
-use shardpack_loader::{Error, hosting};
+use shardpack_loader_core::hosting;
+use shardpack_reader_core::SampleExt;
+use shardpack_runtime::{Error, ErrorExt};
 
 use crate::arrays::{form_name, image_to_python};
 use crate::error::raise;

@@ -2,14 +2,14 @@
 
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyMemoryView, PyTuple};
-use shardpack_reader::Bytes;
+use shardpack_reader_core::{Bytes, SampleExt};
 
 use crate::buffer::{bytes, memoryview};
 use crate::error::{found, raise, raise_lookup};
 
 /// One sample: a key, any labels, and named fields of bytes.
 #[pyclass(frozen, mapping, module = "shardpack")]
-pub(crate) struct Sample(pub(crate) shardpack_reader::Sample);
+pub(crate) struct Sample(pub(crate) shardpack_reader_core::Sample);
 
 impl Sample {
     /// Letting go of the GIL costs more than a look at an index that is at hand. An error about a field looks
@@ -17,7 +17,7 @@ impl Sample {
     fn ask_index<'a, T: Send>(
         &'a self,
         py: Python<'_>,
-        ask: impl FnOnce(&'a shardpack_reader::Sample) -> T + Send,
+        ask: impl FnOnce(&'a shardpack_reader_core::Sample) -> T + Send,
     ) -> T {
         if self.0.may_wait() {
             py.detach(|| ask(&self.0))
@@ -148,7 +148,7 @@ impl Sample {
 
 #[pyfunction]
 pub(crate) fn receive_sample(message: &[u8]) -> PyResult<Sample> {
-    shardpack_reader::Sample::from_message(Bytes::copy_from_slice(message))
+    shardpack_reader_core::Sample::from_message(Bytes::copy_from_slice(message))
         .map(Sample)
         .map_err(raise)
 }

@@ -6,7 +6,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use pyo3::exceptions::PyRuntimeWarning;
 use pyo3::prelude::*;
-use shardpack_storage::PerProcess;
+use shardpack_runtime::PerProcess;
 
 static ANY: AtomicBool = AtomicBool::new(false);
 static PRINTS: AtomicBool = AtomicBool::new(false);
@@ -26,7 +26,7 @@ pub(crate) fn print_from_now_on() {
 
 pub(crate) fn keep(message: &str) {
     if PRINTS.load(Ordering::Relaxed) {
-        return shardpack_storage::warning::print(message);
+        return shardpack_runtime::warning::print(message);
     }
     waiting().push(message.into());
     ANY.store(true, Ordering::Release);

@@ -8,7 +8,7 @@ use numpy::{PyReadonlyArray3, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 use shardpack_packer::{Content, Error, Label, Pixels, WriterOptions};
-use shardpack_storage::{PerProcess, Result, interrupt, parse_size};
+use shardpack_runtime::{ErrorExt, PerProcess, Result, interrupt, parse_size};
 
 use crate::error::raise;
 use crate::location::Location;
@@ -153,6 +153,7 @@ impl Writer {
         let mut sample = Some((fields, label.map(Label::from)));
         let mut try_write = |open: &mut Option<shardpack_packer::Writer>| -> Result<bool> {
             let writer = open.as_mut().ok_or_else(closed)?;
+            // A wait shorter than a slice asks for no interruption, so it runs no signal handler.
             let has_room = writer.wait_for_room(interrupt::SLICE / 2)?;
             if let Some((fields, label)) = sample.take_if(|_| has_room) {
                 writer.write(key, fields, label)?;

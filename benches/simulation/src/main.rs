@@ -6,10 +6,10 @@
 //! all of one size, and the index is modelled as the pages that their rows lie in.
 
 #[allow(dead_code)]
-#[path = "../../../crates/loader/src/order.rs"]
+#[path = "../../../crates/loader-core/src/order.rs"]
 mod order;
 #[allow(dead_code)]
-#[path = "../../../crates/reader/src/spans.rs"]
+#[path = "../../../crates/reader-core/src/spans.rs"]
 mod spans;
 
 use std::collections::{BTreeMap, HashSet};

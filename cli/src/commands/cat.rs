@@ -2,8 +2,8 @@ use std::io::{self, IsTerminal};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
-use shardpack_reader::Field;
-use shardpack_storage::{Error, printable};
+use shardpack_reader_core::{Field, SampleExt};
+use shardpack_runtime::{Error, ErrorExt, printable};
 
 use super::DatasetArgs;
 use crate::console::{Console, Outcome};

@@ -3,7 +3,7 @@ use std::time::Instant;
 
 use clap::ValueHint;
 use shardpack_packer::copy;
-use shardpack_storage::format_size;
+use shardpack_runtime::format_size;
 
 use crate::console::{Console, Outcome};
 use crate::text::{count, write_summary};

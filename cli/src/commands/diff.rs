@@ -3,8 +3,8 @@ use std::ffi::OsString;
 use clap::ValueHint;
 use indicatif::HumanCount;
 use shardpack_audit::diff;
-use shardpack_reader::Catalog;
-use shardpack_storage::printable;
+use shardpack_reader_core::Catalog;
+use shardpack_runtime::printable;
 
 use crate::console::{Console, Outcome};
 

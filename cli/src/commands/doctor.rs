@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use clap::ValueHint;
 use indicatif::HumanCount;
 use shardpack_audit::{Holds, doctor};
-use shardpack_storage::format_size;
+use shardpack_runtime::format_size;
 
 use crate::console::{Console, Outcome};
 use crate::text::count;

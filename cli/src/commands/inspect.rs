@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use clap::ValueHint;
 use indicatif::HumanCount;
 use shardpack_audit::{Contents, Severity, inspect, open_any, write_html};
-use shardpack_storage::printable;
+use shardpack_runtime::printable;
 
 use super::DatasetArgs;
 use crate::console::{Console, Outcome};

@@ -1,7 +1,7 @@
 use std::io::Write;
 
 use serde::Serialize;
-use shardpack_storage::printable;
+use shardpack_runtime::printable;
 
 use super::DatasetArgs;
 use crate::console::{Console, Outcome};

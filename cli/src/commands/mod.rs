@@ -20,7 +20,8 @@ pub(crate) mod validate;
 use std::ffi::OsString;
 
 use clap::ValueHint;
-use shardpack_reader::{Catalog, Result};
+use shardpack_reader_core::Catalog;
+use shardpack_runtime::Result;
 
 use crate::console::Console;
 

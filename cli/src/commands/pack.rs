@@ -3,6 +3,7 @@ use std::time::Instant;
 
 use clap::ValueHint;
 use shardpack_packer::{Options, Part, Report, pack_stores};
+use shardpack_storage::StoreExt;
 
 use super::pack_options::{Files, Images, Labels, Output};
 use super::pack_report::{write_how_to_read, write_part, write_repairs, write_report};

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use clap::ValueHint;
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use shardpack_packer::{Check, ImageFormat, Options, ShardFormat};
-use shardpack_storage::parse_size;
+use shardpack_runtime::parse_size;
 
 use super::choice::one_of;
 

@@ -5,7 +5,8 @@ use std::io::{self, Write};
 use std::time::Duration;
 
 use shardpack_packer::{Example, Part, Report};
-use shardpack_storage::{Store, format_size, printable};
+use shardpack_runtime::{format_size, printable};
+use shardpack_storage::Store;
 
 use crate::text::{count, some_classes, write_skipped, write_summary};
 

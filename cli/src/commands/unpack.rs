@@ -2,7 +2,7 @@ use std::ffi::OsString;
 
 use clap::ValueHint;
 use shardpack_audit::unpack;
-use shardpack_storage::format_size;
+use shardpack_runtime::format_size;
 
 use super::DatasetArgs;
 use crate::console::{Console, Outcome};

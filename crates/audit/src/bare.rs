@@ -1,8 +1,9 @@
 //! Shards that have no index, looked at as a dataset.
 
 use shardpack_foreign::{Located, LoneIndex, Problem, SurveyOptions, locate, survey};
-use shardpack_reader::Catalog;
-use shardpack_storage::{ErrorKind, Progress, Result, Store};
+use shardpack_reader_core::Catalog;
+use shardpack_runtime::{ErrorKind, Progress, Result};
+use shardpack_storage::Store;
 
 use crate::Finding;
 

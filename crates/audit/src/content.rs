@@ -6,9 +6,9 @@ use shardpack_codec::Format;
 use shardpack_format::image_field;
 use shardpack_format::index::Original;
 use shardpack_format::manifest::Segment;
-use shardpack_reader::SegmentIndex;
+use shardpack_reader_core::SegmentIndex;
+use shardpack_runtime::{Result, interrupt};
 use shardpack_source::examples;
-use shardpack_storage::{Result, interrupt};
 
 use crate::Finding;
 

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use serde::Serialize;
-use shardpack_reader::{Catalog, Dataset};
+use shardpack_reader_core::{Catalog, Dataset, DatasetExt};
+use shardpack_runtime::{Result, interrupt};
 use shardpack_source::examples;
-use shardpack_storage::{Result, interrupt};
 
 const MAX_CLASSES_SHOWN: usize = 20;
 

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use serde::Serialize;
-use shardpack_storage::printable;
+use shardpack_runtime::printable;
 
 /// How much a [`Finding`] matters.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use shardpack_format::Summary;
 use shardpack_format::manifest::{Generation, Split};
-use shardpack_reader::Catalog;
-use shardpack_storage::Result;
+use shardpack_reader_core::Catalog;
+use shardpack_runtime::Result;
 
 /// What `inspect --json` prints.
 #[derive(Debug, Clone, Serialize)]

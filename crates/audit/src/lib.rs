@@ -35,6 +35,7 @@ pub use export::{ExportFormat, Exported, export};
 pub use finding::{Finding, Severity};
 pub use html::write_html;
 pub use inspect::{Contents, Inspection, inspect};
-pub use shardpack_storage::{Error, ErrorKind, Progress, Result, Store};
+pub use shardpack_runtime::{Error, ErrorKind, Progress, Result};
+pub use shardpack_storage::Store;
 pub use unpack::{Unpacked, unpack};
 pub use validate::{ValidateOptions, Verdict, validate};

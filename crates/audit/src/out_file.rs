@@ -7,8 +7,9 @@ use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
 use shardpack_format::names::MANIFEST;
-use shardpack_reader::Catalog;
-use shardpack_storage::{EntryKind, Error, Result, Sink, Store, Stream};
+use shardpack_reader_core::Catalog;
+use shardpack_runtime::{Error, ErrorExt, Result};
+use shardpack_storage::{EntryKind, Sink, Store, StoreExt, Stream};
 
 const BUFFER_BYTES: usize = 1 << 20;
 

@@ -1,6 +1,6 @@
 //! Patterns such as `train-{000000..000146}.tar` and `{train,val}-0.tar`, by which WebDataset's users name shards.
 
-use shardpack_storage::{Error, Result};
+use shardpack_runtime::{Error, ErrorExt, Result};
 
 const MAX_NAMES: usize = 1_000_000;
 const MAX_PATTERN_BYTES: usize = 4096;

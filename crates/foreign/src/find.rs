@@ -2,9 +2,8 @@
 
 use shardpack_format::foreign::{is_record_start, is_tar_start};
 use shardpack_format::{ShardFormat, names};
-use shardpack_storage::{
-    Deflation, EntryKind, Error, ErrorKind, Progress, Result, Store, Unit, parallel_map,
-};
+use shardpack_runtime::{Error, ErrorExt, ErrorKind, Progress, Result, Unit, parallel_map};
+use shardpack_storage::{Deflation, EntryKind, Store, StoreExt};
 
 use crate::numbering::{base_name, gaps, numbered, total};
 use crate::{Problem, braces};

@@ -1,8 +1,9 @@
 //! Whether a location is a dataset or only shards, and the mistakes that could pass for the second.
 
 use shardpack_format::names::{MANIFEST, WORK_FOLDER};
-use shardpack_reader::Catalog;
-use shardpack_storage::{EntryKind, Error, ErrorKind, Progress, Result, Store};
+use shardpack_reader_core::Catalog;
+use shardpack_runtime::{Error, ErrorExt, ErrorKind, Progress, Result};
+use shardpack_storage::{EntryKind, Store, StoreExt};
 
 use crate::{Shards, find};
 

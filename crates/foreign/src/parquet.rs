@@ -15,11 +15,11 @@ use ::parquet::record::{Field as Cell, Row};
 use bytes::Bytes;
 use serde_json::{Map, Value};
 use shardpack_format::{
-    Field, LABEL_FIELD, LABELS_FIELD, Record, ShardFormat, image_field, limits, names,
+    Field, LABEL_FIELD, LABELS_FIELD, Record, ShardFormat, ShardFormatExt, image_field, limits,
+    names,
 };
-use shardpack_storage::{
-    Deflation, Error, File, Result, Scratch, Store, Stream, interrupt, printable,
-};
+use shardpack_runtime::{Error, ErrorExt, Result, interrupt, printable};
+use shardpack_storage::{Deflation, File, Scratch, Store, StoreExt, Stream};
 
 use crate::find::ShardFile;
 use crate::numbering::base_name;

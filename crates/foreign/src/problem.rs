@@ -2,7 +2,8 @@
 
 use std::fmt::Write;
 
-use shardpack_storage::{Error, Store, printable};
+use shardpack_runtime::{Error, ErrorExt, printable};
+use shardpack_storage::{Store, StoreExt};
 
 const MAX_NAMED: usize = 20;
 

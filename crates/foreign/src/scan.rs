@@ -7,7 +7,8 @@ use shardpack_format::index::{Builder, Entry, Hashes, ImageRow, Row};
 use shardpack_format::{
     Compression, ShardFormat, content_hash, image_field, limits, names, own_key,
 };
-use shardpack_storage::{Error, ErrorKind, Progress, Result, Store};
+use shardpack_runtime::{Error, ErrorExt, ErrorKind, Progress, Result};
+use shardpack_storage::Store;
 
 use crate::find::ShardFile;
 use crate::meaning::{self, ClassNames};
@@ -142,7 +143,7 @@ pub(crate) fn scan(
     );
     let walked = match walked {
         Err(error) if matches!(error.kind(), ErrorKind::Data | ErrorKind::NotFound) => {
-            let message = format!("{}; download or write it again", error.cause());
+            let message = format!("{}; download or write it again", error.message());
             return Ok(Scan {
                 problems: vec![Problem::error("damaged", &file.path, message)],
                 ..Scan::default()

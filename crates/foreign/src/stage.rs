@@ -2,7 +2,8 @@
 
 use std::io::BufRead;
 
-use shardpack_storage::{ErrorKind, Progress, Result, Scratch, Stream, Unit};
+use shardpack_runtime::{ErrorExt, ErrorKind, Progress, Result, Unit};
+use shardpack_storage::{Scratch, StoreExt, Stream};
 
 use crate::find::{Kind, kind};
 use crate::{Problem, Shards};
@@ -34,7 +35,7 @@ pub fn stage(mut shards: Shards, progress: &dyn Progress) -> Result<Shards> {
             Kind::Parquet => crate::parquet::to_tar(store, file, &mut shards.classes, &mut scratch)
                 .inspect(|()| progress.advance(file.bytes)),
             #[cfg(not(feature = "parquet"))]
-            Kind::Parquet => Err(shardpack_storage::Error::usage(
+            Kind::Parquet => Err(shardpack_runtime::Error::usage(
                 "it is Parquet, which needs the Cargo feature `parquet`",
             )),
             Kind::Plain(_) => scratch.write_stream(&mut stream, progress),
@@ -44,7 +45,7 @@ pub fn stage(mut shards: Shards, progress: &dyn Progress) -> Result<Shards> {
             Err(error) if error.kind() == ErrorKind::Data => {
                 shards
                     .problems
-                    .push(Problem::error("damaged", &file.path, error.cause()));
+                    .push(Problem::error("damaged", &file.path, error.message()));
             }
             Err(error) => return Err(error.or_at(store.describe(&file.path))),
         }

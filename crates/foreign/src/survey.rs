@@ -7,8 +7,10 @@ use bytes::Bytes;
 use shardpack_format::index::Builder;
 use shardpack_format::manifest::{Generation, IndexFile, Manifest, Segment, Shard};
 use shardpack_format::{Compression, ShardFormat, names};
-use shardpack_reader::Catalog;
-use shardpack_storage::{Progress, Result, Store, Unit, cores, parallel_map};
+use shardpack_reader_core::Catalog;
+use shardpack_runtime::limits::cores;
+use shardpack_runtime::{Progress, Result, Unit, parallel_map};
+use shardpack_storage::{Store, StoreExt};
 
 use crate::find::{Kind, ShardFile};
 use crate::meaning::ClassNames;

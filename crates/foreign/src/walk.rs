@@ -2,7 +2,8 @@
 
 use shardpack_format::foreign::{self, Next};
 use shardpack_format::{Compression, ShardFormat, limits};
-use shardpack_storage::{Error, Progress, Result, Store, Stream, printable};
+use shardpack_runtime::{Error, ErrorExt, Progress, Result, printable};
+use shardpack_storage::{Store, StoreExt, Stream};
 
 use crate::window::Window;
 
@@ -40,7 +41,7 @@ impl Walked {
 
 /// Gives each sample to `visit`. Only shards of our own can be compressed, with a frame for each sample.
 ///
-/// Fails with [`shardpack_storage::ErrorKind::Data`], naming the offset, where the shard is damaged.
+/// Fails with [`shardpack_runtime::ErrorKind::Data`], naming the offset, where the shard is damaged.
 /// Memory grows only with the bytes that are really there, whatever a header claims.
 pub fn walk(
     store: &Store,

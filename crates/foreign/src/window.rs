@@ -1,7 +1,8 @@
 //! A file's bytes from an offset that only moves forward, hashed as they pass.
 
 use bytes::Bytes;
-use shardpack_storage::{Progress, Result, Stream};
+use shardpack_runtime::{Progress, Result};
+use shardpack_storage::Stream;
 
 pub(crate) struct Window<'a> {
     stream: Stream,

@@ -2,7 +2,7 @@
 
 use crate::foreign::{self, Names};
 use crate::manifest::Segment;
-use crate::{Compression, Error, Fields, ShardFormat};
+use crate::{Compression, Error, Fields, ShardFormat, ShardFormatExt};
 
 /// How to read the extents of one segment.
 #[derive(Debug, Clone, Default)]

@@ -1,14 +1,14 @@
 //! How bytes can fail to be in the format.
 
+use std::fmt;
+
 /// Why some bytes are not what the format requires. The caller adds the file's name.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Error {
     /// The structure is broken.
-    #[error("{0}")]
     Malformed(String),
     /// The bytes differ from those that were written.
-    #[error("{what} fails its checksum (stored {stored}, computed {computed})")]
     Checksum {
         /// The part that the checksum covers.
         what: String,
@@ -18,11 +18,30 @@ pub enum Error {
         computed: String,
     },
     /// The bytes are sound, but need a newer reader.
-    #[error("it needs {0}, which this release cannot read; upgrade shardpack")]
     Unsupported(String),
 }
 
 impl Error {
+    /// What is wrong, without the remedy.
+    pub fn cause(&self) -> String {
+        match self {
+            Self::Malformed(reason) => reason.clone(),
+            Self::Checksum {
+                what,
+                stored,
+                computed,
+            } => {
+                format!("{what} fails its checksum (stored {stored}, computed {computed})")
+            }
+            Self::Unsupported(what) => format!("it needs {what}, which this release cannot read"),
+        }
+    }
+
+    /// What to do about it, where that is the same for any file.
+    pub fn remedy(&self) -> Option<&'static str> {
+        matches!(self, Self::Unsupported(_)).then_some("upgrade shardpack")
+    }
+
     pub(crate) fn malformed(reason: impl Into<String>) -> Self {
         Self::Malformed(reason.into())
     }
@@ -43,3 +62,14 @@ impl Error {
         })
     }
 }
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.remedy() {
+            Some(remedy) => write!(f, "{}; {remedy}", self.cause()),
+            None => f.write_str(&self.cause()),
+        }
+    }
+}
+
+impl std::error::Error for Error {}

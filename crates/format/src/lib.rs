@@ -35,7 +35,8 @@ pub use codec::Codec;
 pub use compression::Compression;
 pub use error::Error;
 pub use sample::{
-    Field, Fields, LABEL_FIELD, LABELS_FIELD, Record, RecordImage, ShardFormat, image_field,
+    Field, Fields, LABEL_FIELD, LABELS_FIELD, Record, RecordImage, ShardFormat, ShardFormatExt,
+    image_field,
 };
 pub use summary::{SplitSummary, Summary};
 pub use tar::{Member, own_key, own_members};

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-pub use crate::compression::Compression;
 use crate::{Error, ShardFormat, limits, names};
+
+pub use crate::compression::Compression;
 
 /// The version of the format that this crate reads and writes.
 pub const FORMAT_VERSION: u32 = 1;
@@ -135,11 +136,9 @@ pub struct Skipped {
     pub reason: String,
 }
 
-impl Skipped {
-    #[doc(hidden)]
-    pub fn new(path: String, code: String, reason: String) -> Self {
-        Self { path, code, reason }
-    }
+/// Makes a [`Skipped`], which a promised crate's users can only read.
+pub fn new_skipped(path: String, code: String, reason: String) -> Skipped {
+    Skipped { path, code, reason }
 }
 
 /// What the manifest has for both shards and indexes.

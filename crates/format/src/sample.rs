@@ -85,35 +85,45 @@ impl<'a> Record<'a> {
     }
 }
 
-#[doc(hidden)]
-impl ShardFormat {
+/// How shardpack's own crates write and read the samples of a [`ShardFormat`].
+pub trait ShardFormatExt {
     /// Appends a sample's extent. The record must keep within [`crate::limits`].
-    pub fn encode(self, record: &Record<'_>, out: &mut Vec<u8>) {
+    fn encode(self, record: &Record<'_>, out: &mut Vec<u8>);
+
+    /// The fields of an extent, in name order. Fails if the extent is malformed.
+    fn fields(self, extent: &[u8]) -> Result<Fields<'_>, Error>;
+
+    /// The bytes that follow a shard's last sample.
+    fn trailer(self) -> &'static [u8];
+
+    /// The most that an extent takes, known before any file is read. `text_bytes` counts the key,
+    /// the image's path and the class names. For tar the figure is exact.
+    fn extent_bytes(self, text_bytes: usize, field_bytes: impl Iterator<Item = u64>) -> u64;
+}
+
+impl ShardFormatExt for ShardFormat {
+    fn encode(self, record: &Record<'_>, out: &mut Vec<u8>) {
         match self {
             Self::Tar => tar::encode(record, out),
             Self::TfRecord => tfrecord::encode(record, out),
         }
     }
 
-    /// The fields of an extent, in name order. Fails if the extent is malformed.
-    pub fn fields(self, extent: &[u8]) -> Result<Fields<'_>, Error> {
+    fn fields(self, extent: &[u8]) -> Result<Fields<'_>, Error> {
         match self {
             Self::Tar => tar::fields(extent),
             Self::TfRecord => tfrecord::fields(extent),
         }
     }
 
-    /// The bytes that follow a shard's last sample.
-    pub fn trailer(self) -> &'static [u8] {
+    fn trailer(self) -> &'static [u8] {
         match self {
             Self::Tar => &tar::TRAILER,
             Self::TfRecord => &[],
         }
     }
 
-    /// The most that an extent takes, known before any file is read. `text_bytes` counts the key,
-    /// the image's path and the class names. For tar the figure is exact.
-    pub fn extent_bytes(self, text_bytes: usize, field_bytes: impl Iterator<Item = u64>) -> u64 {
+    fn extent_bytes(self, text_bytes: usize, field_bytes: impl Iterator<Item = u64>) -> u64 {
         match self {
             Self::Tar => field_bytes.map(tar::member_bytes).sum(),
             Self::TfRecord => tfrecord::record_bytes(text_bytes, field_bytes),

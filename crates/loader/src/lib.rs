@@ -4,9 +4,6 @@
 //! comes once across the ranks, every rank gets the same number of batches, and a checkpoint is no
 //! more than a position, from which any number of ranks can go on. `format-spec/order.md` specifies it.
 //!
-//! A batch goes through four stages, each of which knows only the one before: `picks` says which samples, `fetch`
-//! gets their bytes, `program` turns each into its cells of the columns, and `batch_steps` works on the stacked ones.
-//!
 //! ```no_run
 //! use shardpack_loader::{Dataset, Loader, Options, Transform};
 //!
@@ -27,32 +24,10 @@
 
 #![forbid(unsafe_code)]
 
-mod assemble;
-mod batch;
-mod batch_steps;
-mod columns;
-mod fetch;
-#[doc(hidden)]
-pub mod hosting;
-mod loader;
-mod options;
-mod order;
-mod pass;
-mod picks;
-mod prefetch;
-mod program;
-mod state;
-mod stats;
-mod steps;
-mod threads;
-
-pub use batch::{Batch, Buffer, ImageData, Images, Labels, View};
-pub use columns::masks::{MaskData, Masks};
-pub use loader::Loader;
-pub use options::{OnError, Options, Ranks, Shuffle};
-pub use pass::Batches;
 pub use shardpack_augment::{Applied, AutoAugmentPolicy, Dtype, PaddingMode, Size, Transform, f16};
 pub use shardpack_codec::{Interpolation, Mode};
+pub use shardpack_loader_core::{
+    Batch, Batches, Bottleneck, Buffer, ImageData, Images, Labels, Loader, MaskData, Masks,
+    OnError, Options, Ranks, Shuffle, State, Stats, View,
+};
 pub use shardpack_reader::{Dataset, Error, ErrorKind, Result, Sample};
-pub use state::State;
-pub use stats::{Bottleneck, Stats};

@@ -2,8 +2,9 @@
 
 use std::fmt::Write;
 
+use shardpack_runtime::{Error, ErrorExt, printable};
 use shardpack_source::Skip;
-use shardpack_storage::{Error, Store, printable};
+use shardpack_storage::{Store, StoreExt};
 
 use crate::Options;
 

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use shardpack_runtime::memory::check_available;
+use shardpack_runtime::{ErrorExt, Job, Pool, Progress, Result, Unit, parallel_map, printable};
 use shardpack_source::{Skip, SkipKind};
-use shardpack_storage::{
-    Job, Pool, Progress, Result, Store, Unit, check_room, parallel_map, printable,
-};
+use shardpack_storage::{Store, StoreExt};
 
 use crate::bad_files;
 use crate::destination::output::{Output, Written};
@@ -163,7 +163,7 @@ impl<'a, R: Recipe> Builder<'a, R> {
             }
             Some(Job::new(held_bytes, move || {
                 // A sample is held as it was read, and as it is to be stored.
-                check_room(held_bytes + bytes)
+                check_available(held_bytes + bytes)
                     .map_err(|error| error.at(plan.stores()[0].to_string()))?;
                 Ok((plan.encode(samples, bytes)?, bytes))
             }))

@@ -6,12 +6,14 @@ use std::sync::Arc;
 use serde::Serialize;
 use shardpack_format::Summary;
 use shardpack_format::manifest::StoredFile;
-use shardpack_reader::Catalog;
-use shardpack_storage::{Error, Job, Pool, Progress, Result, Store, Unit, parallel_map, printable};
+use shardpack_reader_core::Catalog;
+use shardpack_runtime::{
+    Error, ErrorExt, Job, Pool, Progress, Result, Unit, parallel_map, printable,
+};
+use shardpack_storage::{Store, StoreExt};
 
-use crate::destination::claim;
 use crate::destination::output::{Output, Written};
-use crate::destination::{Destination, NewFile, Outcome, Run, Target};
+use crate::destination::{Destination, NewFile, Outcome, Run, Target, claim};
 
 /// Files written at once, and reads in flight for all of them together.
 const LANES: usize = 4;

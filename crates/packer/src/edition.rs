@@ -8,8 +8,8 @@ use shardpack_format::manifest::{
 };
 use shardpack_format::names::Series;
 use shardpack_format::{ShardFormat, limits, names};
+use shardpack_runtime::{Error, ErrorExt, Result};
 use shardpack_source::Source;
-use shardpack_storage::{Error, Result};
 
 use crate::destination::output::{Output, Written};
 use crate::destination::{Destination, NewFile, Outcome, Run};

@@ -71,6 +71,7 @@ pub use part::Part;
 pub use report::{Example, Packed, Report};
 pub use shardpack_format::manifest::Skipped;
 pub use shardpack_format::{ShardFormat, SplitSummary, Summary};
+pub use shardpack_runtime::{Error, ErrorKind, Progress, Result, Unit};
 pub use shardpack_source::{Options as SourceOptions, Warning};
-pub use shardpack_storage::{Error, ErrorKind, Progress, Result, StorageOptions, Store, Unit};
+pub use shardpack_storage::{StorageOptions, Store};
 pub use writer::{Content, Label, Pixels, Writer, WriterOptions};

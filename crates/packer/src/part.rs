@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use shardpack_storage::{Error, Result};
+use shardpack_runtime::{Error, ErrorExt, Result};
 
 /// One of several parts, written `I/N` with I from 0. It has every N-th shard, from the I-th on.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use shardpack_format::manifest::Split;
-use shardpack_source::Warning;
+use shardpack_source::{Warning, new_warning};
 
 use crate::shard::shape::Shape;
 use crate::shard::tally::{Cases, Tally};
@@ -57,7 +57,7 @@ pub(crate) fn warnings(splits: &BTreeMap<String, Split>, tally: &Tally) -> Vec<W
         ));
     }
     let warning = |reason| {
-        Warning::new(
+        new_warning(
             "hugging-face",
             format!("Hugging Face's load_dataset may fail on these shards or drop data: {reason}"),
         )
@@ -68,14 +68,14 @@ pub(crate) fn warnings(splits: &BTreeMap<String, Split>, tally: &Tally) -> Vec<W
 /// `plain_bytes` is 0 where nothing was built.
 pub(crate) fn about_zstd(bytes: u64, plain_bytes: u64) -> Vec<Warning> {
     let message = "`tar --zstd` reads these shards, but webdataset, Hugging Face's load_dataset, wids, Ray and DALI do not";
-    let mut warnings = vec![Warning::new("zstd-readers", message.into())];
+    let mut warnings = vec![new_warning("zstd-readers", message.into())];
     let saving = 100.0 * (1.0 - bytes as f64 / plain_bytes as f64);
     if plain_bytes > 0 && saving < MIN_SAVING_PERCENT {
         let message = format!(
             "--zstd saves only {:.0}%, as images are compressed already; leave it out, for faster reads and more readers",
             saving.max(0.0)
         );
-        warnings.push(Warning::new("zstd-saves-little", message));
+        warnings.push(new_warning("zstd-saves-little", message));
     }
     warnings
 }

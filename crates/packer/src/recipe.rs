@@ -2,7 +2,9 @@
 
 use std::ops::Range;
 
-use shardpack_storage::{Result, Store};
+use shardpack_format::ShardFormatExt;
+use shardpack_runtime::Result;
+use shardpack_storage::Store;
 
 use crate::Options;
 use crate::edition::Edition;

@@ -3,6 +3,7 @@
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use shardpack_format::Compression;
+use shardpack_source::OptionsExt;
 
 use crate::shard::piece::Style;
 use crate::{Check, Options};

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use serde::Serialize;
-use shardpack_format::manifest::{Compression, Manifest, Skipped};
+use shardpack_format::manifest::{Compression, Manifest, Skipped, new_skipped};
 use shardpack_format::{ShardFormat, Summary};
-use shardpack_source::{Skip, SkipKind, Source, Split, Warning};
-use shardpack_storage::printable;
+use shardpack_runtime::printable;
+use shardpack_source::{Skip, SkipKind, Source, Split, Warning, new_warning};
 
 use crate::shard::tally::{Cases, Tally};
 use crate::{Options, readers};
@@ -165,7 +165,7 @@ impl Report {
             );
             report
                 .warnings
-                .push(Warning::new("wrong-extension", message));
+                .push(new_warning("wrong-extension", message));
         }
         if let Cases {
             count: count @ 1..,
@@ -178,7 +178,7 @@ impl Report {
             );
             report
                 .warnings
-                .push(Warning::new("irregular-image", message));
+                .push(new_warning("irregular-image", message));
         }
         if let Cases {
             count: count @ 1..,
@@ -191,7 +191,7 @@ impl Report {
                  they are irregular or hold several pictures"
             );
             report.packed.untiled_samples = *count;
-            report.warnings.push(Warning::new("untiled-jpeg", message));
+            report.warnings.push(new_warning("untiled-jpeg", message));
         }
         if manifest
             .segments()
@@ -229,7 +229,7 @@ pub(crate) fn count_unlisted_rows(counts: &mut BTreeMap<String, u64>, source: &S
 pub(crate) fn skipped(skips: &mut [Skip]) -> Vec<Skipped> {
     skips.sort_by(|a, b| a.path.cmp(&b.path));
     let record = |skip: &Skip| {
-        Skipped::new(
+        new_skipped(
             String::from_utf8(skip.path.clone()).unwrap_or_else(|_| printable(&skip.path)),
             skip.kind.code().into(),
             skip.reason.clone(),

@@ -1,8 +1,8 @@
 //! Decides which faults in shards that have no index stop a run, and which are warnings.
 
 use shardpack_foreign::{Problem, Survey};
-use shardpack_source::Warning;
-use shardpack_storage::{Error, Result, printable};
+use shardpack_runtime::{Error, ErrorExt, Result, printable};
+use shardpack_source::{Warning, new_warning};
 
 /// Fails on the survey's errors, but for those that `skip_bad` excuses: a shard that is left out whole.
 pub(crate) fn accept(mut survey: Survey, skip_bad: bool) -> Result<Survey> {
@@ -27,7 +27,7 @@ pub(crate) fn accept(mut survey: Survey, skip_bad: bool) -> Result<Survey> {
 }
 
 pub(crate) fn warning(problem: Problem) -> Warning {
-    Warning::new(
+    new_warning(
         problem.code,
         printable(format!("{}: {}", problem.shard, problem.message)),
     )

@@ -8,11 +8,12 @@ use std::fs;
 use std::path::Path;
 use std::sync::Arc;
 
-use faulty::{Fault, Faulty, Loss, Medium};
 use shardpack_packer::{
     Content, ErrorKind, Label, Options, Result, Store, Writer, WriterOptions, copy, pack_stores,
 };
-use shardpack_reader::Catalog;
+use shardpack_reader_core::Catalog;
+
+use faulty::{Fault, Faulty, Loss, Medium};
 
 const MEDIA: [Medium; 3] = [Medium::Disk, Medium::BlobMount, Medium::ObjectStore];
 const LOSSES: [Loss; 5] = [

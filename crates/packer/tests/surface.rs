@@ -44,6 +44,7 @@ const _: fn(&Store, &Store, &dyn Progress) -> Result<Copied> = copy;
 const _: fn(Text, WriterOptions) -> Result<Writer> = Writer::create;
 const _: fn(&Store, WriterOptions) -> Result<Writer> = Writer::in_store;
 const _: fn(&mut Writer, &str, Fields, Option<Label>) -> Result<()> = Writer::write;
+const _: fn(&mut Writer, std::time::Duration) -> Result<bool> = Writer::wait_for_room;
 const _: fn(&Writer) -> usize = Writer::samples;
 const _: fn(Writer) -> Result<Summary> = Writer::commit;
 const _: fn(u32, u32, usize, Vec<u8>) -> Pixels = Pixels::from_u8;

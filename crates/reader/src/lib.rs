@@ -24,30 +24,6 @@
 
 #![forbid(unsafe_code)]
 
-mod catalog;
-mod dataset;
-mod fetched;
-mod guess;
-mod handles;
-mod index;
-mod iter;
-mod message;
-mod options;
-mod sample;
-mod snapshot;
-mod spans;
-mod split;
-mod take;
-
-pub use bytes::Bytes;
-pub use dataset::Dataset;
-pub use iter::Samples;
-pub use options::Options;
-pub use sample::Sample;
-pub use shardpack_storage::{CachePlace, Error, ErrorKind, Result, StorageOptions};
-// For the other shardpack crates.
-#[doc(hidden)]
-pub use {
-    catalog::Catalog, index::SegmentIndex, shardpack_format::Field, shardpack_storage::Store,
-    take::Read,
-};
+pub use shardpack_reader_core::{Bytes, Dataset, Options, Sample, Samples};
+pub use shardpack_runtime::{Error, ErrorKind, Result};
+pub use shardpack_storage::{CachePlace, StorageOptions};

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
 
 use serde_json::Value;
-use shardpack_storage::{Error, Result, printable};
+use shardpack_runtime::{Error, ErrorExt, Result, printable};
 
 use crate::class_ids::Classes;
 use crate::draft::Draft;

@@ -1,6 +1,6 @@
 //! Settles the class list, and with it the number that each label is.
 
-use shardpack_storage::Result;
+use shardpack_runtime::{ErrorExt, Result};
 
 use crate::SkipKind;
 use crate::class_ids::{ClassOrder, Classes};

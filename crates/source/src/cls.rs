@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use shardpack_storage::{Result, Store, parallel_map};
+use shardpack_runtime::{Result, parallel_map};
+use shardpack_storage::Store;
 
 use crate::class_ids::ClassOrder;
 use crate::draft::{Draft, Fate};

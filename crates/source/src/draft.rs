@@ -4,7 +4,8 @@ use std::collections::HashSet;
 use std::rc::Rc;
 
 use bytes::Bytes;
-use shardpack_storage::{Store, printable};
+use shardpack_runtime::printable;
+use shardpack_storage::Store;
 
 use crate::class_ids::{ClassOrder, Classes};
 use crate::listing::{Listing, position};

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use shardpack_storage::{Error, Result};
+use shardpack_runtime::{Error, ErrorExt, Result};
 use twox_hash::XxHash3_64;
 
 use crate::draft::Draft;

@@ -2,7 +2,8 @@
 
 use std::ffi::OsStr;
 
-use shardpack_storage::{Error, ErrorKind, Result, Store};
+use shardpack_runtime::{Error, ErrorExt, ErrorKind, Result};
+use shardpack_storage::{Store, StoreExt};
 use twox_hash::XxHash3_128;
 
 use crate::draft::Draft;

@@ -1,6 +1,6 @@
 //! Keys: an image's path below its split's root, without the extension unless that is needed.
 
-use shardpack_storage::printable;
+use shardpack_runtime::printable;
 
 use crate::draft::Fate;
 use crate::{Skip, SkipKind, SourceFile};

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use regex::bytes::Regex;
-use shardpack_storage::{Error, Result};
+use shardpack_runtime::{Error, ErrorExt, Result};
 
 use crate::class_ids::ClassOrder;
 use crate::draft::Draft;

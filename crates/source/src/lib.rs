@@ -43,16 +43,18 @@ mod text;
 
 pub use archive::open_tree;
 pub use listing::Listing;
-pub use options::Options;
+pub use options::{Options, OptionsExt};
 pub use paths::examples;
 pub use relabel::{PackedSample, relabel};
 pub use sample::{MadeField, Role, Sample, SourceFile};
 pub use samples::Samples;
-use shardpack_storage::{Progress, Result, Store, release_memory};
-pub use skip::{Skip, SkipKind};
-pub use source::{Input, Source, Split, Warning};
+use shardpack_runtime::memory::release_memory;
+use shardpack_runtime::{ErrorExt, Progress, Result};
+use shardpack_storage::Store;
 
 use crate::draft::Draft;
+pub use skip::{Skip, SkipKind};
+pub use source::{Input, Source, Split, Warning, new_warning};
 
 /// Lists a store and works out what to pack. `seed` chooses the samples that are held out.
 ///

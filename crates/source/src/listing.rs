@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use shardpack_storage::{EntryKind, Error, Progress, Result, Store, Unit, printable};
+use shardpack_runtime::{Error, ErrorExt, Progress, Result, Unit, printable};
+use shardpack_storage::{EntryKind, Store, StoreExt};
 use unicode_normalization::UnicodeNormalization;
 
 use crate::file_kinds::{IMAGE_EXTENSIONS, is_hidden, is_image, sidecar_role, tidy_extension};

@@ -6,7 +6,7 @@
 
 use std::collections::HashMap;
 
-use shardpack_storage::printable;
+use shardpack_runtime::printable;
 
 use crate::paths::{as_text, examples, split_extension};
 use crate::text;

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use shardpack_storage::printable;
+use shardpack_runtime::printable;
 
 use crate::class_ids::ClassOrder;
 use crate::draft::Draft;

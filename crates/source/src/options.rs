@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use serde_json::{Value, json};
-use shardpack_storage::{Error, Result, printable};
+use shardpack_runtime::{Error, ErrorExt, Result, printable};
 
 use crate::file_kinds::tidy_extension;
 
@@ -82,9 +82,23 @@ impl Options {
         Err(Error::usage(cause))
     }
 
+    pub(crate) fn lists_classes(&self) -> bool {
+        self.classes.is_some() || !self.class_names.is_empty()
+    }
+}
+
+/// What the packer asks of the [`Options`].
+pub trait OptionsExt {
     /// Whether any of the options for labels is given.
-    #[doc(hidden)]
-    pub fn changes_labels(&self) -> bool {
+    fn changes_labels(&self) -> bool;
+
+    /// The options as a manifest records them. Of a path only the last part is kept, so that the
+    /// output does not depend on where the source lay.
+    fn recorded(&self) -> Value;
+}
+
+impl OptionsExt for Options {
+    fn changes_labels(&self) -> bool {
         let for_tables = [
             &self.path_column,
             &self.label_column,
@@ -97,14 +111,7 @@ impl Options {
             || for_tables.iter().any(|option| option.is_some())
     }
 
-    pub(crate) fn lists_classes(&self) -> bool {
-        self.classes.is_some() || !self.class_names.is_empty()
-    }
-
-    /// The options as a manifest records them. Of a path only the last part is kept, so that the
-    /// output does not depend on where the source lay.
-    #[doc(hidden)]
-    pub fn recorded(&self) -> Value {
+    fn recorded(&self) -> Value {
         let name = |path: &OsString| {
             let last = Path::new(path)
                 .file_name()

@@ -4,7 +4,8 @@ use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
 use std::path::Path;
 
-use shardpack_storage::{Error, ErrorKind, Progress, Result, Store, printable};
+use shardpack_runtime::{Error, ErrorExt, ErrorKind, Progress, Result, printable};
+use shardpack_storage::{Store, StoreExt};
 
 use crate::draft::{Draft, Fate};
 use crate::file_kinds::field_role;

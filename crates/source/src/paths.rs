@@ -2,8 +2,9 @@
 
 use std::fmt::Write;
 
+use shardpack_runtime::printable;
+
 pub(crate) use shardpack_format::names::is_split_word;
-use shardpack_storage::printable;
 
 /// Names that say what a folder holds, not what its images show.
 const CONTAINER_WORDS: [&str; 6] = ["images", "image", "imgs", "img", "jpegimages", "data"];

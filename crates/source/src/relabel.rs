@@ -1,6 +1,7 @@
 //! The options for labels, applied to samples that are packed already.
 
-use shardpack_storage::{Result, Store};
+use shardpack_runtime::Result;
+use shardpack_storage::Store;
 
 use crate::class_ids::{ClassOrder, Classes};
 use crate::draft::{Draft, Fate};

@@ -5,7 +5,8 @@ use std::hash::{Hash, Hasher};
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
-use shardpack_storage::{EntryKind, Error, ErrorKind, Result, Store, format_size, printable};
+use shardpack_runtime::{Error, ErrorExt, ErrorKind, Result, format_size, printable};
+use shardpack_storage::{EntryKind, Store, StoreExt};
 
 use crate::{Skip, SkipKind};
 
@@ -135,7 +136,7 @@ impl SourceFile {
         let (kind, reason) = match error.kind() {
             ErrorKind::Data => (
                 SkipKind::Changed,
-                format!("it changed after it was listed: {}", error.cause()),
+                format!("it changed after it was listed: {}", error.message()),
             ),
             ErrorKind::NotFound if is_gone(store) => {
                 let error = Error::new(
@@ -150,7 +151,7 @@ impl SourceFile {
                 SkipKind::Changed,
                 "it was removed after it was listed".into(),
             ),
-            ErrorKind::Denied => (SkipKind::Unreadable, error.cause().into()),
+            ErrorKind::Denied => (SkipKind::Unreadable, error.message().into()),
             ErrorKind::Storage if matches!(store.examine(path), Ok(Some(EntryKind::Folder))) => (
                 SkipKind::Changed,
                 "it became a folder after it was listed".into(),

@@ -61,9 +61,7 @@ pub struct Warning {
     pub message: String,
 }
 
-impl Warning {
-    #[doc(hidden)]
-    pub fn new(code: &'static str, message: String) -> Self {
-        Self { code, message }
-    }
+/// Makes a [`Warning`], which a promised crate's users can only read.
+pub fn new_warning(code: &'static str, message: String) -> Warning {
+    Warning { code, message }
 }

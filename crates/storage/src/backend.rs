@@ -6,9 +6,11 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
+use shardpack_runtime::limits::cores;
+use shardpack_runtime::{Error, ErrorExt, Progress, Result};
 
 use crate::store::if_found;
-use crate::{Error, Naming, Progress, Result, cores};
+use crate::{Naming, errors};
 
 /// Something found in a store.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -40,7 +42,7 @@ pub enum EntryKind {
 
 /// A file open for reading.
 pub trait File: Send + Sync {
-    /// Exactly the bytes of a range. Fails with [`crate::ErrorKind::Data`] if the file ends before it does.
+    /// Exactly the bytes of a range. Fails with [`shardpack_runtime::ErrorKind::Data`] if the file ends before it does.
     fn read(&self, range: Range<u64>) -> Result<Bytes>;
 
     /// As [`Self::read`], after the bytes that `out` holds. After a failure `out` may have gained some.
@@ -130,7 +132,7 @@ pub trait Backend: Send + Sync {
     fn read(&self, path: &[u8], most_bytes: u64) -> Result<Vec<u8>> {
         let (bytes, mut content) = (self.size(path)?, Vec::new());
         if bytes > most_bytes {
-            return Err(Error::too_large(bytes, most_bytes));
+            return Err(errors::too_large(bytes, most_bytes));
         }
         self.read_into(path, bytes, &mut content).map(|()| content)
     }

@@ -4,7 +4,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use crate::{Result, interrupt};
+use shardpack_runtime::{Result, interrupt};
 
 /// Pauses that double up to a limit. Each is drawn at random from its upper half, so that clients
 /// which failed together do not all come back together.

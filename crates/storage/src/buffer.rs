@@ -7,9 +7,8 @@ use std::collections::VecDeque;
 use std::sync::{Mutex, MutexGuard};
 
 use bytes::Bytes;
-
-use crate::pool::lock;
-use crate::{Error, PerProcess, Result, format_size, release_memory};
+use shardpack_runtime::memory::release_memory;
+use shardpack_runtime::{PerProcess, lock};
 
 const MIN_BYTES: usize = 32 << 10;
 const LINE_BYTES: usize = 64;
@@ -25,25 +24,6 @@ struct Spare {
 
 fn spare() -> MutexGuard<'static, Spare> {
     lock(SPARE.get_or(Mutex::default))
-}
-
-/// Fails if a large buffer of this size cannot be had, where asking for it would abort the process.
-#[inline]
-pub fn check_room(bytes: u64) -> Result<()> {
-    if bytes <= MAX_SPARE_BYTES as u64 {
-        return Ok(());
-    }
-    let mut probe = Vec::<u8>::new();
-    let reserved = probe.try_reserve_exact(bytes.try_into().unwrap_or(usize::MAX));
-    // An allocation that nothing uses may be optimised away.
-    std::hint::black_box(&probe);
-    reserved.map_err(|_| {
-        Error::usage(format!(
-            "there is not enough memory for {}",
-            format_size(bytes)
-        ))
-        .remedy("use a machine or a limit with more memory")
-    })
 }
 
 /// An empty buffer with room for at least this much.

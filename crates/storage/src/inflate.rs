@@ -3,8 +3,9 @@
 use std::io::{BufRead, Read};
 
 use flate2::bufread::{MultiGzDecoder, ZlibDecoder};
+use shardpack_runtime::{Error, ErrorExt, Progress, Result};
 
-use crate::{Error, Progress, Result, Scratch, Stream};
+use crate::{Scratch, Stream, errors};
 
 /// A file may hold this many times its own size, and [`FREE_BYTES`] more. Images hardly shrink.
 const MAX_EXPANSION: u64 = 200;
@@ -69,7 +70,7 @@ impl Deflation {
             buffer.clear();
             let read = decoder.by_ref().take(1 << 20).read_to_end(&mut buffer);
             let read = read.map_err(|error| {
-                Error::of_parser(error, "archive").remedy("download or make it again")
+                errors::parser_error(error, "archive").remedy("download or make it again")
             })?;
             let total = scratch.write(&buffer)?;
             Self::check_expansion(bytes, total)?;

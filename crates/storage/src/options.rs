@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
-use crate::{Error, Result};
+use shardpack_runtime::{Error, ErrorExt, Result};
 
 /// Settings for an object store, by `object_store`'s configuration keys. A mount takes only `read_timeout`,
 /// and a disk none.
@@ -12,9 +12,12 @@ use crate::{Error, Result};
 pub struct StorageOptions(BTreeMap<String, String>);
 
 impl StorageOptions {
+    pub(crate) fn by_key(&self) -> &BTreeMap<String, String> {
+        &self.0
+    }
+
     /// Each key with its value, which may be a secret.
-    #[doc(hidden)]
-    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
         self.0
             .iter()
             .map(|(key, value)| (key.as_str(), value.as_str()))

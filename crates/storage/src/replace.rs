@@ -12,10 +12,12 @@
 
 use std::time::Duration;
 
+use shardpack_runtime::{ErrorKind, Result};
+
 use crate::backend::{Backend, parent};
 use crate::backoff::Backoff;
+use crate::errors;
 use crate::store::if_found;
-use crate::{Error, ErrorKind, Result};
 
 const MAX_ATTEMPTS: usize = 100;
 
@@ -58,7 +60,7 @@ pub fn replace_in_steps(
             }
         }
     }
-    Err(Error::changed_meanwhile())
+    Err(errors::changed_meanwhile())
 }
 
 fn remove_rivals(backend: &dyn Backend, spare: &[u8], candidate: &[u8]) -> Result<()> {
@@ -82,7 +84,7 @@ fn check_unchanged(backend: &dyn Backend, path: &[u8], expected: Option<&[u8]>) 
         Ok(found) if found.as_deref() == expected => Ok(()),
         // A file that is longer than expected is an error of the data.
         Err(error) if error.kind() != ErrorKind::Data => Err(error),
-        _ => Err(Error::changed_meanwhile()),
+        _ => Err(errors::changed_meanwhile()),
     }
 }
 

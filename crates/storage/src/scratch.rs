@@ -7,12 +7,10 @@ use std::sync::Arc;
 use std::{env, fs};
 
 use bytes::Bytes;
+use shardpack_runtime::{Error, ErrorExt, ErrorKind, Progress, Result, printable};
 
 use crate::local::{os, read_patiently};
-use crate::{
-    Backend, Entry, EntryKind, Error, ErrorKind, File, Filter, Progress, Result, Store, Stream,
-    printable,
-};
+use crate::{Backend, Entry, EntryKind, File, Filter, Store, StoreExt, Stream};
 
 /// Files, one after another in a temporary file that has no name, so that nothing is left of it however
 /// the program ends.

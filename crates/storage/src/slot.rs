@@ -2,8 +2,9 @@
 
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 
-use crate::pool::lock;
-use crate::{Error, ErrorKind, File, Result, interrupt};
+use shardpack_runtime::{Error, ErrorKind, Result, interrupt, lock};
+
+use crate::File;
 
 /// Threads that want the file at once share one open. No lock is held meanwhile, so each can be interrupted.
 #[derive(Default)]
@@ -97,6 +98,8 @@ mod tests {
     use std::sync::mpsc;
     use std::thread;
 
+    use shardpack_runtime::ErrorExt;
+
     use super::*;
 
     #[test]
@@ -113,15 +116,15 @@ mod tests {
             });
             has_begun.recv().unwrap();
             let waiter = scope.spawn(|| {
-                interrupt::follow(Arc::new(AtomicBool::new(true)));
-                slot.get_or_open(|| unreachable!())
-                    .err()
-                    .map(|error| error.kind())
+                let abandoned = Arc::new(AtomicBool::new(true));
+                let opened =
+                    interrupt::with_flag(abandoned, || slot.get_or_open(|| unreachable!()));
+                opened.err().map(|error| error.kind())
             });
             assert_eq!(waiter.join().unwrap(), Some(ErrorKind::Interrupted));
             drop(release);
         });
         let retried = slot.get_or_open(|| Err(Error::data("tried again")));
-        assert_eq!(retried.err().unwrap().cause(), "tried again");
+        assert_eq!(retried.err().unwrap().message(), "tried again");
     }
 }

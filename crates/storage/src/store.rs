@@ -1,15 +1,15 @@
 //! The one type through which the other crates reach storage.
 
+use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
+use shardpack_runtime::{Error, ErrorExt, ErrorKind, Progress, Result, printable};
+
 use crate::backend::Backend;
-use crate::local;
-use crate::{
-    Entry, Error, ErrorKind, File, Naming, Progress, Result, Sink, StorageOptions, printable, url,
-};
+use crate::{Entry, File, Naming, Sink, StorageOptions, local, url};
 
 /// A folder that holds a dataset or a source. Clones are cheap.
 #[derive(Clone)]
@@ -55,23 +55,145 @@ impl Store {
     }
 }
 
-/// For the other shardpack crates. Paths are relative to the store, with `/` between the parts. Errors name the file.
-#[doc(hidden)]
-impl Store {
+/// What shardpack's own crates do with a [`Store`].
+///
+/// Paths are relative to the store, with `/` between the parts. Errors name the file.
+pub trait StoreExt: Sized {
     /// A store that is served by other code, such as an archive's content, under the names of `self`.
     #[must_use]
-    pub fn with_backend(&self, backend: Arc<dyn Backend>) -> Self {
+    fn with_backend(&self, backend: Arc<dyn Backend>) -> Self;
+
+    /// The folder that holds the file at a path or URL, and the file's name in it.
+    fn of_file(location: impl AsRef<OsStr>, options: &StorageOptions) -> Result<(Self, Vec<u8>)>;
+
+    /// The folder of this name in the one that holds this store.
+    fn beside(&self, name: &str) -> Result<Self>;
+
+    /// A location that opens this store again, from any working folder. It may hold a secret, so
+    /// it is never to be printed or written down: the store's `Display` is for that.
+    fn location(&self) -> &OsStr;
+
+    /// The settings that the store was opened with.
+    fn options(&self) -> &StorageOptions;
+
+    /// The same by key. A value may be a secret.
+    fn options_by_key(&self) -> &BTreeMap<String, String>;
+
+    /// A name that is the same from any working folder, and holds no secret.
+    fn identity(&self) -> String;
+
+    /// Whether [`Self::rename`] is quick and happens in one step. On blob mounts and object stores
+    /// it is missing, or a copy.
+    fn renames(&self) -> bool;
+
+    /// Whether a file appears whole or not at all, as on an object store.
+    fn writes_whole(&self) -> bool;
+
+    /// Which names a new file can have here.
+    fn naming(&self) -> Naming;
+
+    /// Fails, without a request, if this kind of store can only be read.
+    fn check_writable(&self) -> Result<()>;
+
+    /// A file's full name, safe to print.
+    fn describe(&self, path: impl AsRef<[u8]>) -> String;
+
+    /// Whether each request crosses a network, as on an NFS, SMB or FUSE mount.
+    fn is_remote(&self) -> bool;
+
+    /// How many small requests to keep in flight. Hiding latency takes more threads than cores.
+    fn concurrency(&self) -> usize;
+
+    /// Letters and digits that no other call gives, in any process, to name a file by.
+    fn unique_name(&self) -> String;
+
+    /// Whether `other` is this folder or lies inside it, by whatever links.
+    fn contains(&self, other: &Self) -> bool;
+
+    /// The way from here to a folder that this one [`Self::contains`], with a slash after each part.
+    fn path_of(&self, other: &Self) -> Option<Vec<u8>>;
+
+    /// The folder's path, if it is in the file system.
+    fn local_path(&self) -> Option<&Path>;
+
+    /// The sorted names directly in a folder; `""` is the store itself.
+    fn names(&self, folder: impl AsRef<[u8]>) -> Result<Vec<Vec<u8>>>;
+
+    /// Everything below the store, sorted by path. Links are followed. A path that is not `wanted`
+    /// is listed as [`crate::EntryKind::Excluded`], and nothing below it is listed.
+    fn walk(
+        &self,
+        threads: usize,
+        wanted: impl Fn(&[u8]) -> bool + Sync,
+        progress: &dyn Progress,
+    ) -> Result<Vec<Entry>>;
+
+    /// A file's size, or `None` if it does not exist.
+    fn size(&self, path: impl AsRef<[u8]>) -> Result<Option<u64>>;
+
+    /// What is at a path, if anything. Only a file system gives the stamp that [`Self::walk`] does.
+    fn examine(&self, path: impl AsRef<[u8]>) -> Result<Option<crate::EntryKind>>;
+
+    /// Opens a file for reads by range. If its size is not `bytes`, this or the first read fails
+    /// with [`ErrorKind::Data`].
+    fn open(&self, path: impl AsRef<[u8]>, bytes: u64) -> Result<Arc<dyn File>>;
+
+    /// A whole file, or `None` if it does not exist. Fails with [`ErrorKind::Data`], before reading
+    /// it, if it is larger than `most_bytes`.
+    fn read(&self, path: impl AsRef<[u8]>, most_bytes: u64) -> Result<Option<Vec<u8>>>;
+
+    /// Appends a whole file to `out` with the fewest requests. Fails with [`ErrorKind::Data`] if
+    /// its size is not `bytes`.
+    fn read_into(&self, path: impl AsRef<[u8]>, bytes: u64, out: &mut Vec<u8>) -> Result<()>;
+
+    /// Creates a file and the folders above it. It never replaces a file or writes through a link.
+    /// An object store reports a file in the way only when the sink is written to or finished.
+    fn create(&self, path: impl AsRef<[u8]>) -> Result<Box<dyn Sink>>;
+
+    /// As [`Self::create`], in place of any file that is there. Only a store that [`Self::writes_whole`]
+    /// keeps the old file until the new one is finished.
+    fn overwrite(&self, path: impl AsRef<[u8]>) -> Result<Box<dyn Sink>>;
+
+    /// Fails as [`Self::create`] would because of something in the way, but writes nothing.
+    fn check_creatable(&self, path: impl AsRef<[u8]>) -> Result<()>;
+
+    /// Creates a durable file with these bytes, as [`Self::create`] does.
+    fn write(&self, path: impl AsRef<[u8]>, bytes: &[u8]) -> Result<()>;
+
+    /// Moves a file in one step, replacing any at `to`.
+    fn rename(&self, from: impl AsRef<[u8]>, to: impl AsRef<[u8]>) -> Result<()>;
+
+    /// Gives a small file new bytes, durably, if it still has the `expected` ones or for `None` does
+    /// not exist. Otherwise it fails with [`ErrorKind::AlreadyExists`].
+    ///
+    /// With rename or a conditional put that is one step. Without, the bytes are first written to
+    /// `spare`, and left there for readers to fall back on while the file is removed and written anew.
+    /// A file system also uses names that begin with `spare` and a dot. Removing those is always safe.
+    fn replace(&self, path: &str, expected: Option<&[u8]>, bytes: &[u8], spare: &str)
+    -> Result<()>;
+
+    /// Removes a file if it exists.
+    fn remove(&self, path: impl AsRef<[u8]>) -> Result<()>;
+
+    /// Removes a folder if it exists and is empty.
+    fn remove_folder(&self, folder: impl AsRef<[u8]>) -> Result<()>;
+
+    /// Makes the names in a folder survive a power cut.
+    fn sync_folder(&self, folder: impl AsRef<[u8]>) -> Result<()>;
+
+    /// Discards the parts that dead uploads of these files left, where the store can list them.
+    fn abort_uploads(&self, paths: &[&str]) -> Result<()>;
+}
+
+impl StoreExt for Store {
+    fn with_backend(&self, backend: Arc<dyn Backend>) -> Self {
         Self {
             backend,
             ..self.clone()
         }
     }
 
-    /// The folder that holds the file at a path or URL, and the file's name in it.
-    pub fn of_file(
-        location: impl AsRef<OsStr>,
-        options: &StorageOptions,
-    ) -> Result<(Self, Vec<u8>)> {
+    fn of_file(location: impl AsRef<OsStr>, options: &StorageOptions) -> Result<(Self, Vec<u8>)> {
         let location = &*url::plain_path(location.as_ref())?;
         let split = match location.to_str().filter(|text| text.contains("://")) {
             Some(text) => url::split_last(text).map(|(folder, name)| (folder.into(), name)),
@@ -96,8 +218,7 @@ impl Store {
         }
     }
 
-    /// The folder of this name in the one that holds this store.
-    pub fn beside(&self, name: &str) -> Result<Self> {
+    fn beside(&self, name: &str) -> Result<Self> {
         let (above, _) = Self::of_file(self.location(), self.options())?;
         let location = match above.local_path() {
             Some(path) => path.join(name).into(),
@@ -106,48 +227,42 @@ impl Store {
         Self::with_options(location, self.options())
     }
 
-    /// A location that opens this store again, from any working folder. It may hold a secret, so
-    /// it is never to be printed or written down: the store's `Display` is for that.
-    pub fn location(&self) -> &OsStr {
+    fn location(&self) -> &OsStr {
         &self.location
     }
 
-    /// The settings that the store was opened with.
-    pub fn options(&self) -> &StorageOptions {
+    fn options(&self) -> &StorageOptions {
         &self.options
     }
 
-    /// A name that is the same from any working folder, and holds no secret.
-    pub fn identity(&self) -> String {
+    fn options_by_key(&self) -> &BTreeMap<String, String> {
+        self.options.by_key()
+    }
+
+    fn identity(&self) -> String {
         self.local_path().map_or_else(
             || self.to_string(),
             |path| printable(path.as_os_str().as_encoded_bytes()),
         )
     }
 
-    /// Whether [`Self::rename`] is quick and happens in one step. On blob mounts and object stores
-    /// it is missing, or a copy.
-    pub fn renames(&self) -> bool {
+    fn renames(&self) -> bool {
         self.backend.renames()
     }
 
-    /// Whether a file appears whole or not at all, as on an object store.
-    pub fn writes_whole(&self) -> bool {
+    fn writes_whole(&self) -> bool {
         self.backend.writes_whole()
     }
 
-    /// Which names a new file can have here.
-    pub fn naming(&self) -> Naming {
+    fn naming(&self) -> Naming {
         self.backend.naming()
     }
 
-    /// Fails, without a request, if this kind of store can only be read.
-    pub fn check_writable(&self) -> Result<()> {
+    fn check_writable(&self) -> Result<()> {
         self.on("", |_| self.backend.check_writable())
     }
 
-    /// A file's full name, safe to print.
-    pub fn describe(&self, path: impl AsRef<[u8]>) -> String {
+    fn describe(&self, path: impl AsRef<[u8]>) -> String {
         match path.as_ref() {
             [] => self.shown.to_string(),
             path => format!(
@@ -158,28 +273,23 @@ impl Store {
         }
     }
 
-    /// Whether each request crosses a network, as on an NFS, SMB or FUSE mount.
-    pub fn is_remote(&self) -> bool {
+    fn is_remote(&self) -> bool {
         self.backend.is_remote()
     }
 
-    /// How many small requests to keep in flight. Hiding latency takes more threads than cores.
-    pub fn concurrency(&self) -> usize {
+    fn concurrency(&self) -> usize {
         self.backend.concurrency()
     }
 
-    /// Letters and digits that no other call gives, in any process, to name a file by.
-    pub fn unique_name(&self) -> String {
+    fn unique_name(&self) -> String {
         self.backend.unique_name()
     }
 
-    /// Whether `other` is this folder or lies inside it, by whatever links.
-    pub fn contains(&self, other: &Self) -> bool {
+    fn contains(&self, other: &Self) -> bool {
         self.path_of(other).is_some()
     }
 
-    /// The way from here to a folder that this one [`Self::contains`], with a slash after each part.
-    pub fn path_of(&self, other: &Self) -> Option<Vec<u8>> {
+    fn path_of(&self, other: &Self) -> Option<Vec<u8>> {
         if let Some((outer, inner)) = self.backend.address().zip(other.backend.address()) {
             return inner.strip_prefix(outer).map(Vec::from);
         }
@@ -195,21 +305,17 @@ impl Store {
         )
     }
 
-    /// The folder's path, if it is in the file system.
-    pub fn local_path(&self) -> Option<&Path> {
+    fn local_path(&self) -> Option<&Path> {
         self.backend.local_path()
     }
 
-    /// The sorted names directly in a folder; `""` is the store itself.
-    pub fn names(&self, folder: impl AsRef<[u8]>) -> Result<Vec<Vec<u8>>> {
+    fn names(&self, folder: impl AsRef<[u8]>) -> Result<Vec<Vec<u8>>> {
         let mut names = self.on(folder, |folder| self.backend.names(folder))?;
         names.sort_unstable();
         Ok(names)
     }
 
-    /// Everything below the store, sorted by path. Links are followed. A path that is not `wanted`
-    /// is listed as [`crate::EntryKind::Excluded`], and nothing below it is listed.
-    pub fn walk(
+    fn walk(
         &self,
         threads: usize,
         wanted: impl Fn(&[u8]) -> bool + Sync,
@@ -220,75 +326,54 @@ impl Store {
         Ok(entries)
     }
 
-    /// A file's size, or `None` if it does not exist.
-    pub fn size(&self, path: impl AsRef<[u8]>) -> Result<Option<u64>> {
+    fn size(&self, path: impl AsRef<[u8]>) -> Result<Option<u64>> {
         if_found(self.on(path, |path| self.backend.size(path)))
     }
 
-    /// What is at a path, if anything. Only a file system gives the stamp that [`Self::walk`] does.
-    pub fn examine(&self, path: impl AsRef<[u8]>) -> Result<Option<crate::EntryKind>> {
+    fn examine(&self, path: impl AsRef<[u8]>) -> Result<Option<crate::EntryKind>> {
         if_found(self.on(path, |path| self.backend.examine(path)))
     }
 
-    /// Opens a file for reads by range. If its size is not `bytes`, this or the first read fails
-    /// with [`ErrorKind::Data`].
-    pub fn open(&self, path: impl AsRef<[u8]>, bytes: u64) -> Result<Arc<dyn File>> {
+    fn open(&self, path: impl AsRef<[u8]>, bytes: u64) -> Result<Arc<dyn File>> {
         self.on(path, |path| {
             self.backend.open(path, bytes, self.describe(path))
         })
         .map(Arc::from)
     }
 
-    /// A whole file, or `None` if it does not exist. Fails with [`ErrorKind::Data`], before reading
-    /// it, if it is larger than `most_bytes`.
-    pub fn read(&self, path: impl AsRef<[u8]>, most_bytes: u64) -> Result<Option<Vec<u8>>> {
+    fn read(&self, path: impl AsRef<[u8]>, most_bytes: u64) -> Result<Option<Vec<u8>>> {
         if_found(self.on(path, |path| self.backend.read(path, most_bytes)))
     }
 
-    /// Appends a whole file to `out` with the fewest requests. Fails with [`ErrorKind::Data`] if
-    /// its size is not `bytes`.
-    pub fn read_into(&self, path: impl AsRef<[u8]>, bytes: u64, out: &mut Vec<u8>) -> Result<()> {
+    fn read_into(&self, path: impl AsRef<[u8]>, bytes: u64, out: &mut Vec<u8>) -> Result<()> {
         self.on(path, |path| self.backend.read_into(path, bytes, out))
     }
 
-    /// Creates a file and the folders above it. It never replaces a file or writes through a link.
-    /// An object store reports a file in the way only when the sink is written to or finished.
-    pub fn create(&self, path: impl AsRef<[u8]>) -> Result<Box<dyn Sink>> {
+    fn create(&self, path: impl AsRef<[u8]>) -> Result<Box<dyn Sink>> {
         self.on(path, |path| self.backend.create(path, self.describe(path)))
     }
 
-    /// As [`Self::create`], in place of any file that is there. Only a store that [`Self::writes_whole`]
-    /// keeps the old file until the new one is finished.
-    pub fn overwrite(&self, path: impl AsRef<[u8]>) -> Result<Box<dyn Sink>> {
+    fn overwrite(&self, path: impl AsRef<[u8]>) -> Result<Box<dyn Sink>> {
         self.on(path, |path| {
             self.backend.overwrite(path, self.describe(path))
         })
     }
 
-    /// Fails as [`Self::create`] would because of something in the way, but writes nothing.
-    pub fn check_creatable(&self, path: impl AsRef<[u8]>) -> Result<()> {
+    fn check_creatable(&self, path: impl AsRef<[u8]>) -> Result<()> {
         self.on(path, |path| self.backend.check_creatable(path))
     }
 
-    /// Creates a durable file with these bytes, as [`Self::create`] does.
-    pub fn write(&self, path: impl AsRef<[u8]>, bytes: &[u8]) -> Result<()> {
+    fn write(&self, path: impl AsRef<[u8]>, bytes: &[u8]) -> Result<()> {
         let mut sink = self.create(path)?;
         sink.write(bytes)?;
         sink.finish()
     }
 
-    /// Moves a file in one step, replacing any at `to`.
-    pub fn rename(&self, from: impl AsRef<[u8]>, to: impl AsRef<[u8]>) -> Result<()> {
+    fn rename(&self, from: impl AsRef<[u8]>, to: impl AsRef<[u8]>) -> Result<()> {
         self.on(from, |from| self.backend.rename(from, to.as_ref()))
     }
 
-    /// Gives a small file new bytes, durably, if it still has the `expected` ones or for `None` does
-    /// not exist. Otherwise it fails with [`ErrorKind::AlreadyExists`].
-    ///
-    /// With rename or a conditional put that is one step. Without, the bytes are first written to
-    /// `spare`, and left there for readers to fall back on while the file is removed and written anew.
-    /// A file system also uses names that begin with `spare` and a dot. Removing those is always safe.
-    pub fn replace(
+    fn replace(
         &self,
         path: &str,
         expected: Option<&[u8]>,
@@ -301,26 +386,24 @@ impl Store {
         })
     }
 
-    /// Removes a file if it exists.
-    pub fn remove(&self, path: impl AsRef<[u8]>) -> Result<()> {
+    fn remove(&self, path: impl AsRef<[u8]>) -> Result<()> {
         if_found(self.on(path, |path| self.backend.remove(path))).map(drop)
     }
 
-    /// Removes a folder if it exists and is empty.
-    pub fn remove_folder(&self, folder: impl AsRef<[u8]>) -> Result<()> {
+    fn remove_folder(&self, folder: impl AsRef<[u8]>) -> Result<()> {
         if_found(self.on(folder, |folder| self.backend.remove_folder(folder))).map(drop)
     }
 
-    /// Makes the names in a folder survive a power cut.
-    pub fn sync_folder(&self, folder: impl AsRef<[u8]>) -> Result<()> {
+    fn sync_folder(&self, folder: impl AsRef<[u8]>) -> Result<()> {
         self.on(folder, |folder| self.backend.sync_folder(folder))
     }
 
-    /// Discards the parts that dead uploads of these files left, where the store can list them.
-    pub fn abort_uploads(&self, paths: &[&str]) -> Result<()> {
+    fn abort_uploads(&self, paths: &[&str]) -> Result<()> {
         self.on("", |_| self.backend.abort_uploads(paths))
     }
+}
 
+impl Store {
     fn on<T>(
         &self,
         path: impl AsRef<[u8]>,

@@ -4,8 +4,9 @@ use std::io::{self, BufRead, Read, Seek, SeekFrom};
 use std::sync::Arc;
 
 use bytes::{Buf, Bytes};
+use shardpack_runtime::{Ahead, Job, Pool, Result, interrupt};
 
-use crate::{Ahead, File, Job, Pool, Result, Store, interrupt};
+use crate::{File, Store, StoreExt};
 
 const DISK_READ_BYTES: u64 = 1 << 20;
 const NETWORK_READ_BYTES: u64 = 8 << 20;
@@ -13,7 +14,7 @@ const NETWORK_READS_AHEAD: usize = 4;
 
 /// Reads a file front to back in large ranges. A disk reads ahead by itself; over a network this does.
 ///
-/// Its I/O errors hold the store's [`crate::Error`], which converting them gives back.
+/// Its I/O errors hold the store's [`shardpack_runtime::Error`], which converting them gives back.
 pub struct Stream {
     file: Arc<dyn File>,
     bytes: u64,

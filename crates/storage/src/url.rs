@@ -5,10 +5,11 @@ use std::ffi::OsStr;
 use std::sync::Arc;
 
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode, percent_decode_str, utf8_percent_encode};
+use shardpack_runtime::{Error, ErrorExt, Result};
 
+use crate::StorageOptions;
 use crate::backend::Backend;
 use crate::local::os;
-use crate::{Error, Result, StorageOptions};
 
 const SCHEMES: [&str; 10] = [
     "s3", "s3a", "gs", "az", "abfs", "abfss", "wasb", "wasbs", "http", "https",

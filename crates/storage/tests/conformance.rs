@@ -7,7 +7,8 @@
 use std::env;
 use std::hash::{BuildHasher, RandomState};
 
-use shardpack_storage::{EntryKind, ErrorKind, Result, StorageOptions, Store, parallel_map};
+use shardpack_runtime::{ErrorKind, Result, parallel_map};
+use shardpack_storage::{EntryKind, StorageOptions, Store, StoreExt};
 use tempfile::TempDir;
 
 /// A fresh folder.

@@ -1,10 +1,11 @@
 //! What a store in the file system does with links, loops and files that change.
 
 use std::fs;
+
+use shardpack_runtime::ErrorKind;
+use shardpack_storage::{Store, StoreExt};
 #[cfg(unix)]
 use std::os::unix::fs::symlink;
-
-use shardpack_storage::{ErrorKind, Store};
 
 #[test]
 #[cfg(unix)]

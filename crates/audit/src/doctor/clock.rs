@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use shardpack_storage::{Pool, Result};
+use shardpack_runtime::{Pool, Result};
 
 /// How long work that is under way may take beyond its time.
 const GRACE: Duration = Duration::from_secs(5);

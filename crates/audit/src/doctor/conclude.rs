@@ -1,7 +1,7 @@
 //! From figures to a verdict: the rate that storage gives beside the rate at which cores decode.
 
 use serde::Serialize;
-use shardpack_storage::format_size;
+use shardpack_runtime::format_size;
 
 use super::{Holds, Measurements};
 

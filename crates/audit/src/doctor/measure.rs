@@ -5,8 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Serialize;
-use shardpack_reader::Catalog;
-use shardpack_storage::{Error, ErrorKind, File, Result, Store};
+use shardpack_reader_core::Catalog;
+use shardpack_runtime::{Error, ErrorExt, ErrorKind, Result};
+use shardpack_storage::{File, Store, StoreExt};
 
 use super::clock::{self, Run, timed};
 use super::sample::{choose, sample};

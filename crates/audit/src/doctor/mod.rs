@@ -11,8 +11,10 @@ mod sample;
 pub use conclude::{Bottleneck, Caveat, Conclusion};
 pub use measure::{Holds, Measurements};
 use serde::Serialize;
-use shardpack_reader::Catalog;
-use shardpack_storage::{Result, Store, cores};
+use shardpack_reader_core::Catalog;
+use shardpack_runtime::Result;
+use shardpack_runtime::limits::cores;
+use shardpack_storage::Store;
 
 /// What `doctor --json` prints.
 #[derive(Debug, Clone, Serialize)]

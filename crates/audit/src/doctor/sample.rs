@@ -4,7 +4,8 @@ use std::collections::HashMap;
 use std::hash::{BuildHasher, Hash, RandomState};
 use std::time::{Duration, Instant};
 
-use shardpack_storage::{Error, ErrorKind, Result, Store};
+use shardpack_runtime::{Error, ErrorExt, ErrorKind, Result};
+use shardpack_storage::{Store, StoreExt};
 
 use super::clock;
 

@@ -9,8 +9,8 @@ use arrow_schema::ArrowError;
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
-use shardpack_reader::Dataset;
-use shardpack_storage::{Error, ErrorKind, Result};
+use shardpack_reader_core::Dataset;
+use shardpack_runtime::{Error, ErrorExt, ErrorKind, Result};
 
 use super::table::{Batch, Column, batches};
 use crate::out_file::OutFile;

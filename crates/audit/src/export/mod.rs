@@ -8,13 +8,15 @@ mod table;
 use std::ffi::OsStr;
 use std::str::FromStr;
 
-#[cfg(feature = "arrow")]
-pub use arrow::to_arrow;
 use serde::Serialize;
-use shardpack_reader::Catalog;
-use shardpack_storage::{Error, Result, Store};
+use shardpack_reader_core::Catalog;
+use shardpack_runtime::{Error, ErrorExt, Result};
+use shardpack_storage::{Store, StoreExt};
 
 use crate::out_file::OutFile;
+
+#[cfg(feature = "arrow")]
+pub use arrow::to_arrow;
 
 const CHOOSE: &str = "pass --to parquet, arrow, csv, dali or wids";
 

@@ -6,8 +6,9 @@ use std::io::Write;
 use serde_json::json;
 use shardpack_format::manifest::{Compression, Shard};
 use shardpack_format::{Member, ShardFormat, foreign, own_members};
-use shardpack_reader::Dataset;
-use shardpack_storage::{Error, Result, Store, printable};
+use shardpack_reader_core::{Dataset, DatasetExt, SampleExt};
+use shardpack_runtime::{Error, ErrorExt, Result, printable};
+use shardpack_storage::{Store, StoreExt};
 
 use crate::out_file::OutFile;
 

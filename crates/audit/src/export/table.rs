@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use shardpack_format::image_field;
-use shardpack_reader::Dataset;
-use shardpack_storage::{Error, Result, interrupt, printable};
+use shardpack_reader_core::{Dataset, DatasetExt};
+use shardpack_runtime::{Error, ErrorExt, Result, interrupt, printable};
 
 use crate::out_file::OutFile;
 

@@ -11,8 +11,9 @@ use std::ffi::OsStr;
 use std::fmt::Write as _;
 use std::io::Write as _;
 
-use shardpack_reader::Catalog;
-use shardpack_storage::{Result, format_size};
+use shardpack_reader_core::Catalog;
+use shardpack_runtime::{Result, format_size};
+use shardpack_storage::StoreExt;
 
 use self::text::{escape, grouped};
 use crate::out_file::OutFile;

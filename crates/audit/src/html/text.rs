@@ -1,6 +1,6 @@
 //! Text and numbers as the page shows them.
 
-use shardpack_storage::printable;
+use shardpack_runtime::printable;
 
 pub(super) fn escape(text: &str) -> String {
     printable(text)

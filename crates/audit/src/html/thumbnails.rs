@@ -7,8 +7,10 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use shardpack_augment::{ArrayData, Program, Settings, Size, Transform, View};
 use shardpack_codec::{Format, Interpolation, ValueData, Values, probe};
 use shardpack_format::{Field, image_field};
-use shardpack_reader::{Catalog, Dataset, Sample};
-use shardpack_storage::{ErrorKind, Result, cores, parallel_map};
+use shardpack_reader_core::{Catalog, Dataset, DatasetExt, Sample, SampleExt};
+use shardpack_runtime::limits::cores;
+use shardpack_runtime::{ErrorExt, ErrorKind, Result, parallel_map};
+use shardpack_storage::StoreExt;
 
 use super::boxes;
 use super::text::{escape, grouped};
@@ -190,7 +192,7 @@ fn figure(dataset: &Dataset, index: usize, side: u32) -> Result<String> {
 fn picture(sample: &Sample, side: u32) -> Result<String, String> {
     let fields = sample
         .all_fields()
-        .map_err(|error| error.cause().to_owned())?;
+        .map_err(|error| error.message().to_owned())?;
     let names = || fields.iter().map(|field| field.name);
     let main = image_field(names()).ok_or_else(|| names().collect::<Vec<_>>().join(", "))?;
     let draw = || {

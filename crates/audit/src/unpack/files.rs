@@ -1,7 +1,8 @@
 //! Puts one file in its place, without ever replacing another.
 
 use shardpack_format::content_hash;
-use shardpack_storage::{EntryKind, Error, ErrorKind, Result, Store};
+use shardpack_runtime::{Error, ErrorExt, ErrorKind, Result};
+use shardpack_storage::{EntryKind, Store, StoreExt};
 
 use crate::out_file::partial_name;
 

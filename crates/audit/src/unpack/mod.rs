@@ -10,10 +10,11 @@ use serde::Serialize;
 use shardpack_format::index::{Original, SourceFile};
 use shardpack_format::manifest::Split;
 use shardpack_format::{content_hash, names};
-use shardpack_reader::{Bytes, Catalog, Sample};
-use shardpack_storage::{
-    Error, ErrorKind, Job, Pool, Progress, Result, Store, Unit, parallel_map, printable,
+use shardpack_reader_core::{Bytes, Catalog, Sample};
+use shardpack_runtime::{
+    Error, ErrorExt, ErrorKind, Job, Pool, Progress, Result, Unit, parallel_map, printable,
 };
+use shardpack_storage::{Store, StoreExt};
 
 use self::renaming::Renaming;
 

@@ -6,10 +6,9 @@ use std::sync::Arc;
 use shardpack_format::index::Row;
 use shardpack_format::manifest::{Segment, Shard};
 use shardpack_format::{Codec, limits};
-use shardpack_reader::{Bytes, Catalog, SegmentIndex};
-use shardpack_storage::{
-    ErrorKind, File, Job, Pool, Progress, Result, Store, interrupt, printable,
-};
+use shardpack_reader_core::{Bytes, Catalog, SegmentIndex};
+use shardpack_runtime::{ErrorExt, ErrorKind, Job, Pool, Progress, Result, interrupt, printable};
+use shardpack_storage::{File, Store, StoreExt};
 
 use super::images::ImageChecks;
 use crate::Finding;
@@ -46,7 +45,7 @@ pub(super) fn check_index(
             catalog.remedy(segment)
         ),
         Err(error) if matches!(error.kind(), ErrorKind::Data | ErrorKind::NotFound) => {
-            error.cause().into()
+            error.message().into()
         }
         Err(error) => return Err(error),
     };
@@ -79,7 +78,7 @@ impl ShardCheck<'_> {
     pub(super) fn run(&self, quick: bool, progress: &dyn Progress) -> Result<Vec<Finding>> {
         let findings = match self.check(quick, progress) {
             Err(error) if matches!(error.kind(), ErrorKind::Data | ErrorKind::NotFound) => {
-                vec![Finding::error("unreadable", error.cause())]
+                vec![Finding::error("unreadable", error.message())]
             }
             checked => checked?,
         };

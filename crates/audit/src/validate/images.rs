@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use shardpack_codec::Format;
 use shardpack_format::{Codec, Field};
-use shardpack_reader::Bytes;
-use shardpack_storage::{Error, Pool, Result, Task, cores};
+use shardpack_reader_core::Bytes;
+use shardpack_runtime::limits::cores;
+use shardpack_runtime::{Error, ErrorExt, Pool, Result, Task};
 
 use crate::Finding;
 

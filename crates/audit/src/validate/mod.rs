@@ -11,9 +11,9 @@ use std::sync::Arc;
 
 use serde::Serialize;
 use shardpack_format::{Codec, names};
-use shardpack_storage::{
-    Error, ErrorKind, Pool, Progress, Result, Store, Unit, cores, parallel_map,
-};
+use shardpack_runtime::limits::cores;
+use shardpack_runtime::{Error, ErrorExt, ErrorKind, Pool, Progress, Result, Unit, parallel_map};
+use shardpack_storage::{Store, StoreExt};
 
 use crate::{Finding, Opened, Severity, content, open_any};
 
@@ -70,7 +70,7 @@ pub fn validate(
         Err(error) if error.kind() == ErrorKind::Data => {
             let finding = Finding::error(
                 "manifest",
-                format!("{}: {}", names::MANIFEST, error.cause()),
+                format!("{}: {}", names::MANIFEST, error.message()),
             );
             return Ok(Verdict {
                 findings: vec![finding],

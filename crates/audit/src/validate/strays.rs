@@ -2,8 +2,9 @@
 
 use std::collections::HashSet;
 
-use shardpack_reader::Catalog;
-use shardpack_storage::{ErrorKind, Result};
+use shardpack_reader_core::Catalog;
+use shardpack_runtime::{ErrorKind, Result};
+use shardpack_storage::StoreExt;
 
 use crate::Finding;
 

@@ -9,10 +9,10 @@ mod members;
 
 use std::collections::BTreeMap;
 
+use crate::{Error, Fields, ShardFormat};
+
 pub use features::{Feature, features, is_record_start};
 pub use members::{is_tar_start, members};
-
-use crate::{Error, Fields, ShardFormat};
 
 /// What [`crate::manifest::Segment::fields`] maps the feature that holds the image to.
 pub const IMAGE: &str = "image";

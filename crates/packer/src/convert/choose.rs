@@ -5,9 +5,10 @@ use std::ffi::OsStr;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use shardpack_format::order_hash;
-use shardpack_reader::{Catalog, Dataset};
-use shardpack_source::{MadeField, PackedSample, Skip, SkipKind, Source};
-use shardpack_storage::{Error, ErrorKind, Result, Store, printable};
+use shardpack_reader_core::{Catalog, Dataset, DatasetExt};
+use shardpack_runtime::{Error, ErrorExt, ErrorKind, Result, printable};
+use shardpack_source::{MadeField, OptionsExt, PackedSample, Skip, SkipKind, Source};
+use shardpack_storage::{Store, StoreExt};
 
 use crate::Options;
 

@@ -6,13 +6,13 @@ use shardpack_format::index::{Original, SourceFile};
 use shardpack_format::{
     Field, LABEL_FIELD, LABELS_FIELD, content_hash, image_field, limits, names,
 };
-use shardpack_reader::Sample;
+use shardpack_reader_core::{DatasetExt, Sample, SampleExt};
+use shardpack_runtime::Result;
 use shardpack_source::SkipKind;
-use shardpack_storage::Result;
 
 use super::choose::Pick;
 use super::plan::Conversion;
-use crate::shard::images::{Fault, Treatment, named_format};
+use crate::shard::images::{Fault, named_format};
 use crate::shard::piece::{Item, Piece};
 
 /// The fields for a table's row, in the order in which they are tried.
@@ -31,7 +31,7 @@ impl Conversion {
         let (stored, mut sources, treatment) = (
             sample.all_fields()?,
             index.sources(within)?,
-            Treatment::new(&self.options),
+            &self.treatment,
         );
         let (main, is_labelled) = (
             image_field(stored.iter().map(|field| field.name)),

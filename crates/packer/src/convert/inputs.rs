@@ -2,9 +2,10 @@
 
 use shardpack_foreign::{Located, LoneIndex, SurveyOptions, locate, stage, survey};
 use shardpack_format::manifest::Shard;
-use shardpack_reader::{Catalog, Dataset};
+use shardpack_reader_core::{Catalog, Dataset, DatasetExt};
+use shardpack_runtime::{Error, ErrorExt, Progress, Result, Unit};
 use shardpack_source::Warning;
-use shardpack_storage::{Error, Progress, Result, Scratch, Store, Stream, Unit};
+use shardpack_storage::{Scratch, Store, Stream};
 
 use super::options::ConvertOptions;
 use crate::survey::{accept, warning};

@@ -15,10 +15,10 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use serde_json::Value;
+use shardpack_runtime::{Error, ErrorExt, Progress, Result};
 use shardpack_source::Source;
-use shardpack_storage::{Error, Progress, Result, Store};
+use shardpack_storage::{Store, StoreExt};
 
-pub use self::options::ConvertOptions;
 use self::plan::Conversion;
 use crate::build::{Builder, gather, is_empty};
 use crate::destination::Destination;
@@ -27,6 +27,8 @@ use crate::edition::{Edition, Wish};
 use crate::options::Mode;
 use crate::shard::tally::Tally;
 use crate::{Report, bad_files};
+
+pub use self::options::ConvertOptions;
 
 /// Converts datasets, or folders of shards that have no index, into one dataset. Those that cannot be
 /// read at random may be `.tar.gz`, gzip or zlib TFRecord, or Hugging Face's Parquet.

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 
-use shardpack_storage::{Error, Result};
+use shardpack_runtime::{Error, ErrorExt, Result};
 
 use crate::Options;
 

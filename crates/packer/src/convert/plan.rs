@@ -1,18 +1,22 @@
 //! The shards of a conversion, from the inputs' indexes alone.
 
 use shardpack_format::{LABEL_FIELD, LABELS_FIELD, image_field};
+use shardpack_reader_core::DatasetExt;
+use shardpack_runtime::{Progress, Result};
 use shardpack_source::Source;
-use shardpack_storage::{Progress, Result, Store};
+use shardpack_storage::{Store, StoreExt};
 
 use super::choose::{Chosen, Pick};
 use super::inputs;
 use crate::Options;
 use crate::edition::Edition;
 use crate::recipe::{PlannedShard, PlannedSplit, cut};
+use crate::shard::images::Treatment;
 use crate::shard::images::{expected_bytes, named_format};
 
 pub(super) struct Conversion {
     pub(super) options: Options,
+    pub(super) treatment: Treatment,
     pub(super) edition: Edition,
     pub(super) chosen: Chosen,
     /// The dataset's id for each of the source's classes.
@@ -56,6 +60,7 @@ impl Conversion {
             .collect();
         let mut conversion = Self {
             options: options.clone(),
+            treatment: Treatment::new(options),
             edition,
             chosen,
             ids,

@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use shardpack_reader::Sample;
+use shardpack_reader_core::{DatasetExt, Sample};
+use shardpack_runtime::{ErrorKind, Result, interrupt};
 use shardpack_source::{Skip, SkipKind};
-use shardpack_storage::{ErrorKind, Result, Store, interrupt};
+use shardpack_storage::{Store, StoreExt};
 
 use super::choose::Pick;
 use super::plan::Conversion;

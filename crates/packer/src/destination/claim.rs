@@ -6,7 +6,8 @@
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
-use shardpack_storage::{Error, ErrorKind, Result, Store};
+use shardpack_runtime::{Error, ErrorExt, ErrorKind, Result};
+use shardpack_storage::Store;
 
 use super::state::State;
 use super::work::{Work, WorkFile};

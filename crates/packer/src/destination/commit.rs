@@ -7,8 +7,9 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use shardpack_format::limits;
 use shardpack_format::manifest::Manifest;
 use shardpack_format::names::{MANIFEST, SPARE_MANIFEST, WORK_FOLDER};
-use shardpack_reader::Catalog;
-use shardpack_storage::{Error, ErrorKind, Result, Store, parallel_map};
+use shardpack_reader_core::Catalog;
+use shardpack_runtime::{Error, ErrorExt, ErrorKind, Result, parallel_map};
+use shardpack_storage::{Store, StoreExt};
 
 use super::Destination;
 use super::claim::changed;

@@ -22,19 +22,21 @@ use std::collections::HashSet;
 
 use shardpack_format::manifest::Manifest;
 use shardpack_format::names::{MANIFEST, Numbered, SPARE_MANIFEST, WORK_FOLDER};
-use shardpack_reader::Catalog;
-use shardpack_storage::{Error, ErrorKind, Result, Store, printable};
+use shardpack_reader_core::Catalog;
+use shardpack_runtime::{Error, ErrorExt, ErrorKind, Result, printable};
+use shardpack_storage::{Store, StoreExt};
 
 use self::claim::{Claim, Job};
-pub(crate) use self::commit::Outcome;
 use self::numbers::{Decided, Used};
-pub(crate) use self::reserve::NewFile;
 use self::run::Role;
-pub(crate) use self::run::Run;
-pub(crate) use self::staging::Target;
 use self::state::State;
 use self::sweep::Sweep;
 use self::work::{Work, WorkFile};
+
+pub(crate) use self::commit::Outcome;
+pub(crate) use self::reserve::NewFile;
+pub(crate) use self::run::Run;
+pub(crate) use self::staging::Target;
 
 const ELSEWHERE: &str = "choose a new or empty folder";
 
@@ -271,7 +273,7 @@ fn explain_bad_manifest(store: &Store, error: Error) -> Error {
     if error.kind() != ErrorKind::Data {
         return error;
     }
-    let cause = error.cause().split(';').next().unwrap_or_default();
+    let cause = error.cause();
     Error::usage(format!(
         "it holds a {MANIFEST} that cannot be read ({cause})"
     ))

@@ -3,7 +3,8 @@
 use std::io::BufRead;
 
 use serde::{Deserialize, Serialize};
-use shardpack_storage::{ErrorKind, Result, Sink, Store, Stream};
+use shardpack_runtime::{ErrorKind, Result};
+use shardpack_storage::{Sink, Store, StoreExt, Stream};
 
 use super::work::is_inside_work;
 
@@ -51,7 +52,7 @@ pub(crate) struct Output {
     written: Written,
     /// An object store tells only on the way that a file exists. Then the hash is still wanted.
     pub(super) survives_clash: bool,
-    clash: Option<shardpack_storage::Error>,
+    clash: Option<shardpack_runtime::Error>,
     /// The store, if the file shows there while it is unfinished.
     shown_in: Option<Store>,
 }
@@ -111,7 +112,7 @@ impl Output {
         self.end().map(|(written, _)| written)
     }
 
-    pub(super) fn end(mut self) -> Result<(Written, Option<shardpack_storage::Error>)> {
+    pub(super) fn end(mut self) -> Result<(Written, Option<shardpack_runtime::Error>)> {
         let blake3 = self.blake3()?;
         let finished = self.sink.take().map_or(Ok(()), Sink::finish);
         self.notice(finished)?;

@@ -7,7 +7,8 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::Duration;
 
 use shardpack_format::names::{Numbered, Series, WORK_FOLDER};
-use shardpack_storage::{Backoff, Error, ErrorKind, Result, Store, parallel_map};
+use shardpack_runtime::{Error, ErrorExt, ErrorKind, Result, parallel_map};
+use shardpack_storage::{Backoff, Store, StoreExt};
 
 use super::claim::{changed, overtaken};
 use super::numbers::Decided;

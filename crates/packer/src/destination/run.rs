@@ -3,7 +3,8 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use shardpack_storage::{ErrorKind, Result, Store};
+use shardpack_runtime::{ErrorKind, Result};
+use shardpack_storage::{Store, StoreExt};
 
 use super::claim::Claim;
 use super::reserve::{Shared, Taken};

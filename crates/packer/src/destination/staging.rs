@@ -8,7 +8,8 @@ use std::cell::LazyCell;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use shardpack_format::content_hash;
-use shardpack_storage::{Error, ErrorKind, Result, Sink, parallel_map};
+use shardpack_runtime::{Error, ErrorExt, ErrorKind, Result, parallel_map};
+use shardpack_storage::{Sink, StoreExt};
 
 use super::numbers::Decided;
 use super::output::{Output, Written, has_content};

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use shardpack_format::manifest::Manifest;
 use shardpack_format::names::MANIFEST;
-use shardpack_reader::Catalog;
-use shardpack_storage::{Result, Store, parallel_map};
+use shardpack_reader_core::Catalog;
+use shardpack_runtime::{Result, parallel_map};
+use shardpack_storage::{Store, StoreExt};
 
 use super::numbers::Used;
 use super::version1;

@@ -6,8 +6,9 @@
 use std::collections::BTreeSet;
 
 use shardpack_format::names;
-use shardpack_reader::Catalog;
-use shardpack_storage::{Result, Store, parallel_map};
+use shardpack_reader_core::Catalog;
+use shardpack_runtime::{Result, parallel_map};
+use shardpack_storage::{Store, StoreExt};
 
 use super::numbers::Decided;
 use super::run::Run;

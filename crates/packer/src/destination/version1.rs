@@ -1,7 +1,8 @@
 //! Reads which files an unfinished run of version 1 may have left, so that the next commit removes them.
 
 use serde::Deserialize;
-use shardpack_storage::Result;
+use shardpack_runtime::Result;
+use shardpack_storage::StoreExt;
 
 use super::output::Written;
 use super::work::{Work, decode};

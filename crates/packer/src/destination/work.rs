@@ -7,7 +7,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use shardpack_format::crc32;
 use shardpack_format::names::{SPARE_MANIFEST, WORK_FOLDER};
-use shardpack_storage::{Error, ErrorKind, Result, Store};
+use shardpack_runtime::{Error, ErrorExt, ErrorKind, Result};
+use shardpack_storage::{Store, StoreExt};
 
 const MAX_RECORD_BYTES: usize = 1 << 36;
 /// The first line of a record. Raise the form's number when a receipt or a plan changes.

@@ -5,13 +5,15 @@ mod rebuild;
 
 use shardpack_foreign::{Survey, SurveyOptions};
 use shardpack_format::manifest::{Manifest, Segment};
-use shardpack_storage::{Error, ErrorKind, Progress, Result, Store, printable};
+use shardpack_runtime::{Error, ErrorExt, ErrorKind, Progress, Result, printable};
+use shardpack_storage::{Store, StoreExt};
 
-pub use self::indexed::Indexed;
 use crate::destination::claim::Job;
 use crate::destination::output::has_content;
 use crate::destination::{Destination, NewFile, Outcome};
 use crate::survey::{accept, warning};
+
+pub use self::indexed::Indexed;
 
 /// How to index. The fields are the command's options.
 #[derive(Debug, Clone, Default)]
@@ -118,7 +120,7 @@ pub fn index(folder: &Store, options: &IndexOptions, progress: &dyn Progress) ->
             .map(|()| Indexed::new(&destination.manifest, &out, Vec::new(), warnings));
     }
     destination.check_free(&Vec::from_iter(indexes.keys().cloned()))?;
-    let write = |(path, bytes): (&String, &shardpack_reader::Bytes)| {
+    let write = |(path, bytes): (&String, &shardpack_reader_core::Bytes)| {
         let target = run.prepare_one(NewFile::new(path, blake3::hash(bytes).to_string()))?;
         Ok(run.write(&target, |output| output.write(bytes))?.0)
     };

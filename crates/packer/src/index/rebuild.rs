@@ -8,10 +8,12 @@ use shardpack_format::foreign::{self, Feature};
 use shardpack_format::index::{Builder, Entry, Hashes, Layout, Original, Row, SourceFile};
 use shardpack_format::manifest::{Generation, Segment, Shard};
 use shardpack_format::{
-    Field, LABEL_FIELD, LABELS_FIELD, ShardFormat, image_field, names, own_key,
+    Field, LABEL_FIELD, LABELS_FIELD, ShardFormat, ShardFormatExt, image_field, names, own_key,
 };
-use shardpack_source::Warning;
-use shardpack_storage::{Error, Progress, Result, Store, Unit, cores, parallel_map};
+use shardpack_runtime::limits::cores;
+use shardpack_runtime::{Error, ErrorExt, Progress, Result, Unit, parallel_map};
+use shardpack_source::new_warning;
+use shardpack_storage::{Store, StoreExt};
 
 use super::indexed::Indexed;
 use crate::destination::claim::Job;
@@ -68,7 +70,7 @@ pub(super) fn rebuild(
             let message = format!(
                 "the new index of {split} lacks the source's paths, and has very long keys only in short; `pack --repair` would have restored both"
             );
-            warnings.push(Warning::new("no-source-paths", message));
+            warnings.push(new_warning("no-source-paths", message));
         }
         let file = NewFile {
             is_fixed: is_restored,

@@ -3,9 +3,9 @@
 use std::collections::{HashMap, HashSet};
 
 use shardpack_format::content_hash;
-use shardpack_reader::{Catalog, SegmentIndex};
-use shardpack_source::{Sample, Skip, SkipKind, Source, Warning};
-use shardpack_storage::{Result, printable};
+use shardpack_reader_core::{Catalog, SegmentIndex};
+use shardpack_runtime::{Result, printable};
+use shardpack_source::{Sample, Skip, SkipKind, Source, new_warning};
 
 /// Returns how many samples were there. A sample is known by the path of its first file, in any of the
 /// source's splits or of those that were packed with them. Were it otherwise, another `--holdout`, or none,
@@ -72,9 +72,7 @@ pub(super) fn drop_known(catalog: &Catalog, source: &mut Source) -> Result<u64> 
             changed.len(),
             printable(path)
         );
-        source
-            .warnings
-            .push(Warning::new("source-changed", message));
+        source.warnings.push(new_warning("source-changed", message));
     }
     source.skipped.extend(changed);
 

@@ -1,8 +1,8 @@
 //! Fits a source into its destination: the classes, and the record of the run.
 
 use shardpack_format::manifest::Input;
-use shardpack_source::{Sample, Source, Warning};
-use shardpack_storage::{Result, printable};
+use shardpack_runtime::{Result, printable};
+use shardpack_source::{Sample, Source, new_warning};
 
 use crate::Options;
 use crate::destination::Destination;
@@ -78,7 +78,7 @@ pub(super) fn edition(
             "--{} is not what it was for the samples that the dataset has already",
             name.replace('_', "-")
         );
-        found.warnings.push(Warning::new("other-options", message));
+        found.warnings.push(new_warning("other-options", message));
     }
     Ok(edition)
 }

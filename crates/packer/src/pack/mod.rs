@@ -12,8 +12,10 @@ use std::ffi::OsStr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use shardpack_source::{Skip, Source, Warning};
-use shardpack_storage::{Progress, Result, Store, release_memory};
+use shardpack_runtime::memory::release_memory;
+use shardpack_runtime::{Progress, Result};
+use shardpack_source::{Skip, Source, new_warning};
+use shardpack_storage::{Store, StoreExt};
 
 use self::plan::Plan;
 use crate::build::{Builder, MAX_BAD_FILES, gather, is_empty};
@@ -156,7 +158,7 @@ pub fn pack_stores(
         let message = "the source has changed since the unfinished run; only the shards whose files are the same were kept";
         found
             .warnings
-            .push(Warning::new("source-changed", message.into()));
+            .push(new_warning("source-changed", message.into()));
     }
     let run = destination.claim(Some(job), &plan.files())?;
     if options.plan_only {

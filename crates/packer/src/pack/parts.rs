@@ -10,8 +10,9 @@ use std::sync::atomic::Ordering;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
+use shardpack_runtime::{Error, ErrorExt, Progress, Result, parallel_map};
 use shardpack_source::Source;
-use shardpack_storage::{EntryKind, Error, Progress, Result, Store, parallel_map};
+use shardpack_storage::{EntryKind, Store, StoreExt};
 
 use super::plan::Plan;
 use crate::build::Builder;

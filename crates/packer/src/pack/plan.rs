@@ -6,18 +6,20 @@ use serde_json::Value;
 use shardpack_format::manifest::{IndexFile, Manifest};
 use shardpack_format::{limits, order_hash};
 use shardpack_source::{Role, Sample, Samples, Skip, SkipKind, Source, SourceFile, Split};
-use shardpack_storage::Store;
+use shardpack_storage::{Store, StoreExt};
 
 use crate::Options;
 use crate::destination::claim::Job;
 use crate::destination::output::Written;
 use crate::edition::Edition;
 use crate::recipe::{PlannedShard, PlannedSplit, cut};
+use crate::shard::images::Treatment;
 use crate::shard::images::expected_bytes;
 use crate::shard::piece::too_large;
 
 pub(super) struct Plan {
     pub(super) options: Options,
+    pub(super) treatment: Treatment,
     pub(super) edition: Edition,
     /// The source, and then the folders outside it; see [`SourceFile::folder`].
     pub(super) stores: Vec<Store>,
@@ -40,6 +42,7 @@ impl Plan {
         let (samples, sizes, splits, shards) = Default::default();
         Self {
             options: options.clone(),
+            treatment: Treatment::new(options),
             edition,
             stores,
             samples,

@@ -6,8 +6,9 @@ use std::ops::Range;
 
 use shardpack_format::index::{Original, SourceFile};
 use shardpack_format::{Field, LABEL_FIELD, content_hash};
+use shardpack_runtime::{Error, ErrorExt, Result, interrupt};
 use shardpack_source::{Role, Sample, Skip, SkipKind};
-use shardpack_storage::{Error, Result, Store, interrupt};
+use shardpack_storage::{Store, StoreExt};
 
 use super::plan::Plan;
 use crate::Options;
@@ -54,11 +55,11 @@ impl Recipe for Plan {
             bytes: Vec::with_capacity(expected_bytes as usize),
             ..Piece::default()
         };
-        let (mut contents, treatment) = (Vec::new(), Treatment::new(&self.options));
+        let mut contents = Vec::new();
         for sample in samples.map(|at| self.samples.get(at)) {
             interrupt::check()?;
             match read_files(self, &sample, &mut contents)
-                .and_then(|()| add(&mut piece, self, &treatment, &sample, &contents))
+                .and_then(|()| add(&mut piece, self, &self.treatment, &sample, &contents))
             {
                 Ok(()) => {}
                 Err(Trouble::Bad(skip)) => {

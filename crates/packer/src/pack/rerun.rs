@@ -8,8 +8,9 @@ use std::sync::Arc;
 
 use shardpack_format::index;
 use shardpack_format::manifest::{Manifest, Segment};
+use shardpack_runtime::{Error, ErrorExt, ErrorKind, Progress, Result, parallel_map};
 use shardpack_source::Skip;
-use shardpack_storage::{Error, ErrorKind, Progress, Result, parallel_map};
+use shardpack_storage::StoreExt;
 
 use super::plan::Plan;
 use crate::build::Builder;

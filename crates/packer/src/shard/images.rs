@@ -4,17 +4,18 @@ use std::borrow::Cow;
 
 use shardpack_codec::{Format, Info, Rewrite, Tiling, probe, tile_jpeg};
 use shardpack_format::Field;
+use shardpack_runtime::limits::cores;
+use shardpack_runtime::{Error, ErrorExt, Result, Workers};
 use shardpack_source::SkipKind;
-use shardpack_storage::{Error, Result, on_a_core};
 
 use super::annotations::measured_in_pixels;
 use crate::{Check, ImageFormat, Options};
 
-#[derive(Clone, Copy)]
 pub(crate) struct Treatment {
     check: Check,
     rewrite: Rewrite,
     tiles: bool,
+    workers: Workers,
 }
 
 /// An image as it is to be stored.
@@ -45,6 +46,7 @@ impl Treatment {
             check: options.check,
             rewrite,
             tiles: options.tile_jpeg,
+            workers: Workers::new(options.threads.unwrap_or(usize::MAX).min(cores())),
         }
     }
 
@@ -52,7 +54,7 @@ impl Treatment {
     pub(crate) fn image<'a>(&self, data: &'a [u8]) -> Result<Treated<'a>, Fault> {
         let mut treated = self.treat(data, |info| self.rewrite.image(data, info))?;
         if self.tiles && treated.info.format == Format::Jpeg {
-            match on_a_core(|| tile_jpeg(&treated.data, &treated.info)).map_err(fault)? {
+            match self.on_a_worker(|| tile_jpeg(&treated.data, &treated.info))? {
                 Tiling::Done(tiled) => treated.data = tiled.into(),
                 Tiling::Needless => {}
                 Tiling::Impossible => treated.is_untiled = true,
@@ -87,7 +89,7 @@ impl Treatment {
     fn treat<'a>(
         &self,
         data: &'a [u8],
-        rewrite: impl FnOnce(&Info) -> Result<Option<Vec<u8>>, shardpack_codec::Error>,
+        rewrite: impl FnOnce(&Info) -> Result<Option<Vec<u8>>, shardpack_codec::Error> + Send,
     ) -> Result<Treated<'a>, Fault> {
         let treat = || {
             let before = probe(data)?;
@@ -105,12 +107,21 @@ impl Treatment {
             })
         };
         let may_decode = self.check == Check::Full || self.rewrite != Rewrite::default();
-        let treated = if may_decode {
-            on_a_core(treat)
+        if may_decode {
+            self.on_a_worker(treat)
         } else {
-            treat()
-        };
-        treated.map_err(fault)
+            treat().map_err(fault)
+        }
+    }
+
+    fn on_a_worker<T: Send>(
+        &self,
+        work: impl FnOnce() -> Result<T, shardpack_codec::Error> + Send,
+    ) -> Result<T, Fault> {
+        match self.workers.run(work) {
+            Ok(result) => result.map_err(fault),
+            Err(no_threads) => Err((SkipKind::Unreadable, no_threads.message())),
+        }
     }
 }
 

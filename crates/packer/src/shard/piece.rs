@@ -4,10 +4,11 @@ use serde::{Deserialize, Serialize};
 use shardpack_codec::Info;
 use shardpack_format::index::{Builder, Entry, Hashes, ImageRow, Row, SourceFile};
 use shardpack_format::{
-    Compression, Field, LABEL_FIELD, LABELS_FIELD, Record, RecordImage, ShardFormat, limits,
+    Compression, Field, LABEL_FIELD, LABELS_FIELD, Record, RecordImage, ShardFormat,
+    ShardFormatExt, limits,
 };
+use shardpack_runtime::{Result, format_size};
 use shardpack_source::Skip;
-use shardpack_storage::{Result, format_size};
 
 use super::tally::Tally;
 use crate::destination::output::{Output, Written};

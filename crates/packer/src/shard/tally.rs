@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use shardpack_codec::Format;
 use shardpack_format::Field;
 use shardpack_format::manifest::Manifest;
-use shardpack_reader::Catalog;
-use shardpack_storage::printable;
+use shardpack_reader_core::Catalog;
+use shardpack_runtime::printable;
 
 use super::images::Treated;
 use super::shape::Shape;

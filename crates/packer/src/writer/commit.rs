@@ -5,7 +5,8 @@ use std::time::Duration;
 use serde_json::json;
 use shardpack_format::Summary;
 use shardpack_format::manifest::Manifest;
-use shardpack_storage::{Backoff, ErrorKind, Result};
+use shardpack_runtime::{ErrorExt, ErrorKind, Result};
+use shardpack_storage::Backoff;
 
 use super::Writer;
 use crate::destination::Destination;

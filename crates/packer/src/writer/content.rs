@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use shardpack_codec::{Format, ValueData, Values};
 use shardpack_format::{Field, LABEL_FIELD, LABELS_FIELD, image_field, limits, names};
-use shardpack_storage::{Error, Result};
+use shardpack_runtime::{Error, ErrorExt, Result};
 
 use crate::shard::images::named_format;
 use crate::shard::piece::{Item, Piece, Style, too_large};

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use shardpack_format::limits;
-use shardpack_storage::{Error, Result};
+use shardpack_runtime::{Error, ErrorExt, Result};
 
 use crate::edition::Edition;
 use crate::shard::piece::Style;

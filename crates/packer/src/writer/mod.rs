@@ -14,17 +14,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use shardpack_format::{Summary, content_hash, limits};
-use shardpack_reader::Dataset;
-use shardpack_storage::{Error, ErrorKind, Pool, Result, Store};
+use shardpack_reader_core::{Dataset, DatasetExt};
+use shardpack_runtime::{Error, ErrorExt, ErrorKind, Pool, Result};
+use shardpack_storage::Store;
 
 use self::content::Pending;
-pub use self::content::{Content, Pixels};
-pub use self::labels::Label;
 use self::labels::Labeller;
-pub use self::options::WriterOptions;
 use self::pipeline::Pipeline;
 use crate::destination::claim::Job;
 use crate::destination::{Destination, Run};
+
+pub use self::content::{Content, Pixels};
+pub use self::labels::Label;
+pub use self::options::WriterOptions;
 
 /// How long dropping a writer waits for its files to go, and how much longer for each. A store may be silent.
 const DISCARD_TIMEOUT: Duration = Duration::from_secs(3);
@@ -151,10 +153,8 @@ impl Writer {
         Ok(())
     }
 
-    /// Waits for the threads, and says whether [`Self::write`] can now go on at once.
-    ///
-    /// With a `limit` below that of a wait's slice it asks for no interruption, so it runs no signal handler.
-    #[doc(hidden)]
+    /// Waits up to about `limit` for the threads that encode and store, and says whether
+    /// [`Self::write`] can now go on at once. Fails as that does if an earlier sample was lost.
     pub fn wait_for_room(&mut self, limit: Duration) -> Result<bool> {
         if self.process != std::process::id() {
             return Err(Error::usage("this writer was opened before a fork")

@@ -1,7 +1,7 @@
 //! How to write.
 
 use shardpack_format::ShardFormat;
-use shardpack_storage::{Error, Result};
+use shardpack_runtime::{Error, ErrorExt, Result};
 
 use crate::destination::Destination;
 use crate::edition::{Edition, Wish};

@@ -4,7 +4,8 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use shardpack_storage::{Error, Pool, Result, Task, cores};
+use shardpack_runtime::limits::cores;
+use shardpack_runtime::{Error, Pool, Result, Task};
 
 use super::content::Pending;
 use super::options::WriterOptions;

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use shardpack_storage::{Error, ErrorKind, Result};
+use shardpack_format::ShardFormatExt;
+use shardpack_runtime::{Error, ErrorExt, ErrorKind, Result};
 
 use crate::destination::output::Output;
 use crate::destination::{NewFile, Run, Target};

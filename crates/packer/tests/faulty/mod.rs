@@ -9,10 +9,10 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use shardpack_reader::Bytes;
+use shardpack_reader_core::Bytes;
+use shardpack_runtime::{Error, ErrorExt, ErrorKind, Progress, Result};
 use shardpack_storage::{
-    Backend, Entry, EntryKind, Error, ErrorKind, File, Filter, Progress, Result, Sink, Store,
-    replace_in_steps,
+    Backend, Entry, EntryKind, File, Filter, Sink, Store, StoreExt, replace_in_steps,
 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

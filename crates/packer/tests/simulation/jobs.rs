@@ -6,6 +6,7 @@ use shardpack_packer::{
     Content, ConvertOptions, IndexOptions, Options, Part, Result, Store, Writer, WriterOptions,
     convert, copy, index, pack_stores,
 };
+use shardpack_storage::StoreExt;
 
 use crate::faulty::{Faulty, Loss, Medium};
 

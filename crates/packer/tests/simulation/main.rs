@@ -44,7 +44,7 @@ fn whatever_is_committed_stays_whole_under_any_schedule() {
         }
     };
     thread::scope(|scope| {
-        for _ in 0..shardpack_storage::cores() {
+        for _ in 0..shardpack_runtime::limits::cores() {
             scope.spawn(work);
         }
     });

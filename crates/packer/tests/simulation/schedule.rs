@@ -5,6 +5,8 @@ use std::{panic, thread};
 
 use fastrand::Rng;
 use shardpack_packer::{Error, ErrorKind};
+use shardpack_runtime::ErrorExt;
+use shardpack_storage::StoreExt;
 
 use crate::faulty::{Faulty, Medium};
 use crate::jobs::{Inputs, JOBS, Job};

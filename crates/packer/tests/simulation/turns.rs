@@ -4,6 +4,7 @@ use std::sync::{Condvar, Mutex, MutexGuard};
 
 use fastrand::Rng;
 use shardpack_packer::{Error, ErrorKind, Result};
+use shardpack_runtime::ErrorExt;
 
 use crate::jobs::Fingerprint;
 use crate::watch::Watch;

@@ -10,9 +10,9 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use shardpack_format::foreign::is_tar_start;
+use shardpack_runtime::{Error, ErrorExt, ErrorKind, Progress, Result, Unit, printable};
 use shardpack_storage::{
-    Backend, Deflation, Entry, EntryKind, Error, ErrorKind, File, Filter, Progress, Result,
-    Scratch, Store, Stream, Unit, printable,
+    Backend, Deflation, Entry, EntryKind, File, Filter, Scratch, Store, StoreExt, Stream,
 };
 
 use crate::file_kinds::is_hidden;

@@ -4,7 +4,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use shardpack_storage::{Error, ErrorKind, File, Progress, Result, Stream, Unit, printable};
+use shardpack_runtime::{Error, ErrorExt, ErrorKind, Progress, Result, Unit, printable};
+use shardpack_storage::{File, Stream};
 use tar::EntryType;
 
 use super::{Archive, Member, Stored};
@@ -32,7 +33,7 @@ pub(super) fn list(archive: &mut Archive, bytes: u64, progress: &dyn Progress) -
             listed.map_err(|error| {
                 Error::new(
                     error.kind(),
-                    format!("{}: {}", printable(&path), error.cause()),
+                    format!("{}: {}", printable(&path), error.message()),
                 )
             })?;
         }
@@ -46,7 +47,7 @@ fn list_range(
     range: Range<u64>,
     progress: &dyn Progress,
 ) -> Result<()> {
-    let damaged = |error| match Error::of_parser(error, "archive") {
+    let damaged = |error| match shardpack_storage::parser_error(error, "archive") {
         error if error.kind() == ErrorKind::Data => error.remedy("download or make it again"),
         failure => failure,
     };

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use flate2::bufread::DeflateDecoder;
 use rawzip::extra_fields::ExtraFieldId;
 use rawzip::{CompressionMethod, ZipArchive};
-use shardpack_storage::{Deflation, Error, File, Result, printable};
+use shardpack_runtime::{Error, ErrorExt, Result, printable};
+use shardpack_storage::{Deflation, File};
 
 use super::{Archive, Member, Stored};
 
@@ -37,7 +38,7 @@ impl rawzip::ReaderAt for Ranges {
 
 pub(super) fn list(archive: &mut Archive, bytes: u64) -> Result<()> {
     let damaged = |error: rawzip::Error| match error.into_kind() {
-        rawzip::ErrorKind::IO(error) => Error::of_parser(error, "archive"),
+        rawzip::ErrorKind::IO(error) => shardpack_storage::parser_error(error, "archive"),
         other => Error::data(format!(
             "the archive is cut short or damaged: {}",
             printable(other.to_string())

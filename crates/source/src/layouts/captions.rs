@@ -1,6 +1,6 @@
 //! Captioned images: a text file beside each, perhaps in folders named `<repeats>_<class>`.
 
-use shardpack_storage::Result;
+use shardpack_runtime::Result;
 
 use super::{Layout, folders};
 use crate::SourceFile;

@@ -1,6 +1,6 @@
 //! Cityscapes: `leftImg8bit/<split>/<city>/` with its annotations in `gtFine` and `gtCoarse`.
 
-use shardpack_storage::{Result, printable};
+use shardpack_runtime::{Result, printable};
 
 use super::Layout;
 use crate::draft::Draft;

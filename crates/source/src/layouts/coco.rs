@@ -13,7 +13,9 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_json::value::RawValue;
-use shardpack_storage::{Error, Result, cores, parallel_map};
+use shardpack_runtime::limits::cores;
+use shardpack_runtime::{Error, ErrorExt, Result, parallel_map};
+use shardpack_storage::StoreExt;
 
 use super::Layout;
 use super::lists::Images;
@@ -289,7 +291,7 @@ fn read(
             "no-images",
             format!(
                 "none of the images of {} is in the source",
-                shardpack_storage::printable(&file.path)
+                shardpack_runtime::printable(&file.path)
             ),
         );
         return Ok(());

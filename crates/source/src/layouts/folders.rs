@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use shardpack_storage::{Error, Result, printable};
+use shardpack_runtime::{Error, ErrorExt, Result, printable};
 
 use super::Layout;
 use crate::SkipKind;

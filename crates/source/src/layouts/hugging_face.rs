@@ -1,6 +1,6 @@
 //! Hugging Face's image folders: a `metadata.csv`, `.jsonl` or `.parquet` describes the images near it.
 
-use shardpack_storage::Result;
+use shardpack_runtime::Result;
 
 use super::Layout;
 use crate::SourceFile;

@@ -2,7 +2,7 @@
 //!
 //! A solution is a class and a box, repeated for each object, so only its first word is the label.
 
-use shardpack_storage::Result;
+use shardpack_runtime::Result;
 
 use super::Layout;
 use super::lists::{label_from_list, read_words};

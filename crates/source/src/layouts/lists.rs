@@ -1,6 +1,6 @@
 //! The lists that come with a dataset, and the images that they name.
 
-use shardpack_storage::{Result, printable};
+use shardpack_runtime::{Result, printable};
 
 use crate::draft::Draft;
 use crate::matcher::{Match, Matcher};

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use shardpack_storage::Result;
+use shardpack_runtime::Result;
 
 use super::Layout;
 use crate::draft::Draft;

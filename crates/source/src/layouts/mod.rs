@@ -13,7 +13,7 @@ mod tiny_imagenet;
 mod voc;
 mod yolo;
 
-use shardpack_storage::{Error, Result};
+use shardpack_runtime::{Error, ErrorExt, Result};
 
 use crate::draft::Draft;
 

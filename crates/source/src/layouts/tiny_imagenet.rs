@@ -2,7 +2,7 @@
 //!
 //! Classes are sorted, as torchvision has them. `--classes wnids.txt` gives that file's order.
 
-use shardpack_storage::Result;
+use shardpack_runtime::Result;
 
 use super::Layout;
 use super::lists::label_from_list;

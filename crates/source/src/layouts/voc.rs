@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use shardpack_storage::Result;
+use shardpack_runtime::Result;
 
 use super::Layout;
 use super::lists::{Images, read_words};

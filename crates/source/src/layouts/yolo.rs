@@ -4,7 +4,8 @@
 use std::collections::HashSet;
 
 use shardpack_format::limits;
-use shardpack_storage::{Error, Result, printable};
+use shardpack_runtime::{Error, ErrorExt, Result, printable};
+use shardpack_storage::StoreExt;
 use yaml_rust2::parser::{Event, Parser};
 use yaml_rust2::{Yaml, YamlLoader};
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
-use shardpack_storage::{Result, printable};
+use shardpack_runtime::{ErrorExt, Result, printable};
 
 use super::columns::Columns;
 use super::finder::Finder;

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use shardpack_storage::{Error, Result};
+use shardpack_runtime::{Error, ErrorExt, Result};
 
 use super::headings::{field_of_files, folded, is_label_name, is_path_name, is_split_name};
 use super::label_columns::{self, Labels};

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use serde_json::Value;
-use shardpack_storage::{Error, Result};
+use shardpack_runtime::{Error, ErrorExt, Result};
 
 use super::headings::{folded, is_label_name, is_prose_name};
 use super::{Purpose, Table, values};

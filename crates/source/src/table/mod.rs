@@ -18,16 +18,17 @@ mod values;
 
 use std::borrow::Cow;
 
-pub(crate) use apply::apply;
-pub(crate) use headings::is_known_name;
 use serde_json::Value;
-use shardpack_storage::{Error, Result};
+use shardpack_runtime::{Error, ErrorExt, Result};
 
 use self::headings::folded;
 use self::sieve::Sieve;
 use crate::matcher::Matcher;
 use crate::paths::{examples, is_one_of, split_extension};
 use crate::text;
+
+pub(crate) use apply::apply;
+pub(crate) use headings::is_known_name;
 
 const MAX_COLUMNS: usize = 20_000;
 

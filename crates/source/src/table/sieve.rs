@@ -2,7 +2,8 @@
 //! images than the source has is not held whole.
 
 use serde_json::Value;
-use shardpack_storage::{check_room, format_size};
+use shardpack_runtime::format_size;
+use shardpack_runtime::memory::check_available;
 
 use super::{Row, values};
 use crate::matcher::{Match, Matcher};
@@ -61,7 +62,7 @@ fn names_file(matcher: &Matcher<'_>, cell: &Value) -> bool {
 
 /// Fails unless the system would grant so much, since a failed allocation aborts the process.
 pub(super) fn check_memory(bytes: usize) -> Result<(), String> {
-    check_room(bytes as u64).map_err(|_| {
+    check_available(bytes as u64).map_err(|_| {
         format!(
             "there is not enough memory for its rows, which need {} more; keep only the rows and columns that are \
              needed, or use a machine or a limit with more memory",

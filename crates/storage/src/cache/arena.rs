@@ -15,9 +15,7 @@ use std::{fs, io, ptr, slice};
 
 use bytes::Bytes;
 use memmap2::{MmapMut, MmapRaw};
-
-use crate::local::os;
-use crate::max_kept_files;
+use shardpack_runtime::limits::max_kept_files;
 
 const EMPTY: u64 = 0;
 const BEING_WRITTEN: u64 = 1;
@@ -44,7 +42,8 @@ impl Arena {
     pub(super) fn open(name: &str, blocks: u64, room_bytes: u64) -> io::Result<Self> {
         let table_bytes = table_bytes(blocks);
         let bytes = table_bytes.saturating_add(room_bytes);
-        let file = os::ancestors_memory_file(name).or_else(|| os::memory_file(name, bytes).ok());
+        let file = shardpack_runtime::memory::ancestors_memory_file(name)
+            .or_else(|| shardpack_runtime::memory::memory_file(name, bytes).ok());
         let map = match &file {
             Some(file) => MmapRaw::map_raw(file)?,
             None => MmapMut::map_anon(bytes.try_into().map_err(io::Error::other)?)?.into(),

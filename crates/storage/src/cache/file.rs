@@ -5,10 +5,10 @@ use std::ops::Range;
 use std::sync::{Arc, Condvar, Mutex};
 
 use bytes::Bytes;
+use shardpack_runtime::{Result, interrupt, lock, with_helper};
 
 use super::{CHUNK_BYTES, Cache};
-use crate::pool::lock;
-use crate::{File, FileSlot, Result, buffer, interrupt, with_helper};
+use crate::{File, FileSlot, buffer};
 
 type Open = Box<dyn Fn() -> Result<Arc<dyn File>> + Send + Sync>;
 

@@ -21,12 +21,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
+use shardpack_runtime::{PerProcess, lock, printable, warning};
 
 use super::ledger::Ledger;
 use super::{Chunk, Shelf, users};
 use crate::local::free_bytes;
-use crate::pool::lock;
-use crate::{PerProcess, printable, warning};
 
 const ROOT: &str = "shardpack-cache";
 const LEDGER: &str = "ledger";

@@ -6,11 +6,11 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use bytes::Bytes;
+use shardpack_runtime::warning;
 
 use super::arena::Arena;
 use super::{CHUNK_BYTES, Chunk, Shelf};
-use crate::local::os::{self, MemoryUse};
-use crate::warning;
+use shardpack_runtime::memory::MemoryUse;
 
 /// The default size where the system does not say how much is free.
 const FALLBACK_BYTES: u64 = 2 << 30;
@@ -80,7 +80,7 @@ impl Memory {
 
 /// Half of what is free, within the limits of the container and the process.
 fn default_bytes() -> u64 {
-    let Some(free_bytes) = os::memory_use()
+    let Some(free_bytes) = shardpack_runtime::memory::memory_use()
         .iter()
         .map(|memory| memory.free_bytes)
         .min()
@@ -90,7 +90,7 @@ fn default_bytes() -> u64 {
             .and_then(|text| text.trim().parse().ok());
         return FALLBACK_BYTES / ranks.unwrap_or(1u64).max(1);
     };
-    free_bytes.min(os::spare_address_space().unwrap_or(u64::MAX)) / 2
+    free_bytes.min(shardpack_runtime::memory::spare_address_space().unwrap_or(u64::MAX)) / 2
 }
 
 /// Whether shared memory has taken half of what would be free without it. The system counts every cache there,
@@ -113,7 +113,11 @@ impl Shelf for Memory {
     }
 
     fn put(&self, chunk: Chunk<'_>, bytes: &[u8]) {
-        if self.has_default_size && os::memory_use().iter().any(is_half_taken) {
+        if self.has_default_size
+            && shardpack_runtime::memory::memory_use()
+                .iter()
+                .any(is_half_taken)
+        {
             self.is_machine_full.store(true, Ordering::Relaxed);
         } else if let Some((arena, block)) = self
             .arena

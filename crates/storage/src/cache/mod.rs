@@ -16,9 +16,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use shardpack_runtime::{PerProcess, Result};
 
 use self::file::{CachedFile, Fetching};
-use crate::{File, PerProcess, Result};
+use crate::File;
 
 const CHUNK_BYTES: u64 = 1 << 20;
 
@@ -56,7 +57,7 @@ impl Cache {
     /// A cache of up to `most_bytes`, by default half of what is free, for the files with these
     /// hashes and sizes. In a folder, other files' chunks make way for theirs unless some process is using them.
     ///
-    /// A folder that cannot be used gives a [`crate::warning`], and a cache that stays empty.
+    /// A folder that cannot be used gives a warning, and a cache that stays empty.
     pub fn new<'a>(
         place: &CachePlace,
         most_bytes: Option<u64>,

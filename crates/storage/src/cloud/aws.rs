@@ -1,11 +1,11 @@
 //! Settings for S3, from where the AWS tools keep them.
 
 use object_store::aws::AmazonS3ConfigKey as Key;
+use shardpack_runtime::{Error, ErrorExt, Result, printable};
 
 use super::aws_profile::{check_supported, profile_layer, read_profile};
 use super::options::{Layer, Variables, has_any, underlay};
 use super::settings::Identity;
-use crate::{Error, Result, printable};
 
 const CREDENTIALS: [Key; 6] = [
     Key::AccessKeyId,
@@ -181,13 +181,13 @@ mod tests {
         assert!(
             gathered(&[("profile", "nope")], &[])
                 .unwrap_err()
-                .cause()
+                .message()
                 .contains("no AWS profile nope")
         );
         assert!(
             gathered(&[("profile", "sso")], &[])
                 .unwrap_err()
-                .cause()
+                .message()
                 .contains("export-credentials")
         );
     }

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use std::{fs, io};
 
 use object_store::aws::AmazonS3ConfigKey as Key;
+use shardpack_runtime::{Error, ErrorExt, Result, printable};
 
 use super::options::{Layer, Variables};
-use crate::{Error, Result, printable};
 
 type Section = HashMap<String, String>;
 

@@ -1,11 +1,11 @@
 //! Settings for Azure Blob Storage and ADLS Gen2, from where Azure's tools keep them.
 
 use object_store::azure::AzureConfigKey as Key;
+use shardpack_runtime::{Error, ErrorExt, Result};
 
 use super::location::Account;
 use super::options::{Layer, Variables, has_any, is_true, underlay};
 use super::settings::Identity;
-use crate::{Error, Result};
 
 const CREDENTIALS: [Key; 7] = [
     Key::AccessKey,
@@ -206,7 +206,7 @@ mod tests {
         assert!(
             !gathered(None, None, "SECRET")
                 .unwrap_err()
-                .cause()
+                .message()
                 .contains("SECRET")
         );
     }

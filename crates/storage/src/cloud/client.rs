@@ -16,6 +16,7 @@ use object_store::multipart::MultipartStore;
 use object_store::path::Path;
 use object_store::{ObjectStore, ObjectStoreExt, RetryConfig};
 use reqwest::Url;
+use shardpack_runtime::{Error, ErrorExt, Result};
 use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
 
@@ -23,7 +24,6 @@ use super::fault::Fault;
 use super::settings::{Identity, Provider, Settings};
 use super::transport::{Amendment, Transport};
 use super::watch::Watch;
-use crate::{Error, Result};
 
 /// A metadata service is a neighbour, so one that does not accept a connection at once is not there.
 const PROBE_CONNECT: Duration = Duration::from_millis(500);

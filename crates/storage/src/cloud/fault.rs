@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use object_store::client::HttpError;
+use shardpack_runtime::{Error, ErrorExt, ErrorKind};
 
 use super::settings::Settings;
 use super::watch::Trouble;
-use crate::{Error, ErrorKind};
 
 /// How an attempt failed.
 pub(super) enum Fault {

@@ -8,6 +8,7 @@ use futures_util::TryStreamExt;
 use futures_util::future::{Either, select};
 use object_store::UpdateVersion;
 use object_store::path::Path;
+use shardpack_runtime::{Error, ErrorExt, ErrorKind, Result};
 use tokio::time::timeout;
 
 use super::client::Client;
@@ -16,7 +17,7 @@ use super::get::request;
 use super::link::Link;
 use super::stragglers::LOOK_EVERY;
 use super::watch::Watch;
-use crate::{Error, ErrorKind, Result, buffer};
+use crate::{buffer, errors};
 
 /// What to read of an object.
 #[derive(Clone)]
@@ -166,7 +167,7 @@ impl Fetched {
             Some(expected)
                 if expected != self.content.len() as u64 && self.bytes.is_none() && is_whole =>
             {
-                Err(Error::wrong_size(expected, self.content.len() as u64).into())
+                Err(errors::wrong_size(expected, self.content.len() as u64).into())
             }
             Some(expected) if expected != self.content.len() as u64 => {
                 Err(Fault::Passing("the reply ended early".into()))
@@ -180,9 +181,11 @@ impl Want {
     fn check(&self, found: Option<u64>) -> Result<()> {
         match (self, found) {
             (&Self::Range(_, bytes), Some(found)) if found != bytes => {
-                Err(Error::wrong_size(bytes, found))
+                Err(errors::wrong_size(bytes, found))
             }
-            (&Self::Whole(most), Some(found)) if found > most => Err(Error::too_large(found, most)),
+            (&Self::Whole(most), Some(found)) if found > most => {
+                Err(errors::too_large(found, most))
+            }
             _ => Ok(()),
         }
     }

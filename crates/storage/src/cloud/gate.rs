@@ -3,9 +3,8 @@
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+use shardpack_runtime::lock;
 use tokio::sync::{Semaphore, SemaphorePermit};
-
-use crate::pool::lock;
 
 const MOST: usize = 256;
 const LEAST: usize = 4;

@@ -10,13 +10,13 @@ use http::header::{ACCEPT_ENCODING, CONTENT_LENGTH, CONTENT_RANGE, ETAG, LAST_MO
 use object_store::path::Path;
 use object_store::{Attribute, GetOptions, UpdateVersion};
 use reqwest::Url;
+use shardpack_runtime::{Error, ErrorExt, ErrorKind, Result};
 
 use super::client::{Client, Remote, below};
 use super::fault::Fault;
 use super::link::Link;
 use super::settings::Provider;
 use super::watch::Watch;
-use crate::{Error, ErrorKind, Result};
 
 pub(super) struct Reply {
     /// The size of the whole object.

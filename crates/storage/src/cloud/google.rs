@@ -1,10 +1,10 @@
 //! Settings for Google Cloud Storage, from where Google's tools keep them.
 
 use object_store::gcp::GoogleConfigKey as Key;
+use shardpack_runtime::Result;
 
 use super::options::{Layer, Variables, has_any, underlay};
 use super::settings::Identity;
-use crate::Result;
 
 const CREDENTIALS: [Key; 4] = [
     Key::ServiceAccount,

@@ -12,6 +12,7 @@ use object_store::client::{HttpRequest, HttpRequestBody, HttpService};
 use object_store::path::Path;
 use object_store::signer::Signer;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use shardpack_runtime::{Error, ErrorExt, ErrorKind, Result};
 
 use super::client::{Client, Remote};
 use super::fault::Fault;
@@ -19,7 +20,6 @@ use super::link::Link;
 use super::refusal::element;
 use super::upload;
 use super::watch::Watch;
-use crate::{Error, ErrorKind, Result};
 
 const KEYS_AT_ONCE: usize = 32;
 
@@ -30,9 +30,9 @@ pub(super) async fn abort_all(link: &Link, keys: Vec<Path>) -> Result<()> {
     match aborted.await {
         // Listing uploads is a permission of its own, and some stores that speak S3 lack the request.
         Err(error) if error.kind() != ErrorKind::Interrupted => {
-            crate::warning::report(&format!(
+            shardpack_runtime::warning::report(&format!(
                 "unfinished uploads of an earlier run may remain ({}); a lifecycle rule can remove them",
-                error.cause()
+                error.message()
             ));
             Ok(())
         }

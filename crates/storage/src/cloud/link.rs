@@ -5,6 +5,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use shardpack_runtime::{Error, ErrorExt, ErrorKind, Result};
 use tokio::sync::Mutex;
 use tokio::time::timeout;
 
@@ -16,7 +17,6 @@ use super::settings::{Provider, Settings};
 use super::stragglers::Stragglers;
 use super::watch::{Trouble, Watch};
 use crate::backoff::Backoff;
-use crate::{Error, ErrorKind, Result};
 
 const BACKOFF: Backoff = Backoff::new(Duration::from_millis(50), Duration::from_secs(4));
 /// An endpoint that has never answered is more likely mistyped than restarting.

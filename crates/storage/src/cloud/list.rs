@@ -7,12 +7,13 @@ use std::collections::BTreeMap;
 
 use object_store::ObjectMeta;
 use object_store::list::{PaginatedListOptions, PaginatedListResult};
+use shardpack_runtime::{Error, ErrorExt, ErrorKind, Progress, Result, parallel_map, warning};
 
 use super::Cloud;
 use super::refusal::no_bucket;
 use super::watch::Watch;
 use crate::backend::Filter;
-use crate::{Entry, EntryKind, Error, ErrorKind, Progress, Result, parallel_map, warning};
+use crate::{Entry, EntryKind};
 
 const ENOUGH_FOLDERS: usize = 16;
 const MAX_LEVELS: usize = 3;

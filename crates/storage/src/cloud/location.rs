@@ -3,8 +3,7 @@
 use object_store::path::Path;
 use percent_encoding::percent_decode_str;
 use reqwest::Url;
-
-use crate::{Error, Result, printable};
+use shardpack_runtime::{Error, ErrorExt, Result, printable};
 
 const AZURE_DOMAINS: [&str; 4] = [
     "core.windows.net",

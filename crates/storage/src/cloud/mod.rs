@@ -34,6 +34,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use object_store::path::Path;
 use object_store::{ClientConfigKey, PutMode};
+use shardpack_runtime::{Error, ErrorExt, ErrorKind, PerProcess, Progress, Result};
 
 use self::fetch::Want;
 use self::link::Link;
@@ -43,9 +44,7 @@ use self::settings::{Provider, Settings};
 use self::upload::Upload;
 use self::watch::Watch;
 use crate::backend::{Backend, Filter};
-use crate::{
-    Entry, Error, ErrorKind, File, PerProcess, Progress, Result, Sink, StorageOptions, buffer,
-};
+use crate::{Entry, File, Sink, StorageOptions, buffer};
 
 #[derive(Clone)]
 pub(crate) struct Cloud {

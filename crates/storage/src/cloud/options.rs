@@ -8,8 +8,9 @@ use std::str::FromStr;
 use object_store::aws::AmazonS3ConfigKey;
 use object_store::azure::AzureConfigKey;
 use object_store::gcp::GoogleConfigKey;
+use shardpack_runtime::{Error, ErrorExt, Result, printable};
 
-use crate::{Error, Result, StorageOptions, printable};
+use crate::StorageOptions;
 
 /// Keys that `object_store` lacks.
 const OUR_KEYS: &str =
@@ -164,13 +165,13 @@ mod tests {
         assert!(
             check_key("endpont")
                 .unwrap_err()
-                .cause()
+                .message()
                 .ends_with("did you mean endpoint?")
         );
         assert!(
             check_key("anon")
                 .unwrap_err()
-                .cause()
+                .message()
                 .ends_with("did you mean skip_signature?")
         );
         USUAL_KEYS.split(' ').try_for_each(check_key).unwrap();

@@ -3,9 +3,9 @@
 use http::header::{CONTENT_ENCODING, ETAG, LAST_MODIFIED};
 use http::{HeaderMap, HeaderValue};
 use reqwest::Url;
+use shardpack_runtime::{Error, ErrorExt, ErrorKind, Result};
 
 use super::refusal::element;
-use crate::{Error, ErrorKind, Result};
 
 /// Makes the headers of a read into those that `object_store` insists on.
 pub(super) fn mend(headers: &mut HeaderMap) {

@@ -4,9 +4,9 @@ use std::time::{Duration, SystemTime};
 
 use http::header::RETRY_AFTER;
 use http::{HeaderMap, StatusCode};
+use shardpack_runtime::{Error, ErrorExt, ErrorKind};
 
 use super::settings::{Provider, Settings};
-use crate::{Error, ErrorKind};
 
 /// Codes that pass whatever status they come with, which may even be 200.
 const PASSING: [&str; 6] = [

@@ -6,10 +6,12 @@
 use std::sync::OnceLock;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 
+use shardpack_runtime::limits::cores;
+use shardpack_runtime::{Error, ErrorExt, ErrorKind, PerProcess, Result, interrupt};
 use tokio::runtime::{Builder, Runtime};
 use tokio::task::AbortHandle;
 
-use crate::{Error, ErrorKind, PerProcess, Result, cores, fork, interrupt};
+use shardpack_runtime::fork;
 
 static RUNTIME: PerProcess<OnceLock<Result<Runtime>>> = PerProcess::new();
 

@@ -1,8 +1,7 @@
 //! Takes secrets out of messages that others wrote.
 
 use percent_encoding::percent_decode_str;
-
-use crate::printable;
+use shardpack_runtime::printable;
 
 const HIDDEN: &str = "<hidden>";
 /// Shorter values are no secrets, and hiding them would garble ordinary words.

@@ -9,13 +9,13 @@ use object_store::aws::AmazonS3ConfigKey;
 use object_store::azure::AzureConfigKey;
 use object_store::gcp::GoogleConfigKey;
 use reqwest::Url;
+use shardpack_runtime::{Error, ErrorExt, Result};
 
 use super::location::{Location, Service};
 use super::options::{Layer, Variables, is_true};
 use super::scrub::Secrets;
 use super::{aws, azure, google};
 use crate::options::parse_time;
-use crate::{Error, Result};
 
 /// Where all three clouds serve a machine's own credentials.
 pub(super) const METADATA_HOST: &str = "169.254.169.254";

@@ -6,7 +6,7 @@
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use crate::pool::lock;
+use shardpack_runtime::lock;
 
 /// How often a read that is under way is looked at.
 pub(super) const LOOK_EVERY: Duration = Duration::from_millis(200);

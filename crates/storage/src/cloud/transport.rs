@@ -17,6 +17,7 @@ use object_store::client::{
 };
 use object_store::{ClientConfigKey as Key, ClientOptions};
 use reqwest::{Certificate, ClientBuilder, NoProxy, Proxy, Url};
+use shardpack_runtime::{Error, ErrorExt, Result};
 
 use super::options::is_true;
 use super::quirks;
@@ -24,7 +25,6 @@ use super::refusal::Refusal;
 use super::settings::{Identity, METADATA_HOST, Settings};
 use super::watch::{Trouble, Watch};
 use crate::options::parse_time;
-use crate::{Error, Result};
 
 /// Uploads are handed over in pieces, each of which shows that the link is alive.
 const PIECE_BYTES: usize = 64 << 10;

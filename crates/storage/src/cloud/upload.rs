@@ -12,6 +12,7 @@ use bytes::Bytes;
 use object_store::PutMode;
 use object_store::multipart::PartId;
 use object_store::path::Path;
+use shardpack_runtime::{Error, ErrorExt, ErrorKind, Result};
 
 use super::fetch::{Want, fetch};
 use super::get;
@@ -19,7 +20,8 @@ use super::link::Link;
 use super::runtime::{self, Pending};
 use super::transport::AMENDMENT;
 use super::watch::Watch;
-use crate::{Error, ErrorKind, Result, Sink, buffer, fork};
+use crate::{Sink, buffer, errors};
+use shardpack_runtime::fork;
 
 /// All parts but the last have this size, since some stores take no others.
 const PART_BYTES: usize = 8 << 20;
@@ -82,7 +84,7 @@ pub(super) async fn replace(
         return put(link, key, content, PutMode::Create)
             .await
             .map_err(|error| match error.kind() {
-                ErrorKind::AlreadyExists => Error::changed_meanwhile(),
+                ErrorKind::AlreadyExists => errors::changed_meanwhile(),
                 _ => error,
             });
     };
@@ -91,12 +93,12 @@ pub(super) async fn replace(
         let version = found
             .version
             .filter(|_| found.content == expected)
-            .ok_or_else(Error::changed_meanwhile)?;
+            .ok_or_else(errors::changed_meanwhile)?;
         put(link, key, content, PutMode::Update(version)).await
     };
     result.await.map_err(|error| {
         if is_overtaken(&error) {
-            Error::changed_meanwhile()
+            errors::changed_meanwhile()
         } else {
             error
         }

@@ -6,9 +6,9 @@
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
+use shardpack_runtime::{Error, lock};
+
 use super::refusal::Refusal;
-use crate::Error;
-use crate::pool::lock;
 
 tokio::task_local! {
     static CURRENT: Watch;

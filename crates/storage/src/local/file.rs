@@ -5,10 +5,11 @@ use std::io::Write;
 use std::ops::Range;
 
 use bytes::{Buf, Bytes};
+use shardpack_runtime::{Error, ErrorExt, Result};
 
 use super::os::{self, Fault};
 use super::patience::{Patience, read_error};
-use crate::{Error, File, Result, Sink, buffer};
+use crate::{File, Sink, buffer, errors};
 
 /// Writing back in steps of this size keeps the disk busy meanwhile, so the last sync is short.
 const WRITE_BACK_BYTES: u64 = 4 << 20;
@@ -47,7 +48,7 @@ pub(crate) fn read_patiently(
 pub(super) fn read_to_end(file: &fs::File, bytes: u64, most_bytes: u64) -> Result<Vec<u8>> {
     let (mut content, mut expected) = (Vec::new(), bytes);
     while expected <= most_bytes {
-        buffer::check_room(expected)?;
+        shardpack_runtime::memory::check_available(expected)?;
         let left = (expected - content.len() as u64) as usize;
         if read_patiently(file, content.len() as u64, left, left + 1, &mut content)? <= left {
             return Ok(content);
@@ -55,7 +56,7 @@ pub(super) fn read_to_end(file: &fs::File, bytes: u64, most_bytes: u64) -> Resul
         let found = content.len() as u64;
         expected = (2 * found).min(most_bytes).max(found);
     }
-    Err(Error::too_large(expected, most_bytes))
+    Err(errors::too_large(expected, most_bytes))
 }
 
 impl File for LocalFile {
@@ -154,7 +155,7 @@ mod tests {
             assert_eq!(read_to_end(&file, said, 10).unwrap(), b"0123456789");
             assert_eq!(
                 read_to_end(&file, said, 9).unwrap_err().kind(),
-                crate::ErrorKind::Data
+                shardpack_runtime::ErrorKind::Data
             );
         }
         assert_eq!(read_to_end(&file, 20, 99).unwrap(), b"0123456789");

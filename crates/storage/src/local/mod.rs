@@ -13,21 +13,20 @@ use std::io::{self, ErrorKind as Io};
 use std::path::{Component, Path, PathBuf};
 use std::sync::{Mutex, MutexGuard};
 
+use shardpack_runtime::{
+    Error, ErrorExt, ErrorKind, PerProcess, Progress, Result, lock, printable,
+};
+
+use self::file::{LocalFile, LocalSink};
+use self::os::{Fault, FileSystem, Medium};
+use crate::backend::{Backend, Filter, parent};
+use crate::{Entry, EntryKind, File, Sink, errors, replace_in_steps};
+
 #[cfg(feature = "scratch")]
 pub(crate) use file::read_patiently;
 pub(crate) use mount::open;
 pub use naming::Naming;
 pub(crate) use os::free_bytes;
-pub use os::release_memory;
-
-use self::file::{LocalFile, LocalSink};
-use self::os::{Fault, FileSystem, Medium};
-use crate::backend::{Backend, Filter, parent};
-use crate::pool::lock;
-use crate::{
-    Entry, EntryKind, Error, ErrorKind, File, PerProcess, Progress, Result, Sink, printable,
-    replace_in_steps,
-};
 
 struct Local {
     path: PathBuf,
@@ -245,7 +244,7 @@ impl Backend for Local {
                 name,
                 remote: self.is_remote(),
             })),
-            (_, found) => Err(Error::wrong_size(bytes, found)),
+            (_, found) => Err(errors::wrong_size(bytes, found)),
         }
     }
 
@@ -261,7 +260,7 @@ impl Backend for Local {
         if read as u64 == bytes {
             Ok(())
         } else {
-            Err(Error::wrong_size(
+            Err(errors::wrong_size(
                 bytes,
                 file_bytes(os::examine_open(&file)?)?,
             ))

@@ -3,9 +3,10 @@
 use std::io;
 use std::time::Duration;
 
+use shardpack_runtime::{Error, ErrorExt, ErrorKind};
+
 use super::os::{self, Fault};
 use crate::backoff::Backoff;
-use crate::{Error, ErrorKind};
 
 /// The pauses add up to about five seconds.
 const MAX_ATTEMPTS: u32 = 13;
@@ -125,7 +126,7 @@ mod tests {
         assert_eq!(error.kind(), ErrorKind::Storage);
         assert!(
             error
-                .cause()
+                .message()
                 .ends_with("(os error 5); 13 attempts failed, so check the disk or the mount")
         );
     }
@@ -134,7 +135,7 @@ mod tests {
     fn a_stale_handle_is_explained() {
         assert!(
             read_error(Errno::STALE.into())
-                .cause()
+                .message()
                 .starts_with("it was replaced")
         );
     }

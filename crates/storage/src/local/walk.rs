@@ -9,11 +9,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fs, io};
 
+use shardpack_runtime::{Error, ErrorExt, ErrorKind, Progress, Result, parallel_map, printable};
+
 use super::mount::{Load, Watchdog};
 use super::os::{self, Fault};
 use super::{Local, patience};
 use crate::backend::Filter;
-use crate::{Entry, EntryKind, Error, ErrorKind, Progress, Result, parallel_map, printable};
+use crate::{Entry, EntryKind};
 
 const MAX_DEPTH: usize = 128;
 /// Links that fan out to the same folders multiply the tree without forming a loop.
@@ -244,10 +246,12 @@ fn follow(local: &Local, path: &[u8], is_link: bool) -> Result<Found> {
 /// Sorts what is wrong with one entry from a failure of the storage, which ends the walk.
 fn unreadable(path: &[u8], error: Error) -> Result<EntryKind> {
     match error.kind() {
-        ErrorKind::NotFound | ErrorKind::Denied => Ok(EntryKind::Unreadable(error.cause().into())),
+        ErrorKind::NotFound | ErrorKind::Denied => {
+            Ok(EntryKind::Unreadable(error.message().into()))
+        }
         kind => Err(Error::new(
             kind,
-            format!("{}: {}", printable(path), error.cause()),
+            format!("{}: {}", printable(path), error.message()),
         )),
     }
 }

@@ -4,8 +4,9 @@ use std::collections::HashMap;
 
 use shardpack_format::limits;
 use shardpack_format::manifest::Manifest;
+use shardpack_runtime::{Result, parallel_map, printable};
 use shardpack_source::SourceFile;
-use shardpack_storage::{Result, parallel_map, printable};
+use shardpack_storage::StoreExt;
 
 use super::tree::Tree;
 use crate::Finding;

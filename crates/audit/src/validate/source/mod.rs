@@ -10,12 +10,14 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use shardpack_format::content_hash;
 use shardpack_format::manifest::Segment;
-use shardpack_reader::SegmentIndex;
-use shardpack_storage::{ErrorKind, Progress, Result, Unit, parallel_map, printable};
+use shardpack_reader_core::SegmentIndex;
+use shardpack_runtime::{ErrorKind, Progress, Result, Unit, parallel_map, printable};
+use shardpack_storage::StoreExt;
 
-pub(super) use self::tree::Tree;
 use self::tree::{Files, mark};
 use crate::Finding;
+
+pub(super) use self::tree::Tree;
 
 /// Samples that one thread compares in a row on a disk.
 const DISK_RUN: usize = 64;

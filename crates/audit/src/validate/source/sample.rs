@@ -2,8 +2,8 @@
 
 use shardpack_format::index::{Hashes, Original};
 use shardpack_format::{Field, LABEL_FIELD, LABELS_FIELD, content_hash};
-use shardpack_reader::{Dataset, SegmentIndex};
-use shardpack_storage::{ErrorKind, Progress, Result, printable};
+use shardpack_reader_core::{Dataset, SegmentIndex};
+use shardpack_runtime::{ErrorKind, Progress, Result, printable};
 
 use super::tree::{Files, Tree, mark};
 use crate::Finding;

@@ -3,9 +3,10 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use shardpack_reader::Catalog;
+use shardpack_reader_core::Catalog;
+use shardpack_runtime::{ErrorKind, Progress, Result};
 use shardpack_source::{Listing, SourceFile};
-use shardpack_storage::{ErrorKind, Progress, Result, Store};
+use shardpack_storage::{Store, StoreExt};
 
 pub(crate) struct Tree<'a> {
     pub(super) catalog: &'a Catalog,

@@ -8,9 +8,12 @@ use std::sync::Arc;
 use serde_json::Value;
 use shardpack_format::index;
 use shardpack_format::manifest::{Segment, StoredFile};
-use shardpack_reader::Catalog;
+use shardpack_reader_core::Catalog;
+use shardpack_runtime::{
+    Error, ErrorExt, ErrorKind, Progress, Result, Unit, parallel_map, printable,
+};
 use shardpack_source::Source;
-use shardpack_storage::{Error, ErrorKind, Progress, Result, Store, Unit, parallel_map, printable};
+use shardpack_storage::{Store, StoreExt};
 
 use self::planner::Planner;
 use crate::Options;

@@ -4,9 +4,10 @@ use std::collections::{HashMap, HashSet};
 
 use shardpack_format::manifest::{Generation, Segment};
 use shardpack_format::{content_hash, order_hash};
-use shardpack_reader::{Catalog, SegmentIndex};
+use shardpack_reader_core::{Catalog, SegmentIndex};
+use shardpack_runtime::{Error, Result, printable};
 use shardpack_source::{Sample, Samples, Source};
-use shardpack_storage::{Error, Result, Store, printable};
+use shardpack_storage::Store;
 
 use crate::Options;
 use crate::destination::Destination;

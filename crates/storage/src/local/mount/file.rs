@@ -4,10 +4,10 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use shardpack_runtime::{Error, ErrorExt, ReadWatch, Result};
 
 use super::{Load, Watchdog};
-use crate::post::Post;
-use crate::{Error, File, Result, Sink, buffer};
+use crate::{File, Sink, buffer};
 
 /// A helper may outlive the call, so it is given a copy of what it is to write. This bounds the copy.
 const MAX_WRITE_BYTES: usize = 4 << 20;
@@ -34,7 +34,7 @@ impl MountFile {
 
     fn read_at_post<T>(
         &self,
-        post: &Post,
+        post: &ReadWatch,
         bytes: u64,
         read: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
@@ -49,7 +49,7 @@ impl MountFile {
 impl File for MountFile {
     fn read(&self, range: Range<u64>) -> Result<Bytes> {
         let bytes = range.end - range.start;
-        if let Some(post) = Post::current() {
+        if let Some(post) = ReadWatch::current() {
             return self.read_at_post(&post, bytes, || self.file().read(range));
         }
         let file = Arc::clone(self.file());
@@ -59,7 +59,7 @@ impl File for MountFile {
     }
 
     fn read_onto(&self, range: Range<u64>, out: &mut Vec<u8>) -> Result<()> {
-        match Post::current() {
+        match ReadWatch::current() {
             Some(post) => self.read_at_post(&post, range.end - range.start, || {
                 self.file().read_onto(range, out)
             }),

@@ -1,6 +1,6 @@
 //! Threads that each make one call at a time for another thread, which is thus free to give up on it.
 //!
-//! Unlike the jobs of a [`crate::Pool`], these calls never queue: a helper that hangs is lost until its call
+//! Unlike the jobs of a [`Pool`], these calls never queue: a helper that hangs is lost until its call
 //! returns, and the next call gets another.
 
 use std::cell::Cell;
@@ -11,8 +11,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use crate::pool::{IDLE_LIFE, lock};
-use crate::{PerProcess, interrupt};
+use shardpack_runtime::{PerProcess, Pool, interrupt, lock};
 
 const STACK_BYTES: usize = 512 << 10;
 /// Waking a thread takes many times as long as a read from the page cache. So where a program makes calls
@@ -123,7 +122,7 @@ fn hire() -> Option<Helper> {
 fn serve(own: &Helper, jobs: &Receiver<Job>) {
     let mut polls = false;
     loop {
-        if let Some(job) = receive(jobs, polls, IDLE_LIFE) {
+        if let Some(job) = receive(jobs, polls, Pool::IDLE_TIME) {
             polls = job.polls;
             job.run(&|| idle().push(Arc::clone(own)));
             continue;
@@ -152,8 +151,7 @@ fn receive<T>(receiver: &Receiver<T>, polls: bool, limit: Duration) -> Option<T>
 
 impl Job {
     fn run(self, on_return: &dyn Fn()) {
-        interrupt::follow(self.abandoned);
-        (self.errand)(on_return);
+        interrupt::with_flag(self.abandoned, || (self.errand)(on_return));
     }
 }
 

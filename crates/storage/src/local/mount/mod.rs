@@ -1,7 +1,7 @@
 //! Folders on a mount, where any call may hang.
 //!
 //! Nothing can break off such a call, so a helper thread makes it, and the caller waits as it does for any other
-//! store: until it is interrupted or the time is up. The jobs that make many small reads do without: see [`Post`].
+//! store: until it is interrupted or the time is up. The jobs that make many small reads do without: see [`ReadWatch`].
 
 mod file;
 mod helper;
@@ -13,15 +13,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
+use shardpack_runtime::{Progress, ReadWatch, Result, printable};
+
 use self::file::{MountFile, MountSink};
-pub(super) use self::watchdog::{Load, Watchdog};
 use super::{Local, file_system, os, walk};
 use crate::backend::{Backend, Filter};
-use crate::post::Post;
-use crate::{
-    Entry, EntryKind, File, Naming, Progress, Result, Sink, StorageOptions, printable,
-    replace_in_steps,
-};
+use crate::{Entry, EntryKind, File, Naming, Sink, StorageOptions, replace_in_steps};
+
+pub(super) use self::watchdog::{Load, Watchdog};
 
 /// The driver retries by itself, so this must outlast what it recovers from, such as the 90 seconds for which an
 /// NFS server holds requests back after a restart.
@@ -183,7 +182,7 @@ impl Backend for Mount {
 
     /// A helper that hangs keeps its buffer, so either the file or what `out` holds is copied: the smaller.
     fn read_into(&self, path: &[u8], bytes: u64, out: &mut Vec<u8>) -> Result<()> {
-        if let Some(post) = Post::current() {
+        if let Some(post) = ReadWatch::current() {
             let (local, own_path) = (Arc::clone(&self.local), path.to_vec());
             let name = move || {
                 printable([local.path.as_os_str().as_encoded_bytes(), b"/", &own_path].concat())

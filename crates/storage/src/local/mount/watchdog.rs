@@ -10,10 +10,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
+use shardpack_runtime::interrupt::{self, SLICE};
+use shardpack_runtime::{Error, ErrorExt, ErrorKind, PerProcess, Pool, ReadWatch, Result};
+
 use super::helper::{self, Pending};
-use crate::interrupt::{self, SLICE};
-use crate::post::Post;
-use crate::{Error, ErrorKind, PerProcess, Pool, Result};
 
 const MIN_BYTES_PER_SECOND: f64 = 1e6;
 /// What a request costs beside its bytes, so that a driver which serves many one by one has the time to.
@@ -105,7 +105,7 @@ impl Watchdog {
     /// Makes a read on this thread, while whoever waits for its job keeps watch. `name` names the file.
     pub(super) fn read_at_post<T>(
         &self,
-        post: &Post,
+        post: &ReadWatch,
         bytes: u64,
         name: impl Fn() -> String + Send + 'static,
         read: impl FnOnce() -> Result<T>,
@@ -306,7 +306,7 @@ mod tests {
             .unwrap_err();
         assert!(
             error
-                .cause()
+                .message()
                 .starts_with("the mount has left a request open"),
             "{error}"
         );
@@ -321,7 +321,9 @@ mod tests {
         let outage = MOUNT.write().unwrap();
         let error = watchdog.run(Load::Read(1 << 40), ask).unwrap_err();
         assert!(
-            error.cause().starts_with("the mount has stopped answering"),
+            error
+                .message()
+                .starts_with("the mount has stopped answering"),
             "{error}"
         );
         assert!(watchdog.run(Load::Read(0), || Ok(())).is_err());

@@ -1,15 +1,13 @@
-//! What differs between operating systems. Each module here offers the same items, and nothing outside calls the
-//! system but through them or the standard library.
+//! What differs between operating systems. Each module here offers the same items, and no file
+//! is touched but through them or the standard library.
 
 #[cfg(unix)]
 mod file_system;
-mod memory;
 #[cfg(unix)]
 mod unix;
 #[cfg(windows)]
 mod windows;
 
-pub use memory::{MemoryUse, ancestors_memory_file, memory_file, memory_use};
 #[cfg(windows)]
 pub use windows::*;
 #[cfg(unix)]

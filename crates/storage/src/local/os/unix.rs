@@ -16,10 +16,8 @@ use std::sync::OnceLock;
 
 use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags, Stat};
 use rustix::io::{Errno, retry_on_intr};
-use rustix::process::{Resource, getrlimit};
 
 use super::Fault;
-use super::memory::number_after;
 use crate::EntryKind;
 
 /// A mapped file can be renamed and removed like any other.
@@ -28,57 +26,6 @@ pub const MAPS_FILES: bool = true;
 /// The variable that names the folder for temporary files.
 #[cfg(feature = "scratch")]
 pub const TEMPORARY_FOLDER_VARIABLE: &str = "TMPDIR";
-
-/// How many files this process may have open at once.
-pub fn open_files_limit() -> usize {
-    getrlimit(Resource::Nofile)
-        .current
-        .and_then(|limit| limit.try_into().ok())
-        .unwrap_or(usize::MAX)
-}
-
-/// How much more memory this process may reserve, used or not, if there is a limit such as `ulimit -v`.
-pub fn spare_address_space() -> Option<u64> {
-    let spare = |resource, counter| {
-        let limit = getrlimit(resource).current?;
-        let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-        Some(limit.saturating_sub(number_after(counter, &status).unwrap_or(0) << 10))
-    };
-    [
-        spare(Resource::As, "VmSize:"),
-        spare(Resource::Data, "VmData:"),
-    ]
-    .into_iter()
-    .flatten()
-    .min()
-}
-
-/// Keeps what the allocator reserves for new threads within `bytes`, if address space is limited. glibc takes
-/// 64 MiB for each of up to eight threads a core, and so leaves nothing for what is really needed.
-#[cfg(all(target_os = "linux", target_env = "gnu"))]
-pub fn limit_allocator_reserves(bytes: u64) {
-    let arenas = 1 + bytes / (64 << 20);
-    if getrlimit(Resource::As).current.is_some()
-        && std::env::var_os("MALLOC_ARENA_MAX").is_none()
-        && arenas < 8 * crate::cores() as u64
-    {
-        // SAFETY: the call takes no pointers.
-        unsafe { libc::mallopt(libc::M_ARENA_MAX, arenas as libc::c_int) };
-    }
-}
-
-#[cfg(not(all(target_os = "linux", target_env = "gnu")))]
-pub fn limit_allocator_reserves(_: u64) {}
-
-/// Hands freed memory back to the system. glibc would keep millions of small blocks for good, so that each stage
-/// of a large job came on top of the last.
-pub fn release_memory() {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    // SAFETY: the call takes no pointers, and touches only memory that is free.
-    unsafe {
-        libc::malloc_trim(0)
-    };
-}
 
 /// The string whose encoded bytes these are, if there is one.
 pub fn os_string(bytes: &[u8]) -> Option<OsString> {

@@ -11,6 +11,7 @@ use std::os::windows::io::IntoRawHandle;
 use std::path::{Component, Path, PathBuf, Prefix};
 use std::{io, ptr};
 
+use shardpack_runtime::ErrorExt;
 use windows_sys::Win32::Foundation as win;
 use windows_sys::Win32::Storage::FileSystem::{
     FILE_FLAG_BACKUP_SEMANTICS, GetDiskFreeSpaceExW, GetDriveTypeW, GetVolumeInformationW,
@@ -19,28 +20,14 @@ use windows_sys::Win32::Storage::FileSystem::{
 use windows_sys::Win32::System::WindowsProgramming::DRIVE_REMOTE;
 
 use super::{Fault, FileSystem, Medium, Naming};
-use crate::EntryKind;
 use crate::local::naming::{is_one_name_on_windows, to_utf16};
+use crate::{EntryKind, StoreExt};
 
 /// A mapped file could not be removed, so a reader would keep a dataset from being replaced.
 pub const MAPS_FILES: bool = false;
 
 #[cfg(feature = "scratch")]
 pub const TEMPORARY_FOLDER_VARIABLE: &str = "TMP";
-
-/// How many files this process may have open at once.
-pub fn open_files_limit() -> usize {
-    1 << 24
-}
-
-pub fn spare_address_space() -> Option<u64> {
-    None
-}
-
-pub fn limit_allocator_reserves(_: u64) {}
-
-/// Hands freed memory back to the system, which the heap here does by itself.
-pub fn release_memory() {}
 
 pub fn os_string(bytes: &[u8]) -> Option<OsString> {
     to_utf16(bytes).map(|units| OsString::from_wide(&units))

@@ -1,0 +1,131 @@
+//! The last stage: steps that work on a whole batch, once its columns are stacked.
+
+use std::time::Instant;
+
+use shardpack_augment::{BatchProgram, Mixer, Transform};
+use shardpack_reader_core::Dataset;
+use shardpack_runtime::{Error, ErrorExt, Result};
+
+use crate::batch::reserve_for_batch;
+use crate::columns::labels::{LabelColumn, soften};
+use crate::hosting::{Draft, DraftImages};
+use crate::program::SampleProgram;
+use crate::{MaskData, Masks};
+
+pub(crate) struct BatchSteps {
+    program: BatchProgram,
+    /// The length of a row of mixed labels, if any step mixes.
+    pub(crate) classes: Option<usize>,
+}
+
+impl BatchSteps {
+    /// Fails if a step does not fit the columns that `samples` makes of the dataset.
+    pub(crate) fn new(
+        transforms: &[Transform],
+        samples: &SampleProgram,
+        dataset: &Dataset,
+    ) -> Result<Self> {
+        let program = BatchProgram::new(transforms).map_err(Error::usage)?;
+        let mut classes = None;
+        for mixer in program.mixers().into_iter().flatten() {
+            let own = row_length(&mixer, samples, dataset)?;
+            let others = *classes.get_or_insert(own);
+            if own != others {
+                let reason =
+                    format!("num_classes is {own}, but {others} for another step: make them equal");
+                return Err(Error::usage(mixer.refusal(reason)));
+            }
+        }
+        Ok(Self { program, classes })
+    }
+
+    /// Runs the steps that this seed chooses, and leaves in the draft those from the first that is not native.
+    pub(crate) fn run(&self, draft: &mut Draft, seed: u64, channels_first: bool) -> Result<()> {
+        let is_native = draft
+            .views
+            .iter()
+            .all(|view| matches!(view.images, DraftImages::Stacked(_)));
+        for step in self.program.choose(seed) {
+            match step
+                .mixer
+                .filter(|_| is_native && draft.later_steps.is_empty())
+            {
+                Some(mixer) => {
+                    let started = Instant::now();
+                    self.mix(draft, &mixer, step.seed, channels_first)?;
+                    draft
+                        .times
+                        .batch_steps
+                        .add_to_step(step.place, started.elapsed());
+                }
+                None => draft.later_steps.push((step.place, step.seed)),
+            }
+        }
+        // Labels have one shape throughout, also in the batches that chance leaves unmixed.
+        if let Some(classes) = self.classes.filter(|_| draft.later_steps.is_empty()) {
+            soften(&mut draft.labels, classes, &draft.samples)?;
+        }
+        Ok(())
+    }
+
+    /// All views get the same draws, and the first one's patch gives the labels their shares.
+    fn mix(&self, draft: &mut Draft, mixer: &Mixer, seed: u64, channels_first: bool) -> Result<()> {
+        let labels = soften(&mut draft.labels, self.classes.unwrap_or(1), &draft.samples)?;
+        for (number, view) in draft.views.iter_mut().enumerate() {
+            let DraftImages::Stacked(images) = &mut view.images else {
+                continue;
+            };
+            let [samples, first, second, third] = images.shape;
+            let size = if channels_first {
+                [second, third]
+            } else {
+                [first, second]
+            };
+            let pairing = mixer.draw(samples, size, seed);
+            // Mixing holds a copy of one image or mask. A mask may have four channels of two bytes.
+            let _room = reserve_for_batch(first * second * third * 8)?;
+            pairing.mix_images(images.data.pixels(), images.shape, channels_first);
+            for Masks { shape, data, .. } in &mut view.masks {
+                match data {
+                    MaskData::U8(values) => pairing.mix_masks(values, *shape),
+                    MaskData::U16(values) => pairing.mix_masks(values, *shape),
+                }
+            }
+            if number == 0 {
+                pairing.mix_labels(labels);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The length of the rows of labels that a step mixes.
+fn row_length(mixer: &Mixer, samples: &SampleProgram, dataset: &Dataset) -> Result<usize> {
+    let refuse = |reason: &str| Err(Error::usage(mixer.refusal(reason)));
+    if samples.recipe.is_none() {
+        return refuse("it mixes decoded images: give a transform, or [] for none");
+    }
+    if mixer.blends() && !samples.masks.is_empty() {
+        return refuse("masks cannot be blended: leave them out, or use CutMix alone");
+    }
+    let known = dataset.classes().len();
+    match (&samples.labels, mixer.classes()) {
+        (LabelColumn::Target(_), None) => Ok(1),
+        (LabelColumn::Target(_), Some(_)) => {
+            refuse("with target= the labels are numbers: leave out num_classes")
+        }
+        (LabelColumn::Flags(_), Some(stated)) if stated != known => refuse(&format!(
+            "num_classes is {stated}, but the lists of labels have {known} classes"
+        )),
+        (_, None) if known == 0 => {
+            refuse("the dataset has no classes: pack it with labels, or give target=")
+        }
+        (_, Some(stated)) if stated < known => match dataset.labels()?.into_iter().max() {
+            Some(highest) if i64::from(highest) >= stated as i64 => refuse(&format!(
+                "num_classes is {stated}, but the dataset has the label {highest}"
+            )),
+            _ => Ok(stated),
+        },
+        (_, stated) => Ok(stated.unwrap_or(known)),
+    }
+}

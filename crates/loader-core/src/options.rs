@@ -1,0 +1,138 @@
+//! How to load.
+
+use serde::{Deserialize, Serialize};
+use shardpack_augment::{Settings, Transform};
+use shardpack_codec::Mode;
+use shardpack_runtime::{Error, ErrorExt, Result};
+
+/// How to load. The fields are the Python loader's arguments.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Options {
+    /// Samples in a batch of one rank.
+    pub batch_size: usize,
+    /// What to do to each image. With `None` nothing is decoded.
+    pub transform: Option<Vec<Transform>>,
+    /// What to do to each batch: [`Transform::MixUp`] and [`Transform::CutMix`], and containers of them.
+    pub batch_transform: Vec<Transform>,
+    /// The channels that images are decoded to.
+    pub mode: Mode,
+    /// Turn images upright as their EXIF orientation says.
+    pub exif: bool,
+    /// Lay an image out as (channels, height, width), in place of (height, width, channels).
+    pub channels_first: bool,
+    /// Fields that follow each step that moves the image's pixels, by nearest neighbour.
+    pub masks: Vec<String>,
+    /// What masks show where a step brings in pixels from outside, such as 255 for "ignore".
+    pub mask_fill: u16,
+    /// How to order an epoch.
+    pub shuffle: Shuffle,
+    /// Chooses the order and the random transforms. It must be the same on every rank.
+    pub seed: u64,
+    /// Which share of each step this process takes.
+    pub ranks: Ranks,
+    /// Leave out an epoch's last step if it would be short.
+    pub drop_last: bool,
+    /// Threads that decode; by default one for each core, divided among the ranks on this machine.
+    pub threads: Option<usize>,
+    /// One number for each sample. An epoch then draws as many samples as there are, with replacement.
+    pub weights: Option<Vec<f64>>,
+    /// What to do about a sample that is damaged or will not decode.
+    pub on_error: OnError,
+    /// A member of each sample's JSON whose number takes the place of the label.
+    pub target: Option<String>,
+    /// A shuffle keeps runs of about this many bytes together, so that they can be read in one request.
+    pub(crate) block_bytes: u64,
+    /// It mixes the samples of this many bytes of blocks at a time.
+    pub(crate) window_bytes: u64,
+}
+
+impl Options {
+    /// Shuffled batches of this size for one process, with nothing decoded.
+    pub fn new(batch_size: usize) -> Self {
+        Self {
+            batch_size,
+            transform: None,
+            batch_transform: Vec::new(),
+            mode: Mode::Rgb,
+            exif: false,
+            channels_first: false,
+            masks: Vec::new(),
+            mask_fill: 0,
+            shuffle: Shuffle::Blocks,
+            seed: 0,
+            ranks: Ranks::default(),
+            drop_last: false,
+            threads: None,
+            weights: None,
+            on_error: OnError::Raise,
+            target: None,
+            block_bytes: 8 << 20,
+            window_bytes: 512 << 20,
+        }
+    }
+
+    pub(crate) fn settings(&self) -> Settings {
+        Settings {
+            mode: self.mode,
+            exif: self.exif,
+            mask_fill: self.mask_fill,
+        }
+    }
+}
+
+/// How an epoch is ordered.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Shuffle {
+    /// The dataset's own order.
+    None,
+    /// Blocks are shuffled and then mixed within a window, which allows large reads. Samples that
+    /// were not mixed when they were packed get a full shuffle instead.
+    Blocks,
+    /// Every sample can go anywhere.
+    Full,
+}
+
+/// What to do about a bad sample.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum OnError {
+    /// End the pass with an error.
+    Raise,
+    /// Put another sample in its place, and report it. A dataset that was replaced or is gone still ends the pass.
+    Substitute,
+}
+
+/// One of several processes that train together.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Ranks {
+    pub(crate) rank: u64,
+    pub(crate) world_size: u64,
+}
+
+impl Ranks {
+    /// Fails unless `rank` is below `world_size`.
+    pub fn new(rank: u32, world_size: u32) -> Result<Self> {
+        if rank >= world_size {
+            return Err(Error::usage(format!(
+                "rank must be below world_size, but they are {rank} and {world_size}"
+            )));
+        }
+        Ok(Self {
+            rank: rank.into(),
+            world_size: world_size.into(),
+        })
+    }
+}
+
+impl Default for Ranks {
+    fn default() -> Self {
+        Self {
+            rank: 0,
+            world_size: 1,
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! Where the time went, as seen by the thread that takes the batches.
+//!
+//! While that thread waits for a batch, the wait is the storage's until the batch's bytes are in, and
+//! decoding's from then on. From handing out a batch until the next is asked for, the time is the user's.
+
+use std::time::Duration;
+
+use serde::Serialize;
+use shardpack_reader_core::SampleExt;
+
+use crate::hosting::Draft;
+
+/// So many substitutions are described; all are counted.
+const MAX_DESCRIBED: usize = 100;
+
+/// What takes the largest share of the time.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Bottleneck {
+    /// Waiting for bytes.
+    Storage,
+    /// Waiting for images to be decoded and transformed.
+    Decoding,
+    /// The user's own work between batches.
+    User,
+}
+
+/// A loader's work so far on this rank. Time between passes is not counted.
+#[derive(Debug, Clone, Default, Serialize)]
+#[non_exhaustive]
+pub struct Stats {
+    /// How many threads decode.
+    pub threads: usize,
+    /// Batches handed out.
+    pub batches: u64,
+    /// The samples in them.
+    pub samples: u64,
+    /// Those samples' size in their shards.
+    pub bytes: u64,
+    /// The next three together.
+    pub seconds: f64,
+    /// Spent waiting for storage.
+    pub storage_seconds: f64,
+    /// Spent waiting for decoding.
+    pub decode_seconds: f64,
+    /// Spent by the user between batches.
+    pub user_seconds: f64,
+    /// `samples` over `seconds`.
+    pub samples_per_second: f64,
+    /// `bytes` over `seconds`.
+    pub bytes_per_second: f64,
+    /// The largest of the three; `None` before the first batch.
+    pub bottleneck: Option<Bottleneck>,
+    /// That in one line, with what to do about it.
+    pub verdict: String,
+    /// How many bad samples were replaced.
+    pub substituted: u64,
+    /// What was wrong with the first of them.
+    pub substitutions: Vec<String>,
+}
+
+/// What a batch adds to the counts.
+pub(crate) struct Tally {
+    samples: u64,
+    bytes: u64,
+    substitutions: Vec<String>,
+}
+
+impl Tally {
+    pub(crate) fn of(draft: &Draft) -> Self {
+        Self {
+            samples: draft.samples.len() as u64,
+            bytes: draft
+                .samples
+                .iter()
+                .map(|sample| sample.stored_bytes() as u64)
+                .sum(),
+            substitutions: draft.substitutions.clone(),
+        }
+    }
+}
+
+impl Stats {
+    pub(crate) fn add_batch(&mut self, batch: &Tally, storage: Duration, decoding: Duration) {
+        self.batches += 1;
+        self.samples += batch.samples;
+        self.bytes += batch.bytes;
+        self.storage_seconds += storage.as_secs_f64();
+        self.decode_seconds += decoding.as_secs_f64();
+        self.substituted += batch.substitutions.len() as u64;
+        for description in &batch.substitutions {
+            if self.substitutions.len() < MAX_DESCRIBED && !self.substitutions.contains(description)
+            {
+                self.substitutions.push(description.clone());
+            }
+        }
+    }
+
+    /// Works out the figures that follow from the counts.
+    pub(crate) fn concluded(mut self) -> Self {
+        self.seconds = self.storage_seconds + self.decode_seconds + self.user_seconds;
+        if self.batches == 0 || self.seconds == 0.0 {
+            return Self {
+                verdict: "No batch has been loaded yet.".into(),
+                ..self
+            };
+        }
+        self.samples_per_second = self.samples as f64 / self.seconds;
+        self.bytes_per_second = self.bytes as f64 / self.seconds;
+        let (seconds, bottleneck, what, advice) =
+            if self.user_seconds >= self.storage_seconds.max(self.decode_seconds) {
+                (
+                    self.user_seconds,
+                    Bottleneck::User,
+                    "Your own step",
+                    "the loader is not what limits you",
+                )
+            } else if self.storage_seconds >= self.decode_seconds {
+                (
+                    self.storage_seconds,
+                    Bottleneck::Storage,
+                    "Waiting for storage",
+                    "open the dataset with a cache, or run `shardpack doctor` on it",
+                )
+            } else {
+                (
+                    self.decode_seconds,
+                    Bottleneck::Decoding,
+                    "Waiting for decoding",
+                    "use more cores or smaller images",
+                )
+            };
+        self.bottleneck = Some(bottleneck);
+        self.verdict = format!(
+            "{what} takes {:.0}% of the time, at {:.0} samples/s and {:.1} MB/s: {advice}.",
+            100.0 * seconds / self.seconds,
+            self.samples_per_second,
+            self.bytes_per_second / 1e6
+        );
+        self
+    }
+}

@@ -1,0 +1,173 @@
+//! How much memory there is, giving it back, and memory that processes share.
+//!
+//! Most of it is read from Linux's `/proc` and `/sys`, so that elsewhere the answer is that nothing
+//! is known.
+
+#![allow(unsafe_code)]
+
+use std::fs::{self, File, OpenOptions};
+use std::io;
+
+use crate::{Error, ErrorExt, Result, format_size};
+
+/// Smaller buffers are asked for without a check, which would cost more than they risk.
+const MAX_UNCHECKED_BYTES: u64 = 32 << 20;
+/// A worker's parent may be a fork server, and that one's a rank.
+const MAX_ANCESTORS: usize = 3;
+/// The limit and the statistics of a container, in the two versions of control groups.
+const CONTROL_GROUPS: [[&str; 2]; 2] = [
+    ["/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory.stat"],
+    [
+        "/sys/fs/cgroup/memory/memory.limit_in_bytes",
+        "/sys/fs/cgroup/memory/memory.stat",
+    ],
+];
+
+/// The memory of the machine or of a container.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct MemoryUse {
+    /// What is left.
+    pub free_bytes: u64,
+    /// What processes share, as memory caches do.
+    pub shared_bytes: u64,
+}
+
+/// The number on the line of a file in `/proc` that starts with this word.
+fn number_after(word: &str, text: &str) -> Option<u64> {
+    let line = text
+        .lines()
+        .find(|line| line.split_whitespace().next() == Some(word))?;
+    line.split_whitespace().nth(1)?.parse().ok()
+}
+
+/// That of the machine, and that of the container if it has a limit.
+pub fn memory_use() -> Vec<MemoryUse> {
+    let containers = CONTROL_GROUPS.into_iter().filter_map(container_memory);
+    machine_memory().into_iter().chain(containers).collect()
+}
+
+fn machine_memory() -> Option<MemoryUse> {
+    let text = fs::read_to_string("/proc/meminfo").ok()?;
+    Some(MemoryUse {
+        free_bytes: number_after("MemAvailable:", &text)? << 10,
+        shared_bytes: number_after("Shmem:", &text).unwrap_or(0) << 10,
+    })
+}
+
+fn container_memory([limit, statistics]: [&str; 2]) -> Option<MemoryUse> {
+    let limit: u64 = fs::read_to_string(limit).ok()?.trim().parse().ok()?;
+    let statistics = fs::read_to_string(statistics).unwrap_or_default();
+    let shared_bytes = number_after("shmem", &statistics).unwrap_or(0);
+    Some(MemoryUse {
+        free_bytes: limit.saturating_sub(shared_bytes),
+        shared_bytes,
+    })
+}
+
+/// Fails if a large buffer of this size cannot be had, where asking for it would abort the process.
+#[inline]
+pub fn check_available(bytes: u64) -> Result<()> {
+    if bytes <= MAX_UNCHECKED_BYTES {
+        return Ok(());
+    }
+    let mut probe = Vec::<u8>::new();
+    let reserved = probe.try_reserve_exact(bytes.try_into().unwrap_or(usize::MAX));
+    // An allocation that nothing uses may be optimised away.
+    std::hint::black_box(&probe);
+    if reserved.is_err() {
+        let cause = format!("there is not enough memory for {}", format_size(bytes));
+        return Err(Error::usage(cause).remedy("use a machine or a limit with more memory"));
+    }
+    Ok(())
+}
+
+/// How much more memory this process may reserve, used or not, under a limit such as `ulimit -v`.
+#[cfg(unix)]
+pub fn spare_address_space() -> Option<u64> {
+    use rustix::process::{Resource, getrlimit};
+
+    let spare = |resource, counter| {
+        let limit = getrlimit(resource).current?;
+        let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
+        let used_bytes = number_after(counter, &status).unwrap_or(0) << 10;
+        Some(limit.saturating_sub(used_bytes))
+    };
+    let in_all = spare(Resource::As, "VmSize:");
+    let for_data = spare(Resource::Data, "VmData:");
+    in_all.into_iter().chain(for_data).min()
+}
+
+/// Only Unix has such limits.
+#[cfg(not(unix))]
+pub fn spare_address_space() -> Option<u64> {
+    None
+}
+
+/// Keeps what the allocator reserves for new threads within `bytes`, if address space is limited.
+/// glibc takes 64 MiB for each of up to eight threads a core, and so leaves nothing for what is
+/// really needed.
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+pub(crate) fn limit_allocator_reserves(bytes: u64) {
+    use rustix::process::{Resource, getrlimit};
+
+    let arenas = 1 + bytes / (64 << 20);
+    if getrlimit(Resource::As).current.is_some()
+        && std::env::var_os("MALLOC_ARENA_MAX").is_none()
+        && arenas < 8 * crate::limits::cores() as u64
+    {
+        // SAFETY: the call takes no pointers.
+        unsafe { libc::mallopt(libc::M_ARENA_MAX, arenas as libc::c_int) };
+    }
+}
+
+#[cfg(not(all(target_os = "linux", target_env = "gnu")))]
+pub(crate) fn limit_allocator_reserves(_: u64) {}
+
+/// Hands freed memory back to the system. glibc would keep millions of small blocks for good, so
+/// that each stage of a large job came on top of the last.
+pub fn release_memory() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: the call takes no pointers, and touches only memory that is free.
+    unsafe {
+        libc::malloc_trim(0)
+    };
+}
+
+/// A file of zeros in memory, which takes room only where it is used and goes with its last user.
+#[cfg(target_os = "linux")]
+pub fn memory_file(name: &str, bytes: u64) -> io::Result<File> {
+    use rustix::fs::{MemfdFlags, memfd_create};
+    use rustix::process::{Resource, getrlimit};
+
+    // Going past this limit is answered with a signal.
+    let max_bytes = getrlimit(Resource::Fsize).current.unwrap_or(u64::MAX);
+    if bytes > max_bytes {
+        return Err(io::ErrorKind::FileTooLarge.into());
+    }
+    let file = File::from(memfd_create(name, MemfdFlags::CLOEXEC)?);
+    file.set_len(bytes)?;
+    Ok(file)
+}
+
+/// Only Linux has such files.
+#[cfg(not(target_os = "linux"))]
+pub fn memory_file(_: &str, _: u64) -> io::Result<File> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+/// The [`memory_file`] of this name that a process has open which started this one.
+pub fn ancestors_memory_file(name: &str) -> Option<File> {
+    let wanted = format!("/memfd:{name} (deleted)");
+    let mut process = "self".to_owned();
+    for _ in 0..MAX_ANCESTORS {
+        let status = fs::read_to_string(format!("/proc/{process}/status")).ok()?;
+        process = number_after("PPid:", &status)?.to_string();
+        for descriptor in fs::read_dir(format!("/proc/{process}/fd")).ok()?.flatten() {
+            let path = descriptor.path();
+            if fs::read_link(&path).is_ok_and(|target| target.as_os_str() == wanted.as_str()) {
+                return OpenOptions::new().read(true).write(true).open(path).ok();
+            }
+        }
+    }
+    None
+}

@@ -1,0 +1,39 @@
+//! The failures that several back ends share, so that each words them alike.
+
+use std::io;
+
+use shardpack_runtime::{Error, ErrorExt, ErrorKind, printable};
+
+/// What went wrong in a library that parses a [`crate::Stream`]: the stream's own failure, or else
+/// damage to the kind of file that is named.
+pub fn parser_error(error: io::Error, kind_of_file: &str) -> Error {
+    let error = match error.downcast() {
+        Ok(of_the_stream) => return of_the_stream,
+        Err(error) => error,
+    };
+    if error.kind() == io::ErrorKind::UnexpectedEof {
+        return Error::data(format!("the {kind_of_file} is cut short"));
+    }
+    let reason = printable(error.to_string());
+    Error::data(format!("the {kind_of_file} is damaged: {reason}"))
+}
+
+pub(crate) fn wrong_size(expected: u64, found: u64) -> Error {
+    Error::data(format!(
+        "it has {found} bytes where {expected} were expected"
+    ))
+}
+
+pub(crate) fn changed_meanwhile() -> Error {
+    Error::new(
+        ErrorKind::AlreadyExists,
+        "another program changed it meanwhile",
+    )
+    .remedy("run the command again")
+}
+
+pub(crate) fn too_large(found: u64, max_bytes: u64) -> Error {
+    Error::data(format!(
+        "it has {found} bytes, more than the limit of {max_bytes}"
+    ))
+}
