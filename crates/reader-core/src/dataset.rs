@@ -1,18 +1,18 @@
 //! A split or a view of one: its samples by index and by key, and what its index says of them.
 
-use std::collections::{BTreeSet, HashSet};
 use std::ffi::OsStr;
 use std::fmt;
 use std::sync::Arc;
 
 use once_cell::race::OnceBox;
-use shardpack_format::manifest::Shard;
 use shardpack_runtime::{Error, ErrorExt, ErrorKind, Result};
-use shardpack_storage::StoreExt;
 
-use crate::snapshot::{Snapshot, digest};
+use crate::catalog::Catalog;
+use crate::key_suggestions;
+use crate::options::Options;
+use crate::sample::Sample;
+use crate::spans::Place;
 use crate::split::Split;
-use crate::{Catalog, Options, Read, Sample, Samples, SegmentIndex, guess, spans};
 
 /// One split of a dataset, or a view of one. Clones are cheap.
 ///
@@ -31,36 +31,38 @@ struct View {
     by_position: OnceBox<Vec<usize>>,
 }
 
+impl Catalog {
+    /// Opens a split. `None` stands for the only one, or else `train`.
+    pub fn dataset(&self, split: Option<&str>) -> Result<Dataset> {
+        let (name, record) = self.split(split)?;
+        Ok(Dataset {
+            split: Arc::new(Split::open(self, name, record)?),
+            view: None,
+        })
+    }
+}
+
 impl Dataset {
     /// Opens a dataset's only split, or else `train`.
     ///
-    /// Fails with [`ErrorKind::NotFound`] if the location does not exist, and with [`ErrorKind::Usage`] if it holds
-    /// no dataset or no such split.
+    /// Fails with [`ErrorKind::NotFound`] if the location does not exist, and with
+    /// [`ErrorKind::Usage`] if it holds no dataset or no such split.
     pub fn open(location: impl AsRef<OsStr>) -> Result<Self> {
         Self::open_with(location, &Options::default())
     }
 
     /// As [`Self::open`], for the named split.
     pub fn open_split(location: impl AsRef<OsStr>, split: &str) -> Result<Self> {
-        Self::open_with(
-            location,
-            &Options {
-                split: Some(split.into()),
-                ..Options::default()
-            },
-        )
+        let options = Options {
+            split: Some(split.into()),
+            ..Options::default()
+        };
+        Self::open_with(location, &options)
     }
 
     /// As [`Self::open`], with a split, a cache or settings for an object store.
     pub fn open_with(location: impl AsRef<OsStr>, options: &Options) -> Result<Self> {
         Catalog::open_with(location.as_ref(), options)?.dataset(options.split.as_deref())
-    }
-
-    pub(crate) fn whole(split: Split) -> Self {
-        Self {
-            split: Arc::new(split),
-            view: None,
-        }
     }
 
     /// The split's name.
@@ -70,25 +72,26 @@ impl Dataset {
 
     /// The class names; a label is a position in this list.
     pub fn classes(&self) -> &[String] {
-        &self.catalog().manifest().classes
+        &self.split.catalog.manifest().classes
     }
 
     /// The hash that identifies the whole dataset.
     pub fn fingerprint(&self) -> &str {
-        &self.catalog().manifest().fingerprint
+        &self.split.catalog.manifest().fingerprint
     }
 
     /// Whether samples have lists of labels.
     pub fn multi_label(&self) -> bool {
-        self.catalog().manifest().multi_label
+        self.split.catalog.manifest().multi_label
     }
 
     /// How many samples there are.
     #[inline]
     pub fn len(&self) -> usize {
-        self.view
-            .as_ref()
-            .map_or(self.split.samples as usize, |view| view.positions.len())
+        match &self.view {
+            Some(view) => view.positions.len(),
+            None => self.split.samples as usize,
+        }
     }
 
     /// Whether there are none.
@@ -99,41 +102,34 @@ impl Dataset {
     /// Reads one sample with one request. Fails with [`ErrorKind::NotFound`] past the end.
     #[inline]
     pub fn get(&self, index: usize) -> Result<Sample> {
-        let place = self.split.place(self.position(index)?)?;
-        Ok(Sample::new(
-            &self.split,
-            &place,
-            index,
-            self.split.read(&place)?,
-        ))
+        let place = self.place(index)?;
+        let extent = self.split.read(&place)?;
+        Ok(Sample::new(&self.split, place.position, index, extent))
     }
 
     /// Reads the sample with a key. Fails with [`ErrorKind::NotFound`] if there is none.
     pub fn get_by_key(&self, key: &str) -> Result<Sample> {
-        self.get(self.index_of(key)?)
+        self.get(self.find_or_fail(key)?)
     }
 
     /// The index of the sample with a key, if there is one, from the index file alone.
     pub fn find(&self, key: &str) -> Result<Option<usize>> {
-        Ok(self.split.find(key)?.and_then(|position| match &self.view {
+        let Some(position) = self.split.find(key)? else {
+            return Ok(None);
+        };
+        Ok(match &self.view {
             Some(view) => view.index_of(position),
             None => Some(position as usize),
-        }))
-    }
-
-    /// All samples in order, fetched ahead in large reads. A damaged sample gives an error in its
-    /// place, and the rest still follow.
-    pub fn iter(&self) -> Samples {
-        Samples::new(self.clone())
+        })
     }
 
     /// A view of the samples at these indices, in this order. It reads nothing. Fails with
     /// [`ErrorKind::NotFound`] for an index past the end.
     pub fn select(&self, indices: &[usize]) -> Result<Self> {
-        let positions = indices
-            .iter()
-            .map(|&index| self.position(index))
-            .collect::<Result<_>>()?;
+        let mut positions = Vec::with_capacity(indices.len());
+        for &index in indices {
+            positions.push(self.position(index)?);
+        }
         let view = View {
             positions,
             by_position: OnceBox::new(),
@@ -152,53 +148,69 @@ impl Dataset {
 
     /// Each sample's first label, or -1 for none, from the index file alone.
     pub fn labels(&self) -> Result<Vec<i32>> {
-        if let Some(positions) = self.selection() {
-            let label = |&position| {
-                let (segment, within) = self.split.index(position);
-                Ok(segment.label(within)?.map_or(-1, |label| label as i32))
-            };
-            return positions.iter().map(label).collect();
-        }
         let mut labels = Vec::with_capacity(self.len());
-        for (positions, segment) in &self.split.segments {
-            labels.extend(segment.first_labels(0..positions.end - positions.start)?);
+        if let Some(positions) = self.view_positions() {
+            for &position in positions {
+                let (segment, within) = self.split.index(position);
+                labels.push(segment.label(within)?.map_or(-1, |label| label as i32));
+            }
+        } else {
+            for segment in &self.split.segments {
+                let samples = segment.positions.end - segment.positions.start;
+                labels.extend(segment.index.first_labels(0..samples)?);
+            }
         }
         Ok(labels)
     }
 
+    #[inline]
+    pub(crate) fn view_positions(&self) -> Option<&[u64]> {
+        self.view.as_ref().map(|view| view.positions.as_slice())
+    }
+
+    /// Where the sample at an index stands in the whole split.
     #[inline]
     pub(crate) fn position(&self, index: usize) -> Result<u64> {
         if index >= self.len() {
             let cause = format!("index {index} is out of range for {} samples", self.len());
             return Err(Error::new(ErrorKind::NotFound, cause));
         }
-        Ok(self
-            .view
-            .as_ref()
-            .map_or(index as u64, |view| view.positions[index]))
+        Ok(match &self.view {
+            Some(view) => view.positions[index],
+            None => index as u64,
+        })
     }
 
-    fn missing(&self, key: &str) -> Error {
-        let scope = if self.view.is_some() {
-            "this view of "
-        } else {
-            ""
-        };
-        let error = Error::new(
-            ErrorKind::NotFound,
-            format!("{scope}the split {} has no key {key:?}", self.split()),
-        );
-        // Thousands of lookups are quick only in an index that is at hand.
-        let slips = (!self.split.has_remote_pages)
-            .then(|| guess::from_slip(key))
-            .into_iter()
-            .flatten();
-        let exists = |guess: &String| matches!(self.find(guess), Ok(Some(_)));
-        match guess::from_path(key).into_iter().chain(slips).find(exists) {
-            Some(guess) => error.remedy(format!("did you mean {guess:?}?")),
-            None => error,
+    #[inline]
+    pub(crate) fn place(&self, index: usize) -> Result<Place> {
+        self.split.place(self.position(index)?)
+    }
+
+    pub(crate) fn find_or_fail(&self, key: &str) -> Result<usize> {
+        if let Some(index) = self.find(key)? {
+            return Ok(index);
         }
-        .at(self.catalog().store().to_string())
+        let mut cause = format!("the split {} has no key {key:?}", self.split());
+        if self.view.is_some() {
+            cause.insert_str(0, "this view of ");
+        }
+        let location = self.split.catalog.store().to_string();
+        let error = Error::new(ErrorKind::NotFound, cause).at(location);
+        Err(match self.similar_key(key) {
+            Some(similar) => error.remedy(format!("did you mean {similar:?}?")),
+            None => error,
+        })
+    }
+
+    fn similar_key(&self, key: &str) -> Option<String> {
+        let mut candidates = key_suggestions::from_path(key).into_iter();
+        let exists = |candidate: &String| matches!(self.find(candidate), Ok(Some(_)));
+        let found = candidates.find(exists);
+        // Thousands of lookups are quick only in an index that is at hand.
+        if found.is_some() || self.split.has_remote_pages {
+            return found;
+        }
+        key_suggestions::from_typo(key).into_iter().find(exists)
     }
 }
 
@@ -210,142 +222,17 @@ impl View {
             Box::new(indices)
         });
         let at = sorted.partition_point(|&index| self.positions[index] < position);
-        sorted
-            .get(at)
-            .copied()
-            .filter(|&index| self.positions[index] == position)
-    }
-}
-
-impl IntoIterator for &Dataset {
-    type Item = Result<Sample>;
-    type IntoIter = Samples;
-
-    fn into_iter(self) -> Samples {
-        self.iter()
+        let index = *sorted.get(at)?;
+        (self.positions[index] == position).then_some(index)
     }
 }
 
 impl fmt::Debug for Dataset {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut fields = f.debug_struct("Dataset");
-        fields
-            .field("store", self.catalog().store())
+        f.debug_struct("Dataset")
+            .field("store", self.split.catalog.store())
             .field("split", &self.split())
-            .field("len", &self.len());
-        fields.finish()
-    }
-}
-
-/// What shardpack's own crates ask of a [`Dataset`].
-pub trait DatasetExt {
-    /// The dataset that this is a split of.
-    fn catalog(&self) -> &Catalog;
-
-    /// As [`Self::find`], but fails with [`ErrorKind::NotFound`] if there is no such key.
-    fn index_of(&self, key: &str) -> Result<usize>;
-
-    /// For a view, where each of its samples stands in the whole split.
-    fn selection(&self) -> Option<&[u64]>;
-
-    /// The index that describes a sample, its position there, and its shard.
-    fn entry(&self, index: usize) -> Result<(&SegmentIndex, u64, &Shard)>;
-
-    /// The path below the source of a sample's image, if it came from a file.
-    fn source_path(&self, index: usize) -> Result<Option<Vec<u8>>>;
-
-    /// The names of the fields that are some sample's image, and those of all others, from the index file alone.
-    fn field_names(&self) -> Result<[Vec<String>; 2]>;
-
-    /// What [`Catalog::reopen`] needs besides the split's name and the fingerprint.
-    fn snapshot(&self) -> Snapshot;
-
-    /// The reads that [`Self::take`] would make, for a caller that decides when and where each runs.
-    fn reads(&self, indices: &[usize]) -> Result<Vec<Read>>;
-}
-
-impl DatasetExt for Dataset {
-    fn catalog(&self) -> &Catalog {
-        &self.split.catalog
-    }
-
-    fn index_of(&self, key: &str) -> Result<usize> {
-        self.find(key)?.ok_or_else(|| self.missing(key))
-    }
-
-    fn selection(&self) -> Option<&[u64]> {
-        self.view.as_ref().map(|view| view.positions.as_slice())
-    }
-
-    fn entry(&self, index: usize) -> Result<(&SegmentIndex, u64, &Shard)> {
-        let position = self.position(index)?;
-        let (segment, within) = self.split.index(position);
-        Ok((
-            segment,
-            within,
-            &self.split.shards[self.split.shard_of(position)],
-        ))
-    }
-
-    fn source_path(&self, index: usize) -> Result<Option<Vec<u8>>> {
-        self.split.source_path(self.position(index)?)
-    }
-
-    fn field_names(&self) -> Result<[Vec<String>; 2]> {
-        let (mut kinds, mut names, mut found) = (
-            HashSet::new(),
-            Vec::new(),
-            [BTreeSet::new(), BTreeSet::new()],
-        );
-        for index in 0..self.len() {
-            let (segment, within, _) = self.entry(index)?;
-            segment.field_names(within, &mut names)?;
-            if !kinds.contains(&names) && kinds.insert(names.clone()) {
-                let fields = segment.fields(within)?;
-                let image =
-                    shardpack_format::image_field(fields.iter().map(|(name, _)| name.as_str()));
-                fields.into_iter().enumerate().for_each(|(at, (name, _))| {
-                    _ = found[usize::from(Some(at) != image)].insert(name)
-                });
-            }
-        }
-        Ok(found.map(Vec::from_iter))
-    }
-
-    fn snapshot(&self) -> Snapshot {
-        let manifest = self.catalog().manifest();
-        let split = &manifest.splits[self.split()];
-        (
-            split.segments.len(),
-            manifest.classes.len(),
-            manifest.multi_label,
-            digest(split, &manifest.classes),
-        )
-    }
-
-    fn reads(&self, indices: &[usize]) -> Result<Vec<Read>> {
-        if indices.len() > 1 && self.catalog().store().is_remote() {
-            self.split.fetch_pages(
-                indices
-                    .iter()
-                    .filter_map(|&index| self.position(index).ok()),
-            )?;
-        }
-        let place = |(slot, &index)| Ok((slot, self.split.place(self.position(index)?)?));
-        let places = indices
-            .iter()
-            .enumerate()
-            .map(place)
-            .collect::<Result<_>>()?;
-        let indices: Arc<[usize]> = indices.into();
-        let read = |span| Read {
-            split: Arc::clone(&self.split),
-            span,
-            indices: Arc::clone(&indices),
-        };
-        Ok(spans::merge(places, self.split.merging())
-            .into_iter()
-            .map(read)
-            .collect())
+            .field("len", &self.len())
+            .finish()
     }
 }

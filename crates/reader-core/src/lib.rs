@@ -17,23 +17,36 @@
 
 #![forbid(unsafe_code)]
 
-mod catalog;
-mod dataset;
-mod fetched;
-mod guess;
-mod handles;
-mod index;
-mod iter;
+// Each module uses only those above it.
+mod damage;
+mod key_suggestions;
+mod message;
 mod options;
-mod sample;
-mod snapshot;
 mod spans;
+
+mod index;
+
+mod catalog;
+
 mod split;
+
+mod sample;
+
+mod dataset;
+
+mod iter;
+mod snapshot;
 mod take;
+
+mod dataset_ext;
+
+#[cfg(test)]
+mod tests;
 
 pub use bytes::Bytes;
 pub use catalog::Catalog;
-pub use dataset::{Dataset, DatasetExt};
+pub use dataset::Dataset;
+pub use dataset_ext::DatasetExt;
 pub use index::SegmentIndex;
 pub use iter::{Samples, SamplesExt};
 pub use options::Options;

@@ -4,10 +4,11 @@ use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
-use bytes::{Buf, Bytes};
+use bytes::Bytes;
 use shardpack_format::{Field, Fields, LABEL_FIELD, image_field};
 use shardpack_runtime::{Error, ErrorExt, ErrorKind, Result};
 
+use crate::message;
 use crate::split::Split;
 
 /// A sample whose bytes have passed their checksum. Clones are cheap.
@@ -23,36 +24,19 @@ pub struct Sample {
 
 #[derive(Clone)]
 enum Origin {
+    /// It was read from this position.
     Split(Arc<Split>, u64),
     /// It came from another process.
-    Sent(Box<Outline>),
+    Message(Box<message::Header>),
 }
 
-/// A sample's key, its labels, and each field's name and length.
-pub(crate) type Outline = (String, Vec<u32>, Vec<(String, usize)>);
-
 impl Sample {
-    /// A sample from another process. `fields` is their bytes, one after the other.
-    pub(crate) fn sent(index: usize, outline: Outline, fields: Bytes) -> Self {
-        Self {
-            extent: fields,
-            index,
-            origin: Origin::Sent(Box::new(outline)),
-        }
-    }
-
     #[inline]
-    pub(crate) fn new(
-        split: &Arc<Split>,
-        place: &crate::spans::Place,
-        index: usize,
-        extent: Bytes,
-    ) -> Self {
-        let origin = Origin::Split(Arc::clone(split), place.position);
+    pub(crate) fn new(split: &Arc<Split>, position: u64, index: usize, extent: Bytes) -> Self {
         Self {
             extent,
             index,
-            origin,
+            origin: Origin::Split(Arc::clone(split), position),
         }
     }
 
@@ -68,7 +52,7 @@ impl Sample {
                 let (index, within) = split.index(*position);
                 index.key(within)
             }
-            Origin::Sent(sent) => Ok(sent.0.clone()),
+            Origin::Message(header) => Ok(header.key.clone()),
         }
     }
 
@@ -76,15 +60,13 @@ impl Sample {
     pub fn label(&self) -> Result<Option<u32>> {
         match &self.origin {
             Origin::Split(split, _) if split.labels_from_samples => {
-                let fields = self.parse()?;
-                let field = fields.iter().find(|field| field.name == LABEL_FIELD);
-                Ok(field.and_then(|field| str::from_utf8(&field.data).ok()?.parse().ok()))
+                Ok(stored_label(&self.parse()?))
             }
             Origin::Split(split, position) => {
                 let (index, within) = split.index(*position);
                 index.label(within)
             }
-            Origin::Sent(sent) => Ok(sent.1.first().copied()),
+            Origin::Message(header) => Ok(header.labels.first().copied()),
         }
     }
 
@@ -95,7 +77,7 @@ impl Sample {
                 let (index, within) = split.index(*position);
                 index.labels(within)
             }
-            Origin::Sent(sent) => Ok(sent.1.clone()),
+            Origin::Message(header) => Ok(header.labels.clone()),
         }
     }
 
@@ -104,7 +86,8 @@ impl Sample {
         Ok(self.parse()?.iter().map(|field| field.name).collect())
     }
 
-    /// The bytes of its image, whatever the format. Fails with [`ErrorKind::NotFound`] if it has none.
+    /// The bytes of its image, whatever the format. Fails with [`ErrorKind::NotFound`] if it has
+    /// none.
     #[inline]
     pub fn image(&self) -> Result<Cow<'_, [u8]>> {
         Ok(self.named_field(None)?.data)
@@ -116,8 +99,8 @@ impl Sample {
         Ok(self.named_field(Some(name))?.data)
     }
 
-    /// As [`Self::field`], or for `None` as [`Self::image`], as bytes that
-    /// share the sample's memory and can outlive it.
+    /// As [`Self::field`], or for `None` as [`Self::image`], as bytes that share the sample's
+    /// memory and can outlive it.
     pub fn view(&self, name: Option<&str>) -> Result<Bytes> {
         Ok(match self.named_field(name)?.data {
             Cow::Borrowed(data) => self.extent.slice_ref(data),
@@ -127,35 +110,48 @@ impl Sample {
 
     #[inline]
     fn parse(&self) -> Result<Fields<'_>> {
-        let mut rest = &self.extent[..];
         match &self.origin {
-            Origin::Split(split, position) => split
-                .codec(*position)
-                .fields(rest)
-                .map_err(|error| self.blame(Error::data(error))),
-            Origin::Sent(sent) => Ok(sent
-                .2
-                .iter()
-                .map(|(name, bytes)| Field::new(name, rest.split_off(..*bytes).unwrap_or_default()))
-                .collect()),
+            Origin::Split(split, position) => {
+                let fields = split.codec(*position).fields(&self.extent);
+                fields.map_err(|error| self.blame(Error::data(error)))
+            }
+            Origin::Message(header) => Ok(header.fields(&self.extent)),
         }
     }
 
-    fn lacks(&self, what: &str, asked: Option<&str>, fields: &[Field<'_>]) -> Error {
+    /// The error for a field that was `asked` for, where the sample has `what` instead.
+    #[cold]
+    fn no_such_field(&self, what: &str, asked: Option<&str>, fields: &[Field<'_>]) -> Error {
         let names: Vec<&str> = fields.iter().map(|field| field.name).collect();
-        let error = Error::new(
-            ErrorKind::NotFound,
-            format!("it has {what}; its fields are {names:?}"),
-        );
-        let stems = names
-            .iter()
-            .filter_map(|name| Some(name.rsplit_once('.')?.0));
-        let known = names
-            .iter()
-            .copied()
-            .chain(stems)
-            .filter(|&name| Some(name) != asked);
-        self.blame(error.suggest(asked.unwrap_or_default(), known))
+        let cause = format!("it has {what}; its fields are {names:?}");
+        let stems = names.iter().filter_map(|name| stem(name));
+        let known = names.iter().copied().chain(stems);
+        let others = known.filter(|&name| Some(name) != asked);
+        let error = Error::new(ErrorKind::NotFound, cause);
+        self.blame(error.suggest(asked.unwrap_or_default(), others))
+    }
+}
+
+fn stored_label(fields: &[Field<'_>]) -> Option<u32> {
+    let field = fields.iter().find(|field| field.name == LABEL_FIELD)?;
+    str::from_utf8(&field.data).ok()?.parse().ok()
+}
+
+fn stem(field_name: &str) -> Option<&str> {
+    field_name.rsplit_once('.').map(|(stem, _)| stem)
+}
+
+/// The place of the field with this name, or else of the only one with this stem. The error says
+/// what there is instead.
+fn find_field(fields: &[Field<'_>], name: &str) -> Result<usize, String> {
+    if let Some(at) = fields.iter().position(|field| field.name == name) {
+        return Ok(at);
+    }
+    let mut by_stem = (0..fields.len()).filter(|&at| stem(fields[at].name) == Some(name));
+    match (by_stem.next(), by_stem.next()) {
+        (Some(only), None) => Ok(only),
+        (None, _) => Err(format!("no field {name:?}")),
+        _ => Err(format!("several fields that {name:?} could mean")),
     }
 }
 
@@ -170,10 +166,10 @@ impl fmt::Debug for Sample {
 
 /// What shardpack's own crates ask of a [`Sample`].
 pub trait SampleExt: Sized {
-    /// Whether asking for its key or labels may wait for the network, since its index is fetched page by page.
+    /// Whether asking for its key or labels may wait for the network, to fetch a page of the index.
     fn may_wait(&self) -> bool;
 
-    /// As [`Self::field`], or for `None` as [`Self::image`], with the field's full name.
+    /// As [`Sample::field`], or for `None` as [`Sample::image`], with the field's full name.
     fn named_field(&self, name: Option<&str>) -> Result<Field<'_>>;
 
     /// All its fields, sorted by name.
@@ -183,15 +179,19 @@ pub trait SampleExt: Sized {
     fn extent(&self) -> &[u8];
 
     /// Its size in its shard, before any compression.
-    fn stored_bytes(&self) -> usize;
+    fn stored_bytes(&self) -> usize {
+        self.extent().len()
+    }
 
     /// Its shard, key and source path, safe to print.
     fn describe(&self) -> String;
 
     /// Names this sample in an error about it.
-    fn blame(&self, error: Error) -> Error;
+    fn blame(&self, error: Error) -> Error {
+        error.at(self.describe())
+    }
 
-    /// The whole sample as bytes, for [`Self::from_message`] in another process of the same release.
+    /// The whole sample as bytes, for [`Self::from_message`] in another process.
     fn to_message(&self) -> Result<Vec<u8>>;
 
     /// The sample that [`Self::to_message`] was called on.
@@ -199,6 +199,7 @@ pub trait SampleExt: Sized {
 }
 
 impl SampleExt for Sample {
+    #[inline]
     fn may_wait(&self) -> bool {
         matches!(&self.origin, Origin::Split(split, _) if split.has_remote_pages)
     }
@@ -206,103 +207,90 @@ impl SampleExt for Sample {
     #[inline]
     fn named_field(&self, name: Option<&str>) -> Result<Field<'_>> {
         let mut fields = self.parse()?;
-        let names = fields.iter().map(|field| field.name);
-        let at = match name {
-            None => image_field(names).ok_or_else(|| "no image".to_owned()),
-            Some(name) => {
-                let has_stem = |(_, full): &(usize, &str)| {
-                    full.rsplit_once('.').is_some_and(|(stem, _)| stem == name)
-                };
-                let mut by_stem = names.clone().enumerate().filter(has_stem);
-                match (
-                    names.clone().position(|full| full == name),
-                    by_stem.next(),
-                    by_stem.next(),
-                ) {
-                    (Some(at), ..) | (None, Some((at, _)), None) => Ok(at),
-                    (None, None, _) => Err(format!("no field {name:?}")),
-                    _ => Err(format!("several fields that {name:?} could mean")),
-                }
+        let found = match name {
+            Some(name) => find_field(&fields, name),
+            None => {
+                let names = fields.iter().map(|field| field.name);
+                image_field(names).ok_or_else(|| "no image".to_owned())
             }
         };
-        Ok(fields.swap_remove(at.map_err(|what| self.lacks(&what, name, &fields))?))
+        match found {
+            Ok(at) => Ok(fields.swap_remove(at)),
+            Err(what) => Err(self.no_such_field(&what, name, &fields)),
+        }
     }
 
     fn all_fields(&self) -> Result<Vec<Field<'_>>> {
         Ok(self.parse()?.into_vec())
     }
 
+    #[inline]
     fn extent(&self) -> &[u8] {
         &self.extent
-    }
-
-    fn stored_bytes(&self) -> usize {
-        self.extent.len()
     }
 
     fn describe(&self) -> String {
         match &self.origin {
             Origin::Split(split, position) => split.describe(*position),
-            Origin::Sent(sent) => format!("key {:?}", sent.0),
+            Origin::Message(header) => format!("key {:?}", header.key),
         }
     }
 
-    fn blame(&self, error: Error) -> Error {
-        error.at(self.describe())
-    }
-
     fn to_message(&self) -> Result<Vec<u8>> {
-        let (key, labels, fields) = (self.key()?, self.labels()?, self.all_fields()?);
-        let mut numbers = vec![self.index(), key.len(), labels.len()];
-        numbers.extend(
-            labels
-                .iter()
-                .map(|&label| label as usize)
-                .chain([fields.len()]),
-        );
-        numbers.extend(
-            fields
-                .iter()
-                .flat_map(|field| [field.name.len(), field.data.len()]),
-        );
-        let numbers: Vec<u8> = numbers
-            .into_iter()
-            .flat_map(|number| (number as u64).to_le_bytes())
-            .collect();
-        let texts = [&numbers, key.as_bytes()]
-            .into_iter()
-            .chain(fields.iter().map(|field| field.name.as_bytes()));
-        Ok(texts
-            .chain(fields.iter().map(|field| &*field.data))
-            .collect::<Vec<_>>()
-            .concat())
+        let key = self.key()?;
+        let labels = self.labels()?;
+        Ok(message::encode(self.index, &key, &labels, &self.parse()?))
     }
 
-    fn from_message(mut message: Bytes) -> Result<Self> {
-        let mut parse = || {
-            let mut number = || usize::try_from(message.try_get_u64_le().ok()?).ok();
-            let (index, key_bytes) = (number()?, number()?);
-            let labels = (0..number()?)
-                .map(|_| u32::try_from(number()?).ok())
-                .collect::<Option<_>>()?;
-            let lengths: Vec<_> = (0..number()?)
-                .map(|_| number().zip(number()))
-                .collect::<Option<_>>()?;
-            let mut text = |bytes| {
-                String::from_utf8(
-                    (bytes <= message.len())
-                        .then(|| message.split_to(bytes))?
-                        .into(),
-                )
-                .ok()
-            };
-            let key = text(key_bytes)?;
-            let fields: Vec<_> = lengths
-                .into_iter()
-                .map(|(name_bytes, bytes)| Some((text(name_bytes)?, bytes)))
-                .collect::<Option<_>>()?;
-            Some(Self::sent(index, (key, labels, fields), message.clone()))
+    fn from_message(mut bytes: Bytes) -> Result<Self> {
+        let Some((index, header)) = message::decode(&mut bytes) else {
+            return Err(Error::data("these bytes are not a sample"));
         };
-        parse().ok_or_else(|| Error::data("these bytes are not a sample"))
+        Ok(Self {
+            extent: bytes,
+            index,
+            origin: Origin::Message(Box::new(header)),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn sample_with(names: &[&str]) -> Sample {
+        let fields: Vec<_> = names.iter().map(|n| Field::new(n, n.as_bytes())).collect();
+        Sample::from_message(message::encode(7, "k", &[3, 1], &fields).into()).unwrap()
+    }
+
+    #[test]
+    fn a_stem_stands_for_the_only_field_that_has_it() {
+        let sample = sample_with(&["a.png", "a.txt", "b", "b.png", "mask.png"]);
+        assert_eq!(*sample.field("mask").unwrap(), *b"mask.png");
+        assert_eq!(*sample.field("b").unwrap(), *b"b");
+        let ambiguous = sample.field("a").unwrap_err();
+        assert!(ambiguous.cause().starts_with("it has several fields"));
+        let mistyped = sample.field("msak").unwrap_err();
+        assert_eq!(mistyped.kind(), ErrorKind::NotFound);
+        assert!(mistyped.to_string().ends_with("did you mean \"mask\"?"));
+    }
+
+    #[test]
+    fn a_message_keeps_all_of_a_sample() {
+        let message = sample_with(&["jpg", "txt"]).to_message().unwrap();
+        let sample = Sample::from_message(message.into()).unwrap();
+        assert_eq!(sample.index(), 7);
+        assert_eq!(sample.key().unwrap(), "k");
+        assert_eq!(sample.labels().unwrap(), [3, 1]);
+        assert_eq!(sample.fields().unwrap(), ["jpg", "txt"]);
+        assert_eq!(*sample.image().unwrap(), *b"jpg");
+    }
+
+    #[test]
+    fn a_message_that_ends_in_its_header_is_refused() {
+        let message = Bytes::from(sample_with(&["jpg"]).to_message().unwrap());
+        for length in 0..message.len() - "jpg".len() {
+            assert!(Sample::from_message(message.slice(..length)).is_err());
+        }
     }
 }

@@ -1,20 +1,35 @@
-//! What lets another process open a split as it was, although samples, classes and splits have been added since.
+//! What lets another process open a split as it was, although samples, classes and splits have
+//! been added since.
 //!
-//! Segments and classes are only ever added at the end, so the split is known by how many it had, and by their hash.
+//! Segments and classes are only ever added at the end, so the split is known by how many it had,
+//! and by their hash.
 
 use shardpack_format::content_hash;
 use shardpack_format::manifest::{Manifest, Split};
 use shardpack_runtime::{Error, ErrorExt, Result};
 
-use crate::{Catalog, Dataset};
+use crate::catalog::Catalog;
+use crate::dataset::Dataset;
 
-/// How many segments and classes there were, whether samples had lists of labels, and the hash of those segments and
-/// classes. Pickles hold it, so its meaning must not change.
+/// How many segments and classes there were, whether samples had lists of labels, and the hash of
+/// those segments and classes. Pickles hold it as this tuple, so its meaning must not change.
 pub(crate) type Snapshot = (usize, usize, bool, String);
 
+pub(crate) fn of(manifest: &Manifest, split: &str) -> Snapshot {
+    let split = &manifest.splits[split];
+    let classes = &manifest.classes;
+    let hash = digest(split, classes);
+    (
+        split.segments.len(),
+        classes.len(),
+        manifest.multi_label,
+        hash,
+    )
+}
+
 impl Catalog {
-    /// Opens a split as it was when the dataset had this fingerprint. Fails if the dataset no longer has all of that
-    /// split, or, where there is no snapshot, if it has changed at all.
+    /// Opens a split as it was when the dataset had this fingerprint. Fails if the dataset no
+    /// longer has all of that split, or, where there is no snapshot, if it has changed at all.
     pub fn reopen(
         &self,
         split: &str,
@@ -25,11 +40,11 @@ impl Catalog {
         if current == fingerprint {
             return self.dataset(Some(split));
         }
-        let Some(mut earlier) =
-            snapshot.and_then(|snapshot| rewind(self.manifest(), split, snapshot))
-        else {
+        let earlier = snapshot.and_then(|snapshot| rewind(self.manifest(), split, snapshot));
+        let Some(mut earlier) = earlier else {
             let cause = format!(
-                "the dataset was replaced: its fingerprint is {current:.16}, but was {fingerprint:.16} when it was pickled"
+                "the dataset was replaced: its fingerprint is {current:.16}, \
+                 but was {fingerprint:.16} when it was pickled"
             );
             return Err(Error::data(cause)
                 .at(self.store().to_string())
@@ -43,14 +58,9 @@ impl Catalog {
 /// The manifest with this split alone, as the snapshot has it, if it still begins so.
 fn rewind(current: &Manifest, name: &str, snapshot: Snapshot) -> Option<Manifest> {
     let (segment_count, class_count, multi_label, expected) = snapshot;
-    let split = Split {
-        segments: current
-            .splits
-            .get(name)?
-            .segments
-            .get(..segment_count)?
-            .to_vec(),
-    };
+    let segments = &current.splits.get(name)?.segments;
+    let segments = segments.get(..segment_count)?.to_vec();
+    let split = Split { segments };
     let classes = current.classes.get(..class_count)?.to_vec();
     if digest(&split, &classes) != expected {
         return None;
@@ -65,7 +75,7 @@ fn rewind(current: &Manifest, name: &str, snapshot: Snapshot) -> Option<Manifest
 }
 
 /// It covers all that decides the samples and their order, and no file's name.
-pub(crate) fn digest(split: &Split, classes: &[String]) -> String {
+fn digest(split: &Split, classes: &[String]) -> String {
     let mut words: Vec<&str> = classes.iter().map(String::as_str).collect();
     for segment in &split.segments {
         words.push(if segment.mixed { "mixed" } else { "in order" });

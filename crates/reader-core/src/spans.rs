@@ -70,19 +70,20 @@ impl Span {
     pub(crate) fn absorb(&mut self, tag: usize, place: Place, merging: Merging) -> bool {
         let extent = place.row.range();
         let gap = extent.start.saturating_sub(self.range.end);
-        // A sparse view must not come down to reading everything, so at least half of a span is wanted.
-        let frugal = gap <= Merging::DISK.gap_bytes
-            || 2 * (self.unwanted_bytes + gap) <= extent.end - self.range.start;
-        let near = place.shard == self.shard
-            && frugal
-            && (self.range.start..=self.range.end + merging.gap_bytes).contains(&extent.start)
-            && extent.end <= self.range.end.max(self.range.start + merging.span_bytes);
-        if near {
-            self.range.end = self.range.end.max(extent.end);
-            self.unwanted_bytes += gap;
-            self.members.push((tag, place));
+        let reach = self.range.start..=self.range.end + merging.gap_bytes;
+        let max_end = self.range.end.max(self.range.start + merging.span_bytes);
+        if place.shard != self.shard || !reach.contains(&extent.start) || extent.end > max_end {
+            return false;
         }
-        near
+        // A sparse view must not come down to reading everything, so half of a span is wanted.
+        let is_wasteful = 2 * (self.unwanted_bytes + gap) > extent.end - self.range.start;
+        if is_wasteful && gap > Merging::DISK.gap_bytes {
+            return false;
+        }
+        self.range.end = self.range.end.max(extent.end);
+        self.unwanted_bytes += gap;
+        self.members.push((tag, place));
+        true
     }
 }
 
@@ -91,10 +92,9 @@ pub(crate) fn merge(mut places: Vec<(usize, Place)>, merging: Merging) -> Vec<Sp
     places.sort_unstable_by_key(|(_, place)| place.position);
     let mut spans: Vec<Span> = Vec::new();
     for (tag, place) in places {
-        if !spans
-            .last_mut()
-            .is_some_and(|span| span.absorb(tag, place, merging))
-        {
+        let last = spans.last_mut();
+        let is_absorbed = last.is_some_and(|span| span.absorb(tag, place, merging));
+        if !is_absorbed {
             spans.push(Span::new(tag, place));
         }
     }
@@ -105,38 +105,43 @@ pub(crate) fn merge(mut places: Vec<(usize, Place)>, merging: Merging) -> Vec<Sp
 mod tests {
     use super::*;
 
+    /// The shard, range and sample count of each read for samples of ten bytes at these offsets.
+    fn reads(wanted: &[(usize, u64)], merging: Merging) -> Vec<(usize, Range<u64>, usize)> {
+        let mut places = Vec::new();
+        for (tag, &(shard, position)) in wanted.iter().enumerate() {
+            let row = Row::new(position, &[0; 10]);
+            places.push((
+                tag,
+                Place {
+                    position,
+                    shard,
+                    row,
+                },
+            ));
+        }
+        let shape = |span: Span| (span.shard, span.range, span.members.len());
+        merge(places, merging).into_iter().map(shape).collect()
+    }
+
     #[test]
     fn near_extents_of_one_shard_merge_up_to_the_size_limit() {
         let wanted = [(0, 90), (0, 0), (0, 0), (0, 15), (0, 30), (0, 45), (1, 100)];
-        let places = wanted.iter().enumerate().map(|(tag, &(shard, offset))| {
-            (
-                tag,
-                Place {
-                    position: offset,
-                    shard,
-                    row: Row::new(offset, &[0; 10]),
-                },
-            )
-        });
-        let spans = merge(
-            places.collect(),
-            Merging {
-                gap_bytes: 5,
-                span_bytes: 40,
-            },
-        );
-        let shapes: Vec<_> = spans
-            .into_iter()
-            .map(|span| (span.shard, span.range, span.members.len()))
-            .collect();
-        assert_eq!(
-            shapes,
-            [
-                (0, 0..40, 4),
-                (0, 45..55, 1),
-                (0, 90..100, 1),
-                (1, 100..110, 1)
-            ]
-        );
+        let merging = Merging {
+            gap_bytes: 5,
+            span_bytes: 40,
+        };
+        let expected = [
+            (0, 0..40, 4),
+            (0, 45..55, 1),
+            (0, 90..100, 1),
+            (1, 100..110, 1),
+        ];
+        assert_eq!(reads(&wanted, merging), expected);
+    }
+
+    #[test]
+    fn a_read_is_not_mostly_gaps_even_across_a_network() {
+        let found = reads(&[(0, 0), (0, 4000), (0, 100_000)], Merging::NETWORK);
+        assert_eq!(found, [(0, 0..4010, 2), (0, 100_000..100_010, 1)]);
     }
 }

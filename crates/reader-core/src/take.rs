@@ -3,55 +3,87 @@
 use std::sync::Arc;
 
 use shardpack_runtime::{Job, Result};
+use shardpack_storage::StoreExt;
 
-use crate::spans::Span;
-use crate::split::Split;
-use crate::{Dataset, DatasetExt, Sample};
+use crate::dataset::Dataset;
+use crate::sample::Sample;
+use crate::spans::{self, Span};
+use crate::split::{FetchedSample, Split};
 
-/// On a disk, a read of cached bytes takes less than handing it to a thread, so each gets this many.
+/// On a disk, a read of cached bytes takes less than handing it to a thread, so a job has this many.
 const DISK_READS_PER_JOB: usize = 32;
 
 impl Dataset {
-    /// Reads many samples together, merging those that lie close, and returns them in the order asked.
-    /// Fails as [`Self::get`] does for any of them.
+    /// Reads many samples together, merging those that lie close, and returns them in the order
+    /// asked. Fails as [`Self::get`] does for any of them.
     pub fn take(&self, indices: &[usize]) -> Result<Vec<Sample>> {
-        let mut reads = self.reads(indices)?.into_iter();
-        let per_job = if self.split.is_remote() {
+        let reads = plan_reads(self, indices)?;
+        let reads_per_job = if self.split.is_remote() {
             1
         } else {
             DISK_READS_PER_JOB
         };
-        let run = |reads: Vec<Read>| -> Result<Vec<(usize, Sample)>> {
-            reads
-                .into_iter()
-                .flat_map(Read::run)
-                .map(|(slot, sample)| Ok((slot, sample?)))
-                .collect()
-        };
-        let mut samples = if reads.len() <= per_job {
-            run(reads.collect())?
+        let mut samples = Vec::with_capacity(indices.len());
+        if reads.len() <= reads_per_job {
+            samples = run_all(reads)?;
         } else {
-            let jobs = std::iter::from_fn(|| {
-                let group: Vec<Read> = reads.by_ref().take(per_job).collect();
-                (!group.is_empty()).then(|| Job::new(0, move || run(group)))
-            });
-            let groups = self
-                .split
-                .pool()
-                .ahead(jobs, usize::MAX, 0)
-                .collect::<Result<Vec<_>>>()?;
-            groups.into_iter().flatten().collect()
-        };
+            let jobs = jobs(reads, reads_per_job);
+            for of_one_job in self.split.pool().ahead(jobs, usize::MAX, 0) {
+                samples.extend(of_one_job?);
+            }
+        }
         samples.sort_unstable_by_key(|&(slot, _)| slot);
         Ok(samples.into_iter().map(|(_, sample)| sample).collect())
     }
 }
 
-/// One request, for one or more samples; see [`Dataset::reads`].
+/// Samples, each with its place among the indices that were asked for.
+type Slotted = Vec<(usize, Sample)>;
+
+fn jobs(reads: Vec<Read>, reads_per_job: usize) -> impl Iterator<Item = Job<Slotted>> {
+    let mut reads = reads.into_iter();
+    std::iter::from_fn(move || {
+        let group: Vec<Read> = reads.by_ref().take(reads_per_job).collect();
+        if group.is_empty() {
+            return None;
+        }
+        Some(Job::new(0, move || run_all(group)))
+    })
+}
+
+fn run_all(reads: Vec<Read>) -> Result<Slotted> {
+    let mut samples = Vec::with_capacity(reads.len());
+    for (slot, sample) in reads.into_iter().flat_map(Read::run) {
+        samples.push((slot, sample?));
+    }
+    Ok(samples)
+}
+
+pub(crate) fn plan_reads(dataset: &Dataset, indices: &[usize]) -> Result<Vec<Read>> {
+    let split = &dataset.split;
+    if indices.len() > 1 && split.catalog.store().is_remote() {
+        let positions = indices.iter().flat_map(|&index| dataset.position(index));
+        split.fetch_pages(positions)?;
+    }
+    let mut places = Vec::with_capacity(indices.len());
+    for (slot, &index) in indices.iter().enumerate() {
+        places.push((slot, dataset.place(index)?));
+    }
+    let spans = spans::merge(places, split.merging());
+    let indices: Arc<[usize]> = indices.into();
+    let read = |span| Read {
+        split: Arc::clone(split),
+        span,
+        indices: Arc::clone(&indices),
+    };
+    Ok(spans.into_iter().map(read).collect())
+}
+
+/// One request, for one or more samples.
 pub struct Read {
-    pub(crate) split: Arc<Split>,
-    pub(crate) span: Span,
-    pub(crate) indices: Arc<[usize]>,
+    split: Arc<Split>,
+    span: Span,
+    indices: Arc<[usize]>,
 }
 
 impl Read {
@@ -62,19 +94,11 @@ impl Read {
 
     /// Makes the request. Each sample comes with its place among the indices that were asked for.
     pub fn run(self) -> impl Iterator<Item = (usize, Result<Sample>)> {
-        let Self {
-            split,
-            span,
-            indices,
-        } = self;
-        let sample = move |(slot, place, extent): (usize, _, Result<_>), split: &Arc<Split>| {
-            (
-                slot,
-                extent.map(|extent| Sample::new(split, &place, indices[slot], extent)),
-            )
-        };
-        split
-            .read_span(span)
-            .map(move |fetched| sample(fetched, &split))
+        let fetched = self.split.read_span(self.span);
+        fetched.map(move |FetchedSample { tag, place, extent }| {
+            let index = self.indices[tag];
+            let sample = |extent| Sample::new(&self.split, place.position, index, extent);
+            (tag, extent.map(sample))
+        })
     }
 }

@@ -1,11 +1,11 @@
-//! The shards that are kept open, since an open costs a round trip on a mount. All the datasets of a process
-//! share one bound.
+//! The shards that are kept open, since an open costs a round trip on a mount. All the datasets
+//! of a process share one bound.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
 use shardpack_runtime::limits::max_kept_files;
-use shardpack_runtime::{PerProcess, Result};
+use shardpack_runtime::{PerProcess, Result, lock};
 use shardpack_storage::{File, FileSlot};
 
 /// The slots of a dataset, and the number of one that is filled.
@@ -14,19 +14,16 @@ type Kept = (Weak<[FileSlot]>, usize);
 static OLDEST_FIRST: PerProcess<Mutex<VecDeque<Kept>>> = PerProcess::new();
 
 fn oldest_first() -> MutexGuard<'static, VecDeque<Kept>> {
-    OLDEST_FIRST
-        .get_or(Mutex::default)
-        .lock()
-        .unwrap_or_else(PoisonError::into_inner)
+    lock(OLDEST_FIRST.get_or(Mutex::default))
 }
 
-pub(crate) struct Handles {
+pub(super) struct OpenShards {
     slots: Arc<[FileSlot]>,
     max_kept: usize,
 }
 
-impl Handles {
-    pub(crate) fn new(shards: usize) -> Self {
+impl OpenShards {
+    pub(super) fn new(shards: usize) -> Self {
         Self {
             slots: (0..shards).map(|_| FileSlot::default()).collect(),
             max_kept: max_kept_files(),
@@ -34,7 +31,7 @@ impl Handles {
     }
 
     #[inline]
-    pub(crate) fn get(
+    pub(super) fn get(
         &self,
         shard: usize,
         open: impl FnOnce() -> Result<Arc<dyn File>>,
@@ -51,7 +48,7 @@ impl Handles {
     }
 
     /// The handle closes once the reads that use it have ended.
-    pub(crate) fn close(&self, shard: usize) {
+    pub(super) fn close(&self, shard: usize) {
         self.slots[shard].clear();
     }
 
@@ -59,11 +56,10 @@ impl Handles {
     fn keep(&self, shard: usize) {
         let mut kept = oldest_first();
         kept.push_back((Arc::downgrade(&self.slots), shard));
-        let evicted = if kept.len() > self.max_kept {
-            kept.pop_front()
-        } else {
-            None
-        };
+        if kept.len() <= self.max_kept {
+            return;
+        }
+        let evicted = kept.pop_front();
         drop(kept);
         if let Some((slots, oldest)) = evicted
             && let Some(slots) = slots.upgrade()
@@ -73,7 +69,7 @@ impl Handles {
     }
 }
 
-impl Drop for Handles {
+impl Drop for OpenShards {
     fn drop(&mut self) {
         let own = Arc::downgrade(&self.slots);
         oldest_first().retain(|(slots, _)| !slots.ptr_eq(&own));
