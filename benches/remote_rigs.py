@@ -14,7 +14,7 @@ from pathlib import Path
 from turns import read_through, require
 
 sys.path.append(str(Path(__file__).resolve().parent.parent))
-from tests import services
+from tests.support import services
 
 Server = services.Server
 Unavailable = services.Unavailable

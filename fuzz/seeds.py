@@ -7,7 +7,7 @@ import tarfile
 import zipfile
 from pathlib import Path
 
-from image_kinds import KINDS
+from support.image_kinds import KINDS
 
 GOLDEN = Path(__file__).parent.parent / "format-spec" / "golden"
 SEAL_BYTES, HEAD_BYTES = 84, 384

@@ -1,4 +1,4 @@
-"""Fixtures for every test file. Helpers that need no fixture are in the modules beside this one."""
+"""Fixtures for every test file. Helpers that need no fixture are in `support/`."""
 
 import contextlib
 import itertools
@@ -13,17 +13,19 @@ import pytest
 os.environ |= {"HF_HUB_OFFLINE": "1", "HF_DATASETS_OFFLINE": "1", "HF_DATASETS_DISABLE_PROGRESS_BARS": "1"}
 # Albumentations would ask the network for its latest version.
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
-pytest.register_assert_rewrite("running", "other_readers", "places", "epochs", "recipes")
+pytest.register_assert_rewrite(
+    "support.backends", "support.cli", "support.digests", "support.other_readers", "support.recipes"
+)
 
 import fashion_mnist  # noqa: E402
-import services  # noqa: E402
 import shardpack as sp  # noqa: E402
-from images import png  # noqa: E402
-from packing import Packer  # noqa: E402
-from places import Place, Places  # noqa: E402
-from relay import relay_to  # noqa: E402
-from running import shardpack  # noqa: E402
-from trees import Tree, read_tree, write_tree  # noqa: E402
+from support import services  # noqa: E402
+from support.backends import Place, Places  # noqa: E402
+from support.cli import shardpack  # noqa: E402
+from support.images import png  # noqa: E402
+from support.packing import Packer  # noqa: E402
+from support.relay import relay_to  # noqa: E402
+from support.trees import Tree, read_tree, write_tree  # noqa: E402
 
 FORMATS = ("tar", "tfrecord")
 

@@ -56,19 +56,19 @@ jobs:
       - name: Run the tests that need no mount, namespace, server or framework
         run: >-
           python -m pytest
-          tests/test_choosing.py
-          tests/test_decoding.py
-          tests/test_epochs.py
-          tests/test_findings.py
-          tests/test_golden.py
-          tests/test_golden_draws.py
-          tests/test_golden_foreign.py
-          tests/test_layouts.py
-          tests/test_order.py
-          tests/test_platforms.py
-          tests/test_resizing.py
-          tests/test_resume.py
-          tests/test_tiling.py
+          tests/sources/test_selection.py
+          tests/loader/test_decoding.py
+          tests/loader/test_epochs.py
+          tests/commands/test_validate_warnings.py
+          tests/compatibility/test_golden.py
+          tests/compatibility/test_golden_draws.py
+          tests/compatibility/test_golden_foreign.py
+          tests/sources/test_layouts.py
+          tests/compatibility/test_order.py
+          tests/sources/test_platforms.py
+          tests/packing/test_resizing.py
+          tests/loader/test_resume.py
+          tests/packing/test_tiling.py
 
   installs:
     name: Each way to install

@@ -5,8 +5,8 @@ import tarfile
 from pathlib import Path
 
 import shardpack as sp
-from foreign_shards import record_of, tar_of
-from trees import write_tree
+from support.foreign_shards import record_of, tar_of
+from support.trees import write_tree
 
 GOLDEN = Path(__file__).parent
 CAT, DOG = ((GOLDEN / "source" / "train" / path).read_bytes() for path in ("cat/1.png", "dog/1.jpg"))

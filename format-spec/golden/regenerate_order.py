@@ -7,7 +7,7 @@ from pathlib import Path
 GOLDEN = Path(__file__).parent
 sys.path.insert(0, str(GOLDEN.parents[1] / "tests"))
 
-import spec_order  # noqa: E402
+from support import spec_order  # noqa: E402
 
 TOP = 2**64 - 1
 KEY = 0x0123456789ABCDEF
