@@ -10,7 +10,10 @@ import pytest
 import shardpack as sp
 from shardpack import transforms as T
 from support.image_kinds import photo, saved
+from support.images import png
 from support.loading import flat, numbered, numbered_shards, one_pass, packed_once, python, python_started
+from support.services import wait_until
+from support.trees import read_tree
 
 # Far more than stopping takes on a busy machine, and far less than the work that is given up.
 PATIENCE_SECONDS = 15
@@ -79,6 +82,30 @@ while time.monotonic() < deadline:
         break
 """
     assert python(SLOW_LOADER + script, slow) == "idle\n"
+
+
+def test_the_first_batch_gets_the_threads_although_later_ones_are_read_sooner(packed, places, relayed):
+    """The tests on `SLOW_LOADER` rely on this. They would wait minutes for a first batch that came second."""
+    tree = {f"{number}.png": png(number, (number + 1, 1)) for number in range(3)}
+    dataset = packed(tree, shard_size=1, no_shuffle=True)
+    place, relay = relayed(places.new("http", read_tree(dataset)))
+    decoded, step_has_run = [], threading.Event()
+
+    def step(image):
+        decoded.append(image.width - 1)
+        step_has_run.set()
+        return image
+
+    def delay_first_shard(request):
+        if request.path.endswith("train-000000.tar"):
+            wait_until(lambda: relay.shard_bytes() > 0, "no later batch was read ahead")
+            # A later batch that is free to go ahead does so in far less time.
+            step_has_run.wait(0.5)
+
+    relay.answer = delay_first_shard
+    loader = sp.Loader(place.open(), batch_size=1, shuffle=False, transform=step, threads=1)
+    assert one_pass(loader) == [[0], [1], [2]]
+    assert decoded[0] == 0
 
 
 def test_memory_threads_and_files_are_level_over_50_epochs():
