@@ -16,9 +16,9 @@ from support.services import wait_until
 from support.trees import read_tree
 
 # Far more than stopping takes on a busy machine, and far less than the work that is given up.
-PATIENCE_SECONDS = 15
+STOP_TIMEOUT_SECONDS = 15
 
-# One batch takes minutes to decode, so a stop that waits for a batch runs out of patience.
+# One batch takes minutes to decode, so a stop that waits for a batch times out.
 SLOW_LOADER = """
 ds = sp.open(sys.argv[1])
 view = ds.select([ds["small"].index] * 4000 + [ds["large"].index] * 40000)
@@ -45,7 +45,7 @@ except KeyboardInterrupt:
     with python_started(SLOW_LOADER + script, slow) as process:
         assert process.stdout.readline() == "waiting\n"
         process.send_signal(signal.SIGINT)
-        assert process.communicate(timeout=PATIENCE_SECONDS) == ("interrupted\n", "")
+        assert process.communicate(timeout=STOP_TIMEOUT_SECONDS) == ("interrupted\n", "")
     assert process.returncode == 0
 
 
@@ -64,7 +64,7 @@ ENDINGS = {
 def test_leaving_early_is_prompt_and_quiet(slow, ending):
     with python_started(SLOW_LOADER + ENDINGS[ending], slow) as process:
         assert process.stdout.readline() == "going\n"
-        assert process.communicate(timeout=PATIENCE_SECONDS) == ("", "")
+        assert process.communicate(timeout=STOP_TIMEOUT_SECONDS) == ("", "")
     assert process.returncode == 0
 
 
@@ -73,7 +73,7 @@ def test_a_break_stops_the_work_while_the_loader_lives_on(slow):
 import time
 for batch in loader:
     break
-deadline = time.monotonic() + {PATIENCE_SECONDS}
+deadline = time.monotonic() + {STOP_TIMEOUT_SECONDS}
 while time.monotonic() < deadline:
     before = time.process_time()
     time.sleep(0.3)

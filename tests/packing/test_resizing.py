@@ -24,7 +24,7 @@ def npy(*shape: int) -> bytes:
 
 
 @pytest.mark.parametrize(
-    ("kind", "mode", "field", "most_difference"),
+    ("kind", "mode", "field", "max_difference"),
     [
         ("JPEG", "RGB", "jpg", 5),
         ("JPEG", "L", "jpg", 3),
@@ -35,13 +35,13 @@ def npy(*shape: int) -> bytes:
         ("BMP", "RGB", "png", 1),
     ],
 )
-def test_images_shrink_as_pillow_shrinks_them(packer, kind, mode, field, most_difference):
+def test_images_shrink_as_pillow_shrinks_them(packer, kind, mode, field, max_difference):
     content = saved(photo(size=(200, 120)).convert(mode), kind)
     ours = opened(packer({"a.png": content}, max_side=75).field(field)["a"])
     assert (ours.size, ours.mode) == ((75, 45), mode)
     theirs = opened(content).resize((75, 45), Image.Resampling.BICUBIC)
     theirs = opened(saved(theirs, ours.format, quality=90))
-    assert difference(np.asarray(ours), np.asarray(theirs)) <= most_difference
+    assert difference(np.asarray(ours), np.asarray(theirs)) <= max_difference
 
 
 def test_nothing_is_enlarged_and_what_does_not_change_keeps_its_bytes(packer):

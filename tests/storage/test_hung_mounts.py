@@ -14,7 +14,7 @@ from support.loading import python_started
 from support.services import slowfs, wait_until
 from support.trees import class_tree, write_tree
 
-IMPATIENT = {"read_timeout": "1s"}
+SHORT_TIMEOUT = {"read_timeout": "1s"}
 # Well short of the default timeout.
 PROMPT_SECONDS = 30
 
@@ -27,7 +27,7 @@ def mount(tmp_path) -> Path:
 @pytest.mark.parametrize("call", ["getattr", "open", "read"])
 def test_a_read_that_hangs_is_an_error_that_names_the_file_and_the_option(packed, mount, call):
     with slowfs(packed(class_tree()), mount, "--hang", f"{call}:*.tar"):
-        dataset = sp.open(mount, storage_options=IMPATIENT)
+        dataset = sp.open(mount, storage_options=SHORT_TIMEOUT)
         with pytest.raises(sp.StorageError, match=r"train-000000\.tar.*read_timeout"):
             epoch(dataset, on_error="substitute")
 
@@ -59,25 +59,25 @@ def test_a_write_that_hangs_fails_the_pack(source, dest, mount, call):
         slowfs(dest, mount, "--hang", f"{call}:*.tar"),
         pytest.raises(sp.StorageError, match=r"\.tar.*read_timeout"),
     ):
-        sp.pack(source, mount, storage_options=IMPATIENT)
+        sp.pack(source, mount, storage_options=SHORT_TIMEOUT)
     assert not (dest / "manifest.json").exists()
 
 
 def test_a_silent_mount_is_an_error_and_is_read_again_once_it_answers(noise, mount):
     with slowfs(noise, mount) as share:
-        dataset = sp.open(mount, storage_options=IMPATIENT)
+        dataset = sp.open(mount, storage_options=SHORT_TIMEOUT)
         with share.stopped():
             with pytest.raises(sp.StorageError, match="stopped answering"):
                 epoch(dataset)
             with pytest.raises(sp.StorageError, match=f"{mount}: .*stopped answering"):
-                sp.open(mount, storage_options=IMPATIENT)
+                sp.open(mount, storage_options=SHORT_TIMEOUT)
         share.counts()
         assert epoch(dataset) == epoch(sp.open(noise))
 
 
 def test_a_loop_gets_one_error_from_a_silent_mount_and_goes_on_after_it(large_index, mount):
     with slowfs(large_index, mount, "--direct") as share:
-        samples = iter(sp.open(mount, storage_options=IMPATIENT))
+        samples = iter(sp.open(mount, storage_options=SHORT_TIMEOUT))
         with share.stopped(), pytest.raises(sp.StorageError, match="stopped answering"):
             next(samples)
         share.counts()
@@ -86,8 +86,8 @@ def test_a_loop_gets_one_error_from_a_silent_mount_and_goes_on_after_it(large_in
 
 def test_a_mount_that_moves_whole_files_may_take_longer_than_the_timeout(noise, dest, mount):
     with slowfs(dest, mount, "--whole-files", "--mbps", 6):
-        sp.pack(noise.parent / "source", mount, storage_options=IMPATIENT)
-        assert digest([sp.open(mount, storage_options=IMPATIENT)[0]]) == digest([sp.open(dest)[0]])
+        sp.pack(noise.parent / "source", mount, storage_options=SHORT_TIMEOUT)
+        assert digest([sp.open(mount, storage_options=SHORT_TIMEOUT)[0]]) == digest([sp.open(dest)[0]])
 
 
 def test_time_that_a_process_spends_stopped_is_not_held_against_the_mount(packed, mount):

@@ -24,7 +24,7 @@ from support.services import BUCKET, nginx, slowproxy, wait_until
 from support.trees import class_tree, pngs, read_tree
 
 SERVERS = (*STORES, "http")
-IMPATIENT = {"read_timeout": "500ms", "retry_timeout": "2s"}
+SHORT_TIMEOUTS = {"read_timeout": "500ms", "retry_timeout": "2s"}
 
 
 @pytest.fixture
@@ -166,7 +166,7 @@ def test_two_seconds_of_503s_are_met_with_back_off_and_then_forgotten(watched, n
 @pytest.mark.parametrize("kind", SERVERS)
 @pytest.mark.parametrize("fault", ["503", "silence"])
 def test_a_server_that_never_recovers_is_retried_and_then_named(relayed, noise_on, kind, fault):
-    place, relay = relayed(noise_on(kind).given(**IMPATIENT))
+    place, relay = relayed(noise_on(kind).given(**SHORT_TIMEOUTS))
     relay.answer = relay.hang if fault == "silence" else lambda request: Reply(503)
     message = shardpack("inspect", place.url, *place.flags, expect=3).stderr
     assert place.url in message and (fault == "silence" or "503" in message)
@@ -177,7 +177,7 @@ def test_a_server_that_goes_silent_in_mid_epoch_ends_the_loader(watched):
     place, relay = watched
     relay.answer = lambda request: relay.hang(request) if len(relay.shard_reads()) > 20 else None
     with pytest.raises(sp.StorageError, match=r"train-\d+\.tar"):
-        epoch(place.given(**IMPATIENT).open(), on_error="substitute")
+        epoch(place.given(**SHORT_TIMEOUTS).open(), on_error="substitute")
 
 
 def test_ctrl_c_ends_a_command_that_waits_for_a_server(watched):
@@ -207,8 +207,8 @@ def test_leaving_the_loop_early_is_quiet_and_waits_for_no_read(watched):
     relay.answer = lambda r: relay.hang(r) if len(relay.forward(r).body) > 1e6 else None
     script = """
 import sys, shardpack as sp
-patient = {"read_timeout": "600s", "retry_timeout": "600s"}
-for batch in sp.Loader(sp.open(sys.argv[1], storage_options=patient), 4):
+long_timeouts = {"read_timeout": "600s", "retry_timeout": "600s"}
+for batch in sp.Loader(sp.open(sys.argv[1], storage_options=long_timeouts), 4):
     break
 """
     done = subprocess.run(
