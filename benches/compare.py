@@ -51,7 +51,8 @@ def start_workers(
     contenders: Sequence[Contender], homes: Path, stack: contextlib.ExitStack
 ) -> tuple[dict[str, Worker], dict[str, str]]:
     """Returns the workers, and the reason for each contender that will not install."""
-    workers, uninstalled = {}, {}
+    workers = {}
+    uninstalled = {}
     for contender in contenders:
         try:
             worker = Worker(contender, environments.python_of(contender), homes / contender.name)
@@ -71,9 +72,8 @@ def measure(arguments: argparse.Namespace, saved: Results) -> bool:
     DATA.mkdir(exist_ok=True)
     with contextlib.ExitStack() as stack:
         # The system's temporary folder may be in memory, where syncing costs nothing.
-        scratch = Path(
-            stack.enter_context(tempfile.TemporaryDirectory(prefix="scratch-", dir=DATA))
-        ).resolve()
+        temporary = stack.enter_context(tempfile.TemporaryDirectory(prefix="scratch-", dir=DATA))
+        scratch = Path(temporary).resolve()
         workers, uninstalled = start_workers([*chosen, ONE_THREAD, TWO_THREADS], scratch, stack)
         for name in arguments.sets:
             if not (rows := [row for row in ROWS if row in arguments.rows and name in ROWS[row]]):

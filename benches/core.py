@@ -57,18 +57,23 @@ def sequential(subject: Subject, repeats: int) -> Row:
 
     # Large samples are bound by moving bytes, and small ones by the cost of each sample.
     if subject.name == "tiny":
-        reference, unit, target, amount = "webdataset", "samples/s", 100.0, float(subject.samples)
+        reference = "webdataset"
+        unit = "samples/s"
+        target = 100.0
+        amount = float(subject.samples)
         their_work = _webdataset_pass(subject.shards)
 
         def theirs() -> float:
             return subject.samples / timed(their_work, everything)
     else:
-        reference, unit, target, amount = "8 MiB reads", "MB/s", 0.5, subject.image_bytes / 1e6
+        reference = "8 MiB reads"
+        unit = "MB/s"
+        target = 0.5
+        amount = subject.image_bytes / 1e6
 
         def theirs() -> float:
-            return (
-                subject.shard_bytes / 1e6 / timed(lambda: read_through(subject.shards), subject.shard_bytes)
-            )
+            seconds = timed(lambda: read_through(subject.shards), subject.shard_bytes)
+            return subject.shard_bytes / 1e6 / seconds
 
     contenders = {"ours": lambda: amount / timed(iterate, everything), reference: theirs}
     rates = take_turns(contenders, repeats, subject.warm_dataset)

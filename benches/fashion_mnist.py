@@ -48,7 +48,8 @@ def locate() -> Path:
 
 def load(split: str) -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:
     """Returns the images (N, 28, 28) of `train` or `test`, and their labels as positions in `CLASSES`."""
-    folder, prefix = locate(), _FILE_PREFIXES[split]
+    folder = locate()
+    prefix = _FILE_PREFIXES[split]
     images = _read_idx(folder / f"{prefix}-images-idx3-ubyte.gz")
     labels = _read_idx(folder / f"{prefix}-labels-idx1-ubyte.gz")
     return images, labels

@@ -21,7 +21,8 @@ _PAGE_LIMIT_MB = 5
 @functools.cache
 def _foreign_tars(subject: Subject) -> list[Path]:
     """The same samples in as many shards, as `webdataset` writes them: with a pax header for each member."""
-    folder, dataset = subject.scratch / "foreign", sp.open(subject.dataset)
+    folder = subject.scratch / "foreign"
+    dataset = sp.open(subject.dataset)
     folder.mkdir()
     each = -(-subject.samples // len(subject.shards))
     for first in range(0, subject.samples, each):
@@ -29,7 +30,8 @@ def _foreign_tars(subject: Subject) -> list[Path]:
             for sample in dataset.select(list(range(first, min(first + each, subject.samples)))):
                 for field in sample.fields:
                     member = tarfile.TarInfo(f"{sample.key}.{field}")
-                    member.size, member.mtime = len(sample[field]), 1e9 + 0.5
+                    member.size = len(sample[field])
+                    member.mtime = 1e9 + 0.5
                     tar.addfile(member, io.BytesIO(sample[field]))
     os.sync()
     return sorted(folder.iterdir())
@@ -68,7 +70,8 @@ def index(subject: Subject, repeats: int) -> Row:
 
 
 def _beside_our_own(subject: Subject, repeats: int, what: str, work: Callable[[Path], int], due: int) -> Row:
-    tars, indexed = _foreign_tars(subject), subject.fresh_output()
+    tars = _foreign_tars(subject)
+    indexed = subject.fresh_output()
     _shardpack(subject, "index", tars[0].parent, "--out", indexed)
 
     def rate(dataset: Path) -> float:
@@ -110,7 +113,8 @@ def _beside_pack(subject: Subject, repeats: int, what: str, ours: Callable[[], f
 
 def convert(subject: Subject, repeats: int) -> Row:
     def ours() -> float:
-        dest, options = subject.fresh_output(), ("--format", "tfrecord", "--shard-size", SHARD_SIZE)
+        dest = subject.fresh_output()
+        options = ("--format", "tfrecord", "--shard-size", SHARD_SIZE)
         seconds = _shardpack(subject, "convert", subject.dataset, dest, *options)
         written = sum(path.stat().st_size for path in dest.glob("*.tfrecord"))
         require(written > subject.image_bytes, f"the records have only {written} bytes")

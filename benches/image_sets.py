@@ -91,8 +91,10 @@ def _crop(rng: random.Random, width: int, height: int, scale: tuple[float, float
     """Crops a random photograph; `scale` bounds the crop's side as a share of the largest that fits."""
     source = rng.choice(_photographs())
     factor = min(source.width / width, source.height / height) * rng.uniform(*scale)
-    box_width, box_height = int(width * factor), int(height * factor)
-    left, top = rng.randint(0, source.width - box_width), rng.randint(0, source.height - box_height)
+    box_width = int(width * factor)
+    box_height = int(height * factor)
+    left = rng.randint(0, source.width - box_width)
+    top = rng.randint(0, source.height - box_height)
     box = (left, top, left + box_width, top + box_height)
     return source.resize((width, height), Image.Resampling.BICUBIC, box)
 

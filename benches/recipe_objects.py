@@ -12,7 +12,8 @@ from timm.data import Mixup, create_transform
 from torchvision import transforms
 from torchvision.transforms import InterpolationMode
 
-MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+MEAN = (0.485, 0.456, 0.406)
+STD = (0.229, 0.224, 0.225)
 
 
 @dataclass(frozen=True)
@@ -106,7 +107,8 @@ class Busy:
 
 def with_python_step(files: Sequence[Path]) -> Any:
     """timm's default, with a step after the flip that takes a tenth of the whole, decoding included."""
-    recipe, probe = timm_default(), Busy(10_000)
+    recipe = timm_default()
+    probe = Busy(10_000)
     torch.set_num_threads(1)
     recipe_seconds = step_seconds = 0.0
     for path in files[:300]:

@@ -81,7 +81,8 @@ class Files(torch.utils.data.Dataset[tuple[Any, int]]):
 
     def __init__(self, views: list[list[Any]], files: Sequence[Path], labels: Sequence[int]) -> None:
         self.views = [A.Compose([*steps, A.Normalize(MEAN, STD)]) for steps in views]
-        self.files, self.labels = files, labels
+        self.files = files
+        self.labels = labels
 
     def arrays(self, index: int) -> list[Any]:
         image = cv2.imread(str(self.files[index]), cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION)
@@ -113,7 +114,8 @@ class Threads:
         batches = np.random.default_rng().permutation(len(self._files)).reshape(-1, BATCH_SIZE)
         started = self._start(batches[0], self._buffers[0])
         for number, indices in enumerate(batches):
-            running, buffers = started, self._buffers[number % 2]
+            running = started
+            buffers = self._buffers[number % 2]
             if number + 1 < len(batches):
                 started = self._start(batches[number + 1], self._buffers[1 - number % 2])
             list(running)

@@ -12,7 +12,8 @@ from torch.utils.dlpack import from_dlpack
 from epochs import BATCH_SIZE
 from recipe_objects import MEAN, STD, VIEWS, ViewSettings
 
-_LINEAR, _CUBIC = types.INTERP_LINEAR, types.INTERP_CUBIC
+_LINEAR = types.INTERP_LINEAR
+_CUBIC = types.INTERP_CUBIC
 _SOLARIZED = [min(value, 255 - value) for value in range(256)]
 
 
@@ -51,7 +52,8 @@ def _flip_and_normalise(image: Any) -> Any:
 
 
 def _view(image: Any, settings: ViewSettings) -> Any:
-    size, area = [settings.side] * 2, list(settings.scale)
+    size = [settings.side] * 2
+    area = list(settings.scale)
     image = fn.random_resized_crop(image, size=size, random_area=area, interp_type=_CUBIC, antialias=False)
     if _chance(0.8):
         image = _jitter(image, *settings.jitter)

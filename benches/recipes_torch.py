@@ -25,7 +25,8 @@ from subject import Subject
 from turns import read_through, require, take_turns, timed
 
 # An epoch is of so many photos: whole batches, and equally many for each of 2, 3 or 4 workers.
-_SAMPLES, _SAMPLES_FOR_VIEWS = 60 * BATCH_SIZE, 24 * BATCH_SIZE
+_SAMPLES = 60 * BATCH_SIZE
+_SAMPLES_FOR_VIEWS = 24 * BATCH_SIZE
 _CORES = os.cpu_count() or 1
 _WORKERS = (_CORES, _CORES + 1, _CORES + 2)
 

@@ -27,7 +27,8 @@ from subject import SHARD_SIZE, Subject
 from turns import require, take_turns
 
 _BLOB_FILES = 3_600
-_SHARDS, _LOOSE = "shards", "loose"
+_SHARDS = "shards"
+_LOOSE = "loose"
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,10 @@ class Bench:
     """What the rows share: the set, the part of it that the loose way runs on, and the bucket."""
 
     def __init__(self, subject: Subject, repeats: int, fraction: float, stack: contextlib.ExitStack) -> None:
-        self.subject, self.repeats, self.fraction, self._stack = subject, repeats, fraction, stack
+        self.subject = subject
+        self.repeats = repeats
+        self.fraction = fraction
+        self._stack = stack
         self.scaled = "" if fraction == 1 else f" (scaled from {fraction:.0%})"
         self.mount = functools.partial(rigs.mount, scratch=subject.scratch)
 
@@ -117,7 +121,8 @@ def s3_epoch(bench: Bench) -> Row:
             return bench.loose.image_bytes / 1e6 / work.loose_gets(bench.loose, server, _LOOSE)
 
     rates = bench.turns(ours=ours, ranges=ranges, loose=loose)
-    name, theirs = f"{work.THREADS} ranged reads", f"{rates['loose']:,.0f} MB/s{bench.scaled}"
+    name = f"{work.THREADS} ranged reads"
+    theirs = f"{rates['loose']:,.0f} MB/s{bench.scaled}"
     return Row("epoch, MinIO", subject.name, "MB/s", rates["ours"], name, rates["ranges"], 0.85, loose=theirs)
 
 
@@ -132,7 +137,8 @@ def s3_requests(bench: Bench) -> Row:
         len(gets) == bench.loose.samples, f"the relay counted {len(gets)} of {bench.loose.samples} requests"
     )
     theirs = f"{len(gets) * subject.samples / bench.loose.samples:,.0f} requests{bench.scaled}"
-    name, limit = "1 per 20 samples", subject.samples / 20
+    name = "1 per 20 samples"
+    limit = subject.samples / 20
     return Row("epoch, MinIO", subject.name, "requests", len(requests), name, limit, 1, True, theirs)
 
 
@@ -156,7 +162,8 @@ def decoded_epoch(bench: Bench) -> Row:
             return bench.loose.samples / work.loose_decoded_epoch(bench.loose, mount.path)
 
     rates = bench.turns(ours=ours, local=local, loose=loose)
-    name, theirs = "local disk, warm", f"{rates['loose']:,.0f} images/s{bench.scaled}"
+    name = "local disk, warm"
+    theirs = f"{rates['loose']:,.0f} images/s{bench.scaled}"
     what = "decoded epoch, mount"
     return Row(what, subject.name, "images/s", rates["ours"], name, rates["local"], 0.8, loose=theirs)
 
@@ -203,7 +210,8 @@ def pack_onto_blobs(bench: Bench) -> Row:
         with bench.mount(backing, flags=("--blob",), latency_ms=16) as mount:
             return _pack(subject, subject.tree, mount.path / _SHARDS, backing / _SHARDS)
 
-    archive, backing = subject.scratch / "loose.tar", subject.fresh_output()
+    archive = subject.scratch / "loose.tar"
+    backing = subject.fresh_output()
     commands.run("tar", "cf", archive, "-C", loose.tree, ".")
     with bench.mount(backing, flags=("--blob",), latency_ms=16) as mount:
         seconds = commands.run("tar", "xf", archive, "--touch", "--no-same-owner", "-C", mount.path).seconds
@@ -254,7 +262,8 @@ def one_sample(bench: Bench) -> Row:
         middle = found[len(found) // 2]
         content = client.get_object(Bucket=rigs.BUCKET, Key=middle["Key"])["Body"].read()
         require((len(found), len(content)) == (bench.loose.samples, middle["Size"]), "the listing is wrong")
-    what, loose = "open and read one sample, MinIO", f"{len(theirs)} requests{bench.scaled}"
+    what = "open and read one sample, MinIO"
+    loose = f"{len(theirs)} requests{bench.scaled}"
     return Row(what, subject.name, "requests", len(requests), "limit", 4, 1, True, loose)
 
 
@@ -289,7 +298,8 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> None:
     arguments = parse_arguments()
-    tree, rows = SETS["photos"](), []
+    tree = SETS["photos"]()
+    rows = []
     with contextlib.ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="scratch-", dir=DATA)))
         bench = Bench(Subject(tree, scratch), arguments.repeats, arguments.fraction, stack)

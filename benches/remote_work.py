@@ -41,7 +41,8 @@ def epoch(subject: Subject, make_loader: Callable[[], sp.Loader], decode: bool =
     """One shuffled pass. The time includes opening the dataset, if `make_loader` does that."""
 
     def shuffled_epoch() -> tuple[bool, int]:
-        indices, delivered = [], 0
+        indices = []
+        delivered = 0
         for batch in make_loader():
             indices.append(batch.indices)
             if decode:
@@ -50,9 +51,8 @@ def epoch(subject: Subject, make_loader: Callable[[], sp.Loader], decode: bool =
                 delivered += sum(len(sample.view("jpg")) for sample in batch.samples)
         return np.array_equal(np.sort(np.concatenate(indices)), np.arange(subject.samples)), delivered
 
-    return timed(
-        shuffled_epoch, (True, subject.samples * _SIDE * _SIDE * 3 if decode else subject.image_bytes)
-    )
+    expected_bytes = subject.samples * _SIDE * _SIDE * 3 if decode else subject.image_bytes
+    return timed(shuffled_epoch, (True, expected_bytes))
 
 
 def _ranges(subject: Subject) -> list[tuple[str, int]]:
@@ -76,9 +76,8 @@ def ranged_gets(subject: Subject, server: Server, prefix: str) -> float:
 
         def get(place: tuple[str, int]) -> int:
             name, start = place
-            return len(
-                client.request("GET", f"{prefix}/{name}", Range=f"bytes={start}-{start + READ_BYTES - 1}")
-            )
+            byte_range = f"bytes={start}-{start + READ_BYTES - 1}"
+            return len(client.request("GET", f"{prefix}/{name}", Range=byte_range))
 
         return in_parallel(get, _ranges(subject), subject.shard_bytes)
 

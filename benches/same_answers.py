@@ -27,11 +27,11 @@ _TARGET = 0.98
 @torch.inference_mode()
 def agreement(model: torch.nn.Module, name: str, scratch: Path) -> table.Row:
     settings = timm.data.resolve_model_data_config(model)  # type: ignore[attr-defined, no-untyped-call, unused-ignore]
-    side, mean, std = settings["input_size"][-1], settings["mean"], settings["std"]
-    resized, interpolation = (
-        int(side / settings["crop_pct"]),
-        transforms.InterpolationMode(settings["interpolation"]),
-    )
+    side = settings["input_size"][-1]
+    mean = settings["mean"]
+    std = settings["std"]
+    resized = int(side / settings["crop_pct"])
+    interpolation = transforms.InterpolationMode(settings["interpolation"])
     steps = [transforms.Resize(resized, interpolation), transforms.CenterCrop(side), transforms.ToTensor()]
     theirs = transforms.Compose([*steps, transforms.Normalize(mean, std)])
     ours = [T.Resize(resized, interpolation), T.CenterCrop(side), T.Normalize(mean, std)]
@@ -40,7 +40,8 @@ def agreement(model: torch.nn.Module, name: str, scratch: Path) -> table.Row:
     sp.pack(tree, scratch / name, quiet=True)
     dataset = sp.open(scratch / name).select(range(_SAMPLES[name]))
     keys = iter(dataset.keys())
-    same, classes = 0, set()
+    same = 0
+    classes = set()
     for images, _ in Loader(dataset, _BATCH_SIZE, transform=ours, shuffle=False):
         files = [Image.open(tree / f"{next(keys)}.jpg").convert("RGB") for _ in images]
         expected = model(torch.stack(list(map(theirs, files)))).argmax(1)

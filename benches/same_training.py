@@ -23,9 +23,11 @@ from image_sets import DATA, SETS
 from shardpack.torch import Loader
 
 BATCH_SIZE = 128
-MEAN, STD = 0.286, 0.353
+MEAN = 0.286
+STD = 0.353
 # What the default order comes to for photos of 130 kB. All of Fashion-MNIST would fit into one window.
-PHOTO_BLOCK, PHOTO_WINDOW = 64, 4096
+PHOTO_BLOCK = 64
+PHOTO_WINDOW = 4096
 
 RECIPE = v2.Compose(
     [
@@ -48,7 +50,8 @@ def ways(tree: Path, shards: Path) -> dict[str, Callable[[int], Any]]:
     sample_bytes = sum(path.stat().st_size for path in shards.glob("*.tar")) // samples
 
     class AsForPhotos(Loader):
-        _BLOCK_BYTES, _WINDOW_BYTES = PHOTO_BLOCK * sample_bytes, PHOTO_WINDOW * sample_bytes
+        _BLOCK_BYTES = PHOTO_BLOCK * sample_bytes
+        _WINDOW_BYTES = PHOTO_WINDOW * sample_bytes
 
     def data_loader(_seed: int) -> Any:
         def collate(items: list[Any]) -> Any:
@@ -86,9 +89,8 @@ def accuracy(model: nn.Module) -> float:
     """In percent, on the test split as it is published, so that no loader has a part in it."""
     pixels, labels = fashion_mnist.load("test")
     # Class folders are numbered in sorted order.
-    ids = torch.tensor(
-        [sorted(fashion_mnist.CLASSES).index(fashion_mnist.CLASSES[label]) for label in labels]
-    )
+    by_name = sorted(fashion_mnist.CLASSES)
+    ids = torch.tensor([by_name.index(fashion_mnist.CLASSES[label]) for label in labels])
     with torch.no_grad():
         predicted = model((torch.tensor(pixels)[:, None] / 255 - MEAN) / STD).argmax(1)
     return 100 * float((predicted == ids).double().mean())

@@ -37,18 +37,22 @@ from subject import Subject
 from table import Row
 from turns import read_through, require
 
-_TURNS, _OPENS = 3, 101
+_TURNS = 3
+_OPENS = 101
 # Past this many samples, or a fifth as many files, there is one turn.
 _LARGE = 1_000_000
-_SAMPLES_A_FILE = 5
-_RANKS, _PARTS = 8, 4
+_SAMPLES_PER_FILE = 5
+_RANKS = 8
+_PARTS = 4
 
 
 class Bench:
     """What the rows share: the sizes, and the runs that give the figures of several rows."""
 
     def __init__(self, sizes: list[int], scratch: Path, trees: Path) -> None:
-        self.sizes, self.scratch, self.trees = sizes, scratch, trees
+        self.sizes = sizes
+        self.scratch = scratch
+        self.trees = trees
 
     def warm(self, samples: int) -> Path:
         dataset = sets.dataset(samples)
@@ -79,7 +83,7 @@ class Bench:
 
         packs = {}
         for size in self.sizes[-2:]:
-            files = size // _SAMPLES_A_FILE
+            files = size // _SAMPLES_PER_FILE
             tree = sets.warm_tree(files, self.trees)
             packs[files] = [pack(tree, files) for _ in _turns(size)]
         self.fresh_output("packed")
@@ -167,7 +171,8 @@ def export(bench: Bench) -> list[Row]:
 
 
 def first_batch(bench: Bench) -> list[Row]:
-    small, large = bench.sizes[0], bench.sizes[-1]
+    small = bench.sizes[0]
+    large = bench.sizes[-1]
     folders = {size: bench.warm(size) for size in (small, large)}
     micros: dict[int, list[float]] = {size: [] for size in folders}
     for seed, (size, folder) in itertools.product(range(_OPENS), folders.items()):
@@ -180,7 +185,8 @@ def first_batch(bench: Bench) -> list[Row]:
         # What it still reads ahead must not count against the next turn.
         del batches, batch
         time.sleep(0.02)
-    ours, reference = statistics.median(micros[large]), statistics.median(micros[small])
+    ours = statistics.median(micros[large])
+    reference = statistics.median(micros[small])
     return [Row("open and first batch", f"{large:,}", "µs", ours, f"at {small:,}", reference, 2, True)]
 
 
@@ -189,7 +195,8 @@ def pickles(bench: Bench) -> list[Row]:
     dataset = sp.open(sets.dataset(size))
     loader = sp.Loader(dataset, work.BATCH_SIZE)
     next(iter(loader))
-    pickled, checkpoint = pickle.dumps(dataset), json.dumps(loader.state_dict())
+    pickled = pickle.dumps(dataset)
+    checkpoint = json.dumps(loader.state_dict())
     require(pickle.loads(pickled)[-1].key == sets.key(size - 1), "the pickle is of another dataset")
     return [
         _limit("a pickled dataset", f"{size:,}", "bytes", len(pickled), 1023),
@@ -199,7 +206,9 @@ def pickles(bench: Bench) -> list[Row]:
 
 def ranks(bench: Bench) -> list[Row]:
     """Ranks share nothing, so they may take turns. All that MinIO sends counts, and only images are used."""
-    photos, indices, used = bench.photos, [], 0
+    photos = bench.photos
+    indices = []
+    used = 0
     sent: list[int] = []
     with rigs.bucket(bench.scratch / "minio") as bucket:
         sp.copy(photos.dataset, f"{bucket.url}/shards", quiet=True, storage_options=bucket.options)
@@ -218,8 +227,10 @@ def ranks(bench: Bench) -> list[Row]:
 
 def parts(bench: Bench) -> list[Row]:
     """The plan and the commit are not timed: they read no image, and do not depend on the parts."""
-    photos, fingerprints = bench.photos, set()
-    pack, options = commands.installed("pack"), ("--shard-size", "8MiB", "--json", "--quiet")
+    photos = bench.photos
+    fingerprints = set()
+    pack = commands.installed("pack")
+    options = ("--shard-size", "8MiB", "--json", "--quiet")
 
     def rate(count: int) -> float:
         dest = bench.fresh_output("parts")
@@ -238,7 +249,8 @@ def parts(bench: Bench) -> list[Row]:
         fingerprints.add(report["fingerprint"])
         return photos.image_bytes / 1e6 / seconds
 
-    one, many = rate(1), rate(_PARTS)
+    one = rate(1)
+    many = rate(_PARTS)
     require(len(fingerprints) == 1, "the parts gave another dataset")
     return [Row(f"{_PARTS} parts, each on a mount of 50 MB/s", photos.name, "MB/s", many, "one part", one, 3)]
 
@@ -285,7 +297,8 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def main() -> None:
-    arguments, rows = parse_arguments(), []
+    arguments = parse_arguments()
+    rows = []
     DATA.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(prefix="scratch-", dir=DATA) as scratch:
         bench = Bench(arguments.sizes, Path(scratch), arguments.trees)
@@ -300,7 +313,7 @@ def main() -> None:
             rows += measured
     print(f"\n{describe_machine()}; page cache warm.")
     print(f"Times are medians of {_TURNS}, and of {_OPENS} for the first batch. Parts, and sets past")
-    print(f"{_LARGE:,} samples or {_LARGE // _SAMPLES_A_FILE:,} files, run once.")
+    print(f"{_LARGE:,} samples or {_LARGE // _SAMPLES_PER_FILE:,} files, run once.")
     print(
         f"The datasets are a Writer's TFRecord shards, read in a full shuffle at batch {work.BATCH_SIZE}.\n"
     )

@@ -44,27 +44,28 @@ def _private_bytes() -> int:
 
 def _read(folder: str) -> dict[str, float]:
     dataset = sp.open(folder)
-    loader, samples = sp.Loader(dataset, BATCH_SIZE), len(dataset)
+    loader = sp.Loader(dataset, BATCH_SIZE)
+    samples = len(dataset)
 
     # Sums stand in for a list of the indices, which would be most of the memory.
     def epoch() -> tuple[int, int, int]:
         count = total = squares = 0
         for batch in loader:
             indices = batch.indices
-            count, total, squares = (
-                count + len(batch),
-                total + int(indices.sum()),
-                squares + int(np.dot(indices, indices)),
-            )
+            count += len(batch)
+            total += int(indices.sum())
+            squares += int(np.dot(indices, indices))
         return count, total, squares
 
     sums = samples, samples * (samples - 1) // 2, samples * (samples - 1) * (2 * samples - 1) // 6
     epoch_seconds = timed(epoch, sums)
 
-    rng, lookup_seconds = random.Random(0), 0.0
+    rng = random.Random(0)
+    lookup_seconds = 0.0
     for _ in range(_LOOKUPS // 1000):
         numbers = rng.choices(range(samples), k=1000)
-        keys, start = list(map(key, numbers)), time.perf_counter()
+        keys = list(map(key, numbers))
+        start = time.perf_counter()
         images = [dataset[wanted].image for wanted in keys]
         lookup_seconds += time.perf_counter() - start
         require(images == list(map(png, numbers)), "a key gave another sample")

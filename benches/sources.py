@@ -27,9 +27,13 @@ from turns import read_through, require, take_turns, timed
 sys.path.append(str(Path(__file__).resolve().parent.parent / "examples"))
 import mean_iou
 
-_COCO_IMAGES, _COCO_ANNOTATIONS = 118_000, 860_000
-_MASK_PAIRS, _MASK_SIDE, _MASK_CLASSES = 3_600, 128, 21
-_MAX_SIDE, _QUALITY = 256, 90
+_COCO_IMAGES = 118_000
+_COCO_ANNOTATIONS = 860_000
+_MASK_PAIRS = 3_600
+_MASK_SIDE = 128
+_MASK_CLASSES = 21
+_MAX_SIDE = 256
+_QUALITY = 90
 
 
 def _pack(source: Path, dest: Path, samples: int, *options: str | Path) -> commands.Finished:
@@ -47,7 +51,8 @@ def _warm(subject: Subject) -> None:
 
 
 def labels_table(subject: Subject, repeats: int) -> list[Row]:
-    flat, labels = subject.scratch / "flat", subject.scratch / "labels.csv"
+    flat = subject.scratch / "flat"
+    labels = subject.scratch / "labels.csv"
     flat.mkdir()
     for path in subject.files:
         os.link(path, flat / path.name)
@@ -55,7 +60,8 @@ def labels_table(subject: Subject, repeats: int) -> list[Row]:
         csv.writer(file).writerows([("id", "label"), *((p.stem, p.parent.name) for p in subject.files)])
 
     def ours() -> float:
-        dest, last = subject.fresh_output(), subject.files[-1]
+        dest = subject.fresh_output()
+        last = subject.files[-1]
         seconds = _pack(flat, dest, subject.samples, "--labels", labels).seconds
         packed = sp.open(dest)
         require(packed[last.stem].labels == [packed.classes.index(last.parent.name)], "a label is wrong")
@@ -71,7 +77,8 @@ def labels_table(subject: Subject, repeats: int) -> list[Row]:
 
 def _write_coco(root: Path) -> None:
     """The size and counts of instances_train2017.json. Planning opens no image, so they are links."""
-    rng, folder = random.Random(0), root / "train2017"
+    rng = random.Random(0)
+    folder = root / "train2017"
     folder.mkdir()
     images = [
         {"id": n, "file_name": f"{n:012}.jpg", "width": 640, "height": 480} for n in range(_COCO_IMAGES)
@@ -101,7 +108,8 @@ def _write_coco(root: Path) -> None:
 
 
 def coco(subject: Subject, repeats: int) -> list[Row]:
-    root, peaks = made_once("coco", _write_coco), []
+    root = made_once("coco", _write_coco)
+    peaks = []
     path = root / "instances_train2017.json"
 
     def ours() -> float:
@@ -181,7 +189,9 @@ def iou(subject: Subject, repeats: int) -> list[Row]:
     # It imports the cloud clients, which the other rows do without.
     from remote_rigs import mount
 
-    loose, shards, scores = made_once("masks", _write_masks), subject.scratch / "masks", set()
+    loose = made_once("masks", _write_masks)
+    shards = subject.scratch / "masks"
+    scores = set()
     _pack(loose, shards / "truth", _MASK_PAIRS)
     _pack(loose / "predictions", shards / "predictions", _MASK_PAIRS)
 

@@ -23,7 +23,7 @@ class Subject:
         sizes = [path.stat().st_size for path in self.files]
         self.samples = len(sizes)
         self.image_bytes = sum(sizes)
-        self.least_tar_bytes = sum(_TAR_BLOCK_BYTES + size + -size % _TAR_BLOCK_BYTES for size in sizes)
+        self.min_tar_bytes = sum(_TAR_BLOCK_BYTES + size + -size % _TAR_BLOCK_BYTES for size in sizes)
 
     def pack(self, dest: Path) -> commands.Finished:
         """Runs the installed `pack`, and checks that it took every sample."""
@@ -37,7 +37,7 @@ class Subject:
     def require_whole_tars(self, folder: Path) -> None:
         """Checks that the tars in `folder` are large enough to hold every file."""
         written = sum(path.stat().st_size for path in folder.glob("*.tar"))
-        require(written >= self.least_tar_bytes, f"{folder} has {written} of {self.least_tar_bytes} bytes")
+        require(written >= self.min_tar_bytes, f"{folder} has {written} of {self.min_tar_bytes} bytes")
 
     def fresh_output(self) -> Path:
         """Returns a path in the scratch folder, having removed what was last written there."""

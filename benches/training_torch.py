@@ -19,7 +19,8 @@ from shardpack import transforms as T
 from shardpack.torch import Loader
 from subject import Subject
 
-_MEAN, _STD = [0.286] * 3, [0.353] * 3
+_MEAN = [0.286] * 3
+_STD = [0.353] * 3
 
 
 def photos(subject: Subject, repeats: int) -> epochs.Rates:

@@ -18,7 +18,8 @@ from subject import Subject
 from table import Row
 from turns import read_through, require, take_turns
 
-_MASKS, _MASK_SIDE = 3_600, 256
+_MASKS = 3_600
+_MASK_SIDE = 256
 
 
 def resume(subject: Subject, repeats: int) -> Row:
@@ -36,7 +37,8 @@ def resume(subject: Subject, repeats: int) -> Row:
         return finished.seconds
 
     def killed_at_nine_tenths() -> Path | None:
-        dest, due = subject.fresh_output(), shards * 9 // 10
+        dest = subject.fresh_output()
+        due = shards * 9 // 10
         with subprocess.Popen(line(dest), stdout=subprocess.DEVNULL) as process:
             while process.poll() is None and len(list(dest.glob(".work/*.receipt"))) < due:
                 time.sleep(0.001)
@@ -66,7 +68,9 @@ def resume(subject: Subject, repeats: int) -> Row:
 
 def append(subject: Subject, repeats: int) -> Row:
     """Bytes read are a count, so this runs once."""
-    new, tree, dest = set(subject.files[::101]), subject.scratch / "grown", subject.fresh_output()
+    new = set(subject.files[::101])
+    tree = subject.scratch / "grown"
+    dest = subject.fresh_output()
 
     def link(paths: set[Path]) -> None:
         for path in paths:
@@ -86,7 +90,8 @@ def append(subject: Subject, repeats: int) -> Row:
 
 def _mask(number: int) -> NDArray[np.uint8]:
     """A few discs, each of a class."""
-    rng, (rows, columns) = np.random.default_rng(number), np.ogrid[:_MASK_SIDE, :_MASK_SIDE]
+    rng = np.random.default_rng(number)
+    (rows, columns) = np.ogrid[:_MASK_SIDE, :_MASK_SIDE]
     mask = np.zeros((_MASK_SIDE, _MASK_SIDE), np.uint8)
     for row, column, radius in rng.integers(0, _MASK_SIDE, (5, 3)):
         mask[(rows - row) ** 2 + (columns - column) ** 2 < (radius // 3) ** 2] = rng.integers(1, 21)

@@ -5,7 +5,12 @@ from html import escape
 from peers.contenders import LOADERS
 from peers.results import Measurement
 
-_WIDTH, _LEFT, _RIGHT, _TOP, _PITCH, _BAR = 760, 190, 70, 68, 28, 18
+_WIDTH = 760
+_LEFT = 190
+_RIGHT = 70
+_TOP = 68
+_PITCH = 28
+_BAR = 18
 # The chart has a background of its own, since a page's theme need not be the one that the browser reports.
 _STYLE = """
   svg { font: 14px system-ui, sans-serif }
@@ -38,17 +43,14 @@ def render(measurement: Measurement, title: str) -> str:
     for number, (loader, cell) in enumerate(bars):
         top = _TOP + _PITCH * number
         middle = top + _BAR // 2
-        least, most = (_LEFT + scale * figure for figure in (min(cell.figures), max(cell.figures)))
+        low, high = (_LEFT + scale * figure for figure in (min(cell.figures), max(cell.figures)))
         kind, weight = ("peer", "") if loader.is_peer else ("ours", ' class="bold"')
         name = escape(loader.title)
         parts += [
             f'<text{weight} x="{_LEFT - 10}" y="{middle + 5}" text-anchor="end">{name}</text>',
             f'<rect class="{kind}" x="{_LEFT}" y="{top}" width="{scale * cell.median:.1f}" height="{_BAR}"/>',
-            f'<line x1="{least:.1f}" x2="{most:.1f}" y1="{middle}" y2="{middle}"/>',
-            *(
-                f'<line x1="{x:.1f}" x2="{x:.1f}" y1="{middle - 4}" y2="{middle + 4}"/>'
-                for x in (least, most)
-            ),
-            f'<text{weight} x="{most + 8:.1f}" y="{middle + 5}">{cell.median:,.0f}</text>',
+            f'<line x1="{low:.1f}" x2="{high:.1f}" y1="{middle}" y2="{middle}"/>',
+            *(f'<line x1="{x:.1f}" x2="{x:.1f}" y1="{middle - 4}" y2="{middle + 4}"/>' for x in (low, high)),
+            f'<text{weight} x="{high + 8:.1f}" y="{middle + 5}">{cell.median:,.0f}</text>',
         ]
     return "\n".join([*parts, "</svg>\n"])

@@ -30,10 +30,12 @@ def draw(height: int, width: int) -> Crop:
     for _ in range(_ATTEMPTS):
         area = height * width * random.uniform(*SCALE)
         ratio = math.exp(random.uniform(*_LOG_RATIO))
-        rows, columns = round(math.sqrt(area / ratio)), round(math.sqrt(area * ratio))
+        rows = round(math.sqrt(area / ratio))
+        columns = round(math.sqrt(area * ratio))
         if 0 < rows <= height and 0 < columns <= width:
             return Crop(random.randint(0, height - rows), random.randint(0, width - columns), rows, columns)
-    rows, columns = min(height, round(width / RATIO[0])), min(width, round(height * RATIO[1]))
+    rows = min(height, round(width / RATIO[0]))
+    columns = min(width, round(height * RATIO[1]))
     return Crop((height - rows) // 2, (width - columns) // 2, rows, columns)
 
 

@@ -94,7 +94,8 @@ def sizes(images: Iterable[Any]) -> list[int]:
 
 def measured(samples: Iterable[tuple[Any, Any]]) -> tuple[list[int], list[int]]:
     """The sizes and labels of `(image, label)` pairs. Each image is let go at once."""
-    image_sizes, labels = [], []
+    image_sizes = []
+    labels = []
     for image, label in samples:
         image_sizes.append(len(image))
         labels.append(label)

@@ -45,14 +45,17 @@ class Worker:
     """A contender's process, which starts with its first job. `home` takes its caches and its log."""
 
     def __init__(self, contender: Contender, python: Path, home: Path) -> None:
-        self._contender, self._python, self._home = contender, python, home
+        self._contender = contender
+        self._python = python
+        self._home = home
         self._process: subprocess.Popen[bytes] | None = None
         self._group: int | None = None
         self._has_ended = False
 
     def begin(self, job: Job) -> None:
         self._send(dataclasses.asdict(job))
-        self._group, self._has_ended = self._receive()["group"], False
+        self._group = self._receive()["group"]
+        self._has_ended = False
         self._receive()
         self._signal(signal.SIGSTOP)
 
@@ -134,7 +137,8 @@ class Worker:
         return line
 
     def _receive(self, meanwhile: Callable[[], object] = lambda: None) -> dict[str, Any]:
-        deadline, pause = time.monotonic() + _REPLY_SECONDS, _MIN_SAMPLING_SECONDS
+        deadline = time.monotonic() + _REPLY_SECONDS
+        pause = _MIN_SAMPLING_SECONDS
         while not self._is_readable(pause):
             if time.monotonic() > deadline:
                 raise Failed(f"no answer in {_REPLY_SECONDS} s")

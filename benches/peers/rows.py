@@ -40,7 +40,10 @@ class Bench:
         workers: Mapping[str, Worker],
         uninstalled: Mapping[str, str],
     ) -> None:
-        self._name, self._scratch, self._workers, self._uninstalled = tree.name, scratch, workers, uninstalled
+        self._name = tree.name
+        self._scratch = scratch
+        self._workers = workers
+        self._uninstalled = uninstalled
         self._tree = _part(tree, limit, scratch / "tree")
         self._files = _files_in(self._tree)
         self._image_bytes = sum(path.stat().st_size for path in self._files)
@@ -84,7 +87,8 @@ class Bench:
         else:
             dataset = self._scratch / f"{contender.loader}-{source}"
         options = contender.options | {"for_decoding": source == "copy"}
-        mount, side = self._scratch / "mount", _SIDES[self._name]
+        mount = self._scratch / "mount"
+        side = _SIDES[self._name]
         return Job(row, self._name, self._tree, dataset, mount, self._batch_size(row), side, options)
 
     def _begin(self, contender: Contender, job: Job) -> None:
@@ -131,9 +135,8 @@ class Bench:
         if job.row == "pack":
             shutil.rmtree(job.dataset, ignore_errors=True)
             os.sync()
-        read_through(
-            self._files if job.row == "pack" or job.dataset == self._tree else _files_in(job.dataset)
-        )
+        reads_tree = job.row == "pack" or job.dataset == self._tree
+        read_through(self._files if reads_tree else _files_in(job.dataset))
         return contextlib.nullcontext()
 
 

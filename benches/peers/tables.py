@@ -68,7 +68,11 @@ def _median(cell: Cell | None) -> str:
 
 
 def _number(value: float) -> str:
-    return f"{value:,.{0 if value >= 100 else 1 if value >= 10 else 2}f}"
+    if value >= 100:
+        return f"{value:,.0f}"
+    if value >= 10:
+        return f"{value:,.1f}"
+    return f"{value:,.2f}"
 
 
 def _layout(lines: Sequence[Sequence[str]]) -> str:

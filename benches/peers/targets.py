@@ -60,8 +60,10 @@ def _sizes(measurement: Measurement) -> Iterator[Row]:
     image_set = measurement.image_set
     ours, tiled, folder = (measurement.measured(contender.name) for contender in (OURS, TILED, IMAGE_FOLDER))
     if ours and tiled:
-        stored, plain = tiled.stored_bytes / 1e6, ours.stored_bytes / 1e6
+        stored = tiled.stored_bytes / 1e6
+        plain = ours.stored_bytes / 1e6
         yield Row("size, --tile-jpeg", image_set, "MB", stored, "original bytes", plain, 1.08, True)
     if ours and folder:
-        own, theirs = max(ours.peak_bytes) / 2**20, max(folder.peak_bytes) / 2**20
+        own = max(ours.peak_bytes) / 2**20
+        theirs = max(folder.peak_bytes) / 2**20
         yield Row("peak memory, decoded", image_set, "MiB", own, IMAGE_FOLDER.title, theirs, 0.5, True)

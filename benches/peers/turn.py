@@ -69,13 +69,15 @@ def _wait_until_idle() -> None:
 def _pack(pack: Callable[[Job], object], job: Job) -> Turn:
     """What was packed is checked by the rows that read it."""
     job.dataset.mkdir()
-    cpu_start, start = _cpu_seconds(), time.perf_counter()
+    cpu_start = _cpu_seconds()
+    start = time.perf_counter()
     pack(job)
     for path in [*job.dataset.rglob("*"), job.dataset]:
         descriptor = os.open(path, os.O_RDONLY)
         os.fsync(descriptor)
         os.close(descriptor)
-    seconds, cpu_seconds = time.perf_counter() - start, _cpu_seconds() - cpu_start
+    seconds = time.perf_counter() - start
+    cpu_seconds = _cpu_seconds() - cpu_start
     files = job.files()
     return Turn(len(files), sum(os.path.getsize(file.path) for file in files), seconds, cpu_seconds)
 
@@ -103,7 +105,8 @@ def _deliver(one_pass: Pass, job: Job, cap_seconds: float) -> _Delivery:
     all_labels: list[int] = []
     all_sizes: list[int] = []
     shapes = ((job.side, job.side, 3), (3, job.side, job.side))
-    start, seconds = time.perf_counter(), 0.0
+    start = time.perf_counter()
+    seconds = 0.0
     with contextlib.closing(one_pass()) as batches:
         for images, labels in batches:
             if job.row == "decoded":
@@ -122,6 +125,7 @@ def _deliver(one_pass: Pass, job: Job, cap_seconds: float) -> _Delivery:
 def _check(delivery: _Delivery, expected: Counter[tuple[int, int]]) -> None:
     """Each sample must have the label and size of a file of its own."""
     delivered = Counter(zip(delivery.labels, delivery.sizes, strict=True))
-    wrong, missing = (delivered - expected).total(), (expected - delivered).total()
+    wrong = (delivered - expected).total()
+    missing = (expected - delivered).total()
     require(wrong == 0, f"{wrong} samples were repeated, or had the wrong label or size")
     require(missing == 0 or delivery.is_cut_short, f"{missing} of {expected.total()} samples were missing")

@@ -23,7 +23,8 @@ _NAME = "dataset.beton"
 
 class _Source:
     def __init__(self, job: Job) -> None:
-        self._files, self._as_pixels = job.files(), job.options["for_decoding"]
+        self._files = job.files()
+        self._as_pixels = job.options["for_decoding"]
 
     def __len__(self) -> int:
         return len(self._files)

@@ -58,7 +58,8 @@ def decoded(job: Job) -> Pass:
     files = job.files()
     # TensorFlow's own crop sampler draws other sizes than RandomResizedCrop. So it is handed its crops, and
     # pays nothing for drawing them.
-    windows, factors = [], []
+    windows = []
+    factors = []
     for file in files:
         with Image.open(file.path) as image:
             crop = crops.draw(image.height, image.width)

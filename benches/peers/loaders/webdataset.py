@@ -59,7 +59,8 @@ def cold(job: Job) -> Pass:
     def batches() -> Batches:
         shards = paths(job.mount, ".tar")
         workers = min(_COLD_WORKERS, len(shards))
-        dataset, options = _shuffled(shards, bytes, workers), pytorch.cold_workers(workers)
+        dataset = _shuffled(shards, bytes, workers)
+        options = pytorch.cold_workers(workers)
         yield from DataLoader(dataset, job.batch_size, collate_fn=measured, **options)
 
     return batches

@@ -50,18 +50,17 @@ def encode(field: str, value: object, key: str) -> bytes | NDArray[Any]:
         if kind in ("png", "jpg", "jpeg"):
             return _pixels(value)
         if kind == "json":
-            return json.dumps(value, ensure_ascii=False, allow_nan=False, default=_listed).encode()
+            return json.dumps(value, ensure_ascii=False, allow_nan=False, default=_array_to_list).encode()
         if kind == "npy":
             saved = io.BytesIO()
             np.save(saved, _array(value), allow_pickle=False)
             return saved.getvalue()
         if isinstance(value, str):
             return value.encode()
-        remedy = (
-            "pass that as label="
-            if kind == "cls"
-            else "give bytes or text, or end its name in png, jpg, npy or json"
-        )
+        if kind == "cls":
+            remedy = "pass that as label="
+        else:
+            remedy = "give bytes or text, or end its name in png, jpg, npy or json"
         raise TypeError(f"there is no rule for {type(value).__name__} there; {remedy}")
     except (TypeError, ValueError, RecursionError) as error:
         raise UsageError(f"key {key!r}: its field {field!r} cannot be stored: {error}") from error
@@ -79,7 +78,7 @@ def _check_size(size: int) -> None:
         raise ValueError(f"it has {size} bytes, more than a sample's limit of 1 GiB")
 
 
-def _listed(value: object) -> object:
+def _array_to_list(value: object) -> object:
     if not hasattr(value, "__array__"):
         raise TypeError(f"JSON has no {type(value).__name__}")
     return _array(value).tolist()

@@ -11,7 +11,7 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 # What other libraries call it.
-_HABITS = {"num_workers": "threads", "workers": "threads", "sampler": "weights"}
+_ALIASES = {"num_workers": "threads", "workers": "threads", "sampler": "weights"}
 _RANGES = {"seed": (0, 2**64 - 1), "threads": (1, 1024), "max_side": (1, 2**32 - 1), "quality": (1, 100)}
 _CHOICES = {"format": ("tar", "tfrecord"), "check": ("header", "full"), "image_format": ("jpg", "png")}
 
@@ -41,11 +41,11 @@ def check_values(**given: Any) -> None:
         if value is None:
             continue
         if name in _RANGES:
-            least, most = _RANGES[name]
+            minimum, maximum = _RANGES[name]
             if not hasattr(value, "__index__"):
                 raise TypeError(f"{name} must be a whole number, not {value!r}")
-            if not least <= operator.index(value) <= most:
-                raise UsageError(f"{name} must be from {least} to {most}, not {value}")
+            if not minimum <= operator.index(value) <= maximum:
+                raise UsageError(f"{name} must be from {minimum} to {maximum}, not {value}")
         if name in _CHOICES:
             word = str(value).lower().lstrip(".").replace("jpeg", "jpg")
             if word not in _CHOICES[name]:
@@ -62,10 +62,11 @@ def no_attribute(module: str, name: str, known: Collection[str], hints: Mapping[
 def nearest(word: str, known: Collection[str]) -> str | None:
     import difflib  # Only mistakes need it, and every command's start would pay for it.
 
-    if _HABITS.get(word) in known:
-        return _HABITS[word]
+    if _ALIASES.get(word) in known:
+        return _ALIASES[word]
     by_lower = {name.lower(): name for name in known}
-    return next((by_lower[guess] for guess in difflib.get_close_matches(word.lower(), by_lower, n=1)), None)
+    matches = difflib.get_close_matches(word.lower(), by_lower, n=1)
+    return by_lower[matches[0]] if matches else None
 
 
 def _advice(word: str, known: Collection[str]) -> str:

@@ -100,7 +100,7 @@ class Loader:
                 f"a Loader takes a location or what shardpack.open() gives, not {type(dataset).__name__}"
             )
         self.dataset = dataset
-        self.batch_size = _whole("batch_size", batch_size, least=1)
+        self.batch_size = _checked_int("batch_size", batch_size, minimum=1)
         if process_group is not None and (rank, world_size) != (None, None):
             raise UsageError("process_group gives the rank and the world size: pass either it or them")
         self._given_ranks = (rank, world_size) if process_group is None else ranks_in(process_group)
@@ -117,15 +117,15 @@ class Loader:
         )
         self._settings: dict[str, Any] = {
             "batch_size": self.batch_size,
-            "shuffle": _choose("shuffle", shuffle, {True: "blocks", False: "none", "full": "full"}),
-            "seed": _whole("seed", seed, least=0),
+            "shuffle": _checked_choice("shuffle", shuffle, {True: "blocks", False: "none", "full": "full"}),
+            "seed": _checked_int("seed", seed, minimum=0),
             "drop_last": bool(drop_last),
-            "threads": None if threads is None else _whole("threads", threads, least=1),
-            "on_error": _choose("on_error", on_error, {"raise": "raise", "substitute": "substitute"}),
-            "grey": _choose("mode", mode, {"RGB": False, "L": True}),
+            "threads": None if threads is None else _checked_int("threads", threads, minimum=1),
+            "on_error": _checked_choice("on_error", on_error, {"raise": "raise", "substitute": "substitute"}),
+            "grey": _checked_choice("mode", mode, {"RGB": False, "L": True}),
             "exif": bool(exif),
             "masks": self._masks,
-            "mask_fill": _whole("mask_fill", mask_fill, least=0, bits=16),
+            "mask_fill": _checked_int("mask_fill", mask_fill, minimum=0, bits=16),
             "target": target,
             "channels_first": self._channels_first,
             "block_bytes": self._BLOCK_BYTES,
@@ -152,7 +152,7 @@ class Loader:
 
     def set_epoch(self, epoch: int) -> None:
         """Chooses the epoch of the next pass. A loaded state is kept if it is in that epoch."""
-        epoch = _whole("epoch", epoch, least=0)
+        epoch = _checked_int("epoch", epoch, minimum=0)
         self._native.set_epoch(epoch)
         self._copied_state = None
         if self._next_epoch is not None:
@@ -208,12 +208,13 @@ class Loader:
 
         if self._transform is None:
             raise UsageError("the loader has transform=None, so it decodes no images: give it one, or []")
-        batch = self._peek(_whole("count", count, least=1, bits=10), skips_batch_steps=True)
+        batch = self._peek(_checked_int("count", count, minimum=1, bits=10), skips_batch_steps=True)
         images = Layout(self._channels_first).to_arrays(batch.images)
         if self._channels_first:
             images = batches.map_leaves(_channels_last, images)
         captions = _preview.captions(batch.labels, self.dataset.classes, batch.keys)
-        masks, fill = list(batch.masks.values()), self._settings["mask_fill"]
+        masks = list(batch.masks.values())
+        fill = self._settings["mask_fill"]
         page = _preview.draw(images, masks, captions, self._recipes[0].description, fill)
         if path is not None:
             _preview.save(page, path)
@@ -254,20 +255,19 @@ class Loader:
         self._local_ranks = os.environ.get("LOCAL_WORLD_SIZE")
         self._recipes = self._read_recipes()
         transforms = self._described(self._recipes)
-        self._native = _native.Loader(
-            self.dataset, json.dumps(self._settings), transforms, self._weights, ranks
-        )
+        settings = json.dumps(self._settings)
+        self._native = _native.Loader(self.dataset, settings, transforms, self._weights, ranks)
 
     def _read_recipes(self) -> tuple[Recipe, Recipe]:
         mask_fill = self._settings["mask_fill"] if self._masks else None
-        return recipe.read(self._transform, mask_fill=mask_fill), recipe.read(
-            self._batch_transform, for_batch=True
-        )
+        for_samples = recipe.read(self._transform, mask_fill=mask_fill)
+        for_batches = recipe.read(self._batch_transform, for_batch=True)
+        return for_samples, for_batches
 
     def _described(self, recipes: tuple[Recipe, Recipe]) -> str:
-        return json.dumps(
-            [None if self._transform is None else recipes[0].description, recipes[1].description]
-        )
+        for_samples, for_batches = recipes
+        sample_steps = None if self._transform is None else for_samples.description
+        return json.dumps([sample_steps, for_batches.description])
 
     def _follow_changes(self) -> None:
         """Training loops change their objects between epochs, as with timm's `mixup_enabled`."""
@@ -293,9 +293,8 @@ class Loader:
     def _peek(self, samples: int, *, skips_batch_steps: bool = False) -> Batch:
         """A batch of the next pass's first samples, which counts in neither the state nor the times."""
         self._follow_changes()
-        return self._native.peek(
-            samples, self._host(self._read_recipes(), skips_batch_steps=skips_batch_steps)
-        )
+        host = self._host(self._read_recipes(), skips_batch_steps=skips_batch_steps)
+        return self._native.peek(samples, host)
 
     def _costs(self) -> Costs:
         return Costs.of(*self._recipes, self._native.times())
@@ -318,17 +317,19 @@ def _from_version_1(attributes: dict[str, Any]) -> dict[str, Any]:
 
 
 def _channels_last(images: Any) -> Any:
-    return np.moveaxis(images, -3, -1) if isinstance(images, np.ndarray) and images.ndim >= 4 else images
+    if isinstance(images, np.ndarray) and images.ndim >= 4:
+        return np.moveaxis(images, -3, -1)
+    return images
 
 
-def _whole(name: str, value: int, least: int, bits: int = 64) -> int:
-    if not least <= operator.index(value) < 2**bits:
-        most = "2**64 - 1" if bits == 64 else 2**bits - 1
-        raise UsageError(f"{name} must be from {least} to {most}, not {value}")
+def _checked_int(name: str, value: int, minimum: int, bits: int = 64) -> int:
+    if not minimum <= operator.index(value) < 2**bits:
+        maximum = "2**64 - 1" if bits == 64 else 2**bits - 1
+        raise UsageError(f"{name} must be from {minimum} to {maximum}, not {value}")
     return operator.index(value)
 
 
-def _choose(name: str, value: object, choices: Mapping[Any, object]) -> object:
+def _checked_choice(name: str, value: object, choices: Mapping[Any, object]) -> object:
     if value not in choices:
         guess = nearest(str(value), [choice for choice in choices if isinstance(choice, str)])
         hint = f"; did you mean {guess!r}?" if guess else ""

@@ -19,7 +19,8 @@ from shardpack._recipes.recipe import Description
 with needing("pillow", {"PIL"}, "preview needs Pillow"):
     from PIL import Image, ImageDraw, ImageFont
 
-_MIN_SIDE, _MAX_SIDE = 112, 224
+_MIN_SIDE = 112
+_MAX_SIDE = 224
 _PAGE_WIDTH = 1000
 _GAP = 6
 _CAPTION_HEIGHT = 18
@@ -36,11 +37,12 @@ def draw(
     if not views:
         raise UsageError("the transform gives nothing that can be drawn: it has no array of (H, W, C)")
     normalizations = _normalizations(recipe)
-    pictures = [
-        _to_bytes(view, normalizations[number % len(normalizations)]) for number, view in enumerate(views)
-    ]
+    pictures = []
+    for number, view in enumerate(views):
+        pictures.append(_to_bytes(view, normalizations[number % len(normalizations)]))
     for field in masks:
-        for picture, mask in zip(pictures, field if isinstance(field, list) else [field], strict=False):
+        view_masks = field if isinstance(field, list) else [field]
+        for picture, mask in zip(pictures, view_masks, strict=False):
             _tint(picture, mask, mask_fill)
     longest = max(max(picture.shape[1:3]) for picture in pictures)
     zoom = min(max(longest, _MIN_SIDE), _MAX_SIDE) / longest
@@ -56,10 +58,13 @@ def captions(labels: NDArray[Any], classes: Sequence[str], keys: Sequence[str]) 
 
     def caption(label: Any, key: str) -> str:
         if label.ndim == 0:
-            return f"{label:g}" if label.dtype.kind == "f" else name(label) if label >= 0 else key
+            if label.dtype.kind == "f":
+                return f"{label:g}"
+            return name(label) if label >= 0 else key
         shown = [at for at in np.argsort(-label, kind="stable") if label[at] > label.min() + _MIN_SHARE]
         shown = shown or np.flatnonzero(label).tolist()
-        return ", ".join(name(at) if label[at] == 1 else f"{name(at)} {label[at]:.0%}" for at in shown) or key
+        parts = [name(at) if label[at] == 1 else f"{name(at)} {label[at]:.0%}" for at in shown]
+        return ", ".join(parts) or key
 
     return list(map(caption, labels, keys))
 
@@ -86,7 +91,8 @@ def save(page: Image.Image, path: str | os.PathLike[str]) -> None:
 
 def _arrays(images: Any) -> Iterator[NDArray[Any]]:
     if isinstance(images, dict | list):
-        for part in images.values() if isinstance(images, dict) else images:
+        parts = images.values() if isinstance(images, dict) else images
+        for part in parts:
             yield from _arrays(part)
     elif isinstance(images, np.ndarray) and images.ndim == 5:
         yield from _arrays(list(images.swapaxes(0, 1)))
@@ -109,9 +115,8 @@ def _normalizations(steps: list[Description]) -> list[list[Description]]:
 
 def _to_bytes(images: NDArray[Any], normalizations: list[Description]) -> NDArray[np.uint8]:
     """RGB, with any `Normalize` undone. Values that are then on no usual scale are stretched."""
-    values = np.nan_to_num(images[..., :3] if images.shape[3] >= 3 else images[..., [0, 0, 0]]).astype(
-        np.float32
-    )
+    rgb = images[..., :3] if images.shape[3] >= 3 else images[..., [0, 0, 0]]
+    values = np.nan_to_num(rgb).astype(np.float32)
     if images.dtype != np.uint8:
         for step in reversed(normalizations):
             values = values * np.float32(step["std"]) + np.float32(step["mean"])
@@ -128,12 +133,14 @@ def _tint(pictures: NDArray[np.uint8], masks: NDArray[Any], fill: int) -> None:
     if masks.shape[:3] != pictures.shape[:3]:
         return
     if masks.ndim == 4 and masks.shape[3] >= 3:
-        colours, shown = masks[..., :3], masks[..., :3].any(axis=3)
+        colours = masks[..., :3]
+        shown = masks[..., :3].any(axis=3)
     else:
         values = masks if masks.ndim == 3 else masks[..., 0]
         # Steps of the golden ratio keep the hues of neighbouring values apart.
         palette = np.array([colorsys.hsv_to_rgb(value * 0.618034 % 1, 1, 255) for value in range(256)])
-        colours, shown = palette[values.astype(np.uint8)], values != 0
+        colours = palette[values.astype(np.uint8)]
+        shown = values != 0
         colours[values == fill] = 255
     pictures[shown] = pictures[shown] * (1 - _TINT) + colours[shown] * _TINT
 
@@ -149,11 +156,13 @@ def _page(strips: list[list[Image.Image]], texts: Sequence[str]) -> Image.Image:
     height = max(picture.height for picture in strips[0])
     columns = min(max(_PAGE_WIDTH // (width + _GAP), 1), len(strips))
     rows = -(-len(strips) // columns)
-    cell = width + _GAP, height + _CAPTION_HEIGHT + _GAP
-    page = Image.new("RGB", (columns * cell[0] + _GAP, rows * cell[1] + _GAP), "white")
+    cell_width = width + _GAP
+    cell_height = height + _CAPTION_HEIGHT + _GAP
+    page = Image.new("RGB", (columns * cell_width + _GAP, rows * cell_height + _GAP), "white")
     font = ImageFont.load_default(12)
     for number, (strip, text) in enumerate(zip(strips, texts, strict=True)):
-        left, top = _GAP + number % columns * cell[0], _GAP + number // columns * cell[1]
+        left = _GAP + number % columns * cell_width
+        top = _GAP + number // columns * cell_height
         # A picture of its own cuts a long caption off at the cell's edge.
         caption = Image.new("RGB", (width, _CAPTION_HEIGHT), "white")
         ImageDraw.Draw(caption).text((0, 2), " ".join(text[:200].split()), "black", font)

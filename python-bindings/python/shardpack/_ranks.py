@@ -20,15 +20,18 @@ def find_ranks(rank: int | None, world_size: int | None, *, for_now: bool = Fals
     LOCAL_RANK but no RANK, so its processes learn their ranks only when `fit` starts the process group.
     """
     if distributed := _started_distributed():
-        found = distributed.get_rank(), distributed.get_world_size()
+        found_rank = distributed.get_rank()
+        found_size = distributed.get_world_size()
     elif rank is None or world_size is None:
-        found = _variable("RANK"), _variable("WORLD_SIZE")
+        found_rank = _variable("RANK")
+        found_size = _variable("WORLD_SIZE")
     else:
-        found = rank, world_size
-    world_size = found[1] if world_size is None else world_size
-    world_size = 1 if world_size is None else world_size
+        found_rank = rank
+        found_size = world_size
+    if world_size is None:
+        world_size = 1 if found_size is None else found_size
     if rank is None:
-        rank = 0 if world_size == 1 else found[0]
+        rank = 0 if world_size == 1 else found_rank
     if rank is None and (task := find_task()) and task.world_size == world_size:
         rank = task.rank
     if rank is None and for_now:

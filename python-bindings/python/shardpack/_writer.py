@@ -63,7 +63,9 @@ class Writer:
             "threads": threads,
         }
         self._native = _native.Writer(locate(location, storage_options), keywords)
-        self._split, self._samples, self._state = split, 0, "open"
+        self._split = split
+        self._samples = 0
+        self._state = "open"
 
     def write(self, key: str, fields: Mapping[str, object], label: Label = None) -> None:
         """Adds a sample. Its arrays are copied, so they may be filled anew at once.
@@ -83,7 +85,7 @@ class Writer:
         if not isinstance(fields, Mapping):
             raise TypeError(f'fields are a dictionary such as {{"png": array}}, not {type(fields).__name__}')
         encoded = [(name, _fields.encode(name, value, key)) for name, value in fields.items()]
-        self._native.write(key, encoded, _plain(label, key))
+        self._native.write(key, encoded, _plain_label(label, key))
         self._samples += 1
 
     def close(self) -> dict[str, Any]:
@@ -125,10 +127,10 @@ class Writer:
         return f"<shardpack.Writer of {self._native.location}, split {self._split}: {samples}, {self._state}>"
 
 
-def _plain(label: Any, key: str) -> Any:
+def _plain_label(label: Any, key: str) -> Any:
     label = label.tolist() if hasattr(label, "tolist") else label
     if isinstance(label, list | tuple | set):
-        return [_plain(one, key) for one in label if one is not None and one != -1]
+        return [_plain_label(one, key) for one in label if one is not None and one != -1]
     if label is None or isinstance(label, str):
         return label
     if isinstance(label, numbers.Real) and label == -1:

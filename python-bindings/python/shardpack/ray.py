@@ -24,7 +24,7 @@ with needing("ray", {"ray", "pyarrow", "pandas"}, "shardpack.ray needs Ray Data"
 __all__ = ["pack", "read"]
 
 # Several for each core even out the load, and bound what a dead worker costs.
-_PARTS_A_CORE = 4
+_PARTS_PER_CORE = 4
 _BLOCK_BYTES = 32 << 20
 _COLUMNS = {"key": pyarrow.string(), "index": pyarrow.int64(), "label": pyarrow.int64()}
 
@@ -50,7 +50,7 @@ def pack(
         raise UsageError(
             "parts must be at least 1, and part, plan_only, repair and dry_run are for shardpack.pack"
         )
-    keywords = _anchored({**options, "quiet": True, "storage_options": storage_options})
+    keywords = _with_absolute_paths({**options, "quiet": True, "storage_options": storage_options})
     # Ray's type hints leave out the list of exceptions.
     retrying: dict[str, Any] = {"max_retries": retries, "retry_exceptions": [StorageError]}
     task = ray.remote(**retrying)(_step)
@@ -58,9 +58,10 @@ def pack(
     plan: dict[str, Any] = ray.get(start(keywords | {"plan_only": True}))
     if plan["unchanged"]:
         return plan | {"plan_only": False}
-    count = min(
-        plan["packed"]["shards"], parts or _PARTS_A_CORE * max(1, int(ray.cluster_resources().get("CPU", 1)))
-    )
+    if parts is None:
+        cores = max(1, int(ray.cluster_resources().get("CPU", 1)))
+        parts = _PARTS_PER_CORE * cores
+    count = min(plan["packed"]["shards"], parts)
     running = [start(keywords | {"part": f"{number}/{count}"}) for number in range(count)]
     samples = 0
     try:
@@ -74,8 +75,9 @@ def pack(
         for other in running:
             ray.cancel(other)
     report: dict[str, Any] = ray.get(start(keywords))
-    for warning in () if options.get("quiet") else report["warnings"]:
-        print(f"warning: {warning['message']}", file=sys.stderr)
+    if not options.get("quiet"):
+        for warning in report["warnings"]:
+            print(f"warning: {warning['message']}", file=sys.stderr)
     return report
 
 
@@ -88,15 +90,17 @@ def _absolute(location: Location) -> str:
     return os.fspath(location) if "://" in os.fspath(location) else os.path.abspath(location)
 
 
-def _anchored(keywords: dict[str, Any]) -> dict[str, Any]:
+def _with_absolute_paths(keywords: dict[str, Any]) -> dict[str, Any]:
     """Paths that do not exist here stay as they are, to be looked for inside the source."""
 
-    def anchor(value: Any) -> Any:
+    def absolute_if_local(value: Any) -> Any:
         return _absolute(value) if isinstance(value, str | os.PathLike) and os.path.exists(value) else value
 
-    keywords |= {name: anchor(keywords[name]) for name in ("labels", "list", "classes") if name in keywords}
+    for name in ("labels", "list", "classes"):
+        if name in keywords:
+            keywords[name] = absolute_if_local(keywords[name])
     folders = _pack_options.keywords({"with_": keywords.get("with_")})["with_"]
-    return keywords | {"with_": [f"{name}={anchor(folder)}" for name, folder in folders]}
+    return keywords | {"with_": [f"{name}={absolute_if_local(folder)}" for name, folder in folders]}
 
 
 def read(
@@ -132,9 +136,8 @@ class _Source(ray.data.Datasource):
         lists = {"labels": pyarrow.list_(pyarrow.int64())} if dataset.multi_label else {}
         self._dataset = dataset
         always = _COLUMNS | lists
-        self._schema = pyarrow.schema(
-            always | {name: pyarrow.large_binary() for name in fields if name not in always}
-        )
+        binary = {name: pyarrow.large_binary() for name in fields if name not in always}
+        self._schema = pyarrow.schema(always | binary)
 
     def get_name(self) -> str:
         return "Shardpack"

@@ -40,7 +40,7 @@ def dataset(loader: Loader) -> tf.data.Dataset:
     if len(loader._masks) > 1:
         raise UsageError("a tf.data.Dataset takes one field in masks; for more, iterate over the loader")
     is_native = all(step.native for step in loader.steps)
-    specs = _foreseen_specs(loader) if is_native else _observed_specs(loader)
+    specs = _inferred_specs(loader) if is_native else _observed_specs(loader)
     flat_specs = tf.nest.flatten(specs)
     passes = _Passes(loader)
 
@@ -61,15 +61,19 @@ def dataset(loader: Loader) -> tf.data.Dataset:
     return tf.data.Dataset.range(passes.length).map(batch).with_options(options)
 
 
-def _foreseen_specs(loader: Loader) -> tuple[Any, Any]:
+def _inferred_specs(loader: Loader) -> tuple[Any, Any]:
     outlines, has_views = loader._native.outlines()
     if any(channels is None or dtype is None for _, channels, dtype in outlines):
         return _observed_specs(loader)
-    shapes = [(None, *(size or (None, None))) for size, _, _ in outlines]
-    images = [tf.TensorSpec((*shape, it[1]), it[2]) for shape, it in zip(shapes, outlines, strict=True)]
-    masks = [tf.TensorSpec(shape, tf.int32) for shape in shapes]
+    images = []
+    masks = []
+    for size, channels, dtype in outlines:
+        height, width = size or (None, None)
+        images.append(tf.TensorSpec((None, height, width, channels), dtype))
+        masks.append(tf.TensorSpec((None, height, width), tf.int32))
     as_column = tuple if has_views else operator.itemgetter(0)
-    return as_column(images), as_column(masks) if loader._masks else _label_spec(loader)
+    targets = as_column(masks) if loader._masks else _label_spec(loader)
+    return as_column(images), targets
 
 
 def _label_spec(loader: Loader) -> tf.TensorSpec:
@@ -84,20 +88,20 @@ def _label_spec(loader: Loader) -> tf.TensorSpec:
 def _observed_specs(loader: Loader) -> tuple[Any, Any]:
     def spec(array: Any) -> tf.TensorSpec:
         # Samples that share a batch must have one size, but a single image may have any.
-        is_free = loader.batch_size == 1 and array.ndim >= 3
-        return tf.TensorSpec(
-            (None, None, None, *array.shape[3:]) if is_free else (None, *array.shape[1:]), array.dtype
-        )
+        if loader.batch_size == 1 and array.ndim >= 3:
+            return tf.TensorSpec((None, None, None, *array.shape[3:]), array.dtype)
+        return tf.TensorSpec((None, *array.shape[1:]), array.dtype)
 
-    specs: tuple[Any, Any] = tf.nest.map_structure(spec, _columns(loader._peek(min(loader.batch_size, 2))))
+    batch = loader._peek(min(loader.batch_size, 2))
+    specs: tuple[Any, Any] = tf.nest.map_structure(spec, _columns(batch))
     return specs
 
 
 def _columns(batch: Batch) -> tuple[Any, Any]:
     """tf.data would take a list for one tensor, so views become a tuple."""
     masks = [map_leaves(lambda mask: mask.astype(np.int32), field) for field in batch.masks.values()]
-    images, targets = (_with_tuples(column) for column in (batch.images, masks[0] if masks else batch.labels))
-    return images, targets
+    targets = masks[0] if masks else batch.labels
+    return _with_tuples(batch.images), _with_tuples(targets)
 
 
 def _with_tuples(column: Any) -> Any:

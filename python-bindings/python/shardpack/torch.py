@@ -97,7 +97,8 @@ class ImageFolder(torch.utils.data.Dataset[tuple[Any, Any]]):
             if path not in index_of:
                 raise UsageError(f"{path!r} is not the source path of a sample in {self._dataset!r}")
         labels = np.array([operator.index(label) for _, label in samples], np.int64)
-        self._indices, self._labels = np.array([index_of[path] for path, _ in samples], np.int64), labels
+        self._indices = np.array([index_of[path] for path, _ in samples], np.int64)
+        self._labels = labels
         self._chosen_by_user = True
         for stale in ("_samples", "targets"):
             vars(self).pop(stale, None)
@@ -134,9 +135,13 @@ class ImageFolder(torch.utils.data.Dataset[tuple[Any, Any]]):
     def _item(self, sample: Sample, label: int) -> tuple[Any, Any]:
         if self._program is not None:
             image = self._program.run(sample)
+        elif self.transform is not None:
+            image = self.transform(_decode(sample))
         else:
-            image = _decode(sample) if self.transform is None else self.transform(_decode(sample))
-        return image, label if self.target_transform is None else self.target_transform(label)
+            image = _decode(sample)
+        if self.target_transform is not None:
+            return image, self.target_transform(label)
+        return image, label
 
     def __getstate__(self) -> dict[str, Any]:
         state = vars(self).copy()
@@ -177,7 +182,9 @@ class _NativeProgram:
     def _read(self, transform: Any) -> None:
         latest = recipe.read(transform)
         self._native = _native.Program(json.dumps(latest.description))
-        self._transform, self._recipe, self._process = transform, latest, os.getpid()
+        self._transform = transform
+        self._recipe = latest
+        self._process = os.getpid()
 
     def run(self, sample: Sample) -> Any:
         # Each worker has a seed of its own for PyTorch's generator, and another in each epoch.
@@ -307,8 +314,10 @@ class Loader(_loader.Loader):
             yield (*pair, batches.as_tensor(batch.masks)) if batch.masks else pair
 
     def _pinning(self) -> Callable[[Any], Any] | None:
-        devices = (it for it in (torch.cuda, torch.xpu) if self.pin_memory and it.is_available())
-        if (module := next(devices, None)) is None:
+        if not self.pin_memory:
+            return None
+        available = (module for module in (torch.cuda, torch.xpu) if module.is_available())
+        if (module := next(available, None)) is None:
             return None
         # Each thread has a current device of its own, and pinning makes a context on that one.
         device = module.current_device() if module.is_initialized() else None

@@ -47,9 +47,11 @@ class Layout:
 
 def as_tensor(value: Any) -> Any:
     """For labels and masks, which have no layout."""
-    return map_leaves(
-        lambda it: sys.modules["torch"].from_numpy(it) if isinstance(it, np.ndarray) else it, value
-    )
+
+    def tensor(leaf: Any) -> Any:
+        return sys.modules["torch"].from_numpy(leaf) if isinstance(leaf, np.ndarray) else leaf
+
+    return map_leaves(tensor, value)
 
 
 def as_array(value: Any) -> Any:
@@ -59,12 +61,12 @@ def as_array(value: Any) -> Any:
 def collate(items: Sequence[Any], layout: Layout, *, as_tensors: bool) -> Any:
     """Stacks as a `DataLoader` does, but with the channels of images where the loader has them."""
     first = items[0]
-    if any(_outline(item) != _outline(first) for item in items):
-        other = next(item for item in items if _outline(item) != _outline(first))
-        raise UsageError(
-            f"the transform gives {forms.describe(first)} for one sample and {forms.describe(other)} for "
-            "another, which cannot be stacked; make them the same size, with the same parts"
-        )
+    for other in items:
+        if _structure(other) != _structure(first):
+            raise UsageError(
+                f"the transform gives {forms.describe(first)} for one sample and {forms.describe(other)} for "
+                "another, which cannot be stacked; make them the same size, with the same parts"
+            )
     if isinstance(first, Mapping):
         return {
             name: collate([item[name] for item in items], layout, as_tensors=as_tensors) for name in first
@@ -84,9 +86,11 @@ def collate(items: Sequence[Any], layout: Layout, *, as_tensors: bool) -> Any:
     return list(items)
 
 
-def _outline(value: Any) -> object:
+def _structure(value: Any) -> object:
     if isinstance(value, Mapping):
         return set(value)
     if isinstance(value, list | tuple):
         return len(value)
-    return (value.mode, value.size) if forms.is_pillow(value) else tuple(getattr(value, "shape", ()))
+    if forms.is_pillow(value):
+        return value.mode, value.size
+    return tuple(getattr(value, "shape", ()))

@@ -66,8 +66,9 @@ def to_frame(value: Any, *, narrowing: bool = False) -> Frame | None:
         return None
     if frame.pixels.dtype in _NATIVE_TYPES:
         return frame
-    is_float = frame.pixels.dtype.kind == "f"
-    return Frame(frame.pixels.astype(np.float32), frame.form) if narrowing and is_float else None
+    if not narrowing or frame.pixels.dtype.kind != "f":
+        return None
+    return Frame(frame.pixels.astype(np.float32), frame.form)
 
 
 def has_channels_last(image: Any) -> bool:

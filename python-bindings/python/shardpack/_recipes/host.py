@@ -86,7 +86,9 @@ def _finish_in_python(run: Run, image: Any, masks: Masks, seed: int) -> tuple[An
     warnings.warn(f"{given}, so the steps after it run in Python", RuntimeWarning, stacklevel=1)
     rest = [python_step(step, has_masks=bool(masks)) for step in run.rest]
     image, masks = _run_steps(rest, image, masks, seed + len(run.steps))
-    return (forms.to_object(image) if isinstance(image, Frame) else image), masks
+    if isinstance(image, Frame):
+        image = forms.to_object(image)
+    return image, masks
 
 
 def _check_masks(name: str, image: Frame, masks: Masks) -> None:
@@ -157,7 +159,9 @@ class BatchHost(SampleHost):
         self, images: Any, labels: Any, masks: Any, steps: list[tuple[int, int]]
     ) -> tuple[Any, Any, Any]:
         _keep_torch_to_this_thread()
-        for place, seed in [] if self.skips_batch_steps else steps:
+        if self.skips_batch_steps:
+            steps = []
+        for place, seed in steps:
             if run := self.batch_recipe.runs.get(place):
                 images, labels = self._call(run.steps[0], images, labels)
             else:
@@ -169,8 +173,8 @@ class BatchHost(SampleHost):
         return images, labels, masks
 
     def _call(self, step: PythonStep, images: Any, labels: Any) -> tuple[Any, Any]:
-        is_torchs = any(derives_from(step.target, library) for library in ("torch", "timm", "torchvision"))
-        if self.as_tensors or is_torchs:
+        uses_torch = any(derives_from(step.target, library) for library in ("torch", "timm", "torchvision"))
+        if self.as_tensors or uses_torch:
             images, labels = self.layout.to_tensors(images), batches.as_tensor(labels)
         result = _timed(step, step.target, images, labels)
         if not isinstance(result, list | tuple) or len(result) != 2:
@@ -193,9 +197,10 @@ class BatchHost(SampleHost):
             )
         if are_ids and not np.all((labels >= 0) & (labels < classes)):
             raise UsageError(f"MixUp and CutMix need labels from 0 to {classes - 1}; give them num_classes")
-        rows = np.array(labels[:, None] == np.arange(classes) if are_ids else labels, np.float32, order="C")
+        if are_ids:
+            labels = labels[:, None] == np.arange(classes)
+        rows = np.array(labels, np.float32, order="C")
         images = np.require(images, requirements=["C", "W"])
-        _native.mix(
-            json.dumps(self.batch_recipe.description), place, seed, images, self.layout.channels_first, rows
-        )
+        description = json.dumps(self.batch_recipe.description)
+        _native.mix(description, place, seed, images, self.layout.channels_first, rows)
         return images, rows

@@ -57,7 +57,10 @@ def _resize_as_convnext(processor: Any) -> list[T.Transform]:
 def _processor(processor: Any, resize: list[T.Transform]) -> T.Transform:
     if getattr(processor, "do_pad", False):
         raise Unmatched("do_pad is not native")
-    steps = [Extension("ToRgb"), *resize] if getattr(processor, "do_convert_rgb", False) else [*resize]
+    steps: list[T.Transform] = []
+    if getattr(processor, "do_convert_rgb", False):
+        steps.append(Extension("ToRgb"))
+    steps += resize
     if getattr(processor, "do_center_crop", False):
         sides = _sides(processor.crop_size)
         steps.append(_crop(processor, (sides.get("height"), sides.get("width"))))

@@ -28,11 +28,11 @@ def _convert_mode(step: Any, context: Context) -> T.Transform:
     return Extension("ToRgb") if step.mode == "RGB" else T.Grayscale()
 
 
-def _by_chance(step: Any, _: Context) -> T.Transform:
+def _random_apply(step: Any, _: Context) -> T.Transform:
     return T.RandomApply([step.transf], step.p)
 
 
-CONTAINERS: dict[str, Translate] = {"color_jitter": _by_chance, "gray_scale": _by_chance}
+CONTAINERS: dict[str, Translate] = {"color_jitter": _random_apply, "gray_scale": _random_apply}
 
 STEPS: dict[str, Translate] = {
     "ResizeKeepRatio": _resize_keep_ratio,

@@ -59,8 +59,10 @@ class Recipe:
     """Whether any step is from `shardpack.transforms`."""
 
     def is_same_as(self, other: "Recipe") -> bool:
-        targets = [[id(it.python.target) for it in recipe.entries if it.python] for recipe in (self, other)]
-        return self.description == other.description and targets[0] == targets[1]
+        return self.description == other.description and self._target_ids() == other._target_ids()
+
+    def _target_ids(self) -> list[int]:
+        return [id(entry.python.target) for entry in self.entries if entry.python]
 
 
 def read(transform: object, *, mask_fill: int | None = None, for_batch: bool = False) -> Recipe:
@@ -133,7 +135,8 @@ class _Reader:
         if isinstance(container, _RANDOM_CONTAINERS):
             return self._random_container(container, rest)
 
-        name, first = libraries.name_of(step), self._places
+        name = libraries.name_of(step)
+        first = self._places
         described = self._leaf(step if is_own else self._translated(step))
         self.recipe.entries.append(Entry(Step(name, native=True), range(first, self._places)))
         return described
@@ -178,7 +181,9 @@ class _Reader:
         return container._description() | {"transforms": inner}
 
     def _branches(self, branches: Sequence[Any], after: list[Any] | None) -> list[list[Description]]:
-        before, described, ends = self._form, [], set()
+        before = self._form
+        described = []
+        ends = set()
         for branch in branches:
             self._form = before
             described.append(self.sequence([branch], after))

@@ -38,7 +38,8 @@ class Costs:
         in_steps = sum(step.seconds for run in runs for step in run.steps)
         hosted = sum(sum(sample_seconds[place : place + 1]) for place in recipe.runs)
         gil_wait = hosted * waited / (waited + in_steps) if in_steps else 0.0
-        return cls(decoding, writing, steps, gil_wait, waited / max(sum(run.calls for run in runs), 1))
+        calls = sum(run.calls for run in runs)
+        return cls(decoding, writing, steps, gil_wait, waited / max(calls, 1))
 
     @property
     def total(self) -> float:
@@ -79,16 +80,16 @@ class Costs:
     def table(self, *, decodes: bool) -> str:
         rows = self.steps
         if decodes:
-            first, last = Step("(decoding)", native=True), Step("(writing the batch)", native=True)
+            first = Step("(decoding)", native=True)
+            last = Step("(writing the batch)", native=True)
             rows = [(first, self.decoding), *rows, (last, self.writing)]
         if not rows:
             return "Nothing is decoded, since transform is None."
         lines = [("Step", "Runs in", "Time", "Why" if any(step.reason for step, _ in rows) else "")]
         for step, seconds in rows:
             share = f"{seconds / self.total:4.0%}" if self.total else "   -"
-            lines.append(
-                (_printable(step.name), "Rust" if step.native else "Python", share, step.reason or "")
-            )
+            language = "Rust" if step.native else "Python"
+            lines.append((_printable(step.name), language, share, step.reason or ""))
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
         table = ["  ".join(map(str.ljust, line, widths)).rstrip() for line in lines]
         ending = self.summary() if self.total else "Times are shown once batches have run."

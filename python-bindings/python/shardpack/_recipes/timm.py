@@ -40,16 +40,19 @@ def _with_each_filter(step: Any, context: Context, make: Callable[[Any], T.Trans
 
 
 def _random_resized_crop(step: Any, context: Context) -> T.Transform:
-    return _with_each_filter(
-        step, context, lambda it: T.RandomResizedCrop(step.size, step.scale, step.ratio, it)
-    )
+    def crop(interpolation: Any) -> T.Transform:
+        return T.RandomResizedCrop(step.size, step.scale, step.ratio, interpolation)
+
+    return _with_each_filter(step, context, crop)
 
 
 def _resize_keep_ratio(step: Any, context: Context) -> T.Transform:
     scales_area = bool(step.random_scale_area)
-    return _with_each_filter(
-        step, context, lambda it: resize_keeping_ratio(step, it, scales_area=scales_area)
-    )
+
+    def resize(interpolation: str) -> T.Transform:
+        return resize_keeping_ratio(step, interpolation, scales_area=scales_area)
+
+    return _with_each_filter(step, context, resize)
 
 
 def _operation(operation: Any) -> dict[str, object]:
@@ -57,9 +60,12 @@ def _operation(operation: Any) -> dict[str, object]:
     name = getattr(operation, "name", None)
     if type(operation) is not module.AugmentOp or name not in _OPERATIONS:
         raise Unmatched(f"its operation {name or type(operation).__name__} is not native")
-    functions = operation.aug_fn, operation.level_fn
-    is_own = getattr(functions[0], "__module__", None) == module.__name__
-    if not is_own or not _are_alike(functions, (module.NAME_TO_OP[name], module.LEVEL_TO_ARG[name])):
+    is_unchanged = (
+        getattr(operation.aug_fn, "__module__", None) == module.__name__
+        and _are_alike(operation.aug_fn, module.NAME_TO_OP[name])
+        and _are_alike(operation.level_fn, module.LEVEL_TO_ARG[name])
+    )
+    if not is_unchanged:
         raise Unmatched(f"its operation {name} has been changed")
 
     magnitude = parse.number("magnitude", operation.magnitude)
@@ -85,12 +91,13 @@ def _operation(operation: Any) -> dict[str, object]:
     }
 
 
-def _are_alike(first: tuple[Any, ...], second: tuple[Any, ...]) -> bool:
+def _are_alike(first: object, second: object) -> bool:
     """Compares functions. Pickling makes a copy of a `functools.partial`, which is then equal to no other."""
-    parts = [
-        [(getattr(it, "func", it), getattr(it, "keywords", None)) for it in side] for side in (first, second)
-    ]
-    return parts[0] == parts[1]
+
+    def parts(function: object) -> tuple[object, object]:
+        return getattr(function, "func", function), getattr(function, "keywords", None)
+
+    return parts(first) == parts(second)
 
 
 def _rand_augment(step: Any, _: Context) -> T.Transform:

@@ -62,9 +62,9 @@ def _resize(step: Any, context: Context) -> T.Transform:
 
 
 def _random_resize(step: Any, context: Context) -> T.Transform:
-    least, past = parse.pixels("min_size and max_size", (step.min_size, step.max_size), (2,))
+    min_size, max_size = parse.pixels("min_size and max_size", (step.min_size, step.max_size), (2,))
     interpolation = resizing_filter(step.interpolation, context, step.antialias)
-    return Extension("RandomResize", min_size=least, max_size=past, interpolation=interpolation)
+    return Extension("RandomResize", min_size=min_size, max_size=max_size, interpolation=interpolation)
 
 
 def _random_resized_crop(step: Any, context: Context) -> T.Transform:
@@ -77,7 +77,8 @@ def _random_crop(step: Any, context: Context) -> T.Transform:
     if is_v2(type(step)) and padding is not None:
         left, right, top, bottom = padding
         padding = left, top, right, bottom
-    edges, outside = parse.edges(padding, least=None), (_fill(step, context), step.padding_mode)
+    edges = parse.edges(padding, minimum=None)
+    outside = (_fill(step, context), step.padding_mode)
     # v1 pads twice where v2 pads once, and a mirror of a mirror is another picture.
     mirrors_twice = (
         step.pad_if_needed and not is_v2(type(step)) and step.padding_mode in ("reflect", "symmetric")
@@ -100,8 +101,8 @@ def _grayscale(step: Any, context: Context) -> T.Transform:
 
 
 def _random_rotation(step: Any, context: Context) -> T.Transform:
-    least, greatest = step.degrees
-    if step.expand and least == greatest and least % 180 == 90 and _is_v1_on_tensor(step, context):
+    low, high = step.degrees
+    if step.expand and low == high and low % 180 == 90 and _is_v1_on_tensor(step, context):
         raise Unmatched("v1 may add a border to a tensor's quarter turn; v2's is native")
     return T.RandomRotation(step.degrees, step.interpolation, step.expand, step.center, _fill(step, context))
 
@@ -136,10 +137,8 @@ def _random_erasing(step: Any, _: Context) -> T.Transform:
 
 
 def _normalize(step: Any, _: Context) -> T.Transform:
-    if any(
-        math.prod(getattr(value, "shape", ())) > 1
-        for value in [*parse.items(step.mean), *parse.items(step.std)]
-    ):
+    values = [*parse.items(step.mean), *parse.items(step.std)]
+    if any(math.prod(getattr(value, "shape", ())) > 1 for value in values):
         raise Unmatched("a mean or std for each pixel is not native")
     return T.Normalize(step.mean, step.std)
 

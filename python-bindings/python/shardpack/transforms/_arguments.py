@@ -17,7 +17,7 @@ Numbers: TypeAlias = float | Sequence[float]
 
 # Pillow's numbers for its filters.
 _FILTERS = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic", 4: "box", 5: "hamming"}
-_LARGEST_FLOAT32 = 3e38
+_MAX_FLOAT32 = 3e38
 
 
 def numbers(name: str, value: Any, counts: tuple[int, ...] | None = None) -> tuple[float, ...]:
@@ -25,10 +25,9 @@ def numbers(name: str, value: Any, counts: tuple[int, ...] | None = None) -> tup
         found = tuple(map(float, items(value)))
     except (TypeError, ValueError):
         found = (math.nan,)
-    if not all(abs(number) < _LARGEST_FLOAT32 for number in found):
-        raise UsageError(
-            f"{name} must be {'a finite number' if counts == (1,) else 'finite numbers'}, not {value!r}"
-        )
+    if not all(abs(number) < _MAX_FLOAT32 for number in found):
+        wanted = "a finite number" if counts == (1,) else "finite numbers"
+        raise UsageError(f"{name} must be {wanted}, not {value!r}")
     if counts is not None and len(found) not in counts:
         how_many = "one number" if counts == (1,) else f"{' or '.join(map(str, counts))} numbers"
         raise UsageError(f"{name} must be {how_many}, not {value!r}")
@@ -45,14 +44,15 @@ def whole(name: str, value: Any) -> int:
     return operator.index(value)
 
 
-def pixels(name: str, value: Any, counts: tuple[int, ...], least: int | None = 1) -> tuple[int, ...]:
+def pixels(name: str, value: Any, counts: tuple[int, ...], minimum: int | None = 1) -> tuple[int, ...]:
     try:
         found = tuple(map(operator.index, items(value)))
     except TypeError:
         found = ()
-    lowest = -(2**31) if least is None else least
+    lowest = -(2**31) if minimum is None else minimum
     if len(found) not in counts or not all(lowest <= length < 2**31 for length in found):
-        how_many, limit = " or ".join(map(str, counts)), "" if least is None else f", from {least} up"
+        how_many = " or ".join(map(str, counts))
+        limit = "" if minimum is None else f", from {minimum} up"
         raise UsageError(f"{name} must be {how_many} whole numbers of pixels{limit}, not {value!r}")
     return found
 
@@ -62,9 +62,9 @@ def pair_of_pixels(name: str, value: Size) -> tuple[int, int]:
     return sides[0], sides[-1]
 
 
-def edges(value: Size | None, least: int | None) -> tuple[int, ...]:
+def edges(value: Size | None, minimum: int | None) -> tuple[int, ...]:
     """Left, top, right and bottom, from one number, two or four."""
-    given = pixels("padding", 0 if value is None else value, (1, 2, 4), least)
+    given = pixels("padding", 0 if value is None else value, (1, 2, 4), minimum)
     return given * (4 // len(given))
 
 

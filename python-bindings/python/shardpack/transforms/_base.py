@@ -27,7 +27,7 @@ class Transform:
 
 
 def checked(initialize: Callable[P, None]) -> Callable[P, None]:
-    """Makes an `__init__` name its step in a complaint about an argument, and suggest a mistyped keyword."""
+    """Makes an `__init__` name its step in an error about an argument, and suggest a mistyped keyword."""
     name = initialize.__qualname__.removesuffix(".__init__")
     suggest = suggesting(initialize)
 

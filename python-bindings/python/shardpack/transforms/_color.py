@@ -30,10 +30,10 @@ class ColorJitter(Transform):
 def _jitter(name: str, value: Numbers | None, centre: float) -> tuple[float, float] | None:
     if value is None:
         return None
-    least, greatest = parse.around(name, value, centre)
+    low, high = parse.around(name, value, centre)
     if centre == 1 and len(parse.numbers(name, value)) == 1:
-        least = max(least, 0.0)
-    return None if least == greatest == centre else (least, greatest)
+        low = max(low, 0.0)
+    return None if low == high == centre else (low, high)
 
 
 class Grayscale(Transform):

@@ -71,5 +71,6 @@ class Lambda(Transform):
     def __init__(self, function: Callable[..., Any], rng: bool = False) -> None:
         if not callable(function):
             raise UsageError(f"function must be callable, not {function!r}")
-        self._function, self._takes_rng = function, bool(rng)
+        self._function = function
+        self._takes_rng = bool(rng)
         super().__init__(function=function, rng=bool(rng))

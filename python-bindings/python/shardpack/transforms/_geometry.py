@@ -49,7 +49,7 @@ class RandomCrop(Transform):
     ) -> None:
         super().__init__(
             size=parse.pair_of_pixels("size", size),
-            padding=parse.edges(padding, least=0),
+            padding=parse.edges(padding, minimum=0),
             pad_if_needed=bool(pad_if_needed),
             fill=parse.colour(fill),
             padding_mode=parse.padding_mode_name(padding_mode),
@@ -89,7 +89,7 @@ class Pad(Transform):
         self, padding: Size, fill: Numbers | None = 0, padding_mode: PaddingMode = "constant"
     ) -> None:
         super().__init__(
-            padding=parse.edges(padding, least=None),
+            padding=parse.edges(padding, minimum=None),
             fill=parse.colour(fill),
             padding_mode=parse.padding_mode_name(padding_mode),
         )
