@@ -7,26 +7,23 @@ use shardpack_augment::{Array, ArrayData, Dtype, Form, Shape};
 use shardpack_codec::memory::reserve;
 use shardpack_codec::{ValueData, Values};
 
-/// The names by which Python knows the forms.
-const FORMS: [(Form, &str); 4] = [
-    (Form::Pillow, "pillow"),
-    (Form::Array, "array"),
-    (Form::Tensor, "tensor"),
-    (Form::TvImage, "tv_image"),
-];
-
+/// The name by which Python knows a form.
 pub(crate) fn form_name(form: Form) -> &'static str {
-    FORMS
-        .iter()
-        .find(|(known, _)| *known == form)
-        .map_or("array", |(_, name)| name)
+    match form {
+        Form::Pillow => "pillow",
+        Form::Array => "array",
+        Form::Tensor => "tensor",
+        Form::TvImage => "tv_image",
+    }
 }
 
 pub(crate) fn form_named(name: &str) -> Form {
-    FORMS
-        .iter()
-        .find(|(_, known)| *known == name)
-        .map_or(Form::Array, |(form, _)| *form)
+    match name {
+        "pillow" => Form::Pillow,
+        "tensor" => Form::Tensor,
+        "tv_image" => Form::TvImage,
+        _ => Form::Array,
+    }
 }
 
 fn shaped<'py, T: Element>(
@@ -58,9 +55,11 @@ pub(crate) fn mask_to_python(py: Python<'_>, mask: Values) -> PyResult<Bound<'_,
 /// The array is contiguous and (H, W, C).
 pub(crate) fn mask_from_python(array: &Bound<'_, PyAny>) -> PyResult<Values> {
     let ([height, width, channels], data) = if holds::<u8>(array) {
-        copied(array).map(|(shape, values)| (shape, ValueData::U8(values)))?
+        let (shape, values) = copied(array)?;
+        (shape, ValueData::U8(values))
     } else {
-        copied(array).map(|(shape, values)| (shape, ValueData::U16(values)))?
+        let (shape, values) = copied(array)?;
+        (shape, ValueData::U16(values))
     };
     Ok(Values {
         height: height as u32,
@@ -98,12 +97,13 @@ pub(crate) fn image_from_python(array: &Bound<'_, PyAny>, channels_first: bool) 
     } else {
         (third, [first, second])
     };
+    let shape = Shape {
+        size: size.map(|length| length as u32),
+        channels,
+        dtype,
+    };
     Ok(Array {
-        shape: Shape {
-            size: size.map(|length| length as u32),
-            channels,
-            dtype,
-        },
+        shape,
         channels_first,
         data,
     })
@@ -116,7 +116,7 @@ fn holds<T: Element>(array: &Bound<'_, PyAny>) -> bool {
 fn copied<T: Element + Copy>(array: &Bound<'_, PyAny>) -> PyResult<([usize; 3], Vec<T>)> {
     let array: PyReadonlyArray3<T> = array.extract()?;
     let values = array.as_slice()?;
-    let _room =
-        reserve(size_of_val(values)).map_err(|error| PyMemoryError::new_err(error.to_string()))?;
+    let reservation = reserve(size_of_val(values));
+    let _reservation = reservation.map_err(|error| PyMemoryError::new_err(error.to_string()))?;
     Ok((array.as_array().dim().into(), values.to_vec()))
 }

@@ -6,7 +6,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList};
 use shardpack_augment::Applied;
 use shardpack_loader_core::hosting::{Draft, DraftImages};
-use shardpack_loader_core::{ImageData, Images, Labels, MaskData, Masks};
+use shardpack_loader_core::{ImageData, Labels, MaskData, Masks};
 
 use crate::arrays::values_array;
 use crate::buffer::lend_array;
@@ -20,10 +20,12 @@ pub(crate) struct Batch {
     /// (B, H, W, C), or a list of those for Views; None if there is no transform.
     #[pyo3(get)]
     images: Py<PyAny>,
-    /// int64 with -1 for no label; float32 for a target, or as (B, classes) for lists of labels and mixed ones.
+    /// int64 with -1 for no label; float32 for a target, or as (B, classes) for lists of labels and
+    /// mixed ones.
     #[pyo3(get)]
     labels: Py<PyAny>,
-    /// For each name in `masks`, (B, H, W) or (B, H, W, C) of the stored values, or a list of those for Views.
+    /// For each name in `masks`, (B, H, W) or (B, H, W, C) of the stored values, or a list of those
+    /// for Views.
     #[pyo3(get)]
     masks: Py<PyAny>,
     #[pyo3(get, name = "_substitutions")]
@@ -46,18 +48,12 @@ impl Batch {
         draft: Draft,
         host: Option<&Bound<'_, PyAny>>,
     ) -> PyResult<Self> {
-        let Draft {
-            samples,
-            labels,
-            views,
-            has_views,
-            substitutions,
-            later_steps,
-            ..
-        } = draft;
-        let (mut images, mut applied, mut masks) =
-            (Vec::new(), Vec::new(), Vec::<(String, Vec<_>)>::new());
-        for view in views {
+        let has_views = draft.has_views;
+        let mut images = Vec::new();
+        let mut applied = Vec::new();
+        // Each field's name, and its column in each view.
+        let mut masks: Vec<(String, Vec<_>)> = Vec::new();
+        for view in draft.views {
             let (column, of_view) = image_column(py, view.images, host)?;
             images.push(column);
             applied.push(of_view);
@@ -72,23 +68,19 @@ impl Batch {
             by_name.set_item(name, per_view(py, columns, has_views)?)?;
         }
 
-        let labels = label_column(py, labels, samples.len())?;
-        let mut columns = (per_view(py, images, has_views)?, labels, by_name.into_any());
+        let mut labels = label_column(py, draft.labels, draft.samples.len())?;
+        let mut images = per_view(py, images, has_views)?;
+        let mut masks = by_name.into_any();
         if let Some(host) = host {
-            columns = call_method(
-                host,
-                "finish",
-                (columns.0, columns.1, columns.2, later_steps),
-            )?
-            .extract()?;
+            let arguments = (images, labels, masks, draft.later_steps);
+            (images, labels, masks) = call_method(host, "finish", arguments)?.extract()?;
         }
-        let (images, labels, masks) = (columns.0.unbind(), columns.1.unbind(), columns.2.unbind());
         Ok(Self {
-            images,
-            labels,
-            masks,
-            substitutions,
-            samples,
+            images: images.unbind(),
+            labels: labels.unbind(),
+            masks: masks.unbind(),
+            substitutions: draft.substitutions,
+            samples: draft.samples,
             applied,
             has_views,
         })
@@ -100,16 +92,12 @@ impl Batch {
         py: Python<'py>,
         values: impl Fn(&Applied) -> [T; N],
     ) -> PyResult<Bound<'py, PyAny>> {
-        let column = |view: &Vec<Applied>| {
-            Ok(PyArray1::from_iter(py, view.iter().flat_map(&values))
-                .reshape([view.len(), N])?
-                .into_any())
-        };
-        per_view(
-            py,
-            self.applied.iter().map(column).collect::<PyResult<_>>()?,
-            self.has_views,
-        )
+        let mut columns = Vec::new();
+        for view in &self.applied {
+            let flat = PyArray1::from_iter(py, view.iter().flat_map(&values));
+            columns.push(flat.reshape([view.len(), N])?.into_any());
+        }
+        per_view(py, columns, self.has_views)
     }
 }
 
@@ -131,19 +119,14 @@ fn image_column<'py>(
     host: Option<&Bound<'py, PyAny>>,
 ) -> PyResult<(Bound<'py, PyAny>, Vec<Applied>)> {
     match images {
-        DraftImages::Stacked(Images {
-            shape,
-            data,
-            applied,
-            ..
-        }) => {
-            let array = match data {
-                ImageData::U8(values) => lend_array(py, shape, values),
-                ImageData::F16(values) => lend_array(py, shape, values),
-                ImageData::F32(values) => lend_array(py, shape, values),
+        DraftImages::Stacked(images) => {
+            let array = match images.data {
+                ImageData::U8(values) => lend_array(py, images.shape, values),
+                ImageData::F16(values) => lend_array(py, images.shape, values),
+                ImageData::F32(values) => lend_array(py, images.shape, values),
                 other => Err(unknown(other)),
             };
-            Ok((array?, applied))
+            Ok((array?, images.applied))
         }
         DraftImages::Other(objects, applied) => {
             let objects: Vec<_> = objects.into_iter().map(object_of).collect();
@@ -184,13 +167,8 @@ impl Batch {
     /// Each sample's key.
     #[getter]
     fn keys(&self, py: Python<'_>) -> PyResult<Vec<String>> {
-        py.detach(|| {
-            self.samples
-                .iter()
-                .map(|sample| sample.key())
-                .collect::<Result<_, _>>()
-        })
-        .map_err(raise)
+        let keys = self.samples.iter().map(|sample| sample.key());
+        py.detach(|| keys.collect::<Result<_, _>>()).map_err(raise)
     }
 
     /// The samples as they are stored.
@@ -216,20 +194,16 @@ impl Batch {
     }
 
     fn __repr__(&self, py: Python<'_>) -> PyResult<String> {
-        let images = match self.images.bind(py) {
-            images if images.is_none() => "not decoded".into(),
-            images if images.hasattr("shape")? => {
-                format!(
-                    "images {} {}",
-                    images.getattr("shape")?,
-                    images.getattr("dtype")?
-                )
-            }
-            images => format!("images as a {}", images.get_type().name()?),
+        let images = self.images.bind(py);
+        let images = if images.is_none() {
+            "not decoded".into()
+        } else if images.hasattr("shape")? {
+            let shape = images.getattr("shape")?;
+            format!("images {shape} {}", images.getattr("dtype")?)
+        } else {
+            format!("images as a {}", images.get_type().name()?)
         };
-        Ok(format!(
-            "<shardpack.Batch of {} samples, {images}>",
-            self.samples.len()
-        ))
+        let count = self.samples.len();
+        Ok(format!("<shardpack.Batch of {count} samples, {images}>"))
     }
 }

@@ -26,12 +26,10 @@ impl Buffer {
         flags: c_int,
     ) -> PyResult<()> {
         let bytes = &this.get().0;
-        let (start, length) = (
-            bytes.as_ptr().cast_mut().cast(),
-            bytes.len() as ffi::Py_ssize_t,
-        );
-        // SAFETY: Python passes a valid view. The view takes a reference to `this`, whose bytes never
-        // change or move, and it is marked read-only.
+        let start = bytes.as_ptr().cast_mut().cast();
+        let length = bytes.len() as ffi::Py_ssize_t;
+        // SAFETY: Python passes a valid view. The view takes a reference to `this`, whose bytes
+        // never change or move, and it is marked read-only.
         match unsafe { ffi::PyBuffer_FillInfo(view, this.as_ptr(), start, length, 1, flags) } {
             0 => Ok(()),
             _ => Err(PyErr::fetch(this.py())),
@@ -50,7 +48,8 @@ pub(crate) fn bytes<'py>(
     sample: &Sample,
     data: &[u8],
 ) -> PyResult<Bound<'py, PyBytes>> {
-    let _room = reserve(data.len()).map_err(|error| raise(sample.blame(Error::usage(error))))?;
+    let no_memory = |error| raise(sample.blame(Error::usage(error)));
+    let _reservation = reserve(data.len()).map_err(no_memory)?;
     Ok(PyBytes::new(py, data))
 }
 
@@ -73,8 +72,7 @@ pub(crate) fn lend_array<T: Element + 'static>(
     let owner = Bound::new(py, Owner(Box::new(values)))?.into_any();
     // SAFETY: the values are on the heap and as many as the shape says. The array keeps their owner
     // alive, and the owner never reads, writes or moves them.
-    Ok(
-        unsafe { PyArray4::borrow_from_array(&ArrayView4::from_shape_ptr(shape, start), owner) }
-            .into_any(),
-    )
+    let array =
+        unsafe { PyArray4::borrow_from_array(&ArrayView4::from_shape_ptr(shape, start), owner) };
+    Ok(array.into_any())
 }

@@ -11,6 +11,7 @@ use shardpack_reader_core::{Catalog, DatasetExt, Options, Samples, SamplesExt};
 use shardpack_runtime::{Error, parse_size};
 use shardpack_storage::{CachePlace, StoreExt};
 
+use crate::buffer::memoryview;
 use crate::error::raise;
 use crate::indices;
 use crate::location::Location;
@@ -44,10 +45,8 @@ pub(crate) fn open(
     cache: Option<CacheArguments>,
 ) -> PyResult<Dataset> {
     let open = || {
-        shardpack_reader_core::Dataset::open_with(
-            location.path(),
-            &options(&location, split, cache)?,
-        )
+        let options = options(&location, split, cache)?;
+        shardpack_reader_core::Dataset::open_with(location.path(), &options)
     };
     detach(py, open)?.map(Dataset::from).map_err(raise)
 }
@@ -80,10 +79,8 @@ pub(crate) fn reopen(
     snapshot: Option<(usize, usize, bool, String)>,
 ) -> PyResult<Dataset> {
     let reopen = || {
-        let catalog = Catalog::open_with(
-            location.path().as_os_str(),
-            &options(&location, None, cache)?,
-        )?;
+        let options = options(&location, None, cache)?;
+        let catalog = Catalog::open_with(location.path().as_os_str(), &options)?;
         catalog.reopen(split, fingerprint, snapshot)
     };
     let whole = Dataset::from(detach(py, reopen)?.map_err(raise)?);
@@ -132,69 +129,53 @@ impl Dataset {
 
     /// All keys in order. No shard is read.
     fn keys(&self, py: Python<'_>) -> PyResult<Vec<String>> {
-        py.detach(|| {
-            (0..self.inner.len())
-                .map(|index| self.inner.key(index))
-                .collect::<Result<_, _>>()
-        })
-        .map_err(raise)
+        let keys = (0..self.inner.len()).map(|index| self.inner.key(index));
+        py.detach(|| keys.collect::<Result<_, _>>()).map_err(raise)
     }
 
     /// Reads the samples with these indices or keys together, and returns them in that order.
     fn take(&self, items: &Bound<'_, PyAny>) -> PyResult<Vec<Sample>> {
         let indices = indices::many(&self.inner, items)?;
-        Ok(detach(items.py(), || self.inner.take(&indices))?
-            .map_err(raise)?
-            .into_iter()
-            .map(Sample)
-            .collect())
+        let samples = detach(items.py(), || self.inner.take(&indices))?.map_err(raise)?;
+        Ok(samples.into_iter().map(Sample).collect())
     }
 
     /// A view of the samples chosen by a mask, indices or keys. It reads nothing.
     fn select(&self, items: &Bound<'_, PyAny>) -> PyResult<Self> {
-        self.inner
-            .select(&indices::many(&self.inner, items)?)
-            .map(Self::from)
-            .map_err(raise)
+        let indices = indices::many(&self.inner, items)?;
+        let view = self.inner.select(&indices).map_err(raise)?;
+        Ok(view.into())
     }
 
     /// The table of its samples, as a `pyarrow.Table`. No shard is read.
     fn to_arrow<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        let file = py
-            .detach(|| shardpack_audit::to_arrow(&self.inner))
-            .map_err(raise)?;
+        let file = py.detach(|| shardpack_audit::to_arrow(&self.inner));
+        let file = memoryview(py, file.map_err(raise)?.into())?;
         py.import("shardpack._arrow")?
-            .call_method1("table", (crate::buffer::memoryview(py, file.into())?,))
+            .call_method1("table", (file,))
     }
 
-    /// The names of the fields that are some sample's image, those of all others, and the size of the shards.
+    /// The names of the fields that are some sample's image, those of all others, and the size of
+    /// the shards.
     fn _contents(&self, py: Python<'_>) -> PyResult<(Vec<String>, Vec<String>, u64)> {
         let [images, others] = py.detach(|| self.inner.field_names()).map_err(raise)?;
-        Ok((
-            images,
-            others,
-            self.inner.catalog().manifest().splits[self.split()]
-                .shards()
-                .map(|shard| shard.bytes)
-                .sum(),
-        ))
+        let split = &self.inner.catalog().manifest().splits[self.split()];
+        let bytes = split.shards().map(|shard| shard.bytes).sum();
+        Ok((images, others, bytes))
     }
 
     fn _source_paths(&self, py: Python<'_>) -> PyResult<Vec<Vec<u8>>> {
-        let path = |index| {
-            self.inner
-                .source_path(index)?
-                .map_or_else(|| self.inner.key(index).map(Vec::from), Ok)
+        let path_or_key = |index| match self.inner.source_path(index)? {
+            Some(path) => Ok(path),
+            None => self.inner.key(index).map(Vec::from),
         };
-        py.detach(|| (0..self.inner.len()).map(path).collect::<Result<_, _>>())
-            .map_err(raise)
+        let paths = (0..self.inner.len()).map(path_or_key);
+        py.detach(|| paths.collect::<Result<_, _>>()).map_err(raise)
     }
 
     fn __getitems__(&self, items: &Bound<'_, PyAny>) -> PyResult<Vec<Sample>> {
-        items
-            .py()
-            .import("shardpack._collate")?
-            .call_method0("register")?;
+        let collate = items.py().import("shardpack._collate")?;
+        collate.call_method0("register")?;
         self.take(items)
     }
 
@@ -204,11 +185,8 @@ impl Dataset {
             return Ok(Bound::new(py, self.select(item)?)?.into_any());
         }
         let index = indices::one(&self.inner, item)?;
-        Ok(Bound::new(
-            py,
-            Sample(detach(py, || self.inner.get(index))?.map_err(raise)?),
-        )?
-        .into_any())
+        let sample = detach(py, || self.inner.get(index))?.map_err(raise)?;
+        Ok(Bound::new(py, Sample(sample))?.into_any())
     }
 
     fn __len__(&self) -> usize {
@@ -219,11 +197,8 @@ impl Dataset {
         let Ok(Ok(text)) = key.cast::<PyString>().map(|key| key.to_str()) else {
             return Ok(false);
         };
-        Ok(key
-            .py()
-            .detach(|| self.inner.find(text))
-            .map_err(raise)?
-            .is_some())
+        let index = key.py().detach(|| self.inner.find(text)).map_err(raise)?;
+        Ok(index.is_some())
     }
 
     fn __iter__(&self) -> SampleIterator {
@@ -231,37 +206,29 @@ impl Dataset {
     }
 
     fn __repr__(&self) -> String {
-        let (store, split, classes) = (
-            self.inner.catalog().store(),
-            self.split(),
-            self.classes().len(),
-        );
-        let view = if self.inner.selection().is_some() {
-            "a view of "
-        } else {
-            ""
+        let store = self.inner.catalog().store();
+        let split = match self.inner.selection() {
+            Some(_) => format!("a view of {}", self.split()),
+            None => self.split().into(),
         };
-        format!(
-            "<shardpack.Dataset {store}, {view}{split}: {} samples, {classes} classes>",
-            self.inner.len()
-        )
+        let samples = self.inner.len();
+        let classes = self.classes().len();
+        format!("<shardpack.Dataset {store}, {split}: {samples} samples, {classes} classes>")
     }
 
     fn __reduce__<'py>(
         &self,
         py: Python<'py>,
     ) -> PyResult<(Bound<'py, PyAny>, Bound<'py, PyTuple>)> {
-        let selection = self
-            .inner
-            .selection()
-            .map(|at| PyArray1::from_iter(py, at.iter().map(|&at| at as i64)));
-        let (store, cache) = (self.inner.catalog().store(), self.inner.catalog().cache());
-        let location = (store.location(), store.options_by_key());
-        let cache = cache.map(|(place, bytes)| {
-            let folder = if let CachePlace::Folder(folder) = place {
-                Some(folder.as_os_str())
-            } else {
-                None
+        let selection = self.inner.selection().map(|positions| {
+            PyArray1::from_iter(py, positions.iter().map(|&position| position as i64))
+        });
+        let catalog = self.inner.catalog();
+        let location = (catalog.store().location(), catalog.store().options_by_key());
+        let cache = catalog.cache().map(|(place, bytes)| {
+            let folder = match place {
+                CachePlace::Folder(folder) => Some(folder.as_os_str()),
+                _ => None,
             };
             (folder, bytes.map(|bytes| bytes.to_string()))
         });
@@ -273,10 +240,8 @@ impl Dataset {
             selection,
             self.inner.snapshot(),
         );
-        Ok((
-            py.import("shardpack._native")?.getattr("reopen")?,
-            arguments.into_pyobject(py)?,
-        ))
+        let reopen = py.import("shardpack._native")?.getattr("reopen")?;
+        Ok((reopen, arguments.into_pyobject(py)?))
     }
 }
 

@@ -21,8 +21,11 @@ thread_local! {
 
 /// Runs Python's pending signal handlers, and says whether one raised.
 pub(crate) fn signal_handler_raised() -> bool {
-    let raised = Python::try_attach(|py| py.check_signals().err()).flatten();
-    raised.map(|error| RAISED.set(Some(error))).is_some()
+    let Some(Err(raised)) = Python::try_attach(|py| py.check_signals()) else {
+        return false;
+    };
+    RAISED.set(Some(raised));
+    true
 }
 
 /// The exception of a Python step, on its way from the loader's thread to the training loop.
@@ -49,18 +52,16 @@ impl Raised {
         let exception = self.0.clone_ref(py);
         if let Some(place) = place {
             // An exception that takes no note is still the one to raise.
-            let _ = exception
-                .value(py)
-                .call_method1("add_note", (format!("while loading {place}"),));
+            let note = format!("while loading {place}");
+            let _ = exception.value(py).call_method1("add_note", (note,));
         }
         exception
     }
 }
 
 pub(crate) fn raise(error: Error) -> PyErr {
-    if let Some(raised) = error
-        .source()
-        .and_then(|source| source.downcast_ref::<Raised>())
+    if let Some(source) = error.source()
+        && let Some(raised) = source.downcast_ref::<Raised>()
     {
         return Python::attach(|py| raised.with_note(py, error.place()));
     }

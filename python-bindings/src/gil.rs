@@ -1,18 +1,18 @@
 //! Calls Python from the loader's threads, in a way that survives the interpreter's exit.
 //!
-//! Python before 3.14 ends a thread that asks for the GIL during finalisation by unwinding its stack, which aborts
-//! a process with Rust frames on it. So at exit no new call is let in, those under way get a moment to end, and a
-//! thread that outlasts it is parked for good.
+//! Python before 3.14 ends a thread that asks for the GIL during finalisation by unwinding its
+//! stack, which aborts a process with Rust frames on it. So at exit no new call is let in, those
+//! under way get a moment to end, and a thread that outlasts it is parked for good.
 
 #![allow(unsafe_code)]
 
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Condvar, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
-use shardpack_runtime::PerProcess;
+use shardpack_runtime::{PerProcess, lock};
 
 /// How long an exit waits for the steps that are running.
 const EXIT_WAIT: Duration = Duration::from_secs(1);
@@ -27,7 +27,7 @@ static CALLS: PerProcess<(Mutex<Calls>, Condvar)> = PerProcess::new();
 
 fn calls() -> (MutexGuard<'static, Calls>, &'static Condvar) {
     let (calls, ended) = CALLS.get_or(Default::default);
-    (calls.lock().unwrap_or_else(PoisonError::into_inner), ended)
+    (lock(calls), ended)
 }
 
 struct Running;
@@ -40,7 +40,8 @@ impl Drop for Running {
     }
 }
 
-/// Runs `work` with the GIL, and tells it how long it had to wait for that. Gives `None` once Python is exiting.
+/// Runs `work` with the GIL, and tells it how long it had to wait for that. Gives `None` once
+/// Python is exiting.
 pub(crate) fn attach<T>(work: impl FnOnce(Python<'_>, Duration) -> T) -> Option<T> {
     let _running = {
         let (mut calls, _) = calls();
@@ -54,8 +55,8 @@ pub(crate) fn attach<T>(work: impl FnOnce(Python<'_>, Duration) -> T) -> Option<
     Python::try_attach(|py| work(py, asked.elapsed()))
 }
 
-/// Keeps Python's state for this thread between calls, so that a step's `threading.local` values last. It is
-/// freed at exit, so this is for threads that live as long as their loader.
+/// Keeps Python's state for this thread between calls, so that a step's `threading.local` values
+/// last. It is freed at exit, so this is for threads that live as long as their loader.
 pub(crate) fn keep_thread_state(_attached: Python<'_>) {
     thread_local! {
         // SAFETY: this thread has the GIL, so the call only counts one more use of its state.
@@ -81,11 +82,13 @@ pub(crate) fn call<'py>(
 
     let declared: unsafe extern "C" fn(Object, Object) -> Object =
         std::hint::black_box(ffi::PyObject_CallObject);
-    // SAFETY: the two conventions differ only in that the second lets the function unwind, as this one may.
+    // SAFETY: the two conventions differ only in that the second lets the function unwind, as this
+    // one may.
     let unwinding: unsafe extern "C-unwind" fn(Object, Object) -> Object =
         unsafe { std::mem::transmute(declared) };
     let guard = ParkIfUnwound;
-    // SAFETY: this thread has the GIL, and both objects live. The result is a new reference, or null with an error.
+    // SAFETY: this thread has the GIL, and both objects live. The result is a new reference, or
+    // null with an error.
     let result = unsafe { unwinding(function.as_ptr(), arguments.as_ptr()) };
     std::mem::forget(guard);
     // SAFETY: as above.

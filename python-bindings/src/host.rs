@@ -7,7 +7,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 use shardpack_augment::{Frame, HostError, Outcome, Request};
 use shardpack_codec::Values;
-use shardpack_loader_core::hosting::{self, Draft, DraftImages};
+use shardpack_loader_core::hosting::{self, Draft, DraftImages, DraftView};
 use shardpack_reader_core::SampleExt;
 use shardpack_runtime::{Error, ErrorExt, Result};
 
@@ -26,7 +26,8 @@ pub(crate) struct Host {
 
 /// A batch on its way to the thread that asked for it.
 pub(crate) enum Finished {
-    /// Nothing is left but to wrap its arrays, for which the loader's threads need not wait for the GIL.
+    /// Nothing is left but to wrap its arrays, for which the loader's threads need not wait for the
+    /// GIL.
     Native(Draft),
     InPython(Batch),
 }
@@ -54,32 +55,17 @@ impl Host {
         request: Request,
         waited: Duration,
     ) -> PyResult<(Outcome<Frame>, Vec<Values>)> {
-        let Request {
-            step,
-            seed,
-            frame: Frame { array, form },
-            masks,
-        } = request;
-        let masks = masks
-            .into_iter()
-            .map(|mask| mask_to_python(py, mask))
-            .collect::<PyResult<Vec<_>>>()?;
-        let arguments = (
-            step,
-            seed,
-            image_to_python(py, array)?,
-            form_name(form),
-            masks,
-            waited.as_secs_f64(),
-        );
+        let mut masks = Vec::new();
+        for mask in request.masks {
+            masks.push(mask_to_python(py, mask)?);
+        }
+        let image = image_to_python(py, request.frame.array)?;
+        let form = form_name(request.frame.form);
+        let seconds = waited.as_secs_f64();
+        let arguments = (request.step, request.seed, image, form, masks, seconds);
         let result = call_method(self.object.bind(py), "run_step", arguments)?;
 
-        let (image, form, channels_first, masks): (
-            Bound<PyAny>,
-            Option<String>,
-            bool,
-            Vec<Bound<PyAny>>,
-        ) = result.extract()?;
+        let StepResult(image, form, channels_first, masks) = result.extract()?;
         let outcome = match form {
             Some(form) => Outcome::Image(Frame {
                 array: image_from_python(&image, channels_first)?,
@@ -87,15 +73,20 @@ impl Host {
             }),
             None => Outcome::Other(Box::new(image.unbind())),
         };
-        Ok((
-            outcome,
-            masks
-                .iter()
-                .map(mask_from_python)
-                .collect::<PyResult<_>>()?,
-        ))
+        let masks: PyResult<_> = masks.iter().map(mask_from_python).collect();
+        Ok((outcome, masks?))
     }
 }
+
+/// What a step has made, its form if it is an image, whether its channels come first, and its
+/// masks.
+#[derive(FromPyObject)]
+struct StepResult<'py>(
+    Bound<'py, PyAny>,
+    Option<String>,
+    bool,
+    Vec<Bound<'py, PyAny>>,
+);
 
 /// Calls one of the host's methods.
 pub(crate) fn call_method<'py>(
@@ -112,12 +103,11 @@ pub(crate) fn object_of(opaque: shardpack_augment::Opaque) -> Py<PyAny> {
 }
 
 fn with_gil<T>(work: impl FnOnce(Python<'_>, Duration) -> PyResult<T>) -> Result<T, HostError> {
-    match gil::attach(work) {
-        Some(result) => result.map_err(|error| Arc::new(Raised(error)) as HostError),
-        None => Err(Arc::new(std::io::Error::other(
-            "a Python step cannot run while Python exits",
-        ))),
-    }
+    let Some(result) = gil::attach(work) else {
+        let error = std::io::Error::other("a Python step cannot run while Python exits");
+        return Err(Arc::new(error));
+    };
+    result.map_err(|error| Arc::new(Raised(error)) as HostError)
 }
 
 impl shardpack_augment::Host for Host {
@@ -133,10 +123,8 @@ impl hosting::Host for Host {
     type Batch = Finished;
 
     fn finish(&self, draft: Draft) -> Result<Finished> {
-        let has_objects = draft
-            .views
-            .iter()
-            .any(|view| matches!(view.images, DraftImages::Other(..)));
+        let is_objects = |view: &DraftView| matches!(view.images, DraftImages::Other(..));
+        let has_objects = draft.views.iter().any(is_objects);
         if !self.finishes_all && !has_objects && draft.later_steps.is_empty() {
             return Ok(Finished::Native(draft));
         }

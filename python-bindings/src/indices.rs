@@ -14,10 +14,8 @@ use crate::error::raise_lookup;
 pub(crate) fn one(dataset: &Dataset, item: &Bound<'_, PyAny>) -> PyResult<usize> {
     if let Ok(key) = item.cast::<PyString>() {
         let key = key.to_string_lossy();
-        return item
-            .py()
-            .detach(|| dataset.index_of(&key))
-            .map_err(raise_lookup);
+        let index = item.py().detach(|| dataset.index_of(&key));
+        return index.map_err(raise_lookup);
     }
     match item.extract::<i64>() {
         Ok(number) => in_range(dataset, number),
@@ -34,49 +32,54 @@ pub(crate) fn one(dataset: &Dataset, item: &Bound<'_, PyAny>) -> PyResult<usize>
 pub(crate) fn many(dataset: &Dataset, items: &Bound<'_, PyAny>) -> PyResult<Vec<usize>> {
     if let Ok(slice) = items.cast::<PySlice>() {
         let range = slice.indices(dataset.len() as isize)?;
-        return Ok((0..range.slicelength as isize)
-            .map(|at| (range.start + at * range.step) as usize)
-            .collect());
+        let index = |at| (range.start + at as isize * range.step) as usize;
+        return Ok((0..range.slicelength).map(index).collect());
     }
     if items.is_instance_of::<PyString>() || items.is_instance_of::<PyBytes>() {
         return Err(PyTypeError::new_err(
             "expected several indices or keys; put a single one in a list",
         ));
     }
-    // Tensors and series are iterated as scalars of their own, in which a bool passes for an integer.
+    // Tensors and series are iterated as scalars of their own, in which a bool passes for an
+    // integer.
     let tolist = intern!(items.py(), "tolist");
     let items = if items.hasattr(tolist)? {
         if let Ok(numbers) = items.cast::<PyArray1<i64>>() {
-            return numbers
-                .try_readonly()?
-                .as_array()
-                .iter()
-                .map(|&number| in_range(dataset, number))
-                .collect();
+            let numbers = numbers.try_readonly()?;
+            let index = |&number: &i64| in_range(dataset, number);
+            return numbers.as_array().iter().map(index).collect();
         }
         &items.call_method0(tolist)?
     } else {
         items
     };
     let items: Vec<_> = items.try_iter()?.collect::<PyResult<_>>()?;
-    let is_bool =
-        |item: &Bound<'_, PyAny>| item.is_instance_of::<PyBool>() || item.extract::<bool>().is_ok();
-    if !items.first().is_some_and(is_bool) {
-        return items.iter().map(|item| one(dataset, item)).collect();
+    if items.first().is_some_and(is_bool) {
+        return chosen_by_mask(dataset, &items);
     }
-    if items.len() != dataset.len() {
+    items.iter().map(|item| one(dataset, item)).collect()
+}
+
+fn is_bool(item: &Bound<'_, PyAny>) -> bool {
+    item.is_instance_of::<PyBool>() || item.extract::<bool>().is_ok()
+}
+
+fn chosen_by_mask(dataset: &Dataset, mask: &[Bound<'_, PyAny>]) -> PyResult<Vec<usize>> {
+    if mask.len() != dataset.len() {
         let message = format!(
             "the mask has {} values for {} samples",
-            items.len(),
+            mask.len(),
             dataset.len()
         );
         return Err(PyIndexError::new_err(message));
     }
-    let chosen = items
-        .iter()
-        .enumerate()
-        .map(|(index, item)| Ok(item.extract::<bool>()?.then_some(index)));
-    chosen.filter_map(Result::transpose).collect()
+    let mut indices = Vec::new();
+    for (index, is_chosen) in mask.iter().enumerate() {
+        if is_chosen.extract()? {
+            indices.push(index);
+        }
+    }
+    Ok(indices)
 }
 
 #[inline]

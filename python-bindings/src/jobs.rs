@@ -1,4 +1,5 @@
-//! The commands, as functions and as whole programs. Results cross as the JSON that `--json` prints.
+//! The commands, as functions and as whole programs. Results cross as the JSON that `--json`
+//! prints.
 
 use std::ffi::OsString;
 
@@ -23,12 +24,10 @@ pub(crate) fn pack(
 ) -> PyResult<String> {
     as_json(py, || {
         let progress = ProgressBar::new(keywords.quiet);
-        let report = shardpack_packer::pack_stores(
-            &source.store()?,
-            &dest.store()?,
-            &keywords.into_options()?,
-            &progress,
-        )?;
+        let source = source.store()?;
+        let dest = dest.store()?;
+        let options = keywords.into_options()?;
+        let report = shardpack_packer::pack_stores(&source, &dest, &options, &progress)?;
         progress.finish(&report.warnings);
         Ok(report)
     })
@@ -56,17 +55,10 @@ pub(crate) fn validate(
     options.quick = keywords.quick;
     options.strict = keywords.strict;
     options.decode = keywords.decode;
-    options.source = keywords
-        .source
-        .map(Location::store)
-        .transpose()
-        .map_err(raise)?;
     as_json(py, || {
-        shardpack_audit::validate(
-            &location.store()?,
-            &options,
-            &ProgressBar::new(keywords.quiet),
-        )
+        options.source = keywords.source.map(Location::store).transpose()?;
+        let store = location.store()?;
+        shardpack_audit::validate(&store, &options, &ProgressBar::new(keywords.quiet))
     })
 }
 
@@ -94,9 +86,11 @@ pub(crate) struct IndexKeywords {
 #[pyfunction]
 pub(crate) fn index(py: Python<'_>, folder: Location, keywords: IndexKeywords) -> PyResult<String> {
     as_json(py, || {
-        let (mut options, progress) = (IndexOptions::default(), ProgressBar::new(keywords.quiet));
+        let progress = ProgressBar::new(keywords.quiet);
+        let mut options = IndexOptions::default();
         options.out = keywords.out.map(Location::store).transpose()?;
-        (options.number_keys, options.skip_bad) = (keywords.number_keys, keywords.skip_bad);
+        options.number_keys = keywords.number_keys;
+        options.skip_bad = keywords.skip_bad;
         let indexed = shardpack_packer::index(&folder.store()?, &options, &progress)?;
         progress.finish(&indexed.warnings);
         Ok(indexed)
@@ -107,7 +101,8 @@ fn as_json<T: Serialize>(
     py: Python<'_>,
     job: impl FnOnce() -> Result<T> + Send,
 ) -> PyResult<String> {
-    warning::detach(py, || serde_json::to_string(&job()?).map_err(Error::data))?.map_err(raise)
+    let run = || serde_json::to_string(&job()?).map_err(Error::data);
+    warning::detach(py, run)?.map_err(raise)
 }
 
 #[pyfunction]

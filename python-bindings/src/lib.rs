@@ -1,6 +1,13 @@
 //! `shardpack._native`: converts arguments, releases the GIL, calls the crates and converts back.
 //!
-//! `python/shardpack/_native.pyi` documents what is exported here.
+//! `python/shardpack/_native.pyi` documents what is exported here. The package wraps it:
+//!
+//! ```python
+//! import shardpack as sp
+//!
+//! sp.pack("images", "shards")      # jobs.rs
+//! sample = sp.open("shards")[0]    # dataset.rs, sample.rs
+//! ```
 
 mod arrays;
 mod batch;
@@ -40,10 +47,8 @@ mod _native {
         shardpack_runtime::interrupt::set_hook(crate::error::signal_handler_raised);
         shardpack_runtime::warning::set_hook(crate::warning::keep);
         let end_calls = wrap_pyfunction!(crate::gil::end_calls, module)?;
-        module
-            .py()
-            .import("atexit")?
-            .call_method1("register", (end_calls,))?;
+        let atexit = module.py().import("atexit")?;
+        atexit.call_method1("register", (end_calls,))?;
         module.add("__version__", env!("CARGO_PKG_VERSION"))
     }
 }

@@ -8,7 +8,7 @@ use pyo3::prelude::*;
 use serde::Deserialize;
 use shardpack_augment::{Dtype, Times, Transform};
 use shardpack_codec::Mode;
-use shardpack_loader_core::hosting::LoaderExt;
+use shardpack_loader_core::hosting::{LoaderExt, WorkTimes};
 use shardpack_loader_core::{Batches, OnError, Options, Ranks, Shuffle, State, hosting};
 
 use crate::batch::Batch;
@@ -55,6 +55,10 @@ impl From<Settings> for Options {
     }
 }
 
+fn checked_ranks((rank, world_size): (u32, u32)) -> PyResult<Ranks> {
+    Ranks::new(rank, world_size).map_err(raise)
+}
+
 /// The height and width, the channels and the type.
 type Outline = (Option<[u32; 2]>, Option<usize>, Option<&'static str>);
 
@@ -76,30 +80,31 @@ impl Loader {
         let mut options = Options::from(parse::<Settings>(settings)?);
         (options.transform, options.batch_transform) = parse(transforms)?;
         options.weights = weights.map(|weights| weights.as_array().to_vec());
-        options.ranks = Ranks::new(ranks.0, ranks.1).map_err(raise)?;
-        py.detach(|| shardpack_loader_core::Loader::new(dataset.inner.clone(), options))
-            .map(Self)
-            .map_err(raise)
+        options.ranks = checked_ranks(ranks)?;
+        let dataset = dataset.inner.clone();
+        let loader = py.detach(|| shardpack_loader_core::Loader::new(dataset, options));
+        loader.map(Self).map_err(raise)
     }
 
     fn set_transforms(&self, py: Python<'_>, transforms: &str) -> PyResult<()> {
         let (transform, batch_transform): (Option<Vec<Transform>>, Vec<Transform>) =
             parse(transforms)?;
-        py.detach(|| hosting::set_transforms(&self.0, transform.as_deref(), &batch_transform))
-            .map_err(raise)
+        py.detach(|| {
+            self.0
+                .set_transforms(transform.as_deref(), &batch_transform)
+        })
+        .map_err(raise)
     }
 
     fn start(&self, host: Bound<'_, PyAny>) -> PyResult<Pass> {
-        Ok(Pass(Mutex::new(
-            hosting::iter(&self.0, Host::new(host)?).map_err(raise)?,
-        )))
+        let batches = self.0.iter_with(Host::new(host)?).map_err(raise)?;
+        Ok(Pass(Mutex::new(batches)))
     }
 
     fn peek(&self, py: Python<'_>, samples: usize, host: Bound<'_, PyAny>) -> PyResult<Batch> {
         let host = Host::new(host)?;
-        detach(py, || hosting::peek(&self.0, samples, host))?
-            .map_err(raise)?
-            .into_batch(py)
+        let finished = detach(py, || self.0.peek(samples, host))?;
+        finished.map_err(raise)?.into_batch(py)
     }
 
     fn batches(&self) -> PyResult<u64> {
@@ -115,9 +120,8 @@ impl Loader {
     }
 
     fn set_ranks(&self, ranks: (u32, u32)) -> PyResult<()> {
-        Ranks::new(ranks.0, ranks.1)
-            .map(|ranks| self.0.set_ranks(ranks))
-            .map_err(raise)
+        self.0.set_ranks(checked_ranks(ranks)?);
+        Ok(())
     }
 
     fn state(&self) -> String {
@@ -125,31 +129,34 @@ impl Loader {
     }
 
     fn load_state(&self, state: &str) -> PyResult<()> {
-        State::from_json(state)
-            .and_then(|state| self.0.load_state(&state))
-            .map_err(raise)
+        let state = State::from_json(state).map_err(raise)?;
+        self.0.load_state(&state).map_err(raise)
     }
 
     fn stats(&self) -> String {
         serde_json::json!(self.0.stats()).to_string()
     }
 
-    /// The threads' seconds: on decoding and on writing, on each step for a sample, and on each native one for a batch.
+    /// The threads' seconds: on decoding and on writing, on each step for a sample, and on each
+    /// native one for a batch.
     fn times(&self) -> ([f64; 2], Vec<f64>, Vec<f64>) {
-        let times = hosting::times(&self.0);
+        let WorkTimes {
+            sample_steps,
+            batch_steps,
+        } = self.0.times();
         let seconds = |times: &Times| times.steps.iter().map(Duration::as_secs_f64).collect();
-        let ends = [times.sample_steps.decoding, times.sample_steps.writing]
-            .map(|time| time.as_secs_f64());
+        let decoding = sample_steps.decoding.as_secs_f64();
+        let writing = sample_steps.writing.as_secs_f64();
         (
-            ends,
-            seconds(&times.sample_steps),
-            seconds(&times.batch_steps),
+            [decoding, writing],
+            seconds(&sample_steps),
+            seconds(&batch_steps),
         )
     }
 
     /// What is known beforehand of each view, and whether there is a list of them.
     fn outlines(&self) -> (Vec<Outline>, bool) {
-        let outlines = hosting::outlines(&self.0);
+        let outlines = self.0.outlines();
         let views = outlines
             .views
             .iter()
@@ -158,7 +165,7 @@ impl Loader {
     }
 
     fn mixed_classes(&self) -> Option<usize> {
-        hosting::outlines(&self.0).mixed_classes
+        self.0.outlines().mixed_classes
     }
 }
 

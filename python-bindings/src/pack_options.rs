@@ -50,35 +50,43 @@ pub(crate) struct PackKeywords {
 impl PackKeywords {
     pub(crate) fn into_options(self) -> Result<Options> {
         let mut options = Options::default();
-        options.format = self
-            .format
-            .map(|name| name.parse())
-            .transpose()
-            .map_err(Error::usage)?;
+        let format = self.format.map(|name| name.parse()).transpose();
+        options.format = format.map_err(Error::usage)?;
         options.shard_size = parse_size(&self.shard_size)?;
-        options.zstd = self.zstd;
-        (options.plan_only, options.part) = (
-            self.plan_only,
-            self.part.map(|part| part.parse()).transpose()?,
-        );
+        options.part = self.part.map(|part| part.parse()).transpose()?;
         options.check = self.check.parse()?;
         options.image_format = self.image_format.map(|name| name.parse()).transpose()?;
-        (options.seed, options.no_shuffle, options.skip_bad) =
-            (self.seed, self.no_shuffle, self.skip_bad);
-        (options.max_side, options.quality, options.tile_jpeg) =
-            (self.max_side, self.quality, self.tile_jpeg);
-        (options.append, options.overwrite, options.repair) =
-            (self.append, self.overwrite, self.repair);
-        (options.dry_run, options.threads) = (self.dry_run, self.threads);
+        options.plan_only = self.plan_only;
+        options.zstd = self.zstd;
+        options.seed = self.seed;
+        options.no_shuffle = self.no_shuffle;
+        options.skip_bad = self.skip_bad;
+        options.max_side = self.max_side;
+        options.quality = self.quality;
+        options.tile_jpeg = self.tile_jpeg;
+        options.append = self.append;
+        options.overwrite = self.overwrite;
+        options.repair = self.repair;
+        options.dry_run = self.dry_run;
+        options.threads = self.threads;
+
         let source = &mut options.source;
-        (source.split, source.layout, source.list) = (self.split, self.layout, self.list);
-        (source.include, source.exclude, source.ext) = (self.include, self.exclude, self.ext);
-        (source.holdout, source.with) = (self.holdout, self.with_);
-        (source.labels, source.label_regex, source.no_labels) =
-            (self.labels, self.label_regex, self.no_labels);
-        (source.path_column, source.label_column) = (self.path_column, self.label_column);
+        source.split = self.split;
+        source.layout = self.layout;
+        source.list = self.list;
+        source.include = self.include;
+        source.exclude = self.exclude;
+        source.ext = self.ext;
+        source.holdout = self.holdout;
+        source.with = self.with_;
+        source.labels = self.labels;
+        source.label_regex = self.label_regex;
+        source.no_labels = self.no_labels;
+        source.path_column = self.path_column;
+        source.label_column = self.label_column;
         source.label_separator = self.label_separator;
-        (source.classes, source.class_names) = (self.classes, self.class_names);
+        source.classes = self.classes;
+        source.class_names = self.class_names;
         Ok(options)
     }
 }

@@ -1,8 +1,9 @@
-//! Native steps outside a loader: on one sample for `ImageFolder`, and on a batch that a Python step has made.
+//! Native steps outside a loader: on one sample for `ImageFolder`, and on a batch that a Python
+//! step has made.
 
 use numpy::{Element, PyArray4, PyReadwriteArray4, PyReadwriteArrayDyn, PyUntypedArrayMethods};
 use pyo3::prelude::*;
-use shardpack_augment::{BatchProgram, Outcome, Pixels, Settings, Times, Transform};
+use shardpack_augment::{BatchProgram, Outcome, Pixels, Rendered, Settings, Times, Transform};
 use shardpack_loader_core::hosting;
 use shardpack_reader_core::SampleExt;
 use shardpack_runtime::{Error, ErrorExt};
@@ -26,13 +27,9 @@ pub(crate) struct Program(shardpack_augment::Program);
 impl Program {
     #[new]
     fn new(transform: &str) -> PyResult<Self> {
-        let program = shardpack_augment::Program::new(
-            &parse::<Vec<Transform>>(transform)?,
-            Settings::default(),
-        );
-        program
-            .map(Self)
-            .map_err(|error| raise(Error::usage(error)))
+        let steps: Vec<Transform> = parse(transform)?;
+        let program = shardpack_augment::Program::new(&steps, Settings::default());
+        Ok(Self(program.map_err(Error::usage).map_err(raise)?))
     }
 
     #[getter]
@@ -49,31 +46,22 @@ impl Program {
         host: Bound<'_, PyAny>,
     ) -> PyResult<Vec<(Py<PyAny>, Option<&'static str>)>> {
         let host = Host::new(host)?;
+        let Sample(sample) = sample;
         let views = py.detach(|| {
-            let mut times = Times::default();
-            hosting::augment(
-                &self.0,
-                &sample.0,
-                &[],
-                seed,
-                &host,
-                &mut times,
-                &mut |_, image| image.to_array(true),
-            )
+            let times = &mut Times::default();
+            let deliver = &mut |_, image: &Rendered| image.to_array(true);
+            hosting::augment(&self.0, sample, &[], seed, &host, times, deliver)
         });
         let mut results = Vec::new();
         for view in views.map_err(raise)? {
-            results.push(match view.image {
-                Outcome::Image(array) => {
-                    let array =
-                        array.map_err(|error| raise(sample.0.blame(Error::usage(error))))?;
-                    (
-                        image_to_python(py, array)?.unbind(),
-                        Some(form_name(view.form)),
-                    )
+            match view.image {
+                Outcome::Image(Ok(array)) => {
+                    let image = image_to_python(py, array)?.unbind();
+                    results.push((image, Some(form_name(view.form))));
                 }
-                Outcome::Other(other) => (object_of(other), None),
-            });
+                Outcome::Image(Err(error)) => return Err(raise(sample.blame(Error::usage(error)))),
+                Outcome::Other(other) => results.push((object_of(other), None)),
+            }
         }
         Ok(results)
     }

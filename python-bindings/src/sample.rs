@@ -12,8 +12,8 @@ use crate::error::{found, raise, raise_lookup};
 pub(crate) struct Sample(pub(crate) shardpack_reader_core::Sample);
 
 impl Sample {
-    /// Letting go of the GIL costs more than a look at an index that is at hand. An error about a field looks
-    /// at it too, to name the sample.
+    /// Letting go of the GIL costs more than a look at an index that is at hand. An error about a
+    /// field looks at it too, to name the sample.
     fn ask_index<'a, T: Send>(
         &'a self,
         py: Python<'_>,
@@ -56,13 +56,8 @@ impl Sample {
     /// The bytes of its image, whatever the format.
     #[getter]
     fn image<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyBytes>> {
-        bytes(
-            py,
-            &self.0,
-            &self
-                .ask_index(py, |sample| sample.image())
-                .map_err(raise_lookup)?,
-        )
+        let image = self.ask_index(py, |sample| sample.image());
+        bytes(py, &self.0, &image.map_err(raise_lookup)?)
     }
 
     /// The names of its fields, sorted.
@@ -78,11 +73,8 @@ impl Sample {
         py: Python<'py>,
         field: Option<&str>,
     ) -> PyResult<Bound<'py, PyMemoryView>> {
-        memoryview(
-            py,
-            self.ask_index(py, |sample| sample.view(field))
-                .map_err(raise_lookup)?,
-        )
+        let data = self.ask_index(py, |sample| sample.view(field));
+        memoryview(py, data.map_err(raise_lookup)?)
     }
 
     /// The image as an RGB array, or a field by its type.
@@ -107,13 +99,8 @@ impl Sample {
     }
 
     fn __getitem__<'py>(&self, py: Python<'py>, field: &str) -> PyResult<Bound<'py, PyBytes>> {
-        bytes(
-            py,
-            &self.0,
-            &self
-                .ask_index(py, |sample| sample.field(field))
-                .map_err(raise_lookup)?,
-        )
+        let data = self.ask_index(py, |sample| sample.field(field));
+        bytes(py, &self.0, &data.map_err(raise_lookup)?)
     }
 
     fn __contains__(&self, py: Python<'_>, field: &str) -> PyResult<bool> {
@@ -121,11 +108,11 @@ impl Sample {
     }
 
     fn __repr__(this: &Bound<'_, Self>) -> PyResult<String> {
-        let [key, label, fields] =
-            ["key", "label", "fields"].map(|name| this.getattr(name)?.repr());
+        let key = this.getattr("key")?.repr()?;
+        let label = this.getattr("label")?.repr()?;
+        let fields = this.getattr("fields")?.repr()?;
         Ok(format!(
-            "<shardpack.Sample {}, label={}, fields={}>",
-            key?, label?, fields?
+            "<shardpack.Sample {key}, label={label}, fields={fields}>"
         ))
     }
 
@@ -133,16 +120,10 @@ impl Sample {
         &self,
         py: Python<'py>,
     ) -> PyResult<(Bound<'py, PyAny>, (Bound<'py, PyBytes>,))> {
-        let message = PyBytes::new(
-            py,
-            &self
-                .ask_index(py, |sample| sample.to_message())
-                .map_err(raise)?,
-        );
-        Ok((
-            py.import("shardpack._native")?.getattr("receive_sample")?,
-            (message,),
-        ))
+        let message = self.ask_index(py, |sample| sample.to_message());
+        let message = PyBytes::new(py, &message.map_err(raise)?);
+        let receive = py.import("shardpack._native")?.getattr("receive_sample")?;
+        Ok((receive, (message,)))
     }
 }
 

@@ -2,21 +2,18 @@
 
 use std::ffi::CString;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use pyo3::exceptions::PyRuntimeWarning;
 use pyo3::prelude::*;
-use shardpack_runtime::PerProcess;
+use shardpack_runtime::{PerProcess, lock};
 
-static ANY: AtomicBool = AtomicBool::new(false);
+static ANY_WAITING: AtomicBool = AtomicBool::new(false);
 static PRINTS: AtomicBool = AtomicBool::new(false);
 static WAITING: PerProcess<Mutex<Vec<String>>> = PerProcess::new();
 
 fn waiting() -> MutexGuard<'static, Vec<String>> {
-    WAITING
-        .get_or(Mutex::default)
-        .lock()
-        .unwrap_or_else(PoisonError::into_inner)
+    lock(WAITING.get_or(Mutex::default))
 }
 
 /// Makes this process print its warnings, as the commands do.
@@ -29,22 +26,18 @@ pub(crate) fn keep(message: &str) {
         return shardpack_runtime::warning::print(message);
     }
     waiting().push(message.into());
-    ANY.store(true, Ordering::Release);
+    ANY_WAITING.store(true, Ordering::Release);
 }
 
 /// Runs a read or a job without the GIL, and then issues the warnings that are waiting.
 #[inline]
 pub(crate) fn detach<T: Send>(py: Python<'_>, read: impl FnOnce() -> T + Send) -> PyResult<T> {
     let result = py.detach(read);
-    if ANY.load(Ordering::Acquire) && ANY.swap(false, Ordering::AcqRel) {
+    if ANY_WAITING.load(Ordering::Acquire) && ANY_WAITING.swap(false, Ordering::AcqRel) {
         let messages = std::mem::take(&mut *waiting());
+        let category = py.get_type::<PyRuntimeWarning>();
         for message in messages {
-            PyErr::warn(
-                py,
-                &py.get_type::<PyRuntimeWarning>(),
-                &CString::new(message)?,
-                1,
-            )?;
+            PyErr::warn(py, &category, &CString::new(message)?, 1)?;
         }
     }
     Ok(result)

@@ -1,14 +1,14 @@
 //! The packer's writer, for `_writer.py`.
 
-use std::sync::{Mutex, PoisonError, TryLockError};
+use std::sync::{Mutex, TryLockError};
 use std::thread::{self, ThreadId};
 use std::time::Duration;
 
-use numpy::{PyReadonlyArray3, PyUntypedArrayMethods};
+use numpy::{Element, PyReadonlyArray3};
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 use shardpack_packer::{Content, Error, Label, Pixels, WriterOptions};
-use shardpack_runtime::{ErrorExt, PerProcess, Result, interrupt, parse_size};
+use shardpack_runtime::{ErrorExt, PerProcess, Result, interrupt, lock, parse_size};
 
 use crate::error::raise;
 use crate::location::Location;
@@ -34,11 +34,28 @@ struct Keywords {
     threads: Option<usize>,
 }
 
+impl Keywords {
+    fn into_options(self) -> Result<WriterOptions> {
+        let mut options = WriterOptions::default();
+        let format = self.format.map(|name| name.parse()).transpose();
+        options.format = format.map_err(Error::usage)?;
+        options.shard_size = parse_size(&self.shard_size)?;
+        options.split = self.split;
+        options.classes = self.classes;
+        options.zstd = self.zstd;
+        options.quality = self.quality;
+        options.append = self.append;
+        options.overwrite = self.overwrite;
+        options.threads = self.threads;
+        Ok(options)
+    }
+}
+
 #[derive(FromPyObject)]
 enum GivenContent<'py> {
     Bytes(Bound<'py, PyBytes>),
-    Narrow(PyReadonlyArray3<'py, u8>),
-    Wide(PyReadonlyArray3<'py, u16>),
+    U8(PyReadonlyArray3<'py, u8>),
+    U16(PyReadonlyArray3<'py, u16>),
 }
 
 #[derive(FromPyObject)]
@@ -53,30 +70,22 @@ impl TryFrom<GivenContent<'_>> for Content {
     type Error = PyErr;
 
     fn try_from(given: GivenContent<'_>) -> PyResult<Self> {
-        let sides =
-            |shape: &[usize]| PyResult::Ok((shape[0].try_into()?, shape[1].try_into()?, shape[2]));
         Ok(match given {
             GivenContent::Bytes(bytes) => Self::Bytes(bytes.as_bytes().to_vec()),
-            GivenContent::Narrow(array) => {
-                let (height, width, channels) = sides(array.shape())?;
-                Self::Pixels(Pixels::from_u8(
-                    height,
-                    width,
-                    channels,
-                    array.as_slice()?.to_vec(),
-                ))
-            }
-            GivenContent::Wide(array) => {
-                let (height, width, channels) = sides(array.shape())?;
-                Self::Pixels(Pixels::from_u16(
-                    height,
-                    width,
-                    channels,
-                    array.as_slice()?.to_vec(),
-                ))
-            }
+            GivenContent::U8(array) => Self::Pixels(copy_pixels(&array, Pixels::from_u8)?),
+            GivenContent::U16(array) => Self::Pixels(copy_pixels(&array, Pixels::from_u16)?),
         })
     }
+}
+
+fn copy_pixels<T: Element + Copy>(
+    array: &PyReadonlyArray3<'_, T>,
+    make: fn(u32, u32, usize, Vec<T>) -> Pixels,
+) -> PyResult<Pixels> {
+    let (height, width, channels) = array.as_array().dim();
+    let height = height.try_into()?;
+    let width = width.try_into()?;
+    Ok(make(height, width, channels, array.as_slice()?.to_vec()))
 }
 
 impl From<GivenLabel> for Label {
@@ -110,18 +119,7 @@ impl Writer {
     #[new]
     fn new(py: Python<'_>, location: Location, keywords: Keywords) -> PyResult<Self> {
         let create = || {
-            let mut options = WriterOptions::default();
-            options.format = keywords
-                .format
-                .map(|name| name.parse())
-                .transpose()
-                .map_err(Error::usage)?;
-            options.zstd = keywords.zstd;
-            options.shard_size = parse_size(&keywords.shard_size)?;
-            (options.split, options.classes, options.quality) =
-                (keywords.split, keywords.classes, keywords.quality);
-            (options.append, options.overwrite, options.threads) =
-                (keywords.append, keywords.overwrite, keywords.threads);
+            let options = keywords.into_options()?;
             let store = location.store()?;
             let writer = shardpack_packer::Writer::in_store(&store, options)?;
             let slot = PerProcess::new();
@@ -146,16 +144,16 @@ impl Writer {
         fields: Vec<(String, GivenContent<'_>)>,
         label: Option<GivenLabel>,
     ) -> PyResult<()> {
-        let fields = fields
-            .into_iter()
-            .map(|(name, given)| Ok((name, given.try_into()?)))
-            .collect::<PyResult<Vec<_>>>()?;
-        let mut sample = Some((fields, label.map(Label::from)));
+        let mut contents = Vec::with_capacity(fields.len());
+        for (name, given) in fields {
+            contents.push((name, Content::try_from(given)?));
+        }
+        let mut sample = Some((contents, label.map(Label::from)));
         let mut try_write = |open: &mut Option<shardpack_packer::Writer>| -> Result<bool> {
             let writer = open.as_mut().ok_or_else(closed)?;
             // A wait shorter than a slice asks for no interruption, so it runs no signal handler.
             let has_room = writer.wait_for_room(interrupt::SLICE / 2)?;
-            if let Some((fields, label)) = sample.take_if(|_| has_room) {
+            if has_room && let Some((fields, label)) = sample.take() {
                 writer.write(key, fields, label)?;
             }
             Ok(has_room)
@@ -193,17 +191,14 @@ impl Writer {
         let Some(Slot { open, holder }) = self.slot.get_or(|| None) else {
             return Err(refuse("this writer was opened before a fork", FORK_REMEDY));
         };
-        let holder = || holder.lock().unwrap_or_else(PoisonError::into_inner);
         let this_thread = Some(thread::current().id());
         let mut open = loop {
             match open.try_lock() {
                 Ok(open) => break open,
                 Err(TryLockError::Poisoned(open)) => break open.into_inner(),
-                Err(TryLockError::WouldBlock) if *holder() == this_thread => {
-                    return Err(refuse(
-                        "a signal handler has interrupted a write",
-                        SIGNAL_REMEDY,
-                    ));
+                Err(TryLockError::WouldBlock) if *lock(holder) == this_thread => {
+                    let cause = "a signal handler has interrupted a write";
+                    return Err(refuse(cause, SIGNAL_REMEDY));
                 }
                 Err(TryLockError::WouldBlock) => {
                     interrupt::check()?;
@@ -211,9 +206,9 @@ impl Writer {
                 }
             }
         };
-        *holder() = this_thread;
+        *lock(holder) = this_thread;
         let result = work(&mut open);
-        *holder() = None;
+        *lock(holder) = None;
         Ok(result)
     }
 }

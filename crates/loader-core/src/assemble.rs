@@ -1,22 +1,23 @@
-//! Makes a batch of fetched samples: runs the program on each, puts others in place of bad ones, stacks the columns,
-//! and applies the batch steps.
+//! Makes a batch of fetched samples: runs the program on each, puts others in place of bad ones,
+//! stacks the columns, and applies the batch steps.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Mutex, OnceLock};
 
 use shardpack_augment::{Host, Outcome, Program, Rendered, Shape, Times, Transform, View};
 use shardpack_reader_core::{Dataset, DatasetExt, Sample, SampleExt};
-use shardpack_runtime::{Error, ErrorExt, ErrorKind, Result, Workers};
+use shardpack_runtime::{Error, ErrorExt, ErrorKind, Result, Workers, lock};
 
+use crate::batch::Images;
 use crate::batch_steps::BatchSteps;
-use crate::columns::images::{ImageStack, SpareImages, Stacked, mismatch};
+use crate::columns::images::{ImagePools, ImageStack, Stacked, mismatch};
 use crate::columns::labels::{Label, LabelColumn};
 use crate::columns::mask_modes::MaskMode;
 use crate::columns::masks;
-use crate::hosting::{Draft, DraftImages, DraftView, WorkTimes};
+use crate::draft::{Draft, DraftImages, DraftView, WorkTimes};
+use crate::options::{OnError, Options};
 use crate::picks::{Pick, Sampler};
 use crate::program::{SampleProgram, augment};
-use crate::{Images, OnError, Options};
 
 /// So many bad samples in a row mean that the dataset is bad, not the sample.
 const MAX_ATTEMPTS: u64 = 50;
@@ -28,7 +29,7 @@ pub(crate) struct Assembler {
     on_error: OnError,
     channels_first: bool,
     /// For each view.
-    spares: Vec<SpareImages>,
+    image_pools: Vec<ImagePools>,
     /// For each field of masks.
     mask_modes: Vec<MaskMode>,
 }
@@ -60,15 +61,28 @@ struct Slot {
 }
 
 impl Slot {
+    fn new(pick: Pick, sample: Result<Sample>) -> Self {
+        Self {
+            first_pick: pick,
+            seed: pick.seed,
+            substitutes: 0,
+            sample,
+            label: None,
+            views: Vec::new(),
+        }
+    }
+
     fn is_damaged(&self) -> bool {
-        self.sample
-            .as_ref()
-            .is_err_and(|error| error.kind() == ErrorKind::Data)
+        matches!(&self.sample, Err(error) if error.kind() == ErrorKind::Data)
+    }
+
+    fn has_masks(&self) -> bool {
+        self.views.iter().any(|view| !view.masks.is_empty())
     }
 }
 
 impl Assembler {
-    /// The transforms are given apart from the other options, since they may change between passes.
+    /// The transforms come apart from the other options, since they may change between passes.
     pub(crate) fn new(
         dataset: &Dataset,
         options: &Options,
@@ -82,23 +96,19 @@ impl Assembler {
         let recipe = transform.map(|steps| Program::new(steps, options.settings()));
         let recipe = recipe.transpose().map_err(Error::usage)?;
         let views = recipe.as_ref().map_or(0, |recipe| recipe.outlines().len());
-        let labels = LabelColumn::new(dataset, options.target.clone());
         let program = SampleProgram {
-            labels,
+            labels: LabelColumn::new(dataset, options.target.clone()),
             recipe,
             masks: options.masks.clone(),
         };
+        let mask_modes = options.masks.iter().map(|field| MaskMode::new(field));
         Ok(Self {
             batch_steps: BatchSteps::new(batch_transform, &program, dataset)?,
             program,
             on_error: options.on_error,
             channels_first: options.channels_first,
-            spares: (0..views).map(|_| SpareImages::default()).collect(),
-            mask_modes: options
-                .masks
-                .iter()
-                .map(|field| MaskMode::new(field))
-                .collect(),
+            image_pools: (0..views).map(|_| ImagePools::default()).collect(),
+            mask_modes: mask_modes.collect(),
         })
     }
 
@@ -115,35 +125,29 @@ impl Assembler {
     ) -> Result<Draft> {
         let mut slots = Vec::with_capacity(picks.len());
         for (&pick, sample) in picks.iter().zip(samples) {
-            slots.push(Slot {
-                first_pick: pick,
-                seed: pick.seed,
-                substitutes: 0,
-                sample,
-                label: None,
-                views: Vec::new(),
-            });
+            slots.push(Slot::new(pick, sample));
         }
-        let mut images: Vec<Stacked> = self.spares.iter().map(|_| None).collect();
+        let mut images: Vec<Stacked> = self.image_pools.iter().map(|_| None).collect();
         let mut stacks = Vec::with_capacity(images.len());
-        for (out, spares) in images.iter_mut().zip(&self.spares) {
-            stacks.push(ImageStack::new(
-                out,
-                picks.len(),
-                self.channels_first,
-                spares,
-            ));
+        for (out, pools) in images.iter_mut().zip(&self.image_pools) {
+            let stack = ImageStack::new(out, picks.len(), self.channels_first, pools);
+            stacks.push(stack);
         }
 
         let mut times = WorkTimes::default();
         let mut substitutions = Vec::new();
         let dataset = &context.sampler.dataset;
         loop {
-            // So far only a read can have failed, and that is the sample's fault only while the dataset is there.
+            // So far only a read can have failed. That is the sample's fault only while the
+            // dataset is there.
             if slots.iter().any(Slot::is_damaged) {
                 dataset.catalog().check_present()?;
             }
-            self.run_program(&mut slots, &stacks, &mut times.sample_steps, context)?;
+            let new_slots = self.read_labels(&mut slots);
+            if let Some(recipe) = &self.program.recipe {
+                let spent = self.run_recipe(recipe, new_slots, &stacks, context)?;
+                times.sample_steps.add(&spent);
+            }
             self.fail_odd_masks(&mut slots, dataset)?;
             if slots.iter().all(|slot| slot.sample.is_ok()) {
                 break;
@@ -152,98 +156,75 @@ impl Assembler {
         }
         drop(stacks);
 
-        let mut draft = Draft {
-            substitutions,
-            times,
-            ..self.stack(slots, images)?
-        };
+        let mut draft = self.stack(slots, images)?;
+        draft.substitutions = substitutions;
+        draft.times = times;
+        let seed = picks[0].batch_seed();
         self.batch_steps
-            .run(&mut draft, picks[0].batch_seed(), self.channels_first)?;
+            .run(&mut draft, seed, self.channels_first)?;
         Ok(draft)
     }
 
-    /// Gives its cells to each slot that has a sample and lacks them.
-    fn run_program(
-        &self,
-        slots: &mut [Slot],
-        stacks: &[ImageStack],
-        times: &mut Times,
-        context: &Context,
-    ) -> Result<()> {
-        // A label may have to wait for a page of the index, which is no work for the threads that decode.
-        let mut waiting = Vec::with_capacity(slots.len());
-        for (at, slot) in slots
-            .iter_mut()
-            .enumerate()
-            .filter(|(_, slot)| slot.label.is_none())
-        {
-            let Ok(sample) = &slot.sample else { continue };
+    /// Gives a label to each slot that has a sample and lacks one, and returns those by place.
+    ///
+    /// A label may have to wait for a page of the index, which is no work for a thread that
+    /// decodes.
+    fn read_labels<'a>(&self, slots: &'a mut [Slot]) -> Vec<(usize, &'a mut Slot)> {
+        let mut new_slots = Vec::with_capacity(slots.len());
+        for (at, slot) in slots.iter_mut().enumerate() {
+            let (None, Ok(sample)) = (&slot.label, &slot.sample) else {
+                continue;
+            };
             match self.program.labels.read(sample) {
                 Ok(label) => slot.label = Some(label),
                 Err(error) => slot.sample = Err(error),
             }
-            waiting.push((at, slot));
+            new_slots.push((at, slot));
         }
-        let Some(recipe) = &self.program.recipe else {
-            return Ok(());
-        };
+        new_slots
+    }
 
-        let Context {
-            host,
-            stopped,
-            workers,
-            ..
-        } = *context;
-        let count = waiting.len();
-        let waiting = Mutex::new(waiting.into_iter());
-        let next = || {
-            waiting
-                .lock()
-                .ok()
-                .filter(|_| !stopped.load(Ordering::Relaxed))?
-                .next()
-        };
-        let times = Mutex::new(times);
-        let room_for_masks = OnceLock::new();
-        workers.run_on_up_to(count, &|| {
-            let mut own_times = Times::default();
-            while let Some((at, slot)) = next() {
+    /// Gives these slots their views, on the workers, and returns the time that each step took.
+    fn run_recipe(
+        &self,
+        recipe: &Program,
+        slots: Vec<(usize, &mut Slot)>,
+        stacks: &[ImageStack],
+        context: &Context,
+    ) -> Result<Times> {
+        let count = slots.len();
+        let waiting = Mutex::new(slots.into_iter());
+        let next_slot = || lock(&waiting).next();
+        let is_stopped = || context.stopped.load(Ordering::Relaxed);
+        let all_times = Mutex::new(Times::default());
+        let memory_for_masks = OnceLock::new();
+        let SampleProgram { masks, .. } = &self.program;
+        let host = context.host;
+        context.workers.run_on_up_to(count, &|| {
+            let mut times = Times::default();
+            while !is_stopped()
+                && let Some((at, slot)) = next_slot()
+            {
                 let Ok(sample) = &slot.sample else { continue };
                 let deliver = &mut |view: usize, image: &Rendered| stacks[view].write(at, image);
-                match augment(
-                    recipe,
-                    sample,
-                    &self.program.masks,
-                    slot.seed,
-                    host,
-                    &mut own_times,
-                    deliver,
-                ) {
+                match augment(recipe, sample, masks, slot.seed, host, &mut times, deliver) {
                     Ok(views) => slot.views = views,
                     Err(error) => slot.sample = Err(error),
                 }
-                // Each sample keeps its masks until all are stacked, and the first one shows what that comes to.
-                let has_masks = slot
-                    .views
-                    .first()
-                    .is_some_and(|view| !view.masks.is_empty());
-                if has_masks
-                    && room_for_masks
-                        .get_or_init(|| masks::check_room(&slot.views, count))
-                        .is_err()
-                {
+                // Each sample keeps its masks until all are stacked, and the first one shows what
+                // that comes to.
+                let check_memory = || masks::check_memory(&slot.views, count);
+                if slot.has_masks() && memory_for_masks.get_or_init(check_memory).is_err() {
                     break;
                 }
             }
-            times
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .add(&own_times);
+            lock(&all_times).add(&times);
         })?;
-        if stopped.load(Ordering::Relaxed) {
+        if is_stopped() {
             return Err(Error::new(ErrorKind::Interrupted, "the pass was abandoned"));
         }
-        room_for_masks.into_inner().unwrap_or(Ok(()))
+        memory_for_masks.into_inner().transpose()?;
+        Ok(std::mem::take(&mut lock(&all_times)))
     }
 
     /// Where masks cannot be stacked for their channels, fails the samples whose masks are unusual.
@@ -257,7 +238,7 @@ impl Assembler {
             }
             for slot in slots.iter_mut() {
                 let Ok(sample) = &slot.sample else { continue };
-                if let Some(fault) = mode.fault(sample, dataset)? {
+                if let Some(fault) = mode.check(sample, dataset)? {
                     slot.sample = Err(fault);
                 }
             }
@@ -265,8 +246,8 @@ impl Assembler {
         Ok(())
     }
 
-    /// Puts another sample into each slot that has failed, if that is allowed. `problems` gets what was wrong with
-    /// those that the order had put there.
+    /// Puts another sample into each slot that has failed, if that is allowed. `problems` gets what
+    /// was wrong with those that the order had put there.
     fn substitute(
         &self,
         slots: &mut [Slot],
@@ -289,32 +270,28 @@ impl Assembler {
     }
 
     fn allow_substitute(&self, error: &Error, attempt: u64) -> Result<()> {
-        let remedy = match self.on_error {
-            _ if error.kind() != ErrorKind::Data => return Err(error.clone()),
-            OnError::Raise => {
-                "to go on with another sample in its place, pass on_error=\"substitute\"".into()
-            }
-            OnError::Substitute if attempt < MAX_ATTEMPTS => return Ok(()),
-            OnError::Substitute => {
-                format!(
-                    "{MAX_ATTEMPTS} substitutes in a row were bad, so check that transform, masks and target fit the \
-                     dataset, and run `shardpack validate --decode`"
-                )
-            }
-        };
-        Err(error.clone().remedy(remedy))
+        let error = error.clone();
+        if error.kind() != ErrorKind::Data {
+            return Err(error);
+        }
+        match self.on_error {
+            OnError::Raise => Err(error
+                .remedy("to go on with another sample in its place, pass on_error=\"substitute\"")),
+            OnError::Substitute if attempt < MAX_ATTEMPTS => Ok(()),
+            OnError::Substitute => Err(error.remedy(format!(
+                "{MAX_ATTEMPTS} substitutes in a row were bad, so check that transform, masks and \
+                 target fit the dataset, and run `shardpack validate --decode`"
+            ))),
+        }
     }
 
     /// Turns the slots' cells into columns.
     fn stack(&self, slots: Vec<Slot>, images: Vec<Stacked>) -> Result<Draft> {
-        let (mut samples, mut labels) = (
-            Vec::with_capacity(slots.len()),
-            Vec::with_capacity(slots.len()),
-        );
-        let mut cells: Vec<Vec<_>> = images
-            .iter()
-            .map(|_| Vec::with_capacity(slots.len()))
-            .collect();
+        let count = slots.len();
+        let mut samples = Vec::with_capacity(count);
+        let mut labels = Vec::with_capacity(count);
+        let mut cells = Vec::new();
+        cells.resize_with(images.len(), || Vec::with_capacity(count));
         for slot in slots {
             samples.push(slot.sample?);
             labels.extend(slot.label);
@@ -327,7 +304,7 @@ impl Assembler {
             views.push(self.stack_view(cells, images, &samples)?);
         }
         Ok(Draft {
-            labels: self.program.labels.stack(labels.iter())?,
+            labels: self.program.labels.stack(&labels)?,
             samples,
             views,
             has_views: self.program.recipe.as_ref().is_some_and(Program::has_views),
@@ -343,8 +320,10 @@ impl Assembler {
         images: Stacked,
         samples: &[Sample],
     ) -> Result<DraftView> {
-        let (mut shapes, mut others, mut applied, mut masks) =
-            (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        let mut shapes = Vec::new();
+        let mut others = Vec::new();
+        let mut applied = Vec::new();
+        let mut masks = Vec::new();
         for cell in cells {
             match cell.image {
                 Outcome::Image(written) => shapes.push(Some(written?)),
@@ -371,7 +350,8 @@ impl Assembler {
             }
             // The shape was set by a sample that failed in a later view, and was then replaced.
             other => {
-                return Err(samples[0].blame(mismatch(shapes[0], other.map(|(shape, _)| shape))));
+                let allocated = other.map(|(shape, _)| shape);
+                return Err(samples[0].blame(mismatch(shapes[0], allocated)));
             }
         };
         Ok(DraftView {

@@ -1,17 +1,9 @@
 //! What a loader hands out.
 
-use std::fmt;
-use std::ops::{Deref, DerefMut};
-use std::sync::{Arc, Mutex, Weak};
-
 use shardpack_augment::{Applied, Pixels, f16};
-use shardpack_codec::memory::{Reservation, reserve};
 use shardpack_reader_core::Sample;
-use shardpack_runtime::{Error, ErrorExt, Result, format_size};
-use zerocopy::FromZeros;
 
-/// Dropped batches' memory that is kept for later ones.
-const MAX_SPARE_BUFFERS: usize = 2;
+use crate::buffer::Buffer;
 
 /// One rank's samples of one step. It owns its memory, which is never written again while it lives.
 #[derive(Debug)]
@@ -24,8 +16,9 @@ pub struct Batch {
     /// Their images, if there is a transform and it has no views.
     pub images: Option<Images>,
     /// One for each of [`crate::Options::masks`].
-    pub masks: Vec<crate::Masks>,
-    /// For a transform with [`shardpack_augment::Transform::Views`], each view's images and masks, in place of the two above.
+    pub masks: Vec<Masks>,
+    /// For a transform with [`Views`](shardpack_augment::Transform::Views), each view's images and
+    /// masks, in place of the two above.
     pub views: Vec<View>,
     /// For each bad sample that was replaced, what was wrong with it.
     pub substitutions: Vec<String>,
@@ -38,7 +31,7 @@ pub struct View {
     /// Its images.
     pub images: Images,
     /// One for each of [`crate::Options::masks`].
-    pub masks: Vec<crate::Masks>,
+    pub masks: Vec<Masks>,
 }
 
 /// What each sample of a batch is labelled with.
@@ -75,7 +68,7 @@ pub enum ImageData {
     U8(Buffer<u8>),
     /// Scaled or normalised.
     F32(Buffer<f32>),
-    /// The same in half the memory, after [`shardpack_augment::Transform::ToDtype`].
+    /// The same in half the memory, after [`ToDtype`](shardpack_augment::Transform::ToDtype).
     F16(Buffer<f16>),
 }
 
@@ -89,80 +82,24 @@ impl ImageData {
     }
 }
 
-/// Memory that goes back to its loader when dropped. Faulting in fresh pages for every batch would
-/// cost as much as resizing its images.
-pub struct Buffer<T> {
-    values: Vec<T>,
-    home: Weak<Mutex<Vec<Vec<T>>>>,
+/// One field of each sample of a batch, with its stored values: palette indices stay indices.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Masks {
+    /// As it was given in [`crate::Options::masks`].
+    pub name: String,
+    /// Batch, height, width and channels.
+    pub shape: [usize; 4],
+    /// Of 16 bits if any of them is.
+    pub data: MaskData,
 }
 
-#[derive(Default)]
-pub(crate) struct Spares<T>(Arc<Mutex<Vec<Vec<T>>>>);
-
-impl<T: Copy + FromZeros> Spares<T> {
-    /// A buffer of this length, which may hold an earlier batch's values.
-    pub(crate) fn take(&self, length: usize) -> Result<Buffer<T>> {
-        let mut values = self
-            .0
-            .try_lock()
-            .ok()
-            .and_then(|mut spares| spares.pop())
-            .unwrap_or_default();
-        if values.capacity() < length {
-            let bytes = length.saturating_mul(size_of::<T>());
-            let _room = reserve_for_batch(bytes)?;
-            // The system clears such memory as it is first written, which all threads then share the cost of.
-            values = T::new_vec_zeroed(length).map_err(|_| no_memory(bytes))?;
-        }
-        values.resize(length, T::new_zeroed());
-        Ok(Buffer {
-            values,
-            home: Arc::downgrade(&self.0),
-        })
-    }
-}
-
-/// Reserves memory for one of a batch's columns.
-pub(crate) fn reserve_for_batch(bytes: usize) -> Result<Reservation> {
-    reserve(bytes).map_err(|_| no_memory(bytes))
-}
-
-fn no_memory(bytes: usize) -> Error {
-    Error::usage(format!(
-        "there is no memory for a batch that takes {}",
-        format_size(bytes as u64)
-    ))
-    .remedy("lower batch_size, or resize")
-}
-
-impl<T> Drop for Buffer<T> {
-    fn drop(&mut self) {
-        // Never waiting for the lock keeps a forked child safe, where its holder may be gone.
-        if let Some(home) = self.home.upgrade()
-            && let Ok(mut spares) = home.try_lock()
-            && spares.len() < MAX_SPARE_BUFFERS
-        {
-            spares.push(std::mem::take(&mut self.values));
-        }
-    }
-}
-
-impl<T> Deref for Buffer<T> {
-    type Target = [T];
-
-    fn deref(&self) -> &[T] {
-        &self.values
-    }
-}
-
-impl<T> DerefMut for Buffer<T> {
-    fn deref_mut(&mut self) -> &mut [T] {
-        &mut self.values
-    }
-}
-
-impl<T> fmt::Debug for Buffer<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Buffer({} values)", self.values.len())
-    }
+/// The values of a batch's masks, with the last dimension's next to each other.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum MaskData {
+    /// Colours, greys, palette indices, or 0 and 1.
+    U8(Vec<u8>),
+    /// Greys of more than 8 bits.
+    U16(Vec<u16>),
 }

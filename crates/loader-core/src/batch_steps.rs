@@ -6,11 +6,11 @@ use shardpack_augment::{BatchProgram, Mixer, Transform};
 use shardpack_reader_core::Dataset;
 use shardpack_runtime::{Error, ErrorExt, Result};
 
-use crate::batch::reserve_for_batch;
-use crate::columns::labels::{LabelColumn, soften};
-use crate::hosting::{Draft, DraftImages};
+use crate::batch::{MaskData, Masks};
+use crate::buffer::reserve_for_batch;
+use crate::columns::labels::{LabelColumn, to_soft_labels};
+use crate::draft::{Draft, DraftImages, DraftView};
 use crate::program::SampleProgram;
-use crate::{MaskData, Masks};
 
 pub(crate) struct BatchSteps {
     program: BatchProgram,
@@ -39,38 +39,36 @@ impl BatchSteps {
         Ok(Self { program, classes })
     }
 
-    /// Runs the steps that this seed chooses, and leaves in the draft those from the first that is not native.
+    /// Runs the steps that this seed chooses. The first that is not native, and all after it, are
+    /// left in the draft.
     pub(crate) fn run(&self, draft: &mut Draft, seed: u64, channels_first: bool) -> Result<()> {
-        let is_native = draft
-            .views
-            .iter()
-            .all(|view| matches!(view.images, DraftImages::Stacked(_)));
+        let is_stacked = |view: &DraftView| matches!(view.images, DraftImages::Stacked(_));
+        let are_stacked = draft.views.iter().all(is_stacked);
         for step in self.program.choose(seed) {
-            match step
-                .mixer
-                .filter(|_| is_native && draft.later_steps.is_empty())
+            if let Some(mixer) = step.mixer
+                && are_stacked
+                && draft.later_steps.is_empty()
             {
-                Some(mixer) => {
-                    let started = Instant::now();
-                    self.mix(draft, &mixer, step.seed, channels_first)?;
-                    draft
-                        .times
-                        .batch_steps
-                        .add_to_step(step.place, started.elapsed());
-                }
-                None => draft.later_steps.push((step.place, step.seed)),
+                let started = Instant::now();
+                self.mix(draft, &mixer, step.seed, channels_first)?;
+                let times = &mut draft.times.batch_steps;
+                times.add_to_step(step.place, started.elapsed());
+            } else {
+                draft.later_steps.push((step.place, step.seed));
             }
         }
         // Labels have one shape throughout, also in the batches that chance leaves unmixed.
-        if let Some(classes) = self.classes.filter(|_| draft.later_steps.is_empty()) {
-            soften(&mut draft.labels, classes, &draft.samples)?;
+        if let Some(classes) = self.classes
+            && draft.later_steps.is_empty()
+        {
+            to_soft_labels(&mut draft.labels, classes, &draft.samples)?;
         }
         Ok(())
     }
 
     /// All views get the same draws, and the first one's patch gives the labels their shares.
     fn mix(&self, draft: &mut Draft, mixer: &Mixer, seed: u64, channels_first: bool) -> Result<()> {
-        let labels = soften(&mut draft.labels, self.classes.unwrap_or(1), &draft.samples)?;
+        let labels = to_soft_labels(&mut draft.labels, self.classes.unwrap_or(1), &draft.samples)?;
         for (number, view) in draft.views.iter_mut().enumerate() {
             let DraftImages::Stacked(images) = &mut view.images else {
                 continue;
@@ -83,7 +81,7 @@ impl BatchSteps {
             };
             let pairing = mixer.draw(samples, size, seed);
             // Mixing holds a copy of one image or mask. A mask may have four channels of two bytes.
-            let _room = reserve_for_batch(first * second * third * 8)?;
+            let _reservation = reserve_for_batch(first * second * third * 8)?;
             pairing.mix_images(images.data.pixels(), images.shape, channels_first);
             for Masks { shape, data, .. } in &mut view.masks {
                 match data {

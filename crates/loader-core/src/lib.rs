@@ -20,26 +20,39 @@
 
 #![forbid(unsafe_code)]
 
-mod assemble;
+// What goes in and what comes out.
 mod batch;
+mod buffer;
+mod draft;
+mod options;
+mod state;
+mod stats;
+
+// The stages.
+mod assemble;
 mod batch_steps;
 mod columns;
 mod fetch;
-pub mod hosting;
-mod loader;
-mod options;
 mod order;
-mod pass;
 mod picks;
 mod prefetch;
 mod program;
-mod state;
-mod stats;
 mod steps;
+mod weights;
+
+// What drives them.
+pub mod hosting;
+mod loader;
+mod pass;
+mod pipeline;
+mod shared;
 mod threads;
 
-pub use batch::{Batch, Buffer, ImageData, Images, Labels, View};
-pub use columns::masks::{MaskData, Masks};
+#[cfg(test)]
+mod tests;
+
+pub use batch::{Batch, ImageData, Images, Labels, MaskData, Masks, View};
+pub use buffer::Buffer;
 pub use loader::Loader;
 pub use options::{OnError, Options, Ranks, Shuffle};
 pub use pass::Batches;

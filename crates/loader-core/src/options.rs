@@ -13,7 +13,8 @@ pub struct Options {
     pub batch_size: usize,
     /// What to do to each image. With `None` nothing is decoded.
     pub transform: Option<Vec<Transform>>,
-    /// What to do to each batch: [`Transform::MixUp`] and [`Transform::CutMix`], and containers of them.
+    /// What to do to each batch: [`Transform::MixUp`] and [`Transform::CutMix`], and containers of
+    /// them.
     pub batch_transform: Vec<Transform>,
     /// The channels that images are decoded to.
     pub mode: Mode,
@@ -33,15 +34,15 @@ pub struct Options {
     pub ranks: Ranks,
     /// Leave out an epoch's last step if it would be short.
     pub drop_last: bool,
-    /// Threads that decode; by default one for each core, divided among the ranks on this machine.
+    /// Threads that decode; by default one a core, divided among the ranks on this machine.
     pub threads: Option<usize>,
-    /// One number for each sample. An epoch then draws as many samples as there are, with replacement.
+    /// One number for each sample. An epoch then draws as many as there are, with replacement.
     pub weights: Option<Vec<f64>>,
     /// What to do about a sample that is damaged or will not decode.
     pub on_error: OnError,
     /// A member of each sample's JSON whose number takes the place of the label.
     pub target: Option<String>,
-    /// A shuffle keeps runs of about this many bytes together, so that they can be read in one request.
+    /// A shuffle keeps runs of about this many bytes together, so that one request reads each.
     pub(crate) block_bytes: u64,
     /// It mixes the samples of this many bytes of blocks at a time.
     pub(crate) window_bytes: u64,
@@ -102,7 +103,8 @@ pub enum Shuffle {
 pub enum OnError {
     /// End the pass with an error.
     Raise,
-    /// Put another sample in its place, and report it. A dataset that was replaced or is gone still ends the pass.
+    /// Put another sample in its place, and report it. A dataset that was replaced or is gone
+    /// still ends the pass.
     Substitute,
 }
 

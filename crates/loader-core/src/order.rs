@@ -23,7 +23,8 @@ pub(crate) fn hash(key: u64, x: u64) -> u64 {
 
 /// The key from which all of an epoch's randomness comes.
 pub(crate) fn epoch_key(seed: u64, epoch: u64) -> u64 {
-    // `hash(mix(a), b)` is symmetric, so without the factor seed 1 would begin with seed 0's second epoch.
+    // `hash(mix(a), b)` is symmetric, so without the factor seed 1 would begin with seed 0's second
+    // epoch.
     hash(mix(seed.wrapping_mul(GOLDEN_RATIO)), epoch)
 }
 
@@ -86,11 +87,17 @@ pub(crate) struct Turn {
     pub(crate) sample: u64,
 }
 
-/// The samples of one segment, which were mixed with each other and with no others when they were packed.
+/// The samples of one segment, which were mixed with each other, and no others, when packed.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Part {
     pub(crate) samples: Range<u64>,
     pub(crate) block: u64,
+}
+
+impl Part {
+    fn len(&self) -> u64 {
+        self.samples.end - self.samples.start
+    }
 }
 
 /// The order of one epoch over parts that follow each other from 0, and of which none is empty.
@@ -108,9 +115,8 @@ impl<'a> Order<'a> {
 
     /// The turns of a step, sorted so that a rank's batch is a run of them.
     pub(crate) fn turns(&self, step: Range<u64>) -> Vec<Turn> {
-        let mut places: Vec<(u64, u64)> = step
-            .map(|position| self.place_and_offset(position))
-            .collect();
+        let places = step.map(|position| self.place_and_offset(position));
+        let mut places: Vec<(u64, u64)> = places.collect();
         places.sort_unstable();
         let mut latest = None;
         let turn = |(place, offset)| Turn {
@@ -123,46 +129,45 @@ impl<'a> Order<'a> {
 
     fn place_and_offset(&self, position: u64) -> (u64, u64) {
         let number = position / self.window;
-        let size = self
-            .window
-            .min(samples_of(self.parts) - number * self.window);
-        let within = riffle(
-            hash(hash(self.key, 2), number),
-            position % self.window,
-            size,
-        );
-        ((within << 32) / size, number * self.window + within)
+        let start = number * self.window;
+        let size = self.window.min(samples_of(self.parts) - start);
+        let window_key = hash(hash(self.key, 2), number);
+        let within = riffle(window_key, position % self.window, size);
+        ((within << 32) / size, start + within)
     }
 
-    /// The sample at an offset in the stream of shuffled blocks. Finding a block takes the longest, so the one
-    /// that was found last is kept for its neighbours.
+    /// The sample at an offset in the stream of shuffled blocks. Finding a block takes the longest,
+    /// so the one that was found last is kept for its neighbours.
     fn sample(&self, offset: u64, latest: &mut Option<Block>) -> u64 {
         let (at, offset) = interleave(self.parts, offset);
-        let key = if at == 0 {
-            self.key
-        } else {
-            hash(hash(self.key, PARTS), at as u64)
-        };
         let part = &self.parts[at];
-        let (samples, number) = (part.samples.end - part.samples.start, offset / part.block);
-        let block = latest
-            .filter(|block| (block.part, block.number) == (at, number))
-            .unwrap_or_else(|| {
-                // The short block stays last.
-                let whole_blocks = samples / part.block;
-                let chosen = if number < whole_blocks {
-                    permute(hash(key, 1), number, whole_blocks)
-                } else {
-                    number
-                };
-                Block {
-                    part: at,
-                    number,
-                    start: hash(key, 0) % samples + chosen * part.block,
-                }
-            });
-        *latest = Some(block);
-        part.samples.start + (block.start + offset % part.block) % samples
+        let number = offset / part.block;
+        let block = match *latest {
+            Some(block) if block.part == at && block.number == number => block,
+            _ => *latest.insert(self.block(at, number)),
+        };
+        part.samples.start + (block.start + offset % part.block) % part.len()
+    }
+
+    fn block(&self, at: usize, number: u64) -> Block {
+        let part = &self.parts[at];
+        let key = match at {
+            0 => self.key,
+            _ => hash(hash(self.key, PARTS), at as u64),
+        };
+        // The short block stays last.
+        let whole_blocks = part.len() / part.block;
+        let chosen = if number < whole_blocks {
+            permute(hash(key, 1), number, whole_blocks)
+        } else {
+            number
+        };
+        let rotation = hash(key, 0) % part.len();
+        Block {
+            part: at,
+            number,
+            start: rotation + chosen * part.block,
+        }
     }
 }
 
@@ -176,31 +181,37 @@ struct Block {
 
 /// The run of a step of this size that is one rank's batch.
 pub(crate) fn share(size: u64, rank: u64, world_size: u64) -> Range<u64> {
-    let [first, end] = [rank, rank + 1]
-        .map(|rank| (u128::from(rank) * u128::from(size) / u128::from(world_size)) as u64);
-    first..end
+    scale(size, rank, world_size)..scale(size, rank + 1, world_size)
+}
+
+/// `count * numerator / denominator`, rounded down, with no overflow on the way.
+fn scale(count: u64, numerator: u64, denominator: u64) -> u64 {
+    (u128::from(count) * u128::from(numerator) / u128::from(denominator)) as u64
 }
 
 fn samples_of(parts: &[Part]) -> u64 {
-    parts
-        .first()
-        .zip(parts.last())
-        .map_or(0, |(first, last)| last.samples.end - first.samples.start)
+    match (parts.first(), parts.last()) {
+        (Some(first), Some(last)) => last.samples.end - first.samples.start,
+        _ => 0,
+    }
 }
 
-/// Takes from the parts' streams in proportion: the part that has an offset, and that part's own offset.
+/// Takes from the parts' streams in proportion. Gives the part that has an offset, and the offset
+/// in that part's own stream.
 fn interleave(mut parts: &[Part], mut offset: u64) -> (usize, u64) {
     let mut first = 0;
     while parts.len() > 1 {
         let (left, right) = parts.split_at(parts.len() / 2);
-        let taken = |count: u64| {
-            (u128::from(count) * u128::from(samples_of(left)) / u128::from(samples_of(parts)))
-                as u64
-        };
-        (parts, first, offset) = match taken(offset) {
-            before if taken(offset + 1) > before => (left, first, before),
-            before => (right, first + left.len(), offset - before),
-        };
+        let from_left = |count| scale(count, samples_of(left), samples_of(parts));
+        let before = from_left(offset);
+        if from_left(offset + 1) > before {
+            parts = left;
+            offset = before;
+        } else {
+            parts = right;
+            first += left.len();
+            offset -= before;
+        }
     }
     (first, offset)
 }
@@ -212,43 +223,20 @@ mod tests {
     #[test]
     fn every_count_near_a_power_of_two_gets_a_permutation() {
         for samples in (1..70).chain([127, 128, 129, 255, 256, 257, 4095, 4097]) {
-            for grain in [
-                Grain {
-                    block: 1,
-                    window: 16,
-                },
-                Grain {
-                    block: 4,
-                    window: 16,
-                },
-                Grain {
-                    block: 64,
-                    window: 512,
-                },
-            ] {
-                let cuts = if samples % 3 == 0 {
-                    vec![0, 1, samples / 3 + 1, samples]
-                } else {
-                    vec![0, samples]
+            let cuts = match samples % 3 {
+                0 => vec![0, 1, samples / 3 + 1, samples],
+                _ => vec![0, samples],
+            };
+            for (block, window) in [(1, 16), (4, 16), (64, 512)] {
+                let part = |cut: &[u64]| Part {
+                    samples: cut[0]..cut[1],
+                    block,
                 };
-                let parts: Vec<_> = cuts
-                    .windows(2)
-                    .map(|cut| Part {
-                        samples: cut[0]..cut[1],
-                        block: grain.block,
-                    })
-                    .collect();
-                let order = Order::new(&parts, grain.window, epoch_key(samples, 1));
-                let mut seen: Vec<u64> = order
-                    .turns(0..samples)
-                    .iter()
-                    .map(|turn| turn.sample)
-                    .collect();
+                let parts: Vec<_> = cuts.windows(2).map(part).collect();
+                let turns = Order::new(&parts, window, epoch_key(samples, 1)).turns(0..samples);
+                let mut seen: Vec<u64> = turns.iter().map(|turn| turn.sample).collect();
                 seen.sort_unstable();
-                assert!(
-                    seen.into_iter().eq(0..samples),
-                    "{samples} samples, {grain:?}"
-                );
+                assert_eq!(seen, Vec::from_iter(0..samples), "blocks of {block}");
             }
         }
     }
@@ -260,19 +248,9 @@ mod tests {
 
     #[test]
     fn blocks_and_windows_round_down_to_powers_of_two() {
-        assert_eq!(
-            Grain::new(130_000, 8 << 20, 512 << 20),
-            Grain {
-                block: 64,
-                window: 4096
-            }
-        );
-        assert_eq!(
-            Grain::new(1 << 30, 8 << 20, 512 << 20),
-            Grain {
-                block: 1,
-                window: 1
-            }
-        );
+        for (sample_bytes, block, window) in [(130_000, 64, 4096), (1 << 30, 1, 1)] {
+            let found = Grain::new(sample_bytes, 8 << 20, 512 << 20);
+            assert_eq!(found, Grain { block, window });
+        }
     }
 }

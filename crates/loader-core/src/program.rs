@@ -37,20 +37,16 @@ pub fn augment<T>(
         image_besides(&fields, sample)?
     };
     let files: Vec<&[u8]> = fields.iter().map(|field| &*field.data).collect();
-    let views = recipe.run(
-        Input {
-            image: &image,
-            masks: &files,
-            seed,
-        },
-        host,
-        times,
-        deliver,
-    );
-    views.map_err(|error| sample.blame(sort_out(error, masks)))
+    let input = Input {
+        image: &image,
+        masks: &files,
+        seed,
+    };
+    let views = recipe.run(input, host, times, deliver);
+    views.map_err(|error| sample.blame(classify(error, masks)))
 }
 
-/// The image among the fields that are no masks. A network that was given its mask would learn nothing.
+/// The image among the fields that are no masks. A network would learn nothing from its own mask.
 fn image_besides<'a>(masks: &[Field], sample: &'a Sample) -> Result<Cow<'a, [u8]>> {
     let mut others = sample.all_fields()?;
     others.retain(|field| masks.iter().all(|mask| mask.name != field.name));
@@ -58,13 +54,12 @@ fn image_besides<'a>(masks: &[Field], sample: &'a Sample) -> Result<Cow<'a, [u8]
         return Ok(others.swap_remove(at).data);
     }
     let names = sample.fields()?;
-    Err(sample.blame(Error::data(format!(
-        "it has no image besides its masks; its fields are {names:?}"
-    ))))
+    let cause = format!("it has no image besides its masks; its fields are {names:?}");
+    Err(sample.blame(Error::data(cause)))
 }
 
 /// Only what is the sample's own fault is of the kind that a substitute may cover.
-fn sort_out(error: shardpack_augment::Error, masks: &[String]) -> Error {
+fn classify(error: shardpack_augment::Error, masks: &[String]) -> Error {
     use shardpack_augment::Error::{BadStep, Host, Image, Mask, TooSmall};
     match error {
         _ if error.is_out_of_memory() => Error::usage(error),

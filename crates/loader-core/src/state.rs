@@ -4,12 +4,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use shardpack_runtime::{Error, ErrorExt, Result};
 
+use crate::options::{Options, Shuffle};
 use crate::picks::Sampler;
-use crate::{Options, Shuffle};
 
 const VERSION: u32 = 1;
 
-/// Where a loader stands. It is small, the same on every rank, and lasts as JSON from one release to the next.
+/// Where a loader stands. It is small, the same on every rank, and lasts as JSON from one release
+/// to the next.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct State {
     version: u32,
@@ -38,13 +39,12 @@ struct Identity {
 impl State {
     /// The start of the first epoch.
     pub(crate) fn new(sampler: &Sampler, options: &Options) -> Self {
-        let [selection, weights] = sampler.digests();
         let identity = Identity {
             fingerprint: sampler.dataset.fingerprint().into(),
             split: sampler.dataset.split().into(),
             samples: sampler.samples(),
-            selection,
-            weights,
+            selection: sampler.selection_digest(),
+            weights: sampler.weights_digest(),
             shuffle: options.shuffle,
             seed: options.seed,
             drop_last: options.drop_last,
@@ -68,14 +68,12 @@ impl State {
     pub fn from_json(text: &str) -> Result<Self> {
         let invalid = |error| Error::usage(format!("this is not a loader's state: {error}"));
         let value: Value = serde_json::from_str(text).map_err(invalid)?;
-        if let Some(version) = value["version"]
-            .as_u64()
-            .filter(|&version| version != u64::from(VERSION))
+        if let Some(version) = value["version"].as_u64()
+            && version != u64::from(VERSION)
         {
-            return Err(Error::usage(format!(
-                "the state has version {version}, and this release reads {VERSION}"
-            ))
-            .remedy("upgrade shardpack"));
+            let cause =
+                format!("the state has version {version}, and this release reads {VERSION}");
+            return Err(Error::usage(cause).remedy("upgrade shardpack"));
         }
         serde_json::from_value(value).map_err(invalid)
     }
@@ -89,30 +87,30 @@ impl State {
     }
 
     /// Fails, showing both values of each difference, unless `saved` is a place in the same epochs.
-    pub(crate) fn admit(&self, saved: &Self) -> Result<()> {
-        let (here, there) = (json!(self.identity), json!(saved.identity));
-        let members = here
-            .as_object()
-            .into_iter()
-            .flatten()
-            .filter(|(name, value)| there[name] != **value);
-        let differences: Vec<String> = members
-            .map(|(name, value)| format!("{name} is {} in the state and {value} here", there[name]))
-            .collect();
+    pub(crate) fn check_compatible(&self, saved: &Self) -> Result<()> {
+        let own = json!(self.identity);
+        let other = json!(saved.identity);
+        let mut differences = Vec::new();
+        for (name, here) in own.as_object().into_iter().flatten() {
+            let there = &other[name];
+            if here != there {
+                differences.push(format!("{name} is {there} in the state and {here} here"));
+            }
+        }
         if !differences.is_empty() {
-            let cause = format!(
-                "the state is from another dataset or other options: {}",
-                differences.join("; ")
-            );
-            return Err(
-                Error::usage(cause).remedy("use the same ones, or begin an epoch with set_epoch")
-            );
+            let differences = differences.join("; ");
+            let cause =
+                format!("the state is from another dataset or other options: {differences}");
+            let remedy = "use the same ones, or begin an epoch with set_epoch";
+            return Err(Error::usage(cause).remedy(remedy));
         }
-        match (saved.position, self.identity.samples) {
-            (position, samples) if position > samples => Err(Error::usage(format!(
+        let position = saved.position;
+        let samples = self.identity.samples;
+        if position > samples {
+            return Err(Error::usage(format!(
                 "the state's position is {position}, past the epoch's {samples} samples"
-            ))),
-            _ => Ok(()),
+            )));
         }
+        Ok(())
     }
 }

@@ -1,14 +1,15 @@
 //! Where the time went, as seen by the thread that takes the batches.
 //!
-//! While that thread waits for a batch, the wait is the storage's until the batch's bytes are in, and
-//! decoding's from then on. From handing out a batch until the next is asked for, the time is the user's.
+//! While that thread waits for a batch, the wait is the storage's until the batch's bytes are in,
+//! and decoding's from then on. From handing out a batch until the next is asked for, the time is
+//! the user's.
 
 use std::time::Duration;
 
 use serde::Serialize;
 use shardpack_reader_core::SampleExt;
 
-use crate::hosting::Draft;
+use crate::draft::Draft;
 
 /// So many substitutions are described; all are counted.
 const MAX_DESCRIBED: usize = 100;
@@ -61,28 +62,25 @@ pub struct Stats {
 }
 
 /// What a batch adds to the counts.
-pub(crate) struct Tally {
+pub(crate) struct BatchCounts {
     samples: u64,
     bytes: u64,
     substitutions: Vec<String>,
 }
 
-impl Tally {
+impl BatchCounts {
     pub(crate) fn of(draft: &Draft) -> Self {
+        let bytes: usize = draft.samples.iter().map(SampleExt::stored_bytes).sum();
         Self {
             samples: draft.samples.len() as u64,
-            bytes: draft
-                .samples
-                .iter()
-                .map(|sample| sample.stored_bytes() as u64)
-                .sum(),
+            bytes: bytes as u64,
             substitutions: draft.substitutions.clone(),
         }
     }
 }
 
 impl Stats {
-    pub(crate) fn add_batch(&mut self, batch: &Tally, storage: Duration, decoding: Duration) {
+    pub(crate) fn add_batch(&mut self, batch: &BatchCounts, storage: Duration, decoding: Duration) {
         self.batches += 1;
         self.samples += batch.samples;
         self.bytes += batch.bytes;
@@ -98,7 +96,7 @@ impl Stats {
     }
 
     /// Works out the figures that follow from the counts.
-    pub(crate) fn concluded(mut self) -> Self {
+    pub(crate) fn with_verdict(mut self) -> Self {
         self.seconds = self.storage_seconds + self.decode_seconds + self.user_seconds;
         if self.batches == 0 || self.seconds == 0.0 {
             return Self {
@@ -108,29 +106,15 @@ impl Stats {
         }
         self.samples_per_second = self.samples as f64 / self.seconds;
         self.bytes_per_second = self.bytes as f64 / self.seconds;
-        let (seconds, bottleneck, what, advice) =
-            if self.user_seconds >= self.storage_seconds.max(self.decode_seconds) {
-                (
-                    self.user_seconds,
-                    Bottleneck::User,
-                    "Your own step",
-                    "the loader is not what limits you",
-                )
-            } else if self.storage_seconds >= self.decode_seconds {
-                (
-                    self.storage_seconds,
-                    Bottleneck::Storage,
-                    "Waiting for storage",
-                    "open the dataset with a cache, or run `shardpack doctor` on it",
-                )
-            } else {
-                (
-                    self.decode_seconds,
-                    Bottleneck::Decoding,
-                    "Waiting for decoding",
-                    "use more cores or smaller images",
-                )
-            };
+        let (bottleneck, seconds) = self.slowest();
+        let (what, advice) = match bottleneck {
+            Bottleneck::User => ("Your own step", "the loader is not what limits you"),
+            Bottleneck::Storage => (
+                "Waiting for storage",
+                "open the dataset with a cache, or run `shardpack doctor` on it",
+            ),
+            Bottleneck::Decoding => ("Waiting for decoding", "use more cores or smaller images"),
+        };
         self.bottleneck = Some(bottleneck);
         self.verdict = format!(
             "{what} takes {:.0}% of the time, at {:.0} samples/s and {:.1} MB/s: {advice}.",
@@ -139,5 +123,16 @@ impl Stats {
             self.bytes_per_second / 1e6
         );
         self
+    }
+
+    /// What has taken the most time, and how much.
+    fn slowest(&self) -> (Bottleneck, f64) {
+        if self.user_seconds >= self.storage_seconds.max(self.decode_seconds) {
+            (Bottleneck::User, self.user_seconds)
+        } else if self.storage_seconds >= self.decode_seconds {
+            (Bottleneck::Storage, self.storage_seconds)
+        } else {
+            (Bottleneck::Decoding, self.decode_seconds)
+        }
     }
 }

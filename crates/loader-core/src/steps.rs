@@ -24,7 +24,8 @@ impl Steps {
         world_size: u64,
         drop_last: bool,
     ) -> Result<Self> {
-        let (left, size) = (samples - position, batch_size.saturating_mul(world_size));
+        let left = samples - position;
+        let size = batch_size.saturating_mul(world_size);
         let count = if drop_last {
             left / size
         } else {
@@ -37,16 +38,18 @@ impl Steps {
                 ""
             };
             let cause = format!(
-                "{world_size} ranks cannot get equally many batches from the {left} samples{which} at a batch size of \
-                 {batch_size}, unless a sample is repeated or left out"
+                "{world_size} ranks cannot get equally many batches from the {left} samples{which} \
+                 at a batch size of {batch_size}, unless a sample is repeated or left out"
             );
             let remedy = match (left < world_size, position > 0) {
                 (true, true) => {
-                    "use fewer ranks, or go on to the next epoch with set_epoch; drop_last=True avoids this"
+                    "use fewer ranks, or go on to the next epoch with set_epoch; \
+                     drop_last=True avoids this"
                 }
                 (true, false) => "use fewer ranks or more samples, or pass drop_last=True",
                 (false, _) => {
-                    "use a larger batch_size or a number of ranks that divides the samples, or pass drop_last=True"
+                    "use a larger batch_size or a number of ranks that divides the samples, \
+                     or pass drop_last=True"
                 }
             };
             return Err(Error::usage(cause).remedy(remedy));

@@ -6,8 +6,8 @@ pub(crate) fn share_of_cores() -> usize {
     share(shardpack_runtime::limits::cores(), variable)
 }
 
-/// torchrun's ranks all see the same cores, so they divide them. Slurm's tasks are told how many are theirs,
-/// and need not be bound to those. MPI binds its ranks, which shows in `cores`.
+/// torchrun's ranks all see the same cores, so they divide them. Slurm's tasks are told how many
+/// are theirs, and need not be bound to those. MPI binds its ranks, which shows in `cores`.
 fn share(cores: usize, variable: impl Fn(&str) -> Option<usize>) -> usize {
     let given = |name| variable(name).filter(|&number| number > 0);
     match (given("LOCAL_WORLD_SIZE"), given("SLURM_CPUS_PER_TASK")) {

@@ -2,7 +2,8 @@
 //!
 //! An epoch's order is a pure function of the seed, the epoch's number and the dataset. Each sample
 //! comes once across the ranks, every rank gets the same number of batches, and a checkpoint is no
-//! more than a position, from which any number of ranks can go on. `format-spec/order.md` specifies it.
+//! more than a position, from which any number of ranks can go on. `format-spec/order.md` specifies
+//! it.
 //!
 //! ```no_run
 //! use shardpack_loader::{Dataset, Loader, Options, Transform};

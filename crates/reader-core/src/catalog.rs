@@ -256,7 +256,8 @@ impl Catalog {
     }
 
     /// Fails if the dataset was replaced, or if it or its shards are gone. A read that has failed
-    /// is then no sign of a bad sample, and must not be passed over as one. It costs a few requests.
+    /// is then no sign of a bad sample, and must not be passed over as one. It costs a few
+    /// requests.
     pub fn check_present(&self) -> Result<()> {
         self.check_manifest()?;
         let shards: Vec<&Shard> = self.open_segments().flat_map(|it| &it.shards).collect();

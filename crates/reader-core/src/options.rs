@@ -2,7 +2,8 @@
 
 use shardpack_storage::{CachePlace, StorageOptions};
 
-/// The settings of [`Dataset::open_with`](crate::Dataset::open_with), which are the arguments of Python's `open`.
+/// The settings of [`Dataset::open_with`](crate::Dataset::open_with), which are the arguments of
+/// Python's `open`.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct Options {

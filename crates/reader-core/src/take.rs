@@ -10,7 +10,8 @@ use crate::sample::Sample;
 use crate::spans::{self, Span};
 use crate::split::{FetchedSample, Split};
 
-/// On a disk, a read of cached bytes takes less than handing it to a thread, so a job has this many.
+/// On a disk, a read of cached bytes takes less than handing it to a thread, so a job has this
+/// many.
 const DISK_READS_PER_JOB: usize = 32;
 
 impl Dataset {

@@ -19,8 +19,9 @@
 //!
 //! # Errors
 //!
-//! Whatever reads may fail with [`ErrorKind::Data`] if the bytes are not those that were packed, and with
-//! [`ErrorKind::Denied`] or [`ErrorKind::Storage`] if the storage fails. Each function names its other failures.
+//! Whatever reads may fail with [`ErrorKind::Data`] if the bytes are not those that were packed,
+//! and with [`ErrorKind::Denied`] or [`ErrorKind::Storage`] if the storage fails. Each function
+//! names its other failures.
 
 #![forbid(unsafe_code)]
 

@@ -69,7 +69,8 @@ impl<T> PerProcess<T> {
         {
             // SAFETY: `fresh` is now in `current`, as above.
             Ok(_) => unsafe { &(*fresh).1 },
-            // SAFETY: nobody else saw `fresh`, and another thread of this process put `won` in `current`.
+            // SAFETY: nobody else saw `fresh`, and another thread of this process put `won` in
+            // `current`.
             Err(won) => unsafe {
                 drop(Box::from_raw(fresh));
                 &(*won).1
@@ -84,7 +85,8 @@ impl<T> PerProcess<T> {
     }
 
     fn get_mut(&mut self) -> Option<&mut T> {
-        // SAFETY: the pointer is null or a live box, and `&mut self` excludes other references to it.
+        // SAFETY: the pointer is null or a live box, and `&mut self` excludes other references to
+        // it.
         let (made, value) = unsafe { self.current.get_mut().as_mut() }?;
         (*made == epoch()).then_some(value)
     }

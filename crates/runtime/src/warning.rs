@@ -5,7 +5,8 @@ use std::sync::OnceLock;
 
 static HOOK: OnceLock<fn(&str)> = OnceLock::new();
 
-/// Sets the function that takes warnings, from any thread, in place of stderr. Only the first call counts.
+/// Sets the function that takes warnings, from any thread, in place of stderr. Only the first call
+/// counts.
 pub fn set_hook(hook: fn(&str)) {
     let _ = HOOK.set(hook);
 }

@@ -4,8 +4,8 @@ use shardpack_reader_core::{Dataset, Sample, SampleExt};
 use shardpack_runtime::{Error, ErrorExt, Result};
 
 use super::target::target;
-use crate::Labels;
-use crate::batch::reserve_for_batch;
+use crate::batch::Labels;
+use crate::buffer::reserve_for_batch;
 
 /// The kind of label that a loader gives.
 pub(crate) enum LabelColumn {
@@ -40,10 +40,7 @@ impl LabelColumn {
         })
     }
 
-    pub(crate) fn stack<'a>(
-        &self,
-        labels: impl ExactSizeIterator<Item = &'a Label>,
-    ) -> Result<Labels> {
+    pub(crate) fn stack(&self, labels: &[Label]) -> Result<Labels> {
         let mut classes = Vec::new();
         let mut floats = match self {
             Self::Flags(count) => empty_rows(labels.len(), *count)?,
@@ -68,7 +65,7 @@ impl LabelColumn {
 /// Room for a number for each sample and class.
 fn empty_rows(samples: usize, classes: usize) -> Result<Vec<f32>> {
     let length = samples.saturating_mul(classes);
-    let _room = reserve_for_batch(length.saturating_mul(size_of::<f32>()))?;
+    let _reservation = reserve_for_batch(length.saturating_mul(size_of::<f32>()))?;
     Ok(Vec::with_capacity(length))
 }
 
@@ -81,7 +78,7 @@ fn push_flags(rows: &mut Vec<f32>, list: &[u32], classes: usize) {
 }
 
 /// The labels as floats that can be mixed. Classes become rows of this length.
-pub(crate) fn soften<'a>(
+pub(crate) fn to_soft_labels<'a>(
     labels: &'a mut Labels,
     classes: usize,
     samples: &[Sample],

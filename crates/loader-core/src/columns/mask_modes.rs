@@ -1,6 +1,7 @@
 //! Says which mask is the odd one, when those of a batch differ in their channels.
 //!
-//! The dataset decides, and not the batch, in which the odd ones may come first or be the majority.
+//! The dataset decides, and not the batch, in which the odd ones may come first or be the
+//! majority.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -28,7 +29,7 @@ impl MaskMode {
     }
 
     /// What is wrong with a sample whose mask is stored with other channels than most are.
-    pub(crate) fn fault(&self, sample: &Sample, dataset: &Dataset) -> Result<Option<Error>> {
+    pub(crate) fn check(&self, sample: &Sample, dataset: &Dataset) -> Result<Option<Error>> {
         let Some(found) = self.stored_channels(sample)? else {
             return Ok(None);
         };
@@ -46,9 +47,8 @@ impl MaskMode {
             "its field {} has {found} channels, where most have {usual}",
             self.field
         );
-        Ok(Some(sample.blame(
-            Error::data(cause).remedy("save all masks in one mode"),
-        )))
+        let error = Error::data(cause).remedy("save all masks in one mode");
+        Ok(Some(sample.blame(error)))
     }
 
     fn vote(&self, dataset: &Dataset) -> Result<Option<usize>> {

@@ -5,38 +5,14 @@ use shardpack_codec::{ValueData, Values};
 use shardpack_reader_core::{Sample, SampleExt};
 use shardpack_runtime::{Error, ErrorExt, Result};
 
-use crate::batch::reserve_for_batch;
-
-/// One field of each sample of a batch, with its stored values: palette indices stay indices.
-#[derive(Debug)]
-#[non_exhaustive]
-pub struct Masks {
-    /// As it was given in [`crate::Options::masks`].
-    pub name: String,
-    /// Batch, height, width and channels.
-    pub shape: [usize; 4],
-    /// Of 16 bits if any of them is.
-    pub data: MaskData,
-}
-
-/// The values of a batch's masks, with the last dimension's next to each other.
-#[derive(Debug)]
-#[non_exhaustive]
-pub enum MaskData {
-    /// Colours, greys, palette indices, or 0 and 1.
-    U8(Vec<u8>),
-    /// Greys of more than 8 bits.
-    U16(Vec<u16>),
-}
+use crate::batch::{MaskData, Masks};
+use crate::buffer::reserve_for_batch;
 
 /// Fails if there is no memory for the masks of so many samples with such views.
-pub(crate) fn check_room<T>(views: &[View<T>], samples: usize) -> Result<()> {
-    let bytes: usize = views
-        .iter()
-        .flat_map(|view| &view.masks)
-        .map(Values::bytes)
-        .sum();
-    reserve_for_batch(bytes.saturating_mul(samples)).map(drop)
+pub(crate) fn check_memory<T>(views: &[View<T>], samples: usize) -> Result<()> {
+    let masks = views.iter().flat_map(|view| &view.masks);
+    let bytes_per_sample: usize = masks.map(Values::bytes).sum();
+    reserve_for_batch(bytes_per_sample.saturating_mul(samples)).map(drop)
 }
 
 /// `masks` holds each sample's, in the order of the names.
@@ -53,41 +29,46 @@ pub(crate) fn stack(
     Ok(columns)
 }
 
-fn stack_field(name: &str, masks: &[&Values], samples: &[Sample]) -> Result<Masks> {
-    let Values {
-        height,
-        width,
-        channels,
-        ..
-    } = *masks[0];
-    for (mask, sample) in masks.iter().zip(samples) {
-        // Masks that are stored in another mode than the rest have been dealt with, so a step has done this.
-        if mask.channels != channels {
-            let found = mask.channels;
-            let cause = format!(
-                "its field {name} comes out with {found} channels, but that of the first of its batch {channels}"
-            );
-            return Err(sample.blame(
-                Error::usage(cause).remedy("make the steps give all masks the same channels"),
-            ));
-        }
-        // Masks have the size of their image, unless a step has made something else of that.
-        if [mask.height, mask.width] != [height, width] {
-            let error = Error::usage(format!(
-                "its field {name} comes out at another size than the first of its batch"
-            ));
-            return Err(sample.blame(error.remedy("add a transform that gives one size")));
-        }
+/// Fails unless a mask can be stacked on the first of its batch.
+fn check_shape(name: &str, mask: &Values, first: &Values) -> Result<()> {
+    // Masks that are stored in another mode than the rest have been dealt with, so a step did this.
+    if mask.channels != first.channels {
+        let cause = format!(
+            "its field {name} comes out with {} channels, but that of the first of its batch {}",
+            mask.channels, first.channels
+        );
+        return Err(Error::usage(cause).remedy("make the steps give all masks the same channels"));
     }
-    let shape = [masks.len(), height as usize, width as usize, channels];
+    // Masks have the size of their image, unless a step has made something else of that.
+    if mask.height != first.height || mask.width != first.width {
+        let cause =
+            format!("its field {name} comes out at another size than the first of its batch");
+        return Err(Error::usage(cause).remedy("add a transform that gives one size"));
+    }
+    Ok(())
+}
+
+fn stack_field(name: &str, masks: &[&Values], samples: &[Sample]) -> Result<Masks> {
+    let first = masks[0];
+    for (mask, sample) in masks.iter().zip(samples) {
+        check_shape(name, mask, first).map_err(|error| sample.blame(error))?;
+    }
+    let shape = [
+        masks.len(),
+        first.height as usize,
+        first.width as usize,
+        first.channels,
+    ];
+    let length: usize = shape.iter().product();
     let is_wide = masks
         .iter()
         .any(|mask| matches!(mask.data, ValueData::U16(_)));
-    let length: usize = shape.iter().product();
-    let _room = reserve_for_batch(if is_wide { 2 * length } else { length })?;
-    let mut data = match is_wide {
-        true => MaskData::U16(Vec::with_capacity(length)),
-        false => MaskData::U8(Vec::with_capacity(length)),
+    let bytes = if is_wide { 2 * length } else { length };
+    let _reservation = reserve_for_batch(bytes)?;
+    let mut data = if is_wide {
+        MaskData::U16(Vec::with_capacity(length))
+    } else {
+        MaskData::U8(Vec::with_capacity(length))
     };
     for mask in masks {
         match (&mut data, &mask.data) {

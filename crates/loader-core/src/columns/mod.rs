@@ -1,4 +1,5 @@
-//! The columns of a batch. Each has a cell that the program makes of one sample, and a way to stack those.
+//! The columns of a batch. Each has a cell that the program makes of one sample, and a way to
+//! stack those.
 
 pub(crate) mod images;
 pub(crate) mod labels;

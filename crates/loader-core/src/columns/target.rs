@@ -4,6 +4,10 @@ use serde_json::Value;
 use shardpack_reader_core::{Sample, SampleExt};
 use shardpack_runtime::{Error, ErrorExt, Result};
 
+const JSON_FIELDS: [&str; 3] = ["json", "meta.json", "meta2.json"];
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+const MAX_MEMBERS_NAMED: usize = 20;
+
 pub(super) fn target(sample: &Sample, name: &str) -> Result<f32> {
     let number = find(sample, name)?;
     let narrowed = number as f32;
@@ -13,58 +17,47 @@ pub(super) fn target(sample: &Sample, name: &str) -> Result<f32> {
     let cause = format!(
         "its target {name:?} is {number:e}, where a finite number that fits float32 is needed"
     );
-    Err(sample
-        .blame(Error::data(cause).remedy("mend it, or leave the sample out with `ds.select`")))
+    let error = Error::data(cause).remedy("mend it, or leave the sample out with `ds.select`");
+    Err(sample.blame(error))
 }
 
 fn find(sample: &Sample, name: &str) -> Result<f64> {
-    let mut members = Vec::new();
     // A numeric feature of another program's TFRecord is a list in a field of its own.
-    let feature = sample
-        .field(&format!("{name}.json"))
-        .ok()
-        .and_then(|data| serde_json::from_slice::<[f64; 1]>(&data).ok());
-    if let Some([number]) = feature {
+    if let Ok(feature) = sample.field(&format!("{name}.json"))
+        && let Ok([number]) = serde_json::from_slice::<[f64; 1]>(&feature)
+    {
         return Ok(number);
     }
-    for field in sample
-        .fields()?
-        .into_iter()
-        .filter(|field| matches!(*field, "json" | "meta.json" | "meta2.json"))
-    {
+    let fail = |cause: String| sample.blame(Error::data(cause));
+    let mut members = Vec::new();
+    for field in sample.fields()? {
+        if !JSON_FIELDS.contains(&field) {
+            continue;
+        }
         let data = sample.field(field)?;
-        let json: Value = serde_json::from_slice(
-            data.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&data),
-        )
-        .map_err(|error| {
-            sample.blame(Error::data(format!(
-                "its field {field} is not JSON: {error}"
-            )))
-        })?;
-        match json.get(name) {
-            Some(value) => {
-                let number = match value {
-                    Value::Bool(flag) => Some(f64::from(u8::from(*flag))),
-                    Value::String(text) => text.trim().parse().ok(),
-                    other => other.as_f64(),
-                };
-                let cause = || {
-                    format!(
-                        "its target {name:?} is {:.60}, where a number is needed",
-                        value.to_string()
-                    )
-                };
-                return number.ok_or_else(|| sample.blame(Error::data(cause())));
-            }
-            None => members.extend(
-                json.as_object()
-                    .into_iter()
-                    .flat_map(|object| object.keys().take(20).cloned()),
-            ),
+        let text = data.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&data);
+        let json: Value = serde_json::from_slice(text)
+            .map_err(|error| fail(format!("its field {field} is not JSON: {error}")))?;
+        if let Some(value) = json.get(name) {
+            return as_number(value).ok_or_else(|| {
+                let shown = value.to_string();
+                fail(format!(
+                    "its target {name:?} is {shown:.60}, where a number is needed"
+                ))
+            });
+        }
+        if let Some(object) = json.as_object() {
+            members.extend(object.keys().take(MAX_MEMBERS_NAMED).cloned());
         }
     }
-    let error = Error::data(format!(
-        "it has no JSON member {name:?} for a target; its members are {members:?}"
-    ));
-    Err(sample.blame(error.suggest(name, members.iter().map(String::as_str))))
+    let cause = format!("it has no JSON member {name:?} for a target; its members are {members:?}");
+    Err(fail(cause).suggest(name, members.iter().map(String::as_str)))
+}
+
+fn as_number(value: &Value) -> Option<f64> {
+    match value {
+        Value::Bool(flag) => Some(f64::from(*flag)),
+        Value::String(text) => text.trim().parse().ok(),
+        other => other.as_f64(),
+    }
 }

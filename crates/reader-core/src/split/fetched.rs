@@ -50,7 +50,8 @@ impl Fetched {
         }
     }
 
-    /// Makes the extents share the buffer, unless they do. The result is alive while any of them is.
+    /// Makes the extents share the buffer, unless they do. The result is alive while any of them
+    /// is.
     pub(crate) fn share(&mut self) -> Option<Weak<Bytes>> {
         if self.is_shared {
             return None;

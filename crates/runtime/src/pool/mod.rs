@@ -107,7 +107,8 @@ impl Pool {
         Ok(())
     }
 
-    /// Starts a thread if a job needs one and the budget allows. Fails if the pool is left with none.
+    /// Starts a thread if a job needs one and the budget allows. Fails if the pool is left with
+    /// none.
     fn grow(&self, queue: &mut Queue) -> Result<()> {
         if queue.jobs.len() <= queue.idle_threads || !queue.threads.try_grow() {
             return Ok(());

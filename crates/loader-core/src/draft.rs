@@ -1,0 +1,106 @@
+//! A batch with all that is native done to it, and the host that finishes it.
+
+use shardpack_augment::{Applied, Frame, HostError, NoHost, Opaque, Outcome, Request, Times};
+use shardpack_codec::Values;
+use shardpack_reader_core::Sample;
+use shardpack_runtime::{Error, ErrorExt, Result};
+
+use crate::batch::{Batch, Images, Labels, Masks, View};
+
+/// Runs the steps that are not native, and turns each draft into what a pass hands out. Both
+/// happen on the loader's threads.
+pub trait Host: shardpack_augment::Host + Send + 'static {
+    /// What a pass hands out.
+    type Batch: Send + 'static;
+
+    /// Must run the draft's later steps.
+    fn finish(&self, draft: Draft) -> Result<Self::Batch>;
+}
+
+/// A batch with all that is native done to it.
+#[derive(Debug)]
+pub struct Draft {
+    /// As in [`Batch`].
+    pub samples: Vec<Sample>,
+    /// As in [`Batch`].
+    pub labels: Labels,
+    /// None if nothing is decoded, and one for a recipe without views.
+    pub views: Vec<DraftView>,
+    /// Whether the recipe has views.
+    pub has_views: bool,
+    /// As in [`Batch`].
+    pub substitutions: Vec<String>,
+    /// The place and the seed of each batch step that has yet to run.
+    pub later_steps: Vec<(usize, u64)>,
+    /// What making it took.
+    pub times: WorkTimes,
+}
+
+/// The columns of one view.
+#[derive(Debug)]
+pub struct DraftView {
+    /// Its images.
+    pub images: DraftImages,
+    /// Their masks.
+    pub masks: Vec<Masks>,
+}
+
+/// What the samples of a view have become.
+#[derive(Debug)]
+pub enum DraftImages {
+    /// Images of one shape.
+    Stacked(Images),
+    /// For each, what the host's last step has made of it, and what the native ones did before.
+    Other(Vec<Opaque>, Vec<Applied>),
+}
+
+/// The time of the loader's threads.
+#[derive(Clone, Debug, Default)]
+pub struct WorkTimes {
+    /// On single samples.
+    pub sample_steps: Times,
+    /// On whole batches.
+    pub batch_steps: Times,
+}
+
+/// The host of a Rust program, all of whose steps are native.
+pub(crate) struct Native;
+
+impl shardpack_augment::Host for Native {
+    fn run_step(&self, request: Request) -> Result<(Outcome<Frame>, Vec<Values>), HostError> {
+        NoHost.run_step(request)
+    }
+}
+
+impl Host for Native {
+    type Batch = Batch;
+
+    fn finish(&self, draft: Draft) -> Result<Batch> {
+        let not_native = || Error::usage("a step is not native, and nothing is here to run it");
+        if !draft.later_steps.is_empty() {
+            return Err(not_native());
+        }
+        let mut views = Vec::new();
+        for DraftView { images, masks } in draft.views {
+            let DraftImages::Stacked(images) = images else {
+                return Err(not_native());
+            };
+            views.push(View { images, masks });
+        }
+        let mut batch = Batch {
+            samples: draft.samples,
+            labels: draft.labels,
+            images: None,
+            masks: Vec::new(),
+            views,
+            substitutions: draft.substitutions,
+        };
+        if !draft.has_views
+            && let Some(only) = batch.views.pop()
+        {
+            batch.images = Some(only.images);
+            batch.masks = only.masks;
+        }
+        Ok(batch)
+    }
+}

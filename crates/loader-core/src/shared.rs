@@ -1,0 +1,124 @@
+//! What a loader shares with its passes: its settings, its threads, and where it stands.
+
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use shardpack_augment::Transform;
+use shardpack_reader_core::Dataset;
+use shardpack_runtime::{Error, ErrorExt, PerProcess, Pool, Result, Workers, lock};
+
+use crate::assemble::Assembler;
+use crate::draft::WorkTimes;
+use crate::options::{Options, Ranks};
+use crate::picks::Sampler;
+use crate::state::State;
+use crate::stats::Stats;
+use crate::steps::Steps;
+use crate::threads::share_of_cores;
+
+const MAX_THREADS: usize = 1024;
+
+pub(crate) struct Shared {
+    pub(crate) sampler: Sampler,
+    pub(crate) options: Options,
+    pub(crate) workers: Workers,
+    pub(crate) batch_pool: PerProcess<Pool>,
+    pub(crate) read_pool: PerProcess<Pool>,
+    /// The start of the first epoch.
+    pub(crate) start: State,
+    cursor: Mutex<Cursor>,
+}
+
+/// A position in an epoch.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Point {
+    pub(crate) epoch: u64,
+    pub(crate) position: u64,
+}
+
+pub(crate) struct Cursor {
+    /// What later passes make their batches with.
+    pub(crate) assembler: Arc<Assembler>,
+    pub(crate) ranks: Ranks,
+    /// Where the next pass starts.
+    pub(crate) next: Point,
+    /// How far the latest pass came, if it has not run to its end.
+    pub(crate) reached: Option<Point>,
+    /// Only the pass with this number moves the cursor.
+    pub(crate) latest_pass: u64,
+    /// How many batches that pass has in all, while it is under way.
+    pub(crate) running_batches: Option<u64>,
+    pub(crate) stats: Stats,
+    /// Of the steps that `assembler` has.
+    pub(crate) times: WorkTimes,
+}
+
+impl Cursor {
+    /// Takes the cursor from earlier passes, for one of so many batches or for none.
+    pub(crate) fn begin_pass(&mut self, batches: Option<u64>) {
+        self.reached = None;
+        self.running_batches = batches;
+        self.latest_pass += 1;
+    }
+}
+
+impl Shared {
+    pub(crate) fn new(dataset: Dataset, mut options: Options) -> Result<Self> {
+        let threads = options.threads.unwrap_or_else(share_of_cores);
+        if options.batch_size == 0 || !(1..=MAX_THREADS).contains(&threads) {
+            return Err(Error::usage(format!(
+                "batch_size must be at least 1, and threads from 1 to {MAX_THREADS}"
+            )));
+        }
+        let transform = options.transform.as_deref();
+        let assembler = Assembler::new(&dataset, &options, transform, &options.batch_transform)?;
+        let sampler = Sampler::new(dataset, &options)?;
+        // The sampler has what it needs of them, and they are as many as the samples.
+        options.weights = None;
+        let cursor = Cursor {
+            assembler: Arc::new(assembler),
+            ranks: options.ranks,
+            next: Point::default(),
+            reached: None,
+            latest_pass: 0,
+            running_batches: None,
+            stats: Stats::default(),
+            times: WorkTimes::default(),
+        };
+        let shared = Self {
+            start: State::new(&sampler, &options),
+            sampler,
+            options,
+            workers: Workers::new(threads),
+            batch_pool: PerProcess::new(),
+            read_pool: PerProcess::new(),
+            cursor: Mutex::new(cursor),
+        };
+        shared.steps(0, shared.options.ranks)?;
+        Ok(shared)
+    }
+
+    pub(crate) fn cursor(&self) -> MutexGuard<'_, Cursor> {
+        lock(&self.cursor)
+    }
+
+    /// The steps of an epoch from a position on. Fails if these ranks cannot share them.
+    pub(crate) fn steps(&self, position: u64, ranks: Ranks) -> Result<Steps> {
+        let samples = self.sampler.samples();
+        let batch_size = self.options.batch_size as u64;
+        let drop_last = self.options.drop_last;
+        Steps::new(samples, position, batch_size, ranks.world_size, drop_last)
+    }
+
+    pub(crate) fn set_transforms(
+        &self,
+        transform: Option<&[Transform]>,
+        batch_transform: &[Transform],
+    ) -> Result<()> {
+        let dataset = &self.sampler.dataset;
+        let assembler = Assembler::new(dataset, &self.options, transform, batch_transform)?;
+        let mut cursor = self.cursor();
+        cursor.assembler = Arc::new(assembler);
+        cursor.times = WorkTimes::default();
+        Ok(())
+    }
+}
