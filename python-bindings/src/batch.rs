@@ -11,7 +11,7 @@ use shardpack_loader_core::{ImageData, Labels, MaskData, Masks};
 use crate::arrays::values_array;
 use crate::buffer::lend_array;
 use crate::error::raise;
-use crate::host::{call_method, object_of};
+use crate::gil::call_method;
 use crate::sample::Sample;
 
 /// One rank's samples of one step. Its arrays are yours: they are never written again.
@@ -134,6 +134,11 @@ fn image_column<'py>(
             Ok((call_method(host, "collate", (objects,))?, applied))
         }
     }
+}
+
+/// The object that a step has made, if it is no image.
+pub(crate) fn object_of(opaque: shardpack_augment::Opaque) -> Py<PyAny> {
+    *opaque.downcast().expect("only the Python host makes them")
 }
 
 fn mask_column(py: Python<'_>, Masks { shape, data, .. }: Masks) -> PyResult<Bound<'_, PyAny>> {

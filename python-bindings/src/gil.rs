@@ -65,8 +65,20 @@ pub(crate) fn keep_thread_state(_attached: Python<'_>) {
     KEPT.with(|_| ());
 }
 
+/// As [`call`], for an object's method.
+pub(crate) fn call_method<'py>(
+    object: &Bound<'py, PyAny>,
+    name: &str,
+    arguments: impl IntoPyObject<'py, Output = Bound<'py, PyTuple>, Error = PyErr>,
+) -> PyResult<Bound<'py, PyAny>> {
+    call(
+        &object.getattr(name)?,
+        &arguments.into_pyobject(object.py())?,
+    )
+}
+
 /// Calls a function that may run for long, during which Python may begin to exit.
-pub(crate) fn call<'py>(
+fn call<'py>(
     function: &Bound<'py, PyAny>,
     arguments: &Bound<'py, PyTuple>,
 ) -> PyResult<Bound<'py, PyAny>> {

@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use pyo3::prelude::*;
-use pyo3::types::PyTuple;
 use shardpack_augment::{Frame, HostError, Outcome, Request};
 use shardpack_codec::Values;
 use shardpack_loader_core::hosting::{self, Draft, DraftImages, DraftView};
@@ -63,7 +62,7 @@ impl Host {
         let form = form_name(request.frame.form);
         let seconds = waited.as_secs_f64();
         let arguments = (request.step, request.seed, image, form, masks, seconds);
-        let result = call_method(self.object.bind(py), "run_step", arguments)?;
+        let result = gil::call_method(self.object.bind(py), "run_step", arguments)?;
 
         let StepResult(image, form, channels_first, masks) = result.extract()?;
         let outcome = match form {
@@ -87,20 +86,6 @@ struct StepResult<'py>(
     bool,
     Vec<Bound<'py, PyAny>>,
 );
-
-/// Calls one of the host's methods.
-pub(crate) fn call_method<'py>(
-    host: &Bound<'py, PyAny>,
-    name: &str,
-    arguments: impl IntoPyObject<'py, Output = Bound<'py, PyTuple>, Error = PyErr>,
-) -> PyResult<Bound<'py, PyAny>> {
-    gil::call(&host.getattr(name)?, &arguments.into_pyobject(host.py())?)
-}
-
-/// The object that a step has made, if it is no image.
-pub(crate) fn object_of(opaque: shardpack_augment::Opaque) -> Py<PyAny> {
-    *opaque.downcast().expect("only this host makes them")
-}
 
 fn with_gil<T>(work: impl FnOnce(Python<'_>, Duration) -> PyResult<T>) -> Result<T, HostError> {
     let Some(result) = gil::attach(work) else {

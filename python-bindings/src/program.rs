@@ -9,8 +9,9 @@ use shardpack_reader_core::SampleExt;
 use shardpack_runtime::{Error, ErrorExt};
 
 use crate::arrays::{form_name, image_to_python};
+use crate::batch::object_of;
 use crate::error::raise;
-use crate::host::{Host, object_of};
+use crate::host::Host;
 use crate::sample::Sample;
 
 /// Parses what Python has described.
