@@ -92,3 +92,46 @@ pub(crate) fn write_skipped(
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn skipped_text(total: u64, listed: usize) -> String {
+        let counts = BTreeMap::from([("hidden".into(), total)]);
+        let skip = json!({"path": ".a", "code": "hidden", "reason": "it is hidden"});
+        let skipped = vec![serde_json::from_value(skip).unwrap(); listed];
+        let mut out = Vec::new();
+        write_skipped(&mut out, &counts, &skipped).unwrap();
+        String::from_utf8(out).unwrap()
+    }
+
+    #[test]
+    fn a_count_agrees_with_its_noun() {
+        let shown = [0, 1, 1200].map(|number| count(number, "shard"));
+        assert_eq!(shown, ["0 shards", "1 shard", "1,200 shards"]);
+    }
+
+    #[test]
+    fn a_long_list_of_classes_is_cut() {
+        let names: Vec<_> = (0..12).map(|number| number.to_string()).collect();
+        assert_eq!(some_classes(&names[..2]), "0, 1");
+        assert_eq!(
+            some_classes(&names),
+            "0, 1, 2, 3, 4, 5, 6, 7, 8, 9 and 2 more"
+        );
+    }
+
+    #[test]
+    fn the_list_of_skipped_files_says_how_many_the_json_has() {
+        assert_eq!(
+            skipped_text(1, 1),
+            "Skipped 1 (hidden):\n  .a: it is hidden\n"
+        );
+        assert_eq!(skipped_text(5, 5).lines().count(), 6);
+        assert!(skipped_text(7, 7).ends_with("\n  and 2 more; --json lists them\n"));
+        assert!(skipped_text(2000, 9).ends_with("\n  and 1,995 more; --json lists 9\n"));
+    }
+}

@@ -57,3 +57,46 @@ pub(crate) fn without_secrets(message: String, args: &[OsString]) -> String {
             })
         })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn shown(arg: &str) -> String {
+        without_secrets(arg.into(), &[arg.into()])
+    }
+
+    #[test]
+    fn queries_passwords_and_secret_settings_are_hidden() {
+        assert_eq!(shown("az://box/a?sv=1&se=2"), "az://box/a?<hidden>");
+        assert_eq!(
+            shown("https://me:p@ss:word@host/a"),
+            "https://me:<hidden>@host/a"
+        );
+        assert_eq!(
+            shown("--option=AWS_Token=abcd"),
+            "--option=AWS_Token=<hidden>"
+        );
+    }
+
+    #[test]
+    fn other_arguments_are_repeated() {
+        for arg in [
+            "what?.jpeg",
+            "https://host/a:long@b",
+            "aws_region=eu-west-1",
+            "key=abc",
+        ] {
+            assert_eq!(shown(arg), arg);
+        }
+    }
+
+    #[test]
+    fn another_word_for_a_command_leads_to_it() {
+        let command = clap::Command::new("shardpack").subcommand(clap::Command::new("unpack"));
+        let error = command
+            .try_get_matches_from(["shardpack", "extract"])
+            .unwrap_err();
+        assert!(with_synonym(error).to_string().contains("'unpack'"));
+    }
+}

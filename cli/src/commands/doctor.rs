@@ -74,3 +74,19 @@ fn write_paragraph(out: &mut dyn Write, text: &str) -> io::Result<()> {
     }
     writeln!(out)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_paragraph_follows_an_empty_line_and_fills_the_width() {
+        let word = "x".repeat(WIDTH - 2);
+        let mut out = Vec::new();
+        write_paragraph(&mut out, &format!("a {word} b c")).unwrap();
+        assert_eq!(
+            String::from_utf8(out).unwrap(),
+            format!("\na {word}\nb c\n")
+        );
+    }
+}

@@ -173,3 +173,25 @@ fn python_string(path: &OsStr) -> String {
     }
     literal + "\""
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_path_is_quoted_for_python() {
+        let literal = python_string("C:\\\"犬\"\n".as_ref());
+        assert_eq!(literal, r#""C:\\\"犬\"\x0a""#);
+    }
+
+    #[test]
+    #[cfg(unix)]
+    fn bytes_that_are_not_utf_8_become_surrogates() {
+        use std::os::unix::ffi::OsStrExt;
+
+        assert_eq!(
+            python_string(OsStr::from_bytes(b"caf\xe9")),
+            r#""caf\udce9""#
+        );
+    }
+}

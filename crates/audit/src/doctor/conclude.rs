@@ -176,3 +176,91 @@ fn duration(seconds: f64) -> String {
         _ => format!("{:.1} h", seconds / 3600.0),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const CORES: usize = 8;
+
+    /// A million files of 100 kB, on a share that takes 20 ms for each.
+    fn slow_share() -> Measurements {
+        Measurements {
+            holds: Holds::Files,
+            remote: true,
+            samples: 1_000_000,
+            samples_estimated: false,
+            mean_sample_bytes: 100_000,
+            latency_ms: 10.0,
+            opens_per_second: 50.0,
+            parallel_opens_per_second: 2000.0,
+            parallel_opens: 64,
+            bytes_per_second: 200e6,
+            measured_bytes: 240_000_000,
+        }
+    }
+
+    fn caveat_codes(measurements: &Measurements) -> Vec<&'static str> {
+        let caveats = conclude(measurements, CORES).warnings;
+        caveats.iter().map(|caveat| caveat.code).collect()
+    }
+
+    #[test]
+    fn small_files_on_a_slow_share_are_limited_by_latency() {
+        let conclusion = conclude(&slow_share(), CORES);
+        assert_eq!(conclusion.bottleneck, Bottleneck::Latency);
+        assert_eq!(
+            conclusion.verdict,
+            "Waiting for each file limits training. A file takes 20.0 ms, so 8 workers read about \
+             400 a second (42 min an epoch), while this machine can decode roughly 9765."
+        );
+        assert!(
+            conclusion
+                .advice
+                .contains("(8 min an epoch), at least 5.0 times as fast")
+        );
+    }
+
+    #[test]
+    fn a_full_link_is_the_limit_only_if_enough_was_read_to_fill_it() {
+        let mut measurements = slow_share();
+        measurements.bytes_per_second = 10e6;
+        assert_eq!(
+            conclude(&measurements, CORES).bottleneck,
+            Bottleneck::Bandwidth
+        );
+
+        measurements.measured_bytes = 1_000_000;
+        let conclusion = conclude(&measurements, CORES);
+        assert_eq!(conclusion.bottleneck, Bottleneck::Latency);
+        assert!(conclusion.advice.contains("too few files were read"));
+    }
+
+    #[test]
+    fn a_dataset_is_limited_by_bandwidth_or_by_decoding() {
+        let mut measurements = slow_share();
+        measurements.holds = Holds::Dataset;
+        let conclusion = conclude(&measurements, CORES);
+        assert_eq!(conclusion.bottleneck, Bottleneck::Bandwidth);
+        assert_eq!(conclusion.samples_per_second, 2000.0);
+        assert!(conclusion.advice.starts_with("It is packed already."));
+        assert_eq!(conclude(&measurements, 1).bottleneck, Bottleneck::Decoding);
+    }
+
+    #[test]
+    fn doubtful_figures_get_a_caveat() {
+        let mut measurements = slow_share();
+        assert_eq!(caveat_codes(&measurements), ["small-files"]);
+        measurements.holds = Holds::Dataset;
+        assert!(caveat_codes(&measurements).is_empty());
+        measurements.latency_ms = 0.01;
+        measurements.measured_bytes = 1000;
+        assert_eq!(caveat_codes(&measurements), ["page-cache", "little-data"]);
+    }
+
+    #[test]
+    fn a_duration_has_the_unit_that_suits_it() {
+        let shown = [1.24, 179.0, 180.0, 9000.0].map(duration);
+        assert_eq!(shown, ["1.2 s", "179 s", "3 min", "2.5 h"]);
+    }
+}
