@@ -8,9 +8,10 @@ use serde_json::json;
 use shardpack_runtime::{Error, ErrorExt, ErrorKind};
 use shardpack_storage::Store;
 
-use crate::ProgressBar;
+use crate::progress::ProgressBar;
 
 const HEADING: &str = "Every command";
+const STDOUT_PATHS: [&str; 3] = ["/dev/stdout", "/dev/fd/1", "/proc/self/fd/1"];
 
 #[derive(clap::Args)]
 pub(crate) struct ConsoleArgs {
@@ -20,7 +21,8 @@ pub(crate) struct ConsoleArgs {
     /// Show no progress
     #[arg(long, short, global = true, help_heading = HEADING)]
     pub(crate) quiet: bool,
-    /// A setting for object stores, such as aws_region=eu-west-1; repeatable. Keep secrets in the environment
+    /// A setting for object stores, such as aws_region=eu-west-1; repeatable. Keep secrets in the
+    /// environment
     #[arg(long, global = true, help_heading = HEADING, value_name = "KEY=VALUE")]
     pub(crate) storage_option: Vec<String>,
 }
@@ -42,17 +44,11 @@ pub(crate) struct Console {
 }
 
 impl Console {
-    pub(crate) fn new(
-        ConsoleArgs {
-            json,
-            quiet,
-            storage_option,
-        }: ConsoleArgs,
-    ) -> Self {
+    pub(crate) fn new(args: ConsoleArgs) -> Self {
         Self {
-            json,
-            quiet,
-            storage_options: storage_option,
+            json: args.json,
+            quiet: args.quiet,
+            storage_options: args.storage_option,
             out: BufWriter::new(Box::new(io::stdout())),
             data_at_fault: false,
         }
@@ -68,12 +64,10 @@ impl Console {
         Store::with_options(location, &options)
     }
 
-    /// If a file is to be written to standard output, the result is printed to standard error, and not into it.
-    pub(crate) fn make_way_for(&mut self, file: &OsStr) {
-        if ["/dev/stdout", "/dev/fd/1", "/proc/self/fd/1"]
-            .iter()
-            .any(|name| file == *name)
-        {
+    /// If a file is to be written to standard output, the result is printed to standard error, and
+    /// not into it.
+    pub(crate) fn redirect_if_stdout(&mut self, file: &OsStr) {
+        if STDOUT_PATHS.iter().any(|path| file == *path) {
             self.out = BufWriter::new(Box::new(io::stderr()));
         }
     }
@@ -95,19 +89,21 @@ impl Console {
         Ok(for_people(result, &mut self.out)?)
     }
 
+    /// Reports any failure, and returns the exit code.
     pub(crate) fn finish(mut self, outcome: Outcome) -> u8 {
-        let flushed = self.out.flush();
-        let error = match outcome.and_then(|()| Ok(flushed?)) {
-            Ok(()) => return self.data_at_fault.into(),
-            // The reader has seen enough, as `head` has.
-            Err(Failure::Output(error)) if error.kind() == io::ErrorKind::BrokenPipe => {
-                return self.data_at_fault.into();
+        let flushed = self.out.flush().map_err(Failure::Output);
+        match outcome.and(flushed) {
+            Err(Failure::Command(error)) => self.report(&error),
+            // A broken pipe is no failure: the reader has seen enough, as `head` has.
+            Err(Failure::Output(error)) if error.kind() != io::ErrorKind::BrokenPipe => {
+                let error = Error::from(error).with_kind(ErrorKind::Storage);
+                self.report(&error.at("standard output"))
             }
-            Err(Failure::Output(error)) => Error::from(error)
-                .with_kind(ErrorKind::Storage)
-                .at("standard output"),
-            Err(Failure::Command(error)) => error,
-        };
+            _ => self.data_at_fault.into(),
+        }
+    }
+
+    fn report(&self, error: &Error) -> u8 {
         let (code, kind) = match error.kind() {
             ErrorKind::Data => (1, "data"),
             ErrorKind::Usage | ErrorKind::NotFound | ErrorKind::AlreadyExists => (2, "usage"),
@@ -115,11 +111,8 @@ impl Console {
         };
         let _ = writeln!(io::stderr(), "error: {error}");
         if self.json {
-            let _ = writeln!(
-                io::stdout(),
-                "{:#}",
-                json!({"error": {"kind": kind, "message": error.to_string()}})
-            );
+            let document = json!({"error": {"kind": kind, "message": error.to_string()}});
+            let _ = writeln!(io::stdout(), "{document:#}");
         }
         code
     }

@@ -1,7 +1,12 @@
 //! The `shardpack` and `pack` commands, as a library so that the Python package can offer them too.
 //!
-//! Each command parses its arguments, calls one of the other crates and prints the result. The commands are
-//! promised, but this library's API may change in any release.
+//! Each command parses its arguments, calls one of the other crates and prints the result. The
+//! commands are promised, but this library's API may change in any release.
+//!
+//! ```no_run
+//! let exit_code = shardpack::run(["validate", "shards", "--json"].map(Into::into));
+//! assert_eq!(exit_code, 0);
+//! ```
 
 #![forbid(unsafe_code)]
 
@@ -94,32 +99,32 @@ fn parse_and_run<P: Parser>(
     into_parts: impl FnOnce(P) -> (Command, ConsoleArgs),
 ) -> u8 {
     let args: Vec<OsString> = [name.into()].into_iter().chain(args).collect();
-    match P::try_parse_from(&args) {
-        Ok(cli) => {
-            let (command, console) = into_parts(cli);
-            let mut console = Console::new(console);
-            let outcome = command.run(&mut console);
-            console.finish(outcome)
-        }
-        Err(error) => {
-            let error = usage::with_synonym(error);
-            let (message, as_json) = (
-                usage::without_secrets(error.to_string(), &args),
-                args.iter().any(|arg| arg == "--json"),
-            );
-            if error.use_stderr() && (as_json || message != error.to_string()) {
-                let failure = Error::usage(message.trim_start_matches("error: ").trim_end());
-                return Console::new(ConsoleArgs {
-                    json: as_json,
-                    quiet: true,
-                    storage_option: Vec::new(),
-                })
-                .finish(Err(failure.into()));
-            }
-            let _ = error.print();
-            error.exit_code() as u8
-        }
+    let (command, console_args) = match P::try_parse_from(&args) {
+        Ok(cli) => into_parts(cli),
+        Err(error) => return report_parse_error(error, &args),
+    };
+    let mut console = Console::new(console_args);
+    let outcome = command.run(&mut console);
+    console.finish(outcome)
+}
+
+/// Returns the exit code. To clap, a request for help or for the version is an error too.
+fn report_parse_error(error: clap::Error, args: &[OsString]) -> u8 {
+    let error = usage::with_synonym(error);
+    let message = usage::without_secrets(error.to_string(), args);
+    let had_secrets = message != error.to_string();
+    let json = args.iter().any(|arg| arg == "--json");
+    if error.use_stderr() && (json || had_secrets) {
+        let console = Console::new(ConsoleArgs {
+            json,
+            quiet: true,
+            storage_option: Vec::new(),
+        });
+        let error = Error::usage(message.trim_start_matches("error: ").trim_end());
+        return console.finish(Err(error.into()));
     }
+    let _ = error.print();
+    error.exit_code() as u8
 }
 
 impl Command {

@@ -1,12 +1,12 @@
 //! Progress on stderr: a bar on a terminal, and a line now and then in a log.
 
 use std::io::{self, Write};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use indicatif::{HumanDuration, ProgressStyle};
 use shardpack_packer::Warning;
-use shardpack_runtime::{Progress, Unit, format_size};
+use shardpack_runtime::{Progress, Unit, format_size, lock, warning};
 
 const BYTES_BAR: &str =
     "{wide_bar} {decimal_bytes} of {decimal_total_bytes}, {decimal_bytes_per_sec}, {eta} left";
@@ -29,27 +29,26 @@ impl ProgressBar {
         } else {
             indicatif::ProgressBar::no_length()
         };
-        Self {
-            logged: (!quiet && bar.is_hidden()).then(|| Mutex::new(Instant::now())),
-            bar,
-        }
+        let writes_log = !quiet && bar.is_hidden();
+        let logged = writes_log.then(|| Mutex::new(Instant::now()));
+        Self { bar, logged }
     }
 
     /// Prints a warning above the bar.
     fn warn(&self, message: &str) {
-        self.bar
-            .suspend(|| drop(writeln!(io::stderr(), "warning: {message}")));
+        self.bar.suspend(|| warning::print(message));
     }
 
     /// Prints a job's warnings, and clears the bar away.
     pub fn finish(self, warnings: &[Warning]) {
-        warnings
-            .iter()
-            .for_each(|warning| self.warn(&warning.message));
+        for warning in warnings {
+            self.warn(&warning.message);
+        }
     }
 
     fn log_line(&self) -> String {
-        let (stage, done) = (self.bar.message(), self.bar.position());
+        let stage = self.bar.message();
+        let done = self.bar.position();
         match self.bar.length() {
             Some(total) => format!(
                 "{stage}: {} of {}, {}/s, {} left",
@@ -65,13 +64,12 @@ impl ProgressBar {
 
 impl Progress for ProgressBar {
     fn begin(&self, stage: &str, unit: Unit) {
-        let (template, total) = if let Unit::Bytes(total) = unit {
-            (BYTES_BAR, Some(total))
-        } else {
-            (FILES_BAR, None)
+        let (template, total) = match unit {
+            Unit::Bytes(total) => (BYTES_BAR, Some(total)),
+            _ => (FILES_BAR, None),
         };
-        // Each call but this one draws. So the stage's name is a part of the style, and never stands beside
-        // the bar of the stage before.
+        // Each call but this one draws. So the stage's name is a part of the style, and never
+        // stands beside the bar of the stage before.
         let style = ProgressStyle::with_template(&format!("{stage} {template}"));
         self.bar.set_style(style.expect("stages are plain words"));
         self.bar.update(|state| {
@@ -88,7 +86,7 @@ impl Progress for ProgressBar {
     fn advance(&self, amount: u64) {
         self.bar.inc(amount);
         if let Some(logged) = &self.logged {
-            let mut logged = logged.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut logged = lock(logged);
             if logged.elapsed() >= LOG_INTERVAL {
                 *logged = Instant::now();
                 let _ = writeln!(io::stderr(), "{}", self.log_line());

@@ -7,21 +7,18 @@ use indicatif::HumanCount;
 use shardpack_packer::{Skipped, Summary};
 use shardpack_runtime::{format_size, printable};
 
-const SKIPS_SHOWN: usize = 5;
-const CLASSES_SHOWN: usize = 10;
+const MAX_SKIPS_SHOWN: usize = 5;
+const MAX_CLASSES_SHOWN: usize = 10;
 
 /// Such as `1 shard` or `1,200 samples`.
 pub(crate) fn count(number: u64, noun: &str) -> String {
-    format!(
-        "{} {noun}{}",
-        HumanCount(number),
-        if number == 1 { "" } else { "s" }
-    )
+    let plural = if number == 1 { "" } else { "s" };
+    format!("{} {noun}{plural}", HumanCount(number))
 }
 
 /// The first few of a sample's classes, and how many more it has.
 pub(crate) fn some_classes(names: &[String]) -> String {
-    let (first, rest) = names.split_at(names.len().min(CLASSES_SHOWN));
+    let (first, rest) = names.split_at(names.len().min(MAX_CLASSES_SHOWN));
     match rest.len() {
         0 => first.join(", "),
         more => format!("{} and {} more", first.join(", "), HumanCount(more as u64)),
@@ -30,39 +27,32 @@ pub(crate) fn some_classes(names: &[String]) -> String {
 
 /// A line for each split, and one for the classes.
 pub(crate) fn write_summary(out: &mut dyn Write, summary: &Summary) -> io::Result<()> {
-    let width = summary
-        .splits
-        .keys()
-        .map(String::len)
-        .fold("classes".len(), usize::max);
+    let name_widths = summary.splits.keys().map(String::len);
+    let width = name_widths.fold("classes".len(), usize::max);
     for (name, split) in &summary.splits {
-        let (samples, shards) = (
-            count(split.samples, "sample"),
-            count(split.shards as u64, "shard"),
-        );
+        let samples = count(split.samples, "sample");
+        let size = format_size(split.bytes);
+        let shards = count(split.shards as u64, "shard");
+        let pattern = printable(&split.pattern);
         writeln!(
             out,
-            "  {name:width$}  {samples}, {} in {shards}: {}",
-            format_size(split.bytes),
-            printable(&split.pattern)
+            "  {name:width$}  {samples}, {size} in {shards}: {pattern}"
         )?;
     }
-    let first: Vec<String> = summary
-        .classes
-        .iter()
-        .take(CLASSES_SHOWN)
-        .map(printable)
-        .collect();
-    let classes = match summary.classes.len() {
-        0 => "none".into(),
-        all => format!(
-            "{}: {}{}",
-            HumanCount(all as u64),
-            first.join(", "),
-            if all > first.len() { ", …" } else { "" }
-        ),
-    };
+    let classes = count_and_list(&summary.classes);
     writeln!(out, "  {:width$}  {classes}", "classes")
+}
+
+/// Such as `2: cat, dog`.
+fn count_and_list(classes: &[String]) -> String {
+    if classes.is_empty() {
+        return "none".into();
+    }
+    let mut shown = Vec::from_iter(classes.iter().take(MAX_CLASSES_SHOWN).map(printable));
+    if classes.len() > MAX_CLASSES_SHOWN {
+        shown.push("…".into());
+    }
+    format!("{}: {}", HumanCount(classes.len() as u64), shown.join(", "))
 }
 
 /// How many files were skipped for each kind of reason, with the first few of each.
@@ -74,18 +64,17 @@ pub(crate) fn write_skipped(
     for (code, &total) in counts {
         writeln!(out, "Skipped {} ({}):", HumanCount(total), printable(code))?;
         let listed = skipped.iter().filter(|skip| skip.code == *code);
-        for skip in listed.clone().take(SKIPS_SHOWN) {
-            writeln!(
-                out,
-                "  {}: {}",
-                printable(&skip.path),
-                printable(&skip.reason)
-            )?;
+        for skip in listed.clone().take(MAX_SKIPS_SHOWN) {
+            let path = printable(&skip.path);
+            writeln!(out, "  {path}: {}", printable(&skip.reason))?;
         }
-        if let more @ 1.. = total.saturating_sub(SKIPS_SHOWN as u64) {
-            let which = match listed.count() as u64 {
-                all if all == total => "them".into(),
-                some => HumanCount(some).to_string(),
+        let more = total.saturating_sub(MAX_SKIPS_SHOWN as u64);
+        if more > 0 {
+            let listed = listed.count() as u64;
+            let which = if listed == total {
+                "them".into()
+            } else {
+                HumanCount(listed).to_string()
             };
             writeln!(out, "  and {} more; --json lists {which}", HumanCount(more))?;
         }

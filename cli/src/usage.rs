@@ -1,4 +1,4 @@
-//! Turns clap's complaints into messages that help, and that give away no secret.
+//! Turns clap's errors into messages that help, and that give away no secret.
 
 use std::ffi::OsString;
 
@@ -16,46 +16,60 @@ const SYNONYMS: [(&str, &[&str]); 8] = [
     ("convert", &["merge", "reshard", "shuffle", "filter"]),
 ];
 
+/// The value of a setting is a secret if its name has one of these in it.
+const SECRET_WORDS: [&str; 4] = ["key", "secret", "token", "sig"];
+/// A shorter text would be found all over a message.
+const MIN_SECRET_BYTES: usize = 4;
+
 /// Names the command that was meant, where the user has given another word for it.
 pub(crate) fn with_synonym(mut error: clap::Error) -> clap::Error {
     if let Some(ContextValue::String(given)) = error.get(ContextKind::InvalidSubcommand)
-        && let Some(&(meant, _)) = SYNONYMS
-            .iter()
-            .find(|(_, others)| others.contains(&given.as_str()))
+        && let Some(command) = command_meant_by(given)
     {
-        error.insert(
-            ContextKind::SuggestedSubcommand,
-            ContextValue::String(meant.into()),
-        );
+        let suggestion = ContextValue::String(command.into());
+        error.insert(ContextKind::SuggestedSubcommand, suggestion);
     }
     error
 }
 
+fn command_meant_by(word: &str) -> Option<&'static str> {
+    let (command, _) = SYNONYMS.iter().find(|(_, words)| words.contains(&word))?;
+    Some(command)
+}
+
 /// A message about the arguments repeats them, and a URL's query or password may be a secret.
-pub(crate) fn without_secrets(message: String, args: &[OsString]) -> String {
-    args.iter()
-        .map(|arg| arg.to_string_lossy())
-        .fold(message, |message, arg| {
-            let rest = arg.split_once("://").map_or("", |(_, rest)| rest);
-            let query = rest.split_once('?').map(|(_, query)| query);
-            let password = rest
-                .split('/')
-                .next()
-                .and_then(|host| host.rsplit_once('@')?.0.split_once(':'))
-                .map(|(_, password)| password);
-            let setting = arg.rsplit_once('=').filter(|(name, _)| {
-                ["key", "secret", "token", "sig"]
-                    .iter()
-                    .any(|word| name.to_lowercase().contains(word))
-            });
-            let secrets = [query, password, setting.map(|(_, value)| value)]
-                .into_iter()
-                .flatten()
-                .filter(|secret| secret.len() > 3);
-            secrets.fold(message, |message, secret| {
-                message.replace(secret, "<hidden>")
-            })
-        })
+pub(crate) fn without_secrets(mut message: String, args: &[OsString]) -> String {
+    for arg in args {
+        let arg = arg.to_string_lossy();
+        let secrets = [url_query(&arg), url_password(&arg), secret_setting(&arg)];
+        for secret in secrets.into_iter().flatten() {
+            if secret.len() >= MIN_SECRET_BYTES {
+                message = message.replace(secret, "<hidden>");
+            }
+        }
+    }
+    message
+}
+
+fn url_query(arg: &str) -> Option<&str> {
+    let (_, rest) = arg.split_once("://")?;
+    let (_, query) = rest.split_once('?')?;
+    Some(query)
+}
+
+fn url_password(arg: &str) -> Option<&str> {
+    let (_, rest) = arg.split_once("://")?;
+    let authority = rest.split('/').next()?;
+    let (user_info, _) = authority.rsplit_once('@')?;
+    let (_, password) = user_info.split_once(':')?;
+    Some(password)
+}
+
+fn secret_setting(arg: &str) -> Option<&str> {
+    let (name, value) = arg.rsplit_once('=')?;
+    let name = name.to_lowercase();
+    let is_secret = SECRET_WORDS.iter().any(|word| name.contains(word));
+    is_secret.then_some(value)
 }
 
 #[cfg(test)]

@@ -1,11 +1,11 @@
-use std::io::{self, IsTerminal};
+use std::io::{self, IsTerminal, Write};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
-use shardpack_reader_core::{Field, SampleExt};
+use shardpack_reader_core::SampleExt;
 use shardpack_runtime::{Error, ErrorExt, printable};
 
-use super::DatasetArgs;
+use super::dataset_args::DatasetArgs;
 use crate::console::{Console, Outcome};
 
 /// Print one field of one sample
@@ -25,28 +25,28 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args, console: &mut Console) -> Outcome {
-    let dataset = args
-        .dataset
-        .catalog(console)?
-        .dataset(args.dataset.split.as_deref())?;
+    let catalog = args.dataset.catalog(console)?;
+    let dataset = catalog.dataset(args.dataset.split.as_deref())?;
     let sample = dataset.get_by_key(&args.key)?;
-    let Field {
-        name: field, data, ..
-    } = sample.named_field(args.field.as_deref())?;
-    let for_people = !console.json && io::stdout().is_terminal();
-    let text = str::from_utf8(&data);
-    if for_people && text.is_err() {
-        return Err(Error::usage(format!("the field {field:?} is not text"))
-            .remedy("send it to a file with >")
-            .into());
+    let field = sample.named_field(args.field.as_deref())?;
+    if console.json {
+        let document = json!({
+            "split": dataset.split(),
+            "key": args.key,
+            "field": field.name,
+            "base64": BASE64_STANDARD.encode(&field.data),
+        });
+        return console.show(&document, |_, _| Ok(()));
     }
-    let base64 = console.json.then(|| BASE64_STANDARD.encode(&data));
-    let document =
-        json!({"split": dataset.split(), "key": args.key, "field": field, "base64": base64});
-    console.show(&document, |_, out| match text {
-        Ok(text) if for_people => text
-            .lines()
-            .try_for_each(|line| writeln!(out, "{}", printable(line))),
-        _ => out.write_all(&data),
-    })
+    if !io::stdout().is_terminal() {
+        return Ok(console.out.write_all(&field.data)?);
+    }
+    let Ok(text) = str::from_utf8(&field.data) else {
+        let error = Error::usage(format!("the field {:?} is not text", field.name));
+        return Err(error.remedy("send it to a file with >").into());
+    };
+    for line in text.lines() {
+        writeln!(console.out, "{}", printable(line))?;
+    }
+    Ok(())
 }

@@ -4,8 +4,8 @@ use std::str::FromStr;
 
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 
-/// With the words known to clap, it lists them in the help, completes them, and suggests one for a slip.
-/// After a word may come others that mean the same, with `|` before each.
+/// With the words known to clap, it lists them in the help, completes them, and suggests one for a
+/// typo. After a word may come others that mean the same, with `|` before each.
 pub(super) fn one_of<T>(words: &[&'static str]) -> impl TypedValueParser<Value = T> + use<T>
 where
     T: FromStr<Err: Into<Box<dyn std::error::Error + Send + Sync>>> + Clone + Send + Sync + 'static,

@@ -25,8 +25,6 @@ pub(crate) fn run(
     if matches!(args.shell, Shell::Bash | Shell::Fish) {
         generate(args.shell, &mut pack, "pack", &mut script);
     }
-    console.show(
-        &json!({"script": String::from_utf8_lossy(&script)}),
-        |_, out| out.write_all(&script),
-    )
+    let document = json!({"script": String::from_utf8_lossy(&script)});
+    console.show(&document, |_, out| out.write_all(&script))
 }

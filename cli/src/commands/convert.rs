@@ -10,8 +10,9 @@ use crate::console::{Console, Outcome};
 
 /// Merge, filter, relabel, reshard, reshuffle or change the format of datasets
 ///
-/// An input is a dataset, or shards with no index: tar, TFRecord, either of them compressed, or Hugging Face's
-/// Parquet. Classes are united by name. The format stays that of the first input unless --format is given.
+/// An input is a dataset, or shards with no index: tar, TFRecord, either of them compressed, or
+/// Hugging Face's Parquet. Classes are united by name. The format stays that of the first input
+/// unless --format is given.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   shardpack convert shards/ records/ --format tfrecord
@@ -54,19 +55,18 @@ pub(crate) fn run(args: Args, console: &mut Console) -> Outcome {
     args.output.apply(&mut options.pack);
     args.labels.apply(&mut options.pack);
     args.images.apply(&mut options.pack);
-    (options.pack.overwrite, options.pack.threads) = (args.overwrite, args.threads);
-    (options.drop, options.number_keys) = (args.drop, args.number_keys);
+    options.pack.overwrite = args.overwrite;
+    options.pack.threads = args.threads;
+    options.drop = args.drop;
+    options.number_keys = args.number_keys;
 
-    let (started, progress, destination) = (
-        Instant::now(),
-        console.progress(),
-        console.store(&args.dest)?,
-    );
-    let inputs = args
-        .inputs
-        .iter()
-        .map(|input| console.store(input))
-        .collect::<Result<Vec<_>, _>>()?;
+    let started = Instant::now();
+    let progress = console.progress();
+    let destination = console.store(&args.dest)?;
+    let mut inputs = Vec::new();
+    for input in &args.inputs {
+        inputs.push(console.store(input)?);
+    }
     let report = convert(&inputs, &destination, &options, &progress)?;
     progress.finish(&report.warnings);
     console.show(&report, |report, out| {

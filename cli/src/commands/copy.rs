@@ -23,25 +23,22 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args, console: &mut Console) -> Outcome {
-    let (started, to) = (Instant::now(), console.store(&args.to)?);
-    let copied = copy(&console.store(&args.from)?, &to, &console.progress())?;
+    let started = Instant::now();
+    let to = console.store(&args.to)?;
+    let from = console.store(&args.from)?;
+    let copied = copy(&from, &to, &console.progress())?;
     console.show(&copied, |copied, out| {
         if copied.copied_files == 0 {
             writeln!(out, "{to} has all of it already.")?;
             return write_summary(out, &copied.summary);
         }
-        let (files, seconds) = (
-            count(copied.copied_files as u64, "file"),
-            started.elapsed().as_secs_f64(),
-        );
-        let [bytes, rate] = [
-            copied.copied_bytes,
-            (copied.copied_bytes as f64 / seconds) as u64,
-        ]
-        .map(format_size);
+        let files = count(copied.copied_files as u64, "file");
+        let size = format_size(copied.copied_bytes);
+        let seconds = started.elapsed().as_secs_f64();
+        let rate = format_size((copied.copied_bytes as f64 / seconds) as u64);
         write!(
             out,
-            "Copied {files} ({bytes}) to {to} in {seconds:.1} s, {rate}/s"
+            "Copied {files} ({size}) to {to} in {seconds:.1} s, {rate}/s"
         )?;
         match copied.kept_files {
             0 => writeln!(out, ".")?,

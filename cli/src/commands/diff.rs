@@ -1,8 +1,9 @@
 use std::ffi::OsString;
+use std::io::{self, Write};
 
 use clap::ValueHint;
 use indicatif::HumanCount;
-use shardpack_audit::diff;
+use shardpack_audit::{Difference, diff};
 use shardpack_reader_core::Catalog;
 use shardpack_runtime::printable;
 
@@ -26,47 +27,40 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args, console: &mut Console) -> Outcome {
-    let (a, b) = (
-        Catalog::open(console.store(&args.a)?)?,
-        Catalog::open(console.store(&args.b)?)?,
-    );
-    let difference = diff(&a, &b, args.split.as_deref())?;
+    let older = Catalog::open(console.store(&args.a)?)?;
+    let newer = Catalog::open(console.store(&args.b)?)?;
+    let difference = diff(&older, &newer, args.split.as_deref())?;
     console.data_at_fault = !difference.same;
-    console.show(&difference, |found, out| {
-        let lists = [
-            ("added", &found.added),
-            ("removed", &found.removed),
-            ("changed", &found.changed),
-            ("relabelled", &found.relabelled),
-        ];
-        for (verb, change) in lists
-            .iter()
-            .flat_map(|(verb, list)| list.iter().map(move |change| (verb, change)))
-        {
-            writeln!(
-                out,
-                "{}",
-                format!(
-                    "{verb}\t{}\t{}\t{}",
-                    change.split,
-                    printable(&change.key),
-                    printable(&change.detail)
-                )
-                .trim_end_matches('\t')
-            )?;
-        }
-        let counts = lists
-            .map(|(verb, list)| format!("{} {verb}", HumanCount(list.len() as u64)))
-            .join(", ");
-        let numbers = if found.renumbered {
-            " Some classes have other numbers."
-        } else {
-            ""
-        };
-        writeln!(
-            out,
-            "{counts}, {} the same.{numbers}",
-            HumanCount(found.unchanged_samples)
-        )
+    console.show(&difference, |difference, out| {
+        write_difference(out, difference)
     })
+}
+
+fn write_difference(out: &mut dyn Write, difference: &Difference) -> io::Result<()> {
+    let lists = [
+        ("added", &difference.added),
+        ("removed", &difference.removed),
+        ("changed", &difference.changed),
+        ("relabelled", &difference.relabelled),
+    ];
+    for (verb, changes) in lists {
+        for change in changes {
+            let key = printable(&change.key);
+            let detail = printable(&change.detail);
+            let line = format!("{verb}\t{}\t{key}\t{detail}", change.split);
+            writeln!(out, "{}", line.trim_end_matches('\t'))?;
+        }
+    }
+    for (verb, changes) in lists {
+        write!(out, "{} {verb}, ", HumanCount(changes.len() as u64))?;
+    }
+    write!(
+        out,
+        "{} the same.",
+        HumanCount(difference.unchanged_samples)
+    )?;
+    if difference.renumbered {
+        write!(out, " Some classes have other numbers.")?;
+    }
+    writeln!(out)
 }

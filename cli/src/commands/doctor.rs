@@ -3,7 +3,7 @@ use std::io::{self, Write};
 
 use clap::ValueHint;
 use indicatif::HumanCount;
-use shardpack_audit::{Holds, doctor};
+use shardpack_audit::{Diagnosis, LocationKind, Measurements, doctor};
 use shardpack_runtime::format_size;
 
 use crate::console::{Console, Outcome};
@@ -23,54 +23,63 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args, console: &mut Console) -> Outcome {
-    console.show(
-        &doctor(&console.store(&args.location)?)?,
-        |diagnosis, out| {
-            let (found, conclusion) = (&diagnosis.measurements, &diagnosis.conclusion);
-            let what = match found.holds {
-                Holds::Files if found.samples_estimated => {
-                    format!("about {}", count(found.samples, "loose file"))
-                }
-                Holds::Files => count(found.samples, "loose file"),
-                _ => format!("a dataset with {}", count(found.samples, "sample")),
-            };
-            let place = if found.remote {
-                "across a network"
-            } else {
-                "on a local disk"
-            };
-            let [size, bandwidth] =
-                [found.mean_sample_bytes, found.bytes_per_second as u64].map(format_size);
-            let [serial, parallel] = [found.opens_per_second, found.parallel_opens_per_second]
-                .map(|rate| HumanCount(rate.round() as u64));
-            writeln!(
-                out,
-                "{}: {what} of {size} on average, {place}",
-                diagnosis.location
-            )?;
-            writeln!(out, "  latency    {:.2} ms", found.latency_ms)?;
-            writeln!(
-                out,
-                "  opens      {serial}/s one at a time, {parallel}/s with {}",
-                found.parallel_opens
-            )?;
-            writeln!(out, "  bandwidth  {bandwidth}/s")?;
-            write_paragraph(out, &conclusion.verdict)?;
-            write_paragraph(out, &conclusion.advice)?;
-            conclusion
-                .warnings
-                .iter()
-                .try_for_each(|note| write_paragraph(out, &format!("Note: {}", note.message)))
-        },
-    )
+    let diagnosis = doctor(&console.store(&args.location)?)?;
+    console.show(&diagnosis, |diagnosis, out| write_diagnosis(out, diagnosis))
 }
 
+fn write_diagnosis(out: &mut dyn Write, diagnosis: &Diagnosis) -> io::Result<()> {
+    write_measurements(out, &diagnosis.location, &diagnosis.measurements)?;
+    let conclusion = &diagnosis.conclusion;
+    write_paragraph(out, &conclusion.verdict)?;
+    write_paragraph(out, &conclusion.advice)?;
+    for warning in &conclusion.warnings {
+        write_paragraph(out, &format!("Note: {}", warning.message))?;
+    }
+    Ok(())
+}
+
+fn write_measurements(
+    out: &mut dyn Write,
+    location: &str,
+    measured: &Measurements,
+) -> io::Result<()> {
+    let what = match measured.holds {
+        LocationKind::Files if measured.samples_estimated => {
+            format!("about {}", count(measured.samples, "loose file"))
+        }
+        LocationKind::Files => count(measured.samples, "loose file"),
+        _ => format!("a dataset with {}", count(measured.samples, "sample")),
+    };
+    let size = format_size(measured.mean_sample_bytes);
+    let place = if measured.remote {
+        "across a network"
+    } else {
+        "on a local disk"
+    };
+    writeln!(out, "{location}: {what} of {size} on average, {place}")?;
+    writeln!(out, "  latency    {:.2} ms", measured.latency_ms)?;
+    writeln!(
+        out,
+        "  opens      {}/s one at a time, {}/s with {}",
+        HumanCount(measured.opens_per_second.round() as u64),
+        HumanCount(measured.parallel_opens_per_second.round() as u64),
+        measured.parallel_opens
+    )?;
+    let bandwidth = format_size(measured.bytes_per_second as u64);
+    writeln!(out, "  bandwidth  {bandwidth}/s")
+}
+
+/// Writes an empty line, and then the text wrapped at [`WIDTH`].
 fn write_paragraph(out: &mut dyn Write, text: &str) -> io::Result<()> {
     let mut column = WIDTH;
     for word in text.split(' ') {
-        let fits = column + 1 + word.len() <= WIDTH;
-        column = word.len() + if fits { column + 1 } else { 0 };
-        write!(out, "{}{word}", if fits { ' ' } else { '\n' })?;
+        if column + 1 + word.len() <= WIDTH {
+            write!(out, " {word}")?;
+            column += 1 + word.len();
+        } else {
+            write!(out, "\n{word}")?;
+            column = word.len();
+        }
     }
     writeln!(out)
 }

@@ -8,8 +8,8 @@ use crate::text::write_summary;
 
 /// Index WebDataset or TFRecord shards where they lie, or rebuild a lost index
 ///
-/// The shards are read once and never changed. Their names give the splits. Afterwards sp.open, the loader
-/// and every command work on them.
+/// The shards are read once and never changed. Their names give the splits. Afterwards sp.open, the
+/// loader and every command work on them.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   shardpack index /data/imagenet-wds
@@ -31,20 +31,20 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args, console: &mut Console) -> Outcome {
-    let (mut options, folder, progress) = (
-        IndexOptions::default(),
-        console.store(&args.folder)?,
-        console.progress(),
-    );
+    let folder = console.store(&args.folder)?;
+    let progress = console.progress();
+    let mut options = IndexOptions::default();
     options.out = args.out.map(|out| console.store(&out)).transpose()?;
-    (options.number_keys, options.skip_bad) = (args.number_keys, args.skip_bad);
+    options.number_keys = args.number_keys;
+    options.skip_bad = args.skip_bad;
     let indexed = index(&folder, &options, &progress)?;
     progress.finish(&indexed.warnings);
     console.show(&indexed, |indexed, out| {
         let place = &indexed.location;
-        match indexed.written.len() {
-            0 => writeln!(out, "Nothing to do: the index of {place} is up to date.")?,
-            _ => writeln!(out, "Indexed {folder}. Open it as {place}.")?,
+        if indexed.written.is_empty() {
+            writeln!(out, "Nothing to do: the index of {place} is up to date.")?;
+        } else {
+            writeln!(out, "Indexed {folder}. Open it as {place}.")?;
         }
         write_summary(out, &indexed.summary)
     })

@@ -4,10 +4,11 @@ use std::io::{self, Write};
 
 use clap::ValueHint;
 use indicatif::HumanCount;
-use shardpack_audit::{Contents, Severity, inspect, open_any, write_html};
+use shardpack_audit::{Contents, Inspection, Severity, inspect, open_any, write_html};
 use shardpack_runtime::printable;
+use shardpack_storage::Store;
 
-use super::DatasetArgs;
+use super::dataset_args::DatasetArgs;
 use crate::console::{Console, Outcome};
 use crate::text::{count, write_skipped, write_summary};
 
@@ -28,104 +29,95 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args, console: &mut Console) -> Outcome {
-    let opened = open_any(&console.store(&args.dataset.dataset)?, &console.progress())?;
-    opened
-        .findings
-        .iter()
-        .for_each(|finding| _ = writeln!(io::stderr(), "{finding}"));
-    console.data_at_fault = opened
-        .findings
-        .iter()
-        .any(|finding| finding.severity == Severity::Error);
-    let (catalog, inspection) = (
-        &opened.catalog,
-        inspect(&opened.catalog, args.dataset.split.as_deref())?,
-    );
-    if let Some(out) = &args.html {
-        console.make_way_for(out);
+    let store = console.store(&args.dataset.dataset)?;
+    let opened = open_any(&store, &console.progress())?;
+    for finding in &opened.findings {
+        let _ = writeln!(io::stderr(), "{finding}");
+        console.data_at_fault |= finding.severity == Severity::Error;
     }
-    let page = args
-        .html
-        .map(|out| write_html(&opened, &inspection, &out))
-        .transpose()?;
+    let inspection = inspect(&opened.catalog, args.dataset.split.as_deref())?;
+    let mut page = None;
+    if let Some(file) = &args.html {
+        console.redirect_if_stdout(file);
+        page = Some(write_html(&opened, &inspection, file)?);
+    }
     console.show(&inspection, |inspection, out| {
-        page.iter()
-            .try_for_each(|page| writeln!(out, "Wrote {page}."))?;
-        let summary = &inspection.summary;
-        let identity = summary
-            .fingerprint
-            .as_ref()
-            .map_or("not indexed".into(), |hash| {
-                format!("fingerprint {hash:.16}")
-            });
-        writeln!(
-            out,
-            "{}: {} shards, {identity}",
-            catalog.store(),
-            summary.format
-        )?;
-        write_summary(out, summary)?;
-        for (split, contents) in &inspection.contents {
-            writeln!(out, "{split}")?;
-            write_contents(out, contents, &summary.classes)?;
+        if let Some(page) = page {
+            writeln!(out, "Wrote {page}.")?;
         }
-        inspection
-            .generations
-            .iter()
-            .try_for_each(|run| write_skipped(out, &run.skipped_counts, &run.skipped))
+        write_inspection(out, opened.catalog.store(), inspection)
     })
 }
 
-fn write_contents(out: &mut dyn Write, contents: &Contents, classes: &[String]) -> io::Result<()> {
-    let tally = |counts: &BTreeMap<String, u64>| {
-        let each = counts
-            .iter()
-            .map(|(name, &count)| format!("{} ({})", printable(name), HumanCount(count)));
-        each.collect::<Vec<_>>().join(", ")
+fn write_inspection(out: &mut dyn Write, store: &Store, inspection: &Inspection) -> io::Result<()> {
+    let summary = &inspection.summary;
+    let identity = match &summary.fingerprint {
+        Some(hash) => format!("fingerprint {hash:.16}"),
+        None => "not indexed".into(),
     };
-    writeln!(out, "  fields   {}", tally(&contents.fields))?;
+    writeln!(out, "{store}: {} shards, {identity}", summary.format)?;
+    write_summary(out, summary)?;
+    for (split, contents) in &inspection.contents {
+        writeln!(out, "{split}")?;
+        writeln!(out, "  fields   {}", list_counts(&contents.fields))?;
+        write_images(out, contents)?;
+        write_classes(out, contents, &summary.classes)?;
+    }
+    for generation in &inspection.generations {
+        write_skipped(out, &generation.skipped_counts, &generation.skipped)?;
+    }
+    Ok(())
+}
+
+fn write_images(out: &mut dyn Write, contents: &Contents) -> io::Result<()> {
     if let (Some(widths), Some(heights)) = (contents.widths, contents.heights) {
-        let span = |[least, most]: [u32; 2]| {
-            if least == most {
-                least.to_string()
-            } else {
-                format!("{least} to {most}")
-            }
-        };
-        let formats = tally(&contents.image_formats);
+        let formats = list_counts(&contents.image_formats);
+        let widths = format_range(widths);
+        let heights = format_range(heights);
         writeln!(
             out,
-            "  images   {formats}; width {}, height {}",
-            span(widths),
-            span(heights)
+            "  images   {formats}; width {widths}, height {heights}"
         )?;
     }
     if contents.exif_rotated_samples > 0 {
-        writeln!(
-            out,
-            "           {} turned or mirrored by EXIF",
-            count(contents.exif_rotated_samples, "image")
-        )?;
-    }
-    let counts = contents.class_counts.iter().copied().zip(classes);
-    if let (Some(fewest), Some(most)) = (counts.clone().min(), counts.max()) {
-        let named = |(count, class)| format!("{} ({})", HumanCount(count), printable(class));
-        match fewest.0 == most.0 {
-            true => writeln!(out, "  classes  {} each", count(most.0, "sample"))?,
-            false => writeln!(
-                out,
-                "  classes  from {} to {} samples each",
-                named(fewest),
-                named(most)
-            )?,
-        }
-        if contents.unlabelled_samples > 0 {
-            writeln!(
-                out,
-                "           {} with no label",
-                count(contents.unlabelled_samples, "sample")
-            )?;
-        }
+        let images = count(contents.exif_rotated_samples, "image");
+        writeln!(out, "           {images} turned or mirrored by EXIF")?;
     }
     Ok(())
+}
+
+fn write_classes(out: &mut dyn Write, contents: &Contents, classes: &[String]) -> io::Result<()> {
+    let counts = contents.class_counts.iter().copied().zip(classes);
+    let Some(((min, smallest), (max, largest))) = counts.clone().min().zip(counts.max()) else {
+        return Ok(());
+    };
+    if min == max {
+        writeln!(out, "  classes  {} each", count(max, "sample"))?;
+    } else {
+        let from = format!("{} ({})", HumanCount(min), printable(smallest));
+        let to = format!("{} ({})", HumanCount(max), printable(largest));
+        writeln!(out, "  classes  from {from} to {to} samples each")?;
+    }
+    if contents.unlabelled_samples > 0 {
+        let samples = count(contents.unlabelled_samples, "sample");
+        writeln!(out, "           {samples} with no label")?;
+    }
+    Ok(())
+}
+
+/// Such as `jpg (1,200), png (3)`.
+fn list_counts(counts: &BTreeMap<String, u64>) -> String {
+    let mut items = Vec::new();
+    for (name, &count) in counts {
+        items.push(format!("{} ({})", printable(name), HumanCount(count)));
+    }
+    items.join(", ")
+}
+
+fn format_range([min, max]: [u32; 2]) -> String {
+    if min == max {
+        min.to_string()
+    } else {
+        format!("{min} to {max}")
+    }
 }

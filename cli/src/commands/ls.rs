@@ -3,7 +3,7 @@ use std::io::Write;
 use serde::Serialize;
 use shardpack_runtime::printable;
 
-use super::DatasetArgs;
+use super::dataset_args::DatasetArgs;
 use crate::console::{Console, Outcome};
 
 /// List the keys, one a line, in stored order
@@ -32,18 +32,18 @@ struct Line<'a> {
 }
 
 pub(crate) fn run(args: Args, console: &mut Console) -> Outcome {
-    let (catalog, mut listing) = (args.dataset.catalog(console)?, Listing::default());
+    let catalog = args.dataset.catalog(console)?;
+    let mut listing = Listing::default();
     for (split, _) in catalog.splits(args.dataset.split.as_deref())? {
         let dataset = catalog.dataset(Some(split))?;
         for (index, label) in dataset.labels()?.into_iter().enumerate() {
-            let (key, label) = (dataset.key(index)?, usize::try_from(label).ok());
+            let key = dataset.key(index)?;
+            let label = usize::try_from(label).ok();
             if console.json {
                 listing.samples.push(Line { split, key, label });
             } else if args.long {
-                let class = label
-                    .and_then(|label| dataset.classes().get(label))
-                    .map(printable)
-                    .unwrap_or_default();
+                let class = label.and_then(|label| dataset.classes().get(label));
+                let class = class.map(printable).unwrap_or_default();
                 writeln!(console.out, "{split}\t{}\t{class}", printable(key))?;
             } else {
                 writeln!(console.out, "{}", printable(key))?;

@@ -2,18 +2,19 @@ use std::ffi::OsString;
 use std::time::Instant;
 
 use clap::ValueHint;
-use shardpack_packer::{Options, Part, Report, pack_stores};
+use shardpack_packer::{Options, Part, pack_stores};
 use shardpack_storage::StoreExt;
 
 use super::pack_options::{Files, Images, Labels, Output};
-use super::pack_report::{write_how_to_read, write_part, write_repairs, write_report};
+use super::pack_report::{write_next_step, write_part, write_repairs, write_report};
 use crate::console::{Console, Outcome};
 
 /// Pack a folder of images into a few large shards
 ///
-/// Folders give the classes, and top folders such as train, val and test give the splits. COCO, VOC, YOLO and
-/// other known layouts are recognised. A .json, .txt or .cls file with an image's stem becomes a field of its
-/// sample. The source is never changed. After an interruption, the same command goes on where it was.
+/// Folders give the classes, and top folders such as train, val and test give the splits. COCO,
+/// VOC, YOLO and other known layouts are recognised. A .json, .txt or .cls file with an image's
+/// stem becomes a field of its sample. The source is never changed. After an interruption, the same
+/// command goes on where it was.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   pack ./images shards/
@@ -66,13 +67,18 @@ pub(crate) fn run(args: Args, console: &mut Console) -> Outcome {
     args.files.apply(&mut options);
     args.labels.apply(&mut options);
     args.images.apply(&mut options);
-    (options.append, options.overwrite, options.repair) =
-        (args.append, args.overwrite, args.repair);
-    (options.plan_only, options.part) = (args.plan_only, args.part);
-    (options.dry_run, options.threads) = (args.dry_run, args.threads);
+    options.append = args.append;
+    options.overwrite = args.overwrite;
+    options.repair = args.repair;
+    options.dry_run = args.dry_run;
+    options.plan_only = args.plan_only;
+    options.part = args.part;
+    options.threads = args.threads;
 
-    let (started, progress) = (Instant::now(), console.progress());
-    let (source, destination) = (console.store(&args.source)?, console.store(&args.dest)?);
+    let started = Instant::now();
+    let progress = console.progress();
+    let source = console.store(&args.source)?;
+    let destination = console.store(&args.dest)?;
     let report = pack_stores(&source, &destination, &options, &progress)?;
     progress.finish(&report.warnings);
     // A URL may hold a secret.
@@ -89,20 +95,6 @@ pub(crate) fn run(args: Args, console: &mut Console) -> Outcome {
             return write_part(out, report, part);
         }
         write_report(out, report, &destination, started.elapsed())?;
-        match report {
-            Report { dry_run: true, .. } => Ok(()),
-            Report {
-                plan_only: true,
-                unchanged: false,
-                ..
-            } => {
-                writeln!(
-                    out,
-                    "Run this again with --part I/N in place of --plan-only, for each I from 0,"
-                )?;
-                writeln!(out, "and last with neither.")
-            }
-            _ => write_how_to_read(out, report, &location),
-        }
+        write_next_step(out, report, &location)
     })
 }

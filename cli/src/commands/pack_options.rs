@@ -4,6 +4,7 @@ use std::ffi::OsString;
 
 use clap::ValueHint;
 use clap::builder::{OsStringValueParser, TypedValueParser};
+use clap_lex::OsStrExt;
 use shardpack_packer::{Check, ImageFormat, Options, ShardFormat};
 use shardpack_runtime::parse_size;
 
@@ -68,8 +69,10 @@ pub(super) struct Files {
     /// Move a share of each class to a new split, such as val=0.1; repeatable
     #[arg(long, value_name = "NAME=SHARE")]
     holdout: Vec<String>,
-    /// Add a field from a folder whose files have the images' stems, such as mask=./masks; repeatable
-    #[arg(long, value_name = "NAME=FOLDER", value_parser = OsStringValueParser::new().try_map(name_and_folder))]
+    /// Add a field from a folder whose files have the images' stems, such as mask=./masks;
+    /// repeatable
+    #[arg(long, value_name = "NAME=FOLDER")]
+    #[arg(value_parser = OsStringValueParser::new().try_map(name_and_folder))]
     with: Vec<(String, OsString)>,
 }
 
@@ -103,7 +106,8 @@ pub(super) struct Labels {
 #[command(next_help_heading = "Images")]
 pub(super) struct Images {
     /// Read each image's header and end, or decode all of it
-    #[arg(long, default_value = "header", value_name = "DEPTH", value_parser = one_of::<Check>(&["header", "full"]))]
+    #[arg(long, default_value = "header", value_name = "DEPTH")]
+    #[arg(value_parser = one_of::<Check>(&["header", "full"]))]
     check: Check,
     /// Leave out and report bad files, where they would stop the run
     #[arg(long)]
@@ -123,6 +127,8 @@ pub(super) struct Images {
     tile_jpeg: bool,
 }
 
+// Each `apply` assigns by a pattern, so that an option that it forgets does not compile.
+
 impl Output {
     pub(super) fn apply(self, options: &mut Options) {
         Self {
@@ -137,51 +143,53 @@ impl Output {
 }
 
 impl Files {
-    pub(super) fn apply(self, Options { source: to, .. }: &mut Options) {
+    pub(super) fn apply(self, options: &mut Options) {
+        let source = &mut options.source;
         Self {
-            layout: to.layout,
-            include: to.include,
-            exclude: to.exclude,
-            ext: to.ext,
-            list: to.list,
-            holdout: to.holdout,
-            with: to.with,
+            layout: source.layout,
+            include: source.include,
+            exclude: source.exclude,
+            ext: source.ext,
+            list: source.list,
+            holdout: source.holdout,
+            with: source.with,
         } = self;
     }
 }
 
 impl Labels {
-    pub(super) fn apply(self, Options { source: to, .. }: &mut Options) {
+    pub(super) fn apply(self, options: &mut Options) {
+        let source = &mut options.source;
         Self {
-            labels: to.labels,
-            path_column: to.path_column,
-            label_column: to.label_column,
-            label_separator: to.label_separator,
-            label_regex: to.label_regex,
-            classes: to.classes,
-            no_labels: to.no_labels,
+            labels: source.labels,
+            path_column: source.path_column,
+            label_column: source.label_column,
+            label_separator: source.label_separator,
+            label_regex: source.label_regex,
+            classes: source.classes,
+            no_labels: source.no_labels,
         } = self;
     }
 }
 
 impl Images {
-    pub(super) fn apply(self, to: &mut Options) {
+    pub(super) fn apply(self, options: &mut Options) {
         Self {
-            check: to.check,
-            skip_bad: to.skip_bad,
-            max_side: to.max_side,
-            image_format: to.image_format,
-            quality: to.quality,
-            tile_jpeg: to.tile_jpeg,
+            check: options.check,
+            skip_bad: options.skip_bad,
+            max_side: options.max_side,
+            image_format: options.image_format,
+            quality: options.quality,
+            tile_jpeg: options.tile_jpeg,
         } = self;
     }
 }
 
 fn name_and_folder(given: OsString) -> Result<(String, OsString), &'static str> {
-    use clap_lex::OsStrExt;
-    let (name, folder) = given
-        .split_once("=")
-        .filter(|(_, folder)| !folder.is_empty())
-        .ok_or("write it as mask=./masks")?;
-    Ok((name.to_string_lossy().into(), folder.into()))
+    match given.split_once("=") {
+        Some((name, folder)) if !folder.is_empty() => {
+            Ok((name.to_string_lossy().into(), folder.into()))
+        }
+        _ => Err("write it as mask=./masks"),
+    }
 }

@@ -16,76 +16,55 @@ pub(super) fn write_report(
     destination: &Store,
     time: Duration,
 ) -> io::Result<()> {
-    let (samples, present) = (
-        count(report.packed.samples, "sample"),
-        count(report.present_samples, "sample"),
-    );
-    if report.unchanged {
-        writeln!(
-            out,
-            "Nothing to do: {destination} is up to date, with {present} already packed."
-        )?;
-    } else if report.plan_only {
-        writeln!(
-            out,
-            "Planned {samples} for {destination}. No image was opened or checked."
-        )?;
-    } else if report.dry_run {
-        writeln!(
-            out,
-            "Would pack {samples} into {destination}. No image was opened or checked."
-        )?;
-    } else {
-        let seconds = time.as_secs_f64();
-        let rate = format_size((report.packed.bytes as f64 / seconds) as u64);
-        writeln!(
-            out,
-            "Packed {samples} into {destination} in {seconds:.1} s, {rate}/s."
-        )?;
-    }
+    writeln!(out, "{}", headline(report, destination, time))?;
     if report.present_samples > 0 && !report.unchanged {
+        let present = count(report.present_samples, "sample");
         writeln!(out, "It had {present} of the source already.")?;
     }
     if report.resumed_shards > 0 {
-        writeln!(
-            out,
-            "Resumed: kept {} from an earlier run.",
-            count(report.resumed_shards as u64, "shard")
-        )?;
+        let shards = count(report.resumed_shards as u64, "shard");
+        writeln!(out, "Resumed: kept {shards} from an earlier run.")?;
     }
     write_summary(out, &report.summary)?;
     if !report.examples.is_empty() {
+        let description = printable(&report.description);
+        let layout = &report.layout;
         writeln!(
             out,
-            "Found {} (--layout {}), with samples such as:",
-            printable(&report.description),
-            report.layout
+            "Found {description} (--layout {layout}), with samples such as:"
         )?;
     }
-    for Example {
-        split,
-        key,
-        classes,
-        files,
-        made_fields,
-        ..
-    } in &report.examples
-    {
-        let label = if classes.is_empty() {
-            "no label".into()
-        } else {
-            some_classes(classes)
-        };
-        writeln!(
-            out,
-            "  {}",
-            printable(format!(
-                "{split} {key} ({label}): {}",
-                [&files[..], made_fields].concat().join(" + ")
-            ))
-        )?;
+    for example in &report.examples {
+        writeln!(out, "  {}", printable(describe(example)))?;
     }
     write_skipped(out, &report.skipped_counts, &report.skipped)
+}
+
+fn headline(report: &Report, destination: &Store, time: Duration) -> String {
+    let samples = count(report.packed.samples, "sample");
+    if report.unchanged {
+        let present = count(report.present_samples, "sample");
+        format!("Nothing to do: {destination} is up to date, with {present} already packed.")
+    } else if report.plan_only {
+        format!("Planned {samples} for {destination}. No image was opened or checked.")
+    } else if report.dry_run {
+        format!("Would pack {samples} into {destination}. No image was opened or checked.")
+    } else {
+        let seconds = time.as_secs_f64();
+        let rate = format_size((report.packed.bytes as f64 / seconds) as u64);
+        format!("Packed {samples} into {destination} in {seconds:.1} s, {rate}/s.")
+    }
+}
+
+fn describe(example: &Example) -> String {
+    let classes = if example.classes.is_empty() {
+        "no label".into()
+    } else {
+        some_classes(&example.classes)
+    };
+    let parts = [&example.files[..], &example.made_fields].concat();
+    let Example { split, key, .. } = example;
+    format!("{split} {key} ({classes}): {}", parts.join(" + "))
 }
 
 pub(super) fn write_part(out: &mut dyn Write, report: &Report, part: Part) -> io::Result<()> {
@@ -95,14 +74,12 @@ pub(super) fn write_part(out: &mut dyn Write, report: &Report, part: Part) -> io
             "Nothing to do: no plan is waiting, and the dataset is packed."
         );
     }
-    let (shards, samples) = (
-        count(report.packed.shards as u64, "shard"),
-        count(report.packed.samples, "sample"),
-    );
+    let shards = count(report.packed.shards as u64, "shard");
+    let samples = count(report.packed.samples, "sample");
+    let resumed = report.resumed_shards;
     writeln!(
         out,
-        "Part {part} is ready: {shards} with {samples}, {} of them from an earlier run.",
-        report.resumed_shards
+        "Part {part} is ready: {shards} with {samples}, {resumed} of them from an earlier run."
     )?;
     write_skipped(out, &report.skipped_counts, &report.skipped)
 }
@@ -123,53 +100,58 @@ pub(super) fn write_repairs(
     } else {
         "Rebuilt"
     };
-    writeln!(
-        out,
-        "{verb} {} of {destination}:",
-        count(report.repaired.len() as u64, "file")
-    )?;
-    report
-        .repaired
-        .iter()
-        .try_for_each(|path| writeln!(out, "  {}", printable(path)))
+    let files = count(report.repaired.len() as u64, "file");
+    writeln!(out, "{verb} {files} of {destination}:")?;
+    for path in &report.repaired {
+        writeln!(out, "  {}", printable(path))?;
+    }
+    Ok(())
 }
 
-pub(super) fn write_how_to_read(
+/// Says how to go on from a plan, or how to read the dataset.
+pub(super) fn write_next_step(
     out: &mut dyn Write,
     report: &Report,
     destination: &OsStr,
 ) -> io::Result<()> {
-    let splits = &report.packed.splits;
-    let split = match splits.first() {
-        Some(split)
-            if report.summary.splits.len() > 1 && !splits.iter().any(|name| name == "train") =>
-        {
-            format!(", split=\"{split}\"")
-        }
-        _ => String::new(),
-    };
-    let location = python_string(destination);
-    writeln!(
-        out,
-        "Read it in Python:\n  import shardpack as sp\n  ds = sp.open({location}{split})"
-    )
+    if report.dry_run {
+        return Ok(());
+    }
+    if report.plan_only && !report.unchanged {
+        return writeln!(
+            out,
+            "Run this again with --part I/N in place of --plan-only, for each I from 0,\n\
+             and last with neither."
+        );
+    }
+    let mut arguments = python_string(destination);
+    let packed_splits = &report.packed.splits;
+    let has_train = packed_splits.iter().any(|name| name == "train");
+    if let Some(split) = packed_splits.first()
+        && report.summary.splits.len() > 1
+        && !has_train
+    {
+        arguments += &format!(", split=\"{split}\"");
+    }
+    writeln!(out, "Read it in Python:")?;
+    writeln!(out, "  import shardpack as sp")?;
+    writeln!(out, "  ds = sp.open({arguments})")
 }
 
 /// A literal that Python reads as this path, and that is safe to print.
 fn python_string(path: &OsStr) -> String {
     let mut literal = String::from('"');
     for chunk in path.as_encoded_bytes().utf8_chunks() {
-        literal.extend(chunk.valid().chars().map(|c| match c {
-            '"' | '\\' => format!("\\{c}"),
-            _ if c.is_control() => format!("\\x{:02x}", u32::from(c)),
-            _ => c.into(),
-        }));
-        literal.extend(
-            chunk
-                .invalid()
-                .iter()
-                .map(|byte| format!("\\udc{byte:02x}")),
-        );
+        for c in chunk.valid().chars() {
+            match c {
+                '"' | '\\' => literal.extend(['\\', c]),
+                _ if c.is_control() => literal += &format!("\\x{:02x}", u32::from(c)),
+                _ => literal.push(c),
+            }
+        }
+        for byte in chunk.invalid() {
+            literal += &format!("\\udc{byte:02x}");
+        }
     }
     literal + "\""
 }

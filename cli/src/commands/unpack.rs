@@ -4,7 +4,7 @@ use clap::ValueHint;
 use shardpack_audit::unpack;
 use shardpack_runtime::format_size;
 
-use super::DatasetArgs;
+use super::dataset_args::DatasetArgs;
 use crate::console::{Console, Outcome};
 use crate::text::count;
 
@@ -25,27 +25,21 @@ pub(crate) struct Args {
 
 pub(crate) fn run(args: Args, console: &mut Console) -> Outcome {
     let folder = console.store(&args.dir)?;
-    let unpacked = unpack(
-        &args.dataset.catalog(console)?,
-        args.dataset.split.as_deref(),
-        &folder,
-        &console.progress(),
-    )?;
+    let catalog = args.dataset.catalog(console)?;
+    let split = args.dataset.split.as_deref();
+    let unpacked = unpack(&catalog, split, &folder, &console.progress())?;
     console.show(&unpacked, |unpacked, out| {
-        writeln!(
-            out,
-            "Unpacked {} ({}) into {folder}.",
-            count(unpacked.files, "file"),
-            format_size(unpacked.bytes)
-        )?;
-        match unpacked.renamed {
-            0 => Ok(()),
-            renamed => writeln!(
+        let files = count(unpacked.files, "file");
+        let size = format_size(unpacked.bytes);
+        writeln!(out, "Unpacked {files} ({size}) into {folder}.")?;
+        if unpacked.renamed > 0 {
+            let renamed = count(unpacked.renamed, "file");
+            writeln!(
                 out,
-                "This file system cannot hold every name, so {} got another, as in a%3F.png for a?.png, or \
-                 A~1f3a9c.png for an A.png beside a.png.",
-                count(renamed, "file")
-            ),
+                "This file system cannot hold every name, so {renamed} got another, as in a%3F.png \
+                 for a?.png, or A~1f3a9c.png for an A.png beside a.png."
+            )?;
         }
+        Ok(())
     })
 }

@@ -1,14 +1,16 @@
 use std::ffi::OsString;
+use std::io::{self, Write};
 
 use clap::ValueHint;
-use shardpack_audit::{Severity, ValidateOptions, validate};
+use shardpack_audit::{Severity, ValidateOptions, Verdict, validate};
 use shardpack_runtime::format_size;
+use shardpack_storage::Store;
 
-use super::DatasetArgs;
+use super::dataset_args::DatasetArgs;
 use crate::console::{Console, Outcome};
 use crate::text::count;
 
-const FINDINGS_SHOWN: usize = 100;
+const MAX_FINDINGS_SHOWN: usize = 100;
 
 /// Check every byte of a dataset, and exit with 1 if any is wrong
 #[derive(clap::Args)]
@@ -39,36 +41,51 @@ pub(crate) fn run(args: Args, console: &mut Console) -> Outcome {
     options.quick = args.quick;
     options.strict = args.strict;
     options.decode = args.decode;
-    options.source = args
-        .source
-        .map(|source| console.store(&source))
-        .transpose()?;
+    if let Some(source) = &args.source {
+        options.source = Some(console.store(source)?);
+    }
     let store = console.store(&args.dataset.dataset)?;
     let verdict = validate(&store, &options, &console.progress())?;
     console.data_at_fault = !verdict.ok;
     console.show(&verdict, |verdict, out| {
-        let (errors, warnings): (Vec<_>, Vec<_>) =
-            verdict.findings.iter().partition(|finding| finding.severity == Severity::Error);
-        errors
-            .iter()
-            .chain(&warnings)
-            .take(FINDINGS_SHOWN)
-            .try_for_each(|finding| writeln!(out, "{finding}"))?;
-        if let more @ 1.. = verdict.findings.len().saturating_sub(FINDINGS_SHOWN) {
-            writeln!(out, "and {more} more; --json lists them")?;
-        }
-        let found =
-            format!("{}, {}", count(errors.len() as u64, "error"), count(warnings.len() as u64, "warning"));
-        if !verdict.ok {
-            return writeln!(out, "{store} is not valid: {found}.");
-        }
-        let checked = if options.quick { "the index and the sizes" } else { "every byte" };
-        let (samples, shards) = (count(verdict.samples, "sample"), count(verdict.shards as u64, "shard"));
-        let compared = if options.source.is_some() { ", and compared them with the source" } else { "" };
-        let bytes = format_size(verdict.bytes);
-        writeln!(
-            out,
-            "{store} is valid: {found}. Checked {checked} of {samples} in {shards} ({bytes}){compared}."
-        )
+        write_verdict(out, verdict, &store, &options)
     })
+}
+
+fn write_verdict(
+    out: &mut dyn Write,
+    verdict: &Verdict,
+    store: &Store,
+    options: &ValidateOptions,
+) -> io::Result<()> {
+    let (errors, warnings): (Vec<_>, Vec<_>) = verdict
+        .findings
+        .iter()
+        .partition(|finding| finding.severity == Severity::Error);
+    for finding in errors.iter().chain(&warnings).take(MAX_FINDINGS_SHOWN) {
+        writeln!(out, "{finding}")?;
+    }
+    let more = verdict.findings.len().saturating_sub(MAX_FINDINGS_SHOWN);
+    if more > 0 {
+        writeln!(out, "and {more} more; --json lists them")?;
+    }
+    let errors = count(errors.len() as u64, "error");
+    let warnings = count(warnings.len() as u64, "warning");
+    if !verdict.ok {
+        return writeln!(out, "{store} is not valid: {errors}, {warnings}.");
+    }
+    write!(out, "{store} is valid: {errors}, {warnings}. ")?;
+    let checked = if options.quick {
+        "the index and the sizes"
+    } else {
+        "every byte"
+    };
+    let samples = count(verdict.samples, "sample");
+    let shards = count(verdict.shards as u64, "shard");
+    let size = format_size(verdict.bytes);
+    write!(out, "Checked {checked} of {samples} in {shards} ({size})")?;
+    if options.source.is_some() {
+        write!(out, ", and compared them with the source")?;
+    }
+    writeln!(out, ".")
 }

@@ -4,244 +4,339 @@ use std::collections::BTreeMap;
 
 use shardpack_codec::Format;
 use shardpack_format::image_field;
-use shardpack_format::index::Original;
-use shardpack_format::manifest::Segment;
+use shardpack_format::index::{ImageRow, Original};
+use shardpack_format::manifest::{Segment, Shard};
 use shardpack_reader_core::SegmentIndex;
 use shardpack_runtime::{Result, interrupt};
 use shardpack_source::examples;
 
-use crate::Finding;
+use crate::finding::Finding;
 
-/// Of each kind. A last finding then counts the rest.
-const MAX_NAMED: u64 = 1000;
+/// A last finding then counts the rest.
+const MAX_FINDINGS_PER_CODE: u64 = 1000;
 
-pub(crate) type Part<'a> = (&'a str, &'a Segment, &'a SegmentIndex);
-/// A part's number, and a position in it.
-type At = (u32, u32);
-
-struct Findings<'a> {
-    parts: &'a [Part<'a>],
-    named: Vec<Finding>,
-    counts: BTreeMap<&'static str, u64>,
+/// A segment whose index could be opened.
+#[derive(Clone, Copy)]
+pub(crate) struct IndexedSegment<'a> {
+    pub(crate) split: &'a str,
+    pub(crate) segment: &'a Segment,
+    pub(crate) index: &'a SegmentIndex,
 }
 
-#[derive(Default)]
-struct SplitTally {
-    has_class: Vec<bool>,
-    /// For each set of fields, how many samples have it, and the first.
-    kinds: BTreeMap<Vec<u8>, (u64, At)>,
+/// A segment's number and a position in it. It is small, since one is held for each image.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct SampleId {
+    segment: u32,
+    position: u32,
 }
 
-pub(crate) fn findings(classes: &[String], parts: &[Part<'_>]) -> Result<Vec<Finding>> {
-    let mut findings = Findings {
-        parts,
-        named: Vec::new(),
+pub(crate) fn findings(
+    classes: &[String],
+    segments: &[IndexedSegment<'_>],
+) -> Result<Vec<Finding>> {
+    let mut checker = Checker {
+        classes,
+        segments,
+        findings: Vec::new(),
         counts: BTreeMap::new(),
     };
-    let (mut splits, mut images, mut names) =
-        (BTreeMap::<&str, SplitTally>::new(), Vec::new(), Vec::new());
-    for (part, &(split, segment, index)) in (0..).zip(parts) {
-        let tally = splits.entry(split).or_insert_with(|| SplitTally {
-            has_class: vec![false; classes.len()],
-            ..SplitTally::default()
-        });
-        for position in 0..segment.samples() {
+    let mut tallies = BTreeMap::new();
+    let mut short_hashes = Vec::new();
+    let mut field_names = Vec::new();
+    for (number, indexed) in (0..).zip(segments) {
+        let index = indexed.index;
+        let new_tally = || SplitTally::new(classes.len());
+        let tally = tallies.entry(indexed.split).or_insert_with(new_tally);
+        for position in 0..indexed.segment.samples() {
             if position % 65_536 == 0 {
                 interrupt::check()?;
             }
-            let (at, image) = ((part, position as u32), index.image(position)?);
-            index.labels(position)?.into_iter().for_each(|label| {
-                tally
-                    .has_class
-                    .get_mut(label as usize)
-                    .into_iter()
-                    .for_each(|has| *has = true)
-            });
-            index.field_names(position, &mut names)?;
-            match tally.kinds.get_mut(&names) {
-                Some((count, _)) => *count += 1,
-                None => _ = tally.kinds.insert(names.clone(), (1, at)),
-            }
-            if image.format().is_empty() {
-                continue;
-            }
-            images.push((index.hashes(position)?.image() as u64, at));
-            if image.orientation() > 1 {
-                findings.add("exif-rotation", at, |_| {
-                    Ok(format!(
-                        "its EXIF orientation is {}, so it is upright only with exif=True",
-                        image.orientation()
-                    ))
-                })?;
-            }
-            if let Some(name) = claimed_extension(index, position, &names)?.filter(|name| {
-                Format::from_extension(name)
-                    .is_some_and(|named| named.extension() != image.format() && name != "pnm")
-            }) {
-                findings.add("wrong-extension", at, |_| {
-                    Ok(format!(
-                        "its name ends in {name}, but it holds {}",
-                        image.format()
-                    ))
-                })?;
+            let id = SampleId {
+                segment: number,
+                position: position as u32,
+            };
+            let image = index.image(position)?;
+            tally.add_labels(&index.labels(position)?);
+            index.field_names(position, &mut field_names)?;
+            tally.add_fields(id, &field_names);
+            if !image.format().is_empty() {
+                short_hashes.push((index.hashes(position)?.image() as u64, id));
+                checker.check_image(id, &image, &field_names)?;
             }
         }
     }
-    images.sort_unstable();
-    for same in images
-        .chunk_by(|a, b| a.0 == b.0)
-        .filter(|same| same.len() > 1)
-    {
-        findings.compare(&Vec::from_iter(same.iter().map(|&(_, at)| at)), classes)?;
+    checker.check_duplicates(short_hashes)?;
+    for (split, tally) in &tallies {
+        checker.check_classes(split, tally);
+        checker.check_fields(split, tally)?;
     }
-    splits
-        .iter()
-        .try_for_each(|(split, tally)| findings.of_split(split, tally, classes))?;
-    let Findings {
-        mut named, counts, ..
-    } = findings;
-    let unnamed = counts.into_iter().filter(|&(_, count)| count > MAX_NAMED);
-    named.extend(unnamed.map(|(code, count)| {
-        Finding::warning(
-            code,
-            format!("{} more samples have this finding", count - MAX_NAMED),
-        )
-    }));
-    Ok(named)
+    Ok(checker.finish())
 }
 
-/// What the name of a sample's image said: that of its file if it was packed unchanged, or else of its field.
-fn claimed_extension(
+/// The classes and fields that a split's samples have.
+struct SplitTally {
+    has_class: Vec<bool>,
+    /// By the names of the fields, with a blank after each.
+    field_sets: BTreeMap<Vec<u8>, FieldSet>,
+}
+
+/// The samples that have the same fields.
+struct FieldSet {
+    samples: u64,
+    first: SampleId,
+}
+
+impl SplitTally {
+    fn new(classes: usize) -> Self {
+        Self {
+            has_class: vec![false; classes],
+            field_sets: BTreeMap::new(),
+        }
+    }
+
+    fn add_labels(&mut self, labels: &[u32]) {
+        for &label in labels {
+            if let Some(has_class) = self.has_class.get_mut(label as usize) {
+                *has_class = true;
+            }
+        }
+    }
+
+    fn add_fields(&mut self, id: SampleId, names: &[u8]) {
+        if let Some(set) = self.field_sets.get_mut(names) {
+            set.samples += 1;
+            return;
+        }
+        let set = FieldSet {
+            samples: 1,
+            first: id,
+        };
+        self.field_sets.insert(names.to_vec(), set);
+    }
+}
+
+/// A sample that may be a duplicate. Of those with one image, the first in this order counts as the
+/// original.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Candidate<'a> {
+    image_hash: u128,
+    is_held_out: bool,
+    split: &'a str,
+    key: String,
+    labels: Vec<u32>,
+    id: SampleId,
+}
+
+struct Checker<'a> {
+    classes: &'a [String],
+    segments: &'a [IndexedSegment<'a>],
+    findings: Vec<Finding>,
+    /// How many samples have each code, listed or not.
+    counts: BTreeMap<&'static str, u64>,
+}
+
+impl<'a> Checker<'a> {
+    fn check_image(&mut self, id: SampleId, image: &ImageRow, field_names: &[u8]) -> Result<()> {
+        let orientation = image.orientation();
+        if orientation > 1 {
+            self.warn("exif-rotation", id, || {
+                format!(
+                    "its EXIF orientation is {orientation}, so it is upright only with exif=True"
+                )
+            })?;
+        }
+        let index = self.segments[id.segment as usize].index;
+        let format = image.format();
+        if let Some(extension) = image_extension(index, id.position.into(), field_names)?
+            && let Some(claimed) = Format::from_extension(&extension)
+            && claimed.extension() != format
+            && extension != "pnm"
+        {
+            self.warn("wrong-extension", id, || {
+                format!("its name ends in {extension}, but it holds {format}")
+            })?;
+        }
+        Ok(())
+    }
+
+    /// Takes the first 64 bits of each image's hash, and looks closer where they are the same.
+    fn check_duplicates(&mut self, mut short_hashes: Vec<(u64, SampleId)>) -> Result<()> {
+        short_hashes.sort_unstable();
+        for group in short_hashes.chunk_by(|(a, _), (b, _)| a == b) {
+            if group.len() == 1 {
+                continue;
+            }
+            let candidates = group.iter().map(|&(_, id)| self.candidate(id));
+            let mut candidates = candidates.collect::<Result<Vec<_>>>()?;
+            candidates.sort_unstable();
+            for same_image in candidates.chunk_by(|a, b| a.image_hash == b.image_hash) {
+                self.report_duplicates(same_image)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn candidate(&self, id: SampleId) -> Result<Candidate<'a>> {
+        let IndexedSegment { split, index, .. } = self.segments[id.segment as usize];
+        let position = id.position.into();
+        Ok(Candidate {
+            image_hash: index.hashes(position)?.image(),
+            is_held_out: !split.starts_with("train"),
+            split,
+            key: index.key(position)?,
+            labels: index.labels(position)?,
+            id,
+        })
+    }
+
+    fn report_duplicates(&mut self, same_image: &[Candidate<'_>]) -> Result<()> {
+        let classes = self.classes;
+        let class_of = |label: &u32| classes.get(*label as usize);
+        let class_names = |labels: &[u32]| examples(labels.iter().filter_map(class_of));
+        let original = &same_image[0];
+        let first_labelled = same_image.iter().find(|sample| !sample.labels.is_empty());
+        for copy in &same_image[1..] {
+            if copy.split == original.split {
+                self.warn("duplicate", copy.id, || {
+                    format!(
+                        "its image is the same as that of {:?}; `convert --drop` leaves samples out",
+                        original.key
+                    )
+                })?;
+            } else {
+                self.warn("split-leak", copy.id, || {
+                    format!(
+                        "its image in {} is the same as that of {:?} in {}",
+                        copy.split, original.key, original.split
+                    )
+                })?;
+            }
+            if let Some(other) = first_labelled
+                && !copy.labels.is_empty()
+                && copy.labels != other.labels
+            {
+                self.warn("label-conflict", copy.id, || {
+                    format!(
+                        "it is {}, but the same image as {:?} in {} is {}",
+                        class_names(&copy.labels),
+                        other.key,
+                        other.split,
+                        class_names(&other.labels)
+                    )
+                })?;
+            }
+        }
+        Ok(())
+    }
+
+    fn check_classes(&mut self, split: &str, tally: &SplitTally) {
+        let mut missing = Vec::new();
+        for (class, &is_present) in self.classes.iter().zip(&tally.has_class) {
+            if !is_present {
+                missing.push(class);
+            }
+        }
+        // A split with no labels at all is a test set.
+        if missing.is_empty() || missing.len() == self.classes.len() {
+            return;
+        }
+        let missing = examples(missing);
+        let message = format!("{split} has no samples of the classes {missing}");
+        let finding = Finding::warning("missing-class", message);
+        self.findings.push(finding.in_split(split));
+    }
+
+    fn check_fields(&mut self, split: &str, tally: &SplitTally) -> Result<()> {
+        let commonest = tally.field_sets.iter().max_by_key(|(_, set)| set.samples);
+        let Some((usual_names, usual)) = commonest else {
+            return Ok(());
+        };
+        let shown = |names: &[u8]| String::from_utf8_lossy(names).trim_end().replace(' ', ", ");
+        for (names, set) in &tally.field_sets {
+            if names == usual_names {
+                continue;
+            }
+            self.warn("uneven-fields", set.first, || {
+                format!(
+                    "{} samples of {split}, such as this, have the fields ({}), where {} have ({})",
+                    set.samples,
+                    shown(names),
+                    usual.samples,
+                    shown(usual_names)
+                )
+            })?;
+        }
+        Ok(())
+    }
+
+    /// Counts a warning about a sample, and lists it unless its code has too many.
+    fn warn(
+        &mut self,
+        code: &'static str,
+        id: SampleId,
+        message: impl FnOnce() -> String,
+    ) -> Result<()> {
+        let count = self.counts.entry(code).or_default();
+        *count += 1;
+        if *count > MAX_FINDINGS_PER_CODE {
+            return Ok(());
+        }
+        let indexed = self.segments[id.segment as usize];
+        let position = id.position.into();
+        let mut finding = Finding::warning(code, message())
+            .in_split(indexed.split)
+            .of_key(indexed.index.key(position)?);
+        if let Some(shard) = shard_of(indexed.segment, position) {
+            finding = finding.in_shard(&shard.path);
+        }
+        self.findings.push(finding);
+        Ok(())
+    }
+
+    fn finish(mut self) -> Vec<Finding> {
+        for (code, count) in self.counts {
+            if count > MAX_FINDINGS_PER_CODE {
+                let more = count - MAX_FINDINGS_PER_CODE;
+                let message = format!("{more} more samples have this finding");
+                self.findings.push(Finding::warning(code, message));
+            }
+        }
+        self.findings
+    }
+}
+
+fn shard_of(segment: &Segment, position: u64) -> Option<&Shard> {
+    let mut end = 0;
+    for shard in &segment.shards {
+        end += shard.samples;
+        if position < end {
+            return Some(shard);
+        }
+    }
+    None
+}
+
+/// The extension of a sample's image: that of its file if it was packed unchanged, or that of its
+/// field if it came from no file.
+fn image_extension(
     index: &SegmentIndex,
     position: u64,
     field_names: &[u8],
 ) -> Result<Option<String>> {
-    let name = match index.sources(position)?.into_iter().next() {
-        Some(source) => (source.original == Original::Same).then_some(source.path),
+    let extension = match index.sources(position)?.first() {
+        Some(source) if source.original == Original::Same => extension_of(&source.path),
+        Some(_) => None,
         None => {
             let mut names = str::from_utf8(field_names).unwrap_or_default().split(' ');
-            image_field(names.clone())
-                .and_then(|at| names.nth(at))
-                .map(Vec::from)
+            let name = image_field(names.clone()).and_then(|at| names.nth(at));
+            name.and_then(|name| extension_of(name.as_bytes()))
         }
     };
-    Ok(name.and_then(|name| {
-        String::from_utf8(name.rsplit(|&byte| byte == b'.').next()?.to_vec()).ok()
-    }))
+    Ok(extension)
 }
 
-impl Findings<'_> {
-    fn add(
-        &mut self,
-        code: &'static str,
-        (part, position): At,
-        message: impl FnOnce(&Self) -> Result<String>,
-    ) -> Result<()> {
-        let count = self.counts.entry(code).or_default();
-        *count += 1;
-        if *count <= MAX_NAMED {
-            let ((split, segment, index), mut end) = (self.parts[part as usize], 0);
-            let shard = segment.shards.iter().find(|shard| {
-                end += shard.samples;
-                end > position.into()
-            });
-            let finding = Finding::warning(code, message(self)?)
-                .in_split(split)
-                .of_key(index.key(position.into())?);
-            self.named.push(
-                shard
-                    .into_iter()
-                    .fold(finding, |finding, shard| finding.in_shard(&shard.path)),
-            );
-        }
-        Ok(())
-    }
-
-    /// Samples whose images have the same first 64 bits of their hash.
-    fn compare(&mut self, samples: &[At], classes: &[String]) -> Result<()> {
-        let mut described = Vec::new();
-        for &(part, position) in samples {
-            let (split, _, index) = self.parts[part as usize];
-            described.push((
-                index.hashes(position.into())?.image(),
-                !split.starts_with("train"),
-                split,
-                index.key(position.into())?,
-                index.labels(position.into())?,
-                (part, position),
-            ));
-        }
-        described.sort_unstable();
-        let names = |labels: &[u32]| {
-            examples(
-                labels
-                    .iter()
-                    .filter_map(|&label| classes.get(label as usize)),
-            )
-        };
-        for same in described.chunk_by(|a, b| a.0 == b.0) {
-            let (labelled, (.., first_split, first_key, _, _)) =
-                (same.iter().find(|sample| !sample.4.is_empty()), &same[0]);
-            for (.., split, _, labels, at) in &same[1..] {
-                if split == first_split {
-                    let remedy = "`convert --drop` leaves samples out";
-                    self.add("duplicate", *at, |_| {
-                        Ok(format!(
-                            "its image is the same as that of {first_key:?}; {remedy}"
-                        ))
-                    })?;
-                } else {
-                    self.add("split-leak", *at, |_| {
-                        Ok(format!(
-                            "its image in {split} is the same as that of {first_key:?} in {first_split}"
-                        ))
-                    })?;
-                }
-                if let Some((.., other_split, other_key, others, _)) =
-                    labelled.filter(|other| !labels.is_empty() && other.4 != *labels)
-                {
-                    self.add("label-conflict", *at, |_| {
-                        Ok(format!(
-                            "it is {}, but the same image as {other_key:?} in {other_split} is {}",
-                            names(labels),
-                            names(others)
-                        ))
-                    })?;
-                }
-            }
-        }
-        Ok(())
-    }
-
-    fn of_split(&mut self, split: &str, tally: &SplitTally, classes: &[String]) -> Result<()> {
-        let missing: Vec<&str> = classes
-            .iter()
-            .zip(&tally.has_class)
-            .filter(|(_, has)| !**has)
-            .map(|(name, _)| name.as_str())
-            .collect();
-        // A split with no labels at all is a test set.
-        if (1..classes.len()).contains(&missing.len()) {
-            let message = format!(
-                "{split} has no samples of the classes {}",
-                examples(&missing)
-            );
-            self.named
-                .push(Finding::warning("missing-class", message).in_split(split));
-        }
-        let shown = |names: &[u8]| String::from_utf8_lossy(names).trim_end().replace(' ', ", ");
-        let Some((usual, (usual_count, _))) =
-            tally.kinds.iter().max_by_key(|(_, (count, _))| count)
-        else {
-            return Ok(());
-        };
-        for (names, (count, first)) in tally.kinds.iter().filter(|(names, _)| *names != usual) {
-            let (names, usual) = (shown(names), shown(usual));
-            let message = format!(
-                "{count} samples of {split}, such as this, have the fields ({names}), where {usual_count} have ({usual})"
-            );
-            self.add("uneven-fields", *first, |_| Ok(message))?;
-        }
-        Ok(())
-    }
+/// A name with no dot, such as the field `jpg`, is all extension.
+fn extension_of(name: &[u8]) -> Option<String> {
+    let extension = name.rsplit(|&byte| byte == b'.').next()?;
+    String::from_utf8(extension.to_vec()).ok()
 }

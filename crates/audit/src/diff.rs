@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use serde::Serialize;
+use shardpack_format::index::Hashes;
 use shardpack_reader_core::{Catalog, Dataset, DatasetExt};
 use shardpack_runtime::{Result, interrupt};
 use shardpack_source::examples;
@@ -43,26 +44,21 @@ pub struct Change {
 
 /// Compares one split, or all for `None`, whatever the datasets' formats, shard sizes and orders.
 pub fn diff(first: &Catalog, second: &Catalog, split: Option<&str>) -> Result<Difference> {
-    let all = [first, second]
-        .into_iter()
-        .flat_map(|catalog| catalog.manifest().splits.keys());
-    let splits: BTreeSet<&String> = all
-        .filter(|name| split.is_none_or(|only| only == *name))
-        .collect();
+    let mut splits = BTreeSet::new();
+    splits.extend(first.manifest().splits.keys());
+    splits.extend(second.manifest().splits.keys());
+    if let Some(only) = split {
+        splits.retain(|name| *name == only);
+    }
     if splits.is_empty() {
+        // Its error names the splits that there are.
         first.splits(split)?;
     }
     let mut difference = Difference::default();
     for split in splits {
-        let open = |catalog: &Catalog| {
-            catalog
-                .manifest()
-                .splits
-                .contains_key(split)
-                .then(|| catalog.dataset(Some(split)))
-                .transpose()
-        };
-        difference.add_split(split, open(first)?, open(second)?)?;
+        let before = open_split(first, split)?;
+        let after = open_split(second, split)?;
+        difference.add_split(split, before.as_ref(), after.as_ref())?;
     }
     let lists = [
         &mut difference.added,
@@ -71,25 +67,56 @@ pub fn diff(first: &Catalog, second: &Catalog, split: Option<&str>) -> Result<Di
         &mut difference.relabelled,
     ];
     difference.same = lists.iter().all(|list| list.is_empty());
-    lists.into_iter().for_each(|list| list.sort_unstable());
-    let (before, after) = (&first.manifest().classes, &second.manifest().classes);
-    let moved = BTreeSet::from_iter(
-        before
-            .iter()
-            .enumerate()
-            .filter(|&(id, name)| after.get(id) != Some(name))
-            .map(|(_, name)| name),
-    );
-    difference.renumbered = after.iter().any(|name| moved.contains(name));
+    for list in lists {
+        list.sort_unstable();
+    }
+    difference.renumbered = is_renumbered(&first.manifest().classes, &second.manifest().classes);
     Ok(difference)
 }
 
-/// A sample's classes. Of a long list, those that the other list lacks come first.
-fn shown(classes: &BTreeSet<String>, other: &BTreeSet<String>) -> String {
-    match classes.len() {
-        0 => "no label".into(),
-        1..=MAX_CLASSES_SHOWN => Vec::from_iter(classes.iter().map(String::as_str)).join(", "),
-        _ => examples(classes.difference(other).chain(classes.intersection(other))),
+fn open_split(catalog: &Catalog, split: &str) -> Result<Option<Dataset>> {
+    if !catalog.manifest().splits.contains_key(split) {
+        return Ok(None);
+    }
+    catalog.dataset(Some(split)).map(Some)
+}
+
+/// Whether a class that both lists have is at different places in them.
+fn is_renumbered(before: &[String], after: &[String]) -> bool {
+    let mut moved_or_gone = BTreeSet::new();
+    for (label, class) in before.iter().enumerate() {
+        if after.get(label) != Some(class) {
+            moved_or_gone.insert(class);
+        }
+    }
+    after.iter().any(|class| moved_or_gone.contains(class))
+}
+
+/// What is compared of a sample.
+struct Content {
+    hashes: Hashes,
+    classes: BTreeSet<String>,
+}
+
+impl Content {
+    fn of(dataset: &Dataset, index: usize) -> Result<Self> {
+        let (segment, position, _) = dataset.entry(index)?;
+        let class_of = |label: u32| dataset.classes().get(label as usize).cloned();
+        let labels = segment.labels(position)?;
+        Ok(Self {
+            hashes: segment.hashes(position)?,
+            classes: labels.into_iter().filter_map(class_of).collect(),
+        })
+    }
+}
+
+impl Change {
+    fn new(split: &str, key: &str, detail: &str) -> Self {
+        Self {
+            split: split.into(),
+            key: key.into(),
+            detail: detail.into(),
+        }
     }
 }
 
@@ -97,71 +124,67 @@ impl Difference {
     fn add_split(
         &mut self,
         split: &str,
-        first: Option<Dataset>,
-        second: Option<Dataset>,
+        first: Option<&Dataset>,
+        second: Option<&Dataset>,
     ) -> Result<()> {
-        let change = |key: &str, detail: String| Change {
-            split: split.into(),
-            key: key.into(),
-            detail,
-        };
-        let mut is_matched = vec![false; second.as_ref().map_or(0, Dataset::len)];
-        for (first, index) in first
-            .iter()
-            .flat_map(|first| (0..first.len()).map(move |index| (first, index)))
-        {
-            if index % 65_536 == 0 {
-                interrupt::check()?;
-            }
-            let key = first.key(index)?;
-            let Some((second, other)) = second
-                .as_ref()
-                .map(|second| Ok(second.find(&key)?.map(|other| (second, other))))
-                .unwrap_or(Ok::<_, crate::Error>(None))?
-            else {
-                self.removed.push(change(&key, String::new()));
-                continue;
-            };
-            is_matched[other] = true;
-            let describe = |dataset: &Dataset, index| -> Result<_> {
-                let (segment, within, _) = dataset.entry(index)?;
-                let classes: BTreeSet<String> = segment
-                    .labels(within)?
-                    .into_iter()
-                    .filter_map(|label| dataset.classes().get(label as usize).cloned())
-                    .collect();
-                Ok((segment.hashes(within)?, classes))
-            };
-            let ((was, old_classes), (is, new_classes)) =
-                (describe(first, index)?, describe(second, other)?);
-            let parts = [
-                (was.image() != is.image(), "image"),
-                (was.others() != is.others(), "other fields"),
-            ];
-            let parts: Vec<&str> = parts
-                .into_iter()
-                .filter_map(|(differs, part)| differs.then_some(part))
-                .collect();
-            self.unchanged_samples += u64::from(parts.is_empty() && old_classes == new_classes);
-            self.changed
-                .extend((!parts.is_empty()).then(|| change(&key, parts.join(" and "))));
-            if old_classes != new_classes {
-                let (old, new) = (
-                    shown(&old_classes, &new_classes),
-                    shown(&new_classes, &old_classes),
-                );
-                self.relabelled
-                    .push(change(&key, format!("{old} -> {new}")));
+        let mut is_matched = vec![false; second.map_or(0, Dataset::len)];
+        if let Some(first) = first {
+            for index in 0..first.len() {
+                if index % 65_536 == 0 {
+                    interrupt::check()?;
+                }
+                let key = first.key(index)?;
+                if let Some(second) = second
+                    && let Some(other_index) = second.find(&key)?
+                {
+                    is_matched[other_index] = true;
+                    let before = Content::of(first, index)?;
+                    let after = Content::of(second, other_index)?;
+                    self.add_pair(split, &key, &before, &after);
+                } else {
+                    self.removed.push(Change::new(split, &key, ""));
+                }
             }
         }
-        for (second, (index, _)) in second.iter().cycle().zip(
-            is_matched
-                .into_iter()
-                .enumerate()
-                .filter(|(_, is_matched)| !is_matched),
-        ) {
-            self.added.push(change(&second.key(index)?, String::new()));
+        if let Some(second) = second {
+            for (index, is_matched) in is_matched.into_iter().enumerate() {
+                if !is_matched {
+                    self.added.push(Change::new(split, &second.key(index)?, ""));
+                }
+            }
         }
         Ok(())
+    }
+
+    /// Adds a sample that both datasets have.
+    fn add_pair(&mut self, split: &str, key: &str, before: &Content, after: &Content) {
+        let mut changed_parts = Vec::new();
+        if before.hashes.image() != after.hashes.image() {
+            changed_parts.push("image");
+        }
+        if before.hashes.others() != after.hashes.others() {
+            changed_parts.push("other fields");
+        }
+        if !changed_parts.is_empty() {
+            let detail = changed_parts.join(" and ");
+            self.changed.push(Change::new(split, key, &detail));
+        }
+        if before.classes != after.classes {
+            let old = list_classes(&before.classes, &after.classes);
+            let new = list_classes(&after.classes, &before.classes);
+            let detail = format!("{old} -> {new}");
+            self.relabelled.push(Change::new(split, key, &detail));
+        } else if changed_parts.is_empty() {
+            self.unchanged_samples += 1;
+        }
+    }
+}
+
+/// A sample's classes. Of a long list, those that the other list lacks come first.
+fn list_classes(classes: &BTreeSet<String>, other: &BTreeSet<String>) -> String {
+    match classes.len() {
+        0 => "no label".into(),
+        1..=MAX_CLASSES_SHOWN => Vec::from_iter(classes.iter().map(String::as_str)).join(", "),
+        _ => examples(classes.difference(other).chain(classes.intersection(other))),
     }
 }

@@ -78,10 +78,9 @@ impl Finding {
 /// One line that is safe to print.
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let severity = if self.severity == Severity::Error {
-            "error"
-        } else {
-            "warning"
+        let severity = match self.severity {
+            Severity::Error => "error",
+            Severity::Warning => "warning",
         };
         write!(f, "{severity} [{}] ", self.code)?;
         match (self.shard.as_ref().map(printable), &self.key) {

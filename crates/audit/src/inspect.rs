@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 use shardpack_format::Summary;
+use shardpack_format::index::ImageRow;
 use shardpack_format::manifest::{Generation, Split};
 use shardpack_reader_core::Catalog;
 use shardpack_runtime::Result;
@@ -33,9 +34,9 @@ pub struct Contents {
     pub fields: BTreeMap<String, u64>,
     /// For each format, those whose image is in it.
     pub image_formats: BTreeMap<String, u64>,
-    /// The least and the greatest width of an image.
+    /// The smallest and the largest width of an image.
     pub widths: Option<[u32; 2]>,
-    /// The least and the greatest height of an image.
+    /// The smallest and the largest height of an image.
     pub heights: Option<[u32; 2]>,
     /// Those whose image has a longer side of up to each power of two, and above the one before.
     pub longer_sides: BTreeMap<u64, u64>,
@@ -45,12 +46,14 @@ pub struct Contents {
 
 /// Summarises one split, or all for `None`. Fails if an index is damaged.
 pub fn inspect(catalog: &Catalog, split: Option<&str>) -> Result<Inspection> {
-    let splits = catalog.splits(split)?.into_iter();
-    let contents: BTreeMap<String, Contents> = splits
-        .map(|(name, split)| Ok((name.to_owned(), contents(catalog, split)?)))
-        .collect::<Result<_>>()?;
+    let mut contents = BTreeMap::new();
+    for (name, split) in catalog.splits(split)? {
+        contents.insert(name.to_owned(), Contents::of(catalog, split)?);
+    }
     let mut summary = Summary::from(catalog.manifest());
-    summary.fingerprint.take_if(|_| !catalog.is_indexed());
+    if !catalog.is_indexed() {
+        summary.fingerprint = None;
+    }
     summary.splits.retain(|name, _| contents.contains_key(name));
     Ok(Inspection {
         summary,
@@ -59,46 +62,66 @@ pub fn inspect(catalog: &Catalog, split: Option<&str>) -> Result<Inspection> {
     })
 }
 
-fn contents(catalog: &Catalog, split: &Split) -> Result<Contents> {
-    let mut contents = Contents {
-        class_counts: vec![0; catalog.manifest().classes.len()],
-        ..Contents::default()
-    };
-    for segment in &split.segments {
-        let index = catalog.index(segment)?;
-        for position in 0..segment.samples() {
-            let labels = index.labels(position)?;
-            contents.unlabelled_samples += u64::from(labels.is_empty());
-            for label in labels {
-                contents
-                    .class_counts
-                    .get_mut(label as usize)
-                    .into_iter()
-                    .for_each(|count| *count += 1);
+impl Inspection {
+    /// How many samples of all its splits have this label.
+    pub(crate) fn class_samples(&self, label: usize) -> u64 {
+        let splits = self.contents.values();
+        splits.map(|contents| contents.class_counts[label]).sum()
+    }
+
+    pub(crate) fn unlabelled_samples(&self) -> u64 {
+        let splits = self.contents.values();
+        splits.map(|contents| contents.unlabelled_samples).sum()
+    }
+}
+
+impl Contents {
+    fn of(catalog: &Catalog, split: &Split) -> Result<Self> {
+        let mut contents = Self {
+            class_counts: vec![0; catalog.manifest().classes.len()],
+            ..Self::default()
+        };
+        for segment in &split.segments {
+            let index = catalog.index(segment)?;
+            for position in 0..segment.samples() {
+                contents.add_labels(&index.labels(position)?);
+                for (name, _) in index.fields(position)? {
+                    *contents.fields.entry(name).or_default() += 1;
+                }
+                let image = index.image(position)?;
+                if !image.format().is_empty() {
+                    contents.add_image(&image);
+                }
             }
-            for (name, _) in index.fields(position)? {
-                *contents.fields.entry(name).or_default() += 1;
-            }
-            let image = index.image(position)?;
-            if !image.format().is_empty() {
-                *contents
-                    .image_formats
-                    .entry(image.format().into())
-                    .or_default() += 1;
-                contents.exif_rotated_samples += u64::from(image.orientation() > 1);
-                *contents
-                    .longer_sides
-                    .entry(u64::from(image.size().0.max(image.size().1)).next_power_of_two())
-                    .or_default() += 1;
-                widen(&mut contents.widths, image.size().0);
-                widen(&mut contents.heights, image.size().1);
+        }
+        Ok(contents)
+    }
+
+    fn add_labels(&mut self, labels: &[u32]) {
+        if labels.is_empty() {
+            self.unlabelled_samples += 1;
+        }
+        for &label in labels {
+            if let Some(count) = self.class_counts.get_mut(label as usize) {
+                *count += 1;
             }
         }
     }
-    Ok(contents)
+
+    fn add_image(&mut self, image: &ImageRow) {
+        *self.image_formats.entry(image.format().into()).or_default() += 1;
+        if image.orientation() > 1 {
+            self.exif_rotated_samples += 1;
+        }
+        let (width, height) = image.size();
+        let bucket = u64::from(width.max(height)).next_power_of_two();
+        *self.longer_sides.entry(bucket).or_default() += 1;
+        widen(&mut self.widths, width);
+        widen(&mut self.heights, height);
+    }
 }
 
 fn widen(range: &mut Option<[u32; 2]>, value: u32) {
-    let [least, most] = range.unwrap_or([value; 2]);
-    *range = Some([least.min(value), most.max(value)]);
+    let [min, max] = range.unwrap_or([value; 2]);
+    *range = Some([min.min(value), max.max(value)]);
 }

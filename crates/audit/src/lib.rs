@@ -1,6 +1,7 @@
 //! Looks into datasets: checks them, summarises them, and gives their files back.
 //!
-//! It serves the `shardpack` command and the Python package, and its Rust API may change in any release.
+//! It serves the `shardpack` command and the Python package, and its Rust API may change in any
+//! release.
 //!
 //! ```no_run
 //! use shardpack_audit::{Store, ValidateOptions, validate};
@@ -14,7 +15,6 @@
 
 #![forbid(unsafe_code)]
 
-mod bare;
 mod content;
 mod diff;
 mod doctor;
@@ -22,19 +22,22 @@ mod export;
 mod finding;
 mod html;
 mod inspect;
+mod open;
 mod out_file;
 mod unpack;
 mod validate;
 
-pub use bare::{Opened, open_any};
 pub use diff::{Change, Difference, diff};
-pub use doctor::{Bottleneck, Caveat, Conclusion, Diagnosis, Holds, Measurements, doctor};
+pub use doctor::{
+    Bottleneck, Conclusion, Diagnosis, LocationKind, MeasurementWarning, Measurements, doctor,
+};
 #[cfg(feature = "arrow")]
 pub use export::to_arrow;
 pub use export::{ExportFormat, Exported, export};
 pub use finding::{Finding, Severity};
 pub use html::write_html;
 pub use inspect::{Contents, Inspection, inspect};
+pub use open::{OpenedDataset, open_any};
 pub use shardpack_runtime::{Error, ErrorKind, Progress, Result};
 pub use shardpack_storage::Store;
 pub use unpack::{Unpacked, unpack};

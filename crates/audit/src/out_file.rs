@@ -1,5 +1,5 @@
-//! The files that commands make of a dataset. One takes the place of an earlier file only once it is whole, and never
-//! that of one of the dataset's own.
+//! The files that commands make of a dataset. One takes the place of an earlier file only once it
+//! is whole, and never that of one of the dataset's own.
 
 use std::ffi::OsStr;
 use std::fs;
@@ -17,7 +17,8 @@ const BUFFER_BYTES: usize = 1 << 20;
 pub(crate) struct OutFile {
     folder: Store,
     name: Vec<u8>,
-    /// The file that is being written, to be removed unless it is finished. A pipe or an object store has none.
+    /// The file that is being written, to be removed unless it is finished. A pipe or an object
+    /// store has none.
     unfinished: Option<Vec<u8>>,
     writer: Option<BufWriter<SinkWriter>>,
 }
@@ -62,9 +63,9 @@ impl OutFile {
                 .at(shown)
                 .remedy("give the name of a file"));
         }
-        // On a blob mount a second name costs a copy, and a new file shows only once it is closed.
-        let needs_second_name = folder.renames() || earlier.is_some();
-        let first_name = if needs_second_name {
+        // On a blob mount a temporary name costs a copy, and a new file shows only once closed.
+        let needs_temporary_name = folder.renames() || earlier.is_some();
+        let first_name = if needs_temporary_name {
             partial_name(&name, &folder.unique_name())
         } else {
             name.clone()
@@ -76,13 +77,8 @@ impl OutFile {
     }
 
     fn new(folder: Store, name: Vec<u8>, unfinished: Option<Vec<u8>>, sink: Box<dyn Sink>) -> Self {
-        let writer = BufWriter::with_capacity(
-            BUFFER_BYTES,
-            SinkWriter {
-                sink,
-                shown: folder.describe(&name),
-            },
-        );
+        let shown = folder.describe(&name);
+        let writer = BufWriter::with_capacity(BUFFER_BYTES, SinkWriter { sink, shown });
         Self {
             folder,
             name,
@@ -99,10 +95,8 @@ impl OutFile {
             let (SinkWriter { sink, .. }, _) = writer.into_parts();
             sink.finish().map_err(|error| error.at(&shown))?;
         }
-        if let Some(temporary) = self
-            .unfinished
-            .clone()
-            .filter(|written| *written != self.name)
+        if let Some(temporary) = self.unfinished.clone()
+            && temporary != self.name
         {
             match self.folder.rename(&temporary, &self.name) {
                 Ok(()) => {}
@@ -126,17 +120,18 @@ impl OutFile {
 }
 
 fn is_of_dataset(catalog: &Catalog, folder: &Store, name: &[u8]) -> bool {
-    let ways = [catalog.store(), catalog.shard_store()].map(|store| store.path_of(folder));
-    let paths: Vec<Vec<u8>> = ways
-        .into_iter()
-        .flatten()
-        .map(|way| [&way, name].concat())
-        .collect();
+    let mut paths = Vec::new();
+    for store in [catalog.store(), catalog.shard_store()] {
+        if let Some(prefix) = store.path_of(folder) {
+            paths.push([&prefix, name].concat());
+        }
+    }
     let mut files = catalog.manifest().files().chain([MANIFEST]);
     files.any(|file| paths.iter().any(|path| path == file.as_bytes()))
 }
 
-/// Whether a path is to be written to and not replaced. `/dev/stdout` is, even where it leads to a regular file.
+/// Whether a path is to be written to and not replaced. `/dev/stdout` is, even where it leads to a
+/// regular file.
 fn is_device(path: &Path) -> bool {
     let Ok(metadata) = fs::metadata(path) else {
         return false;
@@ -152,18 +147,20 @@ fn is_device(path: &Path) -> bool {
 }
 
 /// The hidden name, beside the file at `path`, that it has until it is whole.
-pub(crate) fn partial_name(path: &[u8], mark: &str) -> Vec<u8> {
+pub(crate) fn partial_name(path: &[u8], tag: &str) -> Vec<u8> {
     let folder_bytes = path
         .iter()
         .rposition(|&byte| byte == b'/')
         .map_or(0, |slash| slash + 1);
-    [&path[..folder_bytes], format!(".{mark}.partial").as_bytes()].concat()
+    [&path[..folder_bytes], format!(".{tag}.partial").as_bytes()].concat()
 }
 
 fn copy(folder: &Store, from: &[u8], to: &[u8]) -> Result<()> {
-    let removed =
-        || Error::from(io::Error::from(io::ErrorKind::NotFound)).at(folder.describe(from));
-    let mut stream = Stream::open(folder, from, folder.size(from)?.ok_or_else(removed)?)?;
+    let Some(size) = folder.size(from)? else {
+        let removed = Error::from(io::Error::from(io::ErrorKind::NotFound));
+        return Err(removed.at(folder.describe(from)));
+    };
+    let mut stream = Stream::open(folder, from, size)?;
     let mut sink = folder.create(to)?;
     loop {
         let bytes = stream.take_read()?;

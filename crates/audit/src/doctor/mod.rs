@@ -1,20 +1,24 @@
 //! Measures a location for a few seconds, and says what limits training there. Nothing is written.
 //!
-//! `sample` chooses what to read, `measure` reads it against the `clock`, and `conclude` turns the
-//! figures into words without touching storage.
+//! `loose_files` and `shards` choose what to read and read it against the `clock`. `conclude` turns
+//! their `measurements` into words without touching storage.
 
 mod clock;
 mod conclude;
-mod measure;
-mod sample;
+mod listing;
+mod loose_files;
+mod measurements;
+mod shards;
+mod workload;
 
-pub use conclude::{Bottleneck, Caveat, Conclusion};
-pub use measure::{Holds, Measurements};
 use serde::Serialize;
 use shardpack_reader_core::Catalog;
-use shardpack_runtime::Result;
 use shardpack_runtime::limits::cores;
-use shardpack_storage::Store;
+use shardpack_runtime::{ErrorKind, Result};
+use shardpack_storage::{Store, StoreExt};
+
+pub use self::conclude::{Bottleneck, Conclusion, MeasurementWarning};
+pub use self::measurements::{LocationKind, Measurements};
 
 /// What `doctor --json` prints.
 #[derive(Debug, Clone, Serialize)]
@@ -35,11 +39,11 @@ pub struct Diagnosis {
 /// Fails if there is nothing to read, if a read fails, or if the storage is too slow to measure.
 pub fn doctor(store: &Store) -> Result<Diagnosis> {
     let measurements = match Catalog::find(store) {
-        Ok(Some(catalog)) => measure::dataset(&catalog)?,
-        Ok(None) => measure::loose_files(store)?,
+        Ok(Some(catalog)) => shards::measure(&catalog)?,
+        Ok(None) => loose_files::measure(store)?,
         // A tree of loose files may have a `manifest.json` of its own.
-        Err(error) if error.kind() == crate::ErrorKind::Data && !sample::has_index(store)? => {
-            measure::loose_files(store)?
+        Err(error) if error.kind() == ErrorKind::Data && !has_index(store)? => {
+            loose_files::measure(store)?
         }
         Err(error) => return Err(error),
     };
@@ -49,4 +53,9 @@ pub fn doctor(store: &Store) -> Result<Diagnosis> {
         measurements,
         conclusion,
     })
+}
+
+fn has_index(store: &Store) -> Result<bool> {
+    let names = store.names("")?;
+    Ok(names.iter().any(|name| name.ends_with(b".index")))
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow_array::types::Int64Type;
 use arrow_array::{ArrayRef, Int64Array, ListArray, RecordBatch, StringArray};
 use arrow_ipc::writer::FileWriter;
-use arrow_schema::ArrowError;
+use arrow_schema::{ArrowError, SchemaRef};
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
@@ -20,62 +20,58 @@ pub fn to_arrow(dataset: &Dataset) -> Result<Vec<u8>> {
     write_ipc(std::slice::from_ref(dataset), Vec::new())
 }
 
-pub(super) fn write(datasets: &[Dataset], mut file: OutFile, as_parquet: bool) -> Result<String> {
-    if !as_parquet {
-        return write_ipc(datasets, file)?.finish();
-    }
-    let (schema, all) = records(datasets)?;
+pub(super) fn write_parquet(datasets: &[Dataset], mut file: OutFile) -> Result<String> {
+    let (schema, records) = record_batches(datasets)?;
     let properties = WriterProperties::builder()
         .set_compression(Compression::SNAPPY)
         .build();
-    let mut writer = ArrowWriter::try_new(&mut file, schema, Some(properties)).map_err(failed)?;
-    for record in all {
-        writer.write(&record?).map_err(failed)?;
+    let mut writer =
+        ArrowWriter::try_new(&mut file, schema, Some(properties)).map_err(write_error)?;
+    for record in records {
+        writer.write(&record?).map_err(write_error)?;
     }
-    writer.close().map_err(failed)?;
+    writer.close().map_err(write_error)?;
     file.finish()
 }
 
-fn write_ipc<W: std::io::Write>(datasets: &[Dataset], out: W) -> Result<W> {
-    let (schema, all) = records(datasets)?;
-    let mut writer = FileWriter::try_new(out, &schema).map_err(failed)?;
-    for record in all {
-        writer.write(&record?).map_err(failed)?;
+pub(super) fn write_ipc<W: std::io::Write>(datasets: &[Dataset], out: W) -> Result<W> {
+    let (schema, records) = record_batches(datasets)?;
+    let mut writer = FileWriter::try_new(out, &schema).map_err(write_error)?;
+    for record in records {
+        writer.write(&record?).map_err(write_error)?;
     }
-    writer.into_inner().map_err(failed)
+    writer.into_inner().map_err(write_error)
 }
 
-fn records(
+fn record_batches(
     datasets: &[Dataset],
-) -> Result<(
-    arrow_schema::SchemaRef,
-    impl Iterator<Item = Result<RecordBatch>>,
-)> {
-    let mut all = batches(datasets).map(|batch| record(batch?).map_err(failed));
-    let first = all
-        .next()
-        .unwrap_or_else(|| Err(Error::data("the dataset has no splits")))?;
-    Ok((first.schema(), [Ok(first)].into_iter().chain(all)))
+) -> Result<(SchemaRef, impl Iterator<Item = Result<RecordBatch>>)> {
+    let mut records = batches(datasets).map(|batch| record_batch(batch?).map_err(write_error));
+    let Some(first) = records.next().transpose()? else {
+        return Err(Error::data("the dataset has no splits"));
+    };
+    Ok((first.schema(), std::iter::once(Ok(first)).chain(records)))
 }
 
-fn record(batch: Batch) -> Result<RecordBatch, ArrowError> {
-    RecordBatch::try_from_iter_with_nullable(batch.into_iter().map(|(name, column)| {
-        let array: ArrayRef = match column {
-            Column::Text(cells) => Arc::new(StringArray::from(cells)),
-            Column::Numbers(cells) => Arc::new(Int64Array::from(cells)),
-            Column::Lists(cells) => Arc::new(ListArray::from_iter_primitive::<Int64Type, _, _>(
-                cells
-                    .into_iter()
-                    .map(|list| Some(list.into_iter().map(Some))),
-            )),
-        };
-        (name, array, true)
-    }))
+fn record_batch(batch: Batch) -> Result<RecordBatch, ArrowError> {
+    let is_nullable = true;
+    let field = |(name, column)| (name, array(column), is_nullable);
+    RecordBatch::try_from_iter_with_nullable(batch.columns.into_iter().map(field))
 }
 
-fn failed(error: impl std::fmt::Display) -> Error {
-    Error::new(
-        ErrorKind::Storage,
-        format!("the table cannot be written: {error}"),
-    )
+fn array(column: Column) -> ArrayRef {
+    match column {
+        Column::Text(cells) => Arc::new(StringArray::from(cells)),
+        Column::Numbers(cells) => Arc::new(Int64Array::from(cells)),
+        Column::Lists(cells) => {
+            let without_nulls = |list: Vec<i64>| Some(list.into_iter().map(Some));
+            let lists = cells.into_iter().map(without_nulls);
+            Arc::new(ListArray::from_iter_primitive::<Int64Type, _, _>(lists))
+        }
+    }
+}
+
+fn write_error(error: impl std::fmt::Display) -> Error {
+    let cause = format!("the table cannot be written: {error}");
+    Error::new(ErrorKind::Storage, cause)
 }

@@ -2,7 +2,8 @@
 
 #[cfg(feature = "arrow")]
 mod arrow;
-mod readers;
+mod csv;
+mod reader_indexes;
 mod table;
 
 use std::ffi::OsStr;
@@ -18,7 +19,7 @@ use crate::out_file::OutFile;
 #[cfg(feature = "arrow")]
 pub use arrow::to_arrow;
 
-const CHOOSE: &str = "pass --to parquet, arrow, csv, dali or wids";
+const CHOOSE_A_FORMAT: &str = "pass --to parquet, arrow, csv, dali or wids";
 
 /// What to export.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -44,16 +45,15 @@ impl ExportFormat {
     /// If it ends in none.
     pub fn of_location(out: &OsStr) -> Result<Self> {
         let out = out.to_string_lossy();
-        let ending = out
-            .split('?')
-            .next()
-            .and_then(|path| path.rsplit_once('.')?.1.parse().ok());
-        ending.ok_or_else(|| {
-            Error::usage(
-                "OUT does not end in .parquet, .arrow or .csv, so it does not say what to export",
-            )
-            .remedy(CHOOSE)
-        })
+        let path = out.split('?').next().unwrap_or_default();
+        if let Some((_, extension)) = path.rsplit_once('.')
+            && let Ok(format) = extension.parse()
+        {
+            return Ok(format);
+        }
+        let cause =
+            "OUT does not end in .parquet, .arrow or .csv, so it does not say what to export";
+        Err(Error::usage(cause).remedy(CHOOSE_A_FORMAT))
     }
 }
 
@@ -67,7 +67,8 @@ impl FromStr for ExportFormat {
             "csv" => Ok(Self::Csv),
             "dali" => Ok(Self::Dali),
             "wids" => Ok(Self::Wids),
-            _ => Err(Error::usage(format!("{name:?} is not something to export")).remedy(CHOOSE)),
+            _ => Err(Error::usage(format!("{name:?} is not something to export"))
+                .remedy(CHOOSE_A_FORMAT)),
         }
     }
 }
@@ -82,35 +83,34 @@ pub struct Exported {
     pub written: Vec<String>,
 }
 
-/// Exports one split, or all for `None`, to a path or URL. A file that is there is replaced, unless it is
-/// the dataset's. Only DALI's index of other programs' tar files takes reading the shards.
+/// Exports one split, or all for `None`, to a path or URL. A file that is there is replaced, unless
+/// it is the dataset's. Only DALI's index of other programs' tar files takes reading the shards.
 pub fn export(
     catalog: &Catalog,
     split: Option<&str>,
     out: &OsStr,
     format: ExportFormat,
 ) -> Result<Exported> {
-    let datasets = catalog
-        .splits(split)?
-        .into_iter()
-        .map(|(name, _)| catalog.dataset(Some(name)))
-        .collect::<Result<Vec<_>>>()?;
-    let folder = || Store::with_options(out, catalog.store().options());
+    let mut datasets = Vec::new();
+    for (name, _) in catalog.splits(split)? {
+        datasets.push(catalog.dataset(Some(name))?);
+    }
+    let file = || OutFile::at(catalog, out);
     let written = match format {
-        ExportFormat::Dali => readers::dali(&datasets, &folder()?)?,
-        ExportFormat::Wids => readers::wids(&datasets, out)?,
-        ExportFormat::Csv => vec![table::write_csv(&datasets, OutFile::at(catalog, out)?)?],
+        ExportFormat::Dali => {
+            let folder = Store::with_options(out, catalog.store().options())?;
+            reader_indexes::write_dali(&datasets, &folder)?
+        }
+        ExportFormat::Wids => reader_indexes::write_wids(&datasets, out)?,
+        ExportFormat::Csv => vec![csv::write(&datasets, file()?)?],
         #[cfg(feature = "arrow")]
-        _ => vec![arrow::write(
-            &datasets,
-            OutFile::at(catalog, out)?,
-            format == ExportFormat::Parquet,
-        )?],
+        ExportFormat::Parquet => vec![arrow::write_parquet(&datasets, file()?)?],
+        #[cfg(feature = "arrow")]
+        ExportFormat::Arrow => vec![arrow::write_ipc(&datasets, file()?)?.finish()?],
         #[cfg(not(feature = "arrow"))]
-        _ => {
-            return Err(Error::usage(
-                "Arrow and Parquet need the Cargo feature `arrow`",
-            ));
+        ExportFormat::Parquet | ExportFormat::Arrow => {
+            let cause = "Arrow and Parquet need the Cargo feature `arrow`";
+            return Err(Error::usage(cause));
         }
     };
     Ok(Exported {

@@ -1,86 +1,118 @@
 //! The boxes in a sample's annotations, whichever of the known forms they have.
 
+use quick_xml::Reader;
+use quick_xml::events::Event;
+use serde::Deserialize;
 use serde_json::Value;
 use shardpack_format::Field;
 
 const MAX_BOXES: usize = 50;
+const MAX_COORDINATE: f64 = 1e9;
+const VOC_CORNERS: [&[u8]; 4] = [b"xmin", b"ymin", b"xmax", b"ymax"];
 
-/// Left, top, width and height in the pixels of an image of this width and height.
-pub(super) fn boxes(fields: &[Field<'_>], size: [f64; 2]) -> Vec<[f64; 4]> {
+/// Left, top, width and height, in pixels.
+pub(super) type Rectangle = [f64; 4];
+
+/// The boxes on an image of this width and height.
+pub(super) fn boxes(fields: &[Field<'_>], image_size: [f64; 2]) -> Vec<Rectangle> {
     let of_field = |field: &Field<'_>| match field.name.rsplit('.').next() {
         Some("json") => coco(&serde_json::from_slice(&field.data).unwrap_or_default()),
-        Some("xml") => voc(&String::from_utf8_lossy(&field.data)),
-        Some("txt") => yolo(&String::from_utf8_lossy(&field.data), size).unwrap_or_default(),
+        Some("xml") => voc(&field.data),
+        Some("txt") => yolo(&String::from_utf8_lossy(&field.data), image_size).unwrap_or_default(),
         _ => Vec::new(),
     };
     fields
         .iter()
         .flat_map(of_field)
-        .filter(|numbers| numbers.iter().all(|number| number.abs() < 1e9))
+        .filter(|numbers| numbers.iter().all(|number| number.abs() < MAX_COORDINATE))
         .take(MAX_BOXES)
         .collect()
 }
 
 /// Any member `bbox` that is a box or a list of boxes, as COCO and Hugging Face have them.
-fn coco(json: &Value) -> Vec<[f64; 4]> {
-    let parse = |value: &Value| {
-        serde_json::from_value(value.clone())
-            .map(|one| vec![one])
-            .or_else(|_| serde_json::from_value(value.clone()))
+fn coco(json: &Value) -> Vec<Rectangle> {
+    let of_member = |(name, value): (&String, &Value)| {
+        if name != "bbox" {
+            return coco(value);
+        }
+        match Rectangle::deserialize(value) {
+            Ok(rectangle) => vec![rectangle],
+            Err(_) => Vec::deserialize(value).unwrap_or_default(),
+        }
     };
     match json {
         Value::Array(items) => items.iter().flat_map(coco).collect(),
-        Value::Object(members) => members
-            .iter()
-            .flat_map(|(name, value)| {
-                if name == "bbox" {
-                    parse(value).unwrap_or_default()
-                } else {
-                    coco(value)
-                }
-            })
-            .collect(),
+        Value::Object(members) => members.iter().flat_map(of_member).collect(),
         _ => Vec::new(),
     }
 }
 
-fn voc(xml: &str) -> Vec<[f64; 4]> {
-    let parse = |element: &str| {
-        let number = |name: &str| {
-            element
-                .split_once(&format!("<{name}>"))?
-                .1
-                .split_once('<')?
-                .0
-                .trim()
-                .parse::<f64>()
-                .ok()
-        };
-        let (left, top) = (number("xmin")?, number("ymin")?);
-        Some([left, top, number("xmax")? - left, number("ymax")? - top])
-    };
-    xml.split("<bndbox>").skip(1).filter_map(parse).collect()
+/// Every `bndbox` that has its four numbers, up to any fault in the XML.
+///
+/// The text is never decoded: names and numbers are ASCII in the encodings that such files have,
+/// and the one that they declare is often not the true one.
+fn voc(xml: &[u8]) -> Vec<Rectangle> {
+    let mut reader = Reader::from_reader(xml);
+    // Annotation tools and scripts write these slips, which leave the boxes in no doubt.
+    let config = reader.config_mut();
+    config.allow_dangling_amp = true;
+    config.allow_unmatched_ends = true;
+    config.check_end_names = false;
+
+    let mut found: Vec<[Option<f64>; 4]> = Vec::new();
+    let mut open_corner = None;
+    // It counts only once its element ends, since a file may be cut short inside a number.
+    let mut number = None;
+    loop {
+        match reader.read_event() {
+            Ok(Event::Start(tag)) => {
+                let name = tag.name().into_inner();
+                if name == b"bndbox" {
+                    found.push([None; 4]);
+                }
+                open_corner = VOC_CORNERS.iter().position(|&corner| corner == name);
+                number = None;
+            }
+            Ok(Event::Text(text)) => number = number.or_else(|| parse_number(&text)),
+            Ok(Event::End(_)) => {
+                if let Some(corner) = open_corner.take()
+                    && let Some(corners) = found.last_mut()
+                {
+                    corners[corner] = corners[corner].or(number);
+                }
+            }
+            Ok(Event::Eof) | Err(_) => break,
+            Ok(_) => {}
+        }
+    }
+    found.into_iter().filter_map(from_corners).collect()
+}
+
+fn parse_number(text: &[u8]) -> Option<f64> {
+    str::from_utf8(text).ok()?.trim().parse().ok()
+}
+
+fn from_corners([left, top, right, bottom]: [Option<f64>; 4]) -> Option<Rectangle> {
+    Some([left?, top?, right? - left?, bottom? - top?])
 }
 
 /// `None` if any line is not a class and four shares of the image, as a caption's are not.
-fn yolo(text: &str, [width, height]: [f64; 2]) -> Option<Vec<[f64; 4]>> {
-    let parse = |line: &str| match line
-        .split_whitespace()
-        .map(|word| word.parse().ok())
-        .collect::<Option<Vec<f64>>>()?[..]
-    {
-        [_, x, y, across, down] => Some([
-            (x - across / 2.0) * width,
-            (y - down / 2.0) * height,
-            across * width,
-            down * height,
-        ]),
-        _ => None,
-    };
-    text.lines()
-        .filter(|line| !line.trim().is_empty())
-        .map(parse)
-        .collect()
+fn yolo(text: &str, [image_width, image_height]: [f64; 2]) -> Option<Vec<Rectangle>> {
+    let mut boxes = Vec::new();
+    for line in text.lines().filter(|line| !line.trim().is_empty()) {
+        let numbers = line.split_whitespace().map(|word| word.parse().ok());
+        let numbers: Vec<f64> = numbers.collect::<Option<_>>()?;
+        let [_class, centre_x, centre_y, width, height] = numbers[..] else {
+            return None;
+        };
+        boxes.push([
+            (centre_x - width / 2.0) * image_width,
+            (centre_y - height / 2.0) * image_height,
+            width * image_width,
+            height * image_height,
+        ]);
+    }
+    Some(boxes)
 }
 
 #[cfg(test)]

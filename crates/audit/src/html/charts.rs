@@ -1,106 +1,110 @@
 //! The charts of class balance, image sizes and formats, over all splits that are shown.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use super::text::{escape, grouped};
-use crate::{Contents, Inspection};
+use crate::inspect::{Contents, Inspection};
 
-/// With more classes than this, the chart is a profile of all and bars for the largest and the smallest.
+/// With more classes than this, the chart is a profile of all and bars for the largest and the
+/// smallest.
 const MAX_BARS: usize = 24;
+const BARS_AT_EACH_END: usize = 3;
 const MAX_PROFILE_STEPS: usize = 1000;
 
+struct Bar {
+    name: String,
+    count: u64,
+}
+
 pub(super) fn charts(inspection: &Inspection) -> String {
-    fn total<K: Ord + Clone>(
-        inspection: &Inspection,
-        of: fn(&Contents) -> &BTreeMap<K, u64>,
-    ) -> BTreeMap<K, u64> {
-        let mut total = BTreeMap::new();
-        inspection
-            .contents
-            .values()
-            .flat_map(of)
-            .for_each(|(key, count)| *total.entry(key.clone()).or_default() += count);
-        total
+    let mut sizes = Vec::new();
+    for (side, count) in sum_of_splits(inspection, |contents| &contents.longer_sides) {
+        let name = format!("{} to {side} px", side / 2 + 1);
+        sizes.push(Bar { name, count });
     }
-    let sizes = total(inspection, |contents| &contents.longer_sides)
-        .into_iter()
-        .map(|(side, count)| (format!("{} to {side} px", side / 2 + 1), count));
-    let formats = total(inspection, |contents| &contents.image_formats);
+    let mut formats = Vec::new();
+    for (name, count) in sum_of_splits(inspection, |contents| &contents.image_formats) {
+        formats.push(Bar { name, count });
+    }
     let sections = [
-        ("Class balance", class_balance(inspection)),
-        ("Longer side", bars(sizes.collect())),
-        ("Formats", bars(formats.into_iter().collect())),
+        section("Class balance", &class_balance(inspection)),
+        section("Longer side", &bar_chart(&sizes)),
+        section("Formats", &bar_chart(&formats)),
     ];
-    let sections =
-        sections.map(|(title, chart)| format!("<section><h2>{title}</h2>{chart}</section>"));
     format!("<div class=\"charts\">{}</div>\n", sections.concat())
 }
 
-fn class_balance(inspection: &Inspection) -> String {
-    let count = |id: usize| {
-        inspection
-            .contents
-            .values()
-            .map(|contents| contents.class_counts[id])
-            .sum()
-    };
-    let mut classes: Vec<(String, u64)> = inspection
-        .summary
-        .classes
-        .iter()
-        .enumerate()
-        .map(|(id, name)| (name.clone(), count(id)))
-        .collect();
-    classes.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
-    let mut html = String::new();
-    if classes.len() > MAX_BARS {
-        let (steps, most) = (
-            Vec::from_iter(
-                classes
-                    .iter()
-                    .step_by(classes.len().div_ceil(MAX_PROFILE_STEPS)),
-            ),
-            classes[0].1.max(1) as f64,
-        );
-        let outline: String = steps
-            .iter()
-            .map(|(_, count)| format!("V{:.1}h1", 100.0 * (1.0 - *count as f64 / most)))
-            .collect();
-        let _ = write!(
-            html,
-            "<svg class=\"profile\" viewBox=\"0 0 {} 100\" preserveAspectRatio=\"none\"><path d=\"M0 100{outline}V100z\"/></svg>\
-             <p class=\"note\">All classes by size, and the largest and smallest:</p>",
-            steps.len()
-        );
-        classes.drain(3..classes.len() - 3);
-    }
-    let unlabelled: u64 = inspection
-        .contents
-        .values()
-        .map(|contents| contents.unlabelled_samples)
-        .sum();
-    classes.extend((unlabelled > 0).then(|| ("(no label)".into(), unlabelled)));
-    html + &bars(classes)
+fn section(title: &str, chart: &str) -> String {
+    format!("<section><h2>{title}</h2>{chart}</section>")
 }
 
-fn bars(rows: Vec<(String, u64)>) -> String {
-    let Some(most) = rows
-        .iter()
-        .map(|&(_, count)| count.max(1) as f64)
-        .reduce(f64::max)
-    else {
+fn sum_of_splits<K: Ord + Clone>(
+    inspection: &Inspection,
+    counts_of: fn(&Contents) -> &BTreeMap<K, u64>,
+) -> BTreeMap<K, u64> {
+    let mut totals = BTreeMap::new();
+    for (key, count) in inspection.contents.values().flat_map(counts_of) {
+        *totals.entry(key.clone()).or_default() += count;
+    }
+    totals
+}
+
+fn class_balance(inspection: &Inspection) -> String {
+    let mut bars = Vec::new();
+    for (label, class) in inspection.summary.classes.iter().enumerate() {
+        bars.push(Bar {
+            name: class.clone(),
+            count: inspection.class_samples(label),
+        });
+    }
+    bars.sort_by_key(|bar| Reverse(bar.count));
+    let mut html = String::new();
+    if bars.len() > MAX_BARS {
+        html += &profile(&bars);
+        html += "<p class=\"note\">All classes by size, and the largest and smallest:</p>";
+        bars.drain(BARS_AT_EACH_END..bars.len() - BARS_AT_EACH_END);
+    }
+    let unlabelled = inspection.unlabelled_samples();
+    if unlabelled > 0 {
+        bars.push(Bar {
+            name: "(no label)".into(),
+            count: unlabelled,
+        });
+    }
+    html + &bar_chart(&bars)
+}
+
+/// The outline of many bars, of which the first is the longest.
+fn profile(bars: &[Bar]) -> String {
+    let max_count = bars[0].count.max(1) as f64;
+    let steps = bars.iter().step_by(bars.len().div_ceil(MAX_PROFILE_STEPS));
+    let width = steps.len();
+    let mut outline = String::new();
+    for bar in steps {
+        let top = 100.0 * (1.0 - bar.count as f64 / max_count);
+        let _ = write!(outline, "V{top:.1}h1");
+    }
+    format!(
+        "<svg class=\"profile\" viewBox=\"0 0 {width} 100\" preserveAspectRatio=\"none\">\
+         <path d=\"M0 100{outline}V100z\"/></svg>"
+    )
+}
+
+fn bar_chart(bars: &[Bar]) -> String {
+    let Some(max_count) = bars.iter().map(|bar| bar.count.max(1)).max() else {
         return "<p class=\"note\">No images.</p>".into();
     };
-    let row = |(name, count): &(String, u64)| {
-        let (name, width) = (escape(name), 100.0 * *count as f64 / most);
-        format!(
-            "<tr><th title=\"{name}\">{name}<td><div style=\"width:{width:.1}%\"></div><td>{}",
-            grouped(*count)
-        )
-    };
-    format!(
-        "<table class=\"bars\">{}</table>",
-        rows.iter().map(row).collect::<String>()
-    )
+    let mut html = String::from("<table class=\"bars\">");
+    for bar in bars {
+        let name = escape(&bar.name);
+        let width = 100.0 * bar.count as f64 / max_count as f64;
+        let count = grouped(bar.count);
+        let _ = write!(
+            html,
+            "<tr><th title=\"{name}\">{name}<td><div style=\"width:{width:.1}%\"></div><td>{count}"
+        );
+    }
+    html + "</table>"
 }

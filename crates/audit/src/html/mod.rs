@@ -1,10 +1,11 @@
-//! One page that shows what a dataset holds. It loads nothing and runs no script, and every text of the
-//! dataset's reaches it through [`escape`].
+//! One page that shows what a dataset holds. It loads nothing and runs no script, and every text of
+//! the dataset's reaches it through [`escape`].
 
 mod boxes;
 mod charts;
+mod galleries;
 mod text;
-mod thumbnails;
+mod thumbnail;
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
@@ -12,144 +13,154 @@ use std::fmt::Write as _;
 use std::io::Write as _;
 
 use shardpack_reader_core::Catalog;
-use shardpack_runtime::{Result, format_size};
-use shardpack_storage::StoreExt;
+use shardpack_runtime::{Pool, Result, Task, format_size};
+use shardpack_storage::{Store, StoreExt};
 
 use self::text::{escape, grouped};
+use crate::content::{self, IndexedSegment};
+use crate::finding::Finding;
+use crate::inspect::Inspection;
+use crate::open::OpenedDataset;
 use crate::out_file::OutFile;
-use crate::{Finding, Inspection, Opened, content};
 
-const FINDINGS_SHOWN: usize = 20;
+const MAX_FINDINGS_SHOWN: usize = 20;
+/// A longer list starts out collapsed.
+const MAX_FINDINGS_EXPANDED: usize = 3;
 
-/// Writes the page for the splits of an inspection to a path or URL, and returns its name. It reads the
-/// indexes and no more than a thousand samples.
-pub fn write_html(opened: &Opened, inspection: &Inspection, out: &OsStr) -> Result<String> {
-    let (catalog, summary) = (&opened.catalog, &inspection.summary);
+/// Writes the page for the splits of an inspection to a path or URL, and returns its name. It reads
+/// the indexes and no more than a thousand samples.
+pub fn write_html(opened: &OpenedDataset, inspection: &Inspection, out: &OsStr) -> Result<String> {
+    let catalog = &opened.catalog;
     let mut file = OutFile::at(catalog, out)?;
-    let (findings, galleries) = std::thread::scope(|scope| {
-        let findings = scope.spawn(|| findings(catalog, inspection));
-        let galleries = thumbnails::galleries(catalog, inspection);
-        (
-            findings
-                .join()
-                .unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
-            galleries,
-        )
-    });
-    // The page gets passed around, so it has only the last part of the location.
-    let store = catalog.store();
-    let location = store
-        .local_path()
-        .map_or_else(|| store.to_string(), |path| path.to_string_lossy().into());
-    let title = escape(
-        location
-            .split('?')
-            .next()
-            .and_then(|path| path.rsplit('/').find(|part| !["", "."].contains(part)))
-            .unwrap_or("/"),
-    );
-    let classes = match summary.classes.len() {
-        0 => "no classes".into(),
-        1 => "1 class".into(),
-        count => format!("{} classes", grouped(count as u64)),
-    };
-    let mut page = format!(
-        "<!doctype html>\n<html lang=\"en\"><head><meta charset=\"utf-8\"><meta name=\"viewport\" content=\"width=device-width\">\n\
-         <meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; img-src data:; style-src 'unsafe-inline'\">\n\
-         <title>{title}</title><style>{}</style></head><body>\n<header><div><h1>{title}</h1><p>{} shards, {classes}, {}</p></div>\n\
-         <table class=\"splits\"><tr><th>Split<th>Samples<th>Size<th>Shards<th>Fields",
-        include_str!("page.css"),
-        summary.format,
-        summary
-            .fingerprint
-            .as_ref()
-            .map_or("not indexed".into(), |hash| format!(
-                "fingerprint {hash:.16}"
-            )),
-    );
-    for ((name, split), contents) in summary.splits.iter().zip(inspection.contents.values()) {
-        let fields = escape(
-            &contents
-                .fields
-                .keys()
-                .map(String::as_str)
-                .collect::<Vec<_>>()
-                .join(", "),
-        );
-        let _ = write!(
-            page,
-            "<tr><td>{}<td>{}<td>{}<td>{}<td>{fields}",
-            escape(name),
-            grouped(split.samples),
-            format_size(split.bytes),
-            split.shards
-        );
-    }
-    page += "</table></header>\n";
+    let checking = start_content_check(catalog, inspection);
+    let galleries = galleries::section(catalog, inspection);
+    let mut findings = opened.findings.clone();
+    findings.extend(checking.wait()?);
+
+    let title = escape(&short_name(catalog.store()));
+    let mut page = head(&title);
+    page += &header(&title, inspection);
     page += &charts::charts(inspection);
-    page += &findings_section(&[opened.findings.clone(), findings?].concat());
+    page += &findings_section(&findings);
     page += &galleries?;
     writeln!(file, "{page}</body></html>")?;
     file.finish()
 }
 
-fn findings(catalog: &Catalog, inspection: &Inspection) -> Result<Vec<Finding>> {
-    let splits = catalog
-        .manifest()
-        .splits
-        .iter()
-        .filter(|(name, _)| inspection.contents.contains_key(*name));
-    let segments = splits.flat_map(|(name, split)| {
-        split
-            .segments
-            .iter()
-            .map(move |segment| Ok((name.as_str(), segment, catalog.index(segment)?)))
-    });
-    let segments = segments.collect::<Result<Vec<_>>>()?;
-    content::findings(
-        &catalog.manifest().classes,
-        &Vec::from_iter(
-            segments
-                .iter()
-                .map(|(name, segment, index)| (*name, *segment, index)),
-        ),
+fn start_content_check(catalog: &Catalog, inspection: &Inspection) -> Task<Vec<Finding>> {
+    let catalog = catalog.clone();
+    let splits: Vec<String> = inspection.contents.keys().cloned().collect();
+    Pool::new(1).spawn(move || check_content(&catalog, &splits))
+}
+
+fn check_content(catalog: &Catalog, splits: &[String]) -> Result<Vec<Finding>> {
+    let manifest = catalog.manifest();
+    let mut segments = Vec::new();
+    let mut indexes = Vec::new();
+    for (name, split) in &manifest.splits {
+        if splits.contains(name) {
+            for segment in &split.segments {
+                segments.push((name, segment));
+                indexes.push(catalog.index(segment)?);
+            }
+        }
+    }
+    let mut indexed = Vec::new();
+    for ((split, segment), index) in segments.into_iter().zip(&indexes) {
+        indexed.push(IndexedSegment {
+            split,
+            segment,
+            index,
+        });
+    }
+    content::findings(&manifest.classes, &indexed)
+}
+
+/// The page gets passed around, so it has only the last part of the location.
+fn short_name(store: &Store) -> String {
+    let location = match store.local_path() {
+        Some(path) => path.to_string_lossy().into_owned(),
+        None => store.to_string(),
+    };
+    let path = location.split('?').next().unwrap_or_default();
+    let last_part = path.rsplit('/').find(|part| !["", "."].contains(part));
+    last_part.unwrap_or("/").into()
+}
+
+fn head(title: &str) -> String {
+    let style = include_str!("page.css");
+    format!(
+        "<!doctype html>\n\
+         <html lang=\"en\"><head><meta charset=\"utf-8\">\
+         <meta name=\"viewport\" content=\"width=device-width\">\n\
+         <meta http-equiv=\"Content-Security-Policy\" \
+         content=\"default-src 'none'; img-src data:; style-src 'unsafe-inline'\">\n\
+         <title>{title}</title><style>{style}</style></head><body>\n"
     )
+}
+
+/// The title, and the table of splits.
+fn header(title: &str, inspection: &Inspection) -> String {
+    let summary = &inspection.summary;
+    let format = summary.format;
+    let classes = match summary.classes.len() {
+        0 => "no classes".into(),
+        1 => "1 class".into(),
+        count => format!("{} classes", grouped(count as u64)),
+    };
+    let identity = match &summary.fingerprint {
+        Some(hash) => format!("fingerprint {hash:.16}"),
+        None => "not indexed".into(),
+    };
+    let mut html = format!(
+        "<header><div><h1>{title}</h1><p>{format} shards, {classes}, {identity}</p></div>\n\
+         <table class=\"splits\"><tr><th>Split<th>Samples<th>Size<th>Shards<th>Fields"
+    );
+    for ((name, split), contents) in summary.splits.iter().zip(inspection.contents.values()) {
+        let fields: Vec<&str> = contents.fields.keys().map(String::as_str).collect();
+        let _ = write!(
+            html,
+            "<tr><td>{}<td>{}<td>{}<td>{}<td>{}",
+            escape(name),
+            grouped(split.samples),
+            format_size(split.bytes),
+            split.shards,
+            escape(&fields.join(", "))
+        );
+    }
+    html + "</table></header>\n"
 }
 
 fn findings_section(findings: &[Finding]) -> String {
     let mut by_code: BTreeMap<&str, Vec<&Finding>> = BTreeMap::new();
-    findings
-        .iter()
-        .for_each(|finding| by_code.entry(finding.code).or_default().push(finding));
+    for finding in findings {
+        by_code.entry(finding.code).or_default().push(finding);
+    }
     let mut html = String::from("<section id=\"findings\"><h2>Findings</h2>");
     if findings.is_empty() {
-        html += "<p class=\"note\">None: no duplicates, no leaks between splits, and no class is missing.</p>";
+        html += "<p class=\"note\">\
+                 None: no duplicates, no leaks between splits, and no class is missing.</p>";
     }
-    for (code, all) in by_code {
-        let _ = write!(
-            html,
-            "<details{}><summary><b>{code}</b> {}</summary><ul>",
-            if all.len() <= 3 { " open" } else { "" },
-            grouped(all.len() as u64)
-        );
-        for finding in all.iter().take(FINDINGS_SHOWN) {
-            let place = finding
-                .key
-                .as_ref()
-                .or(finding.shard.as_ref())
-                .map(|place| format!("<code>{}</code> ", escape(place)));
-            let _ = write!(
-                html,
-                "<li>{}{}",
-                place.unwrap_or_default(),
-                escape(&finding.message)
-            );
-        }
-        html += if all.len() > FINDINGS_SHOWN {
-            "<li class=\"note\"><code>shardpack validate --json</code> lists the rest.</ul></details>"
-        } else {
-            "</ul></details>"
-        };
+    for (code, findings) in by_code {
+        html += &findings_list(code, &findings);
     }
     html + "</section>\n"
+}
+
+fn findings_list(code: &str, findings: &[&Finding]) -> String {
+    let is_expanded = findings.len() <= MAX_FINDINGS_EXPANDED;
+    let open = if is_expanded { " open" } else { "" };
+    let count = grouped(findings.len() as u64);
+    let mut html = format!("<details{open}><summary><b>{code}</b> {count}</summary><ul>");
+    for finding in findings.iter().take(MAX_FINDINGS_SHOWN) {
+        html += "<li>";
+        if let Some(place) = finding.key.as_ref().or(finding.shard.as_ref()) {
+            let _ = write!(html, "<code>{}</code> ", escape(place));
+        }
+        html += &escape(&finding.message);
+    }
+    if findings.len() > MAX_FINDINGS_SHOWN {
+        html += "<li class=\"note\"><code>shardpack validate --json</code> lists the rest.";
+    }
+    html + "</ul></details>"
 }

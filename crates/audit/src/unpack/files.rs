@@ -6,9 +6,10 @@ use shardpack_storage::{EntryKind, Store, StoreExt};
 
 use crate::out_file::partial_name;
 
-/// Whether the file is there already, as an earlier run has left it. Fails if anything else is in its way.
+/// Whether the file is there already, as an earlier run has left it. Fails if anything else is in
+/// its way.
 pub(super) fn is_restored(folder: &Store, path: &[u8], data: &[u8]) -> Result<bool> {
-    let obstacle = match folder.check_creatable(path) {
+    let exists_error = match folder.check_creatable(path) {
         Ok(()) => return Ok(false),
         Err(error) if error.kind() == ErrorKind::AlreadyExists => error,
         Err(error) => return Err(error),
@@ -17,34 +18,34 @@ pub(super) fn is_restored(folder: &Store, path: &[u8], data: &[u8]) -> Result<bo
     let has_length =
         matches!(folder.examine(path)?, Some(EntryKind::File { bytes, .. }) if bytes == length);
     if has_length
-        && folder
-            .read(path, length)?
-            .is_some_and(|found| found == data)
+        && let Some(found) = folder.read(path, length)?
+        && found == data
     {
         return Ok(true);
     }
-    Err(in_the_way(obstacle))
+    Err(with_remedy(exists_error))
 }
 
 /// Writes a file that has its name only once it is whole, where the store can rename.
 pub(super) fn write(folder: &Store, path: &[u8], data: &[u8]) -> Result<()> {
     if !folder.renames() {
-        return write_new(folder, path, data).map_err(in_the_way);
+        return write_new(folder, path, data).map_err(with_remedy);
     }
     let partial = partial_path(path);
     write_new(folder, &partial, data)
-        .map_err(|error| in_the_way(error.at(folder.describe(path))))?;
+        .map_err(|error| with_remedy(error.at(folder.describe(path))))?;
     let renamed = folder
         .check_creatable(path)
         .and_then(|()| folder.rename(&partial, path));
     renamed.map_err(|error| {
         // If it cannot be removed, the first error says why.
         let _ = folder.remove(&partial);
-        in_the_way(error.at(folder.describe(path)))
+        with_remedy(error.at(folder.describe(path)))
     })
 }
 
-/// As [`write`], in a folder where an earlier run may have written the file, or have been killed while it did.
+/// As [`write`], in a folder where an earlier run may have written the file, or have been killed
+/// while it did.
 pub(super) fn resume(folder: &Store, path: &[u8], data: &[u8]) -> Result<()> {
     if is_restored(folder, path, data)? {
         return Ok(());
@@ -64,16 +65,15 @@ fn write_new(folder: &Store, path: &[u8], data: &[u8]) -> Result<()> {
     let mut sink = folder.create(path)?;
     let written = sink.write(data).and_then(|()| sink.close());
     // A part of a file would pass for the whole. If it cannot be removed, the first error says why.
-    if written
-        .as_ref()
-        .is_err_and(|error| error.kind() != ErrorKind::AlreadyExists)
+    if let Err(error) = &written
+        && error.kind() != ErrorKind::AlreadyExists
     {
         let _ = folder.remove(path);
     }
     written
 }
 
-fn in_the_way(error: Error) -> Error {
+fn with_remedy(error: Error) -> Error {
     match error.kind() {
         ErrorKind::AlreadyExists => {
             error.remedy("unpack replaces nothing, so move it away, or choose an empty folder")

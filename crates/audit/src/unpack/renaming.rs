@@ -1,4 +1,5 @@
-//! Gives each file a path that the file system can hold, and that it takes for no other file's. There is no I/O here.
+//! Gives each file a path that the file system can hold, and that it takes for no other file's.
+//! There is no I/O here.
 
 use std::collections::HashMap;
 
@@ -8,12 +9,14 @@ use unicode_normalization::UnicodeNormalization;
 
 const MAX_NAME_BYTES: usize = 255;
 const MAX_EXTENSION_BYTES: usize = 32;
-const MARK_BYTES: usize = "~1f3a9c".len();
+const SUFFIX_BYTES: usize = "~1f3a9c".len();
+const MAX_STEM_BYTES: usize = MAX_NAME_BYTES - SUFFIX_BYTES - MAX_EXTENSION_BYTES;
 
 /// The paths given out so far. A source path gets the same answer however often it is asked for.
 pub(super) struct Renaming {
     naming: Naming,
-    /// For each file and folder as the file system sees it, the source path that has it. Both are hashes.
+    /// For each file and folder as the file system sees it, the source path that has it. Both are
+    /// hashes.
     owners: HashMap<u128, u128>,
 }
 
@@ -30,12 +33,14 @@ impl Renaming {
         if self.naming == Naming::Any {
             return None;
         }
-        let (mut path, mut end) = (String::new(), 0);
+        let mut path = String::new();
+        let mut end = 0;
         // Folders are kept apart too, since two that became one would be one class.
         for name in source.split(|&byte| byte == b'/') {
             end += name.len();
-            let free = self.free_name(&path, name, content_hash(&source[..end]));
-            path.extend([&free, "/"]);
+            let owner = content_hash(&source[..end]);
+            path += &self.free_name(&path, name, owner);
+            path.push('/');
             end += 1;
         }
         path.pop();
@@ -45,14 +50,15 @@ impl Renaming {
     fn free_name(&mut self, folder: &str, name: &[u8], owner: u128) -> String {
         let escaped = String::from_utf8_lossy(&self.naming.escape(name)).into_owned();
         let is_too_long = escaped.len() > MAX_NAME_BYTES && escaped.len() > name.len();
-        let mut attempt = u32::from(is_too_long);
+        // A name with a suffix is cut to fit.
+        let mut attempt = if is_too_long { 1 } else { 0 };
         loop {
             let name = if attempt == 0 {
                 escaped.clone()
             } else {
-                marked(&escaped, attempt)
+                with_suffix(&escaped, attempt)
             };
-            let seen_as = content_hash(fold(&format!("{folder}{name}")).as_bytes());
+            let seen_as = content_hash(case_fold(&format!("{folder}{name}")).as_bytes());
             if *self.owners.entry(seen_as).or_insert(owner) == owner {
                 return name;
             }
@@ -62,7 +68,7 @@ impl Renaming {
 }
 
 /// The same for all names that some file system takes for one.
-fn fold(path: &str) -> String {
+fn case_fold(path: &str) -> String {
     path.nfd()
         .flat_map(char::to_lowercase)
         .flat_map(char::to_uppercase)
@@ -70,16 +76,16 @@ fn fold(path: &str) -> String {
         .collect()
 }
 
-/// A name with a mark before its extension. The mark follows from the stem, so that an image and the files beside
-/// it get the same one.
-fn marked(name: &str, attempt: u32) -> String {
+/// A name with a suffix before its extension. The suffix follows from the stem, so that an
+/// image and the files beside it get the same one.
+fn with_suffix(name: &str, attempt: u32) -> String {
     let dot = name
         .rfind('.')
         .filter(|dot| name.len() - dot <= MAX_EXTENSION_BYTES);
     let (stem, extension) = name.split_at(dot.unwrap_or(name.len()));
-    let mark = content_hash(format!("{attempt}/{stem}").as_bytes()) & 0xFF_FFFF;
-    let kept = &stem[..stem.floor_char_boundary(MAX_NAME_BYTES - MAX_EXTENSION_BYTES - MARK_BYTES)];
-    format!("{kept}~{mark:06x}{extension}")
+    let suffix = content_hash(format!("{attempt}/{stem}").as_bytes()) & 0xFF_FFFF;
+    let kept = &stem[..stem.floor_char_boundary(MAX_STEM_BYTES)];
+    format!("{kept}~{suffix:06x}{extension}")
 }
 
 #[cfg(test)]
@@ -98,14 +104,8 @@ mod tests {
         };
         let paths: Vec<_> = sources.iter().map(&mut path).collect();
         assert_eq!(paths, Vec::from_iter(sources.iter().map(path)));
-        assert_eq!(
-            paths
-                .iter()
-                .map(|path| fold(path))
-                .collect::<HashSet<_>>()
-                .len(),
-            sources.len()
-        );
+        let folded: HashSet<_> = paths.iter().map(|path| case_fold(path)).collect();
+        assert_eq!(folded.len(), sources.len());
         for name in paths.iter().flat_map(|path| path.split('/')) {
             assert!(
                 name.len() <= MAX_NAME_BYTES && naming.escape(name.as_bytes()) == name.as_bytes(),
@@ -137,11 +137,11 @@ mod tests {
     }
 
     #[test]
-    fn the_later_of_two_names_that_differ_in_case_is_marked_with_the_files_beside_it() {
+    fn the_later_of_two_names_that_differ_in_case_gets_a_suffix_with_the_files_beside_it() {
         let found = paths(Naming::Apple, &["a.png", "a.json", "A.png", "A.json"]);
         let stem = found[2].strip_suffix(".png").unwrap();
         assert!(
-            stem.starts_with("A~") && stem.len() == 1 + MARK_BYTES,
+            stem.starts_with("A~") && stem.len() == 1 + SUFFIX_BYTES,
             "{stem}"
         );
         assert_eq!(
@@ -186,10 +186,7 @@ mod tests {
     #[test]
     fn a_name_that_escapes_make_too_long_is_cut_and_keeps_its_extension() {
         let long = |end: &str| format!("{}{}{end}.png", "?".repeat(71), "長".repeat(50));
-        assert!(
-            paths(Naming::Windows, &[&long("1"), &long("2")])
-                .iter()
-                .all(|path| path.ends_with(".png"))
-        );
+        let found = paths(Naming::Windows, &[&long("1"), &long("2")]);
+        assert!(found.iter().all(|path| path.ends_with(".png")));
     }
 }

@@ -6,100 +6,94 @@ use std::sync::Arc;
 use shardpack_codec::Format;
 use shardpack_format::{Codec, Field};
 use shardpack_reader_core::Bytes;
-use shardpack_runtime::limits::cores;
-use shardpack_runtime::{Error, ErrorExt, Pool, Result, Task};
+use shardpack_runtime::{Error, ErrorExt, Result, Task, Workers};
 
-use crate::Finding;
+use crate::finding::Finding;
 
+const MAX_PENDING_PER_WORKER: usize = 8;
+
+/// Tasks and findings each go with the number of their sample in the shard.
 pub(super) struct ImageChecks<'a> {
-    pool: &'a Pool,
+    decoders: &'a Workers,
     codec: Arc<Codec>,
     /// The shard's full name.
     shard: String,
-    most_started: usize,
-    started: VecDeque<(usize, Task<Vec<Finding>>)>,
+    pending: VecDeque<(usize, Task<Vec<Finding>>)>,
     findings: Vec<(usize, Finding)>,
 }
 
 impl<'a> ImageChecks<'a> {
-    pub(super) fn new(pool: &'a Pool, codec: Arc<Codec>, shard: String) -> Self {
+    pub(super) fn new(decoders: &'a Workers, codec: Arc<Codec>, shard: String) -> Self {
         Self {
-            pool,
+            decoders,
             codec,
             shard,
-            most_started: 8 * cores(),
-            started: VecDeque::new(),
+            pending: VecDeque::new(),
             findings: Vec::new(),
         }
     }
 
-    /// Starts on the extent of the shard's sample with this number.
-    pub(super) fn add(&mut self, at: usize, extent: Bytes) -> Result<()> {
+    /// Starts on the extent of a sample.
+    pub(super) fn add(&mut self, number: usize, extent: Bytes) -> Result<()> {
         let codec = Arc::clone(&self.codec);
-        self.started
-            .push_back((at, self.pool.spawn(move || check(&codec, &extent))));
-        self.wait_until(self.most_started)
+        let task = self.decoders.spawn(move || check_sample(&codec, &extent));
+        self.pending.push_back((number, task));
+        self.wait(MAX_PENDING_PER_WORKER * self.decoders.count())
     }
 
-    /// All findings, each with the number of its sample.
     pub(super) fn finish(mut self) -> Result<Vec<(usize, Finding)>> {
-        self.wait_until(0).map(|()| self.findings)
+        self.wait(0)?;
+        Ok(self.findings)
     }
 
-    fn wait_until(&mut self, left: usize) -> Result<()> {
-        for (at, task) in self
-            .started
-            .drain(..self.started.len().saturating_sub(left))
-        {
-            let findings = task
-                .wait()
-                .map_err(|error| error.at(format!("{}, sample {at}", self.shard)))?;
-            self.findings
-                .extend(findings.into_iter().map(|finding| (at, finding)));
+    /// Waits for the oldest tasks, until no more than `max_pending` are left.
+    fn wait(&mut self, max_pending: usize) -> Result<()> {
+        let excess = self.pending.len().saturating_sub(max_pending);
+        for (number, task) in self.pending.drain(..excess) {
+            let locate = |error: Error| error.at(format!("{}, sample {number}", self.shard));
+            for finding in task.wait().map_err(locate)? {
+                self.findings.push((number, finding));
+            }
         }
         Ok(())
     }
 }
 
-/// Fails if there is no memory for an image, which is no finding about the dataset.
-fn check(codec: &Codec, extent: &[u8]) -> Result<Vec<Finding>> {
-    let plain = codec.compression.decompress(extent);
-    let fields = match plain
-        .as_ref()
-        .map_err(Clone::clone)
-        .and_then(|plain| codec.fields(plain.as_deref().unwrap_or(extent)))
-    {
-        Ok(fields) => fields,
-        Err(error) => return Ok(vec![Finding::error("decode", error.to_string())]),
+fn check_sample(codec: &Codec, extent: &[u8]) -> Result<Vec<Finding>> {
+    let malformed = |error| Ok(vec![Finding::error("decode", format!("{error}"))]);
+    let decompressed = match codec.compression.decompress(extent) {
+        Ok(decompressed) => decompressed,
+        Err(error) => return malformed(error),
     };
-    let images = fields.iter().filter(|field| {
-        field
-            .name
-            .rsplit('.')
-            .next()
-            .and_then(Format::from_extension)
-            .is_some()
-    });
+    let fields = match codec.fields(decompressed.as_deref().unwrap_or(extent)) {
+        Ok(fields) => fields,
+        Err(error) => return malformed(error),
+    };
     let mut findings = Vec::new();
-    for Field { name, data } in images {
-        match shardpack_codec::check(data) {
-            Ok(None) => {}
-            Ok(Some(oddity)) => {
-                findings.push(Finding::warning(
-                    "irregular-image",
-                    format!("its {name} decodes, but {oddity}"),
-                ));
-            }
-            Err(error @ shardpack_codec::Error::OutOfMemory { .. }) => {
-                return Err(Error::usage(format!(
-                    "its {name} cannot be checked: {error}"
-                )));
-            }
-            Err(error) => findings.push(Finding::error(
-                "decode",
-                format!("its {name} cannot be decoded: {error}"),
-            )),
+    for field in &fields {
+        let extension = field.name.rsplit('.').next();
+        if extension.and_then(Format::from_extension).is_some() {
+            findings.extend(check_image(field)?);
         }
     }
     Ok(findings)
+}
+
+/// Fails if there is no memory for the image, which is no finding about the dataset.
+fn check_image(Field { name, data }: &Field<'_>) -> Result<Option<Finding>> {
+    match shardpack_codec::check(data) {
+        Ok(None) => Ok(None),
+        Ok(Some(irregularity)) => {
+            let message = format!("its {name} decodes, but {irregularity}");
+            Ok(Some(Finding::warning("irregular-image", message)))
+        }
+        Err(error @ shardpack_codec::Error::OutOfMemory { .. }) => {
+            let cause = format!("its {name} cannot be checked: {error}");
+            Err(Error::usage(cause))
+        }
+        Err(error) => {
+            let message = format!("its {name} cannot be decoded: {error}");
+            Ok(Some(Finding::error("decode", message)))
+        }
+    }
 }

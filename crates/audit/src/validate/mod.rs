@@ -2,20 +2,29 @@
 //!
 //! Damage is a [`Finding`]. Only a wrong argument or a failure of the storage is an error.
 
-mod files;
+mod chunks;
 mod images;
+mod index;
+mod shard;
 mod source;
-mod strays;
+mod unlisted;
 
 use std::sync::Arc;
 
 use serde::Serialize;
 use shardpack_format::{Codec, names};
+use shardpack_reader_core::Catalog;
 use shardpack_runtime::limits::cores;
-use shardpack_runtime::{Error, ErrorExt, ErrorKind, Pool, Progress, Result, Unit, parallel_map};
+use shardpack_runtime::{
+    Error, ErrorExt, ErrorKind, Progress, Result, Unit, Workers, parallel_map,
+};
 use shardpack_storage::{Store, StoreExt};
 
-use crate::{Finding, Opened, Severity, content, open_any};
+use self::index::{CheckedSegment, check_indexes};
+use self::shard::ShardCheck;
+use crate::content;
+use crate::finding::{Finding, Severity};
+use crate::open::{OpenedDataset, open_any};
 
 /// How much to check. By default, every byte of every split.
 #[derive(Debug, Clone, Default)]
@@ -62,104 +71,110 @@ pub fn validate(
     progress: &dyn Progress,
 ) -> Result<Verdict> {
     if options.quick && options.decode {
-        return Err(Error::usage(
-            "--quick reads no shard, so it cannot go with --decode",
-        ));
+        let cause = "--quick reads no shard, so it cannot go with --decode";
+        return Err(Error::usage(cause));
     }
-    let Opened { catalog, findings } = match open_any(store, progress) {
-        Err(error) if error.kind() == ErrorKind::Data => {
-            let finding = Finding::error(
-                "manifest",
-                format!("{}: {}", names::MANIFEST, error.message()),
-            );
-            return Ok(Verdict {
-                findings: vec![finding],
-                ..Verdict::default()
-            });
-        }
+    let OpenedDataset {
+        catalog,
+        mut findings,
+    } = match open_any(store, progress) {
+        Err(error) if error.kind() == ErrorKind::Data => return Ok(damaged_manifest(&error)),
         opened => opened?,
     };
-    let tree = options
-        .source
-        .as_ref()
-        .map(|tree| source::Tree::list(tree, &catalog, progress))
-        .transpose()?;
-    let mut verdict = Verdict {
-        findings,
-        fingerprint: catalog
-            .is_indexed()
-            .then(|| catalog.manifest().fingerprint.clone()),
-        ..Verdict::default()
+    let tree = match &options.source {
+        Some(source) => Some(source::Tree::list(source, &catalog, progress)?),
+        None => None,
     };
-    let store = catalog.shard_store();
+    let split = options.split.as_deref();
+    let segments = check_indexes(&catalog, split, &mut findings)?;
+    let decoders = options.decode.then(|| Workers::new(cores()));
+    let shards = shard_checks(&catalog, &segments, decoders.as_ref());
+    let sizes = shards.iter().map(|shard| shard.record.bytes);
+    let bytes = sizes.fold(0, u64::saturating_add);
 
-    let mut segments = Vec::new();
-    for (split, record) in catalog.splits(options.split.as_deref())? {
-        for segment in &record.segments {
-            let index = files::check_index(&catalog, segment)?;
-            let index = index
-                .map_err(|finding| verdict.findings.push(finding.in_split(split)))
-                .ok();
-            segments.push((split, segment, index));
-        }
+    progress.begin("validating", Unit::Bytes(bytes));
+    findings.extend(run_checks(&catalog, &segments, &shards, options, progress)?);
+    let mut fingerprint = None;
+    if catalog.is_indexed() {
+        fingerprint = Some(catalog.manifest().fingerprint.clone());
+        findings.extend(unlisted::findings(&catalog)?);
     }
-    let (mut shards, decoders) = (Vec::new(), options.decode.then(|| Pool::new(cores())));
-    for (split, segment, index) in &segments {
-        let (mut first, codec) = (0, Arc::new(Codec::new(segment)));
-        for record in &segment.shards {
-            shards.push(files::ShardCheck {
-                decoders: decoders.as_ref(),
-                codec: Arc::clone(&codec),
-                store,
-                split,
+    if let Some(tree) = tree {
+        findings.extend(source::compare(&tree, &segments, split, progress)?);
+    }
+    let fails = |finding: &Finding| options.strict || finding.severity == Severity::Error;
+    Ok(Verdict {
+        ok: !findings.iter().any(fails),
+        findings,
+        fingerprint,
+        samples: shards.iter().map(|shard| shard.record.samples).sum(),
+        shards: shards.len(),
+        bytes,
+    })
+}
+
+fn damaged_manifest(error: &Error) -> Verdict {
+    let message = format!("{}: {}", names::MANIFEST, error.message());
+    Verdict {
+        findings: vec![Finding::error("manifest", message)],
+        ..Verdict::default()
+    }
+}
+
+fn shard_checks<'a>(
+    catalog: &'a Catalog,
+    segments: &'a [CheckedSegment<'a>],
+    decoders: Option<&'a Workers>,
+) -> Vec<ShardCheck<'a>> {
+    let mut checks = Vec::new();
+    for checked in segments {
+        let codec = Arc::new(Codec::new(checked.segment));
+        let mut first = 0;
+        for record in &checked.segment.shards {
+            checks.push(ShardCheck {
+                store: catalog.shard_store(),
+                split: checked.split,
                 record,
-                remedy: catalog.remedy(segment),
-                index: index.as_ref(),
+                codec: Arc::clone(&codec),
+                remedy: catalog.remedy(checked.segment),
+                index: checked.index.as_ref(),
                 first,
+                decoders,
             });
             first += record.samples;
         }
     }
-    verdict.shards = shards.len();
-    verdict.samples = shards.iter().map(|shard| shard.record.samples).sum();
-    verdict.bytes = shards
-        .iter()
-        .map(|shard| shard.record.bytes)
-        .fold(0, u64::saturating_add);
+    checks
+}
 
-    progress.begin("validating", Unit::Bytes(verdict.bytes));
+enum Check<'a> {
+    Content,
+    Shard(&'a ShardCheck<'a>),
+}
+
+/// Checks the shards, and meanwhile what the indexes say of the content.
+fn run_checks(
+    catalog: &Catalog,
+    segments: &[CheckedSegment<'_>],
+    shards: &[ShardCheck<'_>],
+    options: &ValidateOptions,
+    progress: &dyn Progress,
+) -> Result<Vec<Finding>> {
     let threads = if options.quick {
-        store.concurrency()
+        catalog.shard_store().concurrency()
     } else {
         cores().clamp(2, 8)
     };
     // Shards with no index have just been read through.
-    let quick = options.quick || !catalog.is_indexed() && !options.decode;
-    let sound: Vec<_> = segments
-        .iter()
-        .filter_map(|(split, segment, index)| Some((*split, *segment, index.as_ref()?)))
-        .collect();
-    let work: Vec<_> = [None].into_iter().chain(shards.iter().map(Some)).collect();
-    let mut found = parallel_map(&work, threads, |shard| match shard {
-        Some(shard) => shard.run(quick, progress),
-        None => content::findings(&catalog.manifest().classes, &sound),
+    let quick = options.quick || (!catalog.is_indexed() && !options.decode);
+    let indexed = Vec::from_iter(segments.iter().filter_map(CheckedSegment::indexed));
+    let mut checks = vec![Check::Content];
+    checks.extend(shards.iter().map(Check::Shard));
+    let mut findings = parallel_map(&checks, threads, |check| match check {
+        Check::Content => content::findings(&catalog.manifest().classes, &indexed),
+        Check::Shard(shard) => shard.run(quick, progress),
     })?;
-    found.rotate_left(1);
-    verdict.findings.extend(found.into_iter().flatten());
-    if catalog.is_indexed() {
-        verdict.findings.extend(strays::findings(&catalog)?);
-    }
-    if let Some(tree) = tree {
-        verdict.findings.extend(source::compare(
-            &tree,
-            &segments,
-            options.split.as_deref(),
-            progress,
-        )?);
-    }
-    verdict.ok = verdict
-        .findings
-        .iter()
-        .all(|finding| finding.severity != Severity::Error && !options.strict);
-    Ok(verdict)
+    // The check of the content starts first, but its warnings come after the damage.
+    findings.rotate_left(1);
+    Ok(findings.into_iter().flatten().collect())
 }

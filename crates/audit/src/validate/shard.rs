@@ -1,0 +1,164 @@
+//! Checks a shard against the manifest, and each of its samples against the index.
+
+use std::sync::Arc;
+
+use shardpack_format::index::Row;
+use shardpack_format::manifest::Shard;
+use shardpack_format::{Codec, limits};
+use shardpack_reader_core::SegmentIndex;
+use shardpack_runtime::{ErrorExt, ErrorKind, Progress, Result, Workers, printable};
+use shardpack_storage::{Store, StoreExt};
+
+use super::chunks::{Chunk, read_chunks};
+use super::images::ImageChecks;
+use super::index::wrong_hash;
+use crate::finding::Finding;
+
+pub(super) struct ShardCheck<'a> {
+    pub(super) store: &'a Store,
+    pub(super) split: &'a str,
+    pub(super) record: &'a Shard,
+    pub(super) codec: Arc<Codec>,
+    /// What to do if it is damaged.
+    pub(super) remedy: &'static str,
+    /// Without it, damage is still found, but not traced to a key.
+    pub(super) index: Option<&'a SegmentIndex>,
+    /// The position of the shard's first sample in that index.
+    pub(super) first: u64,
+    /// Where to decode the images, if they are to be.
+    pub(super) decoders: Option<&'a Workers>,
+}
+
+impl ShardCheck<'_> {
+    pub(super) fn run(&self, quick: bool, progress: &dyn Progress) -> Result<Vec<Finding>> {
+        let findings = match self.check(quick, progress) {
+            Err(error) if matches!(error.kind(), ErrorKind::Data | ErrorKind::NotFound) => {
+                vec![Finding::error("unreadable", error.message())]
+            }
+            checked => checked?,
+        };
+        let locate = |finding: Finding| finding.in_split(self.split).in_shard(&self.record.path);
+        Ok(findings.into_iter().map(locate).collect())
+    }
+
+    fn check(&self, quick: bool, progress: &dyn Progress) -> Result<Vec<Finding>> {
+        let Shard { path, samples, .. } = self.record;
+        let Some(file_bytes) = self.store.size(path)? else {
+            let cause = format!("it is missing, with its {samples} samples");
+            return Ok(vec![self.damage("missing", cause)]);
+        };
+        let mut rows = match self.index {
+            Some(index) => index.rows(self.first..self.first + samples)?,
+            None => Vec::new(),
+        };
+        let mut findings = Vec::new();
+        if file_bytes != self.record.bytes {
+            let whole = rows.partition_point(|row| row.range().end <= file_bytes);
+            findings.push(self.wrong_size(file_bytes, whole, rows.len() - whole)?);
+            rows.truncate(whole);
+        }
+        if let Some(number) = first_misplaced(&rows, file_bytes) {
+            let finding = Finding::error("index", "the index puts it where it cannot be");
+            return Ok(vec![self.of_sample(finding, number)?]);
+        }
+        if !quick {
+            self.check_bytes(file_bytes, &rows, &mut findings, progress)?;
+        }
+        Ok(findings)
+    }
+
+    /// `whole` and `lost` count samples.
+    fn wrong_size(&self, file_bytes: u64, whole: usize, lost: usize) -> Result<Finding> {
+        let expected = self.record.bytes;
+        let cause = format!("it has {file_bytes} bytes where the manifest has {expected}");
+        if lost == 0 {
+            return Ok(self.damage("size", cause));
+        }
+        let cause = format!("{cause}, so {lost} samples from this one on are lost");
+        self.of_sample(self.damage("size", cause), whole)
+    }
+
+    fn check_bytes(
+        &self,
+        file_bytes: u64,
+        rows: &[Row],
+        findings: &mut Vec<Finding>,
+        progress: &dyn Progress,
+    ) -> Result<()> {
+        let file = self.store.open(&self.record.path, file_bytes)?;
+        // What follows the expected end is wrong whatever it is, and may be huge.
+        let end = file_bytes.min(self.record.bytes);
+        let mut hasher = blake3::Hasher::new();
+        let mut unchecked = rows.iter().enumerate().peekable();
+        let mut images = self.image_checks();
+        for chunk in read_chunks(self.store, file, rows, end) {
+            let Chunk { range, bytes } = chunk?;
+            let is_in_chunk = |(_, row): &(usize, &Row)| row.range().end <= range.end;
+            while let Some((number, row)) = unchecked.next_if(is_in_chunk) {
+                let start = (row.range().start - range.start) as usize;
+                let end = (row.range().end - range.start) as usize;
+                if let Err(error) = row.check(&bytes[start..end]) {
+                    let finding = self.damage("checksum", error.to_string());
+                    findings.push(self.of_sample(finding, number)?);
+                } else if let Some(images) = &mut images {
+                    images.add(number, bytes.slice(start..end))?;
+                }
+            }
+            hasher.update(&bytes);
+            progress.advance(bytes.len() as u64);
+        }
+        let hash = hasher.finalize().to_string();
+        if findings.is_empty() && hash != self.record.blake3 {
+            findings.push(self.damage("checksum", wrong_hash(&self.record.blake3, &hash)));
+        }
+        if let Some(images) = images {
+            for (number, finding) in images.finish()? {
+                let finding = self.with_source_path(finding, number)?;
+                findings.push(self.of_sample(finding, number)?);
+            }
+        }
+        Ok(())
+    }
+
+    fn image_checks(&self) -> Option<ImageChecks<'_>> {
+        let decoders = self.decoders?;
+        let shard = self.store.describe(&self.record.path);
+        Some(ImageChecks::new(decoders, Arc::clone(&self.codec), shard))
+    }
+
+    fn damage(&self, code: &'static str, cause: String) -> Finding {
+        Finding::error(code, format!("{cause}; {}", self.remedy))
+    }
+
+    /// Adds the key of the shard's sample with this number.
+    fn of_sample(&self, finding: Finding, number: usize) -> Result<Finding> {
+        match self.index {
+            Some(index) => Ok(finding.of_key(index.key(self.first + number as u64)?)),
+            None => Ok(finding),
+        }
+    }
+
+    fn with_source_path(&self, mut finding: Finding, number: usize) -> Result<Finding> {
+        if let Some(index) = self.index
+            && let Some(source) = index.sources(self.first + number as u64)?.first()
+        {
+            finding.message += &format!(" (packed from {})", printable(&source.path));
+        }
+        Ok(finding)
+    }
+}
+
+/// The first row that overlaps the one before, passes the end or is too long to be read.
+fn first_misplaced(rows: &[Row], file_bytes: u64) -> Option<usize> {
+    let mut previous_end = 0;
+    for (number, extent) in rows.iter().map(Row::range).enumerate() {
+        if extent.start < previous_end
+            || extent.end > file_bytes
+            || extent.end - extent.start > limits::EXTENT_BYTES
+        {
+            return Some(number);
+        }
+        previous_end = extent.end;
+    }
+    None
+}
