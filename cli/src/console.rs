@@ -83,10 +83,14 @@ impl Console {
         for_people: impl FnOnce(&T, &mut dyn Write) -> io::Result<()>,
     ) -> Outcome {
         if self.json {
-            serde_json::to_writer_pretty(&mut self.out, result).map_err(io::Error::from)?;
-            return Ok(writeln!(self.out)?);
+            return self.show_json(result);
         }
         Ok(for_people(result, &mut self.out)?)
+    }
+
+    pub(crate) fn show_json(&mut self, result: &impl Serialize) -> Outcome {
+        serde_json::to_writer_pretty(&mut self.out, result).map_err(io::Error::from)?;
+        Ok(writeln!(self.out)?)
     }
 
     /// Reports any failure, and returns the exit code.

@@ -36,7 +36,7 @@ pub(crate) fn run(args: Args, console: &mut Console) -> Outcome {
             "field": field.name,
             "base64": BASE64_STANDARD.encode(&field.data),
         });
-        return console.show(&document, |_, _| Ok(()));
+        return console.show_json(&document);
     }
     if !io::stdout().is_terminal() {
         return Ok(console.out.write_all(&field.data)?);

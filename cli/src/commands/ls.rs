@@ -50,5 +50,8 @@ pub(crate) fn run(args: Args, console: &mut Console) -> Outcome {
             }
         }
     }
-    console.show(&listing, |_, _| Ok(()))
+    if console.json {
+        console.show_json(&listing)?;
+    }
+    Ok(())
 }

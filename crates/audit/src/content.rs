@@ -199,7 +199,8 @@ impl<'a> Checker<'a> {
             if copy.split == original.split {
                 self.warn("duplicate", copy.id, || {
                     format!(
-                        "its image is the same as that of {:?}; `convert --drop` leaves samples out",
+                        "its image is the same as that of {:?}; `convert --drop` leaves samples \
+                         out",
                         original.key
                     )
                 })?;

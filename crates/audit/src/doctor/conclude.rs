@@ -205,7 +205,8 @@ fn warnings(measured: &Measurements) -> Vec<MeasurementWarning> {
         warnings.push(MeasurementWarning {
             code: "small-files",
             message: "Small files cannot show the speed of the link, which may be far higher than \
-                      this bandwidth. Run doctor on a packed dataset in the same place to learn it.",
+                      this bandwidth. Run doctor on a packed dataset in the same place to learn \
+                      it.",
         });
     }
     if measured.measured_bytes < MIN_MEASURED_BYTES {

@@ -24,7 +24,7 @@ use self::index::{CheckedSegment, check_indexes};
 use self::shard::ShardCheck;
 use crate::content;
 use crate::finding::{Finding, Severity};
-use crate::open::{OpenedDataset, open_any};
+use crate::open::open_any;
 
 /// How much to check. By default, every byte of every split.
 #[derive(Debug, Clone, Default)]
@@ -74,13 +74,12 @@ pub fn validate(
         let cause = "--quick reads no shard, so it cannot go with --decode";
         return Err(Error::usage(cause));
     }
-    let OpenedDataset {
-        catalog,
-        mut findings,
-    } = match open_any(store, progress) {
+    let opened = match open_any(store, progress) {
         Err(error) if error.kind() == ErrorKind::Data => return Ok(damaged_manifest(&error)),
         opened => opened?,
     };
+    let catalog = opened.catalog;
+    let mut findings = opened.findings;
     let tree = match &options.source {
         Some(source) => Some(source::Tree::list(source, &catalog, progress)?),
         None => None,
