@@ -39,6 +39,8 @@ mod sketch;
 mod skip;
 mod source;
 mod table;
+#[cfg(test)]
+mod tests;
 mod text;
 
 pub use archive::open_tree;
