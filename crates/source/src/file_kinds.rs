@@ -1,7 +1,7 @@
 //! What a file's name says that it is: an image, a field of one, or none of the user's.
 
 use crate::Role;
-use crate::paths::{as_text, is_one_of, split_extension};
+use crate::paths::{as_text, extension, is_one_of};
 
 pub(crate) const IMAGE_EXTENSIONS: [&str; 14] = [
     "jpg", "jpeg", "jpe", "jfif", "png", "webp", "bmp", "tif", "tiff", "gif", "pbm", "pgm", "ppm",
@@ -19,20 +19,12 @@ const SYSTEM_NAMES: [&str; 8] = [
     "desktop.ini",
 ];
 
-/// An extension as a field's name, however it was typed.
-pub(crate) fn tidy_extension(extension: &str) -> String {
-    extension
-        .trim()
-        .trim_start_matches(['*', '.'])
-        .to_lowercase()
-}
-
 pub(crate) fn is_hidden(name: &[u8]) -> bool {
     name.starts_with(b".") || is_one_of(&SYSTEM_NAMES, name)
 }
 
 pub(crate) fn is_image(path: &[u8]) -> bool {
-    is_one_of(&IMAGE_EXTENSIONS, split_extension(path).1)
+    is_one_of(&IMAGE_EXTENSIONS, extension(path))
 }
 
 /// What a file with this extension is to the image beside it.
@@ -51,14 +43,16 @@ pub(crate) fn sidecar_role(extension: &[u8], labelled_otherwise: bool) -> Option
 
 /// What the file at `path` is to its sample, when it is given as the field `field`.
 pub(crate) fn field_role(field: &str, path: &[u8]) -> Role {
-    let extension: String = as_text(split_extension(path).1)
+    if is_image(path) {
+        return Role::Paired(field.to_owned().into());
+    }
+    let extension: String = as_text(extension(path))
         .to_lowercase()
         .chars()
         .filter(char::is_ascii_alphanumeric)
         .take(16)
         .collect();
     match extension.as_str() {
-        _ if is_image(path) => Role::Paired(field.to_owned().into()),
         // Readers take a field `labels.json` for the sample's labels.
         "json" if field == "labels" => Role::Field("labels.file.json".into()),
         "" => Role::Field(format!("{field}.bin").into()),

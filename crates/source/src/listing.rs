@@ -7,9 +7,9 @@ use shardpack_runtime::{Error, ErrorExt, Progress, Result, Unit, printable};
 use shardpack_storage::{EntryKind, Store, StoreExt};
 use unicode_normalization::UnicodeNormalization;
 
-use crate::file_kinds::{IMAGE_EXTENSIONS, is_hidden, is_image, sidecar_role, tidy_extension};
-use crate::paths::{file_name, split_extension};
-use crate::{Role, Skip, SkipKind, SourceFile};
+use crate::file_kinds::{IMAGE_EXTENSIONS, is_hidden, is_image, sidecar_role};
+use crate::paths::{extension, file_name, split_extension, without_extension};
+use crate::{Role, Skip, SkipKind, SourceFile, text};
 
 /// The files of a tree, less the hidden ones. Each list is sorted by path.
 #[derive(Debug, Default)]
@@ -26,34 +26,29 @@ impl Listing {
     pub fn new(store: &Store, threads: usize, progress: &dyn Progress) -> Result<Self> {
         progress.begin("listing", Unit::Files);
         let mut listing = Self::default();
-        for entry in store.walk(threads, |path| !is_hidden(file_name(path)), progress)? {
+        let is_wanted = |path: &[u8]| !is_hidden(file_name(path));
+        for entry in store.walk(threads, is_wanted, progress)? {
             let path = entry.path;
             match entry.kind {
                 EntryKind::File { bytes, stamp } => {
-                    let files = if is_image(&path) {
-                        &mut listing.images
+                    let file = SourceFile::new(path, bytes, stamp);
+                    if is_image(&file.path) {
+                        listing.images.push(file);
                     } else {
-                        &mut listing.others
-                    };
-                    files.push(SourceFile {
-                        path,
-                        bytes,
-                        stamp,
-                        role: Role::Image,
-                        folder: 0,
-                    });
+                        listing.others.push(file);
+                    }
                 }
                 EntryKind::Folder => listing.folders.push(path),
-                EntryKind::Unreadable(reason) => listing.skipped.push(Skip {
-                    path,
-                    kind: SkipKind::Unreadable,
-                    reason,
-                }),
-                _ => listing.skipped.push(Skip::new(
-                    &path,
-                    SkipKind::Hidden,
-                    "it is hidden, or the system made it",
-                )),
+                EntryKind::Unreadable(reason) => {
+                    let kind = SkipKind::Unreadable;
+                    listing.skipped.push(Skip { path, kind, reason });
+                }
+                _ => {
+                    let reason = "it is hidden, or the system made it";
+                    listing
+                        .skipped
+                        .push(Skip::new(&path, SkipKind::Hidden, reason));
+                }
             }
         }
         Ok(listing)
@@ -68,79 +63,72 @@ impl Listing {
         progress: &dyn Progress,
     ) -> Result<Self> {
         let mut listing = Self::new(store, threads, progress)?;
-        let extensions: Vec<String> = extensions
-            .iter()
-            .map(|extension| tidy_extension(extension))
-            .collect();
         if !extensions.is_empty() {
-            listing.sort_by_extensions(&extensions);
+            listing.partition_by_extensions(extensions);
         }
-        if !listing.images.is_empty() {
-            return Ok(listing);
+        if listing.images.is_empty() {
+            return Err(listing.no_samples_error(extensions).at(store.to_string()));
         }
-        let found = match (
-            listing.skipped.iter().find(|skip| skip.kind.is_bad()),
-            listing.others.first(),
-        ) {
-            (Some(skip), _) => format!(
+        Ok(listing)
+    }
+
+    fn no_samples_error(&self, extensions: &[String]) -> Error {
+        let found = if let Some(skip) = self.skipped.iter().find(|skip| skip.kind.is_bad()) {
+            format!(
                 " that can be read ({}: {})",
                 printable(&skip.path),
                 skip.reason
-            ),
-            (None, Some(file)) => format!(", only other files such as {}", printable(&file.path)),
-            (None, None) => String::new(),
+            )
+        } else if let Some(file) = self.others.first() {
+            format!(", only other files such as {}", printable(&file.path))
+        } else {
+            String::new()
         };
         let (what, endings) = if extensions.is_empty() {
             ("images", IMAGE_EXTENSIONS.join(", "))
         } else {
             ("samples", extensions.join(", "))
         };
-        let is_shard = |file: &SourceFile| {
-            matches!(
-                split_extension(&file.path).1,
-                b"tar" | b"tfrecord" | b"index"
-            )
-        };
-        let mut remedy = format!(
+        let error = Error::data(format!("it holds no {what}{found}")).remedy(format!(
             "give a folder with files that end in {endings}, or name other extensions with --ext"
-        );
-        if listing.others.iter().any(is_shard) {
-            remedy += "; for shards, use `shardpack convert` or `shardpack index`";
+        ));
+        let is_shard =
+            |file: &SourceFile| matches!(extension(&file.path), b"tar" | b"tfrecord" | b"index");
+        if self.others.iter().any(is_shard) {
+            return error.remedy("for shards, use `shardpack convert` or `shardpack index`");
         }
-        Err(Error::data(format!("it holds no {what}{found}"))
-            .at(store.to_string())
-            .remedy(remedy))
+        error
     }
 
     /// Of the files with one stem, the images or else the one whose extension is named first are
     /// samples. The others are left to become their fields.
-    fn sort_by_extensions(&mut self, extensions: &[String]) {
+    fn partition_by_extensions(&mut self, extensions: &[String]) {
         let mut all: Vec<SourceFile> = self.images.drain(..).chain(self.others.drain(..)).collect();
-        all.sort_by(|a, b| a.path.cmp(&b.path));
-        let rank = |file: &SourceFile| {
-            let at = extensions.iter().position(|known| {
-                known
-                    .as_bytes()
-                    .eq_ignore_ascii_case(split_extension(&file.path).1)
-            })?;
-            Some(if is_image(&file.path) { 0 } else { at + 1 })
+        sort_by_path(&mut all);
+        // 0 for an image, and otherwise the extension's place in the list, from 1.
+        let rank_of = |path: &[u8]| {
+            let is_same = |known: &String| known.as_bytes().eq_ignore_ascii_case(extension(path));
+            let at = extensions.iter().position(is_same)?;
+            Some(if is_image(path) { 0 } else { at + 1 })
         };
-        let mut best: HashMap<Vec<u8>, usize> = HashMap::new();
-        for (file, rank) in all.iter().filter_map(|file| Some((file, rank(file)?))) {
-            let best = best
-                .entry(split_extension(&file.path).0.to_vec())
-                .or_insert(rank);
-            *best = rank.min(*best);
+        let mut best_ranks: HashMap<Vec<u8>, usize> = HashMap::new();
+        for file in &all {
+            if let Some(rank) = rank_of(&file.path) {
+                let stem = without_extension(&file.path).to_vec();
+                let best = best_ranks.entry(stem).or_insert(rank);
+                *best = rank.min(*best);
+            }
         }
         for mut file in all {
-            match rank(&file).filter(|rank| best.get(split_extension(&file.path).0) == Some(rank)) {
-                Some(rank) => {
-                    file.role = rank
-                        .checked_sub(1)
-                        .map_or(Role::Image, |at| Role::Field(extensions[at].clone().into()));
-                    self.images.push(file);
+            if let Some(rank) = rank_of(&file.path)
+                && best_ranks.get(without_extension(&file.path)) == Some(&rank)
+            {
+                if rank > 0 {
+                    file.role = Role::Field(extensions[rank - 1].clone().into());
                 }
-                None => self.others.push(file),
+                self.images.push(file);
+            } else {
+                self.others.push(file);
             }
         }
     }
@@ -186,25 +174,33 @@ impl Listing {
     pub fn image_of(&self, file: &SourceFile) -> Option<&[u8]> {
         let (stem, extension) = split_extension(&file.path);
         sidecar_role(extension, false)?;
-        let mut near = self.images[under(&self.images, stem)]
-            .iter()
-            .map(|image| image.path.as_slice());
-        near.find(|path| *path == stem || split_extension(path).0 == stem)
+        let near = &self.images[self.images_under(stem)];
+        near.iter()
+            .map(|image| image.path.as_slice())
+            .find(|&path| path == stem || without_extension(path) == stem)
     }
 
     /// The file at a path, in NFC or NFD, whether it is an image or not.
     pub(crate) fn file(&self, path: &[u8]) -> Option<&SourceFile> {
-        let at = |path: &[u8]| {
-            [&self.others, &self.images]
-                .into_iter()
-                .find_map(|files| Some(&files[position(files, path)?]))
-        };
-        at(path).or_else(|| {
-            let text = str::from_utf8(path).ok().filter(|text| !text.is_ascii())?;
-            [text.nfc().collect::<String>(), text.nfd().collect()]
-                .iter()
-                .find_map(|form| at(form.as_bytes()))
-        })
+        if let Some(file) = self.file_exactly_at(path) {
+            return Some(file);
+        }
+        if path.is_ascii() {
+            return None;
+        }
+        let path = str::from_utf8(path).ok()?;
+        if let Some(file) = self.file_exactly_at(text::nfc(path).as_bytes()) {
+            return Some(file);
+        }
+        let decomposed: String = path.nfd().collect();
+        self.file_exactly_at(decomposed.as_bytes())
+    }
+
+    fn file_exactly_at(&self, path: &[u8]) -> Option<&SourceFile> {
+        match position(&self.others, path) {
+            Some(at) => Some(&self.others[at]),
+            None => position(&self.images, path).map(|at| &self.images[at]),
+        }
     }
 
     /// The positions of the images whose paths begin so.
@@ -218,6 +214,16 @@ impl Listing {
             .iter()
             .filter(move |file| file_name(&file.path).eq_ignore_ascii_case(name.as_bytes()))
     }
+
+    /// The paths of the folders that have this name, at any depth.
+    pub(crate) fn folders_named<'a>(&'a self, name: &'a [u8]) -> impl Iterator<Item = &'a [u8]> {
+        let paths = self.folders.iter().map(Vec::as_slice);
+        paths.filter(move |path| file_name(path) == name)
+    }
+}
+
+pub(crate) fn sort_by_path(files: &mut [SourceFile]) {
+    files.sort_by(|a, b| a.path.cmp(&b.path));
 }
 
 pub(crate) fn position(files: &[SourceFile], path: &[u8]) -> Option<usize> {
@@ -228,5 +234,6 @@ pub(crate) fn position(files: &[SourceFile], path: &[u8]) -> Option<usize> {
 
 pub(crate) fn under(files: &[SourceFile], prefix: &[u8]) -> Range<usize> {
     let start = files.partition_point(|file| file.path.as_slice() < prefix);
-    start..start + files[start..].partition_point(|file| file.path.starts_with(prefix))
+    let count = files[start..].partition_point(|file| file.path.starts_with(prefix));
+    start..start + count
 }

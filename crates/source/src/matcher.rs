@@ -8,12 +8,13 @@ use std::collections::HashMap;
 
 use shardpack_runtime::printable;
 
-use crate::paths::{as_text, examples, split_extension};
-use crate::text;
+use crate::paths::{self, as_text, examples, without_extension};
+use crate::{SourceFile, text};
 
 pub(crate) struct Matcher<'a> {
     paths: Vec<&'a [u8]>,
-    /// Each ending of each path that starts at a folder or at the name, folded and with no extension.
+    /// Each ending of each path that starts at a folder or at the name, folded and with no
+    /// extension.
     endings: HashMap<String, Vec<u32>>,
     suffix_bytes: usize,
 }
@@ -36,36 +37,33 @@ impl From<Vec<usize>> for Match {
 }
 
 impl<'a> Matcher<'a> {
-    pub(crate) fn new(paths: impl Iterator<Item = &'a [u8]>) -> Self {
-        Self::ignoring_suffix(paths, 0)
+    /// Knows each file by its path without the first `root_bytes`.
+    pub(crate) fn new(files: &'a [SourceFile], root_bytes: usize) -> Self {
+        let paths = files.iter().map(|file| &file.path[root_bytes..]);
+        Self::ignoring_suffix(paths.collect(), 0)
     }
 
     /// For files whose stems all end in the same few bytes, such as `_mask`, which references lack.
-    pub(crate) fn ignoring_suffix(
-        paths: impl Iterator<Item = &'a [u8]>,
-        suffix_bytes: usize,
-    ) -> Self {
+    pub(crate) fn ignoring_suffix(paths: Vec<&'a [u8]>, suffix_bytes: usize) -> Self {
         let mut matcher = Self {
-            paths: paths.collect(),
+            paths,
             endings: HashMap::new(),
             suffix_bytes,
         };
         matcher.endings.reserve(2 * matcher.paths.len());
         for at in 0..matcher.paths.len() {
             for ending in endings(&matcher.stem(at).to_lowercase()) {
-                matcher
-                    .endings
-                    .entry(ending.into())
-                    .or_default()
-                    .push(at as u32);
+                let files = matcher.endings.entry(ending.into()).or_default();
+                files.push(at as u32);
             }
         }
         matcher
     }
 
     fn stem(&self, at: usize) -> String {
-        let stem = split_extension(self.paths[at]).0;
-        text::composed(as_text(&stem[..stem.len() - self.suffix_bytes])).into_owned()
+        let stem = without_extension(self.paths[at]);
+        let stem = &stem[..stem.len() - self.suffix_bytes];
+        text::nfc(as_text(stem)).into_owned()
     }
 
     /// `folder` is where the reference was found, from where it is tried first.
@@ -75,20 +73,28 @@ impl<'a> Matcher<'a> {
             .split('/')
             .filter(|part| !matches!(*part, "" | "."))
             .collect();
-        let reference = text::composed(parts.join("/"));
+        let reference = text::nfc(parts.join("/"));
         let (stem, extension) = reference.rsplit_once('.').unwrap_or((&reference, ""));
         let id = text::without_zero_fraction(&reference);
-        let readings = [(stem, extension), (&reference, ""), (&id, "")];
-        let found = readings
-            .into_iter()
-            .map(|(stem, extension)| self.candidates(stem, extension, folder))
-            .find(|all| !all.is_empty());
-        found.unwrap_or_default().into()
+        // A dot may begin the extension, be a part of the stem, or begin a number's fraction.
+        for (stem, extension) in [(stem, extension), (&reference, ""), (&id, "")] {
+            let found = self.candidates(stem, extension, folder);
+            if !found.is_empty() {
+                return found.into();
+            }
+        }
+        Match::None
     }
 
-    /// For the path of another file, without its extension. Failing all else, its name alone is tried.
+    /// Whether a reference could mean any of the files.
+    pub(crate) fn names_file(&self, reference: &str, folder: &str) -> bool {
+        self.find(reference, folder) != Match::None
+    }
+
+    /// For the path of another file, without its extension. Failing all else, its name alone is
+    /// tried.
     pub(crate) fn find_stem(&self, stem: &str) -> Vec<usize> {
-        let stem = text::composed(stem);
+        let stem = text::nfc(stem);
         endings(&stem)
             .map(|ending| self.candidates(ending, "", ""))
             .find(|all| !all.is_empty())
@@ -96,43 +102,37 @@ impl<'a> Matcher<'a> {
     }
 
     fn candidates(&self, stem: &str, extension: &str, folder: &str) -> Vec<usize> {
-        let has_extension = |&at: &usize| {
+        let has_extension = |at: usize| {
             extension.is_empty()
-                || split_extension(self.paths[at])
-                    .1
-                    .eq_ignore_ascii_case(extension.as_bytes())
+                || paths::extension(self.paths[at]).eq_ignore_ascii_case(extension.as_bytes())
         };
         let folded = stem.to_lowercase();
         for ending in endings(&folded) {
-            let all = self
-                .endings
-                .get(ending)
-                .into_iter()
-                .flatten()
-                .map(|&at| at as usize)
-                .filter(has_extension);
-            // Folders are dropped from a reference only where what is left is a file's whole path.
-            let is_whole = |&at: &usize| self.stem(at).to_lowercase() == ending;
-            let mut all: Vec<usize> = if ending.len() == folded.len() {
-                all.collect()
-            } else {
-                all.filter(is_whole).collect()
+            let Some(files) = self.endings.get(ending) else {
+                continue;
             };
-            let tests: [&dyn Fn(String) -> bool; 3] = [
-                &|path| path.strip_prefix(folder) == Some(stem),
-                &|path| path == stem,
-                &|path| path.ends_with(stem),
-            ];
-            for test in tests {
-                if all.len() > 1 && all.iter().any(|&at| test(self.stem(at))) {
-                    all.retain(|&at| test(self.stem(at)));
-                }
+            let files = files.iter().map(|&at| at as usize);
+            let mut found: Vec<usize> = files.filter(|&at| has_extension(at)).collect();
+            // Folders are dropped from a reference only where what is left is a file's whole path.
+            if ending.len() != folded.len() {
+                found.retain(|&at| self.stem(at).to_lowercase() == ending);
             }
-            if !all.is_empty() {
-                return all;
+            self.prefer(&mut found, &|path| path.strip_prefix(folder) == Some(stem));
+            self.prefer(&mut found, &|path| path == stem);
+            self.prefer(&mut found, &|path| path.ends_with(stem));
+            if !found.is_empty() {
+                return found;
             }
         }
         Vec::new()
+    }
+
+    /// Narrows several candidates down to those whose stems pass a test, if any do.
+    fn prefer(&self, candidates: &mut Vec<usize>, test: &dyn Fn(&str) -> bool) {
+        let passes = |&at: &usize| test(&self.stem(at));
+        if candidates.len() > 1 && candidates.iter().any(passes) {
+            candidates.retain(passes);
+        }
     }
 
     pub(crate) fn file_count(&self) -> usize {
@@ -144,7 +144,7 @@ impl<'a> Matcher<'a> {
     }
 
     /// Why a reference is of no use, in words that follow the place where it stands.
-    pub(crate) fn complaint(&self, reference: &str, found: &Match) -> String {
+    pub(crate) fn failure_reason(&self, reference: &str, found: &Match) -> String {
         match found {
             Match::Several(all) => {
                 let files = examples(all.iter().map(|&at| self.paths[at]));
@@ -179,7 +179,7 @@ mod tests {
             "A.png",
             "a.png",
         ];
-        match Matcher::new(paths.iter().map(|path| path.as_bytes())).find(reference, "") {
+        match Matcher::ignoring_suffix(paths.map(str::as_bytes).into(), 0).find(reference, "") {
             Match::One(at) => vec![at],
             Match::None => Vec::new(),
             Match::Several(all) => all,

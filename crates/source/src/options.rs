@@ -1,12 +1,10 @@
 //! The options that say how to read a tree, and which of them go together.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
 use serde_json::{Value, json};
 use shardpack_runtime::{Error, ErrorExt, Result, printable};
-
-use crate::file_kinds::tidy_extension;
 
 /// How to read a tree. The fields are `pack`'s options. A file or folder is looked for where it is
 /// given, and failing that inside the source.
@@ -49,42 +47,59 @@ pub struct Options {
 
 impl Options {
     pub(crate) fn check(&self) -> Result<()> {
-        let fits = |name: &str| {
-            name.bytes()
-                .all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_' | b'-'))
-        };
-        let mut names = self
-            .with
-            .iter()
-            .map(|(name, _)| name.clone())
-            .chain(self.ext.iter().map(|ext| tidy_extension(ext)));
-        let odd_name =
-            names.find(|name| !(1..=32).contains(&name.len()) || !fits(name) || name == "key");
-        let cause = if let Some(name) = odd_name {
-            format!("{name:?} cannot name a field; use up to 32 small letters, digits, `_` and `-`")
-        } else if self.labels.is_some() && self.label_regex.is_some() {
-            "--labels and --label-regex both give the labels; choose one".into()
-        } else if self.no_labels
-            && (self.label_regex.is_some() || self.label_column.is_some() || self.lists_classes())
-        {
-            "--no-labels cannot go with --label-regex, --label-column or --classes".into()
-        } else if self.with.len() > 200
-            || (1..self.with.len()).any(|at| {
-                self.with[..at]
-                    .iter()
-                    .any(|(name, _)| *name == self.with[at].0)
-            })
-        {
-            "--with takes up to 200 fields, each with a name of its own".into()
-        } else {
-            return Ok(());
-        };
-        Err(Error::usage(cause))
+        let extensions = self.tidy_extensions();
+        let with_names = self.with.iter().map(|(name, _)| name);
+        for name in with_names.chain(&extensions) {
+            if !is_field_name(name) {
+                return Err(Error::usage(format!("{name:?} cannot name a field"))
+                    .remedy("use up to 32 small letters, digits, `_` and `-`"));
+            }
+        }
+        if self.labels.is_some() && self.label_regex.is_some() {
+            let cause = "--labels and --label-regex both give the labels";
+            return Err(Error::usage(cause).remedy("choose one"));
+        }
+        let wants_labels =
+            self.label_regex.is_some() || self.label_column.is_some() || self.lists_classes();
+        if self.no_labels && wants_labels {
+            let cause = "--no-labels cannot go with --label-regex, --label-column or --classes";
+            return Err(Error::usage(cause));
+        }
+        if self.with.len() > 200 || self.repeats_a_field() {
+            let cause = "--with takes up to 200 fields, each with a name of its own";
+            return Err(Error::usage(cause));
+        }
+        Ok(())
+    }
+
+    fn repeats_a_field(&self) -> bool {
+        for (at, (name, _)) in self.with.iter().enumerate() {
+            if self.with[..at].iter().any(|(earlier, _)| earlier == name) {
+                return true;
+            }
+        }
+        false
+    }
+
+    /// Those of `--ext` as the names of fields, however they were typed.
+    pub(crate) fn tidy_extensions(&self) -> Vec<String> {
+        let tidy = |typed: &String| typed.trim().trim_start_matches(['*', '.']).to_lowercase();
+        self.ext.iter().map(tidy).collect()
     }
 
     pub(crate) fn lists_classes(&self) -> bool {
         self.classes.is_some() || !self.class_names.is_empty()
     }
+
+    /// Whether any of the options that say how to read a table is given.
+    pub(crate) fn names_columns(&self) -> bool {
+        self.path_column.is_some() || self.label_column.is_some() || self.label_separator.is_some()
+    }
+}
+
+fn is_field_name(name: &str) -> bool {
+    let is_allowed = |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_' | b'-');
+    (1..=32).contains(&name.len()) && name.bytes().all(is_allowed) && name != "key"
 }
 
 /// What the packer asks of the [`Options`].
@@ -99,30 +114,18 @@ pub trait OptionsExt {
 
 impl OptionsExt for Options {
     fn changes_labels(&self) -> bool {
-        let for_tables = [
-            &self.path_column,
-            &self.label_column,
-            &self.label_separator,
-            &self.label_regex,
-        ];
         self.labels.is_some()
+            || self.label_regex.is_some()
             || self.no_labels
             || self.lists_classes()
-            || for_tables.iter().any(|option| option.is_some())
+            || self.names_columns()
     }
 
     fn recorded(&self) -> Value {
-        let name = |path: &OsString| {
-            let last = Path::new(path)
-                .file_name()
-                .unwrap_or_default()
-                .as_encoded_bytes();
-            printable(last.split(|&byte| byte == b'?').next().unwrap_or_default())
-        };
         let with: Vec<String> = self
             .with
             .iter()
-            .map(|(field, folder)| format!("{field}={}", name(folder)))
+            .map(|(field, folder)| format!("{field}={}", last_part(folder)))
             .collect();
         json!({
             "split": self.split,
@@ -130,16 +133,23 @@ impl OptionsExt for Options {
             "include": self.include,
             "exclude": self.exclude,
             "ext": self.ext,
-            "list": self.list.as_ref().map(name),
+            "list": self.list.as_deref().map(last_part),
             "holdout": self.holdout,
-            "labels": self.labels.as_ref().map(name),
+            "labels": self.labels.as_deref().map(last_part),
             "path_column": self.path_column,
             "label_column": self.label_column,
             "label_separator": self.label_separator,
             "label_regex": self.label_regex,
-            "classes": self.classes.as_ref().map(name),
+            "classes": self.classes.as_deref().map(last_part),
             "no_labels": self.no_labels,
             "with": with,
         })
     }
+}
+
+/// The last part of a path or a URL, without any query.
+fn last_part(path: &OsStr) -> String {
+    let name = Path::new(path).file_name().unwrap_or_default();
+    let mut parts = name.as_encoded_bytes().split(|&byte| byte == b'?');
+    printable(parts.next().unwrap_or_default())
 }

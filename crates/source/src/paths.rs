@@ -27,41 +27,48 @@ pub(crate) fn split_in_name(name: &[u8]) -> Option<String> {
     Some(String::from_utf8_lossy(word).to_lowercase())
 }
 
-/// The split that the innermost such folder of a path speaks of, and the length of the path up to
-/// and including that folder.
-pub(crate) fn split_in_path(path: &[u8]) -> Option<(String, usize)> {
+/// A folder on a path whose name speaks of a split.
+pub(crate) struct SplitFolder {
+    pub(crate) split: String,
+    /// The length of the path up to and including this folder's slash.
+    pub(crate) end: usize,
+}
+
+/// The innermost folder of a path that has a name such as `val` or `val2017`.
+pub(crate) fn split_folder(path: &[u8]) -> Option<SplitFolder> {
     let is_split = |name: &[u8]| {
-        is_split_word(
-            &name[..name
-                .iter()
-                .position(u8::is_ascii_digit)
-                .unwrap_or(name.len())],
-        )
+        let word_end = name.iter().position(u8::is_ascii_digit);
+        is_split_word(&name[..word_end.unwrap_or(name.len())])
     };
     let (name, end) = folders(path).filter(|(name, _)| is_split(name)).last()?;
-    Some((split_in_name(name)?, end))
+    let split = split_in_name(name)?;
+    Some(SplitFolder { split, end })
 }
 
 /// Each folder of a path, with the length of the path up to and including its slash.
 pub(crate) fn folders(path: &[u8]) -> impl Iterator<Item = (&[u8], usize)> {
-    folder(path)
-        .split_inclusive(|&byte| byte == b'/')
-        .scan(0, |end, part| {
-            *end += part.len();
-            Some((&part[..part.len() - 1], *end))
-        })
+    let mut end = 0;
+    let parts = folder(path).split_inclusive(|&byte| byte == b'/');
+    parts.map(move |part| {
+        end += part.len();
+        (&part[..part.len() - 1], end)
+    })
 }
 
 /// A path up to and including its last slash.
 pub(crate) fn folder(path: &[u8]) -> &[u8] {
-    &path[..path
-        .iter()
-        .rposition(|&byte| byte == b'/')
-        .map_or(0, |slash| slash + 1)]
+    match path.iter().rposition(|&byte| byte == b'/') {
+        Some(slash) => &path[..=slash],
+        None => &[],
+    }
+}
+
+pub(crate) fn with_slash(folder: &[u8]) -> Vec<u8> {
+    [folder, b"/"].concat()
 }
 
 /// The folder above a folder that ends in a slash.
-pub(crate) fn above(path: &[u8]) -> &[u8] {
+pub(crate) fn parent(path: &[u8]) -> &[u8] {
     folder(&path[..path.len().saturating_sub(1)])
 }
 
@@ -77,16 +84,29 @@ pub(crate) fn split_extension(path: &[u8]) -> (&[u8], &[u8]) {
     }
 }
 
+pub(crate) fn extension(path: &[u8]) -> &[u8] {
+    split_extension(path).1
+}
+
+pub(crate) fn without_extension(path: &[u8]) -> &[u8] {
+    split_extension(path).0
+}
+
 /// A file's name without its extension.
 pub(crate) fn stem(path: &[u8]) -> &[u8] {
-    split_extension(file_name(path)).0
+    without_extension(file_name(path))
 }
 
 /// The first folder of a path and the rest, unless the path is a bare name.
 pub(crate) fn split_first(path: &[u8]) -> Option<(&[u8], &[u8])> {
-    path.iter()
-        .position(|&byte| byte == b'/')
-        .map(|slash| (&path[..slash], &path[slash + 1..]))
+    let slash = path.iter().position(|&byte| byte == b'/')?;
+    Some((&path[..slash], &path[slash + 1..]))
+}
+
+/// The name of the folder directly below `root` that a path lies in.
+pub(crate) fn folder_below<'a>(root: &[u8], path: &'a [u8]) -> Option<&'a [u8]> {
+    let (name, _) = split_first(path.strip_prefix(root)?)?;
+    Some(name)
 }
 
 /// A name as text. Bytes that are not UTF-8 are written `%E9`.
@@ -104,14 +124,19 @@ pub(crate) fn as_text(name: &[u8]) -> String {
 /// The first few names, and how many more there are.
 pub fn examples(names: impl IntoIterator<Item = impl AsRef<[u8]>>) -> String {
     let mut names = names.into_iter();
-    let first = names
-        .by_ref()
-        .take(5)
-        .map(printable)
-        .collect::<Vec<_>>()
-        .join(", ");
-    match names.count() {
-        0 => first,
-        more => format!("{first} and {more} more"),
+    let mut shown = Vec::new();
+    for name in names.by_ref().take(5) {
+        shown.push(printable(name.as_ref()));
+    }
+    join_examples(shown, names.count())
+}
+
+/// Apart from [`examples`], which is compiled anew for each caller.
+#[inline(never)]
+fn join_examples(shown: Vec<String>, more: usize) -> String {
+    let shown = shown.join(", ");
+    match more {
+        0 => shown,
+        _ => format!("{shown} and {more} more"),
     }
 }

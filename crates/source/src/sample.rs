@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use shardpack_runtime::{Error, ErrorExt, ErrorKind, Result, format_size, printable};
 use shardpack_storage::{EntryKind, Store, StoreExt};
 
+use crate::paths::split_first;
 use crate::{Skip, SkipKind};
 
 /// The files that make one sample.
@@ -44,8 +45,8 @@ pub struct SourceFile {
     pub stamp: u64,
     /// What it is to its sample.
     pub role: Role,
-    /// 0 if it lies in the source. Otherwise it lies in the one of [`crate::Source::folders`] with this number,
-    /// counted from 1, and its path begins with that folder's name.
+    /// 0 if it lies in the source. Otherwise it lies in the one of [`crate::Source::folders`] with
+    /// this number, counted from 1, and its path begins with that folder's name.
     pub folder: u8,
 }
 
@@ -66,7 +67,8 @@ pub enum Role {
 }
 
 impl MadeField {
-    /// The names that there are: for JSON in the order in which they are tried, and for YOLO's empty text.
+    /// The names that there are: for JSON in the order in which they are tried, and for YOLO's
+    /// empty text.
     pub(crate) const NAMES: [&str; 4] = ["json", "meta.json", "meta2.json", "txt"];
 }
 
@@ -80,34 +82,41 @@ impl Hash for MadeField {
 impl Sample {
     /// Skips for its other images, once the file at `bad` has kept it from being packed.
     pub fn left_behind<'a>(&'a self, bad: &'a [u8]) -> impl Iterator<Item = Skip> + 'a {
-        let is_image = |file: &&SourceFile| {
-            matches!(
+        let is_other_image = move |file: &&SourceFile| {
+            let is_image = matches!(
                 file.role,
                 Role::Image | Role::Paired(_) | Role::Companion(_)
-            )
+            );
+            is_image && file.path != bad
         };
-        self.files
-            .iter()
-            .filter(is_image)
-            .filter(move |file| file.path != bad)
-            .map(move |file| {
-                Skip::new(
-                    &file.path,
-                    SkipKind::Unused,
-                    format!("it goes with {}, which is left out", printable(bad)),
-                )
-            })
+        self.files.iter().filter(is_other_image).map(move |file| {
+            let reason = format!("it goes with {}, which is left out", printable(bad));
+            Skip::new(&file.path, SkipKind::Unused, reason)
+        })
     }
 }
 
 impl SourceFile {
-    fn path_in_store(&self) -> &[u8] {
-        crate::paths::split_first(&self.path)
-            .filter(|_| self.folder != 0)
-            .map_or(&self.path, |(_, rest)| rest)
+    /// A file of the source itself, which counts as an image until it is given another role.
+    pub(crate) fn new(path: Vec<u8>, bytes: u64, stamp: u64) -> Self {
+        Self {
+            path,
+            bytes,
+            stamp,
+            role: Role::Image,
+            folder: 0,
+        }
     }
 
-    /// Whether a file system still has it as it was listed. Any other store is the same from everywhere.
+    fn path_in_store(&self) -> &[u8] {
+        match split_first(&self.path) {
+            Some((_, rest)) if self.folder != 0 => rest,
+            _ => &self.path,
+        }
+    }
+
+    /// Whether a file system still has it as it was listed. Any other store is the same from
+    /// everywhere.
     pub fn is_unchanged(&self, store: &Store) -> Result<bool> {
         let listed = EntryKind::File {
             bytes: self.bytes,
@@ -116,8 +125,8 @@ impl SourceFile {
         Ok(store.local_path().is_none() || store.examine(self.path_in_store())? == Some(listed))
     }
 
-    /// Appends the file's bytes to `out`, from the source or from its folder. The inner error says what
-    /// is wrong with this file; the outer one is a failure of the storage.
+    /// Appends the file's bytes to `out`, from the source or from its folder. The inner error says
+    /// what is wrong with this file; the outer one is a failure of the storage.
     pub fn read_into(&self, store: &Store, out: &mut Vec<u8>) -> Result<Result<(), Skip>> {
         let path = self.path_in_store();
         // The store asks for one byte more, to notice a file that has grown.
@@ -133,43 +142,38 @@ impl SourceFile {
         let Err(error) = store.read_into(path, self.bytes, out) else {
             return Ok(Ok(()));
         };
-        let (kind, reason) = match error.kind() {
-            ErrorKind::Data => (
-                SkipKind::Changed,
-                format!("it changed after it was listed: {}", error.message()),
-            ),
+        let changed = |reason: &str| Skip::new(&self.path, SkipKind::Changed, reason);
+        let skip = match error.kind() {
+            ErrorKind::Data => changed(&format!(
+                "it changed after it was listed: {}",
+                error.message()
+            )),
             ErrorKind::NotFound if is_gone(store) => {
-                let error = Error::new(
-                    ErrorKind::Storage,
-                    "it is gone: it was removed or emptied after it was listed",
-                );
-                return Err(error
+                let cause = "it is gone: it was removed or emptied after it was listed";
+                return Err(Error::new(ErrorKind::Storage, cause)
                     .at(store.to_string())
                     .remedy("bring it back, or mount its storage again"));
             }
-            ErrorKind::NotFound => (
-                SkipKind::Changed,
-                "it was removed after it was listed".into(),
-            ),
-            ErrorKind::Denied => (SkipKind::Unreadable, error.message().into()),
-            ErrorKind::Storage if matches!(store.examine(path), Ok(Some(EntryKind::Folder))) => (
-                SkipKind::Changed,
-                "it became a folder after it was listed".into(),
-            ),
+            ErrorKind::NotFound => changed("it was removed after it was listed"),
+            ErrorKind::Denied => Skip::new(&self.path, SkipKind::Unreadable, error.message()),
+            ErrorKind::Storage if matches!(store.examine(path), Ok(Some(EntryKind::Folder))) => {
+                changed("it became a folder after it was listed")
+            }
             _ => return Err(error),
         };
-        Ok(Err(Skip::new(&self.path, kind, reason)))
+        Ok(Err(skip))
     }
 }
 
-/// Whether a folder in the file system is missing, or empty as the place of a mount that has ended is. Leaving out
-/// each of its files as changed would give a part of the dataset for the whole.
+/// Whether a folder in the file system is missing, or empty as the place of a mount that has ended
+/// is. Leaving out each of its files as changed would give a part of the dataset for the whole.
 fn is_gone(store: &Store) -> bool {
+    let Some(root) = store.local_path() else {
+        return false;
+    };
     // The store would list all of a folder, which may hold millions of files.
-    store
-        .local_path()
-        .is_some_and(|root| match std::fs::read_dir(root) {
-            Ok(mut entries) => entries.next().is_none(),
-            Err(error) => error.kind() == std::io::ErrorKind::NotFound,
-        })
+    match std::fs::read_dir(root) {
+        Ok(mut entries) => entries.next().is_none(),
+        Err(error) => error.kind() == std::io::ErrorKind::NotFound,
+    }
 }

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use bincode::config::standard;
 use bytes::Bytes;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::{MadeField, Sample, SourceFile};
@@ -13,6 +14,24 @@ use crate::{MadeField, Sample, SourceFile};
 enum Key {
     InPath(Range<usize>),
     Own(String),
+}
+
+/// A sample as [`Samples`] keeps it, less its made fields.
+#[derive(Serialize, Deserialize)]
+struct Record {
+    key: Key,
+    labels: Vec<u32>,
+    files: Vec<SourceFile>,
+}
+
+/// A whole sample, as it is handed to another process.
+#[derive(Serialize, Deserialize)]
+struct Exported {
+    key: String,
+    labels: Vec<u32>,
+    files: Vec<SourceFile>,
+    /// The name and the bytes of each.
+    made: Vec<(String, Vec<u8>)>,
 }
 
 /// A list of samples. Each is kept as some 45 bytes in one buffer, where a [`Sample`] takes five
@@ -38,9 +57,7 @@ impl Samples {
 
     /// The sample at a position, which must be below [`Self::len`].
     pub fn get(&self, at: usize) -> Sample {
-        let ((key, labels, files), _): ((_, _, Vec<SourceFile>), _) =
-            bincode::serde::decode_from_slice(self.record(at), standard())
-                .expect("`push` wrote it");
+        let Record { key, labels, files } = decode(self.record(at)).expect("`push` wrote it");
         let key = match key {
             Key::InPath(part) => String::from_utf8_lossy(&files[0].path[part]).into(),
             Key::Own(key) => key,
@@ -59,84 +76,47 @@ impl Samples {
     }
 
     /// Adds one at the end.
-    pub fn push(
-        &mut self,
-        Sample {
-            key,
-            labels,
-            files,
-            made,
-        }: Sample,
-    ) {
-        let path = files
-            .first()
-            .and_then(|file| str::from_utf8(&file.path).ok());
-        let key = match path.and_then(|path| path.rfind(&key)) {
-            Some(start) => Key::InPath(start..start + key.len()),
-            None => Key::Own(key),
+    pub fn push(&mut self, sample: Sample) {
+        let record = Record {
+            key: Key::new(sample.key, &sample.files),
+            labels: sample.labels,
+            files: sample.files,
         };
-        bincode::serde::encode_into_std_write((key, labels, files), &mut self.records, standard())
-            .expect("memory takes any value");
-        self.end(made);
+        encode(&record, &mut self.records);
+        self.end_record(sample.made);
     }
 
     /// Adds those at these positions of another list.
     pub fn extend_from(&mut self, other: &Self, positions: impl IntoIterator<Item = usize>) {
         for at in positions {
             self.records.extend_from_slice(other.record(at));
-            self.end(other.made.get(at).cloned().unwrap_or_default());
+            self.end_record(other.made.get(at).cloned().unwrap_or_default());
         }
     }
 
     /// Some of them as bytes, for [`Self::extend_from_bytes`] in the same release.
     pub fn to_bytes(&self, positions: Range<usize>) -> Vec<u8> {
-        let flat = |made: MadeField| (made.name, made.parts.concat());
-        let all = positions.map(|at| self.get(at)).map(
-            |Sample {
-                 key,
-                 labels,
-                 files,
-                 made,
-             }| {
-                (
-                    key,
-                    labels,
-                    files,
-                    Vec::from_iter(made.into_iter().map(flat)),
-                )
-            },
-        );
-        bincode::serde::encode_to_vec(Vec::from_iter(all), standard())
-            .expect("memory takes any value")
+        let all: Vec<Exported> = positions.map(|at| Exported::new(self.get(at))).collect();
+        let mut bytes = Vec::new();
+        encode(&all, &mut bytes);
+        bytes
     }
 
     /// Adds the samples that [`Self::to_bytes`] was called on. Gives `None` for any other bytes.
     pub fn extend_from_bytes(&mut self, bytes: &[u8]) -> Option<()> {
-        type Fields = Vec<(String, Vec<u8>)>;
-        let (all, _): (Vec<(_, _, _, Fields)>, _) =
-            bincode::serde::decode_from_slice(bytes, standard()).ok()?;
-        for (key, labels, files, made) in all {
-            let field = |(name, data): (String, Vec<u8>)| {
-                Some(MadeField {
-                    name: MadeField::NAMES.into_iter().find(|known| *known == name)?,
-                    parts: vec![Bytes::from(data)],
-                })
-            };
-            self.push(Sample {
-                key,
-                labels,
-                files,
-                made: made.into_iter().map(field).collect::<Option<_>>()?,
-            });
+        let all: Vec<Exported> = decode(bytes)?;
+        for exported in all {
+            self.push(exported.into_sample()?);
         }
         Some(())
     }
 
     fn record(&self, at: usize) -> &[u8] {
-        &self.records[at.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[at]]
+        let start = if at == 0 { 0 } else { self.ends[at - 1] };
+        &self.records[start..self.ends[at]]
     }
 
-    fn end(&mut self, made: Vec<MadeField>) {
+    fn end_record(&mut self, made: Vec<MadeField>) {
         if !made.is_empty() {
             self.made.resize(self.len(), Vec::new());
             self.made.push(made);
@@ -147,7 +127,9 @@ impl Samples {
 
 impl Extend<Sample> for Samples {
     fn extend<I: IntoIterator<Item = Sample>>(&mut self, samples: I) {
-        samples.into_iter().for_each(|sample| self.push(sample));
+        for sample in samples {
+            self.push(sample);
+        }
     }
 }
 
@@ -157,4 +139,52 @@ impl FromIterator<Sample> for Samples {
         list.extend(samples);
         list
     }
+}
+
+impl Key {
+    fn new(key: String, files: &[SourceFile]) -> Self {
+        if let Some(image) = files.first()
+            && let Ok(path) = str::from_utf8(&image.path)
+            && let Some(start) = path.rfind(&key)
+        {
+            return Self::InPath(start..start + key.len());
+        }
+        Self::Own(key)
+    }
+}
+
+impl Exported {
+    fn new(sample: Sample) -> Self {
+        let flatten = |field: &MadeField| (field.name.to_owned(), field.parts.concat());
+        Self {
+            key: sample.key,
+            labels: sample.labels,
+            files: sample.files,
+            made: sample.made.iter().map(flatten).collect(),
+        }
+    }
+
+    fn into_sample(self) -> Option<Sample> {
+        let mut made = Vec::new();
+        for (name, data) in self.made {
+            let name = MadeField::NAMES.into_iter().find(|known| *known == name)?;
+            let parts = vec![Bytes::from(data)];
+            made.push(MadeField { name, parts });
+        }
+        Some(Sample {
+            key: self.key,
+            labels: self.labels,
+            files: self.files,
+            made,
+        })
+    }
+}
+
+fn encode(value: &impl Serialize, out: &mut Vec<u8>) {
+    bincode::serde::encode_into_std_write(value, out, standard()).expect("memory takes any value");
+}
+
+fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
+    let (value, _) = bincode::serde::decode_from_slice(bytes, standard()).ok()?;
+    Some(value)
 }

@@ -8,25 +8,23 @@ use unicode_normalization::UnicodeNormalization;
 /// UTF-8 or UTF-16, with or without a byte-order mark; failing those, Windows-1252.
 pub(crate) fn decode(bytes: &[u8]) -> Cow<'_, str> {
     let start = &bytes[..bytes.len().min(512)];
-    let zeros_at = |parity| {
-        4 * start
-            .iter()
-            .skip(parity)
-            .step_by(2)
-            .filter(|&&byte| byte == 0)
-            .count()
-            > start.len()
+    // In UTF-16, every other byte of Latin text is zero.
+    let has_zeros_at = |parity| {
+        let every_other = start.iter().skip(parity).step_by(2);
+        let zeros = every_other.filter(|&&byte| byte == 0).count();
+        4 * zeros > start.len()
     };
-    let (encoding, mark) = match Encoding::for_bom(bytes) {
+    let (encoding, mark_bytes) = match Encoding::for_bom(bytes) {
         Some(marked) => marked,
-        None if zeros_at(1) => (UTF_16LE, 0),
-        None if zeros_at(0) => (UTF_16BE, 0),
+        None if has_zeros_at(1) => (UTF_16LE, 0),
+        None if has_zeros_at(0) => (UTF_16BE, 0),
         None => match str::from_utf8(bytes) {
             Ok(text) => return text.into(),
             Err(_) => (WINDOWS_1252, 0),
         },
     };
-    encoding.decode_without_bom_handling(&bytes[mark..]).0
+    let (text, _) = encoding.decode_without_bom_handling(&bytes[mark_bytes..]);
+    text
 }
 
 /// Without the blanks around it, those that cannot be seen included.
@@ -36,14 +34,18 @@ pub(crate) fn trim(text: &str) -> &str {
     })
 }
 
+/// Without the blanks and the quotation marks around it.
+pub(crate) fn unquote(text: &str) -> &str {
+    trim(text).trim_matches('"')
+}
+
 /// In NFC, so that a name from macOS equals the same name from elsewhere.
-pub(crate) fn composed<'a>(text: impl Into<Cow<'a, str>>) -> Cow<'a, str> {
+pub(crate) fn nfc<'a>(text: impl Into<Cow<'a, str>>) -> Cow<'a, str> {
     let text = text.into();
     if text.is_ascii() {
-        text
-    } else {
-        text.nfc().collect::<String>().into()
+        return text;
     }
+    text.nfc().collect::<String>().into()
 }
 
 /// The lines that are not blank, each with its number, whatever ends them.
@@ -54,15 +56,34 @@ pub(crate) fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> + Clone {
         .filter(|(_, line)| !line.is_empty())
 }
 
+/// The lines of a text file that are not blank, each with its number, however the file was saved.
+pub fn text_lines(bytes: &[u8]) -> Vec<(usize, String)> {
+    lines(&decode(bytes))
+        .map(|(number, line)| (number, line.into()))
+        .collect()
+}
+
 /// `3.0`, `3,00` and `3.000e+00` as `3`. Anything else, `007` too, stays as it is.
 pub(crate) fn without_zero_fraction(text: &str) -> Cow<'_, str> {
     let has_fraction = text.contains('.') || text.ends_with(",0") || text.ends_with(",00");
-    match has_fraction.then(|| text.replace(',', ".").parse::<f64>()) {
-        Some(Ok(number)) if number.fract() == 0.0 && number.abs() < 1e15 => {
-            (number as i64).to_string().into()
-        }
-        _ => text.into(),
+    if has_fraction
+        && let Ok(number) = text.replace(',', ".").parse::<f64>()
+        && number.fract() == 0.0
+        && number.abs() < 1e15
+    {
+        return (number as i64).to_string().into();
     }
+    text.into()
+}
+
+/// A number that can be a class's id, with or without a fraction of zero.
+pub(crate) fn whole_number(text: &str) -> Option<u32> {
+    without_zero_fraction(text).parse().ok()
+}
+
+/// Whether it is a number that can be a class's id, with no fraction.
+pub(crate) fn is_u32(text: &str) -> bool {
+    text.parse::<u32>().is_ok()
 }
 
 #[cfg(test)]

@@ -2,60 +2,53 @@
 
 use shardpack_runtime::Result;
 
-use super::{Layout, folders};
+use super::folders;
+use super::layout::Layout;
 use crate::SourceFile;
-use crate::class_ids::ClassOrder;
-use crate::draft::Draft;
-use crate::paths::{is_one_of, split_extension};
+use crate::builder::{ClassOrder, SourceBuilder};
+use crate::paths::{extension, is_one_of};
+use crate::text::is_u32;
 
 pub(super) const LAYOUT: Layout = Layout {
     name: "captions",
     description: "",
     needs: "a .txt or .caption file beside most images",
-    fits: |draft| Ok(fits(draft)),
+    fits: |builder| Ok(fits(builder)),
     arrange,
 };
 
-fn fits(draft: &Draft<'_>) -> bool {
-    let is_caption =
-        |file: &&SourceFile| is_one_of(&["txt", "caption"], split_extension(&file.path).1);
-    let captions = draft
-        .listing
-        .others
-        .iter()
-        .filter(is_caption)
-        .filter(|file| draft.listing.image_of(file).is_some());
-    2 * captions.count() > draft.fates.len()
+fn fits(builder: &SourceBuilder<'_>) -> bool {
+    let listing = builder.listing;
+    let is_caption = |file: &&SourceFile| {
+        is_one_of(&["txt", "caption"], extension(&file.path)) && listing.image_of(file).is_some()
+    };
+    let captions = listing.others.iter().filter(is_caption).count();
+    2 * captions > builder.image_count()
 }
 
-fn arrange(draft: &mut Draft<'_>) -> Result<()> {
-    folders::arrange(draft)?;
-    let class = |folder: &String| {
-        Some(
-            folder
-                .split_once('_')
-                .filter(|(repeats, _)| repeats.parse::<u32>().is_ok())?
-                .1
-                .to_owned(),
-        )
-    };
-    if let Some(classes) = draft
-        .classes
-        .names
-        .iter()
-        .map(class)
-        .collect::<Option<Vec<String>>>()
-        .filter(|all| !all.is_empty())
+fn arrange(builder: &mut SourceBuilder<'_>) -> Result<()> {
+    folders::arrange(builder)?;
+    if let Some(classes) = without_repeats(&builder.classes.names)
+        && !classes.is_empty()
     {
-        let labelled: Vec<_> = draft
-            .entries()
-            .filter_map(|(image, entry)| Some((image, *entry.sample.labels.first()?)))
+        let labelled: Vec<(usize, u32)> = builder
+            .samples()
+            .filter_map(|(image, sample)| Some((image, *sample.labels.first()?)))
             .collect();
-        draft.relabel(ClassOrder::Sorted);
-        labelled
-            .into_iter()
-            .for_each(|(image, folder)| draft.label(image, &classes[folder as usize]));
+        builder.reset_labels(ClassOrder::Sorted);
+        for (image, folder) in labelled {
+            builder.label(image, &classes[folder as usize]);
+        }
     }
-    draft.source.description += " with captions";
+    builder.source.description += " with captions";
     Ok(())
+}
+
+/// The classes of the folders, if all are named `<repeats>_<class>`.
+fn without_repeats(folders: &[String]) -> Option<Vec<String>> {
+    let class_of = |folder: &String| {
+        let (repeats, class) = folder.split_once('_')?;
+        is_u32(repeats).then(|| class.to_owned())
+    };
+    folders.iter().map(class_of).collect()
 }

@@ -2,16 +2,16 @@
 
 use shardpack_runtime::{Result, printable};
 
-use super::Layout;
-use crate::draft::Draft;
-use crate::paths::{as_text, file_name, folder, split_extension, split_first};
+use super::layout::Layout;
+use crate::builder::SourceBuilder;
+use crate::paths::{as_text, split_first, with_slash, without_extension};
 use crate::{Role, SkipKind};
 
 pub(super) const LAYOUT: Layout = Layout {
     name: "cityscapes",
     description: "Cityscapes",
     needs: "a folder leftImg8bit",
-    fits: |draft| Ok(root(draft).is_some()),
+    fits: |builder| Ok(images_folder(builder).is_some()),
     arrange,
 };
 
@@ -24,82 +24,78 @@ const FIELDS: [(&str, &str); 5] = [
     ("polygons.json", "json"),
 ];
 
-fn root<'a>(draft: &Draft<'a>) -> Option<&'a [u8]> {
-    draft
-        .listing
-        .folders
-        .iter()
-        .filter(|path| file_name(path) == b"leftImg8bit")
-        .map(|path| folder(path))
-        .next_back()
+/// A folder of annotations.
+struct Annotations<'a> {
+    /// `gtFine` or `gtCoarse`.
+    kind: &'static str,
+    path: &'a [u8],
 }
 
-fn arrange(draft: &mut Draft<'_>) -> Result<()> {
-    let (Some(root), listing) = (root(draft), draft.listing) else {
+fn images_folder<'a>(builder: &SourceBuilder<'a>) -> Option<&'a [u8]> {
+    builder.listing.folders_named(b"leftImg8bit").last()
+}
+
+fn arrange(builder: &mut SourceBuilder<'_>) -> Result<()> {
+    let Some(root) = images_folder(builder).map(with_slash) else {
         return Ok(());
     };
-    let images = [root, b"leftImg8bit/"].concat();
+    let listing = builder.listing;
     // The two downloads are often unpacked into folders of their own.
-    let annotations = ["gtFine", "gtCoarse"].map(|kind| {
-        Some((
-            kind,
-            listing
-                .folders
-                .iter()
-                .rfind(|path| file_name(path) == kind.as_bytes())?,
-        ))
-    });
-    for image in draft.open_images(&images) {
-        let below = &draft.path(image)[images.len()..];
+    let mut annotations = Vec::new();
+    for kind in ["gtFine", "gtCoarse"] {
+        if let Some(path) = listing.folders_named(kind.as_bytes()).last() {
+            annotations.push(Annotations { kind, path });
+        }
+    }
+    for image in builder.unassigned(&root) {
+        let below = &builder.path(image)[root.len()..];
         let Some((split, _)) = split_first(below) else {
             continue;
         };
-        let stem = split_extension(below).0;
-        let stem = stem.strip_suffix(b"_leftImg8bit").unwrap_or(stem);
-        draft.add(image, Some(&as_text(split)), images.len() + split.len() + 1);
-        let has_split = |(_, folder): &(&str, &Vec<u8>)| {
-            !listing
-                .images_under(&[folder, &b"/"[..], split, b"/"].concat())
-                .is_empty()
+        builder.add(image, Some(&as_text(split)), root.len() + split.len() + 1);
+        let has_split = |folder: &&Annotations<'_>| {
+            let prefix = [folder.path, b"/", split, b"/"].concat();
+            !listing.images_under(&prefix).is_empty()
         };
-        let Some((kind, folder)) = annotations.into_iter().flatten().find(has_split) else {
-            continue;
-        };
-        let path = |ending: &str| {
-            [
-                folder,
-                &b"/"[..],
-                stem,
-                format!("_{kind}_{ending}").as_bytes(),
-            ]
-            .concat()
-        };
-        let found: Vec<_> = FIELDS
-            .into_iter()
-            .filter_map(|(ending, field)| Some((listing.file(&path(ending))?, field)))
-            .collect();
-        if !found
-            .iter()
-            .any(|(_, field)| matches!(*field, "mask" | "train_ids"))
-        {
-            draft.reject(
-                image,
-                SkipKind::BadPair,
-                format!("it has no mask {}", printable(path(FIELDS[0].0))),
-            );
-            continue;
-        }
-        for (file, field) in found {
-            draft.attach(
-                image,
-                file,
-                if field == "json" {
-                    Role::Field(field.into())
-                } else {
-                    Role::Paired(field.into())
-                },
-            );
+        if let Some(folder) = annotations.iter().find(has_split) {
+            attach_annotations(builder, image, without_extension(below), folder);
         }
     }
     Ok(())
+}
+
+/// `stem` is the image's path from its split's folder on. An image with no mask is rejected.
+fn attach_annotations(
+    builder: &mut SourceBuilder<'_>,
+    image: usize,
+    stem: &[u8],
+    folder: &Annotations<'_>,
+) {
+    let stem = stem.strip_suffix(b"_leftImg8bit").unwrap_or(stem);
+    let path_of = |ending: &str| {
+        let ending = format!("_{}_{ending}", folder.kind);
+        [folder.path, b"/", stem, ending.as_bytes()].concat()
+    };
+    let mut found = Vec::new();
+    for (ending, field) in FIELDS {
+        if let Some(file) = builder.listing.file(&path_of(ending)) {
+            found.push((file, field));
+        }
+    }
+    let has_mask = found
+        .iter()
+        .any(|&(_, field)| matches!(field, "mask" | "train_ids"));
+    if !has_mask {
+        let (mask_ending, _) = FIELDS[0];
+        let reason = format!("it has no mask {}", printable(path_of(mask_ending)));
+        builder.reject(image, SkipKind::BadPair, &reason);
+        return;
+    }
+    for (file, field) in found {
+        let role = match field {
+            "json" => Role::Field(field.into()),
+            _ => Role::Paired(field.into()),
+        };
+        builder.attach(image, file, role);
+    }
 }

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 
 use shardpack_runtime::Result;
 
-use super::Layout;
-use super::lists::{Images, read_words};
-use crate::draft::Draft;
+use super::layout::Layout;
+use super::lists::{ImageFinder, read_lines};
+use crate::builder::SourceBuilder;
 use crate::paths::folder;
 use crate::{SkipKind, SourceFile};
 
@@ -14,27 +14,83 @@ pub(super) const LAYOUT: Layout = Layout {
     name: "cub",
     description: "CUB-200-2011",
     needs: "images.txt, image_class_labels.txt, classes.txt and train_test_split.txt",
-    fits: |draft| Ok(lists(draft).is_some()),
+    fits: |builder| Ok(lists(builder).is_some()),
     arrange,
 };
 
-fn lists<'a>(draft: &Draft<'a>) -> Option<[&'a SourceFile; 4]> {
-    let labels = draft.listing.named("image_class_labels.txt").next()?;
-    let beside = |name: &str| {
-        draft
-            .listing
-            .file(&[folder(&labels.path), name.as_bytes()].concat())
-    };
-    Some([
-        beside("images.txt")?,
+/// Each line of each is a number and a value.
+struct Lists<'a> {
+    paths: &'a SourceFile,
+    labels: &'a SourceFile,
+    classes: &'a SourceFile,
+    splits: &'a SourceFile,
+}
+
+fn lists<'a>(builder: &SourceBuilder<'a>) -> Option<Lists<'a>> {
+    let listing = builder.listing;
+    let labels = listing.named("image_class_labels.txt").next()?;
+    let beside = |name: &str| listing.file(&[folder(&labels.path), name.as_bytes()].concat());
+    Some(Lists {
+        paths: beside("images.txt")?,
         labels,
-        beside("classes.txt")?,
-        beside("train_test_split.txt")?,
-    ])
+        classes: beside("classes.txt")?,
+        splits: beside("train_test_split.txt")?,
+    })
+}
+
+fn arrange(builder: &mut SourceBuilder<'_>) -> Result<()> {
+    let Some(lists) = lists(builder) else {
+        return Ok(());
+    };
+    let labels = without_conflicts(read_pairs(builder, lists.labels)?);
+    let splits = without_conflicts(read_pairs(builder, lists.splits)?);
+    let classes = read_pairs(builder, lists.classes)?;
+    builder.set_classes(classes.iter().map(|(_, name)| name));
+    let classes = without_conflicts(classes);
+
+    let root = [folder(&lists.paths.path), b"images/"].concat();
+    let finder = ImageFinder::new(builder, &root, "line");
+    for line in read_lines(builder, lists.paths, 2)? {
+        let id = &line.words[0];
+        let reference = line.words.get(1).map_or("", String::as_str);
+        let Some(image) = finder.find(builder, reference, lists.paths, line.number) else {
+            continue;
+        };
+        let class = labels.get(id).and_then(|label| classes.get(label));
+        let split = match splits.get(id).map(String::as_str) {
+            Some("1") => Some("train"),
+            Some("0") => Some("test"),
+            _ => None,
+        };
+        if builder.sample(image).is_some() {
+            let reason = "it has several lines in images.txt";
+            builder.reject(image, SkipKind::BadLabel, reason);
+        } else if let (Some(class), Some(split)) = (class, split) {
+            builder.add(image, Some(split), root.len());
+            builder.label(image, class);
+        } else {
+            let reason = format!("the lists give no one class and split for its number {id:?}");
+            builder.reject(image, SkipKind::BadLabel, &reason);
+        }
+    }
+    for image in builder.unassigned(&root) {
+        builder.reject(image, SkipKind::BadLabel, "it has no line in images.txt");
+    }
+    Ok(())
+}
+
+fn read_pairs(builder: &mut SourceBuilder<'_>, list: &SourceFile) -> Result<Vec<(String, String)>> {
+    let mut pairs = Vec::new();
+    for line in read_lines(builder, list, 2)? {
+        if let Ok([number, value]) = <[String; 2]>::try_from(line.words) {
+            pairs.push((number, value));
+        }
+    }
+    Ok(pairs)
 }
 
 /// Leaves out the numbers whose lines disagree.
-fn undisputed(pairs: Vec<(String, String)>) -> HashMap<String, String> {
+fn without_conflicts(pairs: Vec<(String, String)>) -> HashMap<String, String> {
     let mut all: HashMap<String, String> = pairs.iter().cloned().collect();
     for (number, value) in pairs {
         if all.get(&number) != Some(&value) {
@@ -42,65 +98,4 @@ fn undisputed(pairs: Vec<(String, String)>) -> HashMap<String, String> {
         }
     }
     all
-}
-
-fn arrange(draft: &mut Draft<'_>) -> Result<()> {
-    let Some([paths, labels, classes, splits]) = lists(draft) else {
-        return Ok(());
-    };
-    let mut pairs = |file| -> Result<Vec<(String, String)>> {
-        let lines = read_words(draft, file, 2)?.into_iter();
-        Ok(lines
-            .filter_map(|(_, words)| <[String; 2]>::try_from(words).ok())
-            .map(Into::into)
-            .collect())
-    };
-    let (labels, splits) = (undisputed(pairs(labels)?), undisputed(pairs(splits)?));
-    let classes = pairs(classes)?;
-    draft.give_classes(classes.iter().map(|(_, name)| name));
-    let classes = undisputed(classes);
-
-    let root = [folder(&paths.path), b"images/"].concat();
-    let images = Images::under(draft, &root);
-    for (number, words) in read_words(draft, paths, 2)? {
-        let Some(image) = images.find(
-            draft,
-            words.get(1).map_or("", String::as_str),
-            paths,
-            || format!("line {number}"),
-        ) else {
-            continue;
-        };
-        match (
-            labels.get(&words[0]).and_then(|label| classes.get(label)),
-            splits.get(&words[0]).map(String::as_str),
-        ) {
-            _ if draft.sample(image).is_some() => draft.reject(
-                image,
-                SkipKind::BadLabel,
-                "it has several lines in images.txt",
-            ),
-            (Some(class), Some(training @ ("0" | "1"))) => {
-                draft.add(
-                    image,
-                    Some(if training == "1" { "train" } else { "test" }),
-                    root.len(),
-                );
-                draft.label(image, class);
-            }
-            _ => draft.reject(
-                image,
-                SkipKind::BadLabel,
-                format!(
-                    "the lists give no one class and split for its number {:?}",
-                    words[0]
-                ),
-            ),
-        }
-    }
-    draft
-        .open_images(&root)
-        .into_iter()
-        .for_each(|image| draft.reject(image, SkipKind::BadLabel, "it has no line in images.txt"));
-    Ok(())
 }

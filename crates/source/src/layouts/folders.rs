@@ -1,13 +1,15 @@
 //! Folders give the splits and the classes: `[split/][class/]…/image`.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeSet, HashMap};
 
 use shardpack_runtime::{Error, ErrorExt, Result, printable};
 
-use super::Layout;
-use crate::SkipKind;
-use crate::draft::Draft;
-use crate::paths::{as_text, examples, is_container, is_one_of, is_split_word, split_first};
+use super::layout::Layout;
+use crate::builder::SourceBuilder;
+use crate::paths::{
+    as_text, examples, folder_below, folders, is_container, is_one_of, is_split_word, with_slash,
+};
+use crate::{SkipKind, SourceFile};
 
 pub(super) const LAYOUT: Layout = Layout {
     name: "folders",
@@ -26,233 +28,252 @@ pub(super) const CLASSES: Layout = Layout {
 
 const NEVER_CLASSES: [&str; 4] = ["images", "imgs", "jpegimages", "annotations"];
 
-/// Each split's name, unless there is just the one, and its folder with the closing slash.
-type Roots = BTreeMap<Option<String>, Vec<u8>>;
-
-pub(super) fn arrange(draft: &mut Draft<'_>) -> Result<()> {
-    // A download often has everything inside one `data` or `images` folder.
-    let open = draft.open_images(b"");
-    let wrapper = match Vec::from_iter(image_folders(draft, b""))[..] {
-        [only]
-            if is_container(only) && draft.open_images(&with_slash(only)).len() == open.len() =>
-        {
-            with_slash(only)
-        }
-        _ => Vec::new(),
-    };
-    let roots = match split_roots(draft, &wrapper)? {
-        roots if roots.contains_key(&None) && image_folders(draft, &wrapper).len() < 2 => {
-            [(None, Vec::new())].into()
-        }
-        roots => roots,
-    };
-    arrange_roots(draft, &roots);
-    let options = draft.options;
-    let has_other_labels =
-        options.labels.is_some() || options.label_regex.is_some() || options.lists_classes();
-    match draft
-        .classes
-        .names
-        .iter()
-        .find(|name| is_one_of(&NEVER_CLASSES, name.as_bytes()))
-    {
-        Some(name) if !has_other_labels => {
-            let cause = format!(
-                "its folders {} do not look like classes, as one is {name}",
-                examples(&draft.classes.names)
-            );
-            Err(Error::usage(cause).remedy(
-                "pass --layout classes, --no-labels, --labels or --with, or leave some out with --exclude",
-            ))
-        }
-        _ => Ok(()),
-    }
+/// The folder that holds one split.
+struct SplitRoot {
+    /// `None` if the tree has no split folders.
+    split: Option<String>,
+    /// With its closing slash.
+    path: Vec<u8>,
 }
 
-fn arrange_as_classes(draft: &mut Draft<'_>) -> Result<()> {
-    arrange_roots(draft, &[(None, Vec::new())].into());
+type FolderNames<'a> = BTreeSet<&'a [u8]>;
+
+pub(super) fn arrange(builder: &mut SourceBuilder<'_>) -> Result<()> {
+    let top = wrapper_folder(builder);
+    let mut roots = split_roots(builder, &top)?;
+    if roots.is_empty() {
+        let has_classes = image_folders(builder, &top).len() >= 2;
+        let path = if has_classes { top } else { Vec::new() };
+        roots.push(SplitRoot { split: None, path });
+    }
+    arrange_roots(builder, &roots);
+    check_class_names(builder)
+}
+
+fn arrange_as_classes(builder: &mut SourceBuilder<'_>) -> Result<()> {
+    let whole_tree = SplitRoot {
+        split: None,
+        path: Vec::new(),
+    };
+    arrange_roots(builder, &[whole_tree]);
     Ok(())
 }
 
-fn arrange_roots(draft: &mut Draft<'_>, roots: &Roots) {
-    for (split, root) in roots {
-        let root = &inner_root(draft, root);
-        let classes = if draft.options.no_labels {
-            BTreeSet::new()
-        } else {
-            class_folders(draft, root)
-        };
-        let ids: BTreeMap<&[u8], u32> = classes
-            .into_iter()
-            .map(|name| (name, draft.classes.id(&as_text(name))))
-            .collect();
-        for image in draft.open_images(&roots[split]) {
-            let label = draft
-                .path(image)
-                .strip_prefix(&**root)
-                .and_then(split_first)
-                .and_then(|(folder, _)| ids.get(folder));
-            draft
-                .add(image, split.as_deref(), roots[split].len())
-                .into_iter()
-                .for_each(|sample| sample.labels.extend(label.copied()));
+/// A download often has everything inside one `data` or `images` folder. Empty if it has not.
+fn wrapper_folder(builder: &SourceBuilder<'_>) -> Vec<u8> {
+    if let Some(only) = only_image_folder(builder, b"")
+        && is_container(only)
+    {
+        let wrapper = with_slash(only);
+        if builder.unassigned(&wrapper).len() == builder.unassigned(b"").len() {
+            return wrapper;
         }
     }
-    for image in draft.open_images(b"") {
-        draft.reject(
-            image,
-            SkipKind::BadLabel,
-            "it lies outside the split folders; move it into one",
-        );
+    Vec::new()
+}
+
+fn check_class_names(builder: &SourceBuilder<'_>) -> Result<()> {
+    let options = builder.options;
+    if options.labels.is_some() || options.label_regex.is_some() || options.lists_classes() {
+        return Ok(());
     }
-    let splits = if roots.contains_key(&None) {
-        ""
-    } else {
-        "split folders with "
+    let names = &builder.classes.names;
+    let Some(name) = names
+        .iter()
+        .find(|name| is_one_of(&NEVER_CLASSES, name.as_bytes()))
+    else {
+        return Ok(());
     };
-    draft.source.description = format!(
-        "{splits}{}",
-        if draft.classes.names.is_empty() {
-            "images"
-        } else {
-            "class folders"
-        }
-    );
+    let all = examples(names);
+    let cause = format!("its folders {all} do not look like classes, as one is {name}");
+    Err(Error::usage(cause).remedy(
+        "pass --layout classes, --no-labels, --labels or --with, or leave some out with --exclude",
+    ))
 }
 
-/// Where a split's class folders are: in `train/` or, if that holds nothing else, in `train/images/`.
-fn inner_root(draft: &Draft<'_>, root: &[u8]) -> Vec<u8> {
-    match Vec::from_iter(image_folders(draft, root))[..] {
-        [only]
-            if draft.source.layout != CLASSES.name
-                && (is_container(only) || root.strip_suffix(b"/") == Some(only)) =>
-        {
-            [root, only, b"/"].concat()
+fn arrange_roots(builder: &mut SourceBuilder<'_>, roots: &[SplitRoot]) {
+    for root in roots {
+        arrange_split(builder, root);
+    }
+    for image in builder.unassigned(b"") {
+        let reason = "it lies outside the split folders; move it into one";
+        builder.reject(image, SkipKind::BadLabel, reason);
+    }
+    let has_splits = roots.iter().all(|root| root.split.is_some());
+    let has_classes = !builder.classes.names.is_empty();
+    let splits = if has_splits {
+        "split folders with "
+    } else {
+        ""
+    };
+    let content = if has_classes {
+        "class folders"
+    } else {
+        "images"
+    };
+    builder.source.description = format!("{splits}{content}");
+}
+
+fn arrange_split(builder: &mut SourceBuilder<'_>, root: &SplitRoot) {
+    let class_root = class_root(builder, &root.path);
+    let mut ids = HashMap::new();
+    if !builder.options.no_labels {
+        for name in class_folders(builder, &class_root) {
+            ids.insert(name, builder.classes.intern(&as_text(name)));
         }
-        _ => root.to_vec(),
+    }
+    for image in builder.unassigned(&root.path) {
+        let class = folder_below(&class_root, builder.path(image));
+        if let Some(sample) = builder.add(image, root.split.as_deref(), root.path.len())
+            && let Some(&id) = class.and_then(|class| ids.get(class))
+        {
+            sample.labels.push(id);
+        }
     }
 }
 
-fn with_slash(name: &[u8]) -> Vec<u8> {
-    [name, b"/"].concat()
+/// Where a split's class folders are: in `train/` or, if that holds nothing else, in
+/// `train/images/`.
+fn class_root(builder: &SourceBuilder<'_>, root: &[u8]) -> Vec<u8> {
+    if builder.source.layout != CLASSES.name
+        && let Some(only) = only_image_folder(builder, root)
+        && (is_container(only) || root.strip_suffix(b"/") == Some(only))
+    {
+        return [root, only, b"/"].concat();
+    }
+    root.to_vec()
 }
 
 /// The folders directly below `root` in which any of these paths lie.
-fn folders_below<'a>(root: &[u8], paths: impl Iterator<Item = &'a [u8]>) -> BTreeSet<&'a [u8]> {
-    let mut names: Vec<&[u8]> = paths
-        .filter_map(|path| Some(split_first(path.strip_prefix(root)?)?.0))
-        .collect();
-    names.dedup();
-    names.into_iter().collect()
+fn folders_below<'a>(root: &[u8], paths: impl Iterator<Item = &'a [u8]>) -> FolderNames<'a> {
+    let mut names = FolderNames::new();
+    let mut previous = None;
+    for name in paths.filter_map(|path| folder_below(root, path)) {
+        // The paths are sorted, so nearly every one lies where the one before does.
+        if previous != Some(name) {
+            names.insert(name);
+            previous = Some(name);
+        }
+    }
+    names
 }
 
-fn image_folders<'a>(draft: &Draft<'a>, root: &[u8]) -> BTreeSet<&'a [u8]> {
-    folders_below(
-        root,
-        draft
-            .open_images(root)
-            .into_iter()
-            .map(|image| draft.path(image)),
-    )
+fn folders_of_files<'a>(root: &[u8], files: &'a [SourceFile]) -> FolderNames<'a> {
+    folders_below(root, files.iter().map(|file| &*file.path))
+}
+
+/// The folders directly below `root` that hold unassigned images.
+fn image_folders<'a>(builder: &SourceBuilder<'a>, root: &[u8]) -> FolderNames<'a> {
+    let images = builder.unassigned(root).into_iter();
+    folders_below(root, images.map(|image| builder.path(image)))
+}
+
+fn only_image_folder<'a>(builder: &SourceBuilder<'a>, root: &[u8]) -> Option<&'a [u8]> {
+    let names = image_folders(builder, root);
+    if names.len() == 1 {
+        names.first().copied()
+    } else {
+        None
+    }
 }
 
 /// The split that a folder such as `val`, `test1` or `train_images` holds.
 fn split_of(name: &[u8]) -> Option<String> {
-    let (word, rest) = name.split_at(
-        name.iter()
-            .position(|byte| !byte.is_ascii_alphabetic())
-            .unwrap_or(name.len()),
-    );
-    let rest = rest
-        .strip_prefix(b"_")
-        .or_else(|| rest.strip_prefix(b"-"))
-        .unwrap_or(rest);
-    let is_split = is_split_word(word)
-        && (rest.iter().all(u8::is_ascii_digit) || is_container(rest) || rest == b"set");
-    is_split.then(|| as_text(word).to_lowercase())
+    let letters = name.iter().take_while(|byte| byte.is_ascii_alphabetic());
+    let (word, rest) = name.split_at(letters.count());
+    let rest = match rest {
+        [b'_' | b'-', after @ ..] => after,
+        _ => rest,
+    };
+    let has_usual_ending =
+        rest.iter().all(u8::is_ascii_digit) || is_container(rest) || rest == b"set";
+    (is_split_word(word) && has_usual_ending).then(|| as_text(word).to_lowercase())
 }
 
-fn split_roots(draft: &Draft<'_>, top: &[u8]) -> Result<Roots> {
-    let (splits, others): (Vec<&[u8]>, Vec<&[u8]>) = image_folders(draft, top)
+/// The split folders directly below `top`, if it has any, in the order of their splits' names.
+fn split_roots(builder: &SourceBuilder<'_>, top: &[u8]) -> Result<Vec<SplitRoot>> {
+    let (splits, others): (Vec<&[u8]>, Vec<&[u8]>) = image_folders(builder, top)
         .into_iter()
         .partition(|name| split_of(name).is_some());
-    let root = |name: &[u8]| [top, name, b"/"].concat();
-    let nested = |name: &&[u8]| !image_folders(draft, &root(name)).is_empty();
+    let path_of = |name: &[u8]| [top, name, b"/"].concat();
+    let has_folders = |name: &&[u8]| !image_folders(builder, &path_of(name)).is_empty();
     // A lone `train` beside `bus` and `car` is a class, unless it alone has folders within.
     let is_class = |name| {
-        !others.is_empty() && (!nested(name) || others.len() > 2 && others.iter().all(nested))
+        !others.is_empty()
+            && (!has_folders(name) || (others.len() > 2 && others.iter().all(has_folders)))
     };
     if splits.is_empty() || matches!(splits.as_slice(), [only] if is_class(only)) {
-        return Ok([(None, top.to_vec())].into());
+        return Ok(Vec::new());
     }
-    let roots: Roots = splits
-        .iter()
-        .map(|name| (split_of(name), root(name)))
-        .collect();
-    if others.is_empty() && roots.len() == splits.len() {
+    let mut roots: Vec<SplitRoot> = Vec::new();
+    for name in &splits {
+        let split = split_of(name);
+        if let Err(at) = roots.binary_search_by(|root| root.split.cmp(&split)) {
+            let path = path_of(name);
+            roots.insert(at, SplitRoot { split, path });
+        }
+    }
+    let has_one_folder_each = roots.len() == splits.len();
+    if others.is_empty() && has_one_folder_each {
         return Ok(roots);
     }
-    let cause = format!(
-        "its folders could be splits or classes: {}",
-        examples(splits.iter().take(3).chain(&others))
-    );
+    let names = examples(splits.iter().take(3).chain(&others));
+    let cause = format!("its folders could be splits or classes: {names}");
     Err(Error::usage(cause).remedy(
-        "pass --layout classes, leave some out with --exclude, or pack each split by itself, as in `pack SOURCE/val DEST --split val`",
+        "pass --layout classes, leave some out with --exclude, or pack each split by itself, \
+         as in `pack SOURCE/val DEST --split val`",
     ))
 }
 
 /// The class folders of one split. An empty folder counts, so that it keeps the ids of later ones.
-fn class_folders<'a>(draft: &mut Draft<'a>, root: &[u8]) -> BTreeSet<&'a [u8]> {
-    let (listing, with_images) = (draft.listing, image_folders(draft, root));
-    if draft.source.layout != CLASSES.name && with_images.iter().all(|name| is_container(name))
-        || with_images.is_empty()
-    {
-        if let Some(name) = crate::paths::folders(root)
-            .last()
-            .map(|(name, _)| name)
-            .filter(|name| is_container(name))
-        {
-            let name = printable(name);
-            draft.warn(
-                "no-labels",
-                format!(
-                    "{name} is not taken for a class, so the images in {} have no labels",
-                    printable(root)
-                ),
-            );
+fn class_folders<'a>(builder: &mut SourceBuilder<'a>, root: &[u8]) -> FolderNames<'a> {
+    let mut classes = image_folders(builder, root);
+    let are_containers =
+        builder.source.layout != CLASSES.name && classes.iter().all(|name| is_container(name));
+    if classes.is_empty() || are_containers {
+        warn_if_container(builder, root);
+        return FolderNames::new();
+    }
+    let listing = builder.listing;
+    // Excluded images count here: a folder that the options empty is no class.
+    let with_images = folders_of_files(root, &listing.images[listing.images_under(root)]);
+    let with_other_files = folders_of_files(root, &listing.others);
+    let mut empty = Vec::new();
+    let mut not_classes = Vec::new();
+    for path in &listing.folders {
+        let Some(name) = path.strip_prefix(root) else {
+            continue;
+        };
+        if name.contains(&b'/') || with_images.contains(name) {
+            continue;
         }
-        return BTreeSet::new();
+        if with_other_files.contains(name) {
+            not_classes.push(path);
+        } else {
+            empty.push(path);
+            classes.insert(name);
+        }
     }
-    let with_files = folders_below(root, listing.others.iter().map(|file| &*file.path));
-    let left_out = folders_below(
-        root,
-        listing.images[listing.images_under(root)]
-            .iter()
-            .map(|file| &*file.path),
-    );
-    let all = listing
-        .folders
-        .iter()
-        .filter_map(|path| path.strip_prefix(root))
-        .filter(|name| !name.contains(&b'/'));
-    let (no_class, empty): (Vec<&[u8]>, Vec<&[u8]>) = all
-        .filter(|name| !left_out.contains(name))
-        .partition(|name| with_files.contains(name));
-    let shown = |names: &[&[u8]]| examples(names.iter().map(|name| [root, name].concat()));
     if !empty.is_empty() {
-        draft.warn(
-            "empty-class",
-            format!("empty class folders keep their ids: {}", shown(&empty)),
-        );
+        let message = format!("empty class folders keep their ids: {}", examples(empty));
+        builder.warn("empty-class", message);
     }
-    if !no_class.is_empty() {
-        draft.warn(
-            "not-a-class",
-            format!(
-                "folders with files but no images are not classes: {}",
-                shown(&no_class)
-            ),
-        );
+    if !not_classes.is_empty() {
+        let paths = examples(not_classes);
+        let message = format!("folders with files but no images are not classes: {paths}");
+        builder.warn("not-a-class", message);
     }
-    with_images.into_iter().chain(empty).collect()
+    classes
+}
+
+fn warn_if_container(builder: &mut SourceBuilder<'_>, root: &[u8]) {
+    if let Some((name, _)) = folders(root).last()
+        && is_container(name)
+    {
+        let name = printable(name);
+        let root = printable(root);
+        let message =
+            format!("{name} is not taken for a class, so the images in {root} have no labels");
+        builder.warn("no-labels", message);
+    }
 }

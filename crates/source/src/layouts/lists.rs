@@ -2,126 +2,135 @@
 
 use shardpack_runtime::{Result, printable};
 
-use crate::draft::Draft;
+use crate::builder::SourceBuilder;
 use crate::matcher::{Match, Matcher};
 use crate::table::is_known_name;
-use crate::{SkipKind, SourceFile, text};
+use crate::text::{self, unquote};
+use crate::{SkipKind, SourceFile};
 
-const MARKS: [char; 4] = [' ', '\t', ',', ';'];
+const SEPARATORS: [char; 4] = [' ', '\t', ',', ';'];
 
-/// The lines of one of a dataset's own lists, each with its number and cut into at most so many words.
-pub(super) fn read_words(
-    draft: &mut Draft<'_>,
-    file: &SourceFile,
-    most_words: usize,
-) -> Result<Vec<(usize, Vec<String>)>> {
-    let bytes = draft.read(file)?;
-    let text = text::decode(&bytes);
-    let lines = text::lines(&text).filter(|(_, line)| !line.trim_matches(MARKS).is_empty());
-    Ok(lines
-        .map(|(number, line)| (number, words(line, most_words)))
-        .collect())
+pub(super) struct Line {
+    pub(super) number: usize,
+    /// There is at least one.
+    pub(super) words: Vec<String>,
 }
 
-/// Spaces only pad, but two other marks in a row have an empty word between them.
-fn words(mut line: &str, most_words: usize) -> Vec<String> {
-    let bare = |word: &str| text::trim(word).trim_matches('"').to_owned();
-    let mut words = Vec::new();
-    while let Some(end) = line.find(MARKS).filter(|_| words.len() + 1 < most_words) {
-        words.push(bare(&line[..end]));
-        let rest = line[end..].trim_start_matches(' ');
-        line = rest
-            .strip_prefix(MARKS)
-            .unwrap_or(rest)
-            .trim_start_matches(' ');
+/// The lines of one of a dataset's own lists, each cut into at most so many words.
+pub(super) fn read_lines(
+    builder: &mut SourceBuilder<'_>,
+    file: &SourceFile,
+    max_words: usize,
+) -> Result<Vec<Line>> {
+    let bytes = builder.read(file)?;
+    let text = text::decode(&bytes);
+    let mut lines = Vec::new();
+    for (number, line) in text::lines(&text) {
+        if !line.trim_matches(SEPARATORS).is_empty() {
+            let words = split_words(line, max_words);
+            lines.push(Line { number, words });
+        }
     }
-    words.push(bare(line));
+    Ok(lines)
+}
+
+/// Spaces only pad, but two other separators in a row have an empty word between them.
+fn split_words(mut line: &str, max_words: usize) -> Vec<String> {
+    let mut words = Vec::new();
+    while words.len() + 1 < max_words
+        && let Some(end) = line.find(SEPARATORS)
+    {
+        words.push(unquote(&line[..end]).into());
+        let rest = line[end..].trim_start_matches(' ');
+        let rest = rest.strip_prefix(SEPARATORS).unwrap_or(rest);
+        line = rest.trim_start_matches(' ');
+    }
+    words.push(unquote(line).into());
     words
 }
 
-/// Finds the images of one folder by the names that a dataset's own lists give them.
-pub(super) struct Images<'a> {
+/// Finds the images of one folder by the names that one of a dataset's own lists gives them.
+pub(super) struct ImageFinder<'a> {
     first: usize,
     matcher: Matcher<'a>,
+    /// What the lists call an entry, such as `line`.
+    unit: &'static str,
 }
 
-impl<'a> Images<'a> {
-    pub(super) fn under(draft: &Draft<'a>, folder: &[u8]) -> Self {
-        let range = draft.listing.images_under(folder);
+impl<'a> ImageFinder<'a> {
+    pub(super) fn new(builder: &SourceBuilder<'a>, folder: &[u8], unit: &'static str) -> Self {
+        let range = builder.listing.images_under(folder);
         Self {
             first: range.start,
-            matcher: Matcher::new(
-                draft.listing.images[range]
-                    .iter()
-                    .map(|image| &image.path[folder.len()..]),
-            ),
+            matcher: Matcher::new(&builder.listing.images[range], folder.len()),
+            unit,
         }
     }
 
-    /// The image that a line of a list names. If there is none, the line is reported.
+    /// The image that the entry with this number names. If there is none, the entry is reported.
     pub(super) fn find(
         &self,
-        draft: &mut Draft<'_>,
+        builder: &mut SourceBuilder<'_>,
         reference: &str,
         list: &SourceFile,
-        place: impl FnOnce() -> String,
+        number: usize,
     ) -> Option<usize> {
-        match self.matcher.find(reference, "") {
-            Match::One(at) => Some(self.first + at),
-            other => {
-                draft.report(
-                    &list.path,
-                    SkipKind::BadRow,
-                    format!("{}: {}", place(), self.matcher.complaint(reference, &other)),
-                );
-                None
-            }
+        let found = self.matcher.find(reference, "");
+        if let Match::One(at) = found {
+            return Some(self.first + at);
         }
+        let failure = self.matcher.failure_reason(reference, &found);
+        let reason = format!("{} {number}: {failure}", self.unit);
+        builder.report(&list.path, SkipKind::BadRow, reason);
+        None
     }
 }
 
 /// Labels the images of a folder from a list whose lines begin with an image's name and its class.
-/// A header is passed over, with all above it.
 pub(super) fn label_from_list(
-    draft: &mut Draft<'_>,
+    builder: &mut SourceBuilder<'_>,
     folder: &[u8],
     list: &SourceFile,
 ) -> Result<()> {
-    let (images, lines) = (Images::under(draft, folder), read_words(draft, list, 3)?);
-    let names_image = |words: &[String]| images.matcher.find(&words[0], "") != Match::None;
-    let mut above = lines.iter().take_while(|(_, words)| !names_image(words));
-    let first = above
-        .position(|(_, words)| is_known_name(&words[0]))
-        .map_or(0, |header| header + 1);
-    for (number, words) in &lines[first..] {
-        let image = images.find(draft, &words[0], list, || format!("line {number}"));
-        match (image, words.get(1).filter(|class| !class.is_empty())) {
-            (Some(image), Some(class)) => draft.label(image, class),
-            (Some(image), None) if !draft.options.no_labels => {
-                let reason = format!(
-                    "line {number} of {} gives it no class",
-                    printable(&list.path)
-                );
-                draft.reject(image, SkipKind::BadLabel, reason);
-            }
-            _ => {}
+    let finder = ImageFinder::new(builder, folder, "line");
+    let lines = read_lines(builder, list, 3)?;
+    let wants_labels = !builder.options.no_labels;
+    let list_name = printable(&list.path);
+    for Line { number, words } in below_header(&lines, &finder.matcher) {
+        let Some(image) = finder.find(builder, &words[0], list, *number) else {
+            continue;
+        };
+        let class = words.get(1).map_or("", String::as_str);
+        if !class.is_empty() {
+            builder.label(image, class);
+        } else if wants_labels {
+            let reason = format!("line {number} of {list_name} gives it no class");
+            builder.reject(image, SkipKind::BadLabel, &reason);
         }
     }
-    for image in draft
-        .listing
-        .images_under(folder)
-        .filter(|_| !draft.options.no_labels)
-    {
-        let lines = match draft.sample(image).map(|sample| sample.labels.len()) {
-            Some(0) => "no line",
-            Some(2..) => "lines that disagree",
+    if !wants_labels {
+        return Ok(());
+    }
+    for image in builder.listing.images_under(folder) {
+        let reason = match builder.sample(image).map(|sample| sample.labels.len()) {
+            Some(0) => format!("it has no line in {list_name}"),
+            Some(2..) => format!("it has lines that disagree in {list_name}"),
             _ => continue,
         };
-        draft.reject(
-            image,
-            SkipKind::BadLabel,
-            format!("it has {lines} in {}", printable(&list.path)),
-        );
+        builder.reject(image, SkipKind::BadLabel, &reason);
     }
     Ok(())
+}
+
+/// A header is passed over, with all above it. It comes before any line that names an image.
+fn below_header<'l>(lines: &'l [Line], matcher: &Matcher<'_>) -> &'l [Line] {
+    for (at, line) in lines.iter().enumerate() {
+        if matcher.names_file(&line.words[0], "") {
+            break;
+        }
+        if is_known_name(&line.words[0]) {
+            return &lines[at + 1..];
+        }
+    }
+    lines
 }

@@ -1,20 +1,21 @@
 //! A folder of images beside a folder of masks: `images` and `masks`, or `train` and `train_masks`.
 //! The splits' folders may be above or below those.
 
-use std::collections::BTreeSet;
-
 use shardpack_runtime::Result;
 
-use super::Layout;
-use crate::draft::Draft;
-use crate::pairs;
-use crate::paths::{file_name, folder, is_container, is_one_of, split_in_name, split_in_path};
+use super::layout::Layout;
+use crate::builder::SourceBuilder;
+use crate::fields::pairs;
+use crate::paths::{
+    SplitFolder, file_name, folder, folders, is_container, is_one_of, split_folder, split_in_name,
+    with_slash,
+};
 
 pub(super) const LAYOUT: Layout = Layout {
     name: "masks",
     description: "images with masks",
     needs: "a folder such as images beside one such as masks",
-    fits: |draft| Ok(!folder_pairs(draft).is_empty()),
+    fits: |builder| Ok(!folder_pairs(builder).is_empty()),
     arrange,
 };
 
@@ -34,83 +35,95 @@ const MASK_WORDS: [&str; 13] = [
     "annot",
 ];
 
-/// Each folder of images with its folder of masks, both with their closing slashes.
-fn folder_pairs(draft: &Draft<'_>) -> Vec<[Vec<u8>; 2]> {
-    let with_slash = |path: &[u8]| [path, b"/"].concat();
-    let has_images = |path: &[u8]| !draft.open_images(&with_slash(path)).is_empty();
-    let is_container_path = |path: &&Vec<u8>| is_container(file_name(path));
-    let containers: Vec<&Vec<u8>> = draft
-        .listing
-        .folders
-        .iter()
-        .filter(is_container_path)
-        .collect();
-    let images_of = |masks: &Vec<u8>| -> Option<Vec<u8>> {
-        let name = file_name(masks);
-        let cut = name.iter().rposition(|byte| b"_-".contains(byte));
-        let candidates: Vec<Vec<u8>> = if is_one_of(&MASK_WORDS, name) {
-            containers
-                .iter()
-                .filter(|path| folder(path) == folder(masks))
-                .map(|path| path.to_vec())
-                .collect()
-        } else {
-            // Class folders such as `with_mask` have no sibling that the rest of their name stands for.
-            let start = &masks[..masks.len() - name.len()
-                + cut.filter(|&cut| is_one_of(&MASK_WORDS, &name[cut + 1..]))?];
-            ["", "_images", "_image", "_imgs", "-images"]
-                .map(|end| [start, end.as_bytes()].concat())
-                .into()
-        };
-        candidates
-            .into_iter()
-            .find(|images| has_images(images))
-            .filter(|_| has_images(masks))
-    };
-    draft
-        .listing
-        .folders
-        .iter()
-        .filter_map(|masks| Some([with_slash(&images_of(masks)?), with_slash(masks)]))
-        .collect()
+/// Both with their closing slashes.
+struct FolderPair {
+    images: Vec<u8>,
+    masks: Vec<u8>,
 }
 
-fn arrange(draft: &mut Draft<'_>) -> Result<()> {
-    let folders: Vec<_> = folder_pairs(draft)
-        .into_iter()
-        .map(|[images, masks]| (images, pairs::inside(draft, "mask", &masks)))
-        .collect();
-    let mut paired_splits = BTreeSet::new();
-    for (root, masks) in &folders {
-        let images = draft.open_images(root);
-        for &image in &images {
-            let (split, end) = split_in_path(draft.path(image))
-                .or_else(|| Some((split_in_name(root)?, 0)))
-                .unzip();
-            let root_bytes = if folders.len() > 1 && split.is_none() {
-                0
-            } else {
-                root.len().max(end.unwrap_or(0))
-            };
-            draft.add(image, split.as_deref(), root_bytes);
-            paired_splits.insert(split);
+fn folder_pairs(builder: &SourceBuilder<'_>) -> Vec<FolderPair> {
+    let all = &builder.listing.folders;
+    let is_container_path = |path: &&Vec<u8>| is_container(file_name(path));
+    let containers: Vec<&Vec<u8>> = all.iter().filter(is_container_path).collect();
+    let has_images = |folder: &Vec<u8>| !builder.unassigned(folder).is_empty();
+    let mut pairs = Vec::new();
+    for path in all {
+        let mut candidates = possible_image_folders(path, &containers).into_iter();
+        let Some(images) = candidates.find(has_images) else {
+            continue;
+        };
+        let masks = with_slash(path);
+        if has_images(&masks) {
+            pairs.push(FolderPair { images, masks });
         }
-        pairs::pair(draft, masks, &images, root.len());
+    }
+    pairs
+}
+
+/// Where the images could be, if this folder is named as one of masks.
+fn possible_image_folders(masks: &[u8], containers: &[&Vec<u8>]) -> Vec<Vec<u8>> {
+    let name = file_name(masks);
+    if is_one_of(&MASK_WORDS, name) {
+        let siblings = containers
+            .iter()
+            .filter(|path| folder(path) == folder(masks));
+        return siblings.map(|path| with_slash(path)).collect();
+    }
+    // Class folders such as `with_mask` have no sibling that the rest of their name stands for.
+    match name.iter().rposition(|byte| b"_-".contains(byte)) {
+        Some(cut) if is_one_of(&MASK_WORDS, &name[cut + 1..]) => {
+            let path_of = |ending: &&str| [folder(masks), &name[..cut], ending.as_bytes()].concat();
+            let endings = ["/", "_images/", "_image/", "_imgs/", "-images/"];
+            endings.iter().map(path_of).collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
+fn arrange(builder: &mut SourceBuilder<'_>) -> Result<()> {
+    // All masks are set aside first, so that none is taken for an image of another pair.
+    let mut folders = Vec::new();
+    for pair in folder_pairs(builder) {
+        folders.push((pair.images, pairs::inside(builder, "mask", &pair.masks)));
+    }
+    let mut paired_splits = Vec::new();
+    for (root, masks) in &folders {
+        let images = builder.unassigned(root);
+        for &image in &images {
+            let (split, root_bytes) = match split_folder(builder.path(image)) {
+                Some(found) => (Some(found.split), root.len().max(found.end)),
+                None => (split_in_name(root), root.len()),
+            };
+            // Several folders of one split need their names in the keys.
+            let keeps_whole_path = split.is_none() && folders.len() > 1;
+            let root_bytes = if keeps_whole_path { 0 } else { root_bytes };
+            builder.add(image, split.as_deref(), root_bytes);
+            if let Some(split) = split
+                && !paired_splits.contains(&split)
+            {
+                paired_splits.push(split);
+            }
+        }
+        pairs::pair(builder, masks, &images, root.len());
     }
     // A split that comes without masks, such as `test`.
-    for image in draft.open_images(b"") {
-        let path = draft.path(image);
-        let named = || {
-            crate::paths::folders(path).find_map(|(name, end)| Some((split_in_name(name)?, end)))
-        };
-        if let Some((split, end)) =
-            named().filter(|(split, _)| !paired_splits.contains(&Some(split.clone())))
+    for image in builder.unassigned(b"") {
+        if let Some(found) = outermost_split_folder(builder.path(image))
+            && !paired_splits.contains(&found.split)
         {
-            let inner = crate::paths::folders(&path[end..])
-                .next()
-                .filter(|(name, _)| is_container(name));
-            draft.add(image, Some(&split), end + inner.map_or(0, |(_, end)| end));
+            builder.add(image, Some(&found.split), found.end);
         }
     }
     Ok(())
+}
+
+/// The first folder that has a split in its name, together with an `images` folder directly within.
+fn outermost_split_folder(path: &[u8]) -> Option<SplitFolder> {
+    let mut folders = folders(path);
+    let (split, end) = folders.find_map(|(name, end)| Some((split_in_name(name)?, end)))?;
+    let end = match folders.next() {
+        Some((name, inner_end)) if is_container(name) => inner_end,
+        _ => end,
+    };
+    Some(SplitFolder { split, end })
 }

@@ -1,49 +1,54 @@
-//! Tiny-ImageNet: `train/<wnid>/images/`, `val/images/` with `val_annotations.txt`, and `test/images/`.
+//! Tiny-ImageNet: `train/<wnid>/images/`, `val/images/` with `val_annotations.txt`, and
+//! `test/images/`.
 //!
 //! Classes are sorted, as torchvision has them. `--classes wnids.txt` gives that file's order.
 
 use shardpack_runtime::Result;
 
-use super::Layout;
+use super::layout::Layout;
 use super::lists::label_from_list;
 use crate::SourceFile;
-use crate::draft::Draft;
-use crate::paths::{above, as_text, folder, split_first};
+use crate::builder::SourceBuilder;
+use crate::paths::{as_text, folder, folder_below, parent};
 
 pub(super) const LAYOUT: Layout = Layout {
     name: "tiny-imagenet",
     description: "Tiny-ImageNet",
     needs: "val/val_annotations.txt",
-    fits: |draft| Ok(annotations(draft).is_some()),
+    fits: |builder| Ok(annotations(builder).is_some()),
     arrange,
 };
 
-fn annotations<'a>(draft: &Draft<'a>) -> Option<&'a SourceFile> {
-    draft.listing.named("val_annotations.txt").next()
+fn annotations<'a>(builder: &SourceBuilder<'a>) -> Option<&'a SourceFile> {
+    builder.listing.named("val_annotations.txt").next()
 }
 
-fn arrange(draft: &mut Draft<'_>) -> Result<()> {
-    let Some(annotations) = annotations(draft) else {
+fn arrange(builder: &mut SourceBuilder<'_>) -> Result<()> {
+    let Some(annotations) = annotations(builder) else {
         return Ok(());
     };
     let val = folder(&annotations.path);
-    for split in ["train", "test"].into_iter().filter(|_| !val.is_empty()) {
-        let root = [above(val), split.as_bytes(), b"/"].concat();
-        for image in draft.open_images(&root) {
-            draft.add(image, Some(split), root.len());
-            if let Some((class, _)) =
-                split_first(&draft.path(image)[root.len()..]).filter(|_| split == "train")
-            {
-                draft.label(image, &as_text(class));
+    let is_whole_dataset = !val.is_empty();
+    if is_whole_dataset {
+        let train = [parent(val), b"train/"].concat();
+        for image in builder.unassigned(&train) {
+            builder.add(image, Some("train"), train.len());
+            if let Some(class) = folder_below(&train, builder.path(image)) {
+                builder.label(image, &as_text(class));
             }
         }
+        let test = [parent(val), b"test/"].concat();
+        for image in builder.unassigned(&test) {
+            builder.add(image, Some("test"), test.len());
+        }
     }
-    for image in draft.open_images(val) {
-        draft.add(
-            image,
-            Some("val").filter(|_| !val.is_empty() || draft.options.split.is_none()),
-            val.len(),
-        );
+    // Where the source is the `val` folder itself, `--split` may name it.
+    let split = match builder.options.split.as_deref() {
+        Some(given) if !is_whole_dataset => given,
+        _ => "val",
+    };
+    for image in builder.unassigned(val) {
+        builder.add(image, Some(split), val.len());
     }
-    label_from_list(draft, val, annotations)
+    label_from_list(builder, val, annotations)
 }

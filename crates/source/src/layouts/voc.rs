@@ -4,33 +4,43 @@ use std::borrow::Cow;
 
 use shardpack_runtime::Result;
 
-use super::Layout;
-use super::lists::{Images, read_words};
+use super::layout::Layout;
+use super::lists::{ImageFinder, read_lines};
 use crate::Role;
-use crate::draft::Draft;
-use crate::paths::{file_name, folder, split_extension};
+use crate::builder::SourceBuilder;
+use crate::paths::{folder, parent, without_extension};
 
 pub(super) const LAYOUT: Layout = Layout {
     name: "voc",
     description: "Pascal VOC",
     needs: "JPEGImages beside Annotations or SegmentationClass",
-    fits: |draft| Ok(!roots(draft).is_empty()),
+    fits: |builder| Ok(!roots(builder).is_empty()),
     arrange,
 };
 
-/// The folder and the extension of each field.
-const FIELDS: [(&str, &str, Role); 3] = [
-    ("Annotations/", ".xml", Role::Field(Cow::Borrowed("xml"))),
-    (
-        "SegmentationClass/",
-        ".png",
-        Role::Paired(Cow::Borrowed("mask")),
-    ),
-    (
-        "SegmentationObject/",
-        ".png",
-        Role::Paired(Cow::Borrowed("instances")),
-    ),
+/// A field, and where its files lie.
+struct Field {
+    folder: &'static [u8],
+    extension: &'static [u8],
+    role: Role,
+}
+
+const FIELDS: [Field; 3] = [
+    Field {
+        folder: b"Annotations/",
+        extension: b".xml",
+        role: Role::Field(Cow::Borrowed("xml")),
+    },
+    Field {
+        folder: b"SegmentationClass/",
+        extension: b".png",
+        role: Role::Paired(Cow::Borrowed("mask")),
+    },
+    Field {
+        folder: b"SegmentationObject/",
+        extension: b".png",
+        role: Role::Paired(Cow::Borrowed("instances")),
+    },
 ];
 /// An image goes to the first split that lists it. Masks come first: their lists differ from the
 /// others, and a mask of `val` that was trained on would spoil the figure that people report.
@@ -45,68 +55,74 @@ const LISTS: [(&str, &str); 8] = [
     ("Segmentation/test", "test"),
 ];
 
-fn roots<'a>(draft: &Draft<'a>) -> Vec<&'a [u8]> {
-    let has = |root: &[u8], (name, extension, _): &(&str, &str, Role)| {
-        let prefix = [root, name.as_bytes()].concat();
-        draft
-            .listing
-            .files()
-            .any(|file| file.path.starts_with(&prefix) && file.path.ends_with(extension.as_bytes()))
+/// The folders that hold `JPEGImages` and the files of a field.
+fn roots<'a>(builder: &SourceBuilder<'a>) -> Vec<&'a [u8]> {
+    let listing = builder.listing;
+    let has_field = |root: &[u8], field: &Field| {
+        let prefix = [root, field.folder].concat();
+        let mut paths = listing.files().map(|file| &file.path);
+        paths.any(|path| path.starts_with(&prefix) && path.ends_with(field.extension))
     };
-    let roots = draft
-        .listing
-        .folders
-        .iter()
-        .filter(|path| file_name(path) == b"JPEGImages")
-        .map(|path| folder(path));
-    roots
-        .filter(|root| FIELDS.iter().any(|field| has(root, field)))
+    listing
+        .folders_named(b"JPEGImages")
+        .map(folder)
+        .filter(|root| FIELDS.iter().any(|field| has_field(root, field)))
         .collect()
 }
 
-fn arrange(draft: &mut Draft<'_>) -> Result<()> {
-    let (roots, listing) = (roots(draft), draft.listing);
-    for root in &roots {
-        let folder = [root, &b"JPEGImages/"[..]].concat();
+fn arrange(builder: &mut SourceBuilder<'_>) -> Result<()> {
+    let roots = roots(builder);
+    for &root in &roots {
+        let images_folder = [root, b"JPEGImages/"].concat();
         // Several years have images of the same name.
         let root_bytes = if roots.len() > 1 {
-            crate::paths::above(root).len()
+            parent(root).len()
         } else {
-            folder.len()
+            images_folder.len()
         };
-        let (images, mut has_lists) = (Images::under(draft, &folder), false);
-        for (name, split) in LISTS {
-            let Some(list) =
-                listing.file(&[root, format!("ImageSets/{name}.txt").as_bytes()].concat())
-            else {
-                continue;
-            };
-            has_lists = true;
-            for (number, words) in read_words(draft, list, 1)? {
-                if let Some(image) =
-                    images.find(draft, &words[0], list, || format!("line {number}"))
-                {
-                    draft.add(image, Some(split), root_bytes);
-                }
-            }
-        }
-        for image in listing.images_under(&folder) {
+        let has_lists = add_listed_images(builder, root, &images_folder, root_bytes)?;
+        for image in builder.listing.images_under(&images_folder) {
             if !has_lists {
-                draft.add(image, None, root_bytes);
+                builder.add(image, None, root_bytes);
             }
-            let id = split_extension(&draft.path(image)[folder.len()..]).0;
-            for (name, extension, role) in FIELDS
-                .into_iter()
-                .filter(|_| draft.sample(image).is_some())
-                .collect::<Vec<_>>()
-            {
-                if let Some(file) =
-                    listing.file(&[root, name.as_bytes(), id, extension.as_bytes()].concat())
-                {
-                    draft.attach(image, file, role);
-                }
+            if builder.sample(image).is_some() {
+                let id = without_extension(&builder.path(image)[images_folder.len()..]);
+                attach_fields(builder, image, root, id);
             }
         }
     }
     Ok(())
+}
+
+/// Returns whether there are any lists.
+fn add_listed_images(
+    builder: &mut SourceBuilder<'_>,
+    root: &[u8],
+    images_folder: &[u8],
+    root_bytes: usize,
+) -> Result<bool> {
+    let finder = ImageFinder::new(builder, images_folder, "line");
+    let mut has_lists = false;
+    for (name, split) in LISTS {
+        let path = [root, b"ImageSets/", name.as_bytes(), b".txt"].concat();
+        let Some(list) = builder.listing.file(&path) else {
+            continue;
+        };
+        has_lists = true;
+        for line in read_lines(builder, list, 1)? {
+            if let Some(image) = finder.find(builder, &line.words[0], list, line.number) {
+                builder.add(image, Some(split), root_bytes);
+            }
+        }
+    }
+    Ok(has_lists)
+}
+
+fn attach_fields(builder: &mut SourceBuilder<'_>, image: usize, root: &[u8], id: &[u8]) {
+    for field in FIELDS {
+        let path = [root, field.folder, id, field.extension].concat();
+        if let Some(file) = builder.listing.file(&path) {
+            builder.attach(image, file, field.role);
+        }
+    }
 }

@@ -5,99 +5,83 @@ use std::collections::HashSet;
 use shardpack_runtime::{Error, ErrorExt, Result};
 
 use super::headings::{field_of_files, folded, is_label_name, is_path_name, is_split_name};
-use super::label_columns::{self, Labels};
-use super::{Purpose, Table, cell_text, values};
+use super::label_columns::{self, LabelColumns};
+use super::rows::{Table, TableKind, cell_text};
+use super::values;
 use crate::Options;
 use crate::file_kinds::is_image;
 use crate::matcher::{Match, Matcher};
 use crate::paths::{examples, is_split_word};
 
 /// The path column is looked for in so many rows, spread over the table.
-const ROWS_SEEN: usize = 200;
+const SNIFFED_ROWS: usize = 200;
 
 pub(super) struct Columns {
     pub(super) path: usize,
     /// What the files after the first become, if that column may hold lists.
     pub(super) path_field: Option<String>,
-    pub(super) labels: Labels,
+    pub(super) labels: LabelColumns,
     pub(super) split: Option<usize>,
-    /// Those that name further files of the sample, with the field that each becomes.
-    pub(super) files: Vec<(usize, String)>,
+    /// Those that name further files of the sample.
+    pub(super) files: Vec<FileColumn>,
     /// Those that go into the sample's JSON.
-    pub(super) others: Vec<usize>,
+    pub(super) json: Vec<usize>,
+}
+
+pub(super) struct FileColumn {
+    pub(super) column: usize,
+    /// The field that its files become.
+    pub(super) field: String,
 }
 
 impl Columns {
+    /// `folder` is the table's own.
     pub(super) fn find(
         table: &Table,
         matcher: &Matcher<'_>,
         folder: &str,
         options: &Options,
-        purpose: Purpose,
+        kind: TableKind,
     ) -> Result<Self> {
-        let all = || 0..table.columns.len();
-        let of_files = |column: usize| Some((column, field_of_files(&table.columns[column])?));
-        let mut files: Vec<_> = all()
-            .filter(|_| purpose == Purpose::Metadata)
-            .filter_map(of_files)
-            .collect();
-        let names_images = |&column: &usize| {
-            let mut references = table
-                .cells(column)
-                .take(ROWS_SEEN)
-                .flat_map(|cell| values::references(cell).0);
-            references.any(|reference| matcher.find(&reference, folder) != Match::None)
+        let mut files = match kind {
+            TableKind::Metadata => file_columns(table),
+            TableKind::Labels => Vec::new(),
         };
-        let file_columns = || files.iter().map(|(column, _)| *column);
-        let path = match &options.path_column {
-            Some(given) => table.column(given, "--path-column")?,
-            None => file_columns()
-                .find(|&column| table.columns[column] == "file_name")
-                .or_else(|| file_columns().find(names_images))
-                .or_else(|| file_columns().next())
-                .map_or_else(|| path_column(table, matcher, folder), Ok)?,
-        };
-        let path_field = files
-            .extract_if(.., |(column, _)| *column == path)
-            .next()
-            .map(|(_, field)| field);
-        let is_split = |&column: &usize| {
-            is_split_name(&table.columns[column])
-                && options
-                    .label_column
-                    .as_ref()
-                    .is_none_or(|given| folded(given) != folded(&table.columns[column]))
-                && 2 * table
-                    .cells(column)
-                    .filter(|cell| is_split_word(cell_text(cell).as_bytes()))
-                    .count()
-                    > table.rows.len()
-        };
-        let split = all().find(is_split);
-        // A column with no name is a spreadsheet's margin or a data frame's index.
-        let has_content = |column: usize| {
-            !table.columns[column].is_empty() && !table.columns[column].starts_with("Unnamed: ")
-        };
-        let mut others: Vec<usize> = all()
-            .filter(|&column| column != path && Some(column) != split && has_content(column))
-            .collect();
-        others.retain(|column| files.iter().all(|(other, _)| other != column));
-        let labels = if options.no_labels {
-            Labels::None
+        let path = if let Some(given) = &options.path_column {
+            table.column(given, "--path-column")?
+        } else if let Some(file) = main_file_column(table, &files, matcher, folder) {
+            file.column
         } else {
-            label_columns::find(table, &others, options, purpose)?
+            guess_path_column(table, matcher, folder)?
+        };
+        let among_files = files.iter().position(|file| file.column == path);
+        let path_field = among_files.map(|at| files.remove(at).field);
+        let split = (0..table.columns.len()).find(|&column| holds_splits(table, column, options));
+
+        let mut json = table.columns_where(&|column| {
+            let name = &table.columns[column];
+            // A column with no name is a spreadsheet's margin or a data frame's index.
+            let has_name = !name.is_empty() && !name.starts_with("Unnamed: ");
+            let names_files = column == path || files.iter().any(|file| file.column == column);
+            has_name && !names_files && Some(column) != split
+        });
+        let labels = if options.no_labels {
+            LabelColumns::None
+        } else {
+            label_columns::find(table, &json, options, kind)?
         };
         match &labels {
-            Labels::Flags(flags) => others.retain(|column| !flags.contains(column)),
-            // A column that was only guessed to hold labels may be wanted as a target.
-            Labels::Column(column, _)
-                if table.headless
+            LabelColumns::None => {}
+            LabelColumns::Flags(flags) => json.retain(|column| !flags.contains(column)),
+            LabelColumns::One { column, .. } => {
+                // A column that was only guessed to hold labels may be wanted as a target.
+                let is_certain = table.headerless
                     || options.label_column.is_some()
-                    || is_label_name(&table.columns[*column]) =>
-            {
-                others.retain(|other| other != column);
+                    || is_label_name(&table.columns[*column]);
+                if is_certain {
+                    json.retain(|other| other != column);
+                }
             }
-            _ => {}
         }
         Ok(Self {
             path,
@@ -105,74 +89,118 @@ impl Columns {
             labels,
             split,
             files,
-            others,
+            json,
         })
     }
 }
 
-/// The column whose cells name the most different files.
-fn path_column(table: &Table, matcher: &Matcher<'_>, folder: &str) -> Result<usize> {
-    let files_named = |column: usize| {
-        let cells = table
-            .cells(column)
-            .step_by(table.rows.len().div_ceil(ROWS_SEEN))
-            .map(cell_text);
-        cells
-            .filter(|cell| !matches!(matcher.find(cell, folder), Match::None))
-            .collect::<HashSet<_>>()
-            .len()
-    };
-    let counts: Vec<usize> = (0..table.columns.len()).map(files_named).collect();
-    let most = counts.iter().copied().max().unwrap_or(0);
-    let mut likely: Vec<usize> = (0..counts.len())
-        .filter(|&column| most > 0 && 2 * counts[column] > most)
-        .collect();
-    let rank = |&column: &usize| {
-        let has_extensions = table
-            .cells(column)
-            .take(ROWS_SEEN)
-            .any(|cell| is_image(cell_text(cell).as_bytes()));
-        let name = &table.columns[column];
-        (
-            has_extensions,
-            // A bare `id` is as often the row's number.
-            is_path_name(name) && folded(name) != "id",
-            !is_label_name(&table.columns[column]) && !name.is_empty(),
-            table.headless && column == 0,
-        )
-    };
-    let best = likely.iter().map(rank).max();
-    likely.retain(|column| Some(rank(column)) == best);
-    let files = |column| {
-        table
-            .cells(column)
-            .take(ROWS_SEEN)
-            .map(|cell| matcher.find(&cell_text(cell), folder))
-            .collect::<Vec<_>>()
-    };
-    match likely[..] {
-        [first, ref rest @ ..] if rest.iter().all(|&other| files(other) == files(first)) => {
-            Ok(first)
+fn file_columns(table: &Table) -> Vec<FileColumn> {
+    let mut files = Vec::new();
+    for (column, name) in table.columns.iter().enumerate() {
+        if let Some(field) = field_of_files(name) {
+            files.push(FileColumn { column, field });
         }
-        [] => {
-            let (row, paths) = (
-                examples(
-                    table.rows[0]
-                        .cells
-                        .iter()
-                        .map(|cell| cell_text(cell).into_owned()),
-                ),
-                matcher.examples(),
-            );
-            Err(Error::data(format!(
-                "none of its columns names the images: its first row is {row}, and the images are {paths}"
-            ))
-            .remedy("check that it belongs to this source, or pass --path-column"))
-        }
-        _ => Err(Error::usage(format!(
-            "any of its columns {} could name the images",
-            table.list(likely)
-        ))
-        .remedy("choose with --path-column")),
     }
+    files
+}
+
+/// Which of the columns of files names the samples' own images.
+fn main_file_column<'f>(
+    table: &Table,
+    files: &'f [FileColumn],
+    matcher: &Matcher<'_>,
+    folder: &str,
+) -> Option<&'f FileColumn> {
+    let has_plain_name = |file: &&FileColumn| table.columns[file.column] == "file_name";
+    let names_images = |file: &&FileColumn| {
+        table.cells(file.column).take(SNIFFED_ROWS).any(|cell| {
+            let paths = values::references(cell).paths;
+            paths.iter().any(|path| matcher.names_file(path, folder))
+        })
+    };
+    let plain = files.iter().find(has_plain_name);
+    plain
+        .or_else(|| files.iter().find(names_images))
+        .or(files.first())
+}
+
+fn holds_splits(table: &Table, column: usize, options: &Options) -> bool {
+    let name = &table.columns[column];
+    let is_this_column = |given: &str| folded(given) == folded(name);
+    if !is_split_name(name) || options.label_column.as_deref().is_some_and(is_this_column) {
+        return false;
+    }
+    let splits = table
+        .texts(column)
+        .filter(|text| is_split_word(text.as_bytes()));
+    2 * splits.count() > table.rows.len()
+}
+
+/// What speaks for a column as that of the paths. The fields count in this order.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct PathScore {
+    has_extensions: bool,
+    has_path_name: bool,
+    has_other_name_than_label: bool,
+    is_first_of_headerless: bool,
+}
+
+impl PathScore {
+    fn of(table: &Table, column: usize) -> Self {
+        let name = &table.columns[column];
+        let mut texts = table.texts(column).take(SNIFFED_ROWS);
+        Self {
+            has_extensions: texts.any(|text| is_image(text.as_bytes())),
+            // A bare `id` is as often the row's number.
+            has_path_name: is_path_name(name) && folded(name) != "id",
+            has_other_name_than_label: !is_label_name(name) && !name.is_empty(),
+            is_first_of_headerless: table.headerless && column == 0,
+        }
+    }
+}
+
+/// The column whose cells name the most different files.
+fn guess_path_column(table: &Table, matcher: &Matcher<'_>, folder: &str) -> Result<usize> {
+    let step = table.rows.len().div_ceil(SNIFFED_ROWS);
+    let count_files = |column: usize| {
+        let texts = table.cells(column).step_by(step).map(cell_text);
+        let paths: HashSet<_> = texts
+            .filter(|text| matcher.names_file(text, folder))
+            .collect();
+        paths.len()
+    };
+    let counts: Vec<usize> = (0..table.columns.len()).map(count_files).collect();
+    let max_count = counts.iter().copied().max().unwrap_or(0);
+    let mut likely = table.columns_where(&|column| 2 * counts[column] > max_count);
+
+    let score = |&column: &usize| PathScore::of(table, column);
+    let Some(best) = likely.iter().map(score).max() else {
+        return Err(no_path_column(table, matcher));
+    };
+    likely.retain(|column| score(column) == best);
+
+    let files_of = |column: usize| -> Vec<Match> {
+        let texts = table.texts(column).take(SNIFFED_ROWS);
+        texts.map(|text| matcher.find(&text, folder)).collect()
+    };
+    let first = likely[0];
+    if likely[1..]
+        .iter()
+        .all(|&other| files_of(other) == files_of(first))
+    {
+        return Ok(first);
+    }
+    let names = table.names_of(&likely);
+    let cause = format!("any of its columns {names} could name the images");
+    Err(Error::usage(cause).remedy("choose with --path-column"))
+}
+
+fn no_path_column(table: &Table, matcher: &Matcher<'_>) -> Error {
+    let cells = table.rows[0].cells.iter();
+    let row = examples(cells.map(|cell| cell_text(cell).into_owned()));
+    let paths = matcher.examples();
+    let cause = format!(
+        "none of its columns names the images: its first row is {row}, and the images are {paths}"
+    );
+    Error::data(cause).remedy("check that it belongs to this source, or pass --path-column")
 }

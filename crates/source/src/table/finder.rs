@@ -1,130 +1,154 @@
 //! Finds the file that a row names, where several splits may have one of that name.
 
-use super::{Purpose, Row, Table, cell_text};
-use crate::draft::{Draft, Fate};
+use super::rows::{Row, Table, TableKind};
+use crate::builder::SourceBuilder;
 use crate::file_kinds::is_image;
 use crate::listing::position;
 use crate::matcher::{Match, Matcher};
 use crate::paths::{as_text, file_name, folder, split_in_name};
-use crate::{SkipKind, SourceFile};
+use crate::{Listing, SkipKind, SourceFile};
 
-pub(super) struct Finder<'a> {
-    /// The table's path, and its folder as text.
-    path: &'a [u8],
-    beside: String,
+pub(super) struct FileFinder<'a> {
+    matcher: &'a Matcher<'a>,
+    table_path: &'a [u8],
+    table_folder: String,
     unit: &'static str,
-    purpose: Purpose,
+    kind: TableKind,
     split_column: Option<usize>,
     /// The split that the table's name speaks of.
     own_split: Option<String>,
     is_for_training: bool,
-    /// Whether a name that several splits have was taken for the training split's, with nothing to say so.
-    pub(super) took_for_training: bool,
+    /// Whether a name that several splits have was taken for the training split's, with nothing to
+    /// say so.
+    pub(super) assumed_training: bool,
 }
 
-impl<'a> Finder<'a> {
+impl<'a> FileFinder<'a> {
     pub(super) fn new(
-        draft: &Draft<'_>,
-        path: &'a [u8],
+        builder: &SourceBuilder<'_>,
+        matcher: &'a Matcher<'a>,
+        table_path: &'a [u8],
         table: &Table,
         split_column: Option<usize>,
-        purpose: Purpose,
+        kind: TableKind,
     ) -> Self {
-        let own_split = split_in_name(file_name(path));
-        let is_for_training = own_split
-            .as_ref()
-            .is_some_and(|split| split.starts_with("train"))
-            && !as_text(file_name(path)).to_lowercase().contains("test")
-            && draft
-                .entries()
-                .any(|(_, entry)| entry.split.starts_with("train"));
-        let beside = as_text(folder(path));
+        let name = file_name(table_path);
+        let own_split = split_in_name(name);
+        let is_training = |split: &str| split.starts_with("train");
+        let is_for_training = own_split.as_deref().is_some_and(is_training)
+            && !as_text(name).to_lowercase().contains("test")
+            && builder
+                .samples()
+                .any(|(_, sample)| is_training(&sample.split));
         Self {
-            path,
-            beside,
+            matcher,
+            table_path,
+            table_folder: as_text(folder(table_path)),
             unit: table.unit,
-            purpose,
+            kind,
             split_column,
             own_split,
             is_for_training,
-            took_for_training: false,
+            assumed_training: false,
         }
     }
 
     /// The image that a reference in a row names. If there is none, the row is reported.
     pub(super) fn image(
         &mut self,
-        draft: &mut Draft<'_>,
-        matcher: &Matcher<'_>,
+        builder: &mut SourceBuilder<'_>,
         row: &Row,
         reference: &str,
     ) -> Option<usize> {
-        let is_no_field =
-            |image: &usize| !matches!(draft.fates[*image], Fate::Reserved | Fate::Field);
-        let found = match matcher.find(reference, &self.beside) {
-            Match::Several(all) if all.iter().any(is_no_field) => {
-                Vec::from_iter(all.into_iter().filter(is_no_field)).into()
-            }
-            found => found,
-        };
-        let found = match found {
-            Match::One(image) if self.is_of_another_split(draft, image, reference) => Match::None,
-            Match::Several(all) => self
-                .in_own_split(draft, row, &all)
-                .map_or(Match::Several(all), Match::One),
+        let found = match self.find_without_fields(builder, reference) {
+            Match::One(image) if self.is_of_another_split(builder, image, reference) => Match::None,
+            Match::Several(all) => match self.in_own_split(builder, row, &all) {
+                Some(image) => Match::One(image),
+                None => Match::Several(all),
+            },
             found => found,
         };
         if let Match::One(image) = found {
             return Some(image);
         }
-        let complaint = matcher.complaint(reference, &found);
-        draft.report(
-            self.path,
-            SkipKind::BadRow,
-            format!("{} {}: {complaint}", self.unit, row.number),
-        );
+        let failure = self.matcher.failure_reason(reference, &found);
+        let reason = format!("{} {}: {failure}", self.unit, row.number);
+        builder.report(self.table_path, SkipKind::BadRow, reason);
         None
     }
 
     /// The file that is no image, such as a recording, at this path from the table's folder.
-    pub(super) fn other_file<'d>(
+    pub(super) fn other_file<'l>(
         &self,
-        draft: &Draft<'d>,
+        listing: &'l Listing,
         reference: &str,
-    ) -> Option<&'d SourceFile> {
+    ) -> Option<&'l SourceFile> {
         let below = reference.replace('\\', "/");
-        let path = [folder(self.path), below.trim_start_matches("./").as_bytes()].concat();
-        position(&draft.listing.others, &path)
-            .map(|at| &draft.listing.others[at])
-            .filter(|file| !is_image(&file.path))
+        let below = below.trim_start_matches("./");
+        let path = [folder(self.table_path), below.as_bytes()].concat();
+        let file = &listing.others[position(&listing.others, &path)?];
+        (!is_image(&file.path)).then_some(file)
+    }
+
+    /// A mask often has its image's name, so among several matches the fields count only if nothing
+    /// else does.
+    fn find_without_fields(&self, builder: &SourceBuilder<'_>, reference: &str) -> Match {
+        let is_no_field = |&image: &usize| !builder.states[image].is_for_field();
+        match self.matcher.find(reference, &self.table_folder) {
+            Match::Several(mut all) if all.iter().any(is_no_field) => {
+                all.retain(is_no_field);
+                all.into()
+            }
+            found => found,
+        }
     }
 
     /// A row whose file is missing must not label another split's file of that name.
-    fn is_of_another_split(&self, draft: &Draft<'_>, image: usize, reference: &str) -> bool {
-        match (&draft.fates[image], self.purpose) {
-            (_, Purpose::Metadata) => {
-                !draft.path(image).starts_with(folder(self.path)) && !reference.contains("..")
+    fn is_of_another_split(
+        &self,
+        builder: &SourceBuilder<'_>,
+        image: usize,
+        reference: &str,
+    ) -> bool {
+        match self.kind {
+            TableKind::Metadata => {
+                let is_below_table = builder.path(image).starts_with(folder(self.table_path));
+                !is_below_table && !reference.contains("..")
             }
-            (Fate::Sample(entry), _) => {
+            TableKind::Labels => {
                 self.is_for_training
-                    && entry.split.starts_with("test")
+                    && is_in_split(builder, image, "test")
                     && !reference.contains(['/', '\\'])
             }
-            _ => false,
         }
     }
 
     /// Training and test images often have the same names.
-    fn in_own_split(&mut self, draft: &Draft<'_>, row: &Row, images: &[usize]) -> Option<usize> {
+    fn in_own_split(
+        &mut self,
+        builder: &SourceBuilder<'_>,
+        row: &Row,
+        images: &[usize],
+    ) -> Option<usize> {
         let in_row = self
             .split_column
-            .map(|column| cell_text(row.cell(column)).to_lowercase());
+            .map(|column| row.text(column).to_lowercase());
         let named = in_row.as_deref().or(self.own_split.as_deref());
-        let in_split = |image: &usize| matches!(&draft.fates[*image], Fate::Sample(entry) if entry.split.starts_with(named.unwrap_or("train")));
-        let [only] = Vec::from_iter(images.iter().copied().filter(in_split))[..] else {
+        let split = named.unwrap_or("train");
+        let mut found = images
+            .iter()
+            .filter(|&&image| is_in_split(builder, image, split));
+        let first = found.next()?;
+        if found.next().is_some() {
             return None;
-        };
-        self.took_for_training |= named.is_none();
-        Some(only)
+        }
+        self.assumed_training |= named.is_none();
+        Some(*first)
     }
+}
+
+/// Whether an image is a sample of a split whose name begins so.
+fn is_in_split(builder: &SourceBuilder<'_>, image: usize, prefix: &str) -> bool {
+    let sample = builder.sample(image);
+    sample.is_some_and(|sample| sample.split.starts_with(prefix))
 }

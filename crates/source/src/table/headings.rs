@@ -75,10 +75,10 @@ pub(super) fn is_path_name(name: &str) -> bool {
 }
 
 pub(crate) fn is_known_name(name: &str) -> bool {
-    is_path_name(name) || name.len() > 1 && is_label_name(name)
+    is_path_name(name) || (name.len() > 1 && is_label_name(name))
 }
 
-pub(crate) fn is_label_name(name: &str) -> bool {
+pub(super) fn is_label_name(name: &str) -> bool {
     LABEL_NAMES.contains(&&*folded(name))
 }
 
@@ -90,22 +90,17 @@ pub(super) fn is_split_name(name: &str) -> bool {
     SPLIT_NAMES.contains(&&*folded(name))
 }
 
-/// The field that a column of Hugging Face's metadata gives, if its cells name a file or a list of them.
+/// The field that a column of Hugging Face's metadata gives, if its cells name a file or a list of
+/// them.
 pub(super) fn field_of_files(name: &str) -> Option<String> {
-    let (start, default) = match name.strip_suffix("file_name") {
-        Some(start) => (start, "image"),
-        None => (name.strip_suffix("file_names")?, "images"),
-    };
-    let start = if start.is_empty() {
-        start
-    } else {
-        start.strip_suffix('_')?
+    let prefix = match name {
+        "file_name" | "_file_name" => "image",
+        "file_names" | "_file_names" => "images",
+        _ => name
+            .strip_suffix("_file_name")
+            .or(name.strip_suffix("_file_names"))?,
     };
     let plain = |c: char| if c.is_ascii_alphanumeric() { c } else { '_' };
-    let field: String = start.to_lowercase().chars().map(plain).take(32).collect();
-    Some(names::field_name(if field.is_empty() {
-        default
-    } else {
-        &field
-    }))
+    let field: String = prefix.to_lowercase().chars().map(plain).take(32).collect();
+    Some(names::field_name(&field))
 }

@@ -1,20 +1,23 @@
-//! Gathers a table's rows as they are parsed. A row takes ten times its text, so a table for a far larger set of
-//! images than the source has is not held whole.
+//! Gathers a table's rows as they are parsed. A row takes ten times its text, so a table for a far
+//! larger set of images than the source has is not held whole.
 
 use serde_json::Value;
-use shardpack_runtime::format_size;
 use shardpack_runtime::memory::check_available;
+use shardpack_runtime::{Error, ErrorExt, Result, format_size};
 
-use super::{Row, values};
-use crate::matcher::{Match, Matcher};
+use crate::matcher::Matcher;
+use crate::table::rows::Row;
+use crate::table::values;
 
-/// So many more rows than there are files are kept whatever they hold, so that each can be reported.
+/// So many more rows than there are files are kept whatever they hold, so that each can be
+/// reported.
 const MAX_SPARE_ROWS: usize = 100_000;
-/// Memory is asked for after so many cells, and must be enough for as many again and for their JSON.
+/// Memory is asked for after so many cells, and must be enough for as many again and for their
+/// JSON.
 const CELLS_PER_CHECK: usize = 1 << 16;
 const BYTES_PER_CHECK: usize = 64 << 20;
 
-pub(super) struct Sieve<'a> {
+pub(super) struct RowCollector<'a> {
     /// Without it every row is kept.
     matcher: Option<&'a Matcher<'a>>,
     unchecked_cells: usize,
@@ -23,7 +26,7 @@ pub(super) struct Sieve<'a> {
     pub(super) dropped_rows: u64,
 }
 
-impl<'a> Sieve<'a> {
+impl<'a> RowCollector<'a> {
     pub(super) fn new(matcher: Option<&'a Matcher<'a>>) -> Self {
         Self {
             matcher,
@@ -34,7 +37,7 @@ impl<'a> Sieve<'a> {
     }
 
     /// Fails if memory is about to run out.
-    pub(super) fn push(&mut self, row: Row) -> Result<(), String> {
+    pub(super) fn push(&mut self, row: Row) -> Result<()> {
         if let Some(matcher) = self.matcher
             && self.rows.len() >= matcher.file_count() + MAX_SPARE_ROWS
             && !row.cells.iter().any(|cell| names_file(matcher, cell))
@@ -54,19 +57,18 @@ impl<'a> Sieve<'a> {
 }
 
 fn names_file(matcher: &Matcher<'_>, cell: &Value) -> bool {
-    let (references, _) = values::references(cell);
-    references
-        .iter()
-        .any(|reference| matcher.find(reference, "") != Match::None)
+    let paths = values::references(cell).paths;
+    paths.iter().any(|path| matcher.names_file(path, ""))
 }
 
 /// Fails unless the system would grant so much, since a failed allocation aborts the process.
-pub(super) fn check_memory(bytes: usize) -> Result<(), String> {
+pub(super) fn check_memory(bytes: usize) -> Result<()> {
     check_available(bytes as u64).map_err(|_| {
-        format!(
-            "there is not enough memory for its rows, which need {} more; keep only the rows and columns that are \
-             needed, or use a machine or a limit with more memory",
-            format_size(bytes as u64)
+        let size = format_size(bytes as u64);
+        let cause = format!("there is not enough memory for its rows, which need {size} more");
+        Error::data(cause).remedy(
+            "keep only the rows and columns that are needed, \
+             or use a machine or a limit with more memory",
         )
     })
 }

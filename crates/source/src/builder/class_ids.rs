@@ -1,11 +1,12 @@
-//! Class names in the order in which they were met. Labels count in that order until `classes` settles them.
+//! Class names in the order in which they were met. Labels count in that order until
+//! `labels::classes` assigns the final ids.
 
 use std::collections::{BTreeMap, HashMap};
 
 use crate::text;
 
 #[derive(Default)]
-pub(crate) struct Classes {
+pub(crate) struct ClassIds {
     pub(crate) names: Vec<String>,
     ids: HashMap<String, u32>,
     pub(crate) order: ClassOrder,
@@ -24,7 +25,7 @@ pub(crate) enum ClassOrder {
     Numbers,
 }
 
-impl Classes {
+impl ClassIds {
     pub(crate) fn new(order: ClassOrder) -> Self {
         Self {
             order,
@@ -32,17 +33,22 @@ impl Classes {
         }
     }
 
-    /// The label for a name. A name is the same class in NFC and in NFD.
-    pub(crate) fn id(&mut self, name: &str) -> u32 {
+    /// The label for a name, which is added if it is new. A name is the same class in NFC and in
+    /// NFD.
+    pub(crate) fn intern(&mut self, name: &str) -> u32 {
         if let Some(&id) = self.ids.get(name) {
             return id;
         }
-        *self
-            .ids
-            .entry(text::composed(name).into())
-            .or_insert_with(|| {
-                self.names.push(name.into());
-                self.names.len() as u32 - 1
-            })
+        let entry = self.ids.entry(text::nfc(name).into());
+        *entry.or_insert_with(|| {
+            self.names.push(name.into());
+            self.names.len() as u32 - 1
+        })
+    }
+
+    pub(crate) fn intern_all<'a>(&mut self, names: impl IntoIterator<Item = &'a String>) {
+        for name in names {
+            self.intern(name);
+        }
     }
 }

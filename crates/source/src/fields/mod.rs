@@ -1,0 +1,4 @@
+//! Gives samples further files as fields: those beside their images, and those in another folder.
+
+pub(crate) mod pairs;
+pub(crate) mod sidecars;

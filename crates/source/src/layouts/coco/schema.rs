@@ -1,0 +1,101 @@
+//! The parts of a COCO file that are parsed.
+
+use std::fmt;
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use serde_json::value::RawValue;
+use shardpack_runtime::{Error, ErrorExt, Result};
+
+use crate::table::cell_text;
+use crate::text;
+
+#[derive(Deserialize)]
+pub(super) struct Document<'a> {
+    #[serde(borrow)]
+    pub(super) images: Vec<&'a RawValue>,
+    #[serde(borrow, default)]
+    pub(super) annotations: Vec<&'a RawValue>,
+    #[serde(default)]
+    pub(super) categories: Vec<Category>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Category {
+    pub(super) id: Id,
+    pub(super) name: String,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Image {
+    pub(super) id: Id,
+    pub(super) file_name: String,
+}
+
+/// The two members of an annotation that tie it to the rest.
+#[derive(Deserialize)]
+pub(super) struct Links {
+    pub(super) image_id: Id,
+    pub(super) category_id: Option<Id>,
+}
+
+/// Tools write the same id as `7`, `7.0` and `"7"`.
+#[derive(Deserialize, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[serde(from = "Value")]
+pub(super) enum Id {
+    Number(i64),
+    Text(Box<str>),
+}
+
+impl From<Value> for Id {
+    fn from(value: Value) -> Self {
+        if let Some(number) = value.as_i64() {
+            return Self::Number(number);
+        }
+        let text = cell_text(&value);
+        let digits = match value {
+            Value::Number(_) => text::without_zero_fraction(&text),
+            _ => text.as_ref().into(),
+        };
+        match digits.parse::<i64>() {
+            // `"007"` is another id than `7`.
+            Ok(number) if number.to_string() == digits => Self::Number(number),
+            _ => Self::Text(text.into()),
+        }
+    }
+}
+
+impl fmt::Display for Id {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Number(number) => number.fmt(f),
+            Self::Text(text) => write!(f, "{text:?}"),
+        }
+    }
+}
+
+pub(super) fn parse_document(bytes: &[u8]) -> Result<Document<'_>> {
+    // `from_slice` would have the whole parser compiled a second time.
+    let text = str::from_utf8(bytes).map_err(|error| invalid(&error))?;
+    serde_json::from_str(text).map_err(|error| invalid(&error))
+}
+
+/// The parser counts lines from the record's start, so its error is told by the record's number
+/// instead.
+pub(super) fn parse_record<T: DeserializeOwned>(
+    record: &RawValue,
+    kind: &str,
+    at: usize,
+) -> Result<T> {
+    serde_json::from_str(record.get()).map_err(|error| {
+        let error = error.to_string();
+        let (cause, _) = error.rsplit_once(" at line ").unwrap_or((&error, ""));
+        invalid(&format!("{kind} {}: {cause}", at + 1))
+    })
+}
+
+fn invalid(cause: &dyn fmt::Display) -> Error {
+    Error::data(format!("it is not valid COCO: {cause}"))
+        .remedy("to pack the images without it, pass --layout folders")
+}

@@ -1,0 +1,165 @@
+//! The YAML file of a YOLO dataset, as Ultralytics reads it.
+
+use shardpack_format::limits;
+use shardpack_runtime::{Error, ErrorExt, Result};
+use yaml_rust2::parser::{Event, Parser};
+use yaml_rust2::{ScanError, Yaml, YamlLoader};
+
+use crate::builder::{ClassIds, SourceBuilder};
+use crate::{SourceFile, text};
+
+/// The keys that name a split, each with the name of that split.
+const SPLITS: [(&str, &str); 4] = [
+    ("train", "train"),
+    ("val", "val"),
+    ("validation", "val"),
+    ("test", "test"),
+];
+const MAX_BYTES: u64 = 16 << 20;
+const MAX_DEPTH: usize = 64;
+
+pub(super) struct Settings {
+    pub(super) classes: Vec<String>,
+    /// What the places count from.
+    pub(super) root: String,
+    /// A split, and a folder or a list of its images.
+    pub(super) places: Vec<(&'static str, String)>,
+}
+
+/// Gives `None` for a file that has no classes.
+pub(super) fn read(builder: &mut SourceBuilder<'_>, file: &SourceFile) -> Result<Option<Settings>> {
+    if file.bytes > MAX_BYTES {
+        let cause = "it is larger than the limit of 16 MiB for YAML";
+        return Err(Error::data(cause));
+    }
+    let yaml = parse(&builder.read(file)?)?;
+    let Some(classes) = class_names(&yaml)? else {
+        return Ok(None);
+    };
+    let mut places = Vec::new();
+    for (key, split) in SPLITS {
+        let values = match &yaml[key] {
+            Yaml::Array(several) => several,
+            one => std::slice::from_ref(one),
+        };
+        for place in values.iter().filter_map(Yaml::as_str) {
+            places.push((split, place.into()));
+        }
+    }
+    let root = yaml["path"].as_str().unwrap_or_default().into();
+    Ok(Some(Settings {
+        classes,
+        root,
+        places,
+    }))
+}
+
+/// `names` lists the classes, `nc` counts them, and either is enough.
+fn class_names(yaml: &Yaml) -> Result<Option<Vec<String>>> {
+    let count = as_number(&yaml["nc"]);
+    let numbered = match (&yaml["names"], count) {
+        (Yaml::Array(names), _) => (0..).map(Some).zip(names.iter().map(as_word)).collect(),
+        (Yaml::Hash(names), _) => names
+            .iter()
+            .map(|(id, name)| (as_number(id), as_word(name)))
+            .collect(),
+        // A model's settings have `nc` too, but no split.
+        (_, Some(count)) if !yaml["train"].is_badvalue() => {
+            return numbers_as_names(count).map(Some);
+        }
+        _ => return Ok(None),
+    };
+    let names = in_order(numbered)?;
+    if let Some(count) = count
+        && count as usize != names.len()
+    {
+        let cause = format!("its nc is {count}, but it has {} names", names.len());
+        return Err(Error::data(cause).remedy("mend one of them"));
+    }
+    Ok(Some(names))
+}
+
+fn numbers_as_names(count: u32) -> Result<Vec<String>> {
+    if count as usize > limits::CLASSES {
+        let cause = format!("its nc is above the limit of {} classes", limits::CLASSES);
+        return Err(Error::data(cause));
+    }
+    Ok((0..count).map(|id| id.to_string()).collect())
+}
+
+/// Fails unless each id from 0 on has a name of its own.
+fn in_order(mut numbered: Vec<(Option<u32>, Option<String>)>) -> Result<Vec<String>> {
+    numbered.sort_unstable();
+    let mut classes = ClassIds::default();
+    for (expected, (id, name)) in (0..).zip(numbered) {
+        if id != Some(expected) {
+            return Err(Error::data(format!(
+                "its names must be numbered from 0 with no gap or repeat, \
+                 and class {expected} is not"
+            )));
+        }
+        let name = name.unwrap_or_default();
+        if name.is_empty() {
+            return Err(Error::data(format!("its class {expected} has no name")));
+        }
+        if classes.intern(&name) != expected {
+            return Err(Error::data(format!("it has the name {name:?} twice")));
+        }
+    }
+    Ok(classes.names)
+}
+
+fn as_word(value: &Yaml) -> Option<String> {
+    match value {
+        Yaml::String(text) | Yaml::Real(text) => Some(text.clone()),
+        Yaml::Integer(number) => Some(number.to_string()),
+        Yaml::Boolean(word) => Some(word.to_string()),
+        _ => None,
+    }
+}
+
+fn as_number(value: &Yaml) -> Option<u32> {
+    text::whole_number(&as_word(value)?)
+}
+
+fn parse(bytes: &[u8]) -> Result<Yaml> {
+    let text = text::decode(bytes);
+    let text = text.trim_end_matches('\u{1a}');
+    // Any other YAML file is none of our business, valid or not.
+    let has_key = |key: &str| text.lines().any(|line| line.starts_with(key));
+    let may_have_classes = text.contains("names") || (has_key("nc:") && has_key("train:"));
+    if !may_have_classes {
+        return Ok(Yaml::Null);
+    }
+    check_events(text)?;
+    let documents = YamlLoader::load_from_str(text).map_err(invalid)?;
+    Ok(documents.into_iter().next().unwrap_or(Yaml::Null))
+}
+
+/// Aliases can multiply a small file without end, so the events are looked at before anything is
+/// built.
+fn check_events(text: &str) -> Result<()> {
+    let mut parser = Parser::new_from_str(text);
+    let mut depth = 0;
+    loop {
+        let (event, _) = parser.next_token().map_err(invalid)?;
+        match event {
+            Event::StreamEnd => return Ok(()),
+            Event::Alias(_) => {
+                let cause = "it uses a YAML alias, which is not read";
+                return Err(Error::data(cause).remedy("write the value out"));
+            }
+            Event::SequenceStart(..) | Event::MappingStart(..) => depth += 1,
+            Event::SequenceEnd | Event::MappingEnd => depth -= 1,
+            _ => {}
+        }
+        if depth > MAX_DEPTH {
+            let cause = format!("it nests deeper than the limit of {MAX_DEPTH}");
+            return Err(Error::data(cause));
+        }
+    }
+}
+
+fn invalid(error: ScanError) -> Error {
+    Error::data(format!("it is not valid YAML: {error}"))
+}

@@ -1,0 +1,142 @@
+//! `--include`, `--exclude`, `--list` and `--split`: which images may become samples.
+
+use std::ffi::OsStr;
+
+use globset::{Glob, GlobSet};
+use shardpack_runtime::{Error, ErrorExt, Result, printable};
+
+use crate::builder::{ImageState, SourceBuilder};
+use crate::matcher::{Match, Matcher};
+use crate::paths::{as_text, examples, folder};
+use crate::{SkipKind, text};
+
+/// Excludes the images that `--include`, `--exclude` and `--list` leave out. Fails if that is all.
+pub(crate) fn filter_images(builder: &mut SourceBuilder<'_>) -> Result<()> {
+    let mut wanted = wanted_by_patterns(builder)?;
+    if let Some(list) = &builder.options.list {
+        let listed = wanted_by_list(builder, list)?;
+        for (wanted, listed) in wanted.iter_mut().zip(listed) {
+            *wanted &= listed;
+        }
+    }
+    for (state, wanted) in builder.states.iter_mut().zip(wanted) {
+        if !wanted && state.is_unassigned() {
+            *state = ImageState::Excluded;
+        }
+    }
+    if builder.states.iter().any(ImageState::is_unassigned) {
+        return Ok(());
+    }
+    let skipped = &builder.source.skipped;
+    let cause = match skipped.iter().find(|skip| skip.kind == SkipKind::BadRow) {
+        Some(skip) => format!("no line of --list names an image ({})", skip.reason),
+        None => "--include, --exclude, --list and --with leave no image to pack".into(),
+    };
+    Err(Error::usage(cause).at(builder.store.to_string()))
+}
+
+fn wanted_by_patterns(builder: &mut SourceBuilder<'_>) -> Result<Vec<bool>> {
+    let options = builder.options;
+    let mut wanted = vec![options.include.is_empty(); builder.image_count()];
+    for pattern in &options.include {
+        let images = matching(builder, pattern)?;
+        if images.is_empty() {
+            let cause = format!("--include {pattern:?} matches no image");
+            let example = printable(builder.path(0));
+            let remedy = format!("it is matched with paths below the source, such as {example}");
+            return Err(Error::usage(cause).remedy(remedy));
+        }
+        for image in images {
+            wanted[image] = true;
+        }
+    }
+    for pattern in &options.exclude {
+        let images = matching(builder, pattern)?;
+        if images.is_empty() {
+            let message = format!("--exclude {pattern:?} matches no image");
+            builder.warn("idle-pattern", message);
+        }
+        for image in images {
+            wanted[image] = false;
+        }
+    }
+    Ok(wanted)
+}
+
+fn wanted_by_list(builder: &mut SourceBuilder<'_>, given: &OsStr) -> Result<Vec<bool>> {
+    let (path, bytes) = builder.read_option(given)?;
+    if text::trim(&text::decode(&bytes)).is_empty() {
+        let cause = "it is empty, where --list expects an image a line";
+        return Err(Error::usage(cause).at(printable(&path)));
+    }
+    let mut wanted = vec![false; builder.image_count()];
+    for image in listed_images(builder, &path, &bytes) {
+        wanted[image] = true;
+    }
+    Ok(wanted)
+}
+
+/// Drops the splits that `--split` does not name.
+pub(crate) fn filter_splits(builder: &mut SourceBuilder<'_>) -> Result<()> {
+    let Some(only) = builder.options.split.as_deref() else {
+        return Ok(());
+    };
+    let splits = builder.split_names();
+    if !splits.is_empty() && !splits.contains(only) {
+        let names: Vec<&str> = splits.iter().map(|name| &**name).collect();
+        let cause = format!("its splits are {}, and none is {only:?}", examples(&names));
+        return Err(Error::usage(cause)
+            .suggest(only, names)
+            .at(builder.store.to_string())
+            .remedy("leave out --split, or give one split's folder as the source"));
+    }
+    for state in &mut builder.states {
+        if state.sample().is_some_and(|sample| *sample.split != *only) {
+            *state = ImageState::Dropped;
+        }
+    }
+    Ok(())
+}
+
+fn matching(builder: &SourceBuilder<'_>, pattern: &str) -> Result<Vec<usize>> {
+    let globs = globs_of(pattern)
+        .map_err(|error| Error::usage(format!("{pattern:?} is not a glob: {}", error.kind())))?;
+    let matches = |&image: &usize| globs.is_match(as_text(builder.path(image)));
+    Ok((0..builder.image_count()).filter(matches).collect())
+}
+
+/// A pattern takes in all below a folder that it matches. One with no slash may match at any depth.
+fn globs_of(pattern: &str) -> Result<GlobSet, globset::Error> {
+    let bare = pattern.trim_start_matches("./").trim_matches('/');
+    let is_anchored = bare.contains('/') || pattern.starts_with(['/', '.']);
+    let prefixes: &[&str] = if is_anchored { &[""] } else { &["", "**/"] };
+    let mut globs = GlobSet::builder();
+    for prefix in prefixes {
+        globs.add(Glob::new(&format!("{prefix}{bare}"))?);
+        globs.add(Glob::new(&format!("{prefix}{bare}/**"))?);
+    }
+    globs.build()
+}
+
+/// The images that a file names, one a line. Lines that name none are reported.
+pub(crate) fn listed_images(
+    builder: &mut SourceBuilder<'_>,
+    list_path: &[u8],
+    bytes: &[u8],
+) -> Vec<usize> {
+    let text = text::decode(bytes);
+    let list_folder = as_text(folder(list_path));
+    let matcher = Matcher::new(&builder.listing.images, 0);
+    let mut images = Vec::new();
+    for (number, line) in text::lines(&text) {
+        match matcher.find(line.trim_matches('"'), &list_folder) {
+            Match::One(image) => images.push(image),
+            Match::None if line.starts_with('#') => {}
+            other => {
+                let reason = format!("line {number}: {}", matcher.failure_reason(line, &other));
+                builder.report(list_path, SkipKind::BadRow, reason);
+            }
+        }
+    }
+    images
+}
