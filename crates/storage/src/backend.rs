@@ -1,16 +1,17 @@
-//! What each kind of storage provides. Paths are relative to the store, with `/` between the
-//! parts; they are bytes because a local file's name need not be UTF-8.
+//! What each kind of storage provides. Paths are bytes, relative to the store, with `/` between the
+//! parts.
 
 use std::hash::{BuildHasher, RandomState};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::time::Instant;
 
 use bytes::Bytes;
 use shardpack_runtime::limits::cores;
 use shardpack_runtime::{Error, ErrorExt, Progress, Result};
 
-use crate::store::if_found;
-use crate::{Naming, errors};
+use crate::Naming;
+use crate::errors::{self, if_found};
 
 /// Something found in a store.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -42,12 +43,15 @@ pub enum EntryKind {
 
 /// A file open for reading.
 pub trait File: Send + Sync {
-    /// Exactly the bytes of a range. Fails with [`shardpack_runtime::ErrorKind::Data`] if the file ends before it does.
+    /// Exactly the bytes of a range. Fails with [`shardpack_runtime::ErrorKind::Data`] if the file
+    /// ends before it does.
     fn read(&self, range: Range<u64>) -> Result<Bytes>;
 
-    /// As [`Self::read`], after the bytes that `out` holds. After a failure `out` may have gained some.
+    /// As [`Self::read`], after the bytes that `out` holds. After a failure `out` may have gained
+    /// some.
     fn read_onto(&self, range: Range<u64>, out: &mut Vec<u8>) -> Result<()> {
-        self.read(range).map(|bytes| out.extend_from_slice(&bytes))
+        out.extend_from_slice(&self.read(range)?);
+        Ok(())
     }
 
     /// The whole file mapped into memory, where that is safe.
@@ -76,7 +80,7 @@ pub trait Sink: Send {
 /// Says whether a path is worth looking at or into.
 pub type Filter<'a> = &'a (dyn Fn(&[u8]) -> bool + Sync);
 
-/// The methods are those of [`crate::Store`], which documents them and names the file in errors.
+/// The methods are those of [`crate::StoreExt`], which documents them and names the file in errors.
 /// A back end that can only be read leaves out those that write.
 ///
 /// It is public for the other shardpack crates, and may change with any release.
@@ -85,18 +89,23 @@ pub trait Backend: Send + Sync {
     fn local_path(&self) -> Option<&Path> {
         None
     }
+
     /// [`Self::local_path`] with its links resolved.
     fn real_path(&self) -> Option<PathBuf> {
         None
     }
+
     fn naming(&self) -> Naming {
         Naming::Any
     }
+
     /// The same for every URL of one folder, and ending in `/`.
     fn address(&self) -> Option<&str> {
         None
     }
+
     fn is_remote(&self) -> bool;
+
     fn concurrency(&self) -> usize {
         if self.is_remote() {
             128
@@ -104,56 +113,71 @@ pub trait Backend: Send + Sync {
             (4 * cores()).min(64)
         }
     }
+
     fn unique_name(&self) -> String {
-        format!(
-            "{:016x}",
-            RandomState::new().hash_one((std::process::id(), std::time::Instant::now()))
-        )
+        let unique = (std::process::id(), Instant::now());
+        format!("{:016x}", RandomState::new().hash_one(unique))
     }
+
     fn renames(&self) -> bool {
         false
     }
+
     fn writes_whole(&self) -> bool {
         false
     }
+
     fn names(&self, folder: &[u8]) -> Result<Vec<Vec<u8>>>;
+
     fn walk(
         &self,
         threads: usize,
         wanted: Filter<'_>,
         progress: &dyn Progress,
     ) -> Result<Vec<Entry>>;
+
     fn size(&self, path: &[u8]) -> Result<u64>;
+
     fn examine(&self, path: &[u8]) -> Result<EntryKind> {
-        self.size(path)
-            .map(|bytes| EntryKind::File { bytes, stamp: 0 })
+        let bytes = self.size(path)?;
+        Ok(EntryKind::File { bytes, stamp: 0 })
     }
+
     fn open(&self, path: &[u8], bytes: u64, name: String) -> Result<Box<dyn File>>;
-    fn read(&self, path: &[u8], most_bytes: u64) -> Result<Vec<u8>> {
-        let (bytes, mut content) = (self.size(path)?, Vec::new());
-        if bytes > most_bytes {
-            return Err(errors::too_large(bytes, most_bytes));
+
+    fn read(&self, path: &[u8], max_bytes: u64) -> Result<Vec<u8>> {
+        let bytes = self.size(path)?;
+        if bytes > max_bytes {
+            return Err(errors::too_large(bytes, max_bytes));
         }
-        self.read_into(path, bytes, &mut content).map(|()| content)
+        let mut content = Vec::new();
+        self.read_into(path, bytes, &mut content)?;
+        Ok(content)
     }
+
     fn read_into(&self, path: &[u8], bytes: u64, out: &mut Vec<u8>) -> Result<()>;
 
     fn check_writable(&self) -> Result<()> {
         read_only()
     }
+
     fn create(&self, _path: &[u8], _name: String) -> Result<Box<dyn Sink>> {
         read_only()
     }
+
     fn overwrite(&self, path: &[u8], name: String) -> Result<Box<dyn Sink>> {
         if_found(self.remove(path))?;
         self.create(path, name)
     }
+
     fn check_creatable(&self, _path: &[u8]) -> Result<()> {
         read_only()
     }
+
     fn rename(&self, _from: &[u8], _to: &[u8]) -> Result<()> {
         read_only()
     }
+
     fn replace(
         &self,
         _path: &[u8],
@@ -163,15 +187,19 @@ pub trait Backend: Send + Sync {
     ) -> Result<()> {
         read_only()
     }
+
     fn remove(&self, _path: &[u8]) -> Result<()> {
         read_only()
     }
+
     fn remove_folder(&self, _folder: &[u8]) -> Result<()> {
         read_only()
     }
+
     fn sync_folder(&self, _folder: &[u8]) -> Result<()> {
         Ok(())
     }
+
     fn abort_uploads(&self, _paths: &[&str]) -> Result<()> {
         Ok(())
     }
@@ -179,8 +207,4 @@ pub trait Backend: Send + Sync {
 
 fn read_only<T>() -> Result<T> {
     Err(Error::usage("it can only be read"))
-}
-
-pub(crate) fn parent(path: &[u8]) -> &[u8] {
-    &path[..path.iter().rposition(|&byte| byte == b'/').unwrap_or(0)]
 }

@@ -1,4 +1,4 @@
-//! Pauses between attempts.
+//! Exponential backoff: the pauses between attempts.
 
 use std::hash::{BuildHasher, RandomState};
 use std::thread;
@@ -11,22 +11,19 @@ use shardpack_runtime::{Result, interrupt};
 #[derive(Debug, Clone, Copy)]
 pub struct Backoff {
     next: Duration,
-    longest: Duration,
+    max: Duration,
 }
 
 impl Backoff {
-    /// Pauses from `first` up to `longest`.
-    pub const fn new(first: Duration, longest: Duration) -> Self {
-        Self {
-            next: first,
-            longest,
-        }
+    /// Pauses from `first` up to `max`.
+    pub const fn new(first: Duration, max: Duration) -> Self {
+        Self { next: first, max }
     }
 
     pub(crate) fn next_pause(&mut self) -> Duration {
-        let random = RandomState::new().hash_one(()) as f64 / u64::MAX as f64;
-        let pause = self.next.mul_f64(0.5 + random / 2.0);
-        self.next = (self.next * 2).min(self.longest);
+        let jitter = RandomState::new().hash_one(()) as f64 / u64::MAX as f64;
+        let pause = self.next.mul_f64(0.5 + jitter / 2.0);
+        self.next = (self.next * 2).min(self.max);
         pause
     }
 

@@ -1,4 +1,4 @@
-//! Buffers for large reads, which are used again.
+//! A pool of buffers for large reads.
 //!
 //! The allocator gives a large block back to the system when it is freed, and faulting in the pages
 //! of the next one costs more than reading into them.
@@ -11,7 +11,7 @@ use shardpack_runtime::memory::release_memory;
 use shardpack_runtime::{PerProcess, lock};
 
 const MIN_BYTES: usize = 32 << 10;
-const LINE_BYTES: usize = 64;
+const CACHE_LINE_BYTES: usize = 64;
 const MAX_SPARE_BYTES: usize = 32 << 20;
 
 static SPARE: PerProcess<Mutex<Spare>> = PerProcess::new();
@@ -20,6 +20,26 @@ static SPARE: PerProcess<Mutex<Spare>> = PerProcess::new();
 struct Spare {
     oldest_first: VecDeque<Vec<u8>>,
     bytes: usize,
+}
+
+impl Spare {
+    /// The one that came back last is the likeliest to be in the processor's cache.
+    fn take_newest(&mut self, capacity: usize) -> Option<Vec<u8>> {
+        let fits = |buffer: &Vec<u8>| buffer.capacity() == capacity;
+        let at = self.oldest_first.iter().rposition(fits)?;
+        self.bytes -= capacity;
+        self.oldest_first.remove(at)
+    }
+
+    fn put(&mut self, buffer: Vec<u8>) {
+        self.bytes += buffer.capacity();
+        self.oldest_first.push_back(buffer);
+        while self.bytes > MAX_SPARE_BYTES
+            && let Some(oldest) = self.oldest_first.pop_front()
+        {
+            self.bytes -= oldest.capacity();
+        }
+    }
 }
 
 fn spare() -> MutexGuard<'static, Spare> {
@@ -34,45 +54,36 @@ pub(crate) fn take(bytes: usize) -> Vec<u8> {
     }
     // Four sizes to a doubling: few enough that one is at hand, and little of it goes unused.
     let capacity = bytes.next_multiple_of(bytes.next_power_of_two() / 8);
-    let mut spare = spare();
-    // The one that came back last is the likeliest to be in the processor's cache.
-    let at = spare
-        .oldest_first
-        .iter()
-        .rposition(|buffer| buffer.capacity() == capacity);
-    let found = at
-        .and_then(|at| spare.oldest_first.remove(at))
-        .inspect(|_| spare.bytes -= capacity);
-    drop(spare);
+    let found = spare().take_newest(capacity);
     found.unwrap_or_else(|| Vec::with_capacity(capacity))
 }
 
 /// A buffer with room for the bytes at an offset in a file, after the few that it holds.
 ///
-/// Those put the bytes at the same place in a cache line as they have in the page cache. Some AMD processors copy
-/// several times slower to an address just past its source's within a page, which is where the allocator puts large blocks.
+/// Those put the bytes at the same place in a cache line as they have in the page cache. Some AMD
+/// processors copy several times slower to an address just past its source's within a page, which
+/// is where the allocator puts large blocks.
 #[inline]
 pub(crate) fn take_for(offset: u64, bytes: usize) -> Vec<u8> {
     if bytes < MIN_BYTES {
         return take(bytes);
     }
-    let mut buffer = take(bytes + LINE_BYTES);
-    buffer.resize(
-        (offset as usize).wrapping_sub(buffer.as_ptr().addr()) % LINE_BYTES,
-        0,
-    );
+    let mut buffer = take(bytes + CACHE_LINE_BYTES);
+    let padding = (offset as usize).wrapping_sub(buffer.as_ptr().addr()) % CACHE_LINE_BYTES;
+    buffer.resize(padding, 0);
     buffer
 }
 
 /// Frees the spare buffers that have room for this much.
-pub(crate) fn free_spares(least_bytes: usize) {
+pub(crate) fn free_spares(min_bytes: usize) {
     let mut spare = spare();
-    let is_large = |buffer: &Vec<u8>| buffer.capacity() >= least_bytes;
+    let is_large = |buffer: &Vec<u8>| buffer.capacity() >= min_bytes;
     let (freed, kept): (VecDeque<_>, _) = spare.oldest_first.drain(..).partition(is_large);
     spare.oldest_first = kept;
     spare.bytes = spare.oldest_first.iter().map(Vec::capacity).sum();
     drop(spare);
-    // The allocator would keep each for the thread that had asked for it. A single one is soon used again.
+    // The allocator would keep each for the thread that had asked for it. A single one is soon used
+    // again.
     let are_several = freed.len() > 1;
     drop(freed);
     if are_several {
@@ -92,32 +103,24 @@ pub fn gather(bytes: usize, fill: impl FnOnce(&mut Vec<u8>)) -> Bytes {
 pub(crate) fn share(buffer: Vec<u8>) -> Bytes {
     let reusable = (MIN_BYTES..=MAX_SPARE_BYTES).contains(&buffer.capacity());
     if reusable {
-        Bytes::from_owner(Lent(buffer))
+        Bytes::from_owner(Pooled(buffer))
     } else {
         buffer.into()
     }
 }
 
-struct Lent(Vec<u8>);
+struct Pooled(Vec<u8>);
 
-impl AsRef<[u8]> for Lent {
+impl AsRef<[u8]> for Pooled {
     fn as_ref(&self) -> &[u8] {
         &self.0
     }
 }
 
-impl Drop for Lent {
+impl Drop for Pooled {
     fn drop(&mut self) {
         self.0.clear();
-        let mut spare = spare();
-        spare.bytes += self.0.capacity();
-        spare.oldest_first.push_back(std::mem::take(&mut self.0));
-        while spare.bytes > MAX_SPARE_BYTES {
-            spare.bytes -= spare
-                .oldest_first
-                .pop_front()
-                .map_or(0, |buffer| buffer.capacity());
-        }
+        spare().put(std::mem::take(&mut self.0));
     }
 }
 
@@ -135,8 +138,8 @@ mod tests {
         ] {
             let mut buffer = take_for(offset, length);
             assert_eq!(
-                buffer.as_ptr_range().end.addr() % LINE_BYTES,
-                offset as usize % LINE_BYTES
+                buffer.as_ptr_range().end.addr() % CACHE_LINE_BYTES,
+                offset as usize % CACHE_LINE_BYTES
             );
             assert!(buffer.spare_capacity_mut().len() >= length);
         }

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use shardpack_runtime::{Error, ErrorExt, ErrorKind, printable};
+use shardpack_runtime::{Error, ErrorExt, ErrorKind, Result, printable};
 
 /// What went wrong in a library that parses a [`crate::Stream`]: the stream's own failure, or else
 /// damage to the kind of file that is named.
@@ -16,6 +16,20 @@ pub fn parser_error(error: io::Error, kind_of_file: &str) -> Error {
     }
     let reason = printable(error.to_string());
     Error::data(format!("the {kind_of_file} is damaged: {reason}"))
+}
+
+/// `None` in place of [`ErrorKind::NotFound`].
+pub(crate) fn if_found<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+/// A failure of the storage itself.
+#[cfg(feature = "cloud")]
+pub(crate) fn storage_error(cause: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::Storage, cause)
 }
 
 pub(crate) fn wrong_size(expected: u64, found: u64) -> Error {

@@ -10,6 +10,7 @@ use crate::{Scratch, Stream, errors};
 /// A file may hold this many times its own size, and [`FREE_BYTES`] more. Images hardly shrink.
 const MAX_EXPANSION: u64 = 200;
 const FREE_BYTES: u64 = 256 << 20;
+const STEP_BYTES: u64 = 1 << 20;
 
 /// A way in which a whole file is compressed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -38,15 +39,13 @@ impl Deflation {
 
     /// Fails if a file of `bytes` that is said to hold `inflated_bytes` is past the limit.
     pub fn check_expansion(bytes: u64, inflated_bytes: u64) -> Result<()> {
-        if inflated_bytes
-            > bytes
-                .saturating_mul(MAX_EXPANSION)
-                .saturating_add(FREE_BYTES)
-        {
-            return Err(Error::data(format!(
-                "it expands to more than the limit of {MAX_EXPANSION} times its size"
-            ))
-            .remedy("extract it first"));
+        let max_bytes = bytes
+            .saturating_mul(MAX_EXPANSION)
+            .saturating_add(FREE_BYTES);
+        if inflated_bytes > max_bytes {
+            let cause =
+                format!("it expands to more than the limit of {MAX_EXPANSION} times its size");
+            return Err(Error::data(cause).remedy("extract it first"));
         }
         Ok(())
     }
@@ -68,7 +67,7 @@ impl Deflation {
         let mut buffer = Vec::new();
         loop {
             buffer.clear();
-            let read = decoder.by_ref().take(1 << 20).read_to_end(&mut buffer);
+            let read = decoder.by_ref().take(STEP_BYTES).read_to_end(&mut buffer);
             let read = read.map_err(|error| {
                 errors::parser_error(error, "archive").remedy("download or make it again")
             })?;
@@ -81,6 +80,7 @@ impl Deflation {
     }
 }
 
+/// Reports the compressed bytes as they are read.
 struct Counted<'a> {
     stream: Stream,
     progress: &'a dyn Progress,
@@ -88,9 +88,9 @@ struct Counted<'a> {
 
 impl Read for Counted<'_> {
     fn read(&mut self, out: &mut [u8]) -> std::io::Result<usize> {
-        self.stream
-            .read(out)
-            .inspect(|&read| self.progress.advance(read as u64))
+        let read = self.stream.read(out)?;
+        self.progress.advance(read as u64);
+        Ok(read)
     }
 }
 

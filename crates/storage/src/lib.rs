@@ -1,8 +1,10 @@
 //! Blocking access to the places where datasets and their sources lie.
 //!
 //! A [`Store`] is a folder. Files in it are read by range and written once, front to back.
+//! [`StoreExt`] has the operations, and each kind of storage is a [`Backend`].
 //!
-//! With the feature `cloud`, a store may also lie on S3, GCS, Azure or a web server.
+//! A store lies on a disk or a mount. With the feature `cloud`, it may also lie on S3, GCS, Azure
+//! or a web server. A [`Cache`] keeps what was read from afar.
 //!
 //! ```
 //! use shardpack_storage::{Store, StoreExt};
@@ -24,7 +26,9 @@ mod errors;
 #[cfg(feature = "scratch")]
 mod inflate;
 mod local;
+mod naming;
 mod options;
+mod path;
 mod replace;
 #[cfg(feature = "scratch")]
 mod scratch;
@@ -38,11 +42,13 @@ pub use backoff::Backoff;
 pub use buffer::gather;
 pub use cache::{Cache, CachePlace};
 pub use errors::parser_error;
-pub use local::Naming;
+#[cfg(feature = "scratch")]
+pub use inflate::Deflation;
+pub use naming::Naming;
 pub use options::StorageOptions;
 pub use replace::replace_in_steps;
+#[cfg(feature = "scratch")]
+pub use scratch::Scratch;
 pub use slot::FileSlot;
 pub use store::{Store, StoreExt};
 pub use stream::Stream;
-#[cfg(feature = "scratch")]
-pub use {inflate::Deflation, scratch::Scratch};

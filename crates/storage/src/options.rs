@@ -2,12 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::ops::Range;
 use std::time::Duration;
 
 use shardpack_runtime::{Error, ErrorExt, Result};
 
-/// Settings for an object store, by `object_store`'s configuration keys. A mount takes only `read_timeout`,
-/// and a disk none.
+/// From a millisecond to about three years.
+const SANE_SECONDS: Range<f64> = 0.001..1e8;
+
+/// Settings for an object store, by `object_store`'s configuration keys. A mount takes only
+/// `read_timeout`, and a disk none.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct StorageOptions(BTreeMap<String, String>);
 
@@ -28,8 +32,10 @@ impl StorageOptions {
         let (_, text) = self
             .iter()
             .find(|(given, _)| given.eq_ignore_ascii_case(key))?;
-        let text = text.trim();
-        (!text.is_empty()).then(|| parse_time(key, text))
+        match text.trim() {
+            "" => None,
+            text => Some(parse_time(key, text)),
+        }
     }
 }
 
@@ -39,21 +45,19 @@ pub(crate) fn parse_time(key: &str, text: &str) -> Result<Duration> {
         Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
         Err(_) => humantime::parse_duration(text).ok(),
     };
-    time.filter(|time| (0.001..1e8).contains(&time.as_secs_f64()))
-        .ok_or_else(|| {
+    match time {
+        Some(time) if SANE_SECONDS.contains(&time.as_secs_f64()) => Ok(time),
+        _ => Err(
             Error::usage(format!("the storage option {key} is not a time"))
-                .remedy("write one such as 30s or 500ms")
-        })
+                .remedy("write one such as 30s or 500ms"),
+        ),
+    }
 }
 
 impl<K: Into<String>, V: Into<String>> FromIterator<(K, V)> for StorageOptions {
     fn from_iter<I: IntoIterator<Item = (K, V)>>(pairs: I) -> Self {
-        Self(
-            pairs
-                .into_iter()
-                .map(|(key, value)| (key.into(), value.into()))
-                .collect(),
-        )
+        let owned = |(key, value): (K, V)| (key.into(), value.into());
+        Self(pairs.into_iter().map(owned).collect())
     }
 }
 

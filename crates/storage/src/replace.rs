@@ -7,21 +7,21 @@
 //! 3. checks that the file has the expected bytes, and
 //! 4. renames its candidate onto the file.
 //!
-//! Of two contenders, the one that came later sees the other's candidate unless that has been renamed.
-//! Either it removes it in time, and the other begins again, or its own check finds the change.
+//! Of two contenders, the one that came later sees the other's candidate unless that has been
+//! renamed. Either it removes it in time, and the other begins again, or its own check finds the
+//! change.
 
 use std::time::Duration;
 
 use shardpack_runtime::{ErrorKind, Result};
 
-use crate::backend::{Backend, parent};
-use crate::backoff::Backoff;
-use crate::errors;
-use crate::store::if_found;
+use crate::errors::{self, if_found};
+use crate::path::{join, parent};
+use crate::{Backend, Backoff};
 
 const MAX_ATTEMPTS: usize = 100;
 
-/// [`crate::Store::replace`] for a file system.
+/// [`crate::StoreExt::replace`] for a file system.
 ///
 /// `rename` moves the given file onto `path`, or says that this file system cannot.
 pub fn replace_in_steps(
@@ -31,9 +31,9 @@ pub fn replace_in_steps(
     bytes: &[u8],
     rename: impl Fn(&[u8]) -> Result<bool>,
 ) -> Result<()> {
-    let attempt = |candidate: &[u8]| {
+    let attempt = |candidate: &[u8]| -> Result<()> {
         write(backend, candidate, bytes)?;
-        remove_rivals(backend, spare, candidate)?;
+        remove_other_candidates(backend, spare, candidate)?;
         check_unchanged(backend, path, expected)?;
         if !backend.renames() {
             write_anew(backend, spare, bytes)?;
@@ -48,10 +48,9 @@ pub fn replace_in_steps(
     let mut backoff = Backoff::new(Duration::from_micros(200), Duration::from_secs(1));
     for _ in 0..MAX_ATTEMPTS {
         let candidate = [spare, b".", backend.unique_name().as_bytes()].concat();
-        let attempted: Result<()> = attempt(&candidate);
-        match attempted {
+        match attempt(&candidate) {
             Ok(()) => return backend.sync_folder(parent(path)),
-            // A rival has removed the candidate.
+            // Another contender has removed the candidate.
             Err(error) if error.kind() == ErrorKind::NotFound => backoff.wait()?,
             Err(error) => {
                 // If it stays, the next contender removes it.
@@ -63,14 +62,13 @@ pub fn replace_in_steps(
     Err(errors::changed_meanwhile())
 }
 
-fn remove_rivals(backend: &dyn Backend, spare: &[u8], candidate: &[u8]) -> Result<()> {
+fn remove_other_candidates(backend: &dyn Backend, spare: &[u8], candidate: &[u8]) -> Result<()> {
     let folder = parent(spare);
-    let slash: &[u8] = if folder.is_empty() { b"" } else { b"/" };
     let prefix = [spare, b"."].concat();
     let mut names = backend.names(folder)?;
     names.sort_unstable();
     for name in names {
-        let path = [folder, slash, &name].concat();
+        let path = join(folder, &name);
         if path.starts_with(&prefix) && path != candidate {
             if_found(backend.remove(&path))?;
         }

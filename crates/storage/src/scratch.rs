@@ -1,7 +1,7 @@
 //! Room on the local disk for what must be read out of order, but comes as a stream.
 
 use std::collections::BTreeMap;
-use std::io::{self, BufRead, Write};
+use std::io::{self, Write};
 use std::ops::Range;
 use std::sync::Arc;
 use std::{env, fs};
@@ -9,16 +9,16 @@ use std::{env, fs};
 use bytes::Bytes;
 use shardpack_runtime::{Error, ErrorExt, ErrorKind, Progress, Result, printable};
 
-use crate::local::{os, read_patiently};
+use crate::local::{os, read_with_retries};
 use crate::{Backend, Entry, EntryKind, File, Filter, Store, StoreExt, Stream};
 
-/// Files, one after another in a temporary file that has no name, so that nothing is left of it however
-/// the program ends.
+/// Files, one after another in a temporary file that has no name, so that nothing is left of it
+/// however the program ends.
 pub struct Scratch {
     file: Arc<fs::File>,
     files: BTreeMap<Vec<u8>, Range<u64>>,
     /// Where the file that is being added starts, and how far it has come.
-    open: Range<u64>,
+    current: Range<u64>,
 }
 
 impl Scratch {
@@ -27,31 +27,34 @@ impl Scratch {
         Ok(Self {
             file: Arc::new(tempfile::tempfile().map_err(no_room)?),
             files: BTreeMap::new(),
-            open: 0..0,
+            current: 0..0,
         })
     }
 
     /// Appends to the file that is being added, and returns that file's size so far.
     pub fn write(&mut self, bytes: &[u8]) -> Result<u64> {
         self.file.write_all(bytes).map_err(no_room)?;
-        self.open.end += bytes.len() as u64;
-        Ok(self.open.end - self.open.start)
+        self.current.end += bytes.len() as u64;
+        Ok(self.current.end - self.current.start)
     }
 
     /// Appends all that is left of a stream.
     pub fn write_stream(&mut self, stream: &mut Stream, progress: &dyn Progress) -> Result<()> {
-        while let read @ [_, ..] = stream.fill_buf()? {
-            let bytes = self.write(read).map(|_| read.len())?;
-            stream.consume(bytes);
-            progress.advance(bytes as u64);
+        loop {
+            let bytes = stream.take_read()?;
+            if bytes.is_empty() {
+                return Ok(());
+            }
+            self.write(&bytes)?;
+            progress.advance(bytes.len() as u64);
         }
-        Ok(())
     }
 
     /// Names what was written since the last call.
     pub fn end_file(&mut self, path: impl AsRef<[u8]>) {
-        self.files.insert(path.as_ref().to_vec(), self.open.clone());
-        self.open.start = self.open.end;
+        self.files
+            .insert(path.as_ref().to_vec(), self.current.clone());
+        self.current.start = self.current.end;
     }
 
     /// The files as a store, which errors call what they call `origin`.
@@ -60,10 +63,9 @@ impl Scratch {
     }
 
     fn part(&self, path: &[u8]) -> Result<Part> {
-        let range = self
-            .files
-            .get(path)
-            .ok_or_else(|| Error::from(io::Error::from(io::ErrorKind::NotFound)))?;
+        let Some(range) = self.files.get(path) else {
+            return Err(io::Error::from(io::ErrorKind::NotFound).into());
+        };
         Ok(Part {
             file: Arc::clone(&self.file),
             range: range.clone(),
@@ -73,14 +75,9 @@ impl Scratch {
 
 fn no_room(error: io::Error) -> Error {
     let folder = printable(env::temp_dir().as_os_str().as_encoded_bytes());
-    Error::new(
-        ErrorKind::Storage,
-        format!("a temporary file in {folder} cannot be written: {error}"),
-    )
-    .remedy(format!(
-        "set {} to a folder with room",
-        os::TEMPORARY_FOLDER_VARIABLE
-    ))
+    let cause = format!("a temporary file in {folder} cannot be written: {error}");
+    let variable = os::TEMPORARY_FOLDER_VARIABLE;
+    Error::new(ErrorKind::Storage, cause).remedy(format!("set {variable} to a folder with room"))
 }
 
 impl Backend for Scratch {
@@ -104,8 +101,7 @@ impl Backend for Scratch {
     }
 
     fn size(&self, path: &[u8]) -> Result<u64> {
-        self.part(path)
-            .map(|part| part.range.end - part.range.start)
+        Ok(self.part(path)?.bytes())
     }
 
     fn open(&self, path: &[u8], _: u64, _: String) -> Result<Box<dyn File>> {
@@ -113,30 +109,31 @@ impl Backend for Scratch {
     }
 
     fn read_into(&self, path: &[u8], bytes: u64, out: &mut Vec<u8>) -> Result<()> {
-        self.part(path)?
-            .read(0..bytes)
-            .map(|read| out.extend_from_slice(&read))
+        self.part(path)?.read_onto(0..bytes, out)
     }
 }
 
+/// One of the files.
 struct Part {
     file: Arc<fs::File>,
     range: Range<u64>,
 }
 
+impl Part {
+    fn bytes(&self) -> u64 {
+        self.range.end - self.range.start
+    }
+}
+
 impl File for Part {
     fn read(&self, range: Range<u64>) -> Result<Bytes> {
-        if range.end > self.range.end - self.range.start {
+        if range.end > self.bytes() {
             return Err(Error::data(format!("it ends before byte {}", range.end)));
         }
-        let (wanted, mut bytes) = ((range.end - range.start) as usize, Vec::new());
-        read_patiently(
-            &self.file,
-            self.range.start + range.start,
-            wanted,
-            wanted,
-            &mut bytes,
-        )?;
+        let offset = self.range.start + range.start;
+        let wanted = (range.end - range.start) as usize;
+        let mut bytes = Vec::new();
+        read_with_retries(&self.file, offset, wanted, wanted, &mut bytes)?;
         Ok(bytes.into())
     }
 }

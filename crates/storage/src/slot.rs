@@ -1,12 +1,13 @@
 //! A file that is opened when it is first needed.
 
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::sync::{Arc, Condvar, Mutex};
 
 use shardpack_runtime::{Error, ErrorKind, Result, interrupt, lock};
 
 use crate::File;
 
-/// Threads that want the file at once share one open. No lock is held meanwhile, so each can be interrupted.
+/// Threads that want the file at once share one open. No lock is held meanwhile, so each can be
+/// interrupted.
 #[derive(Default)]
 pub struct FileSlot {
     state: Mutex<State>,
@@ -48,8 +49,7 @@ impl FileSlot {
                     return self.fill(open);
                 }
                 State::Opening => {
-                    let woken = self.open_ended.wait_timeout(state, interrupt::SLICE);
-                    drop(woken.unwrap_or_else(PoisonError::into_inner));
+                    drop(self.open_ended.wait_timeout(state, interrupt::SLICE));
                     interrupt::check()?;
                     has_waited = true;
                 }

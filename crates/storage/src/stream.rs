@@ -1,6 +1,7 @@
 //! A file as a stream, for parsers that want one.
 
 use std::io::{self, BufRead, Read, Seek, SeekFrom};
+use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::{Buf, Bytes};
@@ -12,7 +13,8 @@ const DISK_READ_BYTES: u64 = 1 << 20;
 const NETWORK_READ_BYTES: u64 = 8 << 20;
 const NETWORK_READS_AHEAD: usize = 4;
 
-/// Reads a file front to back in large ranges. A disk reads ahead by itself; over a network this does.
+/// Reads a file front to back in large ranges. A disk reads ahead by itself; over a network this
+/// does.
 ///
 /// Its I/O errors hold the store's [`shardpack_runtime::Error`], which converting them gives back.
 pub struct Stream {
@@ -29,11 +31,8 @@ pub struct Stream {
 impl Stream {
     /// Opens a file of a known size.
     pub fn open(store: &Store, path: impl AsRef<[u8]>, bytes: u64) -> Result<Self> {
-        Ok(Self::new(
-            store.open(path, bytes)?,
-            bytes,
-            store.is_remote(),
-        ))
+        let file = store.open(path, bytes)?;
+        Ok(Self::new(file, bytes, store.is_remote()))
     }
 
     /// A stream over an open file of this size.
@@ -57,27 +56,39 @@ impl Stream {
 
     fn next_range(&mut self) -> Result<Bytes> {
         interrupt::check()?;
-        let (start, end) = (self.position, self.bytes);
         if !self.is_remote {
-            return self.file.read(start..end.min(start + DISK_READ_BYTES));
+            let end = self.bytes.min(self.position + DISK_READ_BYTES);
+            return self.file.read(self.position..end);
         }
-        let ahead = self.ahead.get_or_insert_with(|| {
-            let file = Arc::clone(&self.file);
-            let reads = (start..end)
-                .step_by(NETWORK_READ_BYTES as usize)
-                .map(move |start| {
-                    let file = Arc::clone(&file);
-                    Job::new(0, move || {
-                        file.read(start..end.min(start + NETWORK_READ_BYTES))
-                    })
-                });
-            Pool::new(NETWORK_READS_AHEAD).ahead(reads, NETWORK_READS_AHEAD, 0)
-        });
-        ahead
-            .next()
-            .unwrap_or(Ok(Bytes::new()))
-            .inspect_err(|_| self.ahead = None)
+        let ahead = self
+            .ahead
+            .get_or_insert_with(|| read_ahead(Arc::clone(&self.file), self.position..self.bytes));
+        let next = ahead.next().unwrap_or(Ok(Bytes::new()));
+        if next.is_err() {
+            self.ahead = None;
+        }
+        next
     }
+
+    /// Where the bytes end that have been read or are on their way.
+    fn requested_end(&self) -> u64 {
+        let mut bytes = self.buffer.len() as u64;
+        if self.ahead.is_some() {
+            bytes += NETWORK_READ_BYTES * NETWORK_READS_AHEAD as u64;
+        }
+        self.bytes.min(self.position.saturating_add(bytes))
+    }
+}
+
+fn read_ahead(file: Arc<dyn File>, range: Range<u64>) -> Ahead<'static, Bytes> {
+    let file_end = range.end;
+    let read_from = move |start: u64| {
+        let file = Arc::clone(&file);
+        let end = file_end.min(start + NETWORK_READ_BYTES);
+        Job::new(0, move || file.read(start..end))
+    };
+    let reads = range.step_by(NETWORK_READ_BYTES as usize).map(read_from);
+    Pool::new(NETWORK_READS_AHEAD).ahead(reads, NETWORK_READS_AHEAD, 0)
 }
 
 impl BufRead for Stream {
@@ -110,20 +121,14 @@ impl Seek for Stream {
             SeekFrom::Current(step) => self.position.checked_add_signed(step),
         };
         let target = target.ok_or(io::ErrorKind::InvalidInput)?;
-        let on_the_way = if self.ahead.is_some() {
-            NETWORK_READ_BYTES * NETWORK_READS_AHEAD as u64
-        } else {
-            0
-        };
-        let reach = self.bytes.min(
-            self.position
-                .saturating_add(self.buffer.len() as u64 + on_the_way),
-        );
-        if !(self.position..=reach).contains(&target) {
-            (self.position, self.buffer, self.ahead) = (target, Bytes::new(), None);
+        if !(self.position..=self.requested_end()).contains(&target) {
+            self.position = target;
+            self.buffer = Bytes::new();
+            self.ahead = None;
         }
         while self.position < target {
-            let step = (target - self.position).min(self.fill_buf()?.len() as u64);
+            let buffered = self.fill_buf()?.len() as u64;
+            let step = buffered.min(target - self.position);
             self.consume(step as usize);
         }
         Ok(target)

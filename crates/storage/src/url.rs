@@ -30,34 +30,41 @@ pub(crate) fn plain_path(location: &OsStr) -> Result<Cow<'_, OsStr>> {
 
 /// The path that a `file://` URL names, or that on Windows is written `C://folder`.
 fn path_in_url(url: &[u8], on_windows: bool) -> Result<Option<Vec<u8>>> {
-    let starts_with_drive =
-        |path: &[u8]| matches!(path, [letter, b':', ..] if letter.is_ascii_alphabetic());
     if on_windows && starts_with_drive(url) && url[2..].starts_with(b"//") {
         return Ok(Some([&url[..2], &url[3..]].concat()));
     }
-    let Some((_, rest)) = url
-        .split_at_checked(7)
-        .filter(|(start, _)| start.eq_ignore_ascii_case(b"file://"))
-    else {
-        return Ok(None);
-    };
-    let rest: Vec<u8> = percent_decode(rest).collect();
-    let (host, path) = rest.split_at(
-        rest.iter()
-            .position(|&byte| byte == b'/')
-            .unwrap_or(rest.len()),
-    );
-    let is_here = host.is_empty() || host.eq_ignore_ascii_case(b"localhost");
-    Ok(Some(match path {
-        [_, below @ ..] if is_here && on_windows && starts_with_drive(below) => below.into(),
-        _ if is_here => path.into(),
-        _ if on_windows && starts_with_drive(host) => rest,
-        _ if on_windows => [b"//", &rest[..]].concat(),
-        _ => {
-            return Err(Error::usage("the file:// URL names another machine")
-                .remedy("write file:///PATH with three slashes, or give the path itself"));
+    match url.split_at_checked(b"file://".len()) {
+        Some((scheme, rest)) if scheme.eq_ignore_ascii_case(b"file://") => {
+            path_of_file_url(rest, on_windows).map(Some)
         }
-    }))
+        _ => Ok(None),
+    }
+}
+
+/// `rest` is what follows `file://`.
+fn path_of_file_url(rest: &[u8], on_windows: bool) -> Result<Vec<u8>> {
+    let rest: Vec<u8> = percent_decode(rest).collect();
+    let first_slash = rest.iter().position(|&byte| byte == b'/');
+    let (host, path) = rest.split_at(first_slash.unwrap_or(rest.len()));
+    if host.is_empty() || host.eq_ignore_ascii_case(b"localhost") {
+        return match path {
+            [_, below @ ..] if on_windows && starts_with_drive(below) => Ok(below.into()),
+            _ => Ok(path.into()),
+        };
+    }
+    if !on_windows {
+        return Err(Error::usage("the file:// URL names another machine")
+            .remedy("write file:///PATH with three slashes, or give the path itself"));
+    }
+    if starts_with_drive(host) {
+        Ok(rest)
+    } else {
+        Ok([b"//", &rest[..]].concat())
+    }
+}
+
+fn starts_with_drive(path: &[u8]) -> bool {
+    matches!(path, [letter, b':', ..] if letter.is_ascii_alphabetic())
 }
 
 /// The back end for a URL, or `None` for a path.
@@ -67,46 +74,52 @@ pub(crate) fn open(location: &OsStr, options: &StorageOptions) -> Result<Option<
         return Ok(None);
     };
     let scheme = scheme.to_ascii_lowercase();
-    let is_known = SCHEMES.contains(&scheme.as_str());
     if scheme == "azureml" {
-        return Err(Error::usage("only Azure ML can resolve an azureml location").remedy(
-            "give it to the job as an input in the mode ro_mount or download and pass the path that the job \
-             gets, or pass the storage's own URL, such as abfss://CONTAINER@ACCOUNT.dfs.core.windows.net/PATH",
-        ));
+        let remedy = "give it to the job as an input in the mode ro_mount or download and pass \
+            the path that the job gets, or pass the storage's own URL, such as \
+            abfss://CONTAINER@ACCOUNT.dfs.core.windows.net/PATH";
+        return Err(Error::usage("only Azure ML can resolve an azureml location").remedy(remedy));
     }
-    match rest.strip_prefix("//") {
-        Some(_) if is_known && location.to_str().is_none() => {
-            Err(Error::usage("the URL is not UTF-8"))
+    if SCHEMES.contains(&scheme.as_str()) {
+        if let Some(rest) = rest.strip_prefix("//") {
+            if location.to_str().is_none() {
+                return Err(Error::usage("the URL is not UTF-8"));
+            }
+            return connect(&scheme, rest, options).map(Some);
         }
-        Some(rest) if is_known => connect(&scheme, rest, options).map(Some),
-        None if is_known && rest.starts_with(std::path::is_separator) => Err(Error::usage(
-            format!("the location starts with {scheme}:/ where a URL has {scheme}://"),
-        )
-        .remedy("pass it as a string, since a path object drops the second slash")),
-        _ if text.contains("://") => {
-            let is_plain =
-                rest.starts_with("//") && scheme.chars().all(|c| c.is_ascii_alphanumeric());
-            let what = if is_plain {
-                format!("{scheme}://")
-            } else {
-                "such".into()
-            };
-            Err(Error::usage(format!("{what} locations are not supported")).remedy(
-                "give the path of a folder, or a URL that starts with s3://, gs://, az://, abfss://, wasbs:// \
-                 or https://",
-            ))
+        if rest.starts_with(std::path::is_separator) {
+            let cause = format!("the location starts with {scheme}:/ where a URL has {scheme}://");
+            return Err(Error::usage(cause)
+                .remedy("pass it as a string, since a path object drops the second slash"));
         }
-        _ => Ok(None),
     }
+    if text.contains("://") {
+        return Err(unsupported(&scheme, rest));
+    }
+    Ok(None)
 }
 
-/// A URL without its last part, and that part. A query, which may be a signature, stays with the URL.
+fn unsupported(scheme: &str, rest: &str) -> Error {
+    let is_plain = rest.starts_with("//") && scheme.chars().all(|c| c.is_ascii_alphanumeric());
+    let cause = if is_plain {
+        format!("{scheme}:// locations are not supported")
+    } else {
+        "such locations are not supported".into()
+    };
+    Error::usage(cause).remedy(
+        "give the path of a folder, or a URL that starts with s3://, gs://, az://, abfss://, \
+         wasbs:// or https://",
+    )
+}
+
+/// A URL without its last part, and that part. A query, which may be a signature, stays with the
+/// URL.
 pub(crate) fn split_last(url: &str) -> Option<(String, Vec<u8>)> {
     let (path, query) = split_query(url);
-    let (folder, name) = path
-        .trim_end_matches('/')
-        .rsplit_once('/')
-        .filter(|(folder, _)| folder.contains("://"))?;
+    let (folder, name) = path.trim_end_matches('/').rsplit_once('/')?;
+    if !folder.contains("://") {
+        return None;
+    }
     let name = if is_web(url) {
         percent_decode_str(name).collect()
     } else {
@@ -136,16 +149,14 @@ fn is_web(url: &str) -> bool {
 
 #[cfg(feature = "cloud")]
 fn connect(scheme: &str, rest: &str, options: &StorageOptions) -> Result<Opened> {
-    let (cloud, shown) = crate::cloud::Cloud::new(scheme, rest, options)?;
+    let (cloud, shown) = crate::cloud::CloudFolder::new(scheme, rest, options)?;
     Ok((Arc::new(cloud), shown))
 }
 
 #[cfg(not(feature = "cloud"))]
 fn connect(scheme: &str, _: &str, _: &StorageOptions) -> Result<Opened> {
-    Err(Error::usage(format!(
-        "{scheme}:// locations are not supported by this build"
-    ))
-    .remedy("turn on the Cargo feature `cloud`"))
+    let cause = format!("{scheme}:// locations are not supported by this build");
+    Err(Error::usage(cause).remedy("turn on the Cargo feature `cloud`"))
 }
 
 #[cfg(test)]
@@ -153,9 +164,8 @@ mod tests {
     use super::*;
 
     fn path(url: &str, on_windows: bool) -> Option<String> {
-        path_in_url(url.as_bytes(), on_windows)
-            .unwrap()
-            .map(|path| String::from_utf8(path).unwrap())
+        let path = path_in_url(url.as_bytes(), on_windows).unwrap()?;
+        Some(String::from_utf8(path).unwrap())
     }
 
     #[test]
@@ -187,11 +197,8 @@ mod tests {
     fn drives_and_shares_are_paths_and_not_urls() {
         for location in [r"C:\a", "C:/a", "c:a", r"\\server\share\a", r"\\?\C:\a"] {
             assert_eq!(path(location, true), None);
-            assert!(
-                open(location.as_ref(), &StorageOptions::default())
-                    .unwrap()
-                    .is_none()
-            );
+            let opened = open(location.as_ref(), &StorageOptions::default());
+            assert!(opened.unwrap().is_none());
         }
     }
 }

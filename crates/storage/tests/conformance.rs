@@ -1,8 +1,9 @@
 //! What every back end must do.
 //!
 //! The suite runs in a temporary folder, or below the location in `SHARDPACK_TEST_LOCATION`, with
-//! the storage options in `SHARDPACK_TEST_OPTIONS` (one `key=value` a line). A location that can only
-//! be read takes the tests of reading: `SHARDPACK_TEST_FOLDER` then names the folder that it serves.
+//! the storage options in `SHARDPACK_TEST_OPTIONS` (one `key=value` a line). A location that can
+//! only be read takes the tests of reading: `SHARDPACK_TEST_FOLDER` then names the folder that it
+//! serves.
 
 use std::env;
 use std::hash::{BuildHasher, RandomState};
@@ -82,7 +83,8 @@ fn pattern(bytes: usize) -> Vec<u8> {
 
 #[test]
 fn reading_a_range_gives_exactly_its_bytes() {
-    let (Place { store, writer, .. }, content) = (&readable(), pattern(1_000_000));
+    let Place { store, writer, .. } = &readable();
+    let content = pattern(1_000_000);
     writer.write("a/b", &content).unwrap();
     let file = store.open("a/b", 1_000_000).unwrap();
     for (start, end) in [
@@ -92,10 +94,8 @@ fn reading_a_range_gives_exactly_its_bytes() {
         (999_999, 1_000_000),
         (0, 1_000_000),
     ] {
-        assert!(
-            file.read(start..end).unwrap() == content[start as usize..end as usize],
-            "{start}..{end}"
-        );
+        let expected = &content[start as usize..end as usize];
+        assert!(file.read(start..end).unwrap() == expected, "{start}..{end}");
     }
     assert_eq!(kind(file.read(999_999..1_000_001)), ErrorKind::Data);
 }
@@ -104,7 +104,9 @@ fn reading_a_range_gives_exactly_its_bytes() {
 fn reading_whole_files_works_for_any_size() {
     let Place { store, writer, .. } = &readable();
     for bytes in [0, 1, 300_000] {
-        let (name, content, mut out) = (format!("file{bytes}"), pattern(bytes as usize), vec![7]);
+        let name = format!("file{bytes}");
+        let content = pattern(bytes as usize);
+        let mut out = vec![7];
         writer.write(&name, &content).unwrap();
         assert_eq!(store.size(&name).unwrap(), Some(bytes));
         assert!(store.read(&name, bytes).unwrap().unwrap() == content);
@@ -123,12 +125,8 @@ fn reading_a_file_of_another_size_is_damage() {
             .and_then(|file| file.read(range))
             .unwrap_err();
         assert_eq!(error.kind(), ErrorKind::Data, "{error}");
-        assert!(
-            error
-                .to_string()
-                .starts_with(&format!("{}: it has 10 bytes", store.describe("a"))),
-            "{error}"
-        );
+        let start = format!("{}: it has 10 bytes", store.describe("a"));
+        assert!(error.to_string().starts_with(&start), "{error}");
         assert_eq!(
             kind(store.read_into("a", bytes, &mut Vec::new())),
             ErrorKind::Data
@@ -140,10 +138,8 @@ fn reading_a_file_of_another_size_is_damage() {
 #[test]
 fn reading_a_missing_file_says_so() {
     let Place { store, .. } = &readable();
-    assert_eq!(
-        (store.size("a").unwrap(), store.read("a", 9).unwrap()),
-        (None, None)
-    );
+    assert_eq!(store.size("a").unwrap(), None);
+    assert_eq!(store.read("a", 9).unwrap(), None);
     assert_eq!(
         kind(store.open("a", 9).and_then(|file| file.read(0..4))),
         ErrorKind::NotFound
@@ -170,7 +166,9 @@ fn reading_keeps_odd_characters_in_names() {
         writer.names("").unwrap(),
         Vec::from_iter(names.iter().map(|name| name.as_bytes()))
     );
-    names.iter().for_each(|name| writer.remove(name).unwrap());
+    for name in &names {
+        writer.remove(name).unwrap();
+    }
     assert!(writer.names("").unwrap().is_empty());
 }
 
@@ -179,7 +177,8 @@ fn a_store_contains_what_lies_below_it() {
     let Place {
         store, location, ..
     } = &readable();
-    let (a, ab) = (open(&below(location, "a")), open(&below(location, "ab")));
+    let a = open(&below(location, "a"));
+    let ab = open(&below(location, "ab"));
     assert!(store.contains(store) && store.contains(&a));
     assert!(!a.contains(store) && !a.contains(&ab));
 }
@@ -189,18 +188,18 @@ fn names_are_the_direct_children() {
     let Some(Place { store, .. }) = &writable() else {
         return;
     };
-    ["a", "b/c", "b/d/e", "bb/f"]
-        .iter()
-        .for_each(|path| store.write(path, b"x").unwrap());
+    for path in ["a", "b/c", "b/d/e", "bb/f"] {
+        store.write(path, b"x").unwrap();
+    }
     assert_eq!(
         store.names("").unwrap(),
         ["a", "b", "bb"].map(str::as_bytes)
     );
     assert_eq!(store.names("b").unwrap(), [b"c", b"d"]);
-    assert!(store.names("none").map_or_else(
-        |error| error.kind() == ErrorKind::NotFound,
-        |names| names.is_empty()
-    ));
+    match store.names("none") {
+        Ok(names) => assert!(names.is_empty()),
+        Err(error) => assert_eq!(error.kind(), ErrorKind::NotFound),
+    }
 }
 
 #[test]
@@ -208,9 +207,9 @@ fn a_walk_shows_folders_and_stops_at_what_is_not_wanted() {
     let Some(Place { store, .. }) = &writable() else {
         return;
     };
-    ["a/b/c/d/e/f", "a/b/c/d/no/g/h", "a/no", "no/i"]
-        .iter()
-        .for_each(|path| store.write(path, b"xy").unwrap());
+    for path in ["a/b/c/d/e/f", "a/b/c/d/no/g/h", "a/no", "no/i"] {
+        store.write(path, b"xy").unwrap();
+    }
     store.write("empty", b"").unwrap();
     let entries = store.walk(4, |path| !path.ends_with(b"no"), &()).unwrap();
     let shown = entries.iter().map(|entry| {
@@ -223,7 +222,8 @@ fn a_walk_shows_folders_and_stops_at_what_is_not_wanted() {
     });
     assert_eq!(
         shown.collect::<Vec<_>>().join(" "),
-        "a/ a/b/ a/b/c/ a/b/c/d/ a/b/c/d/e/ a/b/c/d/e/f=2 a/b/c/d/no:Excluded a/no:Excluded empty=0 no:Excluded"
+        "a/ a/b/ a/b/c/ a/b/c/d/ a/b/c/d/e/ a/b/c/d/e/f=2 a/b/c/d/no:Excluded \
+         a/no:Excluded empty=0 no:Excluded"
     );
     assert_eq!(
         store.walk(4, |path| !path.ends_with(b"no"), &()).unwrap(),
@@ -298,11 +298,12 @@ fn a_large_file_arrives_whole() {
         return;
     };
     for bytes in [16 << 20, (17 << 20) + 3] {
-        let (name, content) = (bytes.to_string(), pattern(bytes));
+        let name = bytes.to_string();
+        let content = pattern(bytes);
         let mut sink = store.create(&name).unwrap();
-        content
-            .chunks(3_000_001)
-            .for_each(|piece| sink.write(piece).unwrap());
+        for piece in content.chunks(3_000_001) {
+            sink.write(piece).unwrap();
+        }
         sink.finish().unwrap();
         assert!(store.read(&name, u64::MAX).unwrap().unwrap() == content);
     }
@@ -342,12 +343,14 @@ fn removing_takes_only_what_was_named() {
     let Some(Place { store, .. }) = &writable() else {
         return;
     };
-    ["a/b", "c"]
-        .iter()
-        .for_each(|path| store.write(path, b"x").unwrap());
+    for path in ["a/b", "c"] {
+        store.write(path, b"x").unwrap();
+    }
     store.remove_folder("a").unwrap();
     assert_eq!(store.size("a/b").unwrap(), Some(1));
-    (0..2).for_each(|_| store.remove("a/b").unwrap());
+    for _ in 0..2 {
+        store.remove("a/b").unwrap();
+    }
     store.remove_folder("a").unwrap();
     assert_eq!(store.names("").unwrap(), [b"c"]);
 }

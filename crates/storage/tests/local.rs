@@ -1,11 +1,11 @@
 //! What a store in the file system does with links, loops and files that change.
 
 use std::fs;
+#[cfg(unix)]
+use std::os::unix::fs::symlink;
 
 use shardpack_runtime::ErrorKind;
 use shardpack_storage::{Store, StoreExt};
-#[cfg(unix)]
-use std::os::unix::fs::symlink;
 
 #[test]
 #[cfg(unix)]
@@ -16,10 +16,8 @@ fn a_walk_follows_links_and_names_those_that_lead_nowhere_or_round() {
     let store = Store::new(root.path().join("tree")).unwrap();
     store.write("a/1", b"12").unwrap();
     store.write(".git/x", b"").unwrap();
-    Store::new(root.path())
-        .unwrap()
-        .write("elsewhere/2", b"123")
-        .unwrap();
+    let above = Store::new(root.path()).unwrap();
+    above.write("elsewhere/2", b"123").unwrap();
     for (target, link) in [
         ("../elsewhere", "b"),
         ("..", "a/up"),
@@ -57,17 +55,12 @@ fn links_that_multiply_the_tree_are_refused() {
     for level in 0..40 {
         fs::create_dir(root.path().join(level.to_string())).unwrap();
         for name in ["a", "b"] {
-            symlink(
-                format!("../{}", level + 1),
-                root.path().join(format!("{level}/{name}")),
-            )
-            .unwrap();
+            let link = root.path().join(format!("{level}/{name}"));
+            symlink(format!("../{}", level + 1), link).unwrap();
         }
     }
-    let error = Store::new(root.path().join("0"))
-        .unwrap()
-        .walk(4, |_| true, &())
-        .unwrap_err();
+    let store = Store::new(root.path().join("0")).unwrap();
+    let error = store.walk(4, |_| true, &()).unwrap_err();
     assert!(error.to_string().contains("through links"), "{error}");
 }
 
@@ -77,32 +70,22 @@ fn a_file_of_another_size_than_expected_is_an_error() {
     let store = Store::new(root.path()).unwrap();
     store.write("f", b"12345").unwrap();
     for wrong in [0, 4, 6] {
-        assert_eq!(
-            store
-                .read_into("f", wrong, &mut Vec::new())
-                .unwrap_err()
-                .kind(),
-            ErrorKind::Data
-        );
-        assert_eq!(
-            store.open("f", wrong).err().unwrap().kind(),
-            ErrorKind::Data
-        );
+        let error = store.read_into("f", wrong, &mut Vec::new()).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Data);
+        let error = store.open("f", wrong).err().unwrap();
+        assert_eq!(error.kind(), ErrorKind::Data);
     }
     let file = store.open("f", 5).unwrap();
     fs::write(root.path().join("f"), b"12").unwrap();
-    assert!(
-        file.read(0..5)
-            .unwrap_err()
-            .to_string()
-            .contains("cut short")
-    );
+    let error = file.read(0..5).unwrap_err();
+    assert!(error.to_string().contains("cut short"));
 }
 
 #[test]
 #[cfg(unix)]
 fn creating_replaces_nothing_and_follows_no_link() {
-    let (root, outside) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    let root = tempfile::tempdir().unwrap();
+    let outside = tempfile::tempdir().unwrap();
     let store = Store::new(root.path()).unwrap();
     store.write("f", b"first").unwrap();
     symlink(outside.path(), root.path().join("folder")).unwrap();
@@ -146,10 +129,8 @@ fn replacing_leaves_neither_a_spare_nor_a_lock_behind() {
 #[test]
 fn a_file_url_names_the_same_files_as_its_path() {
     let root = tempfile::tempdir().unwrap();
-    Store::new(root.path())
-        .unwrap()
-        .write("a b/c d", b"x")
-        .unwrap();
+    let store = Store::new(root.path()).unwrap();
+    store.write("a b/c d", b"x").unwrap();
     let url = format!("file://{}/a%20b", root.path().display());
     assert_eq!(Store::new(&url).unwrap().names("").unwrap(), [b"c d"]);
     let (folder, name) = Store::of_file(format!("{url}/c%20d"), &Default::default()).unwrap();

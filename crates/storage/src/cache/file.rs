@@ -5,119 +5,142 @@ use std::ops::Range;
 use std::sync::{Arc, Condvar, Mutex};
 
 use bytes::Bytes;
-use shardpack_runtime::{Result, interrupt, lock, with_helper};
+use shardpack_runtime::{PerProcess, Result, interrupt, lock, with_helper};
 
-use super::{CHUNK_BYTES, Cache};
+use super::chunk::{CHUNK_BYTES, ChunkId, ChunkStore};
 use crate::{File, FileSlot, buffer};
 
 type Open = Box<dyn Fn() -> Result<Arc<dyn File>> + Send + Sync>;
 
 pub(super) struct CachedFile {
-    cache: Cache,
-    hash: Arc<str>,
-    bytes: u64,
-    open: Open,
-    source: FileSlot,
+    pub(super) store: Arc<dyn ChunkStore>,
+    pub(super) in_flight: Arc<PerProcess<InFlight>>,
+    pub(super) hash: Arc<str>,
+    pub(super) bytes: u64,
+    pub(super) open: Open,
+    pub(super) source: FileSlot,
 }
 
-/// The chunks on their way from the source. Neighbouring reads share a chunk, and only one fetches it.
+/// The chunks on their way from the source. Neighbouring reads share a chunk, and only one fetches
+/// it.
 #[derive(Default)]
-pub(super) struct Fetching {
+pub(super) struct InFlight {
+    /// Each by its file's hash and its number.
     chunks: Mutex<HashSet<(Arc<str>, u64)>>,
     arrived: Condvar,
 }
 
 /// Chunks that this thread is fetching, until it is dropped.
-struct Claim<'a>(&'a CachedFile, Range<u64>);
+struct Claim<'a> {
+    file: &'a CachedFile,
+    chunks: Range<u64>,
+}
+
+/// What a read wants of one chunk.
+struct Piece {
+    chunk: u64,
+    bytes: Option<Bytes>,
+}
 
 impl CachedFile {
-    pub(super) fn new(cache: Cache, hash: &str, bytes: u64, open: Open) -> Self {
-        Self {
-            cache,
-            hash: hash.into(),
-            bytes,
-            open,
-            source: FileSlot::default(),
-        }
-    }
-
     fn source(&self) -> Result<Arc<dyn File>> {
         self.source.get_or_open(&self.open)
     }
 
-    fn fetching(&self) -> &Fetching {
-        self.cache.fetching.get_or(Fetching::default)
+    fn in_flight(&self) -> &InFlight {
+        self.in_flight.get_or(InFlight::default)
+    }
+
+    fn id(&self, number: u64) -> ChunkId<'_> {
+        ChunkId {
+            hash: &self.hash,
+            number,
+        }
     }
 
     /// Where some consecutive chunks lie in the file.
     fn span(&self, chunks: Range<u64>) -> Range<u64> {
-        chunks.start * CHUNK_BYTES..self.bytes.min(chunks.end * CHUNK_BYTES)
+        let end = self.bytes.min(chunks.end * CHUNK_BYTES);
+        chunks.start * CHUNK_BYTES..end
     }
 
     fn cached(&self, chunk: u64, wanted: &Range<u64>) -> Option<Bytes> {
         let span = self.span(chunk..chunk + 1);
-        self.cache.shelf.get(
-            (&self.hash, chunk),
-            span.end - span.start,
-            overlap(&span, wanted),
-        )
+        let part = part_within(&span, wanted);
+        self.store.get(self.id(chunk), span.end - span.start, part)
     }
 
-    /// Claims the first run of these chunks that are missing and that no other thread is fetching.
+    /// Claims the first run of these chunks that no other thread is fetching.
     fn claim(&self, mut missing: impl Iterator<Item = u64>) -> Option<Claim<'_>> {
-        let mut fetching = lock(&self.fetching().chunks);
-        let first = missing.find(|&chunk| fetching.insert((Arc::clone(&self.hash), chunk)))?;
-        let follows = |(expected, chunk): &(u64, u64)| {
-            expected == chunk && fetching.insert((Arc::clone(&self.hash), *chunk))
-        };
-        let more = (first + 1..).zip(missing).take_while(follows).count() as u64;
-        Some(Claim(self, first..first + 1 + more))
+        let mut in_flight = lock(&self.in_flight().chunks);
+        let mut try_claim = |chunk| in_flight.insert((Arc::clone(&self.hash), chunk));
+        let first = missing.find(|&chunk| try_claim(chunk))?;
+        let mut end = first + 1;
+        while missing.next() == Some(end) && try_claim(end) {
+            end += 1;
+        }
+        Some(Claim {
+            file: self,
+            chunks: first..end,
+        })
     }
 
     /// Waits a short while for another thread to fetch a chunk. Fails if interrupted.
     fn wait_for(&self, chunk: u64) -> Result<()> {
-        let (Fetching { chunks, arrived }, awaited) =
-            (self.fetching(), (Arc::clone(&self.hash), chunk));
-        drop(
-            arrived
-                .wait_timeout_while(lock(chunks), interrupt::SLICE, |all| all.contains(&awaited)),
-        );
+        let InFlight { chunks, arrived } = self.in_flight();
+        let awaited = (Arc::clone(&self.hash), chunk);
+        let is_in_flight = |chunks: &mut HashSet<_>| chunks.contains(&awaited);
+        drop(arrived.wait_timeout_while(lock(chunks), interrupt::SLICE, is_in_flight));
         interrupt::check()
     }
 
-    /// Reads a run of chunks with one request: whole if the cache will take them, else just what is wanted.
+    /// Reads a run of chunks with one request, and gives what is wanted of each. They are read
+    /// whole only if the cache is to `keep` them.
     fn fetch(&self, chunks: Range<u64>, wanted: &Range<u64>, keep: bool) -> Result<Vec<Bytes>> {
-        let span = self.span(chunks.clone());
-        let range = if keep {
-            span
-        } else {
-            span.start.max(wanted.start)..span.end.min(wanted.end)
-        };
+        let mut range = self.span(chunks.clone());
+        if !keep {
+            range = intersection(&range, wanted);
+        }
         let bytes = self.source()?.read(range.clone())?;
-        let part = |of: Range<u64>| {
-            let Range { start, end } = overlap(&range, &of);
+        let slice = |of_file: &Range<u64>| {
+            let Range { start, end } = part_within(&range, of_file);
             bytes.slice(start as usize..end as usize)
         };
-        let each = chunks.map(|chunk| {
+        let mut pieces = Vec::with_capacity((chunks.end - chunks.start) as usize);
+        for chunk in chunks {
             let span = self.span(chunk..chunk + 1);
             if keep {
-                self.cache
-                    .shelf
-                    .put((&self.hash, chunk), &part(span.clone()));
+                self.store.put(self.id(chunk), &slice(&span));
             }
-            part(span.start.max(wanted.start)..span.end.min(wanted.end))
-        });
-        Ok(each.collect())
+            pieces.push(slice(&intersection(&span, wanted)));
+        }
+        Ok(pieces)
     }
-}
 
-/// The part of `outer` that `other` covers, counted from the start of `outer`.
-fn overlap(outer: &Range<u64>, other: &Range<u64>) -> Range<u64> {
-    other.start.max(outer.start) - outer.start..other.end.min(outer.end) - outer.start
-}
-
-fn chunks_of(range: &Range<u64>) -> Range<u64> {
-    range.start / CHUNK_BYTES..range.end.div_ceil(CHUNK_BYTES)
+    /// Gets the bytes of all pieces, and says whether any chunk was fetched for the cache.
+    fn fill(&self, pieces: &mut [Piece], wanted: &Range<u64>) -> Result<bool> {
+        let mut has_cached = false;
+        loop {
+            for piece in pieces.iter_mut().filter(|piece| piece.bytes.is_none()) {
+                piece.bytes = self.cached(piece.chunk, wanted);
+            }
+            let Some(first) = missing(pieces).next() else {
+                return Ok(has_cached);
+            };
+            let span = self.span(first..first + 1);
+            if !self.store.has_room(span.end - span.start) {
+                let run = first_run(first, missing(pieces));
+                let fetched = self.fetch(run, wanted, false)?;
+                set_pieces(pieces, first, fetched);
+            } else if let Some(claim) = self.claim(missing(pieces)) {
+                has_cached = true;
+                let fetched = with_helper(|| self.fetch(claim.chunks.clone(), wanted, true))?;
+                set_pieces(pieces, claim.chunks.start, fetched);
+            } else {
+                self.wait_for(first)?;
+            }
+        }
+    }
 }
 
 impl File for CachedFile {
@@ -125,69 +148,72 @@ impl File for CachedFile {
         if range.is_empty() || range.end > self.bytes {
             return self.source()?.read(range);
         }
-        let chunks = chunks_of(&range);
-        let mut parts: Vec<(u64, Option<Bytes>)> =
-            chunks.clone().map(|chunk| (chunk, None)).collect();
-        let mut has_filled = false;
-        loop {
-            parts
-                .iter_mut()
-                .filter(|(_, part)| part.is_none())
-                .for_each(|(chunk, part)| *part = self.cached(*chunk, &range));
-            let missing = || {
-                parts
-                    .iter()
-                    .filter(|(_, part)| part.is_none())
-                    .map(|&(chunk, _)| chunk)
-            };
-            let Some(first) = missing().next() else { break };
-            let has_room = self
-                .cache
-                .shelf
-                .has_room(CHUNK_BYTES.min(self.bytes - first * CHUNK_BYTES));
-            let (run, fetched) = if !has_room {
-                let in_a_row = (first..)
-                    .zip(missing())
-                    .take_while(|(expected, chunk)| expected == chunk);
-                let run = first..first + in_a_row.count() as u64;
-                (run.clone(), self.fetch(run, &range, false)?)
-            } else if let Some(claim) = self.claim(missing()) {
-                has_filled = true;
-                (
-                    claim.1.clone(),
-                    with_helper(|| self.fetch(claim.1.clone(), &range, true))?,
-                )
-            } else {
-                self.wait_for(first)?;
-                continue;
-            };
-            run.zip(fetched)
-                .for_each(|(chunk, bytes)| parts[(chunk - chunks.start) as usize].1 = Some(bytes));
-        }
+        let mut pieces: Vec<Piece> = chunks_of(&range)
+            .map(|chunk| Piece { chunk, bytes: None })
+            .collect();
+        let has_cached = self.fill(&mut pieces, &range)?;
         // A slice would keep its whole chunk, or a whole request, alive.
         let mut whole = buffer::take((range.end - range.start) as usize);
-        parts
-            .iter()
-            .flat_map(|(_, part)| part)
-            .for_each(|part| whole.extend_from_slice(part));
-        drop(parts);
+        for bytes in pieces.into_iter().filter_map(|piece| piece.bytes) {
+            whole.extend_from_slice(&bytes);
+        }
         // Each worker would otherwise keep the buffers of its busiest moment, on top of the cache.
-        if has_filled && lock(&self.fetching().chunks).is_empty() {
+        if has_cached && lock(&self.in_flight().chunks).is_empty() {
             buffer::free_spares(CHUNK_BYTES as usize);
         }
         Ok(buffer::share(whole))
     }
 
     fn forget(&self, range: Range<u64>) {
-        chunks_of(&range).for_each(|chunk| self.cache.shelf.remove((&self.hash, chunk)));
+        for chunk in chunks_of(&range) {
+            self.store.remove(self.id(chunk));
+        }
     }
 }
 
 impl Drop for Claim<'_> {
     fn drop(&mut self) {
-        let Self(file, chunks) = self;
-        lock(&file.fetching().chunks)
-            .retain(|(hash, chunk)| !(chunks.contains(chunk) && *hash == file.hash));
-        file.fetching().arrived.notify_all();
+        let InFlight { chunks, arrived } = self.file.in_flight();
+        lock(chunks)
+            .retain(|(hash, chunk)| !self.chunks.contains(chunk) || *hash != self.file.hash);
+        arrived.notify_all();
     }
+}
+
+/// The chunks of the pieces that have no bytes yet.
+fn missing(pieces: &[Piece]) -> impl Iterator<Item = u64> {
+    pieces
+        .iter()
+        .filter(|piece| piece.bytes.is_none())
+        .map(|piece| piece.chunk)
+}
+
+/// As many of `chunks` as count up from `first` without a gap.
+fn first_run(first: u64, mut chunks: impl Iterator<Item = u64>) -> Range<u64> {
+    let mut end = first;
+    while chunks.next() == Some(end) {
+        end += 1;
+    }
+    first..end
+}
+
+fn set_pieces(pieces: &mut [Piece], first_chunk: u64, fetched: Vec<Bytes>) {
+    let start = (first_chunk - pieces[0].chunk) as usize;
+    for (piece, bytes) in pieces[start..].iter_mut().zip(fetched) {
+        piece.bytes = Some(bytes);
+    }
+}
+
+fn chunks_of(range: &Range<u64>) -> Range<u64> {
+    range.start / CHUNK_BYTES..range.end.div_ceil(CHUNK_BYTES)
+}
+
+fn intersection(a: &Range<u64>, b: &Range<u64>) -> Range<u64> {
+    a.start.max(b.start)..a.end.min(b.end)
+}
+
+/// The part of `outer` that `other` covers, counted from the start of `outer`.
+fn part_within(outer: &Range<u64>, other: &Range<u64>) -> Range<u64> {
+    let shared = intersection(outer, other);
+    shared.start - outer.start..shared.end - outer.start
 }

@@ -1,6 +1,9 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use bytes::Bytes;
+
+use super::chunk::CHUNK_BYTES;
 use super::*;
 
 const FILE_BYTES: u64 = 5 * CHUNK_BYTES + 100;
@@ -26,30 +29,25 @@ fn read_through(cache: &Cache, hash: &str) -> u64 {
     let file = cache.file(hash, FILE_BYTES, move || {
         Ok(Arc::new(Source(Arc::clone(&counter))))
     });
-    let ranges: Vec<_> = (0..FILE_BYTES)
-        .step_by(1_300_000)
-        .map(|start| start..FILE_BYTES.min(start + 1_300_000))
-        .collect();
-    let read = ranges
-        .into_iter()
-        .map(|range| file.read(range).unwrap())
-        .collect::<Vec<_>>();
-    assert!(read.concat() == content(0..FILE_BYTES));
+    let mut read = Vec::new();
+    for start in (0..FILE_BYTES).step_by(1_300_000) {
+        let end = FILE_BYTES.min(start + 1_300_000);
+        read.extend_from_slice(&file.read(start..end).unwrap());
+    }
+    assert!(read == content(0..FILE_BYTES));
     fetched.load(Ordering::Relaxed)
 }
 
 fn cache(place: &CachePlace, chunks: u64, hash: &str) -> Cache {
-    Cache::new(
-        place,
-        Some(chunks * CHUNK_BYTES),
-        [(hash, FILE_BYTES)].into_iter(),
-    )
+    let files = [(hash, FILE_BYTES)].into_iter();
+    Cache::new(place, Some(chunks * CHUNK_BYTES), files)
 }
 
 #[test]
 fn a_cache_saves_its_own_size_in_every_later_pass() {
     for chunks in [2, 6] {
-        let (folder, hash) = (tempfile::tempdir().unwrap(), "a".repeat(64));
+        let folder = tempfile::tempdir().unwrap();
+        let hash = "a".repeat(64);
         for place in [CachePlace::Memory, CachePlace::Folder(folder.path().into())] {
             let cache = cache(&place, chunks, &hash);
             assert!(read_through(&cache, &hash) >= FILE_BYTES);
@@ -67,10 +65,9 @@ fn a_cache_saves_its_own_size_in_every_later_pass() {
 #[test]
 fn another_datasets_chunks_make_way_only_once_it_is_closed() {
     let folder = tempfile::tempdir().unwrap();
-    let (place, [a, b]) = (
-        CachePlace::Folder(folder.path().into()),
-        ["a", "b"].map(|digit| digit.repeat(64)),
-    );
+    let place = CachePlace::Folder(folder.path().into());
+    let a = "a".repeat(64);
+    let b = "b".repeat(64);
     let first = cache(&place, 6, &a);
     read_through(&first, &a);
     read_through(&cache(&place, 6, &b), &b);
@@ -82,18 +79,12 @@ fn another_datasets_chunks_make_way_only_once_it_is_closed() {
 
 #[test]
 fn a_cut_chunk_is_fetched_again() {
-    let (folder, hash) = (tempfile::tempdir().unwrap(), "a".repeat(64));
+    let folder = tempfile::tempdir().unwrap();
+    let hash = "a".repeat(64);
     let cache = cache(&CachePlace::Folder(folder.path().into()), 9, &hash);
     read_through(&cache, &hash);
-    std::fs::write(
-        folder
-            .path()
-            .join("shardpack-cache")
-            .join(&hash[..32])
-            .join("2"),
-        b"cut",
-    )
-    .unwrap();
+    let shard = folder.path().join("shardpack-cache").join(&hash[..32]);
+    std::fs::write(shard.join("2"), b"cut").unwrap();
     assert_eq!(read_through(&cache, &hash), CHUNK_BYTES);
     assert_eq!(read_through(&cache, &hash), 0);
 }

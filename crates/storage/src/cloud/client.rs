@@ -20,14 +20,15 @@ use shardpack_runtime::{Error, ErrorExt, Result};
 use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
 
-use super::fault::Fault;
-use super::settings::{Identity, Provider, Settings};
-use super::transport::{Amendment, Transport};
-use super::watch::Watch;
+use super::config::{Identity, Provider, Settings};
+use super::failure::AttemptError;
+use super::transport::{RequestHook, Trace, Transport, no_hook};
 
-/// A metadata service is a neighbour, so one that does not accept a connection at once is not there.
+/// A metadata service is a neighbour, so one that does not accept a connection at once is not
+/// there.
 const PROBE_CONNECT: Duration = Duration::from_millis(500);
 const PROBE_ANSWER: Duration = Duration::from_secs(3);
+const PROBE_PAUSE: Duration = Duration::from_millis(300);
 
 pub(super) trait Bucket: ObjectStore + MultipartStore + PaginatedListStore {}
 impl<T: ObjectStore + MultipartStore + PaginatedListStore> Bucket for T {}
@@ -35,12 +36,14 @@ impl<T: ObjectStore + MultipartStore + PaginatedListStore> Bucket for T {}
 pub(super) enum Remote {
     S3(AmazonS3),
     Google(GoogleCloudStorage),
-    Azure {
-        store: MicrosoftAzure,
-        account: String,
-        container_url: String,
-    },
+    Azure(AzureContainer),
     Web(Url),
+}
+
+pub(super) struct AzureContainer {
+    store: MicrosoftAzure,
+    account: String,
+    url: String,
 }
 
 pub(super) struct Client {
@@ -53,57 +56,60 @@ impl Client {
     /// `region` is the one that S3 said the bucket is in.
     pub(super) async fn connect(settings: &Settings, region: Option<&str>) -> Result<Self> {
         let transport = Transport::new(settings)?;
-        let build = |is_signed| match remote(settings, &transport, region, is_signed) {
-            Ok(remote) => Ok(Self {
-                remote,
-                transport: transport.clone(),
-                is_signed,
-            }),
-            Err(error) => {
-                let cause = settings.secrets.scrub(&error.to_string());
-                Err(Error::usage(format!(
-                    "its settings cannot be used: {cause}"
-                )))
-            }
+        let build = |is_signed| Self::new(settings, &transport, region, is_signed);
+        let service = match &settings.identity {
+            Identity::Configured => return build(true),
+            Identity::Anonymous => return build(false),
+            Identity::Machine(service) => service,
         };
-        match &settings.identity {
-            Identity::Machine(service) if is_listening(service).await => {
-                let client = build(true)?;
-                if timeout(PROBE_ANSWER, client.finds_identity()).await == Ok(true) {
-                    Ok(client)
-                } else {
-                    build(false)
-                }
+        if is_listening(service).await {
+            let client = build(true)?;
+            if timeout(PROBE_ANSWER, client.finds_identity()).await == Ok(true) {
+                return Ok(client);
             }
-            identity => build(*identity == Identity::Given),
         }
+        build(false)
+    }
+
+    fn new(
+        settings: &Settings,
+        transport: &Transport,
+        region: Option<&str>,
+        is_signed: bool,
+    ) -> Result<Self> {
+        let remote = Remote::new(settings, transport, region, is_signed).map_err(|error| {
+            let reason = settings.secrets.redact(&error.to_string());
+            Error::usage(format!("its settings cannot be used: {reason}"))
+        })?;
+        Ok(Self {
+            remote,
+            transport: transport.clone(),
+            is_signed,
+        })
     }
 
     async fn finds_identity(&self) -> bool {
-        let watch = Watch::new();
-        while watch.over(self.refresh_credentials()).await.is_err() {
+        let trace = Trace::new();
+        while trace.scope(self.refresh_credentials()).await.is_err() {
             // The service throttles when all of a machine's ranks start together.
-            if !matches!(watch.seen().status, Some(429 | 500..)) {
+            if !matches!(trace.status(), Some(429 | 500..)) {
                 return false;
             }
-            sleep(Duration::from_millis(300)).await;
+            sleep(PROBE_PAUSE).await;
         }
         true
     }
 
     /// Makes a request only if a token is near the expiry that was stated for it.
     pub(super) async fn refresh_credentials(&self) -> object_store::Result<()> {
+        if !self.is_signed {
+            return Ok(());
+        }
         match &self.remote {
-            Remote::S3(store) if self.is_signed => {
-                store.credentials().get_credential().await.map(drop)
-            }
-            Remote::Google(store) if self.is_signed => {
-                store.credentials().get_credential().await.map(drop)
-            }
-            Remote::Azure { store, .. } if self.is_signed => {
-                store.credentials().get_credential().await.map(drop)
-            }
-            _ => Ok(()),
+            Remote::S3(store) => store.credentials().get_credential().await.map(drop),
+            Remote::Google(store) => store.credentials().get_credential().await.map(drop),
+            Remote::Azure(azure) => azure.store.credentials().get_credential().await.map(drop),
+            Remote::Web(_) => Ok(()),
         }
     }
 
@@ -111,68 +117,124 @@ impl Client {
         match &self.remote {
             Remote::S3(store) => Ok(store),
             Remote::Google(store) => Ok(store),
-            Remote::Azure { store, .. } => Ok(store),
+            Remote::Azure(azure) => Ok(&azure.store),
             Remote::Web(_) => Err(read_only()),
         }
     }
 
-    pub(super) async fn delete(&self, key: &Path) -> Result<(), Fault> {
-        let Remote::Azure {
-            store,
-            account,
-            container_url,
-        } = &self.remote
-        else {
+    pub(super) async fn delete(&self, key: &Path) -> Result<(), AttemptError> {
+        let Remote::Azure(azure) = &self.remote else {
             return Ok(self.bucket()?.delete(key).await?);
         };
-        // `object_store` would send a batch to the container, which a SAS for a folder does not allow.
-        let url = Url::parse(container_url).map_err(Error::usage)?;
+        // `object_store` would send a batch to the container, which a SAS for a folder does not
+        // allow.
+        let container = Url::parse(&azure.url).map_err(Error::usage)?;
+        let url = url_below(&container, key);
         let mut request = HttpRequest::new(HttpRequestBody::empty());
         *request.method_mut() = Method::DELETE;
-        *request.uri_mut() = below(&url, key).as_str().parse().map_err(Error::usage)?;
+        *request.uri_mut() = url.as_str().parse().map_err(Error::usage)?;
         request.headers_mut().insert(CONTENT_LENGTH, 0.into());
         if self.is_signed {
-            let credential = store.credentials().get_credential().await?;
-            AzureAuthorizer::new(&credential, account).try_authorize(&mut request)?;
+            let credential = azure.store.credentials().get_credential().await?;
+            AzureAuthorizer::new(&credential, &azure.account).try_authorize(&mut request)?;
         }
         if self.transport.call(request).await?.status().is_success() {
             Ok(())
         } else {
-            Err(Fault::Noted)
+            Err(AttemptError::Traced)
         }
     }
 
-    /// Makes the request that completes an upload in parts fail if the object exists, which
+    /// Makes the request that completes a multipart upload fail if the object exists, which
     /// `object_store` has no way to ask for. GCS takes no such condition.
-    pub(super) async fn only_if_absent(&self) -> Result<Amendment, Fault> {
-        let (mark, signer) = match &self.remote {
-            Remote::S3(_) => ("uploadId=", None),
-            Remote::Azure { store, account, .. } if self.is_signed => (
-                "comp=blocklist",
-                Some((store.credentials().get_credential().await?, account.clone())),
-            ),
-            _ => return Ok(Arc::new(|_| ())),
+    pub(super) async fn only_if_absent(&self) -> Result<RequestHook, AttemptError> {
+        match &self.remote {
+            Remote::S3(_) => Ok(Arc::new(|request| {
+                if query_contains(request, "uploadId=") {
+                    require_absent(request);
+                }
+            })),
+            Remote::Azure(azure) if self.is_signed => azure.only_if_absent().await,
+            _ => Ok(no_hook()),
+        }
+    }
+}
+
+impl Remote {
+    fn new(
+        settings: &Settings,
+        transport: &Transport,
+        region: Option<&str>,
+        is_signed: bool,
+    ) -> object_store::Result<Self> {
+        let no_retries = RetryConfig {
+            max_retries: 0,
+            ..RetryConfig::default()
         };
+        // The three builders have these methods in common, but no trait.
+        macro_rules! configured {
+            ($builder:ty, $config:expr) => {{
+                let mut builder = <$builder>::new();
+                for (key, value) in $config {
+                    builder = builder.with_config(*key, value);
+                }
+                builder
+                    .with_http_connector(transport.clone())
+                    .with_retry(no_retries)
+                    .with_skip_signature(!is_signed)
+            }};
+        }
+        let bucket = &settings.bucket;
+        match &settings.provider {
+            Provider::S3(config) => {
+                let mut builder = configured!(AmazonS3Builder, config).with_bucket_name(bucket);
+                if let Some(region) = region {
+                    builder = builder.with_region(region);
+                }
+                Ok(Self::S3(builder.build()?))
+            }
+            Provider::Google(config) => {
+                let builder = configured!(GoogleCloudStorageBuilder, config);
+                Ok(Self::Google(builder.with_bucket_name(bucket).build()?))
+            }
+            Provider::Azure(config) => {
+                let builder = configured!(MicrosoftAzureBuilder, config);
+                Ok(Self::Azure(AzureContainer {
+                    store: builder.with_container_name(bucket).build()?,
+                    account: config[&AzureConfigKey::AccountName].clone(),
+                    url: settings.address.clone(),
+                }))
+            }
+            Provider::Web(url) => Ok(Self::Web(url.clone())),
+        }
+    }
+}
+
+impl AzureContainer {
+    async fn only_if_absent(&self) -> Result<RequestHook, AttemptError> {
+        let credential = self.store.credentials().get_credential().await?;
+        let account = self.account.clone();
         Ok(Arc::new(move |request| {
-            if !request
-                .uri()
-                .query()
-                .is_some_and(|query| query.contains(mark))
-            {
+            if !query_contains(request, "comp=blocklist") {
                 return;
             }
-            request
-                .headers_mut()
-                .insert(IF_NONE_MATCH, HeaderValue::from_static("*"));
-            // Only a signature by Azure's account key covers this header.
-            if let Some((credential, account)) = &signer
-                && matches!(**credential, AzureCredential::AccessKey(_))
-            {
+            require_absent(request);
+            // Only a signature by the account's key covers that header.
+            if matches!(*credential, AzureCredential::AccessKey(_)) {
                 request.headers_mut().remove(AUTHORIZATION);
-                let _ = AzureAuthorizer::new(credential, account).try_authorize(request);
+                let _ = AzureAuthorizer::new(&credential, &account).try_authorize(request);
             }
         }))
     }
+}
+
+fn query_contains(request: &HttpRequest, text: &str) -> bool {
+    request.uri().query().unwrap_or_default().contains(text)
+}
+
+fn require_absent(request: &mut HttpRequest) {
+    let any = HeaderValue::from_static("*");
+    request.headers_mut().insert(IF_NONE_MATCH, any);
 }
 
 pub(super) fn read_only() -> Error {
@@ -181,7 +243,7 @@ pub(super) fn read_only() -> Error {
 }
 
 /// The URL of a file in a folder, with the folder's query.
-pub(super) fn below(folder: &Url, key: &Path) -> Url {
+pub(super) fn url_below(folder: &Url, key: &Path) -> Url {
     let mut url = folder.clone();
     if let Ok(mut segments) = url.path_segments_mut() {
         segments.pop_if_empty().extend(key.as_ref().split('/'));
@@ -190,61 +252,8 @@ pub(super) fn below(folder: &Url, key: &Path) -> Url {
 }
 
 async fn is_listening(service: &Url) -> bool {
-    let address = format!(
-        "{}:{}",
-        service.host_str().unwrap_or_default(),
-        service.port_or_known_default().unwrap_or(80)
-    );
-    matches!(
-        timeout(PROBE_CONNECT, TcpStream::connect(address)).await,
-        Ok(Ok(_))
-    )
-}
-
-fn remote(
-    settings: &Settings,
-    transport: &Transport,
-    region: Option<&str>,
-    is_signed: bool,
-) -> object_store::Result<Remote> {
-    macro_rules! configured {
-        ($builder:ty, $layer:expr) => {
-            $layer
-                .iter()
-                .fold(<$builder>::new(), |builder, (key, value)| {
-                    builder.with_config(*key, value)
-                })
-                .with_http_connector(transport.clone())
-                .with_retry(RetryConfig {
-                    max_retries: 0,
-                    ..RetryConfig::default()
-                })
-                .with_skip_signature(!is_signed)
-        };
-    }
-    let bucket = &settings.bucket;
-    Ok(match &settings.provider {
-        Provider::S3(layer) => {
-            let builder = configured!(AmazonS3Builder, layer).with_bucket_name(bucket);
-            Remote::S3(
-                region
-                    .into_iter()
-                    .fold(builder, AmazonS3Builder::with_region)
-                    .build()?,
-            )
-        }
-        Provider::Google(layer) => Remote::Google(
-            configured!(GoogleCloudStorageBuilder, layer)
-                .with_bucket_name(bucket)
-                .build()?,
-        ),
-        Provider::Azure(layer) => Remote::Azure {
-            store: configured!(MicrosoftAzureBuilder, layer)
-                .with_container_name(bucket)
-                .build()?,
-            account: layer[&AzureConfigKey::AccountName].clone(),
-            container_url: settings.address.clone(),
-        },
-        Provider::Web(url) => Remote::Web(url.clone()),
-    })
+    let host = service.host_str().unwrap_or_default();
+    let port = service.port_or_known_default().unwrap_or(80);
+    let connecting = TcpStream::connect(format!("{host}:{port}"));
+    matches!(timeout(PROBE_CONNECT, connecting).await, Ok(Ok(_)))
 }

@@ -5,10 +5,10 @@ use std::io::Write;
 use std::ops::Range;
 
 use bytes::{Buf, Bytes};
-use shardpack_runtime::{Error, ErrorExt, Result};
+use shardpack_runtime::{Error, ErrorExt, Result, memory};
 
-use super::os::{self, Fault};
-use super::patience::{Patience, read_error};
+use super::os::{self, ErrorClass};
+use super::retry::{Retry, read_error};
 use crate::{File, Sink, buffer, errors};
 
 /// Writing back in steps of this size keeps the disk busy meanwhile, so the last sync is short.
@@ -17,68 +17,73 @@ const WRITE_BACK_BYTES: u64 = 4 << 20;
 pub(super) struct LocalFile {
     pub(super) file: fs::File,
     pub(super) name: String,
-    pub(super) remote: bool,
+    pub(super) is_remote: bool,
 }
 
-/// As [`os::read_at`]. A mount reports a lost connection as an I/O error, so after one the read goes
-/// on from where it was, until several attempts in a row have brought nothing.
+/// As [`os::read_at`]. A mount reports a lost connection as an I/O error, so after one the read
+/// goes on from where it was, until several attempts in a row have brought nothing.
 #[inline]
-pub(crate) fn read_patiently(
+pub(crate) fn read_with_retries(
     file: &fs::File,
     offset: u64,
-    least: usize,
-    most: usize,
+    min_bytes: usize,
+    max_bytes: usize,
     out: &mut Vec<u8>,
 ) -> Result<usize> {
-    let (start, mut patience) = (out.len(), Patience::with(Fault::Passing));
+    let start = out.len();
+    let mut retry = Retry::on(ErrorClass::Transient);
     loop {
         let done = out.len() - start;
-        let Err(error) = os::read_at(file, offset + done as u64, least - done, most - done, out)
-        else {
+        let next = offset + done as u64;
+        let Err(error) = os::read_at(file, next, min_bytes - done, max_bytes - done, out) else {
             return Ok(out.len() - start);
         };
-        if out.len() - start > done {
-            patience = Patience::with(Fault::Passing);
+        let has_advanced = out.len() - start > done;
+        if has_advanced {
+            retry = Retry::on(ErrorClass::Transient);
         }
-        patience.bear(error).map_err(read_error)?;
+        retry.wait_after(error).map_err(read_error)?;
     }
 }
 
-/// All of a file that is said to have `bytes`. A mount may give a size that it has cached, so the end decides.
-pub(super) fn read_to_end(file: &fs::File, bytes: u64, most_bytes: u64) -> Result<Vec<u8>> {
-    let (mut content, mut expected) = (Vec::new(), bytes);
-    while expected <= most_bytes {
-        shardpack_runtime::memory::check_available(expected)?;
-        let left = (expected - content.len() as u64) as usize;
-        if read_patiently(file, content.len() as u64, left, left + 1, &mut content)? <= left {
+/// All of a file that is said to have `bytes`. A mount may give a size that it has cached, so the
+/// end decides.
+pub(super) fn read_to_end(file: &fs::File, bytes: u64, max_bytes: u64) -> Result<Vec<u8>> {
+    let mut content = Vec::new();
+    let mut expected = bytes;
+    while expected <= max_bytes {
+        memory::check_available(expected)?;
+        let offset = content.len() as u64;
+        let left = (expected - offset) as usize;
+        let read = read_with_retries(file, offset, left, left + 1, &mut content)?;
+        if read <= left {
             return Ok(content);
         }
         let found = content.len() as u64;
-        expected = (2 * found).min(most_bytes).max(found);
+        expected = (2 * found).min(max_bytes).max(found);
     }
-    Err(errors::too_large(expected, most_bytes))
+    Err(errors::too_large(expected, max_bytes))
 }
 
 impl File for LocalFile {
     fn read(&self, range: Range<u64>) -> Result<Bytes> {
         let mut bytes = buffer::take_for(range.start, (range.end - range.start) as usize);
-        let lead = bytes.len();
+        let padding = bytes.len();
         self.read_onto(range, &mut bytes)?;
         let mut bytes = buffer::share(bytes);
-        bytes.advance(lead);
+        bytes.advance(padding);
         Ok(bytes)
     }
 
     #[inline]
     fn read_onto(&self, range: Range<u64>, out: &mut Vec<u8>) -> Result<()> {
         let wanted = (range.end - range.start) as usize;
-        match read_patiently(&self.file, range.start, wanted, wanted, out) {
+        match read_with_retries(&self.file, range.start, wanted, wanted, out) {
             Ok(read) if read == wanted => Ok(()),
-            Ok(_) => Err(Error::data(format!(
-                "it was cut short of {} bytes while open",
-                range.end
-            ))
-            .at(&self.name)),
+            Ok(_) => {
+                let cause = format!("it was cut short of {} bytes while open", range.end);
+                Err(Error::data(cause).at(&self.name))
+            }
             Err(error) => Err(error.at(&self.name)),
         }
     }
@@ -86,15 +91,14 @@ impl File for LocalFile {
     /// Under a mapping an I/O error is SIGBUS, so files on a mount are never mapped.
     #[allow(unsafe_code)]
     fn map(&self) -> Option<Bytes> {
-        if self.remote || !os::MAPS_FILES {
+        if self.is_remote || !os::MAPS_FILES {
             return None;
         }
         // SAFETY: a dataset's files are written once and never changed; they are replaced under new
         // names and unlinked, which leaves a mapping intact. Another program that overwrites one in
         // place breaks that rule, which the manual states.
-        unsafe { memmap2::Mmap::map(&self.file) }
-            .ok()
-            .map(Bytes::from_owner)
+        let map = unsafe { memmap2::Mmap::map(&self.file) }.ok()?;
+        Some(Bytes::from_owner(map))
     }
 }
 
@@ -145,6 +149,8 @@ impl Sink for LocalSink {
 
 #[cfg(test)]
 mod tests {
+    use shardpack_runtime::ErrorKind;
+
     use super::*;
 
     #[test]
@@ -153,10 +159,8 @@ mod tests {
         file.write_all(b"0123456789").unwrap();
         for said in [0, 3, 9, 10] {
             assert_eq!(read_to_end(&file, said, 10).unwrap(), b"0123456789");
-            assert_eq!(
-                read_to_end(&file, said, 9).unwrap_err().kind(),
-                shardpack_runtime::ErrorKind::Data
-            );
+            let error = read_to_end(&file, said, 9).unwrap_err();
+            assert_eq!(error.kind(), ErrorKind::Data);
         }
         assert_eq!(read_to_end(&file, 20, 99).unwrap(), b"0123456789");
     }

@@ -1,21 +1,16 @@
 //! Lists a tree level by level, with many folders and many files of one folder in flight at once.
 //!
 //! Each folder is read once. On a mount every listing and every size is a round trip, which is why
-//! a sequential walker does not do.
+//! a sequential walker such as `walkdir` does not do.
 
 use std::collections::HashMap;
-use std::ffi::OsString;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::{fs, io};
+use std::fs::FileType;
+use std::path::PathBuf;
 
 use shardpack_runtime::{Error, ErrorExt, ErrorKind, Progress, Result, parallel_map, printable};
 
-use super::mount::{Load, Watchdog};
-use super::os::{self, Fault};
-use super::{Local, patience};
-use crate::backend::Filter;
-use crate::{Entry, EntryKind};
+use super::tree::{Child, Target, Tree};
+use crate::{Entry, EntryKind, Filter};
 
 const MAX_DEPTH: usize = 128;
 /// Links that fan out to the same folders multiply the tree without forming a loop.
@@ -23,235 +18,153 @@ const MAX_VISITS: usize = 256;
 /// Enough to occupy all threads, and few enough that the results take no memory to speak of.
 const EXAMINED_AT_ONCE: usize = 1 << 16;
 
-/// What is walked. The walk as a whole may take hours, so on a mount each of its calls is watched by itself.
-#[derive(Clone, Copy)]
-pub(super) enum Tree<'a> {
-    Disk(&'a Local),
-    Mount(&'a Arc<Local>, &'a Watchdog),
-}
-
-impl Tree<'_> {
-    #[inline]
-    pub(super) fn ask<T: Send + 'static>(
-        self,
-        load: Load,
-        path: &[u8],
-        call: impl FnOnce(&Local, &[u8]) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        match self {
-            Self::Disk(local) => call(local, path),
-            Self::Mount(local, watchdog) => {
-                let (local, path) = (Arc::clone(local), path.to_vec());
-                watchdog.run(load, move || call(&local, &path))
-            }
-        }
-    }
-
-    fn join(self, path: &[u8]) -> io::Result<PathBuf> {
-        match self {
-            Self::Disk(local) => local.root.join(path),
-            Self::Mount(local, _) => local.root.join(path),
-        }
-    }
-}
-
 struct Folder {
     path: Vec<u8>,
     /// Where it and the folders on the way to it really are.
     real_paths: Vec<PathBuf>,
 }
 
-/// A folder's entries, sorted by name. An entry has no type if the listing gives none and it has gone since.
-pub(super) fn read_folder(path: &Path) -> Result<Vec<(OsString, Option<fs::FileType>)>> {
-    let child = |entry: fs::DirEntry| (entry.file_name(), entry.file_type().ok());
-    let listed = patience::ask(|| fs::read_dir(path)?.map(|entry| entry.map(child)).collect());
-    // Windows may say that the path was not found.
-    let is_file = || cfg!(windows) && matches!(os::examine(path), Ok(EntryKind::File { .. }));
-    let mut children: Vec<_> = match listed {
-        Err(error) if error.kind() == io::ErrorKind::NotADirectory || is_file() => {
-            return Err(Error::usage("it is not a folder"));
-        }
-        listed => listed?,
-    };
-    children.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
-    // A share lists in pages, and may give a name twice if the folder changes between them.
-    children.dedup_by(|(a, _), (b, _)| a == b);
-    Ok(children)
+enum Listing {
+    Children(Vec<Child>),
+    Unreadable(EntryKind),
 }
 
-/// Where a folder really is. Some of Windows' virtual drives cannot say.
-fn real_path(folder: PathBuf) -> io::Result<PathBuf> {
-    patience::ask(|| fs::canonicalize(&folder)).or_else(|error| {
-        if cfg!(windows) {
-            os::examine(&folder).map(|_| folder)
-        } else {
-            Err(error)
-        }
-    })
+struct Walk<'a, T> {
+    tree: &'a T,
+    threads: usize,
+    wanted: Filter<'a>,
+    progress: &'a dyn Progress,
+    /// How often each folder has been reached, by its real path.
+    visits: HashMap<PathBuf, usize>,
+    entries: Vec<Entry>,
 }
 
 pub(super) fn walk(
-    tree: Tree<'_>,
+    tree: &impl Tree,
     threads: usize,
     wanted: Filter<'_>,
     progress: &dyn Progress,
 ) -> Result<Vec<Entry>> {
-    let real_root = tree.ask(Load::Read(0), b"", |local, root| {
-        Ok(real_path(local.root.join(root)?)?)
-    })?;
     let mut level = vec![Folder {
         path: Vec::new(),
-        real_paths: vec![real_root],
+        real_paths: vec![tree.real_root()?],
     }];
-    let mut visits: HashMap<PathBuf, usize> = HashMap::new();
-    let mut entries = Vec::new();
+    let mut walk = Walk {
+        tree,
+        threads,
+        wanted,
+        progress,
+        visits: HashMap::new(),
+        entries: Vec::new(),
+    };
     while !level.is_empty() {
-        let listings = parallel_map(&level, threads, |folder| {
-            match tree.ask(Load::Unsized, &folder.path, list) {
-                Err(error) if !folder.path.is_empty() => unreadable(&folder.path, error).map(Err),
-                listed => listed.map(Ok),
-            }
-        })?;
+        let children = walk.list_all(&level)?;
+        level = walk.examine_all(children)?;
+    }
+    Ok(walk.entries)
+}
+
+impl<T: Tree> Walk<'_, T> {
+    /// Records the folders, and returns what is in them.
+    fn list_all<'f>(&mut self, folders: &'f [Folder]) -> Result<Vec<(&'f Folder, Child)>> {
+        let tree = self.tree;
+        let listings = parallel_map(folders, self.threads, |folder| list(tree, &folder.path))?;
         let mut found = Vec::new();
-        for (folder, listing) in level.iter().zip(listings) {
-            let path = folder.path.clone();
-            match listing {
-                Ok(children) => {
-                    progress.advance(children.len() as u64);
-                    entries.extend((!path.is_empty()).then_some(Entry {
-                        path,
-                        kind: EntryKind::Folder,
-                    }));
+        for (folder, listing) in folders.iter().zip(listings) {
+            let kind = match listing {
+                Listing::Children(children) => {
+                    self.progress.advance(children.len() as u64);
                     found.extend(children.into_iter().map(|child| (folder, child)));
+                    EntryKind::Folder
                 }
-                Err(kind) => entries.push(Entry { path, kind }),
+                Listing::Unreadable(kind) => kind,
+            };
+            if !folder.path.is_empty() {
+                let path = folder.path.clone();
+                self.entries.push(Entry { path, kind });
             }
         }
-        let (mut next, mut found) = (Vec::new(), found.into_iter());
-        while found.len() > 0 {
-            let some: Vec<_> = found.by_ref().take(EXAMINED_AT_ONCE).collect();
-            let examined = parallel_map(&some, threads, |(parent, (path, file_type))| {
-                if !wanted(path) {
-                    return Ok(Found::Leaf(EntryKind::Excluded));
+        Ok(found)
+    }
+
+    /// Records the children that are no folders, and returns the others.
+    fn examine_all(&mut self, children: Vec<(&Folder, Child)>) -> Result<Vec<Folder>> {
+        let tree = self.tree;
+        let wanted = self.wanted;
+        let mut folders = Vec::new();
+        let mut children = children.into_iter();
+        while children.len() > 0 {
+            let batch: Vec<_> = children.by_ref().take(EXAMINED_AT_ONCE).collect();
+            let targets = parallel_map(&batch, self.threads, |(parent, child)| {
+                if !wanted(&child.path) {
+                    return Ok(Target::Leaf(EntryKind::Excluded));
                 }
-                examine(tree, parent, path, *file_type)
-                    .or_else(|error| unreadable(path, error).map(Found::Leaf))
+                match examine(tree, parent, child) {
+                    Err(error) => unreadable(&child.path, error).map(Target::Leaf),
+                    target => target,
+                }
             })?;
-            for ((parent, (path, _)), found) in some.into_iter().zip(examined) {
-                match found {
-                    Found::Leaf(kind) => entries.push(Entry { path, kind }),
-                    Found::Folder(real) => {
-                        check_limits(parent, &path, visits.entry(real.clone()).or_default())?;
-                        next.push(Folder {
-                            path,
-                            real_paths: [parent.real_paths.as_slice(), &[real]].concat(),
-                        });
-                    }
+            for ((parent, Child { path, .. }), target) in batch.into_iter().zip(targets) {
+                match target {
+                    Target::Leaf(kind) => self.entries.push(Entry { path, kind }),
+                    Target::Folder(real_path) => folders.push(self.enter(parent, path, real_path)?),
                 }
             }
         }
-        drop(found);
-        level = next;
+        Ok(folders)
     }
-    Ok(entries)
-}
 
-fn check_limits(parent: &Folder, path: &[u8], visits: &mut usize) -> Result<()> {
-    *visits += 1;
-    let excess = if parent.real_paths.len() > MAX_DEPTH {
-        format!("lies more than {MAX_DEPTH} folders deep; flatten the tree")
-    } else if *visits > MAX_VISITS {
-        format!("is reached through links more than {MAX_VISITS} times; remove the links")
-    } else {
-        return Ok(());
-    };
-    Err(Error::data(format!("{} {excess}", printable(path))))
-}
-
-/// A folder's entries by name. Sorting here, in parallel, leaves the last sort little to do.
-fn list(local: &Local, folder: &[u8]) -> Result<Vec<(Vec<u8>, Option<fs::FileType>)>> {
-    let children = read_folder(&local.root.join(folder)?)?;
-    let separator: &[u8] = if folder.is_empty() { b"" } else { b"/" };
-    Ok(children
-        .iter()
-        .map(|(name, kind)| ([folder, separator, name.as_encoded_bytes()].concat(), *kind))
-        .collect())
-}
-
-enum Found {
-    Leaf(EntryKind),
-    Folder(PathBuf),
-}
-
-impl Found {
-    fn problem(reason: impl Into<String>) -> Self {
-        Self::Leaf(EntryKind::Unreadable(reason.into()))
+    /// Fails if the folder is past one of the limits.
+    fn enter(&mut self, parent: &Folder, path: Vec<u8>, real_path: PathBuf) -> Result<Folder> {
+        let visits = self.visits.entry(real_path.clone()).or_default();
+        *visits += 1;
+        if parent.real_paths.len() > MAX_DEPTH {
+            let name = printable(&path);
+            let cause = format!("{name} lies more than {MAX_DEPTH} folders deep");
+            return Err(Error::data(cause).remedy("flatten the tree"));
+        }
+        if *visits > MAX_VISITS {
+            let name = printable(&path);
+            let cause = format!("{name} is reached through links more than {MAX_VISITS} times");
+            return Err(Error::data(cause).remedy("remove the links"));
+        }
+        let real_paths = [parent.real_paths.as_slice(), &[real_path]].concat();
+        Ok(Folder { path, real_paths })
     }
 }
 
-fn examine(
-    tree: Tree<'_>,
-    parent: &Folder,
-    path: &[u8],
-    file_type: Option<fs::FileType>,
-) -> Result<Found> {
-    if file_type.is_some_and(|found| found.is_dir())
-        && let (Some(real), Some(name)) = (parent.real_paths.last(), tree.join(path)?.file_name())
+fn list(tree: &impl Tree, folder: &[u8]) -> Result<Listing> {
+    match tree.list(folder) {
+        Ok(children) => Ok(Listing::Children(children)),
+        Err(error) if folder.is_empty() => Err(error),
+        Err(error) => unreadable(folder, error).map(Listing::Unreadable),
+    }
+}
+
+fn examine(tree: &impl Tree, parent: &Folder, child: &Child) -> Result<Target> {
+    // A true folder lies where its parent does, so there is nothing to ask.
+    if child.file_type.as_ref().is_some_and(FileType::is_dir)
+        && let Some(real_parent) = parent.real_paths.last()
+        && let Some(name) = tree.root().join(&child.path)?.file_name()
     {
-        return Ok(Found::Folder(real.join(name)));
+        return Ok(Target::Folder(real_parent.join(name)));
     }
-    let is_link = file_type.is_some_and(|found| found.is_symlink());
-    match tree.ask(Load::Read(0), path, move |local, path| {
-        follow(local, path, is_link)
-    })? {
-        Found::Folder(real)
-            if parent
-                .real_paths
-                .iter()
-                .any(|above| above.starts_with(&real)) =>
-        {
-            Ok(Found::problem(
-                "it is a link to a folder above it, which makes a loop",
-            ))
-        }
-        found => Ok(found),
+    let is_link = child.file_type.as_ref().is_some_and(FileType::is_symlink);
+    let target = tree.follow(&child.path, is_link)?;
+    if let Target::Folder(real) = &target
+        && parent.real_paths.iter().any(|path| path.starts_with(real))
+    {
+        let reason = "it is a link to a folder above it, which makes a loop";
+        return Ok(Target::unreadable(reason));
     }
-}
-
-/// What a path leads to.
-fn follow(local: &Local, path: &[u8], is_link: bool) -> Result<Found> {
-    let is_missing = |error: &io::Error| {
-        matches!(
-            error.kind(),
-            io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
-        )
-    };
-    match patience::ask(|| local.root.examine(path)) {
-        Err(error) if os::fault(&error) == Fault::LinkLoop => {
-            Ok(Found::problem("it is a link in a loop of links"))
-        }
-        Err(error) if is_link && is_missing(&error) => {
-            let target = printable(
-                fs::read_link(local.root.join(path)?)?
-                    .as_os_str()
-                    .as_encoded_bytes(),
-            );
-            Ok(Found::problem(format!("it is a broken link to {target}")))
-        }
-        Ok(EntryKind::Folder) => Ok(Found::Folder(real_path(local.root.join(path)?)?)),
-        kind => Ok(Found::Leaf(kind?)),
-    }
+    Ok(target)
 }
 
 /// Sorts what is wrong with one entry from a failure of the storage, which ends the walk.
 fn unreadable(path: &[u8], error: Error) -> Result<EntryKind> {
+    let message = error.message();
     match error.kind() {
-        ErrorKind::NotFound | ErrorKind::Denied => {
-            Ok(EntryKind::Unreadable(error.message().into()))
-        }
-        kind => Err(Error::new(
-            kind,
-            format!("{}: {}", printable(path), error.message()),
-        )),
+        ErrorKind::NotFound | ErrorKind::Denied => Ok(EntryKind::Unreadable(message)),
+        kind => Err(Error::new(kind, format!("{}: {message}", printable(path)))),
     }
 }

@@ -6,10 +6,11 @@ use std::sync::Arc;
 use bytes::Bytes;
 use shardpack_runtime::{Error, ErrorExt, ReadWatch, Result};
 
-use super::{Load, Watchdog};
+use super::watchdog::{Load, Watchdog};
 use crate::{File, Sink, buffer};
 
-/// A helper may outlive the call, so it is given a copy of what it is to write. This bounds the copy.
+/// A helper may outlive the call, so it is given a copy of what it is to write. This bounds the
+/// copy.
 const MAX_WRITE_BYTES: usize = 4 << 20;
 
 pub(super) struct MountFile {
@@ -32,16 +33,15 @@ impl MountFile {
         self.file.as_ref().expect("it is open until it is dropped")
     }
 
-    fn read_at_post<T>(
+    fn read_watched<T>(
         &self,
-        post: &ReadWatch,
+        watch: &ReadWatch,
         bytes: u64,
         read: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
         let name = Arc::clone(&self.name);
-        let result = self
-            .watchdog
-            .read_at_post(post, bytes, move || name.to_string(), read);
+        let name = move || name.to_string();
+        let result = self.watchdog.read_watched(watch, bytes, name, read);
         result.map_err(|error| error.or_at(&*self.name))
     }
 }
@@ -49,8 +49,8 @@ impl MountFile {
 impl File for MountFile {
     fn read(&self, range: Range<u64>) -> Result<Bytes> {
         let bytes = range.end - range.start;
-        if let Some(post) = ReadWatch::current() {
-            return self.read_at_post(&post, bytes, || self.file().read(range));
+        if let Some(watch) = ReadWatch::current() {
+            return self.read_watched(&watch, bytes, || self.file().read(range));
         }
         let file = Arc::clone(self.file());
         self.watchdog
@@ -59,12 +59,12 @@ impl File for MountFile {
     }
 
     fn read_onto(&self, range: Range<u64>, out: &mut Vec<u8>) -> Result<()> {
-        match ReadWatch::current() {
-            Some(post) => self.read_at_post(&post, range.end - range.start, || {
-                self.file().read_onto(range, out)
-            }),
-            None => self.read(range).map(|bytes| out.extend_from_slice(&bytes)),
+        if let Some(watch) = ReadWatch::current() {
+            let bytes = range.end - range.start;
+            return self.read_watched(&watch, bytes, || self.file().read_onto(range, out));
         }
+        out.extend_from_slice(&self.read(range)?);
+        Ok(())
     }
 }
 
@@ -100,13 +100,13 @@ impl MountSink {
         call: impl FnOnce(Box<dyn Sink>) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let Some(sink) = self.sink.take() else {
-            return Err(self
-                .failure
-                .clone()
-                .expect("only a failure leaves it without a sink"));
+            let failure = self.failure.clone();
+            return Err(failure.expect("only a failure leaves it without a sink"));
         };
         let result = self.watchdog.run(Load::Change(bytes), move || call(sink));
-        result.map_err(|error| self.failure.insert(error.or_at(&self.name)).clone())
+        result
+            .map_err(|error| error.or_at(&self.name))
+            .inspect_err(|error| self.failure = Some(error.clone()))
     }
 }
 
@@ -117,7 +117,8 @@ impl Sink for MountSink {
             self.written_bytes += piece.len() as u64;
             // A driver may hold a write back until it has uploaded the earlier ones.
             let sink = self.run(self.written_bytes, move |mut sink| {
-                sink.write(&copy).map(|()| sink)
+                sink.write(&copy)?;
+                Ok(sink)
             })?;
             self.sink = Some(sink);
         }

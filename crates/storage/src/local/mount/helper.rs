@@ -1,7 +1,8 @@
-//! Threads that each make one call at a time for another thread, which is thus free to give up on it.
+//! Threads that each make one call at a time for another thread, which is thus free to give up on
+//! it.
 //!
-//! Unlike the jobs of a [`Pool`], these calls never queue: a helper that hangs is lost until its call
-//! returns, and the next call gets another.
+//! Unlike the jobs of a [`Pool`], these calls never queue: a helper that hangs is lost until its
+//! call returns, and the next call gets another.
 
 use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
@@ -14,8 +15,8 @@ use std::time::{Duration, Instant};
 use shardpack_runtime::{PerProcess, Pool, interrupt, lock};
 
 const STACK_BYTES: usize = 512 << 10;
-/// Waking a thread takes many times as long as a read from the page cache. So where a program makes calls
-/// with less than this between them, both sides poll for this long before they sleep.
+/// Waking a thread takes many times as long as a read from the page cache. So where a program makes
+/// calls with less than this between them, both sides poll for this long before they sleep.
 const POLL_TIME: Duration = Duration::from_micros(50);
 
 /// The helper that came back last is used first, so that the others can end.
@@ -27,15 +28,16 @@ thread_local! {
 
 type Helper = Arc<Sender<Job>>;
 /// It calls its argument between making the call and sending the result.
-type Errand = Box<dyn FnOnce(&dyn Fn()) + Send>;
+type Call = Box<dyn FnOnce(&dyn Fn()) + Send>;
 
 struct Job {
-    errand: Errand,
+    call: Call,
     abandoned: Arc<AtomicBool>,
     polls: bool,
 }
 
-/// A call under way. If this is dropped, the call retries nothing more, and its helper drops the result.
+/// A call under way. If this is dropped, the call retries nothing more, and its helper drops the
+/// result.
 pub(super) struct Pending<T> {
     result: Receiver<thread::Result<T>>,
     abandoned: Arc<AtomicBool>,
@@ -47,18 +49,19 @@ fn idle() -> MutexGuard<'static, Vec<Helper>> {
     lock(IDLE.get_or(Mutex::default))
 }
 
-/// Starts a call on a helper. If the process can have no more threads, the call is made here and now.
+/// Starts a call on a helper. If the process can have no more threads, the call is made here and
+/// now.
 pub(super) fn start<T: Send + 'static>(call: impl FnOnce() -> T + Send + 'static) -> Pending<T> {
     let is_in_a_loop = LAST_RESULT
         .get()
         .is_some_and(|then| then.elapsed() < POLL_TIME);
     let (job, pending) = prepare(call, is_in_a_loop && !interrupt::is_worker());
-    let at_hand = idle().pop();
-    match at_hand.or_else(hire) {
+    let idle_helper = idle().pop();
+    match idle_helper.or_else(spawn_helper) {
         Some(helper) => helper
             .send(job)
             .expect("a helper ends only while it is listed as idle"),
-        None => (job.errand)(&|| ()),
+        None => (job.call)(&|| ()),
     }
     pending
 }
@@ -69,9 +72,13 @@ pub(super) fn start_once<T: Send + 'static>(
 ) -> Pending<T> {
     let (job, mut pending) = prepare(call, false);
     let (sender, jobs) = mpsc::channel::<Job>();
-    pending.own_thread = spawn(move || jobs.into_iter().for_each(|job| job.run(&|| ())));
+    pending.own_thread = spawn(move || {
+        for job in jobs {
+            job.run(&|| ());
+        }
+    });
     if let Err(mpsc::SendError(job)) = sender.send(job) {
-        (job.errand)(&|| ());
+        (job.call)(&|| ());
     }
     pending
 }
@@ -81,26 +88,24 @@ fn prepare<T: Send + 'static>(
     polls: bool,
 ) -> (Job, Pending<T>) {
     let (sender, result) = mpsc::sync_channel(1);
-    let errand: Errand = Box::new(move |on_return| {
+    let call_and_send: Call = Box::new(move |on_return| {
         let outcome = panic::catch_unwind(AssertUnwindSafe(call));
         on_return();
         let _ = sender.send(outcome);
     });
     let abandoned = Arc::new(AtomicBool::new(false));
     let job = Job {
-        errand,
+        call: call_and_send,
         abandoned: Arc::clone(&abandoned),
         polls,
     };
-    (
-        job,
-        Pending {
-            result,
-            abandoned,
-            polls,
-            own_thread: None,
-        },
-    )
+    let pending = Pending {
+        result,
+        abandoned,
+        polls,
+        own_thread: None,
+    };
+    (job, pending)
 }
 
 fn spawn(work: impl FnOnce() + Send + 'static) -> Option<JoinHandle<()>> {
@@ -111,7 +116,7 @@ fn spawn(work: impl FnOnce() + Send + 'static) -> Option<JoinHandle<()>> {
         .ok()
 }
 
-fn hire() -> Option<Helper> {
+fn spawn_helper() -> Option<Helper> {
     let (sender, jobs) = mpsc::channel();
     let helper = Arc::new(sender);
     let own = Arc::clone(&helper);
@@ -151,14 +156,16 @@ fn receive<T>(receiver: &Receiver<T>, polls: bool, limit: Duration) -> Option<T>
 
 impl Job {
     fn run(self, on_return: &dyn Fn()) {
-        interrupt::with_flag(self.abandoned, || (self.errand)(on_return));
+        interrupt::with_flag(self.abandoned, || (self.call)(on_return));
     }
 }
 
 impl<T> Pending<T> {
     /// The result, if it comes within `limit`.
     pub(super) fn wait_for(&mut self, limit: Duration) -> Option<T> {
-        let outcome = receive(&self.result, std::mem::take(&mut self.polls), limit)?;
+        // Only the first wait polls.
+        let polls = std::mem::take(&mut self.polls);
+        let outcome = receive(&self.result, polls, limit)?;
         if let Some(thread) = self.own_thread.take() {
             let _ = thread.join();
         }

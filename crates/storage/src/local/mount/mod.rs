@@ -1,7 +1,8 @@
 //! Folders on a mount, where any call may hang.
 //!
-//! Nothing can break off such a call, so a helper thread makes it, and the caller waits as it does for any other
-//! store: until it is interrupted or the time is up. The jobs that make many small reads do without: see [`ReadWatch`].
+//! Nothing can break off such a call, so a helper thread makes it, and the caller waits as it does
+//! for any other store: until it is interrupted or the time is up. The jobs that make many small
+//! reads do without: see [`ReadWatch`].
 
 mod file;
 mod helper;
@@ -10,77 +11,44 @@ mod watchdog;
 use std::mem;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Duration;
 
 use shardpack_runtime::{Progress, ReadWatch, Result, printable};
 
 use self::file::{MountFile, MountSink};
-use super::{Local, file_system, os, walk};
-use crate::backend::{Backend, Filter};
-use crate::{Entry, EntryKind, File, Naming, Sink, StorageOptions, replace_in_steps};
+use self::watchdog::Load;
+use super::backend::Local;
+use super::os::Root;
+use super::tree::{Child, Target, Tree};
+use super::walk;
+use crate::{Backend, Entry, EntryKind, File, Filter, Naming, Sink, replace_in_steps};
 
-pub(super) use self::watchdog::{Load, Watchdog};
+pub(super) use self::watchdog::Watchdog;
 
-/// The driver retries by itself, so this must outlast what it recovers from, such as the 90 seconds for which an
-/// NFS server holds requests back after a restart.
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
-
-/// The device that was last found to be a disk. A path on it cannot hang, so no thread is spent on finding out.
-static LAST_DISK: AtomicU64 = AtomicU64::new(u64::MAX);
-
-struct Mount {
+pub(super) struct Mount {
     local: Arc<Local>,
     real_path: PathBuf,
     watchdog: Watchdog,
 }
 
-/// The back end for an absolute path, on a disk or a mount. Finding out which may already hang.
-pub(crate) fn open(path: PathBuf, options: &StorageOptions) -> Result<Arc<dyn Backend>> {
-    let timeout = options.time("read_timeout").unwrap_or(Ok(DEFAULT_TIMEOUT));
-    let probed = path.clone();
-    let watchdog = Watchdog::new(timeout.clone().unwrap_or(DEFAULT_TIMEOUT), move || {
-        _ = file_system(&probed)
-    });
-    let device = os::cached_device(&path);
-    let look = move || {
-        let local = Arc::new(Local::new(path));
-        let real_path = local.is_remote().then(|| local.real_path()).flatten();
-        (local, real_path)
-    };
-    let is_on_disk = device == Some(LAST_DISK.load(Ordering::Relaxed));
-    let (local, real_path) = if is_on_disk {
-        look()
-    } else {
-        watchdog.run_first(look)?
-    };
-    if let Some(device) = device.filter(|_| !local.is_remote()) {
-        LAST_DISK.store(device, Ordering::Relaxed);
-    }
-    let Some(real_path) = real_path else {
-        return Ok(local);
-    };
-    // A disk takes no options, so only a mount minds a wrong one.
-    timeout?;
-    Ok(Arc::new(Mount {
-        local,
-        real_path,
-        watchdog,
-    }))
-}
-
 impl Mount {
-    fn tree(&self) -> walk::Tree<'_> {
-        walk::Tree::Mount(&self.local, &self.watchdog)
+    pub(super) fn new(local: Arc<Local>, real_path: PathBuf, watchdog: Watchdog) -> Self {
+        Self {
+            local,
+            real_path,
+            watchdog,
+        }
     }
 
+    /// Makes a call on a helper, which gets its own copy of the path.
     fn run<T: Send + 'static>(
         &self,
         load: Load,
         path: &[u8],
         call: impl FnOnce(&Local, &[u8]) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        self.tree().ask(load, path, call)
+        let local = Arc::clone(&self.local);
+        let path = path.to_vec();
+        self.watchdog.run(load, move || call(&local, &path))
     }
 
     fn sink(
@@ -96,10 +64,33 @@ impl Mount {
         Ok(Box::new(MountSink::new(sink, name, self.watchdog.clone())))
     }
 
+    /// The buffer, with the whole file appended.
     fn read_after(&self, mut buffer: Vec<u8>, path: &[u8], bytes: u64) -> Result<Vec<u8>> {
         self.run(Load::Read(bytes), path, move |local, path| {
             local.read_into(path, bytes, &mut buffer)?;
             Ok(buffer)
+        })
+    }
+}
+
+impl Tree for Mount {
+    fn root(&self) -> &Root {
+        &self.local.root
+    }
+
+    fn real_root(&self) -> Result<PathBuf> {
+        self.run(Load::Read(0), b"", |local, _| local.root.real_root())
+    }
+
+    fn list(&self, folder: &[u8]) -> Result<Vec<Child>> {
+        self.run(Load::Unsized, folder, |local, folder| {
+            local.root.list(folder)
+        })
+    }
+
+    fn follow(&self, path: &[u8], is_link: bool) -> Result<Target> {
+        self.run(Load::Read(0), path, move |local, path| {
+            local.root.follow(path, is_link)
         })
     }
 }
@@ -155,7 +146,7 @@ impl Backend for Mount {
         wanted: Filter<'_>,
         progress: &dyn Progress,
     ) -> Result<Vec<Entry>> {
-        walk::walk(self.tree(), threads, wanted, progress)
+        walk::walk(self, threads, wanted, progress)
     }
 
     fn size(&self, path: &[u8]) -> Result<u64> {
@@ -174,22 +165,24 @@ impl Backend for Mount {
         Ok(Box::new(MountFile::new(file, name, self.watchdog.clone())))
     }
 
-    fn read(&self, path: &[u8], most_bytes: u64) -> Result<Vec<u8>> {
+    fn read(&self, path: &[u8], max_bytes: u64) -> Result<Vec<u8>> {
         self.run(Load::Unsized, path, move |local, path| {
-            local.read(path, most_bytes)
+            local.read(path, max_bytes)
         })
     }
 
-    /// A helper that hangs keeps its buffer, so either the file or what `out` holds is copied: the smaller.
+    /// A helper that hangs keeps its buffer, so either the file or what `out` holds is copied: the
+    /// smaller.
     fn read_into(&self, path: &[u8], bytes: u64, out: &mut Vec<u8>) -> Result<()> {
-        if let Some(post) = ReadWatch::current() {
-            let (local, own_path) = (Arc::clone(&self.local), path.to_vec());
+        if let Some(watch) = ReadWatch::current() {
+            let local = Arc::clone(&self.local);
+            let own_path = path.to_vec();
             let name = move || {
-                printable([local.path.as_os_str().as_encoded_bytes(), b"/", &own_path].concat())
+                let folder = local.path.as_os_str().as_encoded_bytes();
+                printable([folder, b"/", &own_path].concat())
             };
-            return self.watchdog.read_at_post(&post, bytes, name, || {
-                self.local.read_into(path, bytes, out)
-            });
+            let read = || self.local.read_into(path, bytes, out);
+            return self.watchdog.read_watched(&watch, bytes, name, read);
         }
         if bytes < out.len() as u64 {
             out.extend_from_slice(&self.read_after(Vec::new(), path, bytes)?);
@@ -227,14 +220,11 @@ impl Backend for Mount {
         bytes: &[u8],
         spare: &[u8],
     ) -> Result<()> {
+        // A driver may rename by copying.
+        let load = Load::Change(bytes.len() as u64);
         let rename = |from: &[u8]| {
             let to = path.to_vec();
-            // A driver may rename by copying.
-            self.run(
-                Load::Change(bytes.len() as u64),
-                from,
-                move |local, from| local.try_rename(from, &to),
-            )
+            self.run(load, from, move |local, from| local.try_rename(from, &to))
         };
         replace_in_steps(self, [path, spare], expected, bytes, rename)
     }

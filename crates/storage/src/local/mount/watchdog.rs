@@ -1,10 +1,12 @@
 //! Tells a mount that hangs from one that is slow.
 //!
-//! A call shows no progress until it returns, and BlobFuse moves a whole file in one open or close. So there are
-//! two limits. The mount as a whole must answer something within the timeout, if only a probe. And while it does,
-//! a call has the timeout plus the time that a slow link needs for all the bytes that are on their way.
+//! A call shows no progress until it returns, and BlobFuse moves a whole file in one open or close.
+//! So there are two limits. The mount as a whole must answer something within the timeout, if only
+//! a probe. And while it does, a call has the timeout plus the time that a slow link needs for all
+//! the bytes that are on their way.
 //!
-//! Time is counted in slices of waiting rather than by a clock, so it stands still while the process is stopped.
+//! Time is counted in slices of waiting rather than by a clock, so it stands still while the
+//! process is stopped.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
@@ -16,7 +18,8 @@ use shardpack_runtime::{Error, ErrorExt, ErrorKind, PerProcess, Pool, ReadWatch,
 use super::helper::{self, Pending};
 
 const MIN_BYTES_PER_SECOND: f64 = 1e6;
-/// What a request costs beside its bytes, so that a driver which serves many one by one has the time to.
+/// What a request costs beside its bytes, so that a driver which serves many one by one has the
+/// time to.
 const REQUEST_BYTES: u64 = 50_000;
 /// How many timeouts a call gets whose size is not known.
 const UNSIZED_TIMEOUTS: u32 = 10;
@@ -25,18 +28,19 @@ const GRACE: Duration = Duration::from_secs(1);
 
 /// What a call asks of the mount.
 #[derive(Clone, Copy)]
-pub(in crate::local) enum Load {
+pub(super) enum Load {
     /// It changes nothing, and may move this many bytes.
     Read(u64),
     /// A listing, or a whole file of any size.
     Unsized,
-    /// It is given a moment to end before an interruption counts, so that whoever tidies up finds its result.
+    /// It is given a moment to end before an interruption counts, so that whoever tidies up finds
+    /// its result.
     Change(u64),
 }
 
 /// Makes the calls of one store. Clones share what they know of its mount.
 #[derive(Clone)]
-pub(in crate::local) struct Watchdog {
+pub(crate) struct Watchdog {
     timeout: Duration,
     /// A cheap call that no cache answers.
     probe: Arc<dyn Fn() + Send + Sync>,
@@ -46,7 +50,8 @@ pub(in crate::local) struct Watchdog {
 struct Activity {
     /// How many calls have returned.
     answers: AtomicU64,
-    /// What that count was when the mount was found to be silent, and when a close was last left behind.
+    /// What that count was when the mount was found to be silent, and when a close was last left
+    /// behind.
     silent_at: AtomicU64,
     slow_close_at: AtomicU64,
     bytes_in_flight: AtomicU64,
@@ -69,10 +74,15 @@ impl Activity {
     fn has_answered_since(&self, mark: &AtomicU64) -> bool {
         self.answers.load(Relaxed) != mark.load(Relaxed)
     }
+
+    /// Whether nothing has returned since the mount was found silent or a close was left behind.
+    fn is_stalled(&self) -> bool {
+        !self.has_answered_since(&self.silent_at) || !self.has_answered_since(&self.slow_close_at)
+    }
 }
 
 impl Watchdog {
-    pub(super) fn new(timeout: Duration, probe: impl Fn() + Send + Sync + 'static) -> Self {
+    pub(crate) fn new(timeout: Duration, probe: impl Fn() + Send + Sync + 'static) -> Self {
         Self {
             timeout,
             probe: Arc::new(probe),
@@ -84,8 +94,9 @@ impl Watchdog {
         self.activity.get_or(Activity::new)
     }
 
-    /// Makes a call on a helper. After a timeout or an interruption the call goes on, and may still take effect.
-    pub(in crate::local) fn run<T: Send + 'static>(
+    /// Makes a call on a helper. After a timeout or an interruption the call goes on, and may still
+    /// take effect.
+    pub(super) fn run<T: Send + 'static>(
         &self,
         load: Load,
         call: impl FnOnce() -> Result<T> + Send + 'static,
@@ -99,13 +110,15 @@ impl Watchdog {
             Load::Read(bytes) | Load::Change(bytes) => bytes.saturating_add(REQUEST_BYTES),
             Load::Unsized => REQUEST_BYTES,
         };
-        self.wait(load, helper::start(self.counted(bytes, call)))?
+        let pending = helper::start(self.counted(bytes, call));
+        self.wait(load, pending)?
     }
 
-    /// Makes a read on this thread, while whoever waits for its job keeps watch. `name` names the file.
-    pub(super) fn read_at_post<T>(
+    /// Makes a read on this thread, while whoever waits for its job keeps watch. `name` names the
+    /// file.
+    pub(super) fn read_watched<T>(
         &self,
-        post: &ReadWatch,
+        watch: &ReadWatch,
         bytes: u64,
         name: impl Fn() -> String + Send + 'static,
         read: impl FnOnce() -> Result<T>,
@@ -115,14 +128,12 @@ impl Watchdog {
         }
         let mut timer = Timer::new(self.clone(), Load::Read(bytes));
         let check = Box::new(move || timer.count_slice().map_err(|error| error.at(name())));
-        post.read(
-            check,
-            self.counted(bytes.saturating_add(REQUEST_BYTES), read),
-        )
+        let read = self.counted(bytes.saturating_add(REQUEST_BYTES), read);
+        watch.read(check, read)
     }
 
     /// As [`Self::run`], but leaves no thread behind, since the path may turn out to be on a disk.
-    pub(super) fn run_first<T: Send + 'static>(
+    pub(crate) fn run_first<T: Send + 'static>(
         &self,
         call: impl FnOnce() -> T + Send + 'static,
     ) -> Result<T> {
@@ -132,23 +143,23 @@ impl Watchdog {
     /// Drops an open file, which cannot fail or be interrupted, and so waits only for a moment.
     pub(super) fn close(&self, file: impl Send + 'static) {
         let activity = self.activity();
-        let is_stalled = [&activity.silent_at, &activity.slow_close_at]
-            .into_iter()
-            .any(|mark| !activity.has_answered_since(mark));
-        if is_stalled {
+        if activity.is_stalled() {
             // The pool drops an abandoned job on its own thread, and the file with it.
             drop(activity.late_closes.spawn(move || {
                 drop(file);
                 Ok(())
             }));
-        } else if helper::start(move || drop(file)).wait_for(GRACE).is_none() {
-            activity
-                .slow_close_at
-                .store(activity.answers.load(Relaxed), Relaxed);
+            return;
+        }
+        let mut closing = helper::start(move || drop(file));
+        if closing.wait_for(GRACE).is_none() {
+            let answers = activity.answers.load(Relaxed);
+            activity.slow_close_at.store(answers, Relaxed);
         }
     }
 
-    /// Once a mount has been found silent, no call waits out the timeout again until it has answered.
+    /// Once a mount has been found silent, no call waits out the timeout again until it has
+    /// answered.
     fn is_still_silent(&self) -> bool {
         let activity = self.activity();
         if activity.has_answered_since(&activity.silent_at) {
@@ -189,13 +200,12 @@ impl Watchdog {
     }
 
     fn limit(&self, load: Load, bytes_in_flight: u64) -> Duration {
-        let timeouts = if matches!(load, Load::Unsized) {
-            UNSIZED_TIMEOUTS
-        } else {
-            1
+        let timeouts = match load {
+            Load::Unsized => UNSIZED_TIMEOUTS,
+            Load::Read(_) | Load::Change(_) => 1,
         };
-        self.timeout * timeouts
-            + Duration::from_secs_f64(bytes_in_flight as f64 / MIN_BYTES_PER_SECOND)
+        let transfer = Duration::from_secs_f64(bytes_in_flight as f64 / MIN_BYTES_PER_SECOND);
+        self.timeout * timeouts + transfer
     }
 
     fn start_probe(&self) {
@@ -203,10 +213,11 @@ impl Watchdog {
             return;
         }
         let watchdog = self.clone();
-        drop(helper::start(self.counted(0, move || {
+        let probe = move || {
             (watchdog.probe)();
             watchdog.activity().is_probing.store(false, Relaxed);
-        })));
+        };
+        drop(helper::start(self.counted(0, probe)));
     }
 }
 
@@ -218,42 +229,43 @@ struct Timer {
     waited: Duration,
     silence: Duration,
     peak_bytes: u64,
-    is_hurried: bool,
+    is_unwinding: bool,
 }
 
 impl Timer {
     fn new(watchdog: Watchdog, load: Load) -> Self {
         let answers = watchdog.activity().answers.load(Relaxed);
-        let (waited, silence) = (Duration::ZERO, Duration::ZERO);
         Self {
             watchdog,
             load,
             answers,
-            waited,
-            silence,
+            waited: Duration::ZERO,
+            silence: Duration::ZERO,
             peak_bytes: 0,
-            is_hurried: false,
+            is_unwinding: false,
         }
     }
 
     /// Fails once the call is past either limit.
     fn count_slice(&mut self) -> Result<()> {
-        let (watchdog, activity) = (&self.watchdog, self.watchdog.activity());
+        let watchdog = &self.watchdog;
+        let activity = watchdog.activity();
         if self.waited.is_zero() {
             // What tidies up after Ctrl-C must not hold the program for a whole timeout.
-            self.is_hurried = interrupt::is_unwinding();
+            self.is_unwinding = interrupt::is_unwinding();
         }
-        let max_silence = if self.is_hurried {
+        let max_silence = if self.is_unwinding {
             watchdog.timeout.min(GRACE)
         } else {
             watchdog.timeout
         };
-        let answers_before = std::mem::replace(&mut self.answers, activity.answers.load(Relaxed));
-        self.silence = if self.answers == answers_before {
-            self.silence + SLICE
+        let answers = activity.answers.load(Relaxed);
+        if answers == self.answers {
+            self.silence += SLICE;
         } else {
-            Duration::ZERO
-        };
+            self.silence = Duration::ZERO;
+            self.answers = answers;
+        }
         if self.silence >= max_silence {
             activity.silent_at.store(self.answers, Relaxed);
             return Err(silent_mount());
@@ -265,22 +277,22 @@ impl Timer {
         self.peak_bytes = self.peak_bytes.max(activity.bytes_in_flight.load(Relaxed));
         // While it is open whether the mount answers at all, the first limit is left to decide.
         if self.silence.is_zero() && self.waited >= watchdog.limit(self.load, self.peak_bytes) {
-            return Err(timed_out(format!(
-                "the mount has left a request open for {:.0?}",
-                self.waited
-            )));
+            let cause = format!("the mount has left a request open for {:.0?}", self.waited);
+            return Err(timed_out(&cause));
         }
         Ok(())
     }
 }
 
 fn silent_mount() -> Error {
-    timed_out("the mount has stopped answering".into())
+    timed_out("the mount has stopped answering")
 }
 
-fn timed_out(cause: String) -> Error {
-    Error::new(ErrorKind::Storage, cause)
-        .remedy("check the mount and its server, or if it is only slow raise the storage option read_timeout")
+fn timed_out(cause: &str) -> Error {
+    Error::new(ErrorKind::Storage, cause).remedy(
+        "check the mount and its server, or if it is only slow raise the storage option \
+         read_timeout",
+    )
 }
 
 #[cfg(test)]
@@ -304,12 +316,8 @@ mod tests {
         let error = watchdog
             .run(Load::Read(0), move || released.recv().map_err(Error::data))
             .unwrap_err();
-        assert!(
-            error
-                .message()
-                .starts_with("the mount has left a request open"),
-            "{error}"
-        );
+        let start = "the mount has left a request open";
+        assert!(error.message().starts_with(start), "{error}");
         watchdog.run(Load::Read(0), || Ok(())).unwrap();
     }
 
@@ -320,12 +328,8 @@ mod tests {
         let watchdog = Watchdog::new(TIMEOUT, move || drop(ask()));
         let outage = MOUNT.write().unwrap();
         let error = watchdog.run(Load::Read(1 << 40), ask).unwrap_err();
-        assert!(
-            error
-                .message()
-                .starts_with("the mount has stopped answering"),
-            "{error}"
-        );
+        let start = "the mount has stopped answering";
+        assert!(error.message().starts_with(start), "{error}");
         assert!(watchdog.run(Load::Read(0), || Ok(())).is_err());
         drop(outage);
         assert!((0..100).any(|_| watchdog.run(Load::Read(0), ask).is_ok()));

@@ -3,15 +3,16 @@
 use std::io;
 use std::path::Path;
 
-use rustix::fs::StatFs;
+use rustix::fs::{StatFs, statfs};
+use rustix::io::retry_on_intr;
 
-use super::{FileSystem, Medium, Naming};
+use super::{FileSystem, Medium};
+use crate::Naming;
 
 /// What an existing path lies on.
 pub fn file_system(path: &Path) -> io::Result<FileSystem> {
-    Ok(classify(&rustix::io::retry_on_intr(|| {
-        rustix::fs::statfs(path)
-    })?))
+    let stat = retry_on_intr(|| statfs(path))?;
+    Ok(classify(&stat))
 }
 
 #[cfg(any(target_os = "linux", target_os = "android"))]
@@ -53,12 +54,10 @@ fn classify(stat: &StatFs) -> FileSystem {
     } else {
         Medium::Disk
     };
-    FileSystem {
-        medium,
-        naming: if cfg!(target_vendor = "apple") {
-            Naming::Apple
-        } else {
-            Naming::Any
-        },
-    }
+    let naming = if cfg!(target_vendor = "apple") {
+        Naming::Apple
+    } else {
+        Naming::Any
+    };
+    FileSystem { medium, naming }
 }

@@ -8,12 +8,14 @@ mod unix;
 #[cfg(windows)]
 mod windows;
 
+#[cfg(unix)]
+pub use file_system::file_system;
+#[cfg(unix)]
+pub use unix::*;
 #[cfg(windows)]
 pub use windows::*;
-#[cfg(unix)]
-pub use {file_system::file_system, unix::*};
 
-use super::Naming;
+use crate::Naming;
 
 /// What a folder lies on.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -33,10 +35,11 @@ pub enum Medium {
 
 /// What an error code means, where the standard library has no kind for it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Fault {
+pub enum ErrorClass {
     /// A lost connection or the like: the same read may succeed a moment later.
-    Passing,
-    /// Another program has the file open, which on Windows and SMB keeps it from being renamed or removed.
+    Transient,
+    /// Another program has the file open, which on Windows and SMB keeps it from being renamed or
+    /// removed.
     Busy,
     /// The file system has no such operation. Each driver says so in its own way.
     Unsupported,

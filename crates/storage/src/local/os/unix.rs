@@ -1,7 +1,7 @@
 //! Linux, macOS and their kin.
 //!
-//! The standard library's `metadata` is avoided. It asks for a file's time of birth, which FUSE never answers
-//! from its cache, and which some FUSE drivers never answer at all.
+//! The standard library's `metadata` is avoided. It asks for a file's time of birth, which FUSE
+//! never answers from its cache, and which some FUSE drivers never answer at all.
 
 #![allow(unsafe_code)]
 
@@ -17,7 +17,7 @@ use std::sync::OnceLock;
 use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags, Stat};
 use rustix::io::{Errno, retry_on_intr};
 
-use super::Fault;
+use super::ErrorClass;
 use crate::EntryKind;
 
 /// A mapped file can be renamed and removed like any other.
@@ -35,8 +35,8 @@ pub fn os_string(bytes: &[u8]) -> Option<OsString> {
 /// A folder, and the way to what lies below it.
 pub struct Root {
     path: PathBuf,
-    /// Starting from an open folder spares the kernel a walk from the root, which costs as much as reading a small
-    /// file. It is opened when the folder is first used as a source of many files.
+    /// Starting from an open folder spares the kernel a walk from the root, which costs as much as
+    /// reading a small file. It is opened when the folder is first used as a source of many files.
     open: OnceLock<File>,
 }
 
@@ -49,11 +49,10 @@ impl Root {
     }
 
     pub fn join(&self, path: &[u8]) -> io::Result<PathBuf> {
-        Ok(if path.is_empty() {
-            self.path.clone()
-        } else {
-            self.path.join(OsStr::from_bytes(path))
-        })
+        if path.is_empty() {
+            return Ok(self.path.clone());
+        }
+        Ok(self.path.join(OsStr::from_bytes(path)))
     }
 
     /// As [`open`], for one of many files.
@@ -67,10 +66,11 @@ impl Root {
     }
 
     fn descriptor(&self) -> io::Result<BorrowedFd<'_>> {
-        match self.open.get() {
-            Some(folder) => Ok(folder.as_fd()),
-            None => open(&self.path).map(|folder| self.open.get_or_init(|| folder).as_fd()),
+        if let Some(folder) = self.open.get() {
+            return Ok(folder.as_fd());
         }
+        let folder = open(&self.path)?;
+        Ok(self.open.get_or_init(|| folder).as_fd())
     }
 }
 
@@ -97,20 +97,20 @@ pub fn examine(path: &Path) -> io::Result<EntryKind> {
 }
 
 fn examine_from(start: BorrowedFd<'_>, path: &Path) -> io::Result<EntryKind> {
-    Ok(kind_of(&retry_on_intr(|| {
-        rustix::fs::statat(start, path, AtFlags::empty())
-    })?))
+    let stat = retry_on_intr(|| rustix::fs::statat(start, path, AtFlags::empty()))?;
+    Ok(kind_of(&stat))
 }
 
+/// What an open file is.
 pub fn examine_open(file: &File) -> io::Result<EntryKind> {
-    Ok(kind_of(&retry_on_intr(|| rustix::fs::fstat(file))?))
+    let stat = retry_on_intr(|| rustix::fs::fstat(file))?;
+    Ok(kind_of(&stat))
 }
 
 /// What is at a path itself, if anything, without following a link there.
 pub fn file_type(path: &Path) -> Option<FileType> {
-    retry_on_intr(|| rustix::fs::lstat(path))
-        .ok()
-        .map(|stat| FileType::from_raw_mode(stat.st_mode))
+    let stat = retry_on_intr(|| rustix::fs::lstat(path)).ok()?;
+    Some(FileType::from_raw_mode(stat.st_mode))
 }
 
 fn kind_of(stat: &Stat) -> EntryKind {
@@ -133,21 +133,10 @@ fn kind_of(stat: &Stat) -> EntryKind {
 pub fn cached_device(path: &Path) -> Option<u64> {
     use rustix::fs::{ResolveFlags, StatxFlags, makedev, openat2, statx};
 
-    let found = openat2(
-        CWD,
-        path,
-        OFlags::PATH | OFlags::CLOEXEC,
-        Mode::empty(),
-        ResolveFlags::CACHED,
-    )
-    .ok()?;
-    let stat = statx(
-        found,
-        "",
-        AtFlags::EMPTY_PATH | AtFlags::STATX_DONT_SYNC,
-        StatxFlags::empty(),
-    )
-    .ok()?;
+    let flags = OFlags::PATH | OFlags::CLOEXEC;
+    let found = openat2(CWD, path, flags, Mode::empty(), ResolveFlags::CACHED).ok()?;
+    let flags = AtFlags::EMPTY_PATH | AtFlags::STATX_DONT_SYNC;
+    let stat = statx(found, "", flags, StatxFlags::empty()).ok()?;
     Some(makedev(stat.stx_dev_major, stat.stx_dev_minor))
 }
 
@@ -162,7 +151,7 @@ pub fn free_bytes(folder: &Path) -> io::Result<u64> {
     Ok(stat.f_bavail.saturating_mul(stat.f_frsize))
 }
 
-pub fn fault(error: &io::Error) -> Fault {
+pub fn error_class(error: &io::Error) -> ErrorClass {
     // The first two are one code on Linux, and two on macOS.
     const UNSUPPORTED: [Errno; 7] = [
         Errno::NOTSUP,
@@ -175,36 +164,36 @@ pub fn fault(error: &io::Error) -> Fault {
     ];
     match Errno::from_io_error(error) {
         Some(Errno::IO | Errno::TIMEDOUT | Errno::AGAIN | Errno::CONNRESET | Errno::HOSTDOWN) => {
-            Fault::Passing
+            ErrorClass::Transient
         }
-        Some(Errno::BUSY | Errno::TXTBSY) => Fault::Busy,
-        Some(Errno::LOOP) => Fault::LinkLoop,
-        Some(code) if UNSUPPORTED.contains(&code) => Fault::Unsupported,
-        _ => Fault::Other,
+        Some(Errno::BUSY | Errno::TXTBSY) => ErrorClass::Busy,
+        Some(Errno::LOOP) => ErrorClass::LinkLoop,
+        Some(code) if UNSUPPORTED.contains(&code) => ErrorClass::Unsupported,
+        _ => ErrorClass::Other,
     }
 }
 
-/// Appends at least `least` and at most `most` bytes, or fewer at the end of the file, and says
+/// Appends between `min_bytes` and `max_bytes`, or fewer at the end of the file, and says
 /// how many. It reads into spare capacity, since zeroing a buffer first costs as much as the read.
 pub fn read_at(
     file: &File,
     offset: u64,
-    least: usize,
-    most: usize,
+    min_bytes: usize,
+    max_bytes: usize,
     out: &mut Vec<u8>,
 ) -> io::Result<usize> {
-    out.reserve(most);
+    out.reserve(max_bytes);
     let mut done = 0;
     loop {
-        let spare = &mut out.spare_capacity_mut()[..most - done];
+        let spare = &mut out.spare_capacity_mut()[..max_bytes - done];
         let read = retry_on_intr(|| {
-            rustix::io::pread(file, &mut *spare, offset + done as u64)
-                .map(|(filled, _)| filled.len())
+            let (filled, _) = rustix::io::pread(file, &mut *spare, offset + done as u64)?;
+            Ok(filled.len())
         })?;
         // SAFETY: the kernel has just filled that many bytes of the spare capacity.
         unsafe { out.set_len(out.len() + read) };
         done += read;
-        if read == 0 || done >= least {
+        if read == 0 || done >= min_bytes {
             return Ok(done);
         }
     }
@@ -223,7 +212,8 @@ pub fn close(file: File) -> io::Result<()> {
 pub fn sync(file: &File) -> io::Result<()> {
     // A mount that may not upload says EPERM here, and that is a failure.
     let is_missing = |error: &io::Error| {
-        fault(error) == Fault::Unsupported && error.kind() != io::ErrorKind::PermissionDenied
+        let is_denied = error.kind() == io::ErrorKind::PermissionDenied;
+        error_class(error) == ErrorClass::Unsupported && !is_denied
     };
     let synced = match file.sync_all() {
         // On macOS that is `F_FULLFSYNC`, which SMB and FUSE refuse although they have `fsync`.
@@ -232,13 +222,10 @@ pub fn sync(file: &File) -> io::Result<()> {
         }
         synced => synced,
     };
-    synced.or_else(|error| {
-        if is_missing(&error) {
-            Ok(())
-        } else {
-            Err(error)
-        }
-    })
+    match synced {
+        Err(error) if is_missing(&error) => Ok(()),
+        synced => synced,
+    }
 }
 
 /// Opens a folder so that it can be synced.
@@ -250,7 +237,9 @@ pub fn open_folder(folder: &Path) -> io::Result<File> {
 #[cfg(target_os = "linux")]
 pub fn start_write_back(file: &File, range: Range<u64>) {
     use std::os::fd::AsRawFd;
-    let (offset, bytes) = (range.start as _, (range.end - range.start) as _);
+
+    let offset = range.start as _;
+    let bytes = (range.end - range.start) as _;
     // SAFETY: the call takes no pointers, and the descriptor is open.
     unsafe { libc::sync_file_range(file.as_raw_fd(), offset, bytes, libc::SYNC_FILE_RANGE_WRITE) };
 }

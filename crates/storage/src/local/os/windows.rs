@@ -11,7 +11,6 @@ use std::os::windows::io::IntoRawHandle;
 use std::path::{Component, Path, PathBuf, Prefix};
 use std::{io, ptr};
 
-use shardpack_runtime::ErrorExt;
 use windows_sys::Win32::Foundation as win;
 use windows_sys::Win32::Storage::FileSystem::{
     FILE_FLAG_BACKUP_SEMANTICS, GetDiskFreeSpaceExW, GetDriveTypeW, GetVolumeInformationW,
@@ -19,9 +18,12 @@ use windows_sys::Win32::Storage::FileSystem::{
 };
 use windows_sys::Win32::System::WindowsProgramming::DRIVE_REMOTE;
 
-use super::{Fault, FileSystem, Medium, Naming};
-use crate::local::naming::{is_one_name_on_windows, to_utf16};
-use crate::{EntryKind, StoreExt};
+use super::{ErrorClass, FileSystem, Medium};
+use crate::naming::{is_one_name_on_windows, to_utf16};
+use crate::{EntryKind, Naming};
+
+/// `MAX_PATH`, and the zero at the end.
+const NAME_UNITS: usize = 261;
 
 /// A mapped file could not be removed, so a reader would keep a dataset from being replaced.
 pub const MAPS_FILES: bool = false;
@@ -33,7 +35,8 @@ pub fn os_string(bytes: &[u8]) -> Option<OsString> {
     to_utf16(bytes).map(|units| OsString::from_wide(&units))
 }
 
-/// It starts with `\\?\`, after which `aux.jpg` is no device, a last dot is kept, and a path may be long.
+/// It starts with `\\?\`, after which `aux.jpg` is no device, a last dot is kept, and a path may be
+/// long.
 pub struct Root(PathBuf);
 
 impl Root {
@@ -44,15 +47,14 @@ impl Root {
         };
         let start = match prefix.kind() {
             Prefix::Disk(letter) => OsString::from(format!(r"\\?\{}:\", char::from(letter))),
-            Prefix::UNC(server, share) => [
-                r"\\?\UNC\".as_ref(),
-                server,
-                r"\".as_ref(),
-                share,
-                r"\".as_ref(),
-            ]
-            .into_iter()
-            .collect(),
+            Prefix::UNC(server, share) => {
+                let mut start = OsString::from(r"\\?\UNC\");
+                for part in [server, share] {
+                    start.push(part);
+                    start.push(r"\");
+                }
+                start
+            }
             _ => return Self(path.into()),
         };
         let mut root = PathBuf::from(start);
@@ -63,21 +65,17 @@ impl Root {
     /// Fails for a part such as `..\x` or `C:x`, which a manifest from elsewhere may hold.
     pub fn join(&self, path: &[u8]) -> io::Result<PathBuf> {
         let mut full = self.0.clone();
-        for name in path
-            .split(|&byte| byte == b'/')
-            .filter(|name| !name.is_empty())
-        {
-            let refusal = || {
-                io::Error::new(
-                    io::ErrorKind::InvalidFilename,
-                    "Windows cannot hold such a name",
-                )
-            };
-            full.push(
-                os_string(name)
-                    .filter(|_| is_one_name_on_windows(name))
-                    .ok_or_else(refusal)?,
-            );
+        for name in path.split(|&byte| byte == b'/') {
+            if name.is_empty() {
+                continue;
+            }
+            match os_string(name) {
+                Some(part) if is_one_name_on_windows(name) => full.push(part),
+                _ => {
+                    let cause = "Windows cannot hold such a name";
+                    return Err(io::Error::new(io::ErrorKind::InvalidFilename, cause));
+                }
+            }
         }
         Ok(full)
     }
@@ -91,7 +89,8 @@ impl Root {
     }
 }
 
-/// The standard library lets others rename and remove a file that it has open. The flag lets a folder be opened.
+/// The standard library lets others rename and remove a file that it has open. The flag lets a
+/// folder be opened.
 pub fn open(path: &Path) -> io::Result<File> {
     OpenOptions::new()
         .read(true)
@@ -109,9 +108,8 @@ pub fn examine_open(file: &File) -> io::Result<EntryKind> {
 
 /// A junction counts as a link.
 pub fn file_type(path: &Path) -> Option<FileType> {
-    fs::symlink_metadata(path)
-        .ok()
-        .map(|metadata| metadata.file_type())
+    let metadata = fs::symlink_metadata(path).ok()?;
+    Some(metadata.file_type())
 }
 
 fn kind_of(metadata: &Metadata) -> EntryKind {
@@ -125,7 +123,7 @@ fn kind_of(metadata: &Metadata) -> EntryKind {
     }
 }
 
-fn terminated(path: &Path) -> Vec<u16> {
+fn to_wide_c_string(path: &Path) -> Vec<u16> {
     path.as_os_str().encode_wide().chain([0]).collect()
 }
 
@@ -143,44 +141,24 @@ pub fn cached_device(_: &Path) -> Option<u64> {
 
 pub fn free_bytes(folder: &Path) -> io::Result<u64> {
     // The call wants a share's path to end in a separator.
-    let (folder, mut free) = (terminated(&folder.join("")), 0);
-    // SAFETY: the path ends in a zero, `free` outlives the call, and the other two results may be null.
-    checked(unsafe {
-        GetDiskFreeSpaceExW(folder.as_ptr(), &mut free, ptr::null_mut(), ptr::null_mut())
-    })?;
+    let folder = to_wide_c_string(&folder.join(""));
+    let mut free = 0;
+    let unwanted = ptr::null_mut();
+    // SAFETY: the path ends in a zero, `free` outlives the call, and the other two results may be
+    // null.
+    checked(unsafe { GetDiskFreeSpaceExW(folder.as_ptr(), &mut free, unwanted, unwanted) })?;
     Ok(free)
 }
 
 pub fn file_system(path: &Path) -> io::Result<FileSystem> {
-    // A link may lead to another volume.
-    let path = terminated(&fs::canonicalize(path).or_else(|_| examine(path).map(|_| path.into()))?);
-    let (mut volume, mut name) = (vec![0; path.len() + 261], [0; 261]);
-    // SAFETY: the path ends in a zero, and the buffer is as long as the call is told.
-    checked(unsafe {
-        GetVolumePathNameW(path.as_ptr(), volume.as_mut_ptr(), volume.len() as u32)
-    })?;
-    // SAFETY: the last call has left a path that ends in a zero in `volume`.
-    let is_remote = unsafe { GetDriveTypeW(volume.as_ptr()) } == DRIVE_REMOTE;
-    let (none, room) = (ptr::null_mut(), name.len() as u32);
-    // SAFETY: as above, `name` is as long as the call is told, and the other results may be null. If the call
-    // fails, the name stays empty.
-    unsafe {
-        GetVolumeInformationW(
-            volume.as_ptr(),
-            ptr::null_mut(),
-            0,
-            none,
-            none,
-            none,
-            name.as_mut_ptr(),
-            room,
-        )
-    };
-    let medium = match is_remote {
-        // WinFsp, which rclone and sshfs mount through, names its volumes so.
-        _ if String::from_utf16_lossy(&name).starts_with("FUSE") => Medium::Fuse,
-        true => Medium::Share,
-        false => Medium::Disk,
+    let volume = Volume::of(path)?;
+    // WinFsp, which rclone and sshfs mount through, names its volumes so.
+    let medium = if volume.file_system_name().starts_with("FUSE") {
+        Medium::Fuse
+    } else if volume.is_remote() {
+        Medium::Share
+    } else {
+        Medium::Disk
     };
     Ok(FileSystem {
         medium,
@@ -188,23 +166,68 @@ pub fn file_system(path: &Path) -> io::Result<FileSystem> {
     })
 }
 
-pub fn fault(error: &io::Error) -> Fault {
+/// The path of a volume's root, which ends in a zero.
+struct Volume(Vec<u16>);
+
+impl Volume {
+    fn of(path: &Path) -> io::Result<Self> {
+        // A link may lead to another volume.
+        let real_path = match fs::canonicalize(path) {
+            Ok(real_path) => real_path,
+            Err(_) => examine(path).map(|_| path.into())?,
+        };
+        let path = to_wide_c_string(&real_path);
+        let mut root = vec![0; path.len() + NAME_UNITS];
+        let room = root.len() as u32;
+        // SAFETY: the path ends in a zero, and the buffer is as long as the call is told.
+        checked(unsafe { GetVolumePathNameW(path.as_ptr(), root.as_mut_ptr(), room) })?;
+        Ok(Self(root))
+    }
+
+    fn is_remote(&self) -> bool {
+        // SAFETY: the path ends in a zero.
+        unsafe { GetDriveTypeW(self.0.as_ptr()) == DRIVE_REMOTE }
+    }
+
+    /// It is padded with zeros, and has nothing else if the volume does not say.
+    fn file_system_name(&self) -> String {
+        let mut name = [0; NAME_UNITS];
+        let unwanted = ptr::null_mut();
+        // SAFETY: the path ends in a zero, `name` is as long as the call is told, and the other
+        // results may be null.
+        unsafe {
+            GetVolumeInformationW(
+                self.0.as_ptr(),
+                ptr::null_mut(),
+                0,
+                unwanted,
+                unwanted,
+                unwanted,
+                name.as_mut_ptr(),
+                NAME_UNITS as u32,
+            )
+        };
+        String::from_utf16_lossy(&name)
+    }
+}
+
+pub fn error_class(error: &io::Error) -> ErrorClass {
     match error.raw_os_error().unwrap_or(0) as u32 {
         win::ERROR_NETNAME_DELETED
         | win::ERROR_NETWORK_BUSY
         | win::ERROR_UNEXP_NET_ERR
         | win::ERROR_SEM_TIMEOUT
-        | win::ERROR_IO_DEVICE => Fault::Passing,
+        | win::ERROR_IO_DEVICE => ErrorClass::Transient,
         // Access is also denied to a file that a virus scanner holds, or that is about to go.
         win::ERROR_SHARING_VIOLATION | win::ERROR_ACCESS_DENIED | win::ERROR_USER_MAPPED_FILE => {
-            Fault::Busy
+            ErrorClass::Busy
         }
         win::ERROR_NOT_SUPPORTED
         | win::ERROR_INVALID_FUNCTION
         | win::ERROR_CALL_NOT_IMPLEMENTED
-        | win::ERROR_NOT_SAME_DEVICE => Fault::Unsupported,
-        win::ERROR_CANT_RESOLVE_FILENAME => Fault::LinkLoop,
-        _ => Fault::Other,
+        | win::ERROR_NOT_SAME_DEVICE => ErrorClass::Unsupported,
+        win::ERROR_CANT_RESOLVE_FILENAME => ErrorClass::LinkLoop,
+        _ => ErrorClass::Other,
     }
 }
 
@@ -212,17 +235,18 @@ pub fn fault(error: &io::Error) -> Fault {
 pub fn read_at(
     file: &File,
     offset: u64,
-    least: usize,
-    most: usize,
+    min_bytes: usize,
+    max_bytes: usize,
     out: &mut Vec<u8>,
 ) -> io::Result<usize> {
-    let (start, mut done) = (out.len(), 0);
-    out.resize(start + most, 0);
+    let start = out.len();
+    let mut done = 0;
+    out.resize(start + max_bytes, 0);
     let ended = loop {
         match file.seek_read(&mut out[start + done..], offset + done as u64) {
             Ok(read) => {
                 done += read;
-                if read == 0 || done >= least {
+                if read == 0 || done >= min_bytes {
                     break Ok(done);
                 }
             }
@@ -239,13 +263,10 @@ pub fn close(file: File) -> io::Result<()> {
 }
 
 pub fn sync(file: &File) -> io::Result<()> {
-    file.sync_all().or_else(|error| {
-        if fault(&error) == Fault::Unsupported {
-            Ok(())
-        } else {
-            Err(error)
-        }
-    })
+    match file.sync_all() {
+        Err(error) if error_class(&error) == ErrorClass::Unsupported => Ok(()),
+        synced => synced,
+    }
 }
 
 /// Only what is open for writing can be synced.

@@ -1,0 +1,129 @@
+//! Why an attempt failed, and whether another may succeed.
+
+use std::time::Duration;
+
+use object_store::client::HttpError;
+use shardpack_runtime::{Error, ErrorExt, Result};
+
+use super::config::Settings;
+use super::transport::WireError;
+use crate::errors::storage_error;
+
+/// How an attempt failed.
+pub(super) enum AttemptError {
+    /// Nothing is to be gained by another attempt.
+    Fatal(Error),
+    /// Another attempt may succeed.
+    Transient(String),
+    /// The trace says why.
+    Traced,
+    /// `object_store` failed; the trace says why if that was on the wire.
+    Store(object_store::Error),
+    /// The same, while it fetched a token.
+    Credentials(object_store::Error),
+}
+
+impl From<Error> for AttemptError {
+    fn from(error: Error) -> Self {
+        Self::Fatal(error)
+    }
+}
+
+impl From<object_store::Error> for AttemptError {
+    fn from(error: object_store::Error) -> Self {
+        Self::Store(error)
+    }
+}
+
+impl From<HttpError> for AttemptError {
+    fn from(_: HttpError) -> Self {
+        Self::Traced
+    }
+}
+
+/// A failure that is worth another attempt.
+pub(super) struct Retryable {
+    pub(super) cause: String,
+    pub(super) is_throttling: bool,
+    pub(super) is_unreachable: bool,
+    /// How long the server has asked us to wait.
+    pub(super) retry_after: Duration,
+}
+
+impl Retryable {
+    fn new(cause: String) -> Self {
+        Self {
+            cause,
+            is_throttling: false,
+            is_unreachable: false,
+            retry_after: Duration::ZERO,
+        }
+    }
+
+    /// The same failure of the service that gives tokens, which says nothing about the store.
+    pub(super) fn of_token_service(self) -> Self {
+        let cause = format!(
+            "the service that gives access tokens failed: {}",
+            self.cause
+        );
+        Self {
+            retry_after: self.retry_after,
+            ..Self::new(cause)
+        }
+    }
+}
+
+/// Fails if another attempt would be of no use.
+pub(super) fn classify(
+    error: AttemptError,
+    on_wire: Option<WireError>,
+    settings: &Settings,
+    is_signed: bool,
+) -> Result<Retryable> {
+    let redact = |text: &dyn ToString| settings.secrets.redact(&text.to_string());
+    match (error, on_wire) {
+        (AttemptError::Fatal(error), _) => Err(error),
+        (AttemptError::Transient(cause), _) => Ok(Retryable::new(cause)),
+        (_, Some(WireError::Disconnected(cause))) => {
+            let cause = format!("the connection broke: {}", redact(&cause));
+            Ok(Retryable::new(cause))
+        }
+        (_, Some(WireError::Unreachable(cause))) => {
+            let cause = format!("no connection could be made: {}", redact(&cause));
+            Ok(Retryable {
+                is_unreachable: true,
+                ..Retryable::new(cause)
+            })
+        }
+        (_, Some(WireError::Permanent(cause))) => Err(storage_error(format!(
+            "the request failed: {}",
+            redact(&cause)
+        ))),
+        (_, Some(WireError::NoTls)) => {
+            let cause = "the request failed: the server does not speak TLS";
+            Err(storage_error(cause).remedy("use http://, or check the port"))
+        }
+        (_, Some(WireError::Unusable(error))) => Err(error),
+        (_, Some(WireError::Response(response))) if response.is_transient() => Ok(Retryable {
+            is_throttling: response.is_throttling(),
+            retry_after: response.retry_after.unwrap_or_default(),
+            ..Retryable::new(response.answer(settings))
+        }),
+        (AttemptError::Credentials(_), Some(WireError::Response(response))) => {
+            Err(no_token(&response.answer(settings)))
+        }
+        (_, Some(WireError::Response(response))) => Err(response.explain(settings, is_signed)),
+        (AttemptError::Credentials(error), None) => Err(no_token(&redact(&error))),
+        (AttemptError::Store(object_store::Error::InvalidPath { source }), None) => {
+            let reason = redact(&source);
+            let cause = format!("it holds an object whose name is no path: {reason}");
+            Err(Error::data(cause).remedy("rename or remove that object"))
+        }
+        (AttemptError::Store(error), None) => Err(storage_error(redact(&error))),
+        (AttemptError::Traced, None) => Err(storage_error("the request could not be made")),
+    }
+}
+
+fn no_token(reason: &str) -> Error {
+    storage_error(format!("no access token could be had: {reason}")).remedy("check the credentials")
+}
