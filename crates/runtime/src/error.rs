@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::{fmt, io};
 
-use crate::text::nearest;
+use crate::text::{nearest, printable};
 
 /// The result of anything that touches storage.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -77,6 +77,10 @@ pub trait ErrorExt: Sized {
         }
     }
 
+    /// Moves the error to a path inside a place that is still to be named, such as an archive.
+    #[must_use]
+    fn inside(self, path: &[u8]) -> Self;
+
     /// Adds what the user can do about it.
     #[must_use]
     fn remedy(self, remedy: impl fmt::Display) -> Self;
@@ -121,6 +125,12 @@ impl ErrorExt for Error {
 
     fn at(mut self, place: impl Into<String>) -> Self {
         self.0.place = Some(place.into());
+        self
+    }
+
+    fn inside(mut self, path: &[u8]) -> Self {
+        self.0.place = None;
+        self.0.cause = format!("{}: {}", printable(path), self.0.cause);
         self
     }
 

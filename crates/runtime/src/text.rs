@@ -8,8 +8,13 @@ const MIN_SIMILARITY: f64 = 0.7;
 /// Makes a name safe for a terminal: control characters, direction overrides and bytes that are
 /// not UTF-8 become escapes, and everything else stays.
 pub fn printable(name: impl AsRef<[u8]>) -> String {
+    escape(name.as_ref())
+}
+
+/// Not generic, so that it is compiled only once.
+fn escape(name: &[u8]) -> String {
     let mut text = String::new();
-    for chunk in name.as_ref().utf8_chunks() {
+    for chunk in name.utf8_chunks() {
         for c in chunk.valid().chars() {
             if c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
                 text.extend(c.escape_default());

@@ -4,7 +4,7 @@
 
 use std::any::Any;
 use std::panic::{self, AssertUnwindSafe};
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::sync::{Arc, Mutex, OnceLock};
 
@@ -28,20 +28,23 @@ pub fn parallel_map<T: Sync, R: Send>(
     }
     // Threads take many items at a time, but few enough that all end at about the same moment.
     let chunk_length = (items.len() / (64 * threads)).max(1);
-    let next_start = AtomicUsize::new(0);
-    let done = Mutex::new(Vec::new());
-    run_scoped(threads.min(items.len()), &|| loop {
-        let start = next_start.fetch_add(chunk_length, Ordering::Relaxed);
-        if start >= items.len() {
-            return Ok(());
+    let chunks = Mutex::new(items.chunks(chunk_length).enumerate());
+    let next_chunk = || lock(&chunks).next();
+    let mut done = Vec::new();
+    done.resize_with(items.len().div_ceil(chunk_length), Vec::new);
+    let done = Mutex::new(done);
+    run_scoped(threads.min(items.len()), &|| {
+        while let Some((number, chunk)) = next_chunk() {
+            let results = work_on_all(chunk)?;
+            lock(&done)[number] = results;
         }
-        let end = items.len().min(start + chunk_length);
-        let results = work_on_all(&items[start..end])?;
-        lock(&done).push((start, results));
+        Ok(())
     })?;
-    let mut done = std::mem::take(&mut *lock(&done));
-    done.sort_by_key(|(start, _)| *start);
-    Ok(done.into_iter().flat_map(|(_, results)| results).collect())
+    let mut results = Vec::with_capacity(items.len());
+    for of_one_chunk in std::mem::take(&mut *lock(&done)) {
+        results.extend(of_one_chunk);
+    }
+    Ok(results)
 }
 
 type ScopedJob<'a> = dyn Fn() -> Result<()> + Sync + 'a;

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use shardpack_runtime::{Error, ErrorExt, ErrorKind, Progress, Result, Unit, printable};
+use shardpack_runtime::{Error, ErrorExt, ErrorKind, Progress, Result, Unit};
 use shardpack_storage::{File, Stream};
 use tar::EntryType;
 
@@ -33,10 +33,7 @@ pub(super) fn list(archive: &mut Archive, progress: &dyn Progress) -> Result<()>
             continue;
         };
         let folder = with_slash(without_extension(&path));
-        if let Err(error) = list_range(archive, &folder, range, progress) {
-            let cause = format!("{}: {}", printable(&path), error.message());
-            return Err(Error::new(error.kind(), cause));
-        }
+        list_range(archive, &folder, range, progress).map_err(|error| error.inside(&path))?;
     }
     Ok(())
 }

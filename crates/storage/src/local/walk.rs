@@ -162,9 +162,8 @@ fn examine(tree: &impl Tree, parent: &Folder, child: &Child) -> Result<Target> {
 
 /// Sorts what is wrong with one entry from a failure of the storage, which ends the walk.
 fn unreadable(path: &[u8], error: Error) -> Result<EntryKind> {
-    let message = error.message();
     match error.kind() {
-        ErrorKind::NotFound | ErrorKind::Denied => Ok(EntryKind::Unreadable(message)),
-        kind => Err(Error::new(kind, format!("{}: {message}", printable(path)))),
+        ErrorKind::NotFound | ErrorKind::Denied => Ok(EntryKind::Unreadable(error.message())),
+        _ => Err(error.inside(path)),
     }
 }
