@@ -71,3 +71,43 @@ fn first_group(pattern: &str) -> Option<(&str, Vec<String>, &str)> {
         after,
     ))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn names(pattern: &str) -> Vec<String> {
+        expand(pattern).unwrap().unwrap()
+    }
+
+    #[test]
+    fn ranges_keep_their_padding_and_may_step_or_fall() {
+        assert_eq!(
+            names("a-{08..10}.tar"),
+            ["a-08.tar", "a-09.tar", "a-10.tar"]
+        );
+        assert_eq!(names("{9..10}"), ["10", "9"]);
+        assert_eq!(names("{0..5..2}"), ["0", "2", "4"]);
+        assert_eq!(names("{5..0..2}"), ["1", "3", "5"]);
+        assert_eq!(names("{1..2..0}"), ["1", "2"]);
+    }
+
+    #[test]
+    fn groups_multiply_and_nest_and_give_each_name_once() {
+        assert_eq!(names("{b,a}-{0..1}"), ["a-0", "a-1", "b-0", "b-1"]);
+        assert_eq!(names("{a,b{1,2}}"), ["a", "b1", "b2"]);
+    }
+
+    #[test]
+    fn other_braces_are_part_of_a_plain_name() {
+        for name in ["a.tar", "{a}.tar", "{a..c}", "{0..1", "}0..1{", "{0..1..x}"] {
+            assert_eq!(expand(name).unwrap(), None, "{name}");
+        }
+    }
+
+    #[test]
+    fn too_many_names_are_refused() {
+        let error = expand("{0..99999999999}").unwrap_err();
+        assert!(error.cause().ends_with("more than 1000000 names"));
+    }
+}

@@ -258,3 +258,6 @@ fn name_splits(files: &mut [ShardFile]) {
             .unwrap_or_else(|| "train".into());
     }
 }
+
+#[cfg(test)]
+mod tests;

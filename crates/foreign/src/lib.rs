@@ -7,6 +7,8 @@
 mod braces;
 mod clashes;
 mod find;
+#[cfg(test)]
+mod fixtures;
 mod locate;
 mod meaning;
 mod numbering;

@@ -100,3 +100,6 @@ fn is_work(name: &[u8]) -> bool {
 fn is_index(name: &[u8]) -> bool {
     name.ends_with(b".index") && name.windows(2).any(|pair| pair == b"-g")
 }
+
+#[cfg(test)]
+mod tests;

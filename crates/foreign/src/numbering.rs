@@ -78,3 +78,34 @@ pub(crate) fn gaps(paths: &[&str]) -> Vec<Problem> {
     }
     problems
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn missing(paths: &[&str]) -> Vec<String> {
+        gaps(paths).into_iter().map(|gap| gap.shard).collect()
+    }
+
+    #[test]
+    fn a_gap_is_named_like_its_neighbours() {
+        assert_eq!(
+            missing(&["x/a-08.tar", "x/a-11.tar"]),
+            ["x/a-09.tar", "x/a-10.tar"]
+        );
+        assert_eq!(missing(&["a-0.tar", "b-2.tar", "a-2.tar"]), ["a-1.tar"]);
+    }
+
+    #[test]
+    fn a_total_shows_gaps_at_the_ends_whether_numbers_start_at_zero_or_one() {
+        assert_eq!(missing(&["a-1-of-4", "a-2-of-4"]), ["a-0-of-4", "a-3-of-4"]);
+        assert_eq!(missing(&["a-2-of-3", "a-3-of-3"]), ["a-1-of-3"]);
+    }
+
+    #[test]
+    fn dates_folders_and_a_lone_shard_show_no_gap() {
+        assert!(missing(&["a-20240101.tar", "a-20240301.tar"]).is_empty());
+        assert!(missing(&["1/a.tar", "3/a.tar"]).is_empty());
+        assert!(missing(&["a-1-of-4"]).is_empty());
+    }
+}

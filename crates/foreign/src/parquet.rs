@@ -330,3 +330,6 @@ fn encode(
     ShardFormat::Tar.encode(&Record::new(key, &fields), out);
     Ok(())
 }
+
+#[cfg(test)]
+mod tests;

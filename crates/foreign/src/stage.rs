@@ -68,3 +68,6 @@ pub fn stage(mut shards: Shards, progress: &dyn Progress) -> Result<Shards> {
     }
     Ok(shards)
 }
+
+#[cfg(test)]
+mod tests;

@@ -195,3 +195,6 @@ fn usable(mut files: Vec<ShardFile>, problems: &mut Vec<Problem>) -> (Vec<ShardF
     });
     (files, format)
 }
+
+#[cfg(test)]
+mod tests;

@@ -122,3 +122,6 @@ pub fn walk(
         ..walked
     })
 }
+
+#[cfg(test)]
+mod tests;
