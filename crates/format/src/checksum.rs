@@ -12,6 +12,7 @@ pub fn crc32(bytes: &[u8]) -> u32 {
 }
 
 /// The XXH3-128 that identifies an image or a source file by its content.
+#[inline]
 pub fn content_hash(bytes: &[u8]) -> u128 {
     XxHash3_128::oneshot(bytes)
 }
@@ -23,6 +24,7 @@ pub fn order_hash(seed: u64, key: &str) -> u64 {
 }
 
 /// The hash by which the lookup table is sorted.
+#[inline]
 pub(crate) fn key_hash(key: &[u8]) -> u32 {
     (XxHash3_64::oneshot(key) >> 32) as u32
 }

@@ -1,6 +1,6 @@
 //! From an extent to its fields, whoever wrote the shard.
 
-use crate::foreign::{self, Names};
+use crate::foreign::{self, FieldNames};
 use crate::manifest::Segment;
 use crate::{Compression, Error, Fields, ShardFormat, ShardFormatExt};
 
@@ -11,7 +11,8 @@ pub struct Codec {
     pub format: ShardFormat,
     /// What must be undone before [`Self::fields`].
     pub compression: Compression,
-    foreign: Option<Names>,
+    /// Only shards that another program wrote have these.
+    foreign_names: Option<FieldNames>,
 }
 
 impl Codec {
@@ -20,17 +21,18 @@ impl Codec {
         let Some(shard) = segment.shards.first() else {
             return Self::default();
         };
+        let is_foreign = !shard.owned;
         Self {
             format: shard.format,
             compression: shard.compression,
-            foreign: (!shard.owned).then(|| Names::new(&segment.fields)),
+            foreign_names: is_foreign.then(|| FieldNames::new(&segment.fields)),
         }
     }
 
     /// The fields of an extent that is not compressed, in name order. Fails if it is malformed.
     #[inline]
     pub fn fields<'a>(&'a self, extent: &'a [u8]) -> Result<Fields<'a>, Error> {
-        match &self.foreign {
+        match &self.foreign_names {
             None => self.format.fields(extent),
             Some(names) => foreign::fields(self.format, names, extent),
         }

@@ -11,7 +11,8 @@ use crate::{Error, limits};
 const LEVEL: i32 = 3;
 
 thread_local! {
-    static COMPRESSOR: RefCell<Compressor<'static>> = RefCell::new(Compressor::new(LEVEL).expect("the level is valid"));
+    static COMPRESSOR: RefCell<Compressor<'static>> =
+        RefCell::new(Compressor::new(LEVEL).expect("the level is valid"));
     static DECOMPRESSOR: RefCell<Decompressor<'static>> = RefCell::default();
 }
 
@@ -30,43 +31,54 @@ pub enum Compression {
 impl Compression {
     /// Turns the bytes from `start` on into what is stored of them.
     pub fn compress(self, bytes: &mut Vec<u8>, start: usize) {
-        if self == Self::Zstd {
-            let frame =
-                COMPRESSOR.with_borrow_mut(|compressor| compressor.compress(&bytes[start..]));
-            bytes.splice(start.., frame.expect("the frame has room for any input"));
+        if self == Self::None {
+            return;
         }
+        let frame = COMPRESSOR
+            .with_borrow_mut(|compressor| compressor.compress(&bytes[start..]))
+            .expect("the frame has room for any input");
+        bytes.splice(start.., frame);
     }
 
     /// The bytes that an extent stands for, or `None` if those are the extent's own.
     #[inline]
     pub fn decompress(self, extent: &[u8]) -> Result<Option<Vec<u8>>, Error> {
-        if self == Self::None {
-            return Ok(None);
+        match self {
+            Self::None => Ok(None),
+            Self::Zstd => decompress_frame(extent).map(Some),
         }
-        let plain = self.plain_bytes(extent).and_then(|bytes| {
-            DECOMPRESSOR
-                .with_borrow_mut(|decompressor| decompressor.decompress(extent, bytes as usize))
-                .ok()
-        });
-        plain
-            .map(Some)
-            .ok_or_else(|| Error::malformed("a zstd frame is malformed or too large"))
     }
 
     /// The size that [`Self::decompress`] gives, if it gives anything.
     #[inline]
     pub fn plain_bytes(self, extent: &[u8]) -> Option<u64> {
-        if self == Self::None {
-            return None;
+        match self {
+            Self::None => None,
+            Self::Zstd => frame_content_bytes(extent),
         }
-        let bytes = zstd::zstd_safe::get_frame_content_size(extent)
-            .ok()
-            .flatten();
-        bytes.filter(|&bytes| bytes <= limits::EXTENT_BYTES)
     }
 
     /// What follows the format in a shard's name.
     pub fn suffix(self) -> &'static str {
-        if self == Self::Zstd { ".zst" } else { "" }
+        match self {
+            Self::None => "",
+            Self::Zstd => ".zst",
+        }
+    }
+}
+
+fn decompress_frame(frame: &[u8]) -> Result<Vec<u8>, Error> {
+    let malformed = || Error::malformed("a zstd frame is malformed or too large");
+    let capacity = frame_content_bytes(frame).ok_or_else(malformed)? as usize;
+    DECOMPRESSOR
+        .with_borrow_mut(|decompressor| decompressor.decompress(frame, capacity))
+        .map_err(|_| malformed())
+}
+
+/// The size that a frame's header gives, if it gives one within the limit.
+fn frame_content_bytes(frame: &[u8]) -> Option<u64> {
+    match zstd::zstd_safe::get_frame_content_size(frame) {
+        Ok(Some(bytes)) if bytes <= limits::EXTENT_BYTES => Some(bytes),
+        _ => None,
     }
 }

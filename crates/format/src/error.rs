@@ -39,7 +39,10 @@ impl Error {
 
     /// What to do about it, where that is the same for any file.
     pub fn remedy(&self) -> Option<&'static str> {
-        matches!(self, Self::Unsupported(_)).then_some("upgrade shardpack")
+        match self {
+            Self::Unsupported(_) => Some("upgrade shardpack"),
+            Self::Malformed(_) | Self::Checksum { .. } => None,
+        }
     }
 
     pub(crate) fn malformed(reason: impl Into<String>) -> Self {
@@ -47,6 +50,7 @@ impl Error {
     }
 
     /// Compares two CRCs, naming what they cover only if they differ.
+    #[inline]
     pub(crate) fn check_crc(
         stored: u32,
         computed: u32,

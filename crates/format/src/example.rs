@@ -8,9 +8,11 @@
 //! Feature { 1: BytesList | 2: FloatList | 3: Int64List }, each list with its values in field 1
 //! ```
 
-const BYTES_LIST: u8 = 1;
-const INT64_LIST: u8 = 3;
-const DELIMITED: u8 = 2;
+pub(crate) const BYTES_LIST: u8 = 1;
+pub(crate) const FLOAT_LIST: u8 = 2;
+pub(crate) const INT64_LIST: u8 = 3;
+/// The wire type of a field that has its length before it.
+pub(crate) const DELIMITED: u8 = 2;
 
 /// A feature to write.
 pub(crate) enum Value<'a> {
@@ -31,39 +33,42 @@ impl Value<'_> {
 }
 
 pub(crate) fn encode(features: &[(&str, Value<'_>)], out: &mut Vec<u8>) {
-    let entry_bytes = |(name, value): &(&str, Value<'_>)| {
-        delimited_bytes(name.len()) + delimited_bytes(delimited_bytes(value.list_bytes()))
-    };
-    open(
-        out,
-        1,
-        features
-            .iter()
-            .map(|feature| delimited_bytes(entry_bytes(feature)))
-            .sum(),
-    );
-    for feature @ (name, value) in features {
-        open(out, 1, entry_bytes(feature));
-        open(out, 1, name.len());
+    let features_bytes = features
+        .iter()
+        .map(|(name, value)| delimited_bytes(entry_bytes(name, value)))
+        .sum();
+    put_field_header(out, 1, features_bytes);
+    for (name, value) in features {
+        put_field_header(out, 1, entry_bytes(name, value));
+        put_field_header(out, 1, name.len());
         out.extend_from_slice(name.as_bytes());
-        open(out, 2, delimited_bytes(value.list_bytes()));
-        match value {
-            Value::Bytes(values) => {
-                open(out, BYTES_LIST, value.list_bytes());
-                for bytes in values {
-                    open(out, 1, bytes.len());
-                    out.extend_from_slice(bytes);
-                }
+        put_field_header(out, 2, delimited_bytes(value.list_bytes()));
+        put_list(out, value);
+    }
+}
+
+fn put_list(out: &mut Vec<u8>, value: &Value<'_>) {
+    match value {
+        Value::Bytes(values) => {
+            put_field_header(out, BYTES_LIST, value.list_bytes());
+            for bytes in values {
+                put_field_header(out, 1, bytes.len());
+                out.extend_from_slice(bytes);
             }
-            Value::Integers(values) => {
-                open(out, INT64_LIST, value.list_bytes());
-                open(out, 1, packed_bytes(values));
-                values
-                    .iter()
-                    .for_each(|&integer| put_varint(out, integer.into()));
+        }
+        Value::Integers(values) => {
+            put_field_header(out, INT64_LIST, value.list_bytes());
+            put_field_header(out, 1, packed_bytes(values));
+            for &integer in values {
+                put_varint(out, integer.into());
             }
         }
     }
+}
+
+fn entry_bytes(name: &str, value: &Value<'_>) -> usize {
+    let feature_bytes = delimited_bytes(value.list_bytes());
+    delimited_bytes(name.len()) + delimited_bytes(feature_bytes)
 }
 
 fn varint_bytes(value: u64) -> usize {
@@ -78,7 +83,8 @@ fn packed_bytes(values: &[u32]) -> usize {
     values.iter().map(|&value| varint_bytes(value.into())).sum()
 }
 
-fn open(out: &mut Vec<u8>, field: u8, content_bytes: usize) {
+/// The tag and the length of a delimited field, whose content must follow.
+fn put_field_header(out: &mut Vec<u8>, field: u8, content_bytes: usize) {
     out.push(field << 3 | DELIMITED);
     put_varint(out, content_bytes as u64);
 }
@@ -95,15 +101,17 @@ fn put_varint(out: &mut Vec<u8>, mut value: u64) {
 pub(crate) struct Feature<'a>(&'a [u8]);
 
 impl<'a> Feature<'a> {
+    #[inline]
     pub(crate) fn first_bytes(mut self) -> Option<&'a [u8]> {
-        take_delimited(&mut take_delimited(&mut self.0, BYTES_LIST)?, 1)
+        let mut list = take_delimited(&mut self.0, BYTES_LIST)?;
+        take_delimited(&mut list, 1)
     }
 
+    #[inline]
     pub(crate) fn first_integer(mut self) -> Option<u64> {
-        take_varint(&mut take_delimited(
-            &mut take_delimited(&mut self.0, INT64_LIST)?,
-            1,
-        )?)
+        let mut list = take_delimited(&mut self.0, INT64_LIST)?;
+        let mut packed = take_delimited(&mut list, 1)?;
+        take_varint(&mut packed)
     }
 }
 
@@ -115,18 +123,20 @@ pub(crate) fn for_each_feature<'a>(
     let mut entries = take_delimited(&mut example, 1)?;
     while !entries.is_empty() {
         let mut entry = take_delimited(&mut entries, 1)?;
-        let name = std::str::from_utf8(take_delimited(&mut entry, 1)?).ok()?;
+        let name = str::from_utf8(take_delimited(&mut entry, 1)?).ok()?;
         visit(name, Feature(take_delimited(&mut entry, 2)?))?;
     }
     Some(())
 }
 
+#[inline]
 fn take_delimited<'a>(bytes: &mut &'a [u8], field: u8) -> Option<&'a [u8]> {
     *bytes = bytes.strip_prefix(&[field << 3 | DELIMITED])?;
     let length = usize::try_from(take_varint(bytes)?).ok()?;
     bytes.split_off(..length)
 }
 
+#[inline]
 pub(crate) fn take_varint(bytes: &mut &[u8]) -> Option<u64> {
     let mut value = 0;
     for shift in (0..64).step_by(7) {

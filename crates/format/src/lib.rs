@@ -4,7 +4,7 @@
 //! crates; programs that read datasets want `shardpack-reader`.
 //!
 //! ```
-//! use shardpack_format::{Field, Record, ShardFormat};
+//! use shardpack_format::{Field, Record, ShardFormat, ShardFormatExt};
 //!
 //! let fields = [Field::new("txt", b"a caption")];
 //! let mut extent = Vec::new();
@@ -26,6 +26,7 @@ pub mod limits;
 pub mod manifest;
 pub mod names;
 mod sample;
+mod shard_format;
 mod summary;
 mod tar;
 mod tfrecord;
@@ -34,9 +35,7 @@ pub use checksum::{content_hash, crc32, order_hash};
 pub use codec::Codec;
 pub use compression::Compression;
 pub use error::Error;
-pub use sample::{
-    Field, Fields, LABEL_FIELD, LABELS_FIELD, Record, RecordImage, ShardFormat, ShardFormatExt,
-    image_field,
-};
+pub use sample::{Field, Fields, LABEL_FIELD, LABELS_FIELD, Record, RecordImage, image_field};
+pub use shard_format::{ShardFormat, ShardFormatExt};
 pub use summary::{SplitSummary, Summary};
 pub use tar::{Member, own_key, own_members};

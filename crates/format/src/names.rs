@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::{Compression, ShardFormat};
+use crate::{Compression, ShardFormat, limits};
 
 /// The file whose presence makes a folder a dataset.
 pub const MANIFEST: &str = "manifest.json";
@@ -77,16 +77,12 @@ impl fmt::Display for Numbered {
     }
 }
 
-/// Whether a field's name comes back the same from both formats and from other readers, which put names
-/// in small letters.
+/// Whether a field's name comes back the same from both formats and from other readers, which put
+/// names in small letters.
 pub fn is_field_name(name: &str) -> bool {
-    let is_plain = |part: &str| {
-        !part.is_empty()
-            && part
-                .bytes()
-                .all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_' | b'-'))
-    };
-    name.len() <= crate::limits::FIELD_NAME_BYTES
+    let is_plain_byte = |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_' | b'-');
+    let is_plain = |part: &str| !part.is_empty() && part.bytes().all(is_plain_byte);
+    name.len() <= limits::FIELD_NAME_BYTES
         && name != "key"
         && !name.starts_with("__")
         && name.split('.').all(is_plain)
@@ -94,32 +90,29 @@ pub fn is_field_name(name: &str) -> bool {
 
 /// The nearest thing to a name that [`is_field_name`].
 pub fn field_name(name: &str) -> String {
-    let plain = |part: &str| {
-        part.chars()
-            .map(|c| {
-                if c.is_ascii_alphanumeric() || c == '-' {
-                    c.to_ascii_lowercase()
-                } else {
-                    '_'
-                }
-            })
-            .collect::<String>()
-    };
-    let name = name
+    const PREFIX: &str = "x_";
+    let parts: Vec<String> = name
         .split('.')
         .filter(|part| !part.is_empty())
-        .map(plain)
-        .collect::<Vec<_>>()
-        .join(".");
+        .map(|part| part.chars().map(field_name_char).collect())
+        .collect();
+    let whole = parts.join(".");
     // The end of a name says what the field holds, so that is what stays of a long one.
-    let name = name[name
-        .len()
-        .saturating_sub(crate::limits::FIELD_NAME_BYTES - 2)..]
-        .trim_start_matches('.');
+    let max_bytes = limits::FIELD_NAME_BYTES - PREFIX.len();
+    let start = whole.len().saturating_sub(max_bytes);
+    let name = whole[start..].trim_start_matches('.');
     if is_field_name(name) {
         name.into()
     } else {
-        format!("x_{name}")
+        format!("{PREFIX}{name}")
+    }
+}
+
+fn field_name_char(c: char) -> char {
+    if c.is_ascii_alphanumeric() || c == '-' {
+        c.to_ascii_lowercase()
+    } else {
+        '_'
     }
 }
 
@@ -144,56 +137,54 @@ pub fn is_split_word(word: &[u8]) -> bool {
 
 /// Whether a split's name is safe in file names, URLs and brace patterns.
 pub fn is_split_name(name: &str) -> bool {
-    let plain = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'-';
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'-';
     name.len() <= 64
         && name.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && name.bytes().all(plain)
+        && name.bytes().all(is_plain)
 }
 
 /// Whether a path stays below the folder that it is relative to.
 pub fn is_inside(path: &[u8]) -> bool {
-    !path.contains(&0)
-        && path
-            .split(|&byte| byte == b'/')
-            .all(|part| !matches!(part, b"" | b"." | b".."))
+    let is_name = |part: &[u8]| !matches!(part, b"" | b"." | b"..");
+    !path.contains(&0) && path.split(|&byte| byte == b'/').all(is_name)
 }
 
 /// A brace pattern, as `webdataset` and shells expand it, for the given shards.
 pub fn pattern(paths: &[&str]) -> String {
-    let range = || {
-        let (first, last) = (*paths.first()?, *paths.last()?);
-        // The number is the run of digits in which the names differ, or for one name its last.
-        let differs = first.bytes().zip(last.bytes()).position(|(a, b)| a != b);
-        let within = differs
-            .or_else(|| first.rfind(|c: char| c.is_ascii_digit()))
-            .filter(|&at| first.as_bytes()[at].is_ascii_digit())?;
-        let start = first[..within]
-            .trim_end_matches(|c: char| c.is_ascii_digit())
-            .len();
-        let (before, after) = (
-            &first[..start],
-            first[start..].trim_start_matches(|c: char| c.is_ascii_digit()),
-        );
-        let digits = &first[start..first.len() - after.len()];
-        let (from, width) = (digits.parse::<u64>().ok()?, digits.len());
-        let is_run = paths
-            .iter()
-            .zip(from..u64::MAX)
-            .all(|(path, number)| *path == format!("{before}{number:0width$}{after}"));
-        is_run.then(|| {
-            format!(
-                "{before}{{{digits}..{:0width$}}}{after}",
-                from.saturating_add(paths.len() as u64 - 1)
-            )
-        })
-    };
-    range().unwrap_or_else(|| {
-        if paths.len() > 1 {
-            format!("{{{}}}", paths.join(","))
-        } else {
-            paths.concat()
+    if let Some(range) = range_pattern(paths) {
+        range
+    } else if paths.len() > 1 {
+        format!("{{{}}}", paths.join(","))
+    } else {
+        paths.concat()
+    }
+}
+
+/// A pattern such as `val-{03..07}.tar`, if the paths differ only in numbers that are consecutive.
+fn range_pattern(paths: &[&str]) -> Option<String> {
+    let is_digit = |c: char| c.is_ascii_digit();
+    let first = *paths.first()?;
+    let last = *paths.last()?;
+
+    // The number is the run of digits in which the names differ, or for one name its last.
+    let difference = first.bytes().zip(last.bytes()).position(|(a, b)| a != b);
+    let within_number = difference.or_else(|| first.rfind(is_digit))?;
+    if !first.as_bytes()[within_number].is_ascii_digit() {
+        return None;
+    }
+    let before = first[..within_number].trim_end_matches(is_digit);
+    let after = first[before.len()..].trim_start_matches(is_digit);
+    let digits = &first[before.len()..first.len() - after.len()];
+
+    let width = digits.len();
+    let from: u64 = digits.parse().ok()?;
+    for (path, number) in paths.iter().zip(from..u64::MAX) {
+        if *path != format!("{before}{number:0width$}{after}") {
+            return None;
         }
-    })
+    }
+    let to = from.saturating_add(paths.len() as u64 - 1);
+    Some(format!("{before}{{{digits}..{to:0width$}}}{after}"))
 }
 
 #[cfg(test)]

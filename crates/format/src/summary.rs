@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::manifest::{Manifest, Shard};
+use crate::manifest::{Manifest, Split};
 use crate::{ShardFormat, names};
 
 /// What the manifest alone says of a dataset.
@@ -37,28 +37,36 @@ pub struct SplitSummary {
 
 impl From<&Manifest> for Summary {
     fn from(manifest: &Manifest) -> Self {
-        let first_shard = manifest
-            .splits
-            .values()
-            .flat_map(|split| split.shards())
-            .next();
-        let format = first_shard.map(|shard| shard.format).unwrap_or_default();
-        let splits = manifest.splits.iter().map(|(name, split)| {
-            let total = |of: fn(&Shard) -> u64| split.shards().map(of).fold(0, u64::saturating_add);
-            let paths: Vec<&str> = split.shards().map(|shard| shard.path.as_str()).collect();
-            let summary = SplitSummary {
-                samples: total(|shard| shard.samples),
-                bytes: total(|shard| shard.bytes),
-                shards: paths.len(),
-                pattern: names::pattern(&paths),
-            };
-            (name.clone(), summary)
-        });
+        let first_shard = manifest.splits.values().flat_map(Split::shards).next();
+        let is_sealed = !manifest.fingerprint.is_empty();
+        let mut splits = BTreeMap::new();
+        for (name, split) in &manifest.splits {
+            splits.insert(name.clone(), SplitSummary::of(split));
+        }
         Self {
-            format,
-            fingerprint: Some(manifest.fingerprint.clone()).filter(|hash| !hash.is_empty()),
+            format: first_shard.map(|shard| shard.format).unwrap_or_default(),
+            fingerprint: is_sealed.then(|| manifest.fingerprint.clone()),
             classes: manifest.classes.clone(),
-            splits: splits.collect(),
+            splits,
+        }
+    }
+}
+
+impl SplitSummary {
+    fn of(split: &Split) -> Self {
+        let mut samples = 0u64;
+        let mut bytes = 0u64;
+        let mut paths = Vec::new();
+        for shard in split.shards() {
+            samples = samples.saturating_add(shard.samples);
+            bytes = bytes.saturating_add(shard.bytes);
+            paths.push(shard.path.as_str());
+        }
+        Self {
+            samples,
+            bytes,
+            shards: paths.len(),
+            pattern: names::pattern(&paths),
         }
     }
 }

@@ -1,12 +1,14 @@
-//! Samples as runs of ustar members, in the one form that every WebDataset reader accepts:
-//! regular files, no extension headers, and ASCII names of at most 100 bytes with no dot in the stem.
+//! Samples as runs of ustar members, in the one form that every WebDataset reader accepts: regular
+//! files, no extension headers, and ASCII names of at most 100 bytes with no dot in the stem.
 
-use crate::{Error, Field, Fields, Record};
+use std::ops::Range;
+
+use crate::{Error, Field, Fields, Record, limits};
 
 pub(crate) const BLOCK: usize = 512;
 const NAME_BYTES: usize = 100;
-const SIZE_DIGITS: std::ops::Range<usize> = 124..135;
-const SUM_DIGITS: std::ops::Range<usize> = 148..154;
+const SIZE_DIGITS: Range<usize> = 124..135;
+const CHECKSUM_DIGITS: Range<usize> = 148..154;
 /// Escaping never yields this, so a shortened stem cannot equal another key's whole one.
 const HASH_MARK: &[u8] = b"%~";
 const HASH_DIGITS: usize = 32;
@@ -22,9 +24,8 @@ pub(crate) fn encode(record: &Record<'_>, out: &mut Vec<u8>) {
     for field in record.fields {
         out.extend_from_slice(&header(&stem, field));
         out.extend_from_slice(&field.data);
-        out.extend_from_slice(
-            &TRAILER[..field.data.len().next_multiple_of(BLOCK) - field.data.len()],
-        );
+        let padding = field.data.len().next_multiple_of(BLOCK) - field.data.len();
+        out.extend_from_slice(&TRAILER[..padding]);
     }
 }
 
@@ -34,28 +35,39 @@ pub struct Member {
     /// Its whole name.
     pub name: Vec<u8>,
     /// Where its bytes lie in its sample's extent.
-    pub data: std::ops::Range<usize>,
+    pub data: Range<usize>,
 }
 
 /// The members that we write for a sample with fields of these names and sizes.
 pub fn own_members(key: &str, fields: &[(String, u32)]) -> Vec<Member> {
-    let (stem, mut end) = (
-        stem_for(key, fields.iter().map(|(name, _)| name.as_str())),
-        0usize,
-    );
-    let member = |(name, bytes): &(String, u32)| {
+    let stem = stem_for(key, fields.iter().map(|(name, _)| name.as_str()));
+    let mut members = Vec::with_capacity(fields.len());
+    let mut end = 0usize;
+    for (name, bytes) in fields {
         let start = end.next_multiple_of(BLOCK) + BLOCK;
         end = start + *bytes as usize;
-        Member {
+        members.push(Member {
             name: [&stem, &b"."[..], name.as_bytes()].concat(),
             data: start..end,
-        }
-    };
-    fields.iter().map(member).collect()
+        });
+    }
+    members
 }
 
 /// The key that a stem stands for, if we wrote this extent and did not have to shorten it.
 pub fn own_key(stem: &str, extent: &[u8]) -> Option<String> {
+    let key = unescape(stem)?;
+    let fields = fields(extent).ok()?;
+    let names = fields.iter().map(|field| field.name);
+    let is_too_long = |name: &str| name.len() > limits::FIELD_NAME_BYTES;
+    if names.clone().any(is_too_long) {
+        return None;
+    }
+    let own_header = header(&stem_for(&key, names), fields.first()?);
+    extent.starts_with(&own_header).then_some(key)
+}
+
+fn unescape(stem: &str) -> Option<String> {
     let mut parts = stem.split('%');
     let mut key = Vec::from(parts.next()?);
     for part in parts {
@@ -63,34 +75,18 @@ pub fn own_key(stem: &str, extent: &[u8]) -> Option<String> {
         key.push(u8::from_str_radix(digits, 16).ok()?);
         key.extend_from_slice(rest.as_bytes());
     }
-    let (key, fields) = (String::from_utf8(key).ok()?, fields(extent).ok()?);
-    fields
-        .iter()
-        .all(|field| field.name.len() <= crate::limits::FIELD_NAME_BYTES)
-        .then_some(())?;
-    (*extent.first_chunk()?
-        == header(
-            &stem_for(&key, fields.iter().map(|field| field.name)),
-            fields.first()?,
-        ))
-    .then_some(key)
+    String::from_utf8(key).ok()
 }
 
+/// The stem that leaves room for a dot and the longest of these fields.
 fn stem_for<'a>(key: &str, fields: impl Iterator<Item = &'a str>) -> Vec<u8> {
-    stem(
-        key,
-        NAME_BYTES
-            - 1
-            - fields
-                .map(str::len)
-                .max()
-                .unwrap_or(0)
-                .min(crate::limits::FIELD_NAME_BYTES),
-    )
+    let longest = fields.map(str::len).max().unwrap_or(0);
+    let suffix_bytes = 1 + longest.min(limits::FIELD_NAME_BYTES);
+    stem(key, NAME_BYTES - suffix_bytes)
 }
 
-/// The escaped key, cut and followed by a hash if it is longer than `room`.
-fn stem(key: &str, room: usize) -> Vec<u8> {
+/// The escaped key, cut and followed by a hash if it is longer than `max_bytes`.
+fn stem(key: &str, max_bytes: usize) -> Vec<u8> {
     const HEX: &[u8; 16] = b"0123456789ABCDEF";
     let bytes = key.as_bytes();
     let mut stem = Vec::with_capacity(NAME_BYTES);
@@ -98,23 +94,22 @@ fn stem(key: &str, room: usize) -> Vec<u8> {
         let opens_part = stem.last().is_none_or(|&last| last == b'/');
         let escape = match byte {
             b'.' | b'%' | b'\\' => true,
-            // Readers take `__x` for metadata, and an empty part would make the name absolute or a folder.
+            // Readers take `__x` for metadata, and an empty part would make the name absolute or a
+            // folder.
             b'_' => opens_part && bytes.get(at + 1) == Some(&b'_'),
             b'/' => opens_part || at + 1 == bytes.len(),
             _ => !byte.is_ascii_graphic(),
         };
         if escape {
-            stem.extend([
-                b'%',
-                HEX[usize::from(byte >> 4)],
-                HEX[usize::from(byte & 15)],
-            ]);
+            let high = HEX[usize::from(byte >> 4)];
+            let low = HEX[usize::from(byte & 15)];
+            stem.extend([b'%', high, low]);
         } else {
             stem.push(byte);
         }
     }
-    if stem.len() > room {
-        stem.truncate(room - HASH_MARK.len() - HASH_DIGITS);
+    if stem.len() > max_bytes {
+        stem.truncate(max_bytes - HASH_MARK.len() - HASH_DIGITS);
         stem.extend_from_slice(HASH_MARK);
         stem.extend_from_slice(&blake3::hash(bytes).to_hex().as_bytes()[..HASH_DIGITS]);
     }
@@ -136,8 +131,8 @@ fn header(stem: &[u8], field: &Field<'_>) -> [u8; BLOCK] {
     put(257, b"ustar\x0000");
     write_octal(&mut header[SIZE_DIGITS], field.data.len() as u64);
     let sum: u32 = header.iter().map(|&byte| u32::from(byte)).sum();
-    write_octal(&mut header[SUM_DIGITS], sum.into());
-    header[SUM_DIGITS.end] = 0;
+    write_octal(&mut header[CHECKSUM_DIGITS], sum.into());
+    header[CHECKSUM_DIGITS.end] = 0;
     header
 }
 
@@ -159,20 +154,29 @@ pub(crate) fn fields(mut rest: &[u8]) -> Result<Fields<'_>, Error> {
     Ok(fields)
 }
 
+/// The first member as a field, and the bytes after it.
+#[inline]
 fn member(bytes: &[u8]) -> Option<(Field<'_>, &[u8])> {
     let (header, rest) = bytes.split_first_chunk::<BLOCK>()?;
-    let size = header[SIZE_DIGITS].iter().try_fold(0u64, |size, &digit| {
-        matches!(digit, b'0'..=b'7').then(|| size << 3 | u64::from(digit - b'0'))
-    })?;
-    let size = usize::try_from(size).ok()?;
+    let size = usize::try_from(read_octal(&header[SIZE_DIGITS])?).ok()?;
     let (padded, rest) = rest.split_at_checked(size.checked_next_multiple_of(BLOCK)?)?;
-    let after_stem =
-        &header[header[..NAME_BYTES].iter().position(|&byte| byte == b'.')? + 1..NAME_BYTES];
+    let dot = header[..NAME_BYTES].iter().position(|&byte| byte == b'.')?;
+    let after_stem = &header[dot + 1..NAME_BYTES];
     let name = after_stem.split(|&byte| byte == 0).next()?;
-    Some((
-        Field::new(std::str::from_utf8(name).ok()?, &padded[..size]),
-        rest,
-    ))
+    let name = str::from_utf8(name).ok()?;
+    Some((Field::new(name, &padded[..size]), rest))
+}
+
+#[inline]
+fn read_octal(digits: &[u8]) -> Option<u64> {
+    let mut value = 0;
+    for &digit in digits {
+        if !matches!(digit, b'0'..=b'7') {
+            return None;
+        }
+        value = value << 3 | u64::from(digit - b'0');
+    }
+    Some(value)
 }
 
 #[cfg(test)]

@@ -5,7 +5,9 @@ use std::borrow::Cow;
 use crate::example::{self, Feature, Value};
 use crate::{Error, Field, Fields, LABEL_FIELD, LABELS_FIELD, Record, image_field};
 
+/// The length of the data, and the checksum of that length.
 pub(crate) const HEADER_BYTES: usize = 12;
+/// The checksum of the data.
 pub(crate) const FOOTER_BYTES: usize = 4;
 
 const KEY: &str = "key";
@@ -17,7 +19,8 @@ pub(crate) fn record_bytes(text_bytes: usize, field_bytes: impl Iterator<Item = 
     // Names, tags and lengths: of the framing and the fixed features, and of one field.
     const FIXED_BYTES: u64 = 256;
     const FIELD_BYTES: u64 = 40;
-    FIXED_BYTES + text_bytes as u64 + field_bytes.map(|bytes| bytes + FIELD_BYTES).sum::<u64>()
+    let all_fields: u64 = field_bytes.map(|bytes| bytes + FIELD_BYTES).sum();
+    FIXED_BYTES + text_bytes as u64 + all_fields
 }
 
 pub(crate) fn encode(record: &Record<'_>, out: &mut Vec<u8>) {
@@ -26,10 +29,8 @@ pub(crate) fn encode(record: &Record<'_>, out: &mut Vec<u8>) {
     let image = image_field(record.fields.iter().map(|field| field.name));
     for (at, field) in record.fields.iter().enumerate() {
         if Some(at) == image {
-            features.extend([
-                (ENCODED, one(&field.data)),
-                (FORMAT, one(field.name.as_bytes())),
-            ]);
+            features.push((ENCODED, one(&field.data)));
+            features.push((FORMAT, one(field.name.as_bytes())));
         } else if field.name != LABEL_FIELD || record.labels.is_empty() {
             features.push((field.name, one(&field.data)));
         }
@@ -42,15 +43,10 @@ pub(crate) fn encode(record: &Record<'_>, out: &mut Vec<u8>) {
         ]);
     }
     if !record.labels.is_empty() {
-        let (ids, names) = record
-            .labels
-            .iter()
-            .map(|&(id, name)| (id, name.as_bytes()))
-            .unzip();
-        features.extend([
-            (LABEL, Value::Integers(ids)),
-            ("image/class/text", Value::Bytes(names)),
-        ]);
+        let ids = record.labels.iter().map(|&(id, _)| id);
+        let names = record.labels.iter().map(|(_, name)| name.as_bytes());
+        features.push((LABEL, Value::Integers(ids.collect())));
+        features.push(("image/class/text", Value::Bytes(names.collect())));
     }
     features.sort_by_key(|&(name, _)| name);
     frame(out, |out| example::encode(&features, out));
@@ -88,11 +84,13 @@ fn parse(extent: &[u8]) -> Option<Fields<'_>> {
         return None;
     }
     let mut fields = Fields::new();
-    let (mut image, mut image_name, mut label) = (None, None, None);
+    let mut image = None;
+    let mut image_name = None;
+    let mut label = None;
     example::for_each_feature(data, |name, feature: Feature<'_>| {
         match name {
             ENCODED => image = Some(feature.first_bytes()?),
-            FORMAT => image_name = Some(std::str::from_utf8(feature.first_bytes()?).ok()?),
+            FORMAT => image_name = Some(str::from_utf8(feature.first_bytes()?).ok()?),
             LABEL => label = Some(feature.first_integer()?),
             _ if name == KEY || name.contains('/') => {}
             _ => fields.push(Field::new(name, feature.first_bytes()?)),
@@ -102,7 +100,9 @@ fn parse(extent: &[u8]) -> Option<Fields<'_>> {
     if let Some(image) = image {
         fields.push(Field::new(image_name?, image));
     }
-    if let Some(label) = label.filter(|_| fields.iter().all(|field| field.name != LABELS_FIELD)) {
+    if let Some(label) = label
+        && fields.iter().all(|field| field.name != LABELS_FIELD)
+    {
         fields.push(Field {
             name: LABEL_FIELD,
             data: Cow::Owned(label.to_string().into_bytes()),

@@ -48,57 +48,51 @@ impl Builder {
     /// Adds the next sample.
     pub fn push(&mut self, entry: &Entry<'_>) {
         let columns = &mut self.columns;
-        columns
-            .open(Column::Rows)
-            .extend_from_slice(entry.row.as_bytes());
-        columns
-            .open(Column::Images)
-            .extend_from_slice(entry.image.as_bytes());
-        columns
-            .open(Column::Hashes)
-            .extend_from_slice(entry.hashes.as_bytes());
-        columns.push(LABELS, |out| {
-            out.extend(entry.labels.iter().flat_map(|label| label.to_le_bytes()))
+        columns.push_fixed(Column::Rows, entry.row.as_bytes());
+        columns.push_fixed(Column::Images, entry.image.as_bytes());
+        columns.push_fixed(Column::Hashes, entry.hashes.as_bytes());
+        columns.push_ragged(LABELS, |out| {
+            for label in entry.labels {
+                out.extend_from_slice(&label.to_le_bytes());
+            }
         });
-        columns.push(KEYS, |out| out.extend_from_slice(entry.key.as_bytes()));
-        columns.push(FIELDS, |out| {
-            entry
-                .fields
-                .iter()
-                .for_each(|field| records::put_field(out, field.name, field.data.len()));
+        columns.push_ragged(KEYS, |out| out.extend_from_slice(entry.key.as_bytes()));
+        columns.push_ragged(FIELDS, |out| {
+            for field in entry.fields {
+                records::put_field(out, field.name, field.data.len());
+            }
         });
-        columns.push(SOURCES, |out| {
-            entry.sources.iter().for_each(|source| source.encode(out))
+        columns.push_ragged(SOURCES, |out| {
+            for source in entry.sources {
+                source.encode(out);
+            }
         });
         self.samples += 1;
     }
 
     /// The key and the fields' names of a sample. It goes through all of them.
     pub fn key_and_fields(&self, position: usize) -> (String, Vec<String>) {
-        let [key, fields] = [KEYS, FIELDS].map(|column| {
-            let (mut at, mut found) = (0, Vec::new());
-            self.columns.each(column, |value| {
-                found.extend_from_slice(if at == position { value } else { &[] });
-                at += 1;
-            });
-            found
-        });
-        let mut fields = &fields[..];
-        (
-            String::from_utf8_lossy(&key).into(),
-            std::iter::from_fn(|| Some(records::take_field(&mut fields)?.0)).collect(),
-        )
+        let key = self.columns.value(KEYS, position);
+        let fields = self.columns.value(FIELDS, position);
+        let mut rest = fields.as_slice();
+        let mut names = Vec::new();
+        while let Some((name, _)) = records::take_field(&mut rest) {
+            names.push(name);
+        }
+        (String::from_utf8_lossy(&key).into(), names)
     }
 
-    /// Adds the samples of `other`, moving their extents `offset` bytes further into their shard. That must be 0
-    /// unless `other` was made by [`Self::push`] alone.
+    /// Adds the samples of `other`, moving their extents `offset` bytes further into their shard.
+    /// That must be 0 unless `other` was made by [`Self::push`] alone.
     pub fn append(&mut self, mut other: Self, offset: u64) {
         let rows = <[Row]>::mut_from_bytes(other.columns.open(Column::Rows)).unwrap_or_default();
         assert!(
             offset == 0 || rows.len() as u64 == other.samples,
             "compressed rows cannot be moved"
         );
-        rows.iter_mut().for_each(|row| row.offset += offset);
+        for row in rows {
+            row.offset += offset;
+        }
         self.samples += other.samples;
         self.columns.append(other.columns);
         if self.columns.open_bytes() >= RUN_BYTES {

@@ -13,6 +13,8 @@ pub const PAGE_BYTES: u64 = 64 << 10;
 
 const MAGIC: [u8; 8] = *b"SHPKIDX\n";
 pub(super) const ALIGNMENT: usize = 64;
+const CRC_BYTES: usize = 4;
+/// The flag of a section that a reader must know.
 const REQUIRED: u64 = 1;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -28,19 +30,53 @@ pub(super) enum Section {
     Labels,
 }
 
-/// Each section's name and the bytes that it takes for each sample, in the order of [`Section`].
-/// A ragged section takes that much for its table of offsets, and then its values.
-const SECTIONS: [(&str, u64); 9] = [
-    ("rows", 16),
-    ("label", 4),
-    ("lookup", 8),
-    ("keys", 8),
-    ("fields", 8),
-    ("images", 16),
-    ("hashes", 32),
-    ("sources", 8),
-    ("labels", 8),
-];
+impl Section {
+    /// In the order of their declaration, by which [`Places`] is indexed.
+    const ALL: [Self; 9] = [
+        Self::Rows,
+        Self::Label,
+        Self::Lookup,
+        Self::Keys,
+        Self::Fields,
+        Self::Images,
+        Self::Hashes,
+        Self::Sources,
+        Self::Labels,
+    ];
+
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::Rows => "rows",
+            Self::Label => "label",
+            Self::Lookup => "lookup",
+            Self::Keys => "keys",
+            Self::Fields => "fields",
+            Self::Images => "images",
+            Self::Hashes => "hashes",
+            Self::Sources => "sources",
+            Self::Labels => "labels",
+        }
+    }
+
+    fn from_name(name: &[u8]) -> Option<Self> {
+        Self::ALL
+            .into_iter()
+            .find(|section| section.name().as_bytes() == name)
+    }
+
+    /// A ragged section takes this much for its table of offsets, and then its values.
+    fn bytes_per_sample(self) -> u64 {
+        match self {
+            Self::Label => 4,
+            Self::Lookup | Self::Keys | Self::Fields | Self::Sources | Self::Labels => 8,
+            Self::Rows | Self::Images => 16,
+            Self::Hashes => 32,
+        }
+    }
+}
+
+/// Where each section lies in the body, if it is there.
+type Places = [Option<Range<u64>>; Section::ALL.len()];
 
 #[derive(FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
 #[repr(C)]
@@ -67,7 +103,7 @@ pub struct Head {
     samples: u64,
     body_bytes: u64,
     crc: u32,
-    sections: [Option<Range<u64>>; SECTIONS.len()],
+    sections: Places,
     page_crcs: Vec<u32>,
 }
 
@@ -82,21 +118,20 @@ impl Head {
         }
         let crc = u32::from_le_bytes(*crc);
         Error::check_crc(crc, crc32(checked), || "the index's head".into())?;
-        if preamble.version != FORMAT_VERSION {
-            return Err(Error::Unsupported(format!(
-                "index version {}",
-                preamble.version
-            )));
+        let version = preamble.version.get();
+        if version != FORMAT_VERSION {
+            return Err(Error::Unsupported(format!("index version {version}")));
         }
-        let (samples, body_bytes) = (preamble.samples.get(), preamble.body_bytes.get());
+        let samples = preamble.samples.get();
         if samples > limits::SEGMENT_SAMPLES {
             return Err(Error::malformed(format!(
                 "the index claims {samples} samples"
             )));
         }
+        let table_rows = preamble.sections.get() as usize;
         let (table, rest) =
-            <[TableRow]>::ref_from_prefix_with_elems(rest, preamble.sections.get() as usize)
-                .map_err(|_| cut())?;
+            <[TableRow]>::ref_from_prefix_with_elems(rest, table_rows).map_err(|_| cut())?;
+        let body_bytes = preamble.body_bytes.get();
         let pages = usize::try_from(body_bytes.div_ceil(PAGE_BYTES)).map_err(|_| cut())?;
         let (page_crcs, _) = <[U32]>::ref_from_prefix_with_elems(rest, pages).map_err(|_| cut())?;
         let page_crcs = page_crcs.iter().map(|crc| crc.get()).collect();
@@ -110,11 +145,13 @@ impl Head {
     }
 
     /// How many samples the index describes.
+    #[inline]
     pub fn samples(&self) -> u64 {
         self.samples
     }
 
     /// The size of everything after the head.
+    #[inline]
     pub fn body_bytes(&self) -> u64 {
         self.body_bytes
     }
@@ -125,11 +162,13 @@ impl Head {
     }
 
     /// How many pages the body has.
+    #[inline]
     pub fn pages(&self) -> usize {
         self.page_crcs.len()
     }
 
     /// Where a page lies in the body.
+    #[inline]
     pub fn page_range(&self, page: usize) -> Range<u64> {
         let start = page as u64 * PAGE_BYTES;
         start..self.body_bytes.min(start + PAGE_BYTES)
@@ -148,58 +187,51 @@ impl Head {
     }
 }
 
-fn place_sections(
-    table: &[TableRow],
-    samples: u64,
-    body_bytes: u64,
-) -> Result<[Option<Range<u64>>; SECTIONS.len()], Error> {
-    let mut sections = [const { None }; SECTIONS.len()];
+fn place_sections(table: &[TableRow], samples: u64, body_bytes: u64) -> Result<Places, Error> {
+    let mut places = Places::default();
     for row in table {
         let name = row.name.split(|&byte| byte == 0).next().unwrap_or_default();
         let shown = name.escape_ascii();
-        match SECTIONS
-            .iter()
-            .position(|(known, _)| known.as_bytes() == name)
-        {
-            Some(at) => {
-                let end = row.offset.get().checked_add(row.bytes.get());
-                let end = end.filter(|&end| {
-                    end <= body_bytes && row.bytes.get() >= samples * SECTIONS[at].1
-                });
-                let end = end.ok_or_else(|| {
-                    Error::malformed(format!("the section \"{shown}\" does not fit"))
-                })?;
-                sections[at] = Some(row.offset.get()..end);
-            }
-            None if row.flags.get() & REQUIRED != 0 => {
+        let Some(section) = Section::from_name(name) else {
+            if row.flags.get() & REQUIRED != 0 {
                 return Err(Error::Unsupported(format!("the index section \"{shown}\"")));
             }
-            None => {}
+            continue;
+        };
+        let start = row.offset.get();
+        let bytes = row.bytes.get();
+        let min_bytes = samples * section.bytes_per_sample();
+        match start.checked_add(bytes) {
+            Some(end) if end <= body_bytes && bytes >= min_bytes => {
+                places[section as usize] = Some(start..end);
+            }
+            _ => {
+                let reason = format!("the section \"{shown}\" does not fit");
+                return Err(Error::malformed(reason));
+            }
         }
     }
-    match sections[..Section::Labels as usize]
-        .iter()
-        .position(Option::is_none)
-    {
-        Some(at) => Err(Error::malformed(format!(
-            "the section {:?} is missing",
-            SECTIONS[at].0
-        ))),
-        None => Ok(sections),
+    for section in Section::ALL {
+        if section != Section::Labels && places[section as usize].is_none() {
+            let name = section.name();
+            return Err(Error::malformed(format!("the section {name:?} is missing")));
+        }
     }
+    Ok(places)
 }
 
-/// The head of a body with these sections, the last of which ends it, and these checksums of its pages.
+/// The head of a body with these sections, the last of which ends it, and these checksums of its
+/// pages.
 pub(super) fn assemble(
     samples: u64,
     sections: &[(Section, Range<u64>)],
-    page_crcs: impl Iterator<Item = u32>,
+    page_crcs: &[u32],
 ) -> Vec<u8> {
     let mut table = Vec::new();
     for &(section, Range { start, end }) in sections {
         let mut name = [0; 8];
-        let text = SECTIONS[section as usize].0;
-        name[..text.len()].copy_from_slice(text.as_bytes());
+        let text = section.name().as_bytes();
+        name[..text.len()].copy_from_slice(text);
         table.push(TableRow {
             name,
             flags: REQUIRED.into(),
@@ -215,8 +247,9 @@ pub(super) fn assemble(
         body_bytes: sections.last().map_or(0, |(_, place)| place.end).into(),
     };
     let mut head = [preamble.as_bytes(), table.as_bytes()].concat();
-    head.extend(page_crcs.flat_map(u32::to_le_bytes));
-    head.resize((head.len() + 4).next_multiple_of(ALIGNMENT) - 4, 0);
+    head.extend(page_crcs.iter().flat_map(|crc| crc.to_le_bytes()));
+    let head_bytes = (head.len() + CRC_BYTES).next_multiple_of(ALIGNMENT);
+    head.resize(head_bytes - CRC_BYTES, 0);
     head.extend(crc32(&head).to_le_bytes());
     head
 }

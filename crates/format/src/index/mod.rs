@@ -5,8 +5,9 @@
 //! body   rows | label | lookup | keys | fields | images | hashes | sources | labels
 //! ```
 //!
-//! [`Builder`] collects an index and [`Layout`] writes it. [`Head`] parses its first bytes, and [`Index`] reads the columns
-//! through a [`Body`], which fetches and checks pages in whatever way suits the storage.
+//! [`Builder`] collects an index and [`Layout`] writes it. [`Head`] parses its first bytes, and
+//! [`Index`] reads the columns through a [`Body`], which fetches and checks pages in whatever way
+//! suits the storage.
 
 mod builder;
 mod columns;

@@ -18,6 +18,7 @@ pub struct Row {
 
 impl Row {
     /// The row for an extent, no longer than [`crate::limits::EXTENT_BYTES`], at an offset.
+    #[inline]
     pub fn new(offset: u64, extent: &[u8]) -> Self {
         Self {
             offset: offset.into(),
@@ -29,7 +30,8 @@ impl Row {
     /// The extent's place in the shard.
     #[inline]
     pub fn range(&self) -> Range<u64> {
-        self.offset.get()..self.offset.get().saturating_add(self.bytes.get().into())
+        let start = self.offset.get();
+        start..start.saturating_add(self.bytes.get().into())
     }
 
     /// Fails unless these are the bytes that were written.
@@ -63,26 +65,27 @@ impl ImageRow {
             orientation,
             ..Self::default()
         };
-        row.format
-            .iter_mut()
-            .zip(format.bytes())
-            .for_each(|(slot, byte)| *slot = byte);
+        for (slot, byte) in row.format.iter_mut().zip(format.bytes()) {
+            *slot = byte;
+        }
         row
     }
 
     /// Width and height as stored, before any EXIF rotation.
+    #[inline]
     pub fn size(&self) -> (u32, u32) {
         (self.width.get(), self.height.get())
     }
 
     /// The usual extension of the detected format; empty if the sample has no image.
+    #[inline]
     pub fn format(&self) -> &str {
-        std::str::from_utf8(&self.format)
-            .unwrap_or_default()
-            .trim_end_matches('\0')
+        let padded = str::from_utf8(&self.format).unwrap_or_default();
+        padded.trim_end_matches('\0')
     }
 
     /// The EXIF orientation, from 1 (upright) to 8.
+    #[inline]
     pub fn orientation(&self) -> u8 {
         self.orientation
     }
@@ -100,16 +103,15 @@ impl Hashes {
     /// The hashes of a sample's fields, given in name order.
     pub fn of(fields: &[Field<'_>]) -> Self {
         let image_at = image_field(fields.iter().map(|field| field.name));
-        let (mut image, mut others) = (0, Vec::new());
+        let mut image = 0;
+        let mut others = Vec::new();
         for (at, Field { name, data }) in fields.iter().enumerate() {
             if Some(at) == image_at {
                 image = content_hash(data);
             } else if ![LABEL_FIELD, LABELS_FIELD].contains(name) {
-                others.extend(
-                    name.bytes()
-                        .chain([0])
-                        .chain(content_hash(data).to_le_bytes()),
-                );
+                others.extend_from_slice(name.as_bytes());
+                others.push(0);
+                others.extend_from_slice(&content_hash(data).to_le_bytes());
             }
         }
         Self {
@@ -119,11 +121,13 @@ impl Hashes {
     }
 
     /// The [`crate::content_hash`] of the image, or 0 if there is none.
+    #[inline]
     pub fn image(&self) -> u128 {
         self.image.get()
     }
 
     /// One hash of all fields that are neither image nor label.
+    #[inline]
     pub fn others(&self) -> u128 {
         self.others.get()
     }
@@ -146,10 +150,10 @@ impl SourceFile {
         match &self.original {
             Original::Rewritten { bytes, .. } => Some(*bytes),
             Original::Kept(kept) => Some(kept.len() as u64),
-            Original::Same => fields
-                .iter()
-                .find(|(name, _)| *name == self.field)
-                .map(|&(_, bytes)| bytes.into()),
+            Original::Same => {
+                let &(_, bytes) = fields.iter().find(|(name, _)| *name == self.field)?;
+                Some(bytes.into())
+            }
         }
     }
 }
@@ -171,35 +175,39 @@ pub enum Original {
     Kept(Vec<u8>),
 }
 
+// The byte that stands for each kind of `Original`.
+const SAME: u8 = 0;
+const REWRITTEN: u8 = 1;
+const KEPT: u8 = 2;
+
 impl SourceFile {
     pub(super) fn encode(&self, out: &mut Vec<u8>) {
         put_name(out, &self.field);
         put_sized(out, &self.path);
         match &self.original {
-            Original::Same => out.push(0),
+            Original::Same => out.push(SAME),
             Original::Rewritten { bytes, hash } => {
-                out.extend(
-                    [1].into_iter()
-                        .chain(bytes.to_le_bytes())
-                        .chain(hash.to_le_bytes()),
-                );
+                out.push(REWRITTEN);
+                out.extend_from_slice(&bytes.to_le_bytes());
+                out.extend_from_slice(&hash.to_le_bytes());
             }
             Original::Kept(bytes) => {
-                out.push(2);
+                out.push(KEPT);
                 put_sized(out, bytes);
             }
         }
     }
 
     pub(super) fn take(bytes: &mut &[u8]) -> Option<Self> {
-        let (field, path) = (take_name(bytes)?, take_sized(bytes)?);
+        let field = take_name(bytes)?;
+        let path = take_sized(bytes)?;
         let original = match take(bytes)? {
-            [0] => Original::Same,
-            [1] => Original::Rewritten {
+            [SAME] => Original::Same,
+            [REWRITTEN] => Original::Rewritten {
                 bytes: u64::from_le_bytes(take(bytes)?),
                 hash: u128::from_le_bytes(take(bytes)?),
             },
-            [2] => Original::Kept(take_sized(bytes)?),
+            [KEPT] => Original::Kept(take_sized(bytes)?),
             _ => return None,
         };
         Some(Self {
@@ -219,6 +227,7 @@ pub(super) fn take_field(bytes: &mut &[u8]) -> Option<(String, u32)> {
     Some((take_name(bytes)?, take_u32(bytes)?))
 }
 
+#[inline]
 pub(super) fn take_u32(bytes: &mut &[u8]) -> Option<u32> {
     take(bytes).map(u32::from_le_bytes)
 }
@@ -239,7 +248,8 @@ fn take<const N: usize>(bytes: &mut &[u8]) -> Option<[u8; N]> {
 
 fn take_name(bytes: &mut &[u8]) -> Option<String> {
     let [length] = take(bytes)?;
-    String::from_utf8(bytes.split_off(..usize::from(length))?.to_vec()).ok()
+    let name = bytes.split_off(..usize::from(length))?;
+    String::from_utf8(name.to_vec()).ok()
 }
 
 fn take_sized(bytes: &mut &[u8]) -> Option<Vec<u8>> {

@@ -10,9 +10,8 @@ impl Body for InMemory {
     type Error = Error;
 
     fn bytes(&self, _: &Head, range: Range<u64>) -> Result<Cow<'_, [u8]>, Error> {
-        Ok(Cow::Borrowed(
-            &self.0[range.start as usize..range.end as usize],
-        ))
+        let range = range.start as usize..range.end as usize;
+        Ok(Cow::Borrowed(&self.0[range]))
     }
 
     fn damaged(&self, error: Error) -> Error {
@@ -54,6 +53,13 @@ fn builder(numbers: Range<u32>, labels: impl Fn(u32) -> Vec<u32>) -> Builder {
     builder
 }
 
+fn head_and_body(builder: Builder) -> (Vec<u8>, Vec<u8>) {
+    let layout = builder.finish();
+    let head = layout.head().to_vec();
+    let body = layout.to_bytes().split_off(head.len());
+    (head, body)
+}
+
 fn open(builder: Builder) -> Index<InMemory> {
     let (head, body) = head_and_body(builder);
     Index::new(Head::parse(&head).unwrap(), InMemory(body))
@@ -75,10 +81,9 @@ fn every_column_reads_back_after_parts_are_joined() {
     assert_eq!(index.key(2).unwrap(), "cat/2");
     assert_eq!(index.fields(1).unwrap(), [("jpg".to_owned(), 5)]);
     let image = index.image(3).unwrap();
-    assert_eq!(
-        (image.size(), image.format(), image.orientation()),
-        ((3, 7), "webp", 6)
-    );
+    assert_eq!(image.size(), (3, 7));
+    assert_eq!(image.format(), "webp");
+    assert_eq!(image.orientation(), 6);
     assert_eq!(
         index.hashes(2).unwrap().image(),
         crate::content_hash(&[2, 0, 0, 0])
@@ -116,12 +121,8 @@ fn an_unknown_section_is_refused_by_name_only_if_it_is_required() {
     let last_row = 32 + 8 * 32;
     head[last_row..last_row + 8].copy_from_slice(b"future\0\0");
     reseal(&mut head);
-    assert!(
-        Head::parse(&head)
-            .unwrap_err()
-            .to_string()
-            .contains("\"future\"")
-    );
+    let error = Head::parse(&head).unwrap_err();
+    assert!(error.to_string().contains("\"future\""));
     head[last_row + 8] = 0;
     reseal(&mut head);
     assert!(Head::parse(&head).is_ok());
@@ -136,48 +137,36 @@ fn nonsense_with_right_checksums_gives_errors_and_no_panic() {
         file[at] = !file[at];
         let (head, rest) = file.split_at_mut(head.len());
         reseal(head);
-        let Some(head) = Head::parse(head)
-            .ok()
-            .filter(|head| head.body_bytes() == rest.len() as u64)
-        else {
-            continue;
+        let head = match Head::parse(head) {
+            Ok(head) if head.body_bytes() == rest.len() as u64 => head,
+            _ => continue,
         };
         let index = Index::new(head, InMemory(rest.to_vec()));
         for n in 0..3 {
-            let lists = [
-                index.labels(n).is_ok(),
-                index.fields(n).is_ok(),
-                index.sources(n).is_ok(),
+            let failed = [
+                index.labels(n).is_err(),
+                index.fields(n).is_err(),
+                index.sources(n).is_err(),
+                index.find(&format!("cat/{n}")).is_err(),
             ];
-            failures +=
-                usize::from(lists.contains(&false) | index.find(&format!("cat/{n}")).is_err());
+            failures += usize::from(failed.contains(&true));
         }
     }
     assert!(failures > 0);
-}
-
-fn head_and_body(builder: Builder) -> (Vec<u8>, Vec<u8>) {
-    let layout = builder.finish();
-    (
-        layout.head().to_vec(),
-        layout.to_bytes().split_off(layout.head().len()),
-    )
 }
 
 #[test]
 fn parts_give_the_same_index_however_they_were_compressed_and_joined() {
     let labels = |n| (0..n % 3).collect();
     let mut joined = Builder::default();
-    for (at, samples) in [
+    let parts = [
         0..5,
         5..30_000,
         30_000..30_000,
         30_000..30_007,
         30_007..30_100,
-    ]
-    .into_iter()
-    .enumerate()
-    {
+    ];
+    for (at, samples) in parts.into_iter().enumerate() {
         let mut part = builder(samples, labels);
         if at == 3 {
             part.compact();

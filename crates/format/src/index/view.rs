@@ -11,12 +11,15 @@ use super::records::{self, Hashes, ImageRow, Row, SourceFile};
 use crate::Error;
 use crate::checksum::key_hash;
 
+/// The size of each offset in a ragged section's table.
+const OFFSET_BYTES: u64 = 8;
+
 /// Gives out checked bytes of an index's body.
 pub trait Body {
     /// How fetching fails.
     type Error;
 
-    /// The bytes of a range that lies within the body, after [`Head::check_page`] passed their pages.
+    /// The bytes of a range within the body, after [`Head::check_page`] has passed their pages.
     fn bytes(&self, head: &Head, range: Range<u64>) -> Result<Cow<'_, [u8]>, Self::Error>;
 
     /// The page at an offset, if it is not at hand and would take a request.
@@ -36,6 +39,11 @@ pub struct Index<B> {
     body: B,
 }
 
+struct LookupEntry {
+    hash: u64,
+    position: u64,
+}
+
 impl<B: Body> Index<B> {
     /// Joins a head and its body.
     pub fn new(head: Head, body: B) -> Self {
@@ -49,15 +57,12 @@ impl<B: Body> Index<B> {
     }
 
     /// The pages that [`Self::row`] and [`Self::label`] would have to fetch for a sample.
+    #[inline]
     pub fn missing_pages(&self, position: u64) -> [Option<usize>; 2] {
         [
-            (Section::Rows, size_of::<Row>()),
-            (Section::Label, size_of::<I32>()),
+            self.missing_page::<Row>(Section::Rows, position),
+            self.missing_page::<I32>(Section::Label, position),
         ]
-        .map(|(section, width)| {
-            self.body
-                .missing_page(self.head.section(section)?.start + position * width as u64)
-        })
     }
 
     /// The rows of consecutive samples.
@@ -66,17 +71,16 @@ impl<B: Body> Index<B> {
     }
 
     /// A sample's first label.
+    #[inline]
     pub fn label(&self, position: u64) -> Result<Option<u32>, B::Error> {
-        Ok(u32::try_from(self.fixed::<I32>(Section::Label, position)?.get()).ok())
+        let label: I32 = self.fixed(Section::Label, position)?;
+        Ok(u32::try_from(label.get()).ok())
     }
 
     /// The first labels of consecutive samples, with -1 for none.
     pub fn first_labels(&self, positions: Range<u64>) -> Result<Vec<i32>, B::Error> {
-        Ok(self
-            .column::<I32>(Section::Label, positions)?
-            .into_iter()
-            .map(I32::get)
-            .collect())
+        let labels = self.column(Section::Label, positions)?;
+        Ok(labels.into_iter().map(I32::get).collect())
     }
 
     /// All labels of a sample.
@@ -104,10 +108,12 @@ impl<B: Body> Index<B> {
         let mut rest = &*bytes;
         out.clear();
         while let Some(&length) = rest.split_off_first() {
-            let field = rest
-                .split_off(..usize::from(length) + 4)
-                .ok_or_else(|| self.malformed(Section::Fields))?;
-            out.extend(field[..length.into()].iter().chain(b" "));
+            let name_bytes = usize::from(length);
+            let Some(name_and_size) = rest.split_off(..name_bytes + size_of::<u32>()) else {
+                return Err(self.malformed(Section::Fields));
+            };
+            out.extend_from_slice(&name_and_size[..name_bytes]);
+            out.push(b' ');
         }
         Ok(())
     }
@@ -130,43 +136,81 @@ impl<B: Body> Index<B> {
     /// The position of the sample with a key.
     pub fn find(&self, key: &str) -> Result<Option<u64>, B::Error> {
         let hash = u64::from(key_hash(key.as_bytes()));
-        let entry = |at| self.fixed::<U64>(Section::Lookup, at).map(U64::get);
-        let samples = self.head.samples();
-        // Hashes are uniform, so the entry lies near its share of the table, and what is found there tells how far
-        // off that is. This touches three or four cache lines, where bisection would touch one for each step.
-        let mut guess = (hash * samples) >> 32;
-        for _ in 0..samples.min(2) {
-            let off = (i128::from(hash) - i128::from(entry(guess)? >> 32)) * i128::from(samples);
-            guess = guess
-                .saturating_add_signed((off >> 32) as i64)
-                .min(samples - 1);
-        }
-        let (mut low, mut high, mut step) = (guess, guess, 2);
-        while low > 0 && entry(low - 1)? >> 32 >= hash {
-            (low, step) = (low.saturating_sub(step), step * 2);
-        }
-        while high < samples && entry(high)? >> 32 < hash {
-            (high, step) = (samples.min(high + step), step * 2);
-        }
-        while low < high {
-            let middle = low.midpoint(high);
-            (low, high) = if entry(middle)? >> 32 < hash {
-                (middle + 1, high)
-            } else {
-                (low, middle)
-            };
-        }
-        for at in low..samples {
-            let entry = entry(at)?;
-            if entry >> 32 != hash {
+        for at in self.lower_bound(hash)?..self.head.samples() {
+            let entry = self.lookup_entry(at)?;
+            if entry.hash != hash {
                 break;
             }
-            let position = entry & u64::from(u32::MAX);
-            if *self.ragged(Section::Keys, position)? == *key.as_bytes() {
-                return Ok(Some(position));
+            if *self.ragged(Section::Keys, entry.position)? == *key.as_bytes() {
+                return Ok(Some(entry.position));
             }
         }
         Ok(None)
+    }
+
+    /// The first place in the lookup table whose hash is not below this one.
+    #[inline]
+    fn lower_bound(&self, hash: u64) -> Result<u64, B::Error> {
+        let samples = self.head.samples();
+        let guess = self.interpolate(hash)?;
+
+        // Gallop outwards from the guess until the place lies between the two ends.
+        let mut low = guess;
+        let mut high = guess;
+        let mut step = 2;
+        while low > 0 && self.lookup_entry(low - 1)?.hash >= hash {
+            low = low.saturating_sub(step);
+            step *= 2;
+        }
+        while high < samples && self.lookup_entry(high)?.hash < hash {
+            high = samples.min(high + step);
+            step *= 2;
+        }
+
+        while low < high {
+            let middle = low.midpoint(high);
+            if self.lookup_entry(middle)?.hash < hash {
+                low = middle + 1;
+            } else {
+                high = middle;
+            }
+        }
+        Ok(low)
+    }
+
+    /// A place in the lookup table that is near a hash.
+    ///
+    /// Hashes are uniform, so the entry lies near its share of the table, and what is found there
+    /// tells how far off that is. A search from here touches three or four cache lines, where
+    /// bisection would touch one for each step.
+    #[inline]
+    fn interpolate(&self, hash: u64) -> Result<u64, B::Error> {
+        let samples = self.head.samples();
+        let mut guess = (hash * samples) >> 32;
+        for _ in 0..samples.min(2) {
+            let hash_distance = i128::from(hash) - i128::from(self.lookup_entry(guess)?.hash);
+            let distance = (hash_distance * i128::from(samples)) >> 32;
+            guess = guess
+                .saturating_add_signed(distance as i64)
+                .min(samples - 1);
+        }
+        Ok(guess)
+    }
+
+    #[inline]
+    fn lookup_entry(&self, at: u64) -> Result<LookupEntry, B::Error> {
+        let entry = self.fixed::<U64>(Section::Lookup, at)?.get();
+        Ok(LookupEntry {
+            hash: entry >> 32,
+            position: entry & u64::from(u32::MAX),
+        })
+    }
+
+    #[inline]
+    fn missing_page<T>(&self, section: Section, position: u64) -> Option<usize> {
+        let start = self.head.section(section)?.start;
+        let offset = start + position * size_of::<T>() as u64;
+        self.body.missing_page(offset)
     }
 
     /// Bytes at a range within a section.
@@ -174,47 +218,51 @@ impl<B: Body> Index<B> {
     fn bytes(&self, section: Section, range: Range<u64>) -> Result<Cow<'_, [u8]>, B::Error> {
         match self.head.section(section) {
             Some(place) if range.start <= range.end && range.end <= place.end - place.start => {
-                self.body.bytes(
-                    &self.head,
-                    place.start + range.start..place.start + range.end,
-                )
+                let in_body = place.start + range.start..place.start + range.end;
+                self.body.bytes(&self.head, in_body)
             }
             _ => Err(self.malformed(section)),
         }
     }
 
+    /// A sample's value in a fixed section.
     #[inline]
     fn fixed<T: FromBytes>(&self, section: Section, position: u64) -> Result<T, B::Error> {
         let width = size_of::<T>() as u64;
         let start = position.saturating_mul(width);
-        T::read_from_bytes(&self.bytes(section, start..start.saturating_add(width))?)
-            .map_err(|_| self.malformed(section))
+        let bytes = self.bytes(section, start..start.saturating_add(width))?;
+        T::read_from_bytes(&bytes).map_err(|_| self.malformed(section))
     }
 
+    /// The values of consecutive samples in a fixed section.
     fn column<T: FromBytes>(
         &self,
         section: Section,
         positions: Range<u64>,
     ) -> Result<Vec<T>, B::Error> {
-        let at = |position: u64| position.saturating_mul(size_of::<T>() as u64);
-        let bytes = self.bytes(section, at(positions.start)..at(positions.end))?;
-        Ok(bytes
+        let offset = |position: u64| position.saturating_mul(size_of::<T>() as u64);
+        let bytes = self.bytes(section, offset(positions.start)..offset(positions.end))?;
+        let values = bytes
             .chunks_exact(size_of::<T>())
-            .filter_map(|value| T::read_from_bytes(value).ok())
-            .collect())
+            .filter_map(|value| T::read_from_bytes(value).ok());
+        Ok(values.collect())
     }
 
+    /// A sample's value in a ragged section.
     fn ragged(&self, section: Section, position: u64) -> Result<Cow<'_, [u8]>, B::Error> {
-        if position >= self.head.samples() {
+        let samples = self.head.samples();
+        if position >= samples {
             return Err(self.malformed(section));
         }
-        let offsets = self.bytes(section, 8 * position..8 * position + 16)?;
+        let in_table = OFFSET_BYTES * position;
+        let offsets = self.bytes(section, in_table..in_table + 2 * OFFSET_BYTES)?;
         let offsets = <[U64; 2]>::read_from_bytes(&offsets).map_err(|_| self.malformed(section))?;
-        let [start, end] =
-            offsets.map(|offset| offset.get().saturating_add(8 * (self.head.samples() + 1)));
+        let table_bytes = OFFSET_BYTES * (samples + 1);
+        let [start, end] = offsets.map(|offset| offset.get().saturating_add(table_bytes));
         self.bytes(section, start..end)
     }
 
+    /// A sample's value in a ragged section, as the items that `take` reads from it.
     fn list<T>(
         &self,
         section: Section,
@@ -222,7 +270,8 @@ impl<B: Body> Index<B> {
         take: fn(&mut &[u8]) -> Option<T>,
     ) -> Result<Vec<T>, B::Error> {
         let bytes = self.ragged(section, position)?;
-        let (mut rest, mut items) = (&*bytes, Vec::new());
+        let mut rest = &*bytes;
+        let mut items = Vec::new();
         while !rest.is_empty() {
             items.push(take(&mut rest).ok_or_else(|| self.malformed(section))?);
         }
@@ -231,9 +280,7 @@ impl<B: Body> Index<B> {
 
     #[cold]
     fn malformed(&self, section: Section) -> B::Error {
-        let name = format!("{section:?}").to_lowercase();
-        self.body.damaged(Error::malformed(format!(
-            "the section {name:?} is malformed"
-        )))
+        let reason = format!("the section {:?} is malformed", section.name());
+        self.body.damaged(Error::malformed(reason))
     }
 }

@@ -1,0 +1,12 @@
+//! `manifest.json`: what a dataset consists of, sealed by a hash of its own bytes.
+
+mod fingerprint;
+mod json;
+mod schema;
+
+pub use json::FORMAT_VERSION;
+pub use schema::{
+    Generation, IndexFile, Input, Manifest, Segment, Shard, Skipped, Split, StoredFile, new_skipped,
+};
+
+pub use crate::compression::Compression;
