@@ -1,75 +1,87 @@
-//! Patterns such as `train-{000000..000146}.tar` and `{train,val}-0.tar`, by which WebDataset's users name shards.
+//! Patterns such as `train-{000000..000146}.tar` and `{train,val}-0.tar`, by which WebDataset's
+//! users name shards.
 
 use shardpack_runtime::{Error, ErrorExt, Result};
 
 const MAX_NAMES: usize = 1_000_000;
 const MAX_PATTERN_BYTES: usize = 4096;
 
+/// A pair of braces in a pattern.
+struct Group<'a> {
+    before: &'a str,
+    /// What the braces stand for.
+    choices: Vec<String>,
+    after: &'a str,
+}
+
 /// The names that a pattern stands for, or `None` if it is a plain name.
 pub(crate) fn expand(pattern: &str) -> Result<Option<Vec<String>>> {
     if pattern.len() > MAX_PATTERN_BYTES || first_group(pattern).is_none() {
         return Ok(None);
     }
-    let (mut open, mut names, mut made) = (vec![pattern.to_owned()], Vec::new(), 0);
-    while let Some(name) = open.pop() {
-        let Some((before, choices, after)) = first_group(&name) else {
+    let mut pending = vec![pattern.to_owned()];
+    let mut names = Vec::new();
+    let mut expansions = 0;
+    while let Some(name) = pending.pop() {
+        let Some(group) = first_group(&name) else {
             names.push(name);
             continue;
         };
-        made += choices.len();
-        if made > MAX_NAMES {
-            return Err(Error::usage(format!(
-                "{pattern} stands for more than {MAX_NAMES} names"
-            )));
+        expansions += group.choices.len();
+        if expansions > MAX_NAMES {
+            let cause = format!("{pattern} stands for more than {MAX_NAMES} names");
+            return Err(Error::usage(cause));
         }
-        open.extend(
-            choices
-                .iter()
-                .map(|choice| format!("{before}{choice}{after}")),
-        );
+        for choice in &group.choices {
+            pending.push([group.before, choice, group.after].concat());
+        }
     }
     names.sort_unstable();
     names.dedup();
     Ok(Some(names))
 }
 
-/// What precedes the first innermost braces, what they stand for, and what follows.
-fn first_group(pattern: &str) -> Option<(&str, Vec<String>, &str)> {
+/// The first innermost braces, if they hold a list or a range.
+fn first_group(pattern: &str) -> Option<Group<'_>> {
     let (start, after) = pattern.split_once('}')?;
     let (before, inside) = start.rsplit_once('{')?;
-    if inside.contains(',') {
-        return Some((before, inside.split(',').map(String::from).collect(), after));
-    }
-    let (first, rest) = inside.split_once("..")?;
+    let choices = if inside.contains(',') {
+        inside.split(',').map(String::from).collect()
+    } else {
+        expand_range(inside)?
+    };
+    Some(Group {
+        before,
+        choices,
+        after,
+    })
+}
+
+/// The numbers of `first..last` or `first..last..step`, up to one more than the limit.
+fn expand_range(range: &str) -> Option<Vec<String>> {
+    let (first, rest) = range.split_once("..")?;
     let (last, step) = rest.split_once("..").unwrap_or((rest, "1"));
-    let is_padded = [first, last]
-        .iter()
-        .any(|end| end.len() > 1 && end.starts_with('0'));
-    let width = if is_padded {
+    let is_padded = |end: &str| end.len() > 1 && end.starts_with('0');
+    let width = if is_padded(first) || is_padded(last) {
         first.len().max(last.len())
     } else {
         0
     };
-    let (first, last, step) = (
-        first.parse::<u64>().ok()?,
-        last.parse::<u64>().ok()?,
-        step.parse::<usize>().ok()?,
-    );
-    let distances = (0..=first.abs_diff(last))
-        .step_by(step.max(1))
-        .take(MAX_NAMES + 1);
-    let numbers = distances.map(|distance| {
-        if first <= last {
+    let first: u64 = first.parse().ok()?;
+    let last: u64 = last.parse().ok()?;
+    let step: usize = step.parse().ok()?;
+
+    let distances = (0..=first.abs_diff(last)).step_by(step.max(1));
+    let mut numbers = Vec::new();
+    for distance in distances.take(MAX_NAMES + 1) {
+        let number = if first <= last {
             first + distance
         } else {
             first - distance
-        }
-    });
-    Some((
-        before,
-        numbers.map(|number| format!("{number:0width$}")).collect(),
-        after,
-    ))
+        };
+        numbers.push(format!("{number:0width$}"));
+    }
+    Some(numbers)
 }
 
 #[cfg(test)]

@@ -1,82 +1,63 @@
-//! The numbers in shards' names, which give their order and show when one is missing.
+//! Shards that are missing, by the numbers in the names of the others.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 use crate::Problem;
+use crate::file_names::NumberedPath;
 
-const MAX_GAPS_NAMED: usize = 100;
+/// For each series.
+const MAX_REPORTED: usize = 100;
 
-pub(crate) fn base_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
-}
-
-/// The count in a name such as `train-00003-of-01024`, and where its `-of-` starts.
-pub(crate) fn total(path: &str) -> Option<(u64, usize)> {
-    let at = path.rfind("-of-")?;
-    Some((
-        path[at + 4..]
-            .split(|c: char| !c.is_ascii_digit())
-            .next()?
-            .parse()
-            .ok()?,
-        at,
-    ))
-}
-
-/// What precedes a shard's number, the number, and its digits.
-pub(crate) fn numbered(path: &str) -> Option<(&str, u64, &str)> {
-    let end = total(path)
-        .map(|(_, at)| at)
-        .or_else(|| Some(path.rfind(|c: char| c.is_ascii_digit())? + 1))?;
-    let before = path[..end].trim_end_matches(|c: char| c.is_ascii_digit());
-    (before.len() >= path.len() - base_name(path).len()).then_some((
-        before,
-        path[before.len()..end].parse().ok()?,
-        &path[before.len()..end],
-    ))
+/// Shards whose paths agree up to the number, and in the total.
+struct Series<'a> {
+    example: NumberedPath<'a>,
+    numbers: BTreeSet<u64>,
 }
 
 /// The shards that the numbers of these call for, and that are not among them.
 pub(crate) fn gaps(paths: &[&str]) -> Vec<Problem> {
-    let mut series = BTreeMap::<_, (&str, BTreeSet<u64>)>::new();
-    for (path, (before, number, _)) in paths
-        .iter()
-        .filter_map(|path| Some((path, numbered(path)?)))
-    {
-        series
-            .entry((before, total(path).map(|(count, _)| count)))
-            .or_insert((path, BTreeSet::new()))
-            .1
-            .insert(number);
+    if paths.len() == 1 {
+        return Vec::new();
     }
+    let mut all_series = BTreeMap::new();
+    for path in paths.iter().copied().filter_map(NumberedPath::parse) {
+        let empty = Series {
+            example: path,
+            numbers: BTreeSet::new(),
+        };
+        let series = all_series.entry((path.before, path.total)).or_insert(empty);
+        series.numbers.insert(path.number);
+    }
+
     let mut problems = Vec::new();
-    for ((before, count), (example, numbers)) in series {
-        let (Some(&least), Some(&most), Some((_, _, digits))) =
-            (numbers.first(), numbers.last(), numbered(example))
-        else {
+    for series in all_series.values() {
+        let Some(expected) = series.expected_numbers() else {
             continue;
         };
-        let expected = match count {
-            _ if paths.len() == 1 => continue,
-            Some(count) if most < count => 0..count,
-            Some(count) => 1..count.saturating_add(1),
-            // Numbers that lie far apart are dates or ids, and count nothing.
-            None if most - least > 2 * numbers.len() as u64 + 8 => continue,
-            None => least..most,
-        };
-        for number in expected
-            .filter(|number| !numbers.contains(number))
-            .take(MAX_GAPS_NAMED)
-        {
-            let path = format!(
-                "{before}{number:0width$}{}",
-                &example[before.len() + digits.len()..],
-                width = digits.len()
-            );
-            problems.push(Problem::error("missing", &path, "it is missing, which leaves a gap in the shards' numbers; download it, or number the others anew"));
+        let missing = expected.filter(|number| !series.numbers.contains(number));
+        for number in missing.take(MAX_REPORTED) {
+            let path = series.example.with_number(number);
+            let cause = "it is missing, which leaves a gap in the shards' numbers";
+            let problem = Problem::error("missing", &path, cause);
+            problems.push(problem.remedy("download it, or number the others anew"));
         }
     }
     problems
+}
+
+impl Series<'_> {
+    fn expected_numbers(&self) -> Option<Range<u64>> {
+        let min = *self.numbers.first()?;
+        let max = *self.numbers.last()?;
+        match self.example.total {
+            Some(total) if max < total => Some(0..total),
+            Some(total) => Some(1..total.saturating_add(1)),
+            // Numbers that lie far apart are dates or ids, and count nothing.
+            None if max - min > 2 * self.numbers.len() as u64 + 8 => None,
+            None => Some(min..max),
+        }
+    }
 }
 
 #[cfg(test)]

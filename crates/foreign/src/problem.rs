@@ -1,11 +1,9 @@
 //! What is wrong with shards, gathered so that one run names all of it.
 
-use std::fmt::Write;
-
 use shardpack_runtime::{Error, ErrorExt, printable};
 use shardpack_storage::{Store, StoreExt};
 
-const MAX_NAMED: usize = 20;
+const MAX_REPORTED: usize = 20;
 
 /// Something that is wrong with a shard.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -40,25 +38,34 @@ impl Problem {
         }
     }
 
+    /// Adds what the user can do about it, as an [`Error`] shows that.
+    pub(crate) fn remedy(mut self, remedy: &str) -> Self {
+        self.message.push_str("; ");
+        self.message.push_str(remedy);
+        self
+    }
+
+    pub(crate) fn with_key(mut self, key: impl Into<String>) -> Self {
+        self.key = Some(key.into());
+        self
+    }
+
     /// Fails, naming the first few, if any of these is an error.
     pub fn refuse_any(problems: &[Self], store: &Store, remedy: &str) -> Result<(), Error> {
         let errors: Vec<&Self> = problems.iter().filter(|problem| problem.is_error).collect();
-        let mut text = String::from("the shards cannot be used as they are:");
-        for Self { shard, message, .. } in errors.iter().take(MAX_NAMED) {
-            let _ = write!(
-                text,
-                "\n  {}: {}",
-                store.describe(shard),
-                printable(message)
-            );
-        }
-        if let more @ 1.. = errors.len().saturating_sub(MAX_NAMED) {
-            let _ = write!(text, "\n  and {more} more");
-        }
         if errors.is_empty() {
-            Ok(())
-        } else {
-            Err(Error::data(format!("{text}\n{remedy}").trim_end()))
+            return Ok(());
         }
+        let mut lines = vec!["the shards cannot be used as they are:".to_owned()];
+        for error in errors.iter().take(MAX_REPORTED) {
+            let place = store.describe(&error.shard);
+            lines.push(format!("  {place}: {}", printable(&error.message)));
+        }
+        if errors.len() > MAX_REPORTED {
+            lines.push(format!("  and {} more", errors.len() - MAX_REPORTED));
+        }
+        // It is for the whole list, so it has a line of its own.
+        lines.push(remedy.to_owned());
+        Err(Error::data(lines.join("\n").trim_end()))
     }
 }

@@ -1,279 +1,225 @@
 //! Reads one shard through, and makes its part of the index.
 
-use std::sync::{Mutex, PoisonError};
+use std::fmt::Display;
+use std::sync::Mutex;
 
-use shardpack_format::foreign::{self, Names};
+use shardpack_format::foreign::{self, FieldNames};
 use shardpack_format::index::{Builder, Entry, Hashes, ImageRow, Row};
-use shardpack_format::{
-    Compression, ShardFormat, content_hash, image_field, limits, names, own_key,
-};
+use shardpack_format::{Compression, Field, ShardFormat, content_hash, image_field, limits};
 use shardpack_runtime::{Error, ErrorExt, ErrorKind, Progress, Result};
 use shardpack_storage::Store;
 
-use crate::find::ShardFile;
-use crate::meaning::{self, ClassNames};
-use crate::numbering::base_name;
-use crate::{Extent, Problem, walk};
+use crate::Problem;
+use crate::file_names::without_suffix;
+use crate::labels::{ClassNames, Labels};
+use crate::naming::Naming;
+use crate::shards::ShardFile;
+use crate::walk::{Extent, WalkSummary, walk};
 
 /// The index gives a name's length one byte, and a list of numbers adds `.json`.
 const MAX_NAME_BYTES: usize = 250;
 
+/// What the scans of all shards have in common.
+pub(crate) struct Scanner<'a> {
+    pub(crate) store: &'a Store,
+    pub(crate) format: ShardFormat,
+    pub(crate) field_names: &'a Mutex<FieldNames>,
+    pub(crate) number_keys: bool,
+    pub(crate) progress: &'a dyn Progress,
+}
+
 /// What one shard holds.
-#[derive(Default)]
-pub(crate) struct Scan {
+pub(crate) struct Scan<'a> {
+    pub(crate) file: &'a ShardFile,
     pub(crate) index: Builder,
-    /// For each sample, the hash of its key and its offset.
-    pub(crate) keys: Vec<(u128, u64)>,
+    pub(crate) samples: Vec<ScannedSample>,
     pub(crate) blake3: String,
     pub(crate) classes: ClassNames,
-    pub(crate) has_lists: bool,
+    pub(crate) has_label_lists: bool,
     pub(crate) problems: Vec<Problem>,
 }
 
-/// A sample's key if it has one, and what it suggests as the names of its labels.
-type Identity = (Option<String>, Vec<String>);
-
-/// What members or features are called as fields. All shards must agree, but few samples bring a new name,
-/// so each thread works with a copy.
-struct Naming<'a> {
-    shared: &'a Mutex<Names>,
-    own: Names,
+/// What it takes to find and report a key that comes twice.
+pub(crate) struct ScannedSample {
+    pub(crate) key_hash: u128,
+    pub(crate) offset: u64,
 }
 
-impl Naming<'_> {
-    fn of_members(&mut self, extent: &Extent<'_>) -> Result<Identity, shardpack_format::Error> {
-        let capitals: Vec<String> = foreign::fields(ShardFormat::Tar, &self.own, extent.bytes)?
-            .iter()
-            .map(|field| field.name)
-            .filter(|name| name.chars().any(char::is_uppercase))
-            .map(String::from)
-            .collect();
-        for name in capitals {
-            self.own.insert(&name, &name.to_lowercase());
-            self.shared
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .insert(&name, &name.to_lowercase());
-        }
-        let stem = String::from_utf8_lossy(extent.stem.as_deref().unwrap_or_default());
-        let key = stem
-            .contains('%')
-            .then(|| own_key(&stem, extent.bytes))
-            .flatten()
-            .unwrap_or_else(|| stem.into());
-        let folder = key
-            .rsplit('/')
-            .nth(1)
-            .filter(|folder| *folder != "." && !names::is_split_word(folder.as_bytes()))
-            .map(String::from);
-        Ok((Some(key), Vec::from_iter(folder)))
-    }
-
-    fn of_features(&mut self, extent: &Extent<'_>) -> Result<Identity, shardpack_format::Error> {
-        let features = foreign::features(extent.bytes)?;
-        if !features.keys().all(|name| self.own.knows(name)) {
-            let mut shared = self.shared.lock().unwrap_or_else(PoisonError::into_inner);
-            meaning::name_features(&features, &mut shared);
-            self.own = shared.clone();
-        }
-        Ok((meaning::key(&features), meaning::class_names(&features)))
-    }
+/// The sample at hand.
+struct Sample<'a> {
+    extent: &'a Extent<'a>,
+    key: &'a str,
+    fields: &'a [Field<'a>],
+    class_names: &'a [String],
 }
 
-/// The first record of each split has its say before the threads race for it.
-pub(crate) fn first_names(store: &Store, files: &[ShardFile], format: ShardFormat) -> Names {
-    let mut names = Names::default();
-    for same in files
-        .chunk_by(|a, b| a.split == b.split)
-        .filter(|_| format == ShardFormat::TfRecord)
-    {
-        let _ = walk(
-            store,
-            (&same[0].path, same[0].bytes),
-            (format, Compression::None),
-            &(),
-            |extent| {
-                foreign::features(extent.bytes)
-                    .iter()
-                    .for_each(|features| meaning::name_features(features, &mut names));
-                Err(Error::data("one is enough"))
-            },
+impl Scanner<'_> {
+    /// A shard that is damaged gives no samples, and a [`Problem`].
+    pub(crate) fn scan<'a>(&self, file: &'a ShardFile) -> Result<Scan<'a>> {
+        let mut scan = Scan::new(file);
+        let mut naming = Naming::new(self.field_names);
+        let summary = walk(
+            self.store,
+            (&file.path, file.bytes),
+            (self.format, Compression::None),
+            self.progress,
+            |extent| self.visit(&extent, &mut naming, &mut scan),
         );
-    }
-    names
-}
-
-/// A shard that is damaged gives no samples, and a [`Problem`].
-pub(crate) fn scan(
-    store: &Store,
-    file: &ShardFile,
-    format: ShardFormat,
-    shared: &Mutex<Names>,
-    number_keys: bool,
-    progress: &dyn Progress,
-) -> Result<Scan> {
-    let (mut scan, mut naming) = (
-        Scan::default(),
-        Naming {
-            shared,
-            own: Names::default(),
-        },
-    );
-    let walked = walk(
-        store,
-        (&file.path, file.bytes),
-        (format, Compression::None),
-        progress,
-        |extent| {
-            let damaged = |cause: &dyn std::fmt::Display| {
-                Error::data(format!("at offset {}: {cause}", extent.offset))
-            };
-            let identity = if format == ShardFormat::Tar {
-                naming.of_members(&extent)
-            } else {
-                naming.of_features(&extent)
-            };
-            let (key, class_names) = identity.map_err(|error| damaged(&error))?;
-            let key = key
-                .filter(|_| !number_keys)
-                .unwrap_or_else(|| format!("{}/{}", shard_stem(&file.path), scan.keys.len()));
-            scan.add(file, format, &naming.own, &extent, &key, &class_names)
-                .map_err(|cause| damaged(&cause))
-        },
-    );
-    let walked = match walked {
-        Err(error) if matches!(error.kind(), ErrorKind::Data | ErrorKind::NotFound) => {
-            let message = format!("{}; download or write it again", error.message());
-            return Ok(Scan {
-                problems: vec![Problem::error("damaged", &file.path, message)],
-                ..Scan::default()
-            });
-        }
-        walked => walked?,
-    };
-    if let Some((count, first)) = walked.strays {
-        let message = format!(
-            "{count} of its members, such as {first}, are links or have no field in their names, and are in no sample"
-        );
-        scan.problems
-            .push(Problem::warning("stray-member", &file.path, message));
-    }
-    if let Some(offset) = walked.early_end {
-        let message = format!(
-            "at offset {offset}: the tar ends, and other readers stop, but more follows; we read it all"
-        );
-        scan.problems
-            .push(Problem::warning("early-end", &file.path, message));
-    }
-    if scan.keys.is_empty() {
-        scan.problems.push(Problem::warning(
-            "empty-shard",
-            &file.path,
-            "it holds no sample",
-        ));
-    }
-    Ok(Scan {
-        blake3: walked.blake3,
-        ..scan
-    })
-}
-
-fn shard_stem(path: &str) -> &str {
-    path.rsplit_once('.')
-        .filter(|(_, suffix)| !suffix.contains(['/', '-']) && base_name(path).contains('.'))
-        .map_or(path, |(stem, _)| stem)
-}
-
-impl Scan {
-    fn add(
-        &mut self,
-        file: &ShardFile,
-        format: ShardFormat,
-        names: &Names,
-        extent: &Extent<'_>,
-        key: &str,
-        class_names: &[String],
-    ) -> Result<(), String> {
-        let fields =
-            foreign::fields(format, names, extent.bytes).map_err(|error| error.to_string())?;
-        if let Some(pair) = fields.windows(2).find(|pair| pair[0].name == pair[1].name) {
-            return Err(format!(
-                "the sample {key:?} has the field {} twice, so two samples in a row have its key",
-                pair[0].name
-            ));
-        }
-        if fields.len() > limits::FIELDS
-            || key.len() > limits::KEY_BYTES
-            || fields.iter().any(|field| field.name.len() > MAX_NAME_BYTES)
-        {
-            return Err(format!(
-                "a sample is past the limit of {} fields, {MAX_NAME_BYTES} bytes in a field's name or {} in a key",
-                limits::FIELDS,
-                limits::KEY_BYTES
-            ));
-        }
-        let mut warn = |code, message: String| {
-            if self.problems.iter().all(|problem| problem.code != code) {
-                self.problems.push(Problem {
-                    key: Some(key.into()),
-                    ..Problem::warning(
-                        code,
-                        &file.path,
-                        format!("at offset {}: {message}", extent.offset),
-                    )
-                });
+        match summary {
+            Ok(summary) => scan.finish(summary),
+            Err(error) if matches!(error.kind(), ErrorKind::Data | ErrorKind::NotFound) => {
+                let problem = Problem::error("damaged", &file.path, error.message());
+                scan = Scan::new(file);
+                scan.problems
+                    .push(problem.remedy("download or write it again"));
             }
+            Err(error) => return Err(error),
+        }
+        Ok(scan)
+    }
+
+    fn visit(
+        &self,
+        extent: &Extent<'_>,
+        naming: &mut Naming<'_>,
+        scan: &mut Scan<'_>,
+    ) -> Result<()> {
+        let offset = extent.offset;
+        let damaged = |cause: &dyn Display| Error::data(format!("at offset {offset}: {cause}"));
+        let names = naming
+            .name_sample(self.format, extent)
+            .map_err(|error| damaged(&error))?;
+        let key = match names.key {
+            Some(key) if !self.number_keys => key,
+            _ => format!("{}/{}", without_suffix(&scan.file.path), scan.samples.len()),
         };
-        let (labels, is_list) = meaning::labels(&fields).unwrap_or_else(|| {
-            warn(
-                "bad-label",
-                format!("the cls of {key:?} is no class number, so such samples have no label"),
-            );
-            Default::default()
-        });
-        let image = image_field(fields.iter().map(|field| field.name)).and_then(|at| {
-            shardpack_codec::probe(&fields[at].data)
-                .map_err(|error| {
-                    warn(
-                        "bad-image",
-                        format!(
-                            "the {} of {key:?} is bad ({error}); `validate --decode` finds all such",
-                            fields[at].name
-                        ),
-                    )
-                })
-                .ok()
-        });
-        self.has_lists |= is_list;
-        labels.iter().enumerate().for_each(|(at, &label)| {
-            self.classes.add(
-                label,
-                class_names
-                    .get(at)
-                    .filter(|_| class_names.len() == labels.len())
-                    .map(String::as_str),
-            )
-        });
-        self.keys
-            .push((content_hash(key.as_bytes()), extent.offset));
-        self.index.push(&Entry {
-            row: Row::new(extent.offset, extent.bytes),
-            key,
-            labels: &labels,
+        let fields = foreign::fields(self.format, naming.field_names(), extent.bytes)
+            .map_err(|error| damaged(&error))?;
+        validate(&key, &fields).map_err(|cause| damaged(&cause))?;
+        scan.add(&Sample {
+            extent,
+            key: &key,
             fields: &fields,
-            image: image
-                .map(|info| {
-                    ImageRow::new(
-                        info.width,
-                        info.height,
-                        info.format.extension(),
-                        info.orientation,
-                    )
-                })
-                .unwrap_or_default(),
-            hashes: Hashes::of(&fields),
-            sources: &[],
+            class_names: &names.classes,
         });
         Ok(())
+    }
+}
+
+/// Fails for a sample that an index cannot describe.
+fn validate(key: &str, fields: &[Field<'_>]) -> Result<(), String> {
+    if let Some(pair) = fields.windows(2).find(|pair| pair[0].name == pair[1].name) {
+        let name = pair[0].name;
+        return Err(format!(
+            "the sample {key:?} has the field {name} twice, so two samples in a row have its key"
+        ));
+    }
+    let has_long_name = fields.iter().any(|field| field.name.len() > MAX_NAME_BYTES);
+    if fields.len() > limits::FIELDS || key.len() > limits::KEY_BYTES || has_long_name {
+        return Err(format!(
+            "a sample is past the limit of {} fields, {MAX_NAME_BYTES} bytes in a field's name or \
+             {} in a key",
+            limits::FIELDS,
+            limits::KEY_BYTES
+        ));
+    }
+    Ok(())
+}
+
+impl<'a> Scan<'a> {
+    fn new(file: &'a ShardFile) -> Self {
+        Self {
+            file,
+            index: Builder::default(),
+            samples: Vec::new(),
+            blake3: String::new(),
+            classes: ClassNames::default(),
+            has_label_lists: false,
+            problems: Vec::new(),
+        }
+    }
+
+    fn add(&mut self, sample: &Sample<'_>) {
+        let labels = self.labels(sample);
+        let image = self.probe_image(sample);
+        self.has_label_lists |= labels.is_list;
+        self.classes.add_sample(&labels.ids, sample.class_names);
+        self.samples.push(ScannedSample {
+            key_hash: content_hash(sample.key.as_bytes()),
+            offset: sample.extent.offset,
+        });
+        self.index.push(&Entry {
+            row: Row::new(sample.extent.offset, sample.extent.bytes),
+            key: sample.key,
+            labels: &labels.ids,
+            fields: sample.fields,
+            image,
+            hashes: Hashes::of(sample.fields),
+            sources: &[],
+        });
+    }
+
+    fn labels(&mut self, sample: &Sample<'_>) -> Labels {
+        if let Some(labels) = Labels::parse(sample.fields) {
+            return labels;
+        }
+        let key = sample.key;
+        let cause = format!("the cls of {key:?} is no class number, so such samples have no label");
+        self.warn_once(self.sample_warning("bad-label", sample, &cause));
+        Labels::default()
+    }
+
+    fn probe_image(&mut self, sample: &Sample<'_>) -> ImageRow {
+        let Some(at) = image_field(sample.fields.iter().map(|field| field.name)) else {
+            return ImageRow::default();
+        };
+        let image = &sample.fields[at];
+        match shardpack_codec::probe(&image.data) {
+            Ok(info) => {
+                let format = info.format.extension();
+                ImageRow::new(info.width, info.height, format, info.orientation)
+            }
+            Err(error) => {
+                let cause = format!("the {} of {:?} is bad ({error})", image.name, sample.key);
+                let warning = self.sample_warning("bad-image", sample, &cause);
+                self.warn_once(warning.remedy("`validate --decode` finds all such"));
+                ImageRow::default()
+            }
+        }
+    }
+
+    fn sample_warning(&self, code: &'static str, sample: &Sample<'_>, cause: &str) -> Problem {
+        let message = format!("at offset {}: {cause}", sample.extent.offset);
+        Problem::warning(code, &self.file.path, message).with_key(sample.key)
+    }
+
+    /// Only a shard's first warning of each kind is kept.
+    fn warn_once(&mut self, warning: Problem) {
+        if self.problems.iter().all(|known| known.code != warning.code) {
+            self.problems.push(warning);
+        }
+    }
+
+    fn finish(&mut self, summary: WalkSummary) {
+        let path = &self.file.path;
+        self.blake3 = summary.blake3;
+        if let Some(first) = summary.first_stray {
+            let count = summary.strays;
+            let message = format!(
+                "{count} of its members, such as {first}, are links or have no field in their \
+                 names, and are in no sample"
+            );
+            self.warn_once(Problem::warning("stray-member", path, message));
+        }
+        if let Some(offset) = summary.early_end {
+            let message = format!(
+                "at offset {offset}: the tar ends, and other readers stop, but more follows; we \
+                 read it all"
+            );
+            self.warn_once(Problem::warning("early-end", path, message));
+        }
+        if self.samples.is_empty() {
+            self.warn_once(Problem::warning("empty-shard", path, "it holds no sample"));
+        }
     }
 }
