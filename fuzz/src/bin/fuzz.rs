@@ -6,11 +6,11 @@ use std::sync::LazyLock;
 
 static TARGET: LazyLock<fn(&[u8])> = LazyLock::new(|| {
     let name = std::env::var("SHARDPACK_FUZZ").unwrap_or_default();
-    shardpack_fuzz::TARGETS
-        .iter()
+    let (_, target) = shardpack_fuzz::TARGETS
+        .into_iter()
         .find(|(known, _)| *known == name)
-        .expect("SHARDPACK_FUZZ names a target")
-        .1
+        .expect("SHARDPACK_FUZZ names a target");
+    target
 });
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| TARGET(data));
