@@ -1,10 +1,12 @@
-//! What the AVX2 kernels share: the test for the processor, and loads and stores that check their bounds.
+//! What the AVX2 kernels share: the test for the processor, and loads and stores that check their
+//! bounds.
 
 #![allow(unsafe_code)]
 
 use std::arch::x86_64::*;
 
-/// Proof that the processor has AVX2, and the instructions on bits that came with it. The kernels are its methods.
+/// Proof that the processor has AVX2, and the instructions on bits that came with it. The kernels
+/// are its methods.
 #[derive(Clone, Copy)]
 pub struct Avx2(());
 

@@ -14,8 +14,9 @@
 //! # Ok::<(), shardpack_codec::Error>(())
 //! ```
 //!
-//! With the `decode` feature, which is on by default, `decode` gives the pixels that Pillow does, and a `Decoder`
-//! gives only an area of them. A `Rewrite` shrinks and re-encodes images and masks as they are packed.
+//! With the `decode` feature, which is on by default, `decode` gives the pixels that Pillow does,
+//! and a `Decoder` gives only an area of them. A `Rewrite` shrinks and re-encodes images and masks
+//! as they are packed.
 //!
 //! `unsafe` is confined to the modules named `avx2`. Each of their kernels has a portable twin.
 
@@ -44,11 +45,14 @@ pub use format::Format;
 pub use probe::{Info, probe};
 #[cfg(feature = "decode")]
 pub use {
-    decode::{Decoder, Image, Mode, Source, Turn, ValueData, Values, check, decode, decode_values},
+    decode::{
+        Decoder, Image, Mode, Orientation, Source, ValueData, Values, check, decode, decode_values,
+    },
     planes::{Area, Planes, luma},
     resize::Interpolation,
     rewrite::{Rewrite, Tiling, preview, tile_jpeg},
 };
 
-/// The most pixels that an image may have, as stored or after any transform. Pillow has the same limit.
+/// The most pixels that an image may have, as stored or after any transform. Pillow has the same
+/// limit.
 pub const MAX_PIXELS: u64 = 178_956_970;

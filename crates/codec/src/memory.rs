@@ -1,7 +1,8 @@
-//! Asks beforehand whether there is memory for a large image, since a failed allocation aborts the process.
+//! Asks beforehand whether there is memory for a large image, since a failed allocation aborts the
+//! process.
 //!
-//! The libraries that decode allocate for themselves, so each piece of work states the most that it may need. Threads
-//! take turns where there is room for each one's work, but not for all at once.
+//! The libraries that decode allocate for themselves, so each piece of work states the most that it
+//! may need. Threads take turns where there is room for each one's work, but not for all at once.
 
 use std::cell::Cell;
 use std::sync::atomic::Ordering::SeqCst;
@@ -32,11 +33,12 @@ thread_local! {
 #[derive(Clone, Copy, PartialEq)]
 enum JobState {
     None,
-    Small,
+    SmallDecoder,
     Large,
 }
 
-/// A thread's work on one image, which holds memory from one reservation to the next. Others wait for its end.
+/// A thread's work on one image, which holds memory from one reservation to the next. Others wait
+/// for its end.
 #[must_use]
 pub struct Job {
     /// A job within another is part of that.
@@ -49,7 +51,7 @@ impl Job {
     pub fn begin() -> Self {
         let is_outermost = JOB.get() == JobState::None;
         if is_outermost {
-            JOB.set(JobState::Small);
+            JOB.set(JobState::SmallDecoder);
         }
         Self { is_outermost }
     }
@@ -88,10 +90,11 @@ fn reserve_large(bytes: usize) -> Result<Reservation, Error> {
     let holds_memory = JOB.get() == JobState::Large;
     WAITING_JOBS.fetch_add(usize::from(holds_memory), SeqCst);
     let outcome = loop {
-        match exclusively(|| attempt(bytes, holds_memory, Instant::now() >= deadline)) {
-            Some(outcome) => break outcome,
-            None => std::thread::sleep(RETRY_INTERVAL),
+        let is_last = || Instant::now() >= deadline;
+        if let Some(outcome) = exclusively(|| attempt(bytes, holds_memory, is_last())) {
+            break outcome;
         }
+        std::thread::sleep(RETRY_INTERVAL);
     };
     WAITING_JOBS.fetch_sub(usize::from(holds_memory), SeqCst);
     outcome
@@ -112,23 +115,24 @@ fn attempt(bytes: usize, holds_memory: bool, is_last: bool) -> Option<Result<Res
     } else {
         jobs
     };
-    if can_allocate(
-        bytes
-            .saturating_add(reserved)
-            .saturating_add(HEADROOM_BYTES),
-    ) {
+    let needed = bytes.saturating_add(reserved);
+    if can_allocate(needed.saturating_add(HEADROOM_BYTES)) {
         RESERVED_BYTES.fetch_add(bytes, SeqCst);
-        if JOB.get() == JobState::Small {
+        if JOB.get() == JobState::SmallDecoder {
             JOB.set(JobState::Large);
             LARGE_JOBS.fetch_add(1, SeqCst);
         }
         return Some(Ok(Reservation(bytes)));
     }
     let is_worth_waiting = !is_last && (reserved > 0 || jobs_to_await > 0);
-    (!is_worth_waiting).then_some(Err(Error::OutOfMemory { bytes }))
+    if is_worth_waiting {
+        return None;
+    }
+    Some(Err(Error::OutOfMemory { bytes }))
 }
 
-/// Keeps two probes from failing each other. Unlike a mutex, the lock is free in a forked child, whose id is another.
+/// Keeps two probes from failing each other. Unlike a mutex, the lock is free in a forked child,
+/// whose id is another.
 fn exclusively<T>(work: impl FnOnce() -> T) -> T {
     static HOLDER: AtomicU32 = AtomicU32::new(0);
     let process = std::process::id();
@@ -144,7 +148,8 @@ fn exclusively<T>(work: impl FnOnce() -> T) -> T {
 fn can_allocate(bytes: usize) -> bool {
     let mut probe = Vec::<u8>::new();
     let is_granted = probe.try_reserve_exact(bytes).is_ok();
-    // The compiler would otherwise drop an allocation that is not used, and assume that it succeeded.
+    // The compiler would otherwise drop an allocation that is not used, and assume that it
+    // succeeded.
     std::hint::black_box(&probe);
     is_granted
 }

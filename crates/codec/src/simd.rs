@@ -11,8 +11,8 @@ thread_local! {
 
 /// Runs a kernel that is written as plain loops, with the widest vectors that the processor has.
 ///
-/// The compiler makes both twins from it, and they give the same bits. Only what is inlined gets the wide vectors,
-/// so the closure and the functions that it calls need `#[inline(always)]`.
+/// The compiler makes both twins from it, and they give the same bits. Only what is inlined gets
+/// the wide vectors, so the closure and the functions that it calls need `#[inline(always)]`.
 #[inline(always)]
 pub fn vectorized<T>(kernel: impl FnOnce() -> T) -> T {
     #[cfg(target_arch = "x86_64")]

@@ -1,4 +1,7 @@
 //! The first frame of a GIF, placed on its canvas.
+//!
+//! It uses the crate that `image` wraps, since `image` gives only RGBA and a mask needs the
+//! indices.
 
 use gif::{ColorOutput, DecodeOptions};
 
@@ -13,7 +16,8 @@ pub(super) fn decode(bytes: &[u8], info: &Info) -> Decoded {
     let frame = decoder.next_frame_info()?.ok_or("it has no frame")?;
     let [left, top, width, height] =
         [frame.left, frame.top, frame.width, frame.height].map(usize::from);
-    let (canvas_width, canvas_height) = (info.width as usize, info.height as usize);
+    let canvas_width = info.width as usize;
+    let canvas_height = info.height as usize;
     if width == 0 || left + width > canvas_width || top + height > canvas_height {
         return Err("its first frame does not lie on its canvas".into());
     }
@@ -22,21 +26,21 @@ pub(super) fn decode(bytes: &[u8], info: &Info) -> Decoded {
     let layout = decoder.palette().map_or(Layout::Grey, Layout::palette);
     let mut indices = vec![0; width * height];
     decoder.read_into_buffer(&mut indices)?;
-    for (to, from) in canvas
-        .chunks_exact_mut(canvas_width)
-        .skip(top)
-        .zip(indices.chunks_exact(width))
-    {
+    let canvas_rows = canvas.chunks_exact_mut(canvas_width).skip(top);
+    for (to, from) in canvas_rows.zip(indices.chunks_exact(width)) {
         to[left..][..width].copy_from_slice(from);
     }
-    let transparency = transparent.map(|clear| match layout {
-        Layout::Grey => vec![clear],
-        _ => (0..=clear)
-            .map(|index| if index == clear { 0 } else { 255 })
-            .collect(),
-    });
-    Ok(Raster {
-        transparency,
-        ..Raster::new(info.width, info.height, layout, canvas)
-    })
+    let mut raster = Raster::new(info.width, info.height, layout, canvas);
+    raster.transparency = transparent.map(|index| transparency(&raster.layout, index));
+    Ok(raster)
+}
+
+/// [`Raster::transparency`] for a frame whose transparent index is `index`.
+fn transparency(layout: &Layout, index: u8) -> Vec<u8> {
+    if matches!(layout, Layout::Grey) {
+        return vec![index];
+    }
+    let mut alphas = vec![255; index.into()];
+    alphas.push(0);
+    alphas
 }

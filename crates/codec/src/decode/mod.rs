@@ -4,21 +4,21 @@
 
 mod bmp;
 mod gif;
+mod image_crate;
 mod jpeg;
+mod orientation;
 mod png;
 mod pnm;
 mod raster;
 mod samples;
 mod source;
 mod tiff;
-mod upright;
-mod webp;
 
 pub(crate) use self::jpeg::baseline_restart_mcus;
-pub(crate) use self::samples::{Meaning, Samples};
+pub use self::orientation::Orientation;
+pub(crate) use self::samples::{ColourModel, Samples};
 pub(crate) use self::source::with_planes;
 pub use self::source::{Decoder, Source};
-pub use self::upright::Turn;
 use crate::memory::{Job, reserve};
 use crate::{Error, Format};
 
@@ -80,19 +80,20 @@ pub enum ValueData {
 ///
 /// # Errors
 ///
-/// Fails where [`probe`](crate::probe) does, past [`MAX_PIXELS`](crate::MAX_PIXELS), on pixel data that does not decode,
-/// and with [`Error::OutOfMemory`].
+/// Fails where [`probe`](crate::probe) does, past [`MAX_PIXELS`](crate::MAX_PIXELS), on pixel data
+/// that does not decode, and with [`Error::OutOfMemory`].
 pub fn decode(bytes: &[u8], mode: Mode, exif: bool) -> Result<Image, Error> {
     let source = Source::new(bytes, exif)?;
     let [height, width] = source.size();
-    let area = [0..height as usize, 0..width as usize];
+    let area = source.area();
     let _job = Job::begin();
     with_planes(|decoder, planes, _| {
-        let room = reserve(source.bytes_to_read(&area))?;
+        let reservation = reserve(source.bytes_to_read(&area))?;
         decoder.read(&source, &area, mode, planes)?;
-        drop(room);
-        let _room = reserve(planes.height * planes.width * mode.channels())?;
-        let mut pixels = vec![0; planes.height * planes.width * mode.channels()];
+        drop(reservation);
+        let length = planes.height * planes.width * mode.channels();
+        let _reservation = reserve(length)?;
+        let mut pixels = vec![0; length];
         planes.interleave(mode.channels(), [false; 2], &mut pixels);
         Ok(Image {
             width,
@@ -102,15 +103,16 @@ pub fn decode(bytes: &[u8], mode: Mode, exif: bool) -> Result<Image, Error> {
     })
 }
 
-/// Decodes an image as `numpy.asarray` does a Pillow image: palette indices, alpha and 16-bit greys are kept.
+/// Decodes an image as `numpy.asarray` does a Pillow image: palette indices, alpha and 16-bit greys
+/// are kept.
 ///
 /// # Errors
 ///
 /// Fails where [`decode`] does.
 pub fn decode_values(bytes: &[u8]) -> Result<Values, Error> {
     let source = Source::new(bytes, false)?;
-    let _room = reserve(source.bytes_to_decode_whole())?;
-    source.guarded(|| Ok(source.raster()?.into_values()))
+    let _reservation = reserve(source.bytes_to_decode_whole())?;
+    source.catch_panics(|| Ok(source.raster()?.into_values()))
 }
 
 /// Decodes all of an image strictly. If it decodes but is irregular, the result says how.
@@ -120,13 +122,11 @@ pub fn decode_values(bytes: &[u8]) -> Result<Values, Error> {
 /// Fails where [`decode`] does.
 pub fn check(bytes: &[u8]) -> Result<Option<String>, Error> {
     let source = Source::new(bytes, false)?;
-    let _room = reserve(match source.info.format {
-        Format::Jpeg => source.bytes_to_read(&source.size().map(|length| 0..length as usize)),
-        _ => source.bytes_to_decode_whole(),
-    })?;
     let by_library = || Ok(source.raster()?.irregularity);
-    source.guarded(|| match source.info.format {
-        Format::Jpeg => jpeg::check(bytes, source.size(), by_library),
-        _ => by_library(),
-    })
+    if source.info.format != Format::Jpeg {
+        let _reservation = reserve(source.bytes_to_decode_whole())?;
+        return source.catch_panics(by_library);
+    }
+    let _reservation = reserve(source.bytes_to_read(&source.area()))?;
+    source.catch_panics(|| jpeg::check(bytes, &source.area(), by_library))
 }

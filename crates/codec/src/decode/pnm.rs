@@ -1,80 +1,97 @@
-//! PBM, PGM and PPM, binary or plain.
+//! PBM, PGM and PPM.
+//!
+//! `image` reads every header, and the binary files whose samples need no scaling. The others are
+//! read here: `image` rounds scaled samples otherwise than Pillow, and refuses a comment among
+//! plain ones.
 
-use super::raster::{Decoded, Layout, Raster, unpack};
+use image::codecs::pnm::{PnmDecoder, SampleEncoding};
+
+use super::image_crate;
+use super::raster::{DecodeError, Decoded, Layout, Raster};
 use crate::{Format, Info};
 
-const SHORT: &str = "its pixel data ends early";
+const TRUNCATED: &str = "its pixel data ends early";
 
 pub(super) fn decode(bytes: &[u8], info: &Info) -> Decoded {
-    let is_binary = bytes[1] >= b'4';
-    let (width, height) = (info.width as usize, info.height as usize);
-    let mut rest = &bytes[2..];
-    for _size in 0..2 {
-        take_number(&mut rest, usize::MAX)?;
-    }
-    if info.format == Format::Pbm {
-        let ink = if is_binary {
-            unpack(rest.chunks_exact(width.div_ceil(8)).take(height), width, 1)
-        } else {
-            (0..width * height)
-                .map(|_| take_number(&mut rest, 1).map(|bit| bit as u8))
-                .collect::<Result<_, _>>()?
-        };
-        let white = ink.into_iter().map(|ink| u8::from(ink == 0)).collect();
-        return Ok(Raster::new(info.width, info.height, Layout::Bilevel, white));
+    let decoder = PnmDecoder::new(bytes)?;
+    let max_value = decoder.header().maximal_sample();
+    let is_binary = decoder.subtype().sample_encoding() == SampleEncoding::Binary;
+    let (layout, white) = match info.format {
+        Format::Pbm => (Layout::Bilevel, 1),
+        Format::Pgm if max_value > 255 => (Layout::Grey16, 65535),
+        Format::Pgm => (Layout::Grey, 255),
+        _ => (Layout::Rgb, 255),
+    };
+    if is_binary && max_value == white {
+        return image_crate::decode(decoder, info);
     }
 
-    let most = take_number(&mut rest, usize::MAX)?;
-    let (layout, count) = match info.format {
-        Format::Ppm => (Layout::Rgb, 3 * width * height),
-        _ if most > 255 => (Layout::Grey16, width * height),
-        _ => (Layout::Grey, width * height),
+    let (body, _header) = decoder.into_inner();
+    let length = info.width as usize * info.height as usize * layout.pixel_bytes();
+    let data = match layout {
+        Layout::Bilevel => read_plain_bits(body, length)?,
+        Layout::Grey16 => read_scaled::<2>(body, length, max_value, is_binary)?,
+        _ => read_scaled::<1>(body, length, max_value, is_binary)?,
     };
-    if is_binary && most == 255 {
-        return Ok(Raster::new(
-            info.width,
-            info.height,
-            layout,
-            rest.get(..count).ok_or(SHORT)?.to_vec(),
-        ));
-    }
-    let (white, kept_bytes) = if matches!(layout, Layout::Grey16) {
-        (65535.0, 2)
-    } else {
-        (255.0, 1)
-    };
-    let mut data = Vec::with_capacity(count * kept_bytes);
-    for _ in 0..count {
-        let sample = if is_binary {
-            let bytes = rest
-                .split_off(..if most > 255 { 2 } else { 1 })
-                .ok_or(SHORT)?;
-            bytes
-                .iter()
-                .fold(0, |sample, &byte| sample << 8 | u32::from(byte))
-        } else {
-            take_number(&mut rest, usize::MAX)?
-        };
-        let scaled =
-            (f64::from(sample.min(most)) / f64::from(most) * white).round_ties_even() as u16;
-        data.extend_from_slice(&scaled.to_be_bytes()[2 - kept_bytes..]);
-    }
     Ok(Raster::new(info.width, info.height, layout, data))
 }
 
-/// Takes a number off the front of `rest`, with the blanks and comments before it and one blank after it.
-fn take_number(rest: &mut &[u8], most_digits: usize) -> Result<u32, &'static str> {
-    let (mut number, mut digits, mut in_comment) = (0u32, 0, false);
+/// In the file 1 is black, and digits need no blanks between them.
+fn read_plain_bits(mut body: &[u8], length: usize) -> Result<Vec<u8>, DecodeError> {
+    let mut data = Vec::with_capacity(length);
+    for _ in 0..length {
+        let is_white = take_number(&mut body, 1)? == 0;
+        data.push(u8::from(is_white));
+    }
+    Ok(data)
+}
+
+/// Gives `length` bytes of samples, each scaled to the full range of `BYTES` bytes.
+fn read_scaled<const BYTES: usize>(
+    mut body: &[u8],
+    length: usize,
+    max_value: u32,
+    is_binary: bool,
+) -> Result<Vec<u8>, DecodeError> {
+    let white = if BYTES == 2 { 65535.0 } else { 255.0 };
+    let mut data = Vec::with_capacity(length);
+    for _ in 0..length / BYTES {
+        let sample = if is_binary {
+            take_binary(&mut body, max_value).ok_or(TRUNCATED)?
+        } else {
+            take_number(&mut body, usize::MAX)?
+        };
+        let fraction = f64::from(sample.min(max_value)) / f64::from(max_value);
+        let scaled = (fraction * white).round_ties_even() as u16;
+        data.extend_from_slice(&scaled.to_be_bytes()[2 - BYTES..]);
+    }
+    Ok(data)
+}
+
+fn take_binary(rest: &mut &[u8], max_value: u32) -> Option<u32> {
+    let first = *rest.split_off_first()?;
+    if max_value <= 255 {
+        return Some(first.into());
+    }
+    let second = *rest.split_off_first()?;
+    Some(u16::from_be_bytes([first, second]).into())
+}
+
+/// Takes a number off the front of `rest`, with the blanks and comments before it and one blank
+/// after it.
+fn take_number(rest: &mut &[u8], max_digits: usize) -> Result<u32, &'static str> {
+    let mut number = 0u32;
+    let mut digits = 0;
+    let mut in_comment = false;
     while let Some(&byte) = rest.split_off_first() {
         match byte {
             _ if in_comment => in_comment = !matches!(byte, b'\n' | b'\r'),
             b'#' => in_comment = true,
             b'0'..=b'9' => {
-                number = number
-                    .saturating_mul(10)
-                    .saturating_add((byte - b'0').into());
+                let digit = u32::from(byte - b'0');
+                number = number.saturating_mul(10).saturating_add(digit);
                 digits += 1;
-                if digits == most_digits {
+                if digits == max_digits {
                     break;
                 }
             }
@@ -83,5 +100,8 @@ fn take_number(rest: &mut &[u8], most_digits: usize) -> Result<u32, &'static str
             _ => return Err("its pixel data holds something other than numbers"),
         }
     }
-    if digits > 0 { Ok(number) } else { Err(SHORT) }
+    if digits == 0 {
+        return Err(TRUNCATED);
+    }
+    Ok(number)
 }

@@ -3,8 +3,12 @@
 use crate::planes::{Area, Planes};
 use crate::{ValueData, Values};
 
-/// What a format's decoder returns. The error is worded to follow "does not decode: ".
-pub(super) type Decoded = Result<Raster, Box<dyn std::error::Error>>;
+/// Why a format's decoder fails. It is worded to follow "does not decode: ".
+pub(super) type DecodeError = Box<dyn std::error::Error>;
+pub(super) type Decoded = Result<Raster, DecodeError>;
+
+pub(super) const SIZE_MISMATCH: &str = "its headers disagree about its size";
+pub(super) const TOO_LARGE: &str = "it is too large for this machine";
 
 /// What the bytes of a pixel mean.
 pub(super) enum Layout {
@@ -18,7 +22,7 @@ pub(super) enum Layout {
     Palette(Vec<[u8; 3]>),
     Rgb,
     Rgba,
-    /// Amounts of ink, with 0 for none.
+    /// 0 is no ink.
     Cmyk,
 }
 
@@ -71,17 +75,11 @@ impl Raster {
 
     pub fn into_values(self) -> Values {
         let (channels, data) = match self.layout {
-            Layout::Grey16 => (
-                1,
-                ValueData::U16(
-                    self.data
-                        .as_chunks()
-                        .0
-                        .iter()
-                        .map(|&pair| u16::from_be_bytes(pair))
-                        .collect(),
-                ),
-            ),
+            Layout::Grey16 => {
+                let pairs = self.data.as_chunks().0;
+                let greys = pairs.iter().copied().map(u16::from_be_bytes).collect();
+                (1, ValueData::U16(greys))
+            }
             layout => (layout.pixel_bytes(), ValueData::U8(self.data)),
         };
         Values {
@@ -109,7 +107,7 @@ impl Raster {
             }
             Layout::Rgb => self.convert(area, out, |[red, green, blue]| [red, green, blue]),
             Layout::Rgba => self.convert(area, out, |[red, green, blue, _]| [red, green, blue]),
-            Layout::Cmyk => self.convert(area, out, from_inks),
+            Layout::Cmyk => self.convert(area, out, cmyk_to_rgb),
         }
     }
 
@@ -131,11 +129,13 @@ impl Raster {
     }
 }
 
-pub(super) fn from_inks([cyan, magenta, yellow, black]: [u8; 4]) -> [u8; 3] {
-    [cyan, magenta, yellow].map(|ink| ((u32::from(!ink) * u32::from(!black) + 127) / 255) as u8)
+pub(super) fn cmyk_to_rgb([cyan, magenta, yellow, black]: [u8; 4]) -> [u8; 3] {
+    let white = u32::from(!black);
+    [cyan, magenta, yellow].map(|ink| ((u32::from(!ink) * white + 127) / 255) as u8)
 }
 
-/// Gives a byte to each of the first `width` values in each row. They have 1, 2, 4 or 8 bits, high ones first.
+/// Gives a byte to each of the first `width` values in each row. They have 1, 2, 4 or 8 bits, high
+/// ones first.
 pub(super) fn unpack<'a>(
     rows: impl Iterator<Item = &'a [u8]>,
     width: usize,
@@ -146,8 +146,8 @@ pub(super) fn unpack<'a>(
         .collect()
 }
 
-/// Stretches greys of 2 or 4 bits over the range of a byte.
-pub(super) fn stretch(greys: &mut [u8], bits: usize) {
+/// Scales greys of 2 or 4 bits to the range of a byte.
+pub(super) fn scale_to_8_bits(greys: &mut [u8], bits: usize) {
     let factor = 255 / (255 >> (8 - bits));
     greys.iter_mut().for_each(|grey| *grey *= factor);
 }

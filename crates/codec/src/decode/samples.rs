@@ -1,14 +1,14 @@
 //! A whole image with nothing that its file stores left out, in a form that PNG can hold.
 
-use super::raster::{Layout, Raster};
+use super::raster::{Layout, Raster, cmyk_to_rgb};
 use crate::Error;
 use crate::memory::reserve;
 
 /// What the samples of a pixel mean.
 #[derive(Debug, PartialEq)]
-pub(crate) enum Meaning {
+pub(crate) enum ColourModel {
     /// Grey or RGB, with alpha if the number of channels is even.
-    Levels,
+    Direct,
     /// 0 for black and 1 for white.
     Bilevel,
     Palette(Vec<[u8; 3]>),
@@ -22,7 +22,7 @@ pub(crate) struct Samples {
     pub channels: usize,
     /// 1, or 2 with the high byte first.
     pub sample_bytes: usize,
-    pub meaning: Meaning,
+    pub model: ColourModel,
     /// The alpha of each palette entry, or the bytes of the one pixel value that is transparent.
     pub transparency: Option<Vec<u8>>,
     /// Whether the file holds numbers that `data` could not.
@@ -31,13 +31,12 @@ pub(crate) struct Samples {
 }
 
 impl Samples {
-    pub fn levels(size: [u32; 2], channels: usize, sample_bytes: usize, data: Vec<u8>) -> Self {
-        let meaning = Meaning::Levels;
+    pub fn direct(size: [u32; 2], channels: usize, sample_bytes: usize, data: Vec<u8>) -> Self {
         Self {
             size,
             channels,
             sample_bytes,
-            meaning,
+            model: ColourModel::Direct,
             transparency: None,
             is_narrowed: false,
             data,
@@ -45,35 +44,27 @@ impl Samples {
     }
 
     pub(super) fn from_raster(raster: Raster) -> Self {
-        let Raster {
-            width,
-            height,
-            layout,
-            data,
-            transparency,
-            is_narrowed,
-            ..
-        } = raster;
+        let layout = raster.layout;
         let sample_bytes = if matches!(layout, Layout::Grey16) {
             2
         } else {
             1
         };
         let channels = layout.pixel_bytes() / sample_bytes;
-        let meaning = match layout {
-            Layout::Bilevel => Meaning::Bilevel,
-            Layout::Palette(colours) => Meaning::Palette(colours),
-            Layout::Cmyk => Meaning::Cmyk,
-            _ => Meaning::Levels,
+        let model = match layout {
+            Layout::Bilevel => ColourModel::Bilevel,
+            Layout::Palette(colours) => ColourModel::Palette(colours),
+            Layout::Cmyk => ColourModel::Cmyk,
+            _ => ColourModel::Direct,
         };
         Self {
-            size: [height, width],
+            size: [raster.height, raster.width],
             channels,
             sample_bytes,
-            meaning,
-            transparency,
-            is_narrowed,
-            data,
+            model,
+            transparency: raster.transparency,
+            is_narrowed: raster.is_narrowed,
+            data: raster.data,
         }
     }
 
@@ -82,77 +73,74 @@ impl Samples {
     }
 
     pub fn has_alpha(&self) -> bool {
-        self.meaning == Meaning::Levels && self.channels.is_multiple_of(2)
+        self.model == ColourModel::Direct && self.channels.is_multiple_of(2)
     }
 
-    /// Converts to levels that can be blended, with any transparency as an alpha channel.
-    pub fn into_levels(self) -> Result<Self, Error> {
-        if self.meaning == Meaning::Levels && self.transparency.is_none() {
+    /// Converts to direct colour, which can be blended, with any transparency as an alpha channel.
+    pub fn into_direct(self) -> Result<Self, Error> {
+        if self.model == ColourModel::Direct && self.transparency.is_none() {
             return Ok(self);
         }
         let pixels = self.data.chunks_exact(self.pixel_bytes());
         let capacity = pixels.len() * 4 * self.sample_bytes;
-        let _room = reserve(capacity)?;
+        let _reservation = reserve(capacity)?;
         let mut data = Vec::with_capacity(capacity);
-        let colour_channels = match (&self.meaning, &self.transparency) {
-            (Meaning::Levels, None) => unreachable!("these are levels already"),
-            (Meaning::Levels, Some(key)) => {
+        let colour_channels = match (&self.model, &self.transparency) {
+            (ColourModel::Direct, None) => unreachable!("this is direct colour already"),
+            (ColourModel::Direct, Some(key)) => {
                 for pixel in pixels {
                     data.extend(pixel);
-                    data.extend(&[if pixel == key { 0 } else { 255 }; 2][..self.sample_bytes]);
+                    let alpha = if pixel == key { 0 } else { 255 };
+                    data.extend(&[alpha; 2][..self.sample_bytes]);
                 }
                 self.channels
             }
-            (Meaning::Bilevel, key) => {
+            (ColourModel::Bilevel, key) => {
                 for pixel in pixels {
                     data.push(if pixel == [0] { 0 } else { 255 });
-                    data.extend(key.as_ref().map(|key| if pixel == key { 0 } else { 255 }));
+                    if let Some(key) = key {
+                        data.push(if pixel == key { 0 } else { 255 });
+                    }
                 }
                 1
             }
-            (Meaning::Palette(colours), alphas) => {
+            (ColourModel::Palette(colours), alphas) => {
                 let is_grey = colours
                     .iter()
                     .all(|[red, green, blue]| red == green && green == blue);
                 let channels = if is_grey { 1 } else { 3 };
                 for index in self.data.iter().copied().map(usize::from) {
                     data.extend(&colours.get(index).unwrap_or(&[0; 3])[..channels]);
-                    data.extend(
-                        alphas
-                            .as_ref()
-                            .map(|alphas| alphas.get(index).unwrap_or(&255)),
-                    );
+                    if let Some(alphas) = alphas {
+                        data.push(alphas.get(index).copied().unwrap_or(255));
+                    }
                 }
                 channels
             }
-            (Meaning::Cmyk, _) => {
-                data.extend(
-                    self.data
-                        .as_chunks()
-                        .0
-                        .iter()
-                        .copied()
-                        .flat_map(super::raster::from_inks),
-                );
+            (ColourModel::Cmyk, _) => {
+                for &cmyk in self.data.as_chunks().0 {
+                    data.extend(cmyk_to_rgb(cmyk));
+                }
                 3
             }
         };
         let channels = colour_channels + usize::from(self.transparency.is_some());
-        Ok(Self::levels(self.size, channels, self.sample_bytes, data))
+        Ok(Self::direct(self.size, channels, self.sample_bytes, data))
     }
 
-    /// Drops the alpha and the low bytes of levels.
+    /// Drops the alpha and the low bytes of direct colour.
     pub fn into_opaque_bytes(self) -> Result<Self, Error> {
         let channels = self.channels - usize::from(self.has_alpha());
         if channels == self.pixel_bytes() {
             return Ok(self);
         }
         let pixels = self.data.chunks_exact(self.pixel_bytes());
-        let _room = reserve(pixels.len() * channels)?;
+        let _reservation = reserve(pixels.len() * channels)?;
         let mut data = Vec::with_capacity(pixels.len() * channels);
-        data.extend(
-            pixels.flat_map(|pixel| pixel.iter().step_by(self.sample_bytes).take(channels)),
-        );
-        Ok(Self::levels(self.size, channels, 1, data))
+        for pixel in pixels {
+            let high_bytes = pixel.iter().step_by(self.sample_bytes);
+            data.extend(high_bytes.take(channels));
+        }
+        Ok(Self::direct(self.size, channels, 1, data))
     }
 }

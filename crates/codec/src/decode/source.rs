@@ -4,8 +4,10 @@ use std::cell::RefCell;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use super::raster::Raster;
-use super::{Mode, Samples, Turn, baseline_restart_mcus, bmp, gif, jpeg, png, pnm, tiff, webp};
+use super::raster::{Raster, SIZE_MISMATCH};
+use super::{
+    Mode, Orientation, Samples, baseline_restart_mcus, bmp, gif, image_crate, jpeg, png, pnm, tiff,
+};
 use crate::memory::reserve;
 use crate::planes::{Area, Planes};
 use crate::{Error, Format, Info, probe};
@@ -16,7 +18,7 @@ const MAX_ROUGH_ESTIMATE_BYTES: usize = 16 << 20;
 #[derive(Default)]
 pub struct Decoder {
     jpeg: jpeg::Baseline,
-    png: png::Small,
+    png: png::SmallDecoder,
     /// An image before it is turned upright.
     stored: Planes,
 }
@@ -24,8 +26,8 @@ pub struct Decoder {
 impl Decoder {
     /// Decodes `area` of the upright image into `out`. A grey image gives one plane in either mode.
     ///
-    /// Damage past the area's last row may go unnoticed; [`check`](crate::check) finds it. The caller reserves
-    /// [`Source::bytes_to_read`].
+    /// Damage past the area's last row may go unnoticed; [`check`](crate::check) finds it. The
+    /// caller reserves [`Source::bytes_to_read`].
     pub fn read(
         &mut self,
         source: &Source,
@@ -34,13 +36,13 @@ impl Decoder {
         out: &mut Planes,
     ) -> Result<(), Error> {
         if source.info.orientation == 1 {
-            source.guarded(|| self.read_as_stored(source, area, out))?;
+            source.catch_panics(|| self.read_as_stored(source, area, out))?;
         } else {
-            let turn = Turn::new(source.info.orientation);
-            let area = turn.stored_area(area, source.size());
+            let orientation = Orientation::new(source.info.orientation);
+            let area = orientation.stored_area(area, source.size());
             let mut stored = std::mem::take(&mut self.stored);
-            source.guarded(|| self.read_as_stored(source, &area, &mut stored))?;
-            turn.apply(&stored, out);
+            source.catch_panics(|| self.read_as_stored(source, &area, &mut stored))?;
+            orientation.apply(&stored, out);
             self.stored = stored;
         }
         if mode == Mode::Grey {
@@ -61,15 +63,11 @@ impl Decoder {
         area: &Area,
         out: &mut Planes,
     ) -> Result<(), Error> {
-        let is_done = match source.info.format {
-            Format::Jpeg => self
-                .jpeg
-                .read(source.bytes, area, source.reduction as usize, out)?
-                .is_some(),
-            Format::Png => self
-                .png
-                .read(source.bytes, &source.info, area, out)
-                .is_some(),
+        let Source { bytes, info, .. } = source;
+        let reduction = source.reduction as usize;
+        let is_done = match info.format {
+            Format::Jpeg => self.jpeg.read(bytes, area, reduction, out)?.is_some(),
+            Format::Png => self.png.read(bytes, info, area, out).is_some(),
             _ => false,
         };
         if !is_done {
@@ -116,13 +114,11 @@ impl<'a> Source<'a> {
         })
     }
 
-    /// The same image at a half, a quarter or an eighth of its size, if its decoder saves work by that.
-    /// Otherwise it keeps its size.
+    /// The same image at a half, a quarter or an eighth of its size, if its decoder saves work by
+    /// that. Otherwise it keeps its size.
     #[must_use]
     pub fn reduced(&self, reduction: u32) -> Self {
-        let saves_work = reduction > 1
-            && self.info.format == Format::Jpeg
-            && baseline_restart_mcus(self.bytes).is_some();
+        let saves_work = reduction > 1 && self.is_baseline_jpeg();
         Self {
             reduction: if saves_work { reduction } else { 1 },
             ..*self
@@ -135,11 +131,11 @@ impl<'a> Source<'a> {
     }
 
     /// Where these rows or columns of the upright image lie in the reduced one.
-    pub fn reduced_stretch(&self, axis: usize, pixels: Range<u32>) -> Range<f64> {
-        let turn = Turn::new(self.info.orientation);
-        let length = turn.size([self.info.height, self.info.width])[axis];
+    pub fn reduced_span(&self, axis: usize, pixels: Range<u32>) -> Range<f64> {
+        let orientation = Orientation::new(self.info.orientation);
+        let length = orientation.size([self.info.height, self.info.width])[axis];
         // The last reduced pixel reaches past the stored image, and mirroring puts it first.
-        let lead = if turn.mirrors[axis] {
+        let lead = if orientation.mirrors[axis] {
             length.next_multiple_of(self.reduction) - length
         } else {
             0
@@ -150,13 +146,18 @@ impl<'a> Source<'a> {
 
     /// The height and width once upright and reduced.
     pub fn size(&self) -> [u32; 2] {
-        let Info {
-            height,
-            width,
-            orientation,
-            ..
-        } = self.info;
-        Turn::new(orientation).size([height, width].map(|side| side.div_ceil(self.reduction)))
+        let stored = [self.info.height, self.info.width];
+        let reduced = stored.map(|side| side.div_ceil(self.reduction));
+        Orientation::new(self.info.orientation).size(reduced)
+    }
+
+    /// All of the image, once upright and reduced.
+    pub(crate) fn area(&self) -> Area {
+        self.size().map(|length| 0..length as usize)
+    }
+
+    fn is_baseline_jpeg(&self) -> bool {
+        self.info.format == Format::Jpeg && baseline_restart_mcus(self.bytes).is_some()
     }
 
     /// The most memory that [`Decoder::read`] takes for `area`, with the planes that it fills.
@@ -169,9 +170,7 @@ impl<'a> Source<'a> {
         };
         let whole = self.bytes_to_decode_whole();
         // The header is parsed only where the difference may matter.
-        let is_baseline = whole > MAX_ROUGH_ESTIMATE_BYTES
-            && self.info.format == Format::Jpeg
-            && baseline_restart_mcus(self.bytes).is_some();
+        let is_baseline = whole > MAX_ROUGH_ESTIMATE_BYTES && self.is_baseline_jpeg();
         let working = if is_baseline {
             planes.max(turned) + 2 * self.bytes.len()
         } else {
@@ -197,24 +196,16 @@ impl<'a> Source<'a> {
 
     /// Decodes all that the file stores, without turning it.
     pub(crate) fn samples(&self) -> Result<Samples, Error> {
-        let Info {
-            format,
-            width,
-            height,
-            ..
-        } = self.info;
-        let _room = reserve(self.bytes_to_decode_whole())?;
-        let samples = self.guarded(|| match format {
+        let format = self.info.format;
+        let _reservation = reserve(self.bytes_to_decode_whole())?;
+        let samples = self.catch_panics(|| match format {
             Format::Png => {
                 png::samples(self.bytes).map_err(|reason| Error::undecodable(format, reason))
             }
             _ => self.raster().map(Samples::from_raster),
         })?;
-        if samples.size != [height, width] {
-            return Err(Error::damaged(
-                format,
-                "its headers disagree about its size",
-            ));
+        if samples.size != [self.info.height, self.info.width] {
+            return Err(Error::damaged(format, SIZE_MISMATCH));
         }
         Ok(samples)
     }
@@ -224,7 +215,7 @@ impl<'a> Source<'a> {
         let raster = match info.format {
             Format::Jpeg => jpeg::decode(bytes),
             Format::Png => png::decode(bytes),
-            Format::Webp => webp::decode(bytes, info),
+            Format::Webp => image_crate::decode_webp(bytes, info),
             Format::Bmp => bmp::decode(bytes, info),
             Format::Tiff => tiff::decode(bytes, info),
             Format::Gif => gif::decode(bytes, info),
@@ -232,21 +223,18 @@ impl<'a> Source<'a> {
         };
         let raster = raster.map_err(|reason| Error::undecodable(info.format, reason))?;
         if !raster.has_size(info.width, info.height) {
-            return Err(Error::damaged(
-                info.format,
-                "its headers disagree about its size",
-            ));
+            return Err(Error::damaged(info.format, SIZE_MISMATCH));
         }
         Ok(raster)
     }
 
-    /// Turns a decoder's panic into an error. Scratch buffers carry nothing over, so they survive one.
-    pub(super) fn guarded<T>(&self, work: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
-        catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| {
-            Err(Error::undecodable(
-                self.info.format,
-                "its data broke the decoder",
-            ))
-        })
+    /// Turns a decoder's panic into an error. Scratch buffers carry nothing over, so they survive
+    /// one.
+    pub(super) fn catch_panics<T>(
+        &self,
+        work: impl FnOnce() -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let on_panic = |_| Error::undecodable(self.info.format, "its data broke the decoder");
+        catch_unwind(AssertUnwindSafe(work)).map_err(on_panic)?
     }
 }

@@ -1,4 +1,7 @@
 //! The first page of a TIFF.
+//!
+//! It uses the crate that `image` wraps. `image` refuses palettes, YCbCr, grey with alpha, and
+//! greys that are signed or have 2, 4 or 32 bits, and it turns CMYK into RGB.
 
 use std::borrow::Cow;
 use std::io::Cursor;
@@ -6,7 +9,7 @@ use std::io::Cursor;
 use tiff::ColorType;
 use tiff::decoder::{Decoder, DecodingResult, Limits};
 
-use super::raster::{Decoded, Layout, Raster, stretch, unpack};
+use super::raster::{Decoded, Layout, Raster, SIZE_MISMATCH, scale_to_8_bits, unpack};
 use crate::Info;
 use crate::probe::ifd::Directory;
 
@@ -23,51 +26,29 @@ pub(super) fn decode(bytes: &[u8], info: &Info) -> Decoded {
     let mut palette = None;
     if directory.number(PHOTOMETRIC) == Some(INDEXED) {
         palette = Some(read_palette(&directory).ok_or("it has no palette")?);
-        // The library refuses palettes, but reads the same indices as greys.
-        let tag = directory
-            .get(PHOTOMETRIC)
-            .and_then(|values| values.place_in(bytes))
-            .unwrap_or_default();
-        file.to_mut()[tag]
-            .iter_mut()
-            .filter(|byte| **byte == INDEXED)
-            .for_each(|byte| *byte = BLACK_IS_ZERO);
+        file = Cow::Owned(relabel_as_grey(bytes, &directory));
     }
-    let (width, height) = (info.width as usize, info.height as usize);
+    let width = info.width as usize;
+    let height = info.height as usize;
     let mut limits = Limits::default();
     // Enough for four channels of 16 bits.
     limits.decoding_buffer_size = limits.decoding_buffer_size.max(8 * width * height);
     let mut decoder = Decoder::new(Cursor::new(&*file))?.with_limits(limits);
     if decoder.dimensions()? != (info.width, info.height) {
-        return Err("its headers disagree about its size".into());
+        return Err(SIZE_MISMATCH.into());
     }
     let colour = decoder.colortype()?;
-    let mut layout = match colour {
-        ColorType::Gray(1) => Layout::Bilevel,
-        ColorType::Gray(2 | 4 | 8) => Layout::Grey,
-        ColorType::Gray(16 | 32) => Layout::Grey16,
-        ColorType::GrayA(8)
-        | ColorType::Multiband {
-            bit_depth: 8,
-            num_samples: 2,
-        } => Layout::GreyAlpha,
-        ColorType::RGB(8 | 16) | ColorType::YCbCr(8) => Layout::Rgb,
-        ColorType::RGBA(8 | 16) => Layout::Rgba,
-        ColorType::CMYK(8 | 16) => Layout::Cmyk,
-        _ => return Err(format!("pixels of the kind {colour:?} are not read").into()),
-    };
+    let mut layout =
+        layout_of(colour).ok_or_else(|| format!("pixels of the kind {colour:?} are not read"))?;
     let mut samples = DecodingResult::U8(Vec::new());
     let planes = decoder.read_image_to_buffer(&mut samples)?.planes;
     let is_narrowed = !fits(&samples, &layout);
     let mut data = to_bytes(samples, &layout).ok_or("its kind of number is not read")?;
     if planes > 1 {
-        let plane_bytes = width * height;
-        if data.len() != planes * plane_bytes {
+        if data.len() != planes * width * height {
             return Err("its planes differ in size".into());
         }
-        data = (0..data.len())
-            .map(|at| data[at % planes * plane_bytes + at / planes])
-            .collect();
+        data = interleave(&data, planes);
     }
     match (colour, palette) {
         (ColorType::Gray(bits @ ..=8), palette) => {
@@ -77,24 +58,60 @@ pub(super) fn decode(bytes: &[u8], info: &Info) -> Decoded {
             }
             match palette {
                 Some(colours) => layout = Layout::Palette(colours),
-                None if bits > 1 => stretch(&mut data, bits),
+                None if bits > 1 => scale_to_8_bits(&mut data, bits),
                 None => {}
             }
         }
-        (ColorType::YCbCr(_), _) => data.as_chunks_mut().0.iter_mut().for_each(from_ycbcr),
+        (ColorType::YCbCr(_), _) => data.as_chunks_mut().0.iter_mut().for_each(ycbcr_to_rgb),
         (ColorType::RGBA(_), _) if directory.number(EXTRA_SAMPLES) == Some(PREMULTIPLIED) => {
-            for [colours @ .., alpha] in data.as_chunks_mut::<4>().0 {
-                *colours = colours.map(|colour| {
-                    (u32::from(colour) * 255 / u32::from(*alpha).max(1)).min(255) as u8
-                });
-            }
+            data.as_chunks_mut().0.iter_mut().for_each(unpremultiply);
         }
         _ => {}
     }
-    Ok(Raster {
-        is_narrowed,
-        ..Raster::new(info.width, info.height, layout, data)
+    let mut raster = Raster::new(info.width, info.height, layout, data);
+    raster.is_narrowed = is_narrowed;
+    Ok(raster)
+}
+
+/// The library refuses palettes, but reads the same indices as greys.
+fn relabel_as_grey(bytes: &[u8], directory: &Directory) -> Vec<u8> {
+    let mut file = bytes.to_vec();
+    let values = directory.get(PHOTOMETRIC);
+    let range = values.and_then(|values| values.range_in(bytes));
+    for byte in &mut file[range.unwrap_or_default()] {
+        if *byte == INDEXED {
+            *byte = BLACK_IS_ZERO;
+        }
+    }
+    file
+}
+
+fn layout_of(colour: ColorType) -> Option<Layout> {
+    Some(match colour {
+        ColorType::Gray(1) => Layout::Bilevel,
+        ColorType::Gray(2 | 4 | 8) => Layout::Grey,
+        ColorType::Gray(16 | 32) => Layout::Grey16,
+        ColorType::GrayA(8) => Layout::GreyAlpha,
+        ColorType::Multiband {
+            bit_depth: 8,
+            num_samples: 2,
+        } => Layout::GreyAlpha,
+        ColorType::RGB(8 | 16) | ColorType::YCbCr(8) => Layout::Rgb,
+        ColorType::RGBA(8 | 16) => Layout::Rgba,
+        ColorType::CMYK(8 | 16) => Layout::Cmyk,
+        _ => return None,
     })
+}
+
+fn interleave(data: &[u8], planes: usize) -> Vec<u8> {
+    let plane_bytes = data.len() / planes;
+    let sample = |at: usize| data[at % planes * plane_bytes + at / planes];
+    (0..data.len()).map(sample).collect()
+}
+
+fn unpremultiply([colours @ .., alpha]: &mut [u8; 4]) {
+    let alpha = u32::from(*alpha).max(1);
+    *colours = colours.map(|colour| (u32::from(colour) * 255 / alpha).min(255) as u8);
 }
 
 /// The tag lists all the reds, then the greens, then the blues, in 16 bits.
@@ -106,11 +123,8 @@ fn read_palette(directory: &Directory) -> Option<Vec<[u8; 3]>> {
         .map(|level| (level >> 8) as u8)
         .collect();
     let count = levels.len() / 3;
-    Some(
-        (0..count)
-            .map(|index| [0, 1, 2].map(|channel| levels[channel * count + index]))
-            .collect(),
-    )
+    let colour = |index| [0, 1, 2].map(|channel| levels[channel * count + index]);
+    Some((0..count).map(colour).collect())
 }
 
 /// Whether `to_bytes` keeps every number as it is.
@@ -138,6 +152,7 @@ fn to_bytes(samples: DecodingResult, layout: &Layout) -> Option<Vec<u8>> {
             .flat_map(|grey| (grey.into() as u16).to_be_bytes())
             .collect()
     }
+    let high_byte = |colour: u16| (colour >> 8) as u8;
     Some(match (samples, layout) {
         (DecodingResult::U8(bytes), _) => bytes,
         (DecodingResult::U16(greys), Layout::Grey16) => clipped(greys),
@@ -145,17 +160,15 @@ fn to_bytes(samples: DecodingResult, layout: &Layout) -> Option<Vec<u8>> {
         (DecodingResult::U32(greys), Layout::Grey16) => clipped(greys),
         (DecodingResult::I32(greys), Layout::Grey16) => clipped(greys),
         (DecodingResult::F32(greys), Layout::Grey16) => clipped(greys),
-        (DecodingResult::U16(colours), _) => colours
-            .into_iter()
-            .map(|colour| (colour >> 8) as u8)
-            .collect(),
+        (DecodingResult::U16(colours), _) => colours.into_iter().map(high_byte).collect(),
         _ => return None,
     })
 }
 
-fn from_ycbcr(pixel: &mut [u8; 3]) {
+fn ycbcr_to_rgb(pixel: &mut [u8; 3]) {
     let [luma, cb, cr] = pixel.map(f32::from);
-    let (cb, cr) = (cb - 128.0, cr - 128.0);
-    *pixel = [1.402 * cr, -0.34414 * cb - 0.71414 * cr, 1.772 * cb]
-        .map(|change| (luma + change + 0.5) as u8);
+    let cb = cb - 128.0;
+    let cr = cr - 128.0;
+    let offsets = [1.402 * cr, -0.34414 * cb - 0.71414 * cr, 1.772 * cb];
+    *pixel = offsets.map(|offset| (luma + offset + 0.5) as u8);
 }

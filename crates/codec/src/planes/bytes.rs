@@ -30,12 +30,13 @@ impl Planes {
         self.count = 1;
     }
 
-    /// Fills `out` with each pixel's channels side by side, reversing the `mirrored` axes. One plane serves for
-    /// every channel.
+    /// Fills `out` with each pixel's channels side by side, reversing the `mirrored` axes. One
+    /// plane serves for every channel.
     pub fn interleave(&self, channels: usize, mirrored: [bool; 2], out: &mut [u8]) {
         #[cfg(target_arch = "x86_64")]
-        if let Some(avx2) =
-            crate::avx2::Avx2::detect().filter(|_| channels == 3 && self.width >= 16)
+        if channels == 3
+            && self.width >= 16
+            && let Some(avx2) = crate::avx2::Avx2::detect()
         {
             return avx2.interleave(self, mirrored, out);
         }

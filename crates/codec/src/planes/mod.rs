@@ -1,6 +1,7 @@
 //! Pixels on their way from a decoder to the caller, with each channel in a plane of its own.
 //!
-//! Planes let every kernel treat a row as plain values, and let a grey image stay one plane until it is written.
+//! Planes let every kernel treat a row as plain values, and let a grey image stay one plane until
+//! it is written.
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
@@ -12,7 +13,8 @@ pub use self::bytes::luma;
 
 /// Values that follow the last row, so that kernels may work in whole vectors.
 pub(crate) const SLACK_BYTES: usize = 64;
-/// A buffer larger than this is freed after use, so that one huge image does not raise a thread's memory for good.
+/// A buffer larger than this is freed after use, so that one huge image does not raise a thread's
+/// memory for good.
 const MAX_KEPT_BYTES: usize = 16 << 20;
 
 /// A rectangle: its rows, then its columns.
@@ -45,7 +47,10 @@ impl<T: Copy + Default> Planes<T> {
 
     /// Takes a new shape. The pixels are whatever the buffer held.
     pub fn reshape(&mut self, count: usize, height: usize, width: usize) {
-        (self.count, self.height, self.width, self.start) = (count, height, width, 0);
+        self.count = count;
+        self.height = height;
+        self.width = width;
+        self.start = 0;
         self.stride = width.next_multiple_of(32);
         self.plane_length = self.stride * height;
         grow(&mut self.data, self.plane_length * count + SLACK_BYTES);
@@ -59,7 +64,8 @@ impl<T: Copy + Default> Planes<T> {
     /// Narrows the image to `area` without moving a pixel.
     pub fn crop(&mut self, [rows, columns]: &Area) {
         self.start += rows.start * self.stride + columns.start;
-        (self.height, self.width) = (rows.len(), columns.len());
+        self.height = rows.len();
+        self.width = columns.len();
     }
 
     /// Whether the buffer holds much that [`Self::crop`] has cut off.
@@ -82,11 +88,10 @@ impl<T: Copy + Default> Planes<T> {
     /// Turns one plane into three equal ones.
     pub fn make_rgb(&mut self) {
         if self.count == 1 {
-            grow(&mut self.data, 3 * self.plane_length + SLACK_BYTES);
-            self.data
-                .copy_within(..self.plane_length, self.plane_length);
-            self.data
-                .copy_within(..self.plane_length, 2 * self.plane_length);
+            let length = self.plane_length;
+            grow(&mut self.data, 3 * length + SLACK_BYTES);
+            self.data.copy_within(..length, length);
+            self.data.copy_within(..length, 2 * length);
             self.count = 3;
         }
     }

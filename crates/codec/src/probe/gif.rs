@@ -1,7 +1,7 @@
 //! GIF: a screen descriptor, then frames and extensions up to a trailer.
 
 use super::Info;
-use super::numbers::Order::Little;
+use super::byte_order::ByteOrder::Little;
 use crate::{Error, Format::Gif};
 
 const EXTENSION: u8 = b'!';
@@ -10,7 +10,7 @@ const TRAILER: u8 = b';';
 
 pub(super) fn probe(bytes: &[u8]) -> Result<Info, Error> {
     const CUT_BLOCK: Error = Error::cut(Gif, "it ends inside a block");
-    let (screen, mut rest) = read_screen(bytes).ok_or(Error::cut_header(Gif))?;
+    let ((width, height), mut rest) = read_screen(bytes).ok_or(Error::cut_header(Gif))?;
     let mut first_corner = None;
     loop {
         rest = match rest {
@@ -33,7 +33,7 @@ pub(super) fn probe(bytes: &[u8]) -> Result<Info, Error> {
     }
     let (right, bottom) = first_corner.ok_or(Error::damaged(Gif, "it has no pixel data"))?;
     // Viewers enlarge a screen that is too small for the first frame.
-    Info::new(Gif, screen.0.max(right), screen.1.max(bottom), None)
+    Info::new(Gif, width.max(right), height.max(bottom), None)
 }
 
 /// Returns the screen's size, and what follows its palette.
@@ -45,24 +45,23 @@ fn read_screen(bytes: &[u8]) -> Option<((u32, u32), &[u8])> {
 /// Returns a frame's bottom right corner, and what follows the frame.
 fn read_frame(bytes: &[u8]) -> Option<((u32, u32), &[u8])> {
     let (descriptor, rest) = bytes.split_first_chunk::<9>()?;
-    let ((left, top), (width, height)) = (pair(descriptor, 0)?, pair(descriptor, 4)?);
+    let (left, top) = pair(descriptor, 0)?;
+    let (width, height) = pair(descriptor, 4)?;
     let (_code_bits, rest) = skip_palette(rest, descriptor[8])?.split_first()?;
     Some(((left + width, top + height), skip_sub_blocks(rest)?))
 }
 
 fn pair(bytes: &[u8], at: usize) -> Option<(u32, u32)> {
-    Some((
-        Little.u16(bytes, at)?.into(),
-        Little.u16(bytes, at + 2)?.into(),
-    ))
+    let first = Little.u16(bytes, at)?;
+    let second = Little.u16(bytes, at + 2)?;
+    Some((first.into(), second.into()))
 }
 
 fn skip_palette(bytes: &[u8], flags: u8) -> Option<&[u8]> {
-    let colours: usize = if flags & 0x80 == 0 {
-        0
-    } else {
-        2 << (flags & 7)
-    };
+    if flags & 0x80 == 0 {
+        return Some(bytes);
+    }
+    let colours: usize = 2 << (flags & 7);
     bytes.get(3 * colours..)
 }
 

@@ -1,6 +1,6 @@
 //! Image file directories: the tables of tagged values in TIFF files and in EXIF blocks.
 
-use super::numbers::Order;
+use super::byte_order::ByteOrder;
 
 pub(super) const EXIF_PREFIX: &[u8] = b"Exif\0\0";
 const ORIENTATION: u16 = 274;
@@ -14,7 +14,7 @@ pub(super) fn exif_orientation(block: &[u8]) -> Option<u8> {
 pub(crate) struct Directory<'a> {
     /// Offsets count from the start of this.
     file: &'a [u8],
-    order: Order,
+    order: ByteOrder,
     /// The width of an offset or a count: 4, or 8 in BigTIFF.
     word_bytes: usize,
     entries: &'a [u8],
@@ -25,7 +25,7 @@ pub(crate) struct Directory<'a> {
 /// The values of one tag.
 #[derive(Clone, Copy)]
 pub(crate) struct Values<'a> {
-    order: Order,
+    order: ByteOrder,
     value_bytes: usize,
     /// `None` if they lie beyond the end of the file.
     bytes: Option<&'a [u8]>,
@@ -35,8 +35,8 @@ impl<'a> Directory<'a> {
     /// The first directory, with those of its entries that lie inside `file`.
     pub(crate) fn first(file: &'a [u8]) -> Option<Self> {
         let order = match file.first_chunk()? {
-            b"II" => Order::Little,
-            b"MM" => Order::Big,
+            b"II" => ByteOrder::Little,
+            b"MM" => ByteOrder::Big,
             _ => return None,
         };
         let (word_bytes, count_bytes) = match order.u16(file, 2)? {
@@ -44,7 +44,8 @@ impl<'a> Directory<'a> {
             43 => (8, 8),
             _ => return None,
         };
-        let table = file.get(usize::try_from(order.uint(file, word_bytes, word_bytes)?).ok()?..)?;
+        let offset = usize::try_from(order.uint(file, word_bytes, word_bytes)?).ok()?;
+        let table = file.get(offset..)?;
         let count = usize::try_from(order.uint(table, 0, count_bytes)?).ok()?;
         let rest = table.get(count_bytes..)?;
         let whole = rest.get(..count.saturating_mul(entry_bytes(word_bytes)));
@@ -59,14 +60,10 @@ impl<'a> Directory<'a> {
 
     /// The values of `tag`, if it is present and they are bytes or unsigned integers.
     pub(crate) fn get(&self, tag: u16) -> Option<Values<'a>> {
-        let Self {
-            file,
-            order,
-            word_bytes,
-            entries,
-            ..
-        } = *self;
-        let entry = entries
+        let order = self.order;
+        let word_bytes = self.word_bytes;
+        let entry = self
+            .entries
             .chunks_exact(entry_bytes(word_bytes))
             .find(|entry| order.u16(entry, 0) == Some(tag))?;
         let value_bytes = match order.u16(entry, 2)? {
@@ -77,9 +74,8 @@ impl<'a> Directory<'a> {
             _ => return None,
         };
         let word = |at| {
-            order
-                .uint(entry, at, word_bytes)
-                .map(|word| word.try_into().unwrap_or(usize::MAX))
+            let word = order.uint(entry, at, word_bytes)?;
+            Some(usize::try_from(word).unwrap_or(usize::MAX))
         };
         let total_bytes = word(4)?.saturating_mul(value_bytes);
         // Values that fit stand in the place of their offset.
@@ -87,7 +83,7 @@ impl<'a> Directory<'a> {
         let start = if total_bytes <= word_bytes {
             entry.get(last_word..)
         } else {
-            file.get(word(last_word)?..)
+            self.file.get(word(last_word)?..)
         };
         Some(Values {
             order,
@@ -114,17 +110,15 @@ impl<'a> Values<'a> {
 
     /// Where the values lie in `file`, which they were read from.
     #[cfg(feature = "decode")]
-    pub(crate) fn place_in(self, file: &[u8]) -> Option<std::ops::Range<usize>> {
+    pub(crate) fn range_in(self, file: &[u8]) -> Option<std::ops::Range<usize>> {
         let start = self.bytes?.as_ptr().addr() - file.as_ptr().addr();
         Some(start..start + self.bytes?.len())
     }
 
     /// Yields nothing if the values are cut.
     pub(crate) fn iter(self) -> impl Iterator<Item = u64> + 'a {
-        let values = self
-            .bytes
-            .unwrap_or_default()
-            .chunks_exact(self.value_bytes);
+        let bytes = self.bytes.unwrap_or_default();
+        let values = bytes.chunks_exact(self.value_bytes);
         values.filter_map(move |value| self.order.uint(value, 0, value.len()))
     }
 }

@@ -1,6 +1,6 @@
 //! JPEG: markers, most of them followed by a length and a body.
 
-use super::numbers::Order::Big;
+use super::byte_order::ByteOrder::Big;
 use super::{Info, ifd};
 use crate::{Error, Format::Jpeg};
 
@@ -9,13 +9,12 @@ pub(crate) const START_OF_SCAN: u8 = 0xDA;
 const APP1: u8 = 0xE1;
 
 pub(super) fn probe(bytes: &[u8]) -> Result<Info, Error> {
+    const CUT_HEADERS: Error = Error::cut(Jpeg, "it ends before its pixel data");
     let mut segments = Segments { rest: bytes };
-    let (mut size, mut orientation) = (None, None);
+    let mut size = None;
+    let mut orientation = None;
     loop {
-        match segments
-            .next()
-            .ok_or(Error::cut(Jpeg, "it ends before its pixel data"))?
-        {
+        match segments.next().ok_or(CUT_HEADERS)? {
             (START_OF_SCAN, _) => break,
             // Frame headers. The gaps in the range are tables.
             (0xC0..=0xC3 | 0xC5..=0xC7 | 0xC9..=0xCB | 0xCD..=0xCF, body) => {
@@ -37,7 +36,8 @@ pub(super) fn probe(bytes: &[u8]) -> Result<Info, Error> {
     Info::new(Jpeg, width.into(), height.into(), orientation)
 }
 
-/// Yields each marker with its body, and passes over whatever lies between: pixel data, fill or stray bytes.
+/// Yields each marker with its body, and passes over whatever lies between: pixel data, fill or
+/// stray bytes.
 ///
 /// Bodies are never searched, so the markers of an embedded thumbnail do not show.
 pub(crate) struct Segments<'a> {

@@ -1,16 +1,16 @@
 //! Reads an image's headers and checks that the file is whole, with one module for each format.
 //!
-//! Nothing here allocates or panics, and the time taken is at most linear in the file's length. Where files
-//! in the wild bend a format's rules, what Pillow loads is accepted.
+//! Nothing here allocates or panics, and the time taken is at most linear in the file's length.
+//! Where files in the wild bend a format's rules, what Pillow loads is accepted.
 
 mod bmp;
+mod byte_order;
 mod gif;
 pub(crate) mod ifd;
-mod impostor;
 pub(crate) mod jpeg;
-mod numbers;
 mod png;
 mod pnm;
+mod sniff;
 #[cfg(test)]
 mod tests;
 mod tiff;
@@ -57,62 +57,36 @@ impl Info {
 
 /// Finds the format, size and orientation of the image whose whole file is `bytes`.
 ///
-/// Pixel data is not decoded, so damage inside it goes unnoticed. So does a cut after the first page of a
-/// TIFF, or after the first picture of a multi-picture JPEG.
+/// Pixel data is not decoded, so damage inside it goes unnoticed. So does a cut after the first
+/// page of a TIFF, or after the first picture of a multi-picture JPEG.
 ///
 /// # Errors
 ///
-/// Fails if the bytes are not an image in a [`Format`], if they are cut short, if the headers are damaged
-/// or if the image has no pixels.
+/// Fails if the bytes are not an image in a [`Format`], if they are cut short, if the headers are
+/// damaged or if the image has no pixels.
 pub fn probe(bytes: &[u8]) -> Result<Info, Error> {
     match bytes {
         [] => Err(Error::Empty),
         [0xFF, 0xD8, 0xFF, ..] => jpeg::probe(bytes),
         [0x89, b'P', b'N', b'G', ..] => png::probe(bytes),
-        [
-            b'R',
-            b'I',
-            b'F',
-            b'F',
-            _,
-            _,
-            _,
-            _,
-            b'W',
-            b'E',
-            b'B',
-            b'P',
-            ..,
-        ] => webp::probe(bytes),
+        _ if is_webp(bytes) => webp::probe(bytes),
         [b'G', b'I', b'F', b'8', b'7' | b'9', b'a', ..] => gif::probe(bytes),
         [b'I', b'I', 42 | 43, 0, ..] | [b'M', b'M', 0, 42 | 43, ..] => tiff::probe(bytes),
-        // Text may start with "BM" too. The zeros are the upper bytes of a small header length.
-        [
-            b'B',
-            b'M',
-            _,
-            _,
-            _,
-            _,
-            _,
-            _,
-            _,
-            _,
-            _,
-            _,
-            _,
-            _,
-            _,
-            0,
-            0,
-            0,
-            ..,
-        ] => bmp::probe(bytes),
+        _ if is_bmp(bytes) => bmp::probe(bytes),
         [b'P', kind @ b'1'..=b'6', blank, ..] if blank.is_ascii_whitespace() => {
             pnm::probe(bytes, *kind)
         }
-        _ => Err(impostor::identify(bytes)),
+        _ => Err(sniff::identify(bytes)),
     }
+}
+
+fn is_webp(bytes: &[u8]) -> bool {
+    bytes.starts_with(b"RIFF") && bytes.get(8..12) == Some(b"WEBP")
+}
+
+/// Text may start with "BM" too. The zeros are the upper bytes of a small header length.
+fn is_bmp(bytes: &[u8]) -> bool {
+    bytes.starts_with(b"BM") && bytes.get(15..18) == Some(&[0; 3])
 }
 
 fn require_length(format: Format, bytes: &[u8], needed_bytes: u64) -> Result<(), Error> {

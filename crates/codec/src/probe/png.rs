@@ -1,6 +1,6 @@
 //! PNG: a signature, then chunks from IHDR to IEND. Their CRCs are left to the decoder.
 
-use super::numbers::Order::Big;
+use super::byte_order::ByteOrder::Big;
 use super::{Info, ifd};
 use crate::{Error, Format::Png};
 
@@ -12,21 +12,20 @@ pub(super) fn probe(bytes: &[u8]) -> Result<Info, Error> {
         .split_at_checked(SIGNATURE.len())
         .ok_or(Error::cut_header(Png))?;
     if signature != SIGNATURE {
-        return Err(Error::damaged(
-            Png,
-            "its signature is altered, as by a transfer in text mode",
-        ));
+        let reason = "its signature is altered, as by a transfer in text mode";
+        return Err(Error::damaged(Png, reason));
     }
-    let (width, height) = match take_chunk(&mut rest).ok_or(Error::cut_header(Png))? {
+    let size = match take_chunk(&mut rest).ok_or(Error::cut_header(Png))? {
         (b"IHDR", body) => Big.u32(body, 0).zip(Big.u32(body, 4)),
         _ => None,
-    }
-    .ok_or(Error::damaged(
-        Png,
-        "it does not start with a whole IHDR chunk",
-    ))?;
+    };
+    let Some((width, height)) = size else {
+        let reason = "it does not start with a whole IHDR chunk";
+        return Err(Error::damaged(Png, reason));
+    };
 
-    let (mut has_pixels, mut orientation) = (false, None);
+    let mut has_pixels = false;
+    let mut orientation = None;
     loop {
         match take_chunk(&mut rest).ok_or(Error::cut(Png, "it has no IEND chunk"))? {
             (b"IDAT", _) => has_pixels = true,

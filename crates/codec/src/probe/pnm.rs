@@ -19,10 +19,8 @@ pub(super) fn probe(bytes: &[u8], kind: u8) -> Result<Info, Error> {
         take_number(&mut rest, format)?
     };
     if !(1..=0xFFFF).contains(&max_sample) {
-        return Err(Error::damaged(
-            format,
-            "its largest sample value is not from 1 to 65535",
-        ));
+        let reason = "its largest sample value is not from 1 to 65535";
+        return Err(Error::damaged(format, reason));
     }
     let info = Info::new(format, width, height, None)?;
 
@@ -34,17 +32,13 @@ pub(super) fn probe(bytes: &[u8], kind: u8) -> Result<Info, Error> {
         _ => row_samples,
     };
     let header_bytes = (bytes.len() - rest.len()) as u64;
-    require_length(
-        format,
-        bytes,
-        row_bytes
-            .saturating_mul(height.into())
-            .saturating_add(header_bytes),
-    )?;
+    let data_bytes = row_bytes.saturating_mul(height.into());
+    require_length(format, bytes, data_bytes.saturating_add(header_bytes))?;
     Ok(info)
 }
 
-/// Takes a number off the front of `rest`, with the blanks and comments before it and one blank after it.
+/// Takes a number off the front of `rest`, with the blanks and comments before it and one blank
+/// after it.
 fn take_number(rest: &mut &[u8], format: Format) -> Result<u32, Error> {
     let mut number = None;
     let mut in_comment = false;
@@ -60,10 +54,8 @@ fn take_number(rest: &mut &[u8], format: Format) -> Result<u32, Error> {
             (b' ' | b'\t'..=b'\r', Some(number)) => return Ok(number),
             (b' ' | b'\t'..=b'\r', None) => {}
             _ => {
-                return Err(Error::damaged(
-                    format,
-                    "its header holds something other than numbers",
-                ));
+                let reason = "its header holds something other than numbers";
+                return Err(Error::damaged(format, reason));
             }
         }
     }

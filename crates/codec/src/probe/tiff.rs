@@ -17,40 +17,37 @@ const JPEG_TABLES: u16 = 347;
 
 pub(super) fn probe(bytes: &[u8]) -> Result<Info, Error> {
     const CUT_TAGS: Error = Error::cut(Tiff, "its tags lie beyond its end");
-    let directory = Directory::first(bytes)
-        .filter(|directory| directory.is_whole)
-        .ok_or(CUT_TAGS)?;
-    let (offsets, lengths) = [(TILE_OFFSETS, TILE_LENGTHS), (STRIP_OFFSETS, STRIP_LENGTHS)]
-        .into_iter()
-        .find_map(|(offsets, lengths)| Some((directory.get(offsets)?, directory.get(lengths))))
-        .ok_or(Error::damaged(Tiff, "it has neither strips nor tiles"))?;
+    let directory = Directory::first(bytes).ok_or(CUT_TAGS)?;
+    if !directory.is_whole {
+        return Err(CUT_TAGS);
+    }
+    let (offsets, lengths) = if let Some(offsets) = directory.get(TILE_OFFSETS) {
+        (offsets, directory.get(TILE_LENGTHS))
+    } else if let Some(offsets) = directory.get(STRIP_OFFSETS) {
+        (offsets, directory.get(STRIP_LENGTHS))
+    } else {
+        return Err(Error::damaged(Tiff, "it has neither strips nor tiles"));
+    };
 
     // Many writers put the tags' values last, so a cut can take those and leave the pixel data.
-    let for_decoding =
-        [BITS_PER_SAMPLE, PALETTE, SAMPLE_FORMAT, JPEG_TABLES].map(|tag| directory.get(tag));
-    if for_decoding
-        .into_iter()
-        .chain([Some(offsets), lengths])
-        .flatten()
-        .any(Values::is_cut)
+    let for_decoding = [BITS_PER_SAMPLE, PALETTE, SAMPLE_FORMAT, JPEG_TABLES];
+    let is_cut = |tag| directory.get(tag).is_some_and(Values::is_cut);
+    if offsets.is_cut()
+        || lengths.is_some_and(Values::is_cut)
+        || for_decoding.into_iter().any(is_cut)
     {
         return Err(CUT_TAGS);
     }
     // Some writers leave out the lengths. Each piece must then at least begin.
-    let lengths = lengths
-        .into_iter()
-        .flat_map(Values::iter)
-        .chain(std::iter::repeat(1));
-    let end = offsets
+    let stated_lengths = lengths.into_iter().flat_map(Values::iter);
+    let pieces = offsets
         .iter()
-        .zip(lengths)
-        .map(|(offset, length)| offset.saturating_add(length))
-        .max();
-    require_length(
-        Tiff,
-        bytes,
-        end.ok_or(Error::damaged(Tiff, "it has no pixel data"))?,
-    )?;
+        .zip(stated_lengths.chain(std::iter::repeat(1)));
+    let ends = pieces.map(|(offset, length)| offset.saturating_add(length));
+    let end = ends
+        .max()
+        .ok_or(Error::damaged(Tiff, "it has no pixel data"))?;
+    require_length(Tiff, bytes, end)?;
 
     let size = directory.number(WIDTH).zip(directory.number(HEIGHT));
     let (width, height) = size.ok_or(Error::damaged(Tiff, "no tags give its size"))?;

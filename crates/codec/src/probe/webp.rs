@@ -1,6 +1,6 @@
 //! WebP: a RIFF container whose first chunk gives the size.
 
-use super::numbers::Order::Little;
+use super::byte_order::ByteOrder::Little;
 use super::{Info, ifd, require_length};
 use crate::{Error, Format::Webp};
 
@@ -10,7 +10,9 @@ pub(super) fn probe(bytes: &[u8]) -> Result<Info, Error> {
     require_length(Webp, bytes, file_bytes)?;
     let mut rest = bytes.get(12..file_bytes as usize).unwrap_or_default();
 
-    let (mut size, mut has_pixels, mut orientation) = (None, false, None);
+    let mut size = None;
+    let mut has_pixels = false;
+    let mut orientation = None;
     while let Some((kind, body)) = take_chunk(&mut rest) {
         size = size.or_else(|| size_in(kind, body));
         match kind {
@@ -29,16 +31,19 @@ pub(super) fn probe(bytes: &[u8]) -> Result<Info, Error> {
 fn size_in(kind: &[u8; 4], body: &[u8]) -> Option<(u32, u32)> {
     const SIDE_MASK: u32 = 0x3FFF;
     match (kind, body) {
-        (b"VP8 ", [_, _, _, 0x9D, 0x01, 0x2A, sides @ ..]) => Little
-            .u32(sides, 0)
-            .map(|bits| (bits & SIDE_MASK, (bits >> 16) & SIDE_MASK)),
-        (b"VP8L", [0x2F, sides @ ..]) => Little
-            .u32(sides, 0)
-            .map(|bits| ((bits & SIDE_MASK) + 1, ((bits >> 14) & SIDE_MASK) + 1)),
-        (b"VP8X", _) => Some((
-            Little.uint(body, 4, 3)? as u32 + 1,
-            Little.uint(body, 7, 3)? as u32 + 1,
-        )),
+        (b"VP8 ", [_, _, _, 0x9D, 0x01, 0x2A, sides @ ..]) => {
+            let bits = Little.u32(sides, 0)?;
+            Some((bits & SIDE_MASK, (bits >> 16) & SIDE_MASK))
+        }
+        (b"VP8L", [0x2F, sides @ ..]) => {
+            let bits = Little.u32(sides, 0)?;
+            Some(((bits & SIDE_MASK) + 1, ((bits >> 14) & SIDE_MASK) + 1))
+        }
+        (b"VP8X", _) => {
+            let width = Little.uint(body, 4, 3)? as u32 + 1;
+            let height = Little.uint(body, 7, 3)? as u32 + 1;
+            Some((width, height))
+        }
         _ => None,
     }
 }

@@ -1,27 +1,31 @@
-//! Which source pixels make each resized pixel along one axis, and in what shares. They are Pillow's.
+//! Which source pixels make each resized pixel along one axis, and with what coefficients. They are
+//! Pillow's.
 
 use std::f64::consts::PI;
 use std::ops::Range;
 
 use super::Interpolation;
 
-/// Shares are in units of 2 to the minus this power, which lets the largest fit 16 bits.
-pub const SHARE_BITS: i32 = 14;
+/// Coefficients are in units of 2 to the minus this power, which lets the largest fit 16 bits.
+pub const PRECISION_BITS: i32 = 14;
 
-/// The source pixels and shares for a run of resized pixels.
+/// The source pixels and coefficients for a run of resized pixels.
 #[derive(Clone)]
 pub struct Weights {
     /// The source pixels that are used.
     pub source: Range<usize>,
-    /// For each output, its first source pixel, counted from the start of `source`. They never decrease.
+    /// For each output, its first source pixel, counted from the start of `source`. They never
+    /// decrease.
     pub starts: Vec<usize>,
-    /// The shares for each output: an even number, filled up with zeros, which may reach past `source`.
+    /// The coefficients for each output: an even number, filled up with zeros, which may reach past
+    /// `source`.
     pub taps: usize,
-    shares: Vec<i16>,
+    coefficients: Vec<i16>,
 }
 
 impl Weights {
-    /// The most memory that it takes to make weights for `wanted` pixels of an axis that goes from `from` to `to`.
+    /// The most memory that it takes to make weights for `wanted` pixels of an axis that goes from
+    /// `from` to `to`.
     #[inline]
     pub fn bytes_for(from: u32, to: u32, wanted: usize) -> usize {
         let source_pixels = from.div_ceil(to) as usize * wanted;
@@ -36,16 +40,18 @@ impl Weights {
         interpolation: Interpolation,
         mirrored: bool,
     ) -> Self {
-        let (from, to) = (from as usize, to as usize);
+        let from = from as usize;
+        let to = to as usize;
         match interpolation {
             _ if from == to => Self::picking(wanted.collect()),
             Interpolation::Nearest => Self::picking(nearest(from, to, wanted, mirrored)),
-            _ => Self::of_stretch(0.0..from as f64, to, wanted, interpolation),
+            _ => Self::of_span(0.0..from as f64, to, wanted, interpolation),
         }
     }
 
-    /// As [`Self::new`] with a filter, for a stretch of the source that may begin and end within pixels.
-    pub fn of_stretch(
+    /// As [`Self::new`] with a filter, for a span of the source that may begin and end within
+    /// pixels.
+    pub fn of_span(
         from: Range<f64>,
         to: usize,
         wanted: Range<usize>,
@@ -58,12 +64,12 @@ impl Weights {
         }
     }
 
-    /// Each output's first source pixel and its shares.
+    /// Each output's first source pixel and its coefficients.
     pub fn outputs(&self) -> impl Iterator<Item = (usize, &[i16])> {
         self.starts
             .iter()
             .copied()
-            .zip(self.shares.chunks_exact(self.taps))
+            .zip(self.coefficients.chunks_exact(self.taps))
     }
 
     fn picking(mut starts: Vec<usize>) -> Self {
@@ -72,7 +78,7 @@ impl Weights {
         Self {
             source,
             taps: 2,
-            shares: [1 << SHARE_BITS, 0].repeat(starts.len()),
+            coefficients: [1 << PRECISION_BITS, 0].repeat(starts.len()),
             starts,
         }
     }
@@ -84,47 +90,44 @@ impl Weights {
         radius: f64,
         filter: impl Fn(f64) -> f64,
     ) -> Self {
-        let (scale, first, end) = (
-            (from.end - from.start) / to as f64,
-            from.start as i32,
-            from.end.ceil() as i32,
-        );
+        let scale = (from.end - from.start) / to as f64;
+        let first = from.start as i32;
+        let end = from.end.ceil() as i32;
         // Widening the filter when shrinking is what antialiases.
-        let (reach, narrowing) = (radius * scale.max(1.0), 1.0 / scale.max(1.0));
+        let reach = radius * scale.max(1.0);
+        let narrowing = 1.0 / scale.max(1.0);
         let centre = |output: usize| from.start + (f64::from(output as i32) + 0.5) * scale;
         // Signed numbers of 32 bits convert to and from floats in one instruction.
         let span = |output| {
-            let (start, past) = (
-                (centre(output) - reach + 0.5) as i32,
-                (centre(output) + reach + 0.5) as i32,
-            );
+            let start = (centre(output) - reach + 0.5) as i32;
+            let past = (centre(output) + reach + 0.5) as i32;
             start.max(first) as usize..past.min(end) as usize
         };
         let spans: Vec<Range<usize>> = wanted.clone().map(span).collect();
         let source = spans[0].start..spans[spans.len() - 1].end;
-        let taps = spans
-            .iter()
-            .map(Range::len)
-            .max()
-            .unwrap_or(1)
-            .next_multiple_of(2);
+        let longest_span = spans.iter().map(Range::len).max().unwrap_or(1);
+        let taps = longest_span.next_multiple_of(2);
         let mut starts = Vec::with_capacity(wanted.len());
-        let mut shares = vec![0; wanted.len() * taps];
+        let mut coefficients = vec![0; wanted.len() * taps];
         let mut sums = vec![0.0; taps];
-        for ((output, span), shares) in wanted.zip(spans).zip(shares.chunks_exact_mut(taps)) {
+        for ((output, span), coefficients) in
+            wanted.zip(spans).zip(coefficients.chunks_exact_mut(taps))
+        {
             starts.push(span.start - source.start);
-            let (mut total, mut distance) =
-                (0.0, f64::from(span.start as i32) + 0.5 - centre(output));
+            let mut total = 0.0;
+            let mut distance = f64::from(span.start as i32) + 0.5 - centre(output);
             for sum in &mut sums[..span.len()] {
                 total += filter(distance.abs() * narrowing);
                 *sum = total;
                 distance += 1.0;
             }
-            // Rounding running sums makes the shares add up to exactly one, however many there are.
-            let (unit, mut given) = (f64::from(1 << SHARE_BITS) / total, 0);
-            for (share, sum) in shares.iter_mut().zip(&sums[..span.len()]) {
+            // Rounding running sums makes the coefficients add up to exactly one, however many
+            // there are.
+            let unit = f64::from(1 << PRECISION_BITS) / total;
+            let mut given = 0;
+            for (coefficient, sum) in coefficients.iter_mut().zip(&sums[..span.len()]) {
                 let due = (sum * unit + 0.5) as i32;
-                *share = (due - given) as i16;
+                *coefficient = (due - given) as i16;
                 given = due;
             }
         }
@@ -132,12 +135,13 @@ impl Weights {
             source,
             starts,
             taps,
-            shares,
+            coefficients,
         }
     }
 }
 
-/// The source pixel that each of the pixels `wanted` shows. `mirrored` settles ties as for the reversed axis.
+/// The source pixel that each of the pixels `wanted` shows. `mirrored` settles ties as for the
+/// reversed axis.
 pub fn nearest(from: usize, to: usize, wanted: Range<usize>, mirrored: bool) -> Vec<usize> {
     let scale = from as f64 / to as f64;
     // Pillow adds up its steps, and the rounding errors decide the ties.
@@ -155,10 +159,11 @@ pub fn nearest(from: usize, to: usize, wanted: Range<usize>, mirrored: bool) -> 
     picks
 }
 
-/// As [`nearest`] for one pixel of a grey of 16 bits. There Pillow multiplies where it otherwise adds up steps,
-/// which settles ties differently.
-pub fn nearest_wide(from: usize, to: usize, at: usize, mirrored: bool) -> usize {
-    let pick = |at: usize| (((at as f64 + 0.5) * (from as f64 / to as f64)) as usize).min(from - 1);
+/// As [`nearest`] for one pixel of a grey of 16 bits. There Pillow multiplies where it otherwise
+/// adds up steps, which settles ties differently.
+pub fn nearest_16_bit(from: usize, to: usize, at: usize, mirrored: bool) -> usize {
+    let scale = from as f64 / to as f64;
+    let pick = |at: usize| (((at as f64 + 0.5) * scale) as usize).min(from - 1);
     if mirrored {
         from - 1 - pick(to - 1 - at)
     } else {

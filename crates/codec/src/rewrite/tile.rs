@@ -1,5 +1,5 @@
-//! Rewrites a JPEG without loss, with a restart marker every few blocks. A decoder can start at any marker, so it
-//! need not read what lies outside a crop.
+//! Rewrites a JPEG without loss, with a restart marker every few blocks. A decoder can start at any
+//! marker, so it need not read what lies outside a crop.
 
 use libjpeg_turbo_rs::{MarkerCopyMode, TransformOptions, transform_jpeg_with_options};
 
@@ -10,7 +10,8 @@ use crate::{Error, Info, Mode, check, decode};
 
 /// A marker costs about 4 bytes, and half a tile is read in vain on each row of a crop.
 const TILE_BYTES: usize = 80;
-/// libjpeg smooths the blocks of a progressive file unless it has all bits of these first coefficients.
+/// libjpeg smooths the blocks of a progressive file unless it has all bits of these first
+/// coefficients.
 const SMOOTHED_COEFFICIENTS: u64 = (1 << 10) - 1;
 
 /// What [`tile_jpeg`] made of a file.
@@ -30,7 +31,7 @@ pub enum Tiling {
 ///
 /// Only [`Error::OutOfMemory`], since the result must not depend on the machine.
 pub fn tile_jpeg(bytes: &[u8], info: &Info) -> Result<Tiling, Error> {
-    match super::guarded(info, || try_to_tile(bytes, info)) {
+    match super::catch_panics(info, || try_to_tile(bytes, info)) {
         Err(error @ Error::OutOfMemory { .. }) => Err(error),
         tiling => Ok(tiling.unwrap_or(Tiling::Impossible)),
     }
@@ -52,17 +53,17 @@ fn try_to_tile(bytes: &[u8], info: &Info) -> Result<Tiling, Error> {
     if check(bytes)?.is_some() {
         return Ok(Tiling::Impossible);
     }
-    let room = reserve(Source::new(bytes, false)?.bytes_to_decode_whole() + 4 * bytes.len())?;
+    let reservation =
+        reserve(Source::new(bytes, false)?.bytes_to_decode_whole() + 4 * bytes.len())?;
     let Some(tiled) = with_markers(bytes, parts, tile_mcus) else {
         return Ok(Tiling::Impossible);
     };
-    drop(room);
+    drop(reservation);
     let is_same = decode(&tiled, Mode::Rgb, false)? == decode(bytes, Mode::Rgb, false)?;
-    Ok(if is_same {
-        Tiling::Done(tiled)
-    } else {
-        Tiling::Impossible
-    })
+    if !is_same {
+        return Ok(Tiling::Impossible);
+    }
+    Ok(Tiling::Done(tiled))
 }
 
 fn with_markers(bytes: &[u8], parts: Parts, tile_mcus: usize) -> Option<Vec<u8>> {
@@ -90,45 +91,61 @@ fn is_metadata(marker: u8) -> bool {
     matches!(marker, 0xE0..=0xEF | 0xFE)
 }
 
+/// How much of a component the scans so far have given.
+struct Coverage {
+    id: u8,
+    /// A bit for each coefficient that has all its bits.
+    complete: u64,
+}
+
+/// The height and width of an MCU. `components` has an id, a sampling and a table for each.
+fn mcu_size_of(components: &[[u8; 3]]) -> [u32; 2] {
+    let mut size = [8, 8];
+    for &[_, sampling, _] in components {
+        size[0] = size[0].max(8 * u32::from(sampling & 15));
+        size[1] = size[1].max(8 * u32::from(sampling >> 4));
+    }
+    size
+}
+
 impl<'a> Parts<'a> {
     /// Gives `None` for a file that other decoders would no longer read the same.
     fn of(bytes: &'a [u8]) -> Option<Self> {
-        let (mut segments, mut metadata) = (Segments { rest: bytes }, vec![0xFF, 0xD8]);
-        // Each component's id, and a bit for each of its coefficients that is complete.
-        let (mut components, mut mcu_size) = (Vec::<(u8, u64)>::new(), [8, 8]);
-        let (mut is_progressive, mut points_to_tail) = (false, false);
+        let mut segments = Segments { rest: bytes };
+        let mut metadata = vec![0xFF, 0xD8];
+        let mut components = Vec::new();
+        let mut mcu_size = [8, 8];
+        let mut is_progressive = false;
+        let mut points_to_tail = false;
         loop {
             match segments.next()? {
                 (marker, body) if is_metadata(marker) => {
-                    metadata.extend(
-                        [0xFF, marker]
-                            .into_iter()
-                            .chain((body.len() as u16 + 2).to_be_bytes()),
-                    );
+                    metadata.extend([0xFF, marker]);
+                    metadata.extend((body.len() as u16 + 2).to_be_bytes());
                     metadata.extend_from_slice(body);
                     points_to_tail |= marker == 0xE2 && body.starts_with(b"MPF\0");
                 }
                 (marker @ (0xC0..=0xC2 | 0xC9 | 0xCA), [8, _, _, _, _, count, stated @ ..]) => {
                     is_progressive = marker & 3 == 2;
-                    for &[id, sampling, _] in stated.as_chunks().0 {
-                        components.push((id, 0));
-                        let blocks = if *count == 1 {
-                            [1, 1]
-                        } else {
-                            [sampling & 15, sampling >> 4]
-                        };
-                        mcu_size =
-                            [0, 1].map(|axis| mcu_size[axis].max(8 * u32::from(blocks[axis])));
+                    let stated = stated.as_chunks().0;
+                    components.extend(
+                        stated
+                            .iter()
+                            .map(|&[id, _, _]| Coverage { id, complete: 0 }),
+                    );
+                    if *count != 1 {
+                        let [height, width] = mcu_size_of(stated);
+                        mcu_size = [mcu_size[0].max(height), mcu_size[1].max(width)];
                     }
                 }
                 (START_OF_SCAN, &[_, ref scanned @ .., first @ ..64, last @ ..64, bits])
                     if bits & 15 == 0 =>
                 {
-                    for (_, complete) in components
-                        .iter_mut()
-                        .filter(|(id, _)| scanned.iter().step_by(2).any(|it| it == id))
-                    {
-                        *complete |= u64::MAX << first & u64::MAX >> (63 - last);
+                    let band = u64::MAX << first & u64::MAX >> (63 - last);
+                    for component in &mut components {
+                        if scanned.iter().step_by(2).any(|&id| id == component.id) {
+                            component.complete |= band;
+                        }
                     }
                 }
                 (END_OF_IMAGE, _) => break,
@@ -136,19 +153,18 @@ impl<'a> Parts<'a> {
             }
         }
         let tail = segments.rest;
-        let is_smoothed = is_progressive
-            && components
-                .iter()
-                .any(|(_, complete)| !complete & SMOOTHED_COEFFICIENTS != 0);
+        let is_partial = |component: &Coverage| !component.complete & SMOOTHED_COEFFICIENTS != 0;
+        let is_smoothed = is_progressive && components.iter().any(is_partial);
         // The further pictures of a multi-picture file are found by offsets, which would be wrong.
-        let is_kept = !(components.is_empty() || is_smoothed || points_to_tail && !tail.is_empty());
-        let image_bytes = (bytes.len() - tail.len())
-            .saturating_sub(metadata.len())
-            .max(1);
-        is_kept.then_some(Self {
+        let has_more_pictures = points_to_tail && !tail.is_empty();
+        if components.is_empty() || is_smoothed || has_more_pictures {
+            return None;
+        }
+        let image_bytes = (bytes.len() - tail.len()).saturating_sub(metadata.len());
+        Some(Self {
             metadata,
             tail,
-            image_bytes,
+            image_bytes: image_bytes.max(1),
             mcu_size,
         })
     }

@@ -29,24 +29,21 @@ fn png(
 
 /// 3 by 2 pixels, with a palette of two colours.
 fn bmp(bits: u32, compression: u32, data: &[u8]) -> Vec<u8> {
-    let fields = [
-        0,
-        0,
-        62,
-        40,
-        3,
-        2,
-        bits << 16 | 1,
-        compression,
-        0,
-        0,
-        0,
-        2,
-        0,
-        0x010203,
-        0x040506,
-    ];
-    [b"BM", fields.map(u32::to_le_bytes).as_flattened(), data].concat()
+    let file_header = [0, 0, 62];
+    let size_and_coding = [40, 3, 2, bits << 16 | 1, compression];
+    let rest_of_header = [0, 0, 0, 2, 0];
+    let palette = [0x010203, 0x040506];
+    let words = [
+        &file_header[..],
+        &size_and_coding,
+        &rest_of_header,
+        &palette,
+    ]
+    .concat();
+    let mut file = b"BM".to_vec();
+    file.extend(words.into_iter().flat_map(u32::to_le_bytes));
+    file.extend(data);
+    file
 }
 
 /// The same 3 by 2 picture in every lossless format.
@@ -56,14 +53,16 @@ fn pictures() -> (Vec<u8>, Vec<Vec<u8>>) {
         .iter()
         .flat_map(|index| [1, 2, 3].map(|level| level + 3 * index))
         .collect();
-    let (mut gif, mut webp, mut tiff) = (Vec::new(), Vec::new(), std::io::Cursor::new(Vec::new()));
+    let mut gif = Vec::new();
+    let mut webp = Vec::new();
+    let mut tiff = std::io::Cursor::new(Vec::new());
     let frame = gif::Frame::from_indexed_pixels(3, 2, indices, None);
     gif::Encoder::new(&mut gif, 3, 2, &[1, 2, 3, 4, 5, 6])
         .unwrap()
         .write_frame(&frame)
         .unwrap();
-    image_webp::WebPEncoder::new(&mut webp)
-        .encode(&rgb, 3, 2, image_webp::ColorType::Rgb8)
+    image::codecs::webp::WebPEncoder::new_lossless(&mut webp)
+        .encode(&rgb, 3, 2, image::ExtendedColorType::Rgb8)
         .unwrap();
     tiff::encoder::TiffEncoder::new(&mut tiff)
         .unwrap()
@@ -155,6 +154,67 @@ fn values_keep_palette_indices_and_wide_greys() {
         ValueData::U16(vec![7, 256])
     );
     assert_eq!(decode(&wide, Mode::Grey, false).unwrap().pixels, [7, 255]);
+}
+
+fn values(file: &[u8]) -> ValueData {
+    decode_values(file).unwrap().data
+}
+
+#[test]
+fn pbm_values_are_0_for_black_and_1_for_white() {
+    for file in [&b"P4 3 2\n\x60\x80"[..], b"P1 3 2\n011 # a comment\n1 0 0"] {
+        assert_eq!(values(file), ValueData::U8(vec![1, 0, 0, 0, 1, 1]));
+    }
+}
+
+#[test]
+fn pgm_values_of_16_bits_keep_their_byte_order() {
+    assert_eq!(
+        values(b"P5 2 1 65535\n\x01\x02\xFF\0"),
+        ValueData::U16(vec![0x0102, 0xFF00])
+    );
+}
+
+#[test]
+fn scaled_pnm_samples_round_halves_to_even_and_are_clipped() {
+    for file in [&b"P5 3 1 6\n\x01\x03\x09"[..], b"P2 3 1 6\n1 3 99999"] {
+        assert_eq!(values(file), ValueData::U8(vec![42, 128, 255]));
+    }
+}
+
+#[test]
+fn a_ppm_of_16_bits_is_scaled_to_8() {
+    assert_eq!(
+        values(b"P6 1 1 65535\n\0\xFF\x80\0\xFF\0"),
+        ValueData::U8(vec![1, 128, 254])
+    );
+}
+
+#[test]
+fn bmp_values_are_palette_indices_at_any_depth_and_coding() {
+    for file in [
+        bmp(1, 0, &[0x80, 0, 0, 0, 0x60]),
+        bmp(4, 0, &[0x10, 0, 0, 0, 0x01, 0x10]),
+        bmp(8, 1, &[1, 1, 0, 0, 0, 2, 1, 0, 2, 1]),
+    ] {
+        assert_eq!(values(&file), ValueData::U8(vec![0, 1, 1, 1, 0, 0]));
+    }
+}
+
+#[test]
+fn bmp_channels_of_5_bits_are_truncated() {
+    let file = bmp(16, 0, &[3, 0].repeat(8));
+    assert_eq!(values(&file), ValueData::U8([0, 0, 24].repeat(6)));
+}
+
+#[test]
+fn a_damaged_webp_is_explained_without_the_preamble_of_the_library() {
+    let file = b"RIFF\x12\0\0\0WEBPVP8L\x06\0\0\0\x2F\0\0\0\xE0\0";
+    let message = decode(file, Mode::Rgb, false).unwrap_err().to_string();
+    assert_eq!(
+        message,
+        "the WebP does not decode: Invalid lossless version number: 7"
+    );
 }
 
 #[test]

@@ -31,10 +31,8 @@ fn variants(height: usize, width: usize) -> impl Iterator<Item = Vec<u8>> {
 
 #[test]
 fn pixels_are_those_of_libjpeg_with_either_set_of_kernels() {
-    for file in [(1, 1), (3, 5), (16, 32), (35, 70)]
-        .into_iter()
-        .flat_map(|(height, width)| variants(height, width))
-    {
+    let sizes = [(1, 1), (3, 5), (16, 32), (35, 70)].into_iter();
+    for file in sizes.flat_map(|(height, width)| variants(height, width)) {
         let expected = libjpeg_turbo_rs::decompress(&file).unwrap().data;
         assert_eq!(decode(&file, Mode::Rgb, false).unwrap().pixels, expected);
         assert_eq!(
@@ -77,12 +75,10 @@ fn stray_bytes_before_the_end_marker_decode_and_are_reported() {
 
 #[test]
 fn stray_bytes_before_any_restart_marker_are_counted_once() {
-    // Rows have 12 MCUs, so these are read one row at a time or two, with intervals that span rows or do not.
-    for (height, interval) in [40, 48]
-        .into_iter()
-        .flat_map(|height| [1, 2, 5, 12, 30].map(|it| (height, it)))
-    {
-        for width in [96, 104] {
+    // Rows have 12 MCUs, so these are read one row at a time or two, with intervals that span rows
+    // or do not.
+    for interval in [1, 2, 5, 12, 30] {
+        for (height, width) in [(40, 96), (40, 104), (48, 96), (48, 104)] {
             let file = noisy_jpeg(height, width, Subsampling::S444, |encoder| {
                 encoder.restart_blocks(interval)
             });
@@ -90,7 +86,8 @@ fn stray_bytes_before_any_restart_marker_are_counted_once() {
                 .windows(2)
                 .position(|pair| pair == b"\xFF\xDA")
                 .unwrap();
-            let (mut stray, mut markers) = (file[..scan].to_vec(), 0);
+            let mut stray = file[..scan].to_vec();
+            let mut markers = 0;
             for at in scan..file.len() {
                 if matches!(file[at..], [0xFF, 0xD0..=0xD7 | 0xD9, ..]) {
                     // A fill byte does not count.
@@ -100,11 +97,9 @@ fn stray_bytes_before_any_restart_marker_are_counted_once() {
                 stray.push(file[at]);
             }
             for warning in [check(&stray), portably(|| check(&stray))] {
+                let warning = warning.unwrap().unwrap();
                 assert!(
-                    warning
-                        .unwrap()
-                        .unwrap()
-                        .contains(&format!("has {markers} stray")),
+                    warning.contains(&format!("has {markers} stray")),
                     "{interval}"
                 );
             }

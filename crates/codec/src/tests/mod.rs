@@ -11,18 +11,15 @@ use crate::simd::portably;
 use crate::{Area, Error, Mode, Planes, Source};
 
 fn noise(length: usize, seed: u64) -> Vec<u8> {
-    let next = |state: &u64| {
-        Some(
-            state
-                .wrapping_mul(6364136223846793005)
-                .wrapping_add(1442695040888963407),
-        )
+    let mut state = seed;
+    let mut next_byte = || {
+        state = state.wrapping_mul(6364136223846793005);
+        state = state.wrapping_add(1442695040888963407);
+        (state >> 56) as u8
     };
-    std::iter::successors(Some(seed), next)
-        .skip(2)
-        .take(length)
-        .map(|state| (state >> 56) as u8)
-        .collect()
+    // The first of a small seed is not yet mixed.
+    next_byte();
+    (0..length).map(|_| next_byte()).collect()
 }
 
 fn ppm(height: usize, width: usize, pixels: &[u8]) -> Vec<u8> {

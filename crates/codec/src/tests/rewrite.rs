@@ -1,5 +1,5 @@
 use super::*;
-use crate::decode::{Meaning, Samples, Source};
+use crate::decode::{ColourModel, Samples, Source};
 use crate::{Format, Mode, Rewrite, decode, decode_values, probe};
 
 const HALVE: Rewrite = Rewrite {
@@ -30,16 +30,11 @@ fn sizes_are_rounded_and_never_enlarged_or_zero() {
 #[test]
 fn files_are_left_alone_when_nothing_changes() {
     let jpeg = noisy_jpeg(8, 8, Subsampling::S420, |encoder| encoder);
-    assert_eq!(
-        image(
-            Rewrite {
-                format: Some(Format::Jpeg),
-                ..HALVE
-            },
-            &jpeg
-        ),
-        None
-    );
+    let as_jpeg = Rewrite {
+        format: Some(Format::Jpeg),
+        ..HALVE
+    };
+    assert_eq!(image(as_jpeg, &jpeg), None);
     let coarse = Rewrite {
         quality: Some(50),
         ..HALVE
@@ -81,22 +76,18 @@ fn grey_and_orientation_are_carried_into_either_format() {
             orientation,
             ..probe(&file).unwrap()
         };
-        let out = Rewrite {
+        let rewrite = Rewrite {
             format: Some(format),
             ..HALVE
-        }
-        .image(&file, &info)
-        .unwrap()
-        .unwrap();
-        assert_eq!(
-            probe(&out),
-            Ok(crate::Info {
-                format,
-                width: 8,
-                height: 5,
-                orientation
-            })
-        );
+        };
+        let out = rewrite.image(&file, &info).unwrap().unwrap();
+        let expected = crate::Info {
+            format,
+            width: 8,
+            height: 5,
+            orientation,
+        };
+        assert_eq!(probe(&out), Ok(expected));
         assert_eq!(decode_values(&out).unwrap().channels, 1);
     }
 }
@@ -153,17 +144,10 @@ fn masks_keep_palettes_transparency_and_16_bits() {
             data: odd.flatten().copied().collect(),
             ..before
         };
-        assert_eq!(
-            samples(
-                &HALVE
-                    .paired(&file, &probe(&file).unwrap())
-                    .unwrap()
-                    .unwrap()
-            ),
-            expected
-        );
+        let halved = HALVE.paired(&file, &probe(&file).unwrap()).unwrap();
+        assert_eq!(samples(&halved.unwrap()), expected);
         let smooth = samples(&image(HALVE, &file).unwrap());
-        assert!(smooth.has_alpha() && smooth.meaning == Meaning::Levels);
+        assert!(smooth.has_alpha() && smooth.model == ColourModel::Direct);
         assert_eq!(smooth.sample_bytes, expected.sample_bytes);
     }
 }

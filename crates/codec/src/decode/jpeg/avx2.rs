@@ -1,5 +1,5 @@
-//! The baseline decoder compiled for AVX2, with vector twins of the search for escapes, the inverse DCT and the colour
-//! conversion.
+//! The baseline decoder compiled for AVX2, with vector twins of the search for escapes, the inverse
+//! DCT and the colour conversion.
 
 #![allow(unsafe_code)]
 
@@ -25,9 +25,7 @@ impl Avx2 {
             scan: &[u8],
             count: usize,
         ) -> Result<(), &'static str> {
-            intervals.load_with(scan, count, |stretch, escapes| {
-                find_escapes(stretch, escapes)
-            })
+            intervals.load_with(scan, count, |chunk, escapes| find_escapes(chunk, escapes))
         }
         // SAFETY: `self` proves that the processor has the features.
         unsafe { kernel(intervals, scan, count) }
@@ -47,8 +45,8 @@ impl Avx2 {
             groups: &mut Groups,
             samples: &mut [Planes; 3],
         ) -> Result<usize, &'static str> {
-            scan.read(mcus, groups, samples, |blocks, steps, out, stride| {
-                transform(blocks, steps, out, stride)
+            scan.read(mcus, groups, samples, |blocks, quant_table, out, stride| {
+                transform(blocks, quant_table, out, stride)
             })
         }
         // SAFETY: `self` proves that the processor has the features.
@@ -67,15 +65,18 @@ impl Avx2 {
 
 #[inline]
 #[target_feature(enable = "avx2,bmi1,popcnt")]
-fn find_escapes(stretch: &[u8], escapes: &mut Escapes) -> usize {
-    let (lines, rest) = stretch.as_chunks::<64>();
+fn find_escapes(chunk: &[u8], escapes: &mut Escapes) -> usize {
+    let (lines, rest) = chunk.as_chunks::<64>();
     let half = |bytes| {
-        u64::from(_mm256_movemask_epi8(_mm256_cmpeq_epi8(load(bytes), _mm256_set1_epi8(-1))) as u32)
+        let is_escape = _mm256_cmpeq_epi8(load(bytes), _mm256_set1_epi8(-1));
+        u64::from(_mm256_movemask_epi8(is_escape) as u32)
     };
-    let (mut found, mut start) = (0, 0);
+    let mut found = 0;
+    let mut start = 0;
     for line in lines {
         let mut mask = half(line) | half(&line[32..]) << 32;
-        let (mut listed, end) = (found, found + mask.count_ones() as usize);
+        let mut listed = found;
+        found += mask.count_ones() as usize;
         // Listing four whether or not there are so many nearly always saves a branch.
         loop {
             for escape in &mut escapes[listed..][..4] {
@@ -87,23 +88,28 @@ fn find_escapes(stretch: &[u8], escapes: &mut Escapes) -> usize {
                 break;
             }
         }
-        (found, start) = (end, start + 64);
+        start += 64;
     }
     for &byte in rest {
         escapes[found] = start;
-        (found, start) = (found + usize::from(byte == 0xFF), start + 1);
+        found += usize::from(byte == 0xFF);
+        start += 1;
     }
     found
 }
 
-/// For each row of a block and each run of eight in zigzag order, the shuffle that takes what the run has of the row.
+/// For each row of a block and each run of eight in zigzag order, the shuffle that takes what the
+/// run has of the row.
 const GATHERS: [[[u8; 32]; 8]; 8] = {
-    let (mut gathers, mut place) = ([[[0x80; 32]; 8]; 8], 0);
+    let mut gathers = [[[0x80; 32]; 8]; 8];
+    let mut place = 0;
     while place < 64 {
-        let (position, mut byte) = (POSITIONS[place], 0);
+        let position = POSITIONS[place];
+        let shuffle = &mut gathers[place / 8][position as usize / 8];
+        // Two bytes in each half of the vector.
+        let mut byte = 0;
         while byte < 4 {
-            gathers[place / 8][position as usize / 8][byte / 2 * 16 + place % 8 * 2 + byte % 2] =
-                position % 8 * 2 + byte as u8 % 2;
+            shuffle[byte / 2 * 16 + place % 8 * 2 + byte % 2] = position % 8 * 2 + byte as u8 % 2;
             byte += 1;
         }
         place += 1;
@@ -114,13 +120,12 @@ const GATHERS: [[[u8; 32]; 8]; 8] = {
 /// Each half of a vector works on a block of its own.
 #[inline(never)]
 #[target_feature(enable = "avx2")]
-fn transform([left, right]: &[Block; 2], steps: &[i16; 64], out: &mut [u8], stride: usize) {
+fn transform([left, right]: &[Block; 2], quant_table: &[i16; 64], out: &mut [u8], stride: usize) {
     let mut runs = [_mm256_setzero_si256(); 8];
     for (at, run) in runs.iter_mut().enumerate() {
-        *run = _mm256_set_m128i(
-            load_words(&right.0[8 * at..]),
-            load_words(&left.0[8 * at..]),
-        );
+        let high = load_words(&right.0[8 * at..]);
+        let low = load_words(&left.0[8 * at..]);
+        *run = _mm256_set_m128i(high, low);
     }
     let mut rows = [
         gather::<0>(&runs),
@@ -133,22 +138,18 @@ fn transform([left, right]: &[Block; 2], steps: &[i16; 64], out: &mut [u8], stri
         gather::<7>(&runs),
     ];
     for (y, row) in rows.iter_mut().enumerate() {
-        *row = _mm256_mullo_epi16(
-            *row,
-            _mm256_broadcastsi128_si256(load_words(&steps[8 * y..])),
-        );
+        let factors = _mm256_broadcastsi128_si256(load_words(&quant_table[8 * y..]));
+        *row = _mm256_mullo_epi16(*row, factors);
     }
     pass::<COLUMN_SHIFT>(&mut rows);
     transpose(&mut rows);
     pass::<ROW_SHIFT>(&mut rows);
     // Transposing back as bytes takes half the shuffles.
     let packed = |x: usize| {
-        _mm256_xor_si256(
-            _mm256_packs_epi16(rows[x], rows[x + 4]),
-            _mm256_set1_epi8(i8::MIN),
-        )
+        let signed = _mm256_packs_epi16(rows[x], rows[x + 4]);
+        _mm256_xor_si256(signed, _mm256_set1_epi8(i8::MIN))
     };
-    let (a, b, c, d) = (packed(0), packed(1), packed(2), packed(3));
+    let [a, b, c, d] = [packed(0), packed(1), packed(2), packed(3)];
     let fours = |first, second| {
         [
             _mm256_unpacklo_epi16(first, second),
@@ -159,18 +160,18 @@ fn transform([left, right]: &[Block; 2], steps: &[i16; 64], out: &mut [u8], stri
     let high = fours(_mm256_unpackhi_epi8(a, b), _mm256_unpackhi_epi8(c, d));
     let out = &mut out[..7 * stride + 16];
     for y in [0, 2, 4, 6] {
-        let (low, high) = (low[y / 4], high[y / 4]);
+        let low = low[y / 4];
+        let high = high[y / 4];
         let samples = if y % 4 == 0 {
             _mm256_unpacklo_epi32(low, high)
         } else {
             _mm256_unpackhi_epi32(low, high)
         };
         let samples = _mm256_permute4x64_epi64::<0b11_01_10_00>(samples);
-        store_half(&mut out[y * stride..], _mm256_castsi256_si128(samples));
-        store_half(
-            &mut out[(y + 1) * stride..],
-            _mm256_extracti128_si256::<1>(samples),
-        );
+        let upper_row = _mm256_castsi256_si128(samples);
+        let lower_row = _mm256_extracti128_si256::<1>(samples);
+        store_half(&mut out[y * stride..], upper_row);
+        store_half(&mut out[(y + 1) * stride..], lower_row);
     }
 }
 
@@ -188,43 +189,43 @@ fn gather<const Y: usize>(runs: &[__m256i; 8]) -> __m256i {
 #[inline]
 #[target_feature(enable = "avx2")]
 fn pass<const SHIFT: i32>(rows: &mut [__m256i; 8]) {
-    let weave = |a: usize, b: usize| {
+    let interleave = |a: usize, b: usize| {
         [
             _mm256_unpacklo_epi16(rows[a], rows[b]),
             _mm256_unpackhi_epi16(rows[a], rows[b]),
         ]
     };
-    let (zero_four, two_six, one_three, five_seven) =
-        (weave(0, 4), weave(2, 6), weave(1, 3), weave(5, 7));
-    let times = |woven, a, b| _mm256_madd_epi16(woven, _mm256_set1_epi32(pair(a, b)));
+    let zero_four = interleave(0, 4);
+    let two_six = interleave(2, 6);
+    let one_three = interleave(1, 3);
+    let five_seven = interleave(5, 7);
+    let times = |pairs, a, b| _mm256_madd_epi16(pairs, _mm256_set1_epi32(pair(a, b)));
     for at in 0..4 {
-        // The even factors of the last two samples are those of the first two, with 2 and 6 negated.
-        let (even, odd) = (EVEN[at.min(3 - at)], ODD[at]);
+        // The even factors of the last two samples are those of the first two, with 2 and 6
+        // negated.
+        let even = EVEN[at.min(3 - at)];
+        let odd = ODD[at];
         let half = |half: usize| {
-            let base = _mm256_add_epi32(
-                times(zero_four[half], even[0], even[2]),
-                _mm256_set1_epi32(1 << (SHIFT - 1)),
-            );
-            let turn = times(two_six[half], even[1], even[3]);
+            let rounding = _mm256_set1_epi32(1 << (SHIFT - 1));
+            let base = _mm256_add_epi32(times(zero_four[half], even[0], even[2]), rounding);
+            let rotation = times(two_six[half], even[1], even[3]);
             let even = if at < 2 {
-                _mm256_add_epi32(base, turn)
+                _mm256_add_epi32(base, rotation)
             } else {
-                _mm256_sub_epi32(base, turn)
+                _mm256_sub_epi32(base, rotation)
             };
             let odd = _mm256_add_epi32(
                 times(one_three[half], odd[0], odd[1]),
                 times(five_seven[half], odd[2], odd[3]),
             );
-            (
-                _mm256_srai_epi32::<SHIFT>(_mm256_add_epi32(even, odd)),
-                _mm256_srai_epi32::<SHIFT>(_mm256_sub_epi32(even, odd)),
-            )
+            let sum = _mm256_srai_epi32::<SHIFT>(_mm256_add_epi32(even, odd));
+            let difference = _mm256_srai_epi32::<SHIFT>(_mm256_sub_epi32(even, odd));
+            (sum, difference)
         };
-        let (low, high) = (half(0), half(1));
-        (rows[at], rows[7 - at]) = (
-            _mm256_packs_epi32(low.0, high.0),
-            _mm256_packs_epi32(low.1, high.1),
-        );
+        let (low_sum, low_difference) = half(0);
+        let (high_sum, high_difference) = half(1);
+        rows[at] = _mm256_packs_epi32(low_sum, high_sum);
+        rows[7 - at] = _mm256_packs_epi32(low_difference, high_difference);
     }
 }
 
@@ -244,17 +245,19 @@ fn transpose(rows: &mut [__m256i; 8]) {
 #[inline]
 #[target_feature(enable = "avx2")]
 fn convert([luma, cb, cr]: [&[u8]; 3], [red, green, blue]: [&mut [u8]; 3]) {
-    let (zero, middle) = (_mm256_setzero_si256(), _mm256_set1_epi16(128));
+    let zero = _mm256_setzero_si256();
+    let middle = _mm256_set1_epi16(128);
     // Whole multiples are added apart, since a factor must be less than one.
     let half = |luma, cb, cr| {
-        let (cb, cr) = (_mm256_sub_epi16(cb, middle), _mm256_sub_epi16(cr, middle));
+        let cb = _mm256_sub_epi16(cb, middle);
+        let cr = _mm256_sub_epi16(cr, middle);
         let red = _mm256_add_epi16(cr, _mm256_mulhrs_epi16(cr, _mm256_set1_epi16(13173)));
         let blue = _mm256_add_epi16(
             _mm256_add_epi16(cb, cb),
             _mm256_mulhrs_epi16(cb, _mm256_set1_epi16(-7471)),
         );
-        let mix = |woven| {
-            let sum = _mm256_madd_epi16(woven, _mm256_set1_epi32(pair(-22554, 18734)));
+        let mix = |pairs| {
+            let sum = _mm256_madd_epi16(pairs, _mm256_set1_epi32(pair(-22554, 18734)));
             _mm256_srai_epi32::<16>(_mm256_add_epi32(sum, _mm256_set1_epi32(0x8000)))
         };
         let green = _mm256_packs_epi32(
@@ -268,7 +271,9 @@ fn convert([luma, cb, cr]: [&[u8]; 3], [red, green, blue]: [&mut [u8]; 3]) {
         ]
     };
     for x in (0..red.len()).step_by(32) {
-        let (luma, cb, cr) = (load(&luma[x..]), load(&cb[x..]), load(&cr[x..]));
+        let luma = load(&luma[x..]);
+        let cb = load(&cb[x..]);
+        let cr = load(&cr[x..]);
         let low = half(
             _mm256_unpacklo_epi8(luma, zero),
             _mm256_unpacklo_epi8(cb, zero),

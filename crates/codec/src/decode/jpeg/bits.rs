@@ -1,8 +1,9 @@
 //! A reader of the bits of a scan's pixel data.
 
-/// Reads on past the end of its interval, so the caller must check `used` before trusting what it read.
+/// Reads on past the end of its interval, so the caller must check `used` before trusting what it
+/// read.
 #[derive(Clone, Copy)]
-pub(super) struct Bits<'a> {
+pub(super) struct BitReader<'a> {
     data: &'a [u8],
     next_byte: usize,
     /// The coming bits, first at the top.
@@ -11,7 +12,7 @@ pub(super) struct Bits<'a> {
     count: u32,
 }
 
-impl<'a> Bits<'a> {
+impl<'a> BitReader<'a> {
     #[inline(always)]
     pub fn new(data: &'a [u8]) -> Self {
         Self {

@@ -9,6 +9,13 @@ pub(super) struct Code {
     symbols: Vec<u8>,
 }
 
+/// A code word that has been found.
+pub(super) struct Match {
+    pub code: u32,
+    pub length: u32,
+    pub symbol: u8,
+}
+
 impl Code {
     /// `definition` is a count for each of 16 lengths, then the symbols.
     pub fn new(definition: &[u8]) -> Self {
@@ -17,31 +24,31 @@ impl Code {
             symbols: symbols.to_vec(),
             ..Self::default()
         };
-        let (mut least, mut index) = (0u32, 0u32);
+        let mut next_code = 0u32;
+        let mut index = 0u32;
         for (at, &count) in counts.iter().enumerate() {
-            code.offsets[at] = index.wrapping_sub(least);
-            (least, index) = (least + u32::from(count), index + u32::from(count));
-            code.limits[at] = least << (15 - at);
-            least <<= 1;
+            code.offsets[at] = index.wrapping_sub(next_code);
+            next_code += u32::from(count);
+            index += u32::from(count);
+            code.limits[at] = next_code << (15 - at);
+            next_code <<= 1;
         }
         code
     }
 
-    /// The code at the top of `window`, its length and its symbol.
+    /// The code word at the top of `window`.
     #[inline]
-    pub fn find(&self, window: u64) -> Option<(u32, u32, u8)> {
+    pub fn find(&self, window: u64) -> Option<Match> {
         let top = (window >> 48) as u32;
-        let at: u32 = self
-            .limits
-            .iter()
-            .map(|&limit| u32::from(limit as i32 <= top as i32))
-            .sum();
+        let is_longer = |&limit: &u32| u32::from(limit as i32 <= top as i32);
+        let at: u32 = self.limits.iter().map(is_longer).sum();
         let offset = *self.offsets.get(at as usize)?;
         let code = top >> (15 - at);
-        Some((
+        let symbol = *self.symbols.get(code.wrapping_add(offset) as usize)?;
+        Some(Match {
             code,
-            at + 1,
-            *self.symbols.get(code.wrapping_add(offset) as usize)?,
-        ))
+            length: at + 1,
+            symbol,
+        })
     }
 }

@@ -1,4 +1,5 @@
-//! The headers of a baseline JPEG: 8 bits, Huffman codes, one scan, and grey or YCbCr with common subsampling.
+//! The headers of a baseline JPEG: 8 bits, Huffman codes, one scan, and grey or YCbCr with common
+//! subsampling.
 
 use super::idct::ZIGZAG;
 
@@ -6,8 +7,8 @@ use super::idct::ZIGZAG;
 pub(super) struct Component<'a> {
     /// Its blocks in an MCU, down and across.
     pub blocks: [usize; 2],
-    /// The quantiser's steps, row by row.
-    pub steps: [i16; 64],
+    /// The quantisation table, row by row.
+    pub quant_table: [i16; 64],
     /// The DC and AC codes: a count for each of 16 lengths, then the symbols.
     pub codes: [&'a [u8]; 2],
 }
@@ -27,7 +28,7 @@ pub(super) struct Header<'a> {
 #[derive(Default)]
 pub(super) struct Segments<'a> {
     frame: Option<&'a [u8]>,
-    steps: [Option<&'a [u8]>; 4],
+    quant_tables: [Option<&'a [u8]>; 4],
     pub codes: [[Option<&'a [u8]>; 4]; 2],
     pub restart_mcus: usize,
 }
@@ -46,7 +47,7 @@ impl<'a> Header<'a> {
             match (marker, body) {
                 (0xC0 | 0xC1, _) if segments.frame.is_none() => segments.frame = Some(body),
                 (0xC4, _) => segments.add_codes(body)?,
-                (0xDB, _) => segments.add_steps(body)?,
+                (0xDB, _) => segments.add_quant_tables(body)?,
                 (0xDD, &[high, low]) => segments.restart_mcus = number(high, low),
                 (0xDA, _) => return segments.finish(body, rest),
                 // Adobe's segment can say that three components are not YCbCr.
@@ -71,37 +72,30 @@ impl<'a> Header<'a> {
 impl<'a> Segments<'a> {
     pub fn add_codes(&mut self, mut body: &'a [u8]) -> Option<()> {
         while let Some(&slot) = body.split_off_first() {
-            let symbols: usize = body
-                .get(..16)?
-                .iter()
-                .map(|&count| usize::from(count))
-                .sum();
-            *self
-                .codes
-                .get_mut(usize::from(slot >> 4))?
-                .get_mut(usize::from(slot & 15))? = Some(body.split_off(..16 + symbols)?);
+            let counts = body.get(..16)?;
+            let symbols: usize = counts.iter().copied().map(usize::from).sum();
+            let definition = body.split_off(..16 + symbols)?;
+            let of_class = self.codes.get_mut(usize::from(slot >> 4))?;
+            *of_class.get_mut(usize::from(slot & 15))? = Some(definition);
         }
         Some(())
     }
 
-    /// Steps of 16 bits set a high bit of the slot, which puts it out of range.
-    fn add_steps(&mut self, mut body: &'a [u8]) -> Option<()> {
+    /// A table of 16 bits sets a high bit of the slot, which puts it out of range.
+    fn add_quant_tables(&mut self, mut body: &'a [u8]) -> Option<()> {
         while let Some(&slot) = body.split_off_first() {
-            *self.steps.get_mut(usize::from(slot))? = Some(body.split_off(..64)?);
+            *self.quant_tables.get_mut(usize::from(slot))? = Some(body.split_off(..64)?);
         }
         Some(())
     }
 
     fn finish(&self, scan_header: &[u8], scan: &'a [u8]) -> Option<Header<'a>> {
-        let &[
-            8,
-            height_high,
-            height_low,
-            width_high,
-            width_low,
-            count @ (1 | 3),
-            ref stated @ ..,
-        ] = self.frame?
+        let Frame {
+            precision: 8,
+            size,
+            count: count @ (1 | 3),
+            components: stated,
+        } = Frame::parse(self.frame?)?
         else {
             return None;
         };
@@ -112,14 +106,9 @@ impl<'a> Segments<'a> {
         if scan_count != count || [stated.len(), scanned.len()] != lengths || stated[0] == b'R' {
             return None;
         }
-        let size = [
-            number(height_high, height_low),
-            number(width_high, width_low),
-        ];
         let mut components = Vec::with_capacity(3);
-        for (&[id, sampling, steps_slot], &[scan_id, slots]) in
-            stated.as_chunks().0.iter().zip(scanned.as_chunks().0)
-        {
+        let pairs = std::iter::zip(stated.as_chunks().0, scanned.as_chunks().0);
+        for (&[id, sampling, quant_slot], &[scan_id, slots]) in pairs {
             let blocks = match sampling {
                 _ if id != scan_id => return None,
                 _ if count == 1 => [1, 1],
@@ -130,18 +119,16 @@ impl<'a> Segments<'a> {
                 }
                 _ => return None,
             };
-            let mut steps = [0; 64];
-            for (&step, &place) in (*self.steps.get(usize::from(steps_slot))?)?
-                .iter()
-                .zip(&ZIGZAG)
-            {
-                steps[usize::from(place)] = step.into();
+            let in_zigzag_order = (*self.quant_tables.get(usize::from(quant_slot))?)?;
+            let mut quant_table = [0; 64];
+            for (&step, &place) in in_zigzag_order.iter().zip(&ZIGZAG) {
+                quant_table[usize::from(place)] = step.into();
             }
             let code = |class: usize, slot: u8| *self.codes[class].get(usize::from(slot))?;
             let codes = [code(0, slots >> 4)?, code(1, slots & 15)?];
             components.push(Component {
                 blocks: blocks.map(usize::from),
-                steps,
+                quant_table,
                 codes,
             });
         }
@@ -150,6 +137,30 @@ impl<'a> Segments<'a> {
             components,
             restart_mcus: self.restart_mcus,
             scan,
+        })
+    }
+}
+
+/// The body of a start-of-frame segment.
+pub(super) struct Frame<'a> {
+    /// The bits in a sample.
+    precision: u8,
+    /// The height and width.
+    pub size: [usize; 2],
+    /// The number of components that it states.
+    count: u8,
+    /// Three bytes for each: its id, its sampling and its quantisation table.
+    pub components: &'a [u8],
+}
+
+impl<'a> Frame<'a> {
+    pub fn parse(body: &'a [u8]) -> Option<Self> {
+        let (fixed, components) = body.split_first_chunk::<6>()?;
+        Some(Self {
+            precision: fixed[0],
+            size: [number(fixed[1], fixed[2]), number(fixed[3], fixed[4])],
+            count: fixed[5],
+            components,
         })
     }
 }

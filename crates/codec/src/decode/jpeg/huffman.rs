@@ -1,9 +1,10 @@
 //! Decodes a block's coefficients, up to two for each look-up.
 //!
-//! Each look-up waits for the length of the one before, so their number sets the speed of the whole decoder.
+//! Each look-up waits for the length of the one before, so their number sets the speed of the whole
+//! decoder.
 
-use super::bits::Bits;
-use super::code::Code;
+use super::bits::BitReader;
+use super::code::{Code, Match};
 use super::idct::Block;
 
 const DC_SLOTS: usize = 1 << 9;
@@ -20,21 +21,21 @@ type Stride = [u8; 2];
 #[derive(Clone, Copy)]
 #[repr(C, align(8))]
 struct Entry {
-    /// The bits taken, values included, or 0 if the table does not settle the symbol.
+    /// The bits taken, values included, or 0 if the table does not resolve the symbol.
     bits: u8,
     /// The positions moved forward.
     advance: u8,
     first_bits: u8,
     first_advance: u8,
     first_value: i16,
-    /// Added to the bits taken, it gives the last value. It cancels the codes and applies the sign, so only those
-    /// need to lie within the index.
+    /// Added to the bits taken, it gives the last value. It cancels the codes and applies the sign,
+    /// so only those need to lie within the index.
     bias: i16,
 }
 
 impl Entry {
     /// It seems to end the block, so that only there need it be told from the others.
-    const UNSETTLED: Self = Self {
+    const UNRESOLVED: Self = Self {
         bits: 0,
         advance: END,
         first_bits: 0,
@@ -52,10 +53,8 @@ impl Entry {
             (symbol >> 4) + 1
         };
         let offset = if sign == 0 { 1 - (1 << size) } else { 0 };
-        let (bits, bias) = (
-            (length + size) as u8,
-            (offset - (code << size) as i32) as i16,
-        );
+        let bits = (length + size) as u8;
+        let bias = (offset - (code << size) as i32) as i16;
         Self {
             bits,
             advance,
@@ -77,6 +76,14 @@ impl Entry {
     }
 }
 
+/// The entry of one symbol, with the bits that select it.
+#[derive(Clone, Copy)]
+struct Single {
+    key: u32,
+    key_bits: u32,
+    entry: Entry,
+}
+
 /// A code, looked up by as many bits as index `SLOTS`.
 struct Table<const SLOTS: usize> {
     entries: [Entry; SLOTS],
@@ -91,26 +98,23 @@ impl<const SLOTS: usize> Table<SLOTS> {
     const BITS: u32 = SLOTS.ilog2();
 
     fn new() -> Self {
-        let (entries, strides) = (
-            [Entry::UNSETTLED; SLOTS],
-            [Entry::UNSETTLED.stride(); SLOTS],
-        );
         Self {
-            entries,
-            strides,
+            entries: [Entry::UNRESOLVED; SLOTS],
+            strides: [Entry::UNRESOLVED.stride(); SLOTS],
             definition: Vec::new(),
             code: Code::default(),
         }
     }
 
-    /// Most encoders use the codes that the standard suggests, so the last image's table often serves.
+    /// Most encoders use the codes that the standard suggests, so the last image's table often
+    /// serves.
     fn define(&mut self, definition: &[u8], is_ac: bool) -> Option<()> {
         if self.definition == definition {
             return Some(());
         }
         self.definition.clear();
         let (counts, mut symbols) = definition.split_at(16);
-        // Each entry that fits the index, with the bits that select it and their number, shortest code first.
+        // Each entry that fits the index, shortest code first.
         let mut singles = Vec::with_capacity(128);
         let mut code = 0;
         for (length, &count) in (1..).zip(counts) {
@@ -120,20 +124,23 @@ impl<const SLOTS: usize> Table<SLOTS> {
                 }
                 let sign_bits = u32::from(symbol & 15 != 0);
                 if length + sign_bits <= Self::BITS {
-                    singles.extend((0..=sign_bits).map(|sign| {
-                        (
-                            code << sign_bits | sign,
-                            length + sign_bits,
-                            Entry::new(code, length, symbol, sign),
-                        )
+                    singles.extend((0..=sign_bits).map(|sign| Single {
+                        key: code << sign_bits | sign,
+                        key_bits: length + sign_bits,
+                        entry: Entry::new(code, length, symbol, sign),
                     }));
                 }
                 code += 1;
             }
             code <<= 1;
         }
-        self.entries.fill(Entry::UNSETTLED);
-        for &(key, key_bits, first) in &singles {
+        self.entries.fill(Entry::UNRESOLVED);
+        for single in &singles {
+            let Single {
+                key,
+                key_bits,
+                entry: first,
+            } = *single;
             self.put(key, key_bits, first);
             if is_ac && first.advance != END && u32::from(first.bits) < Self::BITS {
                 let value_bits = u32::from(first.bits) - key_bits;
@@ -142,20 +149,28 @@ impl<const SLOTS: usize> Table<SLOTS> {
                 }
             }
         }
-        self.strides
-            .iter_mut()
-            .zip(&self.entries)
-            .for_each(|(stride, entry)| *stride = entry.stride());
+        for (stride, entry) in self.strides.iter_mut().zip(&self.entries) {
+            *stride = entry.stride();
+        }
         self.code = Code::new(definition);
         self.definition.extend_from_slice(definition);
         Some(())
     }
 
     /// Fills in each symbol that fits after `first`, whose code and value are the bits `taken`.
-    fn put_pairs(&mut self, taken: u32, first: Entry, singles: &[(u32, u32, Entry)]) {
-        let room = Self::BITS - u32::from(first.bits);
-        for &(key, key_bits, second) in singles.iter().take_while(|single| single.1 <= room + 1) {
-            if key_bits <= room {
+    fn put_pairs(&mut self, taken: u32, first: Entry, singles: &[Single]) {
+        let free_bits = Self::BITS - u32::from(first.bits);
+        for single in singles {
+            let Single {
+                key,
+                key_bits,
+                entry: second,
+            } = *single;
+            // A key is a code and perhaps a sign bit, so keys are in order but for one bit.
+            if key_bits > free_bits + 1 {
+                break;
+            }
+            if key_bits <= free_bits {
                 let pair = Entry {
                     bits: first.bits + second.bits,
                     advance: first.advance + second.advance,
@@ -163,11 +178,8 @@ impl<const SLOTS: usize> Table<SLOTS> {
                     bias: second.bias.wrapping_sub((taken << second.bits) as i16),
                     ..first
                 };
-                self.put(
-                    taken << key_bits | key,
-                    u32::from(first.bits) + key_bits,
-                    pair,
-                );
+                let pair_key = taken << key_bits | key;
+                self.put(pair_key, u32::from(first.bits) + key_bits, pair);
             }
         }
     }
@@ -188,23 +200,23 @@ impl<const SLOTS: usize> Table<SLOTS> {
     /// Finds a symbol that the entries leave out.
     #[cold]
     fn search(&self, window: u64) -> Option<Entry> {
-        let (code, length, symbol) = self.code.find(window)?;
-        Some(Entry::new(
+        let Match {
             code,
             length,
             symbol,
-            (window << length >> 63) as u32,
-        ))
+        } = self.code.find(window)?;
+        let sign = (window << length >> 63) as u32;
+        Some(Entry::new(code, length, symbol, sign))
     }
 }
 
 /// The DC and AC codes of a component.
-pub(super) struct Codes {
+pub(super) struct HuffmanTables {
     dc: Table<DC_SLOTS>,
     ac: Table<AC_SLOTS>,
 }
 
-impl Default for Codes {
+impl Default for HuffmanTables {
     fn default() -> Self {
         Self {
             dc: Table::new(),
@@ -213,19 +225,19 @@ impl Default for Codes {
     }
 }
 
-impl Codes {
+impl HuffmanTables {
     /// Gives `None` if either is not a prefix code.
     pub fn define(&mut self, [dc, ac]: [&[u8]; 2]) -> Option<()> {
         self.dc.define(dc, false)?;
         self.ac.define(ac, true)
     }
 
-    /// Reads a block into `block`, which must be zeros, or without `KEEP` passes over it. `dc` carries from
-    /// block to block. Gives `None` if the bits are not a block.
+    /// Reads a block into `block`, which must be zeros, or without `KEEP` passes over it. `dc`
+    /// carries from block to block. Gives `None` if the bits are not a block.
     #[inline(always)]
     pub fn read<const KEEP: bool>(
         &self,
-        bits: &mut Bits,
+        bits: &mut BitReader,
         dc: &mut i16,
         block: &mut Block,
     ) -> Option<()> {
@@ -233,12 +245,12 @@ impl Codes {
         self.read_ac::<KEEP>(bits, 0, block)
     }
 
-    /// Reads a block from each of two places, in turns, since the look-ups of one do not wait for those of the
-    /// other. The error says which of the two is not a block.
+    /// Reads a block from each of two places, in turns, since the look-ups of one do not wait for
+    /// those of the other. The error says which of the two is not a block.
     #[inline(always)]
     pub fn read_two(
         &self,
-        [one, other]: &mut [Bits; 2],
+        [one, other]: &mut [BitReader; 2],
         [first_dc, second_dc]: [&mut i16; 2],
         [first, second]: [&mut Block; 2],
     ) -> Result<(), usize> {
@@ -267,7 +279,7 @@ impl Codes {
     #[inline(always)]
     fn read_dc<const KEEP: bool>(
         &self,
-        bits: &mut Bits,
+        bits: &mut BitReader,
         dc: &mut i16,
         block: &mut Block,
     ) -> Option<()> {
@@ -288,7 +300,7 @@ impl Codes {
     #[inline(always)]
     fn read_ac<const KEEP: bool>(
         &self,
-        bits: &mut Bits,
+        bits: &mut BitReader,
         mut position: usize,
         block: &mut Block,
     ) -> Option<()> {
@@ -309,35 +321,39 @@ impl Codes {
                     continue;
                 }
             }
-            // If the first symbol fills the block, what looked like a second is the start of the next block.
-            let (first, last) = (
-                position + usize::from(entry.first_advance),
-                position + usize::from(entry.advance),
-            );
+            // If the first symbol fills the block, what looked like a second is the start of the
+            // next block.
+            let first = position + usize::from(entry.first_advance);
+            let last = position + usize::from(entry.advance);
             let (taken, end) = std::hint::select_unpredictable(
                 first >= 63,
                 (entry.first_bits, first),
                 (entry.bits, last),
             );
             bits.skip(taken);
-            return (!(64..END.into()).contains(&end)).then_some(());
+            let overruns = (64..END.into()).contains(&end);
+            return if overruns { None } else { Some(()) };
         }
     }
 }
 
-/// Stores an entry's symbols, and moves past them unless they reach the end of the block. Says whether it did.
+/// Stores an entry's symbols, and moves past them unless they reach the end of the block. Says
+/// whether it did.
 #[inline(always)]
 fn take<const KEEP: bool>(
     stride: &Stride,
     entry: &Entry,
-    bits: &mut Bits,
+    bits: &mut BitReader,
     position: &mut usize,
     block: &mut Block,
 ) -> bool {
-    let (taken, last) = (stride[0], *position + usize::from(stride[1]));
+    let taken = stride[0];
+    let last = *position + usize::from(stride[1]);
     if KEEP {
         let first = *position + usize::from(entry.first_advance);
-        (block.0[first], block.0[last]) = (entry.first_value, entry.value(bits.window));
+        let last_value = entry.value(bits.window);
+        block.0[first] = entry.first_value;
+        block.0[last] = last_value;
     }
     if last < 63 {
         bits.skip(taken);

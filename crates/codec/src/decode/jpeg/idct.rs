@@ -1,11 +1,14 @@
-//! The inverse DCT, with the constants and rounding of libjpeg's accurate integer method, which Pillow uses.
+//! The inverse DCT, with the constants and rounding of libjpeg's accurate integer method, which
+//! Pillow uses.
 
 /// Where each position in zigzag order lies in a block.
 pub(super) const ZIGZAG: [u8; 64] = {
     let mut order = [0; 64];
-    let (mut position, mut cell) = (0, 0);
+    let mut position = 0;
+    let mut cell = 0;
     while position < 64 {
-        let (diagonal, step) = (cell / 8, cell % 8);
+        let diagonal = cell / 8;
+        let step = cell % 8;
         let row = if diagonal % 2 == 0 { 7 - step } else { step };
         if row <= diagonal && diagonal - row < 8 {
             order[position] = row * 8 + diagonal - row;
@@ -23,7 +26,8 @@ pub(super) const EVEN: [[i16; 4]; 4] = [
     [8192, -4433, -8192, 10704],
     [8192, -10703, 8192, -4433],
 ];
-/// What coefficients 1, 3, 5 and 7 add to each of the first four samples, and take from its mirror image.
+/// What coefficients 1, 3, 5 and 7 add to each of the first four samples, and take from its mirror
+/// image.
 pub(super) const ODD: [[i16; 4]; 4] = [
     [11363, 9633, 6437, 2260],
     [9633, -2259, -11362, -6436],
@@ -37,7 +41,8 @@ pub(super) const ROW_SHIFT: i32 = 18;
 
 /// The position in zigzag order of each place in a block.
 pub(super) const POSITIONS: [u8; 64] = {
-    let (mut positions, mut position) = ([0; 64], 0);
+    let mut positions = [0; 64];
+    let mut position = 0;
     while position < 64 {
         positions[ZIGZAG[position] as usize] = position as u8;
         position += 1;
@@ -45,9 +50,9 @@ pub(super) const POSITIONS: [u8; 64] = {
     positions
 };
 
-/// 64 coefficients in zigzag order. The rest takes writes past the end of a block, which saves a branch, and
-/// its odd length spreads blocks over the cache's sets. Shuffles put them in their places more cheaply than a
-/// look-up for each would.
+/// 64 coefficients in zigzag order. The rest takes writes past the end of a block, which saves a
+/// branch, and its odd length spreads blocks over the cache's sets. Shuffles put them in their
+/// places more cheaply than a look-up for each would.
 #[derive(Clone, Copy)]
 #[repr(align(64))]
 pub(super) struct Block(pub [i16; 320]);
@@ -57,21 +62,29 @@ impl Block {
 
     /// The coefficient in row `y` and column `x`, times its quantiser's step.
     #[inline(always)]
-    pub fn at(&self, steps: &[i16; 64], y: usize, x: usize) -> i16 {
-        self.0[usize::from(POSITIONS[8 * y + x])].wrapping_mul(steps[8 * y + x])
+    pub fn at(&self, quant_table: &[i16; 64], y: usize, x: usize) -> i16 {
+        self.0[usize::from(POSITIONS[8 * y + x])].wrapping_mul(quant_table[8 * y + x])
     }
 }
 
 /// Turns two neighbouring blocks into 8 rows of 16 samples.
-pub(super) fn transform(blocks: &[Block; 2], steps: &[i16; 64], out: &mut [u8], stride: usize) {
+pub(super) fn transform(
+    blocks: &[Block; 2],
+    quant_table: &[i16; 64],
+    out: &mut [u8],
+    stride: usize,
+) {
     for (side, block) in blocks.iter().enumerate() {
         let columns: [[i16; 8]; 8] = std::array::from_fn(|x| {
-            pass(std::array::from_fn(|y| block.at(steps, y, x)), COLUMN_SHIFT)
+            pass(
+                std::array::from_fn(|y| block.at(quant_table, y, x)),
+                COLUMN_SHIFT,
+            )
         });
         for y in 0..8 {
             let row = pass(std::array::from_fn(|x| columns[x][y]), ROW_SHIFT);
-            out[y * stride + 8 * side..][..8]
-                .copy_from_slice(&row.map(|sample| (sample.clamp(-128, 127) + 128) as u8));
+            let samples = row.map(|sample| (sample.clamp(-128, 127) + 128) as u8);
+            out[y * stride + 8 * side..][..8].copy_from_slice(&samples);
         }
     }
 }
@@ -87,14 +100,10 @@ fn pass(coefficients: [i16; 8], shift: i32) -> [i16; 8] {
     let narrow = |sum: i32| (sum >> shift).clamp(i16::MIN.into(), i16::MAX.into()) as i16;
     let mut samples = [0; 8];
     for at in 0..4 {
-        let (even, odd) = (
-            sum(EVEN[at], 0).wrapping_add(1 << (shift - 1)),
-            sum(ODD[at], 1),
-        );
-        (samples[at], samples[7 - at]) = (
-            narrow(even.wrapping_add(odd)),
-            narrow(even.wrapping_sub(odd)),
-        );
+        let even = sum(EVEN[at], 0).wrapping_add(1 << (shift - 1));
+        let odd = sum(ODD[at], 1);
+        samples[at] = narrow(even.wrapping_add(odd));
+        samples[7 - at] = narrow(even.wrapping_sub(odd));
     }
     samples
 }

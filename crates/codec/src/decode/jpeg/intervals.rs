@@ -1,20 +1,22 @@
 //! A scan's pixel data with its escapes and markers taken out.
 //!
-//! Both begin with the byte 0xFF, which comes every 60 bytes or so in a tiled file. A branch on where the next one is,
-//! or on its kind, would go wrong each time. So they are listed first, and the list is then worked off without one.
+//! Both begin with the byte 0xFF, which comes every 60 bytes or so in a tiled file. A branch on
+//! where the next one is, or on its kind, would go wrong each time. So they are listed first, and
+//! the list is then worked off without one.
 
-use super::bits::Bits;
+use super::bits::BitReader;
 use crate::planes::{grow, release_if_large};
 
-pub(super) const SHORT: &str = "its pixel data ends early";
+pub(super) const TRUNCATED: &str = "its pixel data ends early";
 
 /// How much of a scan is searched at a time.
-pub(super) const STRETCH_BYTES: usize = 2048;
-/// Runs between escapes are copied in pieces of this size. What a piece copies too much is written over.
+pub(super) const CHUNK_BYTES: usize = 2048;
+/// Runs between escapes are copied in pieces of this size. What a piece copies too much is written
+/// over.
 const PIECE_BYTES: usize = 128;
 
-/// The offset of each 0xFF in a stretch, with room for a few that are not counted.
-pub(super) type Escapes = [u16; STRETCH_BYTES + 8];
+/// The offset of each 0xFF in a chunk, with room for a few that are not counted.
+pub(super) type Escapes = [u16; CHUNK_BYTES + 8];
 
 /// The pixel data, as the intervals between restart markers.
 #[derive(Default)]
@@ -47,23 +49,25 @@ impl Intervals {
         }
         // Each interval ends with a marker of two bytes.
         if count > scan.len() / 2 {
-            return Err(SHORT);
+            return Err(TRUNCATED);
         }
         grow(&mut self.data, scan.len() + PIECE_BYTES);
         self.bounds.clear();
         self.bounds.resize(count + 1, 0);
-        let (data, bounds) = (&mut self.data[..], &mut self.bounds[..]);
-        let (mut read, mut written, mut interval, mut escapes) = (0, 0, 0, [0; _]);
-        for start in (0..scan.len()).step_by(STRETCH_BYTES) {
-            let found = find(
-                &scan[start..scan.len().min(start + STRETCH_BYTES)],
-                &mut escapes,
-            );
+        let data = &mut self.data[..];
+        let bounds = &mut self.bounds[..];
+        let mut read = 0;
+        let mut written = 0;
+        let mut interval = 0;
+        let mut escapes = [0; _];
+        for start in (0..scan.len()).step_by(CHUNK_BYTES) {
+            let end = scan.len().min(start + CHUNK_BYTES);
+            let found = find(&scan[start..end], &mut escapes);
             for &offset in &escapes[..found] {
                 let at = start + usize::from(offset);
                 copy_run(&scan[read..], at + 1 - read, &mut data[written..]);
                 written += at - read;
-                let next = *scan.get(at + 1).ok_or(SHORT)?;
+                let next = *scan.get(at + 1).ok_or(TRUNCATED)?;
                 let is_escape = next == 0;
                 bounds[interval + 1] = written;
                 let is_inner_marker = (next == 0xD0 + interval as u8 % 8) & (interval + 1 < count);
@@ -73,22 +77,24 @@ impl Intervals {
                         0xFF => read = at + 1,
                         _ if interval + 1 == count => return Ok(()),
                         0xD0..=0xD7 => return Err("its restart markers are out of order"),
-                        _ => return Err(SHORT),
+                        _ => return Err(TRUNCATED),
                     }
                     continue;
                 }
-                (read, written) = (at + 2, written + usize::from(is_escape));
+                read = at + 2;
+                written += usize::from(is_escape);
                 interval += usize::from(is_inner_marker);
             }
         }
-        Err(SHORT)
+        Err(TRUNCATED)
     }
 
     /// A reader at the start of an interval, and the interval's length in bits.
     #[inline(always)]
-    pub fn open(&self, index: usize) -> (Bits<'_>, usize) {
-        let (start, end) = (self.bounds[index], self.bounds[index + 1]);
-        (Bits::new(&self.data[start..]), 8 * (end - start))
+    pub fn open(&self, index: usize) -> (BitReader<'_>, usize) {
+        let start = self.bounds[index];
+        let end = self.bounds[index + 1];
+        (BitReader::new(&self.data[start..]), 8 * (end - start))
     }
 
     pub fn release_if_large(&mut self) {
@@ -96,12 +102,14 @@ impl Intervals {
     }
 }
 
-/// Lists the escapes of a stretch, and counts them.
-fn find_escapes(stretch: &[u8], escapes: &mut Escapes) -> usize {
-    memchr::memchr_iter(0xFF, stretch)
-        .zip(escapes)
-        .map(|(at, escape)| *escape = at as u16)
-        .count()
+/// Lists the escapes of a chunk, and counts them.
+fn find_escapes(chunk: &[u8], escapes: &mut Escapes) -> usize {
+    let mut found = 0;
+    for (at, escape) in memchr::memchr_iter(0xFF, chunk).zip(escapes) {
+        *escape = at as u16;
+        found += 1;
+    }
+    found
 }
 
 /// Copies `length` bytes or more.

@@ -16,7 +16,7 @@ pub(in crate::decode) fn decode(bytes: &[u8]) -> Decoded {
     };
     let decoder = Decoder::new_with_limits(bytes, limits)?;
     if decoder.header().components.len() == 4 {
-        return super::inks::decode(decoder);
+        return super::cmyk::decode(decoder);
     }
     let image = decoder.decode_image()?;
     let layout = match image.pixel_format {

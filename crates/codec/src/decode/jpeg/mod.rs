@@ -1,25 +1,25 @@
-//! JPEG. Baseline files, which are nearly all, go through a decoder that works only on the area wanted and gives
-//! the same pixels as libjpeg-turbo. The rest go to `library`.
+//! JPEG. Baseline files, which are nearly all, go through a decoder that works only on the area
+//! wanted and gives the same pixels as libjpeg-turbo. The rest go to `library`.
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
 mod bits;
+mod cmyk;
 mod code;
 mod colour;
 mod cursor;
 mod header;
 mod huffman;
 mod idct;
-mod inks;
 mod intervals;
-mod leftovers;
 mod library;
 mod reduced;
 mod scan;
+mod stray_bytes;
 
 use self::colour::Components;
 use self::header::Header;
-use self::huffman::Codes;
+use self::huffman::HuffmanTables;
 use self::intervals::Intervals;
 pub(super) use self::library::decode;
 use self::scan::{Groups, Scan};
@@ -29,7 +29,7 @@ use crate::{Error, Format::Jpeg};
 /// The baseline decoder, with the tables and buffers that it reuses.
 #[derive(Default)]
 pub(super) struct Baseline {
-    codes: Box<[Codes; 3]>,
+    codes: Box<[HuffmanTables; 3]>,
     intervals: Intervals,
     /// Taken while a scan is read, and put back only if that succeeds.
     groups: Option<Groups>,
@@ -37,10 +37,11 @@ pub(super) struct Baseline {
 }
 
 impl Baseline {
-    /// Decodes `area` of the image at 1/`reduction` of its size into `out`, or gives `None` if the file is of
-    /// another kind. The reduction is 1, 2, 4 or 8.
+    /// Decodes `area` of the image at 1/`reduction` of its size into `out`, or gives `None` if the
+    /// file is of another kind. The reduction is 1, 2, 4 or 8.
     ///
-    /// The number counts stray bytes in the pixel data, and means something only if `area` is the whole image.
+    /// The number counts stray bytes in the pixel data, and means something only if `area` is the
+    /// whole image.
     pub fn read(
         &mut self,
         bytes: &[u8],
@@ -52,12 +53,11 @@ impl Baseline {
             return Ok(None);
         };
         let components = &header.components;
-        // Cb and Cr nearly always have the same codes, and one table for both leaves more room in the cache.
-        let tables = if components.len() == 3 && components[1].codes == components[2].codes {
-            2
-        } else {
-            3
-        };
+        // Cb and Cr nearly always have the same codes, and one table for both leaves more room in
+        // the cache.
+        let shares_chroma_codes =
+            components.len() == 3 && components[1].codes == components[2].codes;
+        let tables = if shares_chroma_codes { 2 } else { 3 };
         for (codes, component) in self.codes[..tables].iter_mut().zip(components) {
             codes
                 .define(component.codes)
@@ -74,8 +74,9 @@ impl Baseline {
         let mcus = [0, 1].map(|axis| {
             // Upsampling looks at the chroma of the next pixel on either side.
             let margin = factors[axis] - 1;
+            let start = area[axis].start.saturating_sub(margin);
             let end = (area[axis].end + margin).min(header.size[axis]);
-            area[axis].start.saturating_sub(margin) / mcu_size[axis]..end.div_ceil(mcu_size[axis])
+            start / mcu_size[axis]..end.div_ceil(mcu_size[axis])
         });
         let failed = |reason| Error::undecodable(Jpeg, reason);
         let scan =
@@ -88,20 +89,17 @@ impl Baseline {
         let origin = [0, 1].map(|axis| mcus[axis].start * mcu_size[axis]);
         if components.len() == 1 {
             std::mem::swap(out, &mut self.samples[0]);
-            out.crop(
-                &[0, 1].map(|axis| area[axis].start - origin[axis]..area[axis].end - origin[axis]),
-            );
+            let from_origin =
+                |axis: usize| area[axis].start - origin[axis]..area[axis].end - origin[axis];
+            out.crop(&[from_origin(0), from_origin(1)]);
         } else {
-            convert_colours(
-                &Components {
-                    samples: &self.samples,
-                    size: header.size,
-                    origin,
-                    factors,
-                },
-                area,
-                out,
-            );
+            let components = Components {
+                samples: &self.samples,
+                size: header.size,
+                origin,
+                factors,
+            };
+            convert_colours(&components, area, out);
         }
         Ok(Some(stray_bytes))
     }
@@ -112,35 +110,32 @@ impl Baseline {
     }
 }
 
-/// Whether [`Baseline`] takes this file, and if so how many MCUs lie between its restart markers, or 0.
+/// Whether [`Baseline`] takes this file, and if so how many MCUs lie between its restart markers,
+/// or 0.
 pub(crate) fn baseline_restart_mcus(bytes: &[u8]) -> Option<usize> {
     Header::parse(bytes).map(|header| header.restart_mcus)
 }
 
-/// Decodes all of a file, and says how it is irregular. `by_library` does that for one that is not baseline.
+/// Decodes all of a file, and says how it is irregular. `by_library` does that for one that is not
+/// baseline.
 pub(super) fn check(
     bytes: &[u8],
-    size: [u32; 2],
+    whole: &Area,
     by_library: impl FnOnce() -> Result<Option<String>, Error>,
 ) -> Result<Option<String>, Error> {
-    let whole = size.map(|length| 0..length as usize);
-    let (stray_bytes, warning) =
-        match Baseline::default().read(bytes, &whole, 1, &mut Planes::default())? {
-            Some(stray_bytes) => (stray_bytes, None),
-            None => {
-                let warning = by_library()?;
-                let Some(stray_bytes) = leftovers::count(bytes) else {
-                    return Ok(Some(
-                        "the JPEG decodes, but a scan of its pixel data is damaged or ends early"
-                            .into(),
-                    ));
-                };
-                (stray_bytes, warning)
-            }
-        };
-    Ok((stray_bytes > 0)
-        .then(|| describe_stray(stray_bytes))
-        .or(warning))
+    const BAD_SCAN: &str =
+        "the JPEG decodes, but a scan of its pixel data is damaged or ends early";
+    let mut warning = None;
+    let mut stray_bytes = Baseline::default().read(bytes, whole, 1, &mut Planes::default())?;
+    if stray_bytes.is_none() {
+        warning = by_library()?;
+        stray_bytes = stray_bytes::count(bytes);
+    }
+    Ok(match stray_bytes {
+        None => Some(BAD_SCAN.into()),
+        Some(0) => warning,
+        Some(count) => Some(describe_stray(count)),
+    })
 }
 
 fn describe_stray(bytes: usize) -> String {

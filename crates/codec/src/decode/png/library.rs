@@ -4,103 +4,105 @@ use std::io::Cursor;
 
 use png::{ColorType, Decoder, Limits, OutputInfo, Reader};
 
-use crate::decode::raster::{Decoded, Layout, Raster, stretch, unpack};
-use crate::decode::{Meaning, Samples};
+use crate::decode::raster::{
+    DecodeError, Decoded, Layout, Raster, TOO_LARGE, scale_to_8_bits, unpack,
+};
+use crate::decode::{ColourModel, Samples};
 
 /// Room for the decoder's rows and for chunks other than pixel data.
 const MAX_WORKING_BYTES: usize = 256 << 20;
 
-type Failure = Box<dyn std::error::Error>;
-/// The reader, the first frame's header, and its samples with at least a byte for each.
-type Frame<'a> = (Reader<Cursor<&'a [u8]>>, OutputInfo, Vec<u8>);
+struct Frame<'a> {
+    reader: Reader<Cursor<&'a [u8]>>,
+    header: OutputInfo,
+    /// The samples, with at least a byte for each.
+    data: Vec<u8>,
+}
 
-fn first_frame(bytes: &[u8]) -> Result<Frame<'_>, Failure> {
-    let mut decoder = Decoder::new_with_limits(
-        Cursor::new(bytes),
-        Limits {
-            bytes: MAX_WORKING_BYTES,
-        },
-    );
+fn first_frame(bytes: &[u8]) -> Result<Frame<'_>, DecodeError> {
+    let limits = Limits {
+        bytes: MAX_WORKING_BYTES,
+    };
+    let mut decoder = Decoder::new_with_limits(Cursor::new(bytes), limits);
     decoder.set_ignore_text_chunk(true);
     decoder.set_ignore_iccp_chunk(true);
     let mut reader = decoder.read_info()?;
-    let mut data = vec![
-        0;
-        reader
-            .output_buffer_size()
-            .ok_or("it is too large for this machine")?
-    ];
-    let frame = reader.next_frame(&mut data)?;
-    let bits = frame.bit_depth as usize;
+    let length = reader.output_buffer_size().ok_or(TOO_LARGE)?;
+    let mut data = vec![0; length];
+    let header = reader.next_frame(&mut data)?;
+    let bits = header.bit_depth as usize;
     if bits < 8 {
-        data = unpack(
-            data.chunks_exact(frame.line_size),
-            frame.width as usize,
-            bits,
-        );
+        let rows = data.chunks_exact(header.line_size);
+        data = unpack(rows, header.width as usize, bits);
     }
-    Ok((reader, frame, data))
+    Ok(Frame {
+        reader,
+        header,
+        data,
+    })
 }
 
-pub(in crate::decode) fn samples(bytes: &[u8]) -> Result<Samples, Failure> {
-    let (reader, frame, data) = first_frame(bytes)?;
-    let bits = frame.bit_depth as usize;
-    let mut image = Samples::levels(
-        [frame.height, frame.width],
-        frame.color_type.samples(),
-        bits.div_ceil(8),
+pub(in crate::decode) fn samples(bytes: &[u8]) -> Result<Samples, DecodeError> {
+    let Frame {
+        reader,
+        header,
         data,
-    );
-    image.transparency = reader
-        .info()
-        .trns
-        .as_deref()
-        .filter(|key| !key.is_empty())
-        .map(<[u8]>::to_vec);
-    if frame.color_type == ColorType::Indexed {
+    } = first_frame(bytes)?;
+    let bits = header.bit_depth as usize;
+    let size = [header.height, header.width];
+    let mut image = Samples::direct(size, header.color_type.samples(), bits.div_ceil(8), data);
+    if let Some(key) = &reader.info().trns
+        && !key.is_empty()
+    {
+        image.transparency = Some(key.to_vec());
+    }
+    if header.color_type == ColorType::Indexed {
         let palette = reader.info().palette.as_ref().ok_or("it has no palette")?;
-        image.meaning = Meaning::Palette(palette.as_chunks().0.to_vec());
+        image.model = ColourModel::Palette(palette.as_chunks().0.to_vec());
         return Ok(image);
     }
     // A colour that no pixel can have makes nothing transparent.
-    let (pixel_bytes, most) = (image.pixel_bytes(), 255 >> (8 - bits.min(8)));
-    image
-        .transparency
-        .take_if(|key| key.len() != pixel_bytes || key[0] > most);
+    let max_sample = 255 >> (8 - bits.min(8));
+    if let Some(key) = &image.transparency
+        && (key.len() != image.pixel_bytes() || key[0] > max_sample)
+    {
+        image.transparency = None;
+    }
     match bits {
-        1 => image.meaning = Meaning::Bilevel,
-        2 | 4 => image
-            .transparency
-            .iter_mut()
-            .chain([&mut image.data])
-            .for_each(|greys| stretch(greys, bits)),
+        1 => image.model = ColourModel::Bilevel,
+        2 | 4 => {
+            scale_to_8_bits(&mut image.data, bits);
+            if let Some(key) = &mut image.transparency {
+                scale_to_8_bits(key, bits);
+            }
+        }
         _ => {}
     }
     Ok(image)
 }
 
 pub(in crate::decode) fn decode(bytes: &[u8]) -> Decoded {
-    let (mut reader, frame, mut data) = first_frame(bytes)?;
-    let bits = frame.bit_depth as usize;
+    let Frame {
+        mut reader,
+        header,
+        mut data,
+    } = first_frame(bytes)?;
+    let bits = header.bit_depth as usize;
     // Pillow keeps the low byte only of plain greys.
-    if bits == 16 && frame.color_type != ColorType::Grayscale {
+    if bits == 16 && header.color_type != ColorType::Grayscale {
         data = data.into_iter().step_by(2).collect();
     }
-    let layout = match (frame.color_type, bits) {
+    let layout = match (header.color_type, bits) {
         (ColorType::Grayscale, 1) => Layout::Bilevel,
         (ColorType::Grayscale, 16) => Layout::Grey16,
         (ColorType::Grayscale, _) => {
-            stretch(&mut data, bits);
+            scale_to_8_bits(&mut data, bits);
             Layout::Grey
         }
         // Pillow opens this kind as RGBA.
         (ColorType::GrayscaleAlpha, 16) => {
-            data = data
-                .as_chunks()
-                .0
-                .iter()
-                .flat_map(|&[grey, alpha]| [grey, grey, grey, alpha])
-                .collect();
+            let to_rgba = |&[grey, alpha]: &[u8; 2]| [grey, grey, grey, alpha];
+            data = data.as_chunks().0.iter().flat_map(to_rgba).collect();
             Layout::Rgba
         }
         (ColorType::GrayscaleAlpha, _) => Layout::GreyAlpha,
@@ -110,10 +112,9 @@ pub(in crate::decode) fn decode(bytes: &[u8]) -> Decoded {
         (ColorType::Rgb, _) => Layout::Rgb,
         (ColorType::Rgba, _) => Layout::Rgba,
     };
-    let mut raster = Raster::new(frame.width, frame.height, layout, data);
-    raster.irregularity = reader
-        .finish()
-        .err()
-        .map(|error| format!("the PNG is damaged after its pixels: {error}"));
+    let mut raster = Raster::new(header.width, header.height, layout, data);
+    if let Err(error) = reader.finish() {
+        raster.irregularity = Some(format!("the PNG is damaged after its pixels: {error}"));
+    }
     Ok(raster)
 }

@@ -1,5 +1,6 @@
-//! PNG. Setting up the library costs more than decoding a thumbnail, so small 8-bit grey and RGB files take a path
-//! that allocates nothing. It hands anything odd to the library, which words the error.
+//! PNG. Setting up the library costs more than decoding a thumbnail, so small 8-bit grey and RGB
+//! files take a path that allocates nothing. It hands anything odd to the library, which words the
+//! error.
 
 mod library;
 
@@ -29,12 +30,12 @@ pub(super) fn bytes_per_pixel(bytes: &[u8]) -> usize {
 
 /// The decoder for small files, with the state that it reuses.
 #[derive(Default)]
-pub(super) struct Small {
+pub(super) struct SmallDecoder {
     inflate: Option<Inflate>,
     filtered: Vec<u8>,
 }
 
-impl Small {
+impl SmallDecoder {
     /// Decodes `area` into `out`, or gives `None` if the file is of another kind or at fault.
     pub fn read(&mut self, bytes: &[u8], info: &Info, area: &Area, out: &mut Planes) -> Option<()> {
         // The depth, colour type, compression, filtering and interlacing in IHDR.
@@ -43,7 +44,8 @@ impl Small {
             [8, 2, 0, 0, 0] => 3,
             _ => return None,
         };
-        let (height, width) = (info.height as usize, info.width as usize);
+        let height = info.height as usize;
+        let width = info.width as usize;
         let line_bytes = 1 + width * channels;
         if line_bytes * height > MAX_FILTERED_BYTES {
             return None;
@@ -52,10 +54,10 @@ impl Small {
         out.reshape(channels, area[0].end, width);
         let lines = self.filtered.chunks_exact_mut(line_bytes).take(area[0].end);
         if channels == 1 {
-            unfilter::<1>(lines, out)
+            unfilter::<1>(lines, out)?;
         } else {
-            unfilter::<3>(lines, out)
-        }?;
+            unfilter::<3>(lines, out)?;
+        }
         out.crop(area);
         Some(())
     }
@@ -67,10 +69,8 @@ impl Small {
         let mut rest = bytes.get(8..)?;
         loop {
             let body_bytes = u32::from_be_bytes(*rest.split_off(..4)?.first_chunk()?) as usize;
-            let (chunk, crc) = (
-                rest.split_off(..body_bytes.checked_add(4)?)?,
-                rest.split_off(..4)?,
-            );
+            let chunk = rest.split_off(..body_bytes.checked_add(4)?)?;
+            let crc = rest.split_off(..4)?;
             let (kind, body) = chunk.split_at(4);
             // A lower-case first letter marks a chunk that the pixels do not depend on.
             if kind[0].is_ascii_lowercase() {
@@ -80,10 +80,10 @@ impl Small {
                 return None;
             }
             if kind == b"IDAT" {
-                let room = self
-                    .filtered
-                    .get_mut(inflate.total_out() as usize..length + INFLATE_SLACK_BYTES)?;
-                if inflate.decompress(body, room, InflateFlush::Finish).ok()? == Status::StreamEnd {
+                let unfilled = inflate.total_out() as usize..length + INFLATE_SLACK_BYTES;
+                let out = self.filtered.get_mut(unfilled)?;
+                let status = inflate.decompress(body, out, InflateFlush::Finish).ok()?;
+                if status == Status::StreamEnd {
                     return (inflate.total_out() == length as u64).then_some(());
                 }
             }
@@ -109,10 +109,9 @@ fn unfilter<'a, const CHANNELS: usize>(
             _ => return None,
         }
         for plane in 0..CHANNELS {
-            out.row_mut(plane, y)
-                .iter_mut()
-                .zip(&*row)
-                .for_each(|(to, pixel)| *to = pixel[plane]);
+            for (to, pixel) in out.row_mut(plane, y).iter_mut().zip(&*row) {
+                *to = pixel[plane];
+            }
         }
         above = row;
     }
@@ -124,12 +123,14 @@ fn add_prediction<const CHANNELS: usize>(
     above: &[[u8; CHANNELS]],
     predict: impl Fn(u8, u8, u8) -> u8,
 ) {
-    let (mut left, mut corner) = ([0; CHANNELS], [0; CHANNELS]);
+    let mut left = [0; CHANNELS];
+    let mut corner = [0; CHANNELS];
     for (pixel, up) in row.iter_mut().zip(above) {
         for at in 0..CHANNELS {
             left[at] = pixel[at].wrapping_add(predict(left[at], up[at], corner[at]));
         }
-        (*pixel, corner) = (left, *up);
+        *pixel = left;
+        corner = *up;
     }
 }
 
@@ -137,11 +138,12 @@ fn add_prediction<const CHANNELS: usize>(
 #[inline(always)]
 fn paeth(left: u8, up: u8, corner: u8) -> u8 {
     use std::hint::select_unpredictable as select;
-    let (left, up, corner) = (i32::from(left), i32::from(up), i32::from(corner));
-    let (threshold, low, high) = (3 * corner - up - left, left.min(up), left.max(up));
-    select(
-        threshold <= low,
-        high,
-        select(high <= threshold, low, corner),
-    ) as u8
+    let left = i32::from(left);
+    let up = i32::from(up);
+    let corner = i32::from(corner);
+    let threshold = 3 * corner - up - left;
+    let low = left.min(up);
+    let high = left.max(up);
+    let low_or_corner = select(high <= threshold, low, corner);
+    select(threshold <= low, high, low_or_corner) as u8
 }

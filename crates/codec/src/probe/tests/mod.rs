@@ -1,4 +1,4 @@
-mod made;
+mod fixtures;
 
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -7,7 +7,7 @@ use proptest::test_runner::RngSeed;
 
 use super::probe;
 use crate::{Error, Format};
-use made::{HEIGHT, Tiff, WIDTH};
+use fixtures::{HEIGHT, Tiff, WIDTH};
 
 fn size(bytes: &[u8]) -> (u32, u32) {
     probe(bytes).map(|info| (info.width, info.height)).unwrap()
@@ -20,16 +20,16 @@ fn message(bytes: &[u8]) -> String {
 /// The orientation found in each kind of file that can hold an EXIF block.
 fn orientations(exif: &[u8]) -> [u8; 3] {
     [
-        made::jpeg(&made::jpeg_exif(exif)),
-        made::png(&made::png_chunk(b"eXIf", exif)),
-        made::webp_extended(exif),
+        fixtures::jpeg(&fixtures::jpeg_exif(exif)),
+        fixtures::png(&fixtures::png_chunk(b"eXIf", exif)),
+        fixtures::webp_extended(exif),
     ]
     .map(|file| probe(&file).unwrap().orientation)
 }
 
 #[test]
 fn format_and_size_come_from_the_content() {
-    for (format, file) in made::all() {
+    for (format, file) in fixtures::all() {
         let info = probe(&file).unwrap();
         assert_eq!(
             (info.format, info.width, info.height),
@@ -42,7 +42,7 @@ fn format_and_size_come_from_the_content() {
 #[test]
 fn a_cut_at_any_byte_is_noticed() {
     const MAX_SIGNATURE_BYTES: usize = 18;
-    for (format, file) in made::all() {
+    for (format, file) in fixtures::all() {
         for length in 0..file.len() {
             match probe(&file[..length]) {
                 Err(Error::Cut { format: named, .. } | Error::TooShort { format: named, .. }) => {
@@ -60,7 +60,7 @@ fn a_cut_at_any_byte_is_noticed() {
 
 #[test]
 fn bytes_after_the_end_are_accepted() {
-    for (_, file) in made::all() {
+    for (_, file) in fixtures::all() {
         assert_eq!(
             probe(&[&file[..], b";\0\xFFtrailing"].concat()),
             probe(&file)
@@ -78,8 +78,8 @@ fn a_short_file_is_told_how_long_it_should_be() {
 
 #[test]
 fn an_end_marker_inside_a_jpeg_segment_does_not_count() {
-    let thumbnail = made::jpeg_exif(&[made::exif(1), made::jpeg(&[])].concat());
-    let file = made::jpeg(&thumbnail);
+    let thumbnail = fixtures::jpeg_exif(&[fixtures::exif(1), fixtures::jpeg(&[])].concat());
+    let file = fixtures::jpeg(&thumbnail);
     let cut = &file[..file.len() - 2];
     assert_eq!(message(cut), "the JPEG is cut short: it has no end marker");
     assert_eq!(
@@ -91,19 +91,19 @@ fn an_end_marker_inside_a_jpeg_segment_does_not_count() {
 #[test]
 fn fill_and_stray_bytes_between_jpeg_segments_are_accepted() {
     for extra in [&b"\xFF\xFF\xFF"[..], b"stray", b"\0\xFF\0", b"\xFF\xFE\0\0"] {
-        assert_eq!(probe(&made::jpeg(extra)), probe(&made::jpeg(&[])));
+        assert_eq!(probe(&fixtures::jpeg(extra)), probe(&fixtures::jpeg(&[])));
     }
 }
 
 #[test]
 fn a_gif_is_as_large_as_its_screen_or_first_frame() {
-    assert_eq!(size(&made::gif(300, 1)), (300, HEIGHT.into()));
-    assert_eq!(size(&made::gif(0, 0)), (WIDTH.into(), HEIGHT.into()));
+    assert_eq!(size(&fixtures::gif(300, 1)), (300, HEIGHT.into()));
+    assert_eq!(size(&fixtures::gif(0, 0)), (WIDTH.into(), HEIGHT.into()));
 }
 
 #[test]
 fn a_cut_in_a_later_gif_frame_is_noticed() {
-    let file = [&made::gif(WIDTH, HEIGHT)[..], b",\0\0"].concat();
+    let file = [&fixtures::gif(WIDTH, HEIGHT)[..], b",\0\0"].concat();
     assert_eq!(
         message(&file),
         "the GIF is cut short: it ends inside a block"
@@ -114,7 +114,7 @@ fn a_cut_in_a_later_gif_frame_is_noticed() {
 fn orientation_is_read_from_every_format_that_has_one() {
     for orientation in 1..=8 {
         assert_eq!(
-            orientations(&made::exif(orientation.into())),
+            orientations(&fixtures::exif(orientation.into())),
             [orientation; 3]
         );
         for dialect in [Tiff::INTEL, Tiff::MOTOROLA, Tiff::BIG] {
@@ -127,10 +127,10 @@ fn orientation_is_read_from_every_format_that_has_one() {
 #[test]
 fn invalid_exif_means_upright() {
     for exif in [
-        made::exif(0),
-        made::exif(9),
-        made::exif(0x106),
-        made::exif(6)[..15].to_vec(),
+        fixtures::exif(0),
+        fixtures::exif(9),
+        fixtures::exif(0x106),
+        fixtures::exif(6)[..15].to_vec(),
         vec![],
     ] {
         assert_eq!(orientations(&exif), [1; 3]);
@@ -139,8 +139,8 @@ fn invalid_exif_means_upright() {
 
 #[test]
 fn xmp_beside_exif_does_not_hide_the_orientation() {
-    let xmp = made::jpeg_segment(0xE1, b"<x:xmpmeta/>");
-    let file = made::jpeg(&[&xmp[..], &made::jpeg_exif(&made::exif(6)), &xmp].concat());
+    let xmp = fixtures::jpeg_segment(0xE1, b"<x:xmpmeta/>");
+    let file = fixtures::jpeg(&[&xmp[..], &fixtures::jpeg_exif(&fixtures::exif(6)), &xmp].concat());
     assert_eq!(probe(&file).unwrap().orientation, 6);
 }
 
@@ -151,7 +151,7 @@ fn a_side_of_zero_is_an_error() {
         "the PGM has no pixels: its size is 0x3"
     );
     assert_eq!(
-        probe(&made::bmp(0, 0)),
+        probe(&fixtures::bmp(0, 0)),
         Err(Error::ZeroSize {
             format: Format::Bmp,
             width: 5,
@@ -167,14 +167,14 @@ fn enormous_sizes_do_not_overflow() {
         Err(Error::TooShort { .. })
     ));
     assert!(matches!(
-        probe(&made::bmp(i32::MIN, 0)),
+        probe(&fixtures::bmp(i32::MIN, 0)),
         Err(Error::TooShort { .. })
     ));
 }
 
 #[test]
 fn damaged_headers_are_explained() {
-    let png = made::png(&[]);
+    let png = fixtures::png(&[]);
     let cases: [(&[u8], &str); 11] = [
         (
             b"\xFF\xD8\xFF\xDA\0\x02\xFF\xD9",
@@ -192,12 +192,12 @@ fn damaged_headers_are_explained() {
             &[&png[..33], &png[png.len() - 12..]].concat(),
             "it has no pixel data",
         ),
-        (&made::webp(&[]), "it has no whole chunk of pixel data"),
+        (&fixtures::webp(&[]), "it has no whole chunk of pixel data"),
         (
-            &made::webp(&[made::riff_chunk(b"VP8 ", &[0; 10])]),
+            &fixtures::webp(&[fixtures::riff_chunk(b"VP8 ", &[0; 10])]),
             "no frame header gives its size",
         ),
-        (&made::exif(1), "it has neither strips nor tiles"),
+        (&fixtures::exif(1), "it has neither strips nor tiles"),
         (
             &Tiff::INTEL.file(&[], &[(273, &[0])]),
             "no tags give its size",
@@ -223,7 +223,7 @@ fn damaged_headers_are_explained() {
 }
 
 #[test]
-fn impostors_are_named() {
+fn files_that_are_no_images_are_named() {
     let cases: [(&[u8], &str); 13] = [
         (b"", "the file is empty"),
         (
@@ -279,7 +279,7 @@ proptest! {
 
     #[test]
     fn mutated_and_cut_files_give_an_error_or_a_sane_answer(
-        (_, mut file) in select(made::all()),
+        (_, mut file) in select(fixtures::all()),
         edits in vec((any::<Index>(), prop_oneof![Just(0), Just(0xFF), any::<u8>()], 1..9usize), 1..6),
         cut in any::<Index>(),
     ) {

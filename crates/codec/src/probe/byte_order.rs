@@ -2,12 +2,12 @@
 
 /// A byte order.
 #[derive(Clone, Copy)]
-pub(super) enum Order {
+pub(super) enum ByteOrder {
     Little,
     Big,
 }
 
-impl Order {
+impl ByteOrder {
     /// An unsigned integer of `width` bytes, at most 8.
     #[inline]
     pub(super) fn uint(self, bytes: &[u8], at: usize, width: usize) -> Option<u64> {

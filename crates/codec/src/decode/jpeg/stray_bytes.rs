@@ -1,20 +1,23 @@
 //! Finds bytes that no block uses, in Huffman-coded files of any kind, progressive ones included.
 //!
-//! Codes fall back into step soon after damage, so a scan of the wrong length is often the only sign of it. The
-//! library does not report that. Only lengths matter here, so no value is decoded.
+//! Codes fall back into step soon after damage, so a scan of the wrong length is often the only
+//! sign of it. The library does not report that. Only lengths matter here, so no value is decoded.
 
 use std::ops::RangeInclusive;
 
-use super::bits::Bits;
-use super::code::Code;
-use super::header::{Segments, number};
+use super::bits::BitReader;
+use super::code::{Code, Match};
+use super::header::{self, Segments, number};
 use super::intervals::Intervals;
 use crate::probe::jpeg::Segments as Markers;
 
-/// Counts the unused bytes in a file that the library has decoded. Gives `None` if a scan does not add up.
+/// Counts the unused bytes in a file that the library has decoded. Gives `None` if a scan does not
+/// add up.
 pub(super) fn count(bytes: &[u8]) -> Option<usize> {
-    let (mut markers, mut segments) = (Markers { rest: bytes }, Segments::default());
-    let (mut frame, mut unused) = (None, 0);
+    let mut markers = Markers { rest: bytes };
+    let mut segments = Segments::default();
+    let mut frame = None;
+    let mut unused = 0;
     loop {
         match markers.next()? {
             (marker @ 0xC0..=0xC2, body) if frame.is_none() => {
@@ -22,7 +25,8 @@ pub(super) fn count(bytes: &[u8]) -> Option<usize> {
             }
             (0xC4, body) => segments.add_codes(body)?,
             (0xDD, &[high, low]) => segments.restart_mcus = number(high, low),
-            // Arithmetic and lossless files, and video frames with implied codes, are left to the library.
+            // Arithmetic and lossless files, and video frames with implied codes, are left to the
+            // library.
             (0xDA, _) if frame.is_none() || segments.codes[0] == [None; 4] => return Some(0),
             (0xDA, body) => unused += frame.as_mut()?.walk_scan(body, markers.rest, &segments)?,
             (0xD9, _) => return Some(unused),
@@ -36,23 +40,17 @@ struct Frame<'a> {
     is_progressive: bool,
     /// Each component's id, sampling and quantiser.
     components: &'a [[u8; 3]],
-    /// For each block of each component, a bit for each coefficient that earlier scans made non-zero.
+    /// For each block of each component, a bit for each coefficient that earlier scans made
+    /// non-zero.
     non_zero: Vec<Vec<u64>>,
 }
 
 impl<'a> Frame<'a> {
     fn new(body: &'a [u8], is_progressive: bool) -> Option<Self> {
-        let (&[_, height_high, height_low, width_high, width_low, _], components) =
-            body.split_first_chunk()?;
-        let (size, components) = (
-            [
-                number(height_high, height_low),
-                number(width_high, width_low),
-            ],
-            components.as_chunks().0,
-        );
+        let header = header::Frame::parse(body)?;
+        let components = header.components.as_chunks().0;
         Some(Self {
-            size,
+            size: header.size,
             is_progressive,
             components,
             non_zero: vec![Vec::new(); components.len()],
@@ -64,6 +62,19 @@ impl<'a> Frame<'a> {
         [sampling & 15, sampling >> 4]
     }
 
+    /// The MCUs in a scan. A component that is scanned alone gives its sampling, and others `[1,
+    /// 1]`.
+    fn count_mcus(&self, sampling: [usize; 2]) -> Option<usize> {
+        let mut mcus = 1;
+        for (axis, blocks) in sampling.into_iter().enumerate() {
+            let components = 0..self.components.len();
+            let max_blocks = components.map(|other| self.blocks(other)[axis]).max()?;
+            mcus *= (self.size[axis] * blocks).div_ceil(8 * max_blocks.max(1));
+        }
+        Some(mcus)
+    }
+
+    /// Counts the unused bytes of one scan.
     fn walk_scan(&mut self, header: &[u8], data: &[u8], segments: &Segments) -> Option<usize> {
         let &[_, ref scanned @ .., first, last, approximation] = header else {
             return None;
@@ -75,17 +86,16 @@ impl<'a> Frame<'a> {
         };
         let is_refining = self.is_progressive && approximation >> 4 != 0;
         // The blocks of one MCU. A component that is scanned alone has MCUs of one block.
-        let (mut mcu, mut mcu_blocks, mut component) = (Vec::new(), [1, 1], 0);
+        let mut mcu = Vec::new();
+        let mut mcu_blocks = [1, 1];
+        let mut component = 0;
         for &[id, slots] in scanned.as_chunks().0 {
             component = self.components.iter().position(|stated| stated[0] == id)?;
-            let codes = [(0, slots >> 4), (1, slots & 15)].map(|(class, slot): (usize, u8)| {
-                segments.codes[class]
-                    .get(usize::from(slot))
-                    .copied()
-                    .flatten()
-                    .map(Code::new)
-                    .unwrap_or_default()
-            });
+            let code = |class: usize, slot: u8| match segments.codes[class].get(usize::from(slot)) {
+                Some(Some(definition)) => Code::new(definition),
+                _ => Code::default(),
+            };
+            let codes = [code(0, slots >> 4), code(1, slots & 15)];
             let mut count = 1;
             if scanned.len() == 2 {
                 mcu_blocks = self.blocks(component);
@@ -94,13 +104,7 @@ impl<'a> Frame<'a> {
             }
             mcu.extend(std::iter::repeat_n(codes, count));
         }
-        let mut mcus = 1;
-        for (axis, blocks) in mcu_blocks.into_iter().enumerate() {
-            let most = (0..self.components.len())
-                .map(|other| self.blocks(other)[axis])
-                .max()?;
-            mcus *= (self.size[axis] * blocks).div_ceil(8 * most.max(1));
-        }
+        let mcus = self.count_mcus(mcu_blocks)?;
         let non_zero = self.non_zero.get_mut(component)?;
         non_zero.resize(mcus.max(non_zero.len()), 0);
 
@@ -109,19 +113,21 @@ impl<'a> Frame<'a> {
         } else {
             segments.restart_mcus
         };
-        let (mut intervals, mut unused) = (Intervals::default(), 0);
+        let mut intervals = Intervals::default();
+        let mut unused = 0;
         intervals.load(data, mcus.div_ceil(interval_mcus)).ok()?;
         for (index, interval) in non_zero[..mcus].chunks_mut(interval_mcus).enumerate() {
             let (bits, length) = intervals.open(index);
             let mut walker = Walker {
                 bits,
-                empty_blocks: 0,
+                eob_run: 0,
                 is_progressive: self.is_progressive,
                 is_refining,
             };
             for non_zero in interval {
-                mcu.iter()
-                    .try_for_each(|codes| walker.block(codes, band.clone(), non_zero))?;
+                for codes in &mcu {
+                    walker.block(codes, band.clone(), non_zero)?;
+                }
             }
             unused += length.checked_sub(walker.bits.used())? / 8;
         }
@@ -130,9 +136,9 @@ impl<'a> Frame<'a> {
 }
 
 struct Walker<'a> {
-    bits: Bits<'a>,
-    /// The coming blocks that gain no coefficient.
-    empty_blocks: u64,
+    bits: BitReader<'a>,
+    /// The end-of-band run: the coming blocks that gain no coefficient.
+    eob_run: u64,
     is_progressive: bool,
     is_refining: bool,
 }
@@ -148,7 +154,7 @@ impl Walker<'_> {
     /// The high and low halves of the next symbol, whose value bits are passed over.
     fn symbol(&mut self, code: &Code) -> Option<(u8, u8)> {
         self.bits.refill();
-        let (_, length, symbol) = code.find(self.bits.window)?;
+        let Match { length, symbol, .. } = code.find(self.bits.window)?;
         self.bits.skip(length as u8 + (symbol & 15));
         Some((symbol >> 4, symbol & 15))
     }
@@ -170,14 +176,15 @@ impl Walker<'_> {
         }
         while position <= last {
             // The zeros before the next coefficient. If there is none, more than a block holds.
-            let (mut zeros, mut size) = (64, 0);
-            if self.empty_blocks > 0 {
-                self.empty_blocks -= 1;
+            let mut zeros = 64;
+            let mut size = 0;
+            if self.eob_run > 0 {
+                self.eob_run -= 1;
             } else {
                 (zeros, size) = self.symbol(ac)?;
                 if size == 0 && zeros < 15 {
                     if self.is_progressive {
-                        self.empty_blocks = (1 << zeros) + self.take(zeros) - 1;
+                        self.eob_run = (1 << zeros) + self.take(zeros) - 1;
                     }
                     zeros = 64;
                 }

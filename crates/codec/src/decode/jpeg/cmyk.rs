@@ -1,4 +1,5 @@
-//! CMYK and YCCK. The library panics on some ways of subsampling four components, so it gives only the planes.
+//! CMYK and YCCK. The library panics on some ways of subsampling four components, so it gives only
+//! the planes.
 
 use libjpeg_turbo_rs::{ColorSpace, Decoder};
 
@@ -7,23 +8,21 @@ use crate::decode::raster::{Decoded, Layout, Raster};
 
 pub(super) fn decode(decoder: Decoder) -> Decoded {
     let is_ycck = decoder.jpeg_color_space() == ColorSpace::Ycck;
-    let sampling: Vec<_> = (decoder.header().components.iter())
-        .map(|component| {
-            [component.vertical_sampling, component.horizontal_sampling].map(usize::from)
-        })
-        .collect();
-    let most = sampling.iter().fold([1, 1], |most, next| {
-        [most[0].max(next[0]), most[1].max(next[1])]
-    });
-    if sampling
-        .iter()
-        .any(|own| (0..2).any(|axis| !most[axis].is_multiple_of(own[axis])))
-    {
+    let mut sampling = Vec::new();
+    let mut max_sampling = [1, 1];
+    for component in &decoder.header().components {
+        let own = [component.vertical_sampling, component.horizontal_sampling].map(usize::from);
+        max_sampling = [0, 1].map(|axis| max_sampling[axis].max(own[axis]));
+        sampling.push(own);
+    }
+    let divides =
+        |own: &[usize; 2]| (0..2).all(|axis| max_sampling[axis].is_multiple_of(own[axis]));
+    if !sampling.iter().all(divides) {
         return Err("its components are subsampled by fractions".into());
     }
     let raw = decoder.decode_raw()?;
     let planes = [0, 1, 2, 3].map(|at| {
-        let factors = [0, 1].map(|axis| most[axis] / sampling[at][axis]);
+        let factors = [0, 1].map(|axis| max_sampling[axis] / sampling[at][axis]);
         let size = [
             raw.height.div_ceil(factors[0]),
             raw.width.div_ceil(factors[1]),
@@ -35,25 +34,22 @@ pub(super) fn decode(decoder: Decoder) -> Decoded {
             factors,
         }
     });
-    let mut inks = Vec::with_capacity(4 * raw.width * raw.height);
+    let mut cmyk = Vec::with_capacity(4 * raw.width * raw.height);
     for y in 0..raw.height {
         for x in 0..raw.width {
             let [first, second, third, black] = planes.each_ref().map(|plane| plane.at(y, x));
-            // Photoshop stores inks inverted, and Pillow assumes that every writer does. YCCK inverts them again.
-            inks.extend(if is_ycck {
+            // Photoshop stores CMYK inverted, and Pillow assumes that every writer does. YCCK
+            // inverts it again.
+            let [cyan, magenta, yellow] = if is_ycck {
                 colour::rgb(first, second, third)
             } else {
                 [!first, !second, !third]
-            });
-            inks.push(!black);
+            };
+            cmyk.extend([cyan, magenta, yellow, !black]);
         }
     }
-    Ok(Raster::new(
-        raw.width as u32,
-        raw.height as u32,
-        Layout::Cmyk,
-        inks,
-    ))
+    let [width, height] = [raw.width as u32, raw.height as u32];
+    Ok(Raster::new(width, height, Layout::Cmyk, cmyk))
 }
 
 struct Plane<'a> {
@@ -65,7 +61,8 @@ struct Plane<'a> {
 }
 
 impl Plane<'_> {
-    /// The value at a pixel. libjpeg filters only a plane that is halved, and repeats the samples of others.
+    /// The value at a pixel. libjpeg filters only a plane that is halved, and repeats the samples
+    /// of others.
     fn at(&self, y: usize, x: usize) -> u8 {
         let rounding = match self.factors {
             [1, 1] => return self.samples[y * self.stride + x],
@@ -74,15 +71,23 @@ impl Plane<'_> {
             [2, 1] => [4, 8][y % 2],
             [down, across] => return self.samples[y / down * self.stride + x / across],
         };
-        let [[row, far_row], [column, far_column]] =
-            [(0, y), (1, x)].map(|(axis, at)| match self.factors[axis] {
-                1 => [at, at],
-                _ if at % 2 == 0 => [at / 2, (at / 2).saturating_sub(1)],
-                _ => [at / 2, (at / 2 + 1).min(self.size[axis] - 1)],
-            });
+        let [row, far_row] = self.neighbours(0, y);
+        let [column, far_column] = self.neighbours(1, x);
         let sample =
             |row: usize, column: usize| u16::from(self.samples[row * self.stride + column]);
         let sum = |column| 3 * sample(row, column) + sample(far_row, column);
         ((3 * sum(column) + sum(far_column) + rounding) >> 4) as u8
+    }
+
+    /// The nearer and the farther sample of a pixel, on an axis that is whole or halved.
+    fn neighbours(&self, axis: usize, at: usize) -> [usize; 2] {
+        let near = at / 2;
+        if self.factors[axis] == 1 {
+            [at, at]
+        } else if at.is_multiple_of(2) {
+            [near, near.saturating_sub(1)]
+        } else {
+            [near, (near + 1).min(self.size[axis] - 1)]
+        }
     }
 }

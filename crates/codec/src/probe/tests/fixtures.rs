@@ -1,11 +1,13 @@
-//! Small files of each format, built byte by byte. Headers are true; compressed pixel data is filler.
+//! Small files of each format, built byte by byte. Headers are true; compressed pixel data is
+//! filler.
 
 use crate::Format;
 
 pub const WIDTH: u16 = 5;
 pub const HEIGHT: u16 = 3;
 
-/// Every variant of every format, `WIDTH` by `HEIGHT`, without one byte that could be spared at its end.
+/// Every variant of every format, `WIDTH` by `HEIGHT`, without one byte that could be spared at its
+/// end.
 pub fn all() -> Vec<(Format, Vec<u8>)> {
     vec![
         (Format::Jpeg, jpeg(&[])),
@@ -103,22 +105,9 @@ pub fn webp(chunks: &[Vec<u8>]) -> Vec<u8> {
 
 fn webp_lossy() -> Vec<u8> {
     // The top bits of each side ask for upscaling, and are not part of the size.
-    riff_chunk(
-        b"VP8 ",
-        &[
-            0,
-            0,
-            0,
-            0x9D,
-            0x01,
-            0x2A,
-            WIDTH as u8,
-            0x40,
-            HEIGHT as u8,
-            0x80,
-            7,
-        ],
-    )
+    let tag_and_start_code = [0, 0, 0, 0x9D, 0x01, 0x2A];
+    let sides = [WIDTH as u8, 0x40, HEIGHT as u8, 0x80];
+    riff_chunk(b"VP8 ", &[&tag_and_start_code[..], &sides, &[7]].concat())
 }
 
 fn webp_lossless() -> Vec<u8> {
@@ -142,22 +131,14 @@ pub fn webp_extended(exif: &[u8]) -> Vec<u8> {
 const BMP_DATA: [u8; 47] = [7; 47];
 
 pub fn bmp(height: i32, compression: i32) -> Vec<u8> {
-    let words = [
-        0,
-        0,
-        54,
-        40,
-        WIDTH.into(),
-        height,
-        (24 << 16) | 1,
-        compression,
-        47,
-        0,
-        0,
-        0,
-        0,
-    ];
-    [b"BM", words.map(i32::to_le_bytes).as_flattened(), &BMP_DATA].concat()
+    let file_header = [0, 0, 54];
+    let size = [40, WIDTH.into(), height];
+    let coding = [(24 << 16) | 1, compression, 47];
+    let words = [&file_header[..], &size, &coding, &[0; 4]].concat();
+    let mut file = b"BM".to_vec();
+    file.extend(words.into_iter().flat_map(i32::to_le_bytes));
+    file.extend(BMP_DATA);
+    file
 }
 
 fn bmp_os2() -> Vec<u8> {
@@ -234,7 +215,8 @@ impl Tiff {
         )
     }
 
-    /// The header, `data`, a directory of 16-bit values, then the values that do not fit in their entries.
+    /// The header, `data`, a directory of 16-bit values, then the values that do not fit in their
+    /// entries.
     pub fn file(self, data: &[u8], tags: &[(u16, &[u32])]) -> Vec<u8> {
         let word = self.magic.len();
         let number = |value: usize, width: usize| {
@@ -259,15 +241,10 @@ impl Tiff {
                 bytes = number(offset, word);
             }
             bytes.resize(word, 0);
-            file.extend(
-                [
-                    number(tag.into(), 2),
-                    number(3, 2),
-                    number(values.len(), word),
-                    bytes,
-                ]
-                .concat(),
-            );
+            file.extend(number(tag.into(), 2));
+            file.extend(number(3, 2));
+            file.extend(number(values.len(), word));
+            file.extend(bytes);
         }
         [file, number(0, word), overflow].concat()
     }

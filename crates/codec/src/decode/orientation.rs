@@ -3,15 +3,15 @@
 use crate::planes::{Area, Planes};
 
 /// What makes a stored image upright: swapping its axes or not, then mirroring each.
-pub struct Turn {
+pub struct Orientation {
     /// Whether rows become columns.
     pub transposes: bool,
     /// Whether the upright rows, and the upright columns, run backwards in the file.
     pub mirrors: [bool; 2],
 }
 
-impl Turn {
-    /// The turn for an orientation from 1 to 8.
+impl Orientation {
+    /// `orientation` is the value of the EXIF tag, from 1 to 8.
     pub fn new(orientation: u8) -> Self {
         let mirrors = [
             matches!(orientation, 3 | 4 | 7 | 8),
@@ -35,7 +35,8 @@ impl Turn {
     /// Where the file keeps `area` of an upright image of `size`.
     pub(super) fn stored_area(&self, area: &Area, size: [u32; 2]) -> Area {
         let [rows, columns] = [0, 1].map(|axis| {
-            let (range, length) = (area[axis].clone(), size[axis] as usize);
+            let range = area[axis].clone();
+            let length = size[axis] as usize;
             if self.mirrors[axis] {
                 length - range.end..length - range.start
             } else {
@@ -58,12 +59,13 @@ impl Turn {
         out.reshape(stored.count, height, width);
         for plane in 0..stored.count {
             for y in 0..height {
-                let row = out.row_mut(plane, if self.mirrors[0] { height - 1 - y } else { y });
+                let upright_y = if self.mirrors[0] { height - 1 - y } else { y };
+                let row = out.row_mut(plane, upright_y);
                 if self.transposes {
                     let column = stored.onward(plane, 0)[y..].iter().step_by(stored.stride);
-                    row.iter_mut()
-                        .zip(column)
-                        .for_each(|(to, from)| *to = *from);
+                    for (to, from) in row.iter_mut().zip(column) {
+                        *to = *from;
+                    }
                 } else {
                     row.copy_from_slice(stored.row(plane, y));
                 }

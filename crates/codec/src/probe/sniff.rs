@@ -27,13 +27,7 @@ const NOT_IMAGES: [(&[u8], &str); 5] = [
 /// Says what `bytes` are, given that they are in no format that we read.
 pub(super) fn identify(bytes: &[u8]) -> Error {
     let head = bytes.get(..EXAMINED_BYTES).unwrap_or(bytes);
-    let by_signature = |table: &[(&[u8], &'static str)]| {
-        table
-            .iter()
-            .find(|(signature, _)| head.starts_with(signature))
-            .map(|&(_, name)| name)
-    };
-    if let Some(name) = by_signature(&UNSUPPORTED).or_else(|| heif_name(head)) {
+    if let Some(name) = by_signature(head, &UNSUPPORTED).or_else(|| heif_name(head)) {
         return Error::Unsupported { name };
     }
     if bytes.iter().all(|&byte| byte == 0) {
@@ -41,43 +35,56 @@ pub(super) fn identify(bytes: &[u8]) -> Error {
             looks_like: "an unfinished download, with nothing but zeros",
         };
     }
-    by_signature(&NOT_IMAGES).map_or_else(
-        || identify_text(head),
-        |looks_like| Error::NotAnImage { looks_like },
-    )
+    match by_signature(head, &NOT_IMAGES) {
+        Some(looks_like) => Error::NotAnImage { looks_like },
+        None => identify_text(head),
+    }
+}
+
+fn by_signature(head: &[u8], table: &[(&[u8], &'static str)]) -> Option<&'static str> {
+    let (_, name) = table
+        .iter()
+        .find(|(signature, _)| head.starts_with(signature))?;
+    Some(name)
 }
 
 /// AVIF and HEIC share a container, whose first box lists brands of four letters.
 fn heif_name(head: &[u8]) -> Option<&'static str> {
     let (length, rest) = head.split_first_chunk()?;
-    let brands = rest.strip_prefix(b"ftyp")?.chunks_exact(4);
-    let brands = brands.take((u32::from_be_bytes(*length) as usize).saturating_sub(8) / 4);
+    let brand_count = (u32::from_be_bytes(*length) as usize).saturating_sub(8) / 4;
+    let brands = rest
+        .strip_prefix(b"ftyp")?
+        .chunks_exact(4)
+        .take(brand_count);
     let has = |names: &[&[u8]]| brands.clone().any(|brand| names.contains(&brand));
     if has(&[b"avif", b"avis"]) {
         Some("AVIF")
+    } else if has(&[b"heic", b"heix", b"hevc", b"mif1", b"msf1"]) {
+        Some("HEIC")
     } else {
-        has(&[b"heic", b"heix", b"hevc", b"mif1", b"msf1"]).then_some("HEIC")
+        None
     }
 }
 
 fn identify_text(head: &[u8]) -> Error {
-    let text = head
-        .strip_prefix("\u{FEFF}".as_bytes())
-        .unwrap_or(head)
-        .trim_ascii_start();
+    let without_bom = head.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(head);
+    let text = without_bom.trim_ascii_start();
     let has = |word: &[u8]| {
         text.windows(word.len())
             .any(|window| window.eq_ignore_ascii_case(word))
     };
     // The head may end in the middle of a character.
-    let is_utf8 = str::from_utf8(text)
-        .err()
-        .is_none_or(|error| error.error_len().is_none());
+    let is_utf8 = match str::from_utf8(text) {
+        Ok(_) => true,
+        Err(error) => error.error_len().is_none(),
+    };
     let is_printable = text
         .iter()
         .all(|byte| !byte.is_ascii_control() || byte.is_ascii_whitespace());
+    if !is_printable {
+        return Error::Unrecognised;
+    }
     let looks_like = match text.first() {
-        _ if !is_printable => return Error::Unrecognised,
         Some(b'<') if has(b"<html") || has(b"<!doctype html") || has(b"<body") => "an HTML page",
         Some(b'<') if has(b"<svg") => return Error::Unsupported { name: "SVG" },
         Some(b'<') => "an XML document",

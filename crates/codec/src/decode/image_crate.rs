@@ -1,0 +1,56 @@
+//! The formats that the `image` crate decodes: WebP, and binary PNM whose samples need no scaling.
+//!
+//! A kind of file belongs here only if `image` gives the values that Pillow does. Each other
+//! decoder's module says where it would not.
+
+use std::io::Cursor;
+
+use image::codecs::webp::WebPDecoder;
+use image::{ExtendedColorType, ImageDecoder, ImageError};
+
+use super::raster::{DecodeError, Decoded, Layout, Raster, SIZE_MISMATCH, TOO_LARGE};
+use crate::Info;
+
+/// WebP: lossy, lossless, or the first frame of an animation.
+pub(super) fn decode_webp(bytes: &[u8], info: &Info) -> Decoded {
+    let decoder = WebPDecoder::new(Cursor::new(bytes)).map_err(cause)?;
+    decode(decoder, info)
+}
+
+/// Reads all that `decoder` has, which must be of the size that the probe found.
+pub(super) fn decode(decoder: impl ImageDecoder, info: &Info) -> Decoded {
+    // Only the probe's size has been held against the limit.
+    if decoder.dimensions() != (info.width, info.height) {
+        return Err(SIZE_MISMATCH.into());
+    }
+    let layout = match decoder.original_color_type() {
+        ExtendedColorType::L1 => Layout::Bilevel,
+        ExtendedColorType::L8 => Layout::Grey,
+        ExtendedColorType::L16 => Layout::Grey16,
+        ExtendedColorType::Rgb8 => Layout::Rgb,
+        ExtendedColorType::Rgba8 => Layout::Rgba,
+        other => return Err(format!("pixels of the kind {other:?} are not read").into()),
+    };
+    let length = usize::try_from(decoder.total_bytes()).map_err(|_| TOO_LARGE)?;
+    let mut data = vec![0; length];
+    decoder.read_image(&mut data).map_err(cause)?;
+    match layout {
+        // `image` gives 255 for white.
+        Layout::Bilevel => data.iter_mut().for_each(|white| *white &= 1),
+        Layout::Grey16 => {
+            for grey in data.as_chunks_mut().0 {
+                *grey = u16::from_ne_bytes(*grey).to_be_bytes();
+            }
+        }
+        _ => {}
+    }
+    Ok(Raster::new(info.width, info.height, layout, data))
+}
+
+/// Drops `image`'s own preamble, since our message names the format already.
+fn cause(error: ImageError) -> DecodeError {
+    match std::error::Error::source(&error) {
+        Some(source) => source.to_string().into(),
+        None => error.into(),
+    }
+}
