@@ -42,7 +42,8 @@ impl Dtype {
 
 /// The kind of object that a Python library would hold the image in, at some point of its recipe.
 ///
-/// torchvision has one arithmetic for Pillow's images and another for tensors, and the steps here follow it.
+/// torchvision has one arithmetic for Pillow's images and another for tensors, and the steps here
+/// follow it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Form {
@@ -93,17 +94,10 @@ impl Shape {
 
 impl fmt::Display for Shape {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self {
-            size: [height, width],
-            channels,
-            dtype,
-        } = self;
-        let colours = if *channels == 1 { "grey" } else { "RGB" };
-        write!(
-            f,
-            "{height} high and {width} wide, in {colours} of {}",
-            dtype.name()
-        )
+        let [height, width] = self.size;
+        let colours = if self.channels == 1 { "grey" } else { "RGB" };
+        let dtype = self.dtype.name();
+        write!(f, "{height} high and {width} wide, in {colours} of {dtype}")
     }
 }
 

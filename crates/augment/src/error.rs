@@ -5,7 +5,8 @@ use crate::HostError;
 /// Why a recipe cannot run. A message about a sample is worded to follow `"sample: "`.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    /// The image does not decode or would become too large, or there is no memory for it or for a mask.
+    /// The image does not decode or would become too large, or there is no memory for it or for a
+    /// mask.
     #[error(transparent)]
     Image(#[from] shardpack_codec::Error),
     /// A step's arguments make no sense, or do not fit what the steps before it give.

@@ -1,4 +1,5 @@
-//! Steps that are not native. The program that hosts a recipe runs them, as the Python bindings do for callables.
+//! Steps that are not native. The program that hosts a recipe runs them, as the Python bindings do
+//! for callables.
 
 use std::any::Any;
 use std::sync::Arc;
@@ -45,8 +46,8 @@ pub struct Frame {
 pub enum Outcome<T> {
     /// An image.
     Image(T),
-    /// Whatever else the host has made, such as a list of crops. No native step can take that, so the host must
-    /// have run all that follow itself.
+    /// Whatever else the host has made, such as a list of crops. No native step can take that, so
+    /// the host must have run all that follow itself.
     Other(Opaque),
 }
 

@@ -1,15 +1,19 @@
-//! Runs a training recipe on one sample: from the bytes of an image and its masks to augmented arrays.
+//! Runs a training recipe on one sample: from the bytes of an image and its masks to augmented
+//! arrays.
 //!
-//! It draws first and renders afterwards. `recipe` holds the steps as users state them. `plan` turns them, a seed
-//! and an image's size into operations with every random choice made. `render` carries those out on pixels, and
-//! `mask` on masks. `mixing` has the steps that work on a whole batch.
+//! It draws first and renders afterwards. `recipe` holds the steps as users state them. `plan`
+//! turns them, a seed and an image's size into operations with every random choice made. `render`
+//! carries those out on pixels, and `mask` on masks. `mixing` has the steps that work on a whole
+//! batch.
 //!
-//! Most kernels are plain loops that the compiler makes both twins of. `unsafe` is confined to the modules named `avx2`.
+//! Most kernels are plain loops that the compiler makes both twins of. `unsafe` is confined to the
+//! modules named `avx2`.
 //!
 //! ```
 //! use shardpack_augment::{ArrayData, Program, Settings, Transform};
 //!
-//! let recipe = [Transform::RandomHorizontalFlip { p: 1.0 }, Transform::RandomInvert { p: 1.0 }];
+//! let flip = Transform::RandomHorizontalFlip { p: 1.0 };
+//! let recipe = [flip, Transform::RandomInvert { p: 1.0 }];
 //! let program = Program::new(&recipe, Settings::default())?;
 //! let views = program.run_to_arrays(b"P5 2 1 255\n\x00\x05", &[], 0)?;
 //! assert_eq!(views[0].image.data, ArrayData::U8(vec![250, 250, 250, 255, 255, 255]));

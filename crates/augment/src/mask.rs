@@ -1,16 +1,16 @@
-//! Carries out a plan on a mask. Nothing is blended, so a run of crops, resizes and flips comes down to a choice of
-//! rows and of columns.
+//! Carries out a plan on a mask. Nothing is blended, so a run of crops, resizes and flips comes
+//! down to a choice of rows and of columns.
 
 use std::borrow::Cow;
 
 use shardpack_codec::memory::{Reservation, reserve};
-use shardpack_codec::resize::{nearest, nearest_wide};
+use shardpack_codec::resize::{nearest, nearest_16_bit};
 use shardpack_codec::simd::vectorized;
-use shardpack_codec::{Info, Interpolation, Turn, ValueData, Values, decode_values, probe};
+use shardpack_codec::{Info, Interpolation, Orientation, ValueData, Values, decode_values, probe};
 
 use crate::Error;
 use crate::plan::{Op, Plan, Planned, Resize, Warp, Window};
-use crate::render::{Locator, split_route};
+use crate::render::{Locator, split_fused};
 
 /// For each row or column of a result, the one of the input that it shows, or `None` for the fill.
 type Picks = Vec<Option<usize>>;
@@ -24,8 +24,9 @@ pub fn decode_upright_values(mask: &[u8], image: &[u8]) -> Result<Values, Error>
     decode(mask, 0, &probe(image)?, true)
 }
 
-/// A mask lies on its image's stored pixels and is turned with it, whatever its own orientation. One that fits
-/// only the upright image is taken to be upright already. `index` is its place among the sample's masks.
+/// A mask lies on its image's stored pixels and is turned with it, whatever its own orientation.
+/// One that fits only the upright image is taken to be upright already. `index` is its place among
+/// the sample's masks.
 pub(crate) fn decode(mask: &[u8], index: usize, image: &Info, exif: bool) -> Result<Values, Error> {
     let refuse = |reason: String| Error::Mask { index, reason };
     let failed = |error| match error {
@@ -33,9 +34,9 @@ pub(crate) fn decode(mask: &[u8], index: usize, image: &Info, exif: bool) -> Res
         _ => refuse(error.to_string()),
     };
     let Info { height, width, .. } = probe(mask).map_err(failed)?;
+    let orientation = Orientation::new(image.orientation);
     let is_as_stored = [height, width] == [image.height, image.width];
-    let is_upright =
-        [height, width] == Turn::new(image.orientation).size([image.height, image.width]);
+    let is_upright = [height, width] == orientation.size([image.height, image.width]);
     if !is_as_stored && !is_upright {
         return Err(refuse(format!(
             "the mask is {width}x{height}, but its image is {}x{}",
@@ -52,45 +53,48 @@ pub(crate) fn decode(mask: &[u8], index: usize, image: &Info, exif: bool) -> Res
     if !(is_as_stored && exif) || image.orientation == 1 {
         return Ok(values);
     }
-    let turn = Turn::new(image.orientation);
-    let size = turn.size([height, width]);
-    let _room = reserve_result(&values, size)?;
-    let picks = [0, 1].map(|axis| all(size[axis], turn.mirrors[axis]));
-    Ok(pick(&values, &picks, turn.transposes, 0))
+
+    let size = orientation.size([height, width]);
+    let _reservation = reserve_result(&values, size)?;
+    let picks = [0, 1].map(|axis| identity_picks(size[axis], orientation.mirrors[axis]));
+    Ok(pick(&values, &picks, orientation.transposes, 0))
 }
 
-/// Gives a mask each of the plan's operations that moves pixels. What they bring in from outside is `fill`.
-pub(crate) fn follow(mask: &Values, plan: &Plan, fill: u16) -> Result<Values, Error> {
-    let moving = plan
-        .ops
-        .iter()
-        .filter(|it| it.op.is_crop_or_resize() || matches!(it.op, Op::Flip(_) | Op::Warp(_)));
+/// Gives a mask each of the plan's operations that moves pixels. What they bring in from outside is
+/// `fill`.
+pub(crate) fn apply_plan(mask: &Values, plan: &Plan, fill: u16) -> Result<Values, Error> {
+    let moving = plan.ops.iter().filter(|planned| planned.op.moves_pixels());
     let moving: Vec<Planned> = moving.cloned().collect();
     let mut mask = Cow::Borrowed(mask);
     let mut ops = &moving[..];
     loop {
-        let (run, rest) = split_route(ops);
+        let (run, rest) = split_fused(ops);
         let Some((next, rest)) = rest.split_first() else {
-            return follow_run(&mask, run, plan.shape.size, plan.mirrored, fill);
+            return crop_and_resize(&mask, run, plan.shape.size, plan.mirrored, fill);
         };
-        let mirrored = if let Op::Flip(axes) = next.op {
-            axes
-        } else {
-            [false; 2]
+        let mirrored = match next.op {
+            Op::Flip(axes) => axes,
+            _ => [false; 2],
         };
         if !run.is_empty() || mirrored != [false; 2] {
-            mask = Cow::Owned(follow_run(&mask, run, next.input.size, mirrored, fill)?);
+            mask = Cow::Owned(crop_and_resize(
+                &mask,
+                run,
+                next.input.size,
+                mirrored,
+                fill,
+            )?);
         }
         if let Op::Warp(warp) = &next.op {
-            let _room = reserve_result(&mask, warp.size)?;
-            mask = Cow::Owned(follow_warp(&mask, warp, next.on_tensor, fill));
+            let _reservation = reserve_result(&mask, warp.size)?;
+            mask = Cow::Owned(warp_mask(&mask, warp, next.on_tensor, fill));
         }
         ops = rest;
     }
 }
 
 /// `size` is that after the crops and resizes, and the `mirrored` axes are then reversed.
-fn follow_run(
+fn crop_and_resize(
     mask: &Values,
     run: &[Planned],
     size: [u32; 2],
@@ -98,15 +102,15 @@ fn follow_run(
     fill: u16,
 ) -> Result<Values, Error> {
     shardpack_codec::Error::unless_within_limit(size[1].into(), size[0].into())?;
-    let _room = reserve_result(mask, size)?;
-    let is_wide = matches!(mask.data, ValueData::U16(_));
+    let _reservation = reserve_result(mask, size)?;
+    let is_16_bit = matches!(mask.data, ValueData::U16(_));
     let picks = [0, 1].map(|axis| {
-        let mut picks = all(size[axis], mirrored[axis]);
+        let mut picks = identity_picks(size[axis], mirrored[axis]);
         for planned in run.iter().rev() {
             let from = planned.input.size[axis];
             match &planned.op {
                 Op::Window(window) => undo_window(&mut picks, window, axis, from),
-                Op::Resize(resize) => undo_resize(&mut picks, resize, axis, from, is_wide),
+                Op::Resize(resize) => undo_resize(&mut picks, resize, axis, from, is_16_bit),
                 _ => unreachable!("a run holds only crops and resizes"),
             }
         }
@@ -115,15 +119,15 @@ fn follow_run(
     Ok(pick(mask, &picks, false, fill))
 }
 
-/// Reserves a mask of this size in 16 bits, and the lists of the rows and columns that it is picked from.
+/// Reserves a mask of this size in 16 bits, and the lists of the rows and columns that it is picked
+/// from.
 fn reserve_result(like: &Values, size: [u32; 2]) -> Result<Reservation, Error> {
     let [height, width] = size.map(|length| length as usize);
-    Ok(reserve(
-        2 * height * width * like.channels + 128 * (height + width),
-    )?)
+    let bytes = 2 * height * width * like.channels + 128 * (height + width);
+    Ok(reserve(bytes)?)
 }
 
-fn all(length: u32, reversed: bool) -> Picks {
+fn identity_picks(length: u32, reversed: bool) -> Picks {
     let length = length as usize;
     (0..length)
         .map(|at| Some(if reversed { length - 1 - at } else { at }))
@@ -136,33 +140,30 @@ fn undo_window(picks: &mut Picks, window: &Window, axis: usize, from: u32) {
     }
 }
 
-/// `is_wide` marks greys of 16 bits.
-fn undo_resize(picks: &mut Picks, resize: &Resize, axis: usize, from: u32, is_wide: bool) {
-    let (from, to, mirrored) = (
-        from as usize,
-        resize.to[axis] as usize,
-        resize.mirrored[axis],
-    );
+fn undo_resize(picks: &mut Picks, resize: &Resize, axis: usize, from: u32, is_16_bit: bool) {
+    let from = from as usize;
+    let to = resize.to[axis] as usize;
+    let mirrored = resize.mirrored[axis];
     let shown = || picks.iter().flatten().copied();
     let Some((first, last)) = shown().min().zip(shown().max()) else {
         return;
     };
-    let sources = if is_wide {
+    let sources = if is_16_bit {
         (first..=last)
-            .map(|at| nearest_wide(from, to, at, mirrored))
+            .map(|at| nearest_16_bit(from, to, at, mirrored))
             .collect()
     } else {
         nearest(from, to, first..last + 1, mirrored)
     };
-    picks
-        .iter_mut()
-        .flatten()
-        .for_each(|pick| *pick = sources[*pick - first]);
+    for pick in picks.iter_mut().flatten() {
+        *pick = sources[*pick - first];
+    }
 }
 
 /// With `transposes`, the rows that are picked are the mask's columns.
 fn pick(mask: &Values, [rows, columns]: &[Picks; 2], transposes: bool, fill: u16) -> Values {
-    let (mut down, mut across) = (mask.width as usize * mask.channels, mask.channels);
+    let mut down = mask.width as usize * mask.channels;
+    let mut across = mask.channels;
     if transposes {
         std::mem::swap(&mut down, &mut across);
     }
@@ -179,13 +180,9 @@ fn pick(mask: &Values, [rows, columns]: &[Picks; 2], transposes: bool, fill: u16
     out
 }
 
-fn follow_warp(mask: &Values, warp: &Warp, on_tensor: bool, fill: u16) -> Values {
-    let locator = Locator::new(
-        warp,
-        Interpolation::Nearest,
-        [mask.height, mask.width],
-        on_tensor,
-    );
+fn warp_mask(mask: &Values, warp: &Warp, on_tensor: bool, fill: u16) -> Values {
+    let input = [mask.height, mask.width];
+    let locator = Locator::new(warp, Interpolation::Nearest, input, on_tensor);
     let [height, width] = warp.size.map(|length| length as usize);
     let mut out = blank(mask, [height, width], fill);
     let mut offsets = Vec::new();

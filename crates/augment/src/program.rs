@@ -61,10 +61,11 @@ impl Program {
     ///
     /// # Errors
     ///
-    /// Gives [`Error::BadStep`] for an argument that is out of range, or does not fit the steps before it.
+    /// Gives [`Error::BadStep`] for an argument that is out of range, or does not fit the steps
+    /// before it.
     pub fn new(transforms: &[Transform], settings: Settings) -> Result<Self, Error> {
         let steps = flattened(transforms);
-        let (head, views, tail) = split_at_views(&steps)?;
+        let Parts { head, views, tail } = split_at_views(&steps)?;
         let mut compiler = Compiler::default();
         let head = compiler.part(head.iter().copied())?;
         let views = views
@@ -72,11 +73,8 @@ impl Program {
             .map(|view| compiler.part(view))
             .collect::<Result<Vec<_>, _>>()?;
         let tail = compiler.part(tail.iter().copied())?;
-        let all_steps: Vec<_> = views
-            .iter()
-            .chain([&head, &tail])
-            .flat_map(Node::steps)
-            .collect();
+        let parts = views.iter().chain([&head, &tail]);
+        let all_steps: Vec<_> = parts.flat_map(Node::steps).collect();
         if let Some(step) = all_steps.iter().find(|step| step.mixes_a_batch()) {
             return Err(step.refusal("it works on a whole batch, so give it as batch_transform"));
         }
@@ -87,13 +85,13 @@ impl Program {
             dtype: Some(Dtype::U8),
         };
         let shared = decoded.after(&head)?;
-        let outlines = match views.is_empty() {
-            true => vec![shared],
-            false => views
-                .iter()
-                .map(|view| shared.after(view)?.after(&tail))
-                .collect::<Result<_, _>>()?,
-        };
+        let mut outlines = Vec::new();
+        for view in &views {
+            outlines.push(shared.after(view)?.after(&tail)?);
+        }
+        if views.is_empty() {
+            outlines.push(shared);
+        }
         Ok(Self {
             settings,
             head,
@@ -113,13 +111,15 @@ impl Program {
         &self.outlines
     }
 
-    /// Runs the recipe on a sample. `deliver` gets each view's number and image, to write where it wants it.
+    /// Runs the recipe on a sample. `deliver` gets each view's number and image, to write where it
+    /// wants it.
     ///
     /// Damage past the last row that the recipe keeps may go unnoticed.
     ///
     /// # Errors
     ///
-    /// Fails if a file does not decode, if a step cannot take the image, or as a step of the host does.
+    /// Fails if a file does not decode, if a step cannot take the image, or as a step of the host
+    /// does.
     pub fn run<T>(
         &self,
         input: Input,
@@ -128,27 +128,29 @@ impl Program {
         deliver: &mut dyn FnMut(usize, &Rendered) -> T,
     ) -> Result<Vec<View<Outcome<T>>>, Error> {
         let mut run = Run::new(self.settings, host, times);
-        let mut trunk = run.open(input)?;
-        trunk.add_steps(&[(&self.head, input.seed)])?;
+        let mut shared_state = run.open(input)?;
+        shared_state.add_steps(&[(&self.head, input.seed)])?;
         if self.views.is_empty() {
-            return Ok(vec![run.finish(trunk, |image| deliver(0, image))?]);
+            return Ok(vec![run.finish(shared_state, |image| deliver(0, image))?]);
         }
-        run.run_host_steps(&mut trunk)?;
-        let mut tracks = Vec::with_capacity(self.views.len());
+        run.run_host_steps(&mut shared_state)?;
+        let mut states = Vec::with_capacity(self.views.len());
         for (number, view) in (0..).zip(&self.views) {
             let seed = derive(input.seed, number);
-            let mut track = trunk.branch(seed)?;
-            track.add_steps(&[(view, seed), (&self.tail, derive(seed, 0))])?;
-            tracks.push(track);
+            let mut state = shared_state.branch(seed)?;
+            state.add_steps(&[(view, seed), (&self.tail, derive(seed, 0))])?;
+            states.push(state);
         }
-        run.decode_once(&mut tracks)?;
-        let tracks = tracks.into_iter().enumerate();
-        tracks
-            .map(|(number, track)| run.finish(track, |image| deliver(number, image)))
-            .collect()
+        run.decode_once(&mut states)?;
+        let mut views = Vec::with_capacity(states.len());
+        for (number, state) in states.into_iter().enumerate() {
+            views.push(run.finish(state, |image| deliver(number, image))?);
+        }
+        Ok(views)
     }
 
-    /// As [`Self::run`] for a recipe that is all native, with each image as (height, width, channels).
+    /// As [`Self::run`] for a recipe that is all native, with each image as (height, width,
+    /// channels).
     pub fn run_to_arrays(
         &self,
         image: &[u8],
@@ -156,25 +158,22 @@ impl Program {
         seed: u64,
     ) -> Result<Vec<View<Array>>, Error> {
         let input = Input { image, masks, seed };
-        let views = self.run(input, &NoHost, &mut Times::default(), &mut |_, image| {
-            image.to_array(false)
-        })?;
-        let array = |View {
-                         image,
-                         form,
-                         masks,
-                         applied,
-                     }| match image {
-            Outcome::Image(image) => Result::map(image, |image| View {
-                image,
-                form,
-                masks,
-                applied,
-            }),
-            Outcome::Other(_) => unreachable!("only a host makes anything else"),
-        };
-        views.into_iter().map(array).collect()
+        let mut to_array = |_, image: &Rendered| image.to_array(false);
+        let views = self.run(input, &NoHost, &mut Times::default(), &mut to_array)?;
+        views.into_iter().map(with_array).collect()
     }
+}
+
+fn with_array(view: View<Outcome<Result<Array, Error>>>) -> Result<View<Array>, Error> {
+    let Outcome::Image(image) = view.image else {
+        unreachable!("only a host makes anything else")
+    };
+    Ok(View {
+        image: image?,
+        form: view.form,
+        masks: view.masks,
+        applied: view.applied,
+    })
 }
 
 fn flattened(transforms: &[Transform]) -> Vec<&Transform> {
@@ -188,20 +187,30 @@ fn flattened(transforms: &[Transform]) -> Vec<&Transform> {
     steps
 }
 
-type Steps<'a> = &'a [&'a Transform];
-
 /// The steps before the views, the views, and the steps after them.
-fn split_at_views<'a>(
-    steps: Steps<'a>,
-) -> Result<(Steps<'a>, &'a [Vec<Transform>], Steps<'a>), Error> {
+struct Parts<'a> {
+    head: &'a [&'a Transform],
+    views: &'a [Vec<Transform>],
+    tail: &'a [&'a Transform],
+}
+
+fn split_at_views<'a>(steps: &'a [&'a Transform]) -> Result<Parts<'a>, Error> {
     for (at, step) in steps.iter().enumerate() {
-        match step {
-            Transform::Views { views } if views.is_empty() => {
-                return Err(step.refusal("give a recipe for each view"));
-            }
-            Transform::Views { views } => return Ok((&steps[..at], views, &steps[at + 1..])),
-            _ => {}
+        let Transform::Views { views } = step else {
+            continue;
+        };
+        if views.is_empty() {
+            return Err(step.refusal("give a recipe for each view"));
         }
+        return Ok(Parts {
+            head: &steps[..at],
+            views,
+            tail: &steps[at + 1..],
+        });
     }
-    Ok((steps, &[], &[]))
+    Ok(Parts {
+        head: steps,
+        views: &[],
+        tail: &[],
+    })
 }

@@ -1,7 +1,7 @@
 //! SplitMix64, and the distributions that recipes draw from.
 //!
-//! A resumed run gets the same batches only while these draws stay as they are. That is why they do not come from
-//! a library, whose values may change with its version.
+//! A resumed run gets the same batches only while these draws stay as they are. That is why they do
+//! not come from a library, whose values may change with its version.
 
 use std::f64::consts::TAU;
 
@@ -21,23 +21,24 @@ impl Random {
         mixed ^ (mixed >> 31)
     }
 
-    /// A number from `least` up to, but not including, `greatest`.
-    pub fn between(&mut self, [least, greatest]: [f64; 2]) -> f64 {
-        least + (greatest - least) * ((self.next() >> 11) as f64 / (1u64 << 53) as f64)
+    /// A number from `min` up to, but not including, `max`.
+    pub fn uniform(&mut self, [min, max]: [f64; 2]) -> f64 {
+        let unit = (self.next() >> 11) as f64 / (1u64 << 53) as f64;
+        min + (max - min) * unit
     }
 
     /// A number whose logarithm is uniform.
-    pub fn log_between(&mut self, range: [f64; 2]) -> f64 {
-        self.between(range.map(f64::ln)).exp()
+    pub fn log_uniform(&mut self, range: [f64; 2]) -> f64 {
+        self.uniform(range.map(f64::ln)).exp()
     }
 
-    /// A whole number from 0 to `greatest` inclusive.
-    pub fn up_to(&mut self, greatest: u32) -> u32 {
-        ((u128::from(self.next()) * (u128::from(greatest) + 1)) >> 64) as u32
+    /// A whole number from 0 to `max` inclusive.
+    pub fn up_to(&mut self, max: u32) -> u32 {
+        ((u128::from(self.next()) * (u128::from(max) + 1)) >> 64) as u32
     }
 
     pub fn chance(&mut self, probability: f64) -> bool {
-        self.between([0.0, 1.0]) < probability
+        self.uniform([0.0, 1.0]) < probability
     }
 
     /// 1 or -1.
@@ -52,7 +53,7 @@ impl Random {
 
     /// A position, in proportion to its weight. Some weight must be above zero.
     pub fn weighted(&mut self, weights: &[f64]) -> usize {
-        let mut point = self.between([0.0, weights.iter().sum()]);
+        let mut point = self.uniform([0.0, weights.iter().sum()]);
         for (position, weight) in weights.iter().enumerate() {
             point -= weight;
             if point < 0.0 {
@@ -60,10 +61,8 @@ impl Random {
             }
         }
         // Rounding has put the point at the very end.
-        weights
-            .iter()
-            .rposition(|&weight| weight > 0.0)
-            .unwrap_or(0)
+        let last_usable = weights.iter().rposition(|&weight| weight > 0.0);
+        last_usable.unwrap_or(0)
     }
 
     pub fn shuffle<T>(&mut self, items: &mut [T]) {
@@ -74,8 +73,8 @@ impl Random {
 
     /// From the standard normal distribution, by Box and Muller.
     pub fn normal(&mut self) -> f64 {
-        let radius = (-2.0 * self.log_uniform()).sqrt();
-        radius * self.between([0.0, TAU]).cos()
+        let radius = (-2.0 * self.ln_of_uniform()).sqrt();
+        radius * self.uniform([0.0, TAU]).cos()
     }
 
     /// From Beta(alpha, alpha).
@@ -96,22 +95,22 @@ impl Random {
     }
 
     /// The logarithm of a uniform number above 0 and up to 1.
-    fn log_uniform(&mut self) -> f64 {
-        (1.0 - self.between([0.0, 1.0])).ln()
+    fn ln_of_uniform(&mut self) -> f64 {
+        (1.0 - self.uniform([0.0, 1.0])).ln()
     }
 
-    /// The logarithm of a draw from Gamma(shape), by Marsaglia and Tsang. For a small shape the draw itself
-    /// would often be too small for a float.
+    /// The logarithm of a draw from Gamma(shape), by Marsaglia and Tsang. For a small shape the
+    /// draw itself would often be too small for a float.
     fn log_gamma(&mut self, shape: f64) -> f64 {
         if shape < 1.0 {
-            return (self.log_gamma(shape + 1.0) + self.log_uniform() / shape).max(f64::MIN);
+            return (self.log_gamma(shape + 1.0) + self.ln_of_uniform() / shape).max(f64::MIN);
         }
         let scale = shape - 1.0 / 3.0;
         loop {
             let normal = self.normal();
             let cube = (1.0 + normal / (9.0 * scale).sqrt()).powi(3);
             if cube > 0.0
-                && self.log_uniform() < normal * normal / 2.0 + scale * (1.0 - cube + cube.ln())
+                && self.ln_of_uniform() < normal * normal / 2.0 + scale * (1.0 - cube + cube.ln())
             {
                 return (scale * cube).ln();
             }

@@ -1,4 +1,5 @@
-//! One sample on its way through a program: native stretches, with the host's steps between them.
+//! One sample on its way through a program: runs of native steps, with the host's steps between
+//! them.
 
 use std::cell::Cell;
 use std::collections::VecDeque;
@@ -10,14 +11,15 @@ use shardpack_codec::{Area, Decoder, Planes, Source, Values, probe};
 use crate::plan::Plan;
 use crate::random::Random;
 use crate::recipe::{Chosen, Node};
-use crate::render::{Canvas, Route, reduction, split_route};
+use crate::render::{Canvas, FusedGeometry, reduction, split_fused};
 use crate::timing::Stopwatch;
 use crate::{
     Array, Dtype, Error, Frame, Host, Input, Opaque, Outcome, Rendered, Request, Settings, Shape,
     Times, View, mask,
 };
 
-/// One thread's buffers. A run takes them away, so that a step of the host may itself run a program.
+/// One thread's buffers. A run takes them away, so that a step of the host may itself run a
+/// program.
 #[derive(Default)]
 struct Buffers {
     decoder: Decoder,
@@ -27,7 +29,8 @@ struct Buffers {
 }
 
 impl Buffers {
-    /// Making them takes a large frame on the stack, which must stay out of the functions that run for each sample.
+    /// Making them takes a large frame on the stack, which must stay out of the functions that run
+    /// for each sample.
     #[cold]
     #[inline(never)]
     fn boxed() -> Box<Self> {
@@ -41,13 +44,14 @@ thread_local! {
 
 /// A view in the making.
 #[derive(Clone)]
-pub(crate) struct Track<'a> {
+pub(crate) struct ViewState<'a> {
     origin: Origin<'a>,
     /// They lie on the origin.
     masks: Vec<Values>,
     /// The native steps since the origin.
     plan: Plan,
-    /// The steps that are not drawn yet. The first is the host's, since its result must be seen first.
+    /// The steps that are not drawn yet. The first is the host's, since its result must be seen
+    /// first.
     steps: VecDeque<Chosen<'a>>,
     crops_and_flips: Random,
 }
@@ -57,15 +61,15 @@ pub(crate) struct Track<'a> {
 enum Origin<'a> {
     File(Source<'a>),
     /// The decoding that views share, which starts at this row and column of the file.
-    Shared(Rc<Route>, [usize; 2]),
+    Shared(Rc<FusedGeometry>, [usize; 2]),
     /// What a step of the host has made.
     Array(Rc<Array>),
 }
 
-impl<'a> Track<'a> {
+impl<'a> ViewState<'a> {
     /// A copy that goes on with draws of its own.
     pub fn branch(&self, seed: u64) -> Result<Self, Error> {
-        let _room = reserve(self.masks.iter().map(Values::bytes).sum())?;
+        let _reservation = reserve(self.masks.iter().map(Values::bytes).sum())?;
         Ok(Self {
             crops_and_flips: Random(seed),
             ..self.clone()
@@ -84,33 +88,31 @@ impl<'a> Track<'a> {
 
     /// Draws the steps up to the host's next.
     fn draw(&mut self) -> Result<(), Error> {
-        while let Some(&Chosen {
-            place,
-            seed,
-            transform,
-        }) = self.steps.front()
-        {
+        while let Some(&step) = self.steps.front() {
+            let transform = step.transform;
             if transform.is_hosted() {
                 break;
             }
             let random = if transform.is_crop_or_flip() {
                 &mut self.crops_and_flips
             } else {
-                &mut Random(seed)
+                &mut Random(step.seed)
             };
-            self.plan.add(place, transform, random)?;
+            self.plan.add(step.place, transform, random)?;
             self.steps.pop_front();
         }
         Ok(())
     }
 
-    /// The route from the file to the end of the first crops and resizes.
-    fn route(&self, source: &Source) -> Result<Route, Error> {
-        Route::new(split_route(&self.plan.ops).0, source.size(), Some(source))
+    /// The crops and resizes that the plan starts with, worked backwards to the file.
+    fn fused(&self, source: &Source) -> Result<FusedGeometry, Error> {
+        let (head, _) = split_fused(&self.plan.ops);
+        FusedGeometry::new(head, source.size(), Some(source))
     }
 
     fn reduction(&self) -> u32 {
-        reduction(split_route(&self.plan.ops).0)
+        let (head, _) = split_fused(&self.plan.ops);
+        reduction(head)
     }
 
     fn view<T>(&self, image: T, masks: Vec<Values>) -> View<T> {
@@ -144,23 +146,19 @@ impl<'a> Run<'a> {
     }
 
     /// Probes a sample's image and decodes its masks.
-    pub fn open<'s>(&mut self, input: Input<'s>) -> Result<Track<'s>, Error> {
+    pub fn open<'s>(&mut self, input: Input<'s>) -> Result<ViewState<'s>, Error> {
         let source = Source::new(input.image, self.settings.exif)?;
         let mut masks = Vec::with_capacity(input.masks.len());
         for (index, file) in input.masks.iter().enumerate() {
-            masks.push(mask::decode(
-                file,
-                index,
-                &probe(input.image)?,
-                self.settings.exif,
-            )?);
+            let image = probe(input.image)?;
+            masks.push(mask::decode(file, index, &image, self.settings.exif)?);
         }
         let shape = Shape {
             size: source.size(),
             channels: self.settings.mode.channels(),
             dtype: Dtype::U8,
         };
-        Ok(Track {
+        Ok(ViewState {
             origin: Origin::File(source),
             masks,
             plan: Plan::new(shape),
@@ -169,65 +167,71 @@ impl<'a> Run<'a> {
         })
     }
 
-    /// Decodes the area that covers all of these views of one file, as finely as any of them needs it.
-    pub fn decode_once(&mut self, tracks: &mut [Track]) -> Result<(), Error> {
-        let Origin::File(source) = tracks[0].origin else {
+    /// Decodes the area that covers all of these views of one file, as finely as any of them needs
+    /// it.
+    pub fn decode_once(&mut self, states: &mut [ViewState]) -> Result<(), Error> {
+        let Origin::File(source) = states[0].origin else {
             return Ok(());
         };
-        let source = source.reduced(tracks.iter().map(Track::reduction).min().unwrap_or(1));
-        let routes = tracks
+        let reduction = states.iter().map(ViewState::reduction).min();
+        let source = source.reduced(reduction.unwrap_or(1));
+        let geometries = states
             .iter()
-            .map(|track| track.route(&source))
+            .map(|state| state.fused(&source))
             .collect::<Result<Vec<_>, _>>()?;
-        let areas = routes.iter().filter_map(|route| route.area.clone());
+        let areas = geometries.iter().filter_map(|fused| fused.area.clone());
         let Some(area) = areas.reduce(covering) else {
             return Ok(());
         };
-        let Buffers {
-            decoder, shared, ..
-        } = self.buffers.as_deref_mut().expect("the run has them");
-        let _room = reserve(source.bytes_to_read(&area))?;
-        decoder.read(&source, &area, self.settings.mode, shared)?;
+        let buffers = self.buffers.as_deref_mut().expect("the run has them");
+        let _reservation = reserve(source.bytes_to_read(&area))?;
+        buffers
+            .decoder
+            .read(&source, &area, self.settings.mode, &mut buffers.shared)?;
         self.watch.lap_decoding();
-        for (track, route) in tracks.iter_mut().zip(routes) {
-            track.origin = Origin::Shared(Rc::new(route), [area[0].start, area[1].start]);
+        for (state, fused) in states.iter_mut().zip(geometries) {
+            state.origin = Origin::Shared(Rc::new(fused), [area[0].start, area[1].start]);
         }
         Ok(())
     }
 
-    /// Takes a track past all of the host's steps that it has so far. More steps are to follow.
-    pub fn run_host_steps(&mut self, track: &mut Track) -> Result<(), Error> {
-        while let Some(step) = track.steps.pop_front() {
-            if self.ask_host(track, step)?.is_some() {
-                return Err(step
-                    .transform
-                    .refusal("it gave no image, but Views follows"));
+    /// Takes a view past all of the host's steps that it has so far. More steps are to follow.
+    pub fn run_host_steps(&mut self, state: &mut ViewState) -> Result<(), Error> {
+        while let Some(step) = state.steps.pop_front() {
+            if self.run_host_step(state, step)?.is_some() {
+                let reason = "it gave no image, but Views follows";
+                return Err(step.transform.refusal(reason));
             }
         }
         Ok(())
     }
 
-    /// Takes a track to its end.
+    /// Takes a view to its end.
     pub fn finish<T>(
         &mut self,
-        mut track: Track,
+        mut state: ViewState,
         deliver: impl FnOnce(&Rendered) -> T,
     ) -> Result<View<Outcome<T>>, Error> {
-        while let Some(step) = track.steps.pop_front() {
-            if let Some(other) = self.ask_host(&mut track, step)? {
-                let masks = std::mem::take(&mut track.masks);
-                return Ok(track.view(Outcome::Other(other), masks));
+        while let Some(step) = state.steps.pop_front() {
+            if let Some(other) = self.run_host_step(&mut state, step)? {
+                let masks = std::mem::take(&mut state.masks);
+                return Ok(state.view(Outcome::Other(other), masks));
             }
         }
-        let (image, masks) = self.render(&track, deliver)?;
+        let (image, masks) = self.render(&state, deliver)?;
         self.watch.lap_writing();
-        Ok(track.view(Outcome::Image(image), masks))
+        Ok(state.view(Outcome::Image(image), masks))
     }
 
-    /// Has the host run a step on the track's image, and goes on from the result, unless that is no image.
-    fn ask_host(&mut self, track: &mut Track, step: Chosen) -> Result<Option<Opaque>, Error> {
-        let form = track.plan.form;
-        let (array, masks) = self.render(track, |image| image.to_array(form.is_tensor()))?;
+    /// Has the host run a step on the view's image, and goes on from the result, unless that is no
+    /// image.
+    fn run_host_step(
+        &mut self,
+        state: &mut ViewState,
+        step: Chosen,
+    ) -> Result<Option<Opaque>, Error> {
+        let form = state.plan.form;
+        let (array, masks) = self.render(state, |image| image.to_array(form.is_tensor()))?;
         let request = Request {
             step: step.place,
             seed: step.seed,
@@ -239,30 +243,26 @@ impl<'a> Run<'a> {
         };
         let (outcome, masks) = self.host.run_step(request).map_err(Error::Host)?;
         self.watch.lap(step.place);
-        track.masks = masks;
+        state.masks = masks;
         let Frame { array, form } = match outcome {
             Outcome::Image(frame) => frame,
             Outcome::Other(other) => return Ok(Some(other)),
         };
-        if track
-            .masks
-            .iter()
-            .any(|mask| [mask.height, mask.width] != array.shape.size)
-        {
-            return Err(step
-                .transform
-                .refusal("it gave masks of another size than its image"));
+        let fits = |mask: &Values| [mask.height, mask.width] == array.shape.size;
+        if !state.masks.iter().all(fits) {
+            let reason = "it gave masks of another size than its image";
+            return Err(step.transform.refusal(reason));
         }
-        track.plan.restart(array.shape, form);
-        track.origin = Origin::Array(Rc::new(array));
-        track.draw()?;
+        state.plan.restart(array.shape, form);
+        state.origin = Origin::Array(Rc::new(array));
+        state.draw()?;
         Ok(None)
     }
 
-    /// Carries out a track's plan on its image and on its masks.
+    /// Carries out a view's plan on its image and on its masks.
     fn render<T>(
         &mut self,
-        track: &Track,
+        state: &ViewState,
         write: impl FnOnce(&Rendered) -> T,
     ) -> Result<(T, Vec<Values>), Error> {
         let Buffers {
@@ -270,32 +270,34 @@ impl<'a> Run<'a> {
             shared,
             canvas,
         } = self.buffers.as_deref_mut().expect("the run has them");
-        let (plan, watch) = (&track.plan, &mut self.watch);
-        let after_route = split_route(&plan.ops).1;
-        let ops = match &track.origin {
+        let plan = &state.plan;
+        let watch = &mut self.watch;
+        let (_, after_fused) = split_fused(&plan.ops);
+        let ops = match &state.origin {
             Origin::File(source) => {
-                let source = source.reduced(track.reduction());
-                let route = track.route(&source)?;
+                let source = source.reduced(state.reduction());
+                let fused = state.fused(&source)?;
                 let image = canvas.begin();
-                if let Some(area) = &route.area {
-                    let _room = reserve(source.bytes_to_read(area))?;
+                if let Some(area) = &fused.area {
+                    let _reservation = reserve(source.bytes_to_read(area))?;
                     decoder.read(&source, area, self.settings.mode, image)?;
                 }
                 watch.lap_decoding();
-                canvas.follow(&route, watch)?;
-                after_route
+                canvas.apply_fused(&fused, watch)?;
+                after_fused
             }
-            Origin::Shared(route, corner) => {
+            Origin::Shared(fused, corner) => {
                 let image = canvas.begin();
-                if let Some(area) = &route.area {
+                if let Some(area) = &fused.area {
                     let within = |axis: usize| {
                         area[axis].start - corner[axis]..area[axis].end - corner[axis]
                     };
-                    let _room = reserve(Planes::<u8>::bytes_for([area[0].len(), area[1].len()]))?;
+                    let _reservation =
+                        reserve(Planes::<u8>::bytes_for([area[0].len(), area[1].len()]))?;
                     image.copy_from(shared, &[within(0), within(1)]);
                 }
-                canvas.follow(route, watch)?;
-                after_route
+                canvas.apply_fused(fused, watch)?;
+                after_fused
             }
             Origin::Array(array) => {
                 canvas.load(array)?;
@@ -303,11 +305,10 @@ impl<'a> Run<'a> {
             }
         };
         let rendered = canvas.finish(ops, plan, watch)?;
-        let masks = track
-            .masks
-            .iter()
-            .map(|mask| mask::follow(mask, plan, self.settings.mask_fill));
-        let masks = masks.collect::<Result<_, _>>()?;
+        let mut masks = Vec::with_capacity(state.masks.len());
+        for mask in &state.masks {
+            masks.push(mask::apply_plan(mask, plan, self.settings.mask_fill)?);
+        }
         Ok((write(&rendered), masks))
     }
 }
@@ -325,6 +326,8 @@ impl Drop for Run<'_> {
 
 fn covering(first: Area, second: Area) -> Area {
     [0, 1].map(|axis| {
-        first[axis].start.min(second[axis].start)..first[axis].end.max(second[axis].end)
+        let start = first[axis].start.min(second[axis].start);
+        let end = first[axis].end.max(second[axis].end);
+        start..end
     })
 }

@@ -9,7 +9,8 @@ pub struct Times {
     pub decoding: Duration,
     /// The last pass, with any flips and normalising that were left to it, and moving masks.
     pub writing: Duration,
-    /// By each step's place in the recipe, not counting containers. Steps past the end have taken none.
+    /// By each step's place in the recipe, not counting containers. Steps past the end have taken
+    /// none.
     pub steps: Vec<Duration>,
 }
 

@@ -14,12 +14,13 @@ impl Pairing {
         let layout = Layout::new(shape, channels_first);
         match images {
             Pixels::U8(values) => self.mix(values, layout, blend_bytes),
-            Pixels::F16(values) => self.mix(values, layout, blend_halves),
+            Pixels::F16(values) => self.mix(values, layout, blend_f16),
             Pixels::F32(values) => self.mix(values, layout, blend_floats),
         }
     }
 
-    /// Gives masks the patches that their images get. `shape` is samples, height, width and channels.
+    /// Gives masks the patches that their images get. `shape` is samples, height, width and
+    /// channels.
     pub fn mix_masks<T: Copy>(&self, masks: &mut [T], shape: [usize; 4]) {
         self.mix(masks, Layout::new(shape, false), |_, _, _| {});
     }
@@ -50,8 +51,8 @@ impl Pairing {
         });
     }
 
-    /// Gives `change` each sample's values, and its partner's as they were. Following the partners leads back to
-    /// the start, so only that one needs a copy.
+    /// Gives `change` each sample's values, and its partner's as they were. Following the partners
+    /// leads back to the start, so only that one needs a copy.
     fn for_each_pair<T: Copy>(&self, values: &mut [T], change: impl Fn(usize, &mut [T], &[T])) {
         let length = values.len() / self.partners.len();
         let sample = |at: usize| at * length..(at + 1) * length;
@@ -85,17 +86,18 @@ struct Layout {
 
 impl Layout {
     fn new([_, first, second, third]: [usize; 4], channels_first: bool) -> Self {
-        match channels_first {
-            true => Self {
+        if channels_first {
+            Self {
                 height: second,
                 width: third,
                 pixel: 1,
-            },
-            false => Self {
+            }
+        } else {
+            Self {
                 height: first,
                 width: second,
                 pixel: third,
-            },
+            }
         }
     }
 
@@ -128,19 +130,20 @@ fn blend_bytes(own: &mut [u8], other: &[u8], share: f32) {
         #[inline(always)]
         move || {
             for (own, &other) in own.iter_mut().zip(other) {
-                *own = ((u32::from(*own) * share + u32::from(other) * (65536 - share) + 32768)
-                    >> 16) as u8;
+                let sum = u32::from(*own) * share + u32::from(other) * (65536 - share);
+                *own = ((sum + 32768) >> 16) as u8;
             }
         },
     );
 }
 
-fn blend_halves(own: &mut [f16], other: &[f16], share: f32) {
+fn blend_f16(own: &mut [f16], other: &[f16], share: f32) {
     const CHUNK: usize = 1024;
-    let (mut own_floats, mut other_floats) = ([0.0; CHUNK], [0.0; CHUNK]);
+    let mut own_floats = [0.0; CHUNK];
+    let mut other_floats = [0.0; CHUNK];
     for (own, other) in own.chunks_mut(CHUNK).zip(other.chunks(CHUNK)) {
-        let (own_floats, other_floats) =
-            (&mut own_floats[..own.len()], &mut other_floats[..own.len()]);
+        let own_floats = &mut own_floats[..own.len()];
+        let other_floats = &mut other_floats[..own.len()];
         own.convert_to_f32_slice(own_floats);
         other.convert_to_f32_slice(other_floats);
         blend_floats(own_floats, other_floats, share);

@@ -42,13 +42,13 @@ impl<'a> Mixer<'a> {
 
     /// The length of a row of labels, if the step states it.
     pub fn classes(&self) -> Option<usize> {
-        match self.0 {
+        let classes = match *self.0 {
             Transform::MixUp { num_classes, .. } | Transform::CutMix { num_classes, .. } => {
-                *num_classes
+                num_classes?
             }
-            _ => self.timm().map(|mixup| mixup.num_classes),
-        }
-        .map(|classes| classes as usize)
+            _ => self.timm()?.num_classes,
+        };
+        Some(classes as usize)
     }
 
     /// Whether it may blend two images, which masks cannot follow.
@@ -73,15 +73,11 @@ impl<'a> Mixer<'a> {
             Transform::CutMix { alpha, .. } => {
                 let side_share = (1.0 - random.beta(alpha)).sqrt();
                 let sides = size.map(|length| 2 * (0.5 * side_share * length as f64) as usize);
-                patched(around_a_point(sides, size, &mut random), size)
+                cut_mix(random_box(sides, size, &mut random), size)
             }
             _ => {
-                return draw_as_timm(
-                    self.timm().expect("there is no other mixer"),
-                    samples,
-                    size,
-                    &mut random,
-                );
+                let mixup = self.timm().expect("there is no other mixer");
+                return draw_as_timm(mixup, samples, size, &mut random);
             }
         };
         let partners = (0..samples)
@@ -96,16 +92,15 @@ impl<'a> Mixer<'a> {
     }
 
     fn timm(&self) -> Option<&'a TimmMixup> {
-        match self.0 {
-            Transform::Extension {
-                step: Extension::TimmMixup(mixup),
-            } => Some(mixup),
+        match self.0.extension()? {
+            Extension::TimmMixup(mixup) => Some(mixup),
             _ => None,
         }
     }
 }
 
-/// timm pairs the first sample with the last. In a batch of an odd size, which it refuses, the middle one stays.
+/// timm pairs the first sample with the last. In a batch of an odd size, which it refuses, the
+/// middle one stays.
 fn draw_as_timm(
     mixup: &TimmMixup,
     samples: usize,
@@ -144,16 +139,16 @@ fn timm_mix(mixup: &TimmMixup, size: [usize; 2], random: &mut Random) -> Mix {
     }
     if let Some(shares) = mixup.cutmix_minmax {
         let patch = size.map(|length| {
-            let [least, most] = shares.map(|share| (share * length as f64) as u32);
-            let side = least + random.up_to((most - least).saturating_sub(1));
+            let [min, max] = shares.map(|share| (share * length as f64) as u32);
+            let side = min + random.up_to((max - min).saturating_sub(1));
             let start = random.up_to(length as u32 - side) as usize;
             start..start + side as usize
         });
-        return patched(patch, size);
+        return cut_mix(patch, size);
     }
     let own_share = random.beta(mixup.cutmix_alpha);
     let sides = size.map(|length| ((1.0 - own_share).sqrt() * length as f64) as usize);
-    let mix = patched(around_a_point(sides, size, random), size);
+    let mix = cut_mix(random_box(sides, size, random), size);
     if mixup.correct_lam {
         mix
     } else {
@@ -162,14 +157,16 @@ fn timm_mix(mixup: &TimmMixup, size: [usize; 2], random: &mut Random) -> Mix {
 }
 
 /// What lies within the image of a rectangle around a random pixel.
-fn around_a_point(sides: [usize; 2], size: [usize; 2], random: &mut Random) -> Area {
+fn random_box(sides: [usize; 2], size: [usize; 2], random: &mut Random) -> Area {
     [0, 1].map(|axis| {
         let centre = random.up_to(size[axis] as u32 - 1) as usize;
-        centre.saturating_sub(sides[axis] / 2)..(centre + sides[axis].div_ceil(2)).min(size[axis])
+        let start = centre.saturating_sub(sides[axis] / 2);
+        let end = centre + sides[axis].div_ceil(2);
+        start..end.min(size[axis])
     })
 }
 
-fn patched(patch: Area, [height, width]: [usize; 2]) -> Mix {
+fn cut_mix(patch: Area, [height, width]: [usize; 2]) -> Mix {
     let share = (patch[0].len() * patch[1].len()) as f64 / (height * width) as f64;
     Mix {
         own_share: 1.0 - share,

@@ -1,4 +1,5 @@
-//! The steps that work on a whole batch: MixUp (Zhang and others, 2018) and CutMix (Yun and others, 2019).
+//! The steps that work on a whole batch: MixUp (Zhang and others, 2018) and CutMix (Yun and others,
+//! 2019).
 
 mod apply;
 mod draw;
@@ -28,14 +29,12 @@ impl BatchProgram {
     ///
     /// # Errors
     ///
-    /// Gives [`Error::BadStep`] for an argument that is out of range, or a step that works on single images.
+    /// Gives [`Error::BadStep`] for an argument that is out of range, or a step that works on
+    /// single images.
     pub fn new(transforms: &[Transform]) -> Result<Self, Error> {
         let root = Compiler::default().part(transforms)?;
-        if let Some(step) = root
-            .steps()
-            .iter()
-            .find(|step| !step.mixes_a_batch() && !step.is_hosted())
-        {
+        let is_for_a_batch = |step: &Transform| step.mixes_a_batch() || step.is_hosted();
+        if let Some(step) = root.steps().into_iter().find(|step| !is_for_a_batch(step)) {
             return Err(step.refusal("it works on one image at a time, so give it in transform"));
         }
         Ok(Self(root))
@@ -50,10 +49,10 @@ impl BatchProgram {
     pub fn choose(&self, seed: u64) -> Vec<BatchStep<'_>> {
         let mut chosen = Vec::new();
         self.0.choose(seed, &mut chosen);
-        let steps = chosen.iter().map(|it| BatchStep {
-            place: it.place,
-            seed: it.seed,
-            mixer: Mixer::new(it.transform),
+        let steps = chosen.iter().map(|step| BatchStep {
+            place: step.place,
+            seed: step.seed,
+            mixer: Mixer::new(step.transform),
         });
         steps.collect()
     }

@@ -1,4 +1,5 @@
-//! The policies that Cubuk and others published in "AutoAugment: Learning Augmentation Strategies from Data", 2019.
+//! The policies that Cubuk and others published in "AutoAugment: Learning Augmentation Strategies
+//! from Data", 2019.
 
 use super::Plan;
 use super::policies::Operation::{self, *};

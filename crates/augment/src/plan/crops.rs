@@ -31,8 +31,11 @@ impl Plan {
         let [height, width] = self.shape.size.map(u64::from);
         let mut short = u64::from(side);
         let mut long = short * height.max(width) / height.min(width);
-        if let Some(most) = max_size.map(u64::from).filter(|&most| long > most) {
-            (short, long) = ((most * short / long).max(1), most);
+        if let Some(max) = max_size.map(u64::from)
+            && long > max
+        {
+            short = (max * short / long).max(1);
+            long = max;
         }
         let size = if width <= height {
             [long, short]
@@ -43,7 +46,8 @@ impl Plan {
         Ok(())
     }
 
-    /// Covers `size` for a `longest` of 0 and fits into it for 1, and then multiplies each side by its factor.
+    /// Covers `size` for a `longest` of 0 and fits into it for 1, and then multiplies each side by
+    /// its factor.
     pub(super) fn resize_keeping_ratio(
         &mut self,
         size: [u32; 2],
@@ -55,9 +59,8 @@ impl Plan {
         let [down, across] = [0, 1].map(|axis| from[axis] / f64::from(size[axis]));
         let ratio = down.max(across) * longest + down.min(across) * (1.0 - longest);
         let to = [0, 1].map(|axis| {
-            (from[axis] * factors[axis] / ratio)
-                .round_ties_even()
-                .max(1.0) as u64
+            let length = from[axis] * factors[axis] / ratio;
+            length.round_ties_even().max(1.0) as u64
         });
         self.resize(checked_size(to)?, interpolation);
         Ok(())
@@ -116,10 +119,10 @@ impl Plan {
         let size = self.shape.size;
         let [height, width] = size.map(f64::from);
         for _ in 0..CROP_TRIES {
-            let area = height * width * random.between(scale);
-            let shape = random.log_between(ratio);
+            let area = height * width * random.uniform(scale);
+            let aspect = random.log_uniform(ratio);
             let part =
-                [area / shape, area * shape].map(|square| square.sqrt().round_ties_even() as u32);
+                [area / aspect, area * aspect].map(|square| square.sqrt().round_ties_even() as u32);
             if (0..2).all(|axis| (1..=size[axis]).contains(&part[axis])) {
                 let start = [0, 1].map(|axis| random.up_to(size[axis] - part[axis]).into());
                 return self.window(start, part, Padding::default());
@@ -130,12 +133,13 @@ impl Plan {
         self.center_crop(part, Padding::default(), Rounding::Down);
     }
 
-    /// Negative sides are cut off first, so that a mirror shows only what is left. Only PyTorch's reflection does
-    /// both at once.
+    /// Negative sides are cut off first, so that a mirror shows only what is left. Only PyTorch's
+    /// reflection does both at once.
     pub(super) fn pad(&mut self, sides: [i32; 4], padding: Padding) -> Result<(), Error> {
-        let parts = match self.is_tensor() && padding.mode == PaddingMode::Reflect {
-            true => [[0; 4], sides],
-            false => [sides.map(|side| side.min(0)), sides.map(|side| side.max(0))],
+        let parts = if self.is_tensor() && padding.mode == PaddingMode::Reflect {
+            [[0; 4], sides]
+        } else {
+            [sides.map(|side| side.min(0)), sides.map(|side| side.max(0))]
         };
         for part in parts {
             let [left, top, right, bottom] = part.map(i64::from);
@@ -148,11 +152,8 @@ impl Plan {
                     need,
                 });
             }
-            self.window(
-                [-top, -left],
-                checked_size(size.map(i64::unsigned_abs))?,
-                padding,
-            );
+            let size = checked_size(size.map(i64::unsigned_abs))?;
+            self.window([-top, -left], size, padding);
         }
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! Random erasing, from Zhong and others, 2017.
 
-use super::{Filler, Op, Plan};
+use super::{EraseFill, Op, Plan};
 use crate::random::Random;
 use crate::recipe::Erasure;
 
@@ -13,21 +13,21 @@ impl Plan {
         &mut self,
         scale: [f64; 2],
         ratio: [f64; 2],
-        filler: Filler,
+        fill: EraseFill,
         random: &mut Random,
     ) {
         let size = self.shape.size;
         for _ in 0..TRIES {
-            let area = f64::from(size[0]) * f64::from(size[1]) * random.between(scale);
-            let shape = random.log_between(ratio);
+            let area = f64::from(size[0]) * f64::from(size[1]) * random.uniform(scale);
+            let aspect = random.log_uniform(ratio);
             let part =
-                [area * shape, area / shape].map(|square| square.sqrt().round_ties_even() as u32);
+                [area * aspect, area / aspect].map(|square| square.sqrt().round_ties_even() as u32);
             if part[0] < size[0] && part[1] < size[1] {
                 let area = [0, 1].map(|axis| {
                     let start = random.up_to(size[axis] - part[axis]) as usize;
                     start..start + part[axis] as usize
                 });
-                return self.push(Op::Erase { area, filler });
+                return self.push(Op::Erase { area, fill });
             }
         }
     }
@@ -37,25 +37,21 @@ impl Plan {
         &mut self,
         scale: [f64; 2],
         ratio: [f64; 2],
-        [least, most]: [u32; 2],
+        [min, max]: [u32; 2],
         mode: Erasure,
         random: &mut Random,
     ) {
-        let count = least + random.up_to(most - least);
+        let count = min + random.up_to(max - min);
         for _ in 0..count {
-            let filler = match mode {
-                Erasure::Const => Filler::Colour([0.0; 3]),
-                Erasure::Rand => Filler::Colour([(); 3].map(|()| random.normal() as f32)),
-                Erasure::Pixel => Filler::Noise {
+            let fill = match mode {
+                Erasure::Const => EraseFill::Colour([0.0; 3]),
+                Erasure::Rand => EraseFill::Colour([(); 3].map(|()| random.normal() as f32)),
+                Erasure::Pixel => EraseFill::Noise {
                     seed: random.next(),
                 },
             };
-            self.erase(
-                scale.map(|share| share / f64::from(count)),
-                ratio,
-                filler,
-                random,
-            );
+            let scale_each = scale.map(|share| share / f64::from(count));
+            self.erase(scale_each, ratio, fill, random);
         }
     }
 }

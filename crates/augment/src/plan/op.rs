@@ -3,6 +3,7 @@
 use shardpack_codec::{Area, Interpolation};
 
 use super::Projection;
+use crate::recipe::per_channel;
 use crate::{PaddingMode, Shape};
 
 /// An operation, with the image that reaches it.
@@ -44,7 +45,7 @@ pub(crate) enum Op {
     },
     Erase {
         area: Area,
-        filler: Filler,
+        fill: EraseFill,
     },
     /// Blends the image with a weighted sum of what several chains of operations make of it.
     Mix {
@@ -52,7 +53,7 @@ pub(crate) enum Op {
         share: f32,
     },
     /// Turns each channel into floats.
-    Scale([Line; 3]),
+    Scale([Scaling; 3]),
     /// Multiplies floats by this, and truncates them.
     ToBytes(f32),
 }
@@ -106,19 +107,19 @@ pub(crate) enum Curve {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Filler {
+pub(crate) enum EraseFill {
     Colour([f32; 3]),
     Noise { seed: u64 },
 }
 
 /// `value / divisor + term`.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Line {
+pub(crate) struct Scaling {
     pub divisor: f32,
     pub term: f32,
 }
 
-impl Line {
+impl Scaling {
     pub const IDENTITY: Self = Self::over(1.0);
 
     pub const fn over(divisor: f32) -> Self {
@@ -133,8 +134,21 @@ impl Line {
     }
 }
 
+impl Padding {
+    pub fn new(fill: &[f32], mode: PaddingMode) -> Self {
+        Self {
+            mode,
+            fill: per_channel(fill),
+        }
+    }
+}
+
 impl Op {
-    /// Whether each axis of the result follows from the same axis of the input, so that runs can be fused.
+    pub fn moves_pixels(&self) -> bool {
+        self.is_crop_or_resize() || matches!(self, Self::Flip(_) | Self::Warp(_))
+    }
+    /// Whether each axis of the result follows from the same axis of the input, so that runs can be
+    /// fused.
     pub fn is_crop_or_resize(&self) -> bool {
         matches!(self, Self::Window(_) | Self::Resize(_))
     }
@@ -143,10 +157,11 @@ impl Op {
 impl Window {
     /// The row or column of an input of this length that shows at `at`, or `None` for the fill.
     pub fn source(&self, axis: usize, at: usize, length: u32) -> Option<usize> {
-        let (at, length) = (at as i64 + self.start[axis], i64::from(length));
-        let mirrored = |period: i64, turn: i64| {
+        let at = at as i64 + self.start[axis];
+        let length = i64::from(length);
+        let mirrored = |period: i64, twice_mirror: i64| {
             let at = at.rem_euclid(period);
-            at.min(turn - at)
+            at.min(twice_mirror - at)
         };
         let source = match self.padding.mode {
             _ if (0..length).contains(&at) => at,
@@ -161,8 +176,8 @@ impl Window {
     /// Whether it needs no padding.
     pub fn is_within(&self, size: [u32; 2]) -> bool {
         (0..2).all(|axis| {
-            self.start[axis] >= 0
-                && self.start[axis] + i64::from(self.size[axis]) <= size[axis].into()
+            let start = self.start[axis];
+            start >= 0 && start + i64::from(self.size[axis]) <= size[axis].into()
         })
     }
 }

@@ -1,4 +1,5 @@
-//! The operations of `RandAugment`, `TrivialAugmentWide` and `AutoAugment`, at torchvision's strengths.
+//! The operations of `RandAugment`, `TrivialAugmentWide` and `AutoAugment`, at torchvision's
+//! strengths.
 
 use super::warps::Sampling;
 use super::{Curve, Op, Plan, Projection};
@@ -60,10 +61,9 @@ pub(super) struct Policy<'a> {
 
 impl<'a> Policy<'a> {
     pub fn narrow(bins: u32, sampling: Sampling<'a>) -> Self {
-        let translation = (0.0, 150.0 / 331.0);
         Self {
             shear: 0.3,
-            translation,
+            translation: (0.0, 150.0 / 331.0),
             degrees: 30.0,
             enhancement: 0.9,
             bits_dropped: 4.0,
@@ -73,10 +73,9 @@ impl<'a> Policy<'a> {
     }
 
     pub fn wide(bins: u32, sampling: Sampling<'a>) -> Self {
-        let translation = (32.0, 0.0);
         Self {
             shear: 0.99,
-            translation,
+            translation: (32.0, 0.0),
             degrees: 135.0,
             enhancement: 0.99,
             bits_dropped: 6.0,
@@ -105,7 +104,7 @@ impl Plan {
     ) -> Result<(), Error> {
         // torchvision holds its magnitudes in 32 bits.
         let scaled =
-            |most: f64| f64::from((most * f64::from(bin) / f64::from(policy.bins - 1)) as f32);
+            |max: f64| f64::from((max * f64::from(bin) / f64::from(policy.bins - 1)) as f32);
         let sign = random.sign();
         let shear = sign * scaled(policy.shear);
         let factor = (1.0 + sign * scaled(policy.enhancement)) as f32;
@@ -115,14 +114,8 @@ impl Plan {
         });
         match operation {
             Operation::Identity => {}
-            Operation::ShearX => self.warp(
-                Projection::linear([1.0, shear], [0.0, 1.0]),
-                policy.sampling,
-            ),
-            Operation::ShearY => self.warp(
-                Projection::linear([1.0, 0.0], [shear, 1.0]),
-                policy.sampling,
-            ),
+            Operation::ShearX => self.warp(Projection::shear_x(shear), policy.sampling),
+            Operation::ShearY => self.warp(Projection::shear_y(shear), policy.sampling),
             Operation::TranslateX => self.shift([right, 0], policy.sampling.fill),
             Operation::TranslateY => self.shift([0, down], policy.sampling.fill),
             Operation::Rotate => {
@@ -133,9 +126,8 @@ impl Plan {
             Operation::Contrast => self.curve(Curve::Contrast(factor)),
             Operation::Sharpness => self.push(Op::Sharpness(factor)),
             Operation::Posterize => {
-                self.curve(Curve::Posterize {
-                    bits: 8 - scaled(policy.bits_dropped).round_ties_even() as u32,
-                });
+                let dropped = scaled(policy.bits_dropped).round_ties_even() as u32;
+                self.posterize(8 - dropped);
             }
             Operation::Solarize => {
                 let white = if self.shape.dtype == Dtype::U8 {

@@ -1,6 +1,7 @@
 //! The maps of rotations, affine steps and perspectives. Points here are x first, as in Pillow.
 
-/// A 3 × 3 matrix, by rows, that takes a point of the result to the point of the input that shows there.
+/// A 3 × 3 matrix, by rows, that takes a point of the result to the point of the input that shows
+/// there.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Projection(pub [[f64; 3]; 3]);
 
@@ -17,8 +18,16 @@ pub(super) struct Affine {
 impl Projection {
     const IDENTITY: Self = Self::linear([1.0, 0.0], [0.0, 1.0]);
 
-    pub(super) const fn linear([a, b]: [f64; 2], [d, e]: [f64; 2]) -> Self {
+    const fn linear([a, b]: [f64; 2], [d, e]: [f64; 2]) -> Self {
         Self([[a, b, 0.0], [d, e, 0.0], [0.0, 0.0, 1.0]])
+    }
+
+    pub(super) fn shear_x(slope: f64) -> Self {
+        Self::linear([1.0, slope], [0.0, 1.0])
+    }
+
+    pub(super) fn shear_y(slope: f64) -> Self {
+        Self::linear([1.0, 0.0], [slope, 1.0])
     }
 
     /// Shows what lies this far to the right and below.
@@ -34,34 +43,36 @@ impl Projection {
         Self::linear([cos, sin], [-sin, cos]).showing(center, center)
     }
 
-    /// The inverse of shearing along y and then x, turning and scaling, all about the centre, and then shifting.
-    pub(super) fn affine(
-        Affine {
+    /// The inverse of shearing along y and then x, turning and scaling, all about the centre, and
+    /// then shifting.
+    pub(super) fn affine(affine: &Affine) -> Self {
+        let Affine {
             center,
             angle,
             shift,
             scale,
             shear,
-        }: &Affine,
-    ) -> Self {
-        let [angle, shear_x, shear_y] = [*angle, shear[0], shear[1]].map(f64::to_radians);
+        } = *affine;
+        let [angle, shear_x, shear_y] = [angle, shear[0], shear[1]].map(f64::to_radians);
         let a = (angle - shear_y).cos() / shear_y.cos();
         let c = (angle - shear_y).sin() / shear_y.cos();
         let b = -(a * shear_x.tan() + angle.sin());
         let d = angle.cos() - c * shear_x.tan();
         let moved = [center[0] + shift[0], center[1] + shift[1]];
-        Self::linear([d / scale, -b / scale], [-c / scale, a / scale]).showing(*center, moved)
+        Self::linear([d / scale, -b / scale], [-c / scale, a / scale]).showing(center, moved)
     }
 
-    /// Shows the corners of a rectangle that reaches from the origin to `far` at these points, which go clockwise
-    /// from the top left. Where three of them lie on a line there is no such map, and nothing moves.
+    /// Shows the corners of a rectangle that reaches from the origin to `far` at these points,
+    /// which go clockwise from the top left. Where three of them lie on a line there is no such
+    /// map, and nothing moves.
     pub(super) fn perspective(
         far: [f64; 2],
         [first, second, third, fourth]: [[f64; 2]; 4],
     ) -> Self {
         let minus = |a: [f64; 2], b: [f64; 2]| [a[0] - b[0], a[1] - b[1]];
         let cross = |a: [f64; 2], b: [f64; 2]| a[0] * b[1] - a[1] * b[0];
-        let (right, bottom) = (minus(second, third), minus(fourth, third));
+        let right = minus(second, third);
+        let bottom = minus(fourth, third);
         let skew = minus(minus(first, second), bottom);
         let g = cross(skew, bottom) / cross(right, bottom);
         let h = cross(right, skew) / cross(right, bottom);
@@ -116,7 +127,8 @@ impl Projection {
         self
     }
 
-    /// Rounds to 16 bits after the point where Pillow does for nearest pixels, which settles ties its way.
+    /// Rounds to 16 bits after the point where Pillow does for nearest pixels, which settles ties
+    /// its way.
     pub fn in_fixed_point(mut self) -> Self {
         let only_scales = self.0[0][1] == 0.0 && self.0[1][0] == 0.0;
         if self.is_affine() && !only_scales {

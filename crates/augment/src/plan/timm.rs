@@ -39,7 +39,7 @@ impl Plan {
         depth: Option<u32>,
         random: &mut Random,
     ) -> Result<(), Error> {
-        self.settle_flips();
+        self.flush_flips();
         let mut chains = Vec::new();
         for weight in random.dirichlet(alpha, width as usize) {
             let start = self.ops.len();
@@ -65,17 +65,16 @@ impl Plan {
         }
         let magnitude = match operation.magnitude {
             Magnitude::Normal { mean, std } => mean + std * random.normal(),
-            Magnitude::Uniform { up_to } => random.between([0.0, up_to]),
+            Magnitude::Uniform { up_to } => random.uniform([0.0, up_to]),
         };
         let strength = magnitude.clamp(0.0, operation.magnitude_max) / 10.0;
         let signed = random.sign() * strength;
-        let sampling = Sampling {
-            interpolation: *random.choose(&operation.interpolations),
-            fill: &operation.fill,
-        };
+        let interpolation = *random.choose(&operation.interpolations);
+        let sampling = Sampling::new(interpolation, &operation.fill);
 
         let [height, width] = self.shape.size.map(f64::from);
         let shift = signed * operation.translation;
+        let shear = signed * 0.3;
         let factor = (strength * 1.8 + 0.1) as f32;
         let increasing_factor = (1.0 + signed * 0.9).max(0.1) as f32;
         let bits = (strength * 4.0) as u32;
@@ -83,14 +82,8 @@ impl Plan {
         let up_to_one = strength.min(1.0);
         match operation.kind {
             Kind::Rotate => self.rotate(signed * 30.0, None, false, sampling)?,
-            Kind::ShearX => self.warp(
-                Projection::linear([1.0, signed * 0.3], [0.0, 1.0]),
-                sampling,
-            ),
-            Kind::ShearY => self.warp(
-                Projection::linear([1.0, 0.0], [signed * 0.3, 1.0]),
-                sampling,
-            ),
+            Kind::ShearX => self.warp(Projection::shear_x(shear), sampling),
+            Kind::ShearY => self.warp(Projection::shear_y(shear), sampling),
             Kind::TranslateX => self.warp(Projection::offset([shift, 0.0]), sampling),
             Kind::TranslateY => self.warp(Projection::offset([0.0, shift]), sampling),
             Kind::TranslateXRel => self.warp(Projection::offset([shift * width, 0.0]), sampling),
@@ -107,21 +100,18 @@ impl Plan {
             Kind::SharpnessIncreasing => self.push(Op::Sharpness(increasing_factor)),
             Kind::GaussianBlur => self.push(Op::BoxBlur((0.1 + 1.9 * up_to_one) as f32)),
             Kind::GaussianBlurRand => {
-                self.push(Op::BoxBlur(random.between([0.1, 2.0 * up_to_one]) as f32))
+                self.push(Op::BoxBlur(random.uniform([0.1, 2.0 * up_to_one]) as f32))
             }
 
-            Kind::Posterize => self.curve(Curve::Posterize { bits: bits.min(8) }),
-            Kind::PosterizeIncreasing => self.curve(Curve::Posterize {
-                bits: 4_u32.saturating_sub(bits),
-            }),
-            Kind::PosterizeOriginal => self.curve(Curve::Posterize {
-                bits: (4 + bits).min(8),
-            }),
+            Kind::Posterize => self.posterize(bits.min(8)),
+            Kind::PosterizeIncreasing => self.posterize(4_u32.saturating_sub(bits)),
+            Kind::PosterizeOriginal => self.posterize((4 + bits).min(8)),
             Kind::Solarize => self.curve(Curve::Solarize(threshold)),
             Kind::SolarizeIncreasing => self.curve(Curve::Solarize(256.0 - threshold)),
-            Kind::SolarizeAdd => self.curve(Curve::SolarizeAdd(
-                (strength * 110.0).trunc().min(128.0) as f32,
-            )),
+            Kind::SolarizeAdd => {
+                let added = (strength * 110.0).trunc().min(128.0);
+                self.curve(Curve::SolarizeAdd(added as f32));
+            }
             Kind::AutoContrast => self.curve(Curve::Autocontrast),
             Kind::Equalize => self.equalize(),
             Kind::Invert => self.invert(),
@@ -134,7 +124,7 @@ impl Plan {
 pub(super) fn size_factors(jitter: &SizeJitter, random: &mut Random) -> [f64; 2] {
     let mut scale = 1.0;
     if random.chance(jitter.scale_prob) {
-        let drawn = random.between(jitter.scale_range);
+        let drawn = random.uniform(jitter.scale_range);
         scale = if jitter.scales_area {
             1.0 / drawn.sqrt()
         } else {
@@ -142,7 +132,7 @@ pub(super) fn size_factors(jitter: &SizeJitter, random: &mut Random) -> [f64; 2]
         };
     }
     let aspect = if random.chance(jitter.aspect_prob) {
-        random.log_between(jitter.aspect_range)
+        random.log_uniform(jitter.aspect_range)
     } else {
         1.0
     };

@@ -1,6 +1,6 @@
 //! Steps that change colours, or the type of the values.
 
-use super::{Curve, Line, Op, Plan};
+use super::{Curve, Op, Plan, Scaling};
 use crate::random::Random;
 use crate::recipe::per_channel;
 use crate::{Dtype, Form};
@@ -17,9 +17,14 @@ impl Plan {
         self.curve(Curve::Solarize(f32::NEG_INFINITY));
     }
 
+    pub(super) fn posterize(&mut self, bits: u32) {
+        self.curve(Curve::Posterize { bits });
+    }
+
     /// Floats are equalised as bytes.
     pub(super) fn equalize(&mut self) {
-        let (dtype, form) = (self.shape.dtype, self.form);
+        let dtype = self.shape.dtype;
+        let form = self.form;
         self.convert(Dtype::U8, true);
         self.curve(Curve::Equalize);
         self.convert(dtype, true);
@@ -28,8 +33,8 @@ impl Plan {
 
     /// `ranges` are those of brightness, contrast, saturation and hue.
     pub(super) fn jitter(&mut self, ranges: [Option<[f64; 2]>; 4], random: &mut Random) {
-        let [brightness, contrast, saturation, hue] =
-            ranges.map(|range| range.map(|it| random.between(it)));
+        let draw = |range: Option<[f64; 2]>| Some(random.uniform(range?));
+        let [brightness, contrast, saturation, hue] = ranges.map(draw);
         let mut changes = [
             brightness.map(|factor| Op::Curve(Curve::Brightness(factor as f32))),
             contrast.map(|factor| Op::Curve(Curve::Contrast(factor as f32))),
@@ -51,33 +56,38 @@ impl Plan {
         if self.shape.dtype == Dtype::U8 {
             self.convert(Dtype::F32, true);
         }
-        let (mean, std) = (per_channel(mean), per_channel(std));
-        let lines = [0, 1, 2].map(|channel| Line {
+        let mean = per_channel(mean);
+        let std = per_channel(std);
+        let scalings = [0, 1, 2].map(|channel| Scaling {
             divisor: std[channel],
             term: -mean[channel] / std[channel],
         });
-        self.push(Op::Scale(lines));
+        self.push(Op::Scale(scalings));
     }
 
     /// `ToTensor`, which leaves floats as they are.
-    pub(super) fn become_floats(&mut self) {
+    pub(super) fn add_to_tensor(&mut self) {
         if self.shape.dtype == Dtype::U8 {
             self.convert(Dtype::F32, true);
         }
-        self.become_tensor();
+        self.mark_as_tensor();
     }
 
     pub(super) fn convert(&mut self, dtype: Dtype, scale: bool) {
-        match (self.shape.dtype == Dtype::U8, dtype == Dtype::U8) {
-            (true, false) => self.push(Op::Scale([Line::over(if scale { 255.0 } else { 1.0 }); 3])),
-            (false, true) => self.push(Op::ToBytes(if scale { JUST_BELOW_256 } else { 1.0 })),
-            _ => {}
+        let from_bytes = self.shape.dtype == Dtype::U8;
+        let to_bytes = dtype == Dtype::U8;
+        if from_bytes && !to_bytes {
+            let divisor = if scale { 255.0 } else { 1.0 };
+            self.push(Op::Scale([Scaling::over(divisor); 3]));
+        } else if to_bytes && !from_bytes {
+            let factor = if scale { JUST_BELOW_256 } else { 1.0 };
+            self.push(Op::ToBytes(factor));
         }
         self.shape.dtype = dtype;
-        self.become_tensor();
+        self.mark_as_tensor();
     }
 
-    pub(super) fn take_form(&mut self, form: Form) {
+    pub(super) fn convert_form(&mut self, form: Form) {
         if !form.is_tensor() && self.shape.dtype != Dtype::U8 {
             self.push(Op::ToBytes(255.0));
             self.shape.dtype = Dtype::U8;
@@ -85,7 +95,7 @@ impl Plan {
         self.form = form;
     }
 
-    fn become_tensor(&mut self) {
+    fn mark_as_tensor(&mut self) {
         if !self.form.is_tensor() {
             self.form = Form::Tensor;
         }

@@ -4,7 +4,7 @@ use shardpack_codec::Interpolation;
 
 use super::crops::checked_size;
 use super::projection::Affine;
-use super::{Op, Plan, Projection, Warp, outside};
+use super::{Op, Padding, Plan, Projection, Warp};
 use crate::random::Random;
 use crate::recipe::per_channel;
 use crate::{Error, PaddingMode};
@@ -14,6 +14,15 @@ use crate::{Error, PaddingMode};
 pub(super) struct Sampling<'a> {
     pub interpolation: Interpolation,
     pub fill: &'a [f32],
+}
+
+impl<'a> Sampling<'a> {
+    pub fn new(interpolation: Interpolation, fill: &'a [f32]) -> Self {
+        Self {
+            interpolation,
+            fill,
+        }
+    }
 }
 
 /// The arguments of `RandomAffine`.
@@ -31,11 +40,8 @@ impl Plan {
 
     /// Moves the picture right and down by whole pixels.
     pub(super) fn shift(&mut self, [right, down]: [i64; 2], fill: &[f32]) {
-        self.unreported_window(
-            [-down, -right],
-            self.shape.size,
-            outside(fill, PaddingMode::Constant),
-        );
+        let padding = Padding::new(fill, PaddingMode::Constant);
+        self.unreported_window([-down, -right], self.shape.size, padding);
     }
 
     pub(super) fn rotate(
@@ -55,28 +61,12 @@ impl Plan {
         let size = if center.is_none() && degrees.rem_euclid(180.0) == 90.0 {
             [width, height]
         } else {
-            let [height, width] = [height, width].map(f64::from);
-            let corners = [[0.0, 0.0], [width, 0.0], [width, height], [0.0, height]]
-                .map(|it| rotation.apply(it));
-            checked_size([1, 0].map(|axis| {
-                let least = corners
-                    .iter()
-                    .map(|corner| corner[axis])
-                    .fold(f64::MAX, f64::min);
-                let greatest = corners
-                    .iter()
-                    .map(|corner| corner[axis])
-                    .fold(f64::MIN, f64::max);
-                (greatest.ceil() - least.floor()).max(1.0) as u64
-            }))?
+            checked_size(bounding_size(&rotation, self.shape.size))?
         };
         shardpack_codec::Error::unless_within_limit(size[1].into(), size[0].into())?;
         let new_middle = [size[1], size[0]].map(|length| f64::from(length) / 2.0);
-        self.warp_to(
-            size,
-            rotation.showing(rotation.apply(middle), new_middle),
-            sampling,
-        );
+        let centred = rotation.showing(rotation.apply(middle), new_middle);
+        self.warp_to(size, centred, sampling);
         Ok(())
     }
 
@@ -87,13 +77,13 @@ impl Plan {
         sampling: Sampling,
         random: &mut Random,
     ) {
-        let angle = random.between(ranges.degrees);
+        let angle = random.uniform(ranges.degrees);
         let shift = [0, 1].map(|axis| {
-            let most = ranges.translate[axis] * f64::from(self.shape.size[1 - axis]);
-            random.between([-most, most]).round_ties_even()
+            let max = ranges.translate[axis] * f64::from(self.shape.size[1 - axis]);
+            random.uniform([-max, max]).round_ties_even()
         });
-        let scale = random.between(ranges.scale);
-        let shear = [0, 2].map(|at| random.between([ranges.shear[at], ranges.shear[at + 1]]));
+        let scale = random.uniform(ranges.scale);
+        let shear = [0, 2].map(|at| random.uniform([ranges.shear[at], ranges.shear[at + 1]]));
         let affine = Affine {
             center: center.unwrap_or(self.middle()),
             angle,
@@ -114,8 +104,8 @@ impl Plan {
         let far = sides.map(|length| f64::from(length - 1));
         let corners = [[false, false], [true, false], [true, true], [false, true]].map(|is_far| {
             [0, 1].map(|axis| {
-                let inwards =
-                    f64::from(random.up_to((distortion * f64::from(sides[axis] / 2)) as u32));
+                let max_inwards = (distortion * f64::from(sides[axis] / 2)) as u32;
+                let inwards = f64::from(random.up_to(max_inwards));
                 if is_far[axis] {
                     far[axis] - inwards
                 } else {
@@ -126,21 +116,16 @@ impl Plan {
         self.warp(Projection::perspective(far, corners), sampling);
     }
 
-    fn warp_to(
-        &mut self,
-        size: [u32; 2],
-        projection: Projection,
-        Sampling {
-            interpolation,
-            fill,
-        }: Sampling,
-    ) {
-        self.settle_flips();
-        let fill = (!fill.is_empty()).then(|| per_channel(fill));
+    fn warp_to(&mut self, size: [u32; 2], projection: Projection, sampling: Sampling) {
+        self.flush_flips();
+        let fill = match sampling.fill {
+            [] => None,
+            values => Some(per_channel(values)),
+        };
         self.push(Op::Warp(Warp {
             projection,
             size,
-            interpolation,
+            interpolation: sampling.interpolation,
             fill,
         }));
         self.shape.size = size;
@@ -149,4 +134,17 @@ impl Plan {
     fn middle(&self) -> [f64; 2] {
         [self.shape.size[1], self.shape.size[0]].map(|length| f64::from(length) / 2.0)
     }
+}
+
+/// The height and width of the whole pixels that hold an image of `size` after an affine map.
+fn bounding_size(map: &Projection, size: [u32; 2]) -> [u64; 2] {
+    let [height, width] = size.map(f64::from);
+    let corners = [[0.0, 0.0], [width, 0.0], [width, height], [0.0, height]];
+    let corners = corners.map(|corner| map.apply(corner));
+    [1, 0].map(|axis| {
+        let coordinates = corners.map(|corner| corner[axis]);
+        let min = coordinates.into_iter().fold(f64::MAX, f64::min);
+        let max = coordinates.into_iter().fold(f64::MIN, f64::max);
+        (max.ceil() - min.floor()).max(1.0) as u64
+    })
 }

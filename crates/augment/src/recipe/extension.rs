@@ -1,4 +1,5 @@
-//! Steps of Python libraries that have no name of ours. Only the bindings make them, so they are not promised.
+//! Steps of Python libraries that have no name of ours. Only the bindings make them, so they are
+//! not promised.
 
 use serde::Deserialize;
 use shardpack_codec::Interpolation;
@@ -16,7 +17,8 @@ use crate::Form;
 pub enum Extension {
     /// A step that the [`crate::Host`] runs.
     Hosted,
-    /// Becomes another kind of object with the same values, except that floats become bytes for Pillow.
+    /// Becomes another kind of object with the same values, except that floats become bytes for
+    /// Pillow.
     ToForm { form: Form },
     /// `ToTensor`, except that a tensor of bytes stays as it is.
     MaybeToTensor,
@@ -35,20 +37,23 @@ pub enum Extension {
         max_size: u32,
         interpolation: Interpolation,
     },
-    /// Resizes to cover `size`, or with a `longest` of 1 to fit into it, and then by chance a little more or less.
+    /// Resizes to cover `size`, or with a `longest` of 1 to fit into it, and then by chance a
+    /// little more or less.
     ResizeKeepRatio {
         size: [u32; 2],
         longest: f64,
         interpolation: Interpolation,
         jitter: SizeJitter,
     },
-    /// timm's `RandAugment` and `AutoAugment`: draws runs of operations. With weights, none is drawn twice.
+    /// timm's `RandAugment` and `AutoAugment`: draws runs of operations. With weights, none is
+    /// drawn twice.
     TimmAugment {
         choices: Vec<Vec<TimmOperation>>,
         draws: u32,
         weights: Option<Vec<f64>>,
     },
-    /// timm's `AugMixAugment`: blends the image with several chains of operations, each from 1 to 3 long by default.
+    /// timm's `AugMixAugment`: blends the image with several chains of operations, each from 1 to 3
+    /// long by default.
     TimmAugMix {
         operations: Vec<TimmOperation>,
         alpha: f64,

@@ -1,7 +1,10 @@
-//! The steps as users state them, the rules for their arguments, and the containers that choose among them.
+//! The steps as users state them, the rules for their arguments, and the containers that choose
+//! among them.
 
+mod checks;
 mod extension;
 mod outline;
+mod properties;
 mod transform;
 mod tree;
 mod validate;
@@ -12,6 +15,6 @@ pub(crate) use extension::{
     TimmOperationKind,
 };
 pub use outline::Outline;
+pub(crate) use properties::per_channel;
 pub use transform::{AutoAugmentPolicy, PaddingMode, Size, Transform};
 pub(crate) use tree::{Chosen, Compiler, Node};
-pub(crate) use validate::per_channel;

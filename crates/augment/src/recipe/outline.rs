@@ -30,19 +30,23 @@ impl Outline {
             Node::Apply { p: 1.0, steps, .. } => self.after(steps),
             Node::Apply { steps, .. } => Ok(self.either(self.after(steps)?)),
             Node::Choice { options, .. } => {
-                let first = self.after(&options[0])?;
-                options[1..].iter().try_fold(first, |others, option| {
-                    Ok(others.either(self.after(option)?))
-                })
+                let mut any = self.after(&options[0])?;
+                for option in &options[1..] {
+                    any = any.either(self.after(option)?);
+                }
+                Ok(any)
             }
             // Any of the others may have come before a step.
             Node::Order { steps, .. } => {
-                let before = steps
-                    .iter()
-                    .try_fold(self, |any, step| self.after(step).map(|it| any.either(it)))?;
-                steps
-                    .iter()
-                    .try_fold(before, |any, step| Ok(any.either(before.after(step)?)))
+                let mut before = self;
+                for step in steps {
+                    before = before.either(self.after(step)?);
+                }
+                let mut any = before;
+                for step in steps {
+                    any = any.either(before.after(step)?);
+                }
+                Ok(any)
             }
         }
     }
@@ -55,63 +59,39 @@ impl Outline {
         }
     }
 
-    fn after_step(self, transform: &Transform) -> Self {
+    fn after_step(mut self, transform: &Transform) -> Self {
         if let Some(size) = transform.stated_size() {
-            return Self {
-                size: Some(size),
-                ..self
-            };
+            self.size = Some(size);
+            return self;
         }
-        match transform {
-            Transform::Resize { .. } | Transform::Pad { .. } => Self {
-                size: self.size_after(transform),
-                ..self
-            },
-            Transform::RandomRotation { expand: true, .. } => Self { size: None, ..self },
+        match *transform {
+            Transform::Resize { .. } | Transform::Pad { .. } => {
+                self.size = self.size_after(transform)
+            }
+            Transform::RandomRotation { expand: true, .. } => self.size = None,
             Transform::Grayscale {
                 num_output_channels,
-            } => Self {
-                channels: Some(*num_output_channels as usize),
-                ..self
-            },
-            Transform::Normalize { .. } | Transform::ToTensor => {
-                let float = |dtype| {
-                    if dtype == Dtype::U8 {
-                        Dtype::F32
-                    } else {
-                        dtype
-                    }
-                };
-                Self {
-                    dtype: self.dtype.map(float),
-                    ..self
-                }
+            } => self.channels = Some(num_output_channels as usize),
+            Transform::Normalize { .. } | Transform::ToTensor if self.dtype == Some(Dtype::U8) => {
+                self.dtype = Some(Dtype::F32)
             }
-            Transform::ToDtype { dtype, .. } => Self {
-                dtype: Some(*dtype),
-                ..self
-            },
-            Transform::Extension { step } => match step {
-                Extension::Hosted => Self::default(),
-                Extension::ToForm { form } if !form.is_tensor() => Self {
-                    dtype: Some(Dtype::U8),
-                    ..self
-                },
-                Extension::MaybeToTensor => Self {
-                    dtype: self.dtype.filter(|&it| it != Dtype::U8),
-                    ..self
-                },
-                Extension::ToRgb => Self {
-                    channels: Some(3),
-                    ..self
-                },
-                Extension::RandomResize { .. } | Extension::ResizeKeepRatio { .. } => {
-                    Self { size: None, ..self }
-                }
-                _ => self,
-            },
-            _ => self,
+            Transform::ToDtype { dtype, .. } => self.dtype = Some(dtype),
+            Transform::Extension { ref step } => return self.after_extension(step),
+            _ => {}
         }
+        self
+    }
+
+    fn after_extension(mut self, step: &Extension) -> Self {
+        match step {
+            Extension::Hosted => return Self::default(),
+            Extension::ToForm { form } if !form.is_tensor() => self.dtype = Some(Dtype::U8),
+            Extension::MaybeToTensor if self.dtype == Some(Dtype::U8) => self.dtype = None,
+            Extension::ToRgb => self.channels = Some(3),
+            Extension::RandomResize { .. } | Extension::ResizeKeepRatio { .. } => self.size = None,
+            _ => {}
+        }
+        self
     }
 
     /// For a step whose result has a size that depends only on the size before.

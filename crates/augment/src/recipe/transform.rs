@@ -4,10 +4,10 @@ use serde::Deserialize;
 use shardpack_codec::Interpolation;
 
 use super::Extension;
-use crate::{Dtype, Error};
+use crate::Dtype;
 
-/// A step on the way from a file to a batch. Each does what its namesake in torchvision does to a Pillow image,
-/// or, once the values are floats, to a tensor.
+/// A step on the way from a file to a batch. Each does what its namesake in torchvision does to a
+/// Pillow image, or, once the values are floats, to a tensor.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(tag = "name")]
 #[non_exhaustive]
@@ -287,16 +287,20 @@ pub enum Transform {
         /// The length of a row of labels; by default the number of the dataset's classes.
         num_classes: Option<u32>,
     },
-    /// For a batch: pastes into each image a rectangle of the one before it, and blends their labels by area.
+    /// For a batch: pastes into each image a rectangle of the one before it, and blends their
+    /// labels by area.
     CutMix {
         /// The share of each sample's own image comes from Beta(alpha, alpha), once for the batch.
         alpha: f64,
         /// The length of a row of labels; by default the number of the dataset's classes.
         num_classes: Option<u32>,
     },
-    /// A step of a Python library that has no name here. It is not promised.
-    #[doc(hidden)]
-    Extension { step: Extension },
+    /// An opaque step that translations of other libraries' recipes make. What it holds is not
+    /// promised.
+    Extension {
+        /// The translated step.
+        step: Extension,
+    },
 }
 
 /// The size that [`Transform::Resize`] reaches.
@@ -338,72 +342,4 @@ pub enum AutoAugmentPolicy {
     Cifar10,
     /// For digits.
     Svhn,
-}
-
-impl Transform {
-    /// The name that its user knows it by.
-    pub(crate) fn name(&self) -> String {
-        let variant = |debug: String| {
-            debug
-                .chars()
-                .take_while(char::is_ascii_alphanumeric)
-                .collect()
-        };
-        match self {
-            Self::PaddedRandomCrop { .. } => "RandomCrop".into(),
-            Self::Extension {
-                step: Extension::TimmAugment { .. },
-            } => "timm's RandAugment or AutoAugment".into(),
-            Self::Extension {
-                step: Extension::TimmAugMix { .. },
-            } => "AugMixAugment".into(),
-            Self::Extension {
-                step: Extension::TimmErasing { .. },
-            } => "RandomErasing".into(),
-            Self::Extension {
-                step: Extension::TimmMixup(_),
-            } => "Mixup".into(),
-            Self::Extension { step } => variant(format!("{step:?}")),
-            _ => variant(format!("{self:?}")),
-        }
-    }
-
-    pub(crate) fn refusal(&self, reason: impl Into<String>) -> Error {
-        Error::BadStep {
-            step: self.name(),
-            reason: reason.into(),
-        }
-    }
-
-    pub(crate) fn is_hosted(&self) -> bool {
-        matches!(
-            self,
-            Self::Extension {
-                step: Extension::Hosted
-            }
-        )
-    }
-
-    /// Whether it draws from the stream that crops and flips share.
-    pub(crate) fn is_crop_or_flip(&self) -> bool {
-        matches!(
-            self,
-            Self::RandomCrop { .. }
-                | Self::PaddedRandomCrop { .. }
-                | Self::RandomResizedCrop { .. }
-                | Self::RandomHorizontalFlip { .. }
-                | Self::RandomVerticalFlip { .. }
-        )
-    }
-
-    pub(crate) fn mixes_a_batch(&self) -> bool {
-        matches!(
-            self,
-            Self::MixUp { .. }
-                | Self::CutMix { .. }
-                | Self::Extension {
-                    step: Extension::TimmMixup(_)
-                }
-        )
-    }
 }

@@ -1,8 +1,8 @@
 //! A recipe's containers, which choose the steps that a sample gets before any pixel is seen.
 //!
-//! Crops and flips draw in turn from one stream, as they did in version 1. Every other step has a stream of its
-//! own, which follows from its name and from how many of that name come before it. So adding a step to a recipe
-//! leaves the draws of the others as they were.
+//! Crops and flips draw in turn from one stream, as they did in version 1. Every other step has a
+//! stream of its own, which follows from its name and from how many of that name come before it. So
+//! adding a step to a recipe leaves the draws of the others as they were.
 
 use std::collections::HashMap;
 

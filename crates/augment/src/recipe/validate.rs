@@ -1,49 +1,29 @@
-//! The rules for each step's arguments. A broken rule is a sentence that follows the step's name.
+//! The rules for each step's arguments.
 
-use shardpack_codec::{Interpolation, MAX_PIXELS};
-
+use super::checks::{self, Checked, FINITE, NON_NEGATIVE, ZERO_TO_ONE, require};
 use super::{Extension, Magnitude, Outline, Size, TimmMixup, TimmOperation, Transform};
 use crate::Dtype;
 
-/// The most operations that a policy may draw for one image, and the most rectangles that may be erased.
-const MAX_DRAWS: u32 = 1000;
+/// The most operations that a policy may draw for one image, and the most rectangles that may be
+/// erased.
+const MAX_DRAWS: f64 = 1000.0;
 const MAX_KERNEL_SIZE: u32 = 10_001;
 /// For timm's magnitudes, whose scale ends at 10 unless it is told otherwise.
 const MAX_MAGNITUDE: f64 = 1000.0;
-/// As many as a dataset may have.
-const MAX_CLASSES: u32 = 2_000_000;
-
-type Verdict = Result<(), String>;
 
 impl Transform {
-    /// The height and width of the result, if the step states them.
-    pub(super) fn stated_size(&self) -> Option<[u32; 2]> {
-        match *self {
-            Self::Resize {
-                size: Size::Exact(size),
-                ..
-            }
-            | Self::CenterCrop { size }
-            | Self::RandomCrop { size, .. }
-            | Self::PaddedRandomCrop { size, .. }
-            | Self::RandomResizedCrop { size, .. }
-            | Self::Extension {
-                step: Extension::CenterCropOrPad { size, .. },
-            } => Some(size),
-            _ => None,
-        }
-    }
-
     /// Checks the arguments by themselves.
-    pub(super) fn validate(&self) -> Verdict {
-        self.stated_size().map_or(Ok(()), size)?;
-        self.probability()
-            .map_or(Ok(()), |p| within("p", p, [0.0, 1.0]))?;
+    pub(super) fn validate(&self) -> Checked {
+        if let Some(size) = self.stated_size() {
+            checks::size(size)?;
+        }
+        if let Some(p) = self.probability() {
+            checks::within("p", p, ZERO_TO_ONE)?;
+        }
         for (name, values) in self.values_by_channel() {
-            require(
-                values.iter().all(|value| value.is_finite()),
-                format!("{name} must be finite, not {values:?}"),
-            )?;
+            if !values.iter().all(|value| value.is_finite()) {
+                return Err(format!("{name} must be finite, not {values:?}"));
+            }
         }
         self.validate_geometry()?;
         self.validate_colours()?;
@@ -51,7 +31,7 @@ impl Transform {
     }
 
     /// Checks the arguments against what is known of the images that reach the step.
-    pub(crate) fn check_input(&self, input: Outline) -> Verdict {
+    pub(crate) fn check_input(&self, input: Outline) -> Checked {
         let channels = input.channels.unwrap_or(3);
         for (name, values) in self.values_by_channel() {
             let count = values.len();
@@ -77,91 +57,19 @@ impl Transform {
         }
     }
 
-    /// The chance that it is applied, if it has one.
-    pub(crate) fn probability(&self) -> Option<f64> {
+    fn validate_geometry(&self) -> Checked {
         match *self {
-            Self::RandomHorizontalFlip { p }
-            | Self::RandomVerticalFlip { p }
-            | Self::RandomPerspective { p, .. }
-            | Self::RandomGrayscale { p }
-            | Self::RandomSolarize { p, .. }
-            | Self::RandomPosterize { p, .. }
-            | Self::RandomInvert { p }
-            | Self::RandomEqualize { p }
-            | Self::RandomAutocontrast { p }
-            | Self::RandomAdjustSharpness { p, .. }
-            | Self::RandomErasing { p, .. }
-            | Self::RandomApply { p, .. }
-            | Self::Extension {
-                step: Extension::TimmErasing { p, .. },
-            } => Some(p),
-            _ => None,
-        }
-    }
-
-    /// The arguments that have one value, or one for each channel.
-    fn values_by_channel(&self) -> Vec<(&'static str, &[f32])> {
-        fn fills<'a>(
-            operations: impl Iterator<Item = &'a TimmOperation>,
-        ) -> Vec<(&'static str, &'a [f32])> {
-            operations
-                .map(|operation| ("fill", &operation.fill[..]))
-                .collect()
-        }
-        match self {
-            Self::Normalize { mean, std } => vec![("mean", mean), ("std", std)],
-            Self::RandomErasing {
-                value: Some(value), ..
-            } => vec![("value", value)],
-            Self::PaddedRandomCrop { fill, .. }
-            | Self::Pad { fill, .. }
-            | Self::RandomRotation { fill, .. }
-            | Self::RandomAffine { fill, .. }
-            | Self::RandomPerspective { fill, .. }
-            | Self::RandAugment { fill, .. }
-            | Self::TrivialAugmentWide { fill, .. }
-            | Self::AutoAugment { fill, .. }
-            | Self::Extension {
-                step: Extension::CenterCropOrPad { fill, .. },
-            } => vec![("fill", fill)],
-            Self::Extension {
-                step: Extension::TimmAugment { choices, .. },
-            } => fills(choices.iter().flatten()),
-            Self::Extension {
-                step: Extension::TimmAugMix { operations, .. },
-            } => fills(operations.iter()),
-            _ => Vec::new(),
-        }
-    }
-
-    fn validate_geometry(&self) -> Verdict {
-        match self {
-            Self::Resize {
-                size: Size::Exact(_),
-                max_size: Some(_),
-                ..
-            } => Err("max_size needs size to be one number, the short side".into()),
-            Self::Resize {
-                size: Size::ShortSide(side),
-                max_size: Some(most),
-                ..
-            } if most <= side => Err(format!(
-                "max_size must be greater than size ({side}), not {most}"
-            )),
-            Self::Resize {
-                size: Size::ShortSide(side),
-                ..
-            } => size([*side; 2]),
-            Self::RandomCrop { padding: sides, .. }
-            | Self::PaddedRandomCrop { padding: sides, .. } => padding(*sides),
-            Self::Pad { padding: sides, .. } => padding(sides.map(i32::unsigned_abs)),
+            Self::Resize { size, max_size, .. } => validate_resize(size, max_size),
+            Self::RandomCrop { padding, .. } | Self::PaddedRandomCrop { padding, .. } => {
+                checks::padding(padding)
+            }
+            Self::Pad { padding, .. } => checks::padding(padding.map(i32::unsigned_abs)),
             Self::RandomResizedCrop { scale, ratio, .. } => {
-                range("scale", *scale, [0.0, f64::MAX])?;
-                require(
-                    scale[1] > 0.0,
-                    format!("scale must reach above 0, as (0.08, 1.0) does, not {scale:?}"),
-                )?;
-                positive_range("ratio", *ratio)
+                checks::range("scale", scale, NON_NEGATIVE)?;
+                let reason =
+                    format!("scale must reach above 0, as (0.08, 1.0) does, not {scale:?}");
+                require(scale[1] > 0.0, reason)?;
+                checks::positive_range("ratio", ratio)
             }
             Self::RandomRotation {
                 degrees,
@@ -169,9 +77,9 @@ impl Transform {
                 center,
                 ..
             } => {
-                range("degrees", *degrees, [f64::MIN, f64::MAX])?;
-                point(*center)?;
-                warping(*interpolation)
+                checks::range("degrees", degrees, FINITE)?;
+                checks::center(center)?;
+                checks::warp_interpolation(interpolation)
             }
             Self::RandomAffine {
                 degrees,
@@ -182,30 +90,28 @@ impl Transform {
                 center,
                 ..
             } => {
-                range("degrees", *degrees, [f64::MIN, f64::MAX])?;
-                translate
-                    .iter()
-                    .try_for_each(|&share| within("translate", share, [0.0, 1.0]))?;
-                positive_range("scale", *scale)?;
-                range("shear", [shear[0], shear[1]], [f64::MIN, f64::MAX])?;
-                range("shear", [shear[2], shear[3]], [f64::MIN, f64::MAX])?;
-                point(*center)?;
-                warping(*interpolation)
+                checks::range("degrees", degrees, FINITE)?;
+                checks::within("translate", translate[0], ZERO_TO_ONE)?;
+                checks::within("translate", translate[1], ZERO_TO_ONE)?;
+                checks::positive_range("scale", scale)?;
+                checks::range("shear", [shear[0], shear[1]], FINITE)?;
+                checks::range("shear", [shear[2], shear[3]], FINITE)?;
+                checks::center(center)?;
+                checks::warp_interpolation(interpolation)
             }
             Self::RandomPerspective {
                 distortion_scale,
                 interpolation,
                 ..
             } => {
-                within("distortion_scale", *distortion_scale, [0.0, 1.0])?;
-                warping(*interpolation)
+                checks::within("distortion_scale", distortion_scale, ZERO_TO_ONE)?;
+                checks::warp_interpolation(interpolation)
             }
             _ => Ok(()),
         }
     }
 
-    fn validate_colours(&self) -> Verdict {
-        let from_zero = [0.0, f64::MAX];
+    fn validate_colours(&self) -> Checked {
         match *self {
             Self::ColorJitter {
                 brightness,
@@ -213,57 +119,50 @@ impl Transform {
                 saturation,
                 hue,
             } => {
-                brightness.map_or(Ok(()), |factors| range("brightness", factors, from_zero))?;
-                contrast.map_or(Ok(()), |factors| range("contrast", factors, from_zero))?;
-                saturation.map_or(Ok(()), |factors| range("saturation", factors, from_zero))?;
-                hue.map_or(Ok(()), |shifts| range("hue", shifts, [-0.5, 0.5]))
+                checks::optional_range("brightness", brightness, NON_NEGATIVE)?;
+                checks::optional_range("contrast", contrast, NON_NEGATIVE)?;
+                checks::optional_range("saturation", saturation, NON_NEGATIVE)?;
+                checks::optional_range("hue", hue, [-0.5, 0.5])
             }
             Self::Grayscale {
                 num_output_channels: channels,
-            } => require(
-                matches!(channels, 1 | 3),
-                format!("num_output_channels must be 1 or 3, not {channels}"),
-            ),
+            } => {
+                let reason = format!("num_output_channels must be 1 or 3, not {channels}");
+                require(matches!(channels, 1 | 3), reason)
+            }
             Self::GaussianBlur { kernel_size, sigma } => {
-                let is_valid = kernel_size
-                    .iter()
-                    .all(|&taps| taps % 2 == 1 && taps <= MAX_KERNEL_SIZE);
-                require(
-                    is_valid,
-                    format!(
+                let is_valid = |taps: u32| taps % 2 == 1 && taps <= MAX_KERNEL_SIZE;
+                if !kernel_size.into_iter().all(is_valid) {
+                    return Err(format!(
                         "kernel_size must be odd and at most {MAX_KERNEL_SIZE}, not {kernel_size:?}"
-                    ),
-                )?;
-                positive_range("sigma", sigma)
+                    ));
+                }
+                checks::positive_range("sigma", sigma)
             }
             Self::GaussianNoise { mean, sigma, .. } => {
-                within("mean", mean, [f64::MIN, f64::MAX])?;
-                within("sigma", sigma, from_zero)
+                checks::within("mean", mean, FINITE)?;
+                checks::within("sigma", sigma, NON_NEGATIVE)
             }
             Self::RandomSolarize { threshold, .. } => {
-                within("threshold", threshold, [f64::MIN, f64::MAX])
+                checks::within("threshold", threshold, FINITE)
             }
-            Self::RandomPosterize { bits, .. } => within("bits", bits.into(), [0.0, 8.0]),
+            Self::RandomPosterize { bits, .. } => checks::within("bits", bits.into(), [0.0, 8.0]),
             Self::RandomAdjustSharpness {
                 sharpness_factor, ..
-            } => within("sharpness_factor", sharpness_factor, from_zero),
+            } => checks::within("sharpness_factor", sharpness_factor, NON_NEGATIVE),
             Self::Normalize { ref mean, ref std } => {
-                require(
-                    !mean.is_empty() && !std.is_empty(),
-                    "mean and std must each have a value",
-                )?;
-                require(
-                    !std.contains(&0.0),
-                    format!("std must not be 0, as in {std:?}"),
-                )
+                let has_values = !mean.is_empty() && !std.is_empty();
+                require(has_values, "mean and std must each have a value")?;
+                let has_zero = std.contains(&0.0);
+                require(!has_zero, format!("std must not be 0, as in {std:?}"))
             }
             _ => Ok(()),
         }
     }
 
-    fn validate_others(&self) -> Verdict {
-        let bins = |count: u32| within("num_magnitude_bins", count.into(), [2.0, f64::MAX]);
-        match self {
+    fn validate_others(&self) -> Checked {
+        let bins = |count: u32| checks::within("num_magnitude_bins", count.into(), [2.0, f64::MAX]);
+        match *self {
             Self::RandAugment {
                 num_ops,
                 magnitude,
@@ -271,92 +170,104 @@ impl Transform {
                 interpolation,
                 ..
             } => {
-                within("num_ops", (*num_ops).into(), [0.0, MAX_DRAWS.into()])?;
-                bins(*num_magnitude_bins)?;
-                within(
-                    "magnitude",
-                    (*magnitude).into(),
-                    [0.0, (num_magnitude_bins - 1).into()],
-                )?;
-                warping(*interpolation)
+                checks::within("num_ops", num_ops.into(), [0.0, MAX_DRAWS])?;
+                bins(num_magnitude_bins)?;
+                let last_bin = f64::from(num_magnitude_bins - 1);
+                checks::within("magnitude", magnitude.into(), [0.0, last_bin])?;
+                checks::warp_interpolation(interpolation)
             }
             Self::TrivialAugmentWide {
                 num_magnitude_bins,
                 interpolation,
                 ..
             } => {
-                bins(*num_magnitude_bins)?;
-                warping(*interpolation)
+                bins(num_magnitude_bins)?;
+                checks::warp_interpolation(interpolation)
             }
-            Self::AutoAugment { interpolation, .. } => warping(*interpolation),
+            Self::AutoAugment { interpolation, .. } => checks::warp_interpolation(interpolation),
             Self::RandomErasing { scale, ratio, .. } => {
-                range("scale", *scale, [0.0, 1.0])?;
-                positive_range("ratio", *ratio)
+                checks::range("scale", scale, ZERO_TO_ONE)?;
+                checks::positive_range("ratio", ratio)
             }
-            Self::RandomChoice { transforms, p } => {
+            Self::RandomChoice {
+                ref transforms,
+                ref p,
+            } => {
                 require(!transforms.is_empty(), "there is nothing to choose from")?;
-                p.as_ref()
-                    .map_or(Ok(()), |p| weights("p", p, transforms.len(), 1))
+                match p {
+                    Some(weights) => checks::weights("p", weights, transforms.len(), 1),
+                    None => Ok(()),
+                }
             }
             Self::MixUp { alpha, num_classes } | Self::CutMix { alpha, num_classes } => {
-                positive("alpha", *alpha)?;
-                num_classes.map_or(Ok(()), classes)
+                checks::positive("alpha", alpha)?;
+                num_classes.map_or(Ok(()), checks::classes)
             }
-            Self::Extension { step } => step.validate(),
+            Self::Extension { ref step } => step.validate(),
             _ => Ok(()),
         }
     }
 }
 
+fn validate_resize(size: Size, max_size: Option<u32>) -> Checked {
+    match (size, max_size) {
+        (Size::Exact(_), None) => Ok(()),
+        (Size::Exact(_), Some(_)) => {
+            Err("max_size needs size to be one number, the short side".into())
+        }
+        (Size::ShortSide(side), Some(max)) if max <= side => Err(format!(
+            "max_size must be greater than size ({side}), not {max}"
+        )),
+        (Size::ShortSide(side), _) => checks::size([side; 2]),
+    }
+}
+
 impl Extension {
-    fn validate(&self) -> Verdict {
-        let draws = |name, count: u32, least| within(name, count.into(), [least, MAX_DRAWS.into()]);
-        match self {
+    fn validate(&self) -> Checked {
+        match *self {
             Self::RandomResize {
                 min_size, max_size, ..
             } => {
-                require(
-                    min_size < max_size,
-                    format!("max_size must be greater than {min_size}, not {max_size}"),
-                )?;
-                size([*min_size; 2])
+                let reason = format!("max_size must be greater than {min_size}, not {max_size}");
+                require(min_size < max_size, reason)?;
+                checks::size([min_size; 2])
             }
             Self::ResizeKeepRatio {
-                size: sides,
+                size,
                 longest,
-                jitter,
+                ref jitter,
                 ..
             } => {
-                size(*sides)?;
-                within("longest", *longest, [0.0, 1.0])?;
-                positive_range("random_scale_range", jitter.scale_range)?;
-                positive_range("random_aspect_range", jitter.aspect_range)
+                checks::size(size)?;
+                checks::within("longest", longest, ZERO_TO_ONE)?;
+                checks::positive_range("random_scale_range", jitter.scale_range)?;
+                checks::positive_range("random_aspect_range", jitter.aspect_range)
             }
             Self::TimmAugment {
-                choices,
-                draws: count,
-                weights: given,
+                ref choices,
+                draws,
+                ref weights,
             } => {
                 require(!choices.is_empty(), "there is nothing to choose from")?;
-                draws("num_layers", *count, 0.0)?;
-                choices
-                    .iter()
-                    .flatten()
-                    .try_for_each(TimmOperation::validate)?;
-                given.as_ref().map_or(Ok(()), |it| {
-                    weights("choice_weights", it, choices.len(), *count as usize)
-                })
+                checks::within("num_layers", draws.into(), [0.0, MAX_DRAWS])?;
+                for operation in choices.iter().flatten() {
+                    operation.validate()?;
+                }
+                if let Some(weights) = weights {
+                    checks::weights("choice_weights", weights, choices.len(), draws as usize)?;
+                }
+                Ok(())
             }
             Self::TimmAugMix {
-                operations,
+                ref operations,
                 alpha,
                 width,
                 depth,
             } => {
                 require(!operations.is_empty(), "there is nothing to choose from")?;
-                positive("alpha", *alpha)?;
-                draws("width", *width, 1.0)?;
-                draws("depth", depth.unwrap_or(1), 1.0)?;
+                checks::positive("alpha", alpha)?;
+                checks::within("width", width.into(), [1.0, MAX_DRAWS])?;
+                checks::within("depth", depth.unwrap_or(1).into(), [1.0, MAX_DRAWS])?;
                 operations.iter().try_for_each(TimmOperation::validate)
             }
             Self::TimmErasing {
@@ -365,150 +276,40 @@ impl Extension {
                 count,
                 ..
             } => {
-                range("the area", *scale, [0.0, f64::MAX])?;
-                positive_range("the aspect ratio", *ratio)?;
-                range("the count", count.map(f64::from), [0.0, MAX_DRAWS.into()])
+                checks::range("the area", scale, NON_NEGATIVE)?;
+                checks::positive_range("the aspect ratio", ratio)?;
+                checks::range("the count", count.map(f64::from), [0.0, MAX_DRAWS])
             }
-            Self::TimmMixup(mixup) => mixup.validate(),
+            Self::TimmMixup(ref mixup) => mixup.validate(),
             _ => Ok(()),
         }
     }
 }
 
 impl TimmOperation {
-    fn validate(&self) -> Verdict {
-        within("magnitude_max", self.magnitude_max, [0.0, MAX_MAGNITUDE])?;
+    fn validate(&self) -> Checked {
+        checks::within("magnitude_max", self.magnitude_max, [0.0, MAX_MAGNITUDE])?;
         if let Magnitude::Normal { std, .. } = self.magnitude {
-            within("magnitude_std", std, [0.0, f64::MAX])?;
+            checks::within("magnitude_std", std, NON_NEGATIVE)?;
         }
-        require(
-            !self.interpolations.is_empty(),
-            "there is no interpolation to choose from",
-        )?;
-        self.interpolations.iter().copied().try_for_each(warping)
+        if self.interpolations.is_empty() {
+            return Err("there is no interpolation to choose from".into());
+        }
+        for &interpolation in &self.interpolations {
+            checks::warp_interpolation(interpolation)?;
+        }
+        Ok(())
     }
 }
 
 impl TimmMixup {
-    fn validate(&self) -> Verdict {
+    fn validate(&self) -> Checked {
         let mixes = self.mixup_alpha > 0.0 || self.cutmix_alpha > 0.0;
-        require(
-            mixes || self.prob == 0.0,
-            "mixup_alpha or cutmix_alpha must be above 0",
-        )?;
-        self.cutmix_minmax
-            .map_or(Ok(()), |shares| range("cutmix_minmax", shares, [0.0, 1.0]))?;
-        within("label_smoothing", self.label_smoothing, [0.0, 1.0])?;
-        classes(self.num_classes)
+        if !mixes && self.prob != 0.0 {
+            return Err("mixup_alpha or cutmix_alpha must be above 0".into());
+        }
+        checks::optional_range("cutmix_minmax", self.cutmix_minmax, ZERO_TO_ONE)?;
+        checks::within("label_smoothing", self.label_smoothing, ZERO_TO_ONE)?;
+        checks::classes(self.num_classes)
     }
-}
-
-/// The value for each of three channels, from none, one or three.
-pub(crate) fn per_channel(values: &[f32]) -> [f32; 3] {
-    [0, 1, 2].map(|channel| {
-        values
-            .get(channel)
-            .or(values.first())
-            .copied()
-            .unwrap_or(0.0)
-    })
-}
-
-fn require(holds: bool, otherwise: impl Into<String>) -> Verdict {
-    if holds { Ok(()) } else { Err(otherwise.into()) }
-}
-
-fn limits([least, greatest]: [f64; 2]) -> String {
-    match (least, greatest) {
-        (f64::MIN, f64::MAX) => "finite".into(),
-        (_, f64::MAX) => format!("at least {least}"),
-        _ => format!("from {least} to {greatest}"),
-    }
-}
-
-fn within(name: &str, value: f64, allowed: [f64; 2]) -> Verdict {
-    require(
-        (allowed[0]..=allowed[1]).contains(&value),
-        format!("{name} must be {}, not {value}", limits(allowed)),
-    )
-}
-
-fn positive(name: &str, value: f64) -> Verdict {
-    require(
-        value > 0.0 && value.is_finite(),
-        format!("{name} must be above 0, not {value}"),
-    )
-}
-
-fn range(name: &str, [least, greatest]: [f64; 2], allowed: [f64; 2]) -> Verdict {
-    let holds = allowed[0] <= least && least <= greatest && greatest <= allowed[1];
-    let limits = limits(allowed);
-    require(
-        holds,
-        format!(
-            "{name} must be a least and a greatest value, both {limits}, not ({least}, {greatest})"
-        ),
-    )
-}
-
-fn positive_range(name: &str, [least, greatest]: [f64; 2]) -> Verdict {
-    let holds = 0.0 < least && least <= greatest && greatest.is_finite();
-    require(
-        holds,
-        format!(
-            "{name} must be a least and a greatest value, both above 0, not ({least}, {greatest})"
-        ),
-    )
-}
-
-fn size([height, width]: [u32; 2]) -> Verdict {
-    match u64::from(height) * u64::from(width) {
-        0 => Err(format!("size must be at least 1, not ({height}, {width})")),
-        1..=MAX_PIXELS => Ok(()),
-        _ => Err(format!(
-            "size ({height}, {width}) is past the limit of {MAX_PIXELS} pixels"
-        )),
-    }
-}
-
-fn padding(sides: [u32; 4]) -> Verdict {
-    let fits = sides.iter().all(|&side| u64::from(side) <= MAX_PIXELS);
-    require(
-        fits,
-        format!("padding {sides:?} is past the limit of {MAX_PIXELS} pixels"),
-    )
-}
-
-fn point(center: Option<[f64; 2]>) -> Verdict {
-    center
-        .into_iter()
-        .flatten()
-        .try_for_each(|at| within("center", at, [f64::MIN, f64::MAX]))
-}
-
-fn warping(interpolation: Interpolation) -> Verdict {
-    require(
-        interpolation != Interpolation::Lanczos,
-        "interpolation must be nearest, bilinear or bicubic",
-    )
-}
-
-fn classes(count: u32) -> Verdict {
-    within("num_classes", count.into(), [1.0, MAX_CLASSES.into()])
-}
-
-/// There must be a weight for each of `count` options, and enough above zero for `draws` different ones.
-fn weights(name: &str, weights: &[f64], count: usize, draws: usize) -> Verdict {
-    require(
-        weights.len() == count,
-        format!("{name} has {} weights for {count} steps", weights.len()),
-    )?;
-    weights
-        .iter()
-        .try_for_each(|&weight| within(name, weight, [0.0, f64::MAX]))?;
-    let usable = weights.iter().filter(|&&weight| weight > 0.0).count();
-    require(
-        usable >= draws,
-        format!("{name} must have at least {draws} above 0, not {weights:?}"),
-    )
 }

@@ -3,64 +3,78 @@
 use shardpack_codec::Planes;
 use shardpack_codec::simd::vectorized;
 
-use super::level::{Level, blend, clamp, integer};
+use super::subpixel::{Subpixel, blend, clamp, integer};
 
-/// The shares of red, green and blue in a grey, and what is added before a byte is truncated.
+/// How a colour becomes a grey.
 #[derive(Clone, Copy)]
-pub(super) struct Luma([f32; 3], f32);
+pub(super) struct Luma {
+    /// Of red, green and blue.
+    weights: [f32; 3],
+    /// What is added before a byte is truncated.
+    bias: f32,
+}
 
 impl Luma {
+    const TENSOR: Self = Self {
+        weights: [0.2989, 0.587, 0.114],
+        bias: 0.0,
+    };
+    /// With these, no sum of bytes needs rounding.
+    const PILLOW: Self = Self {
+        weights: [19595.0 / 65536.0, 38470.0 / 65536.0, 7471.0 / 65536.0],
+        bias: 0.5,
+    };
+
     pub fn new(on_tensor: bool) -> Self {
-        match on_tensor {
-            true => Self([0.2989, 0.587, 0.114], 0.0),
-            // With these, no sum of bytes needs rounding.
-            false => Self(
-                [19595.0 / 65536.0, 38470.0 / 65536.0, 7471.0 / 65536.0],
-                0.5,
-            ),
+        if on_tensor {
+            Self::TENSOR
+        } else {
+            Self::PILLOW
         }
     }
 
     #[inline(always)]
-    fn of<T: Level>(self, [red, green, blue]: [f32; 3]) -> f32 {
-        let Self([of_red, of_green, of_blue], bias) = self;
-        T::whole(red * of_red + green * of_green + blue * of_blue + bias)
+    fn of<T: Subpixel>(self, [red, green, blue]: [f32; 3]) -> f32 {
+        let [of_red, of_green, of_blue] = self.weights;
+        T::whole(red * of_red + green * of_green + blue * of_blue + self.bias)
     }
 }
 
 /// Replaces each pixel by a function of it.
 #[inline(always)]
-fn map_pixels<T: Level>(image: &mut Planes<T>, change: impl Fn([f32; 3]) -> [T; 3]) {
+fn map_pixels<T: Subpixel>(image: &mut Planes<T>, change: impl Fn([f32; 3]) -> [T; 3]) {
     #[inline(always)]
-    fn apart<T: Level>(
+    fn map_planes<T: Subpixel>(
         red: &mut [T],
         green: &mut [T],
         blue: &mut [T],
         change: impl Fn([f32; 3]) -> [T; 3],
     ) {
-        let (green, blue) = (&mut green[..red.len()], &mut blue[..red.len()]);
+        let green = &mut green[..red.len()];
+        let blue = &mut blue[..red.len()];
         for at in 0..red.len() {
-            [red[at], green[at], blue[at]] =
-                change([red[at].float(), green[at].float(), blue[at].float()]);
+            let pixel = [red[at].float(), green[at].float(), blue[at].float()];
+            [red[at], green[at], blue[at]] = change(pixel);
         }
     }
     let [red, green, blue] = image.rgb_mut();
     vectorized(
         #[inline(always)]
-        move || apart(red, green, blue, change),
+        move || map_planes(red, green, blue, change),
     );
 }
 
 /// Leaves one plane.
-pub(super) fn grey<T: Level>(image: &mut Planes<T>, luma: Luma) {
+pub(super) fn grey<T: Subpixel>(image: &mut Planes<T>, luma: Luma) {
     let [red, green, blue] = image.rgb_mut();
-    let (green, blue) = (&green[..red.len()], &blue[..red.len()]);
+    let green = &green[..red.len()];
+    let blue = &blue[..red.len()];
     vectorized(
         #[inline(always)]
         move || {
             for at in 0..red.len() {
-                red[at] =
-                    T::cast(luma.of::<T>([red[at].float(), green[at].float(), blue[at].float()]));
+                let pixel = [red[at].float(), green[at].float(), blue[at].float()];
+                red[at] = T::cast(luma.of::<T>(pixel));
             }
         },
     );
@@ -68,23 +82,25 @@ pub(super) fn grey<T: Level>(image: &mut Planes<T>, luma: Luma) {
 }
 
 /// The mean grey of one plane or of three.
-pub(super) fn mean_grey<T: Level>(image: &Planes<T>, luma: Luma) -> f64 {
+pub(super) fn mean_grey<T: Subpixel>(image: &Planes<T>, luma: Luma) -> f64 {
     let mut greys = vec![0.0; image.stride];
     let mut total = 0.0;
     vectorized(
         #[inline(always)]
         || {
             for y in 0..image.height {
-                let (out, red) = (&mut greys[..image.width], image.row(0, y));
+                let out = &mut greys[..image.width];
+                let red = image.row(0, y);
                 if image.count == 1 {
                     for at in 0..out.len() {
                         out[at] = red[at].float();
                     }
                 } else {
-                    let (green, blue) = (image.row(1, y), image.row(2, y));
+                    let green = image.row(1, y);
+                    let blue = image.row(2, y);
                     for at in 0..out.len() {
-                        out[at] =
-                            luma.of::<T>([red[at].float(), green[at].float(), blue[at].float()]);
+                        let pixel = [red[at].float(), green[at].float(), blue[at].float()];
+                        out[at] = luma.of::<T>(pixel);
                     }
                 }
                 // The compiler may not reorder a sum of floats, so its lanes are spelt out.
@@ -101,7 +117,7 @@ pub(super) fn mean_grey<T: Level>(image: &Planes<T>, luma: Luma) -> f64 {
     total / (image.height * image.width) as f64
 }
 
-pub(super) fn saturate<T: Level>(image: &mut Planes<T>, factor: f32, luma: Luma) {
+pub(super) fn saturate<T: Subpixel>(image: &mut Planes<T>, factor: f32, luma: Luma) {
     map_pixels(
         image,
         #[inline(always)]
@@ -116,25 +132,22 @@ pub(super) fn saturate<T: Level>(image: &mut Planes<T>, factor: f32, luma: Luma)
     );
 }
 
-/// Shifts the hue as torchvision does on Pillow's images: by way of HSV in bytes, which loses a little.
-pub(super) fn shift_hue_of_bytes<T: Level>(image: &mut Planes<T>, shift: f64) {
+/// Shifts the hue as torchvision does on Pillow's images: by way of HSV in bytes, which loses a
+/// little.
+pub(super) fn shift_hue_of_bytes<T: Subpixel>(image: &mut Planes<T>, shift: f64) {
     let steps = (shift * 255.0) as i32;
     map_pixels(
         image,
         #[inline(always)]
         move |pixel| {
-            let Hsv {
-                sixths,
-                saturation,
-                value,
-            } = Hsv::of(pixel);
+            let hsv = Hsv::of(pixel);
+            let wrap = if hsv.sixths < 0.0 { 1.0 } else { 0.0 };
             // Pillow does this in 64 bits, which settles the many hues that are nearly whole steps.
-            let turn =
-                (f64::from(sixths) * (1.0 / 6.0) + if sixths < 0.0 { 1.0 } else { 0.0 }) as f32;
+            let hue = (f64::from(hsv.sixths) * (1.0 / 6.0) + wrap) as f32;
             [
-                T::wrapped(times_255(turn) + steps),
-                T::wrapped(times_255(saturation)),
-                T::wrapped(integer(value)),
+                T::wrapped(times_255(hue) + steps),
+                T::wrapped(times_255(hsv.saturation)),
+                T::wrapped(integer(hsv.value)),
             ]
         },
     );
@@ -142,12 +155,12 @@ pub(super) fn shift_hue_of_bytes<T: Level>(image: &mut Planes<T>, shift: f64) {
         image,
         #[inline(always)]
         |[hue, saturation, value]| {
-            let [red, green, blue] = Hsv {
+            let hsv = Hsv {
                 sixths: hue * (6.0 / 255.0),
                 saturation: saturation * (1.0 / 255.0),
                 value,
-            }
-            .rgb();
+            };
+            let [red, green, blue] = hsv.rgb();
             [
                 T::wrapped(integer(red)),
                 T::wrapped(integer(green)),
@@ -166,20 +179,17 @@ fn times_255(share: f32) -> i32 {
 }
 
 /// Shifts the hue as torchvision does on tensors: by way of HSV in floats.
-pub(super) fn shift_hue<T: Level>(image: &mut Planes<T>, shift: f64) {
+pub(super) fn shift_hue<T: Subpixel>(image: &mut Planes<T>, shift: f64) {
     let shift = 6.0 * shift as f32;
     let to_level = if T::IS_BYTE { 255.999 / 255.0 } else { 1.0 };
     map_pixels(
         image,
         #[inline(always)]
         move |pixel| {
-            let hsv = Hsv::of(pixel);
+            let mut hsv = Hsv::of(pixel);
             let sixths = hsv.sixths + shift;
-            let [red, green, blue] = Hsv {
-                sixths: sixths - 6.0 * (sixths * (1.0 / 6.0)).floor(),
-                ..hsv
-            }
-            .rgb();
+            hsv.sixths = sixths - 6.0 * (sixths * (1.0 / 6.0)).floor();
+            let [red, green, blue] = hsv.rgb();
             [
                 T::clamped(red * to_level),
                 T::clamped(green * to_level),
@@ -205,7 +215,8 @@ impl Hsv {
         let smaller = |a: f32, b: f32| if a < b { a } else { b };
         let value = larger(red, larger(green, blue));
         let chroma = value - smaller(red, smaller(green, blue));
-        // The strongest channel gives the third of the circle, and the middle one the way towards its neighbour.
+        // The strongest channel gives the third of the circle, and the middle one the way towards
+        // its neighbour.
         let (centre, ahead, behind) = if red == value {
             (0.0, green, blue)
         } else if green == value {
@@ -219,9 +230,10 @@ impl Hsv {
         } else {
             (centre - 1.0) + lack
         };
+        let divisor = if chroma > 0.0 { value } else { 1.0 };
         Self {
             sixths,
-            saturation: chroma / if chroma > 0.0 { value } else { 1.0 },
+            saturation: chroma / divisor,
             value,
         }
     }

@@ -1,16 +1,18 @@
-//! Functions of each value by itself. For bytes they are tables, so that a run of them costs one pass.
+//! Functions of each value by itself. For bytes they are tables, so that a run of them costs one
+//! pass.
 
 use shardpack_codec::Planes;
 use shardpack_codec::simd::vectorized;
 
 use super::colour::{Luma, mean_grey};
-use super::level::{Level, blend, clamp};
+use super::subpixel::{Subpixel, blend, clamp};
 use crate::plan::Curve;
 
-pub(super) type Table = [u8; 256];
+pub(super) type LookupTable = [u8; 256];
 
-pub(super) const IDENTITY: Table = {
-    let (mut table, mut value) = ([0; 256], 0);
+pub(super) const IDENTITY: LookupTable = {
+    let mut table = [0; 256];
+    let mut value = 0;
     while value < 256 {
         table[value] = value as u8;
         value += 1;
@@ -30,7 +32,7 @@ pub(super) enum Function {
 
 impl Curve {
     /// Whether it depends on the image's values.
-    pub(super) fn measures(self) -> bool {
+    pub(super) fn needs_statistics(self) -> bool {
         matches!(
             self,
             Self::Contrast(_) | Self::Autocontrast | Self::Equalize
@@ -38,7 +40,7 @@ impl Curve {
     }
 
     /// Its function for each plane. `Equalize` has none, since it is only a table.
-    pub(super) fn functions<T: Level>(
+    pub(super) fn functions<T: Subpixel>(
         self,
         image: &Planes<T>,
         on_tensor: bool,
@@ -47,12 +49,13 @@ impl Curve {
             Self::Brightness(factor) => Function::Blend { base: 0.0, factor },
             Self::Contrast(factor) => {
                 let mean = mean_grey(image, Luma::new(on_tensor));
+                let base = if on_tensor {
+                    mean
+                } else {
+                    (mean + 0.5).floor()
+                };
                 Function::Blend {
-                    base: if on_tensor {
-                        mean
-                    } else {
-                        (mean + 0.5).floor()
-                    } as f32,
+                    base: base as f32,
                     factor,
                 }
             }
@@ -71,43 +74,36 @@ impl Curve {
 }
 
 impl Function {
-    pub fn apply<T: Level>(self, values: &mut [T]) {
+    pub fn apply<T: Subpixel>(self, values: &mut [T]) {
         // Bytes are posterised as fractions of 256.
         let range = if T::IS_BYTE { 256.0 } else { 1.0 };
         match self {
             Self::Blend { base, factor } => map(values, |value| blend(base, value, factor)),
-            Self::Solarize(threshold) => {
-                map(values, |value| {
-                    T::cast(if value >= threshold {
-                        T::WHITE - value
-                    } else {
-                        value
-                    })
-                });
-            }
-            Self::SolarizeAdd(added) => {
-                map(values, |value| {
-                    T::cast(if value < 128.0 { value + added } else { value })
-                });
-            }
+            Self::Solarize(threshold) => map(values, |value| {
+                let inverted = T::WHITE - value;
+                T::cast(if value >= threshold { inverted } else { value })
+            }),
+            Self::SolarizeAdd(added) => map(values, |value| {
+                let raised = value + added;
+                T::cast(if value < 128.0 { raised } else { value })
+            }),
             Self::Posterize { levels } => map(values, |value| {
                 let level = clamp((value * (levels / range)).floor(), levels - 1.0);
                 T::cast(level * (range / levels))
             }),
             Self::Stretch { scale, offset } => map(values, |value| {
-                let stretched = f64::from(value) * scale + offset;
-                T::clamped(if T::IS_BYTE {
-                    stretched.floor()
-                } else {
-                    stretched
-                } as f32)
+                let mut stretched = f64::from(value) * scale + offset;
+                if T::IS_BYTE {
+                    stretched = stretched.floor();
+                }
+                T::clamped(stretched as f32)
             }),
         }
     }
 }
 
 #[inline(always)]
-fn map<T: Level>(values: &mut [T], change: impl Fn(f32) -> T) {
+fn map<T: Subpixel>(values: &mut [T], change: impl Fn(f32) -> T) {
     vectorized(
         #[inline(always)]
         move || {
@@ -119,51 +115,50 @@ fn map<T: Level>(values: &mut [T], change: impl Fn(f32) -> T) {
 }
 
 /// Takes a plane's darkest value to black and its lightest to white. A flat one stays.
-fn stretch<T: Level>(image: &Planes<T>, plane: usize) -> Function {
-    let (least, most) = vectorized(
+fn stretch<T: Subpixel>(image: &Planes<T>, plane: usize) -> Function {
+    let (min, max) = vectorized(
         #[inline(always)]
         || {
-            let (mut least, mut most) = (image.row(plane, 0)[0], image.row(plane, 0)[0]);
+            let mut min = image.row(plane, 0)[0];
+            let mut max = min;
             for y in 0..image.height {
                 for &value in image.row(plane, y) {
-                    least = if value < least { value } else { least };
-                    most = if value > most { value } else { most };
+                    min = if value < min { value } else { min };
+                    max = if value > max { value } else { max };
                 }
             }
-            (least, most)
+            (min, max)
         },
     );
-    let (least, most) = (f64::from(least.float()), f64::from(most.float()));
-    let scale = f64::from(T::WHITE) / (most - least);
-    match least < most {
-        true => Function::Stretch {
-            scale,
-            offset: -least * scale,
-        },
-        false => Function::Stretch {
-            scale: 1.0,
-            offset: 0.0,
-        },
+    let min = f64::from(min.float());
+    let max = f64::from(max.float());
+    let mut scale = 1.0;
+    let mut offset = 0.0;
+    if min < max {
+        scale = f64::from(T::WHITE) / (max - min);
+        offset = -min * scale;
     }
+    Function::Stretch { scale, offset }
 }
 
 /// The table that flattens a plane's histogram, as Pillow makes it.
-pub(super) fn equalizing(image: &Planes, plane: usize) -> Table {
-    // Neighbours often have one value, and each count would wait for the one before if they shared a tally.
-    let mut tallies = [[0_u32; 256]; 4];
+pub(super) fn equalizing(image: &Planes, plane: usize) -> LookupTable {
+    // Neighbours often have one value, and each count would wait for the one before if they shared
+    // a histogram.
+    let mut histograms = [[0_u32; 256]; 4];
     for y in 0..image.height {
         let (fours, rest) = image.row(plane, y).as_chunks::<4>();
         for four in fours {
-            for (tally, &value) in tallies.iter_mut().zip(four) {
-                tally[usize::from(value)] += 1;
+            for (histogram, &value) in histograms.iter_mut().zip(four) {
+                histogram[usize::from(value)] += 1;
             }
         }
         for &value in rest {
-            tallies[0][usize::from(value)] += 1;
+            histograms[0][usize::from(value)] += 1;
         }
     }
     let counts: [u32; 256] =
-        std::array::from_fn(|value| tallies.iter().map(|tally| tally[value]).sum());
+        std::array::from_fn(|value| histograms.iter().map(|histogram| histogram[value]).sum());
     let lightest = counts.iter().rfind(|&&count| count > 0).unwrap_or(&0);
     let step = ((image.height * image.width) as u32 - lightest) / 255;
     if step == 0 {

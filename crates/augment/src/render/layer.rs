@@ -6,9 +6,9 @@ use shardpack_codec::Planes;
 use shardpack_codec::simd::vectorized;
 
 use super::colour::{self, Luma};
-use super::level::Level;
+use super::subpixel::Subpixel;
 use super::write::convert_row;
-use super::{Route, filter, noise, warp};
+use super::{FusedGeometry, filter, noise, warp};
 use crate::plan::{Curve, Op, Planned};
 use crate::timing::Stopwatch;
 use crate::{Array, Error};
@@ -20,7 +20,7 @@ pub(super) struct Layer<T> {
     pub spare: Planes<T>,
 }
 
-impl<T: Level> Layer<T> {
+impl<T: Subpixel> Layer<T> {
     /// `values` are the array's.
     pub fn load<V: Copy>(&mut self, array: &Array, values: &[V], convert: impl Fn(V) -> T + Copy) {
         let [channels, height, width] = array.shape.dimensions(true);
@@ -31,12 +31,8 @@ impl<T: Level> Layer<T> {
             || {
                 if array.channels_first || channels == 1 {
                     for (number, row) in values.chunks_exact(width).enumerate() {
-                        convert_row(
-                            row,
-                            image.row_mut(number / height, number % height),
-                            false,
-                            convert,
-                        );
+                        let out = image.row_mut(number / height, number % height);
+                        convert_row(row, out, false, convert);
                     }
                     return;
                 }
@@ -50,7 +46,7 @@ impl<T: Level> Layer<T> {
     }
 
     /// Becomes `count` planes of another image, each changed by its own function.
-    pub fn convert_from<V: Level, F: Fn(V) -> T>(
+    pub fn convert_from<V: Subpixel, F: Fn(V) -> T>(
         &mut self,
         other: &Planes<V>,
         count: usize,
@@ -64,45 +60,37 @@ impl<T: Level> Layer<T> {
                 for plane in 0..count {
                     let convert = function(plane);
                     for y in 0..other.height {
-                        convert_row(
-                            other.row(plane.min(other.count - 1), y),
-                            image.row_mut(plane, y),
-                            false,
-                            &convert,
-                        );
+                        let row = other.row(plane.min(other.count - 1), y);
+                        convert_row(row, image.row_mut(plane, y), false, &convert);
                     }
                 }
             },
         );
     }
 
-    pub fn crop_and_follow(&mut self, route: &Route, watch: &mut Stopwatch) -> Result<(), Error> {
-        if let Some(area) = &route.area {
+    pub fn crop_and_apply(
+        &mut self,
+        fused: &FusedGeometry,
+        watch: &mut Stopwatch,
+    ) -> Result<(), Error> {
+        if let Some(area) = &fused.area {
             self.image.crop(area);
         }
-        route.follow(&mut self.image, &mut self.spare, watch)
+        fused.apply(&mut self.image, &mut self.spare, watch)
     }
 
     pub fn apply(&mut self, planned: &Planned) {
-        let Planned {
-            op,
-            input,
-            on_tensor,
-            ..
-        } = planned;
+        let Planned { op, on_tensor, .. } = planned;
+        let channels = planned.input.channels;
         let luma = Luma::new(*on_tensor);
         self.compact();
         match op {
             Op::Grey | Op::Saturation(_) | Op::Curve(Curve::Contrast(_)) => {
                 self.prepare_for_grey(planned)
             }
-            Op::Noise { .. } | Op::Erase { .. } => self.give_each_a_plane(input.channels),
-            Op::Warp(warp)
-                if warp
-                    .fill
-                    .is_some_and(|[red, green, blue]| red != green || red != blue) =>
-            {
-                self.give_each_a_plane(input.channels);
+            Op::Noise { .. } | Op::Erase { .. } => self.expand_to_channels(channels),
+            Op::Warp(warp) if warp.fill.is_some_and(is_coloured) => {
+                self.expand_to_channels(channels)
             }
             _ => {}
         }
@@ -117,7 +105,9 @@ impl<T: Level> Layer<T> {
                 let functions = curve
                     .functions(image, *on_tensor)
                     .expect("only bytes are equalised");
-                (0..image.count).for_each(|plane| functions[plane].apply(image.plane_mut(plane)));
+                for (plane, function) in functions.iter().enumerate().take(image.count) {
+                    function.apply(image.plane_mut(plane));
+                }
             }
             Op::Sharpness(factor) => filter::sharpen(image, factor, spare),
             Op::GaussianBlur { sigma, taps } => filter::gaussian_blur(image, sigma, taps, spare),
@@ -128,7 +118,7 @@ impl<T: Level> Layer<T> {
                 clip,
                 seed,
             } => noise::add_noise(image, mean, sigma, clip, seed),
-            Op::Erase { ref area, filler } => noise::erase(image, area, filler),
+            Op::Erase { ref area, fill } => noise::erase(image, area, fill),
             Op::Warp(ref warp) => warp::warp(image, warp, *on_tensor, spare),
             Op::Flip(axes) => self.flip(axes),
             Op::Window(_) | Op::Resize(_) | Op::Mix { .. } | Op::Scale(_) | Op::ToBytes(_) => {
@@ -137,16 +127,17 @@ impl<T: Level> Layer<T> {
         }
     }
 
-    pub fn give_each_a_plane(&mut self, channels: usize) {
+    pub fn expand_to_channels(&mut self, channels: usize) {
         if channels == 3 {
             self.image.make_rgb();
         }
     }
 
-    /// The shares of a tensor's grey add up to a little less than one, so three equal channels do change.
+    /// The shares of a tensor's grey add up to a little less than one, so three equal channels do
+    /// change.
     pub fn prepare_for_grey(&mut self, planned: &Planned) {
         if planned.on_tensor {
-            self.give_each_a_plane(planned.input.channels);
+            self.expand_to_channels(planned.input.channels);
         }
     }
 
@@ -171,8 +162,8 @@ impl<T: Level> Layer<T> {
             || {
                 for plane in 0..image.count {
                     for y in 0..image.height {
-                        let row =
-                            image.row(plane, if upside_down { image.height - 1 - y } else { y });
+                        let source = if upside_down { image.height - 1 - y } else { y };
+                        let row = image.row(plane, source);
                         convert_row(row, spare.row_mut(plane, y), backwards, |value| value);
                     }
                 }
@@ -180,4 +171,8 @@ impl<T: Level> Layer<T> {
         );
         swap(image, spare);
     }
+}
+
+fn is_coloured([red, green, blue]: [f32; 3]) -> bool {
+    red != green || red != blue
 }

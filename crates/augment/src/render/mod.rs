@@ -1,16 +1,18 @@
-//! Carries out a plan's operations on pixels, in place on the small image while it is in the processor's cache.
+//! Carries out a plan's operations on pixels, in place on the small image while it is in the
+//! processor's cache.
 //!
-//! Two kinds of operation are put off, so that runs of them cost one pass: tables, and scaling to floats. The last
-//! pass does whatever scaling is left.
+//! Two kinds of operation are put off, so that runs of them cost one pass: tables, and scaling to
+//! floats. The last pass does whatever scaling is left.
 
 mod colour;
 mod convolve;
 mod curve;
 mod filter;
+mod fused;
 mod layer;
-mod level;
 mod noise;
-mod route;
+mod pad;
+mod subpixel;
 mod warp;
 mod write;
 
@@ -18,14 +20,14 @@ use shardpack_codec::Planes;
 use shardpack_codec::memory::{Reservation, reserve};
 use shardpack_codec::simd::vectorized;
 
-use self::curve::Table;
+use self::curve::LookupTable;
+pub(crate) use self::fused::{FusedGeometry, reduction, split_fused};
 use self::layer::Layer;
-use self::level::{Level, blend};
-pub(crate) use self::route::{Route, reduction, split_route};
+use self::subpixel::{Subpixel, blend};
 pub(crate) use self::warp::Locator;
 pub use self::write::Rendered;
 use self::write::scaling;
-use crate::plan::{Curve, Line, Op, Plan, Planned};
+use crate::plan::{Curve, Op, Plan, Planned, Scaling};
 use crate::timing::Stopwatch;
 use crate::{Array, ArrayData, Dtype, Error, Shape};
 
@@ -40,21 +42,23 @@ pub(crate) struct Canvas {
     /// Which of the two holds the image.
     is_float: bool,
     /// What each plane of bytes has yet to be looked up in.
-    tables: Option<[Table; 3]>,
+    tables: Option<[LookupTable; 3]>,
     /// How each channel has yet to be scaled to floats, after the tables.
-    lines: Option<[Line; 3]>,
+    scalings: Option<[Scaling; 3]>,
 }
 
 impl Canvas {
     /// Starts on a new image, which the caller puts into these planes.
     pub fn begin(&mut self) -> &mut Planes {
-        (self.is_float, self.tables, self.lines) = (false, None, None);
+        self.is_float = false;
+        self.tables = None;
+        self.scalings = None;
         &mut self.bytes.image
     }
 
     /// Starts on a copy of an array.
     pub fn load(&mut self, array: &Array) -> Result<(), Error> {
-        let _room = reserve_copies(1, array.shape.size, array.shape.dtype)?;
+        let _reservation = reserve_copies(1, array.shape.size, array.shape.dtype)?;
         self.begin();
         self.is_float = !matches!(array.data, ArrayData::U8(_));
         match &array.data {
@@ -65,9 +69,13 @@ impl Canvas {
         Ok(())
     }
 
-    /// The image must be the route's area.
-    pub fn follow(&mut self, route: &Route, watch: &mut Stopwatch) -> Result<(), Error> {
-        route.follow(&mut self.bytes.image, &mut self.bytes.spare, watch)
+    /// The image must be [`FusedGeometry::area`].
+    pub fn apply_fused(
+        &mut self,
+        fused: &FusedGeometry,
+        watch: &mut Stopwatch,
+    ) -> Result<(), Error> {
+        fused.apply(&mut self.bytes.image, &mut self.bytes.spare, watch)
     }
 
     /// Carries out what is left of a plan, all but the last pass.
@@ -94,25 +102,23 @@ impl Canvas {
     fn apply_all(&mut self, mut ops: &[Planned], watch: &mut Stopwatch) -> Result<(), Error> {
         while let Some((planned, rest)) = ops.split_first() {
             if planned.op.is_crop_or_resize() {
-                let (run, rest) = split_route(ops);
-                let route = Route::new(run, planned.input.size, None)?;
-                self.settle(planned.input)?;
-                match self.is_float {
-                    true => self.floats.crop_and_follow(&route, watch)?,
-                    false => self.bytes.crop_and_follow(&route, watch)?,
+                let (run, rest) = split_fused(ops);
+                let fused = FusedGeometry::new(run, planned.input.size, None)?;
+                self.flush(planned.input)?;
+                if self.is_float {
+                    self.floats.crop_and_apply(&fused, watch)?;
+                } else {
+                    self.bytes.crop_and_apply(&fused, watch)?;
                 }
                 ops = rest;
                 continue;
             }
             self.apply(planned, watch)?;
             // A run of tables is paid for by its last step.
-            if !matches!(
-                rest.first(),
-                Some(Planned {
-                    op: Op::Curve(_),
-                    ..
-                })
-            ) {
+            let next_is_curve = rest
+                .first()
+                .is_some_and(|next| matches!(next.op, Op::Curve(_)));
+            if !next_is_curve {
                 self.look_up()?;
             }
             if !matches!(planned.op, Op::Scale(_)) {
@@ -124,36 +130,35 @@ impl Canvas {
     }
 
     fn apply(&mut self, planned: &Planned, watch: &mut Stopwatch) -> Result<(), Error> {
-        let holds_bytes = !self.is_float && self.lines.is_none();
+        let holds_bytes = !self.is_float && self.scalings.is_none();
         match &planned.op {
             Op::Scale(next) => {
-                let before = self.lines.unwrap_or([Line::IDENTITY; 3]);
-                self.lines = Some([0, 1, 2].map(|channel| before[channel].then(next[channel])));
+                let before = self.scalings.unwrap_or([Scaling::IDENTITY; 3]);
+                self.scalings = Some([0, 1, 2].map(|channel| before[channel].then(next[channel])));
             }
             Op::Curve(curve) if holds_bytes => self.add_table(*curve, planned)?,
             Op::Mix { chains, share } => self.mix(chains, *share, planned.input, watch)?,
             Op::ToBytes(factor) => {
-                self.settle(planned.input)?;
-                let _room = reserve_copies(1, planned.input.size, Dtype::U8)?;
-                self.bytes
-                    .convert_from(&self.floats.image, self.floats.image.count, |_| {
-                        move |value| u8::cast(value * factor)
-                    });
+                self.flush(planned.input)?;
+                let _reservation = reserve_copies(1, planned.input.size, Dtype::U8)?;
+                let floats = &self.floats.image;
+                let to_byte = move |value| u8::cast(value * factor);
+                self.bytes.convert_from(floats, floats.count, |_| to_byte);
                 self.is_float = false;
             }
             op => {
-                self.settle(planned.input)?;
+                self.flush(planned.input)?;
                 let Shape { size, dtype, .. } = planned.input;
-                let result = if let Op::Warp(warp) = op {
-                    warp.size
-                } else {
-                    size
+                let result = match op {
+                    Op::Warp(warp) => warp.size,
+                    _ => size,
                 };
                 let larger = [size[0].max(result[0]), size[1].max(result[1])];
-                let _room = reserve_copies(KERNEL_COPIES, larger, dtype)?;
-                match self.is_float {
-                    true => self.floats.apply(planned),
-                    false => self.bytes.apply(planned),
+                let _reservation = reserve_copies(KERNEL_COPIES, larger, dtype)?;
+                if self.is_float {
+                    self.floats.apply(planned);
+                } else {
+                    self.bytes.apply(planned);
                 }
             }
         }
@@ -161,11 +166,11 @@ impl Canvas {
     }
 
     fn add_table(&mut self, curve: Curve, planned: &Planned) -> Result<(), Error> {
-        if curve.measures() {
+        if curve.needs_statistics() {
             self.look_up()?;
         }
         if matches!(curve, Curve::Contrast(_)) {
-            let _room = reserve_copies(1, planned.input.size, Dtype::U8)?;
+            let _reservation = reserve_copies(1, planned.input.size, Dtype::U8)?;
             self.bytes.prepare_for_grey(planned);
         }
         let image = &self.bytes.image;
@@ -184,10 +189,8 @@ impl Canvas {
         let Some(tables) = self.tables.take() else {
             return Ok(());
         };
-        let _room = reserve(Planes::<u8>::bytes_for([
-            self.bytes.image.height,
-            self.bytes.image.width,
-        ]))?;
+        let size = [self.bytes.image.height, self.bytes.image.width];
+        let _reservation = reserve(Planes::<u8>::bytes_for(size))?;
         self.bytes.compact();
         for (plane, table) in tables.iter().enumerate().take(self.bytes.image.count) {
             self.bytes.image.look_up(plane, table);
@@ -196,23 +199,22 @@ impl Canvas {
     }
 
     /// Does all that was put off, which gives the image this shape.
-    fn settle(&mut self, Shape { size, channels, .. }: Shape) -> Result<(), Error> {
+    fn flush(&mut self, Shape { size, channels, .. }: Shape) -> Result<(), Error> {
         self.look_up()?;
-        let Some(lines) = self.lines.take() else {
+        let Some(scalings) = self.scalings.take() else {
             return Ok(());
         };
-        let _room = reserve_copies(1, size, Dtype::F32)?;
+        let _reservation = reserve_copies(1, size, Dtype::F32)?;
+        let scaled_floats = |channel: usize| scaling::<f32>(scalings[channel]);
+        let scaled_bytes = |channel: usize| scaling::<u8>(scalings[channel]);
         if self.is_float {
-            let floats = std::mem::take(&mut self.floats.spare);
-            let floats = std::mem::replace(&mut self.floats.image, floats);
-            self.floats
-                .convert_from(&floats, channels, |channel| scaling(lines[channel]));
+            let spare = std::mem::take(&mut self.floats.spare);
+            let floats = std::mem::replace(&mut self.floats.image, spare);
+            self.floats.convert_from(&floats, channels, scaled_floats);
             self.floats.spare = floats;
         } else {
-            self.floats
-                .convert_from(&self.bytes.image, channels, |channel| {
-                    scaling(lines[channel])
-                });
+            let bytes = &self.bytes.image;
+            self.floats.convert_from(bytes, channels, scaled_bytes);
             self.is_float = true;
         }
         Ok(())
@@ -226,37 +228,32 @@ impl Canvas {
         input: Shape,
         watch: &mut Stopwatch,
     ) -> Result<(), Error> {
-        self.settle(input)?;
+        self.flush(input)?;
         // The planes, the original, and sums of four bytes each.
-        let room = reserve_copies(6, input.size, Dtype::U8)?;
-        self.bytes.give_each_a_plane(input.channels);
+        let reservation = reserve_copies(6, input.size, Dtype::U8)?;
+        self.bytes.expand_to_channels(input.channels);
         let mut original = Planes::default();
         original.copy_from(&self.bytes.image, &self.bytes.image.area());
         let mut sums = vec![0.0_f32; original.count * original.height * original.width];
-        drop(room);
+        drop(reservation);
+        let height = original.height;
         for (weight, chain) in chains {
             self.apply_all(chain, watch)?;
             for (number, sums) in sums.chunks_exact_mut(original.width).enumerate() {
-                let row = self
-                    .bytes
-                    .image
-                    .row(number / original.height, number % original.height);
+                let row = self.bytes.image.row(number / height, number % height);
                 vectorized(
                     #[inline(always)]
                     || {
-                        sums.iter_mut()
-                            .zip(row)
-                            .for_each(|(sum, value)| *sum += weight * value.float());
+                        for (sum, value) in sums.iter_mut().zip(row) {
+                            *sum += weight * value.float();
+                        }
                     },
                 );
             }
             self.bytes.image.copy_from(&original, &original.area());
         }
         for (number, sums) in sums.chunks_exact(original.width).enumerate() {
-            let row = self
-                .bytes
-                .image
-                .row_mut(number / original.height, number % original.height);
+            let row = self.bytes.image.row_mut(number / height, number % height);
             vectorized(
                 #[inline(always)]
                 || {

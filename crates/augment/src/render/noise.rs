@@ -5,36 +5,40 @@ use std::f32::consts::{LN_2, PI};
 use shardpack_codec::simd::vectorized;
 use shardpack_codec::{Area, Planes};
 
-use super::level::{Level, integer};
-use crate::plan::Filler;
+use super::subpixel::{Subpixel, integer};
+use crate::plan::EraseFill;
 use crate::random::Random;
 
 /// Bytes get whole steps of noise, and without `clip` they wrap around, as in torchvision.
-pub(super) fn add_noise<T: Level>(
+pub(super) fn add_noise<T: Subpixel>(
     image: &mut Planes<T>,
     mean: f32,
     sigma: f32,
     clip: bool,
     seed: u64,
 ) {
-    let (mean, sigma) = (mean * T::WHITE, sigma * T::WHITE);
+    let mean = mean * T::WHITE;
+    let sigma = sigma * T::WHITE;
     let noisy = move |value: T, normal: f32| {
         let noise = mean + sigma * normal;
-        value.float() + if T::IS_BYTE { noise.trunc() } else { noise }
+        let noise = if T::IS_BYTE { noise.trunc() } else { noise };
+        value.float() + noise
     };
-    match clip {
-        true => map_with_noise(image, &image.area(), seed, move |value, normal| {
+    let area = image.area();
+    if clip {
+        map_with_noise(image, &area, seed, move |value, normal| {
             T::clamped(noisy(value, normal))
-        }),
-        false => map_with_noise(image, &image.area(), seed, move |value, normal| {
+        });
+    } else {
+        map_with_noise(image, &area, seed, move |value, normal| {
             unclipped(noisy(value, normal))
-        }),
+        });
     }
 }
 
-pub(super) fn erase<T: Level>(image: &mut Planes<T>, area: &Area, filler: Filler) {
-    match filler {
-        Filler::Noise { seed } => {
+pub(super) fn erase<T: Subpixel>(image: &mut Planes<T>, area: &Area, fill: EraseFill) {
+    match fill {
+        EraseFill::Noise { seed } => {
             map_with_noise(
                 image,
                 area,
@@ -43,7 +47,7 @@ pub(super) fn erase<T: Level>(image: &mut Planes<T>, area: &Area, filler: Filler
                 |_, normal| unclipped(normal),
             );
         }
-        Filler::Colour(colour) => {
+        EraseFill::Colour(colour) => {
             for (plane, &value) in colour.iter().enumerate().take(image.count) {
                 for y in area[0].clone() {
                     image.row_mut(plane, y)[area[1].clone()].fill(T::cast(value));
@@ -54,7 +58,7 @@ pub(super) fn erase<T: Level>(image: &mut Planes<T>, area: &Area, filler: Filler
 }
 
 #[inline(always)]
-fn unclipped<T: Level>(value: f32) -> T {
+fn unclipped<T: Subpixel>(value: f32) -> T {
     if T::IS_BYTE {
         T::wrapped(integer(value.trunc()))
     } else {
@@ -63,7 +67,7 @@ fn unclipped<T: Level>(value: f32) -> T {
 }
 
 #[inline(always)]
-fn map_with_noise<T: Level>(
+fn map_with_noise<T: Subpixel>(
     image: &mut Planes<T>,
     [rows, columns]: &Area,
     seed: u64,
@@ -88,8 +92,8 @@ fn map_with_noise<T: Level>(
     );
 }
 
-/// Draws from the standard normal distribution, by Box and Muller. Each is a function of its place, and calls no
-/// library, so that the loops compile to vectors.
+/// Draws from the standard normal distribution, by Box and Muller. Each is a function of its place,
+/// and calls no library, so that the loops compile to vectors.
 #[inline(always)]
 fn fill_with_normals(normals: &mut [f32], key: u64) {
     for (place, normal) in normals.iter_mut().enumerate() {
@@ -120,8 +124,8 @@ fn logarithm(value: f32) -> f32 {
     let fraction = f32::from_bits(value.to_bits() & MANTISSA | 0.5_f32.to_bits());
     let z = (fraction - 1.0) / (fraction + 1.0);
     let square = z * z;
-    power as f32 * LN_2
-        + 2.0 * z * (1.0 + square * (1.0 / 3.0 + square * (1.0 / 5.0 + square * (1.0 / 7.0))))
+    let series = 1.0 + square * (1.0 / 3.0 + square * (1.0 / 5.0 + square * (1.0 / 7.0)));
+    power as f32 * LN_2 + 2.0 * z * series
 }
 
 /// For an angle within a quarter circle of zero, to four digits.

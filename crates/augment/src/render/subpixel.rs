@@ -1,15 +1,15 @@
-//! Bytes and floats as one kind of value, so that one kernel serves both. Its arithmetic is in `f32`.
-//! The three kernels that cost the most have a faster form for bytes.
+//! Bytes and floats as one kind of value, so that one kernel serves both. Its arithmetic is in
+//! `f32`. The three kernels that cost the most have a faster form for bytes.
 
 use shardpack_codec::Planes;
-use shardpack_codec::resize::{self, SHARE_BITS, Weights};
+use shardpack_codec::resize::{self, PRECISION_BITS, Weights};
 
 use super::convolve::{convolve, convolve_bytes};
 use super::warp::Sampler;
 use crate::PaddingMode;
 
 /// The type of an image's values.
-pub(super) trait Level: Copy + Default + PartialOrd + 'static {
+pub(super) trait Subpixel: Copy + Default + PartialOrd + 'static {
     const WHITE: f32;
     const IS_BYTE: bool;
 
@@ -42,11 +42,11 @@ pub(super) trait Level: Copy + Default + PartialOrd + 'static {
     /// As [`Self::cast`], but a float too is kept from black to white.
     #[inline(always)]
     fn clamped(value: f32) -> Self {
-        Self::cast(if Self::IS_BYTE {
-            value
+        if Self::IS_BYTE {
+            Self::cast(value)
         } else {
-            clamp(value, Self::WHITE)
-        })
+            Self::cast(clamp(value, Self::WHITE))
+        }
     }
 
     /// As [`Self::cast`], but a byte is rounded.
@@ -62,7 +62,7 @@ pub(super) trait Level: Copy + Default + PartialOrd + 'static {
     }
 }
 
-impl Level for u8 {
+impl Subpixel for u8 {
     const WHITE: f32 = 255.0;
     const IS_BYTE: bool = true;
 
@@ -94,7 +94,7 @@ impl Level for u8 {
     }
 }
 
-impl Level for f32 {
+impl Subpixel for f32 {
     const WHITE: f32 = 1.0;
     const IS_BYTE: bool = false;
 
@@ -115,25 +115,21 @@ impl Level for f32 {
 
     /// Nothing is rounded or clipped between the passes, so the one with whole rows can go first.
     fn resize(image: &mut Planes<f32>, [rows, columns]: &[Weights; 2], spare: &mut Planes<f32>) {
-        let share = |units: i16| f32::from(units) / (1 << SHARE_BITS) as f32;
+        let coefficient = |units: i16| f32::from(units) / (1 << PRECISION_BITS) as f32;
         spare.reshape(image.count, rows.starts.len(), columns.starts.len());
         let mut sums = vec![0.0; image.width];
         for plane in 0..image.count {
-            for (y, (top, shares)) in rows.outputs().enumerate() {
+            for (y, (top, coefficients)) in rows.outputs().enumerate() {
                 sums.fill(0.0);
-                for (row, &units) in (top..image.height).zip(shares) {
+                for (row, &units) in (top..image.height).zip(coefficients) {
                     for (sum, value) in sums.iter_mut().zip(image.row(plane, row)) {
-                        *sum += value * share(units);
+                        *sum += value * coefficient(units);
                     }
                 }
-                for (out, (left, shares)) in
-                    spare.row_mut(plane, y).iter_mut().zip(columns.outputs())
-                {
-                    *out = sums[left..]
-                        .iter()
-                        .zip(shares)
-                        .map(|(sum, &units)| sum * share(units))
-                        .sum();
+                let out_row = spare.row_mut(plane, y);
+                for (out, (left, coefficients)) in out_row.iter_mut().zip(columns.outputs()) {
+                    let terms = sums[left..].iter().zip(coefficients);
+                    *out = terms.map(|(sum, &units)| sum * coefficient(units)).sum();
                 }
             }
         }
@@ -141,24 +137,23 @@ impl Level for f32 {
     }
 }
 
-/// Keeps a value from 0 to `most`. NaN becomes 0. In this form it takes two instructions.
+/// Keeps a value from 0 to `max`. NaN becomes 0. In this form it takes two instructions.
 #[inline(always)]
-pub(super) fn clamp(value: f32, most: f32) -> f32 {
+pub(super) fn clamp(value: f32, max: f32) -> f32 {
     let value = if value > 0.0 { value } else { 0.0 };
-    if value < most { value } else { most }
+    if value < max { value } else { max }
 }
 
 /// Rounds a number below 2²² in size. Unlike `as`, which saturates, this compiles to vectors.
 #[inline(always)]
 pub(super) fn integer(number: f32) -> i32 {
     const NO_FRACTION: f32 = (3 << 22) as f32;
-    (number + NO_FRACTION)
-        .to_bits()
-        .wrapping_sub(NO_FRACTION.to_bits()) as i32
+    let bits = (number + NO_FRACTION).to_bits();
+    bits.wrapping_sub(NO_FRACTION.to_bits()) as i32
 }
 
 /// Moves a value away from `base` by a factor, as Pillow's `ImageEnhance` does.
 #[inline(always)]
-pub(super) fn blend<T: Level>(base: f32, value: f32, factor: f32) -> T {
+pub(super) fn blend<T: Subpixel>(base: f32, value: f32, factor: f32) -> T {
     T::clamped(base + factor * (value - base))
 }

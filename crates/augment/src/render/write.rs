@@ -9,15 +9,15 @@ use shardpack_codec::memory::reserve;
 use shardpack_codec::simd::vectorized;
 
 use super::Canvas;
-use super::level::Level;
-use crate::plan::Line;
+use super::subpixel::Subpixel;
+use crate::plan::Scaling;
 use crate::{Array, ArrayData, Error, Pixels, Shape};
 
 const MAX_KEPT_FLOATS: usize = 4 << 20;
 
 thread_local! {
     /// An image on its way to floats of 16 bits.
-    static WIDE: RefCell<Vec<f32>> = const { RefCell::new(Vec::new()) };
+    static F32_SCRATCH: RefCell<Vec<f32>> = const { RefCell::new(Vec::new()) };
 }
 
 /// An image that lacks only its last pass, which writes it where it is wanted.
@@ -35,9 +35,9 @@ impl Rendered<'_> {
 
     /// Writes it to new memory. Fails if there is not enough.
     pub fn to_array(&self, channels_first: bool) -> Result<Array, Error> {
-        let room = reserve(self.shape.values() * self.shape.dtype.bytes())?;
+        let reservation = reserve(self.shape.values() * self.shape.dtype.bytes())?;
         let mut data = ArrayData::zeros(self.shape);
-        drop(room);
+        drop(reservation);
         self.write(&mut data.pixels(), channels_first)?;
         Ok(Array {
             shape: self.shape,
@@ -46,54 +46,53 @@ impl Rendered<'_> {
         })
     }
 
-    /// Overwrites all of `out`, which must have the type and the length that [`Self::shape`] calls for.
-    /// Fails if there is not enough memory on the way to floats of 16 bits.
+    /// Overwrites all of `out`, which must have the type and the length that [`Self::shape`] calls
+    /// for. Fails if there is not enough memory on the way to floats of 16 bits.
     pub fn write(&self, out: &mut Pixels, channels_first: bool) -> Result<(), Error> {
         let by_planes = channels_first || self.shape.channels == 1;
-        let Canvas {
-            bytes,
-            floats,
-            is_float,
-            ..
-        } = self.canvas;
+        let Canvas { bytes, floats, .. } = self.canvas;
+        let is_float = self.canvas.is_float;
         match out {
             Pixels::U8(out) if by_planes => self.write_planes(&bytes.image, out, |_| |byte| byte),
             Pixels::U8(out) => bytes.image.interleave(3, self.mirrored, out),
-            Pixels::F32(out) if *is_float => self.write_floats(&floats.image, by_planes, out),
+            Pixels::F32(out) if is_float => self.write_floats(&floats.image, by_planes, out),
             Pixels::F32(out) => self.write_floats(&bytes.image, by_planes, out),
-            Pixels::F16(out) => self.write_halves(out, channels_first)?,
+            Pixels::F16(out) => self.write_f16(out, channels_first)?,
         }
         Ok(())
     }
 
-    fn write_halves(&self, out: &mut [f16], channels_first: bool) -> Result<(), Error> {
-        let _room = reserve(out.len() * size_of::<f32>())?;
-        WIDE.with_borrow_mut(|wide| {
-            wide.resize(out.len(), 0.0);
-            self.write(&mut Pixels::F32(wide), channels_first)?;
-            out.convert_from_f32_slice(wide);
-            wide.truncate(MAX_KEPT_FLOATS);
-            wide.shrink_to(MAX_KEPT_FLOATS);
+    fn write_f16(&self, out: &mut [f16], channels_first: bool) -> Result<(), Error> {
+        let _reservation = reserve(out.len() * size_of::<f32>())?;
+        F32_SCRATCH.with_borrow_mut(|scratch| {
+            scratch.resize(out.len(), 0.0);
+            self.write(&mut Pixels::F32(scratch), channels_first)?;
+            out.convert_from_f32_slice(scratch);
+            scratch.truncate(MAX_KEPT_FLOATS);
+            scratch.shrink_to(MAX_KEPT_FLOATS);
             Ok(())
         })
     }
 
-    fn write_floats<T: Level>(&self, image: &Planes<T>, by_planes: bool, out: &mut [f32]) {
-        let lines = self.canvas.lines.unwrap_or([Line::IDENTITY; 3]);
-        match by_planes {
-            true => self.write_planes(image, out, |channel| scaling(lines[channel])),
-            false => self.write_pixels(image, out.as_chunks_mut().0, lines.map(scaling)),
+    fn write_floats<T: Subpixel>(&self, image: &Planes<T>, by_planes: bool, out: &mut [f32]) {
+        let scalings = self.canvas.scalings.unwrap_or([Scaling::IDENTITY; 3]);
+        if by_planes {
+            self.write_planes(image, out, |channel| scaling(scalings[channel]));
+        } else {
+            self.write_pixels(image, out.as_chunks_mut().0, scalings.map(scaling));
         }
     }
 
     /// `function` gives what converts each channel.
-    fn write_planes<T: Level, V, F: Fn(T) -> V + Copy>(
+    fn write_planes<T: Subpixel, V, F: Fn(T) -> V + Copy>(
         &self,
         image: &Planes<T>,
         out: &mut [V],
         function: impl Fn(usize) -> F,
     ) {
-        let (height, width, backwards) = (image.height, image.width, self.mirrored[1]);
+        let height = image.height;
+        let width = image.width;
+        let backwards = self.mirrored[1];
         vectorized(
             #[inline(always)]
             move || {
@@ -107,19 +106,20 @@ impl Rendered<'_> {
         );
     }
 
-    fn write_pixels<T: Level>(
+    fn write_pixels<T: Subpixel>(
         &self,
         image: &Planes<T>,
         out: &mut [[f32; 3]],
         scales: [impl Fn(T) -> f32; 3],
     ) {
-        let (width, backwards) = (image.width, self.mirrored[1]);
+        let width = image.width;
+        let backwards = self.mirrored[1];
         vectorized(
             #[inline(always)]
             move || {
                 for (y, out) in out.chunks_exact_mut(width).enumerate() {
                     let row = |channel| &self.row(image, channel, y)[..width];
-                    let (red, green, blue) = (row(0), row(1), row(2));
+                    let [red, green, blue] = [row(0), row(1), row(2)];
                     let pixel =
                         |x: usize| [scales[0](red[x]), scales[1](green[x]), scales[2](blue[x])];
                     if backwards {
@@ -138,25 +138,25 @@ impl Rendered<'_> {
 
     /// The row that comes out at `y`. One plane serves for every channel.
     #[inline(always)]
-    fn row<'a, T: Level>(&self, image: &'a Planes<T>, channel: usize, y: usize) -> &'a [T] {
-        image.row(
-            channel.min(image.count - 1),
-            if self.mirrored[0] {
-                image.height - 1 - y
-            } else {
-                y
-            },
-        )
+    fn row<'a, T: Subpixel>(&self, image: &'a Planes<T>, channel: usize, y: usize) -> &'a [T] {
+        let plane = channel.min(image.count - 1);
+        let source = if self.mirrored[0] {
+            image.height - 1 - y
+        } else {
+            y
+        };
+        image.row(plane, source)
     }
 }
 
 #[inline(always)]
-pub(super) fn scaling<T: Level>(Line { divisor, term }: Line) -> impl Fn(T) -> f32 + Copy {
+pub(super) fn scaling<T: Subpixel>(Scaling { divisor, term }: Scaling) -> impl Fn(T) -> f32 + Copy {
     let factor = 1.0 / divisor;
     move |value| value.float() * factor + term
 }
 
-/// A row's last vector may overlap the one before it. For a narrow image, single values would take most of the time.
+/// A row's last vector may overlap the one before it. For a narrow image, single values would take
+/// most of the time.
 #[inline(always)]
 pub(super) fn convert_row<A: Copy, B>(
     from: &[A],
@@ -173,12 +173,8 @@ pub(super) fn convert_row<A: Copy, B>(
     for step in 0..width.div_ceil(VECTOR) {
         let x = (VECTOR * step).min(width - VECTOR);
         let source = if backwards { width - VECTOR - x } else { x };
-        convert_run(
-            &from[source..][..VECTOR],
-            &mut to[x..][..VECTOR],
-            backwards,
-            convert,
-        );
+        let vector = &from[source..][..VECTOR];
+        convert_run(vector, &mut to[x..][..VECTOR], backwards, convert);
     }
 }
 

@@ -30,11 +30,10 @@ fn reported_crops_and_flips_say_what_was_done_in_any_order() {
 
 #[test]
 fn centre_crops_round_and_pad_as_torchvision_does() {
+    let file = ppm(7, 7, &[1; 147]);
     let crop = |size| {
-        run(&ppm(7, 7, &[1; 147]), &[Transform::CenterCrop { size }], 0)
-            .unwrap()
-            .1
-            .crop
+        let (_, applied) = run(&file, &[Transform::CenterCrop { size }], 0).unwrap();
+        applied.crop
     };
     assert_eq!(crop([2, 4]), [2, 2, 2, 4]);
     assert_eq!(crop([8, 10]), [0, -1, 8, 10]);
@@ -56,21 +55,13 @@ fn both_sets_of_kernels_resize_alike_and_a_later_crop_changes_no_pixel() {
     let file = ppm(37, 150, &noise(37 * 150 * 3, 2));
     for interpolation in [Nearest, Bilinear, Bicubic, Lanczos] {
         for size in [[1, 1], [3, 7], [37, 31], [20, 33], [50, 150], [9, 200]] {
-            let resize = resize(Size::Exact(size), interpolation);
-            let whole = run(&file, std::slice::from_ref(&resize), 0).unwrap().0;
-            assert_eq!(
-                whole,
-                portably(|| run(&file, std::slice::from_ref(&resize), 0))
-                    .unwrap()
-                    .0
-            );
             let crop = Transform::CenterCrop { size: [2, 5] };
-            let apart = run(
-                &ppm(size[0] as usize, size[1] as usize, &whole),
-                std::slice::from_ref(&crop),
-                0,
-            );
-            assert_eq!(run(&file, &[resize, crop], 0).unwrap().0, apart.unwrap().0);
+            let steps = [resize(Size::Exact(size), interpolation), crop];
+            let pixels = |file: &[u8], steps: &[Transform]| run(file, steps, 0).unwrap().0;
+            let whole = pixels(&file, &steps[..1]);
+            assert_eq!(whole, portably(|| pixels(&file, &steps[..1])));
+            let resized = ppm(size[0] as usize, size[1] as usize, &whole);
+            assert_eq!(pixels(&file, &steps), pixels(&resized, &steps[1..]));
         }
     }
 }
@@ -100,36 +91,18 @@ fn random_resized_crops_keep_to_their_ranges_or_fall_back_to_the_middle() {
 
 #[test]
 fn the_size_is_fixed_once_a_transform_states_it() {
-    let (short_side, crop) = (
-        resize(Size::ShortSide(8), Bilinear),
-        Transform::CenterCrop { size: [2, 3] },
-    );
-    assert_eq!(
-        program(std::slice::from_ref(&short_side))
-            .unwrap()
-            .outlines()[0]
-            .size,
-        None
-    );
-    assert_eq!(
-        program(&[crop, short_side]).unwrap().outlines()[0].size,
-        Some([8, 12])
-    );
+    let short_side = || resize(Size::ShortSide(8), Bilinear);
+    let crop = Transform::CenterCrop { size: [2, 3] };
+    let size = |steps: &[Transform]| program(steps).unwrap().outlines()[0].size;
+    assert_eq!(size(&[short_side()]), None);
+    assert_eq!(size(&[crop, short_side()]), Some([8, 12]));
 }
 
 #[test]
 fn a_resize_past_the_pixel_limit_is_refused() {
-    let result = run(
-        &ppm(1, 100, &[0; 300]),
-        &[resize(Size::ShortSide(2000), Bilinear)],
-        0,
-    );
-    assert!(
-        result
-            .unwrap_err()
-            .to_string()
-            .contains("200000x2000 is too large")
-    );
+    let steps = [resize(Size::ShortSide(2000), Bilinear)];
+    let error = run(&ppm(1, 100, &[0; 300]), &steps, 0).unwrap_err();
+    assert!(error.to_string().contains("200000x2000 is too large"));
 }
 
 #[test]
@@ -157,13 +130,8 @@ fn senseless_transforms_are_refused_by_name() {
             "CutMix: it works on a whole batch",
         ),
     ] {
-        assert!(
-            program(&transforms)
-                .unwrap_err()
-                .to_string()
-                .starts_with(words),
-            "{words}"
-        );
+        let message = program(&transforms).unwrap_err().to_string();
+        assert!(message.starts_with(words), "{words}");
     }
 }
 
@@ -195,7 +163,8 @@ fn a_reduced_decode_is_close_to_a_whole_one_with_either_set_of_kernels() {
                 .zip(&expected)
                 .map(|(a, b)| usize::from(a.abs_diff(*b)))
                 .sum();
-            // Noise is the worst case: all of it lies in the frequencies that are dropped, and much is clipped.
+            // Noise is the worst case: all of it lies in the frequencies that are dropped, and much
+            // is clipped.
             assert!(
                 error < 3 * reduced.len(),
                 "{error} over {} values",

@@ -68,14 +68,12 @@ fn any_recipe_gives_the_same_with_either_set_of_kernels_and_whatever_ran_before(
             .collect();
         let transforms: Vec<Transform> = serde_json::from_value(json!(steps)).unwrap();
         let mode = *random.choose(&[Mode::Rgb, Mode::Rgb, Mode::Grey]);
+        let settings = Settings {
+            mode,
+            ..Settings::default()
+        };
         // AugMix refuses floats.
-        let Ok(program) = Program::new(
-            &transforms,
-            Settings {
-                mode,
-                ..Settings::default()
-            },
-        ) else {
+        let Ok(program) = Program::new(&transforms, settings) else {
             continue;
         };
         let [height, width] = [(); 2].map(|()| *random.choose(&[1, 2, 3, 8, 31, 32, 33, 70]));
@@ -101,7 +99,8 @@ fn any_recipe_gives_the_same_with_either_set_of_kernels_and_whatever_ran_before(
         let view = run();
         assert_eq!(format!("{view:?}"), format!("{twin:?}"), "{steps:#?}");
 
-        let (shape, outline) = (view.image.shape, program.outlines()[0]);
+        let shape = view.image.shape;
+        let outline = program.outlines()[0];
         assert_eq!([view.masks[0].height, view.masks[0].width], shape.size);
         assert!(
             outline.size.is_none_or(|size| size == shape.size),

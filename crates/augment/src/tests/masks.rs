@@ -24,14 +24,9 @@ fn masks_follow_their_image_in_every_orientation() {
             },
         ]
     };
-    let program = |filter| {
-        Program::new(
-            &steps(filter),
-            Settings {
-                exif: true,
-                ..Settings::default()
-            },
-        )
+    let settings = Settings {
+        exif: true,
+        ..Settings::default()
     };
     let as_png = Rewrite {
         format: Some(Format::Png),
@@ -42,11 +37,9 @@ fn masks_follow_their_image_in_every_orientation() {
         info.orientation = 1 + seed as u8 % 8;
         let image = as_png.image(&mask, &info).unwrap().unwrap();
         let view = |filter| {
-            program(filter)
-                .unwrap()
-                .run_to_arrays(&image, &[&mask], seed)
-                .unwrap()
-                .remove(0)
+            let program = Program::new(&steps(filter), settings).unwrap();
+            let mut views = program.run_to_arrays(&image, &[&mask], seed).unwrap();
+            views.remove(0)
         };
         let ArrayData::U8(pixels) = view(Interpolation::Nearest).image.data else {
             panic!("it has no floats")
@@ -70,9 +63,6 @@ fn a_mask_must_fit_the_stored_image_or_with_exif_the_upright_one() {
     let upright = b"P5 1 2 65535\n\x01\x00\x00\x02";
     assert_eq!(run(true, upright), Ok(ValueData::U16(vec![256, 2])));
     assert!(run(false, upright).unwrap_err().contains("exif=True"));
-    assert!(
-        run(true, b"P5 1 1 255\n\0")
-            .unwrap_err()
-            .contains("1x1, but its image is 2x1")
-    );
+    let message = run(true, b"P5 1 1 255\n\0").unwrap_err();
+    assert!(message.contains("1x1, but its image is 2x1"));
 }

@@ -49,13 +49,13 @@ fn replay(pixels: &[u8], width: usize, applied: Applied) -> Vec<u8> {
         for x in 0..columns {
             let x = left + if applied.flips[0] { columns - 1 - x } else { x };
             let y = top + if applied.flips[1] { rows - 1 - y } else { y };
-            let row = usize::try_from(y)
-                .ok()
-                .and_then(|y| pixels.as_chunks::<3>().0.chunks(width).nth(y));
-            out.extend(
-                row.and_then(|row| row.get(usize::try_from(x).ok()?))
-                    .unwrap_or(&[0; 3]),
-            );
+            let height = pixels.len() / (3 * width);
+            if (0..height as i32).contains(&y) && (0..width as i32).contains(&x) {
+                let at = 3 * (y as usize * width + x as usize);
+                out.extend(&pixels[at..at + 3]);
+            } else {
+                out.extend([0; 3]);
+            }
         }
     }
     out

@@ -6,10 +6,10 @@ use std::arch::x86_64::*;
 
 use shardpack_codec::simd::Avx2;
 
-use super::Narrow;
+use super::FixedPoint;
 
 /// As [`super::weighted_sums`]. The number of sums must be a multiple of 32.
-pub(super) fn weighted_sums<V: Narrow>(
+pub(super) fn weighted_sums<V: FixedPoint>(
     _proof: Avx2,
     values: &[V],
     step: usize,
@@ -17,14 +17,20 @@ pub(super) fn weighted_sums<V: Narrow>(
     sums: &mut [u16],
 ) {
     // SAFETY: `_proof` shows that the processor has the feature.
-    unsafe { in_registers(values, step, weights, sums) }
+    unsafe { weighted_sums_kernel(values, step, weights, sums) }
 }
 
 #[target_feature(enable = "avx2")]
-fn in_registers<V: Narrow>(values: &[V], step: usize, weights: &[u16], sums: &mut [u16]) {
+fn weighted_sums_kernel<V: FixedPoint>(
+    values: &[V],
+    step: usize,
+    weights: &[u16],
+    sums: &mut [u16],
+) {
     let middle = weights.len() - 1;
     let values = values[..2 * middle * step + sums.len()].as_ptr();
-    // SAFETY: below, 16 values from `at` lie within those above, and `Narrow` has only bytes and `u16`.
+    // SAFETY: below, 16 values from `at` lie within those above, and `FixedPoint` has only bytes
+    // and `u16`.
     let load = |at: usize| unsafe {
         match size_of::<V>() {
             1 => _mm256_cvtepu8_epi16(_mm_loadu_si128(values.add(at).cast())),
@@ -42,10 +48,8 @@ fn in_registers<V: Narrow>(values: &[V], step: usize, weights: &[u16], sums: &mu
                 } else {
                     pair
                 };
-                *total = _mm256_add_epi16(
-                    *total,
-                    _mm256_mulhi_epu16(pair, _mm256_set1_epi16(weight as i16)),
-                );
+                let weighted = _mm256_mulhi_epu16(pair, _mm256_set1_epi16(weight as i16));
+                *total = _mm256_add_epi16(*total, weighted);
             }
         }
         // SAFETY: two vectors are 32 numbers of 16 bits, and any bits are such numbers.

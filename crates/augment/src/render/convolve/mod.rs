@@ -1,7 +1,7 @@
 //! Applies a symmetric kernel down and another across.
 //!
-//! With a border around it, a plane is one long row in which every tap lies at a fixed distance. Each pair of taps
-//! is then one plain loop.
+//! With a border around it, a plane is one long row in which every tap lies at a fixed distance.
+//! Each pair of taps is then one plain loop.
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
@@ -11,18 +11,18 @@ use std::ops::Add;
 use shardpack_codec::Planes;
 use shardpack_codec::simd::vectorized;
 
-use super::level::Level;
+use super::subpixel::Subpixel;
 use super::write::convert_row;
 use crate::PaddingMode;
 use crate::plan::{Padding, Window};
 
 /// Bytes are summed in 16 bits up to this many taps on a side. Each loses up to a 128th of a level.
-const MAX_NARROW_REACH: usize = 16;
+const MAX_FIXED_POINT_RADIUS: usize = 16;
 /// So many values are taken through all the taps together, which keeps them in the fastest cache.
 const BAND: usize = 4096;
 
 /// Each kernel is given from its middle outwards.
-pub(super) fn convolve<T: Level>(
+pub(super) fn convolve<T: Subpixel>(
     image: &mut Planes<T>,
     kernels: [&[f32]; 2],
     mode: PaddingMode,
@@ -48,17 +48,13 @@ pub(super) fn convolve_bytes(
     mode: PaddingMode,
     spare: &mut Planes,
 ) {
-    if kernels
-        .iter()
-        .any(|kernel| kernel.len() > MAX_NARROW_REACH + 1)
-    {
+    let [down, across] = kernels;
+    if down.len().max(across.len()) > MAX_FIXED_POINT_RADIUS + 1 {
         return convolve(image, kernels, mode, spare);
     }
     let [down, across] = kernels.map(|kernel| {
-        let mut weights: Vec<u16> = kernel
-            .iter()
-            .map(|weight| (weight * 65536.0).round() as u16)
-            .collect();
+        let to_fixed_point = |weight: &f32| (weight * 65536.0).round() as u16;
+        let mut weights: Vec<u16> = kernel.iter().map(to_fixed_point).collect();
         weights[0] = 32768 - weights[1..].iter().sum::<u16>();
         weights
     });
@@ -66,15 +62,15 @@ pub(super) fn convolve_bytes(
         image,
         Border::new(image, kernels, mode),
         spare,
-        |values, stride, sums| narrow_sums(values, stride, &down, sums),
-        |values, sums| narrow_sums(values, 1, &across, sums),
+        |values, stride, sums| fixed_point_sums(values, stride, &down, sums),
+        |values, sums| fixed_point_sums(values, 1, &across, sums),
         // A little more than a half is added, for what the taps have usually lost.
         |sum: u16| ((sum + 68) >> 7) as u8,
     );
 }
 
 /// `down` is told the distance between rows.
-fn in_bands<T: Level, S: Copy + Default>(
+fn in_bands<T: Subpixel, S: Copy + Default>(
     image: &mut Planes<T>,
     border: Border,
     bordered: &mut Planes<T>,
@@ -82,12 +78,9 @@ fn in_bands<T: Level, S: Copy + Default>(
     across: impl Fn(&[S], &mut [S]),
     level: impl Fn(S) -> T + Copy,
 ) {
-    let Planes {
-        count,
-        height,
-        width,
-        ..
-    } = *image;
+    let count = image.count;
+    let height = image.height;
+    let width = image.width;
     bordered.reshape(1, border.rows.len(), width + 2 * border.left);
     let stride = bordered.stride;
     let band_rows = (BAND / stride).max(1);
@@ -97,11 +90,8 @@ fn in_bands<T: Level, S: Copy + Default>(
         border.surround(image, plane, bordered);
         for top in (0..height).step_by(band_rows) {
             let rows = band_rows.min(height - top);
-            down(
-                bordered.onward(0, top),
-                stride,
-                &mut columns[..rows * stride],
-            );
+            let band = bordered.onward(0, top);
+            down(band, stride, &mut columns[..rows * stride]);
             across(&columns, &mut sums[..rows * stride]);
             vectorized(
                 #[inline(always)]
@@ -116,23 +106,23 @@ fn in_bands<T: Level, S: Copy + Default>(
 }
 
 /// A byte, or a sum in 128ths of a level.
-trait Narrow: Copy {
+trait FixedPoint: Copy {
     fn in_128ths(self) -> u16;
 }
 
-impl Narrow for u8 {
+impl FixedPoint for u8 {
     fn in_128ths(self) -> u16 {
         u16::from(self) << 7
     }
 }
 
-impl Narrow for u16 {
+impl FixedPoint for u16 {
     fn in_128ths(self) -> u16 {
         self
     }
 }
 
-fn narrow_sums<V: Narrow>(values: &[V], step: usize, weights: &[u16], sums: &mut [u16]) {
+fn fixed_point_sums<V: FixedPoint>(values: &[V], step: usize, weights: &[u16], sums: &mut [u16]) {
     #[cfg(target_arch = "x86_64")]
     if let Some(avx2) = shardpack_codec::simd::Avx2::detect() {
         return avx2::weighted_sums(avx2, values, step, weights, sums);
@@ -178,10 +168,7 @@ impl Border {
     fn new<T>(image: &Planes<T>, kernels: [&[f32]; 2], mode: PaddingMode) -> Self {
         let size = [image.height, image.width];
         let reach = kernels.map(|kernel| kernel.len() - 1);
-        let padding = Padding {
-            mode,
-            ..Padding::default()
-        };
+        let padding = Padding::new(&[], mode);
         let window = Window {
             start: reach.map(|reach| -(reach as i64)),
             size: [0; 2],
@@ -197,9 +184,10 @@ impl Border {
         }
     }
 
-    fn surround<T: Level>(&self, image: &Planes<T>, plane: usize, out: &mut Planes<T>) {
+    fn surround<T: Subpixel>(&self, image: &Planes<T>, plane: usize, out: &mut Planes<T>) {
         for (y, &source) in self.rows.iter().enumerate() {
-            let (from, to) = (image.row(plane, source), out.row_mut(0, y));
+            let from = image.row(plane, source);
+            let to = out.row_mut(0, y);
             to[self.left..][..from.len()].copy_from_slice(from);
             for &(x, source) in &self.columns {
                 to[x] = from[source];

@@ -10,7 +10,8 @@ use shardpack_codec::simd::Avx2;
 use super::locate::{BORDER, Edge, Locator, Row};
 use super::{Sampler, WEIGHT_UNIT};
 
-/// A run of so many pixels is located first and sampled afterwards. In one loop, each step would wait for the last.
+/// A run of so many pixels is located first and sampled afterwards. In one loop, each step would
+/// wait for the last.
 const RUN: usize = 64;
 
 /// Whether a gather's 32 bits reach all of a plane.
@@ -31,13 +32,13 @@ pub(super) fn fill(_proof: Avx2, sampler: &Sampler<u8>, out: &mut Planes) {
 
 /// Where eight pixels lie in the input.
 #[derive(Clone, Copy)]
-struct Eight {
+struct EightPositions {
     /// Of each one's first tap, within a plane.
     offsets: __m256i,
     /// The weights of the first two taps across and of the last two, in 16 bits each.
     across: [__m256i; 2],
     down: [__m256; 4],
-    cover: __m256,
+    coverage: __m256,
 }
 
 #[target_feature(enable = "avx2")]
@@ -47,8 +48,8 @@ fn fill_with<const TAPS: usize>(sampler: &Sampler<u8>, out: &mut Planes) {
         let row = sampler.locator.row(y);
         for x in (0..out.width).step_by(RUN) {
             let run = &mut run[..(out.width - x).min(RUN).div_ceil(8)];
-            for (number, eight) in run.iter_mut().enumerate() {
-                *eight = locate::<TAPS>(sampler, row, x + 8 * number);
+            for (number, positions) in run.iter_mut().enumerate() {
+                *positions = locate::<TAPS>(sampler, row, x + 8 * number);
             }
             for plane in 0..out.count {
                 let out = &mut out.onward_mut(plane, y)[x..][..8 * run.len()];
@@ -60,70 +61,65 @@ fn fill_with<const TAPS: usize>(sampler: &Sampler<u8>, out: &mut Planes) {
 
 #[inline]
 #[target_feature(enable = "avx2")]
-fn locate<const TAPS: usize>(sampler: &Sampler<u8>, row: Row, x: usize) -> Eight {
-    let columns = _mm256_add_epi32(
-        _mm256_set1_epi32(x as i32),
-        _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7),
-    );
+fn locate<const TAPS: usize>(sampler: &Sampler<u8>, row: Row, x: usize) -> EightPositions {
+    let lanes = _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7);
+    let columns = _mm256_add_epi32(_mm256_set1_epi32(x as i32), lanes);
     let along = |(first, step): (f32, f32)| {
-        _mm256_add_ps(
-            _mm256_set1_ps(first),
-            _mm256_mul_ps(_mm256_set1_ps(step), _mm256_cvtepi32_ps(columns)),
-        )
+        let distance = _mm256_mul_ps(_mm256_set1_ps(step), _mm256_cvtepi32_ps(columns));
+        _mm256_add_ps(_mm256_set1_ps(first), distance)
     };
-    let (mut across, mut down) = (along(row[0]), along(row[1]));
+    let mut across = along(row[0]);
+    let mut down = along(row[1]);
     if !sampler.locator.is_affine {
-        (across, down) = (
-            _mm256_div_ps(across, along(row[2])),
-            _mm256_div_ps(down, along(row[2])),
-        );
+        let divisor = along(row[2]);
+        across = _mm256_div_ps(across, divisor);
+        down = _mm256_div_ps(down, divisor);
     }
-    let (column, across, cover_across) = spot::<TAPS>(&sampler.locator, across, 0);
-    let (row, down, cover_down) = spot::<TAPS>(&sampler.locator, down, 1);
+    let column = position_on_axis::<TAPS>(&sampler.locator, across, 0);
+    let row = position_on_axis::<TAPS>(&sampler.locator, down, 1);
 
-    let across = weights::<TAPS>(across);
+    let across = weights::<TAPS>(column.fraction);
     let in_units = |weight| _mm256_cvtps_epi32(_mm256_mul_ps(weight, _mm256_set1_ps(WEIGHT_UNIT)));
-    let (second, third, fourth) = (
-        in_units(across[1]),
-        in_units(across[2]),
-        in_units(across[3]),
-    );
+    let second = in_units(across[1]);
+    let third = in_units(across[2]);
+    let fourth = in_units(across[3]);
     let others = _mm256_add_epi32(second, _mm256_add_epi32(third, fourth));
     let first = _mm256_sub_epi32(_mm256_set1_epi32(WEIGHT_UNIT as i32), others);
     let pair = |low, high| _mm256_blend_epi16::<0b1010_1010>(low, _mm256_slli_epi32::<16>(high));
-    Eight {
-        offsets: _mm256_add_epi32(
-            _mm256_mullo_epi32(row, _mm256_set1_epi32(sampler.input.stride as i32)),
-            column,
-        ),
+    let stride = _mm256_set1_epi32(sampler.input.stride as i32);
+    let coverage = if sampler.fills {
+        _mm256_mul_ps(column.coverage, row.coverage)
+    } else {
+        _mm256_set1_ps(1.0)
+    };
+    EightPositions {
+        offsets: _mm256_add_epi32(_mm256_mullo_epi32(row.first_tap, stride), column.first_tap),
         across: [pair(first, second), pair(third, fourth)],
-        down: weights::<TAPS>(down),
-        cover: if sampler.fills {
-            _mm256_mul_ps(cover_across, cover_down)
-        } else {
-            _mm256_set1_ps(1.0)
-        },
+        down: weights::<TAPS>(row.fraction),
+        coverage,
     }
 }
 
-/// The first tap, the fraction and the cover on one axis.
+/// Eight of [`super::locate::AxisPosition`].
+struct AxisPositions {
+    first_tap: __m256i,
+    fraction: __m256,
+    coverage: __m256,
+}
 #[inline]
 #[target_feature(enable = "avx2")]
-fn spot<const TAPS: usize>(
+fn position_on_axis<const TAPS: usize>(
     locator: &Locator,
     mut point: __m256,
     axis: usize,
-) -> (__m256i, __m256, __m256) {
+) -> AxisPositions {
     let length = locator.limits[axis];
-    let (limit, half, one) = (
-        _mm256_set1_ps(length as f32),
-        _mm256_set1_ps(0.5),
-        _mm256_set1_ps(1.0),
-    );
+    const TO_EVEN: i32 = _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC;
+    let limit = _mm256_set1_ps(length as f32);
+    let half = _mm256_set1_ps(0.5);
+    let one = _mm256_set1_ps(1.0);
     if locator.edge == Edge::HardToEven {
-        point = _mm256_round_ps::<{ _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC }>(
-            _mm256_sub_ps(point, half),
-        );
+        point = _mm256_round_ps::<TO_EVEN>(_mm256_sub_ps(point, half));
     }
     let at = if TAPS == 1 {
         point
@@ -133,32 +129,36 @@ fn spot<const TAPS: usize>(
     // For NaN these give their second argument.
     let at = _mm256_min_ps(_mm256_max_ps(at, _mm256_set1_ps(-1.0)), limit);
     let before = _mm256_floor_ps(at);
-    let cover = if locator.edge == Edge::Soft {
+    let coverage = if locator.edge == Edge::Soft {
         let middle = _mm256_mul_ps(limit, half);
         let from_middle = _mm256_andnot_ps(_mm256_set1_ps(-0.0), _mm256_sub_ps(point, middle));
         let from_edge = _mm256_sub_ps(_mm256_add_ps(half, middle), from_middle);
         _mm256_min_ps(_mm256_max_ps(from_edge, _mm256_setzero_ps()), one)
     } else {
         let is_past_start = _mm256_cmp_ps::<_CMP_GE_OQ>(point, _mm256_setzero_ps());
-        _mm256_and_ps(
-            _mm256_and_ps(is_past_start, _mm256_cmp_ps::<_CMP_LT_OQ>(point, limit)),
-            one,
-        )
+        let is_before_end = _mm256_cmp_ps::<_CMP_LT_OQ>(point, limit);
+        _mm256_and_ps(_mm256_and_ps(is_past_start, is_before_end), one)
     };
     let last = if TAPS == 1 { length - 1 } else { length };
     let before_within =
         _mm256_min_epi32(_mm256_cvttps_epi32(before), _mm256_set1_epi32(last as i32));
     let first_tap = _mm256_add_epi32(before_within, _mm256_set1_epi32((BORDER - TAPS / 4) as i32));
-    (first_tap, _mm256_sub_ps(at, before), cover)
+    AxisPositions {
+        first_tap,
+        fraction: _mm256_sub_ps(at, before),
+        coverage,
+    }
 }
 
 #[inline]
 #[target_feature(enable = "avx2")]
 fn weights<const TAPS: usize>(fraction: __m256) -> [__m256; 4] {
-    let (zero, one) = (_mm256_setzero_ps(), _mm256_set1_ps(1.0));
+    let zero = _mm256_setzero_ps();
+    let one = _mm256_set1_ps(1.0);
     let rest = _mm256_sub_ps(one, fraction);
     let both = _mm256_mul_ps(fraction, rest);
-    let (before, after) = (_mm256_mul_ps(both, rest), _mm256_mul_ps(both, fraction));
+    let before = _mm256_mul_ps(both, rest);
+    let after = _mm256_mul_ps(both, fraction);
     match TAPS {
         1 => [one, zero, zero, zero],
         2 => [rest, fraction, zero, zero],
@@ -176,11 +176,13 @@ fn weights<const TAPS: usize>(fraction: __m256) -> [__m256; 4] {
 fn sample<const TAPS: usize>(
     sampler: &Sampler<u8>,
     plane: usize,
-    run: &[Eight],
+    run: &[EightPositions],
     out: &mut [[u8; 8]],
 ) {
-    let (values, stride) = (sampler.input.onward(plane, 0), sampler.input.stride);
-    // Every first tap lies within the border, with room for the other rows. The 16 bytes are for a load from it.
+    let values = sampler.input.onward(plane, 0);
+    let stride = sampler.input.stride;
+    // Every first tap lies within the border, with room for the other rows. The 16 bytes are for a
+    // load from it.
     let values = values[..sampler.input.height * stride + 16].as_ptr();
     let fill = _mm256_set1_ps(sampler.fill[plane]);
     // These widen the first two of each pixel's four bytes to 16 bits, and the last two.
@@ -189,52 +191,47 @@ fn sample<const TAPS: usize>(
     ));
     let last_two = _mm256_add_epi16(first_two, _mm256_set1_epi16(2));
     for number in 0..run.len().min(out.len()) {
-        let eight = &run[number];
+        let positions = &run[number];
         let mut sum = _mm256_setzero_ps();
-        if _mm256_testz_si256(
-            _mm256_castps_si256(eight.cover),
-            _mm256_castps_si256(eight.cover),
-        ) == 0
-        {
-            // After a shift, or a shear across, the pixels still lie side by side, and one load beats a gather.
-            let first = _mm256_cvtsi256_si32(eight.offsets);
-            let distances = _mm256_sub_epi32(eight.offsets, _mm256_set1_epi32(first));
+        let coverage_bits = _mm256_castps_si256(positions.coverage);
+        let is_any_covered = _mm256_testz_si256(coverage_bits, coverage_bits) == 0;
+        if is_any_covered {
+            // After a shift, or a shear across, the pixels still lie side by side, and one load
+            // beats a gather.
+            let first = _mm256_cvtsi256_si32(positions.offsets);
+            let distances = _mm256_sub_epi32(positions.offsets, _mm256_set1_epi32(first));
             let are_close = _mm256_testz_si256(distances, _mm256_set1_epi32(!7)) == 1;
             let spread = _mm256_add_epi32(
                 _mm256_mullo_epi32(distances, _mm256_set1_epi32(0x0101_0101)),
                 _mm256_set1_epi32(0x0302_0100),
             );
             for row in 0..TAPS {
-                // SAFETY: `spot` keeps each offset's row and column within the bordered plane, with `TAPS` rows
-                // from there, and `values` has 16 bytes more than that plane.
+                // SAFETY: `position_on_axis` keeps each offset's row and column within the bordered
+                // plane, with `TAPS` rows from there, and `values` has 16 bytes more than that
+                // plane.
                 let taps = unsafe {
                     let values = values.add(row * stride);
-                    match are_close {
-                        true => {
-                            let bytes = _mm_loadu_si128(values.add(first as usize).cast());
-                            _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(bytes), spread)
-                        }
-                        false => _mm256_i32gather_epi32::<1>(values.cast(), eight.offsets),
+                    if are_close {
+                        let bytes = _mm_loadu_si128(values.add(first as usize).cast());
+                        _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(bytes), spread)
+                    } else {
+                        _mm256_i32gather_epi32::<1>(values.cast(), positions.offsets)
                     }
                 };
                 let mut of_row =
-                    _mm256_madd_epi16(_mm256_shuffle_epi8(taps, first_two), eight.across[0]);
+                    _mm256_madd_epi16(_mm256_shuffle_epi8(taps, first_two), positions.across[0]);
                 if TAPS == 4 {
                     let others =
-                        _mm256_madd_epi16(_mm256_shuffle_epi8(taps, last_two), eight.across[1]);
+                        _mm256_madd_epi16(_mm256_shuffle_epi8(taps, last_two), positions.across[1]);
                     of_row = _mm256_add_epi32(of_row, others);
                 }
-                sum = _mm256_add_ps(
-                    sum,
-                    _mm256_mul_ps(_mm256_cvtepi32_ps(of_row), eight.down[row]),
-                );
+                let weighted = _mm256_mul_ps(_mm256_cvtepi32_ps(of_row), positions.down[row]);
+                sum = _mm256_add_ps(sum, weighted);
             }
         }
         let own = _mm256_sub_ps(_mm256_mul_ps(sum, _mm256_set1_ps(1.0 / WEIGHT_UNIT)), fill);
-        let value = _mm256_add_ps(
-            _mm256_add_ps(_mm256_mul_ps(own, eight.cover), fill),
-            _mm256_set1_ps(sampler.bias),
-        );
+        let blended = _mm256_add_ps(_mm256_mul_ps(own, positions.coverage), fill);
+        let value = _mm256_add_ps(blended, _mm256_set1_ps(sampler.bias));
         let whole = _mm256_cvttps_epi32(value);
         let words = _mm_packs_epi32(
             _mm256_castsi256_si128(whole),

@@ -3,7 +3,7 @@
 use shardpack_codec::Interpolation;
 
 use crate::plan::{Projection, Warp};
-use crate::render::level::clamp;
+use crate::render::subpixel::clamp;
 
 /// The input gets a border this wide, so that no tap needs a test.
 pub(super) const BORDER: usize = 2;
@@ -30,13 +30,13 @@ pub(super) enum Edge {
 pub(super) type Row = [(f32, f32); 3];
 
 /// Where a pixel lies on one axis.
-pub(super) struct Spot {
+pub(super) struct AxisPosition {
     /// Counted from the outside of the border.
     pub first_tap: usize,
     /// How far it is past the centre of the pixel before it.
     pub fraction: f32,
     /// How much of it the input covers, from 0 to 1.
-    pub cover: f32,
+    pub coverage: f32,
 }
 
 impl Locator {
@@ -61,25 +61,31 @@ impl Locator {
         }
     }
 
-    /// For each pixel of a row, the row and column of the nearest one of the input, if that is inside.
+    /// For each pixel of a row, the row and column of the nearest one of the input, if that is
+    /// inside.
     pub fn nearest(&self, y: usize, width: usize) -> impl Iterator<Item = Option<[usize; 2]>> {
         let row = self.row(y);
         (0..width).map(move |x| {
             let [column, row] = self.locate::<1>(row, x);
-            (column.cover * row.cover > 0.0)
-                .then(|| [row.first_tap - BORDER, column.first_tap - BORDER])
+            if column.coverage * row.coverage > 0.0 {
+                Some([row.first_tap - BORDER, column.first_tap - BORDER])
+            } else {
+                None
+            }
         })
     }
 
     pub(super) fn row(&self, y: usize) -> Row {
-        self.projection
-            .0
-            .map(|[per_x, per_y, constant]| ((per_y * y as f64 + constant) as f32, per_x as f32))
+        let Projection(matrix) = self.projection;
+        matrix.map(|[per_x, per_y, constant]| {
+            let first = per_y * y as f64 + constant;
+            (first as f32, per_x as f32)
+        })
     }
 
     /// For x, and then for y.
     #[inline(always)]
-    pub(super) fn locate<const TAPS: usize>(&self, row: Row, x: usize) -> [Spot; 2] {
+    pub(super) fn locate<const TAPS: usize>(&self, row: Row, x: usize) -> [AxisPosition; 2] {
         let [across, down, divisor] = row.map(|(first, step)| first + step * x as i32 as f32);
         let points = if self.is_affine {
             [across, down]
@@ -87,13 +93,13 @@ impl Locator {
             [across / divisor, down / divisor]
         };
         [
-            self.spot::<TAPS>(points[0], self.limits[0]),
-            self.spot::<TAPS>(points[1], self.limits[1]),
+            self.position_on_axis::<TAPS>(points[0], self.limits[0]),
+            self.position_on_axis::<TAPS>(points[1], self.limits[1]),
         ]
     }
 
     #[inline(always)]
-    fn spot<const TAPS: usize>(&self, point: f32, length: u32) -> Spot {
+    fn position_on_axis<const TAPS: usize>(&self, point: f32, length: u32) -> AxisPosition {
         let limit = length as f32;
         let point = if self.edge == Edge::HardToEven {
             (point - 0.5).round_ties_even()
@@ -105,17 +111,17 @@ impl Locator {
         let at = if at > -1.0 { at } else { -1.0 };
         let at = if at < limit { at } else { limit };
         let before = at.floor();
-        let cover = match self.edge {
+        let coverage = match self.edge {
             Edge::Soft => clamp(0.5 + limit / 2.0 - (point - limit / 2.0).abs(), 1.0),
             _ => f32::from(point >= 0.0 && point < limit),
         };
         // A length of many millions is rounded as a float, so it is applied once more.
         let last = if TAPS == 1 { length - 1 } else { length };
         let first_tap = (before as i32).min(last as i32) + (BORDER - TAPS / 4) as i32;
-        Spot {
+        AxisPosition {
             first_tap: first_tap as usize,
             fraction: at - before,
-            cover,
+            coverage,
         }
     }
 }

@@ -1,5 +1,5 @@
-//! Samples an image through a projection: for each pixel of the result, where it lies in the input, and a weighted
-//! sum of the taps around that.
+//! Samples an image through a projection: for each pixel of the result, where it lies in the input,
+//! and a weighted sum of the taps around that.
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
@@ -9,12 +9,14 @@ use shardpack_codec::{Interpolation, Planes};
 
 pub(crate) use self::locate::Locator;
 use self::locate::{BORDER, Edge};
-use super::level::Level;
+use super::subpixel::Subpixel;
 use crate::plan::Warp;
 
-/// Weights across are whole multiples of one over this, so that a vector can take two taps at a time.
+/// Weights across are whole multiples of one over this, so that a vector can take two taps at a
+/// time.
 const WEIGHT_UNIT: f32 = 16384.0;
-/// Pillow truncates, and works in 64 bits. This keeps a flat area from falling just below its value in 32.
+/// Pillow truncates, and works in 64 bits. This keeps a flat area from falling just below its value
+/// in 32.
 const ROUNDING_ERROR: f32 = 1e-3;
 
 /// Makes the pixels of one warp.
@@ -32,7 +34,7 @@ pub(super) struct Sampler<'a, T> {
 }
 
 /// Leaves the result in `image`.
-pub(super) fn warp<T: Level>(
+pub(super) fn warp<T: Subpixel>(
     image: &mut Planes<T>,
     warp: &Warp,
     on_tensor: bool,
@@ -42,42 +44,41 @@ pub(super) fn warp<T: Level>(
     let locator = Locator::new(warp, warp.interpolation, input, on_tensor);
     add_border(image, locator.edge, bordered);
     image.reshape(image.count, warp.size[0] as usize, warp.size[1] as usize);
+    let taps = match warp.interpolation {
+        Interpolation::Nearest => 1,
+        Interpolation::Bilinear => 2,
+        _ => 4,
+    };
+    let fill = warp.fill.unwrap_or_default();
+    let bias = match (T::IS_BYTE, on_tensor) {
+        (false, _) => 0.0,
+        (true, true) => 0.5,
+        (true, false) => ROUNDING_ERROR,
+    };
     let sampler = Sampler {
         input: bordered,
-        taps: match warp.interpolation {
-            Interpolation::Nearest => 1,
-            Interpolation::Bilinear => 2,
-            _ => 4,
-        },
-        fill: warp
-            .fill
-            .unwrap_or_default()
-            .map(|value| T::cast(value).float()),
+        taps,
+        fill: fill.map(|value| T::cast(value).float()),
         // Black taps already fade a soft edge to black.
         fills: warp.fill.is_some() || locator.edge != Edge::Soft,
-        bias: match (T::IS_BYTE, on_tensor) {
-            (false, _) => 0.0,
-            (true, true) => 0.5,
-            (true, false) => ROUNDING_ERROR,
-        },
+        bias,
         locator,
     };
     T::warp(&sampler, image);
 }
 
-/// The border has one more row and column after the image, where the taps of a point on the far edge end.
-fn add_border<T: Level>(image: &Planes<T>, edge: Edge, out: &mut Planes<T>) {
-    let Planes {
-        count,
-        height,
-        width,
-        ..
-    } = *image;
+/// The border has one more row and column after the image, where the taps of a point on the far
+/// edge end.
+fn add_border<T: Subpixel>(image: &Planes<T>, edge: Edge, out: &mut Planes<T>) {
+    let count = image.count;
+    let height = image.height;
+    let width = image.width;
     out.reshape(count, height + 2 * BORDER + 1, width + 2 * BORDER + 1);
     for plane in 0..count {
         for y in 0..out.height {
             let nearest = y.saturating_sub(BORDER).min(height - 1);
-            let (from, to) = (image.row(plane, nearest), out.row_mut(plane, y));
+            let from = image.row(plane, nearest);
+            let to = out.row_mut(plane, y);
             if edge == Edge::Soft {
                 to.fill(T::default());
             } else {
@@ -94,8 +95,8 @@ fn add_border<T: Level>(image: &Planes<T>, edge: Edge, out: &mut Planes<T>) {
 impl Sampler<'_, u8> {
     pub fn fill_with_vectors(&self, out: &mut Planes) {
         #[cfg(target_arch = "x86_64")]
-        if let Some(avx2) =
-            shardpack_codec::simd::Avx2::detect().filter(|_| avx2::can_address(self.input))
+        if let Some(avx2) = shardpack_codec::simd::Avx2::detect()
+            && avx2::can_address(self.input)
         {
             return avx2::fill(avx2, self, out);
         }
@@ -103,7 +104,7 @@ impl Sampler<'_, u8> {
     }
 }
 
-impl<T: Level> Sampler<'_, T> {
+impl<T: Subpixel> Sampler<'_, T> {
     pub fn fill_portably(&self, out: &mut Planes<T>) {
         match self.taps {
             1 => self.fill_with::<1>(out),
@@ -117,41 +118,37 @@ impl<T: Level> Sampler<'_, T> {
             let row = self.locator.row(y);
             for x in 0..out.width {
                 let [column, row] = self.locator.locate::<TAPS>(row, x);
-                let (across, down) = (
-                    in_units(weights::<TAPS>(column.fraction)),
-                    weights::<TAPS>(row.fraction),
-                );
-                let cover = if self.fills {
-                    column.cover * row.cover
+                let across = in_units(weights::<TAPS>(column.fraction));
+                let down = weights::<TAPS>(row.fraction);
+                let coverage = if self.fills {
+                    column.coverage * row.coverage
                 } else {
                     1.0
                 };
                 for plane in 0..out.count {
                     let mut sum = 0.0;
                     for (tap, weight) in down.iter().enumerate().take(TAPS) {
-                        let taps = &self.input.onward(plane, row.first_tap + tap)
-                            [column.first_tap..][..TAPS];
-                        let of_row: f32 = taps
-                            .iter()
-                            .zip(across)
-                            .map(|(tap, weight)| tap.float() * weight)
-                            .sum();
+                        let input_row = self.input.onward(plane, row.first_tap + tap);
+                        let terms = input_row[column.first_tap..][..TAPS].iter().zip(across);
+                        let of_row: f32 = terms.map(|(tap, weight)| tap.float() * weight).sum();
                         sum += of_row * weight;
                     }
                     let fill = self.fill[plane];
-                    out.row_mut(plane, y)[x] =
-                        T::cast((sum * (1.0 / WEIGHT_UNIT) - fill) * cover + fill + self.bias);
+                    let blended = (sum * (1.0 / WEIGHT_UNIT) - fill) * coverage + fill;
+                    out.row_mut(plane, y)[x] = T::cast(blended + self.bias);
                 }
             }
         }
     }
 }
 
-/// The weights of nearest, bilinear or bicubic taps. Pillow's cubic for warps is sharper than its one for resizing.
+/// The weights of nearest, bilinear or bicubic taps. Pillow's cubic for warps is sharper than its
+/// one for resizing.
 #[inline(always)]
 fn weights<const TAPS: usize>(fraction: f32) -> [f32; 4] {
     let rest = 1.0 - fraction;
-    let (before, after) = (fraction * rest * rest, fraction * rest * fraction);
+    let before = fraction * rest * rest;
+    let after = fraction * rest * fraction;
     match TAPS {
         1 => [1.0, 0.0, 0.0, 0.0],
         2 => [rest, fraction, 0.0, 0.0],
