@@ -24,13 +24,12 @@ pub(super) fn add_noise<T: Subpixel>(
         let noise = if T::IS_BYTE { noise.trunc() } else { noise };
         value.float() + noise
     };
-    let area = image.area();
     if clip {
-        map_with_noise(image, &area, seed, move |value, normal| {
+        map_with_noise(image, &image.area(), seed, move |value, normal| {
             T::clamped(noisy(value, normal))
         });
     } else {
-        map_with_noise(image, &area, seed, move |value, normal| {
+        map_with_noise(image, &image.area(), seed, move |value, normal| {
             unclipped(noisy(value, normal))
         });
     }
@@ -124,8 +123,10 @@ fn logarithm(value: f32) -> f32 {
     let fraction = f32::from_bits(value.to_bits() & MANTISSA | 0.5_f32.to_bits());
     let z = (fraction - 1.0) / (fraction + 1.0);
     let square = z * z;
+    let of_power = power as f32 * LN_2;
+    let twice_z = 2.0 * z;
     let series = 1.0 + square * (1.0 / 3.0 + square * (1.0 / 5.0 + square * (1.0 / 7.0)));
-    power as f32 * LN_2 + 2.0 * z * series
+    of_power + twice_z * series
 }
 
 /// For an angle within a quarter circle of zero, to four digits.

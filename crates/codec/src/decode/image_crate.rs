@@ -1,12 +1,12 @@
-//! The formats that the `image` crate decodes: WebP, and binary PNM whose samples need no scaling.
+//! The formats that the `image` crate decodes: WebP, and binary PGM with the full 16 bits.
 //!
-//! A kind of file belongs here only if `image` gives the values that Pillow does. Each other
-//! decoder's module says where it would not.
+//! A kind of file belongs here only if `image` gives the values that Pillow does, and no slower
+//! than other code would. Each other decoder's module says where it falls short.
 
 use std::io::Cursor;
 
 use image::codecs::webp::WebPDecoder;
-use image::{ExtendedColorType, ImageDecoder, ImageError};
+use image::{ColorType, ImageDecoder, ImageError};
 
 use super::raster::{DecodeError, Decoded, Layout, Raster, SIZE_MISMATCH, TOO_LARGE};
 use crate::Info;
@@ -23,26 +23,20 @@ pub(super) fn decode(decoder: impl ImageDecoder, info: &Info) -> Decoded {
     if decoder.dimensions() != (info.width, info.height) {
         return Err(SIZE_MISMATCH.into());
     }
-    let layout = match decoder.original_color_type() {
-        ExtendedColorType::L1 => Layout::Bilevel,
-        ExtendedColorType::L8 => Layout::Grey,
-        ExtendedColorType::L16 => Layout::Grey16,
-        ExtendedColorType::Rgb8 => Layout::Rgb,
-        ExtendedColorType::Rgba8 => Layout::Rgba,
+    let layout = match decoder.color_type() {
+        ColorType::L16 => Layout::Grey16,
+        ColorType::Rgb8 => Layout::Rgb,
+        ColorType::Rgba8 => Layout::Rgba,
         other => return Err(format!("pixels of the kind {other:?} are not read").into()),
     };
     let length = usize::try_from(decoder.total_bytes()).map_err(|_| TOO_LARGE)?;
     let mut data = vec![0; length];
     decoder.read_image(&mut data).map_err(cause)?;
-    match layout {
-        // `image` gives 255 for white.
-        Layout::Bilevel => data.iter_mut().for_each(|white| *white &= 1),
-        Layout::Grey16 => {
-            for grey in data.as_chunks_mut().0 {
-                *grey = u16::from_ne_bytes(*grey).to_be_bytes();
-            }
+    if matches!(layout, Layout::Grey16) {
+        // `image` gives the machine's byte order.
+        for grey in data.as_chunks_mut().0 {
+            *grey = u16::from_ne_bytes(*grey).to_be_bytes();
         }
-        _ => {}
     }
     Ok(Raster::new(info.width, info.height, layout, data))
 }

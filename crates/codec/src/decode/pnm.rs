@@ -1,13 +1,13 @@
 //! PBM, PGM and PPM.
 //!
-//! `image` reads every header, and the binary files whose samples need no scaling. The others are
-//! read here: `image` rounds scaled samples otherwise than Pillow, and refuses a comment among
-//! plain ones.
+//! `image` reads every header, and binary PGM with the full 16 bits. The others are read here. It
+//! rounds scaled samples otherwise than Pillow and refuses a comment among plain ones. It is also
+//! slower: twice for a PBM, and by the clearing of its buffer for bytes that need only be copied.
 
 use image::codecs::pnm::{PnmDecoder, SampleEncoding};
 
 use super::image_crate;
-use super::raster::{DecodeError, Decoded, Layout, Raster};
+use super::raster::{DecodeError, Decoded, Layout, Raster, unpack};
 use crate::{Format, Info};
 
 const TRUNCATED: &str = "its pixel data ends early";
@@ -16,24 +16,36 @@ pub(super) fn decode(bytes: &[u8], info: &Info) -> Decoded {
     let decoder = PnmDecoder::new(bytes)?;
     let max_value = decoder.header().maximal_sample();
     let is_binary = decoder.subtype().sample_encoding() == SampleEncoding::Binary;
-    let (layout, white) = match info.format {
-        Format::Pbm => (Layout::Bilevel, 1),
-        Format::Pgm if max_value > 255 => (Layout::Grey16, 65535),
-        Format::Pgm => (Layout::Grey, 255),
-        _ => (Layout::Rgb, 255),
+    let layout = match info.format {
+        Format::Pbm => Layout::Bilevel,
+        Format::Pgm if max_value > 255 => Layout::Grey16,
+        Format::Pgm => Layout::Grey,
+        _ => Layout::Rgb,
     };
-    if is_binary && max_value == white {
+    if is_binary && info.format == Format::Pgm && max_value == 65535 {
         return image_crate::decode(decoder, info);
     }
 
     let (body, _header) = decoder.into_inner();
-    let length = info.width as usize * info.height as usize * layout.pixel_bytes();
+    let width = info.width as usize;
+    let height = info.height as usize;
+    let length = width * height * layout.pixel_bytes();
     let data = match layout {
+        Layout::Bilevel if is_binary => read_packed_bits(body, width, height),
         Layout::Bilevel => read_plain_bits(body, length)?,
         Layout::Grey16 => read_scaled::<2>(body, length, max_value, is_binary)?,
+        _ if is_binary && max_value == 255 => body.get(..length).ok_or(TRUNCATED)?.to_vec(),
         _ => read_scaled::<1>(body, length, max_value, is_binary)?,
     };
     Ok(Raster::new(info.width, info.height, layout, data))
+}
+
+/// In the file 1 is black.
+fn read_packed_bits(body: &[u8], width: usize, height: usize) -> Vec<u8> {
+    let rows = body.chunks_exact(width.div_ceil(8)).take(height);
+    let mut data = unpack(rows, width, 1);
+    data.iter_mut().for_each(|is_black| *is_black ^= 1);
+    data
 }
 
 /// In the file 1 is black, and digits need no blanks between them.

@@ -130,8 +130,8 @@ impl Raster {
 }
 
 pub(super) fn cmyk_to_rgb([cyan, magenta, yellow, black]: [u8; 4]) -> [u8; 3] {
-    let white = u32::from(!black);
-    [cyan, magenta, yellow].map(|ink| ((u32::from(!ink) * white + 127) / 255) as u8)
+    let level = |ink: u8| (u32::from(!ink) * u32::from(!black) + 127) / 255;
+    [cyan, magenta, yellow].map(|ink| level(ink) as u8)
 }
 
 /// Gives a byte to each of the first `width` values in each row. They have 1, 2, 4 or 8 bits, high

@@ -161,9 +161,8 @@ fn resize_floats<const CHANNELS: usize>(
         let pixels = row.chunks_exact(pixel_bytes).skip(columns.source.start);
         line.clear();
         line.extend(pixels.map(premultiplied));
-        for (start, coefficients) in columns.outputs() {
-            narrowed.push(blend(line[start..].iter(), coefficients, white));
-        }
+        let output = |(start, coefficients)| blend(line[start..].iter(), coefficients, white);
+        narrowed.extend(columns.outputs().map(output));
     }
 
     let mut data = Vec::with_capacity(rows.starts.len() * width * pixel_bytes);
@@ -178,8 +177,11 @@ fn resize_floats<const CHANNELS: usize>(
                 );
             }
             for level in pixel {
-                let rounded = (level.min(white) + 0.5) as u16;
-                data.extend(&rounded.to_be_bytes()[2 - sample_bytes..]);
+                let [high, low] = ((level.min(white) + 0.5) as u16).to_be_bytes();
+                if sample_bytes == 2 {
+                    data.push(high);
+                }
+                data.push(low);
             }
         }
     }

@@ -48,8 +48,10 @@ fn weighted_sums_kernel<V: FixedPoint>(
                 } else {
                     pair
                 };
-                let weighted = _mm256_mulhi_epu16(pair, _mm256_set1_epi16(weight as i16));
-                *total = _mm256_add_epi16(*total, weighted);
+                *total = _mm256_add_epi16(
+                    *total,
+                    _mm256_mulhi_epu16(pair, _mm256_set1_epi16(weight as i16)),
+                );
             }
         }
         // SAFETY: two vectors are 32 numbers of 16 bits, and any bits are such numbers.

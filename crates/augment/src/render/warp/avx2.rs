@@ -87,15 +87,18 @@ fn locate<const TAPS: usize>(sampler: &Sampler<u8>, row: Row, x: usize) -> Eight
     let first = _mm256_sub_epi32(_mm256_set1_epi32(WEIGHT_UNIT as i32), others);
     let pair = |low, high| _mm256_blend_epi16::<0b1010_1010>(low, _mm256_slli_epi32::<16>(high));
     let stride = _mm256_set1_epi32(sampler.input.stride as i32);
+    let offsets = _mm256_add_epi32(_mm256_mullo_epi32(row.first_tap, stride), column.first_tap);
+    let across = [pair(first, second), pair(third, fourth)];
+    let down = weights::<TAPS>(row.fraction);
     let coverage = if sampler.fills {
         _mm256_mul_ps(column.coverage, row.coverage)
     } else {
         _mm256_set1_ps(1.0)
     };
     EightPositions {
-        offsets: _mm256_add_epi32(_mm256_mullo_epi32(row.first_tap, stride), column.first_tap),
-        across: [pair(first, second), pair(third, fourth)],
-        down: weights::<TAPS>(row.fraction),
+        offsets,
+        across,
+        down,
         coverage,
     }
 }

@@ -86,7 +86,10 @@ impl Locator {
     /// For x, and then for y.
     #[inline(always)]
     pub(super) fn locate<const TAPS: usize>(&self, row: Row, x: usize) -> [AxisPosition; 2] {
-        let [across, down, divisor] = row.map(|(first, step)| first + step * x as i32 as f32);
+        let at_x = |(first, step): (f32, f32)| first + step * x as i32 as f32;
+        let across = at_x(row[0]);
+        let down = at_x(row[1]);
+        let divisor = at_x(row[2]);
         let points = if self.is_affine {
             [across, down]
         } else {

@@ -34,7 +34,7 @@ pub(super) fn decode(decoder: Decoder) -> Decoded {
             factors,
         }
     });
-    let mut cmyk = Vec::with_capacity(4 * raw.width * raw.height);
+    let mut cmyk = Vec::with_capacity(raw.width * raw.height);
     for y in 0..raw.height {
         for x in 0..raw.width {
             let [first, second, third, black] = planes.each_ref().map(|plane| plane.at(y, x));
@@ -45,11 +45,12 @@ pub(super) fn decode(decoder: Decoder) -> Decoded {
             } else {
                 [!first, !second, !third]
             };
-            cmyk.extend([cyan, magenta, yellow, !black]);
+            cmyk.push([cyan, magenta, yellow, !black]);
         }
     }
     let [width, height] = [raw.width as u32, raw.height as u32];
-    Ok(Raster::new(width, height, Layout::Cmyk, cmyk))
+    let data = cmyk.into_flattened();
+    Ok(Raster::new(width, height, Layout::Cmyk, data))
 }
 
 struct Plane<'a> {

@@ -37,7 +37,7 @@ impl Code {
     }
 
     /// The code word at the top of `window`.
-    #[inline]
+    #[inline(always)]
     pub fn find(&self, window: u64) -> Option<Match> {
         let top = (window >> 48) as u32;
         let is_longer = |&limit: &u32| u32::from(limit as i32 <= top as i32);
