@@ -158,3 +158,16 @@ impl<'a> Pixels<'a> {
         }
     }
 }
+
+/// What all images have in common at some point of a recipe. What may differ among them is `None`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Outline {
+    /// The height and width.
+    pub size: Option<[u32; 2]>,
+    /// 1 or 3.
+    pub channels: Option<usize>,
+    /// The type of the values.
+    pub dtype: Option<Dtype>,
+}
+
+

@@ -11,10 +11,10 @@ use std::arch::x86_64::*;
 pub struct Avx2(());
 
 impl Avx2 {
-    /// `None` without it, and within [`crate::simd::portably`].
+    /// `None` without it, and within [`portably`](crate::portable::portably).
     #[inline]
     pub fn detect() -> Option<Self> {
-        if crate::simd::PORTABLE.get() {
+        if crate::portable::PORTABLE.get() {
             return None;
         }
         let has_bit_tricks = is_x86_feature_detected!("bmi1")

@@ -30,6 +30,8 @@ mod format;
 pub mod memory;
 #[cfg(feature = "decode")]
 mod planes;
+#[cfg(feature = "decode")]
+mod portable;
 mod probe;
 #[cfg(feature = "decode")]
 pub mod resize;

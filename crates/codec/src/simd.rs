@@ -1,13 +1,8 @@
 //! Chooses between a kernel's vector form and its portable twin.
 
-use std::cell::Cell;
-
 #[cfg(target_arch = "x86_64")]
 pub use crate::avx2::Avx2;
-
-thread_local! {
-    pub(crate) static PORTABLE: Cell<bool> = const { Cell::new(false) };
-}
+pub use crate::portable::portably;
 
 /// Runs a kernel that is written as plain loops, with the widest vectors that the processor has.
 ///
@@ -22,10 +17,3 @@ pub fn vectorized<T>(kernel: impl FnOnce() -> T) -> T {
     kernel()
 }
 
-/// Runs `work` with the portable twins, so that a test can hold the two against each other.
-pub fn portably<T>(work: impl FnOnce() -> T) -> T {
-    let before = PORTABLE.replace(true);
-    let result = work();
-    PORTABLE.set(before);
-    result
-}

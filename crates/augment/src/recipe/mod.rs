@@ -3,7 +3,7 @@
 
 mod checks;
 mod extension;
-mod outline;
+mod padding;
 mod properties;
 mod transform;
 mod tree;
@@ -14,7 +14,7 @@ pub(crate) use extension::{
     Erasure, Magnitude, MixupMode, Rounding, SizeJitter, TimmMixup, TimmOperation,
     TimmOperationKind,
 };
-pub use outline::Outline;
+pub use padding::PaddingMode;
 pub(crate) use properties::per_channel;
-pub use transform::{AutoAugmentPolicy, PaddingMode, Size, Transform};
+pub use transform::{AutoAugmentPolicy, Size, Transform};
 pub(crate) use tree::{Chosen, Compiler, Node};

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use shardpack_codec::Interpolation;
 
-use super::Extension;
+use super::{Extension, PaddingMode};
 use crate::Dtype;
 
 /// A step on the way from a file to a batch. Each does what its namesake in torchvision does to a
@@ -312,22 +312,6 @@ pub enum Size {
     ShortSide(u32),
     /// The height and width.
     Exact([u32; 2]),
-}
-
-/// Where the pixels of a border come from.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum PaddingMode {
-    /// The fill.
-    #[default]
-    Constant,
-    /// The last pixel, repeated: `a a | a b c`.
-    Edge,
-    /// A mirror on the last pixel: `c b | a b c`.
-    Reflect,
-    /// A mirror on the edge: `b a | a b c`.
-    Symmetric,
 }
 
 /// A policy of [`Transform::AutoAugment`], from Cubuk and others, 2019.

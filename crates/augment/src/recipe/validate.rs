@@ -1,8 +1,8 @@
 //! The rules for each step's arguments.
 
 use super::checks::{self, Checked, FINITE, NON_NEGATIVE, ZERO_TO_ONE, require};
-use super::{Extension, Magnitude, Outline, Size, TimmMixup, TimmOperation, Transform};
-use crate::Dtype;
+use super::{Extension, Magnitude, Size, TimmMixup, TimmOperation, Transform};
+use crate::{Dtype, Outline};
 
 /// The most operations that a policy may draw for one image, and the most rectangles that may be
 /// erased.

@@ -5,13 +5,14 @@ use shardpack_codec::Planes;
 use shardpack_codec::simd::vectorized;
 
 use super::subpixel::{Subpixel, blend};
+use super::convolve::Convolve;
 use crate::PaddingMode;
 
 /// A Gaussian's taps are left out once they weigh less than this share of the middle one. Together
 /// those would change no byte by more than a fiftieth.
 const MIN_WEIGHT: f64 = 2e-4;
 
-pub(super) fn gaussian_blur<T: Subpixel>(
+pub(super) fn gaussian_blur<T: Convolve>(
     image: &mut Planes<T>,
     sigma: f64,
     taps: [u32; 2],
@@ -36,7 +37,7 @@ fn gaussian_kernel(sigma: f64, taps: u32) -> Vec<f32> {
 /// Three passes of a box across and three down, as Pillow's `GaussianBlur` makes them. The box's
 /// last tap on each side counts in part, so that the variance comes out right (Gwosdek and others,
 /// 2011).
-pub(super) fn box_blur<T: Subpixel>(image: &mut Planes<T>, sigma: f32, spare: &mut Planes<T>) {
+pub(super) fn box_blur<T: Convolve>(image: &mut Planes<T>, sigma: f32, spare: &mut Planes<T>) {
     let variance = sigma * sigma / 3.0;
     let whole = (((12.0 * variance + 1.0).sqrt() - 1.0) / 2.0).floor();
     let part = (2.0 * whole + 1.0) * (whole * (whole + 1.0) - 3.0 * variance);

@@ -7,6 +7,8 @@ use shardpack_codec::simd::vectorized;
 
 use super::colour::{self, Luma};
 use super::subpixel::Subpixel;
+use super::convolve::Convolve;
+use super::warp::Resample;
 use super::write::convert_row;
 use super::{FusedGeometry, filter, noise, warp};
 use crate::plan::{Curve, Op, Planned};
@@ -20,7 +22,7 @@ pub(super) struct Layer<T> {
     pub spare: Planes<T>,
 }
 
-impl<T: Subpixel> Layer<T> {
+impl<T: Convolve + Resample> Layer<T> {
     /// `values` are the array's.
     pub fn load<V: Copy>(&mut self, array: &Array, values: &[V], convert: impl Fn(V) -> T + Copy) {
         let [channels, height, width] = array.shape.dimensions(true);

@@ -1,12 +1,8 @@
 //! Bytes and floats as one kind of value, so that one kernel serves both. Its arithmetic is in
-//! `f32`. The three kernels that cost the most have a faster form for bytes.
+//! `f32`.
 
 use shardpack_codec::Planes;
 use shardpack_codec::resize::{self, PRECISION_BITS, Weights};
-
-use super::convolve::{convolve, convolve_bytes};
-use super::warp::Sampler;
-use crate::PaddingMode;
 
 /// The type of an image's values.
 pub(super) trait Subpixel: Copy + Default + PartialOrd + 'static {
@@ -23,21 +19,6 @@ pub(super) trait Subpixel: Copy + Default + PartialOrd + 'static {
 
     /// Resizes `image`, which holds the rows and columns that the weights use.
     fn resize(image: &mut Planes<Self>, weights: &[Weights; 2], spare: &mut Planes<Self>);
-
-    /// Applies a symmetric kernel down and another across.
-    fn convolve(
-        image: &mut Planes<Self>,
-        kernels: [&[f32]; 2],
-        mode: PaddingMode,
-        spare: &mut Planes<Self>,
-    ) {
-        convolve(image, kernels, mode, spare);
-    }
-
-    /// Makes all of `out`.
-    fn warp(sampler: &Sampler<Self>, out: &mut Planes<Self>) {
-        sampler.fill_portably(out);
-    }
 
     /// As [`Self::cast`], but a float too is kept from black to white.
     #[inline(always)]
@@ -83,14 +64,6 @@ impl Subpixel for u8 {
 
     fn resize(image: &mut Planes, weights: &[Weights; 2], spare: &mut Planes) {
         resize::resize(image, weights, spare);
-    }
-
-    fn convolve(image: &mut Planes, kernels: [&[f32]; 2], mode: PaddingMode, spare: &mut Planes) {
-        convolve_bytes(image, kernels, mode, spare);
-    }
-
-    fn warp(sampler: &Sampler<Self>, out: &mut Planes) {
-        sampler.fill_with_vectors(out);
     }
 }
 

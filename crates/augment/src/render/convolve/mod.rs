@@ -195,3 +195,25 @@ impl Border {
         }
     }
 }
+
+/// Values that can be convolved. Bytes have a faster form.
+pub(super) trait Convolve: Subpixel {
+    /// Applies a symmetric kernel down and another across.
+    fn convolve(
+        image: &mut Planes<Self>,
+        kernels: [&[f32]; 2],
+        mode: PaddingMode,
+        spare: &mut Planes<Self>,
+    ) {
+        convolve(image, kernels, mode, spare);
+    }
+}
+
+impl Convolve for f32 {}
+
+impl Convolve for u8 {
+    fn convolve(image: &mut Planes, kernels: [&[f32]; 2], mode: PaddingMode, spare: &mut Planes) {
+        convolve_bytes(image, kernels, mode, spare);
+    }
+}
+

@@ -34,7 +34,7 @@ pub(super) struct Sampler<'a, T> {
 }
 
 /// Leaves the result in `image`.
-pub(super) fn warp<T: Subpixel>(
+pub(super) fn warp<T: Resample>(
     image: &mut Planes<T>,
     warp: &Warp,
     on_tensor: bool,
@@ -162,3 +162,20 @@ fn in_units(weights: [f32; 4]) -> [f32; 4] {
     let [_, second, third, fourth] = weights.map(|weight| (weight * WEIGHT_UNIT).round_ties_even());
     [WEIGHT_UNIT - second - third - fourth, second, third, fourth]
 }
+
+/// Values that can be warped. Bytes have a faster form.
+pub(super) trait Resample: Subpixel {
+    /// Makes all of `out`.
+    fn warp(sampler: &Sampler<Self>, out: &mut Planes<Self>) {
+        sampler.fill_portably(out);
+    }
+}
+
+impl Resample for f32 {}
+
+impl Resample for u8 {
+    fn warp(sampler: &Sampler<Self>, out: &mut Planes) {
+        sampler.fill_with_vectors(out);
+    }
+}
+

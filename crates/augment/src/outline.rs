@@ -1,20 +1,9 @@
 //! What is known of the images at each point of a recipe, before any has been seen.
 
-use super::{Extension, Node, Transform};
 use crate::plan::Plan;
 use crate::random::Random;
-use crate::{Dtype, Error, Shape};
-
-/// What all images have in common at some point of a recipe. What may differ among them is `None`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Outline {
-    /// The height and width.
-    pub size: Option<[u32; 2]>,
-    /// 1 or 3.
-    pub channels: Option<usize>,
-    /// The type of the values.
-    pub dtype: Option<Dtype>,
-}
+use crate::recipe::{Extension, Node, Transform};
+use crate::{Dtype, Error, Outline, Shape};
 
 impl Outline {
     /// The outline after some steps. Fails if one of them cannot take what reaches it.
