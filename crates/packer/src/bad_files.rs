@@ -6,7 +6,7 @@ use shardpack_runtime::{Error, ErrorExt, printable};
 use shardpack_source::Skip;
 use shardpack_storage::{Store, StoreExt};
 
-use crate::Options;
+use crate::options::Options;
 
 const MAX_NAMED: usize = 20;
 
@@ -15,48 +15,43 @@ pub(crate) fn stop_the_run(skips: &[Skip], options: &Options) -> bool {
     !options.skip_bad && skips.iter().any(|skip| skip.kind.is_bad())
 }
 
+pub(crate) fn sort_by_path(skips: &mut [Skip]) {
+    skips.sort_by(|a, b| a.path.cmp(&b.path));
+}
+
 /// The error for a run that bad files stop, or that has no sample left.
 pub(crate) fn refuse(source: &Store, skips: &mut [Skip], options: &Options) -> Error {
-    skips.sort_by(|a, b| a.path.cmp(&b.path));
-    let bad = skips.iter().filter(|skip| skip.kind.is_bad());
-    match bad.clone().count() {
+    sort_by_path(skips);
+    let bad: Vec<&Skip> = skips.iter().filter(|skip| skip.kind.is_bad()).collect();
+    match bad.len() {
         0 => Error::data("none of its images is a sample in this layout")
             .at(source.to_string())
             .remedy("choose another with --layout"),
-        _ if options.skip_bad => Error::data(format!(
-            "nothing is left to pack, as every image is bad:{}",
-            list(source, bad)
-        )),
-        1 => refuse_these(source, "1 file", bad),
-        count => refuse_these(source, &format!("{count} files"), bad),
+        _ if options.skip_bad => {
+            let lines = list(source, &bad);
+            let cause = format!("nothing is left to pack, as every image is bad:{lines}");
+            Error::data(cause)
+        }
+        1 => refuse_these(source, "1 file", &bad),
+        count => refuse_these(source, &format!("{count} files"), &bad),
     }
 }
 
-pub(crate) fn refuse_these<'a>(
-    source: &Store,
-    how_many: &str,
-    bad: impl Iterator<Item = &'a Skip>,
-) -> Error {
-    let remedy = "Mend or remove them, or pass --skip-bad to leave them out.";
-    Error::data(format!(
-        "{how_many} cannot be packed:{}\n{remedy}",
-        list(source, bad)
-    ))
+pub(crate) fn refuse_these(source: &Store, how_many: &str, bad: &[&Skip]) -> Error {
+    let lines = list(source, bad);
+    let advice = "Mend or remove them, or pass --skip-bad to leave them out.";
+    Error::data(format!("{how_many} cannot be packed:{lines}\n{advice}"))
 }
 
 /// The first few bad files, each on a line of its own.
-fn list<'a>(source: &Store, mut bad: impl Iterator<Item = &'a Skip>) -> String {
+fn list(source: &Store, bad: &[&Skip]) -> String {
     let mut lines = String::new();
-    for skip in bad.by_ref().take(MAX_NAMED) {
-        let _ = write!(
-            lines,
-            "\n  {}: {}",
-            source.describe(&skip.path),
-            printable(&skip.reason)
-        );
+    for skip in bad.iter().take(MAX_NAMED) {
+        let path = source.describe(&skip.path);
+        let _ = write!(lines, "\n  {path}: {}", printable(&skip.reason));
     }
-    if let more @ 1.. = bad.count() {
-        let _ = write!(lines, "\n  and {more} more");
+    if bad.len() > MAX_NAMED {
+        let _ = write!(lines, "\n  and {} more", bad.len() - MAX_NAMED);
     }
     lines
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 use shardpack_format::Summary;
-use shardpack_format::manifest::StoredFile;
+use shardpack_format::manifest::{Manifest, StoredFile};
 use shardpack_reader_core::Catalog;
 use shardpack_runtime::{
     Error, ErrorExt, Job, Pool, Progress, Result, Unit, parallel_map, printable,
@@ -15,9 +15,10 @@ use shardpack_storage::{Store, StoreExt};
 use crate::destination::output::{Output, Written};
 use crate::destination::{Destination, NewFile, Outcome, Run, Target, claim};
 
-/// Files written at once, and reads in flight for all of them together.
-const LANES: usize = 4;
-const READS: usize = 16;
+/// Files written at once.
+const MAX_OPEN_FILES: usize = 4;
+/// Reads in flight for all of them together.
+const MAX_READS: usize = 16;
 const READ_BYTES: u64 = 8 << 20;
 
 /// What `copy --json` prints.
@@ -37,7 +38,8 @@ pub struct Copied {
 
 /// Copies a dataset, checking each file against the manifest's hash. The manifest goes last.
 ///
-/// Running it again keeps the files that are finished, and restores any that have since gone missing.
+/// Running it again keeps the files that are finished, and restores any that have since gone
+/// missing.
 ///
 /// # Errors
 ///
@@ -47,46 +49,22 @@ pub struct Copied {
 /// - Those that [any job](crate#errors) may have.
 pub fn copy(from: &Store, to: &Store, progress: &dyn Progress) -> Result<Copied> {
     let source = Catalog::open(from.clone())?;
+    let mut manifest = source.manifest().clone();
     // A copy of an index of shards that lie elsewhere has them beside it.
-    let (mut manifest, mut manifest_bytes) =
-        (source.manifest().clone(), source.manifest_bytes().to_vec());
-    if manifest.shard_location.take().is_some() {
-        manifest_bytes = manifest.seal();
-    }
-    let manifest = &manifest;
+    let manifest_bytes = match manifest.shard_location.take() {
+        Some(_) => manifest.seal(),
+        None => source.manifest_bytes().to_vec(),
+    };
     Destination::check_outside(to, from)?;
     let destination = Destination::open(to)?.check_unused()?;
     if destination.catalog().is_some() && destination.manifest.fingerprint != manifest.fingerprint {
-        return Err(destination.refuse(
-            "it holds another dataset".into(),
-            "choose a new or empty folder, or update that one with `pack SOURCE DEST --append`",
-        ));
+        let remedy = "choose a new or empty folder, \
+                      or update that one with `pack SOURCE DEST --append`";
+        let error = destination.refuse("it holds another dataset");
+        return Err(error.remedy(remedy));
     }
-    let all: Vec<StoredFile<'_>> = manifest.stored_files().collect();
-    let is_there = |file: &StoredFile<'_>| {
-        Ok(destination.catalog().is_some() && to.size(file.path)? == Some(file.bytes))
-    };
-    let there = parallel_map(&all, to.concurrency(), is_there)?;
-    let wanted: Vec<_> = all
-        .iter()
-        .zip(there)
-        .filter(|(_, there)| !there)
-        .map(|(file, _)| file)
-        .collect();
-    let wanted_paths: HashSet<&str> = wanted.iter().map(|file| file.path).collect();
-    for shard in destination
-        .manifest
-        .segments()
-        .flat_map(|segment| &segment.shards)
-    {
-        if !shard.owned && wanted_paths.contains(&*shard.path) && to.size(&shard.path)?.is_some() {
-            let cause = format!(
-                "its {} has changed, and is another program's",
-                printable(&shard.path)
-            );
-            return Err(destination.refuse(cause, "move that file away"));
-        }
-    }
+    let wanted = missing_files(&manifest, &destination)?;
+    check_foreign_shards(&destination, &wanted)?;
 
     let job = claim::Job {
         work: format!("a copy of the dataset {:.16}", manifest.fingerprint),
@@ -94,48 +72,67 @@ pub fn copy(from: &Store, to: &Store, progress: &dyn Progress) -> Result<Copied>
         ..Default::default()
     };
     destination.admit(&job)?;
-    let run = destination.claim(
-        Some(job),
-        &Vec::from_iter(wanted.iter().map(|file| file.path.into())),
-    )?;
-    progress.begin(
-        "copying",
-        Unit::Bytes(
-            wanted
-                .iter()
-                .map(|file| file.bytes)
-                .fold(0, u64::saturating_add),
-        ),
-    );
-    let (pool, reads_ahead) = (Pool::new(READS), READS / wanted.len().clamp(1, LANES / 2));
+    let paths: Vec<String> = wanted.iter().map(|file| file.path.into()).collect();
+    let run = destination.claim(Some(job), &paths)?;
+    let sizes = wanted.iter().map(|file| file.bytes);
+    progress.begin("copying", Unit::Bytes(sizes.fold(0, u64::saturating_add)));
     let copier = Copier {
         source: &source,
         run: &run,
-        pool,
-        reads_ahead,
+        pool: Pool::new(MAX_READS),
+        reads_ahead: MAX_READS / wanted.len().clamp(1, MAX_OPEN_FILES / 2),
         progress,
     };
-    let results = run.end_if_failed(copier.copy_all(&wanted))?;
-    let copied: Vec<u64> = results
-        .iter()
-        .filter(|(_, fresh)| *fresh)
-        .map(|(file, _)| file.bytes)
-        .collect();
-    let files: Vec<Written> = results.into_iter().map(|(file, _)| file).collect();
-    destination.commit(
-        &run,
-        Outcome {
-            manifest: manifest.clone(),
-            sealed: Some(manifest_bytes),
-            files,
-        },
-    )?;
+    let mut files = Vec::new();
+    let mut copied_sizes = Vec::new();
+    for (file, is_new) in run.end_if_failed(copier.copy_all(&wanted))? {
+        if is_new {
+            copied_sizes.push(file.bytes);
+        }
+        files.push(file);
+    }
+    let outcome = Outcome {
+        manifest: manifest.clone(),
+        sealed: Some(manifest_bytes),
+        files,
+    };
+    destination.commit(&run, outcome)?;
     Ok(Copied {
-        summary: manifest.into(),
-        copied_files: copied.len(),
-        copied_bytes: copied.iter().sum(),
-        kept_files: all.len() - copied.len(),
+        summary: (&manifest).into(),
+        copied_files: copied_sizes.len(),
+        copied_bytes: copied_sizes.iter().sum(),
+        kept_files: manifest.stored_files().count() - copied_sizes.len(),
     })
+}
+
+/// The manifest's files that the destination's dataset lacks, or has with another size.
+fn missing_files<'a>(
+    manifest: &'a Manifest,
+    destination: &Destination,
+) -> Result<Vec<StoredFile<'a>>> {
+    let store = &destination.store;
+    let has_dataset = destination.catalog().is_some();
+    let files: Vec<StoredFile<'_>> = manifest.stored_files().collect();
+    let missing = parallel_map(&files, store.concurrency(), |&file| {
+        let is_there = has_dataset && store.size(file.path)? == Some(file.bytes);
+        Ok((!is_there).then_some(file))
+    })?;
+    Ok(missing.into_iter().flatten().collect())
+}
+
+/// Fails if the copy would replace a shard that another program wrote.
+fn check_foreign_shards(destination: &Destination, wanted: &[StoredFile<'_>]) -> Result<()> {
+    let wanted: HashSet<&str> = wanted.iter().map(|file| file.path).collect();
+    let segments = destination.manifest.segments();
+    for shard in segments.flat_map(|segment| &segment.shards) {
+        let is_at_risk = !shard.owned && wanted.contains(shard.path.as_str());
+        if is_at_risk && destination.store.size(&shard.path)?.is_some() {
+            let path = printable(&shard.path);
+            let cause = format!("its {path} has changed, and is another program's");
+            return Err(destination.refuse(&cause).remedy("move that file away"));
+        }
+    }
+    Ok(())
 }
 
 struct Copier<'a> {
@@ -147,17 +144,12 @@ struct Copier<'a> {
 }
 
 impl Copier<'_> {
-    fn copy_all(&self, files: &[&StoredFile<'_>]) -> Result<Vec<(Written, bool)>> {
-        let new_files = files
-            .iter()
-            .map(|file| NewFile::fixed(file.path, file.blake3));
-        let targets = self.run.prepare(new_files.collect())?;
+    fn copy_all(&self, files: &[StoredFile<'_>]) -> Result<Vec<(Written, bool)>> {
+        let new_file = |file: &StoredFile<'_>| NewFile::fixed(file.path, file.blake3);
+        let targets = self.run.prepare(files.iter().map(new_file).collect())?;
         let pairs = Vec::from_iter(files.iter().zip(&targets));
-        parallel_map(
-            &pairs,
-            LANES.min(self.run.store().concurrency()),
-            |(file, target)| self.copy(file, target),
-        )
+        let threads = MAX_OPEN_FILES.min(self.run.store().concurrency());
+        parallel_map(&pairs, threads, |(file, target)| self.copy(file, target))
     }
 
     /// The file at the destination, and whether it was this run that wrote it.
@@ -166,50 +158,41 @@ impl Copier<'_> {
             self.progress.advance(file.bytes);
             return Ok((written, false));
         }
-        let (written, ()) = self.run.write(target, |output| self.fill(file, output))?;
+        let (written, ()) = self.run.write(target, &|output| self.fill(file, output))?;
         self.run.put_receipt(target, &written, &())?;
         Ok((written, true))
     }
 
-    fn fill(
-        &self,
-        &StoredFile {
-            path,
-            bytes,
-            blake3,
-        }: &StoredFile<'_>,
-        output: &mut Output,
-    ) -> Result<()> {
+    fn fill(&self, file: &StoredFile<'_>, output: &mut Output) -> Result<()> {
         let explain = |error| self.source.explain(error);
-        let is_index = self
-            .source
-            .manifest()
-            .segments()
-            .any(|segment| segment.index.path == path);
-        let store = if is_index {
+        let store = self.store_of(file.path);
+        let original = store.open(file.path, file.bytes).map_err(explain)?;
+        let reads = (0..file.bytes).step_by(READ_BYTES as usize).map(|start| {
+            let original = Arc::clone(&original);
+            let end = file.bytes.min(start + READ_BYTES);
+            Job::new(0, move || original.read(start..end))
+        });
+        for read in self.pool.ahead(reads, self.reads_ahead, 0) {
+            let bytes = read.map_err(explain)?;
+            output.write(&bytes)?;
+            self.progress.advance(bytes.len() as u64);
+        }
+        let found = output.blake3()?;
+        let listed = file.blake3;
+        if found != listed {
+            let cause = format!("its BLAKE3 is {found:.16}…, where the manifest has {listed:.16}…");
+            return Err(explain(Error::data(cause).at(store.describe(file.path))));
+        }
+        Ok(())
+    }
+
+    /// The source's shards may lie elsewhere than its indexes.
+    fn store_of(&self, path: &str) -> &Store {
+        let mut segments = self.source.manifest().segments();
+        if segments.any(|segment| segment.index.path == path) {
             self.source.store()
         } else {
             self.source.shard_store()
-        };
-        let original = store.open(path, bytes).map_err(explain)?;
-        let reads = (0..bytes).step_by(READ_BYTES as usize).map(|start| {
-            let original = Arc::clone(&original);
-            Job::new(0, move || {
-                original.read(start..bytes.min(start + READ_BYTES))
-            })
-        });
-        for read in self.pool.ahead(reads, self.reads_ahead, 0) {
-            let read = read.map_err(explain)?;
-            output.write(&read)?;
-            self.progress.advance(read.len() as u64);
-        }
-        match output.blake3()? {
-            found if found == blake3 => Ok(()),
-            found => {
-                let cause =
-                    format!("its BLAKE3 is {found:.16}…, where the manifest has {blake3:.16}…");
-                Err(explain(Error::data(cause).at(store.describe(path))))
-            }
         }
     }
 }

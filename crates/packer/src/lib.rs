@@ -19,13 +19,16 @@
 //! # Ok::<(), shardpack_packer::Error>(())
 //! ```
 //!
-//! A location is a path, or with the feature `cloud` a URL such as `s3://bucket/shards`. Options and
-//! reports may gain fields, so options begin as their `default()`. `shardpack-reader` reads the result.
+//! A location is a path, or with the feature `cloud` a URL such as `s3://bucket/shards`. Options
+//! and reports may gain fields, so options begin as their `default()`. `shardpack-reader` reads the
+//! result.
 //!
 //! # How a job runs
 //!
-//! 1. **Plan.** List the source, order the samples by a seeded hash of the key, and cut shards by size.
-//! 2. **Build** each shard that an earlier run has not finished. It depends only on its part of the plan.
+//! 1. **Plan.** List the source, order the samples by a seeded hash of the key, and cut shards by
+//!    size.
+//! 2. **Build** each shard that an earlier run has not finished. It depends only on its part of the
+//!    plan.
 //! 3. **Commit.** Write the indexes and then the manifest, and remove the work files.
 //!
 //! The same source and options give the same bytes, whatever the number of threads.
@@ -36,8 +39,8 @@
 //! [`Denied`](ErrorKind::Denied) or [`Storage`](ErrorKind::Storage), and with
 //! [`AlreadyExists`](ErrorKind::AlreadyExists) if another run overtakes it.
 //!
-//! Whatever fails, the destination holds the old dataset whole or the new one whole. Calling [`pack()`],
-//! [`convert()`] or [`copy()`] again keeps the shards that were finished.
+//! Whatever fails, the destination holds the old dataset whole or the new one whole. Calling
+//! [`pack()`], [`convert()`] or [`copy()`] again keeps the shards that were finished.
 
 #![forbid(unsafe_code)]
 
@@ -51,13 +54,14 @@ mod writer;
 // What they are made of. None of these uses a job.
 mod bad_files;
 mod build;
+mod compatibility;
 mod destination;
-mod edition;
+mod draft;
+mod index_file;
+mod manifest_options;
 mod options;
 mod part;
-mod readers;
-mod recipe;
-mod recorded;
+mod plan;
 mod report;
 mod shard;
 mod survey;

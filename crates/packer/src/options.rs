@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 use shardpack_format::{ShardFormat, names};
 use shardpack_runtime::{Error, ErrorExt, Result};
 
-use crate::{Part, SourceOptions};
+use crate::SourceOptions;
+use crate::part::Part;
 
 pub(crate) const DEFAULT_SHARD_BYTES: u64 = 256 << 20;
 pub(crate) const MAX_THREADS: usize = 1024;
@@ -35,17 +36,19 @@ pub struct Options {
     pub max_side: Option<u32>,
     /// Store every image in this format.
     pub image_format: Option<ImageFormat>,
-    /// Encode JPEGs anew at this quality, from 1 to 100. Those that are resized or converted get 90 otherwise.
+    /// Encode JPEGs anew at this quality, from 1 to 100. Those that are resized or converted get 90
+    /// otherwise.
     pub quality: Option<u8>,
     /// Rewrite JPEGs without loss, so that a loader can decode a crop without reading the rest.
     pub tile_jpeg: bool,
     /// Add the files that the dataset does not have yet.
     pub append: bool,
-    /// Replace the dataset, or with [`SourceOptions::split`] that split, and discard any unfinished job.
+    /// Replace the dataset, or with [`SourceOptions::split`] that split, and discard any unfinished
+    /// job.
     pub overwrite: bool,
     /// Rebuild the dataset's damaged and missing files.
     pub repair: bool,
-    /// Plan and report, but open no image and write nothing.
+    /// PackPlan and report, but open no image and write nothing.
     pub dry_run: bool,
     /// Write the plan, for parts to build and a last plain pack to commit.
     pub plan_only: bool,
@@ -72,9 +75,10 @@ impl FromStr for Check {
         match name {
             "header" => Ok(Self::Header),
             "full" => Ok(Self::Full),
-            _ => Err(Error::usage(format!(
-                "{name:?} is not a kind of check; choose header or full"
-            ))),
+            _ => {
+                let cause = format!("{name:?} is not a kind of check");
+                Err(Error::usage(cause).remedy("choose header or full"))
+            }
         }
     }
 }
@@ -97,9 +101,10 @@ impl FromStr for ImageFormat {
         match name.trim_start_matches('.').to_ascii_lowercase().as_str() {
             "jpg" | "jpeg" => Ok(Self::Jpg),
             "png" => Ok(Self::Png),
-            _ => Err(Error::usage(format!(
-                "images cannot be converted to {name:?}; choose jpg or png"
-            ))),
+            _ => {
+                let cause = format!("images cannot be converted to {name:?}");
+                Err(Error::usage(cause).remedy("choose jpg or png"))
+            }
         }
     }
 }
@@ -144,53 +149,65 @@ impl Default for Options {
 
 impl Options {
     pub(crate) fn check(&self) -> Result<()> {
-        self.source
-            .split
-            .as_deref()
-            .map_or(Ok(()), check_split_name)?;
-        let cause = if self
-            .threads
-            .is_some_and(|threads| !(1..=MAX_THREADS).contains(&threads))
+        if let Some(split) = &self.source.split {
+            check_split_name(split)?;
+        }
+        self.check_ranges()?;
+        self.check_conflicts()
+    }
+
+    fn check_ranges(&self) -> Result<()> {
+        if let Some(threads) = self.threads
+            && !(1..=MAX_THREADS).contains(&threads)
         {
-            format!("--threads must be from 1 to {MAX_THREADS}")
-        } else if self.shard_size == 0 || self.max_side == Some(0) {
-            "--shard-size and --max-side must be at least 1".into()
-        } else if self
-            .quality
-            .is_some_and(|quality| !(1..=100).contains(&quality))
+            let cause = format!("--threads must be from 1 to {MAX_THREADS}");
+            return Err(Error::usage(cause));
+        }
+        if self.shard_size == 0 || self.max_side == Some(0) {
+            let cause = "--shard-size and --max-side must be at least 1";
+            return Err(Error::usage(cause));
+        }
+        if let Some(quality) = self.quality
+            && !(1..=100).contains(&quality)
         {
-            "--quality must be from 1 to 100".into()
-        } else if self.quality.is_some() && self.image_format == Some(ImageFormat::Png) {
-            "--quality is for JPEG, and PNG loses nothing; leave out one of --quality and --image-format png"
-                .into()
-        } else if self.tile_jpeg && self.image_format == Some(ImageFormat::Png) {
-            "--tile-jpeg is for JPEG; leave out one of it and --image-format png".into()
-        } else if u8::from(self.append) + u8::from(self.overwrite) + u8::from(self.repair) > 1 {
-            "choose only one of --append, --overwrite and --repair".into()
-        } else if [
-            self.plan_only,
-            self.part.is_some(),
-            self.dry_run || self.repair,
-        ]
-        .iter()
-        .filter(|&&given| given)
-        .count()
-            > 1
-        {
-            "--plan-only and --part go neither with each other, nor with --dry-run or --repair"
-                .into()
-        } else {
-            return Ok(());
-        };
-        Err(Error::usage(cause))
+            return Err(Error::usage("--quality must be from 1 to 100"));
+        }
+        Ok(())
+    }
+
+    fn check_conflicts(&self) -> Result<()> {
+        let is_png = self.image_format == Some(ImageFormat::Png);
+        if self.quality.is_some() && is_png {
+            let error = Error::usage("--quality is for JPEG, and PNG loses nothing");
+            return Err(error.remedy("leave out one of --quality and --image-format png"));
+        }
+        if self.tile_jpeg && is_png {
+            let error = Error::usage("--tile-jpeg is for JPEG");
+            return Err(error.remedy("leave out one of it and --image-format png"));
+        }
+        let are_several = |flags: [bool; 3]| flags.iter().filter(|&&given| given).count() > 1;
+        if are_several([self.append, self.overwrite, self.repair]) {
+            let cause = "choose only one of --append, --overwrite and --repair";
+            return Err(Error::usage(cause));
+        }
+        let is_dry_or_repair = self.dry_run || self.repair;
+        if are_several([self.plan_only, self.part.is_some(), is_dry_or_repair]) {
+            let cause = "--plan-only and --part go neither with each other, \
+                         nor with --dry-run or --repair";
+            return Err(Error::usage(cause));
+        }
+        Ok(())
     }
 
     pub(crate) fn mode(&self) -> Mode {
-        match self.overwrite {
-            true if self.source.split.is_some() => Mode::ReplaceSplits,
-            true => Mode::ReplaceAll,
-            false if self.append => Mode::Append,
-            false => Mode::Add,
+        if self.overwrite && self.source.split.is_some() {
+            Mode::ReplaceSplits
+        } else if self.overwrite {
+            Mode::ReplaceAll
+        } else if self.append {
+            Mode::Append
+        } else {
+            Mode::Add
         }
     }
 }

@@ -32,13 +32,9 @@ impl FromStr for Part {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let numbers = text
-            .split_once('/')
-            .and_then(|(number, count)| number.trim().parse().ok().zip(count.trim().parse().ok()));
-        numbers.map_or_else(
-            || Err(not_a_part(text)),
-            |(number, count)| Self::new(number, count),
-        )
+        let (number, count) = text.split_once('/').ok_or_else(|| not_a_part(text))?;
+        let parse = |digits: &str| digits.trim().parse().map_err(|_| not_a_part(text));
+        Self::new(parse(number)?, parse(count)?)
     }
 }
 

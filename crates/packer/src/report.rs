@@ -6,10 +6,11 @@ use serde::Serialize;
 use shardpack_format::manifest::{Compression, Manifest, Skipped, new_skipped};
 use shardpack_format::{ShardFormat, Summary};
 use shardpack_runtime::printable;
-use shardpack_source::{Skip, SkipKind, Source, Split, Warning, new_warning};
+use shardpack_source::{Sample, Skip, SkipKind, Source, Warning, new_warning};
 
-use crate::shard::tally::{Cases, Tally};
-use crate::{Options, readers};
+use crate::options::Options;
+use crate::shard::stats::{Occurrences, Stats};
+use crate::{bad_files, compatibility};
 
 const EXAMPLES: usize = 3;
 
@@ -44,7 +45,8 @@ pub struct Report {
     pub repaired: Vec<String>,
     /// How many files and folders were left out, by the reason's code.
     pub skipped_counts: BTreeMap<String, u64>,
-    /// All of them, but for rows of a table past the first 100,000 that name no file, which one entry counts.
+    /// All of them, but for rows of a table past the first 100,000 that name no file, which one
+    /// entry counts.
     pub skipped: Vec<Skipped>,
     /// What may not be as the user expects.
     pub warnings: Vec<Warning>,
@@ -85,29 +87,6 @@ pub struct Packed {
 impl Report {
     /// The report of a run that has not changed the dataset so far.
     pub(crate) fn begin(manifest: &Manifest, source: &Source, options: &Options) -> Self {
-        let mut examples = Vec::new();
-        for Split { name, samples } in &source.splits {
-            let count = EXAMPLES.div_ceil(source.splits.len()).min(samples.len());
-            examples.extend(
-                (0..count)
-                    .map(|at| samples.get(at * samples.len() / count))
-                    .map(|sample| Example {
-                        split: name.clone(),
-                        key: sample.key.clone(),
-                        classes: sample
-                            .labels
-                            .iter()
-                            .map(|&id| source.classes[id as usize].clone())
-                            .collect(),
-                        files: sample
-                            .files
-                            .iter()
-                            .map(|file| printable(&file.path))
-                            .collect(),
-                        made_fields: sample.made.iter().map(|made| made.name.into()).collect(),
-                    }),
-            );
-        }
         Self {
             summary: manifest.into(),
             dry_run: options.dry_run,
@@ -116,7 +95,7 @@ impl Report {
             unchanged: false,
             layout: source.layout.into(),
             description: source.description.clone(),
-            examples,
+            examples: examples(source),
             packed: Packed::default(),
             present_samples: 0,
             resumed_shards: 0,
@@ -130,94 +109,113 @@ impl Report {
     pub(crate) fn unchanged(self, source: Source) -> Self {
         Self {
             unchanged: true,
-            ..self.with_remarks(source)
+            ..self.with_skips_and_warnings(source)
         }
     }
 
     /// For a run that has added the manifest's last generation.
-    pub(crate) fn conclude(self, manifest: &Manifest, source: Source, tally: &Tally) -> Self {
-        let (mut report, newest) = (
-            self.with_remarks(source),
-            manifest.generations.last().map(|last| last.number),
-        );
+    pub(crate) fn finish(self, manifest: &Manifest, source: Source, stats: &Stats) -> Self {
+        let mut report = self.with_skips_and_warnings(source);
         report.summary = manifest.into();
-        for (name, split) in &manifest.splits {
-            for segment in split
-                .segments
-                .iter()
-                .filter(|segment| Some(segment.generation) == newest)
-            {
-                report.packed.splits.push(name.clone());
-                report.packed.samples += segment.samples();
-                report.packed.shards += segment.shards.len();
-                report.packed.bytes += segment.shards.iter().map(|shard| shard.bytes).sum::<u64>();
-            }
-        }
-        if let Cases {
-            count: count @ 1..,
-            first,
-            ..
-        } = &tally.misnamed
-        {
-            let message = format!(
-                "{count} of the images, such as {first}, are in another format than their extension says; \
-                 they are packed unchanged, as the field of their true format"
-            );
-            report
-                .warnings
-                .push(new_warning("wrong-extension", message));
-        }
-        if let Cases {
-            count: count @ 1..,
-            first,
-            ..
-        } = &tally.irregular
-        {
-            let message = format!(
-                "{count} of the images, such as {first}, decode but not cleanly; `validate --decode` lists them"
-            );
-            report
-                .warnings
-                .push(new_warning("irregular-image", message));
-        }
-        if let Cases {
-            count: count @ 1..,
-            first,
-            ..
-        } = &tally.untiled
-        {
-            let message = format!(
-                "{count} of the JPEGs, such as {first}, cannot be tiled without loss and are stored as they were; \
-                 they are irregular or hold several pictures"
-            );
-            report.packed.untiled_samples = *count;
-            report.warnings.push(new_warning("untiled-jpeg", message));
-        }
-        if manifest
-            .segments()
-            .flat_map(|segment| &segment.shards)
-            .any(|shard| shard.compression != Compression::None)
-        {
-            report
-                .warnings
-                .extend(readers::about_zstd(report.packed.bytes, tally.plain_bytes));
+        report.packed = Packed::last_generation(manifest);
+        report.packed.untiled_samples = stats.untiled.count;
+
+        let warnings = &mut report.warnings;
+        warnings.extend(image_warnings(stats));
+        let mut shards = manifest.segments().flat_map(|segment| &segment.shards);
+        if shards.any(|shard| shard.compression != Compression::None) {
+            let bytes = report.packed.bytes;
+            warnings.extend(compatibility::zstd_warnings(bytes, stats.plain_bytes));
         } else if report.summary.format == ShardFormat::Tar {
-            report
-                .warnings
-                .extend(readers::warnings(&manifest.splits, tally));
+            warnings.extend(compatibility::tar_warnings(&manifest.splits, stats));
         }
         report
     }
 
-    pub(crate) fn with_remarks(mut self, mut source: Source) -> Self {
+    pub(crate) fn with_skips_and_warnings(mut self, mut source: Source) -> Self {
         self.skipped = skipped(&mut source.skipped);
-        self.skipped
-            .iter()
-            .for_each(|skip| *self.skipped_counts.entry(skip.code.clone()).or_default() += 1);
+        for skip in &self.skipped {
+            *self.skipped_counts.entry(skip.code.clone()).or_default() += 1;
+        }
         count_unlisted_rows(&mut self.skipped_counts, &source);
         self.warnings = source.warnings;
         self
     }
+}
+
+impl Example {
+    fn new(split: &str, sample: &Sample, classes: &[String]) -> Self {
+        let class_name = |&id: &u32| classes[id as usize].clone();
+        let paths = sample.files.iter().map(|file| &file.path);
+        Self {
+            split: split.into(),
+            key: sample.key.clone(),
+            classes: sample.labels.iter().map(class_name).collect(),
+            files: paths.map(printable).collect(),
+            made_fields: sample.made.iter().map(|made| made.name.into()).collect(),
+        }
+    }
+}
+
+impl Packed {
+    fn last_generation(manifest: &Manifest) -> Self {
+        let last = manifest.generations.last().map(|last| last.number);
+        let mut packed = Self::default();
+        for (name, split) in &manifest.splits {
+            for segment in &split.segments {
+                if Some(segment.generation) == last {
+                    packed.splits.push(name.clone());
+                    packed.samples += segment.samples();
+                    packed.shards += segment.shards.len();
+                    packed.bytes += segment.shards.iter().map(|shard| shard.bytes).sum::<u64>();
+                }
+            }
+        }
+        packed
+    }
+}
+
+/// A few samples of each split, evenly spaced.
+fn examples(source: &Source) -> Vec<Example> {
+    let mut examples = Vec::new();
+    for split in &source.splits {
+        let samples = &split.samples;
+        let count = EXAMPLES.div_ceil(source.splits.len()).min(samples.len());
+        for at in 0..count {
+            let sample = samples.get(at * samples.len() / count);
+            examples.push(Example::new(&split.name, &sample, &source.classes));
+        }
+    }
+    examples
+}
+
+fn image_warnings(stats: &Stats) -> Vec<Warning> {
+    let mut warnings = Vec::new();
+    let Occurrences { count, first, .. } = &stats.misnamed;
+    if *count > 0 {
+        let message = format!(
+            "{count} of the images, such as {first}, are in another format than their extension \
+             says; they are packed unchanged, as the field of their true format"
+        );
+        warnings.push(new_warning("wrong-extension", message));
+    }
+    let Occurrences { count, first, .. } = &stats.irregular;
+    if *count > 0 {
+        let message = format!(
+            "{count} of the images, such as {first}, decode but not cleanly; \
+             `validate --decode` lists them"
+        );
+        warnings.push(new_warning("irregular-image", message));
+    }
+    let Occurrences { count, first, .. } = &stats.untiled;
+    if *count > 0 {
+        let message = format!(
+            "{count} of the JPEGs, such as {first}, cannot be tiled without loss and are stored \
+             as they were; they are irregular or hold several pictures"
+        );
+        warnings.push(new_warning("untiled-jpeg", message));
+    }
+    warnings
 }
 
 pub(crate) fn count_unlisted_rows(counts: &mut BTreeMap<String, u64>, source: &Source) {
@@ -227,13 +225,10 @@ pub(crate) fn count_unlisted_rows(counts: &mut BTreeMap<String, u64>, source: &S
 }
 
 pub(crate) fn skipped(skips: &mut [Skip]) -> Vec<Skipped> {
-    skips.sort_by(|a, b| a.path.cmp(&b.path));
+    bad_files::sort_by_path(skips);
     let record = |skip: &Skip| {
-        new_skipped(
-            String::from_utf8(skip.path.clone()).unwrap_or_else(|_| printable(&skip.path)),
-            skip.kind.code().into(),
-            skip.reason.clone(),
-        )
+        let path = String::from_utf8(skip.path.clone()).unwrap_or_else(|_| printable(&skip.path));
+        new_skipped(path, skip.kind.code().into(), skip.reason.clone())
     };
     skips.iter().map(record).collect()
 }

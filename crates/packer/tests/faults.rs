@@ -1,5 +1,6 @@
-//! Fails each storage operation of each kind of job in turn. Afterwards a reader must see the old dataset
-//! whole or the new one whole, and running the job again must give the new one, with nothing left over.
+//! Fails each storage operation of each kind of job in turn. Afterwards a reader must see the old
+//! dataset whole or the new one whole, and running the job again must give the new one, with
+//! nothing left over.
 
 mod faulty;
 
@@ -38,14 +39,12 @@ fn pack(folder: &Path, images: u8, first_shade: u8, choose: fn(&mut Options)) ->
     for number in 0..images {
         let class = tree.join(["cat", "dog"][usize::from(number % 2)]);
         fs::create_dir_all(&class).unwrap();
-        fs::write(
-            class.join(format!("{number}.pgm")),
-            image(first_shade + number),
-        )
-        .unwrap();
+        let path = class.join(format!("{number}.pgm"));
+        fs::write(path, image(first_shade + number)).unwrap();
     }
     let mut options = Options::default();
-    (options.shard_size, options.threads) = (5120, Some(1));
+    options.shard_size = 5120;
+    options.threads = Some(1);
     choose(&mut options);
     Arc::new(move |store| pack_stores(&Store::new(&tree)?, store, &options, &()).map(drop))
 }
@@ -53,15 +52,14 @@ fn pack(folder: &Path, images: u8, first_shade: u8, choose: fn(&mut Options)) ->
 fn write(split: &'static str, first_shade: u8) -> Job {
     Arc::new(move |store| {
         let mut options = WriterOptions::default();
-        (options.split, options.shard_size, options.overwrite) = (split.into(), 5120, true);
+        options.split = split.into();
+        options.shard_size = 5120;
+        options.overwrite = true;
         options.classes = Some(vec!["cat".into(), "dog".into()]);
         let mut writer = Writer::in_store(store, options)?;
         for number in 0..3 {
-            writer.write(
-                &number.to_string(),
-                [("pgm".into(), Content::Bytes(image(first_shade + number)))],
-                Some(Label::Id(1)),
-            )?;
+            let fields = [("pgm".into(), Content::Bytes(image(first_shade + number)))];
+            writer.write(&number.to_string(), fields, Some(Label::Id(1)))?;
         }
         writer.commit().map(drop)
     })
@@ -70,29 +68,24 @@ fn write(split: &'static str, first_shade: u8) -> Job {
 /// Reads every sample, and fails unless every file that the manifest names has its hash.
 fn read(faulty: &Faulty, case: &str) -> Samples {
     let faulty = faulty.restarted(Loss::Nothing);
-    let (files, mut samples) = (faulty.files(), Samples::new());
+    let files = faulty.files();
+    let mut samples = Samples::new();
     let Some(catalog) = Catalog::find(&faulty.store()).expect(case) else {
         return samples;
     };
     for file in catalog.manifest().stored_files() {
-        assert_eq!(
-            files
-                .get(file.path)
-                .map(|bytes| blake3::hash(bytes).to_string())
-                .as_deref(),
-            Some(file.blake3),
-            "{case}: {}",
-            file.path
-        );
+        let bytes = files.get(file.path);
+        let hash = bytes.map(|bytes| blake3::hash(bytes).to_string());
+        assert_eq!(hash.as_deref(), Some(file.blake3), "{case}: {}", file.path);
     }
     for split in catalog.manifest().splits.keys() {
         let dataset = catalog.dataset(Some(split)).expect(case);
-        for sample in (0..dataset.len()).map(|index| dataset.get(index).expect(case)) {
+        for index in 0..dataset.len() {
+            let sample = dataset.get(index).expect(case);
+            let key = sample.key().unwrap();
             let class = dataset.classes()[sample.label().unwrap().unwrap() as usize].clone();
-            samples.insert(
-                (split.clone(), sample.key().unwrap()),
-                (class, sample.image().unwrap().into()),
-            );
+            let image = sample.image().unwrap().into();
+            samples.insert((split.clone(), key), (class, image));
         }
     }
     samples
@@ -100,26 +93,31 @@ fn read(faulty: &Faulty, case: &str) -> Samples {
 
 fn assert_tidy(faulty: &Faulty, case: &str) {
     let catalog = Catalog::open(faulty.store()).expect(case);
-    let expected: BTreeSet<&str> = catalog
-        .manifest()
-        .files()
-        .chain(["manifest.json"])
-        .collect();
-    assert_eq!(
-        faulty
-            .files()
-            .keys()
-            .map(String::as_str)
-            .collect::<BTreeSet<_>>(),
-        expected,
-        "{case}"
-    );
+    let mut expected: BTreeSet<&str> = catalog.manifest().files().collect();
+    expected.insert("manifest.json");
+    let files = faulty.files();
+    let found: BTreeSet<&str> = files.keys().map(String::as_str).collect();
+    assert_eq!(found, expected, "{case}");
 }
 
 fn after(medium: Medium, jobs: &[&Job]) -> Faulty {
     let faulty = Faulty::new(medium);
-    jobs.iter().for_each(|job| job(&faulty.store()).unwrap());
+    for job in jobs {
+        job(&faulty.store()).unwrap();
+    }
     faulty.restarted(Loss::Nothing)
+}
+
+/// Each way for an operation to fail, with what the restart then loses.
+fn failures(medium: Medium) -> Vec<(Fault, Loss)> {
+    let transient = [Fault::Error, Fault::ShortWrite, Fault::LostReply];
+    let losses = match medium {
+        Medium::ObjectStore => &[Loss::Nothing][..],
+        Medium::Disk | Medium::BlobMount => &LOSSES,
+    };
+    let mut failures = Vec::from(transient.map(|fault| (fault, Loss::Nothing)));
+    failures.extend(losses.iter().map(|&loss| (Fault::Death, loss)));
+    failures
 }
 
 /// `same_bytes` is for jobs whose files' names do not depend on what a dead run left.
@@ -128,57 +126,33 @@ fn survives_every_fault(before: &[&Job], job: &Job, same_bytes: bool) {
         let start = after(medium, before);
         let unbroken = start.restarted(Loss::Nothing);
         job(&unbroken.store()).unwrap();
-        let (operations, old, new) = (
-            unbroken.operations(),
-            read(&start, "before"),
-            read(&unbroken, "unbroken"),
-        );
+        let operations = unbroken.operations();
+        let old = read(&start, "before");
+        let new = read(&unbroken, "unbroken");
         assert!(operations > 20 && old != new);
-        assert_eq!(
-            read(&unbroken.restarted(Loss::Everything), "a finished job"),
-            new,
-            "{medium:?}: it was not durable"
-        );
+        let durable = read(&unbroken.restarted(Loss::Everything), "a finished job");
+        assert_eq!(durable, new, "{medium:?}: it was not durable");
 
-        let passing =
-            [Fault::Error, Fault::ShortWrite, Fault::LostReply].map(|fault| (fault, Loss::Nothing));
-        let losses = if medium == Medium::ObjectStore {
-            &LOSSES[..1]
-        } else {
-            &LOSSES
-        };
-        for (fault, loss) in passing
-            .into_iter()
-            .chain(losses.iter().map(|&loss| (Fault::Death, loss)))
-        {
+        for (fault, loss) in failures(medium) {
             for operation in 0..operations {
-                let (case, faulty) = (
-                    format!("{medium:?}, {fault:?} at {operation}, losing {loss:?}"),
-                    start.restarted(Loss::Nothing),
-                );
+                let case = format!("{medium:?}, {fault:?} at {operation}, losing {loss:?}");
+                let faulty = start.restarted(Loss::Nothing);
                 faulty.fail_at(operation, fault);
                 let result = job(&faulty.store());
-                assert!(
-                    result
-                        .as_ref()
-                        .err()
-                        .is_none_or(|error| error.kind() == ErrorKind::Storage),
-                    "{case}: {result:?}"
-                );
+                if let Err(error) = &result {
+                    assert_eq!(error.kind(), ErrorKind::Storage, "{case}: {error}");
+                }
                 let faulty = faulty.restarted(loss);
                 let seen = read(&faulty, &case);
-                assert!(
-                    seen == new || seen == old && result.is_err(),
-                    "{case}: {seen:?}"
-                );
+                let is_whole = seen == new || (seen == old && result.is_err());
+                assert!(is_whole, "{case}: {seen:?}");
 
                 job(&faulty.store()).expect(&case);
                 assert_eq!(read(&faulty, &case), new, "{case}");
                 assert_tidy(&faulty, &case);
-                assert!(
-                    !same_bytes || faulty.files() == unbroken.files(),
-                    "{case}: the bytes differ"
-                );
+                if same_bytes {
+                    assert!(faulty.files() == unbroken.files(), "{case}: other bytes");
+                }
             }
         }
     }
@@ -193,41 +167,31 @@ fn a_pack_survives_every_fault() {
 #[test]
 fn an_append_survives_every_fault() {
     let folder = tempfile::tempdir().unwrap();
-    survives_every_fault(
-        &[&pack(folder.path(), 2, 0, |_| {})],
-        &pack(folder.path(), 5, 0, |options| options.append = true),
-        true,
-    );
+    let first = pack(folder.path(), 2, 0, |_| {});
+    let append = pack(folder.path(), 5, 0, |options| options.append = true);
+    survives_every_fault(&[&first], &append, true);
 }
 
 #[test]
 fn an_overwrite_survives_every_fault() {
     let folder = tempfile::tempdir().unwrap();
-    survives_every_fault(
-        &[&pack(folder.path(), 4, 0, |_| {})],
-        &pack(folder.path(), 4, 50, |options| options.overwrite = true),
-        true,
-    );
+    let first = pack(folder.path(), 4, 0, |_| {});
+    let overwrite = pack(folder.path(), 4, 50, |options| options.overwrite = true);
+    survives_every_fault(&[&first], &overwrite, true);
 }
 
 #[test]
 fn a_copy_survives_every_fault() {
     let folder = tempfile::tempdir().unwrap();
     let original = after(Medium::Disk, &[&pack(folder.path(), 4, 0, |_| {})]).store();
-    survives_every_fault(
-        &[],
-        &(Arc::new(move |store: &Store| copy(&original, store, &()).map(drop)) as Job),
-        true,
-    );
+    let job: Job = Arc::new(move |store| copy(&original, store, &()).map(drop));
+    survives_every_fault(&[], &job, true);
 }
 
 #[test]
 fn a_writer_survives_every_fault() {
     let folder = tempfile::tempdir().unwrap();
     survives_every_fault(&[], &write("test", 0), false);
-    survives_every_fault(
-        &[&pack(folder.path(), 2, 0, |_| {}), &write("test", 0)],
-        &write("test", 50),
-        false,
-    );
+    let first = pack(folder.path(), 2, 0, |_| {});
+    survives_every_fault(&[&first, &write("test", 0)], &write("test", 50), false);
 }

@@ -4,102 +4,99 @@ use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsStr;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use shardpack_format::order_hash;
+use shardpack_format::{image_field, order_hash};
 use shardpack_reader_core::{Catalog, Dataset, DatasetExt};
-use shardpack_runtime::{Error, ErrorExt, ErrorKind, Result, printable};
+use shardpack_runtime::{Result, printable};
 use shardpack_source::{MadeField, OptionsExt, PackedSample, Skip, SkipKind, Source};
 use shardpack_storage::{Store, StoreExt};
 
-use crate::Options;
-
-pub(super) struct Input {
-    pub(super) dataset: Dataset,
-    /// The position of each of its classes among those of all inputs.
-    pub(super) ids: Vec<u32>,
-}
-
-/// A sample of one of the inputs.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) struct Pick {
-    pub(super) input: u32,
-    pub(super) index: usize,
-}
+use super::drop_list;
+use super::inputs::{Input, Pick};
+use crate::draft::merge_classes;
+use crate::options::Options;
+use crate::shard::images::extension;
 
 pub(super) struct Chosen {
     /// One for each split of each dataset.
     pub(super) inputs: Vec<Input>,
     pub(super) splits: Vec<(String, Vec<Pick>)>,
-    /// Where options give other labels than the inputs have: those, and what a table adds.
-    pub(super) relabelled: HashMap<Pick, (Vec<u32>, Vec<MadeField>)>,
+    /// Where options give other labels than the inputs have.
+    relabelled: HashMap<Pick, Relabelled>,
+}
+
+#[derive(Hash)]
+struct Relabelled {
+    labels: Vec<u32>,
+    /// What a table adds.
+    made: Vec<MadeField>,
 }
 
 /// `found` gets the classes, and what is left out.
 pub(super) fn choose(
     catalogs: &[Catalog],
-    drop: Option<&OsStr>,
+    drop_list: Option<&OsStr>,
     options: &Options,
     found: &mut Source,
 ) -> Result<Chosen> {
-    let (mut inputs, mut known) = (Vec::new(), HashMap::new());
-    for catalog in catalogs {
-        let mut id = |name: &String| {
-            *known.entry(name.clone()).or_insert_with(|| {
-                found.classes.push(name.clone());
-                found.classes.len() as u32 - 1
-            })
-        };
-        let ids: Vec<u32> = catalog.manifest().classes.iter().map(&mut id).collect();
-        found.multi_label |= catalog.manifest().multi_label;
-        for split in catalog.manifest().splits.keys().filter(|&split| {
-            options
-                .source
-                .split
-                .as_ref()
-                .is_none_or(|only| only == split)
-        }) {
-            inputs.push(Input {
-                dataset: catalog.dataset(Some(split))?,
-                ids: ids.clone(),
-            });
-        }
+    let inputs = open_splits(catalogs, options.source.split.as_deref(), found)?;
+    found.layout = "shards";
+    found.description = "shards".into();
+    let store = catalogs[0].store();
+    let dropped = match drop_list {
+        Some(file) => drop_list::read(file, store.options(), &inputs, &mut found.skipped)?,
+        None => Vec::new(),
+    };
+    let mut picks = Vec::new();
+    for (Input { dataset, .. }, input) in inputs.iter().zip(0..) {
+        picks.extend((0..dataset.len()).map(|index| Pick { input, index }));
     }
-    if inputs.is_empty() {
-        catalogs[0].splits(options.source.split.as_deref())?;
-    }
-    (found.layout, found.description) = ("shards", "shards".into());
-    let dropped = drop
-        .map(|file| dropped(&inputs, file, &catalogs[0], found))
-        .transpose()?
-        .unwrap_or_default();
     let mut chosen = Chosen {
         inputs,
         splits: Vec::new(),
         relabelled: HashMap::new(),
     };
-    let all = chosen.inputs.iter().zip(0..).flat_map(|(input, at)| {
-        (0..input.dataset.len()).map(move |index| Pick { input: at, index })
-    });
-    let mut picks: Vec<Pick> = all.collect();
-    let is_dropped = |pick: &Pick| dropped.binary_search(pick).is_ok();
     if options.source.changes_labels() {
-        chosen.relabel(&picks, is_dropped, catalogs[0].store(), options, found)?;
+        chosen.relabel(&picks, &dropped, store, options, found)?;
         picks.retain(|pick| chosen.relabelled.contains_key(pick));
     }
-    let mut splits: BTreeMap<&str, Vec<(u64, Pick)>> = BTreeMap::new();
-    for pick in picks.into_iter().filter(|pick| !is_dropped(pick)) {
-        splits
-            .entry(chosen.dataset(pick).split())
-            .or_default()
-            .push((order_hash(options.seed, &chosen.key(pick)?), pick));
+    picks.retain(|pick| dropped.binary_search(pick).is_err());
+
+    let mut by_split: BTreeMap<&str, Vec<(u64, Pick)>> = BTreeMap::new();
+    for pick in picks {
+        let split = chosen.dataset(pick).split();
+        let hash = order_hash(options.seed, &chosen.key(pick)?);
+        by_split.entry(split).or_default().push((hash, pick));
     }
-    let order = |(split, hashed): (&str, _)| {
-        Ok((
-            split.to_owned(),
-            chosen.order(hashed, options, &mut found.skipped)?,
-        ))
-    };
-    chosen.splits = splits.into_iter().map(order).collect::<Result<_>>()?;
+    let mut splits = Vec::new();
+    for (split, hashed) in by_split {
+        let ordered = chosen.order(hashed, options, &mut found.skipped)?;
+        splits.push((split.to_owned(), ordered));
+    }
+    chosen.splits = splits;
     Ok(chosen)
+}
+
+/// Opens every split of the datasets, or `only` one, and gives their classes to `found`.
+fn open_splits(catalogs: &[Catalog], only: Option<&str>, found: &mut Source) -> Result<Vec<Input>> {
+    let mut inputs = Vec::new();
+    for catalog in catalogs {
+        let manifest = catalog.manifest();
+        let ids = merge_classes(&mut found.classes, &manifest.classes);
+        found.multi_label |= manifest.multi_label;
+        for split in manifest.splits.keys() {
+            if only.is_none_or(|only| only == split) {
+                inputs.push(Input {
+                    dataset: catalog.dataset(Some(split))?,
+                    ids: ids.clone(),
+                });
+            }
+        }
+    }
+    if inputs.is_empty() {
+        // Its error says which splits there are.
+        catalogs[0].splits(only)?;
+    }
+    Ok(inputs)
 }
 
 impl Chosen {
@@ -111,59 +108,59 @@ impl Chosen {
         self.dataset(pick).key(pick.index)
     }
 
+    /// Those of all splits, in stored order.
+    pub(super) fn picks(&self) -> impl Iterator<Item = &Pick> {
+        self.splits.iter().flat_map(|(_, picks)| picks)
+    }
+
     /// Positions in the source's classes.
     pub(super) fn labels(&self, pick: Pick) -> Result<Vec<u32>> {
-        if let Some((labels, _)) = self.relabelled.get(&pick) {
-            return Ok(labels.clone());
+        if let Some(relabelled) = self.relabelled.get(&pick) {
+            return Ok(relabelled.labels.clone());
         }
-        let ((index, within, _), ids) = (
-            self.dataset(pick).entry(pick.index)?,
-            &self.inputs[pick.input as usize].ids,
-        );
-        Ok(index
-            .labels(within)?
-            .into_iter()
-            .filter_map(|label| ids.get(label as usize).copied())
-            .collect())
+        let Input { dataset, ids } = &self.inputs[pick.input as usize];
+        let (index, position, _) = dataset.entry(pick.index)?;
+        let id = |label: u32| ids.get(label as usize).copied();
+        Ok(index.labels(position)?.into_iter().filter_map(id).collect())
+    }
+
+    /// The fields that a table adds to a sample.
+    pub(super) fn made_fields(&self, pick: Pick) -> &[MadeField] {
+        match self.relabelled.get(&pick) {
+            Some(relabelled) => &relabelled.made,
+            None => &[],
+        }
     }
 
     /// It stands for the files of keys and labels, whose content no option shows.
     pub(super) fn digest(&self) -> String {
         let mut hasher = DefaultHasher::new();
-        self.splits
-            .iter()
-            .flat_map(|(_, picks)| picks)
-            .for_each(|pick| (pick, self.relabelled.get(pick)).hash(&mut hasher));
+        for pick in self.picks() {
+            (pick, self.relabelled.get(pick)).hash(&mut hasher);
+        }
         format!("{:016x}", hasher.finish())
     }
 
-    /// One split's samples as they will be stored. Of those that share a key, all but the first are reported.
+    /// One split's samples as they will be stored. Of those that share a key, all but the first are
+    /// reported.
     fn order(
         &self,
         mut hashed: Vec<(u64, Pick)>,
         options: &Options,
-        skipped: &mut Vec<Skip>,
+        skips: &mut Vec<Skip>,
     ) -> Result<Vec<Pick>> {
         hashed.sort_unstable();
         let mut picks = Vec::with_capacity(hashed.len());
-        for same in hashed.chunk_by(|a, b| a.0 == b.0) {
+        for same_hash in hashed.chunk_by(|(a, _), (b, _)| a == b) {
+            if let [(_, pick)] = same_hash {
+                picks.push(*pick);
+                continue;
+            }
             let mut seen: Vec<(String, Pick)> = Vec::new();
-            for &(_, pick) in same {
-                let key = if same.len() > 1 {
-                    self.key(pick)?
-                } else {
-                    String::new()
-                };
+            for &(_, pick) in same_hash {
+                let key = self.key(pick)?;
                 match seen.iter().find(|(other, _)| *other == key) {
-                    Some(&(_, first)) => {
-                        let [first, second] =
-                            [first, pick].map(|pick| self.dataset(pick).catalog().store());
-                        let reason = format!(
-                            "both {first} and {second} have this key in {}, and --skip-bad keeps the first",
-                            self.dataset(pick).split()
-                        );
-                        skipped.push(Skip::new(key.as_bytes(), SkipKind::Clash, reason));
-                    }
+                    Some(&(_, first)) => skips.push(self.clash(&key, first, pick)),
                     None => seen.push((key, pick)),
                 }
             }
@@ -175,100 +172,57 @@ impl Chosen {
         Ok(picks)
     }
 
+    fn clash(&self, key: &str, first: Pick, second: Pick) -> Skip {
+        let reason = format!(
+            "both {} and {} have this key in {}, and --skip-bad keeps the first",
+            self.dataset(first).catalog().store(),
+            self.dataset(second).catalog().store(),
+            self.dataset(second).split()
+        );
+        Skip::new(key.as_bytes(), SkipKind::Clash, reason)
+    }
+
     fn relabel(
         &mut self,
         picks: &[Pick],
-        is_dropped: impl Fn(&Pick) -> bool,
+        dropped: &[Pick],
         store: &Store,
         options: &Options,
         found: &mut Source,
     ) -> Result<()> {
-        let known = |pick: &Pick| {
-            let (dataset, (index, within, _)) =
-                (self.dataset(*pick), self.dataset(*pick).entry(pick.index)?);
-            let path = dataset.source_path(pick.index)?.unwrap_or_default();
-            let extension = path
-                .rsplit(|&byte| byte == b'.')
-                .next()
-                .filter(|_| path.contains(&b'.'))
-                .map(printable);
-            let fields = index.fields(within)?;
-            let main = shardpack_format::image_field(fields.iter().map(|(name, _)| name.as_str()))
-                .unwrap_or(0);
-            let extension = extension
-                .or_else(|| Some(fields.get(main)?.0.rsplit('.').next()?.into()))
-                .unwrap_or_default();
-            Ok(PackedSample {
-                split: dataset.split().into(),
-                key: self.key(*pick)?,
-                extension,
-                labels: self.labels(*pick)?,
-                is_excluded: is_dropped(pick),
-            })
-        };
-        let known = picks.iter().map(known).collect::<Result<Vec<_>>>()?;
+        let mut known = Vec::with_capacity(picks.len());
+        for &pick in picks {
+            known.push(PackedSample {
+                split: self.dataset(pick).split().into(),
+                extension: self.extension(pick)?,
+                key: self.key(pick)?,
+                labels: self.labels(pick)?,
+                is_excluded: dropped.binary_search(&pick).is_ok(),
+            });
+        }
         let samples = shardpack_source::relabel(store, &known, &options.source, found)?;
-        self.relabelled = samples
-            .into_iter()
-            .map(|(at, sample)| (picks[at], (sample.labels, sample.made)))
-            .collect();
+        self.relabelled.reserve(samples.len());
+        for (at, sample) in samples {
+            let relabelled = Relabelled {
+                labels: sample.labels,
+                made: sample.made,
+            };
+            self.relabelled.insert(picks[at], relabelled);
+        }
         Ok(())
     }
-}
 
-/// The samples that a file names, sorted. A line is a key, or a split, a tab and a key as `ls --long` prints them.
-fn dropped(
-    inputs: &[Input],
-    file: &OsStr,
-    catalog: &Catalog,
-    found: &mut Source,
-) -> Result<Vec<Pick>> {
-    let (folder, name) = Store::of_file(file, catalog.store().options())?;
-    let bytes = folder.read(&name, 4 << 30)?.ok_or_else(|| {
-        Error::new(ErrorKind::NotFound, "it does not exist").at(folder.describe(&name))
-    })?;
-    let (mut picks, mut unknown) = (Vec::new(), Vec::new());
-    for (number, line) in shardpack_source::text_lines(&bytes) {
-        let (before, mut cells) = (picks.len(), line.split('\t'));
-        let readings = [
-            Some((None, line.as_str())),
-            Some((None, line.trim_matches('"'))),
-            cells.next().map(Some).zip(cells.next()),
-        ];
-        for (input, at) in inputs.iter().zip(0..) {
-            for (_, key) in readings
-                .into_iter()
-                .flatten()
-                .filter(|(split, _)| split.is_none_or(|split| split == input.dataset.split()))
-            {
-                picks.extend(
-                    input
-                        .dataset
-                        .find(key)?
-                        .map(|index| Pick { input: at, index }),
-                );
-            }
+    /// That of the file which the sample came from, or else of its main field.
+    fn extension(&self, pick: Pick) -> Result<String> {
+        let dataset = self.dataset(pick);
+        let (index, position, _) = dataset.entry(pick.index)?;
+        let path = dataset.source_path(pick.index)?.unwrap_or_default();
+        let fields = index.fields(position)?;
+        if path.contains(&b'.') {
+            return Ok(printable(extension(&path)));
         }
-        unknown.extend(
-            (picks.len() == before && !line.starts_with('#'))
-                .then(|| format!("line {number}: there is no key {line:?} to drop")),
-        );
+        let main = image_field(fields.iter().map(|(name, _)| name.as_str())).unwrap_or(0);
+        let name = fields.get(main).map_or("", |(name, _)| name);
+        Ok(name.rsplit('.').next().unwrap_or(name).into())
     }
-    picks.sort_unstable();
-    picks.dedup();
-    found.skipped.extend(
-        unknown
-            .into_iter()
-            .map(|reason| Skip::new(&name, SkipKind::BadRow, reason)),
-    );
-    for pick in &picks {
-        let dataset = &inputs[pick.input as usize].dataset;
-        let path = dataset
-            .source_path(pick.index)?
-            .map_or_else(|| dataset.key(pick.index).map(Vec::from), Ok)?;
-        found
-            .skipped
-            .push(Skip::new(&path, SkipKind::Excluded, "--drop leaves it out"));
-    }
-    Ok(picks)
 }

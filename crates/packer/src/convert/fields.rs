@@ -1,4 +1,5 @@
-//! Carries one sample over: its images are treated, its label is made anew, and each field gets a name that we can store.
+//! Carries one sample over: its images are processed, its label is made anew, and each field gets a
+//! name that we can store.
 
 use std::borrow::Cow;
 
@@ -10,170 +11,230 @@ use shardpack_reader_core::{DatasetExt, Sample, SampleExt};
 use shardpack_runtime::Result;
 use shardpack_source::SkipKind;
 
-use super::choose::Pick;
-use super::plan::Conversion;
-use crate::shard::images::{Fault, named_format};
-use crate::shard::piece::{Item, Piece};
+use super::inputs::Pick;
+use super::plan::ConversionPlan;
+use crate::shard::images::{ProcessedImage, Rejection, named_format};
+use crate::shard::piece::{Item, Piece, Schema};
 
 /// The fields for a table's row, in the order in which they are tried.
 const JSON_FIELDS: [&str; 3] = ["json", "meta.json", "meta2.json"];
 
-impl Conversion {
-    /// Adds a sample to the piece, or says why it is bad.
-    pub(super) fn add(
-        &self,
-        piece: &mut Piece,
-        pick: Pick,
-        key: &str,
-        sample: &Sample,
-    ) -> Result<Result<(), Fault>> {
-        let (index, within, _) = self.chosen.dataset(pick).entry(pick.index)?;
-        let (stored, mut sources, treatment) = (
-            sample.all_fields()?,
-            index.sources(within)?,
-            &self.treatment,
-        );
-        let (main, is_labelled) = (
-            image_field(stored.iter().map(|field| field.name)),
-            index.label(within)?.is_some(),
-        );
-        let (mut named, mut image) = (
-            Vec::<(Cow<'_, str>, Cow<'_, [u8]>)>::with_capacity(stored.len()),
-            None,
-        );
-        let field_of =
-            |source: &SourceFile| stored.iter().position(|field| field.name == source.field);
-        let source_fields: Vec<Option<usize>> = sources.iter().map(field_of).collect();
+/// A field as it is to be stored.
+struct NewField<'a> {
+    name: Cow<'a, str>,
+    data: Cow<'a, [u8]>,
+    /// The field of the old sample that it comes from.
+    old: Option<&'a Field<'a>>,
+}
+
+/// A sample's fields on their way from one shard to another.
+struct Fields<'a> {
+    old: &'a [Field<'a>],
+    new: Vec<NewField<'a>>,
+    /// The main image, whose field is the first of the new ones.
+    image: Option<ProcessedImage<'a>>,
+}
+
+/// Adds a sample to the piece, or says why it is bad.
+pub(super) fn add(
+    plan: &ConversionPlan,
+    piece: &mut Piece,
+    pick: Pick,
+    key: &str,
+    sample: &Sample,
+) -> Result<Result<(), Rejection>> {
+    let dataset = plan.chosen.dataset(pick);
+    let (index, position, _) = dataset.entry(pick.index)?;
+    let old = sample.all_fields()?;
+    let mut sources = index.sources(position)?;
+    let is_labelled = index.label(position)?.is_some();
+    let holds_labels = |field: &Field<'_>| match field.name {
+        LABELS_FIELD => dataset.catalog().manifest().multi_label,
+        LABEL_FIELD => is_labelled || *field.data == *b"-1",
+        _ => false,
+    };
+    let mut carried = match Fields::carry_over(plan, &old, holds_labels) {
+        Ok(carried) => carried,
+        Err(rejection) => return Ok(Err(rejection)),
+    };
+    for made in plan.chosen.made_fields(pick) {
+        carried.add_row(made.name, made.parts.concat());
+    }
+    let schema = &plan.draft.schema;
+    let labels = plan.labels(pick)?;
+    for source in &mut sources {
+        carried.update_source(source);
+        keep_label_file(source, &old, schema, &labels);
+    }
+
+    let new = carried.new.iter();
+    let fields: Vec<_> = new.map(|new| Field::new(&new.name, &new.data)).collect();
+    if let Some(image) = &carried.image {
+        let checked = image.check_annotations(&fields);
+        checked.map_err(|error| sample.blame(error))?;
+        piece.contents.stats.add_image(key.as_bytes(), image);
+    }
+    let item = Item {
+        key,
+        labels: &schema.named(&labels),
+        fields,
+        image: carried.image.as_ref().map(|image| image.info),
+        sources: &sources,
+    };
+    let added = piece.add(schema, item);
+    Ok(added.map_err(|reason| Rejection::new(SkipKind::TooLarge, reason)))
+}
+
+impl<'a> Fields<'a> {
+    /// Takes all but the field that holds the labels.
+    fn carry_over(
+        plan: &ConversionPlan,
+        old: &'a [Field<'a>],
+        holds_labels: impl Fn(&Field<'_>) -> bool,
+    ) -> Result<Self, Rejection> {
+        let mut fields = Self {
+            old,
+            new: Vec::with_capacity(old.len()),
+            image: None,
+        };
         // The image goes first, as no other field may take its name.
-        for at in main
-            .into_iter()
-            .chain((0..stored.len()).filter(|&at| Some(at) != main))
-        {
-            let Field { name, data } = &stored[at];
-            let (mut new_name, mut new_data) = (Cow::Borrowed(*name), Cow::Borrowed(&**data));
-            if *name == LABELS_FIELD && self.chosen.dataset(pick).catalog().manifest().multi_label
-                || *name == LABEL_FIELD && (is_labelled || **data == *b"-1")
-            {
+        let main = image_field(old.iter().map(|field| field.name));
+        if let Some(at) = main {
+            let field = &old[at];
+            let mut image = in_field(field, plan.images.image(&field.data))?;
+            fields.new.push(NewField::of_image(field, &mut image));
+            fields.image = Some(image);
+        }
+        for (at, field) in old.iter().enumerate() {
+            if Some(at) == main || holds_labels(field) {
                 continue;
-            } else if Some(at) == main || is_image(name) && self.options.max_side.is_some() {
-                let treated = if Some(at) == main {
-                    treatment.image(data)
-                } else {
-                    treatment.paired(data, None)
-                };
-                let mut treated = match treated {
-                    Ok(treated) => treated,
-                    Err((kind, reason)) => {
-                        return Ok(Err((kind, format!("its field {name}: {reason}"))));
-                    }
-                };
-                let extension = treated.info.format.extension();
-                new_name = name.rsplit_once('.').map_or(extension.into(), |(stem, _)| {
-                    format!("{stem}.{extension}").into()
-                });
-                new_data = std::mem::take(&mut treated.data);
-                image = if Some(at) == main {
-                    Some(treated)
-                } else {
-                    image
-                };
             }
-            new_name = match &*new_name {
-                LABEL_FIELD => "cls.txt".into(),
-                LABELS_FIELD => "own.labels.json".into(),
-                name if !names::is_field_name(name) => names::field_name(name).into(),
-                _ => new_name,
+            let mut new = if is_image(field.name) && plan.options.max_side.is_some() {
+                let mut image = in_field(field, plan.images.paired(&field.data, None))?;
+                NewField::of_image(field, &mut image)
+            } else {
+                NewField::of(field)
             };
-            if Some(at) != main {
-                let image_name = main
-                    .map(|_| &*named[0].0)
-                    .filter(|image| !image.contains('.'));
-                new_name = free_name(new_name, |wish| {
-                    named.iter().any(|(taken, _)| taken == wish)
-                        || wish != *name && stored.iter().any(|field| field.name == wish)
-                        || image_name.is_some_and(|image| {
-                            wish < image && !wish.contains('.') && is_image(wish)
-                        })
-                });
-            }
-            for (source, _) in sources
-                .iter_mut()
-                .zip(&source_fields)
-                .filter(|(_, field)| **field == Some(at))
+            new.name = free_name(new.name, |name| fields.is_taken(name, field));
+            fields.new.push(new);
+        }
+        Ok(fields)
+    }
+
+    fn has(&self, name: &str) -> bool {
+        self.new.iter().any(|field| field.name == name)
+    }
+
+    /// Whether an old field cannot have this name.
+    fn is_taken(&self, name: &str, field: &Field<'_>) -> bool {
+        let is_anothers = name != field.name && self.old.iter().any(|other| other.name == name);
+        self.has(name) || is_anothers || self.would_pass_for_image(name)
+    }
+
+    /// Whether readers would take a field of this name for the main image, as it sorts before that.
+    fn would_pass_for_image(&self, name: &str) -> bool {
+        if self.image.is_none() {
+            return false;
+        }
+        let image_name = &*self.new[0].name;
+        let are_bare = !name.contains('.') && !image_name.contains('.');
+        are_bare && name < image_name && is_image(name)
+    }
+
+    fn add_row(&mut self, fallback_name: &'static str, json: Vec<u8>) {
+        let free = JSON_FIELDS.into_iter().find(|name| !self.has(name));
+        self.new.push(NewField {
+            name: free.unwrap_or(fallback_name).into(),
+            data: json.into(),
+            old: None,
+        });
+    }
+
+    /// Makes the record of a source file follow what has become of its field.
+    fn update_source(&self, source: &mut SourceFile) {
+        for new in &self.new {
+            if let Some(old) = new.old
+                && old.name == source.field
             {
-                source.field = new_name.to_string();
-                if matches!(
-                    (&new_data, &source.original),
-                    (Cow::Owned(_), Original::Same)
-                ) {
+                source.field = new.name.to_string();
+                if matches!(new.data, Cow::Owned(_)) && source.original == Original::Same {
                     source.original = Original::Rewritten {
-                        bytes: data.len() as u64,
-                        hash: content_hash(data),
+                        bytes: old.data.len() as u64,
+                        hash: content_hash(&old.data),
                     };
                 }
+                return;
             }
-            named.push((new_name, new_data));
         }
-        for made in self
-            .chosen
-            .relabelled
-            .get(&pick)
-            .into_iter()
-            .flat_map(|(_, made)| made)
-        {
-            let name = JSON_FIELDS
-                .into_iter()
-                .find(|free| named.iter().all(|(name, _)| name != free))
-                .unwrap_or(made.name);
-            named.push((name.into(), made.parts.concat().into()));
-        }
-        let labels = self.labels(pick)?;
-        // A `.cls` file is kept as it was, if it is no longer what the field says.
-        for source in sources
-            .iter_mut()
-            .filter(|source| source.field == LABEL_FIELD && source.original == Original::Same)
-        {
-            let was = stored
-                .iter()
-                .find(|field| field.name == LABEL_FIELD)
-                .filter(|was| self.edition.style.label_field(&labels).as_ref() != Some(was));
-            source.original = was.map_or(Original::Same, |was| Original::Kept(was.data.to_vec()));
-        }
-        let fields: Vec<Field<'_>> = named
-            .iter()
-            .map(|(name, data)| Field::new(name, data))
-            .collect();
-        image
-            .iter()
-            .try_for_each(|image| image.check_annotations(&fields))
-            .map_err(|error| sample.blame(error))?;
-        image
-            .iter()
-            .for_each(|image| piece.contents.tally.add_image(key.as_bytes(), image));
-        let item = Item {
-            key,
-            labels: &self.edition.style.named(&labels),
-            fields,
-            image: image.map(|image| image.info),
-            sources: &sources,
-        };
-        Ok(piece
-            .add(&self.edition.style, item)
-            .map_err(|reason| (SkipKind::TooLarge, reason)))
     }
 }
 
-/// The wish, or if that is taken `x2.`, `x3.` and so on before it, since a name's end says what it holds.
-fn free_name<'a>(wish: Cow<'a, str>, is_taken: impl Fn(&str) -> bool) -> Cow<'a, str> {
-    if !is_taken(&wish) {
-        return wish;
+impl<'a> NewField<'a> {
+    fn of(old: &'a Field<'a>) -> Self {
+        Self {
+            name: storable_name(old.name.into()),
+            data: Cow::Borrowed(&old.data),
+            old: Some(old),
+        }
     }
-    let end =
-        wish[wish.len().saturating_sub(limits::FIELD_NAME_BYTES - 8)..].trim_start_matches('.');
-    (2..1000)
-        .map(|number| format!("x{number}.{end}"))
-        .find(|name| !is_taken(name))
-        .map_or(wish.clone(), Cow::Owned)
+
+    /// Takes the bytes out of the image. The name ends as their format does.
+    fn of_image(old: &'a Field<'a>, image: &mut ProcessedImage<'a>) -> Self {
+        let extension = image.info.format.extension();
+        let name = match old.name.rsplit_once('.') {
+            Some((stem, _)) => format!("{stem}.{extension}").into(),
+            None => extension.into(),
+        };
+        Self {
+            name: storable_name(name),
+            data: std::mem::take(&mut image.data),
+            old: Some(old),
+        }
+    }
+}
+
+/// Says in which field a bad image is.
+fn in_field<T>(field: &Field<'_>, result: Result<T, Rejection>) -> Result<T, Rejection> {
+    result.map_err(|Rejection { kind, reason }| {
+        Rejection::new(kind, format!("its field {}: {reason}", field.name))
+    })
+}
+
+/// A `.cls` file is kept as it was, if it is no longer what the field says.
+fn keep_label_file(source: &mut SourceFile, old: &[Field<'_>], schema: &Schema, labels: &[u32]) {
+    if source.field == LABEL_FIELD
+        && source.original == Original::Same
+        && let Some(before) = old.iter().find(|field| field.name == LABEL_FIELD)
+        && schema.label_field(labels).as_ref() != Some(before)
+    {
+        source.original = Original::Kept(before.data.to_vec());
+    }
+}
+
+fn storable_name(name: Cow<'_, str>) -> Cow<'_, str> {
+    match &*name {
+        LABEL_FIELD => "cls.txt".into(),
+        LABELS_FIELD => "own.labels.json".into(),
+        other if !names::is_field_name(other) => names::field_name(other).into(),
+        _ => name,
+    }
+}
+
+/// The name, or if that is taken `x2.`, `x3.` and so on before it, since a name's end says what it
+/// holds.
+fn free_name<'a>(name: Cow<'a, str>, is_taken: impl Fn(&str) -> bool) -> Cow<'a, str> {
+    if !is_taken(&name) {
+        return name;
+    }
+    let excess_bytes = name.len().saturating_sub(limits::FIELD_NAME_BYTES - 8);
+    let end = name[excess_bytes..].trim_start_matches('.');
+    for number in 2..1000 {
+        let numbered = format!("x{number}.{end}");
+        if !is_taken(&numbered) {
+            return numbered.into();
+        }
+    }
+    name
 }
 
 fn is_image(field: &str) -> bool {

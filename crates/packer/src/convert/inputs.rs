@@ -10,6 +10,20 @@ use shardpack_storage::{Scratch, Store, Stream};
 use super::options::ConvertOptions;
 use crate::survey::{accept, warning};
 
+/// One split of one of the datasets.
+pub(super) struct Input {
+    pub(super) dataset: Dataset,
+    /// The position of each of its classes among those of all inputs.
+    pub(super) ids: Vec<u32>,
+}
+
+/// A sample of one of the inputs.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) struct Pick {
+    pub(super) input: u32,
+    pub(super) index: usize,
+}
+
 pub(super) fn open(
     location: &Store,
     options: &ConvertOptions,
@@ -21,41 +35,37 @@ pub(super) fn open(
         Located::Shards(shards) => shards,
     };
     if shards.is_empty() {
-        return Err(
-            Error::usage("it holds neither a dataset nor tar, TFRecord or Parquet files")
-                .at(location.to_string())
-                .remedy("for loose images, use `pack`"),
-        );
+        let cause = "it holds neither a dataset nor tar, TFRecord or Parquet files";
+        let error = Error::usage(cause).at(location.to_string());
+        return Err(error.remedy("for loose images, use `pack`"));
     }
-    let surveyed = survey(
-        stage(shards, progress)?,
-        &SurveyOptions {
-            number_keys: options.number_keys,
-            generation: 1,
-        },
-        progress,
-    )?;
+    let survey_options = SurveyOptions {
+        number_keys: options.number_keys,
+        generation: 1,
+    };
+    let surveyed = survey(stage(shards, progress)?, &survey_options, progress)?;
     let surveyed = accept(surveyed, options.pack.skip_bad)?;
     warnings.extend(surveyed.problems.iter().cloned().map(warning));
     Ok(surveyed.catalog())
 }
 
-/// The same split, read from a temporary copy of its shards. Its checksums still guard every sample.
+/// The same split, read from a temporary copy of its shards. Its checksums still guard every
+/// sample.
 pub(super) fn fetch(dataset: &Dataset, progress: &dyn Progress) -> Result<Dataset> {
-    let (catalog, mut scratch) = (dataset.catalog(), Scratch::new()?);
+    let catalog = dataset.catalog();
+    let remote = catalog.shard_store();
+    let explain = |error| catalog.explain(error);
+    let mut scratch = Scratch::new()?;
     let shards = catalog.manifest().splits[dataset.split()].shards();
-    progress.begin(
-        "fetching",
-        Unit::Bytes(shards.clone().map(|shard| shard.bytes).sum()),
-    );
+    let total_bytes = shards.clone().map(|shard| shard.bytes).sum();
+    progress.begin("fetching", Unit::Bytes(total_bytes));
     for Shard { path, bytes, .. } in shards {
-        let fetched = Stream::open(catalog.shard_store(), path, *bytes)
-            .and_then(|mut stream| scratch.write_stream(&mut stream, progress));
-        fetched.map_err(|error| catalog.explain(error))?;
+        let mut stream = Stream::open(remote, path, *bytes).map_err(explain)?;
+        scratch
+            .write_stream(&mut stream, progress)
+            .map_err(explain)?;
         scratch.end_file(path);
     }
-    catalog
-        .clone()
-        .with_shard_store(scratch.into_store(catalog.shard_store()))
-        .dataset(Some(dataset.split()))
+    let local = catalog.clone().with_shard_store(scratch.into_store(remote));
+    local.dataset(Some(dataset.split()))
 }

@@ -1,46 +1,50 @@
 //! Makes one dataset of others: merges, drops, relabels, reshards, reshuffles, and changes format.
 //!
-//! It is a pack whose samples come from shards. The plan is made from the indexes, and holds a few numbers
-//! for each sample.
+//! It is a pack whose samples come from shards. The plan is made from the indexes, and holds a few
+//! numbers for each sample.
 
 mod choose;
+mod drop_list;
+mod encode;
 mod fields;
 mod inputs;
 mod options;
 mod plan;
-mod recipe;
 
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use serde_json::Value;
+use shardpack_reader_core::Catalog;
 use shardpack_runtime::{Error, ErrorExt, Progress, Result};
 use shardpack_source::Source;
 use shardpack_storage::{Store, StoreExt};
 
-use self::plan::Conversion;
-use crate::build::{Builder, gather, is_empty};
+use self::choose::Chosen;
+use self::plan::ConversionPlan;
+use crate::bad_files;
+use crate::build::{Builder, group_by_split, has_samples};
 use crate::destination::Destination;
 use crate::destination::claim::Job;
-use crate::edition::{Edition, Wish};
-use crate::options::Mode;
-use crate::shard::tally::Tally;
-use crate::{Report, bad_files};
+use crate::draft::{ManifestDraft, WriteRequest};
+use crate::options::{Mode, Options};
+use crate::report::Report;
+use crate::shard::stats::Stats;
 
 pub use self::options::ConvertOptions;
 
-/// Converts datasets, or folders of shards that have no index, into one dataset. Those that cannot be
-/// read at random may be `.tar.gz`, gzip or zlib TFRecord, or Hugging Face's Parquet.
+/// Converts datasets, or folders of shards that have no index, into one dataset. Those that cannot
+/// be read at random may be `.tar.gz`, gzip or zlib TFRecord, or Hugging Face's Parquet.
 ///
-/// Input that is compressed, or remote and to be reordered, passes through a temporary file of its size.
+/// Input that is compressed, or remote and to be reordered, passes through a temporary file of its
+/// size.
 ///
 /// # Errors
 ///
-/// - [`Data`](crate::ErrorKind::Data) if an input is damaged or keys clash, and `skip_bad` is not set.
+/// - [`Data`](crate::ErrorKind::Data) if an input is damaged or keys clash, and `skip_bad` is not
+///   set.
 /// - [`NotFound`](crate::ErrorKind::NotFound) if an input does not exist.
-/// - [`Usage`](crate::ErrorKind::Usage) if an input has no shards, an option is one of `pack` alone, or the
-///   destination holds something else.
+/// - [`Usage`](crate::ErrorKind::Usage) if an input has no shards, an option is one of `pack`
+///   alone, or the destination holds something else.
 /// - Those that [any job](crate#errors) may have.
 pub fn convert(
     inputs: &[Store],
@@ -49,129 +53,108 @@ pub fn convert(
     progress: &dyn Progress,
 ) -> Result<Report> {
     options.check()?;
-    if inputs.is_empty() {
+    let Some(first_input) = inputs.first() else {
         return Err(Error::usage("convert takes at least one input"));
-    }
+    };
     let destination = Destination::open(destination)?.check_unused()?;
     let mut found = Source::default();
-    let catalogs = inputs
-        .iter()
-        .map(|input| inputs::open(input, options, &mut found.warnings, progress))
-        .collect::<Result<Vec<_>>>()?;
-    let (drop, options) = (options.drop.as_deref(), &options.pack);
-    let chosen = choose::choose(&catalogs, drop, options, &mut found)?;
+    let mut catalogs = Vec::new();
+    for input in inputs {
+        catalogs.push(inputs::open(input, options, &mut found.warnings, progress)?);
+    }
+    let drop_list = options.drop.as_deref();
+    let options = &options.pack;
+    let chosen = choose::choose(&catalogs, drop_list, options, &mut found)?;
+    let draft = draft_manifest(&destination, &catalogs, &chosen, &found, options)?;
 
-    let splits: Vec<&str> = chosen
-        .splits
-        .iter()
-        .map(|(name, _)| name.as_str())
-        .collect();
-    // Unless it is asked to change, the format stays what it was.
-    let first = catalogs[0]
-        .manifest()
-        .segments()
-        .flat_map(|segment| &segment.shards)
-        .next();
-    let format = options
-        .format
-        .or(first.map(|shard| shard.format).filter(|_| {
-            !options.zstd && (destination.catalog().is_none() || options.mode() == Mode::ReplaceAll)
-        }));
-    let wish = Wish {
-        format,
-        ..Wish::new(options, &splits, found.multi_label)
-    };
-    let mut edition = Edition::new(&destination, &wish)?;
-    let fingerprints: Vec<&str> = catalogs
-        .iter()
-        .map(|catalog| &*catalog.manifest().fingerprint)
-        .collect();
-    edition.generation.options = options.recorded(&edition.style);
-    edition.generation.options.extend([
-        ("convert".into(), fingerprints.into()),
-        ("chosen".into(), chosen.digest().into()),
-    ]);
-    for earlier in catalogs
-        .iter()
-        .flat_map(|catalog| &catalog.manifest().generations)
-    {
-        edition.generation.inputs.extend(earlier.inputs.clone());
-        edition.generation.outside.extend(earlier.outside.clone());
-    }
     let mut report = Report::begin(&destination.manifest, &found, options);
-    if destination
-        .manifest
-        .generations
-        .last()
-        .is_some_and(|last| last.options == edition.generation.options)
-        && !options.overwrite
-    {
-        report.present_samples = chosen
-            .splits
-            .iter()
-            .map(|(_, picks)| picks.len() as u64)
-            .sum();
-        return destination.keep().map(|()| report.unchanged(found));
+    let last_generation = destination.manifest.generations.last();
+    let is_repeat = last_generation.is_some_and(|last| last.options == draft.generation.options);
+    if is_repeat && !options.overwrite {
+        report.present_samples = chosen.picks().count() as u64;
+        destination.keep()?;
+        return Ok(report.unchanged(found));
     }
-    if let Some(split) = splits.iter().find(|&&split| {
-        options.mode() == Mode::Add && destination.manifest.splits.contains_key(split)
-    }) {
-        return Err(destination.refuse(
-            format!("it holds a dataset with the split {split} already"),
-            "pass --overwrite, or choose another folder",
-        ));
+    if options.mode() == Mode::Add {
+        check_splits_are_new(&destination, &chosen)?;
     }
     if bad_files::stop_the_run(&found.skipped, options) {
-        return Err(bad_files::refuse(&inputs[0], &mut found.skipped, options));
+        return Err(bad_files::refuse(first_input, &mut found.skipped, options));
     }
-    if splits.is_empty() {
-        return Err(Error::data("no sample is left to convert").at(inputs[0].to_string()));
+    if chosen.splits.is_empty() {
+        return Err(Error::data("no sample is left to convert").at(first_input.to_string()));
     }
+    let recorded = Value::from(draft.generation.options.clone());
     let job = Job {
-        work: format!(
-            "a conversion with {}",
-            Value::from(edition.generation.options.clone())
-        ),
-        input: inputs[0].identity(),
+        work: format!("a conversion with {recorded}"),
+        input: first_input.identity(),
         ..Job::default()
     };
     if !options.overwrite {
         destination.admit(&job)?;
     }
-    let mut hasher = DefaultHasher::new();
-    (&job.work, options.check, &edition.style.classes).hash(&mut hasher);
-    let conversion = Arc::new(Conversion::new(
-        chosen,
-        &found,
-        edition,
-        options,
-        hasher.finish(),
-        progress,
-    )?);
 
-    let indexes = conversion
-        .splits
-        .iter()
-        .map(|split| conversion.edition.index_path(&split.name));
-    let files = Vec::from_iter(
-        conversion
-            .shards
-            .iter()
-            .map(|shard| shard.path.clone())
-            .chain(indexes),
-    );
-    let run = destination.claim(Some(job), &files)?;
-    let (builder, mut tally) = (Builder::new(&conversion, progress), Tally::default());
-    let outcome = builder.build(&conversion.shards, &run).and_then(|built| {
-        let splits = gather(built, &conversion.splits, &mut found.skipped, &mut tally);
-        if bad_files::stop_the_run(&found.skipped, options) || is_empty(&splits) {
-            return Err(bad_files::refuse(&inputs[0], &mut found.skipped, options));
+    let plan = ConversionPlan::new(chosen, &found, draft, options, &job, progress)?;
+    let plan = Arc::new(plan);
+    let run = destination.claim(Some(job), &plan.partition.files(&plan.draft))?;
+    let builder = Builder::new(plan.clone(), progress);
+    let built = run.end_if_failed(builder.build(&run))?;
+    report.resumed_shards = builder.resumed_shards();
+    let mut stats = Stats::default();
+    let skips = &mut found.skipped;
+    let splits = group_by_split(built, &plan.partition.splits, skips, &mut stats);
+    if bad_files::stop_the_run(skips, options) || !has_samples(&splits) {
+        return run.end_if_failed(Err(bad_files::refuse(first_input, skips, options)));
+    }
+    let mut draft = plan.draft.clone();
+    draft.record_skips(&mut found);
+    let outcome = run.end_if_failed(draft.finish(splits, &run))?;
+    let manifest = destination.commit(&run, outcome)?;
+    Ok(report.finish(&manifest, found, &stats))
+}
+
+fn draft_manifest(
+    destination: &Destination,
+    catalogs: &[Catalog],
+    chosen: &Chosen,
+    found: &Source,
+    options: &Options,
+) -> Result<ManifestDraft> {
+    let splits: Vec<&str> = chosen.splits.iter().map(|(name, _)| &**name).collect();
+    let mut request = WriteRequest::new(options, &splits, found.multi_label);
+    // Unless it is asked to change, the format stays what it was.
+    let keeps_nothing = destination.catalog().is_none() || options.mode() == Mode::ReplaceAll;
+    if options.format.is_none() && !options.zstd && keeps_nothing {
+        let segments = catalogs[0].manifest().segments();
+        let first_shard = segments.flat_map(|segment| &segment.shards).next();
+        request.format = first_shard.map(|shard| shard.format);
+    }
+    let mut draft = ManifestDraft::new(destination, &request)?;
+
+    let generation = &mut draft.generation;
+    let mut fingerprints = Vec::new();
+    for manifest in catalogs.iter().map(Catalog::manifest) {
+        fingerprints.push(manifest.fingerprint.as_str());
+        for earlier in &manifest.generations {
+            generation.inputs.extend(earlier.inputs.clone());
+            generation.outside.extend(earlier.outside.clone());
         }
-        let mut edition = conversion.edition.clone();
-        edition.record_skips(&mut found);
-        edition.conclude(splits, &run)
-    });
-    report.resumed_shards = builder.resumed.load(Ordering::Relaxed);
-    let manifest = destination.commit(&run, run.end_if_failed(outcome)?)?;
-    Ok(report.conclude(&manifest, found, &tally))
+    }
+    generation.options = options.recorded(&draft.schema);
+    generation.options.extend([
+        ("convert".into(), fingerprints.into()),
+        ("chosen".into(), chosen.digest().into()),
+    ]);
+    Ok(draft)
+}
+
+fn check_splits_are_new(destination: &Destination, chosen: &Chosen) -> Result<()> {
+    for (split, _) in &chosen.splits {
+        if destination.manifest.splits.contains_key(split) {
+            let cause = format!("it holds a dataset with the split {split} already");
+            let remedy = "pass --overwrite, or choose another folder";
+            return Err(destination.refuse(&cause).remedy(remedy));
+        }
+    }
+    Ok(())
 }

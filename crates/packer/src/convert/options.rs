@@ -4,7 +4,7 @@ use std::ffi::OsString;
 
 use shardpack_runtime::{Error, ErrorExt, Result};
 
-use crate::Options;
+use crate::options::Options;
 
 /// How to convert. The fields are the command's options.
 #[derive(Debug, Clone, Default)]
@@ -14,13 +14,15 @@ pub struct ConvertOptions {
     pub pack: Options,
     /// A file of keys to leave out, one a line.
     pub drop: Option<OsString>,
-    /// For shards that have no index: as [`IndexOptions::number_keys`](crate::IndexOptions::number_keys).
+    /// For shards that have no index: as
+    /// [`IndexOptions::number_keys`](crate::IndexOptions::number_keys).
     pub number_keys: bool,
 }
 
 impl ConvertOptions {
     pub(super) fn check(&self) -> Result<()> {
-        let (pack, source) = (&self.pack, &self.pack.source);
+        let pack = &self.pack;
+        let source = &pack.source;
         let of_pack_alone = [
             ("append", pack.append),
             ("repair", pack.repair),
@@ -35,11 +37,12 @@ impl ConvertOptions {
             ("holdout", !source.holdout.is_empty()),
             ("with", !source.with.is_empty()),
         ];
-        match of_pack_alone.into_iter().find(|&(_, is_given)| is_given) {
-            Some((name, _)) => Err(Error::usage(format!(
-                "{name} is an option of pack, not of convert"
-            ))),
-            None => pack.check(),
+        for (name, is_given) in of_pack_alone {
+            if is_given {
+                let cause = format!("{name} is an option of pack, not of convert");
+                return Err(Error::usage(cause));
+            }
         }
+        pack.check()
     }
 }

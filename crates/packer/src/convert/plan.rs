@@ -1,147 +1,136 @@
 //! The shards of a conversion, from the inputs' indexes alone.
 
-use shardpack_format::{LABEL_FIELD, LABELS_FIELD, image_field};
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use shardpack_format::image_field;
 use shardpack_reader_core::DatasetExt;
 use shardpack_runtime::{Progress, Result};
 use shardpack_source::Source;
 use shardpack_storage::{Store, StoreExt};
 
-use super::choose::{Chosen, Pick};
-use super::inputs;
-use crate::Options;
-use crate::edition::Edition;
-use crate::recipe::{PlannedShard, PlannedSplit, cut};
-use crate::shard::images::Treatment;
-use crate::shard::images::{expected_bytes, named_format};
+use super::choose::Chosen;
+use super::inputs::{self, Input, Pick};
+use crate::destination::claim::Job;
+use crate::draft::ManifestDraft;
+use crate::options::Options;
+use crate::plan::{Partition, SampleSize, made_bytes};
+use crate::shard::images::{ImageProcessor, expected_bytes, named_format};
+use crate::shard::piece::is_label_field;
 
-pub(super) struct Conversion {
+pub(super) struct ConversionPlan {
     pub(super) options: Options,
-    pub(super) treatment: Treatment,
-    pub(super) edition: Edition,
+    pub(super) images: ImageProcessor,
+    pub(super) draft: ManifestDraft,
+    /// Its splits have gone into `samples`.
     pub(super) chosen: Chosen,
     /// The dataset's id for each of the source's classes.
     ids: Vec<u32>,
     pub(super) stores: Vec<Store>,
+    /// A hash of all that the shards depend on.
     pub(super) digest: u64,
-    /// Those of all splits in stored order, each with what it takes there and as it is.
-    pub(super) samples: Vec<(Pick, [u32; 2])>,
-    pub(super) splits: Vec<PlannedSplit>,
-    pub(super) shards: Vec<PlannedShard>,
+    /// Those of all splits, in stored order.
+    pub(super) samples: Vec<Pick>,
+    pub(super) partition: Partition,
 }
 
-impl Conversion {
+impl ConversionPlan {
     pub(super) fn new(
         mut chosen: Chosen,
         found: &Source,
-        mut edition: Edition,
+        mut draft: ManifestDraft,
         options: &Options,
-        digest: u64,
+        job: &Job,
         progress: &dyn Progress,
     ) -> Result<Self> {
-        let ids = edition.add_classes(&found.classes, found.numbered)?;
-        let picks = std::mem::take(&mut chosen.splits);
-        for (at, input) in (0..)
-            .zip(&mut chosen.inputs)
-            .filter(|(_, input)| input.dataset.catalog().shard_store().is_remote())
-        {
-            let order = picks
-                .iter()
-                .flat_map(|(_, picks)| picks)
-                .filter(|pick| pick.input == at)
-                .map(|pick| pick.index);
-            if !order.is_sorted() {
-                input.dataset = inputs::fetch(&input.dataset, progress)?;
-            }
-        }
-        let stores = chosen
-            .inputs
-            .iter()
-            .map(|input| input.dataset.catalog().shard_store().clone())
-            .collect();
-        let mut conversion = Self {
+        let mut hasher = DefaultHasher::new();
+        (&job.work, options.check, &draft.schema.classes).hash(&mut hasher);
+        let ids = draft.add_classes(&found.classes, found.numbered)?;
+        fetch_reordered(&mut chosen, progress)?;
+        let shard_store = |input: &Input| input.dataset.catalog().shard_store().clone();
+        let stores = chosen.inputs.iter().map(shard_store).collect();
+        let splits = std::mem::take(&mut chosen.splits);
+        let mut plan = Self {
             options: options.clone(),
-            treatment: Treatment::new(options),
-            edition,
+            images: ImageProcessor::new(options),
+            draft,
             chosen,
             ids,
             stores,
-            digest,
+            digest: hasher.finish(),
             samples: Vec::new(),
-            splits: Vec::new(),
-            shards: Vec::new(),
+            partition: Partition::default(),
         };
-        for (name, picks) in picks {
-            let (first, first_shard) = (conversion.samples.len(), conversion.shards.len());
-            for pick in picks {
-                conversion.samples.push((pick, conversion.measure(pick)?));
-            }
-            let sizes = conversion
-                .samples
-                .iter()
-                .map(|(_, [stored, _])| u64::from(*stored))
-                .enumerate()
-                .skip(first);
-            conversion
-                .shards
-                .extend(cut(&conversion.edition, &name, sizes, options.shard_size));
-            conversion.splits.push(PlannedSplit {
-                name,
-                shards: first_shard..conversion.shards.len(),
-            });
+        for (name, picks) in splits {
+            plan.add_split(name, picks)?;
         }
-        Ok(conversion)
+        Ok(plan)
     }
 
+    fn add_split(&mut self, name: String, picks: Vec<Pick>) -> Result<()> {
+        for pick in picks {
+            let size = self.measure(pick)?;
+            self.samples.push(pick);
+            self.partition.sizes.push(size);
+        }
+        let max_shard_bytes = self.options.shard_size;
+        self.partition.end_split(name, &self.draft, max_shard_bytes);
+        Ok(())
+    }
+
+    /// The dataset's ids of a sample's classes.
     pub(super) fn labels(&self, pick: Pick) -> Result<Vec<u32>> {
-        let mut labels: Vec<u32> = self
-            .chosen
-            .labels(pick)?
-            .into_iter()
-            .map(|label| self.ids[label as usize])
-            .collect();
+        let mut labels = self.chosen.labels(pick)?;
+        for label in &mut labels {
+            *label = self.ids[*label as usize];
+        }
         labels.sort_unstable();
         labels.dedup();
         Ok(labels)
     }
 
-    fn measure(&self, pick: Pick) -> Result<[u32; 2]> {
-        let (index, within, _) = self.chosen.dataset(pick).entry(pick.index)?;
-        let mut fields = index.fields(within)?;
-        fields.retain(|(name, _)| ![LABEL_FIELD, LABELS_FIELD].contains(&name.as_str()));
-        let (main, key_bytes) = (
-            image_field(fields.iter().map(|(name, _)| name.as_str())),
-            index.key(within)?.len(),
-        );
-        let stored =
-            |(at, (name, bytes)): (usize, &(String, u32))| match named_format(name).is_some() {
-                true => expected_bytes(
-                    &self.options,
-                    name.as_bytes(),
-                    (*bytes).into(),
-                    Some(at) == main,
-                ),
-                false => (*bytes).into(),
-            };
-        let made = self
-            .chosen
-            .relabelled
-            .get(&pick)
-            .into_iter()
-            .flat_map(|(_, made)| made)
-            .map(|made| made.parts.iter().map(|part| part.len() as u64).sum());
-        let path_bytes = index
-            .sources(within)?
-            .first()
-            .map_or(key_bytes, |source| source.path.len());
-        let stored = self.edition.style.extent_bytes(
-            key_bytes + path_bytes,
-            &self.labels(pick)?,
-            fields.iter().enumerate().map(stored).chain(made),
-        );
-        Ok([
-            stored,
-            stored.max(fields.iter().map(|&(_, bytes)| u64::from(bytes)).sum()),
-        ]
-        .map(|bytes| bytes.try_into().unwrap_or(u32::MAX)))
+    fn measure(&self, pick: Pick) -> Result<SampleSize> {
+        let (index, position, _) = self.chosen.dataset(pick).entry(pick.index)?;
+        let mut fields = index.fields(position)?;
+        fields.retain(|(name, _)| !is_label_field(name));
+        let key_bytes = index.key(position)?.len();
+        let path_bytes = match index.sources(position)?.first() {
+            Some(source) => source.path.len(),
+            None => key_bytes,
+        };
+        let labels = self.labels(pick)?;
+
+        let main = image_field(fields.iter().map(|(name, _)| name.as_str()));
+        let carried = fields
+            .iter()
+            .enumerate()
+            .map(|(at, (name, bytes))| self.field_bytes(name, u64::from(*bytes), Some(at) == main));
+        let made = self.chosen.made_fields(pick).iter().map(made_bytes);
+        let schema = &self.draft.schema;
+        let stored_bytes =
+            schema.extent_bytes(key_bytes + path_bytes, &labels, carried.chain(made));
+        let read_bytes = fields.iter().map(|&(_, bytes)| u64::from(bytes)).sum();
+        Ok(SampleSize::new(read_bytes, stored_bytes))
     }
+
+    /// What a field is expected to take in its new shard.
+    fn field_bytes(&self, name: &str, bytes: u64, is_main: bool) -> u64 {
+        match named_format(name) {
+            Some(_) => expected_bytes(&self.options, name.as_bytes(), bytes, is_main),
+            None => bytes,
+        }
+    }
+}
+
+/// Downloads each remote input that is to be read out of order, which would take a request a
+/// sample.
+fn fetch_reordered(chosen: &mut Chosen, progress: &dyn Progress) -> Result<()> {
+    for at in 0..chosen.inputs.len() {
+        let dataset = &chosen.inputs[at].dataset;
+        let is_its_own = |pick: &&Pick| pick.input as usize == at;
+        let is_remote = dataset.catalog().shard_store().is_remote();
+        if is_remote && !chosen.picks().filter(is_its_own).is_sorted() {
+            chosen.inputs[at].dataset = inputs::fetch(dataset, progress)?;
+        }
+    }
+    Ok(())
 }

@@ -1,4 +1,5 @@
-//! Claims say that a job is unfinished, so that another is refused and an overtaken run stops early.
+//! Claims say that a job is unfinished, so that another is refused and an overtaken run stops
+//! early.
 //!
 //! No claim is a lock: a run that resumes the job, or overwrites it, removes the claim and goes on.
 //! Nor does the dataset's safety rest on them.
@@ -6,9 +7,9 @@
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
-use shardpack_runtime::{Error, ErrorExt, ErrorKind, Result};
-use shardpack_storage::Store;
+use shardpack_runtime::Result;
 
+use super::errors::{changed, overtaken};
 use super::state::State;
 use super::work::{Work, WorkFile};
 
@@ -68,34 +69,36 @@ impl Claim {
 
     /// Stores this claim in place of those that were `seen`, and returns what is there now.
     ///
-    /// Fails with [`ErrorKind::AlreadyExists`] if another run has begun or committed since.
+    /// Fails with `AlreadyExists` if another run has begun or committed since.
     pub(super) fn replace(&self, seen: &State) -> Result<State> {
-        let Work { store, .. } = &seen.work;
-        let (own, known) = (self.name(), seen.open_claims());
+        let work = &seen.work;
+        let own = self.name();
+        let known = seen.open_claims();
         let check_alone = |now: &State| {
             if now.fingerprint() != seen.fingerprint() {
-                return Err(changed(store));
+                return Err(changed(&work.store));
             }
             let is_new = |name: &&str| *name != own && !known.contains(name);
             if now.open_claims().iter().any(is_new) {
-                Err(overtaken(store))
-            } else {
-                Ok(())
+                return Err(overtaken(&work.store));
             }
+            Ok(())
         };
         for _ in 0..MAX_ATTEMPTS {
-            seen.work.publish(&own, self)?;
+            work.publish(&own, self)?;
             let now = seen.refreshed()?;
             if check_alone(&now).is_ok() {
-                known.iter().try_for_each(|name| seen.work.remove(name))?;
-                seen.work.sync()?;
+                for name in &known {
+                    work.remove(name)?;
+                }
+                work.sync()?;
                 return Ok(now);
             }
             // Two runs may each have seen the other. The later to look again finds the place free.
-            self.withdraw(&seen.work)?;
+            self.withdraw(work)?;
             check_alone(&now.refreshed()?)?;
         }
-        Err(overtaken(store))
+        Err(overtaken(&work.store))
     }
 
     pub(super) fn withdraw(&self, work: &Work) -> Result<()> {
@@ -111,22 +114,4 @@ impl Claim {
             Err(overtaken(&work.store))
         }
     }
-}
-
-pub(super) fn overtaken(store: &Store) -> Error {
-    Error::new(
-        ErrorKind::AlreadyExists,
-        "another run has begun writing there",
-    )
-    .at(store.to_string())
-    .remedy("let that one finish, and then run this one again")
-}
-
-pub(super) fn changed(store: &Store) -> Error {
-    Error::new(
-        ErrorKind::AlreadyExists,
-        "another run changed the dataset meanwhile",
-    )
-    .at(store.to_string())
-    .remedy("run this one again")
 }

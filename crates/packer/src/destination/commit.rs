@@ -1,6 +1,8 @@
-//! Commits: the new files get their names, the manifest is replaced, and only then is anything removed.
+//! Commits: the new files get their names, the manifest is replaced, and only then is anything
+//! removed.
 //!
-//! The manifest is replaced only if it is still the one that the run has built on. That one step decides.
+//! The manifest is replaced only if it is still the one that the run has built on. That one step
+//! decides.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
@@ -12,7 +14,7 @@ use shardpack_runtime::{Error, ErrorExt, ErrorKind, Result, parallel_map};
 use shardpack_storage::{Store, StoreExt};
 
 use super::Destination;
-use super::claim::changed;
+use super::errors::changed;
 use super::numbers::{Decided, Used};
 use super::output::Written;
 use super::reserve::NewFile;
@@ -23,7 +25,7 @@ use super::work::{WorkFile, is_inside_work, sync_if_there};
 
 /// A dataset as it is to be, with the files that are new in it.
 pub(crate) struct Outcome {
-    /// It has each new file by the name that was wished for.
+    /// It has each new file by its preferred name.
     pub(crate) manifest: Manifest,
     /// The bytes of a manifest that must stay as it is, names and all.
     pub(crate) sealed: Option<Vec<u8>>,
@@ -37,7 +39,8 @@ struct Named {
 }
 
 impl Destination {
-    /// Makes the outcome the dataset. Fails with [`ErrorKind::AlreadyExists`] if another run got there first.
+    /// Makes the outcome the dataset. Fails with [`ErrorKind::AlreadyExists`] if another run got
+    /// there first.
     pub(crate) fn commit(&self, run: &Run, outcome: Outcome) -> Result<Manifest> {
         let committed = self.try_commit(run, outcome);
         let (manifest, sweep) = match run.role {
@@ -55,7 +58,7 @@ impl Destination {
             files,
         } = outcome;
         run.check_held()?;
-        let files = self.name(run, files, sealed.is_some())?;
+        let files = self.assign_names(run, files, sealed.is_some())?;
         let seen = run.look_again()?;
         if seen.fingerprint() != self.manifest.fingerprint {
             return Err(changed(&self.store));
@@ -66,17 +69,17 @@ impl Destination {
             None => {
                 self.check_unused_names(&files)?;
                 rename_files(&mut manifest, &files);
-                self.used_after(run, &seen, &splits)
-                    .record_in(&mut manifest);
+                let used = self.used_after(run, &seen, &splits);
+                used.record_in(&mut manifest);
                 seal(&mut manifest)?
             }
         };
 
         let is_change = manifest.fingerprint != self.manifest.fingerprint;
         if is_change {
-            self.announce(run, &seen, &manifest)?;
+            self.record_intent(run, &seen, &manifest)?;
         }
-        place(&self.store, &files)?;
+        move_into_place(&self.store, &files)?;
         if is_change {
             manifest = self.replace_manifest(run, &bytes, manifest, &files)?;
         }
@@ -84,72 +87,72 @@ impl Destination {
     }
 
     /// Reserves names for the files that were staged.
-    fn name(&self, run: &Run, files: Vec<Written>, are_fixed: bool) -> Result<Vec<Named>> {
+    fn assign_names(&self, run: &Run, files: Vec<Written>, are_fixed: bool) -> Result<Vec<Named>> {
         let listed: HashSet<&str> = self.manifest.files().collect();
-        let known_path = |file: &Written| {
-            if listed.contains(file.path.as_str()) {
+        let mut named = Vec::new();
+        let mut unnamed = Vec::new();
+        for file in files {
+            let known_path = if listed.contains(file.path.as_str()) {
                 Some(file.path.clone())
             } else if is_inside_work(&file.location) {
-                run.memory().staged.get(&file.location).cloned().flatten()
+                run.name_of_staged(&file.location)
             } else {
                 Some(file.location.clone())
-            }
-        };
-        let (mut named, mut unnamed) = (Vec::new(), Vec::new());
-        for file in files {
-            match known_path(&file) {
+            };
+            match known_path {
                 Some(path) => named.push(Named { file, path }),
                 None => unnamed.push(file),
             }
         }
-        let wish = |file: &Written| NewFile {
+        let new_file = |file: &Written| NewFile {
             is_fixed: are_fixed,
             ..NewFile::new(&file.path, &file.blake3)
         };
-        let wishes: Vec<NewFile> = unnamed.iter().map(wish).collect();
-        for (file, path) in unnamed.into_iter().zip(run.reserve(&wishes)?) {
-            run.memory()
-                .staged
-                .insert(file.location.clone(), Some(path.clone()));
+        let new_files: Vec<NewFile> = unnamed.iter().map(new_file).collect();
+        let reserved = run.reserve(&new_files)?;
+        for (file, path) in unnamed.into_iter().zip(reserved) {
+            let location = file.location.clone();
+            run.journal().staged.insert(location, Some(path.clone()));
             named.push(Named { file, path });
         }
-        run.remember(&Vec::from_iter(
-            named.iter().map(|named| named.path.clone()),
-        ));
+        let paths: Vec<String> = named.iter().map(|named| named.path.clone()).collect();
+        run.remember(&paths);
         Ok(named)
     }
 
     /// Keeps a retired name out of the dataset, since any run may be about to remove its file.
     fn check_unused_names(&self, files: &[Named]) -> Result<()> {
         let decided = Decided::by(&self.manifest);
-        match files.iter().find(|named| decided.is_retired(&named.path)) {
-            Some(Named { path, .. }) => Err(self.refuse(
-                format!("another run has discarded {path} meanwhile"),
-                "let one run at a time write a split, or give each its own",
-            )),
-            None => Ok(()),
+        for Named { path, .. } in files {
+            if decided.is_retired(path) {
+                let cause = format!("another run has discarded {path} meanwhile");
+                let remedy = "let one run at a time write a split, or give each its own";
+                return Err(self.refuse(&cause).remedy(remedy));
+            }
         }
+        Ok(())
     }
 
     /// Whether an unfinished job has work here that this run must leave alone.
-    fn is_guest(&self, run: &Run, seen: &State) -> bool {
+    fn must_spare_jobs(&self, run: &Run, seen: &State) -> bool {
         let is_harmless = |name: &str| {
-            self.claims
-                .iter()
-                .any(|it| it.name() == name && it.job.is_none())
+            let mut claims = self.claims.iter();
+            claims.any(|claim| claim.name() == name && claim.job.is_none())
         };
         matches!(run.role, Role::Writer { .. }) && !seen.open_claims().into_iter().all(is_harmless)
     }
 
-    /// The names that no later file may have: the dataset's, and those of the runs that this commit ends.
+    /// The names that no later file may have: the dataset's, and those of the runs that this commit
+    /// ends.
     fn used_after(&self, run: &Run, seen: &State, splits: &BTreeSet<String>) -> Used {
-        let (mut used, is_guest) = (Used::of(&self.manifest), self.is_guest(run, seen));
+        let mut used = Used::of(&self.manifest);
+        let spares_jobs = self.must_spare_jobs(run, seen);
         for (kind, names) in seen.records() {
             let is_ended = match kind {
                 // What this run has reserved beyond its last file, it has not written.
                 _ if kind.owner() == Some(&run.id) => false,
                 WorkFile::WriterName { split, .. } => splits.contains(split),
-                _ => !is_guest,
+                _ => !spares_jobs,
             };
             if is_ended {
                 used.extend(names.paths());
@@ -159,7 +162,7 @@ impl Destination {
     }
 
     /// Records what the commit drops, so that the next run tidies up if this one dies.
-    fn announce(&self, run: &Run, seen: &State, manifest: &Manifest) -> Result<()> {
+    fn record_intent(&self, run: &Run, seen: &State, manifest: &Manifest) -> Result<()> {
         // Once the dataset is another, nothing shows that these claims' runs had committed.
         let open_claims = seen.open_claims();
         for (name, kind) in seen.work.files() {
@@ -168,10 +171,8 @@ impl Destination {
             }
         }
         let kept: HashSet<&str> = manifest.files().collect();
-        let dropped = self
-            .manifest
-            .own_files()
-            .filter(|path| !kept.contains(path));
+        let own_files = self.manifest.own_files();
+        let dropped = own_files.filter(|path| !kept.contains(path));
         run.publish(Names {
             from: Some(self.manifest.fingerprint.clone()),
             to: Some(manifest.fingerprint.clone()),
@@ -189,29 +190,25 @@ impl Destination {
         ours: Manifest,
         files: &[Named],
     ) -> Result<Manifest> {
+        let store = &self.store;
         let expected = self.catalog().map(Catalog::manifest_bytes);
-        match self
-            .store
-            .replace(MANIFEST, expected, bytes, SPARE_MANIFEST)
-        {
+        match store.replace(MANIFEST, expected, bytes, SPARE_MANIFEST) {
+            Ok(()) => return Ok(ours),
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
-            replaced => return replaced.map(|()| ours),
+            Err(error) => return Err(error),
         }
         // The reply may have been lost, or another run of this job may have committed the same.
-        let now = Catalog::find(&self.store)?
-            .ok_or_else(|| changed(&self.store))?
-            .manifest()
-            .clone();
+        let catalog = Catalog::find(store)?.ok_or_else(|| changed(store))?;
+        let now = catalog.manifest();
         let is_committed = match run.role {
             Role::Job(_) => now.fingerprint == ours.fingerprint,
             // Nobody else commits a writer's files, but others may have committed theirs since.
             Role::Writer { .. } => now.files().any(|path| path == files[0].path),
         };
-        if is_committed {
-            Ok(now)
-        } else {
-            Err(changed(&self.store))
+        if !is_committed {
+            return Err(changed(store));
         }
+        Ok(now.clone())
     }
 
     fn sweep_after(&self, run: &Run, seen: &State, splits: &BTreeSet<String>) -> Sweep {
@@ -221,10 +218,11 @@ impl Destination {
         };
         match &run.role {
             Role::Job(claim) => sweep.taken_over.push(claim.name()),
-            Role::Writer { .. } if self.is_guest(run, seen) => {}
-            Role::Writer { .. } => sweep
-                .taken_over
-                .extend(seen.open_claims().into_iter().map(String::from)),
+            Role::Writer { .. } if self.must_spare_jobs(run, seen) => {}
+            Role::Writer { .. } => {
+                let claims = seen.open_claims().into_iter().map(String::from);
+                sweep.taken_over.extend(claims);
+            }
         }
         // These were listed before the commit, so their writers began on a split that is no more.
         for (name, kind) in seen.work.files() {
@@ -237,28 +235,31 @@ impl Destination {
 }
 
 fn changed_splits(before: &Manifest, after: &Manifest) -> BTreeSet<String> {
-    let names = before.splits.keys().chain(after.splits.keys());
-    names
-        .filter(|&name| before.splits.get(name) != after.splits.get(name))
-        .cloned()
-        .collect()
+    let mut changed = BTreeSet::new();
+    for name in before.splits.keys().chain(after.splits.keys()) {
+        if before.splits.get(name) != after.splits.get(name) {
+            changed.insert(name.clone());
+        }
+    }
+    changed
 }
 
 fn rename_files(manifest: &mut Manifest, files: &[Named]) {
-    let paths: HashMap<&str, &String> = files
+    let given_names: HashMap<&str, &String> = files
         .iter()
-        .map(|it| (it.file.path.as_str(), &it.path))
+        .map(|named| (named.file.path.as_str(), &named.path))
         .collect();
-    for segment in manifest
-        .splits
-        .values_mut()
-        .flat_map(|split| &mut split.segments)
-    {
-        let shards = segment.shards.iter_mut().map(|shard| &mut shard.path);
-        for path in shards.chain([&mut segment.index.path]) {
-            if let Some(&given) = paths.get(path.as_str()) {
-                path.clone_from(given);
+    let rename = |path: &mut String| {
+        if let Some(&given) = given_names.get(path.as_str()) {
+            path.clone_from(given);
+        }
+    };
+    for split in manifest.splits.values_mut() {
+        for segment in &mut split.segments {
+            for shard in &mut segment.shards {
+                rename(&mut shard.path);
             }
+            rename(&mut segment.index.path);
         }
     }
 }
@@ -266,36 +267,38 @@ fn rename_files(manifest: &mut Manifest, files: &[Named]) {
 fn seal(manifest: &mut Manifest) -> Result<Vec<u8>> {
     let bytes = manifest.seal();
     if bytes.len() as u64 > limits::MANIFEST_BYTES {
-        return Err(Error::usage("the manifest would pass its limit of 256 MiB")
-            .remedy("raise --shard-size"));
+        let cause = "the manifest would pass its limit of 256 MiB";
+        return Err(Error::usage(cause).remedy("raise --shard-size"));
     }
     Ok(bytes)
 }
 
 /// Moves the staged files to their names, durably.
-fn place(store: &Store, files: &[Named]) -> Result<()> {
-    let staged: Vec<&Named> = files
-        .iter()
-        .filter(|named| named.file.location != named.path)
-        .collect();
-    parallel_map(&staged, store.concurrency(), |Named { file, path }| {
-        match store.rename(&file.location, path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => {}
-            renamed => return renamed,
-        }
-        // An earlier attempt has moved it, or a run that shares the name.
-        if store.size(path)? == Some(file.bytes) {
-            Ok(())
-        } else {
-            Err(changed(store))
-        }
-    })?;
-    let mut folders = BTreeSet::from([""]);
+fn move_into_place(store: &Store, files: &[Named]) -> Result<()> {
+    let is_staged = |named: &&Named| named.file.location != named.path;
+    let staged: Vec<&Named> = files.iter().filter(is_staged).collect();
+    parallel_map(&staged, store.concurrency(), |named| rename(store, named))?;
+    let mut folders = BTreeSet::new();
+    folders.insert("");
     for Named { path, .. } in files {
-        folders.extend(path.match_indices('/').map(|(at, _)| &path[..at]));
+        for (slash, _) in path.match_indices('/') {
+            folders.insert(&path[..slash]);
+        }
     }
-    folders
-        .into_iter()
-        .rev()
-        .try_for_each(|folder| store.sync_folder(folder))
+    for folder in folders.into_iter().rev() {
+        store.sync_folder(folder)?;
+    }
+    Ok(())
+}
+
+fn rename(store: &Store, Named { file, path }: &Named) -> Result<()> {
+    match store.rename(&file.location, path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => {}
+        renamed => return renamed,
+    }
+    // An earlier attempt has moved it, or a run that shares the name.
+    if store.size(path)? != Some(file.bytes) {
+        return Err(changed(store));
+    }
+    Ok(())
 }

@@ -1,15 +1,21 @@
 //! A place that a dataset is written to: what is there already, and the protocol that changes it.
 //!
-//! Any run may pause at any step, and wake after others have come and gone. Three rules keep that safe:
+//! Any run may pause at any step, and wake after others have come and gone. Three rules keep that
+//! safe:
 //!
 //! 1. A name is [reserved](reserve) for one file's bytes before that file appears.
-//! 2. The manifest is [replaced](commit) only if it is unchanged, and lists no name that was [retired](numbers).
-//! 3. A file is [removed](sweep) only once its name is retired, or by the one writer that could commit it.
+//! 2. The manifest is [replaced](commit) only if it is unchanged, and lists no name that was
+//!    [retired](numbers).
+//! 3. A file is [removed](sweep) only once its name is retired, or is [discarded](discard) by the
+//!    one writer that could commit it.
 
 pub(crate) mod claim;
 mod commit;
+mod discard;
+mod errors;
 mod numbers;
 pub(crate) mod output;
+mod reservations;
 mod reserve;
 mod run;
 mod staging;
@@ -18,7 +24,7 @@ mod sweep;
 mod version1;
 mod work;
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use shardpack_format::manifest::Manifest;
 use shardpack_format::names::{MANIFEST, Numbered, SPARE_MANIFEST, WORK_FOLDER};
@@ -27,6 +33,7 @@ use shardpack_runtime::{Error, ErrorExt, ErrorKind, Result, printable};
 use shardpack_storage::{Store, StoreExt};
 
 use self::claim::{Claim, Job};
+use self::errors::{CHOOSE_EMPTY_FOLDER, unknown_file};
 use self::numbers::{Decided, Used};
 use self::run::Role;
 use self::state::State;
@@ -37,8 +44,6 @@ pub(crate) use self::commit::Outcome;
 pub(crate) use self::reserve::NewFile;
 pub(crate) use self::run::Run;
 pub(crate) use self::staging::Target;
-
-const ELSEWHERE: &str = "choose a new or empty folder";
 
 /// A destination as it was at one moment.
 pub(crate) struct Destination {
@@ -56,30 +61,21 @@ impl Destination {
     /// As [`Self::look`], after putting back a manifest that a run was replacing when it died.
     pub(crate) fn open(store: &Store) -> Result<Self> {
         let destination = Self::look(store)?;
-        let Some(catalog) = destination
-            .catalog()
-            .filter(|catalog| catalog.is_from_spare())
-        else {
-            return Ok(destination);
-        };
-        restore_manifest(store, catalog.manifest_bytes())?;
-        Self::look(store)
+        if let Some(catalog) = destination.catalog()
+            && catalog.is_from_spare()
+        {
+            restore_manifest(store, catalog.manifest_bytes())?;
+            return Self::look(store);
+        }
+        Ok(destination)
     }
 
     /// Looks at the destination and changes nothing.
     pub(crate) fn look(store: &Store) -> Result<Self> {
         store.check_writable()?;
         // A file is recorded before it is written, and the manifest has it before the record goes.
-        // Looking in this order, no other run's file can seem a stranger's.
-        let mut others: HashSet<Vec<u8>> = match store.names("") {
-            Err(error) if error.kind() == ErrorKind::NotFound && !store.writes_whole() => {
-                HashSet::new()
-            }
-            Err(error) if error.kind() == ErrorKind::Usage && !store.writes_whole() => {
-                return Err(error.remedy(ELSEWHERE));
-            }
-            names => names?.into_iter().collect(),
-        };
+        // Looking in this order, no other run's file can seem to be unknown.
+        let mut others = list_names(store)?;
         let mut state = State::empty(store);
         if !others.is_empty() {
             state = state
@@ -88,12 +84,10 @@ impl Destination {
         }
         let claims = Claim::read_all(&state)?;
         let manifest = state.manifest().cloned().unwrap_or_default();
-        for ours in manifest
-            .files()
-            .chain(state.recorded_paths())
-            .chain([MANIFEST])
-        {
-            others.remove(ours.split('/').next().unwrap_or(ours).as_bytes());
+        let known_paths = manifest.files().chain(state.recorded_paths());
+        for path in known_paths.chain([MANIFEST]) {
+            let top_name = path.split('/').next().unwrap_or(path);
+            others.remove(top_name.as_bytes());
         }
         Ok(Self {
             store: store.clone(),
@@ -118,36 +112,28 @@ impl Destination {
         self.state.used_and_listed()
     }
 
-    /// The number of the next generation, if its indexes are to keep their names whatever other runs have begun.
+    /// The number of the next generation, if its indexes are to keep their names whatever other
+    /// runs have begun.
     pub(crate) fn next_generation(&self) -> u32 {
         let mut used = self.used();
         used.extend(self.state.recorded_paths());
         // A manifest that was lost has left its indexes behind.
-        used.extend(
-            self.others
-                .iter()
-                .filter_map(|name| str::from_utf8(name).ok()),
-        );
-        let recorded = self
-            .manifest
-            .generations
-            .iter()
-            .map(|generation| generation.number);
-        recorded
-            .fold(used.last_generation(), u32::max)
-            .saturating_add(1)
+        let others = self.others.iter();
+        used.extend(others.filter_map(|name| str::from_utf8(name).ok()));
+        let mut last = used.last_generation();
+        for generation in &self.manifest.generations {
+            last = last.max(generation.number);
+        }
+        last.saturating_add(1)
     }
 
     /// Whether an unfinished job may have left files that only a change of the dataset can remove.
     pub(crate) fn has_unfinished_files(&self) -> bool {
         let decided = Decided::by(&self.manifest);
-        let of_jobs = self
-            .state
-            .records()
-            .filter(|(kind, _)| !matches!(kind, WorkFile::WriterName { .. }));
-        of_jobs
-            .flat_map(|(_, names)| names.paths())
-            .any(|path| !decided.contains(path))
+        self.state.records().any(|(kind, names)| {
+            let is_of_writer = matches!(kind, WorkFile::WriterName { .. });
+            !is_of_writer && names.paths().any(|path| !decided.contains(path))
+        })
     }
 
     /// Fails if the destination lies in the tree that is to be read.
@@ -163,34 +149,29 @@ impl Destination {
     /// Fails if it holds something, but no dataset.
     pub(crate) fn check_unused(self) -> Result<Self> {
         // An empty volume or a fresh clone has such names, and is still meant as empty.
-        let visible = self
-            .others
-            .iter()
-            .filter(|name| !name.starts_with(b".") && *name != b"lost+found");
-        match visible.min().filter(|_| self.catalog().is_none()) {
-            Some(name) => Err(self.refuse(
-                format!("it holds something else, such as {}", printable(name)),
-                ELSEWHERE,
-            )),
-            None => Ok(self),
+        let is_visible = |name: &&Vec<u8>| !name.starts_with(b".") && *name != b"lost+found";
+        if self.catalog().is_none()
+            && let Some(name) = self.others.iter().filter(is_visible).min()
+        {
+            let cause = format!("it holds something else, such as {}", printable(name));
+            return Err(self.refuse(&cause).remedy(CHOOSE_EMPTY_FOLDER));
         }
+        Ok(self)
     }
 
-    pub(crate) fn refuse(&self, cause: String, remedy: &str) -> Error {
-        Error::usage(cause)
-            .at(self.store.to_string())
-            .remedy(remedy)
+    /// A usage error whose place is the destination.
+    pub(crate) fn refuse(&self, cause: &str) -> Error {
+        Error::usage(cause).at(self.store.to_string())
     }
 
     /// Fails if something else has one of these names.
     pub(crate) fn check_free(&self, files: &[String]) -> Result<()> {
-        match files
-            .iter()
-            .find(|path| self.others.contains(path.as_bytes()))
-        {
-            Some(path) => Err(stranger(&self.store, path)),
-            None => Ok(()),
+        for path in files {
+            if self.others.contains(path.as_bytes()) {
+                return Err(unknown_file(&self.store, path));
+            }
         }
+        Ok(())
     }
 
     pub(crate) fn unfinished_jobs(&self) -> impl Iterator<Item = &Job> {
@@ -200,20 +181,22 @@ impl Destination {
     /// Fails if a job is unfinished here, unless it is this one.
     pub(crate) fn admit(&self, job: &Job) -> Result<()> {
         let resumes = self.unfinished_jobs().any(|earlier| job.resumes(earlier));
-        match self.unfinished_jobs().next().filter(|_| !resumes) {
-            Some(Job { work, input, .. }) => Err(self.refuse(
-                format!("another job is unfinished there: {work}, of {input}"),
-                "run that one again to finish it, discard it with `pack --overwrite`, or choose another folder",
-            )),
-            None => Ok(()),
+        if !resumes && let Some(Job { work, input, .. }) = self.unfinished_jobs().next() {
+            let cause = format!("another job is unfinished there: {work}, of {input}");
+            let remedy = "run that one again to finish it, discard it with `pack --overwrite`, \
+                          or choose another folder";
+            return Err(self.refuse(&cause).remedy(remedy));
         }
+        Ok(())
     }
 
     /// Begins a job that is to write these files, in place of any that is unfinished.
     pub(crate) fn claim(&self, job: Option<Job>, files: &[String]) -> Result<Run> {
         self.check_free(files)?;
-        let names = files.iter().filter_map(|path| Numbered::parse(path));
-        let splits = names.map(|name| name.series.split().to_owned()).collect();
+        let mut splits = BTreeSet::new();
+        for name in files.iter().filter_map(|path| Numbered::parse(path)) {
+            splits.insert(name.series.split().to_owned());
+        }
         let claim = Claim {
             run: self.store.unique_name(),
             job,
@@ -225,29 +208,24 @@ impl Destination {
 
     /// Begins a part of the job that has this claim.
     pub(crate) fn join(&self, claim: &Claim) -> Run {
-        Run::new(
-            self.store.unique_name(),
-            Role::Job(claim.clone()),
-            self.state.clone(),
-        )
+        let role = Role::Job(claim.clone());
+        Run::new(self.store.unique_name(), role, self.state.clone())
     }
 
     /// Begins a writer's run. It leaves no trace until it has a file.
     pub(crate) fn begin_writer(&self, split: &str) -> Run {
-        Run::new(
-            self.store.unique_name(),
-            Role::Writer {
-                split: split.into(),
-            },
-            self.state.clone(),
-        )
+        let role = Role::Writer {
+            split: split.into(),
+        };
+        Run::new(self.store.unique_name(), role, self.state.clone())
     }
 
     /// Stops the unfinished jobs. The next commit removes their files.
     pub(crate) fn discard_claims(&self) -> Result<()> {
-        self.claims
-            .iter()
-            .try_for_each(|claim| self.work().remove(&claim.name()))
+        for claim in &self.claims {
+            self.work().remove(&claim.name())?;
+        }
+        Ok(())
     }
 
     /// Leaves the dataset as it is, and clears what dead runs have left.
@@ -255,30 +233,35 @@ impl Destination {
         if !self.others.contains(WORK_FOLDER.as_bytes()) {
             return Ok(());
         }
-        Sweep {
+        let sweep = Sweep {
             taken_over: self.claims.iter().map(Claim::name).collect(),
             ..Sweep::default()
-        }
-        .run(&self.state)
+        };
+        sweep.run(&self.state)
     }
 }
 
-fn stranger(store: &Store, path: &str) -> Error {
-    Error::usage(format!("it holds a {path} that is not part of its dataset"))
-        .at(store.to_string())
-        .remedy("move that file away")
+fn list_names(store: &Store) -> Result<HashSet<Vec<u8>>> {
+    match store.names("") {
+        Ok(names) => Ok(names.into_iter().collect()),
+        Err(error) if store.writes_whole() => Err(error),
+        Err(error) => match error.kind() {
+            ErrorKind::NotFound => Ok(HashSet::new()),
+            ErrorKind::Usage => Err(error.remedy(CHOOSE_EMPTY_FOLDER)),
+            _ => Err(error),
+        },
+    }
 }
 
 fn explain_bad_manifest(store: &Store, error: Error) -> Error {
     if error.kind() != ErrorKind::Data {
         return error;
     }
-    let cause = error.cause();
-    Error::usage(format!(
-        "it holds a {MANIFEST} that cannot be read ({cause})"
-    ))
-    .at(store.to_string())
-    .remedy(ELSEWHERE)
+    let reason = error.cause();
+    let cause = format!("it holds a {MANIFEST} that cannot be read ({reason})");
+    Error::usage(cause)
+        .at(store.to_string())
+        .remedy(CHOOSE_EMPTY_FOLDER)
 }
 
 fn restore_manifest(store: &Store, bytes: &[u8]) -> Result<()> {

@@ -1,8 +1,8 @@
 //! The numbers in the names of shards and indexes, which only ever rise.
 //!
-//! A split's shards are one series of names, and its indexes another. A manifest has *used* every name up to
-//! the last of each series. A used name that it does not list is *retired*: no later manifest can list it,
-//! so it is safe to remove, however long ago that was seen.
+//! A split's shards are one series of names, and its indexes another. A manifest has *used* every
+//! name up to the last of each series. A used name that it does not list is *retired*: no later
+//! manifest can list it, so it is safe to remove, however long ago that was seen.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -35,10 +35,8 @@ impl Used {
 
     /// The highest number that an index of any split has had, or 0.
     pub(crate) fn last_generation(&self) -> u32 {
-        let indexes = self
-            .0
-            .values()
-            .filter(|name| matches!(name.series, Series::Indexes(_)));
+        let is_index = |name: &&Numbered| matches!(name.series, Series::Indexes(_));
+        let indexes = self.0.values().filter(is_index);
         indexes.map(|name| name.number).max().unwrap_or(0)
     }
 
@@ -46,10 +44,10 @@ impl Used {
         Numbered::parse(path).is_some_and(|name| Some(name.number) <= self.last(&name.series))
     }
 
-    /// Uses `wish` if it is still free, and otherwise the next name of its series.
-    pub(crate) fn take(&mut self, wish: &str) -> String {
-        let Some(mut name) = Numbered::parse(wish) else {
-            return wish.into();
+    /// Uses `preferred` if it is still free, and otherwise the next name of its series.
+    pub(crate) fn take(&mut self, preferred: &str) -> String {
+        let Some(mut name) = Numbered::parse(preferred) else {
+            return preferred.into();
         };
         if let Some(last) = self.last(&name.series) {
             name.number = name.number.max(last.saturating_add(1));
@@ -103,7 +101,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_wish_that_is_used_gives_way_to_the_next_name_of_its_series() {
+    fn a_name_that_is_used_gives_way_to_the_next_name_of_its_series() {
         let mut used = Used::default();
         used.extend(["a-000004.tar", "a-g2.index", "a-1-000009.tar", "notes.txt"]);
         assert_eq!(used.take("a-000000.tfrecord"), "a-000005.tfrecord");

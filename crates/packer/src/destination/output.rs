@@ -3,7 +3,7 @@
 use std::io::BufRead;
 
 use serde::{Deserialize, Serialize};
-use shardpack_runtime::{ErrorKind, Result};
+use shardpack_runtime::{Error, ErrorKind, Result};
 use shardpack_storage::{Sink, Store, StoreExt, Stream};
 
 use super::work::is_inside_work;
@@ -16,7 +16,7 @@ const WRITE_BYTES: usize = 256 << 10;
 pub(crate) struct Written {
     /// Where it is now.
     pub(crate) location: String,
-    /// The name that was wished for it.
+    /// Its preferred name.
     pub(crate) path: String,
     pub(crate) bytes: u64,
     pub(crate) blake3: String,
@@ -34,7 +34,8 @@ pub(crate) fn has_content(store: &Store, path: &str, bytes: u64, blake3: &str) -
     if store.size(path)? != Some(bytes) {
         return Ok(false);
     }
-    let (mut stream, mut hasher) = (Stream::open(store, path, bytes)?, blake3::Hasher::new());
+    let mut stream = Stream::open(store, path, bytes)?;
+    let mut hasher = blake3::Hasher::new();
     while let read @ [_, ..] = stream.fill_buf()? {
         let bytes = read.len();
         hasher.update(read);
@@ -47,12 +48,12 @@ pub(crate) fn has_content(store: &Store, path: &str, bytes: u64, blake3: &str) -
 #[derive(Default)]
 pub(crate) struct Output {
     sink: Option<Box<dyn Sink>>,
-    gathered: Vec<u8>,
+    buffer: Vec<u8>,
     hasher: blake3::Hasher,
     written: Written,
     /// An object store tells only on the way that a file exists. Then the hash is still wanted.
     pub(super) survives_clash: bool,
-    clash: Option<shardpack_runtime::Error>,
+    clash: Option<Error>,
     /// The store, if the file shows there while it is unfinished.
     shown_in: Option<Store>,
 }
@@ -81,74 +82,80 @@ impl Output {
 
     /// Gives up the file. It is still hashed.
     pub(crate) fn discard(&mut self) -> Result<()> {
-        (self.sink, self.clash) = (None, None);
+        self.sink = None;
+        self.clash = None;
         let location = std::mem::take(&mut self.written.location);
-        self.shown_in
-            .take()
-            .map_or(Ok(()), |store| store.remove(location))
+        match self.shown_in.take() {
+            Some(store) => store.remove(location),
+            None => Ok(()),
+        }
     }
 
     pub(crate) fn bytes(&self) -> u64 {
-        self.hasher.count() + self.gathered.len() as u64
+        self.hasher.count() + self.buffer.len() as u64
     }
 
     pub(crate) fn blake3(&mut self) -> Result<String> {
-        self.flush().map(|()| self.hasher.finalize().to_string())
+        self.flush()?;
+        Ok(self.hasher.finalize().to_string())
     }
 
     pub(crate) fn write(&mut self, bytes: &[u8]) -> Result<()> {
         if bytes.len() >= WRITE_BYTES {
-            return self.flush().and_then(|()| self.pass_on(bytes));
+            self.flush()?;
+            return self.write_through(bytes);
         }
-        self.gathered.extend_from_slice(bytes);
-        if self.gathered.len() >= WRITE_BYTES {
-            self.flush()
-        } else {
-            Ok(())
+        self.buffer.extend_from_slice(bytes);
+        if self.buffer.len() >= WRITE_BYTES {
+            self.flush()?;
         }
+        Ok(())
     }
 
     pub(crate) fn finish(self) -> Result<Written> {
         self.end().map(|(written, _)| written)
     }
 
-    pub(super) fn end(mut self) -> Result<(Written, Option<shardpack_runtime::Error>)> {
+    /// As [`Self::finish`], with the error that said that the name was taken, if there was one.
+    pub(super) fn end(mut self) -> Result<(Written, Option<Error>)> {
         let blake3 = self.blake3()?;
-        let finished = self.sink.take().map_or(Ok(()), Sink::finish);
-        self.notice(finished)?;
+        if let Some(sink) = self.sink.take() {
+            self.catch_clash(sink.finish())?;
+        }
         self.shown_in = None;
-        Ok((
-            Written {
-                bytes: self.bytes(),
-                blake3,
-                ..self.written.clone()
-            },
-            self.clash.take(),
-        ))
+        let written = Written {
+            bytes: self.bytes(),
+            blake3,
+            ..self.written.clone()
+        };
+        Ok((written, self.clash.take()))
     }
 
     fn flush(&mut self) -> Result<()> {
-        let mut gathered = std::mem::take(&mut self.gathered);
-        let passed = if gathered.is_empty() {
-            Ok(())
-        } else {
-            self.pass_on(&gathered)
-        };
-        gathered.clear();
-        self.gathered = gathered;
-        passed
+        if self.buffer.is_empty() {
+            return Ok(());
+        }
+        let mut buffer = std::mem::take(&mut self.buffer);
+        let result = self.write_through(&buffer);
+        buffer.clear();
+        self.buffer = buffer;
+        result
     }
 
-    fn pass_on(&mut self, bytes: &[u8]) -> Result<()> {
+    fn write_through(&mut self, bytes: &[u8]) -> Result<()> {
         self.hasher.update(bytes);
-        let written = self.sink.as_mut().map_or(Ok(()), |sink| sink.write(bytes));
-        self.notice(written)
+        let Some(sink) = &mut self.sink else {
+            return Ok(());
+        };
+        let result = sink.write(bytes);
+        self.catch_clash(result)
     }
 
-    fn notice(&mut self, result: Result<()>) -> Result<()> {
+    fn catch_clash(&mut self, result: Result<()>) -> Result<()> {
         match result {
             Err(error) if error.kind() == ErrorKind::AlreadyExists && self.survives_clash => {
-                (self.sink, self.clash) = (None, Some(error));
+                self.sink = None;
+                self.clash = Some(error);
                 Ok(())
             }
             result => result,

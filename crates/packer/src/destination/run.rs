@@ -1,21 +1,22 @@
 //! One run at a destination: a job, a part of one, or a `Writer`.
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
-use shardpack_runtime::{ErrorKind, Result};
+use shardpack_runtime::{ErrorKind, Result, lock};
 use shardpack_storage::{Store, StoreExt};
 
 use super::claim::Claim;
-use super::reserve::{Shared, Taken};
+use super::reservations::{Reservations, SharedNames};
 use super::state::{Names, State};
 use super::sweep::Sweep;
-use super::work::WorkFile;
 
 pub(super) enum Role {
-    /// It writes what it has planned on the dataset as that was. A part works under the claim of the plan.
+    /// It writes what it has planned on the dataset as that was. A part works under the claim of
+    /// the plan.
     Job(Claim),
-    /// It cannot say beforehand what it will write, and others may commit meanwhile. So it makes no claim.
+    /// It cannot say beforehand what it will write, and others may commit meanwhile. So it makes no
+    /// claim.
     Writer { split: String },
 }
 
@@ -24,13 +25,15 @@ pub(crate) struct Run {
     pub(super) role: Role,
     pub(super) began: State,
     /// The names that earlier runs have reserved.
-    pub(super) inherited: Shared,
-    /// For a part, the names that the plan has reserved. Parts use those with no record of their own.
-    pub(super) planned: Shared,
-    memory: Mutex<Memory>,
+    pub(super) inherited: SharedNames,
+    /// For a part, the names that the plan has reserved. Parts use those with no record of their
+    /// own.
+    pub(super) planned: SharedNames,
+    journal: Mutex<Journal>,
 }
 
-pub(super) struct Memory {
+/// What a run has seen and done since it began.
+pub(super) struct Journal {
     latest: State,
     /// Whether it has begun to store a reservation.
     pub(super) has_reserved: bool,
@@ -42,17 +45,13 @@ pub(super) struct Memory {
 
 impl Run {
     pub(super) fn new(id: String, role: Role, began: State) -> Self {
-        let inherited = Taken::by(began.records().map(|(_, names)| names)).shared(&began);
+        let all_records = began.records().map(|(_, names)| names);
+        let inherited = Reservations::of(all_records).shared(&began);
         let planned = match &role {
-            Role::Job(claim) => {
-                let own = began
-                    .records()
-                    .filter(|(kind, _)| *kind == WorkFile::Names { run: &claim.run });
-                Taken::by(own.map(|(_, names)| names)).shared(&began)
-            }
-            Role::Writer { .. } => Shared::default(),
+            Role::Job(claim) => Reservations::of(began.records_of(&claim.run)).shared(&began),
+            Role::Writer { .. } => SharedNames::default(),
         };
-        let memory = Memory {
+        let journal = Journal {
             latest: began.clone(),
             has_reserved: false,
             paths: BTreeSet::new(),
@@ -64,7 +63,7 @@ impl Run {
             began,
             inherited,
             planned,
-            memory: Mutex::new(memory),
+            journal: Mutex::new(journal),
         }
     }
 
@@ -77,22 +76,27 @@ impl Run {
     }
 
     /// The lock is never held while storage is asked.
-    pub(super) fn memory(&self) -> MutexGuard<'_, Memory> {
-        self.memory.lock().unwrap_or_else(PoisonError::into_inner)
+    pub(super) fn journal(&self) -> MutexGuard<'_, Journal> {
+        lock(&self.journal)
     }
 
     pub(super) fn latest(&self) -> State {
-        self.memory().latest.clone()
+        self.journal().latest.clone()
     }
 
     pub(super) fn look_again(&self) -> Result<State> {
         let state = self.latest().refreshed()?;
-        self.memory().latest = state.clone();
+        self.journal().latest = state.clone();
         Ok(state)
     }
 
     pub(super) fn remember(&self, paths: &[String]) {
-        self.memory().paths.extend(paths.iter().cloned());
+        self.journal().paths.extend(paths.iter().cloned());
+    }
+
+    /// The name that a staged file has been given, if it has one by now.
+    pub(super) fn name_of_staged(&self, location: &str) -> Option<String> {
+        self.journal().staged.get(location)?.clone()
     }
 
     /// Stores a list of names, and returns the name of the record.
@@ -100,10 +104,8 @@ impl Run {
         let record = format!("names.{}.{}", self.id, self.store().unique_name());
         self.began.work.publish(&record, &names)?;
         // The next look need not read it back.
-        self.memory()
-            .latest
-            .names
-            .insert(record.clone(), Arc::new(names));
+        let mut journal = self.journal();
+        journal.latest.names.insert(record.clone(), Arc::new(names));
         Ok(record)
     }
 
@@ -135,17 +137,17 @@ impl Run {
             _ => error,
         };
         // Such a job cannot succeed as it is, so it must not stand in the way of a mended one.
-        let is_hopeless = matches!(error.kind(), ErrorKind::Data | ErrorKind::Usage);
-        if is_hopeless {
+        let is_permanent = matches!(error.kind(), ErrorKind::Data | ErrorKind::Usage);
+        if is_permanent {
             self.release()?;
         }
         // It may have written files after another run had retired their names and tidied up.
-        if is_hopeless || error.kind() == ErrorKind::AlreadyExists {
-            Sweep {
-                spares_jobs: is_hopeless,
+        if is_permanent || error.kind() == ErrorKind::AlreadyExists {
+            let sweep = Sweep {
+                spares_jobs: is_permanent,
                 ..self.sweep()
-            }
-            .run(&self.latest())?;
+            };
+            sweep.run(&self.latest())?;
         }
         Err(error)
     }
@@ -153,16 +155,16 @@ impl Run {
     /// Ends a job that has found nothing to commit.
     pub(crate) fn finish_unchanged(&self) -> Result<()> {
         self.release()?;
-        Sweep {
+        let sweep = Sweep {
             is_finished: true,
             ..self.sweep()
-        }
-        .run(&self.latest())
+        };
+        sweep.run(&self.latest())
     }
 
     /// A sweep that takes over no other run's work.
     pub(super) fn sweep(&self) -> Sweep {
-        let written = self.memory().paths.iter().cloned().collect();
+        let written = self.journal().paths.iter().cloned().collect();
         Sweep {
             run: self.id.clone(),
             written,

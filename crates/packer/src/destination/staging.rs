@@ -1,7 +1,7 @@
 //! Files on their way into a dataset, and the receipts by which a later run keeps them.
 //!
-//! Where rename is cheap and sure, a file is written inside `.work`, and gets its name at the commit.
-//! Elsewhere its name is reserved first, and it is written there once.
+//! Where rename is cheap and sure, a file is written inside `.work`, and gets its name at the
+//! commit. Elsewhere its name is reserved first, and it is written there once.
 
 use std::cell::LazyCell;
 
@@ -20,84 +20,89 @@ use super::work::{inside, is_inside_work, staged_path};
 /// A file that may be written now.
 #[derive(Debug, Clone)]
 pub(crate) struct Target {
-    wish: NewFile,
-    way: Way,
+    file: NewFile,
+    placement: Placement,
 }
 
 #[derive(Debug, Clone)]
-enum Way {
+enum Placement {
+    /// It is written inside the work folder, and renamed at the commit.
     Staged,
+    /// It is written under this name.
     Reserved(String),
-    /// The dataset has the file, and it is lost or damaged. The caller must make sure of the right bytes.
+    /// The dataset has the file, and it is lost or damaged. The caller must make sure of the right
+    /// bytes.
     Restored,
 }
 
 impl Run {
     /// Makes it possible to write these files.
-    pub(crate) fn prepare(&self, wishes: Vec<NewFile>) -> Result<Vec<Target>> {
+    pub(crate) fn prepare(&self, files: Vec<NewFile>) -> Result<Vec<Target>> {
         let decided = LazyCell::new(|| self.began.manifest().map(Decided::by));
-        let known_way = |wish: &NewFile| {
-            if self.store().renames() {
-                Some(Way::Staged)
-            } else if wish.is_fixed && decided.as_ref().is_some_and(|it| it.lists(&wish.path)) {
-                Some(Way::Restored)
+        let is_listed = |path: &str| decided.as_ref().is_some_and(|names| names.lists(path));
+        let mut placements = Vec::with_capacity(files.len());
+        let mut unplaced = Vec::new();
+        for file in &files {
+            let placement = if self.store().renames() {
+                Some(Placement::Staged)
+            } else if file.is_fixed && is_listed(&file.path) {
+                Some(Placement::Restored)
+            } else if let Some(path) = self.planned.get(&file.path, &file.digest) {
+                Some(Placement::Reserved(path.clone()))
             } else {
-                self.planned
-                    .get(&wish.path, &wish.digest)
-                    .cloned()
-                    .map(Way::Reserved)
-            }
-        };
-        let ways: Vec<Option<Way>> = wishes.iter().map(known_way).collect();
-        let unknown = wishes.iter().zip(&ways).filter(|(_, way)| way.is_none());
-        let unknown: Vec<NewFile> = unknown.map(|(wish, _)| wish.clone()).collect();
-        let mut reserved = self.reserve(&unknown)?.into_iter().map(Way::Reserved);
-        let ways = ways
+                unplaced.push(file.clone());
+                None
+            };
+            placements.push(placement);
+        }
+        let mut reserved = self
+            .reserve(&unplaced)?
             .into_iter()
-            .filter_map(|way| way.or_else(|| reserved.next()));
-        Ok(wishes
-            .into_iter()
-            .zip(ways)
-            .map(|(wish, way)| Target { wish, way })
-            .collect())
+            .map(Placement::Reserved);
+        let mut targets = Vec::with_capacity(files.len());
+        for (file, placement) in files.into_iter().zip(placements) {
+            let placement = placement.or_else(|| reserved.next());
+            let placement = placement.expect("each file that lacked a name has got one");
+            targets.push(Target { file, placement });
+        }
+        Ok(targets)
     }
 
-    pub(crate) fn prepare_one(&self, wish: NewFile) -> Result<Target> {
-        Ok(self.prepare(vec![wish])?.remove(0))
+    pub(crate) fn prepare_one(&self, file: NewFile) -> Result<Target> {
+        Ok(self.prepare(vec![file])?.remove(0))
     }
 
-    /// Begins a file that can be written only once. On an object store it fails late if the name is taken.
+    /// Begins a file that can be written only once. On an object store it fails late if the name is
+    /// taken.
     pub(crate) fn create(&self, target: &Target) -> Result<Output> {
         let store = self.store();
-        let location = match (&target.way, &self.role) {
-            (Way::Reserved(path), _) => path.clone(),
-            (Way::Restored, _) => target.wish.path.clone(),
-            (Way::Staged, Role::Job(_)) => staged_path(store),
-            (Way::Staged, Role::Writer { split }) => inside(&format!(
-                "writing.{split}.{}.{}",
-                store.unique_name(),
-                target.wish.path
-            )),
+        let path = &target.file.path;
+        let location = match (&target.placement, &self.role) {
+            (Placement::Reserved(reserved), _) => reserved.clone(),
+            (Placement::Restored, _) => path.clone(),
+            (Placement::Staged, Role::Job(_)) => staged_path(store),
+            (Placement::Staged, Role::Writer { split }) => {
+                inside(&format!("writing.{split}.{}.{path}", store.unique_name()))
+            }
         };
         if is_inside_work(&location) {
-            self.memory().staged.insert(location.clone(), None);
+            self.journal().staged.insert(location.clone(), None);
         } else {
             self.remember(std::slice::from_ref(&location));
         }
-        let sink = self.open_sink(&location, &target.way)?;
-        Ok(Output::new(store, sink, &location, &target.wish.path))
+        let sink = self.open_sink(&location, &target.placement)?;
+        Ok(Output::new(store, sink, &location, path))
     }
 
-    fn open_sink(&self, location: &str, way: &Way) -> Result<Box<dyn Sink>> {
+    fn open_sink(&self, location: &str, placement: &Placement) -> Result<Box<dyn Sink>> {
         let store = self.store();
-        if matches!(way, Way::Restored) {
+        if matches!(placement, Placement::Restored) {
             return store.overwrite(location);
         }
+        let is_reserved = matches!(placement, Placement::Reserved(_));
         match store.create(location) {
             // A blob mount has one writer, so this is what a dead run of the same job has left.
-            Err(error)
-                if error.kind() == ErrorKind::AlreadyExists && matches!(way, Way::Reserved(_)) =>
-            {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists && is_reserved => {
                 self.check_held()?;
                 store.overwrite(location)
             }
@@ -109,7 +114,7 @@ impl Run {
     pub(crate) fn write<T>(
         &self,
         target: &Target,
-        fill: impl Fn(&mut Output) -> Result<T>,
+        fill: &dyn Fn(&mut Output) -> Result<T>,
     ) -> Result<(Written, T)> {
         self.remove_receipts(target)?;
         let mut target = target.clone();
@@ -125,13 +130,13 @@ impl Run {
             // Another run of this job was there first, and may yet commit its file. So that stays.
             if has_content(self.store(), &file.location, file.bytes, &file.blake3)? {
                 return Ok((file, notes));
-            } else if target.wish.is_fixed {
-                return Err(clash
-                    .with_kind(ErrorKind::Usage)
-                    .remedy("move that file away"));
             }
-            target =
-                self.prepare_one(NewFile::new(&target.wish.path, self.store().unique_name()))?;
+            if target.file.is_fixed {
+                let error = clash.with_kind(ErrorKind::Usage);
+                return Err(error.remedy("move that file away"));
+            }
+            let unshared_digest = self.store().unique_name();
+            target = self.prepare_one(NewFile::new(&target.file.path, unshared_digest))?;
         }
     }
 
@@ -146,11 +151,11 @@ impl Run {
                 continue;
             };
             let file = Written {
-                path: target.wish.path.clone(),
+                path: target.file.path.clone(),
                 ..file
             };
             if is_usable(&notes)
-                && let Some(found) = self.find(file, target.wish.is_fixed)?
+                && let Some(found) = self.find(file, target.file.is_fixed)?
             {
                 return Ok(Some((found, notes)));
             }
@@ -166,11 +171,11 @@ impl Run {
         let is_open = is_inside_work(&file.location) || self.inherited.contains(&file.location);
         let written_at = is_open.then_some(&file.location);
         // Its run may have died in the middle of its commit.
-        let moved_to = self
-            .inherited
-            .get(&file.path, &file.blake3)
-            .filter(|_| self.store().renames());
-        let moved_to = moved_to.filter(|&path| !is_fixed || *path == file.path);
+        let mut moved_to = None;
+        if self.store().renames() {
+            let reserved = self.inherited.get(&file.path, &file.blake3);
+            moved_to = reserved.filter(|&path| !is_fixed || *path == file.path);
+        }
         for location in written_at.into_iter().chain(moved_to) {
             if self.store().size(location)? == Some(file.bytes) {
                 return Ok(Some(Written {
@@ -185,19 +190,18 @@ impl Run {
     /// Fails if someone has removed a finished file, as when clearing the folder by hand.
     pub(crate) fn check_present(&self, files: &[&Written]) -> Result<()> {
         let store = self.store();
-        let checked = parallel_map(files, store.concurrency(), |file| {
-            let moved_to = self.memory().staged.get(&file.location).cloned().flatten();
+        parallel_map(files, store.concurrency(), |file| {
+            let moved_to = self.name_of_staged(&file.location);
             for location in [&file.location].into_iter().chain(&moved_to) {
                 if store.size(location)? == Some(file.bytes) {
                     return Ok(());
                 }
             }
-            let error = Error::usage("something else removed it before the writer could commit");
-            Err(error
-                .at(store.describe(&file.path))
-                .remedy("write the split again"))
-        });
-        checked.map(drop)
+            let cause = "something else removed it before the writer could commit";
+            let error = Error::usage(cause).at(store.describe(&file.path));
+            Err(error.remedy("write the split again"))
+        })?;
+        Ok(())
     }
 
     /// Losing a receipt only costs writing its file again, so it is not worth a sync.
@@ -211,22 +215,22 @@ impl Run {
         self.began.work.put(&name, &(file, notes), false)
     }
 
-    /// On a blob mount an old receipt would vouch for the file that is about to take its own one's place.
+    /// On a blob mount an old receipt would vouch for the file that is about to take its own one's
+    /// place.
     fn remove_receipts(&self, target: &Target) -> Result<()> {
         let work = &self.began.work;
         let receipts = work.starting_with(&receipt_prefix(target));
-        receipts.iter().try_for_each(|name| work.remove(name))?;
         if receipts.is_empty() {
-            Ok(())
-        } else {
-            work.sync()
+            return Ok(());
         }
+        for name in receipts {
+            work.remove(name)?;
+        }
+        work.sync()
     }
 }
 
-fn receipt_prefix(Target { wish, .. }: &Target) -> String {
-    format!(
-        "{:032x}.",
-        content_hash(format!("{} {}", wish.path, wish.digest).as_bytes())
-    )
+fn receipt_prefix(target: &Target) -> String {
+    let identity = format!("{} {}", target.file.path, target.file.digest);
+    format!("{:032x}.", content_hash(identity.as_bytes()))
 }

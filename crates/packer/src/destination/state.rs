@@ -18,10 +18,11 @@ use super::work::{Work, WorkFile};
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Names {
-    /// The paths that it has reserved. Runs that give the same digest for one write the same bytes there.
-    /// With no digest, it is for this run alone.
+    /// The paths that it has reserved. Runs that give the same digest for one write the same bytes
+    /// there. With no digest, it is for this run alone.
     pub(crate) reserved: BTreeMap<String, Option<String>>,
-    /// For a commit, the fingerprints before and after, and the paths that it takes out of the dataset.
+    /// For a commit, the fingerprints before and after, and the paths that it takes out of the
+    /// dataset.
     pub(crate) from: Option<String>,
     pub(crate) to: Option<String>,
     pub(crate) dropped: Vec<String>,
@@ -36,17 +37,18 @@ impl Names {
     }
 
     fn exclusive(paths: Vec<String>) -> Self {
-        Self {
-            reserved: paths.into_iter().map(|path| (path, None)).collect(),
-            ..Self::default()
+        let mut names = Self::default();
+        for path in paths {
+            names.reserved.insert(path, None);
         }
+        names
     }
 }
 
 /// One look at a destination.
 ///
-/// The records are read before the manifest. A record goes only once a manifest has decided its names,
-/// so every name that was reserved before the look is in one or the other.
+/// The records are read before the manifest. A record goes only once a manifest has decided its
+/// names, so every name that was reserved before the look is in one or the other.
 #[derive(Clone)]
 pub(crate) struct State {
     pub(crate) work: Work,
@@ -68,7 +70,8 @@ impl State {
     pub(crate) fn refreshed(&self) -> Result<Self> {
         let work = Work::list(&self.work.store)?;
         let names = self.read_names(&work)?;
-        // Finding nothing takes three requests on a mount, and one is enough where no spare is listed.
+        // Finding nothing takes three requests on a mount, and one is enough where no spare is
+        // listed.
         let has_spare = work.files().any(|(_, kind)| kind == WorkFile::Manifest);
         let may_exist = self.catalog.is_some() || has_spare || work.store.writes_whole();
         let exists = may_exist || work.store.size(MANIFEST)?.is_some();
@@ -91,10 +94,8 @@ impl State {
             if let Some(known) = self.names.get(record) {
                 all.insert(record.to_owned(), Arc::clone(known));
             } else if let WorkFile::WriterName { path, .. } = kind {
-                all.insert(
-                    record.to_owned(),
-                    Arc::new(Names::exclusive(vec![path.into()])),
-                );
+                let names = Names::exclusive(vec![path.into()]);
+                all.insert(record.to_owned(), Arc::new(names));
             } else if matches!(kind, WorkFile::Names { .. } | WorkFile::Version1) {
                 unread.push((record, kind));
             }
@@ -119,7 +120,8 @@ impl State {
         self.manifest().map_or("", |manifest| &manifest.fingerprint)
     }
 
-    /// The names that a new file cannot have because of the dataset, also those of other programs' shards.
+    /// The names that a new file cannot have because of the dataset, also those of other programs'
+    /// shards.
     pub(crate) fn used_and_listed(&self) -> Used {
         let Some(manifest) = self.manifest() else {
             return Used::default();
@@ -135,23 +137,28 @@ impl State {
             .map(|(record, names)| (WorkFile::of(record), &**names))
     }
 
+    /// The lists of names that one run has published.
+    pub(crate) fn records_of(&self, run: &str) -> impl Iterator<Item = &Names> {
+        self.records()
+            .filter(move |(kind, _)| *kind == WorkFile::Names { run })
+            .map(|(_, names)| names)
+    }
+
     pub(crate) fn recorded_paths(&self) -> impl Iterator<Item = &str> {
         self.names.values().flat_map(|names| names.paths())
     }
 
     /// The claims' names, less those of runs whose commit is the dataset.
     pub(crate) fn open_claims(&self) -> Vec<&str> {
-        let has_committed = |run| {
-            let mut own = self
-                .records()
-                .filter(|(kind, _)| *kind == WorkFile::Names { run });
-            own.any(|(_, names)| names.to.as_deref() == Some(self.fingerprint()))
-        };
-        let is_open = |kind| matches!(kind, WorkFile::Claim { run } if !has_committed(run));
-        self.work
-            .files()
-            .filter(|&(_, kind)| is_open(kind))
-            .map(|(name, _)| name)
-            .collect()
+        let is_committed = |names: &Names| names.to.as_deref() == Some(self.fingerprint());
+        let mut open = Vec::new();
+        for (name, kind) in self.work.files() {
+            if let WorkFile::Claim { run } = kind
+                && !self.records_of(run).any(is_committed)
+            {
+                open.push(name);
+            }
+        }
+        open
     }
 }

@@ -1,4 +1,5 @@
-//! Reads which files an unfinished run of version 1 may have left, so that the next commit removes them.
+//! Reads which files an unfinished run of version 1 may have left, so that the next commit removes
+//! them.
 
 use serde::Deserialize;
 use shardpack_runtime::Result;
@@ -24,19 +25,16 @@ struct Commit {
 }
 
 pub(super) fn paths(work: &Work, name: &str) -> Result<Option<Vec<String>>> {
-    let Some(plan) = work
-        .read_framed(name)?
-        .and_then(|(_, body)| decode::<Plan>(&body))
-    else {
+    let record = work.read_framed(name)?;
+    let Some(plan) = record.and_then(|record| decode::<Plan>(&record.body)) else {
         return Ok(None);
     };
-    let committed = plan
-        .commit
-        .into_iter()
-        .flat_map(|commit| commit.files)
-        .map(|file| file.path);
+    let mut planned = plan.files;
+    if let Some(commit) = plan.commit {
+        planned.extend(commit.files.into_iter().map(|file| file.path));
+    }
     let mut paths = Vec::new();
-    for path in plan.files.into_iter().chain(committed) {
+    for path in planned {
         // Where files are staged, a name was not used until the file was moved there.
         if !work.store.renames() || work.store.examine(&path)?.is_some() {
             paths.push(path);

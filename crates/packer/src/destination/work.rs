@@ -14,7 +14,7 @@ const MAX_RECORD_BYTES: usize = 1 << 36;
 /// The first line of a record. Raise the form's number when a receipt or a plan changes.
 const HEADING: &[u8] =
     concat!("shardpack work ", env!("CARGO_PKG_VERSION"), ", form 2\n").as_bytes();
-/// How often to write a record again that another run took for litter before it was in place.
+/// How often to write a record again that another run swept away before it was in place.
 const MAX_ATTEMPTS: usize = 20;
 
 /// What a file of the work folder is, by its name.
@@ -103,14 +103,15 @@ impl Work {
 
     /// Whether the name was listed.
     pub(crate) fn has(&self, name: &str) -> bool {
-        self.names
-            .binary_search_by(|listed| listed.as_str().cmp(name))
-            .is_ok()
+        let compare = |listed: &String| listed.as_str().cmp(name);
+        self.names.binary_search_by(compare).is_ok()
     }
 
     pub(crate) fn starting_with(&self, prefix: &str) -> &[String] {
-        let rest = &self.names[self.names.partition_point(|name| name.as_str() < prefix)..];
-        &rest[..rest.partition_point(|name| name.starts_with(prefix))]
+        let start = self.names.partition_point(|name| name.as_str() < prefix);
+        let rest = &self.names[start..];
+        let count = rest.partition_point(|name| name.starts_with(prefix));
+        &rest[..count]
     }
 
     pub(crate) fn exists(&self, name: &str) -> Result<bool> {
@@ -133,7 +134,8 @@ impl Work {
 
     /// Stores a record that other runs act on. It is JSON, so that other releases read it too.
     ///
-    /// It appears whole, except on a blob mount. So nobody takes a live run's record for a torn one.
+    /// It appears whole, except on a blob mount. So nobody takes a live run's record for a torn
+    /// one.
     pub(crate) fn publish(&self, name: &str, record: &impl Serialize) -> Result<()> {
         let bytes = framed(serde_json::to_vec(record).map_err(Error::data)?);
         if !self.store.renames() {
@@ -155,13 +157,13 @@ impl Work {
     /// What [`Self::publish`] stored, unless it is gone or torn.
     pub(crate) fn read_published<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
         let record = self.read_framed(name)?;
-        Ok(record.and_then(|(_, body)| serde_json::from_slice(&body).ok()))
+        Ok(record.and_then(|record| serde_json::from_slice(&record.body).ok()))
     }
 
     /// Stores a record that only saves work, and waits for the disk if it must be `durable`.
     pub(crate) fn put(&self, name: &str, record: &impl Serialize, durable: bool) -> Result<()> {
-        let body = bincode::serde::encode_to_vec(record, bincode::config::standard())
-            .map_err(Error::data)?;
+        let config = bincode::config::standard();
+        let body = bincode::serde::encode_to_vec(record, config).map_err(Error::data)?;
         let mut sink = self.store.create(inside(name))?;
         sink.write(&framed(body))?;
         if durable { sink.finish() } else { sink.close() }
@@ -169,17 +171,24 @@ impl Work {
 
     /// What [`Self::put`] stored, unless it is gone or torn, or another release wrote it.
     pub(crate) fn read<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
-        let record = self
-            .read_framed(name)?
-            .filter(|(heading, _)| heading == HEADING);
-        Ok(record.and_then(|(_, body)| decode(&body)))
+        match self.read_framed(name)? {
+            Some(record) if record.heading == HEADING => Ok(decode(&record.body)),
+            _ => Ok(None),
+        }
     }
 
-    /// A whole record's first line, and the rest.
-    pub(super) fn read_framed(&self, name: &str) -> Result<Option<(Vec<u8>, Vec<u8>)>> {
+    /// A record of any release, unless it is gone or torn.
+    pub(super) fn read_framed(&self, name: &str) -> Result<Option<Record>> {
         let bytes = self.store.read(inside(name), MAX_RECORD_BYTES as u64)?;
         Ok(bytes.and_then(unframed))
     }
+}
+
+/// What a work file holds before its checksum.
+pub(super) struct Record {
+    /// The first line.
+    heading: Vec<u8>,
+    pub(super) body: Vec<u8>,
 }
 
 fn framed(body: Vec<u8>) -> Vec<u8> {
@@ -188,14 +197,17 @@ fn framed(body: Vec<u8>) -> Vec<u8> {
     bytes
 }
 
-fn unframed(mut bytes: Vec<u8>) -> Option<(Vec<u8>, Vec<u8>)> {
+fn unframed(mut bytes: Vec<u8>) -> Option<Record> {
     let checksum = bytes.split_off(bytes.len().checked_sub(4)?);
     if checksum != crc32(&bytes).to_le_bytes() {
         return None;
     }
     let heading_bytes = bytes.iter().position(|&byte| byte == b'\n')? + 1;
     let body = bytes.split_off(heading_bytes);
-    Some((bytes, body))
+    Some(Record {
+        heading: bytes,
+        body,
+    })
 }
 
 pub(super) fn decode<T: DeserializeOwned>(body: &[u8]) -> Option<T> {

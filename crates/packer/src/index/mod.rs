@@ -9,8 +9,8 @@ use shardpack_runtime::{Error, ErrorExt, ErrorKind, Progress, Result, printable}
 use shardpack_storage::{Store, StoreExt};
 
 use crate::destination::claim::Job;
-use crate::destination::output::has_content;
-use crate::destination::{Destination, NewFile, Outcome};
+use crate::destination::output::{Written, has_content};
+use crate::destination::{Destination, NewFile, Outcome, Run};
 use crate::survey::{accept, warning};
 
 pub use self::indexed::Indexed;
@@ -27,22 +27,21 @@ pub struct IndexOptions {
     pub skip_bad: bool,
 }
 
-/// Indexes the WebDataset or TFRecord shards in a folder, reading each once and changing none. In one of
-/// our datasets it rebuilds the indexes that are lost or damaged.
+/// Indexes the WebDataset or TFRecord shards in a folder, reading each once and changing none. In
+/// one of our datasets it rebuilds the indexes that are lost or damaged.
 ///
 /// # Errors
 ///
-/// - [`Data`](ErrorKind::Data), naming each file and offset, if shards are damaged, missing or compressed, or
-///   if keys repeat.
-/// - [`Usage`](ErrorKind::Usage) if the folder has no shards, or [`out`](IndexOptions::out) has another dataset.
+/// - [`Data`](ErrorKind::Data), naming each file and offset, if shards are damaged, missing or
+///   compressed, or if keys repeat.
+/// - [`Usage`](ErrorKind::Usage) if the folder has no shards, or [`out`](IndexOptions::out) has
+///   another dataset.
 /// - Those that [any job](crate#errors) may have.
 pub fn index(folder: &Store, options: &IndexOptions, progress: &dyn Progress) -> Result<Indexed> {
     let shards = shardpack_foreign::find(folder, progress)?;
     let out = options.out.as_ref().unwrap_or(&shards.store).clone();
-    let is_elsewhere = shards
-        .store
-        .path_of(&out)
-        .is_none_or(|path| !path.is_empty());
+    let path_to_out = shards.store.path_of(&out);
+    let is_elsewhere = path_to_out.is_none_or(|path| !path.is_empty());
     let advise = |error: Error| match error.kind() {
         ErrorKind::Denied | ErrorKind::Storage | ErrorKind::Usage if options.out.is_none() => {
             error.remedy("to keep the index in another place, pass --out")
@@ -56,115 +55,114 @@ pub fn index(folder: &Store, options: &IndexOptions, progress: &dyn Progress) ->
         ..Job::default()
     };
     destination.admit(&job)?;
-    if destination
-        .manifest
-        .segments()
-        .flat_map(|segment| &segment.shards)
-        .any(|shard| shard.owned)
-    {
+    if has_own_shards(&destination.manifest) {
         if is_elsewhere {
-            return Err(destination.refuse(
-                "it holds a dataset already".into(),
-                "give --out a new or empty folder",
-            ));
+            let error = destination.refuse("it holds a dataset already");
+            return Err(error.remedy("give --out a new or empty folder"));
         }
         return rebuild::rebuild(&destination, job, progress);
     }
-    if let Some(location) = destination
-        .manifest
-        .shard_location
-        .as_ref()
-        .filter(|_| shards.is_empty())
-    {
-        let cause = format!(
-            "it holds no shards; those of the index lie in {}",
-            printable(location)
-        );
-        return Err(Error::usage(cause)
-            .at(folder.to_string())
-            .remedy("index that folder, with --out"));
-    } else if shards.is_empty() {
-        return Err(Error::usage("it holds no tar or TFRecord shards")
-            .at(folder.to_string())
-            .remedy("for loose images, use `pack`"));
+    if shards.is_empty() {
+        return Err(no_shards(&destination.manifest).at(folder.to_string()));
     }
+
     // Writing this first shows a place that can only be read before hours are spent on the shards.
     let run = destination.claim(None, &[]).map_err(advise)?;
-    let generation = destination.next_generation();
-    let surveyed = shardpack_foreign::survey(
-        shards,
-        &SurveyOptions {
-            number_keys: options.number_keys,
-            generation,
-        },
-        progress,
-    );
-    let Survey {
-        store,
-        mut manifest,
-        indexes,
-        problems,
-    } = match surveyed.and_then(|survey| accept(survey, options.skip_bad)) {
+    let survey_options = SurveyOptions {
+        number_keys: options.number_keys,
+        generation: destination.next_generation(),
+    };
+    let surveyed = shardpack_foreign::survey(shards, &survey_options, progress);
+    let mut survey = match surveyed.and_then(|survey| accept(survey, options.skip_bad)) {
         Ok(survey) => survey,
-        Err(error) => return run.release().and(Err(error)),
+        Err(error) => {
+            run.release()?;
+            return Err(error);
+        }
     };
-    manifest.shard_location = is_elsewhere.then(|| {
-        store
-            .local_path()
-            .map_or_else(|| store.to_string(), |path| path.to_string_lossy().into())
-    });
-    let warnings = problems.into_iter().map(warning).collect();
-    if is_current(&destination, &manifest)? {
-        return run
-            .finish_unchanged()
-            .map(|()| Indexed::new(&destination.manifest, &out, Vec::new(), warnings));
+    survey.manifest.shard_location = is_elsewhere.then(|| absolute_location(&survey.store));
+    commit_survey(&destination, &run, survey)
+}
+
+fn has_own_shards(manifest: &Manifest) -> bool {
+    let mut shards = manifest.segments().flat_map(|segment| &segment.shards);
+    shards.any(|shard| shard.owned)
+}
+
+fn no_shards(existing: &Manifest) -> Error {
+    let Some(location) = &existing.shard_location else {
+        let cause = "it holds no tar or TFRecord shards";
+        return Error::usage(cause).remedy("for loose images, use `pack`");
+    };
+    let location = printable(location);
+    let cause = format!("it holds no shards; those of the index lie in {location}");
+    Error::usage(cause).remedy("index that folder, with --out")
+}
+
+fn absolute_location(store: &Store) -> String {
+    match store.local_path() {
+        Some(path) => path.to_string_lossy().into(),
+        None => store.to_string(),
     }
-    destination.check_free(&Vec::from_iter(indexes.keys().cloned()))?;
-    let write = |(path, bytes): (&String, &shardpack_reader_core::Bytes)| {
-        let target = run.prepare_one(NewFile::new(path, blake3::hash(bytes).to_string()))?;
-        Ok(run.write(&target, |output| output.write(bytes))?.0)
+}
+
+/// Writes the survey's indexes and its manifest, unless the destination has the same.
+fn commit_survey(destination: &Destination, run: &Run, survey: Survey) -> Result<Indexed> {
+    let store = &destination.store;
+    let warnings = survey.problems.into_iter().map(warning).collect();
+    if is_current(destination, &survey.manifest)? {
+        run.finish_unchanged()?;
+        return Ok(Indexed::new(
+            &destination.manifest,
+            store,
+            Vec::new(),
+            warnings,
+        ));
+    }
+    destination.check_free(&Vec::from_iter(survey.indexes.keys().cloned()))?;
+    let mut files = Vec::new();
+    for (path, bytes) in &survey.indexes {
+        files.push(run.end_if_failed(write_file(run, path, bytes))?);
+    }
+    let outcome = Outcome {
+        manifest: survey.manifest,
+        sealed: None,
+        files,
     };
-    let files = run.end_if_failed(indexes.iter().map(write).collect())?;
-    let manifest = destination.commit(
-        &run,
-        Outcome {
-            manifest,
-            sealed: None,
-            files,
-        },
-    )?;
+    let manifest = destination.commit(run, outcome)?;
     let written = manifest
         .segments()
         .map(|segment| segment.index.path.clone())
         .collect();
-    Ok(Indexed::new(&manifest, &out, written, warnings))
+    Ok(Indexed::new(&manifest, store, written, warnings))
 }
 
-/// Whether the dataset that is there is this one but for the generation's number, with its indexes whole.
+fn write_file(run: &Run, path: &str, bytes: &[u8]) -> Result<Written> {
+    let target = run.prepare_one(NewFile::new(path, blake3::hash(bytes).to_string()))?;
+    let (written, ()) = run.write(&target, &|output| output.write(bytes))?;
+    Ok(written)
+}
+
+/// Whether the dataset that is there is this one but for the generation's number, with its indexes
+/// whole.
 fn is_current(destination: &Destination, manifest: &Manifest) -> Result<bool> {
-    let essence = |manifest: &Manifest| {
-        let of = |segment: &Segment| {
-            (
-                segment.shards.clone(),
-                segment.fields.clone(),
-                segment.index.blake3.clone(),
-            )
-        };
-        (
-            manifest.segments().map(of).collect::<Vec<_>>(),
-            manifest.classes.clone(),
-            manifest.shard_location.clone(),
-        )
+    let existing = &destination.manifest;
+    let same_segment = |(a, b): (&Segment, &Segment)| {
+        a.shards == b.shards && a.fields == b.fields && a.index.blake3 == b.index.blake3
     };
-    let indexes = destination
-        .manifest
-        .segments()
-        .map(|segment| &segment.index);
-    let are_whole = indexes
-        .map(|index| has_content(&destination.store, &index.path, index.bytes, &index.blake3));
-    Ok(essence(&destination.manifest) == essence(manifest)
-        && are_whole
-            .collect::<Result<Vec<_>>>()?
-            .into_iter()
-            .all(|is_whole| is_whole))
+    let is_same = existing.classes == manifest.classes
+        && existing.shard_location == manifest.shard_location
+        && existing.segments().count() == manifest.segments().count()
+        && existing
+            .segments()
+            .zip(manifest.segments())
+            .all(same_segment);
+    if !is_same {
+        return Ok(false);
+    }
+    let mut are_whole = true;
+    for Segment { index, .. } in existing.segments() {
+        are_whole &= has_content(&destination.store, &index.path, index.bytes, &index.blake3)?;
+    }
+    Ok(are_whole)
 }

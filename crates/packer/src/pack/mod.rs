@@ -1,31 +1,33 @@
 //! One pack from start to end.
 
 mod append;
-mod fit;
+mod draft;
+mod encode;
 mod parts;
 mod plan;
-mod recipe;
 mod repair;
 mod rerun;
 
 use std::ffi::OsStr;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use shardpack_runtime::memory::release_memory;
-use shardpack_runtime::{Progress, Result};
+use shardpack_runtime::{Error, ErrorExt, Progress, Result};
 use shardpack_source::{Skip, Source, new_warning};
 use shardpack_storage::{Store, StoreExt};
 
-use self::plan::Plan;
-use crate::build::{Builder, MAX_BAD_FILES, gather, is_empty};
+use self::plan::PackPlan;
+use crate::bad_files;
+use crate::build::{Builder, MAX_BAD_FILES, group_by_split, has_samples};
+use crate::destination::claim::Job;
 use crate::destination::{Destination, Run};
-use crate::options::Mode;
-use crate::shard::tally::Tally;
-use crate::{Options, Report, bad_files};
+use crate::options::{Mode, Options};
+use crate::report::Report;
+use crate::shard::stats::Stats;
 
-/// A pack that is known to fail still reads a source up to this size, to report all its faults at once.
-const MAX_BYTES_TO_SURVEY: u64 = 1 << 30;
+/// A pack that is known to fail still reads a source up to this size, to report all its faults at
+/// once.
+const MAX_BYTES_TO_CHECK: u64 = 1 << 30;
 
 /// Packs the tree or archive at `source` into a dataset at `destination`. The source is only read.
 ///
@@ -41,16 +43,13 @@ pub fn pack(
     destination: impl AsRef<OsStr>,
     options: &Options,
 ) -> Result<Report> {
-    pack_stores(
-        &Store::new(source)?,
-        &Store::new(destination)?,
-        options,
-        &(),
-    )
+    let source = Store::new(source)?;
+    let destination = Store::new(destination)?;
+    pack_stores(&source, &destination, options, &())
 }
 
-/// As [`pack`], for stores that were opened with settings of their own, telling `progress` how it is
-/// getting on.
+/// As [`pack`], for stores that were opened with settings of their own, telling `progress` how it
+/// is getting on.
 ///
 /// # Errors
 ///
@@ -67,11 +66,11 @@ pub fn pack_stores(
         return parts::build(source, destination, part, options, progress);
     }
     let destination = if options.dry_run {
-        Destination::look(destination)
+        Destination::look(destination)?
     } else {
-        Destination::open(destination)
-    }?
-    .check_unused()?;
+        Destination::open(destination)?
+    };
+    let destination = destination.check_unused()?;
     let tree = shardpack_source::open_tree(source, progress)?;
     let threads = options.threads.unwrap_or_else(|| tree.concurrency());
     let mut found =
@@ -84,143 +83,186 @@ pub fn pack_stores(
         return Ok(report);
     }
 
-    let edition = fit::edition(&destination, &mut found, options)?;
-    if let Some(catalog) = destination.catalog().filter(|_| options.append) {
+    let draft = draft::for_source(&destination, &mut found, options)?;
+    if options.append
+        && let Some(catalog) = destination.catalog()
+    {
         report.present_samples = append::drop_known(catalog, &mut found)?;
     }
-    let plan = Arc::new(Plan::new(&tree, &mut found, edition, options));
+    let plan = Arc::new(PackPlan::new(&tree, &mut found, draft, options));
     release_memory();
-    let job = plan.job();
-    if !options.overwrite {
-        destination.admit(&job)?;
-    }
-    if bad_files::stop_the_run(&found.skipped, options)
-        || plan.samples.is_empty() && report.present_samples == 0
-    {
-        found
-            .skipped
-            .extend(survey(&plan, &found.skipped, progress)?);
-        return Err(bad_files::refuse(&tree, &mut found.skipped, options));
-    }
-    let taken = plan.splits.iter().find(|split| {
-        options.mode() == Mode::Add && destination.manifest.splits.contains_key(&split.name)
-    });
-    // Only a change of the dataset can remove the files of a job that is to be discarded.
-    let may_keep =
-        options.overwrite && destination.catalog().is_some() && !destination.has_unfinished_files();
-    let may_repeat = taken.is_some() || may_keep;
-    if plan.samples.is_empty()
-        || may_repeat
-            && !options.dry_run
-            && rerun::is_packed(&destination, &plan, &mut found.skipped, progress)?
-    {
-        if !plan.samples.is_empty() {
-            // Not the plan's number, which has the bad files too.
-            let splits = plan
-                .splits
-                .iter()
-                .filter_map(|split| destination.manifest.splits.get(&split.name));
-            report.present_samples = splits
-                .flat_map(|split| split.shards())
-                .map(|shard| shard.samples)
-                .sum();
-        }
-        return if options.dry_run {
-            Ok(())
-        } else {
-            destination.keep()
-        }
-        .map(|()| report.unchanged(found));
-    }
-    if let Some(split) = taken {
-        let cause = format!(
-            "it holds a dataset with the split {} already, from other files or options",
-            split.name
-        );
-        return Err(destination.refuse(
-            cause,
-            "pass --append to add the new files, --overwrite to replace it, or --split to name a new split",
-        ));
-    }
-
-    let tally = destination
-        .catalog()
-        .map(|catalog| Tally::of_dataset(catalog, &plan.edition.kept))
-        .unwrap_or_default();
-    if options.dry_run {
-        destination.check_free(&plan.files())?;
-        return Ok(report.conclude(&plan.foresee(), found, &tally));
-    }
-    if destination
-        .unfinished_jobs()
-        .any(|earlier| job.resumes(earlier) && job.state != earlier.state)
-    {
-        let message = "the source has changed since the unfinished run; only the shards whose files are the same were kept";
-        found
-            .warnings
-            .push(new_warning("source-changed", message.into()));
-    }
-    let run = destination.claim(Some(job), &plan.files())?;
-    if options.plan_only {
-        run.end_if_failed(parts::publish(&destination, &run, &plan))?;
-        return Ok(report.conclude(&plan.foresee(), found, &tally));
-    }
-    complete(&destination, &run, plan, found, report, tally, progress)
+    let pack = Pack {
+        destination,
+        tree,
+        options,
+        found,
+        report,
+        progress,
+    };
+    pack.run(plan)
 }
 
-/// Builds what the claim's plan still lacks, and commits.
-fn complete(
-    destination: &Destination,
-    run: &Run,
-    plan: Arc<Plan>,
-    mut found: Source,
-    mut report: Report,
-    mut tally: Tally,
-    progress: &dyn Progress,
-) -> Result<Report> {
-    let builder = Builder::new(&plan, progress);
-    let built = builder.build(&plan.shards, run);
-    report.resumed_shards = builder.resumed.load(Ordering::Relaxed);
-    let splits = built.map(|built| gather(built, &plan.splits, &mut found.skipped, &mut tally));
-    // The samples make room for the index.
-    let (tree, options, mut edition) = (
-        plan.stores[0].clone(),
-        &plan.options.clone(),
-        plan.edition.clone(),
-    );
-    drop(builder);
-    drop(plan);
-    release_memory();
-    let outcome = splits.and_then(|splits| {
-        let is_empty = is_empty(&splits);
-        if bad_files::stop_the_run(&found.skipped, options)
-            || is_empty && report.present_samples == 0
-        {
-            return Err(bad_files::refuse(&tree, &mut found.skipped, options));
+/// A pack whose source has been listed.
+struct Pack<'a> {
+    destination: Destination,
+    tree: Store,
+    options: &'a Options,
+    /// What is known of the source. Its samples have gone into the plan.
+    found: Source,
+    report: Report,
+    progress: &'a dyn Progress,
+}
+
+impl Pack<'_> {
+    fn run(mut self, plan: Arc<PackPlan>) -> Result<Report> {
+        let job = plan.job();
+        if !self.options.overwrite {
+            self.destination.admit(&job)?;
         }
-        edition.record_skips(&mut found);
-        (!is_empty)
-            .then(|| edition.conclude(splits, run))
-            .transpose()
-    });
-    match run.end_if_failed(outcome)? {
-        Some(outcome) => Ok(report.conclude(&destination.commit(run, outcome)?, found, &tally)),
-        None => run.finish_unchanged().map(|()| report.unchanged(found)),
+        if self.must_fail(!plan.samples.is_empty()) {
+            let more = find_bad_files(&plan, &self.found.skipped, self.progress)?;
+            self.found.skipped.extend(more);
+            return Err(self.refuse_bad_files());
+        }
+        if plan.samples.is_empty() || self.is_packed_already(&plan)? {
+            if !self.options.dry_run {
+                self.destination.keep()?;
+            }
+            return Ok(self.report.unchanged(self.found));
+        }
+        self.check_splits_are_new(&plan)?;
+
+        let destination = &self.destination;
+        let stats = match destination.catalog() {
+            Some(catalog) => Stats::of_dataset(catalog, &plan.draft.kept),
+            None => Stats::default(),
+        };
+        if self.options.dry_run {
+            destination.check_free(&plan.files())?;
+            return Ok(self.report_plan(&plan, &stats));
+        }
+        let had_other_source = |earlier: &Job| job.resumes(earlier) && job.state != earlier.state;
+        if destination.unfinished_jobs().any(had_other_source) {
+            let message = "the source has changed since the unfinished run; \
+                           only the shards whose files are the same were kept";
+            let warning = new_warning("source-changed", message.into());
+            self.found.warnings.push(warning);
+        }
+        let run = destination.claim(Some(job), &plan.files())?;
+        if self.options.plan_only {
+            run.end_if_failed(parts::publish(destination, &run, &plan))?;
+            return Ok(self.report_plan(&plan, &stats));
+        }
+        self.build_and_commit(&run, plan, stats)
+    }
+
+    /// Whether bad files stop the pack, or the dataset would have nothing of the source.
+    fn must_fail(&self, has_new_samples: bool) -> bool {
+        let has_nothing = !has_new_samples && self.report.present_samples == 0;
+        has_nothing || bad_files::stop_the_run(&self.found.skipped, self.options)
+    }
+
+    fn refuse_bad_files(&mut self) -> Error {
+        bad_files::refuse(&self.tree, &mut self.found.skipped, self.options)
+    }
+
+    /// A split of the plan that should be new, and that the dataset has.
+    fn clashing_split<'p>(&self, plan: &'p PackPlan) -> Option<&'p str> {
+        if self.options.mode() != Mode::Add {
+            return None;
+        }
+        let existing = &self.destination.manifest.splits;
+        let mut names = plan.partition.splits.iter().map(|split| &*split.name);
+        names.find(|&name| existing.contains_key(name))
+    }
+
+    fn check_splits_are_new(&self, plan: &PackPlan) -> Result<()> {
+        let Some(split) = self.clashing_split(plan) else {
+            return Ok(());
+        };
+        let cause = format!(
+            "it holds a dataset with the split {split} already, from other files or options"
+        );
+        let remedy = "pass --append to add the new files, --overwrite to replace it, \
+                      or --split to name a new split";
+        Err(self.destination.refuse(&cause).remedy(remedy))
+    }
+
+    /// Whether the pack would only write what is there. If so, the report counts those samples.
+    fn is_packed_already(&mut self, plan: &Arc<PackPlan>) -> Result<bool> {
+        let destination = &self.destination;
+        // Only a change of the dataset can remove the files of a job that is to be discarded.
+        let may_keep = self.options.overwrite
+            && destination.catalog().is_some()
+            && !destination.has_unfinished_files();
+        let may_repeat = may_keep || self.clashing_split(plan).is_some();
+        if !may_repeat || self.options.dry_run {
+            return Ok(false);
+        }
+        if !rerun::is_packed(destination, plan, &mut self.found.skipped, self.progress)? {
+            return Ok(false);
+        }
+        // Not the plan's number, which has the bad files too.
+        let planned = plan.partition.splits.iter();
+        let splits = planned.filter_map(|split| destination.manifest.splits.get(&split.name));
+        let shards = splits.flat_map(|split| split.shards());
+        self.report.present_samples = shards.map(|shard| shard.samples).sum();
+        Ok(true)
+    }
+
+    fn report_plan(self, plan: &PackPlan, stats: &Stats) -> Report {
+        let manifest = plan.expected_manifest();
+        self.report.finish(&manifest, self.found, stats)
+    }
+
+    /// Builds what the claim's plan still lacks, and commits.
+    fn build_and_commit(
+        mut self,
+        run: &Run,
+        plan: Arc<PackPlan>,
+        mut stats: Stats,
+    ) -> Result<Report> {
+        let builder = Builder::new(plan.clone(), self.progress);
+        let built = run.end_if_failed(builder.build(run))?;
+        self.report.resumed_shards = builder.resumed_shards();
+        let skips = &mut self.found.skipped;
+        let splits = group_by_split(built, &plan.partition.splits, skips, &mut stats);
+        let mut draft = plan.draft.clone();
+        // The samples make room for the index.
+        drop(builder);
+        drop(plan);
+        release_memory();
+
+        let has_new_samples = has_samples(&splits);
+        if self.must_fail(has_new_samples) {
+            return run.end_if_failed(Err(self.refuse_bad_files()));
+        }
+        if !has_new_samples {
+            run.finish_unchanged()?;
+            return Ok(self.report.unchanged(self.found));
+        }
+        draft.record_skips(&mut self.found);
+        let outcome = run.end_if_failed(draft.finish(splits, run))?;
+        let manifest = self.destination.commit(run, outcome)?;
+        Ok(self.report.finish(&manifest, self.found, &stats))
     }
 }
 
 /// The bad files that only reading shows, if there is little to read.
-fn survey(plan: &Arc<Plan>, known: &[Skip], progress: &dyn Progress) -> Result<Vec<Skip>> {
-    if plan.options.dry_run
-        || plan.source_bytes() > MAX_BYTES_TO_SURVEY
-        || known.iter().filter(|skip| skip.kind.is_bad()).count() > MAX_BAD_FILES
-    {
+fn find_bad_files(
+    plan: &Arc<PackPlan>,
+    known: &[Skip],
+    progress: &dyn Progress,
+) -> Result<Vec<Skip>> {
+    let known_bad = known.iter().filter(|skip| skip.kind.is_bad()).count();
+    let is_too_much = plan.source_bytes() > MAX_BYTES_TO_CHECK || known_bad > MAX_BAD_FILES;
+    if plan.options.dry_run || is_too_much {
         return Ok(Vec::new());
     }
-    let builder = Builder::new(plan, progress);
-    Ok(builder
-        .each("checking", &plan.shards, |_, shard| {
-            Ok(builder.rehearse(shard)?.1.bad)
-        })?
-        .concat())
+    let builder = Builder::new(plan.clone(), progress);
+    let by_shard = builder.map_shards("checking", &plan.partition.shards, |_, shard| {
+        let (_, contents) = builder.dry_build(shard)?;
+        Ok(contents.bad)
+    })?;
+    Ok(by_shard.concat())
 }

@@ -6,12 +6,14 @@ use shardpack_codec::{Format, Info, Rewrite, Tiling, probe, tile_jpeg};
 use shardpack_format::Field;
 use shardpack_runtime::limits::cores;
 use shardpack_runtime::{Error, ErrorExt, Result, Workers};
-use shardpack_source::SkipKind;
+use shardpack_source::{Skip, SkipKind};
 
 use super::annotations::measured_in_pixels;
-use crate::{Check, ImageFormat, Options};
+use crate::options::{Check, ImageFormat, Options};
 
-pub(crate) struct Treatment {
+type CodecResult<T> = Result<T, shardpack_codec::Error>;
+
+pub(crate) struct ImageProcessor {
     check: Check,
     rewrite: Rewrite,
     tiles: bool,
@@ -19,7 +21,7 @@ pub(crate) struct Treatment {
 }
 
 /// An image as it is to be stored.
-pub(crate) struct Treated<'a> {
+pub(crate) struct ProcessedImage<'a> {
     pub(crate) data: Cow<'a, [u8]>,
     pub(crate) info: Info,
     pub(crate) before: Info,
@@ -30,75 +32,91 @@ pub(crate) struct Treated<'a> {
 }
 
 /// Why a file is bad.
-pub(crate) type Fault = (SkipKind, String);
+pub(crate) struct Rejection {
+    pub(crate) kind: SkipKind,
+    pub(crate) reason: String,
+}
 
-impl Treatment {
+impl Rejection {
+    pub(crate) fn new(kind: SkipKind, reason: String) -> Self {
+        Self { kind, reason }
+    }
+
+    pub(crate) fn into_skip(self, path: &[u8]) -> Skip {
+        Skip::new(path, self.kind, self.reason)
+    }
+}
+
+impl From<shardpack_codec::Error> for Rejection {
+    fn from(error: shardpack_codec::Error) -> Self {
+        let kind = match error {
+            // It may be fine on another machine, or on another day, so a rerun tries it again.
+            shardpack_codec::Error::OutOfMemory { .. } => SkipKind::Unreadable,
+            _ => SkipKind::BadImage,
+        };
+        Self::new(kind, error.to_string())
+    }
+}
+
+impl ImageProcessor {
     pub(crate) fn new(options: &Options) -> Self {
+        let format = options.image_format.map(|format| match format {
+            ImageFormat::Jpg => Format::Jpeg,
+            ImageFormat::Png => Format::Png,
+        });
         let rewrite = Rewrite {
             max_side: options.max_side,
-            format: options.image_format.map(|format| match format {
-                ImageFormat::Jpg => Format::Jpeg,
-                ImageFormat::Png => Format::Png,
-            }),
+            format,
             quality: options.quality,
         };
         Self {
             check: options.check,
             rewrite,
             tiles: options.tile_jpeg,
-            workers: Workers::new(options.threads.unwrap_or(usize::MAX).min(cores())),
+            workers: workers(options.threads),
         }
     }
 
     /// A sample's main image.
-    pub(crate) fn image<'a>(&self, data: &'a [u8]) -> Result<Treated<'a>, Fault> {
-        let mut treated = self.treat(data, |info| self.rewrite.image(data, info))?;
-        if self.tiles && treated.info.format == Format::Jpeg {
-            match self.on_a_worker(|| tile_jpeg(&treated.data, &treated.info))? {
-                Tiling::Done(tiled) => treated.data = tiled.into(),
+    pub(crate) fn image<'a>(&self, data: &'a [u8]) -> Result<ProcessedImage<'a>, Rejection> {
+        let mut image = self.process(data, &|info| self.rewrite.image(data, info))?;
+        if self.tiles && image.info.format == Format::Jpeg {
+            match self.on_a_worker(|| tile_jpeg(&image.data, &image.info))? {
+                Tiling::Done(tiled) => image.data = tiled.into(),
                 Tiling::Needless => {}
-                Tiling::Impossible => treated.is_untiled = true,
+                Tiling::Impossible => image.is_untiled = true,
             }
         }
-        Ok(treated)
+        Ok(image)
     }
 
-    /// A further image, which must be as large as the one that it lies `upon`, as stored or upright.
+    /// A further image. If it is aligned with the `main` one it must be as large, as stored or
+    /// upright.
     pub(crate) fn paired<'a>(
         &self,
         data: &'a [u8],
-        upon: Option<&Info>,
-    ) -> Result<Treated<'a>, Fault> {
-        let treated = self.treat(data, |info| self.rewrite.paired(data, info))?;
-        let size = [treated.before.width, treated.before.height];
-        match upon.filter(|image| {
-            size != [image.width, image.height]
-                && (image.orientation < 5 || size != [image.height, image.width])
-        }) {
-            Some(image) => Err((
-                SkipKind::BadPair,
-                format!(
-                    "it is {}x{}, but its image is {}x{}",
-                    size[0], size[1], image.width, image.height
-                ),
-            )),
-            None => Ok(treated),
+        main: Option<&Info>,
+    ) -> Result<ProcessedImage<'a>, Rejection> {
+        let image = self.process(data, &|info| self.rewrite.paired(data, info))?;
+        if let Some(main) = main {
+            check_same_size(&image.before, main)?;
         }
+        Ok(image)
     }
 
-    fn treat<'a>(
+    fn process<'a>(
         &self,
         data: &'a [u8],
-        rewrite: impl FnOnce(&Info) -> Result<Option<Vec<u8>>, shardpack_codec::Error> + Send,
-    ) -> Result<Treated<'a>, Fault> {
-        let treat = || {
+        rewrite: &(dyn Fn(&Info) -> CodecResult<Option<Vec<u8>>> + Sync),
+    ) -> Result<ProcessedImage<'a>, Rejection> {
+        let process = || {
             let before = probe(data)?;
             let is_irregular = self.check == Check::Full && shardpack_codec::check(data)?.is_some();
             let (info, data) = match rewrite(&before)? {
                 Some(rewritten) => (probe(&rewritten)?, rewritten.into()),
                 None => (before, data.into()),
             };
-            Ok(Treated {
+            Ok(ProcessedImage {
                 data,
                 info,
                 before,
@@ -108,33 +126,43 @@ impl Treatment {
         };
         let may_decode = self.check == Check::Full || self.rewrite != Rewrite::default();
         if may_decode {
-            self.on_a_worker(treat)
+            self.on_a_worker(process)
         } else {
-            treat().map_err(fault)
+            Ok(process()?)
         }
     }
 
     fn on_a_worker<T: Send>(
         &self,
-        work: impl FnOnce() -> Result<T, shardpack_codec::Error> + Send,
-    ) -> Result<T, Fault> {
+        work: impl FnOnce() -> CodecResult<T> + Send,
+    ) -> Result<T, Rejection> {
         match self.workers.run(work) {
-            Ok(result) => result.map_err(fault),
-            Err(no_threads) => Err((SkipKind::Unreadable, no_threads.message())),
+            Ok(result) => Ok(result?),
+            Err(no_threads) => Err(Rejection::new(SkipKind::Unreadable, no_threads.message())),
         }
     }
 }
 
-fn fault(error: shardpack_codec::Error) -> Fault {
-    let kind = match error {
-        // It may be fine on another machine, or on another day, so a rerun tries it again.
-        shardpack_codec::Error::OutOfMemory { .. } => SkipKind::Unreadable,
-        _ => SkipKind::BadImage,
-    };
-    (kind, error.to_string())
+/// The threads that decode and encode. They never wait, so more than there are cores gain nothing.
+pub(crate) fn workers(max_threads: Option<usize>) -> Workers {
+    Workers::new(max_threads.unwrap_or(usize::MAX).min(cores()))
 }
 
-impl Treated<'_> {
+fn check_same_size(paired: &Info, main: &Info) -> Result<(), Rejection> {
+    let size = [paired.width, paired.height];
+    // The EXIF orientations from 5 on swap the sides.
+    let fits_upright = main.orientation >= 5 && size == [main.height, main.width];
+    if size == [main.width, main.height] || fits_upright {
+        return Ok(());
+    }
+    let reason = format!(
+        "it is {}x{}, but its image is {}x{}",
+        paired.width, paired.height, main.width, main.height
+    );
+    Err(Rejection::new(SkipKind::BadPair, reason))
+}
+
+impl ProcessedImage<'_> {
     /// Fails if the image has shrunk from under boxes or outlines in these fields.
     pub(crate) fn check_annotations(&self, fields: &[Field<'_>]) -> Result<()> {
         if (self.info.width, self.info.height) == (self.before.width, self.before.height) {
@@ -144,9 +172,9 @@ impl Treated<'_> {
             if let Some(what) = measured_in_pixels(name, data, &self.before) {
                 let cause =
                     format!("--max-side would shrink it, but not the {what} in its field {name}");
-                return Err(Error::usage(cause).remedy(
-                    "leave out --max-side and resize while loading, where batch.crops says how to move them",
-                ));
+                let remedy = "leave out --max-side and resize while loading, \
+                              where batch.crops says how to move them";
+                return Err(Error::usage(cause).remedy(remedy));
             }
         }
         Ok(())
@@ -158,31 +186,35 @@ pub(crate) fn named_format(field: &str) -> Option<Format> {
     field.rsplit('.').next().and_then(Format::from_extension)
 }
 
-/// What an image of this name and size will take. It has not been opened yet, so for one that will be
-/// rewritten this errs on the high side.
-pub(crate) fn expected_bytes(options: &Options, name: &[u8], bytes: u64, is_main: bool) -> u64 {
+/// What follows the last dot of a path, or all of it if it has none.
+pub(crate) fn extension(path: &[u8]) -> &[u8] {
+    path.rsplit(|&byte| byte == b'.').next().unwrap_or(path)
+}
+
+/// What an image of this name and size will take. It has not been opened yet, so for one that will
+/// be rewritten this errs on the high side.
+pub(crate) fn expected_bytes(options: &Options, name: &[u8], mut bytes: u64, is_main: bool) -> u64 {
     /// A PNG of a photograph takes up to this many times the bytes of its JPEG.
     const PNG_GROWTH: u64 = 12;
-    let was_jpeg = [&b"jpg"[..], b"peg"]
-        .iter()
-        .any(|end| name[name.len().saturating_sub(3)..].eq_ignore_ascii_case(end));
-    let (bytes, pixel_bytes) = match options.image_format.filter(|_| is_main) {
-        Some(ImageFormat::Png) if was_jpeg => (bytes.saturating_mul(PNG_GROWTH), 3),
-        Some(ImageFormat::Jpg) => (bytes, 1),
-        _ => (bytes, if was_jpeg { 1 } else { 3 }),
+    const HEADER_BYTES: u64 = 1024;
+
+    let ending = &name[name.len().saturating_sub(3)..];
+    let was_jpeg = ending.eq_ignore_ascii_case(b"jpg") || ending.eq_ignore_ascii_case(b"peg");
+    let is_jpeg = match options.image_format {
+        Some(format) if is_main => format == ImageFormat::Jpg,
+        _ => was_jpeg,
     };
-    // Progressive files grow the most.
-    let bytes = if options.tile_jpeg && is_main && pixel_bytes == 1 {
-        bytes.saturating_add(bytes / 8)
-    } else {
-        bytes
-    };
-    options.max_side.map_or(bytes, |side| {
-        bytes.min(
-            u64::from(side)
-                .pow(2)
-                .saturating_mul(pixel_bytes)
-                .saturating_add(1024),
-        )
-    })
+    if was_jpeg && !is_jpeg {
+        bytes = bytes.saturating_mul(PNG_GROWTH);
+    }
+    if options.tile_jpeg && is_main && is_jpeg {
+        // Progressive files grow the most.
+        bytes = bytes.saturating_add(bytes / 8);
+    }
+    if let Some(side) = options.max_side {
+        let pixel_bytes = if is_jpeg { 1 } else { 3 };
+        let raster_bytes = u64::from(side).pow(2).saturating_mul(pixel_bytes);
+        bytes = bytes.min(raster_bytes.saturating_add(HEADER_BYTES));
+    }
+    bytes
 }

@@ -10,12 +10,12 @@ use shardpack_format::{
 use shardpack_runtime::{Result, format_size};
 use shardpack_source::Skip;
 
-use super::tally::Tally;
+use super::stats::Stats;
 use crate::destination::output::{Output, Written};
 
 /// How a dataset stores samples.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub(crate) struct Style {
+pub(crate) struct Schema {
     pub(crate) format: ShardFormat,
     pub(crate) compression: Compression,
     pub(crate) classes: Vec<String>,
@@ -38,7 +38,7 @@ pub(crate) struct Item<'a> {
 pub(crate) struct Contents {
     pub(crate) index: Builder,
     pub(crate) bad: Vec<Skip>,
-    pub(crate) tally: Tally,
+    pub(crate) stats: Stats,
 }
 
 /// The finished shards of one split.
@@ -51,7 +51,7 @@ pub(crate) struct Piece {
     pub(crate) contents: Contents,
 }
 
-impl Style {
+impl Schema {
     /// What follows a shard's last sample.
     pub(crate) fn trailer(&self) -> Vec<u8> {
         let mut trailer = self.format.trailer().to_vec();
@@ -61,99 +61,94 @@ impl Style {
 
     /// The field that holds these labels, if there is one.
     pub(crate) fn label_field(&self, labels: &[u32]) -> Option<Field<'static>> {
-        let text = labels
-            .iter()
-            .map(u32::to_string)
-            .collect::<Vec<_>>()
-            .join(",");
-        match self.multi_label {
-            true => Some(Field {
-                name: LABELS_FIELD,
-                data: format!("[{text}]").into_bytes().into(),
-            }),
-            false => (!text.is_empty()).then(|| Field {
-                name: LABEL_FIELD,
-                data: text.into_bytes().into(),
-            }),
-        }
+        let numbers: Vec<String> = labels.iter().map(u32::to_string).collect();
+        let text = numbers.join(",");
+        let (name, text) = if self.multi_label {
+            (LABELS_FIELD, format!("[{text}]"))
+        } else if labels.is_empty() {
+            return None;
+        } else {
+            (LABEL_FIELD, text)
+        };
+        let data = text.into_bytes().into();
+        Some(Field { name, data })
     }
 
-    /// The most that a sample takes before compression. `text_bytes` counts its key and its image's path.
+    /// The most that a sample takes before compression. `text_bytes` counts its key and its image's
+    /// path.
     pub(crate) fn extent_bytes(
         &self,
-        text_bytes: usize,
+        mut text_bytes: usize,
         labels: &[u32],
         field_bytes: impl Iterator<Item = u64>,
     ) -> u64 {
-        let class_bytes: usize = labels
-            .iter()
-            .map(|&id| self.classes[id as usize].len() + 8 * usize::from(self.multi_label))
-            .sum();
-        let digits: u64 = labels
-            .iter()
-            .map(|id| u64::from(id.max(&1).ilog10()) + 1)
-            .sum();
-        let label = if self.multi_label {
-            Some(digits + labels.len().max(1) as u64 + 1)
+        let mut digits = 0;
+        for &id in labels {
+            text_bytes += self.classes[id as usize].len() + 8 * usize::from(self.multi_label);
+            digits += u64::from(id.max(1).ilog10()) + 1;
+        }
+        let label_bytes = if self.multi_label {
+            let commas_and_brackets = labels.len().max(1) as u64 + 1;
+            Some(digits + commas_and_brackets)
         } else {
             (digits > 0).then_some(digits)
         };
-        self.format
-            .extent_bytes(text_bytes + class_bytes, field_bytes.chain(label))
+        let field_bytes = field_bytes.chain(label_bytes);
+        self.format.extent_bytes(text_bytes, field_bytes)
     }
 
+    /// Each label with its class's name.
     pub(crate) fn named(&self, labels: &[u32]) -> Vec<(u32, &str)> {
-        labels
-            .iter()
-            .map(|&id| (id, self.classes.get(id as usize).map_or("", String::as_str)))
-            .collect()
+        let name = |id: u32| self.classes.get(id as usize).map_or("", String::as_str);
+        labels.iter().map(|&id| (id, name(id))).collect()
     }
 }
 
 impl Piece {
+    /// An empty one with room for so many bytes.
+    pub(crate) fn with_capacity(bytes: u64) -> Self {
+        Self {
+            bytes: Vec::with_capacity(bytes as usize),
+            contents: Contents::default(),
+        }
+    }
+
     /// Adds a sample, or says why the format cannot hold it.
-    pub(crate) fn add(&mut self, style: &Style, item: Item<'_>) -> Result<(), String> {
-        let Item {
-            key,
-            labels: named,
-            mut fields,
-            image,
-            sources,
-        } = item;
-        let labels: Vec<u32> = named.iter().map(|&(id, _)| id).collect();
-        fields.extend(style.label_field(&labels));
+    pub(crate) fn add(&mut self, schema: &Schema, item: Item<'_>) -> Result<(), String> {
+        let labels: Vec<u32> = item.labels.iter().map(|&(id, _)| id).collect();
+        let mut fields = item.fields;
+        fields.extend(schema.label_field(&labels));
         fields.sort_unstable_by_key(|field| field.name);
         check_limits(&fields)?;
-        let path = sources
-            .first()
-            .map_or(key.as_bytes(), |source| &source.path);
-        let about = image.map(|info| RecordImage {
+        let path = match item.sources.first() {
+            Some(source) => &source.path,
+            None => item.key.as_bytes(),
+        };
+        let image = item.image.map(|info| RecordImage {
             width: info.width,
             height: info.height,
             path,
         });
+        let record = Record {
+            key: item.key,
+            fields: &fields,
+            labels: item.labels,
+            image,
+        };
         let start = self.bytes.len();
-        style.format.encode(
-            &Record {
-                key,
-                fields: &fields,
-                labels: named,
-                image: about,
-            },
-            &mut self.bytes,
-        );
-        self.contents.tally.plain_bytes += (self.bytes.len() - start) as u64;
-        style.compression.compress(&mut self.bytes, start);
+        schema.format.encode(&record, &mut self.bytes);
+        self.contents.stats.plain_bytes += (self.bytes.len() - start) as u64;
+        schema.compression.compress(&mut self.bytes, start);
         self.contents.index.push(&Entry {
             row: Row::new(start as u64, &self.bytes[start..]),
-            key,
+            key: item.key,
             labels: &labels,
             fields: &fields,
-            image: image.map(image_row).unwrap_or_default(),
+            image: item.image.map(image_row).unwrap_or_default(),
             hashes: Hashes::of(&fields),
-            sources,
+            sources: item.sources,
         });
-        self.contents.tally.add(path, &fields);
+        self.contents.stats.add(path, &fields);
         Ok(())
     }
 
@@ -161,43 +156,40 @@ impl Piece {
     pub(crate) fn write(self, output: &mut Output, contents: &mut Contents) -> Result<()> {
         contents.index.append(self.contents.index, output.bytes());
         contents.bad.extend(self.contents.bad);
-        contents.tally.merge(&self.contents.tally);
+        contents.stats.merge(&self.contents.stats);
         output.write(&self.bytes)
     }
 }
 
 pub(crate) fn image_row(info: Info) -> ImageRow {
-    ImageRow::new(
-        info.width,
-        info.height,
-        info.format.extension(),
-        info.orientation,
-    )
+    let extension = info.format.extension();
+    ImageRow::new(info.width, info.height, extension, info.orientation)
+}
+
+pub(crate) fn is_label_field(name: &str) -> bool {
+    name == LABEL_FIELD || name == LABELS_FIELD
 }
 
 fn check_limits(fields: &[Field<'_>]) -> Result<(), String> {
-    let bytes: u64 = fields.iter().map(|field| field.data.len() as u64).sum();
     if let Some(pair) = fields.windows(2).find(|pair| pair[0].name == pair[1].name) {
-        Err(format!(
-            "its sample would have two fields called {}",
-            pair[0].name
-        ))
-    } else if fields.len() > limits::FIELDS {
-        Err(format!(
+        let name = pair[0].name;
+        return Err(format!("its sample would have two fields called {name}"));
+    }
+    if fields.len() > limits::FIELDS {
+        return Err(format!(
             "its sample has {} fields, more than the limit of {}",
             fields.len(),
             limits::FIELDS
-        ))
-    } else if bytes > limits::SAMPLE_BYTES {
-        Err(too_large(bytes))
-    } else {
-        Ok(())
+        ));
     }
+    let bytes: u64 = fields.iter().map(|field| field.data.len() as u64).sum();
+    if bytes > limits::SAMPLE_BYTES {
+        return Err(too_large(bytes));
+    }
+    Ok(())
 }
 
 pub(crate) fn too_large(bytes: u64) -> String {
-    format!(
-        "its sample has {}, more than the limit of 1 GiB",
-        format_size(bytes)
-    )
+    let size = format_size(bytes);
+    format!("its sample has {size}, more than the limit of 1 GiB")
 }

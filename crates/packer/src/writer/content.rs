@@ -3,11 +3,11 @@
 use std::borrow::Cow;
 
 use shardpack_codec::{Format, ValueData, Values};
-use shardpack_format::{Field, LABEL_FIELD, LABELS_FIELD, image_field, limits, names};
+use shardpack_format::{Field, image_field, limits, names};
 use shardpack_runtime::{Error, ErrorExt, Result};
 
 use crate::shard::images::named_format;
-use crate::shard::piece::{Item, Piece, Style, too_large};
+use crate::shard::piece::{Item, Piece, Schema, is_label_field, too_large};
 
 /// What a field is made of.
 #[derive(Debug, Clone)]
@@ -19,8 +19,21 @@ pub enum Content {
     Pixels(Pixels),
 }
 
-/// An image in memory: rows from the top, with each pixel's channels side by side. The channels are grey or
-/// RGB, and then alpha if there is one. [`Writer::write`](crate::Writer::write) checks the values against the size.
+impl Content {
+    fn bytes(&self) -> usize {
+        match self {
+            Self::Bytes(bytes) => bytes.len(),
+            Self::Pixels(Pixels(values)) => match &values.data {
+                ValueData::U8(values) => values.len(),
+                ValueData::U16(values) => 2 * values.len(),
+            },
+        }
+    }
+}
+
+/// An image in memory: rows from the top, with each pixel's channels side by side. The channels are
+/// grey or RGB, and then alpha if there is one. [`Writer::write`](crate::Writer::write) checks the
+/// values against the size.
 #[derive(Debug, Clone)]
 pub struct Pixels(Values);
 
@@ -64,98 +77,96 @@ impl Pending {
             labels: Vec::new(),
             multi_label: false,
         };
-        if !(1..limits::FIELDS).contains(&sample.fields.len()) {
-            return Err(Error::usage(format!(
-                "a sample has from 1 to {} fields and its label, not {}",
-                limits::FIELDS - 1,
-                sample.fields.len()
-            )));
-        } else if sample.bytes() > limits::SAMPLE_BYTES {
+        let count = sample.fields.len();
+        let max_count = limits::FIELDS - 1;
+        if !(1..=max_count).contains(&count) {
+            let cause =
+                format!("a sample has from 1 to {max_count} fields and its label, not {count}");
+            return Err(Error::usage(cause));
+        }
+        if sample.bytes() > limits::SAMPLE_BYTES {
             return Err(Error::usage(too_large(sample.bytes())));
-        } else if let Some(pair) = sample.fields.windows(2).find(|pair| pair[0].0 == pair[1].0) {
-            return Err(Error::usage(format!(
-                "it has the field {:?} twice",
-                pair[0].0
-            )));
+        }
+        for pair in sample.fields.windows(2) {
+            if let [(name, _), (next, _)] = pair
+                && name == next
+            {
+                return Err(Error::usage(format!("it has the field {name:?} twice")));
+            }
         }
         for (name, content) in &sample.fields {
-            let checked = match (content, named_format(name)) {
-                _ if [LABEL_FIELD, LABELS_FIELD].contains(&name.as_str()) => {
-                    Err("is made of the label; pass that as the label".into())
-                }
-                _ if !names::is_field_name(name) => Err(format!(
-                    "needs another name: up to {} small letters, digits, `_`, `-` and inner dots, other than key",
-                    limits::FIELD_NAME_BYTES
-                )),
-                (Content::Bytes(bytes), Some(_)) => shardpack_codec::probe(bytes)
-                    .map(drop)
-                    .map_err(|error| format!("is no image: {error}")),
-                (Content::Bytes(_), None) => Ok(()),
-                (Content::Pixels(Pixels(values)), Some(format)) => values
-                    .check_encodable(format)
-                    .map_err(|error| format!("cannot be stored: {error}")),
-                (Content::Pixels(_), None) => {
-                    Err("holds pixels, so its name must end in png or jpg".into())
-                }
-            };
-            checked.map_err(|reason| Error::usage(format!("its field {name:?} {reason}")))?;
+            check_field(name, content)?;
         }
         Ok(sample)
     }
 
     pub(super) fn bytes(&self) -> u64 {
-        let bytes = |(name, content): &(String, Content)| {
-            let content_bytes = match content {
-                Content::Bytes(bytes) => bytes.len(),
-                Content::Pixels(Pixels(values)) => match &values.data {
-                    ValueData::U8(values) => values.len(),
-                    ValueData::U16(values) => 2 * values.len(),
-                },
-            };
-            name.len() + content_bytes
-        };
-        (self.key.len() + self.fields.iter().map(bytes).sum::<usize>()) as u64
+        let mut bytes = self.key.len();
+        for (name, content) in &self.fields {
+            bytes += name.len() + content.bytes();
+        }
+        bytes as u64
     }
 
-    pub(super) fn encode(self, style: &Style, quality: u8) -> Result<Piece> {
-        let blame = |cause: String| Error::data(cause).at(format!("key {:?}", self.key));
+    pub(super) fn encode(self, schema: &Schema, quality: u8) -> Result<Piece> {
+        let failure = |cause: String| Error::data(cause).at(format!("key {:?}", self.key));
         let mut fields = Vec::with_capacity(self.fields.len() + 1);
         for (name, content) in &self.fields {
             let data = match content {
                 Content::Bytes(bytes) => Cow::Borrowed(&bytes[..]),
-                Content::Pixels(Pixels(values)) => values
-                    .encode(named_format(name).unwrap_or(Format::Png), quality)
-                    .map_err(|error| blame(error.to_string()))?
-                    .into(),
+                Content::Pixels(Pixels(values)) => {
+                    let format = named_format(name).unwrap_or(Format::Png);
+                    let encoded = values.encode(format, quality);
+                    Cow::Owned(encoded.map_err(|error| failure(error.to_string()))?)
+                }
             };
             fields.push(Field { name, data });
         }
-        let image = image_field(fields.iter().map(|field| field.name))
-            .and_then(|at| shardpack_codec::probe(&fields[at].data).ok());
-        let labels: Vec<(u32, &str)> = self
-            .labels
-            .iter()
-            .map(|(id, name)| (*id, name.as_str()))
-            .collect();
-        let (mut piece, style) = (
-            Piece::default(),
-            Style {
-                multi_label: self.multi_label,
-                ..style.clone()
-            },
-        );
-        piece
-            .add(
-                &style,
-                Item {
-                    key: &self.key,
-                    labels: &labels,
-                    fields,
-                    image,
-                    sources: &[],
-                },
-            )
-            .map_err(blame)?;
+        let main = image_field(fields.iter().map(|field| field.name));
+        let image = main.and_then(|at| shardpack_codec::probe(&fields[at].data).ok());
+        let labels = self.labels.iter();
+        let labels: Vec<_> = labels.map(|(id, name)| (*id, name.as_str())).collect();
+        let item = Item {
+            key: &self.key,
+            labels: &labels,
+            fields,
+            image,
+            sources: &[],
+        };
+        let schema = Schema {
+            multi_label: self.multi_label,
+            ..schema.clone()
+        };
+        let mut piece = Piece::default();
+        piece.add(&schema, item).map_err(failure)?;
         Ok(piece)
+    }
+}
+
+fn check_field(name: &str, content: &Content) -> Result<()> {
+    let refuse = |reason: &str| Error::usage(format!("its field {name:?} {reason}"));
+    if is_label_field(name) {
+        return Err(refuse("is made of the label").remedy("pass that as the label"));
+    }
+    if !names::is_field_name(name) {
+        let reason = format!(
+            "needs another name: up to {} small letters, digits, `_`, `-` and inner dots, \
+             other than key",
+            limits::FIELD_NAME_BYTES
+        );
+        return Err(refuse(&reason));
+    }
+    match (content, named_format(name)) {
+        (Content::Bytes(_), None) => Ok(()),
+        (Content::Bytes(bytes), Some(_)) => match shardpack_codec::probe(bytes) {
+            Ok(_) => Ok(()),
+            Err(error) => Err(refuse(&format!("is no image: {error}"))),
+        },
+        (Content::Pixels(_), None) => {
+            Err(refuse("holds pixels, so its name must end in png or jpg"))
+        }
+        (Content::Pixels(Pixels(values)), Some(format)) => values
+            .check_encodable(format)
+            .map_err(|error| refuse(&format!("cannot be stored: {error}"))),
     }
 }

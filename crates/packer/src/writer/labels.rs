@@ -1,12 +1,12 @@
 //! Turns the labels that a program gives into the dataset's numbers.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use shardpack_format::limits;
 use shardpack_runtime::{Error, ErrorExt, Result};
 
-use crate::edition::Edition;
-use crate::shard::piece::Style;
+use crate::draft::ManifestDraft;
+use crate::shard::piece::Schema;
 
 /// A sample's label.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -21,7 +21,7 @@ pub enum Label {
 }
 
 pub(super) struct Labeller {
-    style: Style,
+    schema: Schema,
     /// How many classes the dataset had at the start.
     earlier_classes: usize,
     ids: HashMap<String, u32>,
@@ -32,141 +32,142 @@ pub(super) struct Labeller {
 }
 
 impl Labeller {
-    pub(super) fn new(mut edition: Edition, classes: Option<&[String]>) -> Result<Self> {
-        let earlier_classes = edition.style.classes.len();
-        let given = classes
-            .map(|names| edition.add_classes(names, false))
-            .transpose()?;
-        if given
-            .as_ref()
-            .is_some_and(|ids| std::collections::HashSet::<&u32>::from_iter(ids).len() < ids.len())
-        {
-            return Err(Error::usage("classes has a name twice"));
+    pub(super) fn new(mut draft: ManifestDraft, classes: Option<&[String]>) -> Result<Self> {
+        let earlier_classes = draft.schema.classes.len();
+        let mut given = None;
+        if let Some(names) = classes {
+            let ids = draft.add_classes(names, false)?;
+            let distinct: HashSet<u32> = ids.iter().copied().collect();
+            if distinct.len() < ids.len() {
+                return Err(Error::usage("classes has a name twice"));
+            }
+            given = Some(ids);
         }
-        let ids = edition.style.classes.iter().cloned().zip(0..).collect();
+        let ids = draft.schema.classes.iter().cloned().zip(0..).collect();
         Ok(Self {
             has_single_labels: earlier_classes > 0,
-            style: edition.style,
+            schema: draft.schema,
             earlier_classes,
             ids,
             given,
         })
     }
 
+    /// Whether labels are stored as lists, by those that have come so far.
     pub(super) fn multi_label(&self) -> bool {
-        self.style.multi_label
+        self.schema.multi_label
     }
 
-    /// A sample's labels, each with its class's name, and whether they are stored as a list.
-    pub(super) fn resolve(&mut self, label: Option<Label>) -> Result<(Vec<(u32, String)>, bool)> {
+    /// A sample's labels, each with its class's name.
+    pub(super) fn resolve(&mut self, label: Option<Label>) -> Result<Vec<(u32, String)>> {
         let (labels, is_list) = match label {
             Some(Label::List(labels)) => (labels, true),
             label => (Vec::from_iter(label), false),
         };
-        if labels.len() > 1 && self.has_single_labels && !self.style.multi_label {
-            return Err(
-                Error::usage("it has several labels, where earlier samples have one")
-                    .remedy("give every label as a list"),
-            );
+        if labels.len() > 1 && self.has_single_labels && !self.schema.multi_label {
+            let cause = "it has several labels, where earlier samples have one";
+            return Err(Error::usage(cause).remedy("give every label as a list"));
         }
-        let known = self.style.classes.len();
-        let ids = labels
-            .iter()
-            .map(|label| self.id(label))
-            .collect::<Result<Vec<u32>>>();
-        // A sample that is refused leaves no class behind.
-        let mut ids = ids.inspect_err(|_| {
-            self.style.classes.truncate(known);
+        let known = self.schema.classes.len();
+        let ids: Result<Vec<u32>> = labels.iter().map(|label| self.id(label)).collect();
+        if ids.is_err() {
+            // A sample that is refused leaves no class behind.
+            self.schema.classes.truncate(known);
             self.ids.retain(|_, id| (*id as usize) < known);
-        })?;
+        }
+        let mut ids = ids?;
         ids.sort_unstable();
         ids.dedup();
-        self.style.multi_label |= is_list && !self.has_single_labels;
-        self.has_single_labels |= !self.style.multi_label && !ids.is_empty();
-        Ok((
-            ids.into_iter()
-                .map(|id| (id, self.style.classes[id as usize].clone()))
-                .collect(),
-            self.style.multi_label,
-        ))
+        self.schema.multi_label |= is_list && !self.has_single_labels;
+        self.has_single_labels |= !self.schema.multi_label && !ids.is_empty();
+        let with_name = |id: u32| (id, self.schema.classes[id as usize].clone());
+        Ok(ids.into_iter().map(with_name).collect())
     }
 
     fn id(&mut self, label: &Label) -> Result<u32> {
-        let unknown = |count: usize| {
-            let label = match label {
-                Label::Name(name) => format!("{name:?}"),
-                Label::Id(id) => id.to_string(),
-                Label::List(_) => "within its list".into(),
-            };
-            Error::usage(format!("its label {label} is none of the {count} classes"))
-        };
-        match (label, &self.given) {
-            (Label::Id(id), Some(given)) => given
-                .get(*id as usize)
-                .copied()
-                .ok_or_else(|| unknown(given.len())),
-            (Label::Name(name), Some(given)) => self
-                .ids
-                .get(name)
-                .copied()
-                .ok_or_else(|| unknown(given.len())),
-            (Label::Id(id), None)
-                if *id as usize >= self.style.classes.len() && self.has_names() =>
-            {
-                Err(unknown(self.style.classes.len()))
-            }
-            (Label::Id(id), None) if (*id as usize) < limits::CLASSES => {
-                (self.style.classes.len()..=*id as usize)
-                    .for_each(|number| _ = self.add(number.to_string()));
-                Ok(*id)
-            }
-            (Label::Name(name), None) if self.ids.contains_key(name) => Ok(self.ids[name]),
-            (Label::Name(name), None) if self.style.classes.len() < limits::CLASSES => {
-                Ok(self.add(name.clone()))
-            }
-            (Label::List(_), _) => Err(unknown(self.style.classes.len())),
-            _ => Err(Error::usage(format!(
-                "its label is past the limit of {} classes",
-                limits::CLASSES
-            ))),
+        match label {
+            Label::Name(name) => self.id_of_name(name),
+            Label::Id(number) => self.id_of_number(*number),
+            Label::List(_) => Err(unknown("within its list", self.schema.classes.len())),
         }
+    }
+
+    fn id_of_name(&mut self, name: &str) -> Result<u32> {
+        if let Some(&id) = self.ids.get(name) {
+            return Ok(id);
+        }
+        if let Some(given) = &self.given {
+            return Err(unknown(&format!("{name:?}"), given.len()));
+        }
+        if self.schema.classes.len() >= limits::CLASSES {
+            return Err(too_many_classes());
+        }
+        Ok(self.add(name.into()))
+    }
+
+    fn id_of_number(&mut self, number: u32) -> Result<u32> {
+        let position = number as usize;
+        if let Some(given) = &self.given {
+            let id = given.get(position).copied();
+            return id.ok_or_else(|| unknown(&number.to_string(), given.len()));
+        }
+        let count = self.schema.classes.len();
+        if position >= count && self.has_names() {
+            return Err(unknown(&number.to_string(), count));
+        }
+        if position >= limits::CLASSES {
+            return Err(too_many_classes());
+        }
+        for new in count..=position {
+            self.add(new.to_string());
+        }
+        Ok(number)
     }
 
     /// Among classes with names, a number past the last is a mistake and not a new class.
     fn has_names(&self) -> bool {
-        let classes = &self.style.classes;
+        let classes = &self.schema.classes;
         classes
             .last()
             .is_some_and(|last| last.parse() != Ok(classes.len() - 1))
     }
 
     fn add(&mut self, name: String) -> u32 {
-        let id = self.style.classes.len() as u32;
+        let id = self.schema.classes.len() as u32;
         self.ids.entry(name.clone()).or_insert(id);
-        self.style.classes.push(name);
+        self.schema.classes.push(name);
         id
     }
 
-    /// Gives the classes to the edition that is committed. Their numbers are in the shards by now, so it
-    /// fails if another writer has since given those numbers to other classes.
-    pub(super) fn settle(&self, edition: &mut Edition) -> Result<()> {
-        let (ours, theirs) = (&self.style, &mut edition.style);
+    /// Gives the classes to the schema that is committed. Their numbers are in the shards by now,
+    /// so it fails if another writer has since given those numbers to other classes.
+    pub(super) fn merge_into(&self, theirs: &mut Schema) -> Result<()> {
+        let ours = &self.schema;
         let is_labelled = self.has_single_labels || ours.classes.len() > self.earlier_classes;
-        if ours
+        let classes_differ = ours
             .classes
             .iter()
             .zip(&theirs.classes)
-            .any(|(a, b)| a != b)
-            || (ours.format, ours.compression) != (theirs.format, theirs.compression)
-            || is_labelled && ours.multi_label != theirs.multi_label
-        {
+            .any(|(a, b)| a != b);
+        let formats_differ = ours.format != theirs.format || ours.compression != theirs.compression;
+        let labels_differ = is_labelled && ours.multi_label != theirs.multi_label;
+        if classes_differ || formats_differ || labels_differ {
             let cause =
                 "another run has meanwhile given the dataset other classes or another format";
             return Err(Error::usage(cause).remedy("give all writers the same classes and options"));
         }
-        theirs
-            .classes
-            .extend(ours.classes.iter().skip(theirs.classes.len()).cloned());
+        let new_classes = ours.classes.iter().skip(theirs.classes.len());
+        theirs.classes.extend(new_classes.cloned());
         Ok(())
     }
+}
+
+fn unknown(label: &str, classes: usize) -> Error {
+    let cause = format!("its label {label} is none of the {classes} classes");
+    Error::usage(cause)
+}
+
+fn too_many_classes() -> Error {
+    let limit = limits::CLASSES;
+    Error::usage(format!("its label is past the limit of {limit} classes"))
 }

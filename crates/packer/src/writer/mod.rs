@@ -13,7 +13,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use shardpack_format::{Summary, content_hash, limits};
+use shardpack_format::{content_hash, limits};
 use shardpack_reader_core::{Dataset, DatasetExt};
 use shardpack_runtime::{Error, ErrorExt, ErrorKind, Pool, Result};
 use shardpack_storage::Store;
@@ -28,7 +28,8 @@ pub use self::content::{Content, Pixels};
 pub use self::labels::Label;
 pub use self::options::WriterOptions;
 
-/// How long dropping a writer waits for its files to go, and how much longer for each. A store may be silent.
+/// How long dropping a writer waits for its files to go, and how much longer for each. A store may
+/// be silent.
 const DISCARD_TIMEOUT: Duration = Duration::from_secs(3);
 const DISCARD_TIMEOUT_PER_FILE: Duration = Duration::from_millis(20);
 
@@ -39,14 +40,16 @@ const DISCARD_TIMEOUT_PER_FILE: Duration = Duration::from_millis(20);
 /// use shardpack_packer::{Content, Label, Writer, WriterOptions};
 ///
 /// let mut writer = Writer::create("captions", WriterOptions::default())?;
-/// writer.write("cat/1", [("txt".into(), Content::Bytes(b"a cat".to_vec()))], Some(Label::Name("cat".into())))?;
+/// let fields = [("txt".into(), Content::Bytes(b"a cat".to_vec()))];
+/// writer.write("cat/1", fields, Some(Label::Name("cat".into())))?;
 /// writer.commit()?;
 /// # Ok::<(), shardpack_packer::Error>(())
 /// ```
 pub struct Writer {
     options: WriterOptions,
-    /// The destination as it was at the start, and the split's samples there if they stay.
+    /// The destination as it was at the start.
     began: Destination,
+    /// The split's samples there, if they stay.
     earlier: Option<Dataset>,
     labeller: Labeller,
     keys: HashSet<u128>,
@@ -56,7 +59,7 @@ pub struct Writer {
     /// A forked child has a copy of the writer, and must leave the parent's files alone.
     process: u32,
     /// Whether the files may be the dataset's by now, so that they must not be removed.
-    is_settled: bool,
+    may_be_committed: bool,
 }
 
 impl Writer {
@@ -64,8 +67,8 @@ impl Writer {
     ///
     /// # Errors
     ///
-    /// [`ErrorKind::Usage`] if an option is out of range, or if the location holds something other than a
-    /// dataset, or has the split and the options do not say what to do about that.
+    /// [`ErrorKind::Usage`] if an option is out of range, or if the location holds something other
+    /// than a dataset, or has the split and the options do not say what to do about that.
     pub fn create(location: impl AsRef<OsStr>, options: WriterOptions) -> Result<Self> {
         Self::in_store(&Store::new(location)?, options)
     }
@@ -78,34 +81,32 @@ impl Writer {
     pub fn in_store(store: &Store, options: WriterOptions) -> Result<Self> {
         options.check()?;
         let began = Destination::open(store)?.check_unused()?;
-        let exists = began.manifest.splits.contains_key(&options.split);
+        let split = &options.split;
+        let exists = began.manifest.splits.contains_key(split);
         if exists && !options.append && !options.overwrite {
-            let cause = format!(
-                "it holds a dataset with the split {} already",
-                options.split
-            );
-            return Err(began.refuse(
-                cause,
-                "pass append=True or overwrite=True, or name another split",
-            ));
+            let cause = format!("it holds a dataset with the split {split} already");
+            let remedy = "pass append=True or overwrite=True, or name another split";
+            return Err(began.refuse(&cause).remedy(remedy));
         }
         if options.overwrite {
             began.discard_claims()?;
         } else {
             began.admit(&Job::default())?;
         }
-        let edition = options.edition(&began, false)?;
-        let earlier = began.catalog().filter(|_| exists && options.append);
-        let earlier = earlier.map(|catalog| catalog.dataset(Some(&options.split)));
-        let run = Arc::new(began.begin_writer(&options.split));
+        let draft = options.draft(&began, false)?;
+        let earlier = match began.catalog() {
+            Some(catalog) if exists && options.append => Some(catalog.dataset(Some(split))?),
+            _ => None,
+        };
+        let run = Arc::new(began.begin_writer(split));
         Ok(Self {
-            earlier: earlier.transpose()?,
-            labeller: Labeller::new(edition.clone(), options.classes.as_deref())?,
+            earlier,
+            labeller: Labeller::new(draft.clone(), options.classes.as_deref())?,
             keys: HashSet::new(),
-            pipeline: Some(Pipeline::new(Arc::clone(&run), edition, &options)),
+            pipeline: Some(Pipeline::new(Arc::clone(&run), draft, &options)),
             run,
             process: std::process::id(),
-            is_settled: false,
+            may_be_committed: false,
             began,
             options,
         })
@@ -115,8 +116,9 @@ impl Writer {
     ///
     /// # Errors
     ///
-    /// [`ErrorKind::Usage`] for a repeated key, or a field or label that cannot be stored; the sample is then
-    /// left out, and the writer can go on. Any other error may be that of an earlier sample, and is final.
+    /// [`ErrorKind::Usage`] for a repeated key, or a field or label that cannot be stored; the
+    /// sample is then left out, and the writer can go on. Any other error may be that of an earlier
+    /// sample, and is final.
     pub fn write(
         &mut self,
         key: &str,
@@ -124,33 +126,32 @@ impl Writer {
         label: Option<Label>,
     ) -> Result<()> {
         self.wait_for_room(Duration::MAX)?;
-        let blame = |error: Error| error.at(format!("key {:.200}", format!("{key:?}")));
-        if !(1..=limits::KEY_BYTES).contains(&key.len()) {
-            return Err(blame(Error::usage(format!(
-                "a key has from 1 to {} bytes, not {}",
-                limits::KEY_BYTES,
-                key.len()
-            ))));
-        }
-        let was_packed = match self.earlier.as_ref().map(|earlier| earlier.index_of(key)) {
-            Some(Err(error)) if error.kind() != ErrorKind::NotFound => return Err(error),
-            found => found.is_some_and(|found| found.is_ok()),
-        };
+        let at_key = |error: Error| error.at(format!("key {:.200}", format!("{key:?}")));
+        check_key_length(key).map_err(at_key)?;
         let hash = content_hash(key.as_bytes());
-        if was_packed || self.keys.contains(&hash) {
-            return Err(blame(
-                Error::usage(format!(
-                    "the split {} has this key already",
-                    self.options.split
-                ))
-                .remedy("give each sample a key of its own"),
-            ));
+        if self.was_packed(key)? || self.keys.contains(&hash) {
+            let cause = format!("the split {} has this key already", self.options.split);
+            let error = Error::usage(cause).remedy("give each sample a key of its own");
+            return Err(at_key(error));
         }
-        let mut sample = Pending::new(key, fields.into_iter().collect()).map_err(blame)?;
-        (sample.labels, sample.multi_label) = self.labeller.resolve(label).map_err(blame)?;
+        let mut sample = Pending::new(key, fields.into_iter().collect()).map_err(at_key)?;
+        sample.labels = self.labeller.resolve(label).map_err(at_key)?;
+        sample.multi_label = self.labeller.multi_label();
         self.keys.insert(hash);
         self.pipeline()?.add(sample);
         Ok(())
+    }
+
+    /// Whether the split had this key before the writer began.
+    fn was_packed(&self, key: &str) -> Result<bool> {
+        let Some(earlier) = &self.earlier else {
+            return Ok(false);
+        };
+        match earlier.index_of(key) {
+            Ok(_) => Ok(true),
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
+            Err(error) => Err(error),
+        }
     }
 
     /// Waits up to about `limit` for the threads that encode and store, and says whether
@@ -174,29 +175,15 @@ impl Writer {
     pub fn samples(&self) -> usize {
         self.keys.len()
     }
+}
 
-    /// Makes the samples part of the dataset, in one step.
-    ///
-    /// # Errors
-    ///
-    /// - [`ErrorKind::Usage`] if another run has changed this split meanwhile, or if there is no sample and
-    ///   [`append`](WriterOptions::append) is not set.
-    /// - [`ErrorKind::Data`] if a sample could not be encoded.
-    /// - Those that [any job](crate#errors) may have.
-    pub fn commit(mut self) -> Result<Summary> {
-        self.wait_for_room(Duration::MAX)?;
-        let shards = self.pipeline()?.finish()?;
-        if shards.is_empty() {
-            if !self.options.append || self.began.catalog().is_none() {
-                return Err(self.began.refuse(
-                    "no sample was written, and a split cannot be empty".into(),
-                    "nothing was changed",
-                ));
-            }
-            return Ok((&self.began.manifest).into());
-        }
-        self.commit_shards(&shards)
+fn check_key_length(key: &str) -> Result<()> {
+    let limit = limits::KEY_BYTES;
+    if !(1..=limit).contains(&key.len()) {
+        let cause = format!("a key has from 1 to {limit} bytes, not {}", key.len());
+        return Err(Error::usage(cause));
     }
+    Ok(())
 }
 
 impl fmt::Debug for Writer {
@@ -215,12 +202,14 @@ impl Drop for Writer {
             return;
         };
         if self.process != std::process::id() {
-            return std::mem::forget(pipeline);
-        }
-        if self.is_settled {
+            std::mem::forget(pipeline);
             return;
         }
-        let (stop, run) = (pipeline.abandon(), Arc::clone(&self.run));
+        if self.may_be_committed {
+            return;
+        }
+        let stop = pipeline.abandon();
+        let run = Arc::clone(&self.run);
         let timeout = DISCARD_TIMEOUT + DISCARD_TIMEOUT_PER_FILE * run.files_begun() as u32;
         let discarding = Pool::new(1).spawn(move || {
             stop();

@@ -4,7 +4,7 @@ use shardpack_format::ShardFormat;
 use shardpack_runtime::{Error, ErrorExt, Result};
 
 use crate::destination::Destination;
-use crate::edition::{Edition, Wish};
+use crate::draft::{ManifestDraft, WriteRequest};
 use crate::options::{DEFAULT_SHARD_BYTES, MAX_THREADS, Mode, check_split_name};
 
 /// How to write. The fields are the Python writer's arguments.
@@ -13,7 +13,8 @@ use crate::options::{DEFAULT_SHARD_BYTES, MAX_THREADS, Mode, check_split_name};
 pub struct WriterOptions {
     /// The split that gets the samples.
     pub split: String,
-    /// The class names. Without them, names become classes as they come, and numbers stand for themselves.
+    /// The class names. Without them, names become classes as they come, and numbers stand for
+    /// themselves.
     pub classes: Option<Vec<String>>,
     /// The shards' container: by default that of the dataset that is added to, or else tar.
     pub format: Option<ShardFormat>,
@@ -27,7 +28,7 @@ pub struct WriterOptions {
     pub append: bool,
     /// Replace the split if it exists, and discard any unfinished pack.
     pub overwrite: bool,
-    /// Threads that encode, from 1 to 1024; by default one for each core.
+    /// The most threads that encode, from 1 to 1024; by default one for each core.
     pub threads: Option<usize>,
 }
 
@@ -52,9 +53,8 @@ impl WriterOptions {
         check_split_name(&self.split)?;
         let cause = if self.shard_size == 0 {
             "shard_size must be at least 1".into()
-        } else if self
-            .threads
-            .is_some_and(|threads| !(1..=MAX_THREADS).contains(&threads))
+        } else if let Some(threads) = self.threads
+            && !(1..=MAX_THREADS).contains(&threads)
         {
             format!("threads must be from 1 to {MAX_THREADS}")
         } else if !(1..=100).contains(&self.quality) {
@@ -67,13 +67,17 @@ impl WriterOptions {
         Err(Error::usage(cause))
     }
 
-    pub(super) fn edition(&self, destination: &Destination, multi_label: bool) -> Result<Edition> {
+    pub(super) fn draft(
+        &self,
+        destination: &Destination,
+        multi_label: bool,
+    ) -> Result<ManifestDraft> {
         let mode = if self.overwrite {
             Mode::ReplaceSplits
         } else {
             Mode::Append
         };
-        let wish = Wish {
+        let request = WriteRequest {
             mode,
             splits: &[&self.split],
             format: self.format,
@@ -81,6 +85,6 @@ impl WriterOptions {
             multi_label,
             mixed: false,
         };
-        Edition::new(destination, &wish)
+        ManifestDraft::new(destination, &request)
     }
 }

@@ -1,20 +1,22 @@
-//! Takes a writer's samples to threads that encode them, and from there in order into shards. Memory is bounded.
+//! Takes a writer's samples to threads that encode them, and from there in order into shards.
+//! Memory is bounded.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use shardpack_runtime::limits::cores;
-use shardpack_runtime::{Error, Pool, Result, Task};
+use shardpack_runtime::{Error, Pool, Result, Task, Workers, lock};
 
 use super::content::Pending;
 use super::options::WriterOptions;
 use super::shards::ShardWriter;
 use crate::destination::Run;
-use crate::edition::Edition;
-use crate::shard::piece::{Shards, Style};
+use crate::draft::ManifestDraft;
+use crate::shard::images::workers;
+use crate::shard::piece::{Piece, Schema, Shards};
 
-/// Samples go to the threads in groups of up to this size, since handing over one costs more than a small one takes.
+/// Samples go to the threads in groups of up to this size, since handing over one costs more than a
+/// small one takes.
 const GROUP_BYTES: u64 = 512 << 10;
 const GROUP_SAMPLES: usize = 256;
 /// What may be waiting to be encoded and written.
@@ -23,37 +25,40 @@ const MAX_HELD_GROUPS: usize = 256;
 
 pub(super) struct Pipeline {
     /// Each sample brings its own labels, so this has no classes.
-    style: Style,
+    schema: Schema,
     quality: u8,
     group: Vec<Pending>,
     group_bytes: u64,
-    encoders: Pool,
+    encoders: Workers,
     /// One thread, which writes the groups in order.
-    lane: Pool,
-    under_way: VecDeque<(u64, Task<()>)>,
+    writing_thread: Pool,
+    in_flight: VecDeque<InFlight>,
     shards: Arc<Mutex<ShardWriter>>,
     failure: Option<Error>,
 }
 
+/// A group that has gone to the threads.
+struct InFlight {
+    bytes: u64,
+    written: Task<()>,
+}
+
 impl Pipeline {
-    pub(super) fn new(run: Arc<Run>, edition: Edition, options: &WriterOptions) -> Self {
+    pub(super) fn new(run: Arc<Run>, draft: ManifestDraft, options: &WriterOptions) -> Self {
+        let schema = Schema {
+            classes: Vec::new(),
+            ..draft.schema
+        };
+        let shards = ShardWriter::new(run, options.split.clone(), draft, options.shard_size);
         Self {
-            style: Style {
-                classes: Vec::new(),
-                ..edition.style
-            },
+            schema,
             quality: options.quality,
             group: Vec::new(),
             group_bytes: 0,
-            encoders: Pool::new(options.threads.unwrap_or_else(cores)),
-            lane: Pool::new(1),
-            under_way: VecDeque::new(),
-            shards: Arc::new(Mutex::new(ShardWriter::new(
-                run,
-                options.split.clone(),
-                edition,
-                options.shard_size,
-            ))),
+            encoders: workers(options.threads),
+            writing_thread: Pool::new(1),
+            in_flight: VecDeque::new(),
+            shards: Arc::new(Mutex::new(shards)),
             failure: None,
         }
     }
@@ -92,46 +97,40 @@ impl Pipeline {
 
     /// Stops the work. Nothing is written once the function that it returns has run.
     pub(super) fn abandon(&mut self) -> impl FnOnce() + Send + use<> {
-        self.under_way.clear();
+        self.in_flight.clear();
         let shards = Arc::clone(&self.shards);
         move || lock(&shards).abandon()
     }
 
     fn hand_over(&mut self) {
-        let (group, quality) = (std::mem::take(&mut self.group), self.quality);
-        let style = self.style.clone();
-        let encoded = self.encoders.spawn(move || {
-            group
-                .into_iter()
-                .map(|sample| sample.encode(&style, quality))
-                .collect::<Result<Vec<_>>>()
-        });
+        let group = std::mem::take(&mut self.group);
+        let bytes = std::mem::take(&mut self.group_bytes);
+        let schema = self.schema.clone();
+        let quality = self.quality;
+        let encode = move || -> Result<Vec<Piece>> {
+            let encode_one = |sample: Pending| sample.encode(&schema, quality);
+            group.into_iter().map(encode_one).collect()
+        };
+        let encoded = self.encoders.spawn(encode);
         let shards = Arc::clone(&self.shards);
-        let written = self
-            .lane
-            .spawn(move || lock(&shards).add_all(encoded.wait()));
-        self.under_way
-            .push_back((std::mem::take(&mut self.group_bytes), written));
+        let write = move || lock(&shards).add_all(encoded.wait());
+        let written = self.writing_thread.spawn(write);
+        self.in_flight.push_back(InFlight { bytes, written });
     }
 
     /// An interruption loses nothing: the next call waits for the same group.
     fn wait_until(&mut self, max_groups: usize, limit: Duration) -> Result<bool> {
-        while let Some((_, oldest)) = self.under_way.front() {
-            let held_bytes: u64 = self.under_way.iter().map(|(bytes, _)| bytes).sum();
-            let has_room = self.under_way.len() <= max_groups && held_bytes <= MAX_HELD_BYTES;
-            if !oldest.wait_for(if has_room { Duration::ZERO } else { limit })? {
+        while let Some(oldest) = self.in_flight.front() {
+            let held_bytes: u64 = self.in_flight.iter().map(|group| group.bytes).sum();
+            let has_room = self.in_flight.len() <= max_groups && held_bytes <= MAX_HELD_BYTES;
+            let timeout = if has_room { Duration::ZERO } else { limit };
+            if !oldest.written.wait_for(timeout)? {
                 return Ok(has_room);
             }
-            self.failure = self
-                .under_way
-                .pop_front()
-                .and_then(|(_, oldest)| oldest.wait().err());
+            let ended = self.in_flight.pop_front();
+            self.failure = ended.and_then(|group| group.written.wait().err());
             self.check()?;
         }
         Ok(true)
     }
-}
-
-fn lock(shards: &Mutex<ShardWriter>) -> MutexGuard<'_, ShardWriter> {
-    shards.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -7,13 +7,13 @@ use shardpack_runtime::{Error, ErrorExt, ErrorKind, Result};
 
 use crate::destination::output::Output;
 use crate::destination::{NewFile, Run, Target};
-use crate::edition::Edition;
+use crate::draft::ManifestDraft;
 use crate::shard::piece::{Contents, Piece, Shards};
 
 pub(super) struct ShardWriter {
     run: Arc<Run>,
     split: String,
-    edition: Edition,
+    draft: ManifestDraft,
     shard_bytes: u64,
     /// The next shards, which may be written now.
     targets: Vec<Target>,
@@ -24,11 +24,16 @@ pub(super) struct ShardWriter {
 }
 
 impl ShardWriter {
-    pub(super) fn new(run: Arc<Run>, split: String, edition: Edition, shard_bytes: u64) -> Self {
+    pub(super) fn new(
+        run: Arc<Run>,
+        split: String,
+        draft: ManifestDraft,
+        shard_bytes: u64,
+    ) -> Self {
         Self {
             run,
             split,
-            edition,
+            draft,
             shard_bytes,
             targets: Vec::new(),
             open: None,
@@ -38,67 +43,68 @@ impl ShardWriter {
     }
 
     pub(super) fn add_all(&mut self, samples: Result<Vec<Piece>>) -> Result<()> {
-        if self.failure.is_none() {
-            self.failure = samples
-                .and_then(|samples| samples.into_iter().try_for_each(|sample| self.add(sample)))
-                .err();
+        self.check()?;
+        let added = self.try_add_all(samples);
+        self.failure = added.clone().err();
+        added
+    }
+
+    fn try_add_all(&mut self, samples: Result<Vec<Piece>>) -> Result<()> {
+        for sample in samples? {
+            self.add(sample)?;
         }
+        Ok(())
+    }
+
+    fn check(&self) -> Result<()> {
         self.failure.clone().map_or(Ok(()), Err)
     }
 
     fn add(&mut self, sample: Piece) -> Result<()> {
-        let more_bytes = (sample.bytes.len() + self.edition.style.format.trailer().len()) as u64;
-        if self
-            .open
-            .as_ref()
-            .is_some_and(|(output, _)| output.bytes() + more_bytes > self.shard_bytes)
+        let more_bytes = (sample.bytes.len() + self.draft.schema.format.trailer().len()) as u64;
+        if let Some((output, _)) = &self.open
+            && output.bytes() + more_bytes > self.shard_bytes
         {
             self.close()?;
         }
         let (output, contents) = match &mut self.open {
             Some(open) => open,
-            none => {
-                if self.targets.is_empty() {
-                    self.targets =
-                        prepare_more(&self.run, &self.edition, &self.split, self.finished.len())?;
-                }
-                none.insert((
-                    self.run.create(&self.targets.remove(0))?,
-                    Contents::default(),
-                ))
+            None => {
+                let output = self.create_next()?;
+                self.open.insert((output, Contents::default()))
             }
         };
         sample.write(output, contents)
     }
 
+    fn create_next(&mut self) -> Result<Output> {
+        if self.targets.is_empty() {
+            // Reserving names takes a look at all that are reserved. So the more shards there are,
+            // the more it takes at once.
+            let next = self.finished.len();
+            let new_file = |at| NewFile::new(&self.draft.shard_path(&self.split, at), "");
+            let files = (next..=next + next / 8).map(new_file).collect();
+            self.targets = self.run.prepare(files)?;
+        }
+        self.run.create(&self.targets.remove(0))
+    }
+
     fn close(&mut self) -> Result<()> {
         if let Some((mut output, contents)) = self.open.take() {
-            output.write(&self.edition.style.trailer())?;
+            output.write(&self.draft.schema.trailer())?;
             self.finished.push((output.finish()?, contents));
         }
         Ok(())
     }
 
     pub(super) fn finish(&mut self) -> Result<Shards> {
-        self.failure.clone().map_or(Ok(()), Err)?;
+        self.check()?;
         self.close()?;
         Ok(std::mem::take(&mut self.finished))
     }
 
     pub(super) fn abandon(&mut self) {
-        (self.open, self.failure) = (
-            None,
-            Some(Error::new(ErrorKind::Interrupted, "the writer was dropped")),
-        );
+        self.open = None;
+        self.failure = Some(Error::new(ErrorKind::Interrupted, "the writer was dropped"));
     }
-}
-
-/// Reserving names takes a look at all that are reserved. So the more shards there are, the more it takes at once.
-fn prepare_more(run: &Run, edition: &Edition, split: &str, finished: usize) -> Result<Vec<Target>> {
-    let numbers = finished..=finished + finished / 8;
-    run.prepare(
-        numbers
-            .map(|at| NewFile::new(&edition.shard_path(split, at), ""))
-            .collect(),
-    )
 }

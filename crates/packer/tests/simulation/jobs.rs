@@ -67,6 +67,31 @@ impl Job {
         }
     }
 
+    /// Those of its pack or its conversion.
+    fn options(self) -> Options {
+        let mut options = Options::default();
+        options.shard_size = SHARD_BYTES;
+        options.threads = Some(1);
+        options.append = matches!(self, Self::Append | Self::Plan | Self::PlanAndPart);
+        options.overwrite = matches!(
+            self,
+            Self::Overwrite
+                | Self::OverwriteTwin
+                | Self::OverwriteVal
+                | Self::OverwriteBad
+                | Self::Convert
+        );
+        options.repair = self == Self::Repair;
+        options.plan_only = self == Self::Plan;
+        if self == Self::PlanAndPart {
+            options.part = Part::new(0, 1).ok();
+        }
+        if matches!(self, Self::PackVal | Self::OverwriteVal) {
+            options.source.split = Some("val".into());
+        }
+        options
+    }
+
     pub fn is_writer(self) -> bool {
         matches!(self, Self::WriteVal | Self::AppendTest | Self::AppendTrain)
     }
@@ -84,6 +109,7 @@ impl Inputs {
         let first = [("train", 3), ("val", 1)];
         let bad = tree("bad", &[("train", 3)], [60, 0]);
         bad.write("train/cat/bad.pgm", b"?").unwrap();
+        let last = [("train", 1), ("val", 1), ("test", 1)];
         let trees = BTreeMap::from([
             ("first", tree("first", &first, [0, 0])),
             ("more", tree("more", &[("train", 6), ("val", 1)], [0, 0])),
@@ -91,10 +117,7 @@ impl Inputs {
             ("twin", tree("other", &[("train", 3)], [20, 1])),
             ("val", tree("val", &[("val", 2)], [40, 0])),
             ("bad", bad),
-            (
-                "last",
-                tree("last", &[("train", 1), ("val", 1), ("test", 1)], [80, 0]),
-            ),
+            ("last", tree("last", &last, [80, 0])),
         ]);
         let inputs = Self {
             trees,
@@ -110,81 +133,54 @@ impl Inputs {
     }
 
     pub fn run(&self, job: Job, number: usize, store: &Store) -> Result<Fingerprint> {
-        let overwrite = |options: &mut Options| options.overwrite = true;
-        let plan = |options: &mut Options| (options.append, options.plan_only) = (true, true);
-        let fingerprint = match job {
-            Job::Pack => self.pack("first", store, |_| {})?,
-            Job::PackVal => self.pack("val", store, |options| {
-                options.source.split = Some("val".into())
-            })?,
-            Job::Append => self.pack("more", store, |options| options.append = true)?,
-            Job::Overwrite => self.pack("other", store, overwrite)?,
-            Job::OverwriteTwin => self.pack("twin", store, overwrite)?,
-            Job::OverwriteBad => self.pack("bad", store, overwrite)?,
-            Job::OverwriteVal => self.pack("val", store, |options| {
-                (options.overwrite, options.source.split) = (true, Some("val".into()));
-            })?,
-            Job::Plan => return self.pack("more", store, plan).map(|_| None),
+        let options = job.options();
+        let dataset = || self.dataset.store_named("input");
+        match job {
+            Job::Pack | Job::Repair => self.pack("first", store, &options),
+            Job::PackVal | Job::OverwriteVal => self.pack("val", store, &options),
+            Job::Append => self.pack("more", store, &options),
+            Job::Overwrite => self.pack("other", store, &options),
+            Job::OverwriteTwin => self.pack("twin", store, &options),
+            Job::OverwriteBad => self.pack("bad", store, &options),
+            Job::Plan => {
+                self.pack("more", store, &options)?;
+                Ok(None)
+            }
             Job::PlanAndPart => {
-                self.pack("more", store, plan)?;
-                let part = |options: &mut Options| {
-                    (options.append, options.part) = (true, Part::new(0, 1).ok())
-                };
-                return self.pack("more", store, part).map(|_| None);
+                self.pack("more", store, &Job::Plan.options())?;
+                self.pack("more", store, &options)?;
+                Ok(None)
             }
             Job::Convert => {
-                let mut options = ConvertOptions::default();
-                options.pack = pack_options(overwrite);
-                convert(&[self.dataset.store_named("input")], store, &options, &())?
-                    .summary
-                    .fingerprint
+                let mut convert_options = ConvertOptions::default();
+                convert_options.pack = options;
+                let report = convert(&[dataset()], store, &convert_options, &())?;
+                Ok(report.summary.fingerprint)
             }
-            Job::Copy => {
-                copy(&self.dataset.store_named("input"), store, &())?
-                    .summary
-                    .fingerprint
-            }
-            Job::Repair => self.pack("first", store, |options| options.repair = true)?,
+            Job::Copy => Ok(copy(&dataset(), store, &())?.summary.fingerprint),
             Job::Index => {
                 // Without a manifest it would take the shards of a dead run for another program's.
                 if store.size("manifest.json")?.is_none() {
                     return Ok(None);
                 }
-                index(store, &IndexOptions::default(), &())?
-                    .summary
-                    .fingerprint
+                let indexed = index(store, &IndexOptions::default(), &())?;
+                Ok(indexed.summary.fingerprint)
             }
-            Job::WriteVal => write(store, "val", number)?,
-            Job::AppendTest => write(store, "test", number)?,
-            Job::AppendTrain => write(store, "train", number)?,
-        };
-        Ok(fingerprint)
+            Job::WriteVal => write(store, "val", number),
+            Job::AppendTest => write(store, "test", number),
+            Job::AppendTrain => write(store, "train", number),
+        }
     }
 
     /// Replaces every split that any job writes.
     pub fn overwrite_all(&self, store: &Store) -> Result<Fingerprint> {
-        self.pack("last", store, |options| options.overwrite = true)
+        self.pack("last", store, &Job::Overwrite.options())
     }
 
-    fn pack(
-        &self,
-        tree: &str,
-        store: &Store,
-        choose: impl Fn(&mut Options),
-    ) -> Result<Fingerprint> {
-        Ok(
-            pack_stores(&self.trees[tree], store, &pack_options(choose), &())?
-                .summary
-                .fingerprint,
-        )
+    fn pack(&self, tree: &str, store: &Store, options: &Options) -> Result<Fingerprint> {
+        let report = pack_stores(&self.trees[tree], store, options, &())?;
+        Ok(report.summary.fingerprint)
     }
-}
-
-fn pack_options(choose: impl Fn(&mut Options)) -> Options {
-    let mut options = Options::default();
-    (options.shard_size, options.threads) = (SHARD_BYTES, Some(1));
-    choose(&mut options);
-    options
 }
 
 /// An image of two pixels. The fake store takes the first for the file's time.
@@ -197,9 +193,8 @@ fn tree(name: &str, splits: &[(&str, u8)], [first_shade, second_shade]: [u8; 2])
     for &(split, images) in splits {
         for number in 0..images {
             let path = format!("{split}/cat/{split}{number}.pgm");
-            store
-                .write(path, &image([first_shade + number, second_shade]))
-                .unwrap();
+            let bytes = image([first_shade + number, second_shade]);
+            store.write(path, &bytes).unwrap();
         }
     }
     store
@@ -207,8 +202,11 @@ fn tree(name: &str, splits: &[(&str, u8)], [first_shade, second_shade]: [u8; 2])
 
 fn write(store: &Store, split: &str, run: usize) -> Result<Fingerprint> {
     let mut options = WriterOptions::default();
-    (options.split, options.shard_size, options.threads) = (split.into(), 3072, Some(1));
-    (options.overwrite, options.append) = (split == "val", split != "val");
+    options.split = split.into();
+    options.shard_size = 3072;
+    options.threads = Some(1);
+    options.overwrite = split == "val";
+    options.append = split != "val";
     let mut writer = Writer::in_store(store, options)?;
     for number in 0..3 {
         let content = Content::Bytes(image([number, run as u8]));

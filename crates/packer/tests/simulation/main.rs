@@ -1,14 +1,15 @@
-//! Runs three or four jobs at once on a fake store, and pauses, kills and wakes them between storage operations.
-//! After each operation, whatever is committed must be whole.
+//! Runs three or four jobs at once on a fake store, and pauses, kills and wakes them between
+//! storage operations. After each operation, whatever is committed must be whole.
 //!
-//! A seed decides all of a schedule. `SCHEDULES` says how many to run, and `FIRST_SEED` where to begin.
+//! A seed decides all of a schedule. `SCHEDULES` says how many to run, and `FIRST_SEED` where to
+//! begin.
 
+mod checker;
 #[path = "../faulty/mod.rs"]
 mod faulty;
 mod jobs;
 mod schedule;
-mod turns;
-mod watch;
+mod scheduler;
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;
@@ -23,8 +24,10 @@ fn setting(name: &str, default: u64) -> u64 {
 
 #[test]
 fn whatever_is_committed_stays_whole_under_any_schedule() {
-    let (first_seed, schedules) = (setting("FIRST_SEED", 0), setting("SCHEDULES", 10_000));
-    let (next_seed, operations) = (AtomicU64::new(first_seed), AtomicU64::new(0));
+    let first_seed = setting("FIRST_SEED", 0);
+    let schedules = setting("SCHEDULES", 10_000);
+    let next_seed = AtomicU64::new(first_seed);
+    let operations = AtomicU64::new(0);
     let faults = Mutex::new(BTreeMap::<String, Vec<u64>>::new());
     let work = || {
         let inputs = Inputs::new();
@@ -36,7 +39,7 @@ fn whatever_is_committed_stays_whole_under_any_schedule() {
             let played = schedule::play(seed, &inputs);
             operations.fetch_add(played.operations, Ordering::Relaxed);
             if schedules == 1 {
-                println!("{}", played.story.join("\n"));
+                println!("{}", played.log.join("\n"));
             }
             for fault in played.faults {
                 faults.lock().unwrap().entry(fault).or_default().push(seed);
@@ -51,16 +54,11 @@ fn whatever_is_committed_stays_whole_under_any_schedule() {
 
     let faults = faults.into_inner().unwrap();
     for (fault, seeds) in &faults {
-        println!(
-            "{fault}: {} schedules, such as seed {}",
-            seeds.len(),
-            seeds.iter().min().unwrap()
-        );
+        let first = seeds.iter().min().unwrap();
+        println!("{fault}: {} schedules, such as seed {first}", seeds.len());
     }
-    println!(
-        "{schedules} schedules, {} storage operations",
-        operations.into_inner()
-    );
+    let operations = operations.into_inner();
+    println!("{schedules} schedules, {operations} storage operations");
     assert!(
         faults.is_empty(),
         "to see one of them, set FIRST_SEED and SCHEDULES=1"
@@ -71,10 +69,8 @@ fn whatever_is_committed_stays_whole_under_any_schedule() {
 fn a_seed_gives_the_same_schedule_each_time() {
     let inputs = Inputs::new();
     for seed in (0..10_000).step_by(97) {
-        assert_eq!(
-            schedule::play(seed, &inputs).story,
-            schedule::play(seed, &inputs).story
-        );
+        let play = || schedule::play(seed, &inputs).log;
+        assert_eq!(play(), play());
     }
 }
 

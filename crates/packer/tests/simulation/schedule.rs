@@ -8,10 +8,10 @@ use shardpack_packer::{Error, ErrorKind};
 use shardpack_runtime::ErrorExt;
 use shardpack_storage::StoreExt;
 
+use crate::checker::Checker;
 use crate::faulty::{Faulty, Medium};
 use crate::jobs::{Inputs, JOBS, Job};
-use crate::turns::{Turn, Turns};
-use crate::watch::Watch;
+use crate::scheduler::{Scheduler, Turn};
 
 /// Each kind of store, and whether the first run is killed there or paused.
 const SETTINGS: [(Medium, bool); 5] = [
@@ -27,12 +27,13 @@ const DAMAGED: [&str; 2] = ["train-000001.tar", "val-g1.index"];
 
 pub struct Played {
     pub faults: Vec<String>,
-    pub story: Vec<String>,
+    pub log: Vec<String>,
     pub operations: u64,
 }
 
 pub fn play(seed: u64, inputs: &Inputs) -> Played {
-    // Each 10,000 seeds stop a first run of each kind before each of its operations, in each setting.
+    // Each 10,000 seeds stop a first run of each kind before each of its operations, in each
+    // setting.
     let mut digits = seed as usize;
     let mut digit = |base: usize| {
         let digit = digits % base;
@@ -58,38 +59,41 @@ pub fn play(seed: u64, inputs: &Inputs) -> Played {
         "{jobs:?} on {medium:?}, which has {:?}; damaged: {damaged:?}",
         faulty.files().keys()
     );
-    let watch = Watch::new(&faulty, medium, jobs.clone(), damaged);
-    let turns = Arc::new(Turns::new(first, rng, medium != Medium::BlobMount, watch));
+    let checker = Checker::new(&faulty, medium, jobs.clone(), damaged);
+    let scheduler = Arc::new(Scheduler::new(
+        first,
+        rng,
+        medium != Medium::BlobMount,
+        checker,
+    ));
 
     thread::scope(|scope| {
         for (run, &job) in jobs.iter().enumerate() {
-            let (turns, gate) = (&turns, Arc::clone(&turns));
+            let scheduler = &scheduler;
+            let gate = Arc::clone(scheduler);
             let store = faulty.behind(move || gate.admit(run)).store();
             scope.spawn(move || {
-                drop(turns.wait(run));
-                let result =
-                    panic::catch_unwind(panic::AssertUnwindSafe(|| inputs.run(job, run, &store)));
-                turns.finish(
-                    run,
-                    &result.unwrap_or_else(|_| Err(Error::new(ErrorKind::Interrupted, "a panic"))),
-                );
+                drop(scheduler.wait(run));
+                let work = panic::AssertUnwindSafe(|| inputs.run(job, run, &store));
+                let panicked = |_| Err(Error::new(ErrorKind::Interrupted, "a panic"));
+                let result = panic::catch_unwind(work).unwrap_or_else(panicked);
+                scheduler.finish(run, &result);
             });
         }
     });
 
-    let mut state = turns.state();
-    state
-        .watch
-        .check_recovery(inputs.overwrite_all(&faulty.store()));
-    let story = [opening].into_iter().chain(state.story.drain(..)).collect();
-    let faults = state
-        .watch
-        .faults
-        .iter()
-        .map(|(check, fault)| format!("{check}: on {medium:?}, {fault}"));
+    let mut state = scheduler.state();
+    let overwritten = inputs.overwrite_all(&faulty.store());
+    state.checker.check_recovery(overwritten);
+    let mut log = vec![opening];
+    log.append(&mut state.log);
+    let mut faults = Vec::new();
+    for (check, fault) in &state.checker.faults {
+        faults.push(format!("{check}: on {medium:?}, {fault}"));
+    }
     Played {
-        faults: faults.collect(),
-        story,
+        faults,
+        log,
         operations: state.operations,
     }
 }
@@ -100,7 +104,8 @@ fn first_state(rng: &mut Rng, medium: Medium, inputs: &Inputs) -> (Faulty, Optio
         0..2 => (Faulty::new(medium), None),
         2..5 => (inputs.packed(medium), None),
         _ => {
-            let (faulty, path) = (inputs.packed(medium), DAMAGED[rng.usize(..DAMAGED.len())]);
+            let faulty = inputs.packed(medium);
+            let path = DAMAGED[rng.usize(..DAMAGED.len())];
             faulty.store().remove(path).unwrap();
             faulty.store().write(path, b"damaged").unwrap();
             (faulty, Some(path))
@@ -108,29 +113,23 @@ fn first_state(rng: &mut Rng, medium: Medium, inputs: &Inputs) -> (Faulty, Optio
     }
 }
 
+/// How many operations a run takes that is left alone.
+fn count_operations(job: Job, faulty: &Faulty, inputs: &Inputs) -> usize {
+    let before = faulty.operations();
+    let _ = inputs.run(job, 0, &faulty.store());
+    faulty.operations() - before
+}
+
 #[test]
 fn the_first_turn_can_stop_a_run_before_any_of_its_operations() {
-    use std::sync::atomic::{AtomicUsize, Ordering};
-
     let inputs = Inputs::new();
     for (medium, _) in SETTINGS {
-        for (job, seed) in JOBS
-            .into_iter()
-            .flat_map(|job| (0..20).map(move |seed| (job, seed)))
-        {
-            let (faulty, _) = first_state(&mut Rng::with_seed(seed), medium, &inputs);
-            let operations = Arc::new(AtomicUsize::new(0));
-            let counter = Arc::clone(&operations);
-            let counted = faulty.behind(move || {
-                counter.fetch_add(1, Ordering::Relaxed);
-                Ok(())
-            });
-            let _ = inputs.run(job, 0, &counted.store());
-            let operations = operations.load(Ordering::Relaxed);
-            assert!(
-                operations <= MAX_OPERATIONS,
-                "{job:?} on {medium:?} takes {operations}"
-            );
+        for job in JOBS {
+            for seed in 0..20 {
+                let (faulty, _) = first_state(&mut Rng::with_seed(seed), medium, &inputs);
+                let count = count_operations(job, &faulty, &inputs);
+                assert!(count <= MAX_OPERATIONS, "{job:?} on {medium:?}: {count}");
+            }
         }
     }
 }

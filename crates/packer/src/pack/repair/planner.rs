@@ -1,20 +1,20 @@
 //! Finds the samples of a damaged shard in the source again.
 
 use std::collections::{HashMap, HashSet};
+use std::ops::Range;
 
 use shardpack_format::manifest::{Generation, Segment};
 use shardpack_format::{content_hash, order_hash};
 use shardpack_reader_core::{Catalog, SegmentIndex};
-use shardpack_runtime::{Error, Result, printable};
+use shardpack_runtime::{Result, printable};
 use shardpack_source::{Sample, Samples, Source};
 use shardpack_storage::Store;
 
-use crate::Options;
 use crate::destination::Destination;
-use crate::edition::{Edition, Wish};
-use crate::options::Mode;
-use crate::pack::fit::renumber;
-use crate::pack::plan::{Plan, stores};
+use crate::draft::{ManifestDraft, WriteRequest};
+use crate::options::{Mode, Options};
+use crate::pack::draft::renumber;
+use crate::pack::plan::{PackPlan, stores};
 
 pub(super) struct Planner<'a> {
     pub(super) tree: &'a Store,
@@ -26,33 +26,45 @@ pub(super) struct Planner<'a> {
     pub(super) by_path: ByPath<'a>,
 }
 
+/// A damaged shard whose samples the source does not have.
+pub(super) struct LeftOut<'a> {
+    pub(super) path: &'a str,
+    pub(super) reason: String,
+}
+
 /// Each sample of the source by the hash of its first file's path.
 type ByPath<'a> = HashMap<u128, (&'a Samples, usize)>;
 
 pub(super) fn by_path(source: &Source) -> ByPath<'_> {
-    let lists = source.splits.iter().map(|split| &split.samples);
-    lists
-        .flat_map(|list| {
-            list.iter()
-                .enumerate()
-                .map(move |(at, sample)| (content_hash(&sample.files[0].path), (list, at)))
-        })
-        .collect()
+    let mut by_path = HashMap::new();
+    for split in &source.splits {
+        for (at, sample) in split.samples.iter().enumerate() {
+            by_path.insert(content_hash(&sample.files[0].path), (&split.samples, at));
+        }
+    }
+    by_path
 }
 
 impl Planner<'_> {
-    /// The segment's damaged shards, or all of them if its index must be made again. With them comes the reason
-    /// for leaving one out.
-    pub(super) fn plan(
+    pub(super) fn is_damaged(&self, path: &str) -> bool {
+        self.damaged.contains(path)
+    }
+
+    pub(super) fn first_damaged<'s>(&self, segment: &'s Segment) -> Option<&'s str> {
+        let mut paths = segment.stored_files().map(|file| file.path);
+        paths.find(|path| self.is_damaged(path))
+    }
+
+    /// The segment's damaged shards, or all of them if its index must be made again. With them
+    /// comes the first that had to be left out.
+    pub(super) fn plan<'s>(
         &self,
         split: &str,
-        segment: &Segment,
+        segment: &'s Segment,
         generation: &Generation,
-        needs_index: bool,
-        fail: &dyn Fn(&str, String) -> Error,
-    ) -> Result<(Plan, Option<Error>)> {
+    ) -> Result<(PackPlan, Option<LeftOut<'s>>)> {
         let options = self.options.as_recorded(&generation.options);
-        let wish = Wish {
+        let request = WriteRequest {
             mode: Mode::Append,
             splits: &[split],
             format: None,
@@ -60,155 +72,152 @@ impl Planner<'_> {
             multi_label: false,
             mixed: segment.mixed,
         };
-        let mut plan = Plan::empty(
-            stores(self.tree, self.source),
-            Edition::new(self.destination, &wish)?,
-            &options,
-        );
-        let ids = plan
-            .edition
-            .add_classes(&self.source.classes, self.source.numbered)?;
-        let mut replanned = if needs_index {
-            self.replan(split, segment, generation, &options, &ids)?
-        } else {
-            Vec::new()
+        let mut draft = ManifestDraft::new(self.destination, &request)?;
+        let ids = draft.add_classes(&self.source.classes, self.source.numbered)?;
+        let mut plan = PackPlan::empty(stores(self.tree, self.source), draft, &options);
+        if !self.is_damaged(&segment.index.path) {
+            let left_out = self.add_damaged_shards(&mut plan, segment)?;
+            return Ok((plan, left_out));
         }
-        .into_iter();
-        let (index, mut first) = (
-            (!needs_index)
-                .then(|| self.catalog.index(segment))
-                .transpose()?,
-            0,
-        );
-        let mut failure = None;
+        let samples = self.replan(split, segment, generation, options.seed, &ids)?;
+        let mut samples = samples.into_iter();
         for shard in &segment.shards {
-            let positions = first..first + shard.samples;
-            first = positions.end;
-            match &index {
-                None => plan
-                    .samples
-                    .extend(replanned.by_ref().take(shard.samples as usize)),
-                Some(_) if !self.damaged.contains(&shard.path) => continue,
-                Some(index) => match positions
-                    .map(|at| self.sample(index, at))
-                    .collect::<Result<_>>()?
-                {
-                    Ok::<Vec<_>, _>(samples) => plan.samples.extend(samples),
-                    Err(cause) => {
-                        failure = failure.or(Some(fail(&shard.path, cause)));
-                        continue;
-                    }
-                },
-            }
+            let count = shard.samples as usize;
+            plan.samples.extend(samples.by_ref().take(count));
             plan.end_shard(&shard.path, shard.bytes);
         }
-        Ok((plan, failure))
+        Ok((plan, None))
     }
 
-    /// The source's sample for a position, or why there is none.
-    fn sample(&self, index: &SegmentIndex, position: u64) -> Result<Result<Sample, String>> {
-        let Some(first) = index.sources(position)?.into_iter().next() else {
-            return Ok(Err(
-                "a program wrote its samples, which have no source".into()
-            ));
-        };
-        let Some(&(list, at)) = self.by_path.get(&content_hash(&first.path)) else {
-            return Ok(Err(format!(
-                "the source has no sample {}",
-                printable(&first.path)
-            )));
-        };
-        Ok(Ok(Sample {
-            key: index.key(position)?,
-            labels: index.labels(position)?,
-            ..list.get(at)
-        }))
+    /// Plans them as the segment's index has them.
+    fn add_damaged_shards<'s>(
+        &self,
+        plan: &mut PackPlan,
+        segment: &'s Segment,
+    ) -> Result<Option<LeftOut<'s>>> {
+        let index = self.catalog.index(segment)?;
+        let mut left_out = None;
+        let mut start = 0;
+        for shard in &segment.shards {
+            let positions = start..start + shard.samples;
+            start = positions.end;
+            if !self.is_damaged(&shard.path) {
+                continue;
+            }
+            match self.samples_at(&index, positions)? {
+                Ok(samples) => {
+                    plan.samples.extend(samples);
+                    plan.end_shard(&shard.path, shard.bytes);
+                }
+                Err(reason) => {
+                    let path = &shard.path;
+                    left_out.get_or_insert(LeftOut { path, reason });
+                }
+            }
+        }
+        Ok(left_out)
     }
 
-    /// With no index to say which they were: the split's samples that no other segment has, in stored order.
+    /// The source's samples for these positions, or why one is not there.
+    fn samples_at(
+        &self,
+        index: &SegmentIndex,
+        positions: Range<u64>,
+    ) -> Result<Result<Vec<Sample>, String>> {
+        let mut samples = Vec::new();
+        for position in positions {
+            let Some(path) = first_path(index, position)? else {
+                let reason = "a program wrote its samples, which have no source";
+                return Ok(Err(reason.into()));
+            };
+            let Some(&(list, at)) = self.by_path.get(&content_hash(&path)) else {
+                let reason = format!("the source has no sample {}", printable(&path));
+                return Ok(Err(reason));
+            };
+            samples.push(Sample {
+                key: index.key(position)?,
+                labels: index.labels(position)?,
+                ..list.get(at)
+            });
+        }
+        Ok(Ok(samples))
+    }
+
+    /// With no index to say which they were: the split's samples that no other segment has, in
+    /// stored order.
     fn replan(
         &self,
         split: &str,
         segment: &Segment,
         generation: &Generation,
-        options: &Options,
+        seed: u64,
         ids: &[u32],
     ) -> Result<Vec<Sample>> {
-        let mut elsewhere: HashSet<Vec<u8>> = generation
-            .skipped
-            .iter()
-            .map(|skip| skip.path.clone().into())
-            .collect();
-        let mut later = HashSet::new();
-        let others = self.catalog.manifest().splits[split].segments.iter();
-        for other in
-            others.filter(|other| *other != segment && !self.damaged.contains(&other.index.path))
-        {
-            let index = self.catalog.index(other)?;
-            for position in 0..other.samples() {
-                let path = index
-                    .sources(position)?
-                    .into_iter()
-                    .next()
-                    .map(|source| source.path);
-                later.extend(
-                    path.clone()
-                        .filter(|_| other.generation > segment.generation),
-                );
-                elsewhere.extend(path);
+        let mut elsewhere: HashSet<Vec<u8>> = HashSet::new();
+        for skip in &generation.skipped {
+            elsewhere.insert(skip.path.clone().into());
+        }
+        let mut appended_later = HashSet::new();
+        for other in &self.catalog.manifest().splits[split].segments {
+            if other == segment || self.is_damaged(&other.index.path) {
+                continue;
+            }
+            let paths = self.source_paths(other)?;
+            if other.generation > segment.generation {
+                appended_later.extend(paths.iter().cloned());
+            }
+            elsewhere.extend(paths);
+        }
+
+        let mut key_counts: HashMap<String, usize> = HashMap::new();
+        let mut samples = Vec::new();
+        let found_splits = self.source.splits.iter();
+        for found in found_splits.filter(|found| found.name == split) {
+            for sample in found.samples.iter() {
+                if !appended_later.contains(&sample.files[0].path) {
+                    *key_counts.entry(bare_key(&sample).into()).or_default() += 1;
+                }
+                let mut paths = sample.files.iter().map(|file| &file.path);
+                if !paths.any(|path| elsewhere.contains(path)) {
+                    samples.push(renumber(sample, ids));
+                }
             }
         }
-        let all = self
-            .source
-            .splits
-            .iter()
-            .filter(|found| found.name == split)
-            .flat_map(|found| found.samples.iter());
-        let mut namesakes = HashMap::<String, usize>::new();
-        for sample in all
-            .clone()
-            .filter(|sample| !later.contains(&sample.files[0].path))
-        {
-            *namesakes.entry(bare_key(&sample).into()).or_default() += 1;
-        }
-        let mut samples: Vec<Sample> = all
-            .filter(|sample| {
-                sample
-                    .files
-                    .iter()
-                    .all(|file| !elsewhere.contains(&file.path))
-            })
-            .collect();
         for sample in &mut samples {
-            renumber(sample, ids);
             // A file of the same stem that was appended later has not changed this one's key.
-            if namesakes[bare_key(sample)] == 1 {
+            if key_counts[bare_key(sample)] == 1 {
                 sample.key = bare_key(sample).into();
             }
         }
         samples.sort_by(|a, b| a.key.cmp(&b.key));
-        samples.sort_by_cached_key(|sample| {
-            segment.mixed.then(|| order_hash(options.seed, &sample.key))
-        });
+        if segment.mixed {
+            samples.sort_by_cached_key(|sample| order_hash(seed, &sample.key));
+        }
         Ok(samples)
     }
+
+    /// The path of each sample's first file.
+    fn source_paths(&self, segment: &Segment) -> Result<Vec<Vec<u8>>> {
+        let index = self.catalog.index(segment)?;
+        let mut paths = Vec::new();
+        for position in 0..segment.samples() {
+            paths.extend(first_path(&index, position)?);
+        }
+        Ok(paths)
+    }
+}
+
+fn first_path(index: &SegmentIndex, position: u64) -> Result<Option<Vec<u8>>> {
+    let first = index.sources(position)?.into_iter().next();
+    Ok(first.map(|source| source.path))
 }
 
 /// A sample's key without the extension that it keeps when another file has the same stem.
 fn bare_key(sample: &Sample) -> &str {
-    let name = sample.files[0]
-        .path
-        .rsplit(|&byte| byte == b'/')
-        .next()
-        .unwrap_or_default();
-    let has_extension = sample
-        .key
-        .rsplit('/')
-        .next()
-        .is_some_and(|last| last.as_bytes() == name);
-    sample
-        .key
-        .rsplit_once('.')
-        .filter(|_| has_extension)
-        .map_or(&sample.key, |(stem, _)| stem)
+    let file_name = sample.files[0].path.rsplit(|&byte| byte == b'/').next();
+    let key_name = sample.key.rsplit('/').next().map(str::as_bytes);
+    match sample.key.rsplit_once('.') {
+        Some((stem, _)) if key_name == file_name => stem,
+        _ => &sample.key,
+    }
 }

@@ -6,8 +6,8 @@ use fastrand::Rng;
 use shardpack_packer::{Error, ErrorKind, Result};
 use shardpack_runtime::ErrorExt;
 
+use crate::checker::Checker;
 use crate::jobs::Fingerprint;
-use crate::watch::Watch;
 
 /// What one run is let to do before the next turn.
 #[derive(Debug, Clone, Copy)]
@@ -18,7 +18,7 @@ pub struct Turn {
     pub kills: bool,
 }
 
-pub struct Turns {
+pub struct Scheduler {
     state: Mutex<State>,
     /// One for each run.
     woken: Vec<Condvar>,
@@ -30,23 +30,23 @@ pub struct State {
     /// A blob mount has one writer at a time, so a run there can be killed but not paused.
     may_pause: bool,
     unfinished: Vec<usize>,
-    pub watch: Watch,
-    pub story: Vec<String>,
+    pub checker: Checker,
+    pub log: Vec<String>,
     pub operations: u64,
 }
 
-impl Turns {
-    pub fn new(first: Turn, rng: Rng, may_pause: bool, watch: Watch) -> Self {
-        let unfinished = Vec::from_iter(0..watch.jobs.len());
+impl Scheduler {
+    pub fn new(first: Turn, rng: Rng, may_pause: bool, checker: Checker) -> Self {
+        let unfinished = Vec::from_iter(0..checker.jobs.len());
         let woken = unfinished.iter().map(|_| Condvar::new()).collect();
-        let story = vec![format!("{first:?}")];
+        let log = vec![format!("{first:?}")];
         let state = State {
             turn: first,
             rng,
             may_pause,
             unfinished,
-            watch,
-            story,
+            checker,
+            log,
             operations: 0,
         };
         Self {
@@ -69,10 +69,10 @@ impl Turns {
     /// Called before each of a run's operations. A run that has been killed can do none.
     pub fn admit(&self, run: usize) -> Result<()> {
         let mut state = self.wait(run);
-        state.watch.check(run);
+        state.checker.check(run);
         while state.turn.operations == 0 {
             if state.turn.kills {
-                state.watch.note_kill(run);
+                state.checker.note_kill(run);
                 return Err(Error::new(ErrorKind::Storage, "it was killed"));
             }
             self.pass_on(state);
@@ -85,12 +85,13 @@ impl Turns {
 
     pub fn finish(&self, run: usize, result: &Result<Fingerprint>) {
         let mut state = self.wait(run);
-        state.watch.check(run);
-        state.watch.check_result(run, result);
-        let ending = result
-            .as_ref()
-            .map_or_else(Error::to_string, |_| "it has succeeded".into());
-        state.story.push(format!("run {run} ends: {ending}"));
+        state.checker.check(run);
+        state.checker.check_result(run, result);
+        let ending = match result {
+            Ok(_) => "it has succeeded".into(),
+            Err(error) => error.to_string(),
+        };
+        state.log.push(format!("run {run} ends: {ending}"));
         state.unfinished.retain(|&other| other != run);
         self.pass_on(state);
     }
@@ -98,7 +99,7 @@ impl Turns {
     fn pass_on(&self, mut state: MutexGuard<'_, State>) {
         if let Some(turn) = state.draw_turn() {
             state.turn = turn;
-            state.story.push(format!("{turn:?}"));
+            state.log.push(format!("{turn:?}"));
             drop(state);
             self.woken[turn.run].notify_all();
         }

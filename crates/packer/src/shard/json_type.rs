@@ -6,20 +6,20 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) enum Shape {
+pub(crate) enum JsonType {
     /// Null, or the items of an empty list.
     Unknown,
     Bool,
     Integer,
     Float,
     Text,
-    List(Box<Shape>),
-    Object(BTreeMap<String, Shape>),
+    List(Box<JsonType>),
+    Object(BTreeMap<String, JsonType>),
     /// Values that no one type holds.
     Mixed,
 }
 
-impl Shape {
+impl JsonType {
     pub(crate) fn of(value: &Value) -> Self {
         match value {
             Value::Null => Self::Unknown,
@@ -27,34 +27,33 @@ impl Shape {
             Value::Number(number) if number.is_f64() => Self::Float,
             Value::Number(_) => Self::Integer,
             Value::String(_) => Self::Text,
-            Value::Array(items) => Self::List(Box::new(
-                items
-                    .iter()
-                    .map(Self::of)
-                    .fold(Self::Unknown, |a, b| a.unite(b, true)),
-            )),
-            Value::Object(members) => Self::Object(
-                members
-                    .iter()
-                    .map(|(name, value)| (name.clone(), Self::of(value)))
-                    .collect(),
-            ),
+            Value::Array(items) => {
+                let mut item_type = Self::Unknown;
+                for item in items {
+                    item_type = item_type.union(Self::of(item), true);
+                }
+                Self::List(Box::new(item_type))
+            }
+            Value::Object(members) => {
+                let mut types = BTreeMap::new();
+                for (name, value) in members {
+                    types.insert(name.clone(), Self::of(value));
+                }
+                Self::Object(types)
+            }
         }
     }
 
-    /// The shape that holds both. Integers become floats only if `widen`.
-    pub(crate) fn unite(self, other: Self, widen: bool) -> Self {
+    /// The type that holds both. Integers become floats only if `widen`.
+    pub(crate) fn union(self, other: Self, widen: bool) -> Self {
         match (self, other) {
-            (Self::Unknown, shape) | (shape, Self::Unknown) => shape,
+            (Self::Unknown, known) | (known, Self::Unknown) => known,
             (Self::Integer, Self::Float) | (Self::Float, Self::Integer) if widen => Self::Float,
-            (Self::List(a), Self::List(b)) => Self::List(Box::new(a.unite(*b, widen))),
+            (Self::List(a), Self::List(b)) => Self::List(Box::new(a.union(*b, widen))),
             (Self::Object(mut members), Self::Object(others)) => {
                 for (name, other) in others {
-                    let united = members
-                        .remove(&name)
-                        .unwrap_or(Self::Unknown)
-                        .unite(other, widen);
-                    members.insert(name, united);
+                    let own = members.remove(&name).unwrap_or(Self::Unknown);
+                    members.insert(name, own.union(other, widen));
                 }
                 Self::Object(members)
             }
@@ -63,16 +62,16 @@ impl Shape {
         }
     }
 
-    /// Whether a column of this shape takes values of another with nothing lost.
+    /// Whether a column of this type takes values of another with nothing lost.
     pub(crate) fn holds(&self, other: &Self) -> bool {
-        !self.is_mixed() && self.clone().unite(other.clone(), true) == *self
+        !self.is_mixed() && self.clone().union(other.clone(), true) == *self
     }
 
     fn is_mixed(&self) -> bool {
         match self {
             Self::List(items) => items.is_mixed(),
             Self::Object(members) => members.values().any(Self::is_mixed),
-            shape => *shape == Self::Mixed,
+            other => *other == Self::Mixed,
         }
     }
 }

@@ -10,9 +10,9 @@ use crate::faulty::{Faulty, Medium, Seen};
 use crate::jobs::{Fingerprint, Job};
 
 type Files<'a> = BTreeMap<&'a str, Seen<'a>>;
-type Checked = std::result::Result<(), String>;
+type Checked<T = ()> = std::result::Result<T, String>;
 
-pub struct Watch {
+pub struct Checker {
     pub jobs: Vec<Job>,
     /// The first fault that each check has found, so that an early one hides no worse one.
     pub faults: BTreeMap<&'static str, String>,
@@ -39,14 +39,14 @@ pub struct Watch {
     late: HashMap<String, usize>,
 }
 
-impl Watch {
+impl Checker {
     pub fn new(
         faulty: &Faulty,
         medium: Medium,
         jobs: Vec<Job>,
         damaged: Option<&'static str>,
     ) -> Self {
-        let mut watch = Self {
+        let mut checker = Self {
             jobs,
             faults: BTreeMap::new(),
             faulty: faulty.clone(),
@@ -63,8 +63,8 @@ impl Watch {
             shown: HashSet::new(),
             late: HashMap::new(),
         };
-        watch.check_files(None);
-        watch
+        checker.check_files(None);
+        checker
     }
 
     pub fn note_kill(&mut self, run: usize) {
@@ -73,11 +73,11 @@ impl Watch {
 
     /// Checks the store, which only `run` can have changed since the last check.
     pub fn check(&mut self, run: usize) {
-        self.began_after
-            .entry(run)
-            .or_insert(self.fingerprints.len());
+        let commits = self.fingerprints.len();
+        self.began_after.entry(run).or_insert(commits);
         let changes = self.faulty.changes();
-        if std::mem::replace(&mut self.changes_checked, changes) != changes {
+        if changes != self.changes_checked {
+            self.changes_checked = changes;
             self.check_files(Some(run));
         }
     }
@@ -108,9 +108,10 @@ impl Watch {
 
     fn note(&mut self, check: &'static str, run: Option<usize>, checked: Checked) {
         if let Err(what) = checked {
-            let who = run.map_or("the last overwrite".into(), |run| {
-                format!("{:?}", self.jobs[run])
-            });
+            let who = match run {
+                Some(run) => format!("{:?}", self.jobs[run]),
+                None => "the last overwrite".into(),
+            };
             self.faults.entry(check).or_insert(format!("{who} {what}"));
         }
     }
@@ -131,46 +132,24 @@ impl Watch {
 
     /// A dataset never vanishes, and a commit loses only what its job is to replace.
     fn check_commit(&mut self, run: Option<usize>, files: &Files<'_>) -> Checked {
-        let current_id = self.committed.as_ref().map(|(id, _)| *id);
-        let mut candidates = [MANIFEST, SPARE_MANIFEST]
-            .into_iter()
-            .filter_map(|path| files.get(path));
-        let found = candidates.find_map(|file| match current_id == Some(file.id) {
-            true => Some(None),
-            false => Some(Some((file.id, Manifest::parse(file.bytes).ok()?))),
-        });
-        let (id, manifest) = match found {
-            None if current_id.is_some() => return Err("has removed the manifest".into()),
-            None | Some(None) => return Ok(()),
-            Some(Some(new)) => new,
+        let Some((id, manifest)) = self.new_manifest(files)? else {
+            return Ok(());
         };
-        let before = self
-            .committed
-            .replace((id, manifest.clone()))
-            .map(|(_, before)| before)
-            .unwrap_or_default();
-        if before.fingerprint != manifest.fingerprint
-            && !self.fingerprints.insert(manifest.fingerprint.clone())
-        {
+        let replaced = self.committed.replace((id, manifest.clone()));
+        let (_, before) = replaced.unwrap_or_default();
+        let is_change = before.fingerprint != manifest.fingerprint;
+        if is_change && !self.fingerprints.insert(manifest.fingerprint.clone()) {
             return Err("has brought back an earlier dataset".into());
         }
         for file in manifest.stored_files() {
-            if self
-                .listed_hashes
-                .entry(file.path.into())
-                .or_insert_with(|| file.blake3.into())
-                != file.blake3
-            {
+            let listed = self.listed_hashes.entry(file.path.into());
+            if listed.or_insert_with(|| file.blake3.into()) != file.blake3 {
                 return Err(format!("has committed other bytes as {}", file.path));
             }
         }
         for (name, split) in &before.splits {
-            let shards: Vec<_> = manifest
-                .splits
-                .get(name)
-                .iter()
-                .flat_map(|split| split.shards())
-                .collect();
+            let now = manifest.splits.get(name);
+            let shards: Vec<_> = now.iter().flat_map(|split| split.shards()).collect();
             let is_kept = split.shards().all(|shard| shards.contains(&shard));
             if !is_kept && run.is_some_and(|run| !self.jobs[run].may_replace(name)) {
                 return Err(format!("has lost samples of {name}"));
@@ -179,22 +158,42 @@ impl Watch {
         Ok(())
     }
 
+    /// The manifest that readers get now, with the id of its content, unless that is the one they
+    /// got before.
+    fn new_manifest(&self, files: &Files<'_>) -> Checked<Option<(usize, Manifest)>> {
+        let current_id = self.committed.as_ref().map(|(id, _)| *id);
+        for path in [MANIFEST, SPARE_MANIFEST] {
+            let Some(file) = files.get(path) else {
+                continue;
+            };
+            if current_id == Some(file.id) {
+                return Ok(None);
+            }
+            if let Ok(manifest) = Manifest::parse(file.bytes) {
+                return Ok(Some((file.id, manifest)));
+            }
+        }
+        match current_id {
+            Some(_) => Err("has removed the manifest".into()),
+            None => Ok(None),
+        }
+    }
+
     fn check_committed_files(&mut self, files: &Files<'_>) -> Checked {
         let Some((_, manifest)) = &self.committed else {
             return Ok(());
         };
         for file in manifest.stored_files() {
-            let found = files
-                .get(file.path)
-                .map(|seen| hash(&mut self.hashes, seen));
-            let is_whole = found.is_some_and(|found| found == file.blake3);
-            match (is_whole, self.damaged == Some(file.path)) {
-                (true, true) => self.damaged = None,
-                (true, false) | (false, true) => {}
-                (false, false) if found.is_none() => {
-                    return Err(format!("has removed the committed {}", file.path));
+            let seen = files.get(file.path);
+            let is_whole = seen.is_some_and(|seen| hash(&mut self.hashes, seen) == file.blake3);
+            if self.damaged == Some(file.path) {
+                if is_whole {
+                    self.damaged = None;
                 }
-                (false, false) => return Err(format!("has rewritten the committed {}", file.path)),
+            } else if seen.is_none() {
+                return Err(format!("has removed the committed {}", file.path));
+            } else if !is_whole {
+                return Err(format!("has rewritten the committed {}", file.path));
             }
         }
         Ok(())
@@ -202,32 +201,32 @@ impl Watch {
 
     /// No name is used again for other bytes.
     fn check_names(&mut self, run: Option<usize>, files: &Files<'_>) -> Checked {
-        // A writer that takes back its own files gives up their names.
-        let is_writer = run.is_some_and(|run| self.jobs[run].is_writer());
-        self.stored.retain(|path, (_, owner)| {
-            !is_writer || *owner != run || files.contains_key(path.as_str())
-        });
-        // Twins cannot be told apart, so one that wakes late may leave its own bytes under a retired name.
+        let exists = |path: &str| files.contains_key(path);
+        if run.is_some_and(|run| self.jobs[run].is_writer()) {
+            // A writer that takes back its own files gives up their names.
+            self.stored
+                .retain(|path, (_, owner)| *owner != run || exists(path));
+        }
+        // Twins cannot be told apart, so one that wakes late may leave its own bytes under a
+        // retired name.
         let has_twins =
             self.jobs.contains(&Job::OverwriteTwin) && self.medium == Medium::ObjectStore;
         let late_run = run.filter(|run| self.began_after[run] < self.fingerprints.len());
-        self.late
-            .retain(|path, _| files.contains_key(path.as_str()));
-        for (&path, seen) in files
-            .iter()
-            .filter(|(path, _)| !path.starts_with('.') && **path != MANIFEST)
-        {
-            if self.shown.insert(seen.id) {
-                self.late.extend(late_run.map(|run| (path.into(), run)));
+        self.late.retain(|path, _| exists(path));
+        for (&path, seen) in files {
+            if path.starts_with('.') || path == MANIFEST {
+                continue;
+            }
+            let is_new = self.shown.insert(seen.id);
+            if is_new && let Some(run) = late_run {
+                self.late.insert(path.into(), run);
             }
             if seen.bytes == b"damaged" {
                 continue;
             }
             let found = hash(&mut self.hashes, seen);
-            let (first, _) = self
-                .stored
-                .entry(path.into())
-                .or_insert_with(|| (found.into(), run));
+            let stored = self.stored.entry(path.into());
+            let (first, _) = stored.or_insert_with(|| (found.into(), run));
             if first != found && !has_twins {
                 return Err(format!("has used the name {path} again"));
             }
@@ -235,26 +234,24 @@ impl Watch {
         Ok(())
     }
 
-    /// A run that wakes after it was overtaken removes what it then writes, unless it is killed first.
+    /// A run that wakes after it was overtaken removes what it then writes, unless it is killed
+    /// first.
     fn check_tidy(&self, files: &Files<'_>) -> Checked {
-        let listed: HashSet<&str> = self
-            .committed
-            .iter()
-            .flat_map(|(_, manifest)| manifest.files())
-            .collect();
-        let is_excused = |path: &str| {
-            self.late
-                .get(path)
-                .is_some_and(|run| self.killed.contains(run))
-        };
-        match files
-            .keys()
-            .find(|&&path| path != MANIFEST && !listed.contains(path) && !is_excused(path))
-        {
-            Some(path) if path.starts_with('.') => Err("has left a work file".into()),
-            Some(path) => Err(format!("has left {path}")),
-            None => Ok(()),
+        let mut listed = HashSet::from([MANIFEST]);
+        if let Some((_, manifest)) = &self.committed {
+            listed.extend(manifest.files());
         }
+        for &path in files.keys() {
+            let late_run = self.late.get(path);
+            if listed.contains(path) || late_run.is_some_and(|run| self.killed.contains(run)) {
+                continue;
+            }
+            if path.starts_with('.') {
+                return Err("has left a work file".into());
+            }
+            return Err(format!("has left {path}"));
+        }
+        Ok(())
     }
 }
 

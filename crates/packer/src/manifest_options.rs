@@ -5,17 +5,17 @@ use serde_json::{Map, Value, json};
 use shardpack_format::Compression;
 use shardpack_source::OptionsExt;
 
-use crate::shard::piece::Style;
-use crate::{Check, Options};
+use crate::options::{Check, Options};
+use crate::shard::piece::Schema;
 
 impl Options {
     /// The options that shape the output, as the manifest records them. Those that were not given
     /// are left out, so that a new option does not change what an old command writes.
-    pub(crate) fn recorded(&self, style: &Style) -> Map<String, Value> {
+    pub(crate) fn recorded(&self, schema: &Schema) -> Map<String, Value> {
         let output = json!({
-            "format": style.format,
+            "format": schema.format,
             "shard_size": self.shard_size,
-            "zstd": style.compression == Compression::Zstd,
+            "zstd": schema.compression == Compression::Zstd,
             "seed": self.seed,
             "no_shuffle": self.no_shuffle,
             "max_side": self.max_side,
@@ -23,23 +23,17 @@ impl Options {
             "quality": self.quality,
             "tile_jpeg": self.tile_jpeg,
         });
-        let members = [output, self.source.recorded()]
-            .into_iter()
-            .filter_map(|value| value.as_object().cloned());
-        let is_given = |value: &Value| {
-            !value.is_null()
-                && value != false
-                && value.as_array().is_none_or(|items| !items.is_empty())
-        };
-        let mut recorded: Map<_, _> = members
-            .flatten()
-            .filter(|(_, value)| is_given(value))
-            .collect();
+        let mut recorded = Map::new();
+        for options in [output, self.source.recorded()] {
+            if let Value::Object(members) = options {
+                recorded.extend(members.into_iter().filter(|(_, value)| is_given(value)));
+            }
+        }
         recorded.sort_keys();
         recorded
     }
 
-    /// These options, with the seed and the treatment of images that a manifest has recorded.
+    /// These options, with the seed and the options for images that a manifest has recorded.
     pub(crate) fn as_recorded(&self, recorded: &Map<String, Value>) -> Self {
         fn get<T: for<'a> Deserialize<'a>>(recorded: &Map<String, Value>, name: &str) -> Option<T> {
             T::deserialize(recorded.get(name)?).ok()
@@ -54,5 +48,13 @@ impl Options {
             skip_bad: true,
             ..self.clone()
         }
+    }
+}
+
+fn is_given(value: &Value) -> bool {
+    match value {
+        Value::Null | Value::Bool(false) => false,
+        Value::Array(items) => !items.is_empty(),
+        _ => true,
     }
 }

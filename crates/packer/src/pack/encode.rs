@@ -1,0 +1,211 @@
+//! Reads a run of samples from the source and turns them into a piece of a shard.
+
+use std::borrow::Cow;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::ops::Range;
+
+use shardpack_format::index::{Original, SourceFile};
+use shardpack_format::{Field, LABEL_FIELD, content_hash};
+use shardpack_runtime::{Error, ErrorExt, Result, interrupt};
+use shardpack_source::{Role, Sample, Skip, SkipKind};
+use shardpack_storage::{Store, StoreExt};
+
+use super::plan::PackPlan;
+use crate::options::Options;
+use crate::plan::{PIECE_BYTES, Partition, Plan, PlannedShard};
+use crate::shard::images::{ProcessedImage, Rejection};
+use crate::shard::piece::{Item, Piece, Schema};
+
+/// Why a sample is not packed.
+enum SampleError {
+    Bad(Skip),
+    /// The whole pack cannot go on.
+    Fatal(Error),
+}
+
+impl From<Error> for SampleError {
+    fn from(error: Error) -> Self {
+        Self::Fatal(error)
+    }
+}
+
+impl Plan for PackPlan {
+    fn options(&self) -> &Options {
+        &self.options
+    }
+
+    fn schema(&self) -> &Schema {
+        &self.draft.schema
+    }
+
+    fn partition(&self) -> &Partition {
+        &self.partition
+    }
+
+    fn stores(&self) -> &[Store] {
+        &self.stores
+    }
+
+    /// On a mount the wait for a file is all that counts, and a piece's files wait in turn.
+    fn piece_bytes(&self) -> u64 {
+        if self.is_remote() { 1 } else { PIECE_BYTES }
+    }
+
+    fn encode(&self, samples: Range<usize>, expected_bytes: u64) -> Result<Piece> {
+        let mut piece = Piece::with_capacity(expected_bytes);
+        let mut buffer = Vec::new();
+        for at in samples {
+            interrupt::check()?;
+            let sample = self.samples.get(at);
+            let read = self.read_files(&sample, &mut buffer);
+            match read.and_then(|()| self.add(&mut piece, &sample, &buffer)) {
+                Ok(()) => {}
+                Err(SampleError::Bad(skip)) => {
+                    let others = Vec::from_iter(sample.left_behind(&skip.path));
+                    piece.contents.bad.push(skip);
+                    piece.contents.bad.extend(others);
+                }
+                Err(SampleError::Fatal(error)) => return Err(error),
+            }
+        }
+        Ok(piece)
+    }
+
+    /// It covers the source files' sizes and times.
+    fn digest(&self, shard: &PlannedShard) -> String {
+        let schema = self.schema();
+        let mut hasher = DefaultHasher::new();
+        self.draft.generation.options.hash(&mut hasher);
+        schema.multi_label.hash(&mut hasher);
+        self.options.check.hash(&mut hasher);
+        shard.path.hash(&mut hasher);
+        for at in shard.samples.clone() {
+            let sample = self.samples.get(at);
+            sample.hash(&mut hasher);
+            for &id in &sample.labels {
+                schema.classes[id as usize].hash(&mut hasher);
+            }
+        }
+        format!("{:016x}", hasher.finish())
+    }
+}
+
+impl PackPlan {
+    /// Fills `buffer` with the sample's files, one after another.
+    fn read_files(&self, sample: &Sample, buffer: &mut Vec<u8>) -> Result<(), SampleError> {
+        buffer.clear();
+        for file in &sample.files {
+            let store = &self.stores[usize::from(file.folder)];
+            let read = file.read_into(store, buffer)?;
+            if self.was_listed_elsewhere && !file.is_unchanged(store)? {
+                return Err(changed_since_plan().at(self.describe(&file.path)).into());
+            }
+            read.map_err(SampleError::Bad)?;
+        }
+        Ok(())
+    }
+
+    /// Adds a sample whose files are in `buffer`.
+    fn add(
+        &self,
+        piece: &mut Piece,
+        sample: &Sample,
+        mut buffer: &[u8],
+    ) -> Result<(), SampleError> {
+        let mut image: Option<ProcessedImage<'_>> = None;
+        let mut sources = Vec::with_capacity(sample.files.len());
+        // The bytes of each field, after the position of its file in `sources`.
+        let mut stored = Vec::with_capacity(sample.files.len());
+        for file in &sample.files {
+            let data = buffer.split_off(..file.bytes as usize).unwrap_or_default();
+            let bad = |rejection: Rejection| SampleError::Bad(rejection.into_skip(&file.path));
+            let (field, stored_data) = match &file.role {
+                Role::Image => {
+                    let main = image.insert(self.images.image(data).map_err(bad)?);
+                    let stats = &mut piece.contents.stats;
+                    stats.add_file(&file.path, main.before.format);
+                    stats.add_image(&file.path, main);
+                    let field = main.info.format.extension().into();
+                    (field, std::mem::take(&mut main.data))
+                }
+                Role::Paired(name) | Role::Companion(name) => {
+                    let aligned_with = match (&file.role, &image) {
+                        (Role::Paired(_), Some(main)) => Some(&main.before),
+                        _ => None,
+                    };
+                    let paired = self.images.paired(data, aligned_with).map_err(bad)?;
+                    let field = format!("{name}.{}", paired.info.format.extension());
+                    (field, paired.data)
+                }
+                Role::Field(name) => (name.to_string(), Cow::Borrowed(data)),
+                Role::Label => {
+                    sources.push(self.label_source(sample, &file.path, data));
+                    continue;
+                }
+            };
+            let original = match stored_data {
+                Cow::Borrowed(_) => Original::Same,
+                Cow::Owned(_) => Original::Rewritten {
+                    bytes: file.bytes,
+                    hash: content_hash(data),
+                },
+            };
+            stored.push((sources.len(), stored_data));
+            sources.push(SourceFile {
+                field,
+                path: file.path.clone(),
+                original,
+            });
+        }
+
+        let mut fields = Vec::with_capacity(stored.len() + sample.made.len() + 1);
+        for (at, data) in stored {
+            let name = &sources[at].field;
+            fields.push(Field { name, data });
+        }
+        for made in &sample.made {
+            fields.push(Field {
+                name: made.name,
+                data: made.parts.concat().into(),
+            });
+        }
+        let main_path = &sample.files[0].path;
+        if let Some(image) = &image {
+            let checked = image.check_annotations(&fields);
+            checked.map_err(|error| error.at(self.describe(main_path)))?;
+        }
+        let item = Item {
+            key: &sample.key,
+            labels: &self.schema().named(&sample.labels),
+            fields,
+            image: image.map(|image| image.info),
+            sources: &sources,
+        };
+        let too_large = |reason| SampleError::Bad(Skip::new(main_path, SkipKind::TooLarge, reason));
+        piece.add(self.schema(), item).map_err(too_large)
+    }
+
+    /// The index keeps a `.cls` file's bytes, unless they are those of the field that is made.
+    fn label_source(&self, sample: &Sample, path: &[u8], data: &[u8]) -> SourceFile {
+        let made = self.schema().label_field(&sample.labels);
+        let original = if made == Some(Field::new(LABEL_FIELD, data)) {
+            Original::Same
+        } else {
+            Original::Kept(data.to_vec())
+        };
+        SourceFile {
+            field: LABEL_FIELD.into(),
+            path: path.to_vec(),
+            original,
+        }
+    }
+
+    fn describe(&self, path: &[u8]) -> String {
+        self.stores[0].describe(path)
+    }
+}
+
+fn changed_since_plan() -> Error {
+    Error::data("it is missing here, or has another size or time than when the plan was made")
+        .remedy("give every part the same source, or a copy that keeps the times, or plan again")
+}
