@@ -172,11 +172,8 @@ impl<'a> Builder<'a> {
             } else if earlier >= MAX_BAD_FILES {
                 let source = &self.plan.stores()[0];
                 let how_many = format!("more than {MAX_BAD_FILES} files");
-                return Err(bad_files::refuse_these(
-                    source,
-                    &how_many,
-                    &Vec::from_iter(skips),
-                ));
+                let skips = Vec::from_iter(skips);
+                return Err(bad_files::refuse_these(source, &how_many, &skips));
             }
         }
         Ok(())

@@ -104,7 +104,7 @@ pub fn convert(
     let skips = &mut found.skipped;
     let splits = group_by_split(built, &plan.partition.splits, skips, &mut stats);
     if bad_files::stop_the_run(skips, options) || !has_samples(&splits) {
-        return run.end_if_failed(Err(bad_files::refuse(first_input, skips, options)));
+        return Err(run.end_with(bad_files::refuse(first_input, skips, options)));
     }
     let mut draft = plan.draft.clone();
     draft.record_skips(&mut found);

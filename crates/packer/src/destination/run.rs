@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use shardpack_runtime::{ErrorKind, Result, lock};
+use shardpack_runtime::{Error, ErrorKind, Result, lock};
 use shardpack_storage::{Store, StoreExt};
 
 use super::claim::Claim;
@@ -127,29 +127,40 @@ impl Run {
 
     /// Passes on the result of a job's work, after doing what its failure calls for.
     pub(crate) fn end_if_failed<T>(&self, result: Result<T>) -> Result<T> {
-        let error = match result {
-            Err(error) if error.kind() != ErrorKind::Interrupted => error,
-            other => return other,
-        };
+        result.map_err(|error| self.end_with(error))
+    }
+
+    /// Does what a job's failure calls for, and returns the error to report.
+    pub(crate) fn end_with(&self, error: Error) -> Error {
+        if error.kind() == ErrorKind::Interrupted {
+            return error;
+        }
         // Whatever else went wrong for a run that has been overtaken, that is why.
         let error = match self.check_held() {
             Err(lost) if lost.kind() == ErrorKind::AlreadyExists => lost,
             _ => error,
         };
+        match self.clean_up_after(error.kind()) {
+            Ok(()) => error,
+            Err(later) => later,
+        }
+    }
+
+    fn clean_up_after(&self, failure: ErrorKind) -> Result<()> {
         // Such a job cannot succeed as it is, so it must not stand in the way of a mended one.
-        let is_permanent = matches!(error.kind(), ErrorKind::Data | ErrorKind::Usage);
+        let is_permanent = matches!(failure, ErrorKind::Data | ErrorKind::Usage);
         if is_permanent {
             self.release()?;
         }
         // It may have written files after another run had retired their names and tidied up.
-        if is_permanent || error.kind() == ErrorKind::AlreadyExists {
+        if is_permanent || failure == ErrorKind::AlreadyExists {
             let sweep = Sweep {
                 spares_jobs: is_permanent,
                 ..self.sweep()
             };
             sweep.run(&self.latest())?;
         }
-        Err(error)
+        Ok(())
     }
 
     /// Ends a job that has found nothing to commit.

@@ -112,12 +112,8 @@ fn commit_survey(destination: &Destination, run: &Run, survey: Survey) -> Result
     let warnings = survey.problems.into_iter().map(warning).collect();
     if is_current(destination, &survey.manifest)? {
         run.finish_unchanged()?;
-        return Ok(Indexed::new(
-            &destination.manifest,
-            store,
-            Vec::new(),
-            warnings,
-        ));
+        let manifest = &destination.manifest;
+        return Ok(Indexed::new(manifest, store, Vec::new(), warnings));
     }
     destination.check_free(&Vec::from_iter(survey.indexes.keys().cloned()))?;
     let mut files = Vec::new();

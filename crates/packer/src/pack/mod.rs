@@ -235,7 +235,7 @@ impl Pack<'_> {
 
         let has_new_samples = has_samples(&splits);
         if self.must_fail(has_new_samples) {
-            return run.end_if_failed(Err(self.refuse_bad_files()));
+            return Err(run.end_with(self.refuse_bad_files()));
         }
         if !has_new_samples {
             run.finish_unchanged()?;

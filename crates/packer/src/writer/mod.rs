@@ -94,11 +94,11 @@ impl Writer {
             began.admit(&Job::default())?;
         }
         let draft = options.draft(&began, false)?;
+        let run = Arc::new(began.begin_writer(split));
         let earlier = match began.catalog() {
             Some(catalog) if exists && options.append => Some(catalog.dataset(Some(split))?),
             _ => None,
         };
-        let run = Arc::new(began.begin_writer(split));
         Ok(Self {
             earlier,
             labeller: Labeller::new(draft.clone(), options.classes.as_deref())?,
