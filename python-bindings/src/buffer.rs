@@ -48,7 +48,7 @@ pub(crate) fn bytes<'py>(
     sample: &Sample,
     data: &[u8],
 ) -> PyResult<Bound<'py, PyBytes>> {
-    let no_memory = |error| raise(sample.blame(Error::usage(error)));
+    let no_memory = |error| raise(sample.add_context(Error::usage(error)));
     let _reservation = reserve(data.len()).map_err(no_memory)?;
     Ok(PyBytes::new(py, data))
 }

@@ -25,7 +25,7 @@ pub(crate) fn decode<'py>(
         let decoders = py.import("shardpack._fields")?;
         return decoders.call_method1("decode", arguments);
     }
-    let undecodable = |error| raise(sample.blame(undecodable(name, error)));
+    let undecodable = |error| raise(sample.add_context(undecodable(name, error)));
     if field.is_none() || Format::from_extension(name) == Some(Format::Jpeg) {
         let image = py.detach(|| shardpack_codec::decode(&data, Mode::Rgb, exif));
         let image = image.map_err(|error| undecodable(error.into()))?;

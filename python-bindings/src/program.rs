@@ -60,7 +60,9 @@ impl Program {
                     let image = image_to_python(py, array)?.unbind();
                     results.push((image, Some(form_name(view.form))));
                 }
-                Outcome::Image(Err(error)) => return Err(raise(sample.blame(Error::usage(error)))),
+                Outcome::Image(Err(error)) => {
+                    return Err(raise(sample.add_context(Error::usage(error))));
+                }
                 Outcome::Other(other) => results.push((object_of(other), None)),
             }
         }

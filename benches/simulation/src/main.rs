@@ -17,7 +17,7 @@ use std::time::Instant;
 
 use shardpack_format::index::{PAGE_BYTES, Row};
 
-use self::order::{Grain, Order, Part, epoch_key, share};
+use self::order::{Order, Part, ShuffleSizes, epoch_key, share};
 use self::spans::{Merging, Place, merge};
 
 const SHARD_BYTES: u64 = 256 << 20;
@@ -85,19 +85,19 @@ impl Job {
 
 /// Follows at least `min_positions` of the epoch, and at least four windows.
 fn simulate(job: Job, min_positions: u64) -> Cost {
-    let grain = Grain::new(job.sample_bytes, BLOCK_BYTES, WINDOW_BYTES);
+    let sizes = ShuffleSizes::new(job.sample_bytes, BLOCK_BYTES, WINDOW_BYTES);
     let parts = [Part {
         samples: 0..job.samples,
-        block: grain.block,
+        block: sizes.block,
     }];
-    let order = Order::new(&parts, grain.window, epoch_key(0, 0));
+    let order = Order::new(&parts, sizes.window, epoch_key(0, 0));
     let positions = min_positions
-        .max(4 * grain.window)
-        .next_multiple_of(grain.window);
+        .max(4 * sizes.window)
+        .next_multiple_of(sizes.window);
     let steps = positions.div_ceil(job.step_samples());
 
     let started = Instant::now();
-    let fetches = plan_fetches(job, &order, grain.window, steps);
+    let fetches = plan_fetches(job, &order, sizes.window, steps);
     let order_seconds = started.elapsed().as_secs_f64();
 
     let traffic = count_traffic(job, &fetches);
@@ -107,7 +107,7 @@ fn simulate(job: Job, min_positions: u64) -> Cost {
         requests: traffic.shard_requests as f64 / traffic.samples as f64,
         index_requests: traffic.index_pages as f64 / traffic.samples as f64,
         bytes_fetched_over_used: fetched_bytes as f64 / used_bytes as f64,
-        memory_bytes: memory_bytes(job, grain.window),
+        memory_bytes: memory_bytes(job, sizes.window),
         order_seconds_a_step: order_seconds / steps as f64,
     }
 }

@@ -1,6 +1,6 @@
 //! Opens a dataset, or shards that have no index as if they were one.
 
-use shardpack_foreign::{Located, LoneIndex, Problem, SurveyOptions, locate, survey};
+use shardpack_foreign::{IndexingOptions, Located, LoneIndex, Problem, index_shards, locate};
 use shardpack_reader_core::Catalog;
 use shardpack_runtime::{ErrorKind, Progress, Result};
 use shardpack_storage::Store;
@@ -31,14 +31,14 @@ pub fn open_any(store: &Store, progress: &dyn Progress) -> Result<OpenedDataset>
         // Opening says best why there is nothing.
         _ => return Catalog::open(store.clone()).map(without_findings),
     };
-    let options = SurveyOptions {
+    let options = IndexingOptions {
         generation: 1,
-        ..SurveyOptions::default()
+        ..IndexingOptions::default()
     };
-    let survey = survey(shards, &options, progress)?;
+    let indexed = index_shards(shards, &options, progress)?;
     Ok(OpenedDataset {
-        catalog: survey.catalog(),
-        findings: survey.problems.into_iter().map(to_finding).collect(),
+        catalog: indexed.catalog(),
+        findings: indexed.problems.into_iter().map(to_finding).collect(),
     })
 }
 

@@ -169,5 +169,3 @@ pub struct Outline {
     /// The type of the values.
     pub dtype: Option<Dtype>,
 }
-
-

@@ -45,7 +45,7 @@ pub use mask::decode_upright_values;
 pub use mixing::{BatchProgram, BatchStep, Mixer, Pairing};
 pub use plan::Applied;
 pub use program::Program;
-pub use sample::{Input, Settings, View};
 pub use recipe::{AutoAugmentPolicy, Extension, PaddingMode, Size, Transform};
 pub use render::Rendered;
+pub use sample::{Input, Settings, View};
 pub use timing::Times;

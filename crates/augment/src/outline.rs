@@ -12,7 +12,7 @@ impl Outline {
             Node::Step { transform, .. } => {
                 transform
                     .check_input(self)
-                    .map_err(|reason| transform.refusal(reason))?;
+                    .map_err(|reason| transform.error(reason))?;
                 Ok(self.after_step(transform))
             }
             Node::Sequence(steps) => steps.iter().try_fold(self, Self::after),

@@ -4,7 +4,8 @@ use crate::random::derive;
 use crate::recipe::{Compiler, Node};
 use crate::run::Run;
 use crate::{
-    Array, Dtype, Error, Host, Input, Settings, View, NoHost, Outcome, Outline, Rendered, Times, Transform,
+    Array, Dtype, Error, Host, Input, NoHost, Outcome, Outline, Rendered, Settings, Times,
+    Transform, View,
 };
 
 /// Decodes and augments images. Threads may share one, since each keeps buffers of its own.
@@ -39,7 +40,7 @@ impl Program {
         let parts = views.iter().chain([&head, &tail]);
         let all_steps: Vec<_> = parts.flat_map(Node::steps).collect();
         if let Some(step) = all_steps.iter().find(|step| step.mixes_a_batch()) {
-            return Err(step.refusal("it works on a whole batch, so give it as batch_transform"));
+            return Err(step.error("it works on a whole batch, so give it as batch_transform"));
         }
 
         let decoded = Outline {
@@ -163,7 +164,7 @@ fn split_at_views<'a>(steps: &'a [&'a Transform]) -> Result<Parts<'a>, Error> {
             continue;
         };
         if views.is_empty() {
-            return Err(step.refusal("give a recipe for each view"));
+            return Err(step.error("give a recipe for each view"));
         }
         return Ok(Parts {
             head: &steps[..at],

@@ -200,7 +200,7 @@ impl<'a> Run<'a> {
         while let Some(step) = state.steps.pop_front() {
             if self.run_host_step(state, step)?.is_some() {
                 let reason = "it gave no image, but Views follows";
-                return Err(step.transform.refusal(reason));
+                return Err(step.transform.error(reason));
             }
         }
         Ok(())
@@ -251,7 +251,7 @@ impl<'a> Run<'a> {
         let fits = |mask: &Values| [mask.height, mask.width] == array.shape.size;
         if !state.masks.iter().all(fits) {
             let reason = "it gave masks of another size than its image";
-            return Err(step.transform.refusal(reason));
+            return Err(step.transform.error(reason));
         }
         state.plan.restart(array.shape, form);
         state.origin = Origin::Array(Rc::new(array));

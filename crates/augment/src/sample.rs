@@ -38,4 +38,3 @@ pub struct View<T> {
     /// Its crop and flips.
     pub applied: Applied,
 }
-

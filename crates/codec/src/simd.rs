@@ -16,4 +16,3 @@ pub fn vectorized<T>(kernel: impl FnOnce() -> T) -> T {
     }
     kernel()
 }
-

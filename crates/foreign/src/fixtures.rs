@@ -5,7 +5,7 @@ use std::path::Path;
 use shardpack_storage::{Store, StoreExt};
 use tempfile::TempDir;
 
-use crate::{Problem, Survey, SurveyOptions, find, stage, survey};
+use crate::{IndexedShards, IndexingOptions, Problem, find, index_shards, stage};
 
 /// An image of 2 by 1 pixels.
 pub(crate) const PGM: &[u8] = b"P5\n2 1\n255\nab";
@@ -32,15 +32,15 @@ impl Folder {
         Store::new(self.0.path().join(path)).unwrap()
     }
 
-    pub(crate) fn survey(&self) -> Survey {
+    pub(crate) fn index_shards(&self) -> IndexedShards {
         let shards = find(&self.store(), &()).unwrap();
-        survey(shards, &SurveyOptions::default(), &()).unwrap()
+        index_shards(shards, &IndexingOptions::default(), &()).unwrap()
     }
 
-    pub(crate) fn stage_and_survey(&self) -> Survey {
+    pub(crate) fn stage_and_index(&self) -> IndexedShards {
         let shards = find(&self.store(), &()).unwrap();
         let staged = stage(shards, &()).unwrap();
-        survey(staged, &SurveyOptions::default(), &()).unwrap()
+        index_shards(staged, &IndexingOptions::default(), &()).unwrap()
     }
 }
 
@@ -59,16 +59,16 @@ pub(crate) fn codes(problems: &[Problem]) -> Vec<(&str, &str)> {
 }
 
 /// The keys of the split `train`.
-pub(crate) fn keys(survey: &Survey) -> Vec<String> {
-    let dataset = survey.catalog().dataset(Some("train")).unwrap();
+pub(crate) fn keys(indexed: &IndexedShards) -> Vec<String> {
+    let dataset = indexed.catalog().dataset(Some("train")).unwrap();
     (0..dataset.len())
         .map(|index| dataset.key(index).unwrap())
         .collect()
 }
 
 /// The fields of a sample of the split `train`, as `name=text`, with `PGM` for that image.
-pub(crate) fn fields(survey: &Survey, index: usize) -> Vec<String> {
-    let dataset = survey.catalog().dataset(Some("train")).unwrap();
+pub(crate) fn fields(indexed: &IndexedShards, index: usize) -> Vec<String> {
+    let dataset = indexed.catalog().dataset(Some("train")).unwrap();
     let sample = dataset.get(index).unwrap();
     let mut shown = Vec::new();
     for name in sample.fields().unwrap() {

@@ -2,18 +2,18 @@
 //! writes to them.
 //!
 //! [`find`] lists the shards at a location. [`stage`] makes plain local copies of those that are
-//! compressed, remote or Parquet. [`survey`] reads each with [`walk`], and makes the manifest and
-//! the indexes.
+//! compressed, remote or Parquet. [`index_shards`] reads each with [`walk`], and makes the manifest
+//! and the indexes.
 //!
 //! This crate serves the other shardpack crates. Programs want `shardpack_packer::index`.
 //!
 //! ```
-//! use shardpack_foreign::{Problem, SurveyOptions, find, survey};
+//! use shardpack_foreign::{Problem, IndexingOptions, find, index_shards};
 //! use shardpack_storage::{Store, StoreExt};
 //!
 //! # let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../../format-spec/golden/foreign-tar");
 //! let shards = find(&Store::new(folder)?, &())?;
-//! let indexed = survey(shards, &SurveyOptions::default(), &())?;
+//! let indexed = index_shards(shards, &IndexingOptions::default(), &())?;
 //! Problem::refuse_any(&indexed.problems, &indexed.store, "download them again")?;
 //! let dataset = indexed.catalog().dataset(Some("train"))?;
 //! assert_eq!(dataset.key(0)?, "cat/1");
@@ -31,6 +31,7 @@ mod find;
 #[cfg(test)]
 mod fixtures;
 mod hashing_reader;
+mod indexing;
 mod labels;
 mod locate;
 mod naming;
@@ -42,13 +43,12 @@ mod scan;
 mod shards;
 mod splits;
 mod stage;
-mod survey;
 mod walk;
 
 pub use find::find;
+pub use indexing::{IndexedShards, IndexingOptions, index_shards};
 pub use locate::{Located, LoneIndex, locate};
 pub use problem::Problem;
 pub use shards::Shards;
 pub use stage::stage;
-pub use survey::{Survey, SurveyOptions, survey};
 pub use walk::{Extent, WalkSummary, walk};

@@ -336,7 +336,7 @@ impl Assembler {
             masks.push(cell.masks);
         }
         if let Some(at) = shapes.iter().position(|shape| *shape != shapes[0]) {
-            return Err(samples[at].blame(mismatch(shapes[at], shapes[0])));
+            return Err(samples[at].add_context(mismatch(shapes[at], shapes[0])));
         }
         let images = match images {
             _ if shapes[0].is_none() => DraftImages::Other(others, applied),
@@ -351,7 +351,7 @@ impl Assembler {
             // The shape was set by a sample that failed in a later view, and was then replaced.
             other => {
                 let allocated = other.map(|(shape, _)| shape);
-                return Err(samples[0].blame(mismatch(shapes[0], allocated)));
+                return Err(samples[0].add_context(mismatch(shapes[0], allocated)));
             }
         };
         Ok(DraftView {

@@ -33,7 +33,7 @@ impl BatchSteps {
             if own != others {
                 let reason =
                     format!("num_classes is {own}, but {others} for another step: make them equal");
-                return Err(Error::usage(mixer.refusal(reason)));
+                return Err(Error::usage(mixer.error(reason)));
             }
         }
         Ok(Self { program, classes })
@@ -99,7 +99,7 @@ impl BatchSteps {
 
 /// The length of the rows of labels that a step mixes.
 fn row_length(mixer: &Mixer, samples: &SampleProgram, dataset: &Dataset) -> Result<usize> {
-    let refuse = |reason: &str| Err(Error::usage(mixer.refusal(reason)));
+    let refuse = |reason: &str| Err(Error::usage(mixer.error(reason)));
     if samples.recipe.is_none() {
         return refuse("it mixes decoded images: give a transform, or [] for none");
     }

@@ -61,12 +61,12 @@ fn permute(key: u64, mut i: u64, n: u64) -> u64 {
 
 /// How many samples a block and a window hold. Both are powers of two.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Grain {
+pub(crate) struct ShuffleSizes {
     pub(crate) block: u64,
     pub(crate) window: u64,
 }
 
-impl Grain {
+impl ShuffleSizes {
     /// For samples of this mean size.
     pub(crate) fn new(sample_bytes: u64, block_bytes: u64, window_bytes: u64) -> Self {
         let samples_in = |bytes: u64| 1 << (bytes / sample_bytes.max(1)).clamp(1, 1 << 31).ilog2();
@@ -249,8 +249,8 @@ mod tests {
     #[test]
     fn blocks_and_windows_round_down_to_powers_of_two() {
         for (sample_bytes, block, window) in [(130_000, 64, 4096), (1 << 30, 1, 1)] {
-            let found = Grain::new(sample_bytes, 8 << 20, 512 << 20);
-            assert_eq!(found, Grain { block, window });
+            let found = ShuffleSizes::new(sample_bytes, 8 << 20, 512 << 20);
+            assert_eq!(found, ShuffleSizes { block, window });
         }
     }
 }

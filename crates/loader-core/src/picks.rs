@@ -8,7 +8,7 @@ use shardpack_reader_core::{Dataset, DatasetExt};
 use shardpack_runtime::Result;
 
 use crate::options::{Options, Ranks, Shuffle};
-use crate::order::{Grain, Order, Part, hash, share};
+use crate::order::{Order, Part, ShuffleSizes, hash, share};
 use crate::weights::Weights;
 
 /// What an epoch's key is hashed with for each use. The order itself takes 0 to 2, and 6.
@@ -39,7 +39,7 @@ impl Pick {
 pub(crate) struct Sampler {
     pub(crate) dataset: Dataset,
     pub(crate) shuffle: Shuffle,
-    pub(crate) grain: Grain,
+    pub(crate) sizes: ShuffleSizes,
     parts: Vec<Part>,
     sample_bytes: u64,
     /// A view's indices in stored order, so that a block of it lies close together.
@@ -54,9 +54,9 @@ impl Sampler {
         let bytes = shard_bytes.fold(0, u64::saturating_add);
         let samples: u64 = split.shards().map(|shard| shard.samples).sum();
         let sample_bytes = bytes / samples.max(1);
-        let mut grain = Grain::new(sample_bytes, options.block_bytes, options.window_bytes);
+        let mut sizes = ShuffleSizes::new(sample_bytes, options.block_bytes, options.window_bytes);
         if options.shuffle == Shuffle::Full || split.segments.iter().all(|segment| !segment.mixed) {
-            grain.block = 1;
+            sizes.block = 1;
         }
         let stored_order = dataset.selection().and_then(stored_order);
 
@@ -67,7 +67,7 @@ impl Sampler {
             end_in_split += segment.samples();
             let end = samples_before(end_in_split, dataset.selection(), stored_order.as_deref());
             if start < end {
-                let block = if segment.mixed { grain.block } else { 1 };
+                let block = if segment.mixed { sizes.block } else { 1 };
                 parts.push(Part {
                     samples: start..end,
                     block,
@@ -82,7 +82,7 @@ impl Sampler {
         Ok(Self {
             dataset,
             shuffle: options.shuffle,
-            grain,
+            sizes,
             parts,
             sample_bytes,
             stored_order,
@@ -96,11 +96,11 @@ impl Sampler {
 
     /// Whether samples that lie together come at about the same time.
     pub(crate) fn has_locality(&self) -> bool {
-        self.weights.is_none() && (self.shuffle == Shuffle::None || self.grain.block > 1)
+        self.weights.is_none() && (self.shuffle == Shuffle::None || self.sizes.block > 1)
     }
 
     pub(crate) fn window_bytes(&self) -> u64 {
-        self.grain.window.saturating_mul(self.sample_bytes)
+        self.sizes.window.saturating_mul(self.sample_bytes)
     }
 
     /// A hash of the view, if it is one.
@@ -131,7 +131,7 @@ impl Sampler {
             let in_order = |position| self.pick(key, position, position as usize);
             return positions.map(in_order).collect();
         }
-        let turns = Order::new(&self.parts, self.grain.window, key).turns(step);
+        let turns = Order::new(&self.parts, self.sizes.window, key).turns(step);
         let mut picks = Vec::with_capacity((own.end - own.start) as usize);
         for turn in &turns[own.start as usize..own.end as usize] {
             let index = match &self.stored_order {

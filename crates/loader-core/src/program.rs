@@ -43,7 +43,7 @@ pub fn augment<T>(
         seed,
     };
     let views = recipe.run(input, host, times, deliver);
-    views.map_err(|error| sample.blame(classify(error, masks)))
+    views.map_err(|error| sample.add_context(classify(error, masks)))
 }
 
 /// The image among the fields that are no masks. A network would learn nothing from its own mask.
@@ -55,7 +55,7 @@ fn image_besides<'a>(masks: &[Field], sample: &'a Sample) -> Result<Cow<'a, [u8]
     }
     let names = sample.fields()?;
     let cause = format!("it has no image besides its masks; its fields are {names:?}");
-    Err(sample.blame(Error::data(cause)))
+    Err(sample.add_context(Error::data(cause)))
 }
 
 /// Only what is the sample's own fault is of the kind that a substitute may cover.

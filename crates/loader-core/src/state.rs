@@ -48,8 +48,8 @@ impl State {
             shuffle: options.shuffle,
             seed: options.seed,
             drop_last: options.drop_last,
-            block: sampler.grain.block,
-            window: sampler.grain.window,
+            block: sampler.sizes.block,
+            window: sampler.sizes.window,
         };
         Self {
             version: VERSION,

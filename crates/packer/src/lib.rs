@@ -57,6 +57,7 @@ mod build;
 mod compatibility;
 mod destination;
 mod draft;
+mod foreign_problems;
 mod index_file;
 mod manifest_options;
 mod options;
@@ -64,7 +65,6 @@ mod part;
 mod plan;
 mod report;
 mod shard;
-mod survey;
 
 pub use convert::{ConvertOptions, convert};
 pub use copy::{Copied, copy};

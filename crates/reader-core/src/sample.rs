@@ -113,7 +113,7 @@ impl Sample {
         match &self.origin {
             Origin::Split(split, position) => {
                 let fields = split.codec(*position).fields(&self.extent);
-                fields.map_err(|error| self.blame(Error::data(error)))
+                fields.map_err(|error| self.add_context(Error::data(error)))
             }
             Origin::Message(header) => Ok(header.fields(&self.extent)),
         }
@@ -128,7 +128,7 @@ impl Sample {
         let known = names.iter().copied().chain(stems);
         let others = known.filter(|&name| Some(name) != asked);
         let error = Error::new(ErrorKind::NotFound, cause);
-        self.blame(error.suggest(asked.unwrap_or_default(), others))
+        self.add_context(error.suggest(asked.unwrap_or_default(), others))
     }
 }
 
@@ -187,7 +187,7 @@ pub trait SampleExt: Sized {
     fn describe(&self) -> String;
 
     /// Names this sample in an error about it.
-    fn blame(&self, error: Error) -> Error {
+    fn add_context(&self, error: Error) -> Error {
         error.at(self.describe())
     }
 

@@ -58,8 +58,8 @@ impl<'a> Mixer<'a> {
     }
 
     /// An error that names the step.
-    pub fn refusal(&self, reason: impl Into<String>) -> Error {
-        self.0.refusal(reason)
+    pub fn error(&self, reason: impl Into<String>) -> Error {
+        self.0.error(reason)
     }
 
     /// Draws for a batch of so many images of this height and width.

@@ -35,7 +35,7 @@ impl BatchProgram {
         let root = Compiler::default().part(transforms)?;
         let is_for_a_batch = |step: &Transform| step.mixes_a_batch() || step.is_hosted();
         if let Some(step) = root.steps().into_iter().find(|step| !is_for_a_batch(step)) {
-            return Err(step.refusal("it works on one image at a time, so give it in transform"));
+            return Err(step.error("it works on one image at a time, so give it in transform"));
         }
         Ok(Self(root))
     }

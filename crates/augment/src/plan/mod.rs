@@ -97,7 +97,7 @@ impl Plan {
             };
             transform
                 .check_input(input)
-                .map_err(|reason| transform.refusal(reason))?;
+                .map_err(|reason| transform.error(reason))?;
         }
         self.step = step;
         if transform.probability().is_some_and(|p| !random.chance(p)) {

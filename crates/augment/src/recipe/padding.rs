@@ -17,4 +17,3 @@ pub enum PaddingMode {
     /// A mirror on the edge: `b a | a b c`.
     Symmetric,
 }
-

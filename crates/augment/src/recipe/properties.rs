@@ -16,7 +16,7 @@ impl Transform {
         }
     }
 
-    pub(crate) fn refusal(&self, reason: impl Into<String>) -> Error {
+    pub(crate) fn error(&self, reason: impl Into<String>) -> Error {
         Error::BadStep {
             step: self.name(),
             reason: reason.into(),
@@ -52,7 +52,7 @@ impl Transform {
     }
 
     /// The height and width of the result, if the step states them.
-    pub(super) fn stated_size(&self) -> Option<[u32; 2]> {
+    pub(crate) fn stated_size(&self) -> Option<[u32; 2]> {
         match *self {
             Self::Resize {
                 size: Size::Exact(size),

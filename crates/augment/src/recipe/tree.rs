@@ -83,11 +83,11 @@ impl Compiler {
     fn node(&mut self, transform: &Transform) -> Result<Node, Error> {
         self.nodes += 1;
         if self.nodes > MAX_STEPS {
-            return Err(transform.refusal(format!("a recipe may have at most {MAX_STEPS} steps")));
+            return Err(transform.error(format!("a recipe may have at most {MAX_STEPS} steps")));
         }
         transform
             .validate()
-            .map_err(|reason| transform.refusal(reason))?;
+            .map_err(|reason| transform.error(reason))?;
         let stream = self.stream(transform.name());
         Ok(match transform {
             Transform::Compose { transforms } => self.sequence(transforms)?,
@@ -111,7 +111,7 @@ impl Compiler {
             Transform::Views { .. } => {
                 let reason =
                     "it can come only once in a transform, and not inside a random container";
-                return Err(transform.refusal(reason));
+                return Err(transform.error(reason));
             }
             _ => {
                 self.places += 1;

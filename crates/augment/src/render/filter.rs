@@ -4,8 +4,8 @@
 use shardpack_codec::Planes;
 use shardpack_codec::simd::vectorized;
 
-use super::subpixel::{Subpixel, blend};
 use super::convolve::Convolve;
+use super::subpixel::{Subpixel, blend};
 use crate::PaddingMode;
 
 /// A Gaussian's taps are left out once they weigh less than this share of the middle one. Together

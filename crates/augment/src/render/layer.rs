@@ -6,8 +6,8 @@ use shardpack_codec::Planes;
 use shardpack_codec::simd::vectorized;
 
 use super::colour::{self, Luma};
-use super::subpixel::Subpixel;
 use super::convolve::Convolve;
+use super::subpixel::Subpixel;
 use super::warp::Resample;
 use super::write::convert_row;
 use super::{FusedGeometry, filter, noise, warp};

@@ -60,16 +60,16 @@ fn the_recorded_features_say_which_columns_are_the_image_and_the_label() {
             List::Integers(&[2001, 2002]),
         ],
     );
-    let survey = Folder::new(&[("data/s.parquet", &file)]).stage_and_survey();
-    assert_eq!(keys(&survey), ["s/0", "s/1"]);
-    assert_eq!(survey.manifest.classes, ["cat", "dog"]);
+    let indexed = Folder::new(&[("data/s.parquet", &file)]).stage_and_index();
+    assert_eq!(keys(&indexed), ["s/0", "s/1"]);
+    assert_eq!(indexed.manifest.classes, ["cat", "dog"]);
     let json = r#"json={"photo_path":"a.pgm","year":2001}"#;
     assert_eq!(
-        fields(&survey, 0),
+        fields(&indexed, 0),
         ["cls=1", json, "mask.pgm=PGM", "pgm=PGM"]
     );
     let json = r#"json={"photo_path":"b.pgm","year":2002}"#;
-    assert_eq!(fields(&survey, 1), [json, "mask.bin=?", "pgm=PGM"]);
+    assert_eq!(fields(&indexed, 1), [json, "mask.bin=?", "pgm=PGM"]);
 }
 
 #[test]
@@ -82,10 +82,10 @@ fn without_features_the_first_image_counts_and_class_names_are_numbered_as_they_
             List::Bytes(&[b"dog", b"cat", b"dog"]),
         ],
     );
-    let survey = Folder::new(&[("s.parquet", &file)]).stage_and_survey();
-    assert_eq!(survey.manifest.classes, ["dog", "cat"]);
-    assert_eq!(fields(&survey, 1), ["cls=1", "pgm=PGM"]);
-    assert_eq!(fields(&survey, 2), ["cls=0", "pgm=PGM"]);
+    let indexed = Folder::new(&[("s.parquet", &file)]).stage_and_index();
+    assert_eq!(indexed.manifest.classes, ["dog", "cat"]);
+    assert_eq!(fields(&indexed, 1), ["cls=1", "pgm=PGM"]);
+    assert_eq!(fields(&indexed, 2), ["cls=0", "pgm=PGM"]);
 }
 
 #[test]
@@ -102,7 +102,7 @@ fn other_classes_a_cut_file_and_a_bad_image_are_damage() {
         ("c.parquet", &whole[..whole.len() - 1]),
         ("d.parquet", &bad_image),
     ]);
-    let problems = folder.stage_and_survey().problems;
+    let problems = folder.stage_and_index().problems;
     assert_eq!(
         codes(&problems),
         [

@@ -9,8 +9,8 @@ use crate::Problem;
 use crate::file_kind::{FileKind, START_BYTES};
 use crate::shards::{ShardFile, Shards, total_bytes};
 
-/// The same samples in files that [`crate::survey`] takes. Remote ones are fetched too, since they
-/// will be read twice, and out of order. A file that is damaged is left out, and becomes a
+/// The same samples in files that [`crate::index_shards`] takes. Remote ones are fetched too, since
+/// they will be read twice, and out of order. A file that is damaged is left out, and becomes a
 /// [`Problem`].
 pub fn stage(mut shards: Shards, progress: &dyn Progress) -> Result<Shards> {
     let are_plain = shards.files.iter().all(|file| file.kind.is_plain());

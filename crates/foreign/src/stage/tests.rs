@@ -25,9 +25,9 @@ fn compressed_and_plain_shards_are_read_alike() {
         ("s-2.tar.zlib", &zlib(&c)),
         ("s-3.tar", &d),
     ]);
-    let survey = folder.stage_and_survey();
-    assert_eq!(survey.problems, []);
-    assert_eq!(keys(&survey), ["a", "b", "c", "d"]);
+    let indexed = folder.stage_and_index();
+    assert_eq!(indexed.problems, []);
+    assert_eq!(keys(&indexed), ["a", "b", "c", "d"]);
 }
 
 #[test]
@@ -38,10 +38,10 @@ fn a_cut_stream_and_one_that_holds_no_shard_are_left_out() {
         ("s-1.tgz", &whole[..whole.len() - 4]),
         ("s-2.tgz", &whole),
     ]);
-    let survey = folder.stage_and_survey();
+    let indexed = folder.stage_and_index();
     assert_eq!(
-        codes(&survey.problems),
+        codes(&indexed.problems),
         [("damaged", "s-1.tgz"), ("not-a-shard", "s-0.tgz")]
     );
-    assert_eq!(keys(&survey), ["a"]);
+    assert_eq!(keys(&indexed), ["a"]);
 }

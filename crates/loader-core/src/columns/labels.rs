@@ -89,7 +89,9 @@ pub(crate) fn to_soft_labels<'a>(
             for (&id, sample) in ids.iter().zip(samples) {
                 let Ok(id) = u32::try_from(id) else {
                     let error = Error::usage("it has no label, and MixUp and CutMix need one");
-                    return Err(sample.blame(error.remedy("train on `ds.select(ds.labels >= 0)`")));
+                    return Err(
+                        sample.add_context(error.remedy("train on `ds.select(ds.labels >= 0)`"))
+                    );
                 };
                 push_flags(&mut rows, &[id], classes);
             }

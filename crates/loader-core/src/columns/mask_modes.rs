@@ -48,7 +48,7 @@ impl MaskMode {
             self.field
         );
         let error = Error::data(cause).remedy("save all masks in one mode");
-        Ok(Some(sample.blame(error)))
+        Ok(Some(sample.add_context(error)))
     }
 
     fn vote(&self, dataset: &Dataset) -> Result<Option<usize>> {
@@ -78,7 +78,7 @@ impl MaskMode {
         };
         match decode_values(&file) {
             Err(error @ shardpack_codec::Error::OutOfMemory { .. }) => {
-                Err(sample.blame(Error::usage(error)))
+                Err(sample.add_context(Error::usage(error)))
             }
             values => Ok(values.ok().map(|values| values.channels)),
         }

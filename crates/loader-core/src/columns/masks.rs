@@ -51,7 +51,7 @@ fn check_shape(name: &str, mask: &Values, first: &Values) -> Result<()> {
 fn stack_field(name: &str, masks: &[&Values], samples: &[Sample]) -> Result<Masks> {
     let first = masks[0];
     for (mask, sample) in masks.iter().zip(samples) {
-        check_shape(name, mask, first).map_err(|error| sample.blame(error))?;
+        check_shape(name, mask, first).map_err(|error| sample.add_context(error))?;
     }
     let shape = [
         masks.len(),

@@ -18,7 +18,7 @@ pub(super) fn target(sample: &Sample, name: &str) -> Result<f32> {
         "its target {name:?} is {number:e}, where a finite number that fits float32 is needed"
     );
     let error = Error::data(cause).remedy("mend it, or leave the sample out with `ds.select`");
-    Err(sample.blame(error))
+    Err(sample.add_context(error))
 }
 
 fn find(sample: &Sample, name: &str) -> Result<f64> {
@@ -28,7 +28,7 @@ fn find(sample: &Sample, name: &str) -> Result<f64> {
     {
         return Ok(number);
     }
-    let fail = |cause: String| sample.blame(Error::data(cause));
+    let fail = |cause: String| sample.add_context(Error::data(cause));
     let mut members = Vec::new();
     for field in sample.fields()? {
         if !JSON_FIELDS.contains(&field) {

@@ -85,9 +85,9 @@ impl Planner {
         if !sampler.has_locality() {
             (1, 0)
         } else if sampler.shuffle == Shuffle::None {
-            (sampler.grain.block * ranks, 0)
+            (sampler.sizes.block * ranks, 0)
         } else {
-            (sampler.grain.window, sampler.window_bytes() / ranks)
+            (sampler.sizes.window, sampler.window_bytes() / ranks)
         }
     }
 

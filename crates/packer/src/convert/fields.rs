@@ -71,7 +71,7 @@ pub(super) fn add(
     let fields: Vec<_> = new.map(|new| Field::new(&new.name, &new.data)).collect();
     if let Some(image) = &carried.image {
         let checked = image.check_annotations(&fields);
-        checked.map_err(|error| sample.blame(error))?;
+        checked.map_err(|error| sample.add_context(error))?;
         piece.contents.stats.add_image(key.as_bytes(), image);
     }
     let item = Item {

@@ -1,6 +1,6 @@
 //! Opens what is to be converted, whether it has an index or not.
 
-use shardpack_foreign::{Located, LoneIndex, SurveyOptions, locate, stage, survey};
+use shardpack_foreign::{IndexingOptions, Located, LoneIndex, index_shards, locate, stage};
 use shardpack_format::manifest::Shard;
 use shardpack_reader_core::{Catalog, Dataset, DatasetExt};
 use shardpack_runtime::{Error, ErrorExt, Progress, Result, Unit};
@@ -8,7 +8,7 @@ use shardpack_source::Warning;
 use shardpack_storage::{Scratch, Store, Stream};
 
 use super::options::ConvertOptions;
-use crate::survey::{accept, warning};
+use crate::foreign_problems::{accept, warning};
 
 /// One split of one of the datasets.
 pub(super) struct Input {
@@ -39,14 +39,14 @@ pub(super) fn open(
         let error = Error::usage(cause).at(location.to_string());
         return Err(error.remedy("for loose images, use `pack`"));
     }
-    let survey_options = SurveyOptions {
+    let indexing_options = IndexingOptions {
         number_keys: options.number_keys,
         generation: 1,
     };
-    let surveyed = survey(stage(shards, progress)?, &survey_options, progress)?;
-    let surveyed = accept(surveyed, options.pack.skip_bad)?;
-    warnings.extend(surveyed.problems.iter().cloned().map(warning));
-    Ok(surveyed.catalog())
+    let indexed = index_shards(stage(shards, progress)?, &indexing_options, progress)?;
+    let indexed = accept(indexed, options.pack.skip_bad)?;
+    warnings.extend(indexed.problems.iter().cloned().map(warning));
+    Ok(indexed.catalog())
 }
 
 /// The same split, read from a temporary copy of its shards. Its checksums still guard every

@@ -3,7 +3,7 @@
 mod indexed;
 mod rebuild;
 
-use shardpack_foreign::{Survey, SurveyOptions};
+use shardpack_foreign::{IndexedShards, IndexingOptions};
 use shardpack_format::manifest::{Manifest, Segment};
 use shardpack_runtime::{Error, ErrorExt, ErrorKind, Progress, Result, printable};
 use shardpack_storage::{Store, StoreExt};
@@ -11,7 +11,7 @@ use shardpack_storage::{Store, StoreExt};
 use crate::destination::claim::Job;
 use crate::destination::output::{Written, has_content};
 use crate::destination::{Destination, NewFile, Outcome, Run};
-use crate::survey::{accept, warning};
+use crate::foreign_problems::{accept, warning};
 
 pub use self::indexed::Indexed;
 
@@ -68,20 +68,20 @@ pub fn index(folder: &Store, options: &IndexOptions, progress: &dyn Progress) ->
 
     // Writing this first shows a place that can only be read before hours are spent on the shards.
     let run = destination.claim(None, &[]).map_err(advise)?;
-    let survey_options = SurveyOptions {
+    let indexing_options = IndexingOptions {
         number_keys: options.number_keys,
         generation: destination.next_generation(),
     };
-    let surveyed = shardpack_foreign::survey(shards, &survey_options, progress);
-    let mut survey = match surveyed.and_then(|survey| accept(survey, options.skip_bad)) {
-        Ok(survey) => survey,
+    let indexed = shardpack_foreign::index_shards(shards, &indexing_options, progress);
+    let mut indexed = match indexed.and_then(|indexed| accept(indexed, options.skip_bad)) {
+        Ok(indexed) => indexed,
         Err(error) => {
             run.release()?;
             return Err(error);
         }
     };
-    survey.manifest.shard_location = is_elsewhere.then(|| absolute_location(&survey.store));
-    commit_survey(&destination, &run, survey)
+    indexed.manifest.shard_location = is_elsewhere.then(|| absolute_location(&indexed.store));
+    commit_indexes(&destination, &run, indexed)
 }
 
 fn has_own_shards(manifest: &Manifest) -> bool {
@@ -106,22 +106,22 @@ fn absolute_location(store: &Store) -> String {
     }
 }
 
-/// Writes the survey's indexes and its manifest, unless the destination has the same.
-fn commit_survey(destination: &Destination, run: &Run, survey: Survey) -> Result<Indexed> {
+/// Writes the indexes and its manifest, unless the destination has the same.
+fn commit_indexes(destination: &Destination, run: &Run, indexed: IndexedShards) -> Result<Indexed> {
     let store = &destination.store;
-    let warnings = survey.problems.into_iter().map(warning).collect();
-    if is_current(destination, &survey.manifest)? {
+    let warnings = indexed.problems.into_iter().map(warning).collect();
+    if is_current(destination, &indexed.manifest)? {
         run.finish_unchanged()?;
         let manifest = &destination.manifest;
         return Ok(Indexed::new(manifest, store, Vec::new(), warnings));
     }
-    destination.check_free(&Vec::from_iter(survey.indexes.keys().cloned()))?;
+    destination.check_free(&Vec::from_iter(indexed.indexes.keys().cloned()))?;
     let mut files = Vec::new();
-    for (path, bytes) in &survey.indexes {
+    for (path, bytes) in &indexed.indexes {
         files.push(run.end_if_failed(write_file(run, path, bytes))?);
     }
     let outcome = Outcome {
-        manifest: survey.manifest,
+        manifest: indexed.manifest,
         sealed: None,
         files,
     };

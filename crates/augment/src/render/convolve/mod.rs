@@ -216,4 +216,3 @@ impl Convolve for u8 {
         convolve_bytes(image, kernels, mode, spare);
     }
 }
-

@@ -178,4 +178,3 @@ impl Resample for u8 {
         sampler.fill_with_vectors(out);
     }
 }
-

@@ -23,9 +23,9 @@ use crate::{Problem, duplicates};
 /// Across a network, so many shards are read at once even with fewer cores.
 const MIN_REMOTE_THREADS: usize = 4;
 
-/// How to survey.
+/// How to index.
 #[derive(Debug, Clone, Default)]
-pub struct SurveyOptions {
+pub struct IndexingOptions {
     /// Give each sample its shard's name and its number there for a key.
     pub number_keys: bool,
     /// The number of the generation, which the indexes' names have.
@@ -33,7 +33,7 @@ pub struct SurveyOptions {
 }
 
 /// Shards as a dataset, less those that are damaged.
-pub struct Survey {
+pub struct IndexedShards {
     /// Where the shards lie.
     pub store: Store,
     /// It is not sealed.
@@ -44,7 +44,7 @@ pub struct Survey {
     pub problems: Vec<Problem>,
 }
 
-impl Survey {
+impl IndexedShards {
     /// The dataset, to be read like any other.
     pub fn catalog(&self) -> Catalog {
         Catalog::in_memory(&self.store, self.manifest.clone(), self.indexes.clone())
@@ -53,7 +53,11 @@ impl Survey {
 
 /// Reads every byte of the shards. Damage is a [`Problem`]; only a failure of the storage is an
 /// error.
-pub fn survey(shards: Shards, options: &SurveyOptions, progress: &dyn Progress) -> Result<Survey> {
+pub fn index_shards(
+    shards: Shards,
+    options: &IndexingOptions,
+    progress: &dyn Progress,
+) -> Result<IndexedShards> {
     let Shards {
         store,
         files,
@@ -125,7 +129,7 @@ pub fn survey(shards: Shards, options: &SurveyOptions, progress: &dyn Progress) 
     manifest.classes = classes;
     manifest.classes.extend(further_classes);
     manifest.generations.push(generation(options));
-    Ok(Survey {
+    Ok(IndexedShards {
         store,
         manifest,
         indexes,
@@ -200,7 +204,7 @@ fn build_index(path: String, scans: Vec<Scan<'_>>) -> (IndexFile, Bytes) {
     (record, bytes.into())
 }
 
-fn generation(options: &SurveyOptions) -> Generation {
+fn generation(options: &IndexingOptions) -> Generation {
     let mut recorded = Map::new();
     recorded.insert("index".into(), true.into());
     recorded.insert("number_keys".into(), options.number_keys.into());

@@ -8,22 +8,22 @@ fn folder_of(shard: &[u8]) -> Folder {
 }
 
 /// The shard is gone afterwards, so only the index can be read.
-fn survey_of(shard: &[u8]) -> Survey {
-    folder_of(shard).survey()
+fn survey_of(shard: &[u8]) -> IndexedShards {
+    folder_of(shard).index_shards()
 }
 
 #[test]
 fn the_golden_shards_give_the_golden_indexes() {
-    let options = SurveyOptions {
+    let options = IndexingOptions {
         generation: 1,
         number_keys: false,
     };
     for name in ["foreign-tar", "foreign-tfrecord"] {
         let store = golden(name);
-        let survey = survey(find(&store, &()).unwrap(), &options, &()).unwrap();
+        let indexed = index_shards(find(&store, &()).unwrap(), &options, &()).unwrap();
         let expected = Catalog::open(store).unwrap();
-        assert_eq!(survey.manifest.splits, expected.manifest().splits);
-        assert_eq!(survey.manifest.classes, expected.manifest().classes);
+        assert_eq!(indexed.manifest.splits, expected.manifest().splits);
+        assert_eq!(indexed.manifest.classes, expected.manifest().classes);
     }
 }
 
@@ -35,12 +35,12 @@ fn members_become_fields_in_small_letters_and_folders_name_the_classes() {
         ("cat/1.cls", b"0"),
         ("none.cls", b"-1"),
     ]));
-    let survey = folder.survey();
-    assert_eq!(survey.problems, []);
-    assert_eq!(keys(&survey), ["dog/1", "cat/1", "none"]);
-    assert_eq!(fields(&survey, 0), ["cls=1\n", "pgm=PGM"]);
-    assert_eq!(survey.manifest.classes, ["cat", "dog"]);
-    let dataset = survey.catalog().dataset(None).unwrap();
+    let indexed = folder.index_shards();
+    assert_eq!(indexed.problems, []);
+    assert_eq!(keys(&indexed), ["dog/1", "cat/1", "none"]);
+    assert_eq!(fields(&indexed, 0), ["cls=1\n", "pgm=PGM"]);
+    assert_eq!(indexed.manifest.classes, ["cat", "dog"]);
+    let dataset = indexed.catalog().dataset(None).unwrap();
     assert_eq!(dataset.labels().unwrap(), [1, 0, -1]);
 }
 
@@ -56,9 +56,9 @@ fn classes_are_numbers_unless_names_and_labels_agree_one_to_one() {
 
 #[test]
 fn a_list_of_labels_wins_over_one_label() {
-    let survey = survey_of(&tar(&[("a.cls", b"7"), ("a.labels.json", b"[0, 2]")]));
-    assert!(survey.manifest.multi_label);
-    assert_eq!(survey.manifest.classes, ["0", "1", "2"]);
+    let indexed = survey_of(&tar(&[("a.cls", b"7"), ("a.labels.json", b"[0, 2]")]));
+    assert!(indexed.manifest.multi_label);
+    assert_eq!(indexed.manifest.classes, ["0", "1", "2"]);
 }
 
 #[test]
@@ -70,9 +70,13 @@ fn what_loses_no_sample_is_a_warning_and_comes_once_for_a_shard() {
         ("b.cls", b"2000000"),
     ]);
     let second = tar(&[("LICENSE", b""), ("c.cls", b"1")]);
-    let survey = survey_of(&[first, second].concat());
-    assert_eq!(keys(&survey), ["a", "b", "c"]);
-    let found: Vec<_> = survey.problems.iter().map(|problem| problem.code).collect();
+    let indexed = survey_of(&[first, second].concat());
+    assert_eq!(keys(&indexed), ["a", "b", "c"]);
+    let found: Vec<_> = indexed
+        .problems
+        .iter()
+        .map(|problem| problem.code)
+        .collect();
     assert_eq!(
         found,
         [
@@ -83,14 +87,14 @@ fn what_loses_no_sample_is_a_warning_and_comes_once_for_a_shard() {
             "labels-from-one"
         ]
     );
-    assert_eq!(survey.problems[0].key.as_deref(), Some("a"));
+    assert_eq!(indexed.problems[0].key.as_deref(), Some("a"));
     assert!(
-        survey.problems[2]
+        indexed.problems[2]
             .message
             .starts_with("2 of its members, such as README,")
     );
-    assert!(survey.problems[3].message.starts_with("at offset 3584:"));
-    assert!(Problem::refuse_any(&survey.problems, &survey.store, "").is_ok());
+    assert!(indexed.problems[3].message.starts_with("at offset 3584:"));
+    assert!(Problem::refuse_any(&indexed.problems, &indexed.store, "").is_ok());
 }
 
 #[test]
@@ -104,11 +108,11 @@ fn features_become_a_key_an_image_a_label_and_fields() {
         ("box", Floats(&[0.1, f32::NAN])),
         ("tags", Bytes(&[b"x", b"\xff"])),
     ]));
-    let survey = folder.survey();
-    assert_eq!(keys(&survey), ["a.b"]);
-    assert_eq!(survey.manifest.classes, ["n01"]);
+    let indexed = folder.index_shards();
+    assert_eq!(keys(&indexed), ["a.b"]);
+    assert_eq!(indexed.manifest.classes, ["n01"]);
     assert_eq!(
-        fields(&survey, 0),
+        fields(&indexed, 0),
         [
             r#"box.json=[0.1,"NaN"]"#,
             "cls=0",
@@ -126,10 +130,10 @@ fn an_image_is_found_by_its_content_and_records_without_keys_are_numbered() {
     let first = record(&[("photo", Bytes(&[PGM])), ("label", Integers(&[0, 2]))]);
     let second = record(&[("img", Bytes(&[b"raw"])), ("label", Integers(&[-1]))]);
     let folder = Folder::new(&[("a/s.tfrecord", &[first, second].concat())]);
-    let survey = folder.survey();
-    assert_eq!(keys(&survey), ["a/s/0", "a/s/1"]);
-    assert_eq!(fields(&survey, 0), ["labels.json=[0,2]", "pgm=PGM"]);
-    assert_eq!(fields(&survey, 1), ["img=raw"]);
+    let indexed = folder.index_shards();
+    assert_eq!(keys(&indexed), ["a/s/0", "a/s/1"]);
+    assert_eq!(fields(&indexed, 0), ["labels.json=[0,2]", "pgm=PGM"]);
+    assert_eq!(fields(&indexed, 1), ["img=raw"]);
 }
 
 #[test]
@@ -139,9 +143,9 @@ fn the_features_that_we_write_beside_an_image_are_no_fields() {
         ("image/encoded", Bytes(&[PGM])),
         ("image/width", Integers(&[2])),
     ]));
-    let survey = folder.survey();
-    assert_eq!(keys(&survey), ["k"]);
-    assert_eq!(fields(&survey, 0), ["pgm=PGM"]);
+    let indexed = folder.index_shards();
+    assert_eq!(keys(&indexed), ["k"]);
+    assert_eq!(fields(&indexed, 0), ["pgm=PGM"]);
 }
 
 #[test]
@@ -152,7 +156,7 @@ fn a_key_may_not_come_twice_in_a_split_unless_keys_are_numbered() {
         ("train-1.tar", &shard),
         ("val-0.tar", &shard),
     ]);
-    let problems = folder.survey().problems;
+    let problems = folder.index_shards().problems;
     assert_eq!(codes(&problems), [("repeated-key", "train-1.tar")]);
     assert_eq!(
         problems[0].message,
@@ -160,11 +164,11 @@ fn a_key_may_not_come_twice_in_a_split_unless_keys_are_numbered() {
          --number-keys gives each sample a key of its own"
     );
 
-    let options = SurveyOptions {
+    let options = IndexingOptions {
         generation: 1,
         number_keys: true,
     };
-    let numbered = survey(find(&folder.store(), &()).unwrap(), &options, &()).unwrap();
+    let numbered = index_shards(find(&folder.store(), &()).unwrap(), &options, &()).unwrap();
     assert_eq!(numbered.problems, []);
     assert_eq!(keys(&numbered), ["train-0/0", "train-1/0"]);
 }
@@ -194,10 +198,10 @@ fn a_shard_that_cannot_be_used_is_left_out_and_the_others_are_kept() {
         ("s-4.tar", &frame(b"")),
         ("s-5.tar", b"\x1f\x8b"),
     ]);
-    let survey = folder.survey();
-    assert_eq!(keys(&survey), ["a"]);
+    let indexed = folder.index_shards();
+    assert_eq!(keys(&indexed), ["a"]);
     assert_eq!(
-        codes(&survey.problems),
+        codes(&indexed.problems),
         [
             ("other-format", "s-4.tar"),
             ("compressed", "s-5.tar"),
@@ -206,7 +210,7 @@ fn a_shard_that_cannot_be_used_is_left_out_and_the_others_are_kept() {
             ("empty-shard", "s-3.tar"),
         ]
     );
-    let refusal = Problem::refuse_any(&survey.problems, &survey.store, "mend them").unwrap_err();
+    let refusal = Problem::refuse_any(&indexed.problems, &indexed.store, "mend them").unwrap_err();
     assert_eq!(refusal.to_string().lines().count(), 6);
     assert!(
         refusal
