@@ -21,6 +21,7 @@ mod indices;
 mod jobs;
 mod loader;
 mod location;
+mod objects;
 mod pack_options;
 mod program;
 mod sample;
@@ -40,7 +41,7 @@ mod _native {
     #[pymodule_export]
     use crate::sample::{Sample, receive_sample};
     #[pymodule_export]
-    use crate::{batch::Batch, loader::Loader, writer::Writer};
+    use crate::{batch::Batch, loader::Loader, objects::Objects, writer::Writer};
 
     #[pymodule_init]
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {

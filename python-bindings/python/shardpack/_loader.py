@@ -17,8 +17,8 @@ from shardpack._location import Location
 from shardpack._native import Batch, Dataset
 from shardpack._ranks import find_ranks, publish_local_world_size, ranks_in, warn_of_unsplit_tasks
 from shardpack._recipes import batches, recipe
+from shardpack._recipes.batch_host import BatchHost
 from shardpack._recipes.batches import Layout
-from shardpack._recipes.host import BatchHost
 from shardpack._recipes.recipe import Recipe, Step
 from shardpack._recipes.report import Costs
 from shardpack.transforms import Transform

@@ -11,6 +11,37 @@ _Items: TypeAlias = Iterable[SupportsIndex | str] | NDArray[np.bool_] | NDArray[
 __version__: str
 
 @final
+class Objects:
+    """The objects of one image. Row n of each array is about the same object."""
+
+    @property
+    def boxes(self) -> NDArray[np.float32]:
+        """(N, 4): left, top, right and bottom, in pixels."""
+    @property
+    def labels(self) -> NDArray[np.int64]:
+        """Positions in the dataset's `object_classes`."""
+    @property
+    def category_ids(self) -> NDArray[np.int64]:
+        """The classes' numbers in the annotations."""
+    @property
+    def iscrowd(self) -> NDArray[np.bool_]: ...
+    @property
+    def areas(self) -> NDArray[np.float32]: ...
+    @property
+    def keypoints(self) -> NDArray[np.float32] | None:
+        """(N, K, 3): x, y and visibility. None if there are none, or they were not asked for."""
+    @property
+    def masks(self) -> NDArray[np.uint8] | None:
+        """(N, H, W) of 0 and 1. None if they were not asked for."""
+    @property
+    def image_id(self) -> int | str | None:
+        """What the annotations call the image."""
+    @property
+    def size(self) -> tuple[int, int]:
+        """The height and width of the image that they lie on."""
+    def __len__(self) -> int: ...
+
+@final
 class Sample:
     """One sample: a key, any labels, and named fields of bytes. Its checksum has been checked."""
 

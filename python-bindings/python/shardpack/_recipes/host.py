@@ -1,25 +1,21 @@
-"""What the native code calls for all that it cannot do itself, on the loader's threads."""
+"""What the native code calls for a sample's Python steps, on the loader's threads."""
 
 import ctypes
 import functools
-import json
 import sys
 import threading
 import time
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from shardpack import _native
 from shardpack._errors import UsageError
-from shardpack._recipes import batches, forms
-from shardpack._recipes.batches import Layout
+from shardpack._recipes import forms
 from shardpack._recipes.forms import Frame
-from shardpack._recipes.libraries import derives_from
 from shardpack._recipes.python_steps import Masks, PythonStep, python_step
 from shardpack._recipes.recipe import Recipe, Run
 
@@ -42,7 +38,7 @@ class SampleHost:
         The form is None for a result that is no image.
         """
         if self.on_own_threads:
-            _keep_torch_to_this_thread()
+            keep_torch_to_this_thread()
         run = self.recipe.runs[place]
         run.calls += 1
         run.waited += waited
@@ -67,7 +63,7 @@ class SampleHost:
 
 def _run_steps(steps: Sequence[PythonStep], image: Any, masks: Masks, seed: int) -> tuple[Any, Masks]:
     for number, step in enumerate(steps):
-        image, masks = _timed(step, step.run, image, masks, seed + number)
+        image, masks = timed(step, step.run, image, masks, seed + number)
         if image is None:
             raise UsageError(f"{step.name}: it returned None, where the image is needed")
     return image, masks
@@ -99,7 +95,7 @@ def _check_masks(name: str, image: Frame, masks: Masks) -> None:
         )
 
 
-def _timed(step: PythonStep, function: Callable[..., Any], *arguments: Any) -> Any:
+def timed(step: PythonStep, function: Callable[..., Any], *arguments: Any) -> Any:
     """Runs a step, and names it in any exception."""
     started = time.perf_counter()
     try:
@@ -115,7 +111,7 @@ def _timed(step: PythonStep, function: Callable[..., Any], *arguments: Any) -> A
         step.seconds += elapsed
 
 
-def _keep_torch_to_this_thread() -> None:
+def keep_torch_to_this_thread() -> None:
     """Keeps PyTorch from starting a thread for each core on each of ours, as in a `DataLoader`'s workers.
 
     `torch.set_num_threads` would change the rest of the process too. OpenMP's own setting is for one thread.
@@ -133,74 +129,3 @@ def _keep_torch_to_this_thread() -> None:
 def _openmp_limit(library: str) -> Callable[[int], object] | None:
     """None where the library does not show its OpenMP, as on Windows."""
     return getattr(ctypes.CDLL(library), "omp_set_num_threads", None)
-
-
-@dataclass(kw_only=True)
-class BatchHost(SampleHost):
-    """Also stacks what Python steps have made, and runs the batch steps from the first that is not native."""
-
-    batch_recipe: Recipe = field(default_factory=Recipe)
-    layout: Layout
-    mixed_classes: int | None
-    """The length of a row of labels for native batch steps."""
-    as_tensors: bool
-    pin: Callable[[Any], Any] | None = None
-    skips_batch_steps: bool = False
-
-    @property
-    def finishes_all(self) -> bool:
-        return self.pin is not None
-
-    def collate(self, items: list[Any]) -> Any:
-        _keep_torch_to_this_thread()
-        return batches.collate(items, self.layout, as_tensors=self.as_tensors)
-
-    def finish(
-        self, images: Any, labels: Any, masks: Any, steps: list[tuple[int, int]]
-    ) -> tuple[Any, Any, Any]:
-        _keep_torch_to_this_thread()
-        if self.skips_batch_steps:
-            steps = []
-        for place, seed in steps:
-            if run := self.batch_recipe.runs.get(place):
-                images, labels = self._call(run.steps[0], images, labels)
-            else:
-                images, labels = self._mix(place, seed, images, labels, masks)
-        if self.pin is None:
-            return images, labels, masks
-        columns = self.layout.to_tensors(images), batches.as_tensor(labels), batches.as_tensor(masks)
-        images, labels, masks = batches.map_leaves(self.pin, columns)
-        return images, labels, masks
-
-    def _call(self, step: PythonStep, images: Any, labels: Any) -> tuple[Any, Any]:
-        uses_torch = any(derives_from(step.target, library) for library in ("torch", "timm", "torchvision"))
-        if self.as_tensors or uses_torch:
-            images, labels = self.layout.to_tensors(images), batches.as_tensor(labels)
-        result = _timed(step, step.target, images, labels)
-        if not isinstance(result, list | tuple) or len(result) != 2:
-            raise UsageError(
-                f"{step.name}: it returned {forms.describe(result)}, where (images, labels) is needed"
-            )
-        if self.as_tensors:
-            return result[0], result[1]
-        return self.layout.to_arrays(result[0]), batches.as_array(result[1])
-
-    def _mix(self, place: int, seed: int, images: Any, labels: Any, masks: Any) -> tuple[Any, Any]:
-        images, labels = self.layout.to_arrays(images), np.asarray(batches.as_array(labels))
-        classes = self.mixed_classes or 1
-        are_ids = labels.dtype.kind in "iu" and labels.ndim == 1
-        is_mixable = isinstance(images, np.ndarray) and images.ndim == 4 and len(images) == len(labels) > 0
-        if masks or not is_mixable or images.dtype not in ("uint8", "float16", "float32") or images.size == 0:
-            raise UsageError(
-                f"MixUp and CutMix cannot take {forms.describe(images)}{' with masks' if masks else ''} "
-                "from a Python step; put them before it"
-            )
-        if are_ids and not np.all((labels >= 0) & (labels < classes)):
-            raise UsageError(f"MixUp and CutMix need labels from 0 to {classes - 1}; give them num_classes")
-        if are_ids:
-            labels = labels[:, None] == np.arange(classes)
-        rows = np.array(labels, np.float32, order="C")
-        images = np.require(images, requirements=["C", "W"])
-        description = json.dumps(self.batch_recipe.description)
-        _native.mix(description, place, seed, images, self.layout.channels_first, rows)
-        return images, rows
