@@ -1,26 +1,32 @@
 //! Makes a batch of fetched samples: runs the program on each, puts others in place of bad ones,
 //! stacks the columns, and applies the batch steps.
 
+use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, OnceLock};
 
-use shardpack_augment::{Host, Outcome, Program, Rendered, Shape, Times, Transform, View};
-use shardpack_reader_core::{Dataset, DatasetExt, Sample, SampleExt};
+use shardpack_augment::{Host, Program, Rendered, Times, Transform};
+use shardpack_reader_core::{DatasetExt, Sample, SampleExt};
 use shardpack_runtime::{Error, ErrorExt, ErrorKind, Result, Workers, lock};
 
-use crate::batch::Images;
 use crate::batch_steps::BatchSteps;
-use crate::columns::images::{ImagePools, ImageStack, Stacked, mismatch};
-use crate::columns::labels::{Label, LabelColumn};
+use crate::columns::fields::{FieldDecoder, FieldValue};
+use crate::columns::images::{Image, ImagePools, ImageStack, Stacked};
+use crate::columns::labels::Label;
 use crate::columns::mask_modes::MaskMode;
 use crate::columns::masks;
-use crate::draft::{Draft, DraftImages, DraftView, WorkTimes};
+use crate::columns::views::ViewStacker;
+use crate::draft::{Draft, WorkTimes};
+use crate::extras::{Extras, Stacking};
+use crate::mix::Mix;
 use crate::options::{OnError, Options};
-use crate::picks::{Pick, Sampler};
-use crate::program::{SampleProgram, augment};
+use crate::picks::{Pick, Picker};
+use crate::program::{Cells, SampleProgram};
 
 /// So many bad samples in a row mean that the dataset is bad, not the sample.
 const MAX_ATTEMPTS: u64 = 50;
+/// The memory of so many dropped batches is kept for later ones.
+const SPARE_BATCHES: usize = 2;
 
 /// The stages that follow the fetch.
 pub(crate) struct Assembler {
@@ -28,48 +34,44 @@ pub(crate) struct Assembler {
     pub(crate) batch_steps: BatchSteps,
     on_error: OnError,
     channels_first: bool,
+    mask_fill: u16,
     /// For each view.
-    image_pools: Vec<ImagePools>,
-    /// For each field of masks.
-    mask_modes: Vec<MaskMode>,
+    batch_pools: Vec<ImagePools>,
+    /// For the images that are not written straight into their batch.
+    single_pools: ImagePools,
+    /// For each dataset, and each field of masks.
+    mask_modes: Vec<Vec<MaskMode>>,
 }
 
-/// What the batches of one pass are made with.
+/// What one batch is made with.
 pub(crate) struct Context<'a> {
-    pub(crate) sampler: &'a Sampler,
+    pub(crate) picker: &'a Picker,
     pub(crate) workers: &'a Workers,
     pub(crate) host: &'a dyn Host,
+    pub(crate) field_decoder: &'a (dyn FieldDecoder + Sync),
+    pub(crate) stacking: Stacking,
+    pub(crate) bucket: Option<[u32; 2]>,
     /// Set once nobody wants the batch any longer.
     pub(crate) stopped: &'a AtomicBool,
 }
-
-/// One view of one sample. Its image is in the batch already, and only the shape is left.
-type ViewCells = View<Outcome<Result<Shape>>>;
 
 /// A place in the batch.
 struct Slot {
     /// The sample that the order put here.
     first_pick: Pick,
-    seed: u64,
+    pick: Pick,
     /// How many others have been put in its place.
     substitutes: u64,
     /// A sample that the program fails on is replaced by the error.
     sample: Result<Sample>,
     /// `None` until the program has had the sample.
     label: Option<Label>,
-    views: Vec<ViewCells>,
+    cells: Cells<Result<Image>>,
 }
 
 impl Slot {
     fn new(pick: Pick, sample: Result<Sample>) -> Self {
-        Self {
-            first_pick: pick,
-            seed: pick.seed,
-            substitutes: 0,
-            sample,
-            label: None,
-            views: Vec::new(),
-        }
+        Self { first_pick: pick, pick, substitutes: 0, sample, label: None, cells: Cells::default() }
     }
 
     fn is_damaged(&self) -> bool {
@@ -77,105 +79,85 @@ impl Slot {
     }
 
     fn has_masks(&self) -> bool {
-        self.views.iter().any(|view| !view.masks.is_empty())
+        self.cells.views.iter().any(|view| !view.masks.is_empty())
     }
 }
 
 impl Assembler {
     /// The transforms come apart from the other options, since they may change between passes.
     pub(crate) fn new(
-        dataset: &Dataset,
+        mix: &Mix,
         options: &Options,
+        extras: &Extras,
         transform: Option<&[Transform]>,
         batch_transform: &[Transform],
     ) -> Result<Self> {
-        if transform.is_none() && !options.masks.is_empty() {
-            let error = Error::usage("masks follow the decoded images");
-            return Err(error.remedy("give a transform, or [] for none"));
-        }
-        let recipe = transform.map(|steps| Program::new(steps, options.settings()));
-        let recipe = recipe.transpose().map_err(Error::usage)?;
-        let views = recipe.as_ref().map_or(0, |recipe| recipe.outlines().len());
-        let program = SampleProgram {
-            labels: LabelColumn::new(dataset, options.target.clone()),
-            recipe,
-            masks: options.masks.clone(),
-        };
-        let mask_modes = options.masks.iter().map(|field| MaskMode::new(field));
+        let program = SampleProgram::new(mix, options, extras, transform)?;
+        let recipe = program.recipe.as_ref();
+        let views = recipe.map_or(0, |recipe| recipe.outlines().len());
+        let images_per_batch = options.batch_size.saturating_mul(views);
+        let mask_modes = || options.masks.iter().map(|field| MaskMode::new(field)).collect();
         Ok(Self {
-            batch_steps: BatchSteps::new(batch_transform, &program, dataset)?,
+            batch_steps: BatchSteps::new(batch_transform, &program, mix, extras.stacking)?,
             program,
             on_error: options.on_error,
             channels_first: options.channels_first,
-            image_pools: (0..views).map(|_| ImagePools::default()).collect(),
-            mask_modes: mask_modes.collect(),
+            mask_fill: options.mask_fill,
+            batch_pools: (0..views).map(|_| ImagePools::new(SPARE_BATCHES)).collect(),
+            single_pools: ImagePools::new(images_per_batch.saturating_mul(SPARE_BATCHES)),
+            mask_modes: mix.datasets().iter().map(|_| mask_modes()).collect(),
         })
     }
 
-    pub(crate) fn decodes(&self) -> bool {
-        self.program.recipe.is_some()
-    }
-
     /// There must be at least one pick, and a sample for each.
-    pub(crate) fn assemble(
-        &self,
-        picks: &[Pick],
-        samples: Vec<Result<Sample>>,
-        context: &Context,
-    ) -> Result<Draft> {
+    pub(crate) fn assemble(&self, picks: &[Pick], samples: Vec<Result<Sample>>, context: &Context) -> Result<Draft> {
         let mut slots = Vec::with_capacity(picks.len());
         for (&pick, sample) in picks.iter().zip(samples) {
             slots.push(Slot::new(pick, sample));
         }
-        let mut images: Vec<Stacked> = self.image_pools.iter().map(|_| None).collect();
+        let mut images: Vec<Stacked> = self.batch_pools.iter().map(|_| None).collect();
         let mut stacks = Vec::with_capacity(images.len());
-        for (out, pools) in images.iter_mut().zip(&self.image_pools) {
+        for (out, pools) in images.iter_mut().zip(&self.batch_pools) {
             let stack = ImageStack::new(out, picks.len(), self.channels_first, pools);
             stacks.push(stack);
         }
 
         let mut times = WorkTimes::default();
         let mut substitutions = Vec::new();
-        let dataset = &context.sampler.dataset;
         loop {
-            // So far only a read can have failed. That is the sample's fault only while the
-            // dataset is there.
-            if slots.iter().any(Slot::is_damaged) {
-                dataset.catalog().check_present()?;
-            }
+            check_present(&slots, context.picker)?;
             let new_slots = self.read_labels(&mut slots);
-            if let Some(recipe) = &self.program.recipe {
-                let spent = self.run_recipe(recipe, new_slots, &stacks, context)?;
+            if self.program.needs_workers() {
+                let spent = self.run_program(new_slots, &stacks, context)?;
                 times.sample_steps.add(&spent);
+                decode_fields(&mut slots, context.field_decoder)?;
             }
-            self.fail_odd_masks(&mut slots, dataset)?;
+            self.fail_odd_masks(&mut slots, context.picker)?;
             if slots.iter().all(|slot| slot.sample.is_ok()) {
                 break;
             }
-            self.substitute(&mut slots, context.sampler, &mut substitutions)?;
+            self.substitute(&mut slots, context.picker, &mut substitutions)?;
         }
         drop(stacks);
 
-        let mut draft = self.stack(slots, images)?;
+        let mut draft = self.stack(slots, images, context.stacking)?;
         draft.substitutions = substitutions;
         draft.times = times;
         let seed = picks[0].batch_seed();
-        self.batch_steps
-            .run(&mut draft, seed, self.channels_first)?;
+        self.batch_steps.run(&mut draft, seed, self.channels_first)?;
         Ok(draft)
     }
 
     /// Gives a label to each slot that has a sample and lacks one, and returns those by place.
     ///
-    /// A label may have to wait for a page of the index, which is no work for a thread that
-    /// decodes.
+    /// A label may have to wait for a page of the index, which is no work for a worker.
     fn read_labels<'a>(&self, slots: &'a mut [Slot]) -> Vec<(usize, &'a mut Slot)> {
         let mut new_slots = Vec::with_capacity(slots.len());
         for (at, slot) in slots.iter_mut().enumerate() {
             let (None, Ok(sample)) = (&slot.label, &slot.sample) else {
                 continue;
             };
-            match self.program.labels.read(sample) {
+            match self.program.labels.read(sample, slot.pick.source) {
                 Ok(label) => slot.label = Some(label),
                 Err(error) => slot.sample = Err(error),
             }
@@ -184,36 +166,32 @@ impl Assembler {
         new_slots
     }
 
-    /// Gives these slots their views, on the workers, and returns the time that each step took.
-    fn run_recipe(
-        &self,
-        recipe: &Program,
-        slots: Vec<(usize, &mut Slot)>,
-        stacks: &[ImageStack],
-        context: &Context,
-    ) -> Result<Times> {
+    /// Gives these slots their cells, on the workers, and returns the time that each step took.
+    fn run_program(&self, slots: Vec<(usize, &mut Slot)>, stacks: &[ImageStack], context: &Context) -> Result<Times> {
         let count = slots.len();
         let waiting = Mutex::new(slots.into_iter());
         let next_slot = || lock(&waiting).next();
         let is_stopped = || context.stopped.load(Ordering::Relaxed);
         let all_times = Mutex::new(Times::default());
         let memory_for_masks = OnceLock::new();
-        let SampleProgram { masks, .. } = &self.program;
-        let host = context.host;
+        let Context { host, bucket, .. } = *context;
         context.workers.run_on_up_to(count, &|| {
             let mut times = Times::default();
             while !is_stopped()
                 && let Some((at, slot)) = next_slot()
             {
                 let Ok(sample) = &slot.sample else { continue };
-                let deliver = &mut |view: usize, image: &Rendered| stacks[view].write(at, image);
-                match augment(recipe, sample, masks, slot.seed, host, &mut times, deliver) {
-                    Ok(views) => slot.views = views,
+                let deliver = &mut |view: usize, image: &Rendered| match context.stacking {
+                    Stacking::Stack => stacks[view].write(at, image),
+                    _ => self.single_pools.write_apart(image, self.channels_first),
+                };
+                match self.program.run(sample, slot.pick, bucket, host, &mut times, deliver) {
+                    Ok(cells) => slot.cells = cells,
                     Err(error) => slot.sample = Err(error),
                 }
                 // Each sample keeps its masks until all are stacked, and the first one shows what
                 // that comes to.
-                let check_memory = || masks::check_memory(&slot.views, count);
+                let check_memory = || masks::check_memory(&slot.cells.views, count);
                 if slot.has_masks() && memory_for_masks.get_or_init(check_memory).is_err() {
                     break;
                 }
@@ -228,17 +206,19 @@ impl Assembler {
     }
 
     /// Where masks cannot be stacked for their channels, fails the samples whose masks are unusual.
-    fn fail_odd_masks(&self, slots: &mut [Slot], dataset: &Dataset) -> Result<()> {
-        for (field, mode) in self.mask_modes.iter().enumerate() {
+    fn fail_odd_masks(&self, slots: &mut [Slot], picker: &Picker) -> Result<()> {
+        for field in 0..self.program.masks.len() {
             let good = slots.iter().filter(|slot| slot.sample.is_ok());
-            let mut channels = good.map(|slot| slot.views[0].masks[field].channels);
+            let mut channels = good.map(|slot| slot.cells.views[0].masks[field].channels);
             let first = channels.next();
             if channels.all(|other| Some(other) == first) {
                 continue;
             }
             for slot in slots.iter_mut() {
                 let Ok(sample) = &slot.sample else { continue };
-                if let Some(fault) = mode.check(sample, dataset)? {
+                let source = slot.pick.source;
+                let mode = &self.mask_modes[source][field];
+                if let Some(fault) = mode.check(sample, picker.dataset(source))? {
                     slot.sample = Err(fault);
                 }
             }
@@ -248,21 +228,15 @@ impl Assembler {
 
     /// Puts another sample into each slot that has failed, if that is allowed. `problems` gets what
     /// was wrong with those that the order had put there.
-    fn substitute(
-        &self,
-        slots: &mut [Slot],
-        sampler: &Sampler,
-        problems: &mut Vec<String>,
-    ) -> Result<()> {
+    fn substitute(&self, slots: &mut [Slot], picker: &Picker, problems: &mut Vec<String>) -> Result<()> {
         for slot in slots {
             let Err(error) = &slot.sample else { continue };
             self.allow_substitute(error, slot.substitutes)?;
             if slot.substitutes == 0 {
                 problems.push(error.to_string());
             }
-            let Pick { index, seed, .. } = sampler.substitute(slot.first_pick, slot.substitutes);
-            slot.sample = sampler.dataset.get(index);
-            slot.seed = seed;
+            slot.pick = picker.substitute(slot.first_pick, slot.substitutes);
+            slot.sample = picker.dataset(slot.pick.source).get(slot.pick.index);
             slot.substitutes += 1;
             slot.label = None;
         }
@@ -286,77 +260,88 @@ impl Assembler {
     }
 
     /// Turns the slots' cells into columns.
-    fn stack(&self, slots: Vec<Slot>, images: Vec<Stacked>) -> Result<Draft> {
+    fn stack(&self, slots: Vec<Slot>, images: Vec<Stacked>, stacking: Stacking) -> Result<Draft> {
         let count = slots.len();
         let mut samples = Vec::with_capacity(count);
+        let mut sources = Vec::with_capacity(count);
         let mut labels = Vec::with_capacity(count);
-        let mut cells = Vec::new();
-        cells.resize_with(images.len(), || Vec::with_capacity(count));
+        let mut objects = Vec::new();
+        let names = self.program.fields.iter().cloned();
+        let mut fields: Vec<_> = names.map(|name| (name, Vec::new())).collect();
+        let mut view_cells = Vec::new();
+        view_cells.resize_with(images.len(), || Vec::with_capacity(count));
         for slot in slots {
             samples.push(slot.sample?);
+            sources.push(slot.pick.source);
             labels.extend(slot.label);
-            for (column, view) in cells.iter_mut().zip(slot.views) {
+            objects.extend(slot.cells.objects);
+            for ((_, column), value) in fields.iter_mut().zip(slot.cells.fields) {
+                column.push(value);
+            }
+            for (column, view) in view_cells.iter_mut().zip(slot.cells.views) {
                 column.push(view);
             }
         }
         let mut views = Vec::with_capacity(images.len());
-        for (cells, images) in cells.into_iter().zip(images) {
-            views.push(self.stack_view(cells, images, &samples)?);
+        for (view, (cells, stacked)) in view_cells.into_iter().zip(images).enumerate() {
+            let stacker = ViewStacker {
+                stacking,
+                channels_first: self.channels_first,
+                pools: &self.batch_pools[view],
+                mask_names: &self.program.masks,
+                mask_fill: self.mask_fill,
+                samples: &samples,
+            };
+            views.push(stacker.stack(cells, stacked)?);
         }
         Ok(Draft {
             labels: self.program.labels.stack(&labels)?,
             samples,
+            sources,
             views,
+            objects,
+            fields,
             has_views: self.program.recipe.as_ref().is_some_and(Program::has_views),
             substitutions: Vec::new(),
             later_steps: Vec::new(),
             times: WorkTimes::default(),
         })
     }
+}
 
-    fn stack_view(
-        &self,
-        cells: Vec<ViewCells>,
-        images: Stacked,
-        samples: &[Sample],
-    ) -> Result<DraftView> {
-        let mut shapes = Vec::new();
-        let mut others = Vec::new();
-        let mut applied = Vec::new();
-        let mut masks = Vec::new();
-        for cell in cells {
-            match cell.image {
-                Outcome::Image(written) => shapes.push(Some(written?)),
-                Outcome::Other(other) => {
-                    shapes.push(None);
-                    others.push(other);
-                }
-            }
-            applied.push(cell.applied);
-            masks.push(cell.masks);
-        }
-        if let Some(at) = shapes.iter().position(|shape| *shape != shapes[0]) {
-            return Err(samples[at].add_context(mismatch(shapes[at], shapes[0])));
-        }
-        let images = match images {
-            _ if shapes[0].is_none() => DraftImages::Other(others, applied),
-            Some((shape, data)) if Some(shape) == shapes[0] => {
-                let [first, second, third] = shape.dimensions(self.channels_first);
-                DraftImages::Stacked(Images {
-                    shape: [samples.len(), first, second, third],
-                    data,
-                    applied,
-                })
-            }
-            // The shape was set by a sample that failed in a later view, and was then replaced.
-            other => {
-                let allocated = other.map(|(shape, _)| shape);
-                return Err(samples[0].add_context(mismatch(shapes[0], allocated)));
-            }
-        };
-        Ok(DraftView {
-            images,
-            masks: masks::stack(&self.program.masks, &masks, samples)?,
-        })
+/// A read that has failed is the sample's fault only while its dataset is there.
+fn check_present(slots: &[Slot], picker: &Picker) -> Result<()> {
+    let damaged = slots.iter().filter(|slot| slot.is_damaged());
+    let sources: BTreeSet<usize> = damaged.map(|slot| slot.pick.source).collect();
+    for source in sources {
+        picker.dataset(source).catalog().check_present()?;
     }
+    Ok(())
+}
+
+/// Has the host decode the fields that are still as they were stored, all in one call.
+fn decode_fields(slots: &mut [Slot], decoder: &dyn FieldDecoder) -> Result<()> {
+    let mut places = Vec::new();
+    let mut stored = Vec::new();
+    for (at, slot) in slots.iter().enumerate() {
+        for (column, value) in slot.cells.fields.iter().enumerate() {
+            if let (Ok(_), FieldValue::Stored(name, data)) = (&slot.sample, value) {
+                places.push((at, column));
+                stored.push((name.as_str(), &data[..]));
+            }
+        }
+    }
+    if stored.is_empty() {
+        return Ok(());
+    }
+    let values = decoder.decode_fields(&stored)?;
+    for ((at, column), value) in places.into_iter().zip(values) {
+        let slot = &mut slots[at];
+        match (value, &slot.sample) {
+            (Ok(value), _) => slot.cells.fields[column] = FieldValue::Decoded(value),
+            (Err(error), Ok(sample)) => slot.sample = Err(sample.add_context(error)),
+            (Err(_), Err(_)) => {}
+        }
+    }
+    Ok(())
 }

@@ -3,13 +3,15 @@
 use std::time::Instant;
 
 use shardpack_augment::{BatchProgram, Mixer, Transform};
-use shardpack_reader_core::Dataset;
 use shardpack_runtime::{Error, ErrorExt, Result};
 
 use crate::batch::{MaskData, Masks};
 use crate::buffer::reserve_for_batch;
-use crate::columns::labels::{LabelColumn, to_soft_labels};
-use crate::draft::{Draft, DraftImages, DraftView};
+use crate::columns::labels::{LabelKind, to_soft_labels};
+use crate::columns::views::{DraftImages, DraftView};
+use crate::draft::Draft;
+use crate::extras::Stacking;
+use crate::mix::Mix;
 use crate::program::SampleProgram;
 
 pub(crate) struct BatchSteps {
@@ -19,16 +21,16 @@ pub(crate) struct BatchSteps {
 }
 
 impl BatchSteps {
-    /// Fails if a step does not fit the columns that `samples` makes of the dataset.
+    /// Fails if a step does not fit the columns that `samples` makes of the datasets.
     pub(crate) fn new(
         transforms: &[Transform],
         samples: &SampleProgram,
-        dataset: &Dataset,
+        mix: &Mix, stacking: Stacking,
     ) -> Result<Self> {
         let program = BatchProgram::new(transforms).map_err(Error::usage)?;
         let mut classes = None;
         for mixer in program.mixers().into_iter().flatten() {
-            let own = row_length(&mixer, samples, dataset)?;
+            let own = row_length(&mixer, samples, mix, stacking)?;
             let others = *classes.get_or_insert(own);
             if own != others {
                 let reason =
@@ -98,7 +100,7 @@ impl BatchSteps {
 }
 
 /// The length of the rows of labels that a step mixes.
-fn row_length(mixer: &Mixer, samples: &SampleProgram, dataset: &Dataset) -> Result<usize> {
+fn row_length(mixer: &Mixer, samples: &SampleProgram, mix: &Mix, stacking: Stacking) -> Result<usize> {
     let refuse = |reason: &str| Err(Error::usage(mixer.error(reason)));
     if samples.recipe.is_none() {
         return refuse("it mixes decoded images: give a transform, or [] for none");
@@ -106,20 +108,26 @@ fn row_length(mixer: &Mixer, samples: &SampleProgram, dataset: &Dataset) -> Resu
     if mixer.blends() && !samples.masks.is_empty() {
         return refuse("masks cannot be blended: leave them out, or use CutMix alone");
     }
-    let known = dataset.classes().len();
-    match (&samples.labels, mixer.classes()) {
-        (LabelColumn::Target(_), None) => Ok(1),
-        (LabelColumn::Target(_), Some(_)) => {
+    if samples.objects.is_some() {
+        return refuse("objects cannot be mixed: leave out objects=");
+    }
+    if stacking == Stacking::List {
+        return refuse("it mixes images of one size: leave out stack=False");
+    }
+    let known = samples.labels.class_count();
+    match (&samples.labels.kind, mixer.classes()) {
+        (LabelKind::Target(_), None) => Ok(1),
+        (LabelKind::Target(_), Some(_)) => {
             refuse("with target= the labels are numbers: leave out num_classes")
         }
-        (LabelColumn::Flags(_), Some(stated)) if stated != known => refuse(&format!(
+        (LabelKind::Flags, Some(stated)) if stated != known => refuse(&format!(
             "num_classes is {stated}, but the lists of labels have {known} classes"
         )),
         (_, None) if known == 0 => {
             refuse("the dataset has no classes: pack it with labels, or give target=")
         }
-        (_, Some(stated)) if stated < known => match dataset.labels()?.into_iter().max() {
-            Some(highest) if i64::from(highest) >= stated as i64 => refuse(&format!(
+        (_, Some(stated)) if stated < known => match samples.labels.highest(mix)? {
+            Some(highest) if highest as usize >= stated => refuse(&format!(
                 "num_classes is {stated}, but the dataset has the label {highest}"
             )),
             _ => Ok(stated),

@@ -1,15 +1,18 @@
 //! A batch with all that is native done to it, and the host that finishes it.
 
-use shardpack_augment::{Applied, Frame, HostError, NoHost, Opaque, Outcome, Request, Times};
+use shardpack_augment::{Frame, HostError, NoHost, Opaque, Outcome, Request, Times};
 use shardpack_codec::Values;
+use shardpack_objects::Objects;
 use shardpack_reader_core::Sample;
 use shardpack_runtime::{Error, ErrorExt, Result};
 
-use crate::batch::{Batch, Images, Labels, Masks, View};
+use crate::batch::{Batch, Labels, View};
+use crate::columns::fields::{FieldDecoder, FieldValue};
+use crate::columns::views::{DraftImages, DraftView};
 
 /// Runs the steps that are not native, and turns each draft into what a pass hands out. Both
 /// happen on the loader's threads.
-pub trait Host: shardpack_augment::Host + Send + 'static {
+pub trait Host: shardpack_augment::Host + FieldDecoder + Send + 'static {
     /// What a pass hands out.
     type Batch: Send + 'static;
 
@@ -22,10 +25,16 @@ pub trait Host: shardpack_augment::Host + Send + 'static {
 pub struct Draft {
     /// As in [`Batch`].
     pub samples: Vec<Sample>,
+    /// The position in the mix of each one's dataset.
+    pub sources: Vec<usize>,
     /// As in [`Batch`].
     pub labels: Labels,
     /// None if nothing is decoded, and one for a recipe without views.
     pub views: Vec<DraftView>,
+    /// Each sample's objects, if they were asked for and there is no view to have them.
+    pub objects: Vec<Objects>,
+    /// Each field's name, and each sample's value.
+    pub fields: Vec<(String, Vec<FieldValue>)>,
     /// Whether the recipe has views.
     pub has_views: bool,
     /// As in [`Batch`].
@@ -34,24 +43,6 @@ pub struct Draft {
     pub later_steps: Vec<(usize, u64)>,
     /// What making it took.
     pub times: WorkTimes,
-}
-
-/// The columns of one view.
-#[derive(Debug)]
-pub struct DraftView {
-    /// Its images.
-    pub images: DraftImages,
-    /// Their masks.
-    pub masks: Vec<Masks>,
-}
-
-/// What the samples of a view have become.
-#[derive(Debug)]
-pub enum DraftImages {
-    /// Images of one shape.
-    Stacked(Images),
-    /// For each, what the host's last step has made of it, and what the native ones did before.
-    Other(Vec<Opaque>, Vec<Applied>),
 }
 
 /// The time of the loader's threads.
@@ -72,16 +63,25 @@ impl shardpack_augment::Host for Native {
     }
 }
 
+fn not_native() -> Error {
+    Error::usage("a step is not native, and nothing is here to run it")
+}
+
+impl FieldDecoder for Native {
+    fn decode_fields(&self, _: &[(&str, &[u8])]) -> Result<Vec<Result<Opaque>>> {
+        Err(not_native())
+    }
+}
+
 impl Host for Native {
     type Batch = Batch;
 
     fn finish(&self, draft: Draft) -> Result<Batch> {
-        let not_native = || Error::usage("a step is not native, and nothing is here to run it");
         if !draft.later_steps.is_empty() {
             return Err(not_native());
         }
         let mut views = Vec::new();
-        for DraftView { images, masks } in draft.views {
+        for DraftView { images, masks, .. } in draft.views {
             let DraftImages::Stacked(images) = images else {
                 return Err(not_native());
             };

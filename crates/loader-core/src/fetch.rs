@@ -1,17 +1,18 @@
 //! The second stage: the checked bytes of each step's picks.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use shardpack_reader_core::{Dataset, Sample};
 use shardpack_runtime::{ErrorKind, Result};
 
-use crate::picks::Pick;
+use crate::picks::{Pick, Picker};
 use crate::prefetch::PrefetchQueue;
 
 /// Where a pass gets its samples.
 pub(crate) enum Fetcher {
     /// Reads each batch when its turn comes. A disk is quick, so nothing more need be held.
-    Direct(Dataset),
+    Direct,
     /// Takes them from what has been read ahead.
     Prefetched(Arc<PrefetchQueue>),
 }
@@ -19,19 +20,29 @@ pub(crate) enum Fetcher {
 impl Fetcher {
     /// The samples of the pass's step with this number. A damaged one is an error in its own
     /// place, so that it alone can be replaced.
-    pub(crate) fn fetch(&self, step: u64, picks: &[Pick]) -> Result<Vec<Result<Sample>>> {
-        let dataset = match self {
-            Self::Prefetched(queue) => return queue.take(step),
-            Self::Direct(dataset) => dataset,
-        };
-        let indices: Vec<usize> = picks.iter().map(|pick| pick.index).collect();
-        match dataset.take(&indices) {
-            Ok(samples) => Ok(samples.into_iter().map(Ok).collect()),
-            Err(error) if error.kind() == ErrorKind::Data => {
-                let one_by_one = indices.iter().map(|&index| dataset.get(index));
-                Ok(one_by_one.collect())
-            }
-            Err(error) => Err(error),
+    pub(crate) fn fetch(&self, picker: &Picker, step: u64, picks: &[Pick]) -> Result<Vec<Result<Sample>>> {
+        if let Self::Prefetched(queue) = self {
+            return queue.take(step);
         }
+        let mut indices = BTreeMap::<usize, Vec<usize>>::new();
+        for pick in picks {
+            indices.entry(pick.source).or_default().push(pick.index);
+        }
+        let mut by_source = BTreeMap::new();
+        for (source, indices) in indices {
+            by_source.insert(source, read(picker.dataset(source), &indices)?.into_iter());
+        }
+        let next_of_its_source = |pick: &Pick| by_source.get_mut(&pick.source)?.next();
+        Ok(picks.iter().filter_map(next_of_its_source).collect())
+    }
+}
+
+fn read(dataset: &Dataset, indices: &[usize]) -> Result<Vec<Result<Sample>>> {
+    match dataset.take(indices) {
+        Ok(samples) => Ok(samples.into_iter().map(Ok).collect()),
+        Err(error) if error.kind() == ErrorKind::Data => {
+            Ok(indices.iter().map(|&index| dataset.get(index)).collect())
+        }
+        Err(error) => Err(error),
     }
 }

@@ -5,12 +5,20 @@ use std::sync::Arc;
 use shardpack_augment::{Outline, Transform};
 use shardpack_runtime::Result;
 
-pub use crate::draft::{Draft, DraftImages, DraftView, Host, WorkTimes};
+pub use crate::columns::fields::{FieldDecoder, FieldValue, decode_image_field, is_image_field};
+pub use crate::columns::images::Image;
+pub use crate::columns::views::{DraftImages, DraftView};
+pub use crate::draft::{Draft, Host, WorkTimes};
+pub use crate::extras::{Extras, ObjectParts, SamplerKind, Stacking};
 use crate::loader::Loader;
+pub use crate::mix::{Classes, Mix};
 use crate::options::{Options, Ranks};
 use crate::pass::Batches;
+use crate::picks::Point;
 use crate::pipeline;
-pub use crate::program::augment;
+pub use crate::program::{Wanted, augment};
+use crate::shared::Shared;
+use crate::state::State;
 
 /// What is known of a loader's batches beforehand.
 pub struct Outlines {
@@ -23,13 +31,24 @@ pub struct Outlines {
 }
 
 /// What a host asks of a [`Loader`].
-pub trait LoaderExt {
+pub trait LoaderExt: Sized {
+    /// As [`Loader::new`], for a mix and with more options.
+    fn with_extras(mix: Mix, options: Options, extras: Extras) -> Result<Self>;
+
+    /// The epoch of the next pass, and the position at which it starts.
+    fn next_start(&self) -> (u64, u64);
+
+    /// Fails if the ranks that the loader now has could not go on from a state.
+    fn check_resumable(&self, state: &State) -> Result<()>;
+
     /// As [`Loader::iter`], with a host that runs the steps that are not native.
     fn iter_with<H: Host>(&self, host: H) -> Result<Batches<H::Batch>>;
 
     /// One batch of the next pass's first samples. The loader stays where it is, and counts
     /// nothing.
-    fn peek<H: Host>(&self, samples: usize, host: H) -> Result<H::Batch>;
+    ///
+    /// With `stacks`, images that would be a list are padded.
+    fn peek<H: Host>(&self, samples: usize, stacks: bool, host: H) -> Result<H::Batch>;
 
     /// How many batches a whole epoch has on each rank.
     fn batches_per_epoch(&self) -> Result<u64>;
@@ -52,17 +71,36 @@ pub trait LoaderExt {
 }
 
 impl LoaderExt for Loader {
+    fn with_extras(mix: Mix, options: Options, extras: Extras) -> Result<Self> {
+        Ok(Self(Arc::new(Shared::new(mix, options, extras)?)))
+    }
+
+    fn next_start(&self) -> (u64, u64) {
+        let next = self.0.cursor().next;
+        (next.epoch, next.position)
+    }
+
+    fn check_resumable(&self, state: &State) -> Result<()> {
+        self.0.start.check_compatible(state, &self.0.picker)?;
+        let ranks = self.0.cursor().ranks;
+        self.0.schedule(state.point(), ranks).map(drop)
+    }
+
     fn iter_with<H: Host>(&self, host: H) -> Result<Batches<H::Batch>> {
         Batches::start(Arc::clone(&self.0), host)
     }
 
-    fn peek<H: Host>(&self, samples: usize, host: H) -> Result<H::Batch> {
-        pipeline::peek(Arc::clone(&self.0), samples, host)
+    fn peek<H: Host>(&self, samples: usize, stacks: bool, host: H) -> Result<H::Batch> {
+        let stacking = match self.0.extras.stacking {
+            Stacking::List if stacks => Stacking::PadTo(1),
+            own => own,
+        };
+        pipeline::peek(Arc::clone(&self.0), samples, stacking, host)
     }
 
     fn batches_per_epoch(&self) -> Result<u64> {
         let ranks = self.0.cursor().ranks;
-        Ok(self.0.steps(0, ranks)?.count)
+        Ok(self.0.schedule(Point::default(), ranks)?.len())
     }
 
     fn set_ranks(&self, ranks: Ranks) {
@@ -92,12 +130,21 @@ impl LoaderExt for Loader {
     }
 }
 
-/// Sets the sizes of a shuffle's blocks and of its window, so that small datasets can test it.
-pub fn set_shuffle_bytes(
-    options: &mut Options,
-    block_bytes: Option<u64>,
-    window_bytes: Option<u64>,
-) {
-    options.block_bytes = block_bytes.unwrap_or(options.block_bytes);
-    options.window_bytes = window_bytes.unwrap_or(options.window_bytes);
+/// What a host asks of a pass whose indices come from its sampler.
+pub trait BatchesExt {
+    /// Whether the pass must be fed before its next batch is asked for.
+    fn needs_indices(&self) -> bool;
+
+    /// Gives it the indices of one more batch, which must not be empty, or `None` after the last.
+    fn feed(&mut self, indices: Option<&[usize]>);
+}
+
+impl<T> BatchesExt for Batches<T> {
+    fn needs_indices(&self) -> bool {
+        self.is_feed_behind()
+    }
+
+    fn feed(&mut self, indices: Option<&[usize]>) {
+        self.feed_with(indices);
+    }
 }

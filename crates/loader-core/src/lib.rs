@@ -24,6 +24,8 @@
 mod batch;
 mod buffer;
 mod draft;
+mod extras;
+mod mix;
 mod options;
 mod state;
 mod stats;
@@ -37,8 +39,6 @@ mod order;
 mod picks;
 mod prefetch;
 mod program;
-mod steps;
-mod weights;
 
 // What drives them.
 pub mod hosting;

@@ -9,7 +9,9 @@ use shardpack_runtime::Result;
 use crate::draft::Native;
 use crate::options::Options;
 use crate::pass::Batches;
-use crate::shared::{Point, Shared};
+use crate::extras::Extras;
+use crate::picks::Point;
+use crate::shared::Shared;
 use crate::state::State;
 use crate::stats::Stats;
 
@@ -24,7 +26,8 @@ impl Loader {
     /// [`Usage`](shardpack_runtime::ErrorKind::Usage) if an option is wrong, or if the ranks cannot
     /// get equally many batches with each sample in one of them.
     pub fn new(dataset: Dataset, options: Options) -> Result<Self> {
-        Ok(Self(Arc::new(Shared::new(dataset, options)?)))
+        let shared = Shared::new(dataset.into(), options, Extras::default())?;
+        Ok(Self(Arc::new(shared)))
     }
 
     /// Starts the next epoch, or goes on from a loaded state. Fails as [`Self::len`] does.
@@ -44,7 +47,7 @@ impl Loader {
         let cursor = self.0.cursor();
         match cursor.running_batches {
             Some(count) => Ok(count),
-            None => Ok(self.0.steps(cursor.next.position, cursor.ranks)?.count),
+            None => Ok(self.0.schedule(cursor.next, cursor.ranks)?.len()),
         }
     }
 
@@ -52,7 +55,7 @@ impl Loader {
     pub fn set_epoch(&self, epoch: u64) {
         let mut cursor = self.0.cursor();
         if cursor.next.epoch != epoch {
-            cursor.next = Point { epoch, position: 0 };
+            cursor.next = Point::start_of(epoch);
         }
         if cursor.running_batches.is_none() {
             cursor.reached = None;
@@ -65,19 +68,15 @@ impl Loader {
     /// of the next epoch.
     pub fn state(&self) -> State {
         let cursor = self.0.cursor();
-        let Point { epoch, position } = cursor.reached.unwrap_or(cursor.next);
-        self.0.start.at(epoch, position)
+        self.0.start.at(cursor.reached.unwrap_or(cursor.next))
     }
 
     /// Makes the next pass go on from a state, which may have been saved with another batch size or
     /// number of ranks. Fails if it is from another dataset, view, seed or kind of order.
     pub fn load_state(&self, state: &State) -> Result<()> {
-        self.0.start.check_compatible(state)?;
+        self.0.start.check_compatible(state, &self.0.picker)?;
         let mut cursor = self.0.cursor();
-        cursor.next = Point {
-            epoch: state.epoch,
-            position: state.position,
-        };
+        cursor.next = state.point();
         cursor.begin_pass(None);
         Ok(())
     }

@@ -42,10 +42,6 @@ pub struct Options {
     pub on_error: OnError,
     /// A member of each sample's JSON whose number takes the place of the label.
     pub target: Option<String>,
-    /// A shuffle keeps runs of about this many bytes together, so that one request reads each.
-    pub(crate) block_bytes: u64,
-    /// It mixes the samples of this many bytes of blocks at a time.
-    pub(crate) window_bytes: u64,
 }
 
 impl Options {
@@ -68,8 +64,6 @@ impl Options {
             weights: None,
             on_error: OnError::Raise,
             target: None,
-            block_bytes: 8 << 20,
-            window_bytes: 512 << 20,
         }
     }
 
@@ -78,6 +72,7 @@ impl Options {
             mode: self.mode,
             exif: self.exif,
             mask_fill: self.mask_fill,
+            ..Settings::default()
         }
     }
 }

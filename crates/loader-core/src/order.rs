@@ -185,7 +185,7 @@ pub(crate) fn share(size: u64, rank: u64, world_size: u64) -> Range<u64> {
 }
 
 /// `count * numerator / denominator`, rounded down, with no overflow on the way.
-fn scale(count: u64, numerator: u64, denominator: u64) -> u64 {
+pub(crate) fn scale(count: u64, numerator: u64, denominator: u64) -> u64 {
     (u128::from(count) * u128::from(numerator) / u128::from(denominator)) as u64
 }
 

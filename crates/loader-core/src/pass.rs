@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
-use shardpack_reader_core::DatasetExt;
+use shardpack_reader_core::{Dataset, DatasetExt};
 use shardpack_runtime::{Ahead, ErrorKind, Pool, Result};
 use shardpack_storage::StoreExt;
 
@@ -12,13 +12,15 @@ use crate::assemble::Assembler;
 use crate::batch::Batch;
 use crate::draft::Host;
 use crate::fetch::Fetcher;
-use crate::order::epoch_key;
+use crate::picks::{Feed, Point};
 use crate::pipeline::{Finished, Pipeline};
 use crate::prefetch::Prefetcher;
-use crate::shared::{Point, Shared};
+use crate::shared::Shared;
 
 /// One is being read, one decoded, and one is ready. Small batches need more to occupy all threads.
 const MIN_BATCHES_AHEAD: usize = 3;
+/// Across a network, a sampler is asked for so many more, which keeps many small reads in flight.
+const SAMPLES_FED_AHEAD: usize = 1024;
 
 /// The batches of one pass; see [`Loader::iter`](crate::Loader::iter). It ends after an error,
 /// unless that was an interruption. Dropping it stops its threads without waiting for them.
@@ -28,7 +30,13 @@ pub struct Batches<T = Batch> {
     /// Counts the loader's passes.
     number: u64,
     epoch: u64,
-    has_begun: bool,
+    step_samples: Option<u64>,
+    /// How many batches it has handed out.
+    batches: u64,
+    /// Where the host gives the indices, until its sampler has ended.
+    feed: Option<Feed>,
+    /// How many steps the feed must be ahead.
+    feed_lead: u64,
     ahead: Option<Ahead<'static, Finished<T>>>,
     prefetcher: Option<Prefetcher>,
     stopped: Arc<AtomicBool>,
@@ -39,21 +47,20 @@ pub struct Batches<T = Batch> {
 impl<T: Send + 'static> Batches<T> {
     pub(crate) fn start(loader: Arc<Shared>, host: impl Host<Batch = T>) -> Result<Self> {
         let mut cursor = loader.cursor();
-        let Point { epoch, position } = cursor.next;
+        let epoch = cursor.next.epoch;
         let ranks = cursor.ranks;
-        let steps = loader.steps(position, ranks)?;
-        cursor.begin_pass(Some(steps.count));
+        let mut schedule = loader.schedule(cursor.next, ranks)?;
+        cursor.begin_pass(Some(schedule.len()));
         let number = cursor.latest_pass;
         let assembler = Arc::clone(&cursor.assembler);
         drop(cursor);
 
-        let epoch_key = epoch_key(loader.options.seed, epoch);
-        let dataset = &loader.sampler.dataset;
-        let is_remote = dataset.catalog().shard_store().is_remote();
-        let prefetcher = is_remote.then(|| Prefetcher::start(&loader, epoch_key, steps, ranks));
+        let is_remote = |dataset: &Dataset| dataset.catalog().shard_store().is_remote();
+        let is_remote = loader.mix.datasets().iter().any(is_remote);
+        let prefetcher = is_remote.then(|| Prefetcher::start(&loader, epoch, schedule.steps(), ranks));
         let fetcher = match &prefetcher {
             Some(prefetcher) => Fetcher::Prefetched(Arc::clone(&prefetcher.queue)),
-            None => Fetcher::Direct(dataset.clone()),
+            None => Fetcher::Direct,
         };
         let stopped = Arc::new(AtomicBool::new(false));
         let pipeline = Pipeline {
@@ -61,19 +68,29 @@ impl<T: Send + 'static> Batches<T> {
             assembler: Arc::clone(&assembler),
             fetcher,
             host,
-            epoch_key,
+            stacking: loader.extras.stacking,
+            epoch,
             ranks,
             stopped: Arc::clone(&stopped),
         };
-        let depth = MIN_BATCHES_AHEAD + 2 * loader.workers.count() / loader.options.batch_size;
+        let batch_size = loader.options.batch_size;
+        let depth = MIN_BATCHES_AHEAD + 2 * loader.workers.count() / batch_size;
         let pool = loader.batch_pool.get_or(|| Pool::new(depth));
-        let ahead = pool.ahead(pipeline.jobs(steps), depth, 0);
+        let ahead = pool.ahead(pipeline.jobs(schedule.steps()), depth, 0);
+        // Handing out a batch starts one more, and looks at the one after that.
+        let mut feed_lead = depth + 2;
+        if is_remote {
+            feed_lead += SAMPLES_FED_AHEAD / batch_size;
+        }
         Ok(Self {
+            step_samples: loader.picker.step_samples(batch_size, ranks),
             loader,
             assembler,
             number,
             epoch,
-            has_begun: false,
+            batches: 0,
+            feed: schedule.into_feed(),
+            feed_lead: feed_lead as u64,
             ahead: Some(ahead),
             prefetcher,
             stopped,
@@ -83,6 +100,18 @@ impl<T: Send + 'static> Batches<T> {
 }
 
 impl<T> Batches<T> {
+    /// See [`BatchesExt::needs_indices`](crate::hosting::BatchesExt::needs_indices).
+    pub(crate) fn is_feed_behind(&self) -> bool {
+        matches!(&self.feed, Some(feed) if feed.steps < self.batches + self.feed_lead)
+    }
+
+    pub(crate) fn feed_with(&mut self, indices: Option<&[usize]>) {
+        match (indices, &mut self.feed) {
+            (Some(indices), Some(feed)) => feed.push(indices),
+            _ => self.feed = None,
+        }
+    }
+
     /// Brings the loader's cursor and statistics up to date, after a wait that began when `asked`.
     fn record(&mut self, outcome: &Option<Result<Finished<T>>>, asked: Instant) {
         let now = Instant::now();
@@ -98,16 +127,16 @@ impl<T> Batches<T> {
         };
 
         if cursor.latest_pass == self.number {
-            if !self.has_begun && cursor.next.epoch == self.epoch {
-                let epoch = self.epoch.wrapping_add(1);
-                cursor.next = Point { epoch, position: 0 };
+            if self.batches == 0 && cursor.next.epoch == self.epoch {
+                cursor.next = Point::start_of(self.epoch.wrapping_add(1));
             }
             cursor.reached = finished.map(|finished| Point {
                 epoch: self.epoch,
                 position: finished.end,
+                step_samples: self.step_samples,
             });
         }
-        self.has_begun = true;
+        self.batches += 1;
 
         let Some(Finished {
             counts,
@@ -133,6 +162,7 @@ impl<T> Batches<T> {
         self.stopped.store(true, Ordering::Relaxed);
         self.ahead = None;
         self.prefetcher = None;
+        self.feed = None;
         let mut cursor = self.loader.cursor();
         if cursor.latest_pass == self.number {
             cursor.running_batches = None;

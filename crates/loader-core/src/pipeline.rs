@@ -1,27 +1,28 @@
 //! Takes each step of a pass through the four stages.
 
-use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
-use std::time::Instant;
+use std::task::Poll;
+use std::time::{Duration, Instant};
 
-use shardpack_runtime::{Error, ErrorExt, Job, Pool, Result};
+use shardpack_runtime::{Job, Pool, Result};
 
 use crate::assemble::{Assembler, Context};
 use crate::draft::{Host, WorkTimes};
 use crate::fetch::Fetcher;
 use crate::options::Ranks;
-use crate::order::epoch_key;
+use crate::extras::Stacking;
+use crate::picks::{Step, Steps};
 use crate::shared::Shared;
 use crate::stats::BatchCounts;
-use crate::steps::Steps;
 
 pub(crate) struct Pipeline<H> {
     pub(crate) loader: Arc<Shared>,
     pub(crate) assembler: Arc<Assembler>,
     pub(crate) fetcher: Fetcher,
     pub(crate) host: H,
-    pub(crate) epoch_key: u64,
+    pub(crate) stacking: Stacking,
+    pub(crate) epoch: u64,
     pub(crate) ranks: Ranks,
     /// Set once nobody wants its batches any longer.
     pub(crate) stopped: Arc<AtomicBool>,
@@ -52,50 +53,58 @@ impl<H: Host> Pipeline<H> {
     ///
     /// The first few batches are read together. Whichever reached the workers first would keep them
     /// until it was done, so the others decode only once the first has been made.
-    pub(crate) fn jobs(self, steps: Steps) -> impl Iterator<Item = Job<Finished<H::Batch>>> {
+    pub(crate) fn jobs(self, mut steps: Steps) -> impl Iterator<Item = Job<Finished<H::Batch>>> {
         let pipeline = Arc::new(self);
         let first_made = Arc::new(OnceLock::new());
-        (0..).zip(steps).map(move |(number, positions)| {
+        let steps = std::iter::from_fn(move || match steps.next_within(Duration::ZERO) {
+            Poll::Ready(step) => step,
+            Poll::Pending => unreachable!("a pass is fed further ahead than it makes batches"),
+        });
+        (0..).zip(steps).map(move |(number, step)| {
             let pipeline = Arc::clone(&pipeline);
             let first_made = Arc::clone(&first_made);
             if number > 0 {
                 return Job::new(0, move || {
-                    pipeline.make(number, positions, Some(&first_made))
+                    pipeline.make(number, step, Some(&first_made))
                 });
             }
             let latch = SetOnDrop(first_made);
             Job::new(0, move || {
                 let _latch = latch;
-                pipeline.make(number, positions, None)
+                pipeline.make(number, step, None)
             })
         })
     }
 
-    /// `number` counts the pass's steps, and `positions` are this one's in the epoch.
+    /// `number` counts the pass's steps.
     fn make(
         &self,
         number: u64,
-        positions: Range<u64>,
+        step: Step,
         decode_after: Option<&OnceLock<()>>,
     ) -> Result<Finished<H::Batch>> {
-        let sampler = &self.loader.sampler;
-        let end = positions.end;
-        let picks = sampler.batch(self.epoch_key, positions, self.ranks);
-        let samples = self.fetcher.fetch(number, &picks)?;
+        let picker = &self.loader.picker;
+        let end = step.positions.end;
+        let bucket = step.bucket;
+        let picks = picker.batch(self.epoch, step, self.ranks);
+        let samples = self.fetcher.fetch(picker, number, &picks)?;
         let mut fetched = Instant::now();
         if let Some(latch) = decode_after
-            && self.assembler.decodes()
+            && self.assembler.program.needs_workers()
         {
             latch.wait();
         }
         let context = Context {
-            sampler,
+            picker,
             workers: &self.loader.workers,
             host: &self.host,
+            field_decoder: &self.host,
+            stacking: self.stacking,
+            bucket,
             stopped: &self.stopped,
         };
         let mut draft = self.assembler.assemble(&picks, samples, &context)?;
-        if !self.assembler.decodes() {
+        if !self.assembler.program.needs_workers() {
             // All that time went into reading labels, which counts as the storage's.
             fetched = Instant::now();
         }
@@ -110,29 +119,25 @@ impl<H: Host> Pipeline<H> {
 }
 
 /// One batch of the next pass's first samples, which leaves the loader where it is.
-pub(crate) fn peek<H: Host>(loader: Arc<Shared>, samples: usize, host: H) -> Result<H::Batch> {
+pub(crate) fn peek<H: Host>(loader: Arc<Shared>, samples: usize, stacking: Stacking, host: H) -> Result<H::Batch> {
     let cursor = loader.cursor();
     let start = cursor.next;
     let assembler = Arc::clone(&cursor.assembler);
     drop(cursor);
-    let length = loader.sampler.samples();
-    let count = length.min(samples as u64);
-    if count == 0 {
-        return Err(Error::usage("there are no samples to show"));
-    }
-    let first = start.position.min(length - count);
+    let step = loader.picker.preview_step(start, samples)?;
     let stopped = Arc::new(AtomicBool::new(false));
     let pipeline = Pipeline {
         assembler,
-        fetcher: Fetcher::Direct(loader.sampler.dataset.clone()),
+        fetcher: Fetcher::Direct,
         host,
-        epoch_key: epoch_key(loader.options.seed, start.epoch),
+        stacking,
+        epoch: start.epoch,
         ranks: Ranks::default(),
         stopped: Arc::clone(&stopped),
         loader,
     };
     // On another thread, so that this one can be interrupted.
-    let task = Pool::new(1).spawn(move || pipeline.make(0, first..first + count, None));
+    let task = Pool::new(1).spawn(move || pipeline.make(0, step, None));
     let finished = task.wait();
     stopped.store(true, Ordering::Relaxed);
     Ok(finished?.batch)

@@ -2,12 +2,19 @@
 
 use std::borrow::Cow;
 
-use shardpack_augment::{Host, Input, Outcome, Program, Rendered, Times, View};
+use shardpack_augment::{Host, Input, Outcome, Program, Rendered, Times, Transform, View};
 use shardpack_format::image_field;
+use shardpack_objects::Objects;
 use shardpack_reader_core::{Field, Sample, SampleExt};
 use shardpack_runtime::{Error, ErrorExt, ErrorKind, Result};
 
+use crate::columns::fields::{self, FieldValue};
 use crate::columns::labels::LabelColumn;
+use crate::columns::objects::ObjectColumn;
+use crate::extras::Extras;
+use crate::mix::Mix;
+use crate::options::Options;
+use crate::picks::Pick;
 
 /// What is made of each sample.
 pub(crate) struct SampleProgram {
@@ -16,18 +23,108 @@ pub(crate) struct SampleProgram {
     pub(crate) recipe: Option<Program>,
     /// The fields that follow the image.
     pub(crate) masks: Vec<String>,
+    /// Those that stay as they are.
+    pub(crate) fields: Vec<String>,
+    pub(crate) objects: Option<ObjectColumn>,
+    exif: bool,
 }
 
-/// Runs a recipe on a sample's image and on these of its fields. An error names the sample.
+/// What the workers make of one sample, where `T` stands for an image that has been delivered.
+pub(crate) struct Cells<T> {
+    pub(crate) views: Vec<View<Outcome<T>>>,
+    pub(crate) fields: Vec<FieldValue>,
+    /// Where there is no view to have them.
+    pub(crate) objects: Option<Objects>,
+}
+
+impl<T> Default for Cells<T> {
+    fn default() -> Self {
+        Self { views: Vec::new(), fields: Vec::new(), objects: None }
+    }
+}
+
+/// What a recipe is to move with a sample's image, and to what size it is first brought.
+#[derive(Default)]
+pub struct Wanted<'a> {
+    masks: &'a [String],
+    objects: Option<&'a Objects>,
+    bucket: Option<[u32; 2]>,
+}
+
+impl SampleProgram {
+    /// The transform comes apart from the other options, since it may change between passes.
+    pub(crate) fn new(mix: &Mix, options: &Options, extras: &Extras, transform: Option<&[Transform]>) -> Result<Self> {
+        let needs_images = [
+            ("masks follow the decoded images", !options.masks.is_empty()),
+            ("buckets resize the decoded images", !extras.buckets.is_empty()),
+        ];
+        if transform.is_none()
+            && let Some((cause, _)) = needs_images.iter().find(|(_, is_asked)| *is_asked)
+        {
+            return Err(Error::usage(cause).remedy("give a transform, or [] for none"));
+        }
+        let mut settings = options.settings();
+        settings.instance_masks = extras.objects.is_some_and(|parts| parts.masks);
+        let recipe = transform.map(|steps| Program::new(steps, settings));
+        let objects = extras.objects.map(|parts| ObjectColumn::new(mix, parts));
+        Ok(Self {
+            labels: LabelColumn::new(mix, options.target.clone()),
+            recipe: recipe.transpose().map_err(Error::usage)?,
+            masks: options.masks.clone(),
+            fields: extras.fields.clone(),
+            objects: objects.transpose()?,
+            exif: options.exif,
+        })
+    }
+
+    /// Whether there is more to do than reading labels.
+    pub(crate) fn needs_workers(&self) -> bool {
+        self.recipe.is_some() || self.objects.is_some() || !self.fields.is_empty()
+    }
+
+    pub(crate) fn run<T>(
+        &self,
+        sample: &Sample,
+        pick: Pick,
+        bucket: Option<[u32; 2]>,
+        host: &dyn Host,
+        times: &mut Times,
+        deliver: &mut dyn FnMut(usize, &Rendered) -> T,
+    ) -> Result<Cells<T>> {
+        let mut cells = Cells::default();
+        for name in &self.fields {
+            cells.fields.push(fields::read(sample, name, self.exif)?);
+        }
+        let column = self.objects.as_ref();
+        let objects = column.map(|column| column.read(sample, pick.source));
+        let mut objects = objects.transpose()?;
+        if let Some(recipe) = &self.recipe {
+            let wanted = Wanted { masks: &self.masks, objects: objects.as_ref(), bucket };
+            cells.views = augment(recipe, sample, &wanted, pick.seed, host, times, deliver)?;
+            return Ok(cells);
+        }
+        if let Some(objects) = &mut objects
+            && column.is_some_and(|column| column.parts.masks)
+        {
+            let drawn = objects.draw_masks();
+            drawn.map_err(|error| sample.add_context(Error::usage(error)))?;
+        }
+        cells.objects = objects;
+        Ok(cells)
+    }
+}
+
+/// Runs a recipe on a sample's image and on what is to follow that. An error names the sample.
 pub fn augment<T>(
     recipe: &Program,
     sample: &Sample,
-    masks: &[String],
+    wanted: &Wanted,
     seed: u64,
     host: &dyn Host,
     times: &mut Times,
     deliver: &mut dyn FnMut(usize, &Rendered) -> T,
 ) -> Result<Vec<View<Outcome<T>>>> {
+    let Wanted { masks, objects, bucket } = *wanted;
     let missing = |error: Error| error.with_kind(ErrorKind::Data);
     let fields = masks.iter().map(|name| sample.named_field(Some(name)));
     let fields: Vec<Field> = fields.collect::<Result<_>>().map_err(missing)?;
@@ -40,6 +137,8 @@ pub fn augment<T>(
     let input = Input {
         image: &image,
         masks: &files,
+        objects,
+        bucket,
         seed,
     };
     let views = recipe.run(input, host, times, deliver);

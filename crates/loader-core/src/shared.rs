@@ -3,36 +3,31 @@
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use shardpack_augment::Transform;
-use shardpack_reader_core::Dataset;
 use shardpack_runtime::{Error, ErrorExt, PerProcess, Pool, Result, Workers, lock};
 
 use crate::assemble::Assembler;
 use crate::draft::WorkTimes;
 use crate::options::{Options, Ranks};
-use crate::picks::Sampler;
+use crate::extras::Extras;
+use crate::mix::Mix;
+use crate::picks::{Picker, Point, Schedule};
 use crate::state::State;
 use crate::stats::Stats;
-use crate::steps::Steps;
 use crate::threads::share_of_cores;
 
 const MAX_THREADS: usize = 1024;
 
 pub(crate) struct Shared {
-    pub(crate) sampler: Sampler,
+    pub(crate) mix: Mix,
+    pub(crate) picker: Picker,
     pub(crate) options: Options,
+    pub(crate) extras: Extras,
     pub(crate) workers: Workers,
     pub(crate) batch_pool: PerProcess<Pool>,
     pub(crate) read_pool: PerProcess<Pool>,
     /// The start of the first epoch.
     pub(crate) start: State,
     cursor: Mutex<Cursor>,
-}
-
-/// A position in an epoch.
-#[derive(Debug, Clone, Copy, Default)]
-pub(crate) struct Point {
-    pub(crate) epoch: u64,
-    pub(crate) position: u64,
 }
 
 pub(crate) struct Cursor {
@@ -62,7 +57,7 @@ impl Cursor {
 }
 
 impl Shared {
-    pub(crate) fn new(dataset: Dataset, mut options: Options) -> Result<Self> {
+    pub(crate) fn new(mix: Mix, mut options: Options, extras: Extras) -> Result<Self> {
         let threads = options.threads.unwrap_or_else(share_of_cores);
         if options.batch_size == 0 || !(1..=MAX_THREADS).contains(&threads) {
             return Err(Error::usage(format!(
@@ -70,9 +65,9 @@ impl Shared {
             )));
         }
         let transform = options.transform.as_deref();
-        let assembler = Assembler::new(&dataset, &options, transform, &options.batch_transform)?;
-        let sampler = Sampler::new(dataset, &options)?;
-        // The sampler has what it needs of them, and they are as many as the samples.
+        let assembler = Assembler::new(&mix, &options, &extras, transform, &options.batch_transform)?;
+        let picker = Picker::new(&mix, &options, &extras)?;
+        // The picker has what it needs of them, and they are as many as the samples.
         options.weights = None;
         let cursor = Cursor {
             assembler: Arc::new(assembler),
@@ -85,15 +80,17 @@ impl Shared {
             times: WorkTimes::default(),
         };
         let shared = Self {
-            start: State::new(&sampler, &options),
-            sampler,
+            start: State::new(&picker, &options),
+            mix,
+            picker,
             options,
+            extras,
             workers: Workers::new(threads),
             batch_pool: PerProcess::new(),
             read_pool: PerProcess::new(),
             cursor: Mutex::new(cursor),
         };
-        shared.steps(0, shared.options.ranks)?;
+        shared.schedule(Point::default(), shared.options.ranks)?;
         Ok(shared)
     }
 
@@ -101,12 +98,10 @@ impl Shared {
         lock(&self.cursor)
     }
 
-    /// The steps of an epoch from a position on. Fails if these ranks cannot share them.
-    pub(crate) fn steps(&self, position: u64, ranks: Ranks) -> Result<Steps> {
-        let samples = self.sampler.samples();
-        let batch_size = self.options.batch_size as u64;
-        let drop_last = self.options.drop_last;
-        Steps::new(samples, position, batch_size, ranks.world_size, drop_last)
+    /// The steps from a point to its epoch's end. Fails if these ranks cannot share them.
+    pub(crate) fn schedule(&self, start: Point, ranks: Ranks) -> Result<Schedule> {
+        let Options { batch_size, drop_last, .. } = self.options;
+        self.picker.schedule(start, batch_size, ranks, drop_last)
     }
 
     pub(crate) fn set_transforms(
@@ -114,8 +109,8 @@ impl Shared {
         transform: Option<&[Transform]>,
         batch_transform: &[Transform],
     ) -> Result<()> {
-        let dataset = &self.sampler.dataset;
-        let assembler = Assembler::new(dataset, &self.options, transform, batch_transform)?;
+        let Self { mix, options, extras, .. } = self;
+        let assembler = Assembler::new(mix, options, extras, transform, batch_transform)?;
         let mut cursor = self.cursor();
         cursor.assembler = Arc::new(assembler);
         cursor.times = WorkTimes::default();

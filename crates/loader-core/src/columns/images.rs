@@ -8,12 +8,20 @@ use shardpack_runtime::{Error, ErrorExt, Result, lock};
 use crate::batch::ImageData;
 use crate::buffer::BufferPool;
 
-/// Dropped batches' memory, for one view.
-#[derive(Default)]
+/// The memory of dropped images or batches, for one view.
 pub(crate) struct ImagePools {
     bytes: BufferPool<u8>,
     halves: BufferPool<f16>,
     floats: BufferPool<f32>,
+}
+
+/// One sample's image, once it has been rendered.
+#[derive(Debug)]
+pub struct Image {
+    /// Its size, channels and type.
+    pub shape: Shape,
+    /// Its values, unless they are in the batch's array already.
+    pub data: Option<ImageData>,
 }
 
 /// One view's images for a batch, once any has shown their shape.
@@ -56,15 +64,15 @@ impl<'a> ImageStack<'a> {
         }
     }
 
-    /// Writes a sample's image, unless it has another shape than the first. Returns its shape.
-    pub(crate) fn write(&self, slot: usize, image: &Rendered) -> Result<Shape> {
+    /// Writes a sample's image, unless it has another shape than the first.
+    pub(crate) fn write(&self, slot: usize, image: &Rendered) -> Result<Image> {
         let shape = image.shape();
         if let Some(mut pixels) = self.take_slot(slot, shape)? {
             let written = image.write(&mut pixels, self.channels_first);
             lock(&self.slots).pixels[slot] = Some(pixels);
             written.map_err(Error::usage)?;
         }
-        Ok(shape)
+        Ok(Image { shape, data: None })
     }
 
     fn take_slot(&self, slot: usize, shape: Shape) -> Result<Option<Pixels<'a>>> {
@@ -86,12 +94,68 @@ impl<'a> ImageStack<'a> {
 }
 
 impl ImagePools {
+    /// Keeps up to so many buffers.
+    pub(crate) fn new(max_buffers: usize) -> Self {
+        Self {
+            bytes: BufferPool::new(max_buffers),
+            halves: BufferPool::new(max_buffers),
+            floats: BufferPool::new(max_buffers),
+        }
+    }
+
+    /// Writes an image into memory of its own.
+    pub(crate) fn write_apart(&self, image: &Rendered, channels_first: bool) -> Result<Image> {
+        let shape = image.shape();
+        let mut data = self.take(shape.dtype, shape.values())?;
+        image.write(&mut data.pixels(), channels_first).map_err(Error::usage)?;
+        Ok(Image { shape, data: Some(data) })
+    }
+
+    /// Stacks images that lie apart, each at the top left of zeros that have this shape.
+    pub(crate) fn pad(&self, images: &[Image], shape: Shape, channels_first: bool) -> Result<ImageData> {
+        let length = shape.values().saturating_mul(images.len());
+        let mut padded = self.take(shape.dtype, length)?;
+        let slots = padded.pixels().split(shape.values());
+        for (image, slot) in images.iter().zip(slots) {
+            let planes = |shape: Shape| match shape.dimensions(channels_first) {
+                [_, height, width] if channels_first => [height, width],
+                [height, width, channels] => [height, width * channels],
+            };
+            let sizes = [planes(image.shape), planes(shape)];
+            match (&image.data, slot) {
+                (Some(ImageData::U8(from)), Pixels::U8(to)) => pad(from, to, sizes, 0),
+                (Some(ImageData::F16(from)), Pixels::F16(to)) => pad(from, to, sizes, f16::ZERO),
+                (Some(ImageData::F32(from)), Pixels::F32(to)) => pad(from, to, sizes, 0.0),
+                _ => unreachable!("the images lie apart, and have one type"),
+            }
+        }
+        Ok(padded)
+    }
+
     fn take(&self, dtype: Dtype, length: usize) -> Result<ImageData> {
         Ok(match dtype {
             Dtype::U8 => ImageData::U8(self.bytes.take(length)?),
             Dtype::F16 => ImageData::F16(self.halves.take(length)?),
             _ => ImageData::F32(self.floats.take(length)?),
         })
+    }
+}
+
+/// Copies planes into larger ones, and fills the rest. `sizes` has the rows, and the values in a
+/// row, of the former and of the latter.
+pub(crate) fn pad<A: Copy, B: Copy + From<A>>(from: &[A], to: &mut [B], sizes: [[usize; 2]; 2], fill: B) {
+    let [[rows, width], [padded_rows, padded_width]] = sizes;
+    let planes = from.chunks_exact(rows * width);
+    for (plane, padded) in planes.zip(to.chunks_exact_mut(padded_rows * padded_width)) {
+        let (top, bottom) = padded.split_at_mut(rows * padded_width);
+        for (row, padded) in plane.chunks_exact(width).zip(top.chunks_exact_mut(padded_width)) {
+            let (left, right) = padded.split_at_mut(width);
+            for (to, &value) in left.iter_mut().zip(row) {
+                *to = value.into();
+            }
+            right.fill(fill);
+        }
+        bottom.fill(fill);
     }
 }
 
@@ -109,7 +173,7 @@ pub(crate) fn mismatch(found: Option<Shape>, first: Option<Shape>) -> Error {
         );
         return Error::usage(cause).remedy(
             "add a transform that gives one size, such as Resize((224, 224)), CenterCrop(224) or \
-             RandomResizedCrop(224)",
+             RandomResizedCrop(224), or pass pad_to= or stack=False",
         );
     }
     let describe = |shape: Option<Shape>| match shape {

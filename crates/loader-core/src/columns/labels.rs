@@ -1,17 +1,23 @@
 //! What samples are labelled with: a class, a list of classes, or a number.
 
-use shardpack_reader_core::{Dataset, Sample, SampleExt};
+use shardpack_reader_core::{Sample, SampleExt};
 use shardpack_runtime::{Error, ErrorExt, Result};
 
 use super::target::target;
 use crate::batch::Labels;
 use crate::buffer::reserve_for_batch;
+use crate::mix::{Classes, Mix};
 
-/// The kind of label that a loader gives.
-pub(crate) enum LabelColumn {
+/// The labels that a loader gives.
+pub(crate) struct LabelColumn {
+    pub(crate) kind: LabelKind,
+    classes: Classes,
+}
+
+pub(crate) enum LabelKind {
     Class,
-    /// A flag for each of so many classes.
-    Flags(usize),
+    /// A flag for each class.
+    Flags,
     /// This member of the sample's JSON.
     Target(String),
 }
@@ -24,40 +30,55 @@ pub(crate) enum Label {
 }
 
 impl LabelColumn {
-    pub(crate) fn new(dataset: &Dataset, target: Option<String>) -> Self {
-        match target {
-            Some(member) => Self::Target(member),
-            None if dataset.multi_label() => Self::Flags(dataset.classes().len()),
-            None => Self::Class,
-        }
+    pub(crate) fn new(mix: &Mix, target: Option<String>) -> Self {
+        let kind = match target {
+            Some(member) => LabelKind::Target(member),
+            None if mix.multi_label() => LabelKind::Flags,
+            None => LabelKind::Class,
+        };
+        Self { kind, classes: mix.classes() }
     }
 
-    pub(crate) fn read(&self, sample: &Sample) -> Result<Label> {
-        Ok(match self {
-            Self::Class => Label::Class(sample.label()?),
-            Self::Flags(_) => Label::List(sample.labels()?),
-            Self::Target(member) => Label::Number(target(sample, member)?),
+    pub(crate) fn class_count(&self) -> usize {
+        self.classes.names.len()
+    }
+
+    /// The highest first label of any sample, from the indexes.
+    pub(crate) fn highest(&self, mix: &Mix) -> Result<Option<u32>> {
+        let mut highest = None;
+        for (source, dataset) in mix.datasets().iter().enumerate() {
+            let labels = dataset.labels()?.into_iter().flat_map(u32::try_from);
+            highest = highest.max(labels.map(|own| self.classes.label(source, own)).max());
+        }
+        Ok(highest)
+    }
+
+    pub(crate) fn read(&self, sample: &Sample, source: usize) -> Result<Label> {
+        let united = |own| self.classes.label(source, own);
+        Ok(match &self.kind {
+            LabelKind::Class => Label::Class(sample.label()?.map(united)),
+            LabelKind::Flags => Label::List(sample.labels()?.into_iter().map(united).collect()),
+            LabelKind::Target(member) => Label::Number(target(sample, member)?),
         })
     }
 
     pub(crate) fn stack(&self, labels: &[Label]) -> Result<Labels> {
         let mut classes = Vec::new();
-        let mut floats = match self {
-            Self::Flags(count) => empty_rows(labels.len(), *count)?,
+        let mut floats = match self.kind {
+            LabelKind::Flags => empty_rows(labels.len(), self.class_count())?,
             _ => Vec::new(),
         };
         for label in labels {
-            match (label, self) {
-                (Label::Class(class), _) => classes.push(class.map_or(-1, i64::from)),
-                (Label::Number(number), _) => floats.push(*number),
-                (Label::List(list), Self::Flags(count)) => push_flags(&mut floats, list, *count),
-                (Label::List(_), _) => unreachable!("only flags are read as lists"),
+            match label {
+                Label::Class(class) => classes.push(class.map_or(-1, i64::from)),
+                Label::Number(number) => floats.push(*number),
+                Label::List(list) => push_flags(&mut floats, list, self.class_count()),
             }
         }
-        Ok(match self {
-            Self::Class => Labels::Classes(classes),
-            Self::Flags(_) => Labels::Flags(floats),
-            Self::Target(_) => Labels::Targets(floats),
+        Ok(match self.kind {
+            LabelKind::Class => Labels::Classes(classes),
+            LabelKind::Flags => Labels::Flags(floats),
+            LabelKind::Target(_) => Labels::Targets(floats),
         })
     }
 }

@@ -5,6 +5,7 @@ use shardpack_codec::{ValueData, Values};
 use shardpack_reader_core::{Sample, SampleExt};
 use shardpack_runtime::{Error, ErrorExt, Result};
 
+use super::images::pad;
 use crate::batch::{MaskData, Masks};
 use crate::buffer::reserve_for_batch;
 
@@ -15,22 +16,15 @@ pub(crate) fn check_memory<T>(views: &[View<T>], samples: usize) -> Result<()> {
     reserve_for_batch(bytes_per_sample.saturating_mul(samples)).map(drop)
 }
 
-/// `masks` holds each sample's, in the order of the names.
-pub(crate) fn stack(
-    names: &[String],
-    masks: &[Vec<Values>],
-    samples: &[Sample],
-) -> Result<Vec<Masks>> {
-    let mut columns = Vec::with_capacity(names.len());
-    for (at, name) in names.iter().enumerate() {
-        let cells: Vec<&Values> = masks.iter().map(|of_sample| &of_sample[at]).collect();
-        columns.push(stack_field(name, &cells, samples)?);
-    }
-    Ok(columns)
+/// The size that masks are padded to, and what they then show.
+#[derive(Clone, Copy)]
+pub(crate) struct Padding {
+    pub(crate) size: [u32; 2],
+    pub(crate) fill: u16,
 }
 
 /// Fails unless a mask can be stacked on the first of its batch.
-fn check_shape(name: &str, mask: &Values, first: &Values) -> Result<()> {
+fn check_shape(name: &str, mask: &Values, first: &Values, is_padded: bool) -> Result<()> {
     // Masks that are stored in another mode than the rest have been dealt with, so a step did this.
     if mask.channels != first.channels {
         let cause = format!(
@@ -40,7 +34,7 @@ fn check_shape(name: &str, mask: &Values, first: &Values) -> Result<()> {
         return Err(Error::usage(cause).remedy("make the steps give all masks the same channels"));
     }
     // Masks have the size of their image, unless a step has made something else of that.
-    if mask.height != first.height || mask.width != first.width {
+    if !is_padded && (mask.height != first.height || mask.width != first.width) {
         let cause =
             format!("its field {name} comes out at another size than the first of its batch");
         return Err(Error::usage(cause).remedy("add a transform that gives one size"));
@@ -48,43 +42,34 @@ fn check_shape(name: &str, mask: &Values, first: &Values) -> Result<()> {
     Ok(())
 }
 
-fn stack_field(name: &str, masks: &[&Values], samples: &[Sample]) -> Result<Masks> {
-    let first = masks[0];
+/// Stacks one field of each sample.
+pub(crate) fn stack(name: &str, masks: &[Values], samples: &[Sample], padding: Option<Padding>) -> Result<Masks> {
+    let first = &masks[0];
     for (mask, sample) in masks.iter().zip(samples) {
-        check_shape(name, mask, first).map_err(|error| sample.add_context(error))?;
+        let checked = check_shape(name, mask, first, padding.is_some());
+        checked.map_err(|error| sample.add_context(error))?;
     }
-    let shape = [
-        masks.len(),
-        first.height as usize,
-        first.width as usize,
-        first.channels,
-    ];
+    let Padding { size, fill } = padding.unwrap_or(Padding { size: [first.height, first.width], fill: 0 });
+    let [height, width] = size.map(|length| length as usize);
+    let shape = [masks.len(), height, width, first.channels];
     let length: usize = shape.iter().product();
-    let is_wide = masks
-        .iter()
-        .any(|mask| matches!(mask.data, ValueData::U16(_)));
-    let bytes = if is_wide { 2 * length } else { length };
-    let _reservation = reserve_for_batch(bytes)?;
-    let mut data = if is_wide {
-        MaskData::U16(Vec::with_capacity(length))
-    } else {
-        MaskData::U8(Vec::with_capacity(length))
+    let is_wide = |mask: &Values| matches!(mask.data, ValueData::U16(_));
+    let narrow_fill = u8::try_from(fill).ok().filter(|_| !masks.iter().any(is_wide));
+    let _reservation = reserve_for_batch(if narrow_fill.is_some() { length } else { 2 * length })?;
+    let mut data = match narrow_fill {
+        Some(_) => MaskData::U8(vec![0; length]),
+        None => MaskData::U16(vec![0; length]),
     };
-    for mask in masks {
-        match (&mut data, &mask.data) {
-            (MaskData::U8(stacked), ValueData::U8(values)) => stacked.extend_from_slice(values),
-            (MaskData::U16(stacked), ValueData::U8(values)) => {
-                stacked.extend(values.iter().copied().map(u16::from))
-            }
-            (MaskData::U16(stacked), ValueData::U16(values)) => stacked.extend_from_slice(values),
-            (MaskData::U8(_), ValueData::U16(_)) => {
-                unreachable!("one wide mask makes the stack wide")
-            }
+    let row = width * first.channels;
+    for (at, mask) in masks.iter().enumerate() {
+        let own = at * height * row..(at + 1) * height * row;
+        let sizes = [[mask.height as usize, mask.width as usize * mask.channels], [height, row]];
+        match (&mask.data, &mut data) {
+            (ValueData::U8(from), MaskData::U8(to)) => pad(from, &mut to[own], sizes, fill as u8),
+            (ValueData::U8(from), MaskData::U16(to)) => pad(from, &mut to[own], sizes, fill),
+            (ValueData::U16(from), MaskData::U16(to)) => pad(from, &mut to[own], sizes, fill),
+            (ValueData::U16(_), MaskData::U8(_)) => unreachable!("one wide mask makes the stack wide"),
         }
     }
-    Ok(Masks {
-        name: name.into(),
-        shape,
-        data,
-    })
+    Ok(Masks { name: name.into(), shape, data })
 }

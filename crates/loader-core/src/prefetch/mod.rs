@@ -6,8 +6,9 @@
 
 mod queue;
 
-use std::collections::BTreeMap;
+use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::Instant;
 
 use shardpack_reader_core::DatasetExt;
@@ -15,9 +16,9 @@ use shardpack_runtime::{Pool, Result, Task, interrupt};
 
 pub(crate) use self::queue::PrefetchQueue;
 use self::queue::{SlotId, Usage};
-use crate::options::{Ranks, Shuffle};
+use crate::options::Ranks;
 use crate::shared::Shared;
-use crate::steps::Steps;
+use crate::picks::{Step, Steps};
 
 /// Enough requests to hide the latency when they are single samples.
 const MAX_READS: usize = 64;
@@ -33,7 +34,7 @@ pub(crate) struct Prefetcher {
 }
 
 impl Prefetcher {
-    pub(crate) fn start(loader: &Arc<Shared>, epoch_key: u64, steps: Steps, ranks: Ranks) -> Self {
+    pub(crate) fn start(loader: &Arc<Shared>, epoch: u64, steps: Steps, ranks: Ranks) -> Self {
         let queue = Arc::new(PrefetchQueue::default());
         let pool = loader.read_pool.get_or(|| Pool::for_reads(MAX_READS, true));
         let planner = Planner {
@@ -45,7 +46,7 @@ impl Prefetcher {
             last_watch: Instant::now(),
         };
         // A pool is sure of one thread only, so the planner must not wait on that of its reads.
-        let task = Pool::new(1).spawn(move || planner.run(epoch_key, steps));
+        let task = Pool::new(1).spawn(move || planner.run(epoch, steps));
         Self {
             queue,
             _planner: task,
@@ -53,11 +54,41 @@ impl Prefetcher {
     }
 }
 
-/// Samples that are fetched together, and where each goes.
+/// Samples of one dataset that are fetched together, and where each goes.
 #[derive(Default)]
 struct Group {
     indices: Vec<usize>,
     slots: Vec<SlotId>,
+}
+
+/// A group's source, and its [`group_end`](crate::picks::Pick::group_end).
+type GroupId = (usize, u64);
+
+/// The groups that are not fetched yet, in the order in which batches first need them. A group that
+/// waits for memory therefore never holds up one that is needed sooner.
+#[derive(Default)]
+struct OpenGroups {
+    by_id: HashMap<GroupId, Group>,
+    in_order: VecDeque<GroupId>,
+}
+
+impl OpenGroups {
+    fn get(&mut self, id: GroupId) -> &mut Group {
+        self.by_id.entry(id).or_insert_with(|| {
+            self.in_order.push_back(id);
+            Group::default()
+        })
+    }
+
+    /// The first one with its source, if no more samples will join it.
+    fn pop_if(&mut self, is_whole: impl Fn(GroupId) -> bool) -> Option<(usize, Group)> {
+        let id @ (source, _) = *self.in_order.front()?;
+        if !is_whole(id) {
+            return None;
+        }
+        self.in_order.pop_front();
+        Some((source, self.by_id.remove(&id)?))
+    }
 }
 
 struct Planner {
@@ -71,64 +102,65 @@ struct Planner {
 }
 
 impl Planner {
-    fn run(mut self, epoch_key: u64, steps: Steps) -> Result<()> {
-        if let Err(error) = self.fetch_all(epoch_key, steps) {
+    fn run(mut self, epoch: u64, steps: Steps) -> Result<()> {
+        if let Err(error) = self.fetch_all(epoch, steps) {
             self.queue.fail(error);
         }
         self.reads.into_iter().try_for_each(Task::wait)
     }
 
-    /// How many positions a group covers, and how many bytes of one this rank must hold at once.
-    fn group_size(&self) -> (u64, u64) {
-        let sampler = &self.loader.sampler;
-        let ranks = self.ranks.world_size;
-        if !sampler.has_locality() {
-            (1, 0)
-        } else if sampler.shuffle == Shuffle::None {
-            (sampler.sizes.block * ranks, 0)
-        } else {
-            (sampler.sizes.window, sampler.window_bytes() / ranks)
-        }
-    }
-
-    fn fetch_all(&mut self, epoch_key: u64, steps: Steps) -> Result<()> {
-        let (group_samples, group_bytes) = self.group_size();
-        let max_bytes = group_bytes + LEAD_BYTES;
-        let mut groups = BTreeMap::<u64, Group>::new();
-        for (step, positions) in (0..).zip(steps) {
-            interrupt::check()?;
-            let last_whole_group = positions.end / group_samples;
-            let picks = self.loader.sampler.batch(epoch_key, positions, self.ranks);
-            self.queue.expect(step, picks.len());
+    fn fetch_all(&mut self, epoch: u64, mut steps: Steps) -> Result<()> {
+        let loader = Arc::clone(&self.loader);
+        let picker = &loader.picker;
+        let held_bytes = picker.held_bytes() / self.ranks.world_size;
+        let max_bytes = held_bytes + LEAD_BYTES;
+        let mut groups = OpenGroups::default();
+        for number in 0.. {
+            let Some(step) = self.next_step(&mut steps)? else {
+                break;
+            };
+            let end = step.positions.end;
+            let picks = picker.batch(epoch, step, self.ranks);
+            self.queue.expect(number, picks.len());
             // The first batch goes by itself, so that it need not wait for a whole window.
-            let goes_alone = group_samples == 1 || (step == 0 && group_bytes > 0);
+            let goes_alone = number == 0 && held_bytes > 0;
             for (slot, pick) in picks.into_iter().enumerate() {
-                let number = if goes_alone {
-                    0
-                } else {
-                    1 + pick.position / group_samples
+                let group_end = match pick.group_end {
+                    group_end if group_end > 0 && !goes_alone => group_end,
+                    // It joins the others of its source in this step, and no later ones.
+                    _ => picker.taken_before(pick.source, end),
                 };
-                let group = groups.entry(number).or_default();
+                let group = groups.get((pick.source, group_end));
                 group.indices.push(pick.index);
-                group.slots.push(SlotId { step, slot });
+                group.slots.push(SlotId { step: number, slot });
             }
-            while let Some(first) = groups.first_entry()
-                && *first.key() <= last_whole_group
-            {
-                self.fetch(first.remove(), max_bytes)?;
+            let is_whole = |(source, group_end)| picker.taken_before(source, end) >= group_end;
+            while let Some((source, group)) = groups.pop_if(is_whole) {
+                self.fetch(source, group, max_bytes)?;
             }
         }
-        for group in groups.into_values() {
-            self.fetch(group, max_bytes)?;
+        while let Some((source, group)) = groups.pop_if(|_| true) {
+            self.fetch(source, group, max_bytes)?;
         }
         self.wait_until(|usage| usage.reads_in_flight == 0)
     }
 
+    /// Waits for the host's sampler, if there is one, and keeps watch over the reads meanwhile.
+    fn next_step(&mut self, steps: &mut Steps) -> Result<Option<Step>> {
+        loop {
+            interrupt::check()?;
+            if let Poll::Ready(step) = steps.next_within(interrupt::SLICE) {
+                return Ok(step);
+            }
+            self.watch_reads()?;
+        }
+    }
+
     /// Starts a group's reads, each as soon as the link and `max_bytes` of memory have room for it.
-    fn fetch(&mut self, group: Group, max_bytes: u64) -> Result<()> {
+    fn fetch(&mut self, source: usize, group: Group, max_bytes: u64) -> Result<()> {
         let first_step = group.slots[0].step;
         let slots = Arc::new(group.slots);
-        for read in self.loader.sampler.dataset.reads(&group.indices)? {
+        for read in self.loader.picker.dataset(source).reads(&group.indices)? {
             let bytes = read.bytes();
             // Only this thread takes room, so what it has seen stays free.
             self.wait_until(|usage| {
@@ -159,15 +191,21 @@ impl Planner {
         loop {
             interrupt::check()?;
             let is_ready = self.queue.wait_for_usage(&is_wanted);
-            if self.last_watch.elapsed() >= interrupt::SLICE {
-                self.last_watch = Instant::now();
-                self.reads.iter().for_each(Task::watch);
-                self.collect_ended_reads()?;
-            }
+            self.watch_reads()?;
             if is_ready {
                 return Ok(());
             }
         }
+    }
+
+    /// Fails if a read has hung.
+    fn watch_reads(&mut self) -> Result<()> {
+        if self.last_watch.elapsed() < interrupt::SLICE {
+            return Ok(());
+        }
+        self.last_watch = Instant::now();
+        self.reads.iter().for_each(Task::watch);
+        self.collect_ended_reads()
     }
 
     fn collect_ended_reads(&mut self) -> Result<()> {

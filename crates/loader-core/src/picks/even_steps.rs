@@ -5,7 +5,7 @@ use std::ops::Range;
 use shardpack_runtime::{Error, ErrorExt, Result};
 
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Steps {
+pub(crate) struct EvenSteps {
     position: u64,
     samples: u64,
     /// Samples in a whole step.
@@ -15,7 +15,7 @@ pub(crate) struct Steps {
     pub(crate) count: u64,
 }
 
-impl Steps {
+impl EvenSteps {
     /// Fails if the samples from `position` on cannot all come once in equally many batches.
     pub(crate) fn new(
         samples: u64,
@@ -65,7 +65,7 @@ impl Steps {
 }
 
 /// The positions that each step covers.
-impl Iterator for Steps {
+impl Iterator for EvenSteps {
     type Item = Range<u64>;
 
     fn next(&mut self) -> Option<Range<u64>> {
@@ -90,7 +90,7 @@ mod tests {
             for (batch, world) in (1..6).flat_map(|batch| (1..8).map(move |world| (batch, world))) {
                 let left = samples - position;
                 let impossible = (1..world).contains(&left) || batch == 1 && left % world != 0;
-                let steps = Steps::new(samples, position, batch, world, false);
+                let steps = EvenSteps::new(samples, position, batch, world, false);
                 assert_eq!(
                     steps.is_err(),
                     impossible,
@@ -110,7 +110,7 @@ mod tests {
     #[test]
     fn dropping_the_last_leaves_only_whole_steps() {
         assert_eq!(
-            Steps::new(13, 0, 3, 2, true).unwrap().collect::<Vec<_>>(),
+            EvenSteps::new(13, 0, 3, 2, true).unwrap().collect::<Vec<_>>(),
             [0..6, 6..12]
         );
     }

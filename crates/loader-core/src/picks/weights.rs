@@ -2,13 +2,13 @@
 
 use shardpack_runtime::{Error, ErrorExt, Result};
 
-pub(crate) struct Weights {
+pub(super) struct Weights {
     running_sums: Vec<f64>,
 }
 
 impl Weights {
     /// Fails unless there is a usable weight for each of so many samples.
-    pub(crate) fn new(weights: &[f64], samples: usize) -> Result<Self> {
+    pub(super) fn new(weights: &[f64], samples: usize) -> Result<Self> {
         if weights.len() != samples {
             let cause = format!("there are {} weights for {samples} samples", weights.len());
             return Err(Error::usage(cause)
@@ -32,12 +32,12 @@ impl Weights {
         Ok(Self { running_sums })
     }
 
-    pub(crate) fn running_sums(&self) -> &[f64] {
+    pub(super) fn running_sums(&self) -> &[f64] {
         &self.running_sums
     }
 
     /// The index that these random bits choose.
-    pub(crate) fn draw(&self, random: u64) -> usize {
+    pub(super) fn draw(&self, random: u64) -> usize {
         let sums = &self.running_sums;
         let total = sums[sums.len() - 1];
         let fraction = (random >> 11) as f64 / (1u64 << 53) as f64;
