@@ -1,4 +1,4 @@
-//! The table of samples as Arrow and Parquet.
+//! The table of samples as Arrow.
 
 use std::sync::Arc;
 
@@ -6,32 +6,14 @@ use arrow_array::types::Int64Type;
 use arrow_array::{ArrayRef, Int64Array, ListArray, RecordBatch, StringArray};
 use arrow_ipc::writer::FileWriter;
 use arrow_schema::{ArrowError, SchemaRef};
-use parquet::arrow::ArrowWriter;
-use parquet::basic::Compression;
-use parquet::file::properties::WriterProperties;
 use shardpack_reader_core::Dataset;
-use shardpack_runtime::{Error, ErrorExt, ErrorKind, Result};
+use shardpack_runtime::Result;
 
-use super::table::{Batch, Column, batches};
-use crate::out_file::OutFile;
+use super::table::{Batch, Column, batches, no_splits, write_error};
 
 /// The table of a dataset or a view, as the bytes of an Arrow IPC file. No shard is read.
 pub fn to_arrow(dataset: &Dataset) -> Result<Vec<u8>> {
     write_ipc(std::slice::from_ref(dataset), Vec::new())
-}
-
-pub(super) fn write_parquet(datasets: &[Dataset], mut file: OutFile) -> Result<String> {
-    let (schema, records) = record_batches(datasets)?;
-    let properties = WriterProperties::builder()
-        .set_compression(Compression::SNAPPY)
-        .build();
-    let mut writer =
-        ArrowWriter::try_new(&mut file, schema, Some(properties)).map_err(write_error)?;
-    for record in records {
-        writer.write(&record?).map_err(write_error)?;
-    }
-    writer.close().map_err(write_error)?;
-    file.finish()
 }
 
 pub(super) fn write_ipc<W: std::io::Write>(datasets: &[Dataset], out: W) -> Result<W> {
@@ -48,7 +30,7 @@ fn record_batches(
 ) -> Result<(SchemaRef, impl Iterator<Item = Result<RecordBatch>>)> {
     let mut records = batches(datasets).map(|batch| record_batch(batch?).map_err(write_error));
     let Some(first) = records.next().transpose()? else {
-        return Err(Error::data("the dataset has no splits"));
+        return Err(no_splits());
     };
     Ok((first.schema(), std::iter::once(Ok(first)).chain(records)))
 }
@@ -69,9 +51,4 @@ fn array(column: Column) -> ArrayRef {
             Arc::new(ListArray::from_iter_primitive::<Int64Type, _, _>(lists))
         }
     }
-}
-
-fn write_error(error: impl std::fmt::Display) -> Error {
-    let cause = format!("the table cannot be written: {error}");
-    Error::new(ErrorKind::Storage, cause)
 }

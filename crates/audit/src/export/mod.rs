@@ -3,6 +3,8 @@
 #[cfg(feature = "arrow")]
 mod arrow;
 mod csv;
+#[cfg(feature = "arrow")]
+mod parquet;
 mod reader_indexes;
 mod table;
 
@@ -104,7 +106,7 @@ pub fn export(
         ExportFormat::Wids => reader_indexes::write_wids(&datasets, out)?,
         ExportFormat::Csv => vec![csv::write(&datasets, file()?)?],
         #[cfg(feature = "arrow")]
-        ExportFormat::Parquet => vec![arrow::write_parquet(&datasets, file()?)?],
+        ExportFormat::Parquet => vec![parquet::write_parquet(&datasets, file()?)?],
         #[cfg(feature = "arrow")]
         ExportFormat::Arrow => vec![arrow::write_ipc(&datasets, file()?)?.finish()?],
         #[cfg(not(feature = "arrow"))]

@@ -4,6 +4,8 @@ use std::ops::Range;
 
 use shardpack_format::image_field;
 use shardpack_reader_core::{Dataset, DatasetExt};
+#[cfg(feature = "arrow")]
+use shardpack_runtime::{Error, ErrorExt, ErrorKind};
 use shardpack_runtime::{Result, interrupt, printable};
 
 const BATCH_ROWS: usize = 65_536;
@@ -119,4 +121,15 @@ impl BatchBuilder {
 
 fn path_text(path: Vec<u8>) -> String {
     String::from_utf8(path).unwrap_or_else(|error| printable(error.as_bytes()))
+}
+
+#[cfg(feature = "arrow")]
+pub(super) fn write_error(error: impl std::fmt::Display) -> Error {
+    let cause = format!("the table cannot be written: {error}");
+    Error::new(ErrorKind::Storage, cause)
+}
+
+#[cfg(feature = "arrow")]
+pub(super) fn no_splits() -> Error {
+    Error::data("the dataset has no splits")
 }
