@@ -13,6 +13,8 @@ pub const FIELD_NAME_BYTES: usize = 64;
 pub const KEY_BYTES: usize = 4096;
 /// Classes in a dataset.
 pub const CLASSES: usize = 2_000_000;
+/// Keypoints of one object.
+pub const KEYPOINTS: usize = 10_000;
 /// Samples that one pack adds to one split.
 pub const SEGMENT_SAMPLES: u64 = u32::MAX as u64;
 /// `manifest.json`.

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 /// The objects of one image. Coordinates are in pixels from its top left corner, so the first
 /// pixel reaches from 0 to 1.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -20,7 +22,7 @@ pub struct Objects {
 }
 
 /// COCO files have both kinds.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ImageId {
     /// The usual one.
     Number(i64),
@@ -29,7 +31,7 @@ pub enum ImageId {
 }
 
 /// One annotated thing.
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Object {
     /// Left, top, right and bottom.
     pub bbox: [f32; 4],
@@ -49,7 +51,7 @@ pub struct Object {
 }
 
 /// An instance mask, as it is stored.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Segmentation {
     /// The union of polygons, each with x and y in turns.
     Polygons(Vec<Vec<f64>>),
@@ -58,7 +60,7 @@ pub enum Segmentation {
 }
 
 /// A mask as COCO's run lengths.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Rle {
     /// Its height and width.
     pub size: [u32; 2],

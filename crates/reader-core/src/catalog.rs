@@ -5,8 +5,10 @@ use std::ffi::OsStr;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use once_cell::race::OnceBox;
 use shardpack_format::manifest::{Manifest, Segment, Shard, Split as SplitRecord};
 use shardpack_format::{limits, names};
+use shardpack_objects::Parsers;
 use shardpack_runtime::{Error, ErrorExt, ErrorKind, Result};
 use shardpack_storage::{CachePlace, Store, StoreExt};
 
@@ -35,6 +37,10 @@ struct Contents {
     is_from_spare: bool,
     /// For shards that have no index on storage, the indexes by path.
     indexes: Option<BTreeMap<String, Bytes>>,
+    /// The dataset as it is stored, if this manifest describes only a part of it.
+    whole: Option<Catalog>,
+    /// Made when objects are first asked for.
+    parsers: OnceBox<Arc<Parsers>>,
 }
 
 impl Contents {
@@ -49,6 +55,8 @@ impl Contents {
             manifest_bytes,
             is_from_spare: path == names::SPARE_MANIFEST,
             indexes: None,
+            whole: None,
+            parsers: OnceBox::new(),
         }))
     }
 
@@ -117,6 +125,8 @@ impl Catalog {
             manifest,
             is_from_spare: false,
             indexes: Some(indexes),
+            whole: None,
+            parsers: OnceBox::new(),
         };
         Self::new(store, store.clone(), contents)
     }
@@ -138,9 +148,28 @@ impl Catalog {
             manifest_bytes: Vec::new(),
             is_from_spare: false,
             indexes: self.contents.indexes.clone(),
+            whole: Some(self.clone()),
+            parsers: OnceBox::new(),
         };
         Self {
             contents: Arc::new(contents),
+            ..self.clone()
+        }
+    }
+
+    /// The dataset with all its splits, as it is stored.
+    pub(crate) fn whole(&self) -> &Self {
+        self.contents.whole.as_ref().unwrap_or(self)
+    }
+
+    pub(crate) fn parsers(&self) -> &OnceBox<Arc<Parsers>> {
+        &self.contents.parsers
+    }
+
+    /// The same, for reads that would only crowd a cache.
+    pub(crate) fn without_cache(&self) -> Self {
+        Self {
+            cache: None,
             ..self.clone()
         }
     }

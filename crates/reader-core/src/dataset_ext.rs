@@ -33,6 +33,10 @@ pub trait DatasetExt {
     /// index file alone.
     fn field_names(&self) -> Result<[Vec<String>; 2]>;
 
+    /// The names of the classes of its objects, which all splits share. It is empty if there are no
+    /// annotations. Where the manifest lacks them, the first call scans the dataset.
+    fn object_classes(&self) -> Result<Vec<String>>;
+
     /// What [`Catalog::reopen`] needs besides the split's name and the fingerprint.
     fn snapshot(&self) -> Snapshot;
 
@@ -90,6 +94,10 @@ impl DatasetExt for Dataset {
             }
         }
         Ok([images, others].map(Vec::from_iter))
+    }
+
+    fn object_classes(&self) -> Result<Vec<String>> {
+        Ok(self.catalog().object_parsers()?.classes().to_vec())
     }
 
     fn snapshot(&self) -> Snapshot {

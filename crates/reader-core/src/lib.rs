@@ -38,7 +38,12 @@ mod iter;
 mod snapshot;
 mod take;
 
+mod object_tables;
+
+mod objects;
+
 mod dataset_ext;
+mod sample_ext;
 
 #[cfg(test)]
 mod tests;
@@ -50,6 +55,7 @@ pub use dataset_ext::DatasetExt;
 pub use index::SegmentIndex;
 pub use iter::{Samples, SamplesExt};
 pub use options::Options;
-pub use sample::{Sample, SampleExt};
+pub use sample::Sample;
+pub use sample_ext::SampleExt;
 pub use shardpack_format::Field;
 pub use take::Read;

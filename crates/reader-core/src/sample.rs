@@ -17,13 +17,13 @@ use crate::split::Split;
 /// touches no more of the index than one row. That lookup fails if the index is damaged there.
 #[derive(Clone)]
 pub struct Sample {
-    extent: Bytes,
-    index: usize,
-    origin: Origin,
+    pub(crate) extent: Bytes,
+    pub(crate) index: usize,
+    pub(crate) origin: Origin,
 }
 
 #[derive(Clone)]
-enum Origin {
+pub(crate) enum Origin {
     /// It was read from this position.
     Split(Arc<Split>, u64),
     /// It came from another process.
@@ -90,33 +90,60 @@ impl Sample {
     /// none.
     #[inline]
     pub fn image(&self) -> Result<Cow<'_, [u8]>> {
-        Ok(self.named_field(None)?.data)
+        Ok(self.find(None)?.data)
     }
 
     /// The bytes of a field, without a copy. `mask` stands for `mask.png` if no other field starts
     /// so. Fails with [`ErrorKind::NotFound`] if there is no such field.
     pub fn field(&self, name: &str) -> Result<Cow<'_, [u8]>> {
-        Ok(self.named_field(Some(name))?.data)
+        Ok(self.find(Some(name))?.data)
     }
 
     /// As [`Self::field`], or for `None` as [`Self::image`], as bytes that share the sample's
     /// memory and can outlive it.
     pub fn view(&self, name: Option<&str>) -> Result<Bytes> {
-        Ok(match self.named_field(name)?.data {
+        Ok(match self.find(name)?.data {
             Cow::Borrowed(data) => self.extent.slice_ref(data),
             Cow::Owned(data) => data.into(),
         })
     }
 
     #[inline]
-    fn parse(&self) -> Result<Fields<'_>> {
+    pub(crate) fn parse(&self) -> Result<Fields<'_>> {
         match &self.origin {
             Origin::Split(split, position) => {
                 let fields = split.codec(*position).fields(&self.extent);
-                fields.map_err(|error| self.add_context(Error::data(error)))
+                fields.map_err(|error| self.with_place(Error::data(error)))
             }
             Origin::Message(header) => Ok(header.fields(&self.extent)),
         }
+    }
+
+    #[inline]
+    pub(crate) fn find(&self, name: Option<&str>) -> Result<Field<'_>> {
+        let mut fields = self.parse()?;
+        let found = match name {
+            Some(name) => find_field(&fields, name),
+            None => {
+                let names = fields.iter().map(|field| field.name);
+                image_field(names).ok_or_else(|| "no image".to_owned())
+            }
+        };
+        match found {
+            Ok(at) => Ok(fields.swap_remove(at)),
+            Err(what) => Err(self.no_such_field(&what, name, &fields)),
+        }
+    }
+
+    pub(crate) fn place(&self) -> String {
+        match &self.origin {
+            Origin::Split(split, position) => split.describe(*position),
+            Origin::Message(header) => format!("key {:?}", header.key),
+        }
+    }
+
+    pub(crate) fn with_place(&self, error: Error) -> Error {
+        error.at(self.place())
     }
 
     /// The error for a field that was `asked` for, where the sample has `what` instead.
@@ -128,7 +155,7 @@ impl Sample {
         let known = names.iter().copied().chain(stems);
         let others = known.filter(|&name| Some(name) != asked);
         let error = Error::new(ErrorKind::NotFound, cause);
-        self.add_context(error.suggest(asked.unwrap_or_default(), others))
+        self.with_place(error.suggest(asked.unwrap_or_default(), others))
     }
 }
 
@@ -161,136 +188,5 @@ impl fmt::Debug for Sample {
             .field("index", &self.index)
             .field("key", &self.key())
             .finish_non_exhaustive()
-    }
-}
-
-/// What shardpack's own crates ask of a [`Sample`].
-pub trait SampleExt: Sized {
-    /// Whether asking for its key or labels may wait for the network, to fetch a page of the index.
-    fn may_wait(&self) -> bool;
-
-    /// As [`Sample::field`], or for `None` as [`Sample::image`], with the field's full name.
-    fn named_field(&self, name: Option<&str>) -> Result<Field<'_>>;
-
-    /// All its fields, sorted by name.
-    fn all_fields(&self) -> Result<Vec<Field<'_>>>;
-
-    /// Its bytes with their headers, as a shard that is not compressed has them.
-    fn extent(&self) -> &[u8];
-
-    /// Its size in its shard, before any compression.
-    fn stored_bytes(&self) -> usize {
-        self.extent().len()
-    }
-
-    /// Its shard, key and source path, safe to print.
-    fn describe(&self) -> String;
-
-    /// Names this sample in an error about it.
-    fn add_context(&self, error: Error) -> Error {
-        error.at(self.describe())
-    }
-
-    /// The whole sample as bytes, for [`Self::from_message`] in another process.
-    fn to_message(&self) -> Result<Vec<u8>>;
-
-    /// The sample that [`Self::to_message`] was called on.
-    fn from_message(message: Bytes) -> Result<Self>;
-}
-
-impl SampleExt for Sample {
-    #[inline]
-    fn may_wait(&self) -> bool {
-        matches!(&self.origin, Origin::Split(split, _) if split.has_remote_pages)
-    }
-
-    #[inline]
-    fn named_field(&self, name: Option<&str>) -> Result<Field<'_>> {
-        let mut fields = self.parse()?;
-        let found = match name {
-            Some(name) => find_field(&fields, name),
-            None => {
-                let names = fields.iter().map(|field| field.name);
-                image_field(names).ok_or_else(|| "no image".to_owned())
-            }
-        };
-        match found {
-            Ok(at) => Ok(fields.swap_remove(at)),
-            Err(what) => Err(self.no_such_field(&what, name, &fields)),
-        }
-    }
-
-    fn all_fields(&self) -> Result<Vec<Field<'_>>> {
-        Ok(self.parse()?.into_vec())
-    }
-
-    #[inline]
-    fn extent(&self) -> &[u8] {
-        &self.extent
-    }
-
-    fn describe(&self) -> String {
-        match &self.origin {
-            Origin::Split(split, position) => split.describe(*position),
-            Origin::Message(header) => format!("key {:?}", header.key),
-        }
-    }
-
-    fn to_message(&self) -> Result<Vec<u8>> {
-        let key = self.key()?;
-        let labels = self.labels()?;
-        Ok(message::encode(self.index, &key, &labels, &self.parse()?))
-    }
-
-    fn from_message(mut bytes: Bytes) -> Result<Self> {
-        let Some((index, header)) = message::decode(&mut bytes) else {
-            return Err(Error::data("these bytes are not a sample"));
-        };
-        Ok(Self {
-            extent: bytes,
-            index,
-            origin: Origin::Message(Box::new(header)),
-        })
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn sample_with(names: &[&str]) -> Sample {
-        let fields: Vec<_> = names.iter().map(|n| Field::new(n, n.as_bytes())).collect();
-        Sample::from_message(message::encode(7, "k", &[3, 1], &fields).into()).unwrap()
-    }
-
-    #[test]
-    fn a_stem_stands_for_the_only_field_that_has_it() {
-        let sample = sample_with(&["a.png", "a.txt", "b", "b.png", "mask.png"]);
-        assert_eq!(*sample.field("mask").unwrap(), *b"mask.png");
-        assert_eq!(*sample.field("b").unwrap(), *b"b");
-        let ambiguous = sample.field("a").unwrap_err();
-        assert!(ambiguous.cause().starts_with("it has several fields"));
-        let mistyped = sample.field("msak").unwrap_err();
-        assert_eq!(mistyped.kind(), ErrorKind::NotFound);
-        assert!(mistyped.to_string().ends_with("did you mean \"mask\"?"));
-    }
-
-    #[test]
-    fn a_message_keeps_all_of_a_sample() {
-        let message = sample_with(&["jpg", "txt"]).to_message().unwrap();
-        let sample = Sample::from_message(message.into()).unwrap();
-        assert_eq!(sample.index(), 7);
-        assert_eq!(sample.key().unwrap(), "k");
-        assert_eq!(sample.labels().unwrap(), [3, 1]);
-        assert_eq!(sample.fields().unwrap(), ["jpg", "txt"]);
-        assert_eq!(*sample.image().unwrap(), *b"jpg");
-    }
-
-    #[test]
-    fn a_message_that_ends_in_its_header_is_refused() {
-        let message = Bytes::from(sample_with(&["jpg"]).to_message().unwrap());
-        for length in 0..message.len() - "jpg".len() {
-            assert!(Sample::from_message(message.slice(..length)).is_err());
-        }
     }
 }

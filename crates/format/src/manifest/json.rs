@@ -79,6 +79,11 @@ fn validate(manifest: &Manifest) -> Result<(), String> {
             return Err(format!("{name:?} is not a valid name for a split"));
         }
     }
+    for table in manifest.generations.iter().flat_map(|it| &it.objects) {
+        if table.keypoints.as_ref().is_some_and(|it| !it.is_valid()) {
+            return Err("it describes keypoints that cannot be".into());
+        }
+    }
     manifest.segments().try_for_each(validate_segment)
 }
 

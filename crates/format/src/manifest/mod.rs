@@ -2,9 +2,11 @@
 
 mod fingerprint;
 mod json;
+mod objects;
 mod schema;
 
 pub use json::FORMAT_VERSION;
+pub use objects::{Category, CategoryId, Keypoints, ObjectTable};
 pub use schema::{
     Generation, IndexFile, Input, Manifest, Segment, Shard, Skipped, Split, StoredFile, new_skipped,
 };

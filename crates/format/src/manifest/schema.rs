@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::objects::ObjectTable;
 use crate::{Compression, ShardFormat};
 
 /// The description of a whole dataset.
@@ -106,6 +107,9 @@ pub struct Generation {
     /// with them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub outside: Vec<String>,
+    /// How to read the objects in its samples' annotations, where that was known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub objects: Option<ObjectTable>,
 }
 
 /// A file of the source that went into many samples.

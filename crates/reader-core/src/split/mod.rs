@@ -49,6 +49,7 @@ pub(crate) struct OpenSegment {
     pub(crate) positions: Range<u64>,
     pub(crate) index: SegmentIndex,
     codec: Codec,
+    generation: u32,
 }
 
 /// A look at an index that brings one of its pages in.
@@ -67,6 +68,7 @@ impl Split {
                 positions: samples..samples + segment.samples(),
                 index: catalog.index(segment)?,
                 codec: Codec::new(segment),
+                generation: segment.generation,
             });
             samples += segment.samples();
         }
@@ -140,6 +142,10 @@ impl Split {
     #[inline]
     pub(crate) fn codec(&self, position: u64) -> &Codec {
         &self.segment(position).codec
+    }
+
+    pub(crate) fn generation(&self, position: u64) -> u32 {
+        self.segment(position).generation
     }
 
     #[inline]

@@ -1,0 +1,23 @@
+//! JSON with boxes as left, top, width and height: COCO's annotations of one image, or a table of
+//! boxes as Hugging Face has them.
+
+mod document;
+mod read;
+mod rescale;
+mod values;
+
+pub(crate) use self::read::read;
+pub(crate) use self::rescale::rescale;
+
+/// Whether this JSON has any object, well formed or not. It is quicker than parsing.
+pub(crate) fn looks_annotated(json: &[u8]) -> bool {
+    let has = |word: &str| memchr::memmem::find(json, word.as_bytes()).is_some();
+    if has("\"bbox\"") {
+        // A box may lie anywhere, but is read only in the places that are known.
+        return match read(json) {
+            Ok(found) => found.is_some_and(|found| !found.objects.is_empty()),
+            Err(_) => true,
+        };
+    }
+    has("\"category_id\"") && (has("\"segmentation\"") || has("\"keypoints\""))
+}
