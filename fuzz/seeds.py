@@ -7,6 +7,7 @@ import tarfile
 import zipfile
 from pathlib import Path
 
+from support.annotated import voc_xml
 from support.image_kinds import KINDS
 
 GOLDEN = Path(__file__).parent.parent / "format-spec" / "golden"
@@ -16,6 +17,18 @@ COCO = {
     "annotations": [{"image_id": 1, "category_id": 3, "bbox": [1, 2, 3, 4]}],
     "categories": [{"id": 3, "name": "cat"}],
 }
+ANNOTATED = [
+    {
+        "image": {"id": 1, "height": 6, "width": 8},
+        "annotations": [
+            {"id": 1, "category_id": 3, "bbox": [1, 2, 3, 4], "area": 6, "segmentation": [[1, 2, 4, 2, 4, 6.5]]},
+            {"category_id": "a", "iscrowd": 1, "segmentation": {"size": [6, 8], "counts": [7, 20, 21]}},
+            {"category_id": 3, "segmentation": {"size": [6, 8], "counts": "7d0e0"}},
+        ],
+        "keypoints": [{"id": 1, "category_id": 3, "keypoints": [1, 2, 2, 0, 0, 0]}],
+    },
+    {"objects": {"bbox": [[1, 2, 3, 4]], "category": [0]}},
+]
 
 
 def tar(mode: str, form: int) -> bytes:
@@ -66,6 +79,12 @@ def seeds() -> dict[str, list[bytes]]:
             b"\1train: [images/train]\nnames:\n  0: cat\n",
             b"\x021.jpg\tn01\t1\t2\n2.jpg\tn02\n",
             b"\x033.0\n",
+        ],
+        "objects": [
+            *(b"\0" + json.dumps(document).encode() for document in ANNOTATED),
+            b"\1" + voc_xml((6, 8), [("cat", [1, 2, 3, 4.5])]).encode(),
+            b"\x020 .5 .5 .2 .2\n1 0 0 1 0 .5 1\n",
+            b"\x020 .5 .5 .2 .2 .1 .1 2 0 0 0\n",
         ],
         "archive": [
             *tars,

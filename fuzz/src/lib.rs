@@ -5,6 +5,7 @@
 
 mod codec;
 mod format;
+mod objects;
 mod source;
 mod storage;
 
@@ -12,13 +13,14 @@ mod storage;
 pub type Target = (&'static str, fn(&[u8]));
 
 /// All targets.
-pub const TARGETS: [Target; 8] = [
+pub const TARGETS: [Target; 9] = [
     ("manifest", format::manifest),
     ("index", format::index),
     ("shard", format::shard),
     ("image", codec::image),
     ("table", source::table),
     ("layout", source::layout),
+    ("objects", objects::objects),
     ("archive", source::archive),
     ("location", storage::location),
 ];

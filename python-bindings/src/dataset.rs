@@ -110,6 +110,12 @@ impl Dataset {
         self.inner.classes()
     }
 
+    /// The names of the classes of objects; an object's label is a position in this list.
+    #[getter]
+    fn object_classes(&self, py: Python<'_>) -> PyResult<Vec<String>> {
+        detach(py, || self.inner.object_classes())?.map_err(raise)
+    }
+
     /// Whether samples have lists of labels.
     #[getter]
     fn multi_label(&self) -> bool {

@@ -37,6 +37,8 @@ mod _native {
     #[pymodule_export]
     use crate::jobs::{copy, index, pack, run, run_pack, validate};
     #[pymodule_export]
+    use crate::objects::receive_objects;
+    #[pymodule_export]
     use crate::program::{Program, mix};
     #[pymodule_export]
     use crate::sample::{Sample, receive_sample};

@@ -6,6 +6,8 @@ use shardpack_reader_core::{Bytes, SampleExt};
 
 use crate::buffer::{bytes, memoryview};
 use crate::error::{found, raise, raise_lookup};
+use crate::objects::Objects;
+use crate::warning::detach;
 
 /// One sample: a key, any labels, and named fields of bytes.
 #[pyclass(frozen, mapping, module = "shardpack")]
@@ -64,6 +66,13 @@ impl Sample {
     #[getter]
     fn fields<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
         PyTuple::new(py, self.0.fields().map_err(raise)?)
+    }
+
+    /// The objects in its COCO, VOC or YOLO annotations, in the stored image's pixels.
+    #[getter]
+    fn objects(&self, py: Python<'_>) -> PyResult<Objects> {
+        let objects = detach(py, || self.0.objects())?;
+        objects.map(Objects::with_lazy_masks).map_err(raise)
     }
 
     /// A field, by default the image, as a read-only view that makes no copy.

@@ -93,7 +93,7 @@ def test_masks_shrink_by_nearest_neighbour_and_keep_their_values(packer, kind):
     [
         ({"a.json": '{"objects": [{"bbox" : [1, 2, 3, 4]}]}'}, {}),
         ({"a.json": '{"shapes": [{"Points": [[1, 2]]}]}'.encode("utf-16")}, {}),
-        ({"a.xml": "<object><bndbox></bndbox></object>"}, {}),
+        ({"a.xml": "<object><robndbox></robndbox></object>"}, {}),
         ({"t.csv": "id,label,x1,y1,x2,y2\na,car,1,2,3,4\n"}, {"labels": "t.csv"}),
         ({"t.csv": "id,label,bbox_x,bbox_y\na,car,1,2\n"}, {"labels": "t.csv"}),
         ({"d/a.npy": npy(6, 8)}, {"with_": "depth=d"}),

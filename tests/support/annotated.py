@@ -4,8 +4,11 @@ import json
 from pathlib import Path
 
 import numpy as np
+from blake3 import blake3
 from PIL import Image
 from pycocotools import mask as coco_mask
+
+import shardpack as sp
 
 # Heights and widths.
 SIZES = [(48, 64), (64, 48), (60, 60), (41, 97), (80, 53)]
@@ -150,3 +153,24 @@ def yolo_tree(root: Path, images: int = 12, *, seed: int = 0) -> dict[str, list[
         if text:
             (root / "labels" / "train" / f"{key}.txt").write_text(text)
     return truth
+
+
+def named_boxes(dataset: sp.Dataset) -> dict[str, list[tuple[str, list[int]]]]:
+    """A dataset's objects in the form that `voc_tree` returns."""
+    classes, found = dataset.object_classes, {}
+    for sample in dataset:
+        objects = sample.objects
+        pairs = zip(objects.labels, objects.boxes.round().tolist(), strict=True)
+        found[sample.key] = [(classes[label], box) for label, box in pairs]
+    return found
+
+
+def as_version_1(dest: Path) -> Path:
+    """Takes the tables of objects out of a dataset's manifest, which is all that version 1 did not write."""
+    manifest = json.loads((dest / "manifest.json").read_bytes())
+    del manifest["fingerprint"]
+    for generation in manifest["generations"]:
+        generation.pop("objects", None)
+    body = (json.dumps(manifest, indent=2).removesuffix("\n}") + ",\n  ").encode()
+    (dest / "manifest.json").write_bytes(body + b'"fingerprint": "%s"\n}\n' % blake3(body).hexdigest().encode())
+    return dest

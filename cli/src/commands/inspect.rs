@@ -1,20 +1,24 @@
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io::{self, Write};
 
 use clap::ValueHint;
 use indicatif::HumanCount;
-use shardpack_audit::{Contents, Inspection, Severity, inspect, open_any, write_html};
-use shardpack_runtime::printable;
+use shardpack_audit::{Contents, Inspection, ObjectCounts, Severity, inspect, open_any, write_html};
+use shardpack_runtime::{ErrorKind, printable, warning};
 use shardpack_storage::Store;
 
 use super::dataset_args::DatasetArgs;
 use crate::console::{Console, Outcome};
 use crate::text::{count, write_skipped, write_summary};
 
-/// Summarise a dataset from its manifest and index alone
+/// Of many classes of objects, so many of the commonest and of the rarest are named.
+const CLASSES_AT_EACH_END: usize = 4;
+
+/// Summarise a dataset from its manifest and index
 ///
-/// Shards that have no index are read through.
+/// Shards are read only to count the objects of COCO, VOC or YOLO, or if they have no index.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   shardpack inspect shards/
@@ -26,6 +30,9 @@ pub(crate) struct Args {
     /// Also write one page with thumbnails, charts and findings
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     html: Option<OsString>,
+    /// Count the objects of every sample, and not only of a large split's first GiB
+    #[arg(long)]
+    all_objects: bool,
 }
 
 pub(crate) fn run(args: Args, console: &mut Console) -> Outcome {
@@ -35,7 +42,15 @@ pub(crate) fn run(args: Args, console: &mut Console) -> Outcome {
         let _ = writeln!(io::stderr(), "{finding}");
         console.data_at_fault |= finding.severity == Severity::Error;
     }
-    let inspection = inspect(&opened.catalog, args.dataset.split.as_deref())?;
+    let mut inspection = inspect(&opened.catalog, args.dataset.split.as_deref())?;
+    let counted = inspection.count_objects(&opened.catalog, args.all_objects, &console.progress());
+    match counted {
+        // The rest of the summary needs no shard.
+        Err(error) if error.kind() != ErrorKind::Interrupted => {
+            warning::report(&format!("the objects were not counted: {error}"));
+        }
+        other => other?,
+    }
     let mut page = None;
     if let Some(file) = &args.html {
         console.redirect_if_stdout(file);
@@ -62,6 +77,9 @@ fn write_inspection(out: &mut dyn Write, store: &Store, inspection: &Inspection)
         writeln!(out, "  fields   {}", list_counts(&contents.fields))?;
         write_images(out, contents)?;
         write_classes(out, contents, &summary.classes)?;
+        if let Some(objects) = &contents.objects {
+            write_objects(out, objects, &inspection.object_classes)?;
+        }
     }
     for generation in &inspection.generations {
         write_skipped(out, &generation.skipped_counts, &generation.skipped)?;
@@ -101,6 +119,38 @@ fn write_classes(out: &mut dyn Write, contents: &Contents, classes: &[String]) -
     if contents.unlabelled_samples > 0 {
         let samples = count(contents.unlabelled_samples, "sample");
         writeln!(out, "           {samples} with no label")?;
+    }
+    Ok(())
+}
+
+fn write_objects(out: &mut dyn Write, objects: &ObjectCounts, classes: &[String]) -> io::Result<()> {
+    let [total, small, medium, large] =
+        [objects.total, objects.small, objects.medium, objects.large].map(HumanCount);
+    let samples = count(objects.counted_samples, "sample");
+    writeln!(out, "  objects  {total} in {samples}: {small} small, {medium} medium, {large} large")?;
+
+    let mut by_count = Vec::from_iter(objects.class_counts.iter().copied().zip(classes));
+    by_count.sort_by_key(|&(count, _)| Reverse(count));
+    let mut items = Vec::new();
+    for (count, name) in by_count {
+        items.push(format!("{} ({})", printable(name), HumanCount(count)));
+    }
+    if items.len() > 2 * CLASSES_AT_EACH_END + 1 {
+        let middle = CLASSES_AT_EACH_END..items.len() - CLASSES_AT_EACH_END;
+        let more = format!("{} more", middle.len());
+        items.splice(middle, [more]);
+    }
+    writeln!(out, "           {}", items.join(", "))?;
+
+    let notes = [
+        (objects.empty_samples, "with no object"),
+        (objects.unreadable_samples, "that cannot be read; `validate` says why"),
+        (objects.unread_samples, "not read; --all-objects reads them"),
+    ];
+    for (samples, note) in notes {
+        if samples > 0 {
+            writeln!(out, "           {} {note}", count(samples, "sample"))?;
+        }
     }
     Ok(())
 }

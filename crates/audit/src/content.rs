@@ -13,7 +13,7 @@ use shardpack_source::examples;
 use crate::finding::Finding;
 
 /// A last finding then counts the rest.
-const MAX_FINDINGS_PER_CODE: u64 = 1000;
+pub(crate) const MAX_FINDINGS_PER_CODE: u64 = 1000;
 
 /// A segment whose index could be opened.
 #[derive(Clone, Copy)]
@@ -295,15 +295,22 @@ impl<'a> Checker<'a> {
     }
 
     fn finish(mut self) -> Vec<Finding> {
-        for (code, count) in self.counts {
-            if count > MAX_FINDINGS_PER_CODE {
-                let more = count - MAX_FINDINGS_PER_CODE;
-                let message = format!("{more} more samples have this finding");
-                self.findings.push(Finding::warning(code, message));
-            }
-        }
+        self.findings.extend(unlisted_counts(self.counts));
         self.findings
     }
+}
+
+/// A finding for each code that more samples have than are listed.
+pub(crate) fn unlisted_counts(counts: BTreeMap<&'static str, u64>) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for (code, count) in counts {
+        if count > MAX_FINDINGS_PER_CODE {
+            let more = count - MAX_FINDINGS_PER_CODE;
+            let message = format!("{more} more samples have this finding");
+            findings.push(Finding::warning(code, message));
+        }
+    }
+    findings
 }
 
 fn shard_of(segment: &Segment, position: u64) -> Option<&Shard> {

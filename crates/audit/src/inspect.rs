@@ -1,4 +1,4 @@
-//! A summary of a dataset from its manifest and indexes. No shard is read.
+//! A summary of a dataset from its manifest and indexes. Shards are read only to count objects.
 
 use std::collections::BTreeMap;
 
@@ -7,7 +7,9 @@ use shardpack_format::Summary;
 use shardpack_format::index::ImageRow;
 use shardpack_format::manifest::{Generation, Split};
 use shardpack_reader_core::Catalog;
-use shardpack_runtime::Result;
+use shardpack_runtime::{Progress, Result};
+
+use crate::object_counts::{Counter, ObjectCounts};
 
 /// What `inspect --json` prints.
 #[derive(Debug, Clone, Serialize)]
@@ -16,6 +18,9 @@ pub struct Inspection {
     /// Format, classes and the size of each split.
     #[serde(flatten)]
     pub summary: Summary,
+    /// The classes of objects, if there are any and they have been counted.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub object_classes: Vec<String>,
     /// What each split holds.
     pub contents: BTreeMap<String, Contents>,
     /// The runs that made the dataset, with their options and what they skipped.
@@ -42,6 +47,9 @@ pub struct Contents {
     pub longer_sides: BTreeMap<u64, u64>,
     /// Those whose EXIF orientation asks for the image to be turned or mirrored.
     pub exif_rotated_samples: u64,
+    /// Its objects, if the dataset has any and they have been counted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub objects: Option<ObjectCounts>,
 }
 
 /// Summarises one split, or all for `None`. Fails if an index is damaged.
@@ -57,12 +65,31 @@ pub fn inspect(catalog: &Catalog, split: Option<&str>) -> Result<Inspection> {
     summary.splits.retain(|name, _| contents.contains_key(name));
     Ok(Inspection {
         summary,
+        object_classes: Vec::new(),
         contents,
         generations: catalog.manifest().generations.clone(),
     })
 }
 
 impl Inspection {
+    /// Adds the counts of objects, if the dataset has annotations. Unless it `reads_all`, it counts
+    /// about the first GiB of each segment.
+    pub fn count_objects(
+        &mut self,
+        catalog: &Catalog,
+        reads_all: bool,
+        progress: &dyn Progress,
+    ) -> Result<()> {
+        let Some(counter) = Counter::new(catalog, reads_all)? else {
+            return Ok(());
+        };
+        self.object_classes = counter.classes().to_vec();
+        for (split, contents) in &mut self.contents {
+            contents.objects = Some(counter.count(split, progress)?);
+        }
+        Ok(())
+    }
+
     /// How many samples of all its splits have this label.
     pub(crate) fn class_samples(&self, label: usize) -> u64 {
         let splits = self.contents.values();

@@ -1,10 +1,11 @@
 //! The next manifest of a dataset: what stays of the present one, and the generation being added.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use shardpack_format::manifest::{Compression, Generation, IndexFile, Manifest, Segment, Shard};
 use shardpack_format::names::Series;
 use shardpack_format::{ShardFormat, index, limits, names};
+use shardpack_objects::voc_table;
 use shardpack_runtime::{Error, ErrorExt, Result};
 use shardpack_source::Source;
 
@@ -140,10 +141,12 @@ impl ManifestDraft {
     pub(crate) fn finish(&self, splits: Vec<(String, Shards)>, run: &Run) -> Result<Outcome> {
         let mut segments = Vec::new();
         let mut files = Vec::new();
+        let mut voc_names = BTreeSet::new();
         for (split, built) in splits {
             let mut index = index::Builder::default();
             let mut shards = Vec::new();
             for (file, contents) in built {
+                voc_names.extend(contents.stats.voc_names);
                 // A shard of nothing but bad files was not written.
                 if contents.index.samples() > 0 {
                     shards.push(self.shard(&file, contents.index.samples()));
@@ -165,8 +168,14 @@ impl ManifestDraft {
             });
             files.push(file);
         }
+        let mut manifest = self.manifest(segments);
+        if let Some(generation) = manifest.generations.last_mut()
+            && !voc_names.is_empty()
+        {
+            generation.objects.get_or_insert_with(|| voc_table(voc_names));
+        }
         Ok(Outcome {
-            manifest: self.manifest(segments),
+            manifest,
             sealed: None,
             files,
         })

@@ -26,6 +26,9 @@ pub trait DatasetExt {
     /// The index that describes a sample, its position there, and its shard.
     fn entry(&self, index: usize) -> Result<(&SegmentIndex, u64, &Shard)>;
 
+    /// The number of the generation that wrote a sample.
+    fn generation(&self, index: usize) -> Result<u32>;
+
     /// The path below the source of a sample's image, if it came from a file.
     fn source_path(&self, index: usize) -> Result<Option<Vec<u8>>>;
 
@@ -64,6 +67,10 @@ impl DatasetExt for Dataset {
         let (segment, within) = self.split.index(position);
         let shard = &self.split.shards[self.split.shard_of(position)];
         Ok((segment, within, shard))
+    }
+
+    fn generation(&self, index: usize) -> Result<u32> {
+        Ok(self.split.generation(self.position(index)?))
     }
 
     fn source_path(&self, index: usize) -> Result<Option<Vec<u8>>> {

@@ -1,6 +1,7 @@
 //! What discovery finds in a tree.
 
 use serde::Serialize;
+use shardpack_format::manifest::ObjectTable;
 use shardpack_storage::Store;
 
 use crate::{Samples, Skip};
@@ -23,6 +24,8 @@ pub struct Source {
     pub classes: Vec<String>,
     /// Whether the user chose the labels' numbers, which must then never be changed.
     pub numbered: bool,
+    /// The categories and keypoints of its objects, if some file lists them.
+    pub objects: Option<ObjectTable>,
     /// The splits, sorted by name.
     pub splits: Vec<Split>,
     /// What is in no sample, sorted by path.

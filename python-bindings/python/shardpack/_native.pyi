@@ -32,7 +32,7 @@ class Objects:
         """(N, K, 3): x, y and visibility. None if there are none, or they were not asked for."""
     @property
     def masks(self) -> NDArray[np.uint8] | None:
-        """(N, H, W) of 0 and 1. None if they were not asked for."""
+        """(N, H, W) of 0 and 1. A sample's are drawn on first use; a batch has None unless asked for them."""
     @property
     def image_id(self) -> int | str | None:
         """What the annotations call the image."""
@@ -61,6 +61,12 @@ class Sample:
     @property
     def fields(self) -> tuple[str, ...]:
         """The names of its fields, sorted, such as `("cls", "jpg")`."""
+    @property
+    def objects(self) -> Objects:
+        """The objects in its COCO, VOC or YOLO annotations, in the stored image's pixels.
+
+        Each use parses them anew, and raises `CorruptDataError` if they are malformed.
+        """
     def view(self, field: str | None = None) -> memoryview:
         """A field, by default the image, as a read-only view that makes no copy."""
     @overload
@@ -93,6 +99,9 @@ class Dataset:
     @property
     def classes(self) -> list[str]:
         """The class names; a label is a position in this list."""
+    @property
+    def object_classes(self) -> list[str]:
+        """The classes of objects in all splits. If the manifest lacks them, the first use scans the shards."""
     @property
     def multi_label(self) -> bool:
         """Whether samples have lists of labels."""
@@ -208,6 +217,7 @@ def mix(
     channels_first: bool,
     labels: NDArray[np.float32],
 ) -> None: ...
+def receive_objects(message: bytes, masks: list[NDArray[np.uint8] | None]) -> Objects: ...
 def receive_sample(message: bytes) -> Sample: ...
 def pack(source: _Location, dest: _Location, keywords: Mapping[str, object]) -> str: ...
 def validate(location: _Location, keywords: Mapping[str, object]) -> str: ...

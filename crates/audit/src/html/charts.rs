@@ -1,4 +1,4 @@
-//! The charts of class balance, image sizes and formats, over all splits that are shown.
+//! The charts of class balance, image sizes, formats and objects, over all splits that are shown.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -6,6 +6,7 @@ use std::fmt::Write;
 
 use super::text::{escape, grouped};
 use crate::inspect::{Contents, Inspection};
+use crate::object_counts::ObjectCounts;
 
 /// With more classes than this, the chart is a profile of all and bars for the largest and the
 /// smallest.
@@ -33,6 +34,42 @@ pub(super) fn charts(inspection: &Inspection) -> String {
         section("Longer side", &bar_chart(&sizes)),
         section("Formats", &bar_chart(&formats)),
     ];
+    row(&sections) + &object_charts(inspection)
+}
+
+fn object_charts(inspection: &Inspection) -> String {
+    let splits = Vec::from_iter(inspection.contents.values().flat_map(|it| &it.objects));
+    if splits.is_empty() {
+        return String::new();
+    }
+    let bar = |name: &str, count_of: &dyn Fn(&ObjectCounts) -> u64| Bar {
+        name: name.into(),
+        count: splits.iter().map(|&counts| count_of(counts)).sum(),
+    };
+    let mut classes = Vec::new();
+    for (label, class) in inspection.object_classes.iter().enumerate() {
+        classes.push(bar(class, &|counts| counts.class_counts[label]));
+    }
+    let sizes = [
+        bar("small", &|counts| counts.small),
+        bar("medium", &|counts| counts.medium),
+        bar("large", &|counts| counts.large),
+    ];
+    let mut samples = vec![
+        bar("with objects", &|it| it.counted_samples - it.empty_samples),
+        bar("without", &|counts| counts.empty_samples),
+        bar("unreadable", &|counts| counts.unreadable_samples),
+        bar("not read", &|counts| counts.unread_samples),
+    ];
+    samples.retain(|bar| bar.count > 0);
+    row(&[
+        section("Objects by class", &class_chart(classes, None)),
+        section("Objects by size", &bar_chart(&sizes)),
+        section("Samples counted", &bar_chart(&samples)),
+    ])
+}
+
+fn row(sections: &[String]) -> String {
     format!("<div class=\"charts\">{}</div>\n", sections.concat())
 }
 
@@ -59,6 +96,15 @@ fn class_balance(inspection: &Inspection) -> String {
             count: inspection.class_samples(label),
         });
     }
+    let unlabelled = Bar {
+        name: "(no label)".into(),
+        count: inspection.unlabelled_samples(),
+    };
+    class_chart(bars, Some(unlabelled).filter(|bar| bar.count > 0))
+}
+
+/// The classes by size, and then the `last` bar whatever its size.
+fn class_chart(mut bars: Vec<Bar>, last: Option<Bar>) -> String {
     bars.sort_by_key(|bar| Reverse(bar.count));
     let mut html = String::new();
     if bars.len() > MAX_BARS {
@@ -66,13 +112,7 @@ fn class_balance(inspection: &Inspection) -> String {
         html += "<p class=\"note\">All classes by size, and the largest and smallest:</p>";
         bars.drain(BARS_AT_EACH_END..bars.len() - BARS_AT_EACH_END);
     }
-    let unlabelled = inspection.unlabelled_samples();
-    if unlabelled > 0 {
-        bars.push(Bar {
-            name: "(no label)".into(),
-            count: unlabelled,
-        });
-    }
+    bars.extend(last);
     html + &bar_chart(&bars)
 }
 

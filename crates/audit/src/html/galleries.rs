@@ -149,8 +149,10 @@ impl<'a> Gallery<'a> {
 fn figure(pick: &Pick<'_>, side: u32, decoders: &Workers) -> Result<String> {
     let Pick { dataset, index } = *pick;
     let key = dataset.key(index)?;
+    let table = dataset.catalog().recorded_table(dataset.generation(index)?);
+    let keypoints = table.and_then(|table| table.keypoints.as_ref());
     let thumbnail = match dataset.get(index) {
-        Ok(sample) => decoders.run(|| thumbnail::draw(&sample, side))?,
+        Ok(sample) => decoders.run(|| thumbnail::draw(&sample, side, keypoints))?,
         Err(error) if error.kind() == ErrorKind::Data => Err("The sample is damaged.".into()),
         Err(error) => return Err(error),
     };

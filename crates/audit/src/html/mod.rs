@@ -1,7 +1,6 @@
 //! One page that shows what a dataset holds. It loads nothing and runs no script, and every text of
 //! the dataset's reaches it through [`escape`].
 
-mod boxes;
 mod charts;
 mod galleries;
 mod text;

@@ -6,12 +6,13 @@ use std::fmt::Write;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use shardpack_augment::{ArrayData, Program, Settings, Size, Transform, View};
 use shardpack_codec::{Format, Info, Interpolation, ValueData, Values, probe};
+use shardpack_format::manifest::Keypoints;
 use shardpack_format::{Field, image_field};
+use shardpack_objects::{Image, boxes};
 use shardpack_reader_core::{Sample, SampleExt};
 use shardpack_runtime::ErrorExt;
 
-use super::boxes::boxes;
-
+const MAX_BOXES: usize = 50;
 const QUALITY: u8 = 70;
 /// For images that are enlarged, and JPEG's blocks with them.
 const SMALL_QUALITY: u8 = 95;
@@ -23,8 +24,8 @@ const IGNORED: u32 = 255;
 const MAX_MASK_VALUES: usize = 40;
 
 /// The HTML of a thumbnail, or else the text to show in its place. The image is shown as it is
-/// stored, as its boxes and masks are.
-pub(super) fn draw(sample: &Sample, side: u32) -> Result<String, String> {
+/// stored, as its boxes and masks are. `keypoints` tell YOLO's poses from its polygons.
+pub(super) fn draw(sample: &Sample, side: u32, keypoints: Option<&Keypoints>) -> Result<String, String> {
     let fields = sample.all_fields().map_err(|error| error.message())?;
     let names: Vec<&str> = fields.iter().map(|field| field.name).collect();
     let Some(main) = image_field(names.iter().copied()) else {
@@ -40,7 +41,7 @@ pub(super) fn draw(sample: &Sample, side: u32) -> Result<String, String> {
     }
     let base64 = BASE64_STANDARD.encode(jpeg);
     let _ = write!(html, " src=\"data:image/jpeg;base64,{base64}\">");
-    Ok(html + &box_overlay(&fields, &info))
+    Ok(html + &box_overlay(&fields, &info, keypoints))
 }
 
 /// An image besides the main one, and for choice one whose field is `mask`.
@@ -148,18 +149,23 @@ fn tint(pixels: &mut [u8], values: &[u32]) {
 }
 
 /// An SVG in the coordinates of the stored image, or nothing if there are no boxes.
-fn box_overlay(fields: &[Field<'_>], info: &Info) -> String {
-    let boxes = boxes(fields, [info.width.into(), info.height.into()]);
+fn box_overlay(fields: &[Field<'_>], info: &Info, keypoints: Option<&Keypoints>) -> String {
+    let image = Image {
+        size: [info.height, info.width],
+        orientation: info.orientation,
+    };
+    let boxes = boxes(fields, image, keypoints);
     if boxes.is_empty() {
         return String::new();
     }
     let mut svg = format!("<svg viewBox=\"0 0 {} {}\">", info.width, info.height);
-    for [x, y, width, height] in boxes {
+    for [left, top, right, bottom] in boxes.into_iter().take(MAX_BOXES) {
+        let [x, y] = [left.min(right), top.min(bottom)];
         let _ = write!(
             svg,
             "<rect x=\"{x:.1}\" y=\"{y:.1}\" width=\"{:.1}\" height=\"{:.1}\"/>",
-            width.abs(),
-            height.abs()
+            (right - left).abs(),
+            (bottom - top).abs()
         );
     }
     svg + "</svg>"

@@ -5,6 +5,7 @@
 mod chunks;
 mod images;
 mod index;
+mod objects;
 mod shard;
 mod source;
 mod unlisted;
@@ -13,6 +14,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 use shardpack_format::{Codec, names};
+use shardpack_objects::Parsers;
 use shardpack_reader_core::Catalog;
 use shardpack_runtime::limits::cores;
 use shardpack_runtime::{
@@ -87,12 +89,17 @@ pub fn validate(
     let split = options.split.as_deref();
     let segments = check_indexes(&catalog, split, &mut findings)?;
     let decoders = options.decode.then(|| Workers::new(cores()));
-    let shards = shard_checks(&catalog, &segments, decoders.as_ref());
+    let mut parsers = None;
+    if !options.quick {
+        parsers = objects::parsers(&catalog, &mut findings)?;
+    }
+    let shards = shard_checks(&catalog, &segments, decoders.as_ref(), parsers.as_deref());
     let sizes = shards.iter().map(|shard| shard.record.bytes);
     let bytes = sizes.fold(0, u64::saturating_add);
 
     progress.begin("validating", Unit::Bytes(bytes));
     findings.extend(run_checks(&catalog, &segments, &shards, options, progress)?);
+    objects::shorten(&mut findings);
     let mut fingerprint = None;
     if catalog.is_indexed() {
         fingerprint = Some(catalog.manifest().fingerprint.clone());
@@ -124,10 +131,12 @@ fn shard_checks<'a>(
     catalog: &'a Catalog,
     segments: &'a [CheckedSegment<'a>],
     decoders: Option<&'a Workers>,
+    parsers: Option<&'a Parsers>,
 ) -> Vec<ShardCheck<'a>> {
     let mut checks = Vec::new();
     for checked in segments {
         let codec = Arc::new(Codec::new(checked.segment));
+        let parser = parsers.map(|parsers| parsers.of_generation(checked.segment.generation));
         let mut first = 0;
         for record in &checked.segment.shards {
             checks.push(ShardCheck {
@@ -139,6 +148,7 @@ fn shard_checks<'a>(
                 index: checked.index.as_ref(),
                 first,
                 decoders,
+                parser: parser.filter(|parser| parser.is_annotated()),
             });
             first += record.samples;
         }
@@ -165,7 +175,8 @@ fn run_checks(
         cores().clamp(2, 8)
     };
     // Shards with no index have just been read through.
-    let quick = options.quick || (!catalog.is_indexed() && !options.decode);
+    let has_objects = shards.iter().any(|shard| shard.parser.is_some());
+    let quick = options.quick || (!catalog.is_indexed() && !options.decode && !has_objects);
     let indexed = Vec::from_iter(segments.iter().filter_map(CheckedSegment::indexed));
     let mut checks = vec![Check::Content];
     checks.extend(shards.iter().map(Check::Shard));

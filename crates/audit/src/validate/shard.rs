@@ -5,6 +5,7 @@ use std::sync::Arc;
 use shardpack_format::index::Row;
 use shardpack_format::manifest::Shard;
 use shardpack_format::{Codec, limits};
+use shardpack_objects::Parser;
 use shardpack_reader_core::SegmentIndex;
 use shardpack_runtime::{ErrorExt, ErrorKind, Progress, Result, Workers, printable};
 use shardpack_storage::{Store, StoreExt};
@@ -12,6 +13,7 @@ use shardpack_storage::{Store, StoreExt};
 use super::chunks::{Chunk, read_chunks};
 use super::images::ImageChecks;
 use super::index::wrong_hash;
+use super::objects;
 use crate::finding::Finding;
 
 pub(super) struct ShardCheck<'a> {
@@ -27,6 +29,8 @@ pub(super) struct ShardCheck<'a> {
     pub(super) first: u64,
     /// Where to decode the images, if they are to be.
     pub(super) decoders: Option<&'a Workers>,
+    /// How to read the samples' annotations, if they have any.
+    pub(super) parser: Option<&'a Parser>,
 }
 
 impl ShardCheck<'_> {
@@ -91,6 +95,7 @@ impl ShardCheck<'_> {
         let mut hasher = blake3::Hasher::new();
         let mut unchecked = rows.iter().enumerate().peekable();
         let mut images = self.image_checks();
+        let mut about_content = Vec::new();
         for chunk in read_chunks(self.store, file, rows, end) {
             let Chunk { range, bytes } = chunk?;
             let is_in_chunk = |(_, row): &(usize, &Row)| row.range().end <= range.end;
@@ -100,7 +105,12 @@ impl ShardCheck<'_> {
                 if let Err(error) = row.check(&bytes[start..end]) {
                     let finding = self.damage("checksum", error.to_string());
                     findings.push(self.of_sample(finding, number)?);
-                } else if let Some(images) = &mut images {
+                    continue;
+                }
+                for finding in self.check_objects(number, &bytes[start..end])? {
+                    about_content.push((number, finding));
+                }
+                if let Some(images) = &mut images {
                     images.add(number, bytes.slice(start..end))?;
                 }
             }
@@ -112,12 +122,21 @@ impl ShardCheck<'_> {
             findings.push(self.damage("checksum", wrong_hash(&self.record.blake3, &hash)));
         }
         if let Some(images) = images {
-            for (number, finding) in images.finish()? {
-                let finding = self.with_source_path(finding, number)?;
-                findings.push(self.of_sample(finding, number)?);
-            }
+            about_content.extend(images.finish()?);
+        }
+        for (number, finding) in about_content {
+            let finding = self.with_source_path(finding, number)?;
+            findings.push(self.of_sample(finding, number)?);
         }
         Ok(())
+    }
+
+    fn check_objects(&self, number: usize, extent: &[u8]) -> Result<Vec<Finding>> {
+        let (Some(parser), Some(index)) = (self.parser, self.index) else {
+            return Ok(Vec::new());
+        };
+        let image = index.image(self.first + number as u64)?;
+        Ok(objects::check(parser, &self.codec, extent, image.into()))
     }
 
     fn image_checks(&self) -> Option<ImageChecks<'_>> {

@@ -60,6 +60,10 @@ pub(super) fn add(
     for made in plan.chosen.made_fields(pick) {
         carried.add_row(made.name, made.parts.concat());
     }
+    let rescaled = carried.rescale_annotations();
+    if let Err(rejection) = rescaled.map_err(|error| sample.add_context(error))? {
+        return Ok(Err(rejection));
+    }
     let schema = &plan.draft.schema;
     let labels = plan.labels(pick)?;
     for source in &mut sources {
@@ -70,8 +74,6 @@ pub(super) fn add(
     let new = carried.new.iter();
     let fields: Vec<_> = new.map(|new| Field::new(&new.name, &new.data)).collect();
     if let Some(image) = &carried.image {
-        let checked = image.check_annotations(&fields);
-        checked.map_err(|error| sample.add_context(error))?;
         piece.contents.stats.add_image(key.as_bytes(), image);
     }
     let item = Item {
@@ -148,6 +150,21 @@ impl<'a> Fields<'a> {
             data: json.into(),
             old: None,
         });
+    }
+
+    /// Fails as [`ProcessedImage::rescale`] does.
+    fn rescale_annotations(&mut self) -> Result<Result<(), Rejection>> {
+        let Some(image) = &self.image else {
+            return Ok(Ok(()));
+        };
+        for new in &mut self.new {
+            match image.rescale(&Field::new(&new.name, &new.data))? {
+                Ok(Some(rescaled)) => new.data = rescaled.into(),
+                Ok(None) => {}
+                Err(rejection) => return Ok(Err(rejection)),
+            }
+        }
+        Ok(Ok(()))
     }
 
     /// Makes the record of a source file follow what has become of its field.

@@ -8,6 +8,7 @@ mod drop_list;
 mod encode;
 mod fields;
 mod inputs;
+mod objects;
 mod options;
 mod plan;
 
@@ -65,7 +66,7 @@ pub fn convert(
     let drop_list = options.drop.as_deref();
     let options = &options.pack;
     let chosen = choose::choose(&catalogs, drop_list, options, &mut found)?;
-    let draft = draft_manifest(&destination, &catalogs, &chosen, &found, options)?;
+    let mut draft = draft_manifest(&destination, &catalogs, &chosen, &found, options)?;
 
     let mut report = Report::begin(&destination.manifest, &found, options);
     let last_generation = destination.manifest.generations.last();
@@ -94,6 +95,8 @@ pub fn convert(
         destination.admit(&job)?;
     }
 
+    let split = options.source.split.as_deref();
+    draft.generation.objects = objects::merged_table(&catalogs, split, &mut found.warnings)?;
     let plan = ConversionPlan::new(chosen, &found, draft, options, &job, progress)?;
     let plan = Arc::new(plan);
     let run = destination.claim(Some(job), &plan.partition.files(&plan.draft))?;

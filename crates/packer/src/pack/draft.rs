@@ -34,6 +34,7 @@ pub(super) fn for_source(
 
     let generation = &mut draft.generation;
     generation.options = options.recorded(&draft.schema);
+    generation.objects = found.objects.clone();
     for input in &found.inputs {
         generation.inputs.push(Input {
             path: printable(&input.path),

@@ -137,7 +137,10 @@ impl PackPlan {
                     let field = format!("{name}.{}", paired.info.format.extension());
                     (field, paired.data)
                 }
-                Role::Field(name) => (name.to_string(), Cow::Borrowed(data)),
+                Role::Field(name) => {
+                    let field = self.fit_to_image(Field::new(name, data), sample, image.as_ref())?;
+                    (name.to_string(), field)
+                }
                 Role::Label => {
                     sources.push(self.label_source(sample, &file.path, data));
                     continue;
@@ -164,16 +167,12 @@ impl PackPlan {
             fields.push(Field { name, data });
         }
         for made in &sample.made {
-            fields.push(Field {
-                name: made.name,
-                data: made.parts.concat().into(),
-            });
+            let name = made.name;
+            let data = made.parts.concat().into();
+            let data = self.fit_to_image(Field { name, data }, sample, image.as_ref())?;
+            fields.push(Field { name, data });
         }
         let main_path = &sample.files[0].path;
-        if let Some(image) = &image {
-            let checked = image.check_annotations(&fields);
-            checked.map_err(|error| error.at(self.describe(main_path)))?;
-        }
         let item = Item {
             key: &sample.key,
             labels: &self.schema().named(&sample.labels),
@@ -183,6 +182,24 @@ impl PackPlan {
         };
         let too_large = |reason| SampleError::Bad(Skip::new(main_path, SkipKind::TooLarge, reason));
         piece.add(self.schema(), item).map_err(too_large)
+    }
+
+    /// A field's bytes, with any annotations rescaled as the sample's image was.
+    fn fit_to_image<'a>(
+        &self,
+        field: Field<'a>,
+        sample: &Sample,
+        image: Option<&ProcessedImage<'_>>,
+    ) -> Result<Cow<'a, [u8]>, SampleError> {
+        let Some(image) = image else {
+            return Ok(field.data);
+        };
+        let path = &sample.files[0].path;
+        let rescaled = image.rescale(&field);
+        match rescaled.map_err(|error| error.at(self.describe(path)))? {
+            Ok(rescaled) => Ok(rescaled.map_or(field.data, Cow::Owned)),
+            Err(rejection) => Err(SampleError::Bad(rejection.into_skip(path))),
+        }
     }
 
     /// The index keeps a `.cls` file's bytes, unless they are those of the field that is made.

@@ -133,5 +133,11 @@ fn counterpart<'a>(
         planned == segment.samples()
     };
     let has_same_options = generation.options == plan.draft.generation.options;
-    (has_as_many && has_same_options).then_some(segment)
+    // Version 1 recorded no table of objects, which only an overwrite is to add.
+    let has_same_objects = match (&generation.objects, &plan.draft.generation.objects) {
+        (Some(recorded), Some(planned)) => recorded == planned,
+        (None, Some(_)) => !plan.options.overwrite,
+        (_, None) => true,
+    };
+    (has_as_many && has_same_options && has_same_objects).then_some(segment)
 }

@@ -4,11 +4,11 @@ use std::borrow::Cow;
 
 use shardpack_codec::{Format, Info, Rewrite, Tiling, probe, tile_jpeg};
 use shardpack_format::Field;
+use shardpack_objects::{Image, RescaleError, rescale};
 use shardpack_runtime::limits::cores;
 use shardpack_runtime::{Error, ErrorExt, Result, Workers};
 use shardpack_source::{Skip, SkipKind};
 
-use super::annotations::measured_in_pixels;
 use crate::options::{Check, ImageFormat, Options};
 
 type CodecResult<T> = Result<T, shardpack_codec::Error>;
@@ -163,21 +163,34 @@ fn check_same_size(paired: &Info, main: &Info) -> Result<(), Rejection> {
 }
 
 impl ProcessedImage<'_> {
-    /// Fails if the image has shrunk from under boxes or outlines in these fields.
-    pub(crate) fn check_annotations(&self, fields: &[Field<'_>]) -> Result<()> {
-        if (self.info.width, self.info.height) == (self.before.width, self.before.height) {
-            return Ok(());
+    /// A field's new bytes, if it has annotations and the image has shrunk from under them.
+    ///
+    /// The inner error says that they are malformed. The outer one says that they are in a form that
+    /// cannot be rescaled, which holds for the other samples too.
+    pub(crate) fn rescale(&self, field: &Field<'_>) -> Result<Result<Option<Vec<u8>>, Rejection>> {
+        let before = Image {
+            size: [self.before.height, self.before.width],
+            orientation: self.before.orientation,
+        };
+        let size = [self.info.height, self.info.width];
+        if size == before.size {
+            return Ok(Ok(None));
         }
-        for Field { name, data } in fields {
-            if let Some(what) = measured_in_pixels(name, data, &self.before) {
+        match rescale(field, before, size) {
+            Ok(rescaled) => Ok(Ok(rescaled)),
+            Err(RescaleError::Malformed(problem)) => {
+                let reason = format!("--max-side cannot rescale its annotations, as {problem}");
+                Ok(Err(Rejection::new(SkipKind::BadLabel, reason)))
+            }
+            Err(RescaleError::Unknown(what)) => {
+                let name = field.name;
                 let cause =
                     format!("--max-side would shrink it, but not the {what} in its field {name}");
-                let remedy = "leave out --max-side and resize while loading, \
-                              where batch.crops says how to move them";
-                return Err(Error::usage(cause).remedy(remedy));
+                let remedy = "only COCO and VOC are rescaled, \
+                              so leave out --max-side and resize while loading";
+                Err(Error::usage(cause).remedy(remedy))
             }
         }
-        Ok(())
     }
 }
 

@@ -1,7 +1,6 @@
 //! What a shard is made of: checked images, encoded samples, and counts of both. Nothing here reads
 //! a file.
 
-mod annotations;
 pub(crate) mod images;
 pub(crate) mod json_type;
 pub(crate) mod piece;

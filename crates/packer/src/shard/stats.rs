@@ -1,11 +1,12 @@
 //! Counts of what was packed that the user may want to hear of.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use shardpack_codec::Format;
 use shardpack_format::Field;
 use shardpack_format::manifest::Manifest;
+use shardpack_objects::voc_names;
 use shardpack_reader_core::Catalog;
 use shardpack_runtime::printable;
 
@@ -32,6 +33,8 @@ pub(crate) struct Stats {
     pub(crate) untiled: Occurrences,
     /// Samples with a `json` field that is not JSON, or a `txt` field that is not UTF-8.
     pub(crate) undecodable: Occurrences,
+    /// The classes in VOC's annotations, which no other file lists.
+    pub(crate) voc_names: BTreeSet<String>,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -66,6 +69,7 @@ impl Stats {
         let names: Vec<&str> = fields.iter().map(|field| field.name).collect();
         let same_fields = self.fields.entry(names.join(", ")).or_default();
         same_fields.add(path, position);
+        self.voc_names.extend(fields.iter().flat_map(voc_names));
         for Field { name, data } in fields {
             let occurrences = match *name {
                 "json" => match json_type(data) {
@@ -118,6 +122,7 @@ impl Stats {
         self.irregular.merge(&later.irregular, self.samples);
         self.untiled.merge(&later.untiled, self.samples);
         self.undecodable.merge(&later.undecodable, self.samples);
+        self.voc_names.extend(later.voc_names.iter().cloned());
         self.samples += later.samples;
         self.plain_bytes += later.plain_bytes;
     }

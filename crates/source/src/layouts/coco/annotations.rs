@@ -9,6 +9,7 @@ use shardpack_runtime::limits::cores;
 use shardpack_runtime::{Error, ErrorExt, Result, parallel_map, printable};
 
 use super::schema::{Category, Id, Image, Links, parse_document, parse_record};
+use super::table::TableBuilder;
 use crate::builder::SourceBuilder;
 use crate::layouts::lists::ImageFinder;
 use crate::paths::{
@@ -25,12 +26,15 @@ const MEMBERS: [(&str, &str); 4] = [
 ];
 /// The member for any other file. Only such files give classes.
 const MAIN_MEMBER: &str = "annotations";
+/// The members whose annotations are read as objects.
+const OBJECT_MEMBERS: [&str; 2] = [MAIN_MEMBER, "keypoints"];
 
 /// What all the files say.
 #[derive(Default)]
 pub(super) struct Annotations {
     images: BTreeMap<usize, ImageAnnotations>,
     categories: BTreeMap<Id, String>,
+    table: TableBuilder,
 }
 
 /// What they say of one image.
@@ -73,6 +77,9 @@ impl Annotations {
             builder.warn("no-images", message);
             return Ok(());
         }
+        if OBJECT_MEMBERS.contains(&coco.member) {
+            self.table.add_categories(&document.categories);
+        }
         if coco.member == MAIN_MEMBER {
             self.add_categories(document.categories)?;
         }
@@ -112,11 +119,9 @@ impl Annotations {
     }
 
     fn add_categories(&mut self, categories: Vec<Category>) -> Result<()> {
-        for Category { id, name } in categories {
-            let name = match text::trim(&name) {
-                "" => id.to_string(),
-                name => name.into(),
-            };
+        for category in categories {
+            let name = category.name();
+            let id = category.id;
             if let Some(other) = self.categories.insert(id.clone(), name.clone())
                 && other != name
             {
@@ -139,6 +144,7 @@ impl Annotations {
         let parse = |&at: &usize| parse_record::<Links>(records[at], "annotation", at);
         let all_links = parallel_map(&positions, cores(), parse)?;
         let gives_labels = coco.member == MAIN_MEMBER && !self.categories.is_empty();
+        let gives_objects = OBJECT_MEMBERS.contains(&coco.member);
         for (at, links) in all_links.into_iter().enumerate() {
             let Some(&found) = images.get(&links.image_id) else {
                 let id = links.image_id;
@@ -147,6 +153,9 @@ impl Annotations {
                 continue;
             };
             let Some(image) = found else { continue };
+            if gives_objects {
+                self.table.add_annotation(&links);
+            }
             let category = links.category_id.filter(|_| gives_labels);
             if let Some(id) = &category
                 && !self.categories.contains_key(id)
@@ -167,6 +176,7 @@ impl Annotations {
     pub(super) fn apply(self, builder: &mut SourceBuilder<'_>) {
         builder.set_classes(self.categories.values());
         builder.source.multi_label = !builder.classes.names.is_empty();
+        builder.source.objects = self.table.build();
         for (image, known) in self.images {
             builder.add_json(image, json_parts(known.image, known.by_member));
             for id in &known.categories {

@@ -6,6 +6,7 @@
 
 mod annotations;
 mod schema;
+mod table;
 
 use shardpack_runtime::{Error, ErrorExt, Result};
 use shardpack_storage::{Store, StoreExt};

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 use serde_json::value::RawValue;
 use shardpack_runtime::{Error, ErrorExt, Result};
@@ -24,7 +24,20 @@ pub(super) struct Document<'a> {
 #[derive(Deserialize)]
 pub(super) struct Category {
     pub(super) id: Id,
-    pub(super) name: String,
+    name: String,
+    /// Their names, if it is a list of text.
+    #[serde(default)]
+    pub(super) keypoints: Value,
+}
+
+impl Category {
+    /// Its id stands in for a blank one.
+    pub(super) fn name(&self) -> String {
+        match text::trim(&self.name) {
+            "" => self.id.to_string(),
+            name => name.into(),
+        }
+    }
 }
 
 #[derive(Deserialize)]
@@ -33,11 +46,36 @@ pub(super) struct Image {
     pub(super) file_name: String,
 }
 
-/// The two members of an annotation that tie it to the rest.
+/// The two members of an annotation that tie it to the rest, and what else it has.
 #[derive(Deserialize)]
 pub(super) struct Links {
     pub(super) image_id: Id,
     pub(super) category_id: Option<Id>,
+    bbox: Option<IgnoredAny>,
+    segmentation: Option<IgnoredAny>,
+    keypoints: Option<KeypointCount>,
+}
+
+/// Any value is taken, since a malformed one is an error only when its objects are read.
+#[derive(Deserialize)]
+#[serde(from = "Box<RawValue>")]
+struct KeypointCount(usize);
+
+impl From<Box<RawValue>> for KeypointCount {
+    fn from(list: Box<RawValue>) -> Self {
+        Self(list.get().split(',').count() / 3)
+    }
+}
+
+impl Links {
+    /// Whether it has a place in the image, and is not only a label for all of it.
+    pub(super) fn is_object(&self) -> bool {
+        self.bbox.is_some() || self.segmentation.is_some() || self.keypoints.is_some()
+    }
+
+    pub(super) fn keypoint_count(&self) -> usize {
+        self.keypoints.as_ref().map_or(0, |count| count.0)
+    }
 }
 
 /// Tools write the same id as `7`, `7.0` and `"7"`.

@@ -103,6 +103,7 @@ fn read_settings(builder: &mut SourceBuilder<'_>) -> Result<Vec<(usize, &'static
             continue;
         };
         builder.set_classes(&settings.classes);
+        builder.source.objects = Some(settings.object_table());
         let mut images = Vec::new();
         for (split, place) in &settings.places {
             for image in images_at(builder, folder(&file.path), &settings.root, place)? {

@@ -1,7 +1,9 @@
 //! The YAML file of a YOLO dataset, as Ultralytics reads it.
 
 use shardpack_format::limits;
-use shardpack_runtime::{Error, ErrorExt, Result};
+use shardpack_format::manifest::{Category, CategoryId, Keypoints, ObjectTable};
+use shardpack_objects::Format;
+use shardpack_runtime::{Error, ErrorExt, Result, printable};
 use yaml_rust2::parser::{Event, Parser};
 use yaml_rust2::{ScanError, Yaml, YamlLoader};
 
@@ -20,10 +22,28 @@ const MAX_DEPTH: usize = 64;
 
 pub(super) struct Settings {
     pub(super) classes: Vec<String>,
+    keypoints: Option<Keypoints>,
     /// What the places count from.
     pub(super) root: String,
     /// A split, and a folder or a list of its images.
     pub(super) places: Vec<(&'static str, String)>,
+}
+
+impl Settings {
+    pub(super) fn object_table(&self) -> ObjectTable {
+        let mut categories = Vec::new();
+        for (number, name) in (0..).zip(&self.classes) {
+            categories.push(Category {
+                id: Some(CategoryId::Number(number)),
+                name: name.clone(),
+            });
+        }
+        ObjectTable {
+            formats: vec![Format::Yolo.name().into()],
+            categories,
+            keypoints: self.keypoints.clone(),
+        }
+    }
 }
 
 /// Gives `None` for a file that has no classes.
@@ -47,11 +67,49 @@ pub(super) fn read(builder: &mut SourceBuilder<'_>, file: &SourceFile) -> Result
         }
     }
     let root = yaml["path"].as_str().unwrap_or_default().into();
+    let mut ignored = Vec::new();
+    let keypoints = keypoints(&yaml, &mut ignored);
+    for key in ignored {
+        let path = printable(&file.path);
+        let message = format!("the {key} of {path} does not describe keypoints, and is ignored");
+        builder.warn("bad-keypoints", message);
+    }
     Ok(Some(Settings {
         classes,
+        keypoints,
         root,
         places,
     }))
+}
+
+/// `ignored` gets the keys whose values make no sense.
+fn keypoints(yaml: &Yaml, ignored: &mut Vec<&str>) -> Option<Keypoints> {
+    if yaml["kpt_shape"].is_badvalue() {
+        return None;
+    }
+    let mut keypoints = Keypoints::unnamed(0);
+    if let Some(&[count, values]) = as_numbers(&yaml["kpt_shape"]).as_deref() {
+        keypoints.count = count;
+        keypoints.values = values;
+    }
+    if !keypoints.is_valid() {
+        ignored.push("kpt_shape");
+        return None;
+    }
+    keypoints.flip = as_numbers(&yaml["flip_idx"]).unwrap_or_default();
+    if !yaml["flip_idx"].is_badvalue() && (keypoints.flip.is_empty() || !keypoints.is_valid()) {
+        ignored.push("flip_idx");
+        keypoints.flip.clear();
+    }
+    // There is a list of names for each class.
+    if let Some(names) = yaml["kpt_names"][0].as_vec() {
+        keypoints.names = names.iter().filter_map(as_word).collect();
+    }
+    if !keypoints.is_valid() {
+        ignored.push("kpt_names");
+        keypoints.names.clear();
+    }
+    Some(keypoints)
 }
 
 /// `names` lists the classes, `nc` counts them, and either is enough.
@@ -120,6 +178,11 @@ fn as_word(value: &Yaml) -> Option<String> {
 
 fn as_number(value: &Yaml) -> Option<u32> {
     text::whole_number(&as_word(value)?)
+}
+
+fn as_numbers(list: &Yaml) -> Option<Vec<usize>> {
+    let number = |value| Some(as_number(value)? as usize);
+    list.as_vec()?.iter().map(number).collect()
 }
 
 fn parse(bytes: &[u8]) -> Result<Yaml> {
