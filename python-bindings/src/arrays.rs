@@ -113,7 +113,10 @@ fn holds<T: Element>(array: &Bound<'_, PyAny>) -> bool {
     array.cast::<PyArray3<T>>().is_ok()
 }
 
-fn copied<T: Element + Copy>(array: &Bound<'_, PyAny>) -> PyResult<([usize; 3], Vec<T>)> {
+/// The dimensions and the values of a contiguous array of three.
+pub(crate) fn copied<T: Element + Copy>(
+    array: &Bound<'_, PyAny>,
+) -> PyResult<([usize; 3], Vec<T>)> {
     let array: PyReadonlyArray3<T> = array.extract()?;
     let values = array.as_slice()?;
     let reservation = reserve(size_of_val(values));

@@ -4,8 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use pyo3::prelude::*;
-use shardpack_augment::{Frame, HostError, Outcome, Request};
-use shardpack_codec::Values;
+use shardpack_augment::{Frame, HostError, Outcome, Request, Response};
 use shardpack_loader_core::hosting::{self, Draft, DraftImages, DraftView};
 use shardpack_reader_core::SampleExt;
 use shardpack_runtime::{Error, ErrorExt, Result};
@@ -16,11 +15,14 @@ use crate::arrays::{
 use crate::batch::Batch;
 use crate::error::Raised;
 use crate::gil;
+use crate::step_objects::{self, MovedObjects};
 
 pub(crate) struct Host {
     object: Py<PyAny>,
     /// Whether every batch needs Python before it is handed out, as for pinning.
     finishes_all: bool,
+    /// The places of the steps that are given objects.
+    steps_with_objects: Vec<usize>,
 }
 
 /// A batch on its way to the thread that asked for it.
@@ -44,16 +46,12 @@ impl Host {
     pub(crate) fn new(object: Bound<'_, PyAny>) -> PyResult<Self> {
         Ok(Self {
             finishes_all: object.getattr("finishes_all")?.extract()?,
+            steps_with_objects: object.getattr("steps_with_objects")?.extract()?,
             object: object.unbind(),
         })
     }
 
-    fn step(
-        &self,
-        py: Python<'_>,
-        request: Request,
-        waited: Duration,
-    ) -> PyResult<(Outcome<Frame>, Vec<Values>)> {
+    fn step(&self, py: Python<'_>, request: Request, waited: Duration) -> PyResult<Response> {
         let mut masks = Vec::new();
         for mask in request.masks {
             masks.push(mask_to_python(py, mask)?);
@@ -61,11 +59,22 @@ impl Host {
         let image = image_to_python(py, request.frame.array)?;
         let form = form_name(request.frame.form);
         let seconds = waited.as_secs_f64();
-        let arguments = (request.step, request.seed, image, form, masks, seconds);
+        let mut objects = request.objects;
+        let given = objects.as_mut().map(|it| step_objects::to_python(py, it));
+        let given = given.transpose()?;
+        let arguments = (
+            request.step,
+            request.seed,
+            image,
+            form,
+            masks,
+            given,
+            seconds,
+        );
         let result = gil::call_method(self.object.bind(py), "run_step", arguments)?;
 
-        let StepResult(image, form, channels_first, masks) = result.extract()?;
-        let outcome = match form {
+        let StepResult(image, form, channels_first, masks, moved) = result.extract()?;
+        let image = match form {
             Some(form) => Outcome::Image(Frame {
                 array: image_from_python(&image, channels_first)?,
                 form: form_named(&form),
@@ -73,18 +82,26 @@ impl Host {
             None => Outcome::Other(Box::new(image.unbind())),
         };
         let masks: PyResult<_> = masks.iter().map(mask_from_python).collect();
-        Ok((outcome, masks?))
+        let objects = moved
+            .zip(objects)
+            .map(|(moved, before)| moved.into_objects(before));
+        Ok(Response {
+            image,
+            masks: masks?,
+            objects: objects.transpose()?,
+        })
     }
 }
 
-/// What a step has made, its form if it is an image, whether its channels come first, and its
-/// masks.
+/// What a step has made, its form if it is an image, whether its channels come first, its masks
+/// and its objects.
 #[derive(FromPyObject)]
 struct StepResult<'py>(
     Bound<'py, PyAny>,
     Option<String>,
     bool,
     Vec<Bound<'py, PyAny>>,
+    Option<MovedObjects<'py>>,
 );
 
 fn with_gil<T>(work: impl FnOnce(Python<'_>, Duration) -> PyResult<T>) -> Result<T, HostError> {
@@ -96,11 +113,15 @@ fn with_gil<T>(work: impl FnOnce(Python<'_>, Duration) -> PyResult<T>) -> Result
 }
 
 impl shardpack_augment::Host for Host {
-    fn run_step(&self, request: Request) -> Result<(Outcome<Frame>, Vec<Values>), HostError> {
+    fn run_step(&self, request: Request) -> Result<Response, HostError> {
         with_gil(|py, waited| {
             gil::keep_thread_state(py);
             self.step(py, request, waited)
         })
+    }
+
+    fn takes_objects(&self, step: usize) -> bool {
+        self.steps_with_objects.contains(&step)
     }
 }
 

@@ -25,6 +25,7 @@ mod objects;
 mod pack_options;
 mod program;
 mod sample;
+mod step_objects;
 mod warning;
 mod writer;
 

@@ -33,6 +33,9 @@ pub enum Error {
         /// What is wrong with it.
         reason: String,
     },
+    /// The objects do not fit their image.
+    #[error("{0}")]
+    Objects(String),
     /// A step that the host runs has failed.
     #[error("{0}")]
     Host(HostError),

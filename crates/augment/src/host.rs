@@ -5,6 +5,7 @@ use std::any::Any;
 use std::sync::Arc;
 
 use shardpack_codec::Values;
+use shardpack_objects::Objects;
 
 use crate::{Array, Form};
 
@@ -16,8 +17,13 @@ pub type Opaque = Box<dyn Any + Send + Sync>;
 
 /// Runs the steps that are [`crate::Extension::Hosted`]. It is called from many threads at once.
 pub trait Host: Sync {
-    /// Gives the image after the step, and its masks.
-    fn run_step(&self, request: Request) -> Result<(Outcome<Frame>, Vec<Values>), HostError>;
+    /// Runs one step on one image.
+    fn run_step(&self, request: Request) -> Result<Response, HostError>;
+
+    /// Whether the step at this place is given objects. Otherwise they stay where they are.
+    fn takes_objects(&self, _step: usize) -> bool {
+        false
+    }
 }
 
 /// A step for a [`Host`] to run.
@@ -30,6 +36,18 @@ pub struct Request {
     pub frame: Frame,
     /// Its masks.
     pub masks: Vec<Values>,
+    /// Its objects, if it has any and the step takes them.
+    pub objects: Option<Objects>,
+}
+
+/// What a [`Host`] has made of a [`Request`].
+pub struct Response {
+    /// The image after the step.
+    pub image: Outcome<Frame>,
+    /// Its masks.
+    pub masks: Vec<Values>,
+    /// Its objects, if the request had them, with bitmaps if those had.
+    pub objects: Option<Objects>,
 }
 
 /// An image between two steps.
@@ -55,7 +73,7 @@ pub enum Outcome<T> {
 pub struct NoHost;
 
 impl Host for NoHost {
-    fn run_step(&self, request: Request) -> Result<(Outcome<Frame>, Vec<Values>), HostError> {
+    fn run_step(&self, request: Request) -> Result<Response, HostError> {
         let cause = format!(
             "step {} is not native, and nothing is here to run it",
             request.step

@@ -3,8 +3,8 @@
 //!
 //! It draws first and renders afterwards. `recipe` holds the steps as users state them. `plan`
 //! turns them, a seed and an image's size into operations with every random choice made. `render`
-//! carries those out on pixels, and `mask` on masks. `mixing` has the steps that work on a whole
-//! batch.
+//! carries those out on pixels, `mask` on masks, and `instances` on the masks of objects, whose
+//! boxes and keypoints move with the plan. `mixing` has the steps that work on a whole batch.
 //!
 //! Most kernels are plain loops that the compiler makes both twins of. `unsafe` is confined to the
 //! modules named `avx2`.
@@ -23,6 +23,7 @@
 mod array;
 mod error;
 mod host;
+mod instances;
 mod mask;
 mod mixing;
 mod outline;
@@ -40,7 +41,7 @@ mod timing;
 pub use array::{Array, ArrayData, Dtype, Form, Outline, Pixels, Shape};
 pub use error::Error;
 pub use half::f16;
-pub use host::{Frame, Host, HostError, NoHost, Opaque, Outcome, Request};
+pub use host::{Frame, Host, HostError, NoHost, Opaque, Outcome, Request, Response};
 pub use mask::decode_upright_values;
 pub use mixing::{BatchProgram, BatchStep, Mixer, Pairing};
 pub use plan::Applied;

@@ -2,6 +2,7 @@
 //! down to a choice of rows and of columns.
 
 use std::borrow::Cow;
+use std::mem::take;
 
 use shardpack_codec::memory::{Reservation, reserve};
 use shardpack_codec::resize::{nearest, nearest_16_bit};
@@ -10,7 +11,7 @@ use shardpack_codec::{Info, Interpolation, Orientation, ValueData, Values, decod
 
 use crate::Error;
 use crate::plan::{Op, Plan, Planned, Resize, Warp, Window};
-use crate::render::{Locator, split_fused};
+use crate::render::Locator;
 
 /// For each row or column of a result, the one of the input that it shows, or `None` for the fill.
 type Picks = Vec<Option<usize>>;
@@ -56,57 +57,78 @@ pub(crate) fn decode(mask: &[u8], index: usize, image: &Info, exif: bool) -> Res
 
     let size = orientation.size([height, width]);
     let _reservation = reserve_result(&values, size)?;
-    let picks = [0, 1].map(|axis| identity_picks(size[axis], orientation.mirrors[axis]));
+    let picks = mirror(size.map(identity_picks), orientation.mirrors);
     Ok(pick(&values, &picks, orientation.transposes, 0))
+}
+
+/// What a plan does to a mask.
+pub(crate) enum Move<'a> {
+    Pick(Picking<'a>),
+    Warp(&'a Warp, &'a Planned),
+}
+
+/// A run of crops and resizes, and the flips that follow it.
+pub(crate) struct Picking<'a> {
+    run: Vec<&'a Planned>,
+    /// That of the result.
+    pub size: [u32; 2],
+    pub mirrored: [bool; 2],
+}
+
+/// The last is always a [`Move::Pick`].
+pub(crate) fn moves(plan: &Plan) -> Vec<Move<'_>> {
+    let picking = |run, size, mirrored| {
+        Move::Pick(Picking {
+            run,
+            size,
+            mirrored,
+        })
+    };
+    let mut moves = Vec::new();
+    let mut run = Vec::new();
+    for planned in &plan.ops {
+        let size = planned.input.size;
+        match &planned.op {
+            Op::Window(_) | Op::Resize(_) => run.push(planned),
+            Op::Flip(axes) => moves.push(picking(take(&mut run), size, *axes)),
+            Op::Warp(warp) => {
+                if !run.is_empty() {
+                    moves.push(picking(take(&mut run), size, [false; 2]));
+                }
+                moves.push(Move::Warp(warp, planned));
+            }
+            _ => {}
+        }
+    }
+    moves.push(picking(run, plan.shape.size, plan.mirrored));
+    moves
 }
 
 /// Gives a mask each of the plan's operations that moves pixels. What they bring in from outside is
 /// `fill`.
 pub(crate) fn apply_plan(mask: &Values, plan: &Plan, fill: u16) -> Result<Values, Error> {
-    let moving = plan.ops.iter().filter(|planned| planned.op.moves_pixels());
-    let moving: Vec<Planned> = moving.cloned().collect();
     let mut mask = Cow::Borrowed(mask);
-    let mut ops = &moving[..];
-    loop {
-        let (run, rest) = split_fused(ops);
-        let Some((next, rest)) = rest.split_first() else {
-            return crop_and_resize(&mask, run, plan.shape.size, plan.mirrored, fill);
-        };
-        let mirrored = match next.op {
-            Op::Flip(axes) => axes,
-            _ => [false; 2],
-        };
-        if !run.is_empty() || mirrored != [false; 2] {
-            mask = Cow::Owned(crop_and_resize(
-                &mask,
-                run,
-                next.input.size,
-                mirrored,
-                fill,
-            )?);
-        }
-        if let Op::Warp(warp) = &next.op {
-            let _reservation = reserve_result(&mask, warp.size)?;
-            mask = Cow::Owned(warp_mask(&mask, warp, next.on_tensor, fill));
-        }
-        ops = rest;
+    for next in moves(plan) {
+        mask = Cow::Owned(match next {
+            Move::Pick(picking) => picking.apply(&mask, fill)?,
+            Move::Warp(warp, planned) => {
+                let _reservation = reserve_result(&mask, warp.size)?;
+                warp_mask(&mask, warp, planned.on_tensor, fill)
+            }
+        });
     }
+    Ok(mask.into_owned())
 }
 
-/// `size` is that after the crops and resizes, and the `mirrored` axes are then reversed.
-fn crop_and_resize(
-    mask: &Values,
-    run: &[Planned],
-    size: [u32; 2],
-    mirrored: [bool; 2],
-    fill: u16,
-) -> Result<Values, Error> {
-    shardpack_codec::Error::unless_within_limit(size[1].into(), size[0].into())?;
-    let _reservation = reserve_result(mask, size)?;
-    let is_16_bit = matches!(mask.data, ValueData::U16(_));
-    let picks = [0, 1].map(|axis| {
-        let mut picks = identity_picks(size[axis], mirrored[axis]);
-        for planned in run.iter().rev() {
+impl Picking<'_> {
+    pub fn input_size(&self) -> [u32; 2] {
+        self.run.first().map_or(self.size, |first| first.input.size)
+    }
+
+    /// Those of the crops and resizes alone.
+    pub fn unmirrored_picks(&self, axis: usize, is_16_bit: bool) -> Picks {
+        let mut picks = identity_picks(self.size[axis]);
+        for planned in self.run.iter().rev() {
             let from = planned.input.size[axis];
             match &planned.op {
                 Op::Window(window) => undo_window(&mut picks, window, axis, from),
@@ -115,8 +137,15 @@ fn crop_and_resize(
             }
         }
         picks
-    });
-    Ok(pick(mask, &picks, false, fill))
+    }
+
+    fn apply(&self, mask: &Values, fill: u16) -> Result<Values, Error> {
+        shardpack_codec::Error::unless_within_limit(self.size[1].into(), self.size[0].into())?;
+        let _reservation = reserve_result(mask, self.size)?;
+        let is_16_bit = matches!(mask.data, ValueData::U16(_));
+        let picks = [0, 1].map(|axis| self.unmirrored_picks(axis, is_16_bit));
+        Ok(pick(mask, &mirror(picks, self.mirrored), false, fill))
+    }
 }
 
 /// Reserves a mask of this size in 16 bits, and the lists of the rows and columns that it is picked
@@ -127,11 +156,17 @@ fn reserve_result(like: &Values, size: [u32; 2]) -> Result<Reservation, Error> {
     Ok(reserve(bytes)?)
 }
 
-fn identity_picks(length: u32, reversed: bool) -> Picks {
-    let length = length as usize;
-    (0..length)
-        .map(|at| Some(if reversed { length - 1 - at } else { at }))
-        .collect()
+fn identity_picks(length: u32) -> Picks {
+    (0..length as usize).map(Some).collect()
+}
+
+fn mirror(mut picks: [Picks; 2], axes: [bool; 2]) -> [Picks; 2] {
+    for (picks, is_reversed) in picks.iter_mut().zip(axes) {
+        if is_reversed {
+            picks.reverse();
+        }
+    }
+    picks
 }
 
 fn undo_window(picks: &mut Picks, window: &Window, axis: usize, from: u32) {
@@ -191,7 +226,7 @@ fn warp_mask(mask: &Values, warp: &Warp, on_tensor: bool, fill: u16) -> Values {
         vectorized(
             #[inline(always)]
             || {
-                for source in locator.nearest(y, width) {
+                for source in locator.nearest(y, 0..width) {
                     let first = source.map(|[y, x]| (y * mask.width as usize + x) * mask.channels);
                     push_offsets(&mut offsets, first, mask.channels);
                 }

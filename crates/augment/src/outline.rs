@@ -57,7 +57,11 @@ impl Outline {
             Transform::Resize { .. } | Transform::Pad { .. } => {
                 self.size = self.size_after(transform)
             }
-            Transform::RandomRotation { expand: true, .. } => self.size = None,
+            Transform::RandomRotation { expand: true, .. }
+            | Transform::ScaleJitter { .. }
+            | Transform::RandomShortestSize { .. }
+            | Transform::RandomIoUCrop { .. }
+            | Transform::RandomZoomOut { .. } => self.size = None,
             Transform::Grayscale {
                 num_output_channels,
             } => self.channels = Some(num_output_channels as usize),

@@ -18,6 +18,8 @@ pub struct Program {
     /// The steps after the views.
     tail: Node,
     outlines: Vec<Outline>,
+    /// The first step that cannot run without objects, and the first that cannot run with them.
+    unfit_steps: [Option<Transform>; 2],
 }
 
 impl Program {
@@ -43,6 +45,13 @@ impl Program {
             return Err(step.error("it works on a whole batch, so give it as batch_transform"));
         }
 
+        let unfit_steps = [false, true].map(|has_objects| {
+            let mut steps = all_steps.iter().copied();
+            steps
+                .find(|step| step.check_objects(has_objects).is_err())
+                .cloned()
+        });
+
         let decoded = Outline {
             size: None,
             channels: Some(settings.mode.channels()),
@@ -62,7 +71,23 @@ impl Program {
             views,
             tail,
             outlines,
+            unfit_steps,
         })
+    }
+
+    /// Checks the steps against samples that come with objects, or without. [`Self::run`] does so
+    /// too.
+    ///
+    /// # Errors
+    ///
+    /// Gives [`Error::BadStep`] for a step that objects cannot follow, or that needs them.
+    pub fn check_objects(&self, has_objects: bool) -> Result<(), Error> {
+        match &self.unfit_steps[usize::from(has_objects)] {
+            Some(step) => step
+                .check_objects(has_objects)
+                .map_err(|reason| step.error(reason)),
+            None => Ok(()),
+        }
     }
 
     /// Whether the recipe has [`Transform::Views`], even of one.
@@ -91,6 +116,7 @@ impl Program {
         times: &mut Times,
         deliver: &mut dyn FnMut(usize, &Rendered) -> T,
     ) -> Result<Vec<View<Outcome<T>>>, Error> {
+        self.check_objects(input.objects.is_some())?;
         let mut run = Run::new(self.settings, host, times);
         let mut shared_state = run.open(input)?;
         shared_state.add_steps(&[(&self.head, input.seed)])?;
@@ -121,7 +147,13 @@ impl Program {
         masks: &[&[u8]],
         seed: u64,
     ) -> Result<Vec<View<Array>>, Error> {
-        let input = Input { image, masks, seed };
+        let input = Input {
+            image,
+            masks,
+            objects: None,
+            bucket: None,
+            seed,
+        };
         let mut to_array = |_, image: &Rendered| image.to_array(false);
         let views = self.run(input, &NoHost, &mut Times::default(), &mut to_array)?;
         views.into_iter().map(with_array).collect()
@@ -136,6 +168,7 @@ fn with_array(view: View<Outcome<Result<Array, Error>>>) -> Result<View<Array>, 
         image: image?,
         form: view.form,
         masks: view.masks,
+        objects: view.objects,
         applied: view.applied,
     })
 }

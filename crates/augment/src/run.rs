@@ -6,16 +6,18 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 
 use shardpack_codec::memory::{Job, reserve};
-use shardpack_codec::{Area, Decoder, Planes, Source, Values, probe};
+use shardpack_codec::{Area, Decoder, Info, Orientation, Planes, Source, Values, probe};
+use shardpack_objects::Objects;
 
-use crate::plan::Plan;
+use crate::instances::{self, InstanceMasks};
+use crate::plan::{Plan, Tracked};
 use crate::random::Random;
 use crate::recipe::{Chosen, Node};
 use crate::render::{Canvas, FusedGeometry, reduction, split_fused};
 use crate::timing::Stopwatch;
 use crate::{
-    Array, Dtype, Error, Frame, Host, Input, Opaque, Outcome, Rendered, Request, Settings, Shape,
-    Times, View, mask,
+    Array, Dtype, Error, Frame, Host, Input, Opaque, Outcome, Rendered, Request, Response,
+    Settings, Shape, Times, View, mask,
 };
 
 /// One thread's buffers. A run takes them away, so that a step of the host may itself run a
@@ -48,6 +50,8 @@ pub(crate) struct ViewState<'a> {
     origin: Origin<'a>,
     /// They lie on the origin.
     masks: Vec<Values>,
+    /// So do these, if they are asked for.
+    instance_masks: Option<InstanceMasks<'a>>,
     /// The native steps since the origin.
     plan: Plan,
     /// The steps that are not drawn yet. The first is the host's, since its result must be seen
@@ -115,13 +119,50 @@ impl<'a> ViewState<'a> {
         reduction(head)
     }
 
-    fn view<T>(&self, image: T, masks: Vec<Values>) -> View<T> {
-        View {
+    /// The objects after the plan, with their masks drawn if those are asked for.
+    fn objects(&self) -> Result<Option<Objects>, Error> {
+        let Some(tracked) = &self.plan.objects else {
+            return Ok(None);
+        };
+        let mut objects = tracked.to_objects();
+        if let Some(masks) = &self.instance_masks {
+            let regions = masks.after(&self.plan, tracked)?;
+            objects.bitmaps = Some(instances::draw(&regions, objects.size)?);
+        }
+        Ok(Some(objects))
+    }
+
+    /// Empties the plan of a view that has objects, and starts it from those that a step of the
+    /// host has given, or else from those that the plan has left.
+    fn restart_objects(&mut self, given: Option<Objects>, step: Chosen) -> Result<(), Error> {
+        let Some(tracked) = &self.plan.objects else {
+            return Ok(());
+        };
+        if let Some(masks) = &mut self.instance_masks {
+            let lack_masks = || step.transform.error("it gave objects without their masks");
+            *masks = match &given {
+                Some(objects) => InstanceMasks::from_bitmaps(objects)?.ok_or_else(lack_masks)?,
+                None => InstanceMasks::Moved(masks.after(&self.plan, tracked)?.into()),
+            };
+        }
+        let objects = given.unwrap_or_else(|| tracked.to_objects());
+        let shape = Shape {
+            size: objects.size,
+            ..self.plan.shape
+        };
+        self.plan.restart(shape, self.plan.form);
+        self.plan.objects = Some(Tracked::new(&objects));
+        Ok(())
+    }
+
+    fn view<T>(&self, image: T, masks: Vec<Values>) -> Result<View<T>, Error> {
+        Ok(View {
             image,
             form: self.plan.form,
             masks,
+            objects: self.objects()?,
             applied: self.plan.applied(),
-        }
+        })
     }
 }
 
@@ -145,7 +186,7 @@ impl<'a> Run<'a> {
         }
     }
 
-    /// Probes a sample's image and decodes its masks.
+    /// Probes a sample's image, decodes its masks, and turns its objects upright.
     pub fn open<'s>(&mut self, input: Input<'s>) -> Result<ViewState<'s>, Error> {
         let source = Source::new(input.image, self.settings.exif)?;
         let mut masks = Vec::with_capacity(input.masks.len());
@@ -158,10 +199,24 @@ impl<'a> Run<'a> {
             channels: self.settings.mode.channels(),
             dtype: Dtype::U8,
         };
+        let mut plan = Plan::new(shape);
+        let mut instance_masks = None;
+        if let Some(objects) = input.objects {
+            let orientation = orientation_of(objects, &probe(input.image)?, self.settings.exif)?;
+            let tracked = plan.objects.insert(Tracked::new(objects));
+            tracked.turn(&Orientation::new(orientation));
+            if self.settings.instance_masks {
+                instance_masks = Some(InstanceMasks::Stored(objects, orientation));
+            }
+        }
+        if let Some(bucket) = input.bucket {
+            plan.fit_to_bucket(bucket)?;
+        }
         Ok(ViewState {
             origin: Origin::File(source),
             masks,
-            plan: Plan::new(shape),
+            instance_masks,
+            plan,
             steps: VecDeque::new(),
             crops_and_flips: Random(input.seed),
         })
@@ -215,12 +270,13 @@ impl<'a> Run<'a> {
         while let Some(step) = state.steps.pop_front() {
             if let Some(other) = self.run_host_step(&mut state, step)? {
                 let masks = std::mem::take(&mut state.masks);
-                return Ok(state.view(Outcome::Other(other), masks));
+                return state.view(Outcome::Other(other), masks);
             }
         }
         let (image, masks) = self.render(&state, deliver)?;
+        let view = state.view(Outcome::Image(image), masks);
         self.watch.lap_writing();
-        Ok(state.view(Outcome::Image(image), masks))
+        view
     }
 
     /// Has the host run a step on the view's image, and goes on from the result, unless that is no
@@ -240,17 +296,31 @@ impl<'a> Run<'a> {
                 form,
             },
             masks,
+            objects: if self.host.takes_objects(step.place) {
+                state.objects()?
+            } else {
+                None
+            },
         };
-        let (outcome, masks) = self.host.run_step(request).map_err(Error::Host)?;
-        self.watch.lap(step.place);
+        let Response {
+            image,
+            masks,
+            objects,
+        } = self.host.run_step(request).map_err(Error::Host)?;
         state.masks = masks;
-        let Frame { array, form } = match outcome {
+        state.restart_objects(objects, step)?;
+        self.watch.lap(step.place);
+        let Frame { array, form } = match image {
             Outcome::Image(frame) => frame,
             Outcome::Other(other) => return Ok(Some(other)),
         };
         let fits = |mask: &Values| [mask.height, mask.width] == array.shape.size;
         if !state.masks.iter().all(fits) {
             let reason = "it gave masks of another size than its image";
+            return Err(step.transform.error(reason));
+        }
+        if state.plan.objects.is_some() && state.plan.shape.size != array.shape.size {
+            let reason = "it changed the size of the image, and objects cannot follow it";
             return Err(step.transform.error(reason));
         }
         state.plan.restart(array.shape, form);
@@ -322,6 +392,29 @@ impl Drop for Run<'_> {
         }
         BUFFERS.set(self.buffers.take());
     }
+}
+
+/// The EXIF orientation that objects must be turned by. As with a mask, those that fit only the
+/// upright image are taken to be upright already.
+fn orientation_of(objects: &Objects, image: &Info, exif: bool) -> Result<u8, Error> {
+    const UPRIGHT: u8 = 1;
+    let stored = [image.height, image.width];
+    if objects.size == stored {
+        return Ok(if exif { image.orientation } else { UPRIGHT });
+    }
+    let is_upright = objects.size == Orientation::new(image.orientation).size(stored);
+    if is_upright && exif {
+        return Ok(UPRIGHT);
+    }
+    let remedy = if is_upright {
+        "pass exif=True, which turns the image by its EXIF orientation"
+    } else {
+        "correct the annotations"
+    };
+    Err(Error::Objects(format!(
+        "its objects lie on an image of {}x{}, but its image is {}x{}: {remedy}",
+        objects.size[1], objects.size[0], image.width, image.height
+    )))
 }
 
 fn covering(first: Area, second: Area) -> Area {

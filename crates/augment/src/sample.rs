@@ -1,6 +1,7 @@
 //! What goes into a program for one sample, and what comes out.
 
 use shardpack_codec::{Mode, Values};
+use shardpack_objects::Objects;
 
 use crate::{Applied, Form};
 
@@ -13,6 +14,8 @@ pub struct Settings {
     pub exif: bool,
     /// What masks show where a step brings in pixels from outside.
     pub mask_fill: u16,
+    /// Whether the masks of objects are drawn.
+    pub instance_masks: bool,
 }
 
 /// A sample, as it is stored.
@@ -22,6 +25,11 @@ pub struct Input<'a> {
     pub image: &'a [u8],
     /// The files of its masks.
     pub masks: &'a [&'a [u8]],
+    /// Its objects, on the image as it is stored.
+    pub objects: Option<&'a Objects>,
+    /// A height and width. Before the first step, the upright image is resized to cover them and
+    /// cropped to them at the centre.
+    pub bucket: Option<[u32; 2]>,
     /// The same seed gives the same result, as far as the steps are native.
     pub seed: u64,
 }
@@ -35,6 +43,9 @@ pub struct View<T> {
     pub form: Form,
     /// Its masks, with their stored values.
     pub masks: Vec<Values>,
+    /// What is left of its objects, if the input had any. They have no segmentations, but have
+    /// bitmaps with [`Settings::instance_masks`].
+    pub objects: Option<Objects>,
     /// Its crop and flips.
     pub applied: Applied,
 }

@@ -2,12 +2,16 @@
 
 use std::time::{Duration, Instant};
 
+/// Stands for a step's place in work that comes before the recipe, and counts as decoding.
+pub(crate) const BEFORE_STEPS: usize = usize::MAX;
+
 /// The time of threads, by the work that it went to.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Times {
     /// Decoding images and masks.
     pub decoding: Duration,
-    /// The last pass, with any flips and normalising that were left to it, and moving masks.
+    /// The last pass, with any flips and normalising that were left to it, and moving masks and
+    /// objects.
     pub writing: Duration,
     /// By each step's place in the recipe, not counting containers. Steps past the end have taken
     /// none.
@@ -48,6 +52,9 @@ impl<'a> Stopwatch<'a> {
     }
 
     pub fn lap(&mut self, step: usize) {
+        if step == BEFORE_STEPS {
+            return self.lap_decoding();
+        }
         let time = self.read();
         self.times.add_to_step(step, time);
     }

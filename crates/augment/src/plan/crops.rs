@@ -19,6 +19,9 @@ impl Plan {
                 mirrored: self.mirrored,
             }));
             self.shape.size = to;
+            if let Some(objects) = &mut self.objects {
+                objects.resize(to);
+            }
         }
     }
 
@@ -159,7 +162,7 @@ impl Plan {
     }
 
     /// `start` counts from the corner that the flips so far have put at the top left.
-    fn window(&mut self, start: [i64; 2], size: [u32; 2], padding: Padding) {
+    pub(super) fn window(&mut self, start: [i64; 2], size: [u32; 2], padding: Padding) {
         for axis in 0..2 {
             let (origin, length) = self.shown[axis];
             let pixel = length / f64::from(self.shape.size[axis]);
@@ -172,6 +175,9 @@ impl Plan {
     /// As [`Self::window`], for a step that is no crop to its user.
     pub(super) fn unreported_window(&mut self, start: [i64; 2], size: [u32; 2], padding: Padding) {
         if start != [0; 2] || size != self.shape.size {
+            if let Some(objects) = &mut self.objects {
+                objects.window(start, size);
+            }
             let start = self.unflipped(start, size, self.mirrored);
             self.push(Op::Window(Window {
                 start,

@@ -1,11 +1,12 @@
 //! Takes each step to the method that draws it.
 
+use super::detection::IouCrop;
 use super::policies::Policy;
 use super::warps::{AffineRanges, Sampling};
 use super::{Curve, EraseFill, Op, Padding, Plan, timm};
 use crate::random::Random;
 use crate::recipe::{Rounding, per_channel};
-use crate::{Error, Extension, Size, Transform};
+use crate::{Error, Extension, PaddingMode, Size, Transform};
 
 impl Plan {
     /// Draws a step whose chance, if it has one, has come up.
@@ -181,6 +182,70 @@ impl Plan {
                 self.erase(scale, ratio, fill, random);
             }
 
+            Transform::ScaleJitter {
+                target_size,
+                scale_range,
+                interpolation,
+            } => {
+                self.scale_jitter(target_size, random.uniform(scale_range), interpolation)?;
+            }
+            Transform::RandomShortestSize {
+                ref min_size,
+                max_size,
+                interpolation,
+            } => {
+                self.shortest_size(*random.choose(min_size), max_size, interpolation)?;
+            }
+            Transform::RandomIoUCrop {
+                min_scale,
+                max_scale,
+                min_aspect_ratio,
+                max_aspect_ratio,
+                ref sampler_options,
+                trials,
+            } => {
+                let crop = IouCrop {
+                    scale: [min_scale, max_scale],
+                    aspect_ratio: [min_aspect_ratio, max_aspect_ratio],
+                    thresholds: sampler_options,
+                    trials,
+                };
+                self.iou_crop(&crop, random);
+            }
+            Transform::RandomZoomOut {
+                ref fill,
+                side_range,
+                ..
+            } => {
+                self.zoom_out(
+                    side_range,
+                    Padding::new(fill, PaddingMode::Constant),
+                    random,
+                )?;
+            }
+            Transform::RandomPhotometricDistort {
+                brightness,
+                contrast,
+                saturation,
+                hue,
+                p,
+            } => {
+                self.photometric_distort([brightness, contrast, saturation, hue], p, random);
+            }
+            Transform::SanitizeBoundingBoxes { min_size, min_area } => {
+                self.sanitize_boxes(min_size, min_area);
+            }
+            Transform::Letterbox {
+                size,
+                ref fill,
+                interpolation,
+                scale_up,
+                center,
+            } => {
+                let padding = Padding::new(fill, PaddingMode::Constant);
+                self.letterbox(size, padding, interpolation, scale_up, center)?;
+            }
+
             Transform::Normalize { ref mean, ref std } => self.normalize(mean, std),
             Transform::ToTensor => self.add_to_tensor(),
             Transform::ToDtype { dtype, scale } => self.convert(dtype, scale),
@@ -205,6 +270,11 @@ impl Plan {
             Extension::MaybeToTensor if self.form.is_tensor() => {}
             Extension::MaybeToTensor => self.add_to_tensor(),
             Extension::ToRgb => self.shape.channels = 3,
+            Extension::ClampBoundingBoxes => {
+                if let Some(objects) = &mut self.objects {
+                    objects.cut_to_image();
+                }
+            }
             Extension::CenterCropOrPad {
                 size,
                 ref fill,

@@ -6,8 +6,10 @@
 
 mod auto_augment;
 mod crops;
+mod detection;
 mod dispatch;
 mod erasing;
+mod objects;
 mod op;
 mod policies;
 mod projection;
@@ -15,6 +17,7 @@ mod timm;
 mod values;
 mod warps;
 
+pub(crate) use objects::{Tracked, box_around, corners};
 pub(crate) use op::{Curve, EraseFill, Op, Padding, Planned, Resize, Scaling, Warp, Window};
 pub(crate) use projection::Projection;
 
@@ -41,6 +44,8 @@ pub(crate) struct Plan {
     pub form: Form,
     /// The axes to reverse after the operations.
     pub mirrored: [bool; 2],
+    /// The objects after the operations, and after those flips.
+    pub objects: Option<Tracked>,
     /// The axes that are reversed in the end, whether or not an operation has done it.
     flipped: [bool; 2],
     /// The start and length, on each axis, of the part of the source that is shown.
@@ -56,6 +61,7 @@ impl Plan {
             shape,
             form: Form::Pillow,
             mirrored: [false; 2],
+            objects: None,
             flipped: [false; 2],
             shown: shape.size.map(|length| (0.0, length.into())),
             step: 0,
@@ -123,6 +129,9 @@ impl Plan {
     fn flip(&mut self, axis: usize) {
         self.mirrored[axis] ^= true;
         self.flipped[axis] ^= true;
+        if let Some(objects) = &mut self.objects {
+            objects.flip(axis);
+        }
     }
 
     /// Carries out the flips that were put off, for an operation that tells left from right.

@@ -29,6 +29,8 @@ pub(crate) enum Op {
     Saturation(f32),
     /// A share of the circle.
     Hue(f64),
+    /// For each channel, the one that it takes its values from.
+    PermuteChannels([usize; 3]),
     Sharpness(f32),
     /// A true Gaussian, cut to at most so many taps down and across.
     GaussianBlur {
@@ -144,9 +146,6 @@ impl Padding {
 }
 
 impl Op {
-    pub fn moves_pixels(&self) -> bool {
-        self.is_crop_or_resize() || matches!(self, Self::Flip(_) | Self::Warp(_))
-    }
     /// Whether each axis of the result follows from the same axis of the input, so that runs can be
     /// fused.
     pub fn is_crop_or_resize(&self) -> bool {

@@ -84,22 +84,28 @@ impl Projection {
                 origin,
             ]
         };
-        let from_unit_square = [row(0), row(1), [g, h, 1.0]];
+        let from_unit_square = Self([row(0), row(1), [g, h, 1.0]]);
 
-        // The adjugate is the inverse but for a factor, which a projection ignores.
-        let entry = |row: usize, column: usize| from_unit_square[row % 3][column % 3];
-        let adjugate = |row: usize, column: usize| {
-            entry(column + 1, row + 1) * entry(column + 2, row + 2)
-                - entry(column + 1, row + 2) * entry(column + 2, row + 1)
-        };
+        let Self(inverse) = from_unit_square.inverse();
         let determinant: f64 = (0..3)
-            .map(|column| entry(0, column) * adjugate(column, 0))
+            .map(|column| from_unit_square.0[0][column] * inverse[column][0])
             .sum();
         if !determinant.is_finite() || determinant.abs() < 1e-9 {
             return Self::IDENTITY;
         }
         let scales = [far[0], far[1], 1.0];
-        Self([0, 1, 2].map(|row| [0, 1, 2].map(|column| adjugate(row, column) * scales[row])))
+        Self([0, 1, 2].map(|row| inverse[row].map(|entry| entry * scales[row])))
+    }
+
+    /// The map that goes the other way. It is the adjugate, which is the inverse but for a factor
+    /// that a projection ignores.
+    pub fn inverse(&self) -> Self {
+        let entry = |row: usize, column: usize| self.0[row % 3][column % 3];
+        let adjugate = |row: usize, column: usize| {
+            entry(column + 1, row + 1) * entry(column + 2, row + 2)
+                - entry(column + 1, row + 2) * entry(column + 2, row + 1)
+        };
+        Self([0, 1, 2].map(|row| [0, 1, 2].map(|column| adjugate(row, column))))
     }
 
     /// The same affine map, shifted so that the input's point `source` shows at `place`.
@@ -110,9 +116,20 @@ impl Projection {
         self
     }
 
-    /// Where an affine map takes a point.
-    pub(super) fn apply(&self, [x, y]: [f64; 2]) -> [f64; 2] {
-        [0, 1].map(|axis| self.0[axis][0] * x + self.0[axis][1] * y + self.0[axis][2])
+    /// Where it takes a point.
+    pub fn apply(&self, point: [f64; 2]) -> [f64; 2] {
+        let [x, y, divisor] = self.multiply(point);
+        [x / divisor, y / divisor]
+    }
+
+    /// Whether no point between these goes to infinity, as one on a perspective's horizon does.
+    pub fn keeps_finite(&self, points: [[f64; 2]; 4]) -> bool {
+        let divisors = points.map(|point| self.multiply(point)[2]);
+        divisors.iter().all(|divisor| divisor * divisors[0] > 0.0)
+    }
+
+    fn multiply(&self, [x, y]: [f64; 2]) -> [f64; 3] {
+        self.0.map(|row| row[0] * x + row[1] * y + row[2])
     }
 
     pub fn is_affine(&self) -> bool {

@@ -4,7 +4,7 @@ use shardpack_codec::Interpolation;
 
 use super::crops::checked_size;
 use super::projection::Affine;
-use super::{Op, Padding, Plan, Projection, Warp};
+use super::{Op, Padding, Plan, Projection, Warp, box_around, corners};
 use crate::random::Random;
 use crate::recipe::per_channel;
 use crate::{Error, PaddingMode};
@@ -129,6 +129,9 @@ impl Plan {
             fill,
         }));
         self.shape.size = size;
+        if let Some(objects) = &mut self.objects {
+            objects.warp(&projection, size);
+        }
     }
 
     fn middle(&self) -> [f64; 2] {
@@ -139,12 +142,7 @@ impl Plan {
 /// The height and width of the whole pixels that hold an image of `size` after an affine map.
 fn bounding_size(map: &Projection, size: [u32; 2]) -> [u64; 2] {
     let [height, width] = size.map(f64::from);
-    let corners = [[0.0, 0.0], [width, 0.0], [width, height], [0.0, height]];
-    let corners = corners.map(|corner| map.apply(corner));
-    [1, 0].map(|axis| {
-        let coordinates = corners.map(|corner| corner[axis]);
-        let min = coordinates.into_iter().fold(f64::MAX, f64::min);
-        let max = coordinates.into_iter().fold(f64::MIN, f64::max);
-        (max.ceil() - min.floor()).max(1.0) as u64
-    })
+    let corners = corners([0.0, 0.0, width, height]);
+    let [left, top, right, bottom] = box_around(corners.map(|corner| map.apply(corner)));
+    [(top, bottom), (left, right)].map(|(min, max)| (max.ceil() - min.floor()).max(1.0) as u64)
 }

@@ -8,6 +8,7 @@ const MAX_CLASSES: u32 = 2_000_000;
 
 pub(super) const FINITE: [f64; 2] = [f64::MIN, f64::MAX];
 pub(super) const NON_NEGATIVE: [f64; 2] = [0.0, f64::MAX];
+pub(super) const FROM_ONE: [f64; 2] = [1.0, f64::MAX];
 pub(super) const ZERO_TO_ONE: [f64; 2] = [0.0, 1.0];
 
 pub(super) type Checked = Result<(), String>;

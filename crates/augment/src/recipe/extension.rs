@@ -24,6 +24,8 @@ pub enum Extension {
     MaybeToTensor,
     /// Gives a grey image three channels.
     ToRgb,
+    /// Cuts boxes to the image, as a crop does.
+    ClampBoundingBoxes,
     /// A centre crop with a choice of padding, and of the side that gets an odd pixel.
     CenterCropOrPad {
         size: [u32; 2],

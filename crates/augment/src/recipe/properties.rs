@@ -62,6 +62,7 @@ impl Transform {
             | Self::RandomCrop { size, .. }
             | Self::PaddedRandomCrop { size, .. }
             | Self::RandomResizedCrop { size, .. }
+            | Self::Letterbox { size, .. }
             | Self::Extension {
                 step: Extension::CenterCropOrPad { size, .. },
             } => Some(size),
@@ -83,6 +84,7 @@ impl Transform {
             | Self::RandomAutocontrast { p }
             | Self::RandomAdjustSharpness { p, .. }
             | Self::RandomErasing { p, .. }
+            | Self::RandomZoomOut { p, .. }
             | Self::RandomApply { p, .. }
             | Self::Extension {
                 step: Extension::TimmErasing { p, .. },
@@ -102,6 +104,8 @@ impl Transform {
             | Self::RandomRotation { fill, .. }
             | Self::RandomAffine { fill, .. }
             | Self::RandomPerspective { fill, .. }
+            | Self::RandomZoomOut { fill, .. }
+            | Self::Letterbox { fill, .. }
             | Self::RandAugment { fill, .. }
             | Self::TrivialAugmentWide { fill, .. }
             | Self::AutoAugment { fill, .. } => vec![("fill", fill)],

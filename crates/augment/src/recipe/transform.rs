@@ -241,6 +241,83 @@ pub enum Transform {
         /// One value, or one for each channel. `None` gives standard normal noise.
         value: Option<Vec<f32>>,
     },
+    /// Resizes to fit a size, times a random factor, keeping the shape.
+    ScaleJitter {
+        /// The width and height, in that order, as torchvision reads them.
+        target_size: [u32; 2],
+        /// The least and greatest factor.
+        scale_range: [f64; 2],
+        /// The filter.
+        interpolation: Interpolation,
+    },
+    /// Resizes the short side to a random length, keeping the shape.
+    RandomShortestSize {
+        /// The lengths to choose from.
+        min_size: Vec<u32>,
+        /// A cap on the long side.
+        max_size: Option<u32>,
+        /// The filter.
+        interpolation: Interpolation,
+    },
+    /// Keeps a random part that overlaps some object's box enough, and drops the objects whose
+    /// centres lie outside it. An image for which no part is found stays as it is.
+    RandomIoUCrop {
+        /// The least share of each side that is kept.
+        min_scale: f64,
+        /// The greatest, up to 1.
+        max_scale: f64,
+        /// The least width over height.
+        min_aspect_ratio: f64,
+        /// The greatest.
+        max_aspect_ratio: f64,
+        /// The least intersections over union to choose from. From 1 up, nothing is cropped.
+        sampler_options: Vec<f64>,
+        /// How many parts are tried before another of those is chosen.
+        trials: u32,
+    },
+    /// Puts the image at a random place on a larger canvas, by chance.
+    RandomZoomOut {
+        /// The colour of new pixels: one value, one for each channel, or none for black.
+        fill: Vec<f32>,
+        /// The least and greatest factor of the canvas's sides, from 1 up.
+        side_range: [f64; 2],
+        /// The chance, from 0 to 1.
+        p: f64,
+    },
+    /// Makes each of the changes of [`Self::ColorJitter`] by chance, and by chance shuffles the
+    /// channels.
+    RandomPhotometricDistort {
+        /// The least and greatest factor, where 0 gives black.
+        brightness: [f64; 2],
+        /// The least and greatest factor, where 0 gives the mean grey.
+        contrast: [f64; 2],
+        /// The least and greatest factor, where 0 gives greys.
+        saturation: [f64; 2],
+        /// The least and greatest shift, from -0.5 to 0.5 of the circle.
+        hue: [f64; 2],
+        /// The chance of each of the five, from 0 to 1.
+        p: f64,
+    },
+    /// Drops the objects whose boxes are too small, or reach past the image.
+    SanitizeBoundingBoxes {
+        /// The least height and width, from 1 up.
+        min_size: f64,
+        /// The least area, from 1 up.
+        min_area: f64,
+    },
+    /// Resizes to fit into a size, keeping the shape, and pads to that size.
+    Letterbox {
+        /// The height and width of the result.
+        size: [u32; 2],
+        /// The colour of new pixels: one value, one for each channel, or none for black.
+        fill: Vec<f32>,
+        /// The filter.
+        interpolation: Interpolation,
+        /// Whether a smaller image is enlarged.
+        scale_up: bool,
+        /// Whether the image is put in the middle. Otherwise it is at the top left.
+        center: bool,
+    },
     /// Turns bytes into floats from 0 to 1.
     ToTensor,
     /// Changes the type of the values.

@@ -1,7 +1,7 @@
 //! The rules for each step's arguments.
 
-use super::checks::{self, Checked, FINITE, NON_NEGATIVE, ZERO_TO_ONE, require};
-use super::{Extension, Magnitude, Size, TimmMixup, TimmOperation, Transform};
+use super::checks::{self, Checked, FINITE, FROM_ONE, NON_NEGATIVE, ZERO_TO_ONE, require};
+use super::{Extension, Magnitude, PaddingMode, Size, TimmMixup, TimmOperation, Transform};
 use crate::{Dtype, Outline};
 
 /// The most operations that a policy may draw for one image, and the most rectangles that may be
@@ -27,7 +27,35 @@ impl Transform {
         }
         self.validate_geometry()?;
         self.validate_colours()?;
+        self.validate_detection()?;
         self.validate_others()
+    }
+
+    /// Checks that it can run on samples that come with objects, or on those without.
+    pub(crate) fn check_objects(&self, has_objects: bool) -> Checked {
+        match self {
+            Self::RandomIoUCrop { .. } => require(
+                has_objects,
+                "it crops by the boxes of objects, so give the loader objects=True",
+            ),
+            Self::Pad { padding_mode, .. }
+            | Self::PaddedRandomCrop { padding_mode, .. }
+            | Self::Extension {
+                step: Extension::CenterCropOrPad { padding_mode, .. },
+            } => require(
+                !has_objects || *padding_mode == PaddingMode::Constant,
+                "its padding would show copies of objects without boxes: \
+                 use padding_mode=\"constant\"",
+            ),
+            Self::Extension {
+                step: Extension::TimmAugMix { .. },
+            } => require(
+                !has_objects,
+                "it blends copies of the image that have moved apart, which objects cannot \
+                 follow: use RandAugment",
+            ),
+            _ => Ok(()),
+        }
     }
 
     /// Checks the arguments against what is known of the images that reach the step.
@@ -155,6 +183,80 @@ impl Transform {
                 require(has_values, "mean and std must each have a value")?;
                 let has_zero = std.contains(&0.0);
                 require(!has_zero, format!("std must not be 0, as in {std:?}"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn validate_detection(&self) -> Checked {
+        match *self {
+            Self::ScaleJitter {
+                target_size,
+                scale_range,
+                ..
+            } => {
+                checks::size(target_size)?;
+                checks::positive_range("scale_range", scale_range)
+            }
+            Self::RandomShortestSize {
+                ref min_size,
+                max_size,
+                ..
+            } => {
+                require(
+                    !min_size.is_empty(),
+                    "min_size has no length to choose from",
+                )?;
+                require(max_size != Some(0), "max_size must be at least 1")?;
+                min_size
+                    .iter()
+                    .try_for_each(|&side| checks::size([side; 2]))
+            }
+            Self::RandomIoUCrop {
+                min_scale,
+                max_scale,
+                min_aspect_ratio,
+                max_aspect_ratio,
+                ref sampler_options,
+                trials,
+            } => {
+                checks::range(
+                    "min_scale and max_scale",
+                    [min_scale, max_scale],
+                    ZERO_TO_ONE,
+                )?;
+                let ratios = [min_aspect_ratio, max_aspect_ratio];
+                checks::range(
+                    "min_aspect_ratio and max_aspect_ratio",
+                    ratios,
+                    NON_NEGATIVE,
+                )?;
+                let has_options = !sampler_options.is_empty();
+                require(has_options, "sampler_options has nothing to choose from")?;
+                for &threshold in sampler_options {
+                    checks::within("sampler_options", threshold, FINITE)?;
+                }
+                checks::within("trials", trials.into(), [1.0, MAX_DRAWS])
+            }
+            Self::RandomZoomOut { side_range, .. } => {
+                checks::range("side_range", side_range, FROM_ONE)
+            }
+            Self::RandomPhotometricDistort {
+                brightness,
+                contrast,
+                saturation,
+                hue,
+                p,
+            } => {
+                checks::range("brightness", brightness, NON_NEGATIVE)?;
+                checks::range("contrast", contrast, NON_NEGATIVE)?;
+                checks::range("saturation", saturation, NON_NEGATIVE)?;
+                checks::range("hue", hue, [-0.5, 0.5])?;
+                checks::within("p", p, ZERO_TO_ONE)
+            }
+            Self::SanitizeBoundingBoxes { min_size, min_area } => {
+                checks::within("min_size", min_size, FROM_ONE)?;
+                checks::within("min_area", min_area, FROM_ONE)
             }
             _ => Ok(()),
         }

@@ -98,7 +98,8 @@ impl<T: Convolve + Resample> Layer<T> {
         }
         let Self { image, spare } = self;
         match *op {
-            Op::Grey | Op::Saturation(_) | Op::Hue(_) if image.count == 1 => {}
+            Op::Grey | Op::Saturation(_) | Op::Hue(_) | Op::PermuteChannels(_)
+                if image.count == 1 => {}
             Op::Grey => colour::grey(image, luma),
             Op::Saturation(factor) => colour::saturate(image, factor, luma),
             Op::Hue(shift) if *on_tensor => colour::shift_hue(image, shift),
@@ -123,6 +124,7 @@ impl<T: Convolve + Resample> Layer<T> {
             Op::Erase { ref area, fill } => noise::erase(image, area, fill),
             Op::Warp(ref warp) => warp::warp(image, warp, *on_tensor, spare),
             Op::Flip(axes) => self.flip(axes),
+            Op::PermuteChannels(order) => self.permute_channels(order),
             Op::Window(_) | Op::Resize(_) | Op::Mix { .. } | Op::Scale(_) | Op::ToBytes(_) => {
                 unreachable!("the canvas does these")
             }
@@ -154,6 +156,19 @@ impl<T: Convolve + Resample> Layer<T> {
     pub fn release_if_large(&mut self) {
         self.image.release_if_large();
         self.spare.release_if_large();
+    }
+
+    fn permute_channels(&mut self, order: [usize; 3]) {
+        let Self { image, spare } = self;
+        spare.reshape(3, image.height, image.width);
+        for (plane, source) in order.into_iter().enumerate() {
+            for y in 0..image.height {
+                spare
+                    .row_mut(plane, y)
+                    .copy_from_slice(image.row(source, y));
+            }
+        }
+        swap(image, spare);
     }
 
     fn flip(&mut self, [upside_down, backwards]: [bool; 2]) {

@@ -131,6 +131,8 @@ fn normalising_scales_each_channel_in_either_layout() {
         let input = crate::Input {
             image: b"P5 2 1 255\n\0\xFF",
             masks: &[],
+            objects: None,
+            bucket: None,
             seed: 0,
         };
         let mut out = [9.0; 6];

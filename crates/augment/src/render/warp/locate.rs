@@ -1,5 +1,7 @@
 //! Where the pixels of a warp's result lie in its input.
 
+use std::ops::Range;
+
 use shardpack_codec::Interpolation;
 
 use crate::plan::{Projection, Warp};
@@ -61,11 +63,15 @@ impl Locator {
         }
     }
 
-    /// For each pixel of a row, the row and column of the nearest one of the input, if that is
+    /// For these pixels of a row, the row and column of the nearest one of the input, if that is
     /// inside.
-    pub fn nearest(&self, y: usize, width: usize) -> impl Iterator<Item = Option<[usize; 2]>> {
+    pub fn nearest(
+        &self,
+        y: usize,
+        columns: Range<usize>,
+    ) -> impl Iterator<Item = Option<[usize; 2]>> {
         let row = self.row(y);
-        (0..width).map(move |x| {
+        columns.map(move |x| {
             let [column, row] = self.locate::<1>(row, x);
             if column.coverage * row.coverage > 0.0 {
                 Some([row.first_tap - BORDER, column.first_tap - BORDER])
