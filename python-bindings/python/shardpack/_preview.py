@@ -1,4 +1,4 @@
-"""Draws a batch as a grid of pictures, with their masks and labels."""
+"""Draws a batch as a grid of pictures, with their masks, objects and labels."""
 
 import colorsys
 import contextlib
@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from shardpack import _native
 from shardpack._errors import UsageError
 from shardpack._extras import needing
 from shardpack._recipes.recipe import Description
@@ -21,6 +22,8 @@ with needing("pillow", {"PIL"}, "preview needs Pillow"):
 
 _MIN_SIDE = 112
 _MAX_SIDE = 224
+# Boxes and their names need more room.
+_MAX_SIDE_WITH_OBJECTS = 320
 _PAGE_WIDTH = 1000
 _GAP = 6
 _CAPTION_HEIGHT = 18
@@ -30,9 +33,19 @@ _MIN_SHARE = 0.02
 
 
 def draw(
-    images: Any, masks: Sequence[Any], captions: Sequence[str], recipe: list[Description], mask_fill: int
+    images: Any,
+    masks: Sequence[Any],
+    captions: Sequence[str],
+    recipe: list[Description],
+    mask_fill: int,
+    *,
+    objects: Sequence[Any] | None = None,
+    object_classes: Sequence[str] = (),
 ) -> Image.Image:
-    """`images` are (B, H, W, C), or lists or dicts of those. A sample's views come side by side."""
+    """`images` are (B, H, W, C), or lists or dicts of those. A sample's views come side by side.
+
+    `objects` has those of each sample, or a list of such for each view.
+    """
     views = list(_arrays(images))
     if not views:
         raise UsageError("the transform gives nothing that can be drawn: it has no array of (H, W, C)")
@@ -44,9 +57,19 @@ def draw(
         view_masks = field if isinstance(field, list) else [field]
         for picture, mask in zip(pictures, view_masks, strict=False):
             _tint(picture, mask, mask_fill)
+    view_objects: Sequence[Any] = []
+    if objects:
+        view_objects = objects if isinstance(objects[0], list) else [objects]
+    for picture, of_view in zip(pictures, view_objects, strict=False):
+        for pixels, of_sample in zip(picture, of_view, strict=True):
+            _tint_objects(pixels, of_sample)
+
     longest = max(max(picture.shape[1:3]) for picture in pictures)
-    zoom = min(max(longest, _MIN_SIDE), _MAX_SIDE) / longest
+    zoom = min(max(longest, _MIN_SIDE), _MAX_SIDE_WITH_OBJECTS if objects else _MAX_SIDE) / longest
     strips = [[_zoomed(picture[at], zoom) for picture in pictures] for at in range(len(captions))]
+    for at, strip in enumerate(strips):
+        for zoomed, of_view in zip(strip, view_objects, strict=False):
+            _outline_objects(zoomed, of_view[at], zoom, object_classes)
     return _page(strips, captions)
 
 
@@ -137,12 +160,53 @@ def _tint(pictures: NDArray[np.uint8], masks: NDArray[Any], fill: int) -> None:
         shown = masks[..., :3].any(axis=3)
     else:
         values = masks if masks.ndim == 3 else masks[..., 0]
-        # Steps of the golden ratio keep the hues of neighbouring values apart.
-        palette = np.array([colorsys.hsv_to_rgb(value * 0.618034 % 1, 1, 255) for value in range(256)])
+        palette = np.array([_colour(value) for value in range(256)])
         colours = palette[values.astype(np.uint8)]
         shown = values != 0
         colours[values == fill] = 255
     pictures[shown] = pictures[shown] * (1 - _TINT) + colours[shown] * _TINT
+
+
+def _colour(number: int) -> tuple[int, int, int]:
+    """Steps of the golden ratio keep the hues of neighbouring numbers apart."""
+    red, green, blue = colorsys.hsv_to_rgb(number * 0.618034 % 1, 1, 255)
+    return round(red), round(green), round(blue)
+
+
+def _tint_objects(pixels: NDArray[np.uint8], objects: _native.Objects) -> None:
+    """Objects lie on the top left of a picture that is padded."""
+    height, width = objects.size
+    unpadded = pixels[:height, :width]
+    if objects.masks is None or unpadded.shape[:2] != objects.size:
+        return
+    for mask, label in zip(objects.masks, objects.labels.tolist(), strict=True):
+        shown = mask != 0
+        unpadded[shown] = unpadded[shown] * (1 - _TINT) + np.multiply(_colour(label), _TINT)
+
+
+def _outline_objects(
+    picture: Image.Image, objects: _native.Objects, zoom: float, classes: Sequence[str]
+) -> None:
+    """Draws each one's box, its class's name and its keypoints, in its class's colour."""
+    pen = ImageDraw.Draw(picture)
+    font = ImageFont.load_default(10)
+    last_pixel = [picture.width - 1, picture.height - 1]
+    corners = np.nan_to_num(objects.boxes * zoom).reshape(-1, 2, 2).clip(0, last_pixel)
+    # A box of a faulty annotation may be inside out.
+    boxes = np.sort(corners, axis=1).reshape(-1, 4).tolist()
+    labels = objects.labels.tolist()
+    for box, label in zip(boxes, labels, strict=True):
+        name = " ".join(classes[label][:40].split()) if label < len(classes) else str(label)
+        corner = box[0] + 1, box[1]
+        pen.rectangle(box, outline=_colour(label))
+        pen.rectangle(pen.textbbox(corner, name, font), fill="black")
+        pen.text(corner, name, "white", font)
+
+    if objects.keypoints is None:
+        return
+    for keypoints, label in zip(objects.keypoints, labels, strict=True):
+        for x, y in (keypoints[keypoints[:, 2] != 0, :2] * zoom).tolist():
+            pen.ellipse((x - 2, y - 2, x + 2, y + 2), fill=_colour(label), outline="white")
 
 
 def _zoomed(pixels: NDArray[np.uint8], zoom: float) -> Image.Image:

@@ -77,6 +77,18 @@ def has_channels_last(image: Any) -> bool:
     return bool(last if first != last else not is_tensor(image))
 
 
+def size_of(image: Any) -> tuple[int, int] | None:
+    """The height and width of a `Frame` or of any one image, and None for anything else."""
+    if isinstance(image, Frame):
+        return image.pixels.shape[0], image.pixels.shape[1]
+    if is_pillow(image):
+        return image.height, image.width
+    if not (is_tensor(image) or isinstance(image, np.ndarray)) or image.ndim not in (2, 3):
+        return None
+    height, width = image.shape[:2] if image.ndim == 2 or has_channels_last(image) else image.shape[1:]
+    return height, width
+
+
 def describe(value: Any) -> str:
     """What a step has returned, for a message."""
     if is_pillow(value):

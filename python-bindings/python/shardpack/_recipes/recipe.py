@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 from shardpack import transforms as T
 from shardpack._errors import UsageError
-from shardpack._recipes import libraries
+from shardpack._recipes import libraries, torchvision
 from shardpack._recipes.python_steps import PythonStep, python_step
 from shardpack._recipes.translation import Context, Extension, Unmatched
 
@@ -57,6 +57,7 @@ class Recipe:
     """By their place."""
     has_own_steps: bool = False
     """Whether any step is from `shardpack.transforms`."""
+    has_objects: bool = False
 
     def is_same_as(self, other: "Recipe") -> bool:
         return self.description == other.description and self._target_ids() == other._target_ids()
@@ -65,9 +66,11 @@ class Recipe:
         return [id(entry.python.target) for entry in self.entries if entry.python]
 
 
-def read(transform: object, *, mask_fill: int | None = None, for_batch: bool = False) -> Recipe:
+def read(
+    transform: object, *, mask_fill: int | None = None, for_batch: bool = False, has_objects: bool = False
+) -> Recipe:
     """`mask_fill` is None if there are no masks."""
-    reader = _Reader(mask_fill, for_batch)
+    reader = _Reader(mask_fill, for_batch, has_objects and not for_batch)
     try:
         reader.recipe.description = reader.sequence([] if transform is None else [transform], after=[])
     except RecursionError:
@@ -76,8 +79,8 @@ def read(transform: object, *, mask_fill: int | None = None, for_batch: bool = F
 
 
 class _Reader:
-    def __init__(self, mask_fill: int | None, for_batch: bool) -> None:
-        self.recipe = Recipe()
+    def __init__(self, mask_fill: int | None, for_batch: bool, has_objects: bool) -> None:
+        self.recipe = Recipe(has_objects=has_objects)
         self._mask_fill = mask_fill
         self._for_batch = for_batch
         self._form: str | None = "pillow"
@@ -194,10 +197,14 @@ class _Reader:
     def _add_to_run(self, run: Run, step: Any, reason: str, rest: list[Any] | None) -> None:
         if self._for_batch and isinstance(step, T.Lambda):
             raise UsageError("Lambda: it works on one image at a time; for a batch, give the function itself")
-        python = python_step(step, has_masks=self._mask_fill is not None and not self._for_batch)
+        has_masks = self._mask_fill is not None and not self._for_batch
+        if self.recipe.has_objects:
+            torchvision.check_for_objects(step)
+        python = python_step(step, has_masks=has_masks, has_objects=self.recipe.has_objects)
         run.steps.append(python)
         can_follow = rest is not None and all(callable(it) or isinstance(it, T.Lambda) for it in rest)
-        run.rest = rest if can_follow else None
+        # Objects cannot go on with a result that is no image.
+        run.rest = rest if can_follow and not (rest and self.recipe.has_objects) else None
         places = range(self._places - 1, self._places)
         self.recipe.entries.append(Entry(Step(python.name, native=False, reason=reason), places, python))
 

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from shardpack import transforms as T
+from shardpack._errors import UsageError
 from shardpack._recipes.translation import (
     Context,
     Extension,
@@ -19,9 +20,27 @@ from shardpack.transforms import _arguments as parse
 # The key by which v2 finds an image of each form in a dict of fills or of types.
 _KEYS = {"pillow": "PIL.Image.Image", "tensor": "torch.Tensor", "tv_image": "torchvision.Image"}
 
+FIXED_FORMAT = "the boxes of objects are always XYXY; convert a batch's with torchvision.ops.box_convert"
+_HIDDEN_KEYPOINTS = "keypoints that leave the image always get a visibility of 0; leave the step out"
+_CUT_BOXES = "boxes are always cut to the image; leave the step out"
+# Each would run in Python without an error, and its work would then be undone.
+_REFUSED_WITH_OBJECTS = {
+    "ConvertBoundingBoxFormat": FIXED_FORMAT,
+    "SetClampingMode": _CUT_BOXES,
+    "ClampKeyPoints": _HIDDEN_KEYPOINTS,
+    "SanitizeKeyPoints": _HIDDEN_KEYPOINTS,
+}
+
 
 def is_v2(kind: type) -> bool:
     return kind.__module__.startswith("torchvision.transforms.v2")
+
+
+def check_for_objects(step: object) -> None:
+    """For a step that is to run in Python."""
+    name = type(step).__name__
+    if is_v2(type(step)) and name in _REFUSED_WITH_OBJECTS:
+        raise UsageError(f"{name}: {_REFUSED_WITH_OBJECTS[name]}")
 
 
 def _by_name(by_type: dict[Any, Any]) -> dict[str, Any]:
@@ -136,6 +155,43 @@ def _random_erasing(step: Any, _: Context) -> T.Transform:
     return T.RandomErasing(step.p, step.scale, step.ratio, "random" if step.value is None else step.value)
 
 
+def _scale_jitter(step: Any, context: Context) -> T.Transform:
+    interpolation = resizing_filter(step.interpolation, context, step.antialias)
+    return T.ScaleJitter(step.target_size, step.scale_range, interpolation)
+
+
+def _random_shortest_size(step: Any, context: Context) -> T.Transform:
+    interpolation = resizing_filter(step.interpolation, context, step.antialias)
+    return T.RandomShortestSize(step.min_size, step.max_size, interpolation)
+
+
+def _random_iou_crop(step: Any, _: Context) -> T.Transform:
+    limits = step.min_scale, step.max_scale, step.min_aspect_ratio, step.max_aspect_ratio
+    return T.RandomIoUCrop(*limits, step.options, step.trials)
+
+
+def _photometric_distort(step: Any, _: Context) -> T.Transform:
+    return T.RandomPhotometricDistort(step.brightness, step.contrast, step.saturation, step.hue, step.p)
+
+
+def _clamp_boxes(step: Any, context: Context) -> T.Transform:
+    is_off = getattr(step, "clamping_mode", "auto") is None
+    return nothing(step, context) if is_off else Extension("ClampBoundingBoxes")
+
+
+def _set_clamping_mode(step: Any, context: Context) -> T.Transform:
+    # Its other modes differ only for rotated boxes.
+    if step.clamping_mode is None:
+        raise Unmatched("clamping_mode=None is not native")
+    return nothing(step, context)
+
+
+def _convert_box_format(step: Any, context: Context) -> T.Transform:
+    if str(getattr(step.format, "name", step.format)).upper() != "XYXY":
+        raise Unmatched("only XYXY is native")
+    return nothing(step, context)
+
+
 def _normalize(step: Any, _: Context) -> T.Transform:
     values = [*parse.items(step.mean), *parse.items(step.std)]
     if any(math.prod(getattr(value, "shape", ())) > 1 for value in values):
@@ -206,6 +262,15 @@ STEPS: dict[str, Translate] = {
     "TrivialAugmentWide": _trivial_augment,
     "AutoAugment": _auto_augment,
     "RandomErasing": _random_erasing,
+    "ScaleJitter": _scale_jitter,
+    "RandomShortestSize": _random_shortest_size,
+    "RandomIoUCrop": _random_iou_crop,
+    "RandomZoomOut": lambda step, context: T.RandomZoomOut(_fill(step, context), step.side_range, step.p),
+    "RandomPhotometricDistort": _photometric_distort,
+    "SanitizeBoundingBoxes": lambda step, _: T.SanitizeBoundingBoxes(step.min_size, step.min_area),
+    "ClampBoundingBoxes": _clamp_boxes,
+    "SetClampingMode": _set_clamping_mode,
+    "ConvertBoundingBoxFormat": _convert_box_format,
     "Normalize": _normalize,
     "ToTensor": to_tensor_unless_one,
     "PILToTensor": to_plain_tensor,

@@ -64,7 +64,7 @@ class Lambda(Transform):
     """Runs a Python function that gets and returns an (H, W, C) NumPy array.
 
     With `rng` it also gets a `numpy.random.Generator` that depends only on the seed, the epoch and the
-    sample. It is called from several threads, and masks do not follow it.
+    sample. It is called from several threads, and masks and objects do not follow it.
     """
 
     @checked

@@ -1,4 +1,4 @@
-"""Steps that move pixels. Masks follow each of them."""
+"""Steps that move pixels. Masks and objects follow each of them."""
 
 from collections.abc import Sequence
 
