@@ -117,6 +117,10 @@ class Flip(v2.RandomHorizontalFlip):
     pass
 
 
+class ZoomOut(v2.RandomZoomOut):
+    pass
+
+
 @pytest.mark.parametrize(
     "step",
     [
@@ -124,9 +128,9 @@ class Flip(v2.RandomHorizontalFlip):
         A.Compose([A.RandomCrop(12, 15), ToTensorV2(transpose_mask=True)]),
         A.VerticalFlip(),
         Flip(),
-        v2.RandomZoomOut(fill=255, side_range=(2, 2), p=1),
+        ZoomOut(fill=255, side_range=(2, 2), p=1),
     ],
-    ids=["Albumentations", "to a tensor", "one of its steps", "a subclass of v2", "v2"],
+    ids=["Albumentations", "to a tensor", "one of its steps", "a subclass of v2", "one that pads"],
 )
 def test_libraries_that_know_masks_get_them(ds, step):
     batch = masked(ds, [*FLIPS, step, *FLIPS])

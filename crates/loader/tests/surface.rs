@@ -254,6 +254,60 @@ fn a_recipe_with_views_and_mixing_keeps_its_types() {
 }
 
 #[test]
+fn the_detection_steps_keep_their_types() {
+    let (p, size, range, fill) = (0.5f64, [4u32, 6], [1f64, 2.0], vec![9f32]);
+    let interpolation = Interpolation::Bilinear;
+    let _ = Transform::RandomIoUCrop {
+        min_scale: 0.3f64,
+        max_scale: 1f64,
+        min_aspect_ratio: 0.5f64,
+        max_aspect_ratio: 2f64,
+        sampler_options: vec![0f64],
+        trials: 40u32,
+    };
+    let mut options = Options::new(7);
+    options.transform = Some(vec![
+        Transform::ScaleJitter {
+            target_size: size,
+            scale_range: range,
+            interpolation,
+        },
+        Transform::RandomShortestSize {
+            min_size: vec![5u32],
+            max_size: Some(9u32),
+            interpolation,
+        },
+        Transform::RandomZoomOut {
+            fill: fill.clone(),
+            side_range: range,
+            p,
+        },
+        Transform::RandomPhotometricDistort {
+            brightness: range,
+            contrast: range,
+            saturation: range,
+            hue: [0f64; 2],
+            p,
+        },
+        Transform::SanitizeBoundingBoxes {
+            min_size: 1f64,
+            min_area: 1f64,
+        },
+        Transform::Letterbox {
+            size,
+            fill,
+            interpolation,
+            scale_up: true,
+            center: true,
+        },
+    ]);
+    let golden = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../format-spec/golden/tar");
+    let loader = Loader::new(Dataset::open(golden).unwrap(), options).unwrap();
+    let batch = loader.iter().unwrap().next().unwrap().unwrap();
+    assert_eq!(batch.images.unwrap().shape, [7, 4, 6, 3]);
+}
+
+#[test]
 fn the_options_keep_their_types_and_take_effect() {
     let (size, interpolation) = ([4u32, 6], Interpolation::default());
     let mut options = Options::new(7usize);

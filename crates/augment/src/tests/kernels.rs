@@ -5,7 +5,7 @@ use super::*;
 use crate::{BatchProgram, Pixels};
 
 /// Any step for a sample, with arguments that reach their extremes.
-fn any_step(random: &mut Random) -> Value {
+pub(super) fn any_step(random: &mut Random) -> Value {
     let interpolation = *random.choose(&["nearest", "bilinear", "bicubic"]);
     let padding_mode = *random.choose(&["constant", "edge", "reflect", "symmetric"]);
     let fill = random
@@ -49,6 +49,13 @@ fn any_step(random: &mut Random) -> Value {
         json!({"name": "RandAugment", "num_ops": 3, "magnitude": 30, "num_magnitude_bins": 31,
                "interpolation": interpolation, "fill": fill}),
         json!({"name": "AutoAugment", "policy": "svhn", "interpolation": interpolation, "fill": fill}),
+        json!({"name": "ScaleJitter", "target_size": size, "scale_range": [0.1, 2], "interpolation": interpolation}),
+        json!({"name": "RandomShortestSize", "min_size": size, "max_size": 70, "interpolation": interpolation}),
+        json!({"name": "RandomZoomOut", "fill": fill, "side_range": [1, 3], "p": 1}),
+        json!({"name": "Letterbox", "size": size, "fill": fill, "interpolation": interpolation,
+               "scale_up": random.chance(0.5), "center": random.chance(0.5)}),
+        json!({"name": "RandomPhotometricDistort", "brightness": [0.5, 1.5], "contrast": [0, factor],
+               "saturation": [0, 2], "hue": [-0.5, 0.5], "p": 0.8}),
         json!({"name": "RandomErasing", "p": 1, "scale": [0, 1], "ratio": [0.1, 9]}),
         json!({"name": "ToDtype", "dtype": random.choose(&["uint8", "float16", "float32"]), "scale": true}),
         json!({"name": "Normalize", "mean": [0.4], "std": [0.3]}),

@@ -3,6 +3,7 @@
 mod geometry;
 mod kernels;
 mod masks;
+mod objects;
 
 use shardpack_codec::simd::portably;
 

@@ -63,8 +63,9 @@ def python_step(step: Any, *, has_masks: bool, has_objects: bool = False) -> Pyt
     if has_targets and any(map(torchvision.is_v2, type(step).__mro__)) and name != "Lambda":
         return PythonStep(name, step, calling_v2.call, takes_objects=has_objects)
     if has_targets and _moves_pixels(step):
+        followers = "masks" if has_masks else "objects"
         raise UsageError(
-            f"{name}: it moves pixels in Python, where {'masks' if has_masks else 'objects'} cannot follow it; "
+            f"{name}: it moves pixels in Python, where {followers} cannot follow it; "
             "use a native step, or one of torchvision v2 or Albumentations"
         )
     if derives_from(step, "transformers"):
