@@ -394,27 +394,16 @@ impl Drop for Run<'_> {
     }
 }
 
-/// The EXIF orientation that objects must be turned by. As with a mask, those that fit only the
-/// upright image are taken to be upright already.
+/// The EXIF orientation that objects must be turned by. Fails if they lie on another image.
 fn orientation_of(objects: &Objects, image: &Info, exif: bool) -> Result<u8, Error> {
-    const UPRIGHT: u8 = 1;
-    let stored = [image.height, image.width];
-    if objects.size == stored {
-        return Ok(if exif { image.orientation } else { UPRIGHT });
+    let [height, width] = objects.size;
+    if [height, width] != [image.height, image.width] {
+        return Err(Error::Objects(format!(
+            "its objects lie on an image of {width}x{height}, but its image is {}x{}",
+            image.width, image.height
+        )));
     }
-    let is_upright = objects.size == Orientation::new(image.orientation).size(stored);
-    if is_upright && exif {
-        return Ok(UPRIGHT);
-    }
-    let remedy = if is_upright {
-        "pass exif=True, which turns the image by its EXIF orientation"
-    } else {
-        "correct the annotations"
-    };
-    Err(Error::Objects(format!(
-        "its objects lie on an image of {}x{}, but its image is {}x{}: {remedy}",
-        objects.size[1], objects.size[0], image.width, image.height
-    )))
+    Ok(if exif { image.orientation } else { 1 })
 }
 
 fn covering(first: Area, second: Area) -> Area {

@@ -94,14 +94,7 @@ fn upright(object: &Object, size: [u32; 2], orientation: u8) -> Result<Region, E
     let Some(segmentation) = &object.segmentation else {
         return Ok(Region::default());
     };
-    let rle = segmentation.to_rle(size);
-    if rle.size != size {
-        return Err(Error::Objects(format!(
-            "the mask of an object is {}x{}, but its image is {}x{}: correct the annotation",
-            rle.size[1], rle.size[0], size[1], size[0]
-        )));
-    }
-    let mut region = Region::from_rle(&rle)?;
+    let mut region = Region::from_rle(&segmentation.to_rle(size))?;
     let orientation = Orientation::new(orientation);
     if orientation.transposes {
         region.transpose();

@@ -200,14 +200,12 @@ fn a_bucket_is_covered_and_cropped_at_the_centre() {
 }
 
 #[test]
-fn objects_must_fit_the_stored_image_or_the_upright_one() {
+fn objects_must_fit_the_stored_image() {
     let upright = Objects {
         size: [30, 20],
         ..two_objects()
     };
-    let after = view(json!([]), input(&image(6), &upright)).unwrap().objects;
-    assert_eq!(after.unwrap().items, upright.items);
-    let error = view(json!([]), input(&image(1), &upright)).unwrap_err();
+    let error = view(json!([]), input(&image(6), &upright)).unwrap_err();
     assert!(error.to_string().contains("20x30, but its image is 30x20"));
 }
 
