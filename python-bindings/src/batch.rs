@@ -1,15 +1,12 @@
 //! `shardpack.Batch`.
 
 use numpy::{Element, PyArray1, PyArrayMethods};
-use pyo3::exceptions::PyNotImplementedError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList};
 use shardpack_augment::Applied;
-use shardpack_loader_core::hosting::{Draft, DraftImages};
-use shardpack_loader_core::{ImageData, Labels, MaskData, Masks};
+use shardpack_loader_core::hosting::Draft;
 
-use crate::arrays::values_array;
-use crate::buffer::lend_array;
+use crate::columns;
 use crate::error::raise;
 use crate::gil::call_method;
 use crate::sample::Sample;
@@ -28,17 +25,21 @@ pub(crate) struct Batch {
     /// for Views.
     #[pyo3(get)]
     masks: Py<PyAny>,
+    /// Each sample's `Objects`, or a list of such lists for Views; None if they were not asked for.
+    #[pyo3(get)]
+    objects: Py<PyAny>,
+    /// For each name in `fields`, the samples' values: stacked where they can be, and else a list.
+    #[pyo3(get)]
+    fields: Py<PyDict>,
     #[pyo3(get, name = "_substitutions")]
     substitutions: Vec<String>,
     samples: Vec<shardpack_reader_core::Sample>,
     /// For each view.
     applied: Vec<Vec<Applied>>,
+    /// For each view that has images.
+    sizes: Vec<Vec<[u32; 2]>>,
+    sources: Vec<usize>,
     has_views: bool,
-}
-
-/// For a variant that the loader has gained, and this module not yet.
-fn unknown(variant: impl std::fmt::Debug) -> PyErr {
-    PyNotImplementedError::new_err(format!("there is no array for {variant:?}"))
 }
 
 impl Batch {
@@ -51,24 +52,49 @@ impl Batch {
         let has_views = draft.has_views;
         let mut images = Vec::new();
         let mut applied = Vec::new();
+        let mut sizes = Vec::new();
+        let mut objects = Vec::new();
         // Each field's name, and its column in each view.
         let mut masks: Vec<(String, Vec<_>)> = Vec::new();
         for view in draft.views {
-            let (column, of_view) = image_column(py, view.images, host)?;
+            let (column, of_view) = columns::images(py, view.images, draft.channels_first, host)?;
             images.push(column);
             applied.push(of_view);
-            masks.resize_with(view.masks.len(), Default::default);
-            for ((name, columns), field) in masks.iter_mut().zip(view.masks) {
-                name.clone_from(&field.name);
-                columns.push(mask_column(py, field)?);
+            sizes.push(view.sizes);
+            objects.push(view.objects);
+            let mut own_masks = Vec::new();
+            for field in view.masks {
+                own_masks.push((field.name.clone(), columns::masks(py, field)?));
             }
+            for (name, list) in view.mask_lists {
+                own_masks.push((name, columns::mask_list(py, list)?));
+            }
+            masks.resize_with(own_masks.len(), Default::default);
+            for ((name, columns), (own_name, column)) in masks.iter_mut().zip(own_masks) {
+                *name = own_name;
+                columns.push(column);
+            }
+        }
+        objects.push(draft.objects);
+        let mut object_columns = Vec::new();
+        for column in objects.into_iter().filter(|column| !column.is_empty()) {
+            object_columns.push(columns::objects(py, column)?);
+        }
+        let are_lists = has_views && !object_columns.is_empty();
+        let objects = per_view(py, object_columns, are_lists)?;
+
+        let fields = PyDict::new(py);
+        for (name, values) in draft.fields {
+            let values = columns::field(py, values)?;
+            let stacker = py.import("shardpack._fields")?;
+            fields.set_item(name, call_method(&stacker, "stack", (values,))?)?;
         }
         let by_name = PyDict::new(py);
         for (name, columns) in masks {
             by_name.set_item(name, per_view(py, columns, has_views)?)?;
         }
 
-        let mut labels = label_column(py, draft.labels, draft.samples.len())?;
+        let mut labels = columns::labels(py, draft.labels, draft.samples.len())?;
         let mut images = per_view(py, images, has_views)?;
         let mut masks = by_name.into_any();
         if let Some(host) = host {
@@ -79,6 +105,10 @@ impl Batch {
             images: images.unbind(),
             labels: labels.unbind(),
             masks: masks.unbind(),
+            objects: objects.unbind(),
+            fields: fields.unbind(),
+            sizes,
+            sources: draft.sources,
             substitutions: draft.substitutions,
             samples: draft.samples,
             applied,
@@ -86,14 +116,19 @@ impl Batch {
         })
     }
 
-    /// An array of so many values for each sample, from its crop and flips.
-    fn reported<'py, T: Element, const N: usize>(
+    /// For each view, an array of so many values for each sample.
+    fn reported<'py, C, T: Element, const N: usize>(
         &self,
         py: Python<'py>,
-        values: impl Fn(&Applied) -> [T; N],
+        views: &[Vec<C>],
+        values: impl Fn(&C) -> [T; N],
     ) -> PyResult<Bound<'py, PyAny>> {
         let mut columns = Vec::new();
-        for view in &self.applied {
+        for view in views {
+            if view.is_empty() {
+                columns.push(py.None().into_bound(py));
+                continue;
+            }
             let flat = PyArray1::from_iter(py, view.iter().flat_map(&values));
             columns.push(flat.reshape([view.len(), N])?.into_any());
         }
@@ -113,60 +148,24 @@ fn per_view<'py>(
     Ok(columns.pop().unwrap_or_else(|| py.None().into_bound(py)))
 }
 
-fn image_column<'py>(
-    py: Python<'py>,
-    images: DraftImages,
-    host: Option<&Bound<'py, PyAny>>,
-) -> PyResult<(Bound<'py, PyAny>, Vec<Applied>)> {
-    match images {
-        DraftImages::Stacked(images) => {
-            let array = match images.data {
-                ImageData::U8(values) => lend_array(py, images.shape, values),
-                ImageData::F16(values) => lend_array(py, images.shape, values),
-                ImageData::F32(values) => lend_array(py, images.shape, values),
-                other => Err(unknown(other)),
-            };
-            Ok((array?, images.applied))
-        }
-        DraftImages::Other(objects, applied) => {
-            let objects: Vec<_> = objects.into_iter().map(object_of).collect();
-            let host = host.expect("a batch of a host's objects is finished by it");
-            Ok((call_method(host, "collate", (objects,))?, applied))
-        }
-    }
-}
-
-/// The object that a step has made, if it is no image.
-pub(crate) fn object_of(opaque: shardpack_augment::Opaque) -> Py<PyAny> {
-    *opaque.downcast().expect("only the Python host makes them")
-}
-
-fn mask_column(py: Python<'_>, Masks { shape, data, .. }: Masks) -> PyResult<Bound<'_, PyAny>> {
-    match data {
-        MaskData::U8(values) => values_array(py, &shape, values),
-        MaskData::U16(values) => values_array(py, &shape, values),
-        other => Err(unknown(other)),
-    }
-}
-
-fn label_column(py: Python<'_>, labels: Labels, samples: usize) -> PyResult<Bound<'_, PyAny>> {
-    Ok(match labels {
-        Labels::Classes(classes) => PyArray1::from_vec(py, classes).into_any(),
-        Labels::Targets(targets) => PyArray1::from_vec(py, targets).into_any(),
-        Labels::Flags(rows) | Labels::Soft(rows) => {
-            let shape = [samples, rows.len() / samples.max(1)];
-            PyArray1::from_vec(py, rows).reshape(shape)?.into_any()
-        }
-        other => return Err(unknown(other)),
-    })
-}
-
 #[pymethods]
 impl Batch {
     /// Each sample's index in the dataset or view.
     #[getter]
     fn indices<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<i64>> {
         PyArray1::from_iter(py, self.samples.iter().map(|sample| sample.index() as i64))
+    }
+
+    /// The position in a mix of each sample's dataset.
+    #[getter]
+    fn sources<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<i64>> {
+        PyArray1::from_iter(py, self.sources.iter().map(|&source| source as i64))
+    }
+
+    /// (B, 2): each image's height and width, before any padding.
+    #[getter]
+    fn sizes<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        self.reported(py, &self.sizes, |size| size.map(i64::from))
     }
 
     /// Each sample's key.
@@ -185,13 +184,13 @@ impl Batch {
     /// (B, 4): top, left, height and width in each source image.
     #[getter]
     fn crops<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        self.reported(py, |applied| applied.crop.map(i64::from))
+        self.reported(py, &self.applied, |applied| applied.crop.map(i64::from))
     }
 
     /// (B, 2): whether each image was flipped horizontally, and vertically.
     #[getter]
     fn flips<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        self.reported(py, |applied| applied.flips)
+        self.reported(py, &self.applied, |applied| applied.flips)
     }
 
     fn __len__(&self) -> usize {

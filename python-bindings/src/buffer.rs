@@ -4,8 +4,8 @@
 
 use std::ffi::c_int;
 
-use numpy::ndarray::ArrayView4;
-use numpy::{Element, PyArray4};
+use numpy::ndarray::ArrayViewD;
+use numpy::{Element, PyArrayDyn};
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyMemoryView};
@@ -58,11 +58,11 @@ pub(crate) fn bytes<'py>(
 struct Owner(#[expect(dead_code, reason = "it is only there to be dropped")] Box<dyn Send + Sync>);
 
 /// A writable array over the values, which go back to their loader when Python is done with them.
-pub(crate) fn lend_array<T: Element + 'static>(
-    py: Python<'_>,
-    shape: [usize; 4],
+pub(crate) fn lend_array<'py, T: Element + 'static>(
+    py: Python<'py>,
+    shape: &[usize],
     mut values: shardpack_loader_core::Buffer<T>,
-) -> PyResult<Bound<'_, PyAny>> {
+) -> PyResult<Bound<'py, PyAny>> {
     assert_eq!(
         values.len(),
         shape.iter().product::<usize>(),
@@ -73,6 +73,6 @@ pub(crate) fn lend_array<T: Element + 'static>(
     // SAFETY: the values are on the heap and as many as the shape says. The array keeps their owner
     // alive, and the owner never reads, writes or moves them.
     let array =
-        unsafe { PyArray4::borrow_from_array(&ArrayView4::from_shape_ptr(shape, start), owner) };
+        unsafe { PyArrayDyn::borrow_from_array(&ArrayViewD::from_shape_ptr(shape, start), owner) };
     Ok(array.into_any())
 }

@@ -1,52 +1,47 @@
 //! A sample's fields as arrays and Python values.
 
-use numpy::{PyArray1, PyArrayMethods};
 use pyo3::prelude::*;
-use shardpack_augment::decode_upright_values;
-use shardpack_codec::{Format, Mode};
-use shardpack_reader_core::{Field, Sample, SampleExt};
-use shardpack_runtime::{Error, ErrorExt};
+use shardpack_loader_core::hosting::{decode_image_field, is_image_field};
+use shardpack_reader_core::{Sample, SampleExt};
+use shardpack_runtime::{Error, ErrorExt, Result};
 
 use crate::arrays::mask_to_python;
 use crate::buffer::bytes;
 use crate::error::{raise, raise_lookup};
+use crate::gil::call_method;
 
 pub(crate) fn decode<'py>(
     py: Python<'py>,
     sample: &Sample,
-    field: Option<&str>,
+    name: Option<&str>,
     exif: bool,
 ) -> PyResult<Bound<'py, PyAny>> {
-    let found = py.detach(|| sample.named_field(field));
-    let Field { name, data, .. } = found.map_err(raise_lookup)?;
-    let extension = name.rsplit('.').next().unwrap_or(name);
-    if field.is_some() && Format::from_extension(extension).is_none() {
-        let arguments = (name, bytes(py, sample, &data)?, sample.describe());
-        let decoders = py.import("shardpack._fields")?;
-        return decoders.call_method1("decode", arguments);
+    let field = py
+        .detach(|| sample.named_field(name))
+        .map_err(raise_lookup)?;
+    let is_main_image = name.is_none();
+    if is_main_image || is_image_field(field.name) {
+        let values = py.detach(|| decode_image_field(sample, &field, is_main_image, exif));
+        return mask_to_python(py, values.map_err(raise)?);
     }
-    let undecodable = |error| raise(sample.add_context(undecodable(name, error)));
-    if field.is_none() || Format::from_extension(name) == Some(Format::Jpeg) {
-        let image = py.detach(|| shardpack_codec::decode(&data, Mode::Rgb, exif));
-        let image = image.map_err(|error| undecodable(error.into()))?;
-        let shape = [image.height as usize, image.width as usize, 3];
-        return Ok(PyArray1::from_vec(py, image.pixels)
-            .reshape(shape)?
-            .into_any());
-    }
-    // A mask is turned as its image is.
-    let values = match sample.image() {
-        Ok(image) if exif => py.detach(|| decode_upright_values(&data, &image)),
-        _ => py.detach(|| Ok(shardpack_codec::decode_values(&data)?)),
-    };
-    mask_to_python(py, values.map_err(undecodable)?)
+    let data = bytes(py, sample, &field.data)?;
+    let value = decode_in_python(field.name, data.as_any())?;
+    value.map_err(|error| raise(sample.add_context(error)))
 }
 
-fn undecodable(field: &str, error: shardpack_augment::Error) -> Error {
-    let cause = format!("its field {field} cannot be decoded: {error}");
-    if error.is_out_of_memory() {
-        Error::usage(cause)
-    } else {
-        Error::data(cause)
-    }
+/// A field that is no image, by its type. The inner error is the sample's fault.
+pub(crate) fn decode_in_python<'py>(
+    name: &str,
+    data: &Bound<'py, PyAny>,
+) -> PyResult<Result<Bound<'py, PyAny>>> {
+    let decoders = data.py().import("shardpack._fields")?;
+    let (value, reason): (_, Option<String>) =
+        call_method(&decoders, "decode", (name, data))?.extract()?;
+    let Some(reason) = reason else {
+        return Ok(Ok(value));
+    };
+    let error = Error::data(format!("its field {name} cannot be decoded: {reason}"));
+    Ok(Err(
+        error.remedy(format!("sample['{name}'] gives its bytes"))
+    ))
 }

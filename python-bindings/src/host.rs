@@ -4,8 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use pyo3::prelude::*;
-use shardpack_augment::{Frame, HostError, Outcome, Request, Response};
-use shardpack_loader_core::hosting::{self, Draft, DraftImages, DraftView};
+use pyo3::types::PyBytes;
+use shardpack_augment::{Frame, HostError, Opaque, Outcome, Request, Response};
+use shardpack_loader_core::hosting::{self, Draft, DraftImages, DraftView, FieldDecoder};
 use shardpack_reader_core::SampleExt;
 use shardpack_runtime::{Error, ErrorExt, Result};
 
@@ -13,6 +14,7 @@ use crate::arrays::{
     form_name, form_named, image_from_python, image_to_python, mask_from_python, mask_to_python,
 };
 use crate::batch::Batch;
+use crate::decode::decode_in_python;
 use crate::error::Raised;
 use crate::gil;
 use crate::step_objects::{self, MovedObjects};
@@ -125,13 +127,27 @@ impl shardpack_augment::Host for Host {
     }
 }
 
+impl FieldDecoder for Host {
+    fn decode_fields(&self, stored: &[(&str, &[u8])]) -> Result<Vec<Result<Opaque>>> {
+        let values = with_gil(|py, _| {
+            let mut values = Vec::with_capacity(stored.len());
+            for (name, data) in stored {
+                let value = decode_in_python(name, &PyBytes::new(py, data))?;
+                values.push(value.map(|value| Box::new(value.unbind()) as Opaque));
+            }
+            Ok(values)
+        });
+        values.map_err(|source| Error::usage(&source).with_source(source))
+    }
+}
+
 impl hosting::Host for Host {
     type Batch = Finished;
 
     fn finish(&self, draft: Draft) -> Result<Finished> {
-        let is_objects = |view: &DraftView| matches!(view.images, DraftImages::Other(..));
-        let has_objects = draft.views.iter().any(is_objects);
-        if !self.finishes_all && !has_objects && draft.later_steps.is_empty() {
+        let is_unstacked = |view: &DraftView| matches!(view.images, DraftImages::Other(..));
+        let must_stack = draft.views.iter().any(is_unstacked) || !draft.fields.is_empty();
+        if !self.finishes_all && !must_stack && draft.later_steps.is_empty() {
             return Ok(Finished::Native(draft));
         }
         let first = draft.samples[0].clone();

@@ -12,6 +12,7 @@
 mod arrays;
 mod batch;
 mod buffer;
+mod columns;
 mod dataset;
 mod decode;
 mod error;
@@ -21,6 +22,7 @@ mod indices;
 mod jobs;
 mod loader;
 mod location;
+mod mix;
 mod objects;
 mod pack_options;
 mod program;
@@ -44,7 +46,7 @@ mod _native {
     #[pymodule_export]
     use crate::sample::{Sample, receive_sample};
     #[pymodule_export]
-    use crate::{batch::Batch, loader::Loader, objects::Objects, writer::Writer};
+    use crate::{batch::Batch, loader::Loader, mix::Mix, objects::Objects, writer::Writer};
 
     #[pymodule_init]
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {

@@ -5,16 +5,20 @@ use std::time::Duration;
 
 use numpy::PyReadonlyArray1;
 use pyo3::prelude::*;
+use pyo3::types::PyIterator;
 use serde::Deserialize;
 use shardpack_augment::{Dtype, Times, Transform};
 use shardpack_codec::Mode;
-use shardpack_loader_core::hosting::{LoaderExt, WorkTimes};
+use shardpack_loader_core::hosting::{BatchesExt, Extras, LoaderExt, WorkTimes};
 use shardpack_loader_core::{Batches, OnError, Options, Ranks, Shuffle, State, hosting};
+use shardpack_runtime::{Error, ErrorExt};
 
 use crate::batch::Batch;
 use crate::dataset::Dataset;
 use crate::error::raise;
 use crate::host::{Finished, Host};
+use crate::indices;
+use crate::mix::Mix;
 use crate::program::parse;
 use crate::warning::detach;
 
@@ -32,8 +36,6 @@ struct Settings {
     exif: bool,
     target: Option<String>,
     channels_first: bool,
-    block_bytes: Option<u64>,
-    window_bytes: Option<u64>,
 }
 
 impl From<Settings> for Options {
@@ -50,9 +52,15 @@ impl From<Settings> for Options {
         options.exif = settings.exif;
         options.channels_first = settings.channels_first;
         options.target = settings.target;
-        hosting::set_shuffle_bytes(&mut options, settings.block_bytes, settings.window_bytes);
         options
     }
+}
+
+/// What a loader reads.
+#[derive(FromPyObject)]
+enum Data<'py> {
+    One(Bound<'py, Dataset>),
+    Several(Bound<'py, Mix>),
 }
 
 fn checked_ranks((rank, world_size): (u32, u32)) -> PyResult<Ranks> {
@@ -64,14 +72,18 @@ type Outline = (Option<[u32; 2]>, Option<usize>, Option<&'static str>);
 
 /// What `shardpack.Loader` drives.
 #[pyclass(frozen, module = "shardpack._native")]
-pub(crate) struct Loader(shardpack_loader_core::Loader);
+pub(crate) struct Loader {
+    inner: shardpack_loader_core::Loader,
+    /// That in which a sampler's indices count.
+    dataset: shardpack_reader_core::Dataset,
+}
 
 #[pymethods]
 impl Loader {
     #[new]
     fn new(
         py: Python<'_>,
-        dataset: &Dataset,
+        data: Data<'_>,
         settings: &str,
         transforms: &str,
         weights: Option<PyReadonlyArray1<'_, f64>>,
@@ -81,60 +93,90 @@ impl Loader {
         (options.transform, options.batch_transform) = parse(transforms)?;
         options.weights = weights.map(|weights| weights.as_array().to_vec());
         options.ranks = checked_ranks(ranks)?;
-        let dataset = dataset.inner.clone();
-        let loader = py.detach(|| shardpack_loader_core::Loader::new(dataset, options));
-        loader.map(Self).map_err(raise)
+        let extras: Extras = parse(settings)?;
+        let mix = match data {
+            Data::One(dataset) => dataset.get().inner.clone().into(),
+            Data::Several(mix) => mix.get().inner.clone(),
+        };
+        let dataset = hosting::Mix::datasets(&mix)[0].clone();
+        let inner = detach(py, || {
+            shardpack_loader_core::Loader::with_extras(mix, options, extras)
+        })?;
+        Ok(Self {
+            inner: inner.map_err(raise)?,
+            dataset,
+        })
     }
 
     fn set_transforms(&self, py: Python<'_>, transforms: &str) -> PyResult<()> {
         let (transform, batch_transform): (Option<Vec<Transform>>, Vec<Transform>) =
             parse(transforms)?;
         py.detach(|| {
-            self.0
+            self.inner
                 .set_transforms(transform.as_deref(), &batch_transform)
         })
         .map_err(raise)
     }
 
-    fn start(&self, host: Bound<'_, PyAny>) -> PyResult<Pass> {
-        let batches = self.0.iter_with(Host::new(host)?).map_err(raise)?;
-        Ok(Pass(Mutex::new(batches)))
+    /// `sampler` yields the indices of each batch, for a loader that is fed.
+    fn start(&self, host: Bound<'_, PyAny>, sampler: Option<Py<PyIterator>>) -> PyResult<Pass> {
+        let batches = self.inner.iter_with(Host::new(host)?).map_err(raise)?;
+        Ok(Pass {
+            batches: Mutex::new(batches),
+            sampler,
+            dataset: self.dataset.clone(),
+        })
     }
 
-    fn peek(&self, py: Python<'_>, samples: usize, host: Bound<'_, PyAny>) -> PyResult<Batch> {
+    fn next_start(&self) -> (u64, u64) {
+        self.inner.next_start()
+    }
+
+    fn check_resumable(&self, state: &str) -> PyResult<()> {
+        let state = State::from_json(state).map_err(raise)?;
+        self.inner.check_resumable(&state).map_err(raise)
+    }
+
+    fn peek(
+        &self,
+        py: Python<'_>,
+        samples: usize,
+        stacks: bool,
+        host: Bound<'_, PyAny>,
+    ) -> PyResult<Batch> {
         let host = Host::new(host)?;
-        let finished = detach(py, || self.0.peek(samples, host))?;
+        let finished = detach(py, || self.inner.peek(samples, stacks, host))?;
         finished.map_err(raise)?.into_batch(py)
     }
 
     fn batches(&self) -> PyResult<u64> {
-        self.0.len().map_err(raise)
+        self.inner.len().map_err(raise)
     }
 
     fn batches_per_epoch(&self) -> PyResult<u64> {
-        self.0.batches_per_epoch().map_err(raise)
+        self.inner.batches_per_epoch().map_err(raise)
     }
 
     fn set_epoch(&self, epoch: u64) {
-        self.0.set_epoch(epoch);
+        self.inner.set_epoch(epoch);
     }
 
     fn set_ranks(&self, ranks: (u32, u32)) -> PyResult<()> {
-        self.0.set_ranks(checked_ranks(ranks)?);
+        self.inner.set_ranks(checked_ranks(ranks)?);
         Ok(())
     }
 
     fn state(&self) -> String {
-        self.0.state().to_json()
+        self.inner.state().to_json()
     }
 
     fn load_state(&self, state: &str) -> PyResult<()> {
         let state = State::from_json(state).map_err(raise)?;
-        self.0.load_state(&state).map_err(raise)
+        self.inner.load_state(&state).map_err(raise)
     }
 
     fn stats(&self) -> String {
-        serde_json::json!(self.0.stats()).to_string()
+        serde_json::json!(self.inner.stats()).to_string()
     }
 
     /// The threads' seconds: on decoding and on writing, on each step for a sample, and on each
@@ -143,7 +185,7 @@ impl Loader {
         let WorkTimes {
             sample_steps,
             batch_steps,
-        } = self.0.times();
+        } = self.inner.times();
         let seconds = |times: &Times| times.steps.iter().map(Duration::as_secs_f64).collect();
         let decoding = sample_steps.decoding.as_secs_f64();
         let writing = sample_steps.writing.as_secs_f64();
@@ -156,7 +198,7 @@ impl Loader {
 
     /// What is known beforehand of each view, and whether there is a list of them.
     fn outlines(&self) -> (Vec<Outline>, bool) {
-        let outlines = self.0.outlines();
+        let outlines = self.inner.outlines();
         let views = outlines
             .views
             .iter()
@@ -165,12 +207,16 @@ impl Loader {
     }
 
     fn mixed_classes(&self) -> Option<usize> {
-        self.0.outlines().mixed_classes
+        self.inner.outlines().mixed_classes
     }
 }
 
 #[pyclass(module = "shardpack._native")]
-struct Pass(Mutex<Batches<Finished>>);
+struct Pass {
+    batches: Mutex<Batches<Finished>>,
+    sampler: Option<Py<PyIterator>>,
+    dataset: shardpack_reader_core::Dataset,
+}
 
 #[pymethods]
 impl Pass {
@@ -179,8 +225,34 @@ impl Pass {
     }
 
     fn __next__(&mut self, py: Python<'_>) -> PyResult<Option<Batch>> {
-        let batches = self.0.get_mut().unwrap_or_else(PoisonError::into_inner);
+        let batches = self
+            .batches
+            .get_mut()
+            .unwrap_or_else(PoisonError::into_inner);
+        while batches.needs_indices() {
+            let next = self
+                .sampler
+                .as_ref()
+                .and_then(|sampler| sampler.bind(py).clone().next());
+            let indices = next.map(|items| batch_indices(&self.dataset, &items?));
+            batches.feed(indices.transpose()?.as_deref());
+        }
         let finished = detach(py, || batches.next())?.transpose().map_err(raise)?;
         finished.map(|batch| batch.into_batch(py)).transpose()
     }
+}
+
+fn batch_indices(
+    dataset: &shardpack_reader_core::Dataset,
+    items: &Bound<'_, PyAny>,
+) -> PyResult<Vec<usize>> {
+    let indices = indices::many(dataset, items).inspect_err(|error| {
+        // An exception that takes no note is still the one to raise.
+        let _ = error.add_note(items.py(), "in a batch that the loader's sampler gave");
+    })?;
+    if indices.is_empty() {
+        let error = Error::usage("batch_sampler has given an empty batch");
+        return Err(raise(error.remedy("make it leave those out")));
+    }
+    Ok(indices)
 }

@@ -4,12 +4,12 @@
 use numpy::{Element, PyArray4, PyReadwriteArray4, PyReadwriteArrayDyn, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 use shardpack_augment::{BatchProgram, Outcome, Pixels, Rendered, Settings, Times, Transform};
-use shardpack_loader_core::hosting;
+use shardpack_loader_core::hosting::{self, Wanted};
 use shardpack_reader_core::SampleExt;
 use shardpack_runtime::{Error, ErrorExt};
 
 use crate::arrays::{form_name, image_to_python};
-use crate::batch::object_of;
+use crate::columns::object_of;
 use crate::error::raise;
 use crate::host::Host;
 use crate::sample::Sample;
@@ -51,7 +51,15 @@ impl Program {
         let views = py.detach(|| {
             let times = &mut Times::default();
             let deliver = &mut |_, image: &Rendered| image.to_array(true);
-            hosting::augment(&self.0, sample, &[], seed, &host, times, deliver)
+            hosting::augment(
+                &self.0,
+                sample,
+                &Wanted::default(),
+                seed,
+                &host,
+                times,
+                deliver,
+            )
         });
         let mut results = Vec::new();
         for view in views.map_err(raise)? {

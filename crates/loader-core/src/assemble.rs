@@ -71,7 +71,14 @@ struct Slot {
 
 impl Slot {
     fn new(pick: Pick, sample: Result<Sample>) -> Self {
-        Self { first_pick: pick, pick, substitutes: 0, sample, label: None, cells: Cells::default() }
+        Self {
+            first_pick: pick,
+            pick,
+            substitutes: 0,
+            sample,
+            label: None,
+            cells: Cells::default(),
+        }
     }
 
     fn is_damaged(&self) -> bool {
@@ -96,7 +103,13 @@ impl Assembler {
         let recipe = program.recipe.as_ref();
         let views = recipe.map_or(0, |recipe| recipe.outlines().len());
         let images_per_batch = options.batch_size.saturating_mul(views);
-        let mask_modes = || options.masks.iter().map(|field| MaskMode::new(field)).collect();
+        let mask_modes = || {
+            options
+                .masks
+                .iter()
+                .map(|field| MaskMode::new(field))
+                .collect()
+        };
         Ok(Self {
             batch_steps: BatchSteps::new(batch_transform, &program, mix, extras.stacking)?,
             program,
@@ -110,7 +123,12 @@ impl Assembler {
     }
 
     /// There must be at least one pick, and a sample for each.
-    pub(crate) fn assemble(&self, picks: &[Pick], samples: Vec<Result<Sample>>, context: &Context) -> Result<Draft> {
+    pub(crate) fn assemble(
+        &self,
+        picks: &[Pick],
+        samples: Vec<Result<Sample>>,
+        context: &Context,
+    ) -> Result<Draft> {
         let mut slots = Vec::with_capacity(picks.len());
         for (&pick, sample) in picks.iter().zip(samples) {
             slots.push(Slot::new(pick, sample));
@@ -144,7 +162,8 @@ impl Assembler {
         draft.substitutions = substitutions;
         draft.times = times;
         let seed = picks[0].batch_seed();
-        self.batch_steps.run(&mut draft, seed, self.channels_first)?;
+        self.batch_steps
+            .run(&mut draft, seed, self.channels_first)?;
         Ok(draft)
     }
 
@@ -167,7 +186,12 @@ impl Assembler {
     }
 
     /// Gives these slots their cells, on the workers, and returns the time that each step took.
-    fn run_program(&self, slots: Vec<(usize, &mut Slot)>, stacks: &[ImageStack], context: &Context) -> Result<Times> {
+    fn run_program(
+        &self,
+        slots: Vec<(usize, &mut Slot)>,
+        stacks: &[ImageStack],
+        context: &Context,
+    ) -> Result<Times> {
         let count = slots.len();
         let waiting = Mutex::new(slots.into_iter());
         let next_slot = || lock(&waiting).next();
@@ -185,7 +209,10 @@ impl Assembler {
                     Stacking::Stack => stacks[view].write(at, image),
                     _ => self.single_pools.write_apart(image, self.channels_first),
                 };
-                match self.program.run(sample, slot.pick, bucket, host, &mut times, deliver) {
+                match self
+                    .program
+                    .run(sample, slot.pick, bucket, host, &mut times, deliver)
+                {
                     Ok(cells) => slot.cells = cells,
                     Err(error) => slot.sample = Err(error),
                 }
@@ -228,7 +255,12 @@ impl Assembler {
 
     /// Puts another sample into each slot that has failed, if that is allowed. `problems` gets what
     /// was wrong with those that the order had put there.
-    fn substitute(&self, slots: &mut [Slot], picker: &Picker, problems: &mut Vec<String>) -> Result<()> {
+    fn substitute(
+        &self,
+        slots: &mut [Slot],
+        picker: &Picker,
+        problems: &mut Vec<String>,
+    ) -> Result<()> {
         for slot in slots {
             let Err(error) = &slot.sample else { continue };
             self.allow_substitute(error, slot.substitutes)?;
@@ -301,6 +333,7 @@ impl Assembler {
             views,
             objects,
             fields,
+            channels_first: self.channels_first,
             has_views: self.program.recipe.as_ref().is_some_and(Program::has_views),
             substitutions: Vec::new(),
             later_steps: Vec::new(),

@@ -25,7 +25,8 @@ impl BatchSteps {
     pub(crate) fn new(
         transforms: &[Transform],
         samples: &SampleProgram,
-        mix: &Mix, stacking: Stacking,
+        mix: &Mix,
+        stacking: Stacking,
     ) -> Result<Self> {
         let program = BatchProgram::new(transforms).map_err(Error::usage)?;
         let mut classes = None;
@@ -100,7 +101,12 @@ impl BatchSteps {
 }
 
 /// The length of the rows of labels that a step mixes.
-fn row_length(mixer: &Mixer, samples: &SampleProgram, mix: &Mix, stacking: Stacking) -> Result<usize> {
+fn row_length(
+    mixer: &Mixer,
+    samples: &SampleProgram,
+    mix: &Mix,
+    stacking: Stacking,
+) -> Result<usize> {
     let refuse = |reason: &str| Err(Error::usage(mixer.error(reason)));
     if samples.recipe.is_none() {
         return refuse("it mixes decoded images: give a transform, or [] for none");

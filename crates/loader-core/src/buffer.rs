@@ -27,20 +27,29 @@ struct Spares<T> {
 
 impl<T: Copy + FromZeros> BufferPool<T> {
     pub(crate) fn new(max_buffers: usize) -> Self {
-        Self(Arc::new(Spares { buffers: Mutex::default(), max_buffers }))
+        Self(Arc::new(Spares {
+            buffers: Mutex::default(),
+            max_buffers,
+        }))
     }
 
     /// A buffer of this length, which may hold an earlier batch's values.
     pub(crate) fn take(&self, length: usize) -> Result<Buffer<T>> {
         let spares = self.0.buffers.try_lock().ok();
-        let mut values = spares.and_then(|mut spares| take_best(&mut spares, length)).unwrap_or_default();
+        let mut values = spares
+            .and_then(|mut spares| take_best(&mut spares, length))
+            .unwrap_or_default();
         if values.len() < length {
             let bytes = length.saturating_mul(size_of::<T>());
             let _reservation = reserve_for_batch(bytes)?;
             // The system clears such memory as it is first written, so all threads share that cost.
             values = T::new_vec_zeroed(length).map_err(|_| no_memory(bytes))?;
         }
-        Ok(Buffer { values, length, pool: Arc::downgrade(&self.0) })
+        Ok(Buffer {
+            values,
+            length,
+            pool: Arc::downgrade(&self.0),
+        })
     }
 }
 

@@ -1,7 +1,6 @@
 //! A batch with all that is native done to it, and the host that finishes it.
 
-use shardpack_augment::{Frame, HostError, NoHost, Opaque, Outcome, Request, Times};
-use shardpack_codec::Values;
+use shardpack_augment::{HostError, NoHost, Opaque, Request, Response, Times};
 use shardpack_objects::Objects;
 use shardpack_reader_core::Sample;
 use shardpack_runtime::{Error, ErrorExt, Result};
@@ -35,6 +34,8 @@ pub struct Draft {
     pub objects: Vec<Objects>,
     /// Each field's name, and each sample's value.
     pub fields: Vec<(String, Vec<FieldValue>)>,
+    /// Whether images are laid out as (channels, height, width).
+    pub channels_first: bool,
     /// Whether the recipe has views.
     pub has_views: bool,
     /// As in [`Batch`].
@@ -58,7 +59,7 @@ pub struct WorkTimes {
 pub(crate) struct Native;
 
 impl shardpack_augment::Host for Native {
-    fn run_step(&self, request: Request) -> Result<(Outcome<Frame>, Vec<Values>), HostError> {
+    fn run_step(&self, request: Request) -> Result<Response, HostError> {
         NoHost.run_step(request)
     }
 }

@@ -20,7 +20,12 @@ pub(crate) enum Fetcher {
 impl Fetcher {
     /// The samples of the pass's step with this number. A damaged one is an error in its own
     /// place, so that it alone can be replaced.
-    pub(crate) fn fetch(&self, picker: &Picker, step: u64, picks: &[Pick]) -> Result<Vec<Result<Sample>>> {
+    pub(crate) fn fetch(
+        &self,
+        picker: &Picker,
+        step: u64,
+        picks: &[Pick],
+    ) -> Result<Vec<Result<Sample>>> {
         if let Self::Prefetched(queue) = self {
             return queue.take(step);
         }

@@ -7,9 +7,9 @@ use shardpack_reader_core::Dataset;
 use shardpack_runtime::Result;
 
 use crate::draft::Native;
+use crate::extras::Extras;
 use crate::options::Options;
 use crate::pass::Batches;
-use crate::extras::Extras;
 use crate::picks::Point;
 use crate::shared::Shared;
 use crate::state::State;

@@ -28,7 +28,11 @@ impl From<Dataset> for Mix {
 impl Mix {
     /// Shares an epoch of so many `samples` among the datasets by their `weights`. By default those
     /// are their lengths, and the epoch is as long as all together.
-    pub fn new(datasets: Vec<Dataset>, weights: Option<&[f64]>, samples: Option<u64>) -> Result<Self> {
+    pub fn new(
+        datasets: Vec<Dataset>,
+        weights: Option<&[f64]>,
+        samples: Option<u64>,
+    ) -> Result<Self> {
         let lengths: Vec<u64> = datasets.iter().map(|it| it.len() as u64).collect();
         let samples = samples.unwrap_or(lengths.iter().sum());
         if datasets.is_empty() || !(1..=MAX_SAMPLES).contains(&samples) {
@@ -130,7 +134,10 @@ impl Classes {
 /// Weights as whole numbers, of which the largest is 2⁴⁸.
 fn whole_weights(weights: &[f64], datasets: usize) -> Result<Vec<u64>> {
     if weights.len() != datasets {
-        let cause = format!("there are {} weights for {datasets} datasets", weights.len());
+        let cause = format!(
+            "there are {} weights for {datasets} datasets",
+            weights.len()
+        );
         return Err(Error::usage(cause).remedy("give one for each"));
     }
     let largest = weights.iter().copied().fold(0.0, f64::max);
@@ -148,7 +155,9 @@ fn whole_weights(weights: &[f64], datasets: usize) -> Result<Vec<u64>> {
 fn apportion(total: u64, weights: &[u64]) -> Vec<u64> {
     let sum: u128 = weights.iter().copied().map(u128::from).sum();
     let product = |at: usize| u128::from(total) * u128::from(weights[at]);
-    let mut shares: Vec<u64> = (0..weights.len()).map(|at| (product(at) / sum) as u64).collect();
+    let mut shares: Vec<u64> = (0..weights.len())
+        .map(|at| (product(at) / sum) as u64)
+        .collect();
     let left = total - shares.iter().sum::<u64>();
     let mut by_remainder = Vec::from_iter(0..weights.len());
     by_remainder.sort_by_key(|&at| std::cmp::Reverse(product(at) % sum));

@@ -57,7 +57,8 @@ impl<T: Send + 'static> Batches<T> {
 
         let is_remote = |dataset: &Dataset| dataset.catalog().shard_store().is_remote();
         let is_remote = loader.mix.datasets().iter().any(is_remote);
-        let prefetcher = is_remote.then(|| Prefetcher::start(&loader, epoch, schedule.steps(), ranks));
+        let prefetcher =
+            is_remote.then(|| Prefetcher::start(&loader, epoch, schedule.steps(), ranks));
         let fetcher = match &prefetcher {
             Some(prefetcher) => Fetcher::Prefetched(Arc::clone(&prefetcher.queue)),
             None => Fetcher::Direct,

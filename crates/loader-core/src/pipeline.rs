@@ -9,9 +9,9 @@ use shardpack_runtime::{Job, Pool, Result};
 
 use crate::assemble::{Assembler, Context};
 use crate::draft::{Host, WorkTimes};
+use crate::extras::Stacking;
 use crate::fetch::Fetcher;
 use crate::options::Ranks;
-use crate::extras::Stacking;
 use crate::picks::{Step, Steps};
 use crate::shared::Shared;
 use crate::stats::BatchCounts;
@@ -64,9 +64,7 @@ impl<H: Host> Pipeline<H> {
             let pipeline = Arc::clone(&pipeline);
             let first_made = Arc::clone(&first_made);
             if number > 0 {
-                return Job::new(0, move || {
-                    pipeline.make(number, step, Some(&first_made))
-                });
+                return Job::new(0, move || pipeline.make(number, step, Some(&first_made)));
             }
             let latch = SetOnDrop(first_made);
             Job::new(0, move || {
@@ -119,7 +117,12 @@ impl<H: Host> Pipeline<H> {
 }
 
 /// One batch of the next pass's first samples, which leaves the loader where it is.
-pub(crate) fn peek<H: Host>(loader: Arc<Shared>, samples: usize, stacking: Stacking, host: H) -> Result<H::Batch> {
+pub(crate) fn peek<H: Host>(
+    loader: Arc<Shared>,
+    samples: usize,
+    stacking: Stacking,
+    host: H,
+) -> Result<H::Batch> {
     let cursor = loader.cursor();
     let start = cursor.next;
     let assembler = Arc::clone(&cursor.assembler);

@@ -39,7 +39,11 @@ pub(crate) struct Cells<T> {
 
 impl<T> Default for Cells<T> {
     fn default() -> Self {
-        Self { views: Vec::new(), fields: Vec::new(), objects: None }
+        Self {
+            views: Vec::new(),
+            fields: Vec::new(),
+            objects: None,
+        }
     }
 }
 
@@ -53,10 +57,18 @@ pub struct Wanted<'a> {
 
 impl SampleProgram {
     /// The transform comes apart from the other options, since it may change between passes.
-    pub(crate) fn new(mix: &Mix, options: &Options, extras: &Extras, transform: Option<&[Transform]>) -> Result<Self> {
+    pub(crate) fn new(
+        mix: &Mix,
+        options: &Options,
+        extras: &Extras,
+        transform: Option<&[Transform]>,
+    ) -> Result<Self> {
         let needs_images = [
             ("masks follow the decoded images", !options.masks.is_empty()),
-            ("buckets resize the decoded images", !extras.buckets.is_empty()),
+            (
+                "buckets resize the decoded images",
+                !extras.buckets.is_empty(),
+            ),
         ];
         if transform.is_none()
             && let Some((cause, _)) = needs_images.iter().find(|(_, is_asked)| *is_asked)
@@ -99,7 +111,11 @@ impl SampleProgram {
         let objects = column.map(|column| column.read(sample, pick.source));
         let mut objects = objects.transpose()?;
         if let Some(recipe) = &self.recipe {
-            let wanted = Wanted { masks: &self.masks, objects: objects.as_ref(), bucket };
+            let wanted = Wanted {
+                masks: &self.masks,
+                objects: objects.as_ref(),
+                bucket,
+            };
             cells.views = augment(recipe, sample, &wanted, pick.seed, host, times, deliver)?;
             return Ok(cells);
         }
@@ -107,7 +123,7 @@ impl SampleProgram {
             && column.is_some_and(|column| column.parts.masks)
         {
             let drawn = objects.draw_masks();
-            drawn.map_err(|error| sample.add_context(Error::usage(error)))?;
+            drawn.map_err(|error| sample.add_context(error))?;
         }
         cells.objects = objects;
         Ok(cells)
@@ -124,7 +140,11 @@ pub fn augment<T>(
     times: &mut Times,
     deliver: &mut dyn FnMut(usize, &Rendered) -> T,
 ) -> Result<Vec<View<Outcome<T>>>> {
-    let Wanted { masks, objects, bucket } = *wanted;
+    let Wanted {
+        masks,
+        objects,
+        bucket,
+    } = *wanted;
     let missing = |error: Error| error.with_kind(ErrorKind::Data);
     let fields = masks.iter().map(|name| sample.named_field(Some(name)));
     let fields: Vec<Field> = fields.collect::<Result<_>>().map_err(missing)?;

@@ -7,9 +7,9 @@ use shardpack_runtime::{Error, ErrorExt, PerProcess, Pool, Result, Workers, lock
 
 use crate::assemble::Assembler;
 use crate::draft::WorkTimes;
-use crate::options::{Options, Ranks};
 use crate::extras::Extras;
 use crate::mix::Mix;
+use crate::options::{Options, Ranks};
 use crate::picks::{Picker, Point, Schedule};
 use crate::state::State;
 use crate::stats::Stats;
@@ -65,7 +65,8 @@ impl Shared {
             )));
         }
         let transform = options.transform.as_deref();
-        let assembler = Assembler::new(&mix, &options, &extras, transform, &options.batch_transform)?;
+        let assembler =
+            Assembler::new(&mix, &options, &extras, transform, &options.batch_transform)?;
         let picker = Picker::new(&mix, &options, &extras)?;
         // The picker has what it needs of them, and they are as many as the samples.
         options.weights = None;
@@ -100,7 +101,11 @@ impl Shared {
 
     /// The steps from a point to its epoch's end. Fails if these ranks cannot share them.
     pub(crate) fn schedule(&self, start: Point, ranks: Ranks) -> Result<Schedule> {
-        let Options { batch_size, drop_last, .. } = self.options;
+        let Options {
+            batch_size,
+            drop_last,
+            ..
+        } = self.options;
         self.picker.schedule(start, batch_size, ranks, drop_last)
     }
 
@@ -109,7 +114,12 @@ impl Shared {
         transform: Option<&[Transform]>,
         batch_transform: &[Transform],
     ) -> Result<()> {
-        let Self { mix, options, extras, .. } = self;
+        let Self {
+            mix,
+            options,
+            extras,
+            ..
+        } = self;
         let assembler = Assembler::new(mix, options, extras, transform, batch_transform)?;
         let mut cursor = self.cursor();
         cursor.assembler = Arc::new(assembler);

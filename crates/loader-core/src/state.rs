@@ -81,8 +81,9 @@ impl State {
         if let Some(version) = value["version"].as_u64()
             && !(1..=LATEST_VERSION.into()).contains(&version)
         {
-            let cause =
-                format!("the state has version {version}, and this release reads up to {LATEST_VERSION}");
+            let cause = format!(
+                "the state has version {version}, and this release reads up to {LATEST_VERSION}"
+            );
             return Err(Error::usage(cause).remedy("upgrade shardpack"));
         }
         serde_json::from_value(value).map_err(invalid)
@@ -98,7 +99,11 @@ impl State {
     }
 
     pub(crate) fn point(&self) -> Point {
-        Point { epoch: self.epoch, position: self.position, step_samples: self.step_samples }
+        Point {
+            epoch: self.epoch,
+            position: self.position,
+            step_samples: self.step_samples,
+        }
     }
 
     /// Fails, showing both values of each difference, unless `saved` is a place in the same epochs.

@@ -14,7 +14,8 @@ from shardpack import transforms
 from shardpack._api import copy, index, open, pack, validate
 from shardpack._errors import CorruptDataError, NotFoundError, ShardpackError, StorageError, UsageError
 from shardpack._keywords import no_attribute
-from shardpack._native import Batch, Dataset, Objects, Sample, __version__
+from shardpack._mix import mix
+from shardpack._native import Batch, Dataset, Mix, Objects, Sample, __version__
 
 _ELSEWHERE = {name: f"import shardpack.{name} first" for name in ("ray", "tensorflow", "torch")} | {
     name: f"run the command `shardpack {name}`"
@@ -41,6 +42,7 @@ __all__ = [
     "CorruptDataError",
     "Dataset",
     "Loader",
+    "Mix",
     "NotFoundError",
     "Objects",
     "Sample",
@@ -51,6 +53,7 @@ __all__ = [
     "__version__",
     "copy",
     "index",
+    "mix",
     "open",
     "pack",
     "transforms",

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from shardpack._errors import CorruptDataError, UsageError
+from shardpack._errors import UsageError
 
 # The native module's limits. They are checked here too, so that nothing so large is copied first.
 _MAX_BYTES = 1 << 30
@@ -29,13 +29,23 @@ _DECODERS: dict[str, Callable[[bytes], object]] = {
 }
 
 
-def decode(field: str, data: bytes, sample: str) -> object:
-    """A field of an unknown type stays bytes."""
+def decode(field: str, data: bytes) -> tuple[object, str | None]:
+    """The value, or else why there is none. A field of an unknown type stays bytes."""
     try:
-        return _DECODERS.get(field.rpartition(".")[2], bytes)(data)
+        return _DECODERS.get(field.rpartition(".")[2], bytes)(data), None
     except (ValueError, EOFError, RecursionError) as error:
-        remedy = f"sample[{field!r}] gives its bytes"
-        raise CorruptDataError(f"{sample}: its field {field} cannot be decoded: {error}; {remedy}") from error
+        return None, str(error)
+
+
+def stack(values: list[Any]) -> Any:
+    """One array of numbers, or of arrays that are alike. Anything else stays a list."""
+    if all(type(value) in (int, float) for value in values):
+        numbers = np.array(values)
+        return values if numbers.dtype == object else numbers
+    if not all(isinstance(value, np.ndarray) for value in values):
+        return values
+    kinds = {(value.shape, value.dtype) for value in values}
+    return np.stack(values) if len(kinds) == 1 else values
 
 
 def encode(field: str, value: object, key: str) -> bytes | NDArray[Any]:

@@ -11,7 +11,7 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 # What other libraries call it.
-_ALIASES = {"num_workers": "threads", "workers": "threads", "sampler": "weights"}
+_ALIASES = {"num_workers": "threads", "workers": "threads"}
 _RANGES = {"seed": (0, 2**64 - 1), "threads": (1, 1024), "max_side": (1, 2**32 - 1), "quality": (1, 100)}
 _CHOICES = {"format": ("tar", "tfrecord"), "check": ("header", "full"), "image_format": ("jpg", "png")}
 

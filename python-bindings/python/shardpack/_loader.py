@@ -1,26 +1,27 @@
 """The training loader."""
 
 import json
-import operator
 import os
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from shardpack import _api, _native
+from shardpack import _api, _checks, _native, _output
 from shardpack._errors import UsageError
-from shardpack._keywords import nearest, suggesting
+from shardpack._keywords import suggesting
 from shardpack._location import Location
-from shardpack._native import Batch, Dataset
+from shardpack._native import Batch, Dataset, Mix
+from shardpack._output import Output
 from shardpack._ranks import find_ranks, publish_local_world_size, ranks_in, warn_of_unsplit_tasks
 from shardpack._recipes import batches, recipe
 from shardpack._recipes.batch_host import BatchHost
 from shardpack._recipes.batches import Layout
 from shardpack._recipes.recipe import Recipe, Step
 from shardpack._recipes.report import Costs
+from shardpack._samplers import Sampling
 from shardpack.transforms import Transform
 
 if TYPE_CHECKING:
@@ -37,7 +38,7 @@ class Loader:
     A copy, pickled or not, has the original's state and the same next pass, and goes its own way from there.
 
     Args:
-        dataset: What `shardpack.open` gives, a view of it, or a location to open.
+        dataset: What `shardpack.open` gives, a view of it, a `shardpack.mix`, or a location to open.
         batch_size: Samples in a batch of one rank. An epoch's last two batches may be shorter.
         transform: A step or a list of them: from `shardpack.transforms`, torchvision, timm, open_clip,
             Hugging Face or Albumentations, or any callable. `steps` says which run natively. With None
@@ -59,12 +60,25 @@ class Loader:
         masks: Fields such as "mask", which follow each step that moves pixels, by nearest neighbour.
         mask_fill: What masks show where a step brings in pixels from outside, such as 255 for "ignore".
         target: A member of each sample's JSON, whose number takes the place of the label.
+        objects: True gives each sample's boxes and classes, moved with its pixels. A list of "masks" or
+            "keypoints" adds those.
+        fields: Fields such as "txt" or "npy", as `sample.decode` gives them.
+        stack: False gives a list of images, which may then differ in size.
+        pad_to: Pads a batch's images at the bottom and right, to a multiple of this.
+        output: Yields these columns, as a tuple or a dict, or else what this callable makes of the batch.
+        buckets: Pairs of a height and a width. An image is resized and cropped to the one nearest to its
+            shape, and each batch has one of them.
+        sampler: Any iterable of indices, in place of `shuffle`. It is not split among the ranks.
+        batch_sampler: Any iterable of lists of indices, in place of `sampler` and `batch_size`.
     """
 
     _BLOCK_BYTES: int | None = None
     _WINDOW_BYTES: int | None = None
     _channels_first = False
     _yields_tensors = False
+    # A loader that an earlier release has pickled lacks these.
+    _output: Output | None = None
+    _sampling: Sampling | None = None
     # The epoch of the next pass, once a pass has begun. The state then says only how far that one has come.
     _next_epoch: int | None = None
     # The state of the loader that this is a copy of, until this one moves.
@@ -73,7 +87,7 @@ class Loader:
     @suggesting
     def __init__(
         self,
-        dataset: Dataset | Location,
+        dataset: Dataset | Mix | Location,
         batch_size: int = 1,
         *,
         transform: Steps | None = None,
@@ -92,15 +106,23 @@ class Loader:
         masks: Sequence[str] | str = (),
         mask_fill: int = 0,
         target: str | None = None,
+        objects: bool | Sequence[str] | str = False,
+        fields: Sequence[str] | str = (),
+        stack: bool = True,
+        pad_to: int | None = None,
+        output: Output | None = None,
+        buckets: Iterable[tuple[int, int]] | None = None,
+        sampler: Iterable[Any] | None = None,
+        batch_sampler: Iterable[Any] | None = None,
     ) -> None:
         if isinstance(dataset, str | os.PathLike):
             dataset = _api.open(dataset)
-        if not isinstance(dataset, Dataset):
+        if not isinstance(dataset, Dataset | Mix):
             raise TypeError(
                 f"a Loader takes a location or what shardpack.open() gives, not {type(dataset).__name__}"
             )
         self.dataset = dataset
-        self.batch_size = _checked_int("batch_size", batch_size, minimum=1)
+        self.batch_size = _checks.whole_number("batch_size", batch_size, minimum=1)
         if process_group is not None and (rank, world_size) != (None, None):
             raise UsageError("process_group gives the rank and the world size: pass either it or them")
         self._given_ranks = (rank, world_size) if process_group is None else ranks_in(process_group)
@@ -109,50 +131,73 @@ class Loader:
             raise UsageError(
                 f"weights must be one number for each sample, not of shape {self._weights.shape}"
             )
-        self._masks = [masks] if isinstance(masks, str) else list(masks)
+        self._masks = _checks.names(masks)
+        self._sampling = Sampling.of(sampler, batch_sampler, self.batch_size, bool(drop_last))
         # A list that is changed afterwards, as for another loader, must not change this one.
         self._transform = list(transform) if isinstance(transform, list) else transform
         self._batch_transform = (
             list(batch_transform) if isinstance(batch_transform, list) else batch_transform
         )
         self._settings: dict[str, Any] = {
-            "batch_size": self.batch_size,
-            "shuffle": _checked_choice("shuffle", shuffle, {True: "blocks", False: "none", "full": "full"}),
-            "seed": _checked_int("seed", seed, minimum=0),
+            "batch_size": self._sampling.usual_batch_size if self._sampling else self.batch_size,
+            "shuffle": _checks.choice("shuffle", shuffle, {True: "blocks", False: "none", "full": "full"}),
+            "seed": _checks.whole_number("seed", seed, minimum=0),
             "drop_last": bool(drop_last),
-            "threads": None if threads is None else _checked_int("threads", threads, minimum=1),
-            "on_error": _checked_choice("on_error", on_error, {"raise": "raise", "substitute": "substitute"}),
-            "grey": _checked_choice("mode", mode, {"RGB": False, "L": True}),
+            "threads": None if threads is None else _checks.whole_number("threads", threads, minimum=1),
+            "on_error": _checks.choice("on_error", on_error, {"raise": "raise", "substitute": "substitute"}),
+            "grey": _checks.choice("mode", mode, {"RGB": False, "L": True}),
             "exif": bool(exif),
             "masks": self._masks,
-            "mask_fill": _checked_int("mask_fill", mask_fill, minimum=0, bits=16),
+            "mask_fill": _checks.whole_number("mask_fill", mask_fill, minimum=0, bits=16),
             "target": target,
             "channels_first": self._channels_first,
             "block_bytes": self._BLOCK_BYTES,
             "window_bytes": self._WINDOW_BYTES,
+            "objects": _checks.object_parts(objects),
+            "fields": _checks.names(fields),
+            "stacking": _checks.stacking(stack, pad_to),
+            "buckets": _checks.buckets(buckets),
+            "sampler": self._sampling and self._sampling.kind,
         }
+        self._output = output
+        if output is not None:
+            self._check_output(output)
         self._connect(find_ranks(*self._given_ranks, for_now=True))
 
-    def __iter__(self) -> Iterator[Batch]:
-        warn_of_unsplit_tasks(world_size=self._given_ranks[1])
+    def __iter__(self) -> Iterator[Any]:
+        """The next epoch's batches: each a `Batch`, or what `output` makes of it."""
+        return self._pass(self._shape)
+
+    def _shape(self, batch: Batch) -> Any:
+        return batch if self._output is None else _output.apply(self._output, batch)
+
+    def _pass(self, shape: Callable[[Batch], Any]) -> Iterator[Any]:
+        # As a generator this starts nothing before the first batch is asked for: Lightning makes its
+        # iterator first, and sets the epoch afterwards.
+        if self._sampling is None:
+            warn_of_unsplit_tasks(world_size=self._given_ranks[1])
         self._share_machine()
         self._follow_changes()
-        running = self._ranked().start(self._host(self._recipes, pin=self._pinning()))
+        indices = self._sampling and self._sampling.batches(*self._native.next_start())
+        running = self._ranked().start(self._host(self._recipes, pin=self._pinning()), indices)
         self._next_epoch = self._copied_state = None
         for number, batch in enumerate(running):
             if number == 0:
                 self._next_epoch = (json.loads(self._state())["epoch"] + 1) % 2**64
             for problem in batch._substitutions:
                 warnings.warn(f"another sample takes the place of {problem}", RuntimeWarning, stacklevel=2)
-            yield batch
+            yield shape(batch)
 
     def __len__(self) -> int:
         """How many batches a pass yields. After `load_state_dict`, those left of the resumed epoch."""
+        if self._sampling is not None:
+            _, position = self._native.next_start()
+            return self._sampling.count(position)
         return self._ranked().batches()
 
     def set_epoch(self, epoch: int) -> None:
         """Chooses the epoch of the next pass. A loaded state is kept if it is in that epoch."""
-        epoch = _checked_int("epoch", epoch, minimum=0)
+        epoch = _checks.whole_number("epoch", epoch, minimum=0)
         self._native.set_epoch(epoch)
         self._copied_state = None
         if self._next_epoch is not None:
@@ -166,6 +211,9 @@ class Loader:
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Makes the next pass go on from a state, with any batch size and number of ranks.
 
+        With `buckets`, `batch_size × ranks` must be the same. A sampler is run again, and the items that
+        were handed out are passed over.
+
         Raises:
             UsageError: The state is from another dataset, view, seed or kind of order.
         """
@@ -173,7 +221,10 @@ class Loader:
             raise UsageError(
                 f"this is not a loader's state: state_dict() gives a dict, not a {type(state).__name__}"
             )
-        self._native.load_state(json.dumps(dict(state), default=repr))
+        text = json.dumps(dict(state), default=repr)
+        if self._settings.get("buckets"):
+            self._ranked().check_resumable(text)
+        self._native.load_state(text)
         self._next_epoch = self._copied_state = None
 
     def stats(self) -> dict[str, Any]:
@@ -197,7 +248,7 @@ class Loader:
         return self._costs().table(decodes=self._transform is not None)
 
     def preview(self, path: str | os.PathLike[str] | None = None, count: int = 16) -> "Image":
-        """Draws the next pass's first `count` samples as they are augmented, with their labels and masks.
+        """Draws the next pass's first `count` samples as they are augmented, with their annotations.
 
         It uses up no batch. Batch steps that run in Python are left out.
 
@@ -208,14 +259,23 @@ class Loader:
 
         if self._transform is None:
             raise UsageError("the loader has transform=None, so it decodes no images: give it one, or []")
-        batch = self._peek(_checked_int("count", count, minimum=1, bits=10), skips_batch_steps=True)
+        batch = self._peek(_checks.whole_number("count", count, minimum=1, bits=10), is_preview=True)
         images = Layout(self._channels_first).to_arrays(batch.images)
         if self._channels_first:
             images = batches.map_leaves(_channels_last, images)
         captions = _preview.captions(batch.labels, self.dataset.classes, batch.keys)
         masks = list(batch.masks.values())
         fill = self._settings["mask_fill"]
-        page = _preview.draw(images, masks, captions, self._recipes[0].description, fill)
+        classes = () if batch.objects is None else self.dataset.object_classes
+        page = _preview.draw(
+            images,
+            masks,
+            captions,
+            self._recipes[0].description,
+            fill,
+            objects=batch.objects,
+            object_classes=classes,
+        )
         if path is not None:
             _preview.save(page, path)
         return page
@@ -242,6 +302,7 @@ class Loader:
         start = json.loads(state)
         if self._next_epoch is not None:
             start |= {"epoch": self._next_epoch, "position": 0}
+            start.pop("step_samples", None)
         self._native.load_state(json.dumps(start))
         self._copied_state = state
 
@@ -260,7 +321,7 @@ class Loader:
 
     def _read_recipes(self) -> tuple[Recipe, Recipe]:
         mask_fill = self._settings["mask_fill"] if self._masks else None
-        for_samples = recipe.read(self._transform, mask_fill=mask_fill)
+        for_samples = recipe.read(self._transform, mask_fill=mask_fill, has_objects=self._has_objects)
         for_batches = recipe.read(self._batch_transform, for_batch=True)
         return for_samples, for_batches
 
@@ -276,11 +337,23 @@ class Loader:
             self._native.set_transforms(self._described(recipes))
             self._recipes = recipes
 
+    @property
+    def _has_objects(self) -> bool:
+        return self._settings.get("objects") is not None
+
+    @property
+    def _layout(self) -> Layout:
+        return Layout(self._channels_first, is_stacked=self._settings.get("stacking") != "list")
+
+    def _check_output(self, output: Output) -> None:
+        fields = self._settings.get("fields", [])
+        _output.check(output, masks=self._masks, fields=fields, has_objects=self._has_objects)
+
     def _host(self, recipes: tuple[Recipe, Recipe], **options: Any) -> BatchHost:
         return BatchHost(
             recipes[0],
             batch_recipe=recipes[1],
-            layout=Layout(self._channels_first),
+            layout=self._layout,
             mixed_classes=self._native.mixed_classes(),
             as_tensors=self._yields_tensors,
             **options,
@@ -290,11 +363,11 @@ class Loader:
         """What copies a tensor to page-locked memory, if batches are to be."""
         return None
 
-    def _peek(self, samples: int, *, skips_batch_steps: bool = False) -> Batch:
+    def _peek(self, samples: int, *, is_preview: bool = False) -> Batch:
         """A batch of the next pass's first samples, which counts in neither the state nor the times."""
         self._follow_changes()
-        host = self._host(self._read_recipes(), skips_batch_steps=skips_batch_steps)
-        return self._native.peek(samples, host)
+        host = self._host(self._read_recipes(), skips_batch_steps=is_preview)
+        return self._native.peek(samples, is_preview, host)
 
     def _costs(self) -> Costs:
         return Costs.of(*self._recipes, self._native.times())
@@ -305,7 +378,7 @@ class Loader:
         return self._native
 
     def _batches_per_epoch(self) -> int:
-        return self._ranked().batches_per_epoch()
+        return self._sampling.count(0) if self._sampling else self._ranked().batches_per_epoch()
 
 
 def _from_version_1(attributes: dict[str, Any]) -> dict[str, Any]:
@@ -320,18 +393,3 @@ def _channels_last(images: Any) -> Any:
     if isinstance(images, np.ndarray) and images.ndim >= 4:
         return np.moveaxis(images, -3, -1)
     return images
-
-
-def _checked_int(name: str, value: int, minimum: int, bits: int = 64) -> int:
-    if not minimum <= operator.index(value) < 2**bits:
-        maximum = "2**64 - 1" if bits == 64 else 2**bits - 1
-        raise UsageError(f"{name} must be from {minimum} to {maximum}, not {value}")
-    return operator.index(value)
-
-
-def _checked_choice(name: str, value: object, choices: Mapping[Any, object]) -> object:
-    if value not in choices:
-        guess = nearest(str(value), [choice for choice in choices if isinstance(choice, str)])
-        hint = f"; did you mean {guess!r}?" if guess else ""
-        raise UsageError(f"{name} must be {' or '.join(map(repr, choices))}, not {value!r}{hint}")
-    return choices[value]

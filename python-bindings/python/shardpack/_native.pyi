@@ -129,6 +129,28 @@ class Dataset:
         """The samples in order, fetched ahead in large reads."""
 
 @final
+class Mix:
+    """Several datasets that a `Loader` reads as one. `shardpack.mix` makes it."""
+
+    def __new__(cls, datasets: list[Dataset], weights: list[float] | None, samples: int | None) -> Mix: ...
+    @property
+    def datasets(self) -> list[Dataset]:
+        """The datasets, by which `batch.sources` counts."""
+    @property
+    def counts(self) -> list[int]:
+        """How many samples an epoch draws from each dataset."""
+    @property
+    def classes(self) -> list[str]:
+        """The datasets' classes, united by name in the order in which they come."""
+    @property
+    def object_classes(self) -> list[str]:
+        """The same for the classes of their objects."""
+    @property
+    def multi_label(self) -> bool:
+        """Whether any dataset has lists of labels."""
+    def __len__(self) -> int: ...
+
+@final
 class Batch:
     """One rank's samples of one step. Its arrays are yours: they are never written again."""
 
@@ -142,8 +164,20 @@ class Batch:
     def masks(self) -> dict[str, Any]:
         """For each name in `masks`, (B, H, W) or (B, H, W, C) of uint8 or uint16. `Views` gives lists."""
     @property
+    def objects(self) -> Any:
+        """Each sample's `Objects`, or None if they were not asked for. `Views` gives a list of such lists."""
+    @property
+    def fields(self) -> dict[str, Any]:
+        """For each name in `fields`, the samples' values: stacked where they can be, and else a list."""
+    @property
+    def sizes(self) -> Any:
+        """(B, 2) int64: each image's height and width, before any padding. `Views` gives a list."""
+    @property
     def indices(self) -> NDArray[np.int64]:
-        """Each sample's index in the dataset or view."""
+        """Each sample's index in its dataset or view."""
+    @property
+    def sources(self) -> NDArray[np.int64]:
+        """The position in a mix of each sample's dataset."""
     @property
     def keys(self) -> list[str]: ...
     @property
@@ -162,15 +196,17 @@ class Batch:
 class Loader:
     def __new__(
         cls,
-        dataset: Dataset,
+        data: Dataset | Mix,
         settings: str,
         transforms: str,
         weights: NDArray[np.float64] | None,
         ranks: tuple[int, int],
     ) -> Loader: ...
     def set_transforms(self, transforms: str) -> None: ...
-    def start(self, host: object) -> Iterator[Batch]: ...
-    def peek(self, samples: int, host: object) -> Batch: ...
+    def start(self, host: object, sampler: Iterator[Any] | None) -> Iterator[Batch]: ...
+    def next_start(self) -> tuple[int, int]: ...
+    def check_resumable(self, state: str) -> None: ...
+    def peek(self, samples: int, stacks: bool, host: object) -> Batch: ...
     def batches(self) -> int: ...
     def batches_per_epoch(self) -> int: ...
     def set_epoch(self, epoch: int) -> None: ...

@@ -5,25 +5,26 @@ import io
 import json
 import operator
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, NoReturn, SupportsIndex
 
 import numpy as np
 from numpy.typing import NDArray
 
-from shardpack import _api, _lightning, _loader, _native
+from shardpack import _api, _checks, _lightning, _loader, _native, _output
 from shardpack._errors import CorruptDataError, UsageError
 from shardpack._extras import needing
 from shardpack._location import Location
-from shardpack._native import Dataset, Sample
+from shardpack._native import Batch, Dataset, Mix, Sample
 from shardpack._recipes import batches, forms, recipe
-from shardpack._recipes.batches import Layout
 from shardpack._recipes.host import SampleHost
 from shardpack.transforms import Transform
 
 with needing("torch", {"torch", "PIL"}, "shardpack.torch needs PyTorch and Pillow"):
     import torch
     from PIL import Image
+
+    from shardpack._torch_batch import TensorBatch, target
 
 __all__ = ["ImageFolder", "Loader"]
 
@@ -245,43 +246,51 @@ def _opened(source: Location | Dataset, split: str | None) -> Dataset:
 class Loader(_loader.Loader):
     """`shardpack.Loader`, yielding `(images, labels)` as tensors that share the batch's memory.
 
-    With `masks=` it yields `(images, labels, masks)`, where `masks` is a dictionary of tensors.
+    With `objects=`, a list of torchvision's targets takes the place of the labels. `masks=` adds a dictionary
+    of tensors, and `fields=` another. `output=` chooses other columns.
 
     It splits the data among the ranks itself. It is no `DataLoader`, so Lightning and Accelerate do not split
     it again.
 
     Args:
-        dataset: A dataset, a view or a location.
+        dataset: A dataset, a view, a mix or a location.
         transform: As for `shardpack.Loader`. Without one, images keep their own size.
         split: The split to open, if `dataset` is a location.
         channels_last: Keeps the shape (B, C, H, W), but in the memory format `torch.channels_last`.
         pin_memory: Copies each batch to page-locked memory on the loader's threads, if there is a GPU.
+        first_label: The label of the first class of objects. torchvision's detectors keep 0 for background.
         **options: The other arguments of `shardpack.Loader`.
     """
 
     _yields_tensors = True
+    _first_label = 0
     _given_batch_sampler: Any = None
 
     def __init__(
         self,
-        dataset: Location | Dataset,
+        dataset: Location | Dataset | Mix,
         batch_size: int = 1,
         *,
         transform: _loader.Steps | None = None,
         split: str | None = None,
         channels_last: bool = False,
         pin_memory: bool = False,
+        first_label: int = 0,
         **options: Any,
     ) -> None:
         self._channels_first = not channels_last
         self.pin_memory = pin_memory
         transform = [] if transform is None else transform
-        super().__init__(_opened(dataset, split), batch_size=batch_size, transform=transform, **options)
+        self._first_label = _checks.whole_number("first_label", first_label, minimum=0, bits=32)
+        if isinstance(dataset, Mix) and split is not None:
+            raise UsageError(f"split={split!r} was given with a mix: open its datasets on that split")
+        data = dataset if isinstance(dataset, Mix) else _opened(dataset, split)
+        super().__init__(data, batch_size=batch_size, transform=transform, **options)
 
     @property
     def sampler(self) -> "_Sampler":
         """Offers `sampler.set_epoch(n)`, which Lightning and loops written for a `DataLoader` call."""
-        is_sequential = self._settings["shuffle"] == "none" and self._weights is None
+        is_sequential = self._settings["shuffle"] == "none" and self._weights is None and not self._sampling
         return _SequentialSampler(self) if is_sequential else _Sampler(self)
 
     @property
@@ -305,13 +314,20 @@ class Loader(_loader.Loader):
     def __repr__(self) -> str:
         return super().__repr__().replace("shardpack.Loader", "shardpack.torch.Loader", 1)
 
-    def __iter__(self) -> Iterator[tuple[Any, ...]]:  # type: ignore[override]
-        # As a generator this starts nothing before the first batch is asked for: Lightning makes its
-        # iterator first, and sets the epoch afterwards.
-        layout = Layout(self._channels_first)
-        for batch in super().__iter__():
-            pair = layout.to_tensors(batch.images), batches.as_tensor(batch.labels)
-            yield (*pair, batches.as_tensor(batch.masks)) if batch.masks else pair
+    def _shape(self, batch: Batch) -> Any:
+        tensors = TensorBatch(batch, self._layout)
+        if callable(self._output):
+            return self._output(tensors)
+
+        def column(name: str) -> Any:
+            if name == "objects":
+                return batches.map_leaves(lambda objects: target(objects, self._first_label), batch.objects)
+            return _output.column(tensors, name)
+
+        if self._output is not None:
+            return _output.shape(self._output, column)
+        dictionaries = [each for each in (tensors.masks, tensors.fields) if each]
+        return tensors.images, column("objects" if self._has_objects else "labels"), *dictionaries
 
     def _pinning(self) -> Callable[[Any], Any] | None:
         if not self.pin_memory:

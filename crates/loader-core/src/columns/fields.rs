@@ -29,7 +29,10 @@ pub(crate) fn read(sample: &Sample, name: &str, exif: bool) -> Result<FieldValue
     if is_image_field(field.name) {
         return decode_image_field(sample, &field, false, exif).map(FieldValue::Image);
     }
-    Ok(FieldValue::Stored(field.name.into(), sample.view(Some(field.name))?))
+    Ok(FieldValue::Stored(
+        field.name.into(),
+        sample.view(Some(field.name))?,
+    ))
 }
 
 /// Whether a field's full name is that of an image.
@@ -40,7 +43,12 @@ pub fn is_image_field(name: &str) -> bool {
 
 /// Decodes an image as RGB if that is asked for or its field is a plain `jpg`, and otherwise keeps
 /// its stored values. With `exif` it is turned as the sample's image is.
-pub fn decode_image_field(sample: &Sample, field: &Field, as_rgb: bool, exif: bool) -> Result<Values> {
+pub fn decode_image_field(
+    sample: &Sample,
+    field: &Field,
+    as_rgb: bool,
+    exif: bool,
+) -> Result<Values> {
     let decode = || -> Result<Values, shardpack_augment::Error> {
         if as_rgb || Format::from_extension(field.name) == Some(Format::Jpeg) {
             let image = shardpack_codec::decode(&field.data, Mode::Rgb, exif)?;
@@ -58,7 +66,11 @@ pub fn decode_image_field(sample: &Sample, field: &Field, as_rgb: bool, exif: bo
     };
     decode().map_err(|error| {
         let cause = format!("its field {} cannot be decoded: {error}", field.name);
-        let kind = if error.is_out_of_memory() { ErrorKind::Usage } else { ErrorKind::Data };
+        let kind = if error.is_out_of_memory() {
+            ErrorKind::Usage
+        } else {
+            ErrorKind::Data
+        };
         sample.add_context(Error::new(kind, cause))
     })
 }

@@ -107,12 +107,22 @@ impl ImagePools {
     pub(crate) fn write_apart(&self, image: &Rendered, channels_first: bool) -> Result<Image> {
         let shape = image.shape();
         let mut data = self.take(shape.dtype, shape.values())?;
-        image.write(&mut data.pixels(), channels_first).map_err(Error::usage)?;
-        Ok(Image { shape, data: Some(data) })
+        image
+            .write(&mut data.pixels(), channels_first)
+            .map_err(Error::usage)?;
+        Ok(Image {
+            shape,
+            data: Some(data),
+        })
     }
 
     /// Stacks images that lie apart, each at the top left of zeros that have this shape.
-    pub(crate) fn pad(&self, images: &[Image], shape: Shape, channels_first: bool) -> Result<ImageData> {
+    pub(crate) fn pad(
+        &self,
+        images: &[Image],
+        shape: Shape,
+        channels_first: bool,
+    ) -> Result<ImageData> {
         let length = shape.values().saturating_mul(images.len());
         let mut padded = self.take(shape.dtype, length)?;
         let slots = padded.pixels().split(shape.values());
@@ -143,12 +153,20 @@ impl ImagePools {
 
 /// Copies planes into larger ones, and fills the rest. `sizes` has the rows, and the values in a
 /// row, of the former and of the latter.
-pub(crate) fn pad<A: Copy, B: Copy + From<A>>(from: &[A], to: &mut [B], sizes: [[usize; 2]; 2], fill: B) {
+pub(crate) fn pad<A: Copy, B: Copy + From<A>>(
+    from: &[A],
+    to: &mut [B],
+    sizes: [[usize; 2]; 2],
+    fill: B,
+) {
     let [[rows, width], [padded_rows, padded_width]] = sizes;
     let planes = from.chunks_exact(rows * width);
     for (plane, padded) in planes.zip(to.chunks_exact_mut(padded_rows * padded_width)) {
         let (top, bottom) = padded.split_at_mut(rows * padded_width);
-        for (row, padded) in plane.chunks_exact(width).zip(top.chunks_exact_mut(padded_width)) {
+        for (row, padded) in plane
+            .chunks_exact(width)
+            .zip(top.chunks_exact_mut(padded_width))
+        {
             let (left, right) = padded.split_at_mut(width);
             for (to, &value) in left.iter_mut().zip(row) {
                 *to = value.into();

@@ -36,7 +36,10 @@ impl LabelColumn {
             None if mix.multi_label() => LabelKind::Flags,
             None => LabelKind::Class,
         };
-        Self { kind, classes: mix.classes() }
+        Self {
+            kind,
+            classes: mix.classes(),
+        }
     }
 
     pub(crate) fn class_count(&self) -> usize {

@@ -43,19 +43,33 @@ fn check_shape(name: &str, mask: &Values, first: &Values, is_padded: bool) -> Re
 }
 
 /// Stacks one field of each sample.
-pub(crate) fn stack(name: &str, masks: &[Values], samples: &[Sample], padding: Option<Padding>) -> Result<Masks> {
+pub(crate) fn stack(
+    name: &str,
+    masks: &[Values],
+    samples: &[Sample],
+    padding: Option<Padding>,
+) -> Result<Masks> {
     let first = &masks[0];
     for (mask, sample) in masks.iter().zip(samples) {
         let checked = check_shape(name, mask, first, padding.is_some());
         checked.map_err(|error| sample.add_context(error))?;
     }
-    let Padding { size, fill } = padding.unwrap_or(Padding { size: [first.height, first.width], fill: 0 });
+    let Padding { size, fill } = padding.unwrap_or(Padding {
+        size: [first.height, first.width],
+        fill: 0,
+    });
     let [height, width] = size.map(|length| length as usize);
     let shape = [masks.len(), height, width, first.channels];
     let length: usize = shape.iter().product();
     let is_wide = |mask: &Values| matches!(mask.data, ValueData::U16(_));
-    let narrow_fill = u8::try_from(fill).ok().filter(|_| !masks.iter().any(is_wide));
-    let _reservation = reserve_for_batch(if narrow_fill.is_some() { length } else { 2 * length })?;
+    let narrow_fill = u8::try_from(fill)
+        .ok()
+        .filter(|_| !masks.iter().any(is_wide));
+    let _reservation = reserve_for_batch(if narrow_fill.is_some() {
+        length
+    } else {
+        2 * length
+    })?;
     let mut data = match narrow_fill {
         Some(_) => MaskData::U8(vec![0; length]),
         None => MaskData::U16(vec![0; length]),
@@ -63,13 +77,22 @@ pub(crate) fn stack(name: &str, masks: &[Values], samples: &[Sample], padding: O
     let row = width * first.channels;
     for (at, mask) in masks.iter().enumerate() {
         let own = at * height * row..(at + 1) * height * row;
-        let sizes = [[mask.height as usize, mask.width as usize * mask.channels], [height, row]];
+        let sizes = [
+            [mask.height as usize, mask.width as usize * mask.channels],
+            [height, row],
+        ];
         match (&mask.data, &mut data) {
             (ValueData::U8(from), MaskData::U8(to)) => pad(from, &mut to[own], sizes, fill as u8),
             (ValueData::U8(from), MaskData::U16(to)) => pad(from, &mut to[own], sizes, fill),
             (ValueData::U16(from), MaskData::U16(to)) => pad(from, &mut to[own], sizes, fill),
-            (ValueData::U16(_), MaskData::U8(_)) => unreachable!("one wide mask makes the stack wide"),
+            (ValueData::U16(_), MaskData::U8(_)) => {
+                unreachable!("one wide mask makes the stack wide")
+            }
         }
     }
-    Ok(Masks { name: name.into(), shape, data })
+    Ok(Masks {
+        name: name.into(),
+        shape,
+        data,
+    })
 }

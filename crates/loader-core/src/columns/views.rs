@@ -49,7 +49,11 @@ pub(crate) struct ViewStacker<'a> {
 
 impl ViewStacker<'_> {
     /// `stacked` has the images that were written straight into the batch.
-    pub(crate) fn stack(&self, cells: Vec<View<Outcome<Result<Image>>>>, stacked: Stacked) -> Result<DraftView> {
+    pub(crate) fn stack(
+        &self,
+        cells: Vec<View<Outcome<Result<Image>>>>,
+        stacked: Stacked,
+    ) -> Result<DraftView> {
         let mut images = Vec::with_capacity(cells.len());
         let mut applied = Vec::with_capacity(cells.len());
         let mut objects = Vec::new();
@@ -71,18 +75,33 @@ impl ViewStacker<'_> {
         let sizes = sizes.unwrap_or_default();
         if self.stacking == Stacking::List {
             let images = DraftImages::List(images, applied);
-            return Ok(DraftView { images, sizes, masks: Vec::new(), mask_lists, objects });
+            return Ok(DraftView {
+                images,
+                sizes,
+                masks: Vec::new(),
+                mask_lists,
+                objects,
+            });
         }
 
         let padded_size = self.padded_size(&sizes)?;
         let shape = self.common_shape(&shapes, padded_size)?;
         let images = self.stack_images(images, applied, shape, stacked)?;
-        let padding = padded_size.map(|size| Padding { size, fill: self.mask_fill });
+        let padding = padded_size.map(|size| Padding {
+            size,
+            fill: self.mask_fill,
+        });
         let mut masks = Vec::with_capacity(mask_lists.len());
         for (name, list) in mask_lists.drain(..) {
             masks.push(masks::stack(&name, &list, self.samples, padding)?);
         }
-        Ok(DraftView { images, sizes, masks, mask_lists, objects })
+        Ok(DraftView {
+            images,
+            sizes,
+            masks,
+            mask_lists,
+            objects,
+        })
     }
 
     /// The height and width of the batch, if it is padded.
@@ -101,7 +120,11 @@ impl ViewStacker<'_> {
     }
 
     /// The shape of each image in the batch. Fails for the first sample that has another.
-    fn common_shape(&self, shapes: &[Option<Shape>], padded_size: Option<[u32; 2]>) -> Result<Option<Shape>> {
+    fn common_shape(
+        &self,
+        shapes: &[Option<Shape>],
+        padded_size: Option<[u32; 2]>,
+    ) -> Result<Option<Shape>> {
         let padded = |shape: Option<Shape>| {
             let mut shape = shape?;
             shape.size = padded_size.unwrap_or(shape.size);
@@ -144,7 +167,11 @@ impl ViewStacker<'_> {
         };
         let [first, second, third] = shape.dimensions(self.channels_first);
         let shape = [self.samples.len(), first, second, third];
-        Ok(DraftImages::Stacked(Images { shape, data, applied }))
+        Ok(DraftImages::Stacked(Images {
+            shape,
+            data,
+            applied,
+        }))
     }
 }
 

@@ -51,12 +51,20 @@ impl Buckets {
             let image = segment.image(within)?;
             let (width, height) = image.size();
             let is_turned = exif && image.orientation() >= 5;
-            let size = if is_turned { [width, height] } else { [height, width] };
+            let size = if is_turned {
+                [width, height]
+            } else {
+                [height, width]
+            };
             let bucket = nearest(&ratios, size);
             of_sample.push(bucket as u16);
             counts[bucket] += 1;
         }
-        Ok(Self { sizes: sizes.into(), of_sample, counts })
+        Ok(Self {
+            sizes: sizes.into(),
+            of_sample,
+            counts,
+        })
     }
 
     /// The buckets' sizes and counts, which tell two ways of sorting a dataset apart.
@@ -124,9 +132,17 @@ impl BucketSteps {
         position: u64,
         batching: Batching,
     ) -> Result<Self> {
-        let Batching { batch_size, ranks, drop_last } = batching;
+        let Batching {
+            batch_size,
+            ranks,
+            drop_last,
+        } = batching;
         let step_samples = batch_size.saturating_mul(ranks.world_size);
-        let filled: u64 = buckets.counts.iter().map(|count| count / step_samples).sum();
+        let filled: u64 = buckets
+            .counts
+            .iter()
+            .map(|count| count / step_samples)
+            .sum();
         // The last whole step is in the tail, since it may have to be cut for the sake of the rest.
         let tail_start = filled.saturating_sub(1) * step_samples;
         let mut runs = vec![filled.min(1) * step_samples];
@@ -149,7 +165,8 @@ impl BucketSteps {
                  {batch_size}, unless a sample is repeated or left out",
                 ranks.world_size
             );
-            let remedy = "use fewer ranks, fewer buckets or a larger batch_size, or pass drop_last=True";
+            let remedy =
+                "use fewer ranks, fewer buckets or a larger batch_size, or pass drop_last=True";
             return Err(Error::usage(cause).remedy(remedy));
         };
         Ok(Self {
@@ -176,7 +193,9 @@ impl BucketSteps {
     /// The epoch's next sample, with its bucket. This sequence is the same for any number of ranks.
     fn next_sample(&mut self) -> (usize, Turn) {
         while self.sorted.is_empty() && self.unsorted < self.source.samples() {
-            let turn = self.source.turns(self.key, self.unsorted..self.unsorted + 1)[0];
+            let turn = self
+                .source
+                .turns(self.key, self.unsorted..self.unsorted + 1)[0];
             self.unsorted += 1;
             let bucket = usize::from(self.buckets.of_sample[self.source.index(&turn)]);
             self.waiting[bucket].push(turn);
@@ -187,13 +206,16 @@ impl BucketSteps {
         if self.sorted.is_empty() {
             (0..self.waiting.len()).for_each(|bucket| self.empty(bucket));
         }
-        self.sorted.pop_front().expect("the steps have no more samples than the dataset")
+        self.sorted
+            .pop_front()
+            .expect("the steps have no more samples than the dataset")
     }
 
     fn empty(&mut self, bucket: usize) {
         let turns = &mut self.waiting[bucket];
         turns.sort_unstable_by_key(|turn| (turn.place, turn.offset));
-        self.sorted.extend(turns.drain(..).map(|turn| (bucket, turn)));
+        self.sorted
+            .extend(turns.drain(..).map(|turn| (bucket, turn)));
     }
 }
 
@@ -228,7 +250,11 @@ impl Iterator for BucketSteps {
             }
             self.position += length;
         }
-        Some(Step { positions: start..self.position, picks: Some(picks), bucket: size })
+        Some(Step {
+            positions: start..self.position,
+            picks: Some(picks),
+            bucket: size,
+        })
     }
 }
 

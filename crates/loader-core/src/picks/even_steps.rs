@@ -110,7 +110,9 @@ mod tests {
     #[test]
     fn dropping_the_last_leaves_only_whole_steps() {
         assert_eq!(
-            EvenSteps::new(13, 0, 3, 2, true).unwrap().collect::<Vec<_>>(),
+            EvenSteps::new(13, 0, 3, 2, true)
+                .unwrap()
+                .collect::<Vec<_>>(),
             [0..6, 6..12]
         );
     }

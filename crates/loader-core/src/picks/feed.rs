@@ -43,14 +43,23 @@ impl Feed {
         let key = hash(self.key, self.position);
         let mut picks = Vec::with_capacity(indices.len());
         for (slot, &index) in (0..).zip(indices) {
-            picks.push(Pick { source: 0, index, seed: hash(key, slot), group_end: 0 });
+            picks.push(Pick {
+                source: 0,
+                index,
+                seed: hash(key, slot),
+                group_end: 0,
+            });
         }
         let start = self.position;
         self.position = start.saturating_add(match self.kind {
             SamplerKind::Samples => indices.len() as u64,
             SamplerKind::Batches => 1,
         });
-        let step = Step { positions: start..self.position, picks: Some(picks), bucket: None };
+        let step = Step {
+            positions: start..self.position,
+            picks: Some(picks),
+            bucket: None,
+        };
         for reader in &self.readers {
             // A reader that has failed reports that by itself.
             let _ = reader.send(step.clone());

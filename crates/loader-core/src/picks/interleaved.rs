@@ -29,7 +29,12 @@ impl Interleaved {
         for &source in &drawn {
             starts.push(starts[starts.len() - 1] + counts[source]);
         }
-        Self { counts: counts.into(), drawn, starts, key: epoch_key(seed, 0) }
+        Self {
+            counts: counts.into(),
+            drawn,
+            starts,
+            key: epoch_key(seed, 0),
+        }
     }
 
     pub(super) fn counts(&self) -> &[u64] {
@@ -60,7 +65,13 @@ impl Interleaved {
     }
 
     /// One rank's batch of a step.
-    pub(super) fn batch(&self, sources: &[Arc<Source>], epoch: u64, step: Range<u64>, ranks: Ranks) -> Vec<Pick> {
+    pub(super) fn batch(
+        &self,
+        sources: &[Arc<Source>],
+        epoch: u64,
+        step: Range<u64>,
+        ranks: Ranks,
+    ) -> Vec<Pick> {
         let mut placed = Vec::with_capacity((step.end - step.start) as usize);
         for &source in &self.drawn {
             let draws = self.draws_before(source, step.start)..self.draws_before(source, step.end);

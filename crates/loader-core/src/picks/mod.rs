@@ -64,7 +64,10 @@ pub(crate) struct Point {
 
 impl Point {
     pub(crate) fn start_of(epoch: u64) -> Self {
-        Self { epoch, ..Self::default() }
+        Self {
+            epoch,
+            ..Self::default()
+        }
     }
 }
 
@@ -91,7 +94,11 @@ impl Kind {
         } else if extras.buckets.is_empty() {
             Self::Plain
         } else {
-            Self::Bucketed(Arc::new(Buckets::new(&extras.buckets, dataset, options.exif)?))
+            Self::Bucketed(Arc::new(Buckets::new(
+                &extras.buckets,
+                dataset,
+                options.exif,
+            )?))
         })
     }
 }
@@ -139,7 +146,13 @@ impl Picker {
     }
 
     /// The steps from a point to its epoch's end. Fails if these ranks cannot share them.
-    pub(crate) fn schedule(&self, start: Point, batch_size: usize, ranks: Ranks, drop_last: bool) -> Result<Schedule> {
+    pub(crate) fn schedule(
+        &self,
+        start: Point,
+        batch_size: usize,
+        ranks: Ranks,
+        drop_last: bool,
+    ) -> Result<Schedule> {
         let key = epoch_key(self.seed, start.epoch);
         let position = start.position;
         if let (Some(saved), Some(own)) = (start.step_samples, self.step_samples(batch_size, ranks))
@@ -149,16 +162,30 @@ impl Picker {
                 "with buckets, resuming needs the same batch_size × ranks, \
                  which is {saved} in the state and {own} here"
             );
-            return Err(Error::usage(cause).remedy("make them equal, or begin an epoch with set_epoch"));
+            return Err(
+                Error::usage(cause).remedy("make them equal, or begin an epoch with set_epoch")
+            );
         }
         let batch_size = batch_size as u64;
         match &self.kind {
             Kind::Given(kind) => Ok(Schedule::Fed(Feed::new(*kind, key, position, ranks))),
             Kind::Bucketed(buckets) => {
-                let batching = Batching { batch_size, ranks, drop_last };
-                BucketSteps::new(buckets, &self.sources[0], key, position, batching).map(Schedule::Bucketed)
+                let batching = Batching {
+                    batch_size,
+                    ranks,
+                    drop_last,
+                };
+                BucketSteps::new(buckets, &self.sources[0], key, position, batching)
+                    .map(Schedule::Bucketed)
             }
-            _ => EvenSteps::new(self.samples, position, batch_size, ranks.world_size, drop_last).map(Schedule::Even),
+            _ => EvenSteps::new(
+                self.samples,
+                position,
+                batch_size,
+                ranks.world_size,
+                drop_last,
+            )
+            .map(Schedule::Even),
         }
     }
 
@@ -169,8 +196,12 @@ impl Picker {
             return Err(Error::usage("there are no samples to show"));
         }
         if let Kind::Bucketed(_) = self.kind
-            && let Schedule::Bucketed(mut steps) =
-                self.schedule(Point::start_of(start.epoch), samples, Ranks::default(), false)?
+            && let Schedule::Bucketed(mut steps) = self.schedule(
+                Point::start_of(start.epoch),
+                samples,
+                Ranks::default(),
+                false,
+            )?
             && let Some(step) = steps.next()
         {
             return Ok(step);
@@ -247,7 +278,9 @@ impl Picker {
         let Kind::Weighted(weights) = &self.kind else {
             return None;
         };
-        Some(digest(weights.running_sums().iter().map(|sum| sum.to_bits())))
+        Some(digest(
+            weights.running_sums().iter().map(|sum| sum.to_bits()),
+        ))
     }
 
     /// Names a kind of order that version 1 did not have, with a hash of what it depends on.

@@ -44,6 +44,10 @@ pub(crate) struct Step {
 
 impl From<Range<u64>> for Step {
     fn from(positions: Range<u64>) -> Self {
-        Self { positions, picks: None, bucket: None }
+        Self {
+            positions,
+            picks: None,
+            bucket: None,
+        }
     }
 }

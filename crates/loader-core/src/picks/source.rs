@@ -48,11 +48,22 @@ impl Source {
             let end = samples_before(end_in_split, dataset.selection(), stored_order.as_deref());
             if start < end {
                 let block = if segment.mixed { sizes.block } else { 1 };
-                parts.push(Part { samples: start..end, block });
+                parts.push(Part {
+                    samples: start..end,
+                    block,
+                });
             }
             start = end;
         }
-        Self { number, dataset, shuffle, sizes, parts, sample_bytes, stored_order }
+        Self {
+            number,
+            dataset,
+            shuffle,
+            sizes,
+            parts,
+            sample_bytes,
+            stored_order,
+        }
     }
 
     pub(crate) fn samples(&self) -> u64 {
@@ -65,7 +76,11 @@ impl Source {
         if self.shuffle != Shuffle::None {
             return Order::new(&self.parts, self.sizes.window, key).turns(positions);
         }
-        let in_order = |position| Turn { place: 0, offset: position, sample: position };
+        let in_order = |position| Turn {
+            place: 0,
+            offset: position,
+            sample: position,
+        };
         positions.map(in_order).collect()
     }
 
@@ -98,7 +113,11 @@ impl Source {
             _ if self.sizes.block > 1 => self.sizes.window,
             _ => 1,
         };
-        if length == 1 { 0 } else { (position / length + 1) * length }
+        if length == 1 {
+            0
+        } else {
+            (position / length + 1) * length
+        }
     }
 
     /// What must be held at once, on all ranks together, for reads to be large.
@@ -129,4 +148,3 @@ fn samples_before(end: u64, view: Option<&[u64]>, stored_order: Option<&[usize]>
     };
     count as u64
 }
-

@@ -17,8 +17,8 @@ use shardpack_runtime::{Pool, Result, Task, interrupt};
 pub(crate) use self::queue::PrefetchQueue;
 use self::queue::{SlotId, Usage};
 use crate::options::Ranks;
-use crate::shared::Shared;
 use crate::picks::{Step, Steps};
+use crate::shared::Shared;
 
 /// Enough requests to hide the latency when they are single samples.
 const MAX_READS: usize = 64;

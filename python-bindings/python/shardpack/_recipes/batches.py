@@ -25,13 +25,18 @@ class Layout:
     """How a loader holds images. As arrays they are as they lie in memory, and as tensors (B, C, H, W)."""
 
     channels_first: bool
+    is_stacked: bool = True
+
+    def _has_channels_last(self, images: Any) -> bool:
+        dimensions = 4 if self.is_stacked else 3
+        return not self.channels_first and bool(images.ndim >= dimensions)
 
     def to_tensors(self, images: Any) -> Any:
         def tensor(array: Any) -> Any:
             if not isinstance(array, np.ndarray):
                 return array
             shared = sys.modules["torch"].from_numpy(array)
-            return shared.movedim(-1, -3) if array.ndim >= 4 and not self.channels_first else shared
+            return shared.movedim(-1, -3) if self._has_channels_last(array) else shared
 
         return map_leaves(tensor, images)
 
@@ -39,7 +44,7 @@ class Layout:
         def array(tensor: Any) -> Any:
             if not forms.is_tensor(tensor):
                 return tensor
-            laid_out = tensor.movedim(-3, -1) if tensor.ndim >= 4 and not self.channels_first else tensor
+            laid_out = tensor.movedim(-3, -1) if self._has_channels_last(tensor) else tensor
             return np.ascontiguousarray(laid_out.numpy(force=True))
 
         return map_leaves(array, images)
