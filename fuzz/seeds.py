@@ -21,7 +21,13 @@ ANNOTATED = [
     {
         "image": {"id": 1, "height": 6, "width": 8},
         "annotations": [
-            {"id": 1, "category_id": 3, "bbox": [1, 2, 3, 4], "area": 6, "segmentation": [[1, 2, 4, 2, 4, 6.5]]},
+            {
+                "id": 1,
+                "category_id": 3,
+                "bbox": [1, 2, 3, 4],
+                "area": 6,
+                "segmentation": [[1, 2, 4, 2, 4, 6.5]],
+            },
             {"category_id": "a", "iscrowd": 1, "segmentation": {"size": [6, 8], "counts": [7, 20, 21]}},
             {"category_id": 3, "segmentation": {"size": [6, 8], "counts": "7d0e0"}},
         ],

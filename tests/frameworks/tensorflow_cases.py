@@ -8,6 +8,7 @@ import tensorflow as tf
 import shardpack as sp
 from shardpack import transforms as T
 from shardpack.tensorflow import dataset
+from support.annotated import coco_tree
 from support.image_kinds import photo, saved
 from support.images import mask, png
 from support.numbered_images import EVERY_NUMBER, joined, numbered_tree, numbers
@@ -164,3 +165,29 @@ def test_shapes_and_types_follow_from_any_recipe(loader, options, images, labels
     for found, batch in zip(data, loader(**options), strict=True):
         wanted = tf.nest.flatten((batch.images, batch.labels))
         assert all(np.array_equal(*pair) for pair in zip(tf.nest.flatten(found), wanted, strict=True))
+
+
+def test_output_chooses_columns_and_padded_batches_keep_an_open_size(dest):
+    with sp.Writer(dest) as writer:
+        for n in range(5):
+            writer.write(str(n), {"png": png(n, (3 + 4 * n, 6)), "txt": f"é{n}", "npy": np.full(2, n / 2)})
+    loader = sp.Loader(dest, 2, transform=[], fields=["txt", "npy"], pad_to=4, shuffle=False)
+    data = dataset(loader, output={"x": "images", "caption": "txt", "row": "npy", "size": "sizes"})
+    assert data.element_spec["x"].shape.as_list() == [None, None, None, 3]
+    batches = list(data.as_numpy_iterator())
+    assert [batch["x"].shape[2] for batch in batches] == [8, 16, 20]
+    assert batches[1]["caption"].tolist() == ["é2".encode(), "é3".encode()]
+    assert batches[1]["row"].tolist() == [[1, 1], [1.5, 1.5]] and batches[2]["size"].tolist() == [[6, 19]]
+    with pytest.raises(sp.UsageError, match="pass pad_to="):
+        dataset(sp.Loader(dest, 2, transform=[], stack=False))
+
+
+def test_objects_are_padded_with_labels_of_minus_one(tmp_path, dest):
+    coco_tree(tmp_path / "coco", 6)
+    sp.pack(tmp_path / "coco", dest, quiet=True)
+    loader = sp.Loader(dest, 4, transform=[T.Resize((16, 16))], objects=["masks"], shuffle=False)
+    for (images, objects), batch in zip(list(dataset(loader).as_numpy_iterator()), loader, strict=True):
+        assert images.shape[1:] == (16, 16, 3) and objects["masks"].shape[2:] == (16, 16)
+        for boxes, labels, own in zip(objects["boxes"], objects["labels"], batch.objects, strict=True):
+            assert labels.tolist() == own.labels.tolist() + [-1] * (len(labels) - len(own))
+            np.testing.assert_array_equal(boxes[: len(own)], own.boxes)

@@ -109,7 +109,11 @@ def test_coco_keeps_its_ids_flags_and_areas(source, dest, shard_format, is_old):
         assert objects.iscrowd.tolist() == [one["iscrowd"] for one in expected]
         assert objects.areas.tolist() == [one["area"] for one in expected]
         assert objects.keypoints is None
-    assert dataset["0001"].objects.boxes.shape == (0, 4) and dataset["0001"].objects.masks.shape == (0, 64, 48)
+    assert dataset["0001"].objects.boxes.shape == (0, 4) and dataset["0001"].objects.masks.shape == (
+        0,
+        64,
+        48,
+    )
 
 
 def test_keypoints_from_a_file_of_their_own_join_their_instances(source, dest, tmp_path):
@@ -117,7 +121,9 @@ def test_keypoints_from_a_file_of_their_own_join_their_instances(source, dest, t
     sp.pack(source, tmp_path / "joined", quiet=True)
     document = json.loads(path.read_text())
     people = [one for one in document["annotations"] if one["category_id"] == 1]
-    path.with_name("person_keypoints_train2017.json").write_text(json.dumps(document | {"annotations": people}))
+    path.with_name("person_keypoints_train2017.json").write_text(
+        json.dumps(document | {"annotations": people})
+    )
     for record in document["annotations"] + document["categories"]:
         record.pop("keypoints", None)
     path.write_text(json.dumps(document))
@@ -200,7 +206,9 @@ def test_annotations_of_the_upright_image_are_taken_to_the_stored_one(source, de
     left, top, width, height = coco_mask.toBbox(coco_mask.encode(np.asfortranarray(upright))).tolist()
     corners = [left, top, left + width, top, left + width, top + height, left, top + height]
     annotations = [{"category_id": 1, "segmentation": form} for form in (run_lengths(upright), [corners])]
-    (source / "a.json").write_text(json.dumps({"image": {"height": 30, "width": 20}, "annotations": annotations}))
+    (source / "a.json").write_text(
+        json.dumps({"image": {"height": 30, "width": 20}, "annotations": annotations})
+    )
     for max_side, mask in ((None, stored // 255), (15, stored[1::2, 1::2] // 255)):
         sp.pack(source, dest, max_side=max_side, overwrite=True, quiet=True)
         objects = sp.open(dest)[0].objects
@@ -210,7 +218,9 @@ def test_annotations_of_the_upright_image_are_taken_to_the_stored_one(source, de
 
 def describe(message: bytes) -> list:
     sample, objects = pickle.loads(message)
-    return [(one.labels.tolist(), one.image_id, one.masks.sum(), one.size) for one in (sample.objects, objects)]
+    return [
+        (one.labels.tolist(), one.image_id, one.masks.sum(), one.size) for one in (sample.objects, objects)
+    ]
 
 
 @pytest.mark.parametrize("is_old", [False, True])

@@ -172,5 +172,7 @@ def as_version_1(dest: Path) -> Path:
     for generation in manifest["generations"]:
         generation.pop("objects", None)
     body = (json.dumps(manifest, indent=2).removesuffix("\n}") + ",\n  ").encode()
-    (dest / "manifest.json").write_bytes(body + b'"fingerprint": "%s"\n}\n' % blake3(body).hexdigest().encode())
+    (dest / "manifest.json").write_bytes(
+        body + b'"fingerprint": "%s"\n}\n' % blake3(body).hexdigest().encode()
+    )
     return dest
