@@ -52,7 +52,9 @@ fn take_masks(py: Python<'_>, objects: &mut shardpack_objects::Objects) -> PyRes
     };
     let [height, width] = objects.size.map(|length| length as usize);
     let shape = [objects.items.len(), height, width];
-    PyArray1::from_vec(py, bitmaps).reshape(shape)?.into_py_any(py)
+    PyArray1::from_vec(py, bitmaps)
+        .reshape(shape)?
+        .into_py_any(py)
 }
 
 #[pymethods]
@@ -146,7 +148,12 @@ impl Objects {
 
     fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
         let inner = &self.inner;
-        let parts = (inner.size, &inner.image_id, &inner.items, &*inner.mirrored_keypoints);
+        let parts = (
+            inner.size,
+            &inner.image_id,
+            &inner.items,
+            &*inner.mirrored_keypoints,
+        );
         let message = bincode::serde::encode_to_vec(parts, bincode::config::standard());
         let message = message.map_err(|error| raise(Error::data(error)))?;
         let masks = Vec::from_iter(self.masks.get(py));

@@ -5,7 +5,9 @@ use std::io::{self, Write};
 
 use clap::ValueHint;
 use indicatif::HumanCount;
-use shardpack_audit::{Contents, Inspection, ObjectCounts, Severity, inspect, open_any, write_html};
+use shardpack_audit::{
+    Contents, Inspection, ObjectCounts, Severity, inspect, open_any, write_html,
+};
 use shardpack_runtime::{ErrorKind, printable, warning};
 use shardpack_storage::Store;
 
@@ -123,11 +125,18 @@ fn write_classes(out: &mut dyn Write, contents: &Contents, classes: &[String]) -
     Ok(())
 }
 
-fn write_objects(out: &mut dyn Write, objects: &ObjectCounts, classes: &[String]) -> io::Result<()> {
+fn write_objects(
+    out: &mut dyn Write,
+    objects: &ObjectCounts,
+    classes: &[String],
+) -> io::Result<()> {
     let [total, small, medium, large] =
         [objects.total, objects.small, objects.medium, objects.large].map(HumanCount);
     let samples = count(objects.counted_samples, "sample");
-    writeln!(out, "  objects  {total} in {samples}: {small} small, {medium} medium, {large} large")?;
+    writeln!(
+        out,
+        "  objects  {total} in {samples}: {small} small, {medium} medium, {large} large"
+    )?;
 
     let mut by_count = Vec::from_iter(objects.class_counts.iter().copied().zip(classes));
     by_count.sort_by_key(|&(count, _)| Reverse(count));
@@ -144,7 +153,10 @@ fn write_objects(out: &mut dyn Write, objects: &ObjectCounts, classes: &[String]
 
     let notes = [
         (objects.empty_samples, "with no object"),
-        (objects.unreadable_samples, "that cannot be read; `validate` says why"),
+        (
+            objects.unreadable_samples,
+            "that cannot be read; `validate` says why",
+        ),
         (objects.unread_samples, "not read; --all-objects reads them"),
     ];
     for (samples, note) in notes {

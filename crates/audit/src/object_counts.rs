@@ -76,7 +76,11 @@ impl<'a> Counter<'a> {
         let mut start = 0;
         for segment in &self.catalog.manifest().splits[split].segments {
             let samples = segment.samples();
-            if self.parsers.of_generation(segment.generation).is_annotated() {
+            if self
+                .parsers
+                .of_generation(segment.generation)
+                .is_annotated()
+            {
                 let wanted = (self.limit)(segment);
                 indices.extend(start as usize..(start + wanted) as usize);
                 bytes = bytes.saturating_add(segment_bytes(segment) / samples.max(1) * wanted);

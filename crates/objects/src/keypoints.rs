@@ -38,14 +38,18 @@ fn words(name: &str) -> Vec<String> {
     for (at, &character) in characters.iter().enumerate() {
         let before = characters[at.saturating_sub(1)];
         let after = characters.get(at + 1).unwrap_or(&character);
-        let is_initial = character.is_uppercase() && (before.is_lowercase() || after.is_lowercase());
+        let is_initial =
+            character.is_uppercase() && (before.is_lowercase() || after.is_lowercase());
         if is_initial || character.is_numeric() != before.is_numeric() {
             spaced.push(' ');
         }
         spaced.extend(character.to_lowercase());
     }
     let words = spaced.split(|character: char| !character.is_alphanumeric());
-    words.filter(|word| !word.is_empty()).map(String::from).collect()
+    words
+        .filter(|word| !word.is_empty())
+        .map(String::from)
+        .collect()
 }
 
 fn opposite(word: &str) -> &str {
@@ -90,7 +94,8 @@ mod tests {
 
     #[test]
     fn left_and_right_pair_in_any_spelling() {
-        let names = "nose,left_eye,LEar,right_eye,REar,pawLeft2,pawRight2,L hip,r-hip,left_out,bright";
+        let names =
+            "nose,left_eye,LEar,right_eye,REar,pawLeft2,pawRight2,L hip,r-hip,left_out,bright";
         assert_eq!(mirrored(&named(names)), [0, 3, 4, 1, 2, 6, 5, 8, 7, 9, 10]);
     }
 

@@ -55,7 +55,11 @@ fn turned(upright: &Rle, reverses_x: bool, reverses_y: bool) -> Rle {
     let mut bitmap = vec![0; width * height];
     upright.draw(&mut bitmap);
     Rle::from_pixels([upright.size[1], upright.size[0]], |row, column| {
-        let upright_row = if reverses_x { width - 1 - column } else { column };
+        let upright_row = if reverses_x {
+            width - 1 - column
+        } else {
+            column
+        };
         let upright_column = if reverses_y { height - 1 - row } else { row };
         bitmap[upright_row * height + upright_column] == 1
     })

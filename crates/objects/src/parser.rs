@@ -101,7 +101,10 @@ impl Parsers {
 }
 
 fn known_formats(names: &[String]) -> Vec<Format> {
-    names.iter().filter_map(|name| Format::named(name)).collect()
+    names
+        .iter()
+        .filter_map(|name| Format::named(name))
+        .collect()
 }
 
 impl Parser {
@@ -147,7 +150,10 @@ impl Parser {
         }
         for (at, (object, class)) in found.objects.iter_mut().zip(&found.classes).enumerate() {
             let incomplete = self.complete(object, class, size).err();
-            for problem in [incomplete, box_problem(object, size)].into_iter().flatten() {
+            for problem in [incomplete, box_problem(object, size)]
+                .into_iter()
+                .flatten()
+            {
                 if problems.iter().all(|other| other.kind != problem.kind) {
                     problems.push(numbered(at, problem));
                 }
@@ -157,7 +163,11 @@ impl Parser {
     }
 
     /// Gives the image the size that the annotations state, if its own is not known.
-    fn read(&self, fields: &[Field<'_>], mut image: Image) -> Result<(Annotations, Image), Problem> {
+    fn read(
+        &self,
+        fields: &[Field<'_>],
+        mut image: Image,
+    ) -> Result<(Annotations, Image), Problem> {
         let found = read_fields(&self.formats, fields, image.size, self.keypoints.as_ref())?;
         if image.size == [0, 0] {
             image.size = found.stated_size.unwrap_or_default();
@@ -222,7 +232,10 @@ impl Parser {
         let message: Message = serde_json::from_str(str::from_utf8(bytes).ok()?).ok()?;
         let count = message.mirrored_keypoints.len();
         let is_valid = message.keypoints.as_ref().is_none_or(Keypoints::is_valid)
-            && message.mirrored_keypoints.iter().all(|&other| other < count);
+            && message
+                .mirrored_keypoints
+                .iter()
+                .all(|&other| other < count);
         is_valid.then(|| Self {
             formats: known_formats(&message.formats),
             labels: message.labels,

@@ -52,7 +52,8 @@ fn add_crossings(a: Point, b: Point, [height, width]: [u32; 2], crossings: &mut 
     let (left, right) = if a.x <= b.x { (a, b) } else { (b, a) };
     let (upper, lower) = if a.y <= b.y { (a, b) } else { (b, a) };
     let is_steep = right.x - left.x < lower.y - upper.y;
-    for column in first_centre_from(left.x, width.into())..first_centre_from(right.x, width.into()) {
+    for column in first_centre_from(left.x, width.into())..first_centre_from(right.x, width.into())
+    {
         let x = column * FINE_STEPS + CENTRE_STEP;
         let y = if is_steep {
             steep_crossing(upper, lower, x)

@@ -45,7 +45,9 @@ impl Survey {
         self.has_labels |= !labels.is_empty();
         for Field { name, data } in fields {
             let (format, found) = match Format::of_field(name) {
-                Some(Format::Coco) if coco::looks_annotated(data) => (Format::Coco, coco::read(data)),
+                Some(Format::Coco) if coco::looks_annotated(data) => {
+                    (Format::Coco, coco::read(data))
+                }
                 Some(Format::Voc) if voc::looks_annotated(data) => (Format::Voc, voc::read(data)),
                 Some(Format::Yolo) => {
                     self.texts.add(data);
@@ -217,7 +219,12 @@ pub fn boxes(fields: &[Field<'_>], image: Image, keypoints: Option<&Keypoints>) 
     let mut formats = Vec::from_iter(survey.formats);
     formats.extend(survey.texts.are_yolo().then_some(Format::Yolo));
     let apparent = survey.texts.keypoints();
-    let found = read_fields(&formats, fields, image.size, keypoints.or(apparent.as_ref()));
+    let found = read_fields(
+        &formats,
+        fields,
+        image.size,
+        keypoints.or(apparent.as_ref()),
+    );
     let found = found.unwrap_or_default();
     let mut boxes = Vec::new();
     for mut object in found.objects {

@@ -100,7 +100,12 @@ fn the_parts_of_a_voc_object_are_not_objects() {
 
 #[test]
 fn common_slips_in_voc_lose_no_box() {
-    for slip in ["<path>cats & dogs</path>", "<a>&nbsp;</a>", "<a></b>", "</a>"] {
+    for slip in [
+        "<path>cats & dogs</path>",
+        "<a>&nbsp;</a>",
+        "<a></b>",
+        "</a>",
+    ] {
         let xml = format!("{slip}{}", voc_object(CORNERS));
         assert_eq!(boxes_in("xml", xml), [BOX]);
     }
@@ -109,21 +114,53 @@ fn common_slips_in_voc_lose_no_box() {
 #[test]
 fn malformed_annotations_say_what_is_wrong() {
     let coco = |members: &str| format!(r#"[{{"category_id": 1, {members}}}]"#);
-    let mask = |counts: &str| coco(&format!(r#""segmentation": {{"size": [2, 3], "counts": {counts}}}"#));
+    let mask = |counts: &str| {
+        coco(&format!(
+            r#""segmentation": {{"size": [2, 3], "counts": {counts}}}"#
+        ))
+    };
     let cases = [
         ("xml", voc_object("<xmin>1</xmin>"), "has no ymin"),
-        ("xml", voc_object(&CORNERS.replace("10", "1,5")), "xmin is not a number: `1,5`"),
+        (
+            "xml",
+            voc_object(&CORNERS.replace("10", "1,5")),
+            "xmin is not a number: `1,5`",
+        ),
         ("xml", voc_object(CORNERS) + "<object><bndbox>", "cut short"),
-        ("json", coco(r#""bbox": [1, 2, 3]"#), "annotation 1: its bbox is not four numbers"),
-        ("json", coco(r#""bbox": [1, 2, 3, 1e300]"#), "not a coordinate"),
-        ("json", coco(r#""bbox": null, "segmentation": []"#), "no bbox"),
+        (
+            "json",
+            coco(r#""bbox": [1, 2, 3]"#),
+            "annotation 1: its bbox is not four numbers",
+        ),
+        (
+            "json",
+            coco(r#""bbox": [1, 2, 3, 1e300]"#),
+            "not a coordinate",
+        ),
+        (
+            "json",
+            coco(r#""bbox": null, "segmentation": []"#),
+            "no bbox",
+        ),
         ("json", coco(r#""segmentation": [[1, 2, 3]]"#), "odd count"),
         ("json", coco(r#""keypoints": [1, 2]"#), "in threes"),
         ("json", mask("[1, 2]"), "add up to 3 pixels"),
         ("json", mask("\"~\""), "not valid"),
-        ("json", mask("[6]"), "its mask is 3x2, but the image is 100x200"),
-        ("json", r#"{"objects": {"bbox": [[1, 2, 3, 4]], "category": []}}"#.into(), "1 boxes"),
-        ("txt", "0 .5 .5 .1 .1 .9".into(), "neither a box nor a polygon"),
+        (
+            "json",
+            mask("[6]"),
+            "its mask is 3x2, but the image is 100x200",
+        ),
+        (
+            "json",
+            r#"{"objects": {"bbox": [[1, 2, 3, 4]], "category": []}}"#.into(),
+            "1 boxes",
+        ),
+        (
+            "txt",
+            "0 .5 .5 .1 .1 .9".into(),
+            "neither a box nor a polygon",
+        ),
     ];
     for (name, text, expected) in cases {
         let cause = fault_in(name, text);
@@ -150,7 +187,10 @@ fn captions_and_other_json_are_not_annotations() {
     for (name, text) in [
         ("txt", "1 cat on 2 mats"),
         ("txt", "10 20 30 40 50"),
-        ("json", r#"{"annotations": [{"category_id": 3}], "kind": "bbox"}"#),
+        (
+            "json",
+            r#"{"annotations": [{"category_id": 3}], "kind": "bbox"}"#,
+        ),
         ("xml", "<annotation><caption>a box</caption></annotation>"),
     ] {
         let fields = [Field::new(name, text.as_bytes())];
@@ -184,7 +224,8 @@ fn yolo_has_boxes_polygons_and_poses() {
 #[test]
 fn labels_name_the_ids_even_of_classes_that_never_occur_alone() {
     let mut survey = Survey::default();
-    let samples: [(&[i64], &[u32]); 3] = [(&[90, 5, 5], &[0, 3]), (&[90], &[3]), (&[8, 7], &[1, 2])];
+    let samples: [(&[i64], &[u32]); 3] =
+        [(&[90, 5, 5], &[0, 3]), (&[90], &[3]), (&[8, 7], &[1, 2])];
     for (ids, labels) in samples {
         survey.add(&[Field::new("json", coco_of(ids).as_bytes())], labels);
     }
@@ -195,7 +236,10 @@ fn labels_name_the_ids_even_of_classes_that_never_occur_alone() {
 
 #[test]
 fn generations_keep_their_own_ids_and_a_merge_drops_those_that_clash() {
-    let tables = [table(&[(1, "cat"), (2, "dog")]), table(&[(1, "ant"), (2, "dog")])];
+    let tables = [
+        table(&[(1, "cat"), (2, "dog")]),
+        table(&[(1, "ant"), (2, "dog")]),
+    ];
     let json = coco_of(&[1]);
     let fields = [Field::new("json", json.as_bytes())];
     let label = |parser: &Parser| Ok(parser.objects(&fields, IMAGE)?.items[0].label);
@@ -222,7 +266,10 @@ fn rescaling_changes_the_numbers_and_nothing_else() {
     assert_eq!(halved("json", json).unwrap(), expected);
 
     let xml = |size: &str, corners: &str| {
-        format!("\u{feff}<annotation><!-- 100 --><size>{size}</size>{}</annotation>", voc_object(corners))
+        format!(
+            "\u{feff}<annotation><!-- 100 --><size>{size}</size>{}</annotation>",
+            voc_object(corners)
+        )
     };
     let before = xml(
         "<width>100</width><height>200</height><depth>3</depth>",
@@ -238,7 +285,10 @@ fn rescaling_changes_the_numbers_and_nothing_else() {
 #[test]
 fn pixels_in_other_members_still_stop_a_rescale() {
     let json = r#"[{"category_id": 1, "bbox": [1, 2, 3, 4], "extra": {"points": [1, 2]}}]"#;
-    assert!(matches!(halved("json", json), Err(RescaleError::Unknown(_))));
+    assert!(matches!(
+        halved("json", json),
+        Err(RescaleError::Unknown(_))
+    ));
     let xml = voc_object(CORNERS) + "<robndbox/>";
     assert!(matches!(halved("xml", &xml), Err(RescaleError::Unknown(_))));
     let captions = r#"{"image": {"width": 100, "height": 200}, "captions": []}"#;
@@ -259,7 +309,9 @@ fn a_resized_mask_has_the_pixel_under_each_centre() {
     let original = Segmentation::Rle(Rle::from_pixels([7, 11], is_set));
     for [height, width] in [[7, 11], [3, 4], [1, 1], [14, 5], [9, 30]] {
         let mut bitmap = vec![0; height * width];
-        original.to_rle([height as u32, width as u32]).draw(&mut bitmap);
+        original
+            .to_rle([height as u32, width as u32])
+            .draw(&mut bitmap);
         for (at, &pixel) in bitmap.iter().enumerate() {
             let row = (2 * (at / width) + 1) * 7 / (2 * height);
             let column = (2 * (at % width) + 1) * 11 / (2 * width);

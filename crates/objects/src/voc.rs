@@ -124,7 +124,9 @@ impl<'a> Tree<'a> {
             let start = xml.len() - reader.get_ref().len();
             let event = reader.read_event();
             let end = xml.len() - reader.get_ref().len();
-            match event.map_err(|error| format!("it is not XML: {}", printable(error.to_string())))? {
+            match event
+                .map_err(|error| format!("it is not XML: {}", printable(error.to_string())))?
+            {
                 Event::Start(_) if open.len() == MAX_DEPTH => {
                     return Err(format!("it nests deeper than the limit of {MAX_DEPTH}"));
                 }

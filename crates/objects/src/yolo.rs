@@ -68,7 +68,10 @@ impl Line {
         }
         check_coordinates(&values)?;
         if values.len() < BOX_VALUES {
-            return Err(format!("it has {} numbers, and a box needs 5", values.len() + 1));
+            return Err(format!(
+                "it has {} numbers, and a box needs 5",
+                values.len() + 1
+            ));
         }
         let class = class as u32;
         Ok(Some(Self { class, values }))
@@ -112,14 +115,19 @@ impl Line {
         };
         if rest.len() != shape.count * shape.values {
             let expected = 1 + BOX_VALUES + shape.count * shape.values;
-            return Err(format!("it has {} numbers, and a pose needs {expected}", count + 1));
+            return Err(format!(
+                "it has {} numbers, and a pose needs {expected}",
+                count + 1
+            ));
         }
         for keypoint in rest.chunks_exact(shape.values) {
             let [x, y] = [keypoint[0] * width, keypoint[1] * height];
             let is_missing = x < 0.0 || y < 0.0 || (x == 0.0 && y == 0.0);
             let implied = if is_missing { 0.0 } else { VISIBLE };
             let visibility = keypoint.get(2).copied().unwrap_or(implied);
-            object.keypoints.push([x as f32, y as f32, visibility as f32]);
+            object
+                .keypoints
+                .push([x as f32, y as f32, visibility as f32]);
         }
         Ok(object)
     }
@@ -127,7 +135,9 @@ impl Line {
     fn polygon(&self, width: f64, height: f64) -> Result<Object, String> {
         if self.values.len() < MIN_POLYGON_VALUES || self.values.len() % 2 == 1 {
             let count = self.values.len() + 1;
-            return Err(format!("its {count} numbers are neither a box nor a polygon"));
+            return Err(format!(
+                "its {count} numbers are neither a box nor a polygon"
+            ));
         }
         let in_pixels = corners(&self.values).flat_map(|[x, y]| [x * width, y * height]);
         let polygon = Vec::from_iter(in_pixels);

@@ -172,7 +172,9 @@ impl ManifestDraft {
         if let Some(generation) = manifest.generations.last_mut()
             && !voc_names.is_empty()
         {
-            generation.objects.get_or_insert_with(|| voc_table(voc_names));
+            generation
+                .objects
+                .get_or_insert_with(|| voc_table(voc_names));
         }
         Ok(Outcome {
             manifest,

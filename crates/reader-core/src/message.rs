@@ -57,7 +57,13 @@ impl Header {
     }
 }
 
-pub(crate) fn encode(index: usize, key: &str, labels: &[u32], fields: &[Field<'_>], objects: &ObjectContext) -> Vec<u8> {
+pub(crate) fn encode(
+    index: usize,
+    key: &str,
+    labels: &[u32],
+    fields: &[Field<'_>],
+    objects: &ObjectContext,
+) -> Vec<u8> {
     let mut message = Vec::new();
     let mut put_number = |number: usize| message.put_u64_le(number as u64);
     put_number(index);
@@ -95,11 +101,21 @@ fn encode_objects(ObjectContext { image, source }: &ObjectContext) -> Vec<u8> {
             location,
             fingerprint,
             generation,
-        } => (DATASET, *generation, &[fingerprint.as_bytes(), b" ", location.as_bytes()]),
+        } => (
+            DATASET,
+            *generation,
+            &[fingerprint.as_bytes(), b" ", location.as_bytes()],
+        ),
     };
     let [height, width] = image.size;
     let mut message = Vec::new();
-    for number in [height, width, image.orientation.into(), kind as u32, generation] {
+    for number in [
+        height,
+        width,
+        image.orientation.into(),
+        kind as u32,
+        generation,
+    ] {
         message.put_u64_le(number.into());
     }
     for part in parts {

@@ -8,9 +8,7 @@ use std::sync::Arc;
 
 use shardpack_format::manifest::{Generation, ObjectTable, Segment};
 use shardpack_objects::{Format, Parsers, Survey};
-use shardpack_runtime::{
-    Error, ErrorExt, ErrorKind, Result, interrupt, warning,
-};
+use shardpack_runtime::{Error, ErrorExt, ErrorKind, Result, interrupt, warning};
 
 use crate::catalog::Catalog;
 use crate::dataset::Dataset;
@@ -110,7 +108,8 @@ impl Catalog {
     fn classes_from_annotations(&self, generation: u32, survey: &Survey) -> &[String] {
         let manifest = self.manifest();
         let is_relabelled = self.generation(generation).is_some_and(|generation| {
-            generation.options.contains_key("labels") || generation.options.contains_key("label_regex")
+            generation.options.contains_key("labels")
+                || generation.options.contains_key("label_regex")
         });
         if is_relabelled || (survey.has_labels() && !manifest.multi_label) {
             return &[];

@@ -41,7 +41,9 @@ pub(crate) fn context(sample: &Sample) -> Result<ObjectContext> {
     let fields = sample.parse()?;
     let may_have_objects = fields.iter().any(|it| Format::of_field(it.name).is_some());
     let source = match catalog.known_object_parsers() {
-        Some(parsers) => ParserSource::Parser(parsers.of_generation(generation).to_message().into()),
+        Some(parsers) => {
+            ParserSource::Parser(parsers.of_generation(generation).to_message().into())
+        }
         None if may_have_objects => ParserSource::Dataset {
             // Unlike its location, this holds no secret.
             location: catalog.store().identity(),

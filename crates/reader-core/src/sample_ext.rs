@@ -86,7 +86,13 @@ impl SampleExt for Sample {
         let key = self.key()?;
         let labels = self.labels()?;
         let objects = objects::context(self)?;
-        Ok(message::encode(self.index, &key, &labels, &self.parse()?, &objects))
+        Ok(message::encode(
+            self.index,
+            &key,
+            &labels,
+            &self.parse()?,
+            &objects,
+        ))
     }
 
     fn from_message(mut bytes: Bytes) -> Result<Self> {

@@ -25,7 +25,11 @@ const MAX_MASK_VALUES: usize = 40;
 
 /// The HTML of a thumbnail, or else the text to show in its place. The image is shown as it is
 /// stored, as its boxes and masks are. `keypoints` tell YOLO's poses from its polygons.
-pub(super) fn draw(sample: &Sample, side: u32, keypoints: Option<&Keypoints>) -> Result<String, String> {
+pub(super) fn draw(
+    sample: &Sample,
+    side: u32,
+    keypoints: Option<&Keypoints>,
+) -> Result<String, String> {
     let fields = sample.all_fields().map_err(|error| error.message())?;
     let names: Vec<&str> = fields.iter().map(|field| field.name).collect();
     let Some(main) = image_field(names.iter().copied()) else {

@@ -174,7 +174,9 @@ impl<'a> Record<'a> {
             let cells = column(list, name)?;
             if list.is_some() && cells.len() != boxes.len() {
                 let (boxes, cells) = (boxes.len(), cells.len());
-                return Err(format!("it has {boxes} boxes, but {cells} values of {name}"));
+                return Err(format!(
+                    "it has {boxes} boxes, but {cells} values of {name}"
+                ));
             }
             columns.push(cells);
         }

@@ -97,7 +97,9 @@ fn enclosing_box(mask: Option<&Segmentation>, keypoints: &[[f64; 3]]) -> Result<
         }
         None if keypoints.is_empty() => Err("it has no bbox".into()),
         None => {
-            let labelled = keypoints.iter().filter(|[.., visibility]| *visibility > 0.0);
+            let labelled = keypoints
+                .iter()
+                .filter(|[.., visibility]| *visibility > 0.0);
             Ok(bounds(labelled.map(|&[x, y, _]| [x, y])))
         }
     }

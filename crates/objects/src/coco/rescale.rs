@@ -84,7 +84,11 @@ impl Editor<'_> {
             && let Some(length) = values::scalar(value)
         {
             let length = scaled(&self.scale, length).round();
-            let quote = if value.get().starts_with('"') { "\"" } else { "" };
+            let quote = if value.get().starts_with('"') {
+                "\""
+            } else {
+                ""
+            };
             self.replace(value, format!("{quote}{length}{quote}"));
         }
     }
@@ -137,7 +141,9 @@ impl Editor<'_> {
         let rle = record.rle()?;
         if rle.size != self.scale.from {
             let [height, width] = rle.size;
-            return Err(format!("its mask is {width}x{height}, and the image is not"));
+            return Err(format!(
+                "its mask is {width}x{height}, and the image is not"
+            ));
         }
         let resized = rle.resized(self.scale.to);
         let counts = if values::is_list(record.counts) {

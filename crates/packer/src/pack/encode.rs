@@ -138,7 +138,8 @@ impl PackPlan {
                     (field, paired.data)
                 }
                 Role::Field(name) => {
-                    let field = self.fit_to_image(Field::new(name, data), sample, image.as_ref())?;
+                    let field =
+                        self.fit_to_image(Field::new(name, data), sample, image.as_ref())?;
                     (name.to_string(), field)
                 }
                 Role::Label => {
