@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use shardpack_format::manifest::{Generation, ObjectTable, Segment};
 use shardpack_objects::{Format, Parsers, Survey};
-use shardpack_runtime::{Error, ErrorExt, ErrorKind, Result, interrupt, warning};
+use shardpack_runtime::{Error, ErrorKind, Result, interrupt, warning};
 
 use crate::catalog::Catalog;
 use crate::dataset::Dataset;
