@@ -78,6 +78,10 @@ impl SampleProgram {
         let mut settings = options.settings();
         settings.instance_masks = extras.objects.is_some_and(|parts| parts.masks);
         let recipe = transform.map(|steps| Program::new(steps, settings));
+        if let Some(Ok(recipe)) = &recipe {
+            let checked = recipe.check_objects(extras.objects.is_some());
+            checked.map_err(Error::usage)?;
+        }
         let objects = extras.objects.map(|parts| ObjectColumn::new(mix, parts));
         Ok(Self {
             labels: LabelColumn::new(mix, options.target.clone()),
@@ -179,10 +183,10 @@ fn image_besides<'a>(masks: &[Field], sample: &'a Sample) -> Result<Cow<'a, [u8]
 
 /// Only what is the sample's own fault is of the kind that a substitute may cover.
 fn classify(error: shardpack_augment::Error, masks: &[String]) -> Error {
-    use shardpack_augment::Error::{BadStep, Host, Image, Mask, TooSmall};
+    use shardpack_augment::Error::{BadStep, Host, Image, Mask, Objects, TooSmall};
     match error {
         _ if error.is_out_of_memory() => Error::usage(error),
-        Image(_) | TooSmall { .. } => Error::data(error),
+        Image(_) | Objects(_) | TooSmall { .. } => Error::data(error),
         Mask { index, reason } => Error::data(format!("its field {}: {reason}", masks[index])),
         BadStep { .. } => Error::usage(error),
         Host(source) => Error::usage(&source).with_source(source),
