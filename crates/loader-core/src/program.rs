@@ -78,6 +78,10 @@ impl SampleProgram {
         let mut settings = options.settings();
         settings.instance_masks = extras.objects.is_some_and(|parts| parts.masks);
         let recipe = transform.map(|steps| Program::new(steps, settings));
+        if let Some(Ok(recipe)) = &recipe {
+            let checked = recipe.check_objects(extras.objects.is_some());
+            checked.map_err(Error::usage)?;
+        }
         let objects = extras.objects.map(|parts| ObjectColumn::new(mix, parts));
         Ok(Self {
             labels: LabelColumn::new(mix, options.target.clone()),
