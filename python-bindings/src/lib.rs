@@ -12,6 +12,7 @@
 mod arrays;
 mod batch;
 mod buffer;
+mod columns;
 mod dataset;
 mod decode;
 mod error;
@@ -21,10 +22,12 @@ mod indices;
 mod jobs;
 mod loader;
 mod location;
+mod mix;
 mod objects;
 mod pack_options;
 mod program;
 mod sample;
+mod step_objects;
 mod warning;
 mod writer;
 
@@ -37,11 +40,13 @@ mod _native {
     #[pymodule_export]
     use crate::jobs::{copy, index, pack, run, run_pack, validate};
     #[pymodule_export]
+    use crate::objects::receive_objects;
+    #[pymodule_export]
     use crate::program::{Program, mix};
     #[pymodule_export]
     use crate::sample::{Sample, receive_sample};
     #[pymodule_export]
-    use crate::{batch::Batch, loader::Loader, objects::Objects, writer::Writer};
+    use crate::{batch::Batch, loader::Loader, mix::Mix, objects::Objects, writer::Writer};
 
     #[pymodule_init]
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {

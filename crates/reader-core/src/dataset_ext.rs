@@ -26,12 +26,19 @@ pub trait DatasetExt {
     /// The index that describes a sample, its position there, and its shard.
     fn entry(&self, index: usize) -> Result<(&SegmentIndex, u64, &Shard)>;
 
+    /// The number of the generation that wrote a sample.
+    fn generation(&self, index: usize) -> Result<u32>;
+
     /// The path below the source of a sample's image, if it came from a file.
     fn source_path(&self, index: usize) -> Result<Option<Vec<u8>>>;
 
     /// The names of the fields that are some sample's image, and those of all others, from the
     /// index file alone.
     fn field_names(&self) -> Result<[Vec<String>; 2]>;
+
+    /// The names of the classes of its objects, which all splits share. It is empty if there are no
+    /// annotations. Where the manifest lacks them, the first call scans the dataset.
+    fn object_classes(&self) -> Result<Vec<String>>;
 
     /// What [`Catalog::reopen`] needs besides the split's name and the fingerprint.
     fn snapshot(&self) -> Snapshot;
@@ -62,6 +69,10 @@ impl DatasetExt for Dataset {
         Ok((segment, within, shard))
     }
 
+    fn generation(&self, index: usize) -> Result<u32> {
+        Ok(self.split.generation(self.position(index)?))
+    }
+
     fn source_path(&self, index: usize) -> Result<Option<Vec<u8>>> {
         self.split.source_path(self.position(index)?)
     }
@@ -90,6 +101,10 @@ impl DatasetExt for Dataset {
             }
         }
         Ok([images, others].map(Vec::from_iter))
+    }
+
+    fn object_classes(&self) -> Result<Vec<String>> {
+        Ok(self.catalog().object_parsers()?.classes().to_vec())
     }
 
     fn snapshot(&self) -> Snapshot {

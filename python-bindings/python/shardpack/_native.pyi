@@ -32,7 +32,7 @@ class Objects:
         """(N, K, 3): x, y and visibility. None if there are none, or they were not asked for."""
     @property
     def masks(self) -> NDArray[np.uint8] | None:
-        """(N, H, W) of 0 and 1. None if they were not asked for."""
+        """(N, H, W) of 0 and 1. A sample's are drawn on first use; a batch has None unless asked for them."""
     @property
     def image_id(self) -> int | str | None:
         """What the annotations call the image."""
@@ -61,6 +61,12 @@ class Sample:
     @property
     def fields(self) -> tuple[str, ...]:
         """The names of its fields, sorted, such as `("cls", "jpg")`."""
+    @property
+    def objects(self) -> Objects:
+        """The objects in its COCO, VOC or YOLO annotations, in the stored image's pixels.
+
+        Each use parses them anew, and raises `CorruptDataError` if they are malformed.
+        """
     def view(self, field: str | None = None) -> memoryview:
         """A field, by default the image, as a read-only view that makes no copy."""
     @overload
@@ -94,6 +100,9 @@ class Dataset:
     def classes(self) -> list[str]:
         """The class names; a label is a position in this list."""
     @property
+    def object_classes(self) -> list[str]:
+        """The classes of objects in all splits. If the manifest lacks them, the first use scans the shards."""
+    @property
     def multi_label(self) -> bool:
         """Whether samples have lists of labels."""
     @property
@@ -120,6 +129,28 @@ class Dataset:
         """The samples in order, fetched ahead in large reads."""
 
 @final
+class Mix:
+    """Several datasets that a `Loader` reads as one. `shardpack.mix` makes it."""
+
+    def __new__(cls, datasets: list[Dataset], weights: list[float] | None, samples: int | None) -> Mix: ...
+    @property
+    def datasets(self) -> list[Dataset]:
+        """The datasets, by which `batch.sources` counts."""
+    @property
+    def counts(self) -> list[int]:
+        """How many samples an epoch draws from each dataset."""
+    @property
+    def classes(self) -> list[str]:
+        """The datasets' classes, united by name in the order in which they come."""
+    @property
+    def object_classes(self) -> list[str]:
+        """The same for the classes of their objects."""
+    @property
+    def multi_label(self) -> bool:
+        """Whether any dataset has lists of labels."""
+    def __len__(self) -> int: ...
+
+@final
 class Batch:
     """One rank's samples of one step. Its arrays are yours: they are never written again."""
 
@@ -133,8 +164,20 @@ class Batch:
     def masks(self) -> dict[str, Any]:
         """For each name in `masks`, (B, H, W) or (B, H, W, C) of uint8 or uint16. `Views` gives lists."""
     @property
+    def objects(self) -> Any:
+        """Each sample's `Objects`, or None if they were not asked for. `Views` gives a list of such lists."""
+    @property
+    def fields(self) -> dict[str, Any]:
+        """For each name in `fields`, the samples' values: stacked where they can be, and else a list."""
+    @property
+    def sizes(self) -> Any:
+        """(B, 2) int64: each image's height and width, before any padding. `Views` gives a list."""
+    @property
     def indices(self) -> NDArray[np.int64]:
-        """Each sample's index in the dataset or view."""
+        """Each sample's index in its dataset or view."""
+    @property
+    def sources(self) -> NDArray[np.int64]:
+        """The position in a mix of each sample's dataset."""
     @property
     def keys(self) -> list[str]: ...
     @property
@@ -153,15 +196,17 @@ class Batch:
 class Loader:
     def __new__(
         cls,
-        dataset: Dataset,
+        data: Dataset | Mix,
         settings: str,
         transforms: str,
         weights: NDArray[np.float64] | None,
         ranks: tuple[int, int],
     ) -> Loader: ...
     def set_transforms(self, transforms: str) -> None: ...
-    def start(self, host: object) -> Iterator[Batch]: ...
-    def peek(self, samples: int, host: object) -> Batch: ...
+    def start(self, host: object, sampler: Iterator[Any] | None) -> Iterator[Batch]: ...
+    def next_start(self) -> tuple[int, int]: ...
+    def check_resumable(self, state: str) -> None: ...
+    def peek(self, samples: int, stacks: bool, host: object) -> Batch: ...
     def batches(self) -> int: ...
     def batches_per_epoch(self) -> int: ...
     def set_epoch(self, epoch: int) -> None: ...
@@ -208,6 +253,7 @@ def mix(
     channels_first: bool,
     labels: NDArray[np.float32],
 ) -> None: ...
+def receive_objects(message: bytes, masks: list[NDArray[np.uint8] | None]) -> Objects: ...
 def receive_sample(message: bytes) -> Sample: ...
 def pack(source: _Location, dest: _Location, keywords: Mapping[str, object]) -> str: ...
 def validate(location: _Location, keywords: Mapping[str, object]) -> str: ...

@@ -1,9 +1,8 @@
-//! Recognises boxes, outlines and arrays that are measured in an image's pixels, which resizing
-//! would falsify.
+//! Recognises other tools' boxes, outlines and arrays. They are measured in an image's pixels and
+//! cannot be rescaled, so resizing would falsify them.
 
 use quick_xml::Reader;
 use quick_xml::events::Event;
-use shardpack_codec::Info;
 
 /// What JSON calls things that are measured in an image's pixels, without `_`, `-` and blanks.
 const PIXEL_MEMBERS: [&str; 14] = [
@@ -29,12 +28,12 @@ const PIXEL_TAG_STARTS: [&str; 5] = ["bndbox", "robndbox", "box ", "polygon", "p
 /// A NumPy file's shape lies within so many bytes.
 const NPY_HEADER_BYTES: usize = 256;
 
-/// What a field holds that fits this image only at its present size.
-pub(super) fn measured_in_pixels(name: &str, data: &[u8], image: &Info) -> Option<String> {
+/// What a field holds that fits only an image of this height and width.
+pub(crate) fn measured_in_pixels(name: &str, data: &[u8], size: [u32; 2]) -> Option<String> {
     let word = match name.rsplit('.').next()? {
         "json" => json_member(data)?,
         "xml" => xml_element(data)?.into(),
-        "npy" if has_sides(data, [image.height, image.width]) => {
+        "npy" if has_sides(data, size) => {
             return Some("array of its size".into());
         }
         _ => return None,
@@ -53,11 +52,21 @@ fn lowercase_text(data: &[u8]) -> String {
     String::from_utf8_lossy(&bytes).into_owned()
 }
 
-/// The first member whose name stands for pixels.
+/// The first member whose name stands for pixels, and that is not null.
 fn json_member(json: &[u8]) -> Option<String> {
     let text = lowercase_text(json);
-    let mut members = text.split(':').filter_map(last_quoted);
-    members.find(|name| is_pixel_member(name)).map(String::from)
+    let mut before_colon = "";
+    for piece in text.split(':') {
+        let is_null = piece.trim_start().starts_with("null");
+        if let Some(name) = last_quoted(before_colon)
+            && !is_null
+            && is_pixel_member(name)
+        {
+            return Some(name.into());
+        }
+        before_colon = piece;
+    }
+    None
 }
 
 /// The string that this text ends in, if it does.
