@@ -1,6 +1,7 @@
 """Detection beside torchvision's `CocoDetection`, and captioned photos beside `webdataset`.
 
-Both peers decode straight to tensors, which is faster than their default of Pillow.
+Both peers decode straight to tensors, which beat Pillow. `CocoDetection` is faster still if its workers
+send 8-bit images and the main process makes floats of them, so it runs in that way too.
 """
 
 import contextlib
@@ -8,10 +9,9 @@ import functools
 import json
 import math
 import statistics
-import sys
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -42,33 +42,40 @@ Batches = Iterable[Any]
 
 
 class Rates(NamedTuple):
-    """Images a second: ours, and the peer's with its best number of workers."""
+    """Images a second: ours, and by name each peer's with its best number of workers."""
 
     ours: float
-    theirs: float
-    workers: int
+    peers: dict[str, float]
 
 
 def _compare(
     ours: Loader,
-    theirs: Callable[..., Batches],
+    peers: dict[str, dict[int, Batches]],
     rate: Callable[[Batches], float],
     folders: list[Path],
     repeats: int,
 ) -> Rates:
-    """`theirs` makes the peer's loader from a `DataLoader`'s options. Both read only from `folders`."""
+    """A peer has a loader for each number of workers to try. All read only from `folders`."""
     require(all(step.native for step in ours.steps), ours.explain())
-    sources = {f"{count} workers": theirs(**pytorch.workers(count)) for count in _WORKERS}
+    # The workers have the cores, and PyTorch's threads would only spin beside them.
+    torch.set_num_threads(1)
+    sources: dict[str, Batches] = {}
+    for peer, loaders in peers.items():
+        sources |= {f"{peer}, {workers} workers": loader for workers, loader in loaders.items()}
     sources["ours"] = ours
     # Starting workers happens once in a training run, so it is left out.
     for batches in sources.values():
         next(iter(batches))
     _wait_for_workers()
+
     files = [path for folder in folders for path in folder.rglob("*") if path.is_file()]
     contenders = {name: functools.partial(rate, batches) for name, batches in sources.items()}
     rates = take_turns(contenders, repeats, lambda: read_through(files))
-    best = max(_WORKERS, key=lambda count: rates[f"{count} workers"])
-    return Rates(rates["ours"], rates[f"{best} workers"], best)
+    best = {}
+    for peer, loaders in peers.items():
+        fastest = max((f"{peer}, {workers} workers" for workers in loaders), key=rates.__getitem__)
+        best[fastest] = rates[fastest]
+    return Rates(rates["ours"], best)
 
 
 def _wait_for_workers() -> None:
@@ -90,31 +97,47 @@ def _as_lists(items: list[Any]) -> tuple[Any, ...]:
     return tuple(zip(*items, strict=True))
 
 
+def _coco_loader(tree: Path, recipe: Any, masks: bool, workers: int) -> Batches:
+    # pycocotools prints its progress.
+    with contextlib.redirect_stdout(None):
+        coco = _TensorCoco(tree / COCO_IMAGES, tree / COCO_FILE, transforms=recipe)
+    keys = ["image_id", "boxes", "labels", "masks"] if masks else ["image_id", "boxes", "labels"]
+    wrapped = wrap_dataset_for_transforms_v2(coco, target_keys=keys)
+    options = pytorch.workers(workers)
+    return DataLoader(wrapped, _DETECTION_BATCH_SIZE, shuffle=True, collate_fn=_as_lists, **options)
+
+
+class _LateFloats:
+    """Makes floats of a loader's images in the main process."""
+
+    def __init__(self, batches: Batches) -> None:
+        self._batches = batches
+
+    def __iter__(self) -> Iterator[Any]:
+        for images, targets in self._batches:
+            yield [v2.functional.to_dtype(image, torch.float32, scale=True) for image in images], targets
+
+
 def detection(tree: Path, dataset: Path, repeats: int, masks: bool) -> Rates:
     """Both loaders get the same torchvision recipe. `dataset` is `tree`, packed."""
-    recipe = v2.Compose(
-        [
-            v2.ToImage(),
-            v2.RandomHorizontalFlip(),
-            v2.ScaleJitter((COCO_WIDTH, COCO_WIDTH), _SCALES),
-            v2.ToDtype(torch.float32, scale=True),
-            v2.ToPureTensor(),
-        ]
-    )
-    extras = ["masks"] if masks else []
-    # pycocotools prints its progress where the table goes.
-    with contextlib.redirect_stdout(sys.stderr):
-        coco = _TensorCoco(tree / COCO_IMAGES, tree / COCO_FILE, transforms=recipe)
-    wrapped = wrap_dataset_for_transforms_v2(coco, target_keys=["image_id", "boxes", "labels", *extras])
-    theirs = functools.partial(DataLoader, wrapped, _DETECTION_BATCH_SIZE, shuffle=True, collate_fn=_as_lists)
+    moves = [v2.ToImage(), v2.RandomHorizontalFlip(), v2.ScaleJitter((COCO_WIDTH, COCO_WIDTH), _SCALES)]
+    recipe = v2.Compose([*moves, v2.ToDtype(torch.float32, scale=True), v2.ToPureTensor()])
+    in_8_bits = v2.Compose([*moves, v2.ToPureTensor()])
+    peers: dict[str, dict[int, Batches]] = {
+        "CocoDetection": {pytorch.WORKERS: _coco_loader(tree, recipe, masks, pytorch.WORKERS)},
+        "CocoDetection, floats last": {
+            workers: _LateFloats(_coco_loader(tree, in_8_bits, masks, workers)) for workers in _WORKERS
+        },
+    }
+    extras = ["masks"] if masks else True
     ours = Loader(
-        dataset, _DETECTION_BATCH_SIZE, transform=recipe, objects=extras or True, stack=False, first_label=1
+        dataset, _DETECTION_BATCH_SIZE, transform=recipe, objects=extras, stack=False, first_label=1
     )
     annotations = json.loads((tree / COCO_FILE).read_bytes())["annotations"]
     # The category ids count from 1 without gaps, so they are the labels of both loaders.
     objects = Counter((each["image_id"], each["category_id"]) for each in annotations)
     rate = functools.partial(_detection_rate, objects, masks)
-    return _compare(ours, theirs, rate, [tree, dataset], repeats)
+    return _compare(ours, peers, rate, [tree, dataset], repeats)
 
 
 def _detection_rate(objects: Counter[tuple[int, int]], masks: bool, batches: Batches) -> float:
@@ -156,16 +179,17 @@ def captions(tree: Path, dataset: Path, scratch: Path, repeats: int) -> Rates:
         image = decode_image(torch.frombuffer(sample["jpg"], dtype=torch.uint8), mode="RGB")
         return augment(image), sample["txt"].decode()
 
-    def theirs(**options: Any) -> Batches:
+    def theirs(workers: int) -> Batches:
         samples = wds.WebDataset(shards, shardshuffle=len(shards))
-        shuffled = samples.shuffle(_BUFFER_SAMPLES // options["num_workers"])
-        return DataLoader(shuffled.map(pair), epochs.BATCH_SIZE, **options)
+        shuffled = samples.shuffle(_BUFFER_SAMPLES // workers)
+        return DataLoader(shuffled.map(pair), epochs.BATCH_SIZE, **pytorch.workers(workers))
 
     ours = Loader(
         dataset, epochs.BATCH_SIZE, transform=epochs.augmentation(), fields=["txt"], output=("images", "txt")
     )
     texts = sorted(path.with_suffix(".txt").read_text() for path in photos)
-    return _compare(ours, theirs, functools.partial(_caption_rate, texts), [scratch, dataset], repeats)
+    peers = {"webdataset": {workers: theirs(workers) for workers in _WORKERS}}
+    return _compare(ours, peers, functools.partial(_caption_rate, texts), [scratch, dataset], repeats)
 
 
 def _write_shard(path: Path, photos: list[Path]) -> str:

@@ -41,7 +41,7 @@ class Sizes(NamedTuple):
     tiny: int | None
 
 
-_FULL = Sizes(boxes=576, masks=384, captions=2304, photos=None, tiny=None)
+_FULL = Sizes(boxes=384, masks=288, captions=1536, photos=None, tiny=None)
 _SMOKE = Sizes(boxes=32, masks=32, captions=96, photos=256, tiny=1024)
 
 
@@ -82,9 +82,8 @@ class Bench:
         return self.packed_set("photos", self.sizes.photos)
 
 
-def _beside_peer(work: str, tree: Path, peer: str, rates: task_peers.Rates, target: float) -> list[Row]:
-    name = f"{peer}, {rates.workers} workers"
-    return [Row(work, tree.name, "images/s", rates.ours, name, rates.theirs, target)]
+def _beside_peers(work: str, tree: Path, rates: task_peers.Rates, target: float) -> list[Row]:
+    return [Row(work, tree.name, "images/s", rates.ours, *peer, target) for peer in rates.peers.items()]
 
 
 def detection(bench: Bench, masks: bool) -> list[Row]:
@@ -92,14 +91,14 @@ def detection(bench: Bench, masks: bool) -> list[Row]:
     tree = task_sets.detection(count)
     rates = task_peers.detection(tree, bench.pack(tree, count), bench.repeats, masks)
     work = "boxes and instance masks" if masks else "boxes"
-    return _beside_peer(f"{work}, flip and scale jitter", tree, "CocoDetection", rates, 5 if masks else 3)
+    return _beside_peers(f"{work}, flip and scale jitter", tree, rates, 5 if masks else 3)
 
 
 def captions(bench: Bench) -> list[Row]:
     tree = task_sets.captioned(bench.sizes.captions)
     dataset = bench.pack(tree, bench.sizes.captions)
     rates = task_peers.captions(tree, dataset, bench.new_folder(), bench.repeats)
-    return _beside_peer("captions, crop and flip", tree, "webdataset", rates, 4)
+    return _beside_peers("captions, crop and flip", tree, rates, 4)
 
 
 def mix(bench: Bench) -> list[Row]:
