@@ -11,7 +11,10 @@ pub(crate) use self::rescale::rescale;
 
 /// Whether this JSON has any object, well formed or not. It is quicker than parsing.
 pub(crate) fn looks_annotated(json: &[u8]) -> bool {
-    let has = |word: &str| memchr::memmem::find(json, word.as_bytes()).is_some();
+    let has = |quoted_name: &str| {
+        let mut starts = memchr::memmem::find_iter(json, quoted_name.as_bytes());
+        starts.any(|start| json[start + quoted_name.len()..].trim_ascii_start().starts_with(b":"))
+    };
     if has("\"bbox\"") {
         // A box may lie anywhere, but is read only in the places that are known.
         return match read(json) {
