@@ -53,7 +53,7 @@ def test_drop_last_leaves_whole_steps_of_one_bucket():
 
 
 def test_an_image_is_resized_to_cover_its_bucket_and_cropped_before_the_transform():
-    picture = photo((120, 40))
+    picture = photo(0, (120, 40))
     ds = sp.open(packed_once({"a.png": saved(picture, "PNG")}))
     [batch] = sp.Loader(ds, buckets=[(20, 40), (40, 20)], transform=[T.RandomHorizontalFlip(1)])
     expected = ImageOps.mirror(picture.resize((60, 20), Image.BILINEAR).crop((10, 0, 50, 20)))

@@ -178,7 +178,7 @@ class Loader:
             warn_of_unsplit_tasks(world_size=self._given_ranks[1])
         self._share_machine()
         self._follow_changes()
-        indices = self._sampling and self._sampling.batches(*self._native.next_start())
+        indices = self._sampling.batches(*self._native.next_start()) if self._sampling else None
         running = self._ranked().start(self._host(self._recipes, pin=self._pinning()), indices)
         self._next_epoch = self._copied_state = None
         for number, batch in enumerate(running):
