@@ -120,9 +120,14 @@ impl Tracked {
         let forwards = projection.inverse();
         for Item { object, .. } in &mut self.items {
             let corners = corners(object.bbox.map(f64::from));
-            let moved = corners.map(|corner| forwards.apply(corner));
-            object.area *= (enclosed_area(moved) / box_area(object.bbox)) as f32;
-            object.bbox = box_around(moved).map(|side| side as f32);
+            if forwards.keeps_finite(corners) {
+                let moved = corners.map(|corner| forwards.apply(corner));
+                object.area *= (enclosed_area(moved) / box_area(object.bbox)) as f32;
+                object.bbox = box_around(moved).map(|side| side as f32);
+            } else {
+                // An extreme perspective has torn it apart, and it may show anywhere.
+                object.bbox = [0.0, 0.0, size[1] as f32, size[0] as f32];
+            }
             for keypoint in &mut object.keypoints {
                 move_keypoint(keypoint, |point| forwards.apply(point));
             }
