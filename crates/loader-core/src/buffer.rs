@@ -53,7 +53,8 @@ impl<T: Copy + FromZeros> BufferPool<T> {
     }
 }
 
-/// The shortest spare that is long enough, or else the shortest of all, to make way for a longer one.
+/// The shortest spare that is long enough, or else the shortest of all, to make way for a longer
+/// one.
 fn take_best<T>(spares: &mut Vec<Vec<T>>, length: usize) -> Option<Vec<T>> {
     let misfit = |&at: &usize| (spares[at].len() < length, spares[at].len());
     // Of equal ones, the latest is the likeliest to be in the processor's cache.

@@ -58,7 +58,8 @@ enum Kind {
 pub(crate) struct Point {
     pub(crate) epoch: u64,
     pub(crate) position: u64,
-    /// With buckets, the samples in a whole step of the pass that came here. The order depends on it.
+    /// With buckets, the samples in a whole step of the pass that came here. The order depends on
+    /// it.
     pub(crate) step_samples: Option<u64>,
 }
 
