@@ -26,7 +26,13 @@ CUB = pngs("images/001.Tern/a.jpg", "images/002.Auk/b.jpg") | {
 }
 BOXES = [
     {"id": 1, "image_id": 9, "category_id": 90, "bbox": [1.5, 2, 3, 4], "segmentation": [[1, 2, 3, 4]]},
-    {"id": 2, "image_id": 9, "category_id": 2, "iscrowd": 1, "segmentation": {"counts": [48], "size": [6, 8]}},
+    {
+        "id": 2,
+        "image_id": 9,
+        "category_id": 2,
+        "iscrowd": 1,
+        "segmentation": {"counts": [48], "size": [6, 8]},
+    },
 ]
 PICTURES = [{"id": 9, "file_name": "1.jpg"}, {"id": 1, "file_name": "2.jpg"}]
 CATEGORIES = [{"id": 90, "name": "brush"}, {"id": 2, "name": "cycle"}, {"id": 10, "name": "light"}]

@@ -13,7 +13,11 @@ pub(crate) use self::rescale::rescale;
 pub(crate) fn looks_annotated(json: &[u8]) -> bool {
     let has = |quoted_name: &str| {
         let mut starts = memchr::memmem::find_iter(json, quoted_name.as_bytes());
-        starts.any(|start| json[start + quoted_name.len()..].trim_ascii_start().starts_with(b":"))
+        starts.any(|start| {
+            json[start + quoted_name.len()..]
+                .trim_ascii_start()
+                .starts_with(b":")
+        })
     };
     if has("\"bbox\"") {
         // A box may lie anywhere, but is read only in the places that are known.
