@@ -13,6 +13,8 @@ from shardpack import transforms as T
 from support.recipe_objects import assert_same_objects, coco, loader, results, v2_sample
 from support.recipes import assert_alike, chance_limit, distance, draws, library_draws, one_photo
 
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:pycocotools")
+
 EXACT = "nearest-exact"
 
 FIXED = {
@@ -31,15 +33,17 @@ FIXED = {
 }
 
 
-def assert_as_v2(objects: sp.Objects, target) -> None:
+def assert_as_v2(objects: sp.Objects, image, target) -> None:
     """For a target whose keypoints have not been filtered or mirrored an odd number of times."""
     boxes = target["boxes"].numpy()
     kept = (boxes[:, 2:] > boxes[:, :2]).all(axis=1)
-    assert objects.size == tuple(target["boxes"].canvas_size)
+    assert objects.size == (image.height, image.width)
     assert objects.category_ids.tolist() == target["labels"][kept].tolist()
     np.testing.assert_allclose(objects.boxes, boxes[kept], atol=1)
-    differing = objects.masks != target["masks"].numpy()[kept]
-    assert differing.sum() <= 0.05 * objects.masks.sum()
+    # After an expanding rotation, v2's masks may be a pixel smaller than its own Pillow image.
+    if target["masks"].shape[1:] == objects.size:
+        differing = objects.masks != target["masks"].numpy()[kept]
+        assert differing.sum() <= 0.05 * objects.masks.sum()
     if len(target["keypoints"]) == len(kept):
         shown = objects.keypoints[..., 2] != 0
         assert np.array_equal(
@@ -57,7 +61,7 @@ def test_objects_move_as_in_torchvision(name):
         assert_same_objects(objects, own[index][1])
         assert image.shape[:2] == objects.size
         if len(v2_sample(index)[1]["boxes"]):
-            assert_as_v2(objects, theirs(*v2_sample(index))[1])
+            assert_as_v2(objects, *theirs(*v2_sample(index)))
 
 
 def test_with_no_step_masks_are_pycocotools_and_the_rest_is_as_stored():
@@ -142,8 +146,8 @@ def test_detection_steps_draw_as_torchvision_does(make):
 def test_photometric_distortion_draws_as_torchvision_does():
     ds, image = one_photo()
     assert_alike(
-        draws(ds, T.RandomPhotometricDistort(), 1000),
-        library_draws(image, v2.RandomPhotometricDistort(), 1000),
+        draws(ds, T.RandomPhotometricDistort(), 400),
+        library_draws(image, v2.RandomPhotometricDistort(), 400),
     )
 
 

@@ -23,7 +23,8 @@ def _packed() -> tuple[sp.Dataset, COCO]:
     root = Path(_FOLDER.name)
     annotations = coco_tree(root / "source", 10, keypoints=True)
     sp.pack(root / "source", root / "shards", quiet=True)
-    return sp.open(root / "shards"), COCO(annotations)
+    ds = sp.open(root / "shards")
+    return ds.select(sorted(ds.keys())), COCO(annotations)
 
 
 def coco() -> sp.Dataset:
@@ -44,6 +45,7 @@ def results(transform, ds=None, *, native: bool = True, **options) -> list[tuple
     return list(zip(batch.images, batch.objects, strict=True))
 
 
+@functools.cache
 def v2_sample(index: int):
     """The image and the target, as pycocotools reads it. Keypoints have their visibility beside them."""
     ds, truth = _packed()
