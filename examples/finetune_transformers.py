@@ -62,7 +62,10 @@ def main() -> None:
     config.label2id = {name: label for label, name in config.id2label.items()}
     transformers.set_seed(training.seed)
     classifiers = transformers.AutoModelForImageClassification
-    if arguments.from_scratch:
+    if training.resume_from_checkpoint:
+        # The `Trainer` alone skips weights that are saved under other names, as ViT's layers are in 5.27.
+        model = classifiers.from_pretrained(training.resume_from_checkpoint)
+    elif arguments.from_scratch:
         model = classifiers.from_config(config)
     else:
         model = classifiers.from_pretrained(arguments.model, config=config, ignore_mismatched_sizes=True)

@@ -111,7 +111,7 @@ def main() -> None:
         for images, targets in train:
             targets = [without_crowds(target, device) for target in targets]
             losses = model([image.to(device) for image in images], targets)
-            loss = sum(losses.values())
+            loss: Any = sum(losses.values())
             optimizer.zero_grad()
             loss.backward()
             optimizer.step()

@@ -1,5 +1,6 @@
 """The examples, run as a user runs them."""
 
+import filecmp
 import itertools
 import json
 import math
@@ -179,4 +180,4 @@ def test_the_trainer_on_two_processes_gets_every_sample_once_and_resumes(packed,
         for step, batches in {1: 2, 2: 4, 3: 5, 4: 7}.items():
             assert rank[f"checkpoint-{step}"] == rank["whole"][batches:]
     weights = [tmp_path / run / "model.safetensors" for run in ("whole", "from-checkpoint-4")]
-    assert weights[0].read_bytes() == weights[1].read_bytes()
+    assert filecmp.cmp(*weights, shallow=False)
