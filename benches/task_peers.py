@@ -126,7 +126,7 @@ def detection(tree: Path, dataset: Path, repeats: int, masks: bool) -> Rates:
     peers: dict[str, dict[int, Batches]] = {
         "CocoDetection": {pytorch.WORKERS: _coco_loader(tree, recipe, masks, pytorch.WORKERS)},
         "CocoDetection, floats last": {
-            workers: _LateFloats(_coco_loader(tree, in_8_bits, masks, workers)) for workers in _WORKERS
+            workers: _LateFloats(_coco_loader(tree, in_8_bits, masks, workers)) for workers in _WORKERS[:2]
         },
     }
     extras = ["masks"] if masks else True

@@ -15,6 +15,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 
 import fashion_mnist
@@ -84,6 +85,22 @@ def test_the_loss_on_two_views_falls(small_fashion):
     assert last < first - 0.3
 
 
+@pytest.fixture
+def printed_by(monkeypatch, capsys):
+    """Like `output_of`, but in this process, for examples that train for less time than they import."""
+
+    def run(example: str, *arguments) -> str:
+        path = str(EXAMPLES / f"{example}.py")
+        monkeypatch.setattr(sys, "argv", [path, *map(str, arguments)])
+        runpy.run_path(path, run_name="__main__")
+        return capsys.readouterr().out
+
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield run
+    torch.set_num_threads(threads)
+
+
 def coco_split(split: str, count: int) -> Tree:
     """Grey images of many sizes, with a coloured rectangle in the left half and another in the right."""
     rng = random.Random(split)
@@ -116,8 +133,8 @@ def coco(tmp_path_factory) -> tuple[Path, Path]:
     return folder / "shards", source / "annotations" / "instances_val2017.json"
 
 
-def test_a_detector_learns_to_find_rectangles(coco):
-    printed = output_of("train_detector", *coco, "--size=64")
+def test_a_detector_learns_to_find_rectangles(coco, printed_by):
+    printed = printed_by("train_detector", *coco, "--size=64")
     [precision] = re.findall(r"^AP: (\S+)$", printed, re.MULTILINE)
     assert float(precision) > 0.2
 
@@ -138,7 +155,7 @@ def test_the_detectors_scoring_gives_the_ground_truth_an_ap_of_1(coco):
     assert example["average_precision"](results, truth) == pytest.approx(1)
 
 
-def test_images_are_matched_with_their_captions(packed):
+def test_images_are_matched_with_their_captions(packed, printed_by):
     colours = ("red", "green", "blue", "yellow", "white", "black", "purple", "orange")
     tree = {}
     for number, (left, right) in enumerate(list(itertools.combinations(colours, 2)) * 16):
@@ -146,7 +163,7 @@ def test_images_are_matched_with_their_captions(packed):
         image.paste(left, (0, 0, 12, 24))
         tree[f"{number}.png"] = saved(image, "PNG")
         tree[f"{number}.txt"] = f"A flag in {left} and {right}.".encode()
-    losses = re.findall(r"loss (\S+)", output_of("train_captions", packed(tree), "--size=24", "--epochs=5"))
+    losses = re.findall(r"loss (\S+)", printed_by("train_captions", packed(tree), "--size=24", "--epochs=5"))
     # With captions in another order than the images, it would stay at the logarithm of the batch size.
     assert float(losses[-1]) < math.log(64) / 2
 
