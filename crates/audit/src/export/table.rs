@@ -6,9 +6,11 @@ use shardpack_format::image_field;
 use shardpack_reader_core::{Dataset, DatasetExt};
 #[cfg(feature = "arrow")]
 use shardpack_runtime::{Error, ErrorExt, ErrorKind};
-use shardpack_runtime::{Result, interrupt, printable};
+use shardpack_runtime::{Job, Pool, Result, interrupt, printable};
 
 const BATCH_ROWS: usize = 65_536;
+/// They are read from the index while the one before is written.
+const BATCHES_AHEAD: usize = 2;
 
 pub(super) enum Column {
     Text(Vec<Option<String>>),
@@ -24,10 +26,15 @@ pub(super) struct Batch {
 
 /// The rows of all the datasets. Even one that has none gets a batch, which has the columns.
 pub(super) fn batches(datasets: &[Dataset]) -> impl Iterator<Item = Result<Batch>> {
-    datasets.iter().flat_map(|dataset| {
-        let starts = (0..dataset.len().max(1)).step_by(BATCH_ROWS);
-        starts.map(move |start| batch(dataset, start..dataset.len().min(start + BATCH_ROWS)))
-    })
+    let mut jobs = Vec::new();
+    for dataset in datasets {
+        for start in (0..dataset.len().max(1)).step_by(BATCH_ROWS) {
+            let indices = start..dataset.len().min(start + BATCH_ROWS);
+            let dataset = dataset.clone();
+            jobs.push(Job::new(0, move || batch(&dataset, indices)));
+        }
+    }
+    Pool::new(BATCHES_AHEAD).ahead(jobs.into_iter(), BATCHES_AHEAD, 0)
 }
 
 fn batch(dataset: &Dataset, indices: Range<usize>) -> Result<Batch> {

@@ -11,6 +11,9 @@ use shardpack_source::{Skip, SkipKind};
 use super::annotations::measured_in_pixels;
 use crate::options::{Check, ImageFormat, Options};
 
+/// Decoding so few takes little memory, and less time than handing them to a worker.
+const SMALL_IMAGE_PIXELS: u64 = 128 * 128;
+
 type CodecResult<T> = Result<T, shardpack_codec::Error>;
 
 pub(crate) struct ImageProcessor {
@@ -109,8 +112,8 @@ impl ImageProcessor {
         data: &'a [u8],
         rewrite: &(dyn Fn(&Info) -> CodecResult<Option<Vec<u8>>> + Sync),
     ) -> Result<ProcessedImage<'a>, Rejection> {
+        let before = probe(data)?;
         let process = || {
-            let before = probe(data)?;
             let is_irregular = self.check == Check::Full && shardpack_codec::check(data)?.is_some();
             let (info, data) = match rewrite(&before)? {
                 Some(rewritten) => (probe(&rewritten)?, rewritten.into()),
@@ -125,7 +128,8 @@ impl ImageProcessor {
             })
         };
         let may_decode = self.check == Check::Full || self.rewrite != Rewrite::default();
-        if may_decode {
+        let is_small = u64::from(before.width) * u64::from(before.height) <= SMALL_IMAGE_PIXELS;
+        if may_decode && !is_small {
             self.on_a_worker(process)
         } else {
             Ok(process()?)
