@@ -76,7 +76,7 @@ def _pose(bbox: list[int], rng: np.random.Generator) -> dict:
 
 
 def coco_tree(root: Path, images: int = 12, *, seed: int = 0, keypoints: bool = False) -> Path:
-    """Writes `train2017/` and returns its annotation file. Image n has the key `f"{n:04}"` and the id 100 + 3n.
+    """Writes `train2017/` and returns its annotations. Image n has the key `f"{n:04}"` and the id 100 + 3n.
 
     Image 0 has a crowd as plain run lengths, image 1 has no annotations, and image 2 has a mask as
     compressed run lengths. All other masks are polygons. With `keypoints`, the people have COCO's 17.

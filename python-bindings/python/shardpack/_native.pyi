@@ -101,7 +101,7 @@ class Dataset:
         """The class names; a label is a position in this list."""
     @property
     def object_classes(self) -> list[str]:
-        """The classes of objects in all splits. If the manifest lacks them, the first use scans the shards."""
+        """The classes of objects in all splits. If the manifest lacks them, the first use scans for them."""
     @property
     def multi_label(self) -> bool:
         """Whether samples have lists of labels."""

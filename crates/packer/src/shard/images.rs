@@ -165,8 +165,8 @@ fn check_same_size(paired: &Info, main: &Info) -> Result<(), Rejection> {
 impl ProcessedImage<'_> {
     /// A field's new bytes, if it has annotations and the image has shrunk from under them.
     ///
-    /// The inner error says that they are malformed. The outer one says that they are in a form that
-    /// cannot be rescaled, which holds for the other samples too.
+    /// The inner error says that they are malformed. The outer one says that they are in a form
+    /// that cannot be rescaled, which is likely to hold for the other samples too.
     pub(crate) fn rescale(&self, field: &Field<'_>) -> Result<Result<Option<Vec<u8>>, Rejection>> {
         let before = Image {
             size: [self.before.height, self.before.width],
