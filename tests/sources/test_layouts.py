@@ -31,7 +31,7 @@ BOXES = [
         "image_id": 9,
         "category_id": 2,
         "iscrowd": 1,
-        "segmentation": {"counts": [48], "size": [6, 8]},
+        "segmentation": {"counts": [9, 39], "size": [6, 8]},
     },
 ]
 PICTURES = [{"id": 9, "file_name": "1.jpg"}, {"id": 1, "file_name": "2.jpg"}]
