@@ -169,6 +169,19 @@ fn malformed_annotations_say_what_is_wrong() {
 }
 
 #[test]
+fn a_file_that_an_export_left_empty_is_not_an_image_without_objects() {
+    let coco = r#"[{"category_id": 1, "bbox": [1, 2, 3, 4]}]"#;
+    for (name, whole) in [("xml", voc_object(CORNERS)), ("json", coco.into())] {
+        let parsers = parsers(&[Field::new(name, whole.as_bytes())]);
+        for text in ["", "\r\n", "Internal Server Error"] {
+            let fields = [Field::new(name, text.as_bytes())];
+            let read = parsers.of_generation(1).objects(&fields, IMAGE);
+            assert_eq!(read.unwrap_err().kind, ProblemKind::Malformed, "{text}");
+        }
+    }
+}
+
+#[test]
 fn json_may_be_coco_a_list_or_a_table() {
     for json in [
         r#"{"annotations": [{"bbox": [10, 20, 30, 40], "category_id": "7"}]}"#,

@@ -44,6 +44,9 @@ pub(crate) fn looks_annotated(xml: &[u8]) -> bool {
 pub(crate) fn read(xml: &[u8]) -> Result<Option<Annotations>, String> {
     let xml = without_utf16(xml);
     let tree = Tree::parse(&xml)?;
+    if tree.elements.is_empty() {
+        return Err("it is empty, or not XML".into());
+    }
     if !tree.is_voc() {
         return Ok(None);
     }
