@@ -40,14 +40,13 @@ def test_tensors_hold_the_plain_loaders_batches(packed, channels_last, mode, cha
 @pytest.mark.parametrize("channels_last", [False, True])
 def test_tensors_share_the_batchs_memory(packed, monkeypatch, channels_last):
     batches = []
-    plain_pass = sp.Loader.__iter__
+    as_tensors = Loader._shape
 
-    def recording_pass(self):
-        for batch in plain_pass(self):
-            batches.append(batch)
-            yield batch
+    def recording(self, batch):
+        batches.append(batch)
+        return as_tensors(self, batch)
 
-    monkeypatch.setattr(sp.Loader, "__iter__", recording_pass)
+    monkeypatch.setattr(Loader, "_shape", recording)
     [(images, _)] = Loader(packed(class_tree()), batch_size=6, channels_last=channels_last)
     assert images.data_ptr() == batches[0].images.ctypes.data
 
