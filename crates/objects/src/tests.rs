@@ -171,12 +171,17 @@ fn malformed_annotations_say_what_is_wrong() {
 #[test]
 fn a_file_that_an_export_left_empty_is_not_an_image_without_objects() {
     let coco = r#"[{"category_id": 1, "bbox": [1, 2, 3, 4]}]"#;
-    for (name, whole) in [("xml", voc_object(CORNERS)), ("json", coco.into())] {
+    let voc = voc_object(CORNERS);
+    for (name, whole, background) in [("xml", &*voc, "<annotation/>"), ("json", coco, "[]")] {
         let parsers = parsers(&[Field::new(name, whole.as_bytes())]);
-        for text in ["", "\r\n", "Internal Server Error"] {
+        let read = |text: &str| {
             let fields = [Field::new(name, text.as_bytes())];
-            let read = parsers.of_generation(1).objects(&fields, IMAGE);
-            assert_eq!(read.unwrap_err().kind, ProblemKind::Malformed, "{text}");
+            parsers.of_generation(1).objects(&fields, IMAGE)
+        };
+        assert!(read(background).unwrap().items.is_empty());
+        for text in ["", "\r\n", "Not Found", "<?xml version=\"1.0\"?>"] {
+            let problem = read(text).unwrap_err();
+            assert_eq!(problem.kind, ProblemKind::Malformed, "{text}");
         }
     }
 }

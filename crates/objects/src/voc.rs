@@ -44,9 +44,6 @@ pub(crate) fn looks_annotated(xml: &[u8]) -> bool {
 pub(crate) fn read(xml: &[u8]) -> Result<Option<Annotations>, String> {
     let xml = without_utf16(xml);
     let tree = Tree::parse(&xml)?;
-    if tree.elements.is_empty() {
-        return Err("it is empty, or not XML".into());
-    }
     if !tree.is_voc() {
         return Ok(None);
     }
@@ -123,6 +120,8 @@ impl<'a> Tree<'a> {
 
         let mut elements: Vec<Element<'a>> = Vec::new();
         let mut open: Vec<usize> = Vec::new();
+        // Such as `<annotation/>`, which holds nothing and so is not among the elements.
+        let mut has_empty_tag = false;
         loop {
             let start = xml.len() - reader.get_ref().len();
             let event = reader.read_event();
@@ -155,6 +154,10 @@ impl<'a> Tree<'a> {
                         elements[at].content.end = bracket.max(elements[at].content.start);
                         elements[at].next = next;
                     }
+                }
+                Event::Empty(_) => has_empty_tag = true,
+                Event::Eof if elements.is_empty() && !has_empty_tag => {
+                    return Err("it is empty, or not XML".into());
                 }
                 Event::Eof if open.is_empty() => return Ok(Self { xml, elements }),
                 Event::Eof => return Err("it is cut short".into()),
