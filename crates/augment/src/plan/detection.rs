@@ -2,11 +2,12 @@
 //!
 //! torchvision works out some sizes in floats of 32 bits and truncates them, so these do too.
 
+use super::values::colour_changes;
 use shardpack_codec::Interpolation;
 
 use super::crops::checked_size;
 use super::objects::{Tracked, box_area};
-use super::{Curve, Op, Padding, Plan};
+use super::{Op, Padding, Plan};
 use crate::Error;
 use crate::random::Random;
 use crate::recipe::Rounding;
@@ -136,13 +137,7 @@ impl Plan {
         random: &mut Random,
     ) {
         let draw = |range| random.chance(p).then(|| random.uniform(range));
-        let [brightness, contrast, saturation, hue] = ranges.map(draw);
-        let mut changes = [
-            brightness.map(|factor| Op::Curve(Curve::Brightness(factor as f32))),
-            contrast.map(|factor| Op::Curve(Curve::Contrast(factor as f32))),
-            saturation.map(|factor| Op::Saturation(factor as f32)),
-            hue.map(Op::Hue),
-        ];
+        let mut changes = colour_changes(ranges.map(draw));
         let has_contrast_last = random.chance(0.5);
         if has_contrast_last {
             changes[1..].rotate_left(1);

@@ -34,13 +34,7 @@ impl Plan {
     /// `ranges` are those of brightness, contrast, saturation and hue.
     pub(super) fn jitter(&mut self, ranges: [Option<[f64; 2]>; 4], random: &mut Random) {
         let draw = |range: Option<[f64; 2]>| Some(random.uniform(range?));
-        let [brightness, contrast, saturation, hue] = ranges.map(draw);
-        let mut changes = [
-            brightness.map(|factor| Op::Curve(Curve::Brightness(factor as f32))),
-            contrast.map(|factor| Op::Curve(Curve::Contrast(factor as f32))),
-            saturation.map(|factor| Op::Saturation(factor as f32)),
-            hue.map(Op::Hue),
-        ];
+        let mut changes = colour_changes(ranges.map(draw));
         random.shuffle(&mut changes);
         for change in changes.into_iter().flatten() {
             self.push(change);
@@ -100,4 +94,15 @@ impl Plan {
             self.form = Form::Tensor;
         }
     }
+}
+
+/// The operation for each factor that was drawn, in the same order.
+pub(super) fn colour_changes(factors: [Option<f64>; 4]) -> [Option<Op>; 4] {
+    let [brightness, contrast, saturation, hue] = factors;
+    [
+        brightness.map(|factor| Op::Curve(Curve::Brightness(factor as f32))),
+        contrast.map(|factor| Op::Curve(Curve::Contrast(factor as f32))),
+        saturation.map(|factor| Op::Saturation(factor as f32)),
+        hue.map(Op::Hue),
+    ]
 }
