@@ -5,6 +5,7 @@ use std::ffi::OsString;
 use pyo3::prelude::*;
 use shardpack_packer::Options;
 use shardpack_runtime::{Error, ErrorExt, Result, parse_size};
+use shardpack_source::OptionsExt;
 
 /// The options of a pack, as `_pack_options.py` makes them.
 #[derive(FromPyObject)]
@@ -23,7 +24,11 @@ pub(crate) struct PackKeywords {
     list: Option<OsString>,
     holdout: Vec<String>,
     with_: Vec<(String, OsString)>,
-    labels: Option<OsString>,
+    optional: Vec<String>,
+    labels: Vec<OsString>,
+    split_labels: Vec<(String, OsString)>,
+    box_format: Option<String>,
+    encoding: Option<String>,
     path_column: Option<String>,
     label_column: Option<String>,
     label_separator: Option<String>,
@@ -79,7 +84,11 @@ impl PackKeywords {
         source.ext = self.ext;
         source.holdout = self.holdout;
         source.with = self.with_;
-        source.labels = self.labels;
+        source.optional = self.optional;
+        source.split_labels = self.split_labels;
+        source.set_labels(self.labels)?;
+        source.box_format = self.box_format;
+        source.encoding = self.encoding;
         source.label_regex = self.label_regex;
         source.no_labels = self.no_labels;
         source.path_column = self.path_column;

@@ -53,7 +53,7 @@ pub(crate) struct Args {
 pub(crate) fn run(args: Args, console: &mut Console) -> Outcome {
     let mut options = ConvertOptions::default();
     args.output.apply(&mut options.pack);
-    args.labels.apply(&mut options.pack);
+    args.labels.apply(&mut options.pack)?;
     args.images.apply(&mut options.pack);
     options.pack.overwrite = args.overwrite;
     options.pack.threads = args.threads;

@@ -65,7 +65,7 @@ pub(crate) fn run(args: Args, console: &mut Console) -> Outcome {
     let mut options = Options::default();
     args.output.apply(&mut options);
     args.files.apply(&mut options);
-    args.labels.apply(&mut options);
+    args.labels.apply(&mut options)?;
     args.images.apply(&mut options);
     options.append = args.append;
     options.overwrite = args.overwrite;

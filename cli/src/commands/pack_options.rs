@@ -6,11 +6,12 @@ use clap::ValueHint;
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use clap_lex::OsStrExt;
 use shardpack_packer::{Check, ImageFormat, Options, ShardFormat};
-use shardpack_runtime::parse_size;
+use shardpack_runtime::{Result, parse_size};
+use shardpack_source::OptionsExt;
 
 use super::choice::one_of;
 
-const LAYOUTS: [&str; 12] = [
+const LAYOUTS: [&str; 13] = [
     "folders",
     "classes",
     "captions",
@@ -19,6 +20,7 @@ const LAYOUTS: [&str; 12] = [
     "coco",
     "voc",
     "yolo",
+    "darknet",
     "cityscapes",
     "cub",
     "tiny-imagenet",
@@ -69,20 +71,24 @@ pub(super) struct Files {
     /// Move a share of each class to a new split, such as val=0.1; repeatable
     #[arg(long, value_name = "NAME=SHARE")]
     holdout: Vec<String>,
-    /// Add a field from a folder whose files have the images' stems, such as mask=./masks;
-    /// repeatable
+    /// Add a field from a folder whose files have the images' stems, such as mask=./masks, or
+    /// from the files beside them, such as 'depth=*_depth'; repeatable
     #[arg(long, value_name = "NAME=FOLDER")]
     #[arg(value_parser = OsStringValueParser::new().try_map(name_and_folder))]
     with: Vec<(String, OsString)>,
+    /// Let images lack this paired field, such as mask; repeatable
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    optional: Vec<String>,
 }
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Labels")]
 pub(super) struct Labels {
-    /// A table of labels: CSV, TSV, JSON, JSON Lines, Parquet, or a Caffe or MXNet list
-    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
-    labels: Option<OsString>,
-    /// Its column of paths, by name or by number from 1 [default: guessed]
+    /// A table of labels or boxes, or a labelling tool's export; repeatable as SPLIT=FILE
+    #[arg(long, value_name = "[SPLIT=]FILE", value_hint = ValueHint::FilePath)]
+    labels: Vec<OsString>,
+    /// Its column of paths, by name or by number from 1; none if its rows are in the sorted order
+    /// of the files [default: guessed]
     #[arg(long, value_name = "COLUMN")]
     path_column: Option<String>,
     /// Its column of labels, or 0/1 columns with commas between them [default: guessed]
@@ -91,6 +97,13 @@ pub(super) struct Labels {
     /// What stands between several labels in a cell, or none
     #[arg(long, value_name = "TEXT")]
     label_separator: Option<String>,
+    /// What its four numbers for a box are [default: what the columns are called]
+    #[arg(long, value_name = "FORMAT", ignore_case = true)]
+    #[arg(value_parser = one_of::<String>(&["xyxy", "xywh", "cxcywh"]))]
+    box_format: Option<String>,
+    /// The encoding of tables and lists, such as shift_jis, gbk or windows-1251 [default: UTF-8]
+    #[arg(long, value_name = "NAME")]
+    encoding: Option<String>,
     /// Take the label from the file's name, or path, with this pattern's first group
     #[arg(long, value_name = "REGEX")]
     label_regex: Option<String>,
@@ -153,22 +166,27 @@ impl Files {
             list: source.list,
             holdout: source.holdout,
             with: source.with,
+            optional: source.optional,
         } = self;
     }
 }
 
 impl Labels {
-    pub(super) fn apply(self, options: &mut Options) {
+    pub(super) fn apply(self, options: &mut Options) -> Result<()> {
         let source = &mut options.source;
+        let labels;
         Self {
-            labels: source.labels,
+            labels,
             path_column: source.path_column,
             label_column: source.label_column,
             label_separator: source.label_separator,
+            box_format: source.box_format,
+            encoding: source.encoding,
             label_regex: source.label_regex,
             classes: source.classes,
             no_labels: source.no_labels,
         } = self;
+        source.set_labels(labels)
     }
 }
 

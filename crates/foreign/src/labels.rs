@@ -1,6 +1,6 @@
 //! A sample's labels, and the names of their classes.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use shardpack_format::{Field, LABEL_FIELD, LABELS_FIELD, limits};
 
@@ -26,6 +26,36 @@ impl Labels {
         }
         Some(Self { ids, is_list })
     }
+}
+
+/// What other programs call a field or a feature that holds a class's name.
+const NAMED_LABEL_FIELDS: [&str; 4] = ["label", "labels", "class", "class_name"];
+const MAX_NAME_BYTES: usize = 256;
+
+/// The field that is called a label, though it is not the one for a class number.
+pub(crate) fn named_label_field<'f, 'a>(fields: &'f [Field<'a>]) -> Option<&'f Field<'a>> {
+    let is_label = |name: &str| NAMED_LABEL_FIELDS.contains(&name.trim_end_matches(".json"));
+    fields.iter().find(|field| is_label(field.name))
+}
+
+/// The names of classes in such a field, unless it holds something else.
+pub(crate) fn names_in(field: &Field<'_>) -> Option<Vec<String>> {
+    let mut names: Vec<String> = if field.name.ends_with(".json") {
+        serde_json::from_slice(&field.data).ok()?
+    } else {
+        vec![str::from_utf8(&field.data).ok()?.trim().into()]
+    };
+    names.retain(|name| !name.is_empty());
+    let is_name = |name: &String| name.len() <= MAX_NAME_BYTES && !name.contains(char::is_control);
+    names.iter().all(is_name).then_some(names)
+}
+
+/// The label of each name: its place among them, or the number that it is if all are numbers.
+pub(crate) fn number_names(names: BTreeSet<String>) -> BTreeMap<String, u32> {
+    let is_class = |number: &u32| (*number as usize) < limits::CLASSES;
+    let with_number = |name: &String| Some((name.clone(), name.parse().ok().filter(is_class)?));
+    let numbered: Option<_> = names.iter().map(with_number).collect();
+    numbered.unwrap_or_else(|| names.into_iter().zip(0..).collect())
 }
 
 fn data<'a>(fields: &'a [Field<'_>], name: &str) -> Option<&'a [u8]> {

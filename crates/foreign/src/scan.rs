@@ -1,5 +1,6 @@
 //! Reads one shard through, and makes its part of the index.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 use std::sync::Mutex;
 
@@ -11,7 +12,7 @@ use shardpack_storage::Store;
 
 use crate::Problem;
 use crate::file_names::without_suffix;
-use crate::labels::{ClassNames, Labels};
+use crate::labels::{ClassNames, Labels, named_label_field, names_in};
 use crate::naming::Naming;
 use crate::shards::ShardFile;
 use crate::walk::{Extent, WalkSummary, walk};
@@ -25,6 +26,8 @@ pub(crate) struct Scanner<'a> {
     pub(crate) format: ShardFormat,
     pub(crate) field_names: &'a Mutex<FieldNames>,
     pub(crate) number_keys: bool,
+    /// For labels that are stored as names, once all of those are known.
+    pub(crate) label_ids: BTreeMap<String, u32>,
     pub(crate) progress: &'a dyn Progress,
 }
 
@@ -36,6 +39,8 @@ pub(crate) struct Scan<'a> {
     pub(crate) blake3: String,
     pub(crate) classes: ClassNames,
     pub(crate) has_label_lists: bool,
+    /// The names that samples have in place of labels, and that the scanner has no id for.
+    pub(crate) label_names: BTreeSet<String>,
     pub(crate) problems: Vec<Problem>,
 }
 
@@ -51,6 +56,7 @@ struct Sample<'a> {
     key: &'a str,
     fields: &'a [Field<'a>],
     class_names: &'a [String],
+    label_ids: &'a BTreeMap<String, u32>,
 }
 
 impl Scanner<'_> {
@@ -101,6 +107,7 @@ impl Scanner<'_> {
             key: &key,
             fields: &fields,
             class_names: &names.classes,
+            label_ids: &self.label_ids,
         });
         Ok(())
     }
@@ -135,15 +142,19 @@ impl<'a> Scan<'a> {
             blake3: String::new(),
             classes: ClassNames::default(),
             has_label_lists: false,
+            label_names: BTreeSet::new(),
             problems: Vec::new(),
         }
     }
 
     fn add(&mut self, sample: &Sample<'_>) {
-        let labels = self.labels(sample);
+        let mut labels = self.labels(sample);
+        self.classes.add_sample(&labels.ids, sample.class_names);
+        if labels.ids.is_empty() && !labels.is_list {
+            labels = self.labels_by_name(sample);
+        }
         let image = self.probe_image(sample);
         self.has_label_lists |= labels.is_list;
-        self.classes.add_sample(&labels.ids, sample.class_names);
         self.samples.push(ScannedSample {
             key_hash: content_hash(sample.key.as_bytes()),
             offset: sample.extent.offset,
@@ -167,6 +178,34 @@ impl<'a> Scan<'a> {
         let cause = format!("the cls of {key:?} is no class number, so such samples have no label");
         self.warn_once(self.sample_warning("bad-label", sample, &cause));
         Labels::default()
+    }
+
+    fn labels_by_name(&mut self, sample: &Sample<'_>) -> Labels {
+        let mut labels = Labels::default();
+        let Some(field) = named_label_field(sample.fields) else {
+            return labels;
+        };
+        let Some(names) = names_in(field) else {
+            let Sample { key, .. } = sample;
+            let cause = format!(
+                "the {} of {key:?} is neither a class's number nor its name, so such samples have \
+                 no label",
+                field.name
+            );
+            let warning = self.sample_warning("bad-label", sample, &cause);
+            self.warn_once(warning.remedy("the loader's target= or fields= gives it"));
+            return labels;
+        };
+        labels.is_list = names.len() > 1;
+        for name in names {
+            if let Some(&id) = sample.label_ids.get(&name) {
+                self.classes.add_sample(&[id], &[name]);
+                labels.ids.push(id);
+            } else if self.label_names.len() < limits::CLASSES {
+                self.label_names.insert(name);
+            }
+        }
+        labels
     }
 
     fn probe_image(&mut self, sample: &Sample<'_>) -> ImageRow {

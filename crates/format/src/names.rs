@@ -116,23 +116,40 @@ fn field_name_char(c: char) -> char {
     }
 }
 
+/// What a split is for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum SplitKind {
+    /// Training.
+    Train,
+    /// Validation.
+    Val,
+    /// Testing.
+    Test,
+}
+
+/// The words that name splits, which are those that Hugging Face knows.
+const SPLIT_WORDS: [(&str, SplitKind); 10] = [
+    ("train", SplitKind::Train),
+    ("training", SplitKind::Train),
+    ("val", SplitKind::Val),
+    ("valid", SplitKind::Val),
+    ("validation", SplitKind::Val),
+    ("dev", SplitKind::Val),
+    ("test", SplitKind::Test),
+    ("testing", SplitKind::Test),
+    ("eval", SplitKind::Test),
+    ("evaluation", SplitKind::Test),
+];
+
+/// The kind of split that a word names, in any letter case.
+pub fn split_kind(word: &[u8]) -> Option<SplitKind> {
+    let is_word = |(known, _): &(&str, _)| known.as_bytes().eq_ignore_ascii_case(word);
+    SPLIT_WORDS.into_iter().find(is_word).map(|(_, kind)| kind)
+}
+
 /// Whether a word in the name of a file or folder says which split it holds.
 pub fn is_split_word(word: &[u8]) -> bool {
-    const WORDS: [&str; 10] = [
-        "train",
-        "training",
-        "val",
-        "valid",
-        "validation",
-        "dev",
-        "test",
-        "testing",
-        "eval",
-        "evaluation",
-    ];
-    WORDS
-        .iter()
-        .any(|known| known.as_bytes().eq_ignore_ascii_case(word))
+    split_kind(word).is_some()
 }
 
 /// Whether a split's name is safe in file names, URLs and brace patterns.

@@ -97,10 +97,6 @@ pub(crate) fn stated_size(height: Option<f64>, width: Option<f64>) -> Option<[u3
     (!size.contains(&0)).then_some(size)
 }
 
-pub(crate) fn without_bom(data: &[u8]) -> &[u8] {
-    data.strip_prefix(b"\xef\xbb\xbf").unwrap_or(data)
-}
-
 /// The start of a text from a file, quoted, for a message.
 pub(crate) fn excerpt(text: &str) -> String {
     const MAX_CHARACTERS: usize = 40;

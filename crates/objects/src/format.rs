@@ -56,7 +56,7 @@ impl Format {
         keypoints: Option<&Keypoints>,
     ) -> Result<Option<Annotations>, String> {
         match self {
-            Self::Coco => coco::read(data),
+            Self::Coco => coco::read(data, size),
             Self::Voc => voc::read(data),
             Self::Yolo => yolo::read(data, size, keypoints).map(Some),
         }

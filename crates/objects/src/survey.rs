@@ -46,7 +46,7 @@ impl Survey {
         for Field { name, data } in fields {
             let (format, found) = match Format::of_field(name) {
                 Some(Format::Coco) if coco::looks_annotated(data) => {
-                    (Format::Coco, coco::read(data))
+                    (Format::Coco, coco::read(data, [0, 0]))
                 }
                 Some(Format::Voc) if voc::looks_annotated(data) => (Format::Voc, voc::read(data)),
                 Some(Format::Yolo) => {

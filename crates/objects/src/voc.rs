@@ -9,10 +9,10 @@ use std::ops::Range;
 use quick_xml::Reader;
 use quick_xml::events::Event;
 use shardpack_format::manifest::CategoryId;
-use shardpack_runtime::printable;
+use shardpack_runtime::{printable, to_text};
 
 use crate::annotations::{
-    Annotations, Image, boxed, check_coordinates, excerpt, stated_size, without_bom,
+    Annotations, Image, boxed, check_coordinates, excerpt, stated_size,
 };
 use crate::edits::{Edits, Scale, decimal};
 
@@ -98,20 +98,17 @@ pub(crate) fn rescale(xml: &[u8], image: Image, to: [u32; 2]) -> Result<Edits, S
     Ok(edits)
 }
 
+/// Only UTF-16 begins with one of these bytes, as its mark.
 fn without_utf16(xml: &[u8]) -> Cow<'_, [u8]> {
-    let from_bytes = match xml {
-        [0xff, 0xfe, ..] | [b'<', 0, ..] => u16::from_le_bytes,
-        [0xfe, 0xff, ..] | [0, b'<', ..] => u16::from_be_bytes,
-        _ => return xml.into(),
-    };
-    let units = Vec::from_iter(xml.as_chunks().0.iter().copied().map(from_bytes));
-    String::from_utf16_lossy(&units).into_bytes().into()
+    match xml {
+        [0xfe | 0xff, ..] => to_text(xml).into_owned().into_bytes().into(),
+        _ => xml.into(),
+    }
 }
 
 impl<'a> Tree<'a> {
     fn parse(xml: &'a [u8]) -> Result<Self, String> {
-        let body = without_bom(xml);
-        let mut reader = Reader::from_reader(body);
+        let mut reader = Reader::from_reader(xml);
         // Annotation tools and scripts write these slips, which leave the boxes in no doubt.
         let config = reader.config_mut();
         config.allow_dangling_amp = true;

@@ -6,9 +6,10 @@
 use std::ops::RangeInclusive;
 
 use shardpack_format::manifest::{CategoryId, Keypoints};
+use shardpack_runtime::to_text;
 
 use crate::annotations::{
-    Annotations, bounds, boxed, check_coordinates, corners, excerpt, without_bom,
+    Annotations, bounds, boxed, check_coordinates, corners, excerpt,
 };
 use crate::object::{Object, Segmentation};
 
@@ -24,7 +25,7 @@ pub(crate) struct Line {
 }
 
 pub(crate) fn lines(text: &[u8]) -> Result<Vec<Line>, String> {
-    let text = str::from_utf8(without_bom(text)).map_err(|_| "it is not UTF-8")?;
+    let text = to_text(text);
     let ending = if text.contains('\n') { '\n' } else { '\r' };
     let mut lines = Vec::new();
     for (at, line) in text.split(ending).enumerate() {
@@ -97,7 +98,8 @@ impl Line {
         }
         let [height, width] = size.map(f64::from);
         let count = self.values.len();
-        if count > BOX_VALUES && keypoints.is_none() {
+        // One more number is a model's confidence in the box.
+        if count > BOX_VALUES + 1 && keypoints.is_none() {
             return self.polygon(width, height);
         }
 
@@ -110,7 +112,7 @@ impl Line {
             centre_x + box_width / 2.0,
             centre_y + box_height / 2.0,
         ]);
-        let Some(shape) = keypoints.filter(|_| !rest.is_empty()) else {
+        let Some(shape) = keypoints.filter(|_| rest.len() > 1) else {
             return Ok(object);
         };
         if rest.len() != shape.count * shape.values {

@@ -1,21 +1,15 @@
 //! Says where other tools will not read tar shards as they were meant.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use shardpack_format::manifest::Split;
+use shardpack_format::names::{SplitKind, split_kind};
 use shardpack_source::{Warning, new_warning};
 
 use crate::shard::json_type::JsonType;
 use crate::shard::stats::{Occurrences, Stats};
 
-/// Hugging Face's `load_dataset` sorts files into these three splits by the words in their names.
-const SPLIT_WORDS: [&[&str]; 3] = [
-    &["train", "training"],
-    &["validation", "valid", "dev", "val"],
-    &["test", "testing", "eval", "evaluation"],
-];
-
-/// It takes the types of its columns from this many samples.
+/// Hugging Face's `load_dataset` takes the types of its columns from this many samples.
 const SAMPLES_FOR_TYPES: u64 = 5;
 
 /// Less than this is not worth the time to decompress, nor the loss of other readers.
@@ -72,11 +66,11 @@ fn split_name_problem(splits: &BTreeMap<String, Split>) -> Option<String> {
     None
 }
 
-/// The positions in [`SPLIT_WORDS`] of the groups that have a word of this name.
-fn split_groups(split: &str) -> Vec<usize> {
-    let words: Vec<&str> = split.split(|c: char| !c.is_ascii_alphabetic()).collect();
-    let matches = |&at: &usize| SPLIT_WORDS[at].iter().any(|word| words.contains(word));
-    (0..SPLIT_WORDS.len()).filter(matches).collect()
+/// `load_dataset` sorts files into splits by the words in their names, if those are in lower case.
+fn split_groups(split: &str) -> BTreeSet<SplitKind> {
+    let words = split.split(|c: char| !c.is_ascii_alphabetic());
+    let lower = words.filter(|word| !word.contains(char::is_uppercase));
+    lower.filter_map(|word| split_kind(word.as_bytes())).collect()
 }
 
 fn field_problem(stats: &Stats) -> Option<String> {

@@ -92,6 +92,7 @@ fields!(SourceOptions {
     list: Option<OsString>, holdout: Vec<String>, labels: Option<OsString>, path_column: Option<String>,
     label_column: Option<String>, label_separator: Option<String>, label_regex: Option<String>,
     classes: Option<OsString>, class_names: Vec<String>, no_labels: bool, with: Vec<(String, OsString)>,
+    split_labels: Vec<(String, OsString)>, box_format: Option<String>, encoding: Option<String>, optional: Vec<String>,
 });
 fields!(ConvertOptions { pack: Options, drop: Option<OsString>, number_keys: bool });
 fields!(IndexOptions { out: Option<Store>, number_keys: bool, skip_bad: bool });

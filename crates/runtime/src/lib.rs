@@ -37,5 +37,5 @@ pub use progress::{Progress, Unit};
 pub use size::{format_size, parse_size};
 pub use sync::lock;
 pub use task::Task;
-pub use text::{nearest, printable};
+pub use text::{nearest, printable, to_text};
 pub use workers::Workers;

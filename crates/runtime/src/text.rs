@@ -1,9 +1,16 @@
-//! Names as people read and type them.
+//! Text and names as people save, read and type them.
 
+use std::borrow::Cow;
 use std::fmt::Write;
 
 /// The Jaro similarity above which `clap` too takes a word for a slip.
 const MIN_SIMILARITY: f64 = 0.7;
+
+/// UTF-8, or what a byte-order mark names. Bytes that are not valid in it become U+FFFD.
+pub fn to_text(bytes: &[u8]) -> Cow<'_, str> {
+    let (text, _, _) = encoding_rs::UTF_8.decode(bytes);
+    text
+}
 
 /// Makes a name safe for a terminal: control characters, direction overrides and bytes that are
 /// not UTF-8 become escapes, and everything else stays.

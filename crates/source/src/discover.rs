@@ -6,6 +6,7 @@ use shardpack_storage::Store;
 
 use crate::builder::SourceBuilder;
 use crate::fields::{pairs, sidecars};
+use crate::leftovers::{self, Outcome};
 use crate::{Listing, Options, Source, holdout, labels, layouts, select};
 
 /// Lists a store and works out what to pack. `seed` chooses the samples that are held out.
@@ -23,15 +24,27 @@ pub fn discover(
     let listing = Listing::of_extensions(store, &options.tidy_extensions(), threads, progress)?;
     release_memory();
     let mut builder = SourceBuilder::new(store, &listing, options, threads);
-    let field_folders = pairs::locate(&mut builder, progress)?;
-    select::filter_images(&mut builder)?;
-    layouts::arrange(&mut builder).map_err(|error| error.or_at(store.to_string()))?;
-    sidecars::attach(&mut builder);
-    labels::apply(&mut builder)?;
-    pairs::attach(&mut builder, field_folders);
-    labels::classes::assign_ids(&mut builder)?;
-    select::filter_splits(&mut builder)?;
-    holdout::apply(&mut builder, seed)?;
+    arrange(&mut builder, seed, progress)?;
     labels::warnings::check(&mut builder);
+    let try_options = |options: &Options| {
+        let mut trial = SourceBuilder::new(store, &listing, options, threads);
+        options.check()?;
+        arrange(&mut trial, seed, &())?;
+        Ok(Outcome::of(&trial))
+    };
+    leftovers::check(&mut builder, &try_options)?;
     Ok(builder.build())
+}
+
+fn arrange(builder: &mut SourceBuilder<'_>, seed: u64, progress: &dyn Progress) -> Result<()> {
+    let store = builder.store;
+    let field_folders = pairs::locate(builder, progress)?;
+    select::filter_images(builder)?;
+    layouts::arrange(builder).map_err(|error| error.or_at(store.to_string()))?;
+    sidecars::attach(builder);
+    labels::apply(builder)?;
+    pairs::attach(builder, field_folders);
+    labels::classes::assign_ids(builder)?;
+    select::filter_splits(builder)?;
+    holdout::apply(builder, seed)
 }

@@ -1,11 +1,12 @@
 //! Finds the samples, labels and splits in a user's tree of files.
 //!
 //! ```text
-//! list → select → a layout makes the samples → labels → more fields → classes → holdout → keys
+//! list → select → a layout makes the samples → labels → more fields → classes → holdout → leftovers
 //! ```
 //!
 //! [`discover`] runs these steps in turn on one builder. Nothing is left out in silence: each file
-//! ends up in a [`Sample`] or in [`Source::skipped`]. Images are not opened here.
+//! ends up in a [`Sample`] or in [`Source::skipped`]. What looks like annotation and goes
+//! unused gets a warning. Images are not opened here.
 //!
 //! This crate serves the other shardpack crates. Programs want `shardpack_packer::pack`.
 //!
@@ -29,11 +30,14 @@
 mod archive;
 mod builder;
 mod discover;
+mod encoding;
 mod fields;
 mod file_kinds;
+mod finder;
 mod holdout;
 mod labels;
 mod layouts;
+mod leftovers;
 mod listing;
 mod matcher;
 mod options;
@@ -50,6 +54,7 @@ mod text;
 
 pub use archive::open_tree;
 pub use discover::discover;
+pub use encoding::text_lines;
 pub use labels::relabel::{PackedSample, relabel};
 pub use listing::Listing;
 pub use options::{Options, OptionsExt};
@@ -58,4 +63,3 @@ pub use sample::{MadeField, Role, Sample, SourceFile};
 pub use samples::Samples;
 pub use skip::{Skip, SkipKind};
 pub use source::{Input, Source, Split, Warning, new_warning};
-pub use text::text_lines;

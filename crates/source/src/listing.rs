@@ -8,7 +8,7 @@ use shardpack_storage::{EntryKind, Store, StoreExt};
 use unicode_normalization::UnicodeNormalization;
 
 use crate::file_kinds::{IMAGE_EXTENSIONS, is_hidden, is_image, sidecar_role};
-use crate::paths::{extension, file_name, split_extension, without_extension};
+use crate::paths::{extension, file_name, is_one_of, split_extension, without_extension};
 use crate::{Role, Skip, SkipKind, SourceFile, text};
 
 /// The files of a tree, less the hidden ones. Each list is sorted by path.
@@ -93,7 +93,7 @@ impl Listing {
             "give a folder with files that end in {endings}, or name other extensions with --ext"
         ));
         let is_shard =
-            |file: &SourceFile| matches!(extension(&file.path), b"tar" | b"tfrecord" | b"index");
+            |file: &SourceFile| is_one_of(&["tar", "tfrecord", "tfrecords", "records", "index"], extension(&file.path));
         if self.others.iter().any(is_shard) {
             return error.remedy("for shards, use `shardpack convert` or `shardpack index`");
         }

@@ -1,14 +1,15 @@
 //! Finds the file that a table, a list or another file's name refers to.
 //!
 //! A reference may lack the extension or the first folders, have folders before the source's, use
-//! backslashes, or differ in letter case or Unicode form. It is only ever looked up among the files
+//! backslashes, be a URL, or differ in letter case or Unicode form. It is only ever looked up among the files
 //! given, so it cannot lead anywhere else.
 
 use std::collections::HashMap;
 
+use percent_encoding::percent_decode_str;
 use shardpack_runtime::printable;
 
-use crate::paths::{self, as_text, examples, without_extension};
+use crate::paths::{self, as_text, examples, is_container, without_extension};
 use crate::{SourceFile, text};
 
 pub(crate) struct Matcher<'a> {
@@ -24,6 +25,31 @@ pub(crate) enum Match {
     One(usize),
     None,
     Several(Vec<usize>),
+}
+
+/// What must be left of a reference whose first folders are dropped. Were any ending enough,
+/// `bird/1.jpg` would find `cat/1.jpg`.
+#[derive(Clone, Copy)]
+enum Reach {
+    /// A file's whole path.
+    WholePath,
+    /// Its path below the reference's own folder, and below folders such as `images`.
+    BelowContainers,
+}
+
+impl Reach {
+    /// `path` is a file's, and ends in `ending`. Both are in lower case.
+    fn covers(self, path: &str, ending: &str, folder: &str) -> bool {
+        let above = &path[..path.len() - ending.len()];
+        match self {
+            Self::WholePath => above.is_empty(),
+            Self::BelowContainers => {
+                let between = above.strip_prefix(&folder.to_lowercase()).unwrap_or(above);
+                let mut names = between.split_terminator('/');
+                names.all(|name| is_container(name.as_bytes()))
+            }
+        }
+    }
 }
 
 impl From<Vec<usize>> for Match {
@@ -68,6 +94,22 @@ impl<'a> Matcher<'a> {
 
     /// `folder` is where the reference was found, from where it is tried first.
     pub(crate) fn find(&self, reference: &str, folder: &str) -> Match {
+        let found = self.find_path(reference, folder, Reach::WholePath);
+        if found != Match::None || !reference.contains(['/', '\\', '%']) {
+            return found;
+        }
+        // A path on a labelling tool's server has only its end in common with ours.
+        let path = path_in_url(text::trim(reference));
+        match self.find_path(&path, folder, Reach::BelowContainers) {
+            Match::None => match without_upload_prefix(&path) {
+                Some(name) => self.find_path(name, folder, Reach::WholePath),
+                None => Match::None,
+            },
+            found => found,
+        }
+    }
+
+    fn find_path(&self, reference: &str, folder: &str, reach: Reach) -> Match {
         let reference = text::trim(reference).replace('\\', "/");
         let parts: Vec<&str> = reference
             .split('/')
@@ -78,7 +120,7 @@ impl<'a> Matcher<'a> {
         let id = text::without_zero_fraction(&reference);
         // A dot may begin the extension, be a part of the stem, or begin a number's fraction.
         for (stem, extension) in [(stem, extension), (&reference, ""), (&id, "")] {
-            let found = self.candidates(stem, extension, folder);
+            let found = self.candidates(stem, extension, folder, reach);
             if !found.is_empty() {
                 return found.into();
             }
@@ -96,12 +138,12 @@ impl<'a> Matcher<'a> {
     pub(crate) fn find_stem(&self, stem: &str) -> Vec<usize> {
         let stem = text::nfc(stem);
         endings(&stem)
-            .map(|ending| self.candidates(ending, "", ""))
+            .map(|ending| self.candidates(ending, "", "", Reach::WholePath))
             .find(|all| !all.is_empty())
             .unwrap_or_default()
     }
 
-    fn candidates(&self, stem: &str, extension: &str, folder: &str) -> Vec<usize> {
+    fn candidates(&self, stem: &str, extension: &str, folder: &str, reach: Reach) -> Vec<usize> {
         let has_extension = |at: usize| {
             extension.is_empty()
                 || paths::extension(self.paths[at]).eq_ignore_ascii_case(extension.as_bytes())
@@ -113,9 +155,8 @@ impl<'a> Matcher<'a> {
             };
             let files = files.iter().map(|&at| at as usize);
             let mut found: Vec<usize> = files.filter(|&at| has_extension(at)).collect();
-            // Folders are dropped from a reference only where what is left is a file's whole path.
             if ending.len() != folded.len() {
-                found.retain(|&at| self.stem(at).to_lowercase() == ending);
+                found.retain(|&at| reach.covers(&self.stem(at).to_lowercase(), ending, folder));
             }
             self.prefer(&mut found, &|path| path.strip_prefix(folder) == Some(stem));
             self.prefer(&mut found, &|path| path == stem);
@@ -157,6 +198,23 @@ impl<'a> Matcher<'a> {
             _ => format!("there is no file {}", printable(reference)),
         }
     }
+}
+
+/// Without its escapes and its query. Label Studio has a local file's path in the parameter `d`.
+fn path_in_url(url: &str) -> String {
+    let path = match url.split_once('?') {
+        Some((path, query)) => query.strip_prefix("d=").unwrap_or(path),
+        None => url,
+    };
+    percent_decode_str(path).decode_utf8_lossy().into()
+}
+
+/// The name that a file had before Label Studio put eight hexadecimal digits in front.
+fn without_upload_prefix(path: &str) -> Option<&str> {
+    let (folder, name) = path.rsplit_once(['/', '\\'])?;
+    let (prefix, original) = name.split_once('-')?;
+    let is_hash = prefix.len() == 8 && prefix.bytes().all(|byte| byte.is_ascii_hexdigit());
+    (is_hash && folder.contains("upload")).then_some(original)
 }
 
 /// A path, and what is left of it after each slash.
@@ -201,6 +259,22 @@ mod tests {
             ["café", "007", "7.0", "a.b", "A", "a.png"].map(found),
             [[2], [3], [4], [5], [6], [7]]
         );
+    }
+
+    #[test]
+    fn a_path_on_a_server_finds_a_file_below_a_folder_of_images() {
+        let paths = ["images/a b.jpg", "images/cat/1.jpg"].map(str::as_bytes);
+        let matcher = Matcher::ignoring_suffix(paths.into(), 0);
+        for reference in [
+            "..\\media\\upload\\7\\a b.jpg",
+            "/data/upload/3/0a1b2c3d-a%20b.jpg",
+            "/data/local-files/?d=set%2Fa%20b.jpg",
+            "https://host.invalid/a%20b.jpg?signature=1",
+        ] {
+            assert!(matcher.find(reference, "") == Match::One(0), "{reference}");
+        }
+        assert!(matcher.find("/upload/cat/1.jpg", "") == Match::One(1));
+        assert!(matcher.find("/upload/dog/1.jpg", "") == Match::None);
     }
 
     #[test]

@@ -6,6 +6,12 @@ use std::path::Path;
 use serde_json::{Value, json};
 use shardpack_runtime::{Error, ErrorExt, Result, printable};
 
+use crate::encoding::encoding_named;
+use crate::paths::is_split_word;
+
+const BOX_FORMATS: [&str; 3] = ["xyxy", "xywh", "cxcywh"];
+const PER_SPLIT: &str = "give each with its split, as in --labels train=a.csv --labels val=b.csv";
+
 /// How to read a tree. The fields are `pack`'s options. A file or folder is looked for where it is
 /// given, and failing that inside the source.
 #[derive(Debug, Clone, Default)]
@@ -27,12 +33,19 @@ pub struct Options {
     pub holdout: Vec<String>,
     /// A table of labels.
     pub labels: Option<OsString>,
-    /// Its column of paths, by name or by number from 1.
+    /// In place of that, a split's name and its table, or its list of images.
+    pub split_labels: Vec<(String, OsString)>,
+    /// Its column of paths, by name or by number from 1; `none` if its rows are in the sorted order
+    /// of the files.
     pub path_column: Option<String>,
     /// Its column of labels, or several 0/1 columns with commas between them.
     pub label_column: Option<String>,
     /// What stands between several labels in a cell; `none` says that nothing does.
     pub label_separator: Option<String>,
+    /// What a table's four numbers for a box are: `xyxy`, `xywh` or `cxcywh`.
+    pub box_format: Option<String>,
+    /// The encoding of tables and lists, such as `shift_jis`.
+    pub encoding: Option<String>,
     /// A pattern whose first group takes the label from a file's name, or its path if it has a `/`.
     pub label_regex: Option<String>,
     /// A file that lists the classes in order, or `numeric` to take their names as their ids.
@@ -41,8 +54,11 @@ pub struct Options {
     pub class_names: Vec<String>,
     /// Give no sample a label.
     pub no_labels: bool,
-    /// More fields: each a name, and a folder whose files are matched with the images by stem.
+    /// More fields: each a name, and a folder whose files are matched with the images by stem. In
+    /// place of a folder, `*_depth` stands for the files that add that ending to an image's stem.
     pub with: Vec<(String, OsString)>,
+    /// The paired fields, such as `mask`, that an image may lack.
+    pub optional: Vec<String>,
 }
 
 impl Options {
@@ -55,7 +71,20 @@ impl Options {
                     .remedy("use up to 32 small letters, digits, `_` and `-`"));
             }
         }
-        if self.labels.is_some() && self.label_regex.is_some() {
+        if self.labels.is_some() && !self.split_labels.is_empty() {
+            let cause = "--labels names both one table for all splits and one for a split";
+            return Err(Error::usage(cause).remedy(PER_SPLIT));
+        }
+        if let Some(name) = &self.encoding {
+            encoding_named(name)?;
+        }
+        if let Some(format) = &self.box_format
+            && !BOX_FORMATS.contains(&format.as_str())
+        {
+            let cause = format!("--box-format is {format:?}, and not one of {BOX_FORMATS:?}");
+            return Err(Error::usage(cause));
+        }
+        if self.has_tables() && self.label_regex.is_some() {
             let cause = "--labels and --label-regex both give the labels";
             return Err(Error::usage(cause).remedy("choose one"));
         }
@@ -87,13 +116,32 @@ impl Options {
         self.ext.iter().map(tidy).collect()
     }
 
+    pub(crate) fn has_tables(&self) -> bool {
+        self.labels.is_some() || !self.split_labels.is_empty()
+    }
+
+    /// Whether a table or a pattern takes the place of the layout's labels.
+    pub(crate) fn gives_labels(&self) -> bool {
+        self.has_tables() || self.label_regex.is_some()
+    }
+
+    pub(crate) fn has_rows_in_order(&self) -> bool {
+        self.path_column.as_deref() == Some("none")
+    }
+
     pub(crate) fn lists_classes(&self) -> bool {
         self.classes.is_some() || !self.class_names.is_empty()
     }
 
     /// Whether any of the options that say how to read a table is given.
     pub(crate) fn names_columns(&self) -> bool {
-        self.path_column.is_some() || self.label_column.is_some() || self.label_separator.is_some()
+        let given = [
+            &self.path_column,
+            &self.label_column,
+            &self.label_separator,
+            &self.box_format,
+        ];
+        given.iter().any(|option| option.is_some())
     }
 }
 
@@ -104,6 +152,9 @@ fn is_field_name(name: &str) -> bool {
 
 /// What the packer asks of the [`Options`].
 pub trait OptionsExt {
+    /// Takes what `--labels` was given: one file, or several as in `train=a.csv`.
+    fn set_labels(&mut self, given: Vec<OsString>) -> Result<()>;
+
     /// Whether any of the options for labels is given.
     fn changes_labels(&self) -> bool;
 
@@ -113,20 +164,32 @@ pub trait OptionsExt {
 }
 
 impl OptionsExt for Options {
+    fn set_labels(&mut self, given: Vec<OsString>) -> Result<()> {
+        let is_alone = given.len() == 1;
+        for argument in given {
+            let named = argument.to_str().and_then(|text| text.split_once('='));
+            // One file's own path may have an equals sign.
+            let names_split = |(name, _): &(&str, &str)| {
+                !is_alone || (is_split_word(name.as_bytes()) && !Path::new(&argument).exists())
+            };
+            match named.filter(names_split) {
+                Some((split, file)) => self.split_labels.push((split.into(), file.into())),
+                None if is_alone => self.labels = Some(argument),
+                None => return Err(Error::usage("--labels names several tables").remedy(PER_SPLIT)),
+            }
+        }
+        Ok(())
+    }
+
     fn changes_labels(&self) -> bool {
-        self.labels.is_some()
-            || self.label_regex.is_some()
-            || self.no_labels
-            || self.lists_classes()
-            || self.names_columns()
+        self.gives_labels() || self.no_labels || self.lists_classes() || self.names_columns()
     }
 
     fn recorded(&self) -> Value {
-        let with: Vec<String> = self
-            .with
-            .iter()
-            .map(|(field, folder)| format!("{field}={}", last_part(folder)))
-            .collect();
+        let named = |pairs: &[(String, OsString)]| -> Vec<String> {
+            let joined = |(name, path): &(String, OsString)| format!("{name}={}", last_part(path));
+            pairs.iter().map(joined).collect()
+        };
         json!({
             "split": self.split,
             "layout": self.layout,
@@ -142,7 +205,11 @@ impl OptionsExt for Options {
             "label_regex": self.label_regex,
             "classes": self.classes.as_deref().map(last_part),
             "no_labels": self.no_labels,
-            "with": with,
+            "with": named(&self.with),
+            "optional": self.optional,
+            "split_labels": named(&self.split_labels),
+            "box_format": self.box_format,
+            "encoding": self.encoding,
         })
     }
 }

@@ -4,10 +4,27 @@ use std::fmt::Write;
 
 use shardpack_runtime::printable;
 
-pub(crate) use shardpack_format::names::is_split_word;
+pub(crate) use shardpack_format::names::{SplitKind, is_split_word, split_kind};
 
 /// Names that say what a folder holds, not what its images show.
 const CONTAINER_WORDS: [&str; 6] = ["images", "image", "imgs", "img", "jpegimages", "data"];
+
+/// What folders of masks are called, and what a mask's name adds to its image's.
+pub(crate) const MASK_WORDS: [&str; 13] = [
+    "masks",
+    "mask",
+    "labels",
+    "label",
+    "annotations",
+    "segmentations",
+    "segmentation",
+    "seg",
+    "gt",
+    "groundtruth",
+    "ground_truth",
+    "trimaps",
+    "annot",
+];
 
 pub(crate) fn is_one_of(words: &[&str], name: &[u8]) -> bool {
     words
@@ -19,12 +36,34 @@ pub(crate) fn is_container(name: &[u8]) -> bool {
     is_one_of(&CONTAINER_WORDS, name)
 }
 
+/// Whether a folder is named as one of masks or other annotations.
+pub(crate) fn is_for_annotations(name: &[u8]) -> bool {
+    is_one_of(&MASK_WORDS, name) || is_one_of(&["SegmentationClass", "SegmentationObject"], name)
+}
+
+/// Whether two names are those of one split, as `val` and `Validation` are.
+pub(crate) fn is_same_split(a: &str, b: &str) -> bool {
+    let kind = split_kind(a.as_bytes());
+    a == b || (kind.is_some() && kind == split_kind(b.as_bytes()))
+}
+
+/// Whether a file's name has one of these words anywhere, in any letter case.
+pub(crate) fn mentions(path: &[u8], words: &[&str]) -> bool {
+    let name = as_text(file_name(path)).to_lowercase();
+    words.iter().any(|word| name.contains(word))
+}
+
 /// The split that a name such as `val2017` or `instances_train.json` speaks of.
 pub(crate) fn split_in_name(name: &[u8]) -> Option<String> {
     let word = name
         .split(|byte| !byte.is_ascii_alphabetic())
         .find(|word| is_split_word(word))?;
     Some(String::from_utf8_lossy(word).to_lowercase())
+}
+
+/// The split that a file is for, by its name or else by its folder's.
+pub(crate) fn split_of_file(path: &[u8]) -> Option<String> {
+    split_in_name(file_name(path)).or_else(|| Some(split_folder(path)?.split))
 }
 
 /// A folder on a path whose name speaks of a split.

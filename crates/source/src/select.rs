@@ -6,8 +6,9 @@ use globset::{Glob, GlobSet};
 use shardpack_runtime::{Error, ErrorExt, Result, printable};
 
 use crate::builder::{ImageState, SourceBuilder};
-use crate::matcher::{Match, Matcher};
-use crate::paths::{as_text, examples, folder};
+use crate::finder::{Entry, ImageFinder};
+use crate::matcher::Match;
+use crate::paths::{as_text, examples, split_of_file};
 use crate::{SkipKind, text};
 
 /// Excludes the images that `--include`, `--exclude` and `--list` leave out. Fails if that is all.
@@ -65,12 +66,13 @@ fn wanted_by_patterns(builder: &mut SourceBuilder<'_>) -> Result<Vec<bool>> {
 
 fn wanted_by_list(builder: &mut SourceBuilder<'_>, given: &OsStr) -> Result<Vec<bool>> {
     let (path, bytes) = builder.read_option(given)?;
-    if text::trim(&text::decode(&bytes)).is_empty() {
+    let text = builder.decode(&path, &bytes)?;
+    if text::trim(&text).is_empty() {
         let cause = "it is empty, where --list expects an image a line";
         return Err(Error::usage(cause).at(printable(&path)));
     }
     let mut wanted = vec![false; builder.image_count()];
-    for image in listed_images(builder, &path, &bytes) {
+    for image in listed_images(builder, &path, &text) {
         wanted[image] = true;
     }
     Ok(wanted)
@@ -122,20 +124,20 @@ fn globs_of(pattern: &str) -> Result<GlobSet, globset::Error> {
 pub(crate) fn listed_images(
     builder: &mut SourceBuilder<'_>,
     list_path: &[u8],
-    bytes: &[u8],
+    text: &str,
 ) -> Vec<usize> {
-    let text = text::decode(bytes);
-    let list_folder = as_text(folder(list_path));
-    let matcher = Matcher::new(&builder.listing.images, 0);
+    let finder = ImageFinder::new(builder, b"");
+    let split = split_of_file(list_path);
     let mut images = Vec::new();
-    for (number, line) in text::lines(&text) {
-        match matcher.find(line.trim_matches('"'), &list_folder) {
-            Match::One(image) => images.push(image),
-            Match::None if line.starts_with('#') => {}
-            other => {
-                let reason = format!("line {number}: {}", matcher.failure_reason(line, &other));
-                builder.report(list_path, SkipKind::BadRow, reason);
-            }
+    for (number, line) in text::lines(text) {
+        let entry = Entry {
+            split: split.as_deref(),
+            ..Entry::line(list_path, number)
+        };
+        let found = finder.look_up(builder, line.trim_matches('"'), entry);
+        let is_comment = found == Match::None && line.starts_with('#');
+        if !is_comment {
+            images.extend(finder.accept(builder, line, entry, found));
         }
     }
     images

@@ -1,31 +1,10 @@
 //! Text files as people save them.
 
 use std::borrow::Cow;
+use std::sync::LazyLock;
 
-use encoding_rs::{Encoding, UTF_16BE, UTF_16LE, WINDOWS_1252};
+use regex::{Captures, Regex};
 use unicode_normalization::UnicodeNormalization;
-
-/// UTF-8 or UTF-16, with or without a byte-order mark; failing those, Windows-1252.
-pub(crate) fn decode(bytes: &[u8]) -> Cow<'_, str> {
-    let start = &bytes[..bytes.len().min(512)];
-    // In UTF-16, every other byte of Latin text is zero.
-    let has_zeros_at = |parity| {
-        let every_other = start.iter().skip(parity).step_by(2);
-        let zeros = every_other.filter(|&&byte| byte == 0).count();
-        4 * zeros > start.len()
-    };
-    let (encoding, mark_bytes) = match Encoding::for_bom(bytes) {
-        Some(marked) => marked,
-        None if has_zeros_at(1) => (UTF_16LE, 0),
-        None if has_zeros_at(0) => (UTF_16BE, 0),
-        None => match str::from_utf8(bytes) {
-            Ok(text) => return text.into(),
-            Err(_) => (WINDOWS_1252, 0),
-        },
-    };
-    let (text, _) = encoding.decode_without_bom_handling(&bytes[mark_bytes..]);
-    text
-}
 
 /// Without the blanks around it, those that cannot be seen included.
 pub(crate) fn trim(text: &str) -> &str {
@@ -56,11 +35,16 @@ pub(crate) fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> + Clone {
         .filter(|(_, line)| !line.is_empty())
 }
 
-/// The lines of a text file that are not blank, each with its number, however the file was saved.
-pub fn text_lines(bytes: &[u8]) -> Vec<(usize, String)> {
-    lines(&decode(bytes))
-        .map(|(number, line)| (number, line.into()))
-        .collect()
+/// JSON with `null` for the `NaN` and `Infinity` that Python writes.
+pub(crate) fn without_nan(json: &str) -> Cow<'_, str> {
+    static STRING_OR_NAN: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r#"(?s)("(?:[^"\\]|\\.)*")|NaN|-?Infinity"#).expect("it is valid"));
+    if !json.contains("NaN") && !json.contains("Infinity") {
+        return json.into();
+    }
+    STRING_OR_NAN.replace_all(json, |found: &Captures<'_>| {
+        found.get(1).map_or("null", |string| string.as_str()).to_owned()
+    })
 }
 
 /// `3.0`, `3,00` and `3.000e+00` as `3`. Anything else, `007` too, stays as it is.
@@ -91,15 +75,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_usual_encoding_gives_the_same_text() {
-        let forms: [&[u8]; 5] = [
-            b"caf\xc3\xa9",
-            b"\xef\xbb\xbfcaf\xc3\xa9",
-            b"caf\xe9",
-            b"\xff\xfec\0a\0f\0\xe9\0",
-            b"\0c\0a\0f\0\xe9",
-        ];
-        assert!(forms.iter().all(|form| decode(form) == "café"));
+    fn nan_becomes_null_only_outside_strings() {
+        let json = r#"{"NaN \" NaN": [NaN, -Infinity]}"#;
+        assert_eq!(without_nan(json), r#"{"NaN \" NaN": [null, null]}"#);
     }
 
     #[test]

@@ -24,10 +24,13 @@ class PackOptions(TypedDict, total=False):
     list: Location | None
     holdout: Mapping[str, float] | str | Sequence[str] | None
     with_: Mapping[str, Location] | str | Sequence[str] | None
-    labels: Location | None
+    optional: str | Sequence[str] | None
+    labels: Location | Mapping[str, Location] | Sequence[str] | None
     path_column: str | int | None
     label_column: str | int | Sequence[str] | None
     label_separator: str | None
+    box_format: Literal["xyxy", "xywh", "cxcywh"] | None
+    encoding: str | None
     label_regex: str | None
     classes: Location | Sequence[str] | None
     no_labels: bool
@@ -58,7 +61,7 @@ def keywords(options: Mapping[str, Any]) -> dict[str, Any]:
     found: dict[str, Any] = dict.fromkeys(PackOptions.__annotations__) | _DEFAULTS
     found |= {name: value for name, value in given.items() if value is not None}
     found |= {name: bool(found[name]) for name in _FLAGS}
-    found |= {name: _texts(found[name]) for name in ("include", "exclude", "holdout")}
+    found |= {name: _texts(found[name]) for name in ("include", "exclude", "holdout", "optional")}
     found |= {name: ",".join(_texts(found[name])) or None for name in ("path_column", "label_column")}
     found["ext"] = [part for text in _texts(found["ext"]) for part in text.split(",")]
     found["with_"] = [text.partition("=")[::2] for text in _texts(found["with_"])]
@@ -67,7 +70,15 @@ def keywords(options: Mapping[str, Any]) -> dict[str, Any]:
     is_list = not isinstance(found["classes"], str | os.PathLike)
     found["class_names"] = _texts(found["classes"]) if is_list else []
     found["classes"] = None if is_list else found["classes"]
-    return found | {name: found[name] and os.fspath(found[name]) for name in ("list", "labels", "classes")}
+    found |= _labels(found["labels"])
+    return found | {name: found[name] and os.fspath(found[name]) for name in ("list", "classes")}
+
+
+def _labels(given: Any) -> dict[str, Any]:
+    if isinstance(given, Mapping):
+        return {"labels": [], "split_labels": [(split, os.fspath(file)) for split, file in given.items()]}
+    files = [given] if isinstance(given, str | os.PathLike) else given or []
+    return {"labels": [os.fspath(file) for file in files], "split_labels": []}
 
 
 def _texts(value: Any) -> list[str]:

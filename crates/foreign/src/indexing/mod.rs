@@ -1,20 +1,20 @@
 //! Joins the scans of all shards into the manifest and the indexes that describe them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Mutex;
 
 use bytes::Bytes;
 use serde_json::Map;
 use shardpack_format::index::Builder;
 use shardpack_format::manifest::{Generation, IndexFile, Manifest, Segment, Shard, Split};
-use shardpack_format::{Compression, ShardFormat, names};
+use shardpack_format::{Compression, ShardFormat, limits, names};
 use shardpack_reader_core::Catalog;
 use shardpack_runtime::limits::cores;
 use shardpack_runtime::{Progress, Result, Unit, lock, parallel_map};
 use shardpack_storage::{Store, StoreExt};
 
 use crate::file_kind::FileKind;
-use crate::labels::ClassNames;
+use crate::labels::{ClassNames, number_names};
 use crate::naming::initial_names;
 use crate::scan::{Scan, Scanner};
 use crate::shards::{ShardFile, Shards, total_bytes};
@@ -69,11 +69,12 @@ pub fn index_shards(
 
     progress.begin("indexing", Unit::Bytes(total_bytes(&files)));
     let field_names = Mutex::new(initial_names(&store, &files, format));
-    let scanner = Scanner {
+    let mut scanner = Scanner {
         store: &store,
         format,
         field_names: &field_names,
         number_keys: options.number_keys,
+        label_ids: BTreeMap::new(),
         progress,
     };
     let min_threads = if store.is_remote() {
@@ -83,7 +84,15 @@ pub fn index_shards(
     };
     let threads = cores().max(min_threads);
     let to_scan: Vec<&ShardFile> = files.iter().collect();
-    let scans = parallel_map(&to_scan, threads, |&file| scanner.scan(file))?;
+    let mut scans = parallel_map(&to_scan, threads, |&file| scanner.scan(file))?;
+    // A name's label is its place among all names, so shards that have names are read twice.
+    let names = BTreeSet::from_iter(scans.iter().flat_map(|scan| scan.label_names.clone()));
+    let has_numbers = scans.iter().any(|scan| scan.classes.min_label().is_some());
+    if !has_numbers && (1..=limits::CLASSES).contains(&names.len()) {
+        scanner.label_ids = number_names(names);
+        progress.begin("labelling", Unit::Bytes(total_bytes(&files)));
+        scans = parallel_map(&to_scan, threads, |&file| scanner.scan(file))?;
+    }
     let fields = lock(&field_names).to_map();
 
     let mut manifest = Manifest::default();

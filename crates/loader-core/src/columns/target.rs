@@ -2,10 +2,9 @@
 
 use serde_json::Value;
 use shardpack_reader_core::{Sample, SampleExt};
-use shardpack_runtime::{Error, ErrorExt, Result};
+use shardpack_runtime::{Error, ErrorExt, Result, to_text};
 
 const JSON_FIELDS: [&str; 3] = ["json", "meta.json", "meta2.json"];
-const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 const MAX_MEMBERS_NAMED: usize = 20;
 
 pub(super) fn target(sample: &Sample, name: &str) -> Result<f32> {
@@ -35,8 +34,7 @@ fn find(sample: &Sample, name: &str) -> Result<f64> {
             continue;
         }
         let data = sample.field(field)?;
-        let text = data.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&data);
-        let json: Value = serde_json::from_slice(text)
+        let json: Value = serde_json::from_str(&to_text(&data))
             .map_err(|error| fail(format!("its field {field} is not JSON: {error}")))?;
         if let Some(value) = json.get(name) {
             return as_number(value).ok_or_else(|| {

@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::values::{is_list, is_nested_list, is_object, parse, scalar};
-use crate::annotations::{stated_size, without_bom};
+use crate::annotations::stated_size;
 
 pub(super) type Member<'a> = Option<&'a RawValue>;
 
@@ -54,6 +54,18 @@ pub(super) struct Record<'a> {
     pub(super) image_id: Member<'a>,
     #[serde(borrow)]
     pub(super) bbox: Member<'a>,
+    /// The corners, as a table may have them in place of `bbox`.
+    #[serde(borrow)]
+    pub(super) xmin: Member<'a>,
+    #[serde(borrow)]
+    pub(super) ymin: Member<'a>,
+    #[serde(borrow)]
+    pub(super) xmax: Member<'a>,
+    #[serde(borrow)]
+    pub(super) ymax: Member<'a>,
+    /// Or the corners as shares of the image's sides.
+    #[serde(borrow)]
+    pub(super) corner_shares: Member<'a>,
     #[serde(borrow)]
     pub(super) area: Member<'a>,
     #[serde(borrow)]
@@ -75,10 +87,6 @@ pub(super) struct Record<'a> {
     /// The records within one of panoptic segmentation.
     #[serde(borrow)]
     pub(super) segments_info: Member<'a>,
-}
-
-pub(super) fn as_text(json: &[u8]) -> Result<&str, String> {
-    str::from_utf8(without_bom(json)).map_err(|error| format!("it is not UTF-8: {error}"))
 }
 
 impl<'a> Document<'a> {
@@ -149,7 +157,14 @@ impl ImageRecord<'_> {
 
 impl<'a> Record<'a> {
     pub(super) fn has_geometry(&self) -> bool {
-        self.bbox.is_some() || self.segmentation.is_some() || self.keypoints.is_some()
+        let has_box = self.bbox.is_some() || self.corners().is_some();
+        let has_shape = self.segmentation.is_some() || self.keypoints.is_some();
+        has_box || has_shape || self.corner_shares.is_some()
+    }
+
+    /// Left, top, right and bottom.
+    pub(super) fn corners(&self) -> Option<[&'a RawValue; 4]> {
+        Some([self.xmin?, self.ymin?, self.xmax?, self.ymax?])
     }
 
     pub(super) fn class(&self) -> Member<'a> {

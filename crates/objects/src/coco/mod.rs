@@ -21,10 +21,12 @@ pub(crate) fn looks_annotated(json: &[u8]) -> bool {
     };
     if has("\"bbox\"") {
         // A box may lie anywhere, but is read only in the places that are known.
-        return match read(json) {
+        return match read(json, [0, 0]) {
             Ok(found) => found.is_some_and(|found| !found.objects.is_empty()),
             Err(_) => true,
         };
     }
-    has("\"category_id\"") && (has("\"segmentation\"") || has("\"keypoints\""))
+    let has_shape = has("\"segmentation\"") || has("\"keypoints\"");
+    let has_corners = || has("\"xmin\"") || has("\"corner_shares\"");
+    has("\"category_id\"") && (has_shape || (has("\"annotations\"") && has_corners()))
 }

@@ -2,14 +2,17 @@
 
 use std::collections::HashMap;
 
-use super::document::{Document, Record, as_text, records};
+use shardpack_runtime::to_text;
+
+use super::document::{Document, Record, records};
 use super::values;
 use crate::annotations::{Annotations, bounds, boxed, corners};
 use crate::object::{Object, Segmentation};
 
 /// `None` if it has no list of objects, not even an empty one, and does not name its image.
-pub(crate) fn read(json: &[u8]) -> Result<Option<Annotations>, String> {
-    let text = as_text(json)?;
+/// `size` is the image's height and width.
+pub(crate) fn read(json: &[u8], size: [u32; 2]) -> Result<Option<Annotations>, String> {
+    let text = &*to_text(json);
     let mut document = Document::parse(text)?;
     let image = document.image()?;
     let mut found = Annotations {
@@ -32,7 +35,7 @@ pub(crate) fn read(json: &[u8]) -> Result<Option<Annotations>, String> {
     for (at, record) in listed.iter().enumerate() {
         let numbered = |cause| format!("annotation {}: {cause}", at + 1);
         let class = record.class().map(values::category_id).transpose();
-        found.push(object(record).map_err(numbered)?, class.map_err(numbered)?);
+        found.push(object(record, size).map_err(numbered)?, class.map_err(numbered)?);
         if found.image_id.is_none() {
             found.image_id = record.image_id.map(values::image_id);
         }
@@ -65,16 +68,13 @@ fn with_poses<'a>(mut records: Vec<Record<'a>>, poses: Vec<Record<'a>>) -> Vec<R
     records
 }
 
-fn object(record: &Record<'_>) -> Result<Object, String> {
+fn object(record: &Record<'_>, size: [u32; 2]) -> Result<Object, String> {
     let segmentation = record.segmentation.map(values::segmentation).transpose()?;
     let segmentation = segmentation.flatten();
     let keypoints = record.keypoints.map(values::keypoints).transpose()?;
     let keypoints = keypoints.unwrap_or_default();
-    let mut object = match record.bbox.filter(|bbox| !values::is_empty_list(bbox)) {
-        Some(bbox) => {
-            let [left, top, width, height] = values::bbox(bbox)?;
-            boxed([left, top, left + width, top + height])
-        }
+    let mut object = match stated_box(record, size)? {
+        Some(corners) => boxed(corners),
         None => boxed(enclosing_box(segmentation.as_ref(), &keypoints)?),
     };
     if let Some(area) = record.area {
@@ -87,6 +87,20 @@ fn object(record: &Record<'_>) -> Result<Object, String> {
     object.keypoints = keypoints.iter().map(narrow).collect();
     object.segmentation = segmentation;
     Ok(object)
+}
+
+/// Left, top, right and bottom.
+fn stated_box(record: &Record<'_>, size: [u32; 2]) -> Result<Option<[f64; 4]>, String> {
+    if let Some(bbox) = record.bbox.filter(|bbox| !values::is_empty_list(bbox)) {
+        let [left, top, width, height] = values::bbox(bbox)?;
+        return Ok(Some([left, top, left + width, top + height]));
+    }
+    if let Some(shares) = record.corner_shares {
+        let [left, top, right, bottom] = values::bbox(shares)?;
+        let [height, width] = size.map(f64::from);
+        return Ok(Some([left * width, top * height, right * width, bottom * height]));
+    }
+    record.corners().map(values::coordinates).transpose()
 }
 
 fn enclosing_box(mask: Option<&Segmentation>, keypoints: &[[f64; 3]]) -> Result<[f64; 4], String> {

@@ -1,10 +1,12 @@
 //! Rescales COCO's annotations. A table of boxes is left alone, since its unit is not certain.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use serde_json::value::RawValue;
+use shardpack_runtime::to_text;
 
-use super::document::{Document, Record, as_text, records};
+use super::document::{Document, Record, records};
 use super::values::{self, RleRecord};
 use crate::annotations::Image;
 use crate::edits::{Edits, Scale, decimal};
@@ -12,7 +14,11 @@ use crate::rle::compress;
 
 /// The edits for the image at a new height and width. There are none if this is not COCO.
 pub(crate) fn rescale(json: &[u8], image: Image, to: [u32; 2]) -> Result<Edits, String> {
-    let Ok(mut document) = as_text(json).and_then(Document::parse) else {
+    // The edits are places in the bytes, which must then be the text itself.
+    let Cow::Borrowed(text) = to_text(json) else {
+        return Ok(Edits::default());
+    };
+    let Ok(mut document) = Document::parse(text) else {
         return Ok(Edits::default());
     };
     let Some(all) = all_records(&mut document) else {
@@ -101,6 +107,9 @@ impl Editor<'_> {
             values::bbox(bbox)?;
             self.points(bbox, 2)?;
         }
+        if let Some(corners) = record.corners() {
+            self.corners(corners)?;
+        }
         if let Some(area) = record.area {
             let scaled = self.scale.x(self.scale.y(values::area(area)?));
             self.replace(area, decimal(scaled));
@@ -117,6 +126,17 @@ impl Editor<'_> {
             }
             None => Ok(()),
         }
+    }
+
+    fn corners(&mut self, corners: [&RawValue; 4]) -> Result<(), String> {
+        let [left, top, right, bottom] = values::coordinates(corners)?;
+        let scale = self.scale;
+        let scaled = [scale.x(left), scale.y(top), scale.x(right), scale.y(bottom)];
+        for (at, name) in ["xmin", "ymin", "xmax", "ymax"].into_iter().enumerate() {
+            self.mark_name(Some(corners[at]), name);
+            self.replace(corners[at], decimal(scaled[at]));
+        }
+        Ok(())
     }
 
     /// Scales a checked list, or list of lists, in which each x has its y after it, and the next x

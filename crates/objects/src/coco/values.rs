@@ -74,6 +74,9 @@ pub(super) fn category_id(value: &RawValue) -> Result<CategoryId, String> {
     if let Some(number) = whole(value) {
         return Ok(CategoryId::Number(number));
     }
+    if value.get().bytes().all(|byte| byte.is_ascii_digit()) {
+        return Ok(CategoryId::Text(value.get().into()));
+    }
     let text: String = parse(value, "its category is neither a whole number nor a name")?;
     Ok(match text.parse::<i64>() {
         Ok(number) if number.to_string() == text => CategoryId::Number(number),
@@ -93,9 +96,17 @@ pub(super) fn area(value: &RawValue) -> Result<f64, String> {
     area.ok_or_else(|| format!("its area is not a number: {}", excerpt(value.get())))
 }
 
-/// Left, top, width and height.
+/// A list of four coordinates.
 pub(super) fn bbox(value: &RawValue) -> Result<[f64; 4], String> {
-    let numbers: [f64; 4] = parse(value, "its bbox is not four numbers")?;
+    coordinates(parse(value, "its bbox is not four numbers")?)
+}
+
+pub(super) fn coordinates(values: [&RawValue; 4]) -> Result<[f64; 4], String> {
+    let mut numbers = [0.0; 4];
+    for (number, value) in numbers.iter_mut().zip(values) {
+        let fault = || format!("its bbox is not four numbers: {}", excerpt(value.get()));
+        *number = scalar(value).ok_or_else(fault)?;
+    }
     check_coordinates(&numbers)?;
     Ok(numbers)
 }

@@ -42,8 +42,9 @@ pub(super) fn choose(
     found.layout = "shards";
     found.description = "shards".into();
     let store = catalogs[0].store();
+    let encoding = options.source.encoding.as_deref();
     let dropped = match drop_list {
-        Some(file) => drop_list::read(file, store.options(), &inputs, &mut found.skipped)?,
+        Some(file) => drop_list::read(file, store.options(), encoding, &inputs, found)?,
         None => Vec::new(),
     };
     let mut picks = Vec::new();

@@ -4,27 +4,29 @@ use std::ffi::OsStr;
 
 use shardpack_reader_core::DatasetExt;
 use shardpack_runtime::{Error, ErrorExt, ErrorKind, Result};
-use shardpack_source::{Skip, SkipKind, text_lines};
+use shardpack_source::{Skip, SkipKind, Source, text_lines};
 use shardpack_storage::{StorageOptions, Store, StoreExt};
 
 use super::inputs::{Input, Pick};
 
 const MAX_FILE_BYTES: u64 = 4 << 30;
 
-/// The samples that the file names, sorted. `skips` gets them too, and the lines that name none.
+/// The samples that the file names, sorted. `found` gets them as skips, and the lines that name none.
 pub(super) fn read(
     file: &OsStr,
     storage_options: &StorageOptions,
+    encoding: Option<&str>,
     inputs: &[Input],
-    skips: &mut Vec<Skip>,
+    found: &mut Source,
 ) -> Result<Vec<Pick>> {
     let (folder, name) = Store::of_file(file, storage_options)?;
     let Some(bytes) = folder.read(&name, MAX_FILE_BYTES)? else {
         let error = Error::new(ErrorKind::NotFound, "it does not exist");
         return Err(error.at(folder.describe(&name)));
     };
+    let skips = &mut found.skipped;
     let mut picks = Vec::new();
-    for (number, line) in text_lines(&bytes) {
+    for (number, line) in text_lines(&name, &bytes, encoding, &mut found.warnings)? {
         let named = find(&line, inputs)?;
         if named.is_empty() && !line.starts_with('#') {
             let reason = format!("line {number}: there is no key {line:?} to drop");

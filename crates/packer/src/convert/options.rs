@@ -36,6 +36,7 @@ impl ConvertOptions {
             ("list", source.list.is_some()),
             ("holdout", !source.holdout.is_empty()),
             ("with", !source.with.is_empty()),
+            ("optional", !source.optional.is_empty()),
         ];
         for (name, is_given) in of_pack_alone {
             if is_given {

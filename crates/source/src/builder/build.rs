@@ -50,10 +50,7 @@ impl SourceBuilder<'_> {
     }
 
     fn report_unused_files(&mut self) {
-        for (file, &is_used) in self.listing.others.iter().zip(&self.used) {
-            if is_used {
-                continue;
-            }
+        for file in Vec::from_iter(self.unused_files()) {
             let skip = if is_image(&file.path) {
                 Skip::new(&file.path, SkipKind::Excluded, "--ext leaves it out")
             } else {

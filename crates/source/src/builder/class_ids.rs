@@ -3,6 +3,9 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use shardpack_format::manifest::{Category, CategoryId, ObjectTable};
+use shardpack_objects::Format;
+
 use crate::text;
 
 #[derive(Default)]
@@ -12,6 +15,8 @@ pub(crate) struct ClassIds {
     pub(crate) order: ClassOrder,
     /// What to call the classes that are numbers.
     pub(crate) names_of_numbers: BTreeMap<u32, String>,
+    /// Whether they are also the classes of objects, whose annotations call them by these names.
+    pub(crate) are_of_objects: bool,
 }
 
 #[derive(Default, Clone, Copy, PartialEq, Eq)]
@@ -50,5 +55,29 @@ impl ClassIds {
         for name in names {
             self.intern(name);
         }
+    }
+}
+
+/// What a class is known by in annotations that give it this name.
+pub(crate) fn category_id(name: &str) -> CategoryId {
+    match name.parse::<i64>() {
+        Ok(number) if number.to_string() == name => CategoryId::Number(number),
+        _ => CategoryId::Text(name.into()),
+    }
+}
+
+/// The table for annotations in a format, with each class's id and name.
+pub(crate) fn object_table<'n>(
+    format: Format,
+    classes: impl Iterator<Item = (Option<CategoryId>, &'n String)>,
+) -> ObjectTable {
+    let category = |(id, name): (_, &String)| Category {
+        id,
+        name: name.clone(),
+    };
+    ObjectTable {
+        formats: vec![format.name().into()],
+        categories: classes.map(category).collect(),
+        keypoints: None,
     }
 }

@@ -1,5 +1,6 @@
 //! Reads the files that describe others, such as tables, and records those that lie in the source.
 
+use std::borrow::Cow;
 use std::ffi::OsStr;
 
 use shardpack_runtime::{Error, ErrorExt, ErrorKind, Result};
@@ -7,10 +8,11 @@ use shardpack_storage::{Store, StoreExt};
 use twox_hash::XxHash3_128;
 
 use super::SourceBuilder;
-use crate::{Input, SourceFile};
+use crate::{Input, SourceFile, encoding};
 
 /// Such a file is read whole.
 const MAX_BYTES: u64 = 4 << 30;
+const PEEK_BYTES: u64 = 1 << 20;
 
 impl SourceBuilder<'_> {
     /// Reads one of the listing's files that describes others, such as a table.
@@ -25,6 +27,17 @@ impl SourceBuilder<'_> {
             hash: XxHash3_128::oneshot(&bytes),
         });
         Ok(bytes)
+    }
+
+    pub(crate) fn read_text(&mut self, file: &SourceFile) -> Result<String> {
+        let bytes = self.read(file)?;
+        Ok(self.decode(&file.path, &bytes)?.into())
+    }
+
+    /// The text of the file at `path`, in the encoding that the options name.
+    pub(crate) fn decode<'b>(&mut self, path: &[u8], bytes: &'b [u8]) -> Result<Cow<'b, str>> {
+        let named = self.options.encoding.as_deref();
+        encoding::decode(path, bytes, named, &mut self.source.warnings)
     }
 
     /// Reads the file that an option names. Returns its path below the source, or else its bare
@@ -45,4 +58,18 @@ impl SourceBuilder<'_> {
         let cause = "it does not exist, there or in the source";
         Err(Error::new(ErrorKind::NotFound, cause).at(folder.describe(name)))
     }
+}
+
+/// The start and the end of a file as text, to tell what kind it is.
+pub(crate) fn peek(store: &Store, file: &SourceFile) -> Result<String> {
+    let open = store.open(&file.path, file.bytes)?;
+    let start_bytes = file.bytes.min(PEEK_BYTES);
+    let end_start = start_bytes.max(file.bytes - start_bytes);
+    let mut text = String::new();
+    for range in [0..start_bytes, end_start..file.bytes] {
+        if !range.is_empty() {
+            text += &encoding::skim(&open.read(range)?);
+        }
+    }
+    Ok(text)
 }

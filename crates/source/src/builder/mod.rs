@@ -15,7 +15,8 @@ use bytes::Bytes;
 use shardpack_runtime::printable;
 use shardpack_storage::Store;
 
-pub(crate) use self::class_ids::{ClassIds, ClassOrder};
+pub(crate) use self::class_ids::{ClassIds, ClassOrder, category_id, object_table};
+pub(crate) use self::inputs::peek;
 pub(crate) use self::sample::{ImageState, SampleBuilder};
 use crate::listing::{Listing, position};
 use crate::{Options, Role, Skip, SkipKind, Source, SourceFile, Warning};
@@ -178,6 +179,12 @@ impl<'a> SourceBuilder<'a> {
         }
     }
 
+    /// The names of an image's classes.
+    pub(crate) fn class_names(&self, image: usize) -> impl Iterator<Item = &str> {
+        let labels = self.sample(image).map_or(&[][..], |sample| &sample.labels);
+        labels.iter().map(|&id| &*self.classes.names[id as usize])
+    }
+
     /// Gives a sample one of the listing's files as a field.
     pub(crate) fn attach(&mut self, image: usize, file: &SourceFile, role: Role) {
         self.mark_used(file);
@@ -205,6 +212,12 @@ impl<'a> SourceBuilder<'a> {
         if let Some(sample) = self.sample_mut(image) {
             sample.add_json(parts);
         }
+    }
+
+    /// The files that are no images, and that no step has put to use.
+    pub(crate) fn unused_files(&self) -> impl Iterator<Item = &'a SourceFile> {
+        let files = self.listing.others.iter().zip(&self.used);
+        files.filter(|(_, is_used)| !**is_used).map(|(file, _)| file)
     }
 
     /// Keeps a file from being reported as unused.

@@ -2,3 +2,4 @@
 
 pub(crate) mod pairs;
 pub(crate) mod sidecars;
+pub(crate) mod twins;

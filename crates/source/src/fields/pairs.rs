@@ -1,17 +1,19 @@
-//! Fields that lie in a folder of their own, such as masks, matched with the images by stem.
+//! Fields such as masks, which lie in a folder of their own or have an ending of their own, and are
+//! matched with the images by stem.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ffi::OsStr;
 use std::path::Path;
 
 use shardpack_runtime::{Error, ErrorExt, ErrorKind, Progress, Result, printable};
 use shardpack_storage::{Store, StoreExt};
 
-use crate::builder::{ImageState, SourceBuilder};
+use super::twins;
+use crate::builder::{ImageState, SourceBuilder, SplitNames};
 use crate::file_kinds::field_role;
 use crate::listing::{Listing, under};
 use crate::matcher::Matcher;
-use crate::paths::{as_text, examples, folders, is_container, stem, with_slash, without_extension};
+use crate::paths::{self, as_text, examples, folders, is_container, stem, with_slash, without_extension};
 use crate::{SkipKind, SourceFile};
 
 /// The files of one field. `root_bytes` of each path are the folder's own.
@@ -19,6 +21,8 @@ pub(crate) struct FieldFolder {
     field: String,
     files: Vec<SourceFile>,
     root_bytes: usize,
+    /// What they add to the stems of their images, if they lie beside those.
+    ending: Option<Vec<u8>>,
 }
 
 /// Lists the folders of `--with`, and keeps the images in them from becoming samples.
@@ -39,6 +43,14 @@ fn locate_one(
     given: &OsStr,
     progress: &dyn Progress,
 ) -> Result<FieldFolder> {
+    if let Some(ending) = given.as_encoded_bytes().strip_prefix(b"*") {
+        let folder = beside(builder, field, ending);
+        if folder.files.is_empty() || ending.is_empty() {
+            let cause = format!("no file of the source adds {:?} to a stem", printable(ending));
+            return Err(Error::new(ErrorKind::NotFound, cause).at(builder.store.to_string()));
+        }
+        return Ok(folder);
+    }
     let store = Store::with_options(given, builder.store.options())?;
     let folder = match builder.store.path_of(&store) {
         Some(root) => inside(builder, field, &root),
@@ -69,6 +81,25 @@ pub(crate) fn inside(builder: &mut SourceBuilder<'_>, field: &str, root: &[u8]) 
         field: field.into(),
         files: [&images[under(images, root)], &others[under(others, root)]].concat(),
         root_bytes: root.len(),
+        ending: None,
+    }
+}
+
+/// The files of the source that have an ending. The images among them are kept from becoming
+/// samples.
+pub(crate) fn beside(builder: &mut SourceBuilder<'_>, field: &str, ending: &[u8]) -> FieldFolder {
+    let has_ending = |path: &[u8]| twins::base(path, ending).is_some();
+    for image in builder.unassigned(b"") {
+        if has_ending(builder.path(image)) {
+            builder.states[image] = ImageState::Reserved;
+        }
+    }
+    let files = builder.listing.files().filter(|file| has_ending(&file.path));
+    FieldFolder {
+        field: field.into(),
+        files: files.cloned().collect(),
+        root_bytes: 0,
+        ending: Some(ending.to_vec()),
     }
 }
 
@@ -86,6 +117,7 @@ fn outside(
         field: field.into(),
         files: listing.moved_to(name, builder.source.folders.len() as u8),
         root_bytes: name.len() + 1,
+        ending: None,
     }
 }
 
@@ -98,7 +130,7 @@ pub(crate) fn attach(builder: &mut SourceBuilder<'_>, folders: Vec<FieldFolder>)
 }
 
 /// Gives each image its file, looking for its path without the first `root_bytes`. A split in which
-/// no image has one goes without, as test sets often do.
+/// no image has one goes without, as test sets often do, and so does such a class.
 pub(crate) fn pair(
     builder: &mut SourceBuilder<'_>,
     folder: &FieldFolder,
@@ -106,7 +138,16 @@ pub(crate) fn pair(
     root_bytes: usize,
 ) {
     let FieldFolder { field, files, .. } = folder;
-    let candidates = find_candidates(builder, folder, images, root_bytes);
+    let candidates = match &folder.ending {
+        Some(ending) => find_twins(builder, files, ending, images),
+        None => find_candidates(builder, folder, images, root_bytes),
+    };
+    let is_optional = builder.options.optional.contains(field);
+    let bare_classes = class_folders_without(builder, images, &candidates);
+    if !bare_classes.is_empty() && !is_optional {
+        let message = format!("no image in {} has a {field}", examples(&bare_classes));
+        builder.warn("unpaired", message);
+    }
     let mut uses: HashMap<&[u8], usize> = HashMap::new();
     for file in candidates.iter().flatten() {
         *uses.entry(&file.path).or_default() += 1;
@@ -126,9 +167,12 @@ pub(crate) fn pair(
                 builder.attach(image, file, field_role(field, &file.path));
                 continue;
             }
+            [] if is_optional || bare_classes.contains(paths::folder(builder.path(image))) => {
+                continue;
+            }
             [] if paired_splits.is_empty() || builder.is_in_splits(image, &paired_splits) => {
-                let root = files.first().map(|file| &file.path[..folder.root_bytes]);
-                format!("it has no {field} in {}", examples(root))
+                let place = folder.describe();
+                format!("it has no {field} {place}; if it needs none, pass --optional {field}")
             }
             [] => continue,
             _ => {
@@ -138,6 +182,69 @@ pub(crate) fn pair(
         };
         builder.reject(image, SkipKind::BadPair, &reason);
     }
+}
+
+impl FieldFolder {
+    /// Where its files are, for a message.
+    fn describe(&self) -> String {
+        let root = self.files.first().map(|file| &file.path[..self.root_bytes]);
+        match &self.ending {
+            Some(ending) => format!("that ends in {}", printable(ending)),
+            None => format!("in {}", examples(root)),
+        }
+    }
+}
+
+/// The folders of classes in which no image has a file, where the files are sorted by class too. So
+/// it is with defects, whose good images have no masks. Splits that have no files do not count.
+fn class_folders_without<'a>(
+    builder: &SourceBuilder<'a>,
+    images: &[usize],
+    candidates: &[Vec<&SourceFile>],
+) -> BTreeSet<&'a [u8]> {
+    let last_folder = |path| folders(path).last().map(|(name, _)| name);
+    let mut paired_folders = HashSet::new();
+    let mut paired_splits = SplitNames::new();
+    for (&image, found) in images.iter().zip(candidates) {
+        let Some(file) = found.first() else { continue };
+        if last_folder(&file.path) != last_folder(builder.path(image)) {
+            return BTreeSet::new();
+        }
+        paired_folders.insert(paths::folder(builder.path(image)));
+        paired_splits.extend(builder.sample(image).map(|sample| sample.split.clone()));
+    }
+    let mut bare = BTreeSet::new();
+    for &image in images {
+        let own = paths::folder(builder.path(image));
+        let is_class = |name: &str| last_folder(own) == Some(name.as_bytes());
+        if !paired_folders.contains(own)
+            && builder.is_in_splits(image, &paired_splits)
+            && builder.class_names(image).any(is_class)
+        {
+            bare.insert(own);
+        }
+    }
+    bare
+}
+
+/// For each image, the files that add the ending to its stem.
+fn find_twins<'f>(
+    builder: &SourceBuilder<'_>,
+    files: &'f [SourceFile],
+    ending: &[u8],
+    images: &[usize],
+) -> Vec<Vec<&'f SourceFile>> {
+    let mut by_base: HashMap<&[u8], Vec<&SourceFile>> = HashMap::new();
+    for file in files {
+        if let Some(base) = twins::base(&file.path, ending) {
+            by_base.entry(base).or_default().push(file);
+        }
+    }
+    let twins_of = |&image: &usize| {
+        let found = twins::bases_of(builder.path(image)).find_map(|base| by_base.get(base));
+        found.cloned().unwrap_or_default()
+    };
+    images.iter().map(twins_of).collect()
 }
 
 /// For each image, the folder's files that could be its own.

@@ -6,6 +6,7 @@ use std::ffi::OsStr;
 use serde_json::Value;
 use shardpack_runtime::{Error, ErrorExt, Result, printable};
 
+use crate::SourceFile;
 use crate::builder::{ClassIds, SourceBuilder};
 use crate::table::{Table, cell_text, is_known_name, read_with_header};
 use crate::text::{self, is_u32, unquote, whole_number};
@@ -50,6 +51,7 @@ impl ClassList {
     }
 
     /// Labels are found by name, or by number if they are numbers and the list holds names.
+    /// `numbers` has the number that each is, if those are to count.
     pub(super) fn ids(
         &self,
         found: &[String],
@@ -62,13 +64,17 @@ impl ClassList {
         // A list of `01` and `02` is for the labels 1 and 2.
         let names_as_numbers: Option<Vec<u32>> =
             self.names.iter().map(|name| name.parse().ok()).collect();
-        if names_as_numbers.is_none() && by_name.iter().any(Option::is_some) {
+        let has_number_as_name = |(id, number): (&Option<u32>, &Option<u32>)| id.and(*number).is_some();
+        if names_as_numbers.is_none() && by_name.iter().zip(numbers).any(has_number_as_name) {
             return by_name;
         }
         let own_numbers = names_as_numbers.as_ref().unwrap_or(&self.numbers);
         let ids: HashMap<u32, u32> = own_numbers.iter().copied().zip(0..).collect();
-        let id_of = |number: &Option<u32>| ids.get(number.as_ref()?).copied();
-        numbers.iter().map(id_of).collect()
+        let id_of = |(number, by_name): (&Option<u32>, Option<u32>)| match number {
+            Some(number) => ids.get(number).copied(),
+            None => by_name,
+        };
+        numbers.iter().zip(by_name).map(id_of).collect()
     }
 
     fn ids_by_name(&self, found: &[String]) -> Vec<Option<u32>> {
@@ -95,9 +101,16 @@ pub(super) fn read(
     found: &[String],
 ) -> Result<ClassList> {
     let (path, bytes) = builder.read_option(given)?;
-    let text = text::decode(&bytes);
+    let text = builder.decode(&path, &bytes)?;
     let found: HashSet<&str> = found.iter().map(String::as_str).collect();
     parse(text::trim(&text), &found).map_err(|error| error.at(printable(&path)))
+}
+
+/// The names in a list that a labelling tool has put beside its annotations.
+pub(crate) fn read_beside(builder: &mut SourceBuilder<'_>, file: &SourceFile) -> Result<Vec<String>> {
+    let text = builder.read_text(file)?;
+    let list = parse(text::trim(&text), &HashSet::new());
+    Ok(list.map_err(|error| error.at(printable(&file.path)))?.names)
 }
 
 fn parse(text: &str, found: &HashSet<&str>) -> Result<ClassList> {

@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use shardpack_format::manifest::ObjectTable;
+use shardpack_objects::Format;
 use shardpack_runtime::{ErrorExt, Result};
 
 use super::class_list::{self, ClassList};
 use crate::SkipKind;
-use crate::builder::{ClassIds, ClassOrder, SourceBuilder};
+use crate::builder::{ClassIds, ClassOrder, SourceBuilder, category_id, object_table};
 
 /// Every number below the largest is a class, so a stray id must not make millions of them.
 const MAX_NUMBER: u32 = 999_999;
@@ -24,6 +26,7 @@ pub(crate) fn assign_ids(builder: &mut SourceBuilder<'_>) -> Result<()> {
         names: found,
         order,
         names_of_numbers,
+        are_of_objects,
         ..
     } = std::mem::take(&mut builder.classes);
     let numbers: Vec<Option<u32>> = found.iter().map(|name| name.parse().ok()).collect();
@@ -41,7 +44,9 @@ pub(crate) fn assign_ids(builder: &mut SourceBuilder<'_>) -> Result<()> {
             None => ClassList::of_names(options.class_names.clone())
                 .map_err(|error| error.at("classes"))?,
         };
-        let ids = list.ids(&found, are_numbers.then_some(&numbers[..]));
+        // One split's table may have numbers where another split has folders.
+        let has_numbers = are_numbers || !options.split_labels.is_empty();
+        let ids = list.ids(&found, has_numbers.then_some(&numbers[..]));
         Numbering {
             names: list.names,
             ids,
@@ -62,6 +67,9 @@ pub(crate) fn assign_ids(builder: &mut SourceBuilder<'_>) -> Result<()> {
         )
     };
     renumber(builder, &found, &numbering.ids, &why_no_id);
+    if are_of_objects {
+        builder.source.objects = Some(numbering.object_table(&found));
+    }
     builder.source.numbered = are_numbers || wants_numbers;
     builder.classes.names = numbering.names;
     builder.classes.order = order;
@@ -100,6 +108,20 @@ fn renumber(
 }
 
 impl Numbering {
+    /// The table for annotations that call the classes by the names that were found.
+    fn object_table(&self, found: &[String]) -> ObjectTable {
+        let mut classes = Vec::from_iter(self.names.iter().map(|name| (None, name)));
+        for (name, id) in found.iter().zip(&self.ids) {
+            let Some(at) = id.map(|id| id as usize) else {
+                continue;
+            };
+            if let Some(earlier) = classes[at].0.replace(category_id(name)) {
+                classes.push((Some(earlier), &self.names[at]));
+            }
+        }
+        object_table(Format::Coco, classes.into_iter())
+    }
+
     fn as_found(found: &[String]) -> Self {
         Self {
             names: found.to_vec(),

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use shardpack_runtime::{Result, parallel_map};
+use shardpack_runtime::{ErrorExt, Result, parallel_map};
 use shardpack_storage::Store;
 
 use crate::builder::{ClassOrder, ImageState, SampleBuilder, SourceBuilder};
@@ -11,6 +11,8 @@ use crate::{Role, Skip, SkipKind, SourceFile};
 
 const MAX_BYTES: u64 = 1024;
 
+/// A file's bytes, unless it is bad.
+type LabelBytes = Result<Vec<u8>, Skip>;
 /// What a sample's `.cls` file says; `None` stands for -1, which means no label.
 type ParsedLabel = Result<Option<String>, Skip>;
 
@@ -30,7 +32,11 @@ pub(super) fn apply(builder: &mut SourceBuilder<'_>) -> Result<()> {
         return Ok(());
     }
     let store = builder.store;
-    let labels = parallel_map(&files, builder.threads, |label| read(store, &label.file))?;
+    let contents = parallel_map(&files, builder.threads, |label| read(store, &label.file))?;
+    let mut labels = Vec::with_capacity(files.len());
+    for (LabelFile { file, .. }, bytes) in files.iter().zip(contents) {
+        labels.push(bytes.and_then(|bytes| label_in(builder, file, &bytes)));
+    }
     reject_samples_without_file(builder, &files);
     let expects_numbers = are_mostly_numbers(&labels);
     let names_of_numbers = folder_names(builder, &files, &labels);
@@ -121,21 +127,23 @@ fn folder_names(
     }
 }
 
-fn read(store: &Store, file: &SourceFile) -> Result<ParsedLabel> {
-    let bad = |reason| Skip::new(&file.path, SkipKind::BadLabel, reason);
+fn read(store: &Store, file: &SourceFile) -> Result<LabelBytes> {
     if file.bytes > MAX_BYTES {
-        return Ok(Err(bad("it is too long to be one label")));
+        let reason = "it is too long to be one label";
+        return Ok(Err(Skip::new(&file.path, SkipKind::BadLabel, reason)));
     }
     let mut bytes = Vec::new();
-    if let Err(skip) = file.read_into(store, &mut bytes)? {
-        return Ok(Err(skip));
-    }
-    Ok(parse(&bytes).map_err(bad))
+    Ok(file.read_into(store, &mut bytes)?.map(|()| bytes))
 }
 
-fn parse(bytes: &[u8]) -> Result<Option<String>, &'static str> {
-    let text = text::decode(bytes);
-    let text = text::trim(text::unquote(&text));
+fn label_in(builder: &mut SourceBuilder<'_>, file: &SourceFile, bytes: &[u8]) -> ParsedLabel {
+    let bad = |reason: &str| Skip::new(&file.path, SkipKind::BadLabel, reason);
+    let text = builder.decode(&file.path, bytes);
+    parse(&text.map_err(|error| bad(&error.message()))?).map_err(bad)
+}
+
+fn parse(text: &str) -> Result<Option<String>, &'static str> {
+    let text = text::trim(text::unquote(text));
     if text.is_empty() {
         return Err("it is empty, where a label is expected");
     }
@@ -160,26 +168,17 @@ mod tests {
 
     #[test]
     fn a_number_reads_the_same_however_it_was_saved() {
-        let forms: [&[u8]; 7] = [
-            b"3",
-            b"3\r\n",
-            b" 03 ",
-            b"3.0",
-            b"3.000e+00\n",
-            b"\xef\xbb\xbf3",
-            b"\xff\xfe3\0\r\0\n\0",
-        ];
-        for form in forms {
+        for form in ["3", "3\r\n", " 03 ", "3.0", "3.000e+00\n"] {
             assert_eq!(parse(form), Ok(Some("3".into())), "{form:?}");
         }
-        assert_eq!(parse(b"-1"), Ok(None));
-        assert_eq!(parse(b"sea lion\n"), Ok(Some("sea lion".into())));
+        assert_eq!(parse("-1"), Ok(None));
+        assert_eq!(parse("sea lion\n"), Ok(Some("sea lion".into())));
     }
 
     #[test]
     fn anything_but_one_label_is_refused() {
         for form in ["", "\n", "1 2", "1,2", "[1, 2]", "2.5", "-2", "cat\ndog"] {
-            assert!(parse(form.as_bytes()).is_err(), "{form:?}");
+            assert!(parse(form).is_err(), "{form:?}");
         }
     }
 }

@@ -1,9 +1,10 @@
-//! Labels that take the place of the layout's (from a table, a pattern or `.cls` files), and the
-//! classes that they come to.
+//! Labels that take the place of the layout's (from a table, a tool's export, a pattern or `.cls`
+//! files), and the classes that they come to.
 
-mod class_list;
+pub(crate) mod class_list;
 pub(crate) mod classes;
 mod cls;
+mod exports;
 mod pattern;
 pub(crate) mod relabel;
 pub(crate) mod warnings;
@@ -11,16 +12,27 @@ pub(crate) mod warnings;
 use shardpack_runtime::{Error, ErrorExt, Result};
 
 use crate::builder::SourceBuilder;
-use crate::table::{self, TableKind};
+use crate::table::{self, TableFile, TableKind};
 
 pub(crate) fn apply(builder: &mut SourceBuilder<'_>) -> Result<()> {
     let options = builder.options;
-    if let Some(given) = &options.labels {
-        let file = builder.read_option(given)?;
-        return table::apply(builder, vec![file], TableKind::Labels);
+    let for_all = options.labels.iter().map(|given| (None, given));
+    let for_splits = options.split_labels.iter();
+    let mut tables = Vec::new();
+    for (split, given) in for_all.chain(for_splits.map(|(split, given)| (Some(split), given))) {
+        let (path, bytes) = builder.read_option(given)?;
+        let split = split.cloned();
+        tables.push(TableFile { path, bytes, split });
+    }
+    if !tables.is_empty() {
+        return table::apply(builder, tables, TableKind::Labels);
+    }
+    let exported = exports::read(builder)?;
+    if !exported.is_empty() {
+        return table::apply(builder, exported, TableKind::Export);
     }
     if options.names_columns() && builder.source.layout != "huggingface" {
-        let cause = "--path-column, --label-column and --label-separator need a table";
+        let cause = "--path-column, --label-column, --label-separator and --box-format need a table";
         return Err(Error::usage(cause).remedy("name it with --labels"));
     }
     match &options.label_regex {

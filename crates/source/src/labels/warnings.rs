@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use shardpack_runtime::printable;
+use unicode_normalization::UnicodeNormalization;
 
 use crate::builder::{ClassOrder, SourceBuilder};
-use crate::paths::{examples, extension, file_name, is_one_of};
+use crate::paths::{examples, file_name};
 use crate::text::is_u32;
 use crate::{Warning, new_warning};
 
@@ -27,6 +28,9 @@ pub(crate) fn check(builder: &mut SourceBuilder<'_>) {
     }
     if let Some(message) = similar_classes(&builder.classes.names) {
         builder.warn("similar-classes", message);
+    }
+    if let Some(message) = folder_of_unlabelled(&builder.classes.names) {
+        builder.warn("unlabelled", message);
     }
     let warnings = split_warnings(builder);
     builder.source.warnings.extend(warnings);
@@ -70,7 +74,7 @@ fn one_class(builder: &SourceBuilder<'_>) -> Option<String> {
     let [only] = builder.classes.names.as_slice() else {
         return None;
     };
-    if builder.source.layout != "folders" || builder.options.labels.is_some() {
+    if builder.source.layout != "folders" || builder.classes.order != ClassOrder::Sorted || builder.options.has_tables() {
         return None;
     }
     let only = printable(only);
@@ -82,13 +86,31 @@ fn one_class(builder: &SourceBuilder<'_>) -> Option<String> {
 fn similar_classes(classes: &[String]) -> Option<String> {
     let mut folded = HashMap::new();
     for name in classes {
-        if let Some(earlier) = folded.insert(name.to_lowercase(), name) {
+        if let Some(earlier) = folded.insert(fold(name), name) {
             return Some(format!(
-                "{earlier:?} and {name:?} are two classes, though they differ only in letter case"
+                "{earlier:?} and {name:?} are two classes, though they differ only in letter case, \
+                 width or punctuation"
             ));
         }
     }
     None
+}
+
+/// Without what people vary by accident. A sign stays, since `A+` and `A-` are two classes.
+fn fold(name: &str) -> String {
+    let plain = String::from_iter(name.nfkc()).to_lowercase();
+    let bare = plain.trim_matches(|c: char| c.is_whitespace() || ".,;:!?'\"。、".contains(c));
+    let words = bare.split(|c: char| c.is_whitespace() || c == '_');
+    Vec::from_iter(words.filter(|word| !word.is_empty())).join(" ")
+}
+
+/// CVAT and FiftyOne export the images that have no label to a folder of their own.
+fn folder_of_unlabelled(classes: &[String]) -> Option<String> {
+    let is_placeholder = |name: &&String| matches!(name.as_str(), "no_label" | "_unlabeled");
+    let name = classes.iter().find(is_placeholder)?;
+    Some(format!(
+        "{name} is a class like any other; to leave its images out, pass --exclude {name}"
+    ))
 }
 
 #[derive(Default)]
@@ -130,12 +152,12 @@ fn split_warnings(builder: &SourceBuilder<'_>) -> Vec<Warning> {
 
 /// Which option to add, where nothing has a label but the labels seem to be at hand.
 fn overlooked_labels(builder: &SourceBuilder<'_>) -> Option<String> {
-    if builder.options.no_labels || builder.options.labels.is_some() {
+    if builder.options.no_labels || builder.options.has_tables() {
         return None;
     }
     let advice = match builder.source.layout {
         "huggingface" => labels_in_folders(builder),
-        "folders" => labels_in_table(builder).or_else(|| labels_in_names(builder)),
+        "folders" => labels_in_names(builder),
         _ => None,
     }?;
     Some(format!("no sample has a label; {advice}"))
@@ -156,23 +178,6 @@ fn labels_in_folders(builder: &SourceBuilder<'_>) -> Option<String> {
          or name a column with --label-column",
         examples(&top_folders)
     ))
-}
-
-fn labels_in_table(builder: &SourceBuilder<'_>) -> Option<String> {
-    let others = &builder.listing.others;
-    let table = others.iter().find(|file| may_hold_labels(&file.path))?;
-    let table = printable(&table.path);
-    Some(format!("if {table} holds them, pass --labels {table}"))
-}
-
-fn may_hold_labels(path: &[u8]) -> bool {
-    let name = file_name(path);
-    let mentions = |word: &[u8]| {
-        name.windows(word.len())
-            .any(|part| part.eq_ignore_ascii_case(word))
-    };
-    let is_table = is_one_of(&["csv", "tsv", "jsonl", "parquet", "lst"], extension(path));
-    (is_table || mentions(b"label")) && !mentions(b"submission")
 }
 
 /// For names such as `cat.1.jpg`.

@@ -84,7 +84,7 @@ fn attach_annotations(
     }
     let has_mask = found
         .iter()
-        .any(|&(_, field)| matches!(field, "mask" | "train_ids"));
+        .any(|&(_, field)| matches!(field, "mask" | "train_ids" | "instances"));
     if !has_mask {
         let (mask_ending, _) = FIELDS[0];
         let reason = format!("it has no mask {}", printable(path_of(mask_ending)));

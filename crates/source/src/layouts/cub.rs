@@ -5,8 +5,9 @@ use std::collections::HashMap;
 use shardpack_runtime::Result;
 
 use super::layout::Layout;
-use super::lists::{ImageFinder, read_lines};
+use super::lists::read_lines;
 use crate::builder::SourceBuilder;
+use crate::finder::{Entry, ImageFinder};
 use crate::paths::folder;
 use crate::{SkipKind, SourceFile};
 
@@ -49,11 +50,12 @@ fn arrange(builder: &mut SourceBuilder<'_>) -> Result<()> {
     let classes = without_conflicts(classes);
 
     let root = [folder(&lists.paths.path), b"images/"].concat();
-    let finder = ImageFinder::new(builder, &root, "line");
+    let finder = ImageFinder::new(builder, &root);
     for line in read_lines(builder, lists.paths, 2)? {
         let id = &line.words[0];
         let reference = line.words.get(1).map_or("", String::as_str);
-        let Some(image) = finder.find(builder, reference, lists.paths, line.number) else {
+        let entry = Entry::line(&lists.paths.path, line.number);
+        let Some(image) = finder.find(builder, reference, entry) else {
             continue;
         };
         let class = labels.get(id).and_then(|label| classes.get(label));

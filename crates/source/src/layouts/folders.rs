@@ -7,7 +7,7 @@ use shardpack_runtime::{Error, ErrorExt, Result, printable};
 use super::layout::Layout;
 use crate::builder::SourceBuilder;
 use crate::paths::{
-    as_text, examples, folder_below, folders, is_container, is_one_of, is_split_word, with_slash,
+    as_text, examples, folder_below, folders, is_container, is_for_annotations, is_one_of, is_split_word, split_in_name, with_slash,
 };
 use crate::{SkipKind, SourceFile};
 
@@ -27,6 +27,7 @@ pub(super) const CLASSES: Layout = Layout {
 };
 
 const NEVER_CLASSES: [&str; 4] = ["images", "imgs", "jpegimages", "annotations"];
+const PACK_EACH: &str = "pack each split by itself, as in `pack SOURCE/val DEST --split val`";
 
 /// The folder that holds one split.
 struct SplitRoot {
@@ -74,10 +75,15 @@ fn wrapper_folder(builder: &SourceBuilder<'_>) -> Vec<u8> {
 
 fn check_class_names(builder: &SourceBuilder<'_>) -> Result<()> {
     let options = builder.options;
-    if options.labels.is_some() || options.label_regex.is_some() || options.lists_classes() {
+    if options.gives_labels() || options.lists_classes() {
         return Ok(());
     }
     let names = &builder.classes.names;
+    let splits = BTreeSet::from_iter(names.iter().map(|name| split_in_name(name.as_bytes())));
+    if splits.len() > 1 && !splits.contains(&None) {
+        let cause = format!("its folders {} look like splits, not classes", examples(names));
+        return Err(Error::usage(cause).remedy(format!("pass --layout classes, or {PACK_EACH}")));
+    }
     let Some(name) = names
         .iter()
         .find(|name| is_one_of(&NEVER_CLASSES, name.as_bytes()))
@@ -219,10 +225,14 @@ fn split_roots(builder: &SourceBuilder<'_>, top: &[u8]) -> Result<Vec<SplitRoot>
     }
     let names = examples(splits.iter().take(3).chain(&others));
     let cause = format!("its folders could be splits or classes: {names}");
-    Err(Error::usage(cause).remedy(
-        "pass --layout classes, leave some out with --exclude, or pack each split by itself, \
-         as in `pack SOURCE/val DEST --split val`",
-    ))
+    let mut error = Error::usage(cause);
+    if let Some(masks) = others.iter().find(|name| is_for_annotations(name)) {
+        let path = printable([top, masks].concat());
+        error = error.remedy(format!("if {path} holds masks, pass --with mask={path}"));
+    }
+    Err(error.remedy(format!(
+        "pass --layout classes, leave some out with --exclude, or {PACK_EACH}"
+    )))
 }
 
 /// The class folders of one split. An empty folder counts, so that it keeps the ids of later ones.

@@ -7,13 +7,13 @@ use super::layout::Layout;
 use crate::SourceFile;
 use crate::builder::SourceBuilder;
 use crate::paths::{folder, split_folder};
-use crate::table::{self, TableKind};
+use crate::table::{self, TableFile, TableKind};
 
 pub(super) const LAYOUT: Layout = Layout {
     name: "huggingface",
     description: "a Hugging Face image folder",
     needs: "a metadata.csv, metadata.jsonl or metadata.parquet",
-    fits: |builder| Ok(builder.options.labels.is_none() && !tables(builder).is_empty()),
+    fits: |builder| Ok(!builder.options.has_tables() && !tables(builder).is_empty()),
     arrange,
 };
 
@@ -42,7 +42,7 @@ fn arrange(builder: &mut SourceBuilder<'_>) -> Result<()> {
     }
     let mut tables = Vec::new();
     for file in files {
-        tables.push((file.path.clone(), builder.read(file)?));
+        tables.push(TableFile::of(file, builder.read(file)?));
     }
     table::apply(builder, tables, TableKind::Metadata)
 }

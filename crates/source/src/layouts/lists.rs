@@ -3,7 +3,8 @@
 use shardpack_runtime::{Result, printable};
 
 use crate::builder::SourceBuilder;
-use crate::matcher::{Match, Matcher};
+use crate::finder::{Entry, ImageFinder};
+use crate::matcher::Matcher;
 use crate::table::is_known_name;
 use crate::text::{self, unquote};
 use crate::{SkipKind, SourceFile};
@@ -22,8 +23,7 @@ pub(super) fn read_lines(
     file: &SourceFile,
     max_words: usize,
 ) -> Result<Vec<Line>> {
-    let bytes = builder.read(file)?;
-    let text = text::decode(&bytes);
+    let text = builder.read_text(file)?;
     let mut lines = Vec::new();
     for (number, line) in text::lines(&text) {
         if !line.trim_matches(SEPARATORS).is_empty() {
@@ -49,55 +49,18 @@ fn split_words(mut line: &str, max_words: usize) -> Vec<String> {
     words
 }
 
-/// Finds the images of one folder by the names that one of a dataset's own lists gives them.
-pub(super) struct ImageFinder<'a> {
-    first: usize,
-    matcher: Matcher<'a>,
-    /// What the lists call an entry, such as `line`.
-    unit: &'static str,
-}
-
-impl<'a> ImageFinder<'a> {
-    pub(super) fn new(builder: &SourceBuilder<'a>, folder: &[u8], unit: &'static str) -> Self {
-        let range = builder.listing.images_under(folder);
-        Self {
-            first: range.start,
-            matcher: Matcher::new(&builder.listing.images[range], folder.len()),
-            unit,
-        }
-    }
-
-    /// The image that the entry with this number names. If there is none, the entry is reported.
-    pub(super) fn find(
-        &self,
-        builder: &mut SourceBuilder<'_>,
-        reference: &str,
-        list: &SourceFile,
-        number: usize,
-    ) -> Option<usize> {
-        let found = self.matcher.find(reference, "");
-        if let Match::One(at) = found {
-            return Some(self.first + at);
-        }
-        let failure = self.matcher.failure_reason(reference, &found);
-        let reason = format!("{} {number}: {failure}", self.unit);
-        builder.report(&list.path, SkipKind::BadRow, reason);
-        None
-    }
-}
-
 /// Labels the images of a folder from a list whose lines begin with an image's name and its class.
 pub(super) fn label_from_list(
     builder: &mut SourceBuilder<'_>,
     folder: &[u8],
     list: &SourceFile,
 ) -> Result<()> {
-    let finder = ImageFinder::new(builder, folder, "line");
+    let finder = ImageFinder::new(builder, folder);
     let lines = read_lines(builder, list, 3)?;
     let wants_labels = !builder.options.no_labels;
     let list_name = printable(&list.path);
     for Line { number, words } in below_header(&lines, &finder.matcher) {
-        let Some(image) = finder.find(builder, &words[0], list, *number) else {
+        let Some(image) = finder.find(builder, &words[0], Entry::line(&list.path, *number)) else {
             continue;
         };
         let class = words.get(1).map_or("", String::as_str);

@@ -1,39 +1,25 @@
 //! A folder of images beside a folder of masks: `images` and `masks`, or `train` and `train_masks`.
-//! The splits' folders may be above or below those.
+//! The splits' folders may be above or below those. Or each mask lies beside its image, as
+//! `1_mask.png` beside `1.jpg`.
 
-use shardpack_runtime::Result;
+use shardpack_runtime::{Result, printable};
 
 use super::layout::Layout;
-use crate::builder::SourceBuilder;
-use crate::fields::pairs;
+use crate::builder::{ImageState, SourceBuilder};
+use crate::fields::{pairs, twins};
+use crate::labels::class_list;
 use crate::paths::{
-    SplitFolder, file_name, folder, folders, is_container, is_one_of, split_folder, split_in_name,
+    MASK_WORDS, SplitFolder, file_name, folder, folders, is_container, is_one_of, split_folder, split_in_name,
     with_slash,
 };
 
 pub(super) const LAYOUT: Layout = Layout {
     name: "masks",
     description: "images with masks",
-    needs: "a folder such as images beside one such as masks",
-    fits: |builder| Ok(!folder_pairs(builder).is_empty()),
+    needs: "a folder such as images beside one such as masks, or files such as 1_mask.png",
+    fits: |builder| Ok(!folder_pairs(builder).is_empty() || mask_ending(builder).is_some()),
     arrange,
 };
-
-const MASK_WORDS: [&str; 13] = [
-    "masks",
-    "mask",
-    "labels",
-    "label",
-    "annotations",
-    "segmentations",
-    "segmentation",
-    "seg",
-    "gt",
-    "groundtruth",
-    "ground_truth",
-    "trimaps",
-    "annot",
-];
 
 /// Both with their closing slashes.
 struct FolderPair {
@@ -69,6 +55,11 @@ fn possible_image_folders(masks: &[u8], containers: &[&Vec<u8>]) -> Vec<Vec<u8>>
             .filter(|path| folder(path) == folder(masks));
         return siblings.map(|path| with_slash(path)).collect();
     }
+    if let Some(images) = name.strip_suffix(b"annot")
+        && images.last().is_some_and(u8::is_ascii_alphanumeric)
+    {
+        return vec![[folder(masks), images, b"/"].concat()];
+    }
     // Class folders such as `with_mask` have no sibling that the rest of their name stands for.
     match name.iter().rposition(|byte| b"_-".contains(byte)) {
         Some(cut) if is_one_of(&MASK_WORDS, &name[cut + 1..]) => {
@@ -80,7 +71,47 @@ fn possible_image_folders(masks: &[u8], containers: &[&Vec<u8>]) -> Vec<Vec<u8>>
     }
 }
 
+/// What the masks add to their images' stems, if most images have one beside them.
+fn mask_ending<'a>(builder: &SourceBuilder<'a>) -> Option<&'a [u8]> {
+    let options = builder.options;
+    if options.label_regex.is_some() || options.with.iter().any(|(field, _)| field == "mask") {
+        return None;
+    }
+    // A list names only the images, but whoever excludes the masks does not want them.
+    let may_be_mask = |image: usize| match builder.states[image] {
+        ImageState::Excluded => options.list.is_some(),
+        ref state => state.is_unassigned(),
+    };
+    let masks = twins::masks(builder, &may_be_mask)?;
+    masks.are_usual(builder).then_some(masks.ending)
+}
+
 fn arrange(builder: &mut SourceBuilder<'_>) -> Result<()> {
+    match mask_ending(builder) {
+        Some(ending) if folder_pairs(builder).is_empty() => arrange_twins(builder, ending),
+        _ => {
+            arrange_folders(builder);
+            Ok(())
+        }
+    }
+}
+
+fn arrange_twins(builder: &mut SourceBuilder<'_>, ending: &[u8]) -> Result<()> {
+    let masks = pairs::beside(builder, "mask", ending);
+    super::folders::arrange(builder)?;
+    pairs::pair(builder, &masks, &builder.sample_images(), 0);
+    builder.source.description += &format!(", with masks that end in {}", printable(ending));
+    // Roboflow names the masks' values in each split's folder.
+    if builder.classes.names.is_empty() {
+        for legend in builder.listing.named("_classes.csv") {
+            let names = class_list::read_beside(builder, legend)?;
+            builder.set_classes(&names);
+        }
+    }
+    Ok(())
+}
+
+fn arrange_folders(builder: &mut SourceBuilder<'_>) {
     // All masks are set aside first, so that none is taken for an image of another pair.
     let mut folders = Vec::new();
     for pair in folder_pairs(builder) {
@@ -114,7 +145,6 @@ fn arrange(builder: &mut SourceBuilder<'_>) -> Result<()> {
             builder.add(image, Some(&found.split), found.end);
         }
     }
-    Ok(())
 }
 
 /// The first folder that has a split in its name, together with an `images` folder directly within.

@@ -22,7 +22,7 @@ use crate::builder::SourceBuilder;
 
 /// In the order in which they are tried: those with the surest signs first. `folders` fits any
 /// tree, so what follows it is never guessed.
-const LAYOUTS: [Layout; 12] = [
+const LAYOUTS: [Layout; 13] = [
     tiny_imagenet::LAYOUT,
     kaggle_imagenet::LAYOUT,
     cub::LAYOUT,
@@ -31,6 +31,7 @@ const LAYOUTS: [Layout; 12] = [
     coco::LAYOUT,
     hugging_face::LAYOUT,
     yolo::LAYOUT,
+    yolo::darknet::LAYOUT,
     masks::LAYOUT,
     captions::LAYOUT,
     folders::LAYOUT,
@@ -68,6 +69,10 @@ fn named(builder: &SourceBuilder<'_>, name: &str) -> Result<&'static Layout> {
 fn guess(builder: &SourceBuilder<'_>) -> Result<&'static Layout> {
     for layout in &LAYOUTS {
         if (layout.fits)(builder)? {
+            // A download may have COCO's JSON for one split, and YOLO's text for all.
+            if layout.name == coco::LAYOUT.name && yolo::has_other_splits(builder, &coco::files(builder)?) {
+                return Ok(&yolo::LAYOUT);
+            }
             return Ok(layout);
         }
     }

@@ -5,10 +5,12 @@ use std::borrow::Cow;
 use shardpack_runtime::Result;
 
 use super::layout::Layout;
-use super::lists::{ImageFinder, read_lines};
-use crate::Role;
+use super::lists::read_lines;
 use crate::builder::SourceBuilder;
-use crate::paths::{folder, parent, without_extension};
+use crate::finder::{Entry, ImageFinder};
+use crate::listing::under;
+use crate::paths::{SplitKind, as_text, folder, parent, split_kind, without_extension};
+use crate::{Listing, Role, SourceFile};
 
 pub(super) const LAYOUT: Layout = Layout {
     name: "voc",
@@ -43,16 +45,17 @@ const FIELDS: [Field; 3] = [
     },
 ];
 /// An image goes to the first split that lists it. Masks come first: their lists differ from the
-/// others, and a mask of `val` that was trained on would spoil the figure that people report.
-const LISTS: [(&str, &str); 8] = [
-    ("Segmentation/val", "val"),
-    ("Segmentation/train", "train"),
-    ("Main/val", "val"),
-    ("Main/train", "train"),
-    ("Main/trainval", "train"),
-    ("Segmentation/trainval", "train"),
-    ("Main/test", "test"),
-    ("Segmentation/test", "test"),
+/// others, and a mask of `val` that was trained on would spoil the figure that people report. `None`
+/// stands for `trainval`.
+const LISTS: [(&str, Option<SplitKind>); 8] = [
+    ("Segmentation", Some(SplitKind::Val)),
+    ("Segmentation", Some(SplitKind::Train)),
+    ("Main", Some(SplitKind::Val)),
+    ("Main", Some(SplitKind::Train)),
+    ("Main", None),
+    ("Segmentation", None),
+    ("Main", Some(SplitKind::Test)),
+    ("Segmentation", Some(SplitKind::Test)),
 ];
 
 /// The folders that hold `JPEGImages` and the files of a field.
@@ -101,21 +104,35 @@ fn add_listed_images(
     images_folder: &[u8],
     root_bytes: usize,
 ) -> Result<bool> {
-    let finder = ImageFinder::new(builder, images_folder, "line");
-    let mut has_lists = false;
-    for (name, split) in LISTS {
-        let path = [root, b"ImageSets/", name.as_bytes(), b".txt"].concat();
-        let Some(list) = builder.listing.file(&path) else {
-            continue;
-        };
-        has_lists = true;
+    let finder = ImageFinder::new(builder, images_folder);
+    let lists = split_lists(builder.listing, root);
+    for (list, split) in &lists {
         for line in read_lines(builder, list, 1)? {
-            if let Some(image) = finder.find(builder, &line.words[0], list, line.number) {
+            let entry = Entry::line(&list.path, line.number);
+            if let Some(image) = finder.find(builder, &line.words[0], entry) {
                 builder.add(image, Some(split), root_bytes);
             }
         }
     }
-    Ok(has_lists)
+    Ok(!lists.is_empty())
+}
+
+/// In the order of [`LISTS`], each with the name of its split.
+fn split_lists<'a>(listing: &'a Listing, root: &[u8]) -> Vec<(&'a SourceFile, String)> {
+    let mut lists = Vec::new();
+    for (task, kind) in LISTS {
+        let lists_folder = [root, b"ImageSets/", task.as_bytes(), b"/"].concat();
+        for file in &listing.others[under(&listing.others, &lists_folder)] {
+            let name = as_text(&file.path[lists_folder.len()..]).to_lowercase();
+            let split = match name.strip_suffix(".txt") {
+                Some("trainval") if kind.is_none() => "train",
+                Some(word) if kind.is_some() && split_kind(word.as_bytes()) == kind => word,
+                _ => continue,
+            };
+            lists.push((file, split.into()));
+        }
+    }
+    lists
 }
 
 fn attach_fields(builder: &mut SourceBuilder<'_>, image: usize, root: &[u8], id: &[u8]) {

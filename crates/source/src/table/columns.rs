@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use shardpack_runtime::{Error, ErrorExt, Result};
 
+use super::box_columns::BoxColumns;
 use super::headings::{field_of_files, folded, is_label_name, is_path_name, is_split_name};
 use super::label_columns::{self, LabelColumns};
 use super::rows::{Table, TableKind, cell_text};
@@ -15,9 +16,11 @@ use crate::paths::{examples, is_split_word};
 
 /// The path column is looked for in so many rows, spread over the table.
 const SNIFFED_ROWS: usize = 200;
+const IN_ORDER: &str = "if its labels are in the sorted order of the files, pass --path-column none";
 
 pub(super) struct Columns {
-    pub(super) path: usize,
+    /// `None` if the rows are in the order of the files.
+    pub(super) path: Option<usize>,
     /// What the files after the first become, if that column may hold lists.
     pub(super) path_field: Option<String>,
     pub(super) labels: LabelColumns,
@@ -26,6 +29,13 @@ pub(super) struct Columns {
     pub(super) files: Vec<FileColumn>,
     /// Those that go into the sample's JSON.
     pub(super) json: Vec<usize>,
+    pub(super) boxes: Option<BoxColumns>,
+    /// Whether an image may have several rows, each with a box, or none.
+    pub(super) has_row_per_box: bool,
+    /// Those that go into the JSON of a row's box.
+    pub(super) box_json: Vec<usize>,
+    /// Those of the image's height and width, where the table has objects.
+    pub(super) size: Option<[usize; 2]>,
 }
 
 pub(super) struct FileColumn {
@@ -45,16 +55,18 @@ impl Columns {
     ) -> Result<Self> {
         let mut files = match kind {
             TableKind::Metadata => file_columns(table),
-            TableKind::Labels => Vec::new(),
+            TableKind::Labels | TableKind::Export => Vec::new(),
         };
-        let path = if let Some(given) = &options.path_column {
-            table.column(given, "--path-column")?
+        let path = if options.has_rows_in_order() {
+            None
+        } else if let Some(given) = &options.path_column {
+            Some(table.column(given, "--path-column")?)
         } else if let Some(file) = main_file_column(table, &files, matcher, folder) {
-            file.column
+            Some(file.column)
         } else {
-            guess_path_column(table, matcher, folder)?
+            Some(guess_path_column(table, matcher, folder)?)
         };
-        let among_files = files.iter().position(|file| file.column == path);
+        let among_files = files.iter().position(|file| Some(file.column) == path);
         let path_field = among_files.map(|at| files.remove(at).field);
         let split = (0..table.columns.len()).find(|&column| holds_splits(table, column, options));
 
@@ -62,27 +74,34 @@ impl Columns {
             let name = &table.columns[column];
             // A column with no name is a spreadsheet's margin or a data frame's index.
             let has_name = !name.is_empty() && !name.starts_with("Unnamed: ");
-            let names_files = column == path || files.iter().any(|file| file.column == column);
+            let names_files = Some(column) == path || files.iter().any(|file| file.column == column);
             has_name && !names_files && Some(column) != split
         });
-        let labels = if options.no_labels {
+        let boxes = BoxColumns::find(table, options.box_format.as_deref());
+        let is_of_box = |column: &usize| boxes.iter().any(|boxes| boxes.columns.contains(column));
+        let mut unused = json.clone();
+        unused.retain(|column| !is_of_box(column));
+        let size = size_columns(table, &unused);
+        if boxes.is_some() {
+            unused.retain(|column| !size.is_some_and(|size| size.contains(column)));
+        }
+        let has_row_per_box =
+            boxes.is_some() && (kind == TableKind::Export || path.is_some_and(|path| repeats(table, path)));
+
+        // Objects need their classes even where the samples are to have no labels.
+        let labels = if options.no_labels && !has_row_per_box {
             LabelColumns::None
         } else {
-            label_columns::find(table, &json, options, kind)?
+            label_columns::find(table, &unused, boxes.is_some(), options, kind)?
         };
-        match &labels {
-            LabelColumns::None => {}
-            LabelColumns::Flags(flags) => json.retain(|column| !flags.contains(column)),
-            LabelColumns::One { column, .. } => {
-                // A column that was only guessed to hold labels may be wanted as a target.
-                let is_certain = table.headerless
-                    || options.label_column.is_some()
-                    || is_label_name(&table.columns[*column]);
-                if is_certain {
-                    json.retain(|other| other != column);
-                }
-            }
+        let label_columns = labels.taken_columns(table, options);
+        json.retain(|column| !label_columns.contains(column));
+        let mut box_json = Vec::new();
+        if has_row_per_box {
+            box_json = std::mem::take(&mut json);
+            box_json.retain(|column| unused.contains(column));
         }
+        let has_objects = has_row_per_box || matches!(labels, LabelColumns::Annotations(_));
         Ok(Self {
             path,
             path_field,
@@ -90,8 +109,28 @@ impl Columns {
             split,
             files,
             json,
+            boxes,
+            has_row_per_box,
+            box_json,
+            size: size.filter(|_| has_objects),
         })
     }
+}
+
+fn repeats(table: &Table, column: usize) -> bool {
+    let mut seen = HashSet::new();
+    !table.texts(column).all(|text| seen.insert(text))
+}
+
+fn size_columns(table: &Table, unused: &[usize]) -> Option<[usize; 2]> {
+    let column_of = |side: &str| {
+        let is_side = |&column: &usize| {
+            let name = folded(&table.columns[column]);
+            matches!(name.strip_suffix(side), Some("" | "image" | "img"))
+        };
+        unused.iter().copied().find(is_side)
+    };
+    Some([column_of("height")?, column_of("width")?])
 }
 
 fn file_columns(table: &Table) -> Vec<FileColumn> {
@@ -202,5 +241,9 @@ fn no_path_column(table: &Table, matcher: &Matcher<'_>) -> Error {
     let cause = format!(
         "none of its columns names the images: its first row is {row}, and the images are {paths}"
     );
-    Error::data(cause).remedy("check that it belongs to this source, or pass --path-column")
+    let error = Error::data(cause);
+    if table.columns.len() == 1 && !is_image(table.rows[0].text(0).as_bytes()) {
+        return error.remedy(IN_ORDER);
+    }
+    error.remedy("check that it belongs to this source, or pass --path-column")
 }

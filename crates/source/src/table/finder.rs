@@ -1,22 +1,18 @@
-//! Finds the file that a row names, where several splits may have one of that name.
+//! Finds the files that a row names, where several splits may have one of that name.
 
-use super::rows::{Row, Table, TableKind};
+use super::rows::TableKind;
 use crate::builder::SourceBuilder;
 use crate::file_kinds::is_image;
+use crate::finder::{Entry, ImageFinder};
 use crate::listing::position;
-use crate::matcher::{Match, Matcher};
-use crate::paths::{as_text, file_name, folder, split_in_name};
-use crate::{Listing, SkipKind, SourceFile};
+use crate::matcher::Match;
+use crate::paths::{file_name, folder, mentions, split_in_name};
+use crate::{Listing, SourceFile};
 
 pub(super) struct FileFinder<'a> {
-    matcher: &'a Matcher<'a>,
+    images: &'a ImageFinder<'a>,
     table_path: &'a [u8],
-    table_folder: String,
-    unit: &'static str,
     kind: TableKind,
-    split_column: Option<usize>,
-    /// The split that the table's name speaks of.
-    own_split: Option<String>,
     is_for_training: bool,
     /// Whether a name that several splits have was taken for the training split's, with nothing to
     /// say so.
@@ -26,28 +22,18 @@ pub(super) struct FileFinder<'a> {
 impl<'a> FileFinder<'a> {
     pub(super) fn new(
         builder: &SourceBuilder<'_>,
-        matcher: &'a Matcher<'a>,
+        images: &'a ImageFinder<'a>,
         table_path: &'a [u8],
-        table: &Table,
-        split_column: Option<usize>,
         kind: TableKind,
     ) -> Self {
-        let name = file_name(table_path);
-        let own_split = split_in_name(name);
         let is_training = |split: &str| split.starts_with("train");
-        let is_for_training = own_split.as_deref().is_some_and(is_training)
-            && !as_text(name).to_lowercase().contains("test")
-            && builder
-                .samples()
-                .any(|(_, sample)| is_training(&sample.split));
+        let is_for_training = split_in_name(file_name(table_path)).is_some_and(|split| is_training(&split))
+            && !mentions(table_path, &["test"])
+            && builder.samples().any(|(_, sample)| is_training(&sample.split));
         Self {
-            matcher,
+            images,
             table_path,
-            table_folder: as_text(folder(table_path)),
-            unit: table.unit,
             kind,
-            split_column,
-            own_split,
             is_for_training,
             assumed_training: false,
         }
@@ -57,24 +43,20 @@ impl<'a> FileFinder<'a> {
     pub(super) fn image(
         &mut self,
         builder: &mut SourceBuilder<'_>,
-        row: &Row,
         reference: &str,
+        entry: Entry<'_>,
     ) -> Option<usize> {
-        let found = match self.find_without_fields(builder, reference) {
-            Match::One(image) if self.is_of_another_split(builder, image, reference) => Match::None,
-            Match::Several(all) => match self.in_own_split(builder, row, &all) {
-                Some(image) => Match::One(image),
-                None => Match::Several(all),
-            },
+        let found = match self.images.look_up(builder, reference, entry) {
+            Match::One(image) if self.is_of_another_split(builder, image, reference, entry) => Match::None,
+            Match::Several(_) if entry.split.is_none() => {
+                let split = Some("train");
+                let found = self.images.look_up(builder, reference, Entry { split, ..entry });
+                self.assumed_training |= matches!(found, Match::One(_));
+                found
+            }
             found => found,
         };
-        if let Match::One(image) = found {
-            return Some(image);
-        }
-        let failure = self.matcher.failure_reason(reference, &found);
-        let reason = format!("{} {}: {failure}", self.unit, row.number);
-        builder.report(self.table_path, SkipKind::BadRow, reason);
-        None
+        self.images.accept(builder, reference, entry, found)
     }
 
     /// The file that is no image, such as a recording, at this path from the table's folder.
@@ -90,65 +72,23 @@ impl<'a> FileFinder<'a> {
         (!is_image(&file.path)).then_some(file)
     }
 
-    /// A mask often has its image's name, so among several matches the fields count only if nothing
-    /// else does.
-    fn find_without_fields(&self, builder: &SourceBuilder<'_>, reference: &str) -> Match {
-        let is_no_field = |&image: &usize| !builder.states[image].is_for_field();
-        match self.matcher.find(reference, &self.table_folder) {
-            Match::Several(mut all) if all.iter().any(is_no_field) => {
-                all.retain(is_no_field);
-                all.into()
-            }
-            found => found,
-        }
-    }
-
     /// A row whose file is missing must not label another split's file of that name.
     fn is_of_another_split(
         &self,
         builder: &SourceBuilder<'_>,
         image: usize,
         reference: &str,
+        entry: Entry<'_>,
     ) -> bool {
-        match self.kind {
-            TableKind::Metadata => {
-                let is_below_table = builder.path(image).starts_with(folder(self.table_path));
-                !is_below_table && !reference.contains("..")
-            }
-            TableKind::Labels => {
-                self.is_for_training
-                    && is_in_split(builder, image, "test")
-                    && !reference.contains(['/', '\\'])
-            }
+        if self.kind == TableKind::Metadata {
+            let is_below_table = builder.path(image).starts_with(folder(self.table_path));
+            return !is_below_table && !reference.contains("..");
         }
+        let is_for_test = |split: &str| split.starts_with("test");
+        let is_in_test = builder.sample(image).is_some_and(|sample| is_for_test(&sample.split));
+        self.is_for_training
+            && is_in_test
+            && !entry.split.is_some_and(is_for_test)
+            && !reference.contains(['/', '\\'])
     }
-
-    /// Training and test images often have the same names.
-    fn in_own_split(
-        &mut self,
-        builder: &SourceBuilder<'_>,
-        row: &Row,
-        images: &[usize],
-    ) -> Option<usize> {
-        let in_row = self
-            .split_column
-            .map(|column| row.text(column).to_lowercase());
-        let named = in_row.as_deref().or(self.own_split.as_deref());
-        let split = named.unwrap_or("train");
-        let mut found = images
-            .iter()
-            .filter(|&&image| is_in_split(builder, image, split));
-        let first = found.next()?;
-        if found.next().is_some() {
-            return None;
-        }
-        self.assumed_training |= named.is_none();
-        Some(*first)
-    }
-}
-
-/// Whether an image is a sample of a split whose name begins so.
-fn is_in_split(builder: &SourceBuilder<'_>, image: usize, prefix: &str) -> bool {
-    let sample = builder.sample(image);
-    sample.is_some_and(|sample| sample.split.starts_with(prefix))
 }

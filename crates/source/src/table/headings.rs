@@ -60,6 +60,17 @@ const PROSE_NAMES: [&str; 8] = [
     "sentence",
     "url",
 ];
+/// What Label Studio records of each annotation.
+const BOOKKEEPING_NAMES: [&str; 8] = [
+    "id",
+    "annotator",
+    "annotationid",
+    "createdat",
+    "updatedat",
+    "leadtime",
+    "agreement",
+    "state",
+];
 const SPLIT_NAMES: [&str; 4] = ["split", "set", "subset", "partition"];
 
 /// Without what people vary: letter case, blanks and punctuation.
@@ -84,6 +95,10 @@ pub(super) fn is_label_name(name: &str) -> bool {
 
 pub(super) fn is_prose_name(name: &str) -> bool {
     PROSE_NAMES.contains(&&*folded(name))
+}
+
+pub(super) fn is_bookkeeping_name(name: &str) -> bool {
+    BOOKKEEPING_NAMES.contains(&&*folded(name))
 }
 
 pub(super) fn is_split_name(name: &str) -> bool {

@@ -1,109 +1,108 @@
 //! Joins a table's rows with the images. Whatever does not match up is reported, in both
 //! directions.
 
-use std::collections::BTreeMap;
-use std::rc::Rc;
-
-use shardpack_runtime::{ErrorExt, Result, printable};
+use shardpack_runtime::{Error, ErrorExt, Result, printable};
 
 use super::columns::Columns;
 use super::finder::FileFinder;
-use super::formats;
 use super::label_columns::LabelColumns;
+use super::outcome::{JoinedRow, Joined};
 use super::row_values::RowValues;
 use super::rows::{Row, Table, TableKind};
 use super::values::{self, References};
+use super::{formats, numbers};
 use crate::builder::{ClassOrder, ImageState, SourceBuilder};
 use crate::file_kinds::{field_role, is_image};
-use crate::matcher::Matcher;
-use crate::paths::{as_text, examples, folder};
-use crate::{Role, SkipKind};
+use crate::finder::{Entry, ImageFinder};
+use crate::paths::{as_text, examples, file_name, folder, is_same_split, split_in_name};
+use crate::{Role, SkipKind, SourceFile};
 
-/// The row that an image has.
-struct JoinedRow {
-    /// A position in [`Join::places`].
-    table: usize,
-    number: usize,
-    values: RowValues,
+pub(crate) struct TableFile {
+    pub(crate) path: Vec<u8>,
+    pub(crate) bytes: Vec<u8>,
+    /// The split that the user says its images are in.
+    pub(crate) split: Option<String>,
+}
+
+impl TableFile {
+    pub(crate) fn of(file: &SourceFile, bytes: Vec<u8>) -> Self {
+        let path = file.path.clone();
+        Self { path, bytes, split: None }
+    }
 }
 
 struct Join {
-    kind: TableKind,
-    /// The tables' paths, for messages.
-    names: String,
-    /// One for each of the listing's images.
-    rows: Vec<Option<JoinedRow>>,
+    joined: Joined,
     /// Where each table's rows are, such as `labels.csv line`.
     places: Vec<String>,
-    /// The classes of 0/1 columns, in the table's order.
-    flag_names: Vec<String>,
     /// The images that rows name as fields of others.
     companions: Vec<usize>,
-    has_labels: bool,
-    multi_label: bool,
 }
 
-/// Applies tables, each given by its path and bytes.
 pub(crate) fn apply(
     builder: &mut SourceBuilder<'_>,
-    tables: Vec<(Vec<u8>, Vec<u8>)>,
+    tables: Vec<TableFile>,
     kind: TableKind,
 ) -> Result<()> {
-    let matcher = Matcher::new(&builder.listing.images, 0);
+    let images = ImageFinder::new(builder, b"");
+    let names = examples(tables.iter().map(|table| &table.path));
     let mut join = Join {
-        kind,
-        names: examples(tables.iter().map(|(path, _)| path)),
-        rows: builder.states.iter().map(|_| None).collect(),
+        joined: Joined::new(kind, names, builder.image_count()),
         places: Vec::new(),
-        flag_names: Vec::new(),
         companions: Vec::new(),
-        has_labels: false,
-        multi_label: false,
     };
-    for (path, bytes) in tables {
-        join.add_table(builder, &matcher, &path, bytes)
-            .map_err(|error| error.at(printable(&path)))?;
+    for table in tables {
+        let place = printable(&table.path);
+        let outcome = join.add_table(builder, &images, table);
+        outcome.map_err(|error| match kind {
+            TableKind::Export => error.at(place).remedy("to pack the images without it, pass --layout folders"),
+            _ => error.at(place),
+        })?;
     }
     // An image that is a field of another is a sample too only if it has a row of its own.
     for &image in &join.companions {
-        if join.rows[image].is_none() {
+        if join.joined.rows[image].is_none() {
             builder.states[image] = ImageState::Field;
         }
     }
-    join.prepare_classes(builder);
-    join.apply_rows(builder);
-    let verb = if join.has_labels {
-        "labelled"
-    } else {
-        "described"
-    };
-    builder.source.description += &format!(", {verb} by {}", join.names);
-    Ok(())
+    join.joined.apply(builder)
 }
 
 impl Join {
     fn add_table(
         &mut self,
         builder: &mut SourceBuilder<'_>,
-        matcher: &Matcher<'_>,
-        path: &[u8],
-        bytes: Vec<u8>,
+        images: &ImageFinder<'_>,
+        TableFile { path, bytes, split }: TableFile,
     ) -> Result<()> {
-        let mut table = formats::read(path, bytes, matcher)?;
-        let table_folder = as_text(folder(path));
-        let columns = Columns::find(&table, matcher, &table_folder, builder.options, self.kind)?;
-        values::infer_types(&mut table, &columns.json);
-        self.places
-            .push(format!("{} {}", printable(path), table.unit));
-        self.has_labels |= !matches!(columns.labels, LabelColumns::None);
-        if let LabelColumns::Flags(flags) = &columns.labels {
-            let name_of = |&column: &usize| table.columns[column].clone();
-            self.flag_names = flags.iter().map(name_of).collect();
-        }
-        let mut finder = FileFinder::new(builder, matcher, path, &table, columns.split, self.kind);
-        for row in &table.rows {
-            if let Some(image) = self.match_files(builder, &mut finder, &columns, row)
-                && let Err(reason) = self.record(image, &table, &columns, row)
+        let kind = self.joined.kind;
+        let mut table = formats::read(builder, &path, bytes, &images.matcher)?;
+        let table_folder = as_text(folder(&path));
+        let columns = Columns::find(&table, &images.matcher, &table_folder, builder.options, kind)?;
+        numbers::infer_types(&mut table, &[&columns.json[..], &columns.box_json].concat());
+        self.places.push(format!("{} {}", printable(&path), table.unit));
+        self.note_columns(builder, &path, &table, &columns);
+
+        let in_order = match columns.path {
+            Some(_) => Vec::new(),
+            None => images_in_order(builder, split.as_deref(), table.rows.len())?,
+        };
+        let own_split = split.clone().or_else(|| split_in_name(file_name(&path)));
+        let mut finder = FileFinder::new(builder, images, &path, kind);
+        for (at, row) in table.rows.iter().enumerate() {
+            let in_row = columns.split.map(|column| row.text(column).to_lowercase());
+            let entry = Entry {
+                path: &path,
+                unit: table.unit,
+                number: row.number,
+                split: in_row.as_deref().or(own_split.as_deref()),
+            };
+            let image = match columns.path {
+                Some(column) => self.match_files(builder, &mut finder, &columns, row, column, entry),
+                None => Some(in_order[at]),
+            };
+            if let Some(image) = image
+                && let Err(reason) = self.record(image, &table, &columns, row, split.as_deref())
             {
                 builder.reject(image, SkipKind::BadLabel, &reason);
             }
@@ -111,17 +110,45 @@ impl Join {
         let dropped = table.dropped_rows;
         if dropped > 0 {
             let reason = format!("{dropped} more rows name no file, and are not listed");
-            builder.report(path, SkipKind::BadRow, reason);
+            builder.report(&path, SkipKind::BadRow, reason);
             builder.source.unlisted_bad_rows += dropped - 1;
         }
         if finder.assumed_training {
             let message = format!(
                 "{} names files that several splits have; those of the training split were taken",
-                printable(path)
+                printable(&path)
             );
             builder.warn("same-names", message);
         }
         Ok(())
+    }
+
+    fn note_columns(
+        &mut self,
+        builder: &mut SourceBuilder<'_>,
+        path: &[u8],
+        table: &Table,
+        columns: &Columns,
+    ) {
+        let joined = &mut self.joined;
+        joined.has_labels |= !matches!(columns.labels, LabelColumns::None);
+        joined.has_values |= !columns.json.is_empty();
+        joined.has_row_per_box |= columns.has_row_per_box;
+        let (classes, order) = match &columns.labels {
+            LabelColumns::Flags(flags) if flags.are_numbered => (&flags.classes, ClassOrder::Numbers),
+            LabelColumns::Flags(flags) => (&flags.classes, ClassOrder::Given),
+            _ => (&table.classes, ClassOrder::Given),
+        };
+        if !classes.is_empty() {
+            joined.classes.extend_from_slice(classes);
+            joined.order = order;
+        }
+        if let Some(boxes) = &columns.boxes {
+            joined.box_reading = Some(boxes.describe());
+            if let Some(doubt) = boxes.doubt() {
+                builder.warn("box-format", format!("the boxes of {} {doubt}", printable(path)));
+            }
+        }
     }
 
     /// Finds a row's image, and gives it the further files that the row names.
@@ -131,14 +158,16 @@ impl Join {
         finder: &mut FileFinder<'_>,
         columns: &Columns,
         row: &Row,
+        path_column: usize,
+        entry: Entry<'_>,
     ) -> Option<usize> {
         let mut own = match columns.path_field {
-            Some(_) => values::references(row.cell(columns.path)),
-            None => References::one(row.text(columns.path).into()),
+            Some(_) => values::references(row.cell(path_column)),
+            None => References::one(row.text(path_column).into()),
         };
         // A blank takes its place, so that the rest of a list keep their numbers.
         let first = own.paths.first_mut().map(std::mem::take);
-        let image = finder.image(builder, row, &first.unwrap_or_default())?;
+        let image = finder.image(builder, &first.unwrap_or_default(), entry)?;
         let mut attach = |field: &str, references: References| {
             for (at, path) in references.paths.iter().enumerate() {
                 if path.is_empty() {
@@ -151,7 +180,7 @@ impl Join {
                 };
                 if let Some(file) = finder.other_file(builder.listing, path) {
                     builder.attach(image, file, field_role(&field, &file.path));
-                } else if let Some(companion) = finder.image(builder, row, path) {
+                } else if let Some(companion) = finder.image(builder, path, entry) {
                     self.companions.push(companion);
                     let file = &builder.listing.images[companion];
                     builder.attach(image, file, companion_role(field, &file.path));
@@ -174,19 +203,25 @@ impl Join {
         table: &Table,
         columns: &Columns,
         row: &Row,
+        split: Option<&str>,
     ) -> Result<(), String> {
         let latest = self.places.len() - 1;
-        let values = RowValues::read(table, columns, row, &mut self.multi_label)
+        let mut values = RowValues::read(table, columns, row, &mut self.joined.tally)
             .map_err(|reason| format!("{} {}: {reason}", self.places[latest], row.number))?;
+        values.split = split.map(String::from).or(values.split);
         let later = JoinedRow {
             table: latest,
             number: row.number,
             values,
         };
-        let Some(earlier) = &self.rows[image] else {
-            self.rows[image] = Some(later);
+        let Some(earlier) = &mut self.joined.rows[image] else {
+            self.joined.rows[image] = Some(later);
             return Ok(());
         };
+        if columns.has_row_per_box && earlier.table == latest && earlier.values.split == later.values.split {
+            earlier.values.add_box(later.values);
+            return Ok(());
+        }
         if earlier.values.agrees_with(&later.values) {
             return Ok(());
         }
@@ -198,77 +233,22 @@ impl Join {
         let second = describe(&later, earlier);
         Err(format!("its rows disagree: {first}, but {second}"))
     }
-
-    /// Has the tables' labels take the place of the layout's, and warns if they have none.
-    fn prepare_classes(&self, builder: &mut SourceBuilder<'_>) {
-        let names = &self.names;
-        if !self.has_labels {
-            if self.kind == TableKind::Labels && !builder.options.no_labels {
-                let message = format!(
-                    "{names} has no column of classes, so all its values go into the JSON; \
-                     to choose one, pass --label-column"
-                );
-                builder.warn("no-label-column", message);
-            }
-            return;
-        }
-        let order = if self.flag_names.is_empty() {
-            ClassOrder::Numbers
-        } else {
-            ClassOrder::Given
-        };
-        builder.reset_labels(order);
-        builder.classes.intern_all(&self.flag_names);
-        builder.source.multi_label = self.multi_label;
-        let mut rows = self.rows.iter().flatten().peekable();
-        if rows.peek().is_some() && rows.all(|row| row.values.labels.is_empty()) {
-            let message = format!(
-                "no row of {names} has a label; if they are in another column, pass --label-column"
-            );
-            builder.warn("no-labels", message);
-        }
-    }
-
-    /// Gives each sample its row's values. A split that no row speaks of has no labels, as test
-    /// sets often have not.
-    fn apply_rows(&mut self, builder: &mut SourceBuilder<'_>) {
-        let names = &self.names;
-        let with_rows = (0..self.rows.len()).filter(|&image| self.rows[image].is_some());
-        let covered = builder.splits_of(with_rows);
-        let mut uncovered: BTreeMap<Rc<str>, usize> = BTreeMap::new();
-        for (image, row) in self.rows.iter_mut().enumerate() {
-            let Some(sample) = builder.sample(image) else {
-                continue;
-            };
-            if let Some(row) = row.take() {
-                apply_values(builder, image, row.values);
-            } else if covered.is_empty() || covered.contains(&sample.split) {
-                let reason = format!("it has no row in {names}");
-                builder.reject(image, SkipKind::BadLabel, &reason);
-            } else {
-                *uncovered.entry(Rc::clone(&sample.split)).or_default() += 1;
-            }
-        }
-        for (split, count) in &uncovered {
-            let message = format!("{names} has no row for any of the {count} images of {split}");
-            builder.warn("no-rows", message);
-        }
-    }
 }
 
-fn apply_values(builder: &mut SourceBuilder<'_>, image: usize, values: RowValues) {
-    for class in &values.labels {
-        builder.label(image, class);
-    }
-    if let Some(json) = values.json {
-        builder.add_json(image, vec![json.into()]);
-    }
-    if let Some(name) = values.split {
-        let split = builder.intern_split(Some(&name));
-        if let Some(sample) = builder.sample_mut(image) {
-            sample.split = split;
+/// The images that rows without paths stand for: those of a split, or all.
+fn images_in_order(builder: &SourceBuilder<'_>, split: Option<&str>, rows: usize) -> Result<Vec<usize>> {
+    let only = split.or(builder.options.split.as_deref());
+    let mut images = Vec::new();
+    for (image, sample) in builder.samples() {
+        if only.is_none_or(|only| is_same_split(only, &sample.split)) {
+            images.push(image);
         }
     }
+    if images.len() != rows {
+        let cause = format!("it has {rows} rows, in the order of {} images", images.len());
+        return Err(Error::data(cause).remedy("if it is for one split, name that, as in --labels val=FILE"));
+    }
+    Ok(images)
 }
 
 /// With `--ext`, what the listing counts as an image need not be one.

@@ -16,6 +16,8 @@ pub(super) const MAX_COLUMNS: usize = 20_000;
 pub(crate) enum TableKind {
     /// The user says that it holds the labels.
     Labels,
+    /// A labelling tool has written it.
+    Export,
     /// It describes the images beside it, and has labels only in a column that is named so.
     Metadata,
 }
@@ -32,6 +34,8 @@ pub(crate) struct Table {
     pub(super) headerless: bool,
     /// What an error calls a row: a line where the table is text.
     pub(super) unit: &'static str,
+    /// The classes in order, if the file lists them.
+    pub(super) classes: Vec<String>,
 }
 
 #[derive(Debug)]
@@ -66,6 +70,12 @@ impl Table {
         let all = examples(&self.columns);
         let cause = format!("it has no column {given:?} for {option}; it has {all}");
         Err(Error::usage(cause).suggest(given, self.columns.iter().map(String::as_str)))
+    }
+
+    /// The first column that has one of these names, which are folded.
+    pub(super) fn column_called(&self, names: &[&str]) -> Option<usize> {
+        let has_name = |column: &String| names.contains(&folded(column).as_str());
+        self.columns.iter().position(has_name)
     }
 
     pub(crate) fn columns_where(&self, test: &dyn Fn(usize) -> bool) -> Vec<usize> {

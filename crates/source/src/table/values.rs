@@ -1,20 +1,13 @@
-//! What a cell means: as labels, as files, as a flag, or as a value in JSON.
+//! What a cell means: as labels, as files or as flags.
 
 use std::borrow::Cow;
 use std::collections::HashSet;
 
-use serde_json::{Number, Value};
+use serde_json::Value;
 
+use super::numbers::{is_blank, is_fraction};
 use super::rows::{Table, cell_text};
 use crate::text;
-
-/// What spreadsheets and data frames write for nothing.
-fn is_blank(text: &str) -> bool {
-    matches!(
-        text,
-        "" | "NA" | "N/A" | "n/a" | "#N/A" | "NaN" | "nan" | "NULL" | "null" | "<NA>"
-    )
-}
 
 /// A data frame writes a list into CSV as Python prints it.
 fn printed_list(text: &str) -> Option<Vec<&str>> {
@@ -96,11 +89,41 @@ pub(super) fn labels(cell: &Value, separator: Option<&str>) -> Result<(Vec<Strin
     Ok((names, printed.is_some() || separator.is_some()))
 }
 
-pub(super) fn flag(cell: &Value) -> Option<bool> {
-    match &*text::without_zero_fraction(&cell_text(cell)).to_lowercase() {
-        "1" | "true" | "yes" => Some(true),
-        "0" | "false" | "no" | "" => Some(false),
-        _ => None,
+/// What stands for "no" in a table's flags.
+#[derive(Clone, Copy)]
+pub(super) enum Negative {
+    Zero,
+    MinusOne,
+}
+
+impl Negative {
+    /// Where there are zeros, -1 means something else, such as "uncertain".
+    pub(super) fn among<'t>(mut marks: impl Iterator<Item = Cow<'t, str>>) -> Self {
+        if marks.any(|mark| text::without_zero_fraction(&mark) == "0") {
+            Self::Zero
+        } else {
+            Self::MinusOne
+        }
+    }
+
+    pub(super) fn flag(self, mark: &str) -> Option<bool> {
+        match (&*text::without_zero_fraction(mark).to_lowercase(), self) {
+            ("1" | "+1" | "true" | "yes", _) => Some(true),
+            ("0" | "false" | "no" | "", _) | ("-1", Self::MinusOne) => Some(false),
+            _ => None,
+        }
+    }
+}
+
+/// The numbers in a cell, however they are bracketed and separated.
+pub(super) fn parts(cell: &Value) -> Vec<Cow<'_, str>> {
+    match cell {
+        Value::Array(items) => items.iter().map(cell_text).collect(),
+        Value::String(text) => {
+            let parts = text.split(|c: char| c.is_whitespace() || ",;|[]()".contains(c));
+            parts.filter(|part| !part.is_empty()).map(Cow::from).collect()
+        }
+        _ => Vec::new(),
     }
 }
 
@@ -114,61 +137,3 @@ pub(super) fn could_be_classes(table: &Table, column: usize) -> bool {
         && !distinct.iter().any(|text| is_fraction(text))
 }
 
-fn is_fraction(text: &str) -> bool {
-    number(text).is_some_and(|number| number.is_f64())
-}
-
-/// A number, unless writing it as one would lose something, as with `007` or a long id.
-fn number(text: &str) -> Option<Number> {
-    let digits = text.strip_prefix('-').unwrap_or(text);
-    let has_leading_zero = matches!(digits.as_bytes(), [b'0', b'0'..=b'9', ..]);
-    let is_long_id = digits.len() > 15 && !digits.contains('.');
-    // With three digits after it, a comma may as well group thousands.
-    let may_group_thousands = match text.split_once(',') {
-        Some((whole, fraction)) => fraction.len() == 3 && whole != "0",
-        None => false,
-    };
-    let starts_as_number = digits.starts_with(|c: char| c.is_ascii_digit() || c == '.');
-    // `1e3` may as well be hexadecimal.
-    let has_bare_exponent = text.contains(['e', 'E']) && !text.contains(['.', '+', '-']);
-    if !starts_as_number
-        || has_bare_exponent
-        || has_leading_zero
-        || is_long_id
-        || may_group_thousands
-    {
-        return None;
-    }
-    match text::without_zero_fraction(text).parse::<i64>() {
-        Ok(whole) => Some(whole.into()),
-        Err(_) => Number::from_f64(text.replace(',', ".").parse().ok()?),
-    }
-}
-
-/// Gives the columns of a text table the type that all their cells have. Ids stay text.
-pub(super) fn infer_types(table: &mut Table, columns: &[usize]) {
-    if table.typed {
-        return;
-    }
-    for &column in columns {
-        let name = table.columns[column].to_lowercase();
-        let is_id = name == "id" || name.ends_with("_id") || name.ends_with(" id");
-        let filled = || {
-            let texts = table.cells(column).filter_map(Value::as_str);
-            texts.filter(|text| !is_blank(text))
-        };
-        if is_id || !filled().all(|text| number(text).is_some()) {
-            continue;
-        }
-        let has_fractions = filled().any(is_fraction);
-        for row in &mut table.rows {
-            let Some(cell) = row.cells.get_mut(column) else {
-                continue;
-            };
-            *cell = match cell.as_str().and_then(number) {
-                Some(number) if has_fractions => number.as_f64().into(),
-                number => number.into(),
-            };
-        }
-    }
-}

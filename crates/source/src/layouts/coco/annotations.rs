@@ -11,7 +11,7 @@ use shardpack_runtime::{Error, ErrorExt, Result, parallel_map, printable};
 use super::schema::{Category, Id, Image, Links, parse_document, parse_record};
 use super::table::TableBuilder;
 use crate::builder::SourceBuilder;
-use crate::layouts::lists::ImageFinder;
+use crate::finder::{Entry, ImageFinder};
 use crate::paths::{
     file_name, folder, folders, is_container, parent, split_folder, split_in_name, stem, with_slash,
 };
@@ -63,7 +63,7 @@ impl Annotations {
     ) -> Result<()> {
         let coco = CocoFile {
             file,
-            json: to_utf8(builder.read(file)?.into()),
+            json: read_json(builder, file)?,
             member: member_for(file_name(&file.path)),
         };
         let document = parse_document(&coco.json)?;
@@ -97,11 +97,18 @@ impl Annotations {
         let is_bare_list = name.starts_with(b"image_info");
         let own_split = split_in_name(name).or_else(|| is_bare_list.then(|| "unlabeled".into()));
         let root = image_folder(builder.listing, &coco.file.path);
-        let finder = ImageFinder::new(builder, &root, "image");
+        let finder = ImageFinder::new(builder, &root);
         let mut by_id = ImagesById::new();
         for (at, record) in records.iter().enumerate() {
-            let Image { id, file_name } = parse_record(record, "image", at)?;
-            let found = finder.find(builder, &file_name, coco.file, at + 1);
+            let listed: Image = parse_record(record, "image", at)?;
+            let entry = Entry {
+                path: &coco.file.path,
+                unit: "image",
+                number: at + 1,
+                split: own_split.as_deref(),
+            };
+            let found = finder.find(builder, listed.path(), entry);
+            let id = listed.id;
             if by_id.insert(id.clone(), found).is_some() {
                 return Err(Error::data(format!("two of its images have the id {id}")));
             }
@@ -194,12 +201,14 @@ impl CocoFile<'_> {
     }
 }
 
-/// Without the blanks around it, and without a copy if it is UTF-8 already.
-fn to_utf8(raw: Bytes) -> Bytes {
-    match text::decode(&raw) {
-        Cow::Borrowed(text) => raw.slice_ref(text::trim(text).as_bytes()),
-        Cow::Owned(text) => text::trim(&text).to_owned().into(),
-    }
+/// In UTF-8 and without the blanks around it. A file that is so already is not copied.
+pub(super) fn read_json(builder: &mut SourceBuilder<'_>, file: &SourceFile) -> Result<Bytes> {
+    let raw = Bytes::from(builder.read(file)?);
+    let text = builder.decode(&file.path, &raw)?;
+    Ok(match (&text, text::without_nan(text::trim(&text))) {
+        (Cow::Borrowed(_), Cow::Borrowed(json)) => raw.slice_ref(json.as_bytes()),
+        (_, json) => json.into_owned().into(),
+    })
 }
 
 fn member_for(name: &[u8]) -> &'static str {

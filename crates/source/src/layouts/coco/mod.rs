@@ -13,7 +13,7 @@ use shardpack_storage::{Store, StoreExt};
 
 use self::annotations::Annotations;
 use super::layout::Layout;
-use crate::builder::SourceBuilder;
+use crate::builder::{SourceBuilder, peek};
 use crate::paths::{extension, file_name, split_folder};
 use crate::{SourceFile, text};
 
@@ -27,16 +27,15 @@ pub(super) const LAYOUT: Layout = Layout {
 
 /// A tree with more loose JSON files than this has one for each image, not one for each split.
 const MAX_CANDIDATES: usize = 64;
-const PEEK_BYTES: u64 = 1 << 20;
 
-fn files<'a>(builder: &SourceBuilder<'a>) -> Result<Vec<&'a SourceFile>> {
+pub(super) fn files<'a>(builder: &SourceBuilder<'a>) -> Result<Vec<&'a SourceFile>> {
     let listing = builder.listing;
     let is_loose_json = |file: &&SourceFile| {
         extension(&file.path).eq_ignore_ascii_case(b"json") && listing.image_of(file).is_none()
     };
     let loose = listing.others.iter().filter(is_loose_json);
     let candidates: Vec<&SourceFile> = loose.take(MAX_CANDIDATES + 1).collect();
-    if candidates.len() > MAX_CANDIDATES || builder.options.labels.is_some() {
+    if candidates.len() > MAX_CANDIDATES || builder.options.has_tables() {
         return Ok(Vec::new());
     }
     let mut found = Vec::new();
@@ -55,22 +54,23 @@ fn files<'a>(builder: &SourceBuilder<'a>) -> Result<Vec<&'a SourceFile>> {
 }
 
 fn is_coco(store: &Store, file: &SourceFile) -> Result<bool> {
-    let open = store.open(&file.path, file.bytes)?;
+    let text = peek(store, file)?;
     // A file that is named as COCO's are, but is broken, must not be passed over.
     if file_name(&file.path).starts_with(b"instances_") || file.path.ends_with(b".coco.json") {
         return Ok(true);
     }
-    if file.bytes == 0 {
-        return Ok(false);
-    }
-    let start = open.read(0..file.bytes.min(PEEK_BYTES))?;
-    let end = open.read(file.bytes.saturating_sub(PEEK_BYTES)..file.bytes)?;
-    let start = text::decode(&start);
-    let end = text::decode(&end);
-    let has = |word: &str| start.contains(word) || end.contains(word);
+    let has = |word: &str| text.contains(word);
     let has_members = has("\"image_id\"")
         || (has("\"images\"") && (has("\"annotations\"") || has("\"categories\"")));
-    Ok(has_members && text::trim(&start).starts_with('{'))
+    Ok(has_members && text::trim(&text).starts_with('{'))
+}
+
+/// The names of a file's categories in the order of their ids, which is how YOLO numbers them.
+pub(super) fn class_names(builder: &mut SourceBuilder<'_>, file: &SourceFile) -> Result<Vec<String>> {
+    let json = annotations::read_json(builder, file)?;
+    let mut categories = schema::parse_document(&json)?.categories;
+    categories.sort_by(|a, b| a.id.cmp(&b.id));
+    Ok(categories.iter().map(schema::Category::name).collect())
 }
 
 fn arrange(builder: &mut SourceBuilder<'_>) -> Result<()> {

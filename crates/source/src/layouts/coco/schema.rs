@@ -24,7 +24,8 @@ pub(super) struct Document<'a> {
 #[derive(Deserialize)]
 pub(super) struct Category {
     pub(super) id: Id,
-    name: String,
+    #[serde(default)]
+    name: Value,
     /// Their names, if it is a list of text.
     #[serde(default)]
     pub(super) keypoints: Value,
@@ -33,7 +34,7 @@ pub(super) struct Category {
 impl Category {
     /// Its id stands in for a blank one.
     pub(super) fn name(&self) -> String {
-        match text::trim(&self.name) {
+        match &*cell_text(&self.name) {
             "" => self.id.to_string(),
             name => name.into(),
         }
@@ -43,7 +44,22 @@ impl Category {
 #[derive(Deserialize)]
 pub(super) struct Image {
     pub(super) id: Id,
-    pub(super) file_name: String,
+    file_name: Option<String>,
+    #[serde(default)]
+    filename: Value,
+    #[serde(default)]
+    path: Value,
+    /// LVIS has only this.
+    #[serde(default)]
+    coco_url: Value,
+}
+
+impl Image {
+    pub(super) fn path(&self) -> &str {
+        let others = [&self.filename, &self.path, &self.coco_url];
+        let other = || others.into_iter().find_map(Value::as_str);
+        self.file_name.as_deref().or_else(other).unwrap_or_default()
+    }
 }
 
 /// The two members of an annotation that tie it to the rest, and what else it has.
@@ -80,26 +96,28 @@ impl Links {
 
 /// Tools write the same id as `7`, `7.0` and `"7"`.
 #[derive(Deserialize, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[serde(from = "Value")]
+#[serde(from = "Box<RawValue>")]
 pub(super) enum Id {
     Number(i64),
     Text(Box<str>),
 }
 
-impl From<Value> for Id {
-    fn from(value: Value) -> Self {
-        if let Some(number) = value.as_i64() {
+/// From the digits as they are written, since an id may be too long for any type of number.
+impl From<Box<RawValue>> for Id {
+    fn from(value: Box<RawValue>) -> Self {
+        let written = value.get();
+        if let Ok(number) = written.parse() {
             return Self::Number(number);
         }
-        let text = cell_text(&value);
-        let digits = match value {
-            Value::Number(_) => text::without_zero_fraction(&text),
-            _ => text.as_ref().into(),
+        let quoted = written.starts_with('"').then(|| serde_json::from_str::<String>(written));
+        let digits = match &quoted {
+            Some(Ok(text)) => text::trim(text).into(),
+            _ => text::without_zero_fraction(written),
         };
         match digits.parse::<i64>() {
             // `"007"` is another id than `7`.
             Ok(number) if number.to_string() == digits => Self::Number(number),
-            _ => Self::Text(text.into()),
+            _ => Self::Text(digits.into()),
         }
     }
 }

@@ -1,19 +1,23 @@
 //! YOLO: each `…/images/…/x.jpg` has its boxes in `…/labels/…/x.txt`, unless it shows nothing.
 //! A YAML file may give the class names and the splits.
 
+pub(super) mod darknet;
 mod settings;
 
 use std::collections::HashSet;
 
-use shardpack_runtime::{ErrorExt, Result, printable};
+use shardpack_runtime::{Error, ErrorExt, Result, printable};
 use shardpack_storage::StoreExt;
 
+use self::settings::Settings;
+use super::coco;
 use super::layout::Layout;
 use crate::builder::SourceBuilder;
 use crate::paths::{
-    extension, folder, folders, is_one_of, parent, split_folder, with_slash, without_extension,
+    extension, file_name, folder, folders, is_one_of, is_same_split, parent, split_folder,
+    split_of_file, with_slash, without_extension,
 };
-use crate::{Listing, Role, SourceFile, select};
+use crate::{Listing, Role, SourceFile, select, text};
 
 pub(super) const LAYOUT: Layout = Layout {
     name: "yolo",
@@ -23,9 +27,30 @@ pub(super) const LAYOUT: Layout = Layout {
     arrange,
 };
 
+/// The images that the settings put in a split.
+struct Listed {
+    split: String,
+    images: Vec<usize>,
+}
+
 fn fits(listing: &Listing) -> bool {
     let has_boxes = |image: &SourceFile| boxes_file(listing, &image.path).is_some();
     listing.images.iter().any(has_boxes)
+}
+
+/// Whether YOLO's files describe a split that none of these COCO files is for.
+pub(super) fn has_other_splits(builder: &SourceBuilder<'_>, coco_files: &[&SourceFile]) -> bool {
+    let splits = coco_files.iter().map(|file| split_of_file(&file.path));
+    let Some(described) = splits.collect::<Option<Vec<String>>>() else {
+        return false;
+    };
+    builder.listing.images.iter().any(|image| {
+        let Some(found) = split_folder(&image.path) else {
+            return false;
+        };
+        let is_described = described.iter().any(|split| is_same_split(split, &found.split));
+        !is_described && boxes_file(builder.listing, &image.path).is_some()
+    })
 }
 
 /// The length of a path up to and including its last `images` folder.
@@ -49,13 +74,16 @@ fn arrange(builder: &mut SourceBuilder<'_>) -> Result<()> {
     // The split folders that the settings do not speak of are taken too, but not images that their
     // lists leave out.
     let mut listed_folders = HashSet::new();
-    for &(image, split) in &listed {
-        let path = builder.path(image);
-        let end = split_folder(path).map(|found| found.end);
-        if let Some(end) = end {
-            listed_folders.insert(&path[..end]);
+    for Listed { split, images } in &listed {
+        warn_if_shared(builder, split, images);
+        for &image in images {
+            let path = builder.path(image);
+            let end = split_folder(path).map(|found| found.end);
+            if let Some(end) = end {
+                listed_folders.insert(&path[..end]);
+            }
+            add_sample(builder, image, Some(split), end.unwrap_or(0));
         }
-        add_sample(builder, image, Some(split), end.unwrap_or(0));
     }
     for image in builder.unassigned(b"") {
         let path = builder.path(image);
@@ -91,28 +119,94 @@ fn add_sample(
     }
 }
 
-/// Takes the classes from the first YAML file that has them, and returns its images with their
-/// splits.
-fn read_settings(builder: &mut SourceBuilder<'_>) -> Result<Vec<(usize, &'static str)>> {
+/// An image can be in only one split.
+fn warn_if_shared(builder: &mut SourceBuilder<'_>, split: &str, images: &[usize]) {
+    let samples = images.iter().filter_map(|&image| builder.sample(image));
+    let mut shared = samples.filter(|sample| *sample.split != *split);
+    let Some(first) = shared.next() else { return };
+    let mut message = format!(
+        "the YOLO settings put {} of the {} images of {split} in {} too, and they are packed only \
+         there",
+        shared.count() + 1,
+        images.len(),
+        first.split
+    );
+    if images.iter().all(|&image| builder.sample(image).is_some()) {
+        message += &format!("; for a split of its own, pass --holdout {split}=0.2");
+    }
+    builder.warn("shared-images", message);
+}
+
+/// Takes the classes from the first YAML file that has them, or else from a list of them or from
+/// COCO's categories. Returns what the YAML file says of the splits.
+fn read_settings(builder: &mut SourceBuilder<'_>) -> Result<Vec<Listed>> {
     let store = builder.store;
     let is_yaml = |file: &&SourceFile| is_one_of(&["yaml", "yml"], extension(&file.path));
     for file in builder.listing.others.iter().filter(is_yaml) {
         let settings = settings::read(builder, file)
             .map_err(|error| error.or_at(store.describe(&file.path)))?;
-        let Some(settings) = settings else {
-            continue;
-        };
-        builder.set_classes(&settings.classes);
-        builder.source.objects = Some(settings.object_table());
-        let mut images = Vec::new();
-        for (split, place) in &settings.places {
-            for image in images_at(builder, folder(&file.path), &settings.root, place)? {
-                images.push((image, *split));
-            }
+        if let Some(settings) = settings {
+            builder.set_classes(&settings.classes);
+            builder.source.objects = Some(settings.object_table());
+            return listed(builder, file, &settings);
         }
-        return Ok(images);
+    }
+    let mut classes = read_names(builder)?;
+    if classes.is_empty()
+        && let Some(file) = coco::files(builder)?.first()
+    {
+        classes = coco::class_names(builder, file)
+            .map_err(|error| error.or_at(store.describe(&file.path)))?;
+    }
+    if !classes.is_empty() {
+        builder.set_classes(&classes);
+        builder.source.objects = Some(Settings::of_classes(classes).object_table());
     }
     Ok(Vec::new())
+}
+
+fn is_list_of_names(file: &SourceFile) -> bool {
+    let is_named_so = is_one_of(&["classes.txt", "_darknet.labels"], file_name(&file.path));
+    is_named_so || is_one_of(&["names"], extension(&file.path))
+}
+
+/// The classes in the tree's lists of them. Each split's folder may have a copy, and a tool that
+/// adds classes as they come may have left a shorter one.
+fn read_names(builder: &mut SourceBuilder<'_>) -> Result<Vec<String>> {
+    let mut classes = Vec::new();
+    for file in builder.listing.others.iter().filter(|file| is_list_of_names(file)) {
+        let text = builder.read_text(file)?;
+        let names = Vec::from_iter(text::lines(&text).map(|(_, name)| name.to_owned()));
+        if names.starts_with(&classes) {
+            classes = names;
+        } else if !classes.starts_with(&names) {
+            return Err(Error::data("it lists other classes than an earlier such list")
+                .at(builder.store.describe(&file.path))
+                .remedy("pack each folder by itself, with --append"));
+        }
+    }
+    Ok(classes)
+}
+
+/// The images of the places that the settings in `file` name.
+fn listed(
+    builder: &mut SourceBuilder<'_>,
+    file: &SourceFile,
+    settings: &Settings,
+) -> Result<Vec<Listed>> {
+    let mut all = Vec::new();
+    for (split, place) in &settings.places {
+        let images = images_at(builder, folder(&file.path), &settings.root, place)?;
+        if images.is_empty() {
+            let place = printable(place);
+            let message = format!("the YOLO settings name {place}, which has no image of the source");
+            builder.warn("idle-pattern", message);
+        } else {
+            let split = split.clone();
+            all.push(Listed { split, images });
+        }
+    }
+    Ok(all)
 }
 
 /// The images of a folder or list that the settings name below their `root`. Such paths are often
@@ -133,8 +227,7 @@ fn images_at(
         for top in [settings_folder, parent(settings_folder)] {
             let path = [top, ending.as_bytes()].concat();
             if let Some(list) = builder.listing.file(&path) {
-                let bytes = builder.read(list)?;
-                return Ok(select::listed_images(builder, &path, &bytes));
+                return read_list(builder, list);
             }
             let images = builder.listing.images_under(&with_slash(&path));
             if !images.is_empty() {
@@ -142,10 +235,18 @@ fn images_at(
             }
         }
     }
-    let place = printable(place);
-    let message = format!("the YOLO settings name {place}, which is not in the source");
-    builder.warn("idle-pattern", message);
     Ok(Vec::new())
+}
+
+/// A list that names none of the images is for a split that was not downloaded.
+fn read_list(builder: &mut SourceBuilder<'_>, list: &SourceFile) -> Result<Vec<usize>> {
+    let text = builder.read_text(list)?;
+    let skipped_before = builder.source.skipped.len();
+    let images = select::listed_images(builder, &list.path, &text);
+    if images.is_empty() {
+        builder.source.skipped.truncate(skipped_before);
+    }
+    Ok(images)
 }
 
 fn path_parts(path: &str) -> Vec<&str> {

@@ -1,22 +1,16 @@
 //! The YAML file of a YOLO dataset, as Ultralytics reads it.
 
 use shardpack_format::limits;
-use shardpack_format::manifest::{Category, CategoryId, Keypoints, ObjectTable};
+use shardpack_format::manifest::{CategoryId, Keypoints, ObjectTable};
 use shardpack_objects::Format;
 use shardpack_runtime::{Error, ErrorExt, Result, printable};
 use yaml_rust2::parser::{Event, Parser};
 use yaml_rust2::{ScanError, Yaml, YamlLoader};
 
-use crate::builder::{ClassIds, SourceBuilder};
+use crate::builder::{ClassIds, SourceBuilder, object_table};
+use crate::paths::split_kind;
 use crate::{SourceFile, text};
 
-/// The keys that name a split, each with the name of that split.
-const SPLITS: [(&str, &str); 4] = [
-    ("train", "train"),
-    ("val", "val"),
-    ("validation", "val"),
-    ("test", "test"),
-];
 const MAX_BYTES: u64 = 16 << 20;
 const MAX_DEPTH: usize = 64;
 
@@ -26,23 +20,39 @@ pub(super) struct Settings {
     /// What the places count from.
     pub(super) root: String,
     /// A split, and a folder or a list of its images.
-    pub(super) places: Vec<(&'static str, String)>,
+    pub(super) places: Vec<(String, String)>,
 }
 
 impl Settings {
+    pub(super) fn of_classes(classes: Vec<String>) -> Self {
+        Self {
+            classes,
+            keypoints: None,
+            root: String::new(),
+            places: Vec::new(),
+        }
+    }
+
     pub(super) fn object_table(&self) -> ObjectTable {
-        let mut categories = Vec::new();
-        for (number, name) in (0..).zip(&self.classes) {
-            categories.push(Category {
-                id: Some(CategoryId::Number(number)),
-                name: name.clone(),
-            });
-        }
+        let ids = (0..).map(|number| Some(CategoryId::Number(number)));
         ObjectTable {
-            formats: vec![Format::Yolo.name().into()],
-            categories,
             keypoints: self.keypoints.clone(),
+            ..object_table(Format::Yolo, ids.zip(&self.classes))
         }
+    }
+
+    /// Adds a place if its key names a split. Those of training come first, so that they keep an
+    /// image that is listed twice.
+    pub(super) fn add_place(&mut self, key: &str, place: &str) {
+        let kind = split_kind(key.as_bytes());
+        if kind.is_none() {
+            return;
+        }
+        // Ultralytics renames this one key.
+        let split = if key == "validation" { "val" } else { key };
+        let is_not_later = |(other, _): &(String, String)| split_kind(other.as_bytes()) <= kind;
+        let at = self.places.partition_point(is_not_later);
+        self.places.insert(at, (split.to_lowercase(), place.into()));
     }
 }
 
@@ -52,34 +62,29 @@ pub(super) fn read(builder: &mut SourceBuilder<'_>, file: &SourceFile) -> Result
         let cause = "it is larger than the limit of 16 MiB for YAML";
         return Err(Error::data(cause));
     }
-    let yaml = parse(&builder.read(file)?)?;
+    let yaml = parse(&builder.read_text(file)?)?;
     let Some(classes) = class_names(&yaml)? else {
         return Ok(None);
     };
-    let mut places = Vec::new();
-    for (key, split) in SPLITS {
-        let values = match &yaml[key] {
+    let mut settings = Settings::of_classes(classes);
+    for (key, value) in yaml.as_hash().into_iter().flatten() {
+        let values = match value {
             Yaml::Array(several) => several,
             one => std::slice::from_ref(one),
         };
         for place in values.iter().filter_map(Yaml::as_str) {
-            places.push((split, place.into()));
+            settings.add_place(key.as_str().unwrap_or_default(), place);
         }
     }
-    let root = yaml["path"].as_str().unwrap_or_default().into();
+    settings.root = yaml["path"].as_str().unwrap_or_default().into();
     let mut ignored = Vec::new();
-    let keypoints = keypoints(&yaml, &mut ignored);
+    settings.keypoints = keypoints(&yaml, &mut ignored);
     for key in ignored {
         let path = printable(&file.path);
         let message = format!("the {key} of {path} does not describe keypoints, and is ignored");
         builder.warn("bad-keypoints", message);
     }
-    Ok(Some(Settings {
-        classes,
-        keypoints,
-        root,
-        places,
-    }))
+    Ok(Some(settings))
 }
 
 /// `ignored` gets the keys whose values make no sense.
@@ -185,8 +190,7 @@ fn as_numbers(list: &Yaml) -> Option<Vec<usize>> {
     list.as_vec()?.iter().map(number).collect()
 }
 
-fn parse(bytes: &[u8]) -> Result<Yaml> {
-    let text = text::decode(bytes);
+fn parse(text: &str) -> Result<Yaml> {
     let text = text.trim_end_matches('\u{1a}');
     // Any other YAML file is none of our business, valid or not.
     let has_key = |key: &str| text.lines().any(|line| line.starts_with(key));

@@ -57,6 +57,7 @@ pub(super) fn read(text: &str, matcher: &Matcher<'_>) -> Result<Table> {
         typed: false,
         headerless: header.is_none(),
         unit: "line",
+        classes: Vec::new(),
     })
 }
 

@@ -8,6 +8,7 @@ use serde_json::{Map, Value};
 use shardpack_runtime::{Error, ErrorExt, Result};
 
 use super::collector::{RowCollector, check_memory};
+use super::documents;
 use crate::file_kinds::is_image;
 use crate::matcher::Matcher;
 use crate::table::headings::{field_of_files, is_path_name};
@@ -57,6 +58,10 @@ pub(super) fn read(text: &str, matcher: &Matcher<'_>) -> Result<Table> {
     }
     check_memory(parsed_bytes(text))?;
     let mut document = records(text).next().expect("there is one value")?;
+    let mut classes = Vec::new();
+    if let Some(rows) = documents::rows(&mut document.value, &mut classes) {
+        document.value = rows.into();
+    }
     let rows = match &mut document.value {
         Value::Array(rows) => std::mem::take(rows),
         Value::Object(members) if is_coco(members) => {
@@ -69,10 +74,15 @@ pub(super) fn read(text: &str, matcher: &Matcher<'_>) -> Result<Table> {
         },
         _ => return of_records(&mut std::iter::once(Ok(document)), "line", matcher),
     };
+    of_rows(rows, classes, matcher)
+}
+
+pub(super) fn of_rows(rows: Vec<Value>, classes: Vec<String>, matcher: &Matcher<'_>) -> Result<Table> {
     let mut records = (1..)
         .zip(rows)
         .map(|(number, value)| Ok(Record { number, value }));
-    of_records(&mut records, "row", matcher)
+    let table = of_records(&mut records, "row", matcher)?;
+    Ok(Table { classes, ..table })
 }
 
 fn is_coco(members: &Map<String, Value>) -> bool {
@@ -180,6 +190,7 @@ pub(super) fn of_records(
         typed: true,
         headerless,
         unit,
+        classes: Vec::new(),
     })
 }
 

@@ -1,14 +1,118 @@
-//! The lists of Caffe and MXNet, which have no header.
+//! Lists with blanks between their words, such as those of Caffe, MXNet, CelebA and Keras.
 
 use std::borrow::Cow;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use shardpack_runtime::{Error, ErrorExt, Result};
 
 use super::collector::RowCollector;
+use super::documents::name_class;
+use crate::file_kinds::is_image;
 use crate::matcher::Matcher;
-use crate::table::rows::{Row, Table};
+use crate::table::annotations::cornered;
+use crate::table::headings::is_label_name;
+use crate::table::rows::{MAX_COLUMNS, Row, Table};
 use crate::text;
+
+/// The kind of a list is told by so many lines.
+const SNIFFED_LINES: usize = 200;
+
+/// A label a line, and nothing else.
+pub(super) fn read_labels(text: &str) -> Result<Table> {
+    let mut collector = RowCollector::new(None);
+    for (number, line) in text::lines(text) {
+        let cells = vec![text::unquote(line).into()];
+        collector.push(Row { number, cells })?;
+    }
+    if collector.rows.first().is_some_and(|row| is_label_name(&row.text(0))) {
+        collector.rows.remove(0);
+    }
+    Ok(Table {
+        columns: vec!["label".into()],
+        ..into_table(collector)
+    })
+}
+
+/// A line's image, whose name may have blanks, and the words after it.
+fn image_and_words(line: &str) -> Option<(&str, Vec<&str>)> {
+    let blanks = line.match_indices([' ', '\t']).map(|(at, _)| at);
+    let end = blanks.chain([line.len()]).find(|&end| is_image(line[..end].as_bytes()))?;
+    Some((&line[..end], line[end..].split_whitespace().collect()))
+}
+
+/// A box as Keras has it: four corners and the number of a class, with commas between them.
+fn keras_box(word: &str) -> Option<Value> {
+    let numbers: Option<Vec<f64>> = word.split(',').map(|part| part.parse().ok()).collect();
+    let [left, top, right, bottom, class] = numbers?.try_into().ok()?;
+    let mut record = cornered([left, top, right, bottom]);
+    record.insert("label".into(), json!(class));
+    (left <= right && top <= bottom && right.max(bottom) > 1.0).then_some(record.into())
+}
+
+/// A list in which an image is followed by its boxes, or by several numbers. `None` for any other.
+pub(super) fn read_words(text: &str, matcher: &Matcher<'_>) -> Result<Option<Table>> {
+    let sniffed = Vec::from_iter(text::lines(text).take(SNIFFED_LINES).map(|(_, line)| line));
+    let Some(first_data) = sniffed.iter().position(|line| image_and_words(line).is_some()) else {
+        return Ok(None);
+    };
+    let lines = sniffed[first_data..].iter().filter_map(|line| image_and_words(line));
+    let words = Vec::from_iter(lines.map(|(_, words)| words));
+    let has_boxes = words.iter().any(|words| !words.is_empty())
+        && words.iter().flatten().all(|word| keras_box(word).is_some());
+    let width = words[0].len();
+    let has_numbers = (2..MAX_COLUMNS).contains(&width)
+        && !sniffed[first_data].contains('\t')
+        && words[0].iter().all(|word| word.parse::<f64>().is_ok());
+    if !has_boxes && !has_numbers {
+        return Ok(None);
+    }
+
+    let mut collector = RowCollector::new(Some(matcher));
+    for (number, line) in text::lines(text).skip(first_data) {
+        let (image, words) = image_and_words(line).unwrap_or((line, Vec::new()));
+        let mut cells = vec![Value::from(image)];
+        if has_boxes {
+            let Some(boxes) = words.into_iter().map(keras_box).collect() else {
+                return Err(Error::data(format!("line {number} has a box that is not five numbers")));
+            };
+            cells.push(boxes);
+        } else if words.len() == width {
+            cells.extend(words.into_iter().map(Value::from));
+        } else {
+            let cause = format!("line {number} has {} values, and the first has {width}", words.len());
+            return Err(Error::data(cause));
+        }
+        collector.push(Row { number, cells })?;
+    }
+    let mut table = into_table(collector);
+    if has_numbers {
+        name_columns(&mut table, sniffed[..first_data].last().copied(), width);
+    }
+    Ok(Some(table))
+}
+
+/// The line above the first image may name its values, and perhaps the image's column too.
+fn name_columns(table: &mut Table, heading: Option<&str>, values: usize) {
+    let names = Vec::from_iter(heading.unwrap_or_default().split_whitespace().map(String::from));
+    table.typed = false;
+    table.columns = match names.len().checked_sub(values) {
+        Some(0) => [vec!["path".into()], names].concat(),
+        Some(1) => names,
+        _ => {
+            table.headerless = true;
+            (1..=values + 1).map(|number| number.to_string()).collect()
+        }
+    };
+}
+
+/// Gives the boxes of a list the names of their classes, from a text with one a line.
+pub(super) fn name_classes(table: &mut Table, names: &str) {
+    table.classes = text::lines(names).map(|(_, name)| name.into()).collect();
+    let cells = table.rows.iter_mut().flat_map(|row| &mut row.cells);
+    for record in cells.filter_map(Value::as_array_mut).flatten() {
+        name_class(record.get_mut("label"), &table.classes);
+    }
+}
 
 pub(super) fn read_caffe(text: &str, matcher: &Matcher<'_>) -> Result<Table> {
     let mut collector = RowCollector::new(Some(matcher));
@@ -87,5 +191,6 @@ fn into_table(collector: RowCollector<'_>) -> Table {
         typed: true,
         headerless: false,
         unit: "line",
+        classes: Vec::new(),
     }
 }

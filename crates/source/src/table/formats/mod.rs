@@ -1,7 +1,9 @@
 //! The formats that a table may be in.
 
 mod collector;
+mod cvat;
 pub(super) mod delimited;
+mod documents;
 mod json;
 mod lists;
 #[cfg(feature = "parquet")]
@@ -12,36 +14,54 @@ use shardpack_runtime::{Error, ErrorExt, Result};
 #[cfg(feature = "parquet")]
 use self::parquet::read as read_parquet;
 use super::rows::Table;
+use crate::builder::SourceBuilder;
 use crate::matcher::Matcher;
-use crate::paths::{extension, is_one_of};
-use crate::text;
+use crate::paths::{extension, file_name, folder, is_one_of};
+use crate::{Options, text};
 
 /// Reads a table in whichever format its content, and failing that its name, shows it to be.
 /// The matcher helps to tell a header from the first row.
-pub(super) fn read(path: &[u8], bytes: Vec<u8>, matcher: &Matcher<'_>) -> Result<Table> {
-    let table = match bytes.as_slice() {
+pub(super) fn read(builder: &mut SourceBuilder<'_>, path: &[u8], bytes: Vec<u8>, matcher: &Matcher<'_>) -> Result<Table> {
+    let mut table = match bytes.as_slice() {
         [b'P', b'A', b'R', b'1', ..] => read_parquet(bytes, matcher)?,
         [b'P', b'K', 3, 4, ..] | [0xd0, 0xcf, 0x11, 0xe0, ..] => {
             let cause = "it is a spreadsheet or an archive";
             return Err(Error::data(cause).remedy("save the table as CSV"));
         }
         [0x1f, 0x8b, ..] => return Err(Error::data("it is compressed").remedy("unpack it first")),
-        _ => read_text(extension(path), &text::decode(&bytes), matcher)?,
+        _ => {
+            let text = builder.decode(path, &bytes)?;
+            read_text(extension(path), &text, matcher, builder.options)?
+        }
     };
+    // Roboflow has the names for the numbers in a list beside the table.
+    if file_name(path) == b"_annotations.txt"
+        && let Some(list) = builder.listing.file(&[folder(path), b"_classes.txt"].concat())
+    {
+        lists::name_classes(&mut table, &builder.read_text(list)?);
+    }
     if table.rows.is_empty() {
         return Err(Error::data("it has no rows"));
     }
     Ok(table)
 }
 
-fn read_text(extension: &[u8], text: &str, matcher: &Matcher<'_>) -> Result<Table> {
+fn read_text(extension: &[u8], text: &str, matcher: &Matcher<'_>, options: &Options) -> Result<Table> {
     let start = text::trim(text);
     if start.starts_with("version https://git-lfs") {
         return Err(Error::data("it is a Git LFS pointer").remedy("run `git lfs pull`"));
     }
     let looks_like_json = start.starts_with(['{', '[']) && !is_one_of(&["csv", "tsv"], extension);
     if looks_like_json || is_one_of(&["json", "jsonl"], extension) {
-        json::read(text, matcher)
+        json::read(&text::without_nan(text), matcher)
+    } else if start.starts_with('<') && start.contains("<annotations") {
+        cvat::read(text, matcher)
+    } else if options.has_rows_in_order() && !text.contains([',', ';', '\t']) {
+        lists::read_labels(text)
+    } else if options.label_separator.is_none()
+        && let Some(table) = lists::read_words(text, matcher)?
+    {
+        Ok(table)
     } else if is_one_of(&["lst"], extension) && text.contains('\t') {
         lists::read_mxnet(text, matcher)
     } else {

@@ -97,7 +97,7 @@ fn read_ini(env: &Variables, variable: &str, in_home: &str) -> Result<HashMap<St
         return Ok(HashMap::new());
     };
     match fs::read(&path) {
-        Ok(bytes) => Ok(parse_ini(&String::from_utf8_lossy(&bytes))),
+        Ok(bytes) => Ok(parse_ini(&shardpack_runtime::to_text(&bytes))),
         Err(error) if matches!(error.kind(), Io::NotFound | Io::NotADirectory) => {
             Ok(HashMap::new())
         }
@@ -113,7 +113,7 @@ fn parse_ini(text: &str) -> HashMap<String, Section> {
     let mut sections: HashMap<String, Section> = HashMap::new();
     let mut section = String::new();
     let mut group = None;
-    for line in text.trim_start_matches('\u{feff}').lines() {
+    for line in text.lines() {
         if line.trim().starts_with(['#', ';']) {
             continue;
         }
