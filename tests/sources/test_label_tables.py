@@ -71,7 +71,8 @@ SAME_TABLES = {
 def test_a_table_gives_the_same_labels_however_it_was_saved(packer, name):
     found = packer(IMAGES | {name: SAME_TABLES[name]}, labels=name)
     assert (found.labels, found.report["classes"]) == (LABELS, ["cat", "dog", "sea lion"])
-    assert (found.skips, found.warnings) == ({}, set())
+    is_guessed = name in ("utf16be.csv", "windows.csv")
+    assert (found.skips, found.warnings) == ({}, {"guessed-encoding"} if is_guessed else set())
 
 
 @pytest.mark.parametrize(

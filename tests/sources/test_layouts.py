@@ -204,6 +204,25 @@ def test_cityscapes_pairs_every_annotation(packer):
     assert sample["mask"] == CITY["gtFine/val/ulm/ulm_1_gtFine_labelIds.png"]
 
 
+def test_cityscapes_may_have_only_instances(packer):
+    tree = {path: data for path, data in CITY.items() if path.endswith(("8bit.png", "instanceIds.png"))}
+    assert packer(tree).samples["val:ulm/ulm_1_leftImg8bit"].fields == ("instances.png", "png")
+
+
+def test_vocs_own_ids_name_its_images_and_not_their_masks(packer):
+    found = packer(VOC | {"mine.txt": "b\n"}, list="mine.txt")
+    assert found.field("mask") == {"val:b": VOC["SegmentationClass/b.png"]}
+
+
+def test_cocos_dialects_are_read(packer):
+    ids = [3**79, 3**79 + 1]
+    images = [{"id": ids[0], "coco_url": "http://host.invalid/val/1.jpg"}, {"id": ids[1], "filename": "2.jpg"}]
+    box = {"image_id": ids[1], "category_id": 2, "bbox": [1, 1, "2.5", "2"], "area": float("nan")}
+    found = packer(pngs("images/1.jpg", "images/2.jpg") | {"set.json": coco(images, [box])})
+    assert found.labels == {"1": "", "2": "cycle"}
+    assert found.samples["2"].objects.boxes.tolist() == [[1, 1, 3.5, 3]]
+
+
 def test_hugging_faces_other_columns_and_images_become_fields(packer):
     assert packer(HUB).json == {
         "1": {"text": "A dog"},

@@ -1,4 +1,4 @@
-"""`pack` reads what CVAT, Label Studio, Roboflow, FiftyOne and Ultralytics export, with no options."""
+"""`pack` reads what CVAT, Label Studio, Roboflow, FiftyOne and Ultralytics export."""
 
 import json
 
@@ -7,6 +7,16 @@ import pytest
 
 import shardpack as sp
 from support.tool_exports import EXPORTS, UNPACKABLE
+
+# These need the options that `pack` suggests for them.
+NEEDS_HINT = {"fiftyone-csv": {"labels": "labels.csv"}, "fiftyone-segmentation-unlabelled": {"optional": "mask"}}
+# These give no objects, or keep a class for images that have none, and say what to do about it.
+WARNED_OF = {
+    "cvat-imagenet-untagged": "--exclude no_label",
+    "fiftyone-directory-tree-unlabelled": "--exclude _unlabeled",
+    "fiftyone-kitti": "--with labels=labels",
+    "roboflow-yolo-v5-obb": "labelTxt",
+}
 
 
 def role(split):
@@ -60,10 +70,26 @@ def build(builder, tmp_path):
     return source, builder(source)
 
 
-@pytest.mark.parametrize("name", EXPORTS)
+def complaints(source, dest):
+    try:
+        return json.dumps(sp.pack(source, dest)["warnings"])
+    except sp.ShardpackError as error:
+        return str(error)
+
+
+@pytest.mark.parametrize("name", WARNED_OF)
+def test_an_export_that_is_not_understood_says_so(name, tmp_path):
+    source, _ = build(EXPORTS[name], tmp_path)
+    assert WARNED_OF[name] in complaints(source, tmp_path / "out")
+
+
+@pytest.mark.parametrize("name", sorted(EXPORTS.keys() - WARNED_OF.keys()))
 def test_an_export_packs_as_it_was_labelled(name, tmp_path):
     source, expected = build(EXPORTS[name], tmp_path)
-    report = sp.pack(source, tmp_path / "out")
+    options = NEEDS_HINT.get(name, {})
+    for option, value in options.items():
+        assert f"--{option} {value}" in complaints(source, tmp_path / "first")
+    report = sp.pack(source, tmp_path / "out", **options)
 
     assert sorted(map(role, report["splits"])) == sorted(map(role, expected.splits))
     packed = {role(split): split for split in report["splits"]}
