@@ -9,6 +9,7 @@ use crate::arrays::mask_to_python;
 use crate::buffer::bytes;
 use crate::error::{raise, raise_lookup};
 use crate::gil::call_method;
+use crate::warning::detach_decoding;
 
 pub(crate) fn decode<'py>(
     py: Python<'py>,
@@ -21,7 +22,8 @@ pub(crate) fn decode<'py>(
         .map_err(raise_lookup)?;
     let is_main_image = name.is_none();
     if is_main_image || is_image_field(field.name) {
-        let values = py.detach(|| decode_image_field(sample, &field, is_main_image, exif));
+        let decode = || decode_image_field(sample, &field, is_main_image, exif);
+        let values = detach_decoding(py, sample, decode)?;
         return mask_to_python(py, values.map_err(raise)?);
     }
     let data = bytes(py, sample, &field.data)?;

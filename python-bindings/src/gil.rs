@@ -107,6 +107,12 @@ fn call<'py>(
     unsafe { Bound::from_owned_ptr_or_err(function.py(), result) }
 }
 
+/// Has Python raise a Ctrl-C again, for one that could not be passed on as it was.
+pub(crate) fn repeat_interrupt() {
+    // SAFETY: it may be called at any time, from any thread.
+    unsafe { ffi::PyErr_SetInterrupt() }
+}
+
 /// For `atexit`.
 #[pyfunction]
 pub(crate) fn end_calls(py: Python<'_>) {

@@ -25,6 +25,7 @@ mod location;
 mod mix;
 mod objects;
 mod pack_options;
+mod pillow;
 mod program;
 mod sample;
 mod step_objects;
@@ -42,6 +43,8 @@ mod _native {
     #[pymodule_export]
     use crate::objects::receive_objects;
     #[pymodule_export]
+    use crate::pillow::image_extension;
+    #[pymodule_export]
     use crate::program::{Program, mix};
     #[pymodule_export]
     use crate::sample::{Sample, receive_sample};
@@ -52,6 +55,7 @@ mod _native {
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
         shardpack_runtime::interrupt::set_hook(crate::error::signal_handler_raised);
         shardpack_runtime::warning::set_hook(crate::warning::keep);
+        shardpack_codec::fallback::set_hook(crate::pillow::decode);
         let end_calls = wrap_pyfunction!(crate::gil::end_calls, module)?;
         let atexit = module.py().import("atexit")?;
         atexit.call_method1("register", (end_calls,))?;

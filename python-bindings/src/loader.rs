@@ -33,6 +33,9 @@ struct Settings {
     threads: Option<usize>,
     on_error: OnError,
     grey: bool,
+    /// A loader that an earlier release has pickled lacks it.
+    #[serde(default)]
+    floats: bool,
     exif: bool,
     target: Option<String>,
     channels_first: bool,
@@ -48,7 +51,11 @@ impl From<Settings> for Options {
         options.drop_last = settings.drop_last;
         options.threads = settings.threads;
         options.on_error = settings.on_error;
-        options.mode = if settings.grey { Mode::Grey } else { Mode::Rgb };
+        options.mode = match (settings.floats, settings.grey) {
+(true, _) => Mode::Float,
+(_, true) => Mode::Grey,
+_ => Mode::Rgb,
+};
         options.exif = settings.exif;
         options.channels_first = settings.channels_first;
         options.target = settings.target;
@@ -179,9 +186,9 @@ impl Loader {
         serde_json::json!(self.inner.stats()).to_string()
     }
 
-    /// The threads' seconds: on decoding and on writing, on each step for a sample, and on each
-    /// native one for a batch.
-    fn times(&self) -> ([f64; 2], Vec<f64>, Vec<f64>) {
+    /// The threads' seconds: on decoding, on Pillow's part of that and on writing, on each step for
+    /// a sample, and on each native one for a batch.
+    fn times(&self) -> ([f64; 3], Vec<f64>, Vec<f64>) {
         let WorkTimes {
             sample_steps,
             batch_steps,
@@ -190,10 +197,14 @@ impl Loader {
         let decoding = sample_steps.decoding.as_secs_f64();
         let writing = sample_steps.writing.as_secs_f64();
         (
-            [decoding, writing],
+            [decoding, sample_steps.fallback.as_secs_f64(), writing],
             seconds(&sample_steps),
             seconds(&batch_steps),
         )
+    }
+
+    fn expects_pillow(&self, py: Python<'_>) -> PyResult<bool> {
+        detach(py, || hosting::expects_fallback(&self.dataset))?.map_err(raise)
     }
 
     /// What is known beforehand of each view, and whether there is a list of them.

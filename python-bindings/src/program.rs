@@ -13,6 +13,7 @@ use crate::columns::object_of;
 use crate::error::raise;
 use crate::host::Host;
 use crate::sample::Sample;
+use crate::warning::detach_decoding;
 
 /// Parses what Python has described.
 pub(crate) fn parse<'a, T: serde::Deserialize<'a>>(json: &'a str) -> PyResult<T> {
@@ -48,7 +49,7 @@ impl Program {
     ) -> PyResult<Vec<(Py<PyAny>, Option<&'static str>)>> {
         let host = Host::new(host)?;
         let Sample(sample) = sample;
-        let views = py.detach(|| {
+        let views = detach_decoding(py, sample, || {
             let times = &mut Times::default();
             let deliver = &mut |_, image: &Rendered| image.to_array(true);
             hosting::augment(
@@ -60,7 +61,7 @@ impl Program {
                 times,
                 deliver,
             )
-        });
+        })?;
         let mut results = Vec::new();
         for view in views.map_err(raise)? {
             match view.image {

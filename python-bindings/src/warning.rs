@@ -6,6 +6,9 @@ use std::sync::{Mutex, MutexGuard};
 
 use pyo3::exceptions::PyRuntimeWarning;
 use pyo3::prelude::*;
+use shardpack_codec::observe;
+use shardpack_loader_core::hosting::CLIPPED;
+use shardpack_reader_core::{Sample, SampleExt};
 use shardpack_runtime::{PerProcess, lock};
 
 static ANY_WAITING: AtomicBool = AtomicBool::new(false);
@@ -27,6 +30,29 @@ pub(crate) fn keep(message: &str) {
     }
     waiting().push(message.into());
     ANY_WAITING.store(true, Ordering::Release);
+}
+
+/// As [`detach`], for decoding one sample outside a loader, where nothing is counted.
+pub(crate) fn detach_decoding<T: Send>(
+    py: Python<'_>,
+    sample: &Sample,
+    decode: impl FnOnce() -> T + Send,
+) -> PyResult<T> {
+    detach(py, || {
+        let (result, notes) = observe(decode);
+        if let Some(fault) = notes.damage {
+            let name = sample.describe();
+            keep(&format!("a damaged image is decoded as Pillow would: {name}: {fault}"));
+        }
+        // With no name in it, Python shows this once and not for every image.
+        if notes.is_clipped {
+            keep(&format!(
+                "{CLIPPED}; a Loader with mode=\"F\" keeps their values, as does naming the \
+                 field, as in sample.decode(\"png\")"
+            ));
+        }
+        result
+    })
 }
 
 /// Runs a read or a job without the GIL, and then issues the warnings that are waiting.

@@ -30,6 +30,7 @@ mod outline;
 mod plan;
 mod program;
 mod random;
+mod raw_values;
 mod recipe;
 mod render;
 mod run;

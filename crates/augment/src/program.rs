@@ -52,10 +52,23 @@ impl Program {
                 .cloned()
         });
 
+        if settings.dtype() == Dtype::F32 {
+            let mut is_raw = head.check_raw_values()?;
+            if is_raw && !views.is_empty() {
+                is_raw = false;
+                for view in &views {
+                    is_raw |= view.check_raw_values()?;
+                }
+            }
+            if is_raw {
+                tail.check_raw_values()?;
+            }
+        }
+
         let decoded = Outline {
             size: None,
             channels: Some(settings.mode.channels()),
-            dtype: Some(Dtype::U8),
+            dtype: Some(settings.dtype()),
         };
         let shared = decoded.after(&head)?;
         let mut outlines = Vec::new();

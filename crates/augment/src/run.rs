@@ -16,7 +16,7 @@ use crate::recipe::{Chosen, Node};
 use crate::render::{Canvas, FusedGeometry, reduction, split_fused};
 use crate::timing::Stopwatch;
 use crate::{
-    Array, Dtype, Error, Frame, Host, Input, Opaque, Outcome, Rendered, Request, Response,
+    Array, ArrayData, Dtype, Error, Frame, Host, Input, Opaque, Outcome, Rendered, Request, Response,
     Settings, Shape, Times, View, mask,
 };
 
@@ -66,7 +66,7 @@ enum Origin<'a> {
     File(Source<'a>),
     /// The decoding that views share, which starts at this row and column of the file.
     Shared(Rc<FusedGeometry>, [usize; 2]),
-    /// What a step of the host has made.
+    /// What a step of the host has made, or a file that is decoded to floats.
     Array(Rc<Array>),
 }
 
@@ -197,7 +197,7 @@ impl<'a> Run<'a> {
         let shape = Shape {
             size: source.size(),
             channels: self.settings.mode.channels(),
-            dtype: Dtype::U8,
+            dtype: self.settings.dtype(),
         };
         let mut plan = Plan::new(shape);
         let mut instance_masks = None;
@@ -212,8 +212,17 @@ impl<'a> Run<'a> {
         if let Some(bucket) = input.bucket {
             plan.fit_to_bucket(bucket)?;
         }
+        let mut origin = Origin::File(source);
+        if shape.dtype == Dtype::F32 {
+            origin = Origin::Array(Rc::new(Array {
+                shape,
+                channels_first: true,
+                data: ArrayData::F32(source.floats()?),
+            }));
+            self.watch.lap_decoding();
+        }
         Ok(ViewState {
-            origin: Origin::File(source),
+            origin,
             masks,
             instance_masks,
             plan,

@@ -3,7 +3,7 @@
 use shardpack_codec::{Mode, Values};
 use shardpack_objects::Objects;
 
-use crate::{Applied, Form};
+use crate::{Applied, Dtype, Form};
 
 /// How a [`Program`](crate::Program) reads images and masks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -16,6 +16,16 @@ pub struct Settings {
     pub mask_fill: u16,
     /// Whether the masks of objects are drawn.
     pub instance_masks: bool,
+}
+
+impl Settings {
+    /// The type of an image before the first step.
+    pub(crate) fn dtype(&self) -> Dtype {
+        match self.mode {
+            Mode::Float => Dtype::F32,
+            _ => Dtype::U8,
+        }
+    }
 }
 
 /// A sample, as it is stored.

@@ -10,6 +10,8 @@ pub(crate) const BEFORE_STEPS: usize = usize::MAX;
 pub struct Times {
     /// Decoding images and masks.
     pub decoding: Duration,
+    /// The part of that which the fallback took.
+    pub fallback: Duration,
     /// The last pass, with any flips and normalising that were left to it, and moving masks and
     /// objects.
     pub writing: Duration,
@@ -22,6 +24,7 @@ impl Times {
     /// Adds the time of other samples.
     pub fn add(&mut self, other: &Self) {
         self.decoding += other.decoding;
+        self.fallback += other.fallback;
         self.writing += other.writing;
         for (step, &time) in other.steps.iter().enumerate() {
             self.add_to_step(step, time);

@@ -10,7 +10,7 @@ pub enum Error {
     #[error("the file is empty")]
     Empty,
     /// The bytes are of no kind that we know.
-    #[error("not an image: it does not start as a JPEG, PNG, WebP, BMP, TIFF, GIF or PNM does")]
+    #[error("not an image: it does not start as a JPEG, a PNG or a file of another known format does")]
     Unrecognised,
     /// The bytes are a known kind of file that is not an image.
     #[error("not an image: it looks like {looks_like}")]
@@ -23,7 +23,7 @@ pub enum Error {
         "the image is in {name} format, which shardpack does not read: convert it to JPEG or PNG"
     )]
     Unsupported {
-        /// The format's name, such as "HEIC".
+        /// The format's name, such as "SVG".
         name: &'static str,
     },
     /// The file ends before a part that it must have.

@@ -24,9 +24,17 @@ pub enum Format {
     Pgm,
     /// Netpbm pixmap, binary or plain.
     Ppm,
+    /// AVIF. Only the fallback decodes this and the formats that follow.
+    Avif,
+    /// HEIC, or another kind of HEIF.
+    Heic,
+    /// JPEG 2000, in boxes or as a bare codestream.
+    Jpeg2000,
+    /// JPEG XL, likewise.
+    JpegXl,
 }
 
-const EXTENSIONS: [(&str, Format); 13] = [
+const EXTENSIONS: [(&str, Format); 22] = [
     ("jpg", Format::Jpeg),
     ("jpeg", Format::Jpeg),
     ("png", Format::Png),
@@ -40,6 +48,15 @@ const EXTENSIONS: [(&str, Format); 13] = [
     ("ppm", Format::Ppm),
     ("jpe", Format::Jpeg),
     ("jfif", Format::Jpeg),
+    ("avif", Format::Avif),
+    ("heic", Format::Heic),
+    ("heif", Format::Heic),
+    ("jp2", Format::Jpeg2000),
+    ("j2k", Format::Jpeg2000),
+    ("j2c", Format::Jpeg2000),
+    ("jpf", Format::Jpeg2000),
+    ("jpx", Format::Jpeg2000),
+    ("jxl", Format::JpegXl),
 ];
 
 impl Format {
@@ -55,7 +72,16 @@ impl Format {
             Self::Pbm => "pbm",
             Self::Pgm => "pgm",
             Self::Ppm => "ppm",
+            Self::Avif => "avif",
+            Self::Heic => "heic",
+            Self::Jpeg2000 => "jp2",
+            Self::JpegXl => "jxl",
         }
+    }
+
+    /// Whether this crate has a decoder for it.
+    pub fn is_native(self) -> bool {
+        !matches!(self, Self::Avif | Self::Heic | Self::Jpeg2000 | Self::JpegXl)
     }
 
     /// The format that an extension (in any case, without a dot) stands for.
@@ -81,6 +107,10 @@ impl fmt::Display for Format {
             Self::Pbm => "PBM",
             Self::Pgm => "PGM",
             Self::Ppm => "PPM",
+Self::Avif => "AVIF",
+Self::Heic => "HEIC",
+Self::Jpeg2000 => "JPEG 2000",
+Self::JpegXl => "JPEG XL",
         })
     }
 }

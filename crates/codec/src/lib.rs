@@ -16,7 +16,8 @@
 //!
 //! With the `decode` feature, which is on by default, `decode` gives the pixels that Pillow does,
 //! and a `Decoder` gives only an area of them. A `Rewrite` shrinks and re-encodes images and masks
-//! as they are packed.
+//! as they are packed. What no decoder here reads goes to the `fallback`, if the program has set
+//! one, and [`observe`] tells of damage that was got past.
 //!
 //! `unsafe` is confined to the modules named `avx2`. Each of their kernels has a portable twin.
 
@@ -26,8 +27,10 @@ mod avx2;
 mod decode;
 mod error;
 mod format;
+mod jpeg;
 #[cfg(feature = "decode")]
 pub mod memory;
+mod notes;
 #[cfg(feature = "decode")]
 mod planes;
 #[cfg(feature = "decode")]
@@ -44,11 +47,13 @@ mod tests;
 
 pub use error::Error;
 pub use format::Format;
+pub use notes::{Notes, observe};
 pub use probe::{Info, probe};
 #[cfg(feature = "decode")]
 pub use {
     decode::{
         Decoder, Image, Mode, Orientation, Source, ValueData, Values, check, decode, decode_values,
+        fallback,
     },
     planes::{Area, Planes, luma},
     resize::Interpolation,

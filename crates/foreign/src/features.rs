@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use shardpack_codec::{Format, probe};
 use shardpack_format::LABEL_FIELD;
 use shardpack_format::foreign::{Feature, FieldNames, IMAGE};
 
@@ -96,7 +97,7 @@ pub(crate) fn key(features: &Features<'_>) -> Option<String> {
         return Some(key.into());
     }
     let file_name = first_text(features, &FILE_NAMES)?;
-    let is_extension = |end| shardpack_codec::Format::from_extension(end).is_some();
+    let is_extension = |end| Format::from_extension(end).is_some_and(Format::is_native);
     match file_name.rsplit_once('.') {
         Some((stem, end)) if is_extension(end) => Some(stem.into()),
         _ => Some(file_name.into()),
@@ -118,7 +119,8 @@ pub(crate) fn class_names(features: &Features<'_>) -> Vec<String> {
 fn find_image<'a>(features: &Features<'a>) -> Option<&'a str> {
     let is_present = |name: &&str| single_value(features, name).is_some();
     let holds_image = |name: &&str| {
-        single_value(features, name).is_some_and(|bytes| shardpack_codec::probe(bytes).is_ok())
+        let info = single_value(features, name).and_then(|bytes| probe(bytes).ok());
+        info.is_some_and(|info| info.format.is_native())
     };
     let by_name = IMAGES.into_iter().find(is_present);
     by_name.or_else(|| features.keys().copied().find(holds_image))

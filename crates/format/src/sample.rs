@@ -9,6 +9,9 @@ pub const LABEL_FIELD: &str = "cls";
 /// The field that holds a JSON list of labels, in datasets with several labels a sample.
 pub const LABELS_FIELD: &str = "labels.json";
 
+/// With it, as in `_main.avif`, a field is the image where one such as `mask.png` would be.
+pub const MAIN_IMAGE_STEM: &str = "_main";
+
 /// One named part of a sample.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Field<'a> {
@@ -70,15 +73,31 @@ impl<'a> Record<'a> {
 
 /// Picks a sample's image among field names in name order: the first that is an image extension,
 /// or else the first that ends in one, such as `left.png`.
+///
+/// Version 1 did not know `avif` and the like. So that its samples keep their image, those count
+/// only where there is no other, or after [`MAIN_IMAGE_STEM`].
 #[inline]
-pub fn image_field<'a>(mut names: impl Iterator<Item = &'a str> + Clone) -> Option<usize> {
+pub fn image_field<'a>(names: impl Iterator<Item = &'a str> + Clone) -> Option<usize> {
+    let first = |is_image: fn(&str) -> bool| names.clone().position(is_image);
     let plain = names.clone().position(is_image_extension);
-    plain.or_else(|| names.position(ends_in_image_extension))
+    plain
+        .or_else(|| first(is_marked_as_main))
+        .or_else(|| first(|name| is_image_extension(ending(name))))
+        .or_else(|| first(is_later_extension))
+        .or_else(|| first(|name| is_later_extension(ending(name))))
 }
 
 #[inline]
-fn ends_in_image_extension(name: &str) -> bool {
-    name.rsplit('.').next().is_some_and(is_image_extension)
+fn ending(name: &str) -> &str {
+    name.rsplit('.').next().unwrap_or(name)
+}
+
+fn is_marked_as_main(name: &str) -> bool {
+    matches!(name.split_once('.'), Some((MAIN_IMAGE_STEM, end)) if is_later_extension(end))
+}
+
+fn is_later_extension(name: &str) -> bool {
+    matches!(name, "avif" | "heic" | "heif" | "jp2" | "j2k" | "jxl")
 }
 
 #[inline]
@@ -110,5 +129,15 @@ mod tests {
         assert_eq!(pick(&["cls", "mask.png", "webp"]), Some(2));
         assert_eq!(pick(&["cls", "left.png", "right.png"]), Some(1));
         assert_eq!(pick(&["cls", "txt"]), None);
+    }
+
+    #[test]
+    fn a_later_format_takes_the_place_of_no_image_of_version_1() {
+        let pick = |names: &[&str]| image_field(names.iter().copied());
+        assert_eq!(pick(&["avif", "cls", "jpg"]), Some(2));
+        assert_eq!(pick(&["jp2", "preview.png"]), Some(1));
+        assert_eq!(pick(&["cls", "depth.jp2", "jxl"]), Some(2));
+        assert_eq!(pick(&["cls", "left.heic", "right.heic"]), Some(1));
+        assert_eq!(pick(&["2.png", "_main.avif", "mask.png"]), Some(1));
     }
 }

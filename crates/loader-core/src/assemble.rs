@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, OnceLock};
 
 use shardpack_augment::{Host, Program, Rendered, Times, Transform};
+use shardpack_codec::{Notes, observe};
 use shardpack_reader_core::{DatasetExt, Sample, SampleExt};
 use shardpack_runtime::{Error, ErrorExt, ErrorKind, Result, Workers, lock};
 
@@ -67,6 +68,7 @@ struct Slot {
     /// `None` until the program has had the sample.
     label: Option<Label>,
     cells: Cells<Result<Image>>,
+    notes: Notes,
 }
 
 impl Slot {
@@ -78,6 +80,7 @@ impl Slot {
             sample,
             label: None,
             cells: Cells::default(),
+            notes: Notes::default(),
         }
     }
 
@@ -209,10 +212,11 @@ impl Assembler {
                     Stacking::Stack => stacks[view].write(at, image),
                     _ => self.single_pools.write_apart(image, self.channels_first),
                 };
-                match self
-                    .program
-                    .run(sample, slot.pick, bucket, host, &mut times, deliver)
-                {
+                let program = &self.program;
+                let (cells, notes) = observe(|| program.run(sample, slot.pick, bucket, host, &mut times, deliver));
+                times.fallback += notes.fallback.unwrap_or_default();
+                slot.notes = notes;
+                match cells {
                     Ok(cells) => slot.cells = cells,
                     Err(error) => slot.sample = Err(error),
                 }
@@ -298,11 +302,15 @@ impl Assembler {
         let mut sources = Vec::with_capacity(count);
         let mut labels = Vec::with_capacity(count);
         let mut objects = Vec::new();
+        let mut notes = Vec::new();
         let names = self.program.fields.iter().cloned();
         let mut fields: Vec<_> = names.map(|name| (name, Vec::new())).collect();
         let mut view_cells = Vec::new();
         view_cells.resize_with(images.len(), || Vec::with_capacity(count));
         for slot in slots {
+            if slot.notes != Notes::default() {
+                notes.push((samples.len(), slot.notes));
+            }
             samples.push(slot.sample?);
             sources.push(slot.pick.source);
             labels.extend(slot.label);
@@ -336,6 +344,7 @@ impl Assembler {
             channels_first: self.channels_first,
             has_views: self.program.recipe.as_ref().is_some_and(Program::has_views),
             substitutions: Vec::new(),
+            notes,
             later_steps: Vec::new(),
             times: WorkTimes::default(),
         })

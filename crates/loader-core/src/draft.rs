@@ -1,6 +1,7 @@
 //! A batch with all that is native done to it, and the host that finishes it.
 
 use shardpack_augment::{HostError, NoHost, Opaque, Request, Response, Times};
+use shardpack_codec::Notes;
 use shardpack_objects::Objects;
 use shardpack_reader_core::Sample;
 use shardpack_runtime::{Error, ErrorExt, Result};
@@ -40,6 +41,8 @@ pub struct Draft {
     pub has_views: bool,
     /// As in [`Batch`].
     pub substitutions: Vec<String>,
+    /// What decoding has met, with the place of each sample that it concerns.
+    pub notes: Vec<(usize, Notes)>,
     /// The place and the seed of each batch step that has yet to run.
     pub later_steps: Vec<(usize, u64)>,
     /// What making it took.

@@ -3,8 +3,11 @@
 use std::sync::Arc;
 
 use shardpack_augment::{Outline, Transform};
+use shardpack_codec::Format;
+use shardpack_reader_core::{Dataset, DatasetExt};
 use shardpack_runtime::Result;
 
+pub use crate::stats::CLIPPED;
 pub use crate::columns::fields::{FieldDecoder, FieldValue, decode_image_field, is_image_field};
 pub use crate::columns::images::Image;
 pub use crate::columns::views::{DraftImages, DraftView};
@@ -68,6 +71,20 @@ pub trait LoaderExt: Sized {
 
     /// The time that went into the batches handed out so far.
     fn times(&self) -> WorkTimes;
+}
+
+/// Whether a few samples, spread over the dataset, show a format that only the fallback decodes.
+pub fn expects_fallback(dataset: &Dataset) -> Result<bool> {
+    const MAX_SAMPLES: usize = 64;
+    let count = dataset.len().min(MAX_SAMPLES);
+    for number in 0..count {
+        let (segment, within, _) = dataset.entry(number * dataset.len() / count)?;
+        let format = Format::from_extension(segment.image(within)?.format());
+        if format.is_some_and(|format| !format.is_native()) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 impl LoaderExt for Loader {

@@ -8,11 +8,16 @@ use std::time::Duration;
 
 use serde::Serialize;
 use shardpack_reader_core::SampleExt;
+use shardpack_runtime::warning;
 
 use crate::draft::Draft;
 
-/// So many substitutions are described; all are counted.
+/// So many substitutions, and so many damaged images, are described; all are counted.
 const MAX_DESCRIBED: usize = 100;
+
+/// What has happened to an image that [`Stats::clipped`] counts.
+pub const CLIPPED: &str =
+    "greys of 16 bits or more were clipped to 8, so that all above 255 turned white";
 
 /// What takes the largest share of the time.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -59,24 +64,60 @@ pub struct Stats {
     pub substituted: u64,
     /// What was wrong with the first of them.
     pub substitutions: Vec<String>,
+    /// How many images were decoded in spite of damage.
+    pub damaged: u64,
+    /// What was wrong with the first of them. Each was also given as a warning.
+    pub damages: Vec<String>,
+    /// How many images had greys clipped to 8 bits. The first was given as a warning.
+    pub clipped: u64,
+    /// How many samples had an image that only Pillow could decode.
+    pub decoded_by_pillow: u64,
 }
 
 /// What a batch adds to the counts.
+#[derive(Default)]
 pub(crate) struct BatchCounts {
     samples: u64,
     bytes: u64,
     substitutions: Vec<String>,
+    damages: Vec<String>,
+    clipped: u64,
+    /// The first sample that was.
+    first_clipped: Option<String>,
+    decoded_by_pillow: u64,
 }
 
 impl BatchCounts {
     pub(crate) fn of(draft: &Draft) -> Self {
         let bytes: usize = draft.samples.iter().map(SampleExt::stored_bytes).sum();
-        Self {
+        let mut counts = Self {
             samples: draft.samples.len() as u64,
             bytes: bytes as u64,
             substitutions: draft.substitutions.clone(),
+            ..Self::default()
+        };
+        for (place, notes) in &draft.notes {
+            let name = || draft.samples[*place].describe();
+            if let Some(fault) = notes.damage {
+                counts.damages.push(format!("{}: {fault}", name()));
+            }
+            if notes.is_clipped {
+                counts.clipped += 1;
+                counts.first_clipped.get_or_insert_with(name);
+            }
+            counts.decoded_by_pillow += u64::from(notes.fallback.is_some());
         }
+        counts
     }
+}
+
+/// Adds a description to a list, and says so, unless it is there or the list is full.
+fn add_new(described: &mut Vec<String>, description: &String) -> bool {
+    let is_new = described.len() < MAX_DESCRIBED && !described.contains(description);
+    if is_new {
+        described.push(description.clone());
+    }
+    is_new
 }
 
 impl Stats {
@@ -88,11 +129,24 @@ impl Stats {
         self.decode_seconds += decoding.as_secs_f64();
         self.substituted += batch.substitutions.len() as u64;
         for description in &batch.substitutions {
-            if self.substitutions.len() < MAX_DESCRIBED && !self.substitutions.contains(description)
-            {
-                self.substitutions.push(description.clone());
+            add_new(&mut self.substitutions, description);
+        }
+        self.damaged += batch.damages.len() as u64;
+        for description in &batch.damages {
+            if add_new(&mut self.damages, description) {
+                warning::report(&format!(
+                    "a damaged image is decoded as Pillow would: {description}; \
+                     `shardpack validate --decode` lists all such images"
+                ));
             }
         }
+        if let (0, Some(name)) = (self.clipped, &batch.first_clipped) {
+            warning::report(&format!(
+                "{name}: {CLIPPED}; pass mode=\"F\" to keep the values of such images"
+            ));
+        }
+        self.clipped += batch.clipped;
+        self.decoded_by_pillow += batch.decoded_by_pillow;
     }
 
     /// Works out the figures that follow from the counts.

@@ -56,6 +56,9 @@ fn the_promised_functions_and_fields_keep_their_types() {
     let _: fn(Stats) -> [f64; 2] = |it| [it.samples_per_second, it.bytes_per_second];
     let _: fn(Stats) -> (usize, Option<Bottleneck>) = |it| (it.threads, it.bottleneck);
     let _: fn(Stats) -> (String, Vec<String>) = |it| (it.verdict, it.substitutions);
+    let _: fn(Stats) -> [u64; 3] = |it| [it.damaged, it.clipped, it.decoded_by_pillow];
+    let _: fn(Stats) -> Vec<String> = |it| it.damages;
+    let _ = Mode::Float;
     let _ = [Bottleneck::Storage, Bottleneck::Decoding, Bottleneck::User];
 
     let _ = (

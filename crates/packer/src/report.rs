@@ -203,9 +203,27 @@ fn image_warnings(stats: &Stats) -> Vec<Warning> {
     if *count > 0 {
         let message = format!(
             "{count} of the images, such as {first}, decode but not cleanly; \
-             `validate --decode` lists them"
+             `validate --decode` lists those that were not rewritten"
         );
         warnings.push(new_warning("irregular-image", message));
+    }
+    let Occurrences { count, first, .. } = &stats.deep;
+    if *count > 0 {
+        let message = format!(
+            "{count} of the images, such as {first}, have 16 bits a sample or more, which a loader \
+             cuts to 8, so that greys above 255 turn white; load them with mode=\"F\" to keep \
+             their values"
+        );
+        warnings.push(new_warning("high-bit-depth", message));
+    }
+    let Occurrences { count, first, .. } = &stats.narrowed;
+    if *count > 0 {
+        let message = format!(
+            "{count} of the images, such as {first}, were rewritten with fewer bits a sample than \
+             their 16 or more, which may have lost values; to keep those, leave out --max-side \
+             and --image-format"
+        );
+        warnings.push(new_warning("reduced-bit-depth", message));
     }
     let Occurrences { count, first, .. } = &stats.untiled;
     if *count > 0 {

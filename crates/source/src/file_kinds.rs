@@ -3,9 +3,9 @@
 use crate::Role;
 use crate::paths::{as_text, extension, is_one_of};
 
-pub(crate) const IMAGE_EXTENSIONS: [&str; 14] = [
+pub(crate) const IMAGE_EXTENSIONS: [&str; 23] = [
     "jpg", "jpeg", "jpe", "jfif", "png", "webp", "bmp", "tif", "tiff", "gif", "pbm", "pgm", "ppm",
-    "pnm",
+    "pnm", "avif", "heic", "heif", "jp2", "j2k", "j2c", "jpf", "jpx", "jxl",
 ];
 /// What operating systems and archivers leave behind, besides names that start with a dot.
 const SYSTEM_NAMES: [&str; 8] = [

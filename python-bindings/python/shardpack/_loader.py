@@ -55,7 +55,8 @@ class Loader:
         threads: How many threads decode; by default one for each core, divided among this machine's ranks.
         weights: One number for each sample. An epoch then draws `len(dataset)` samples with replacement.
         on_error: "substitute" puts another sample in place of one that is damaged or will not decode.
-        mode: "L" gives one channel.
+        mode: "L" gives one channel. "F" gives one of float32 with the values that the files store, for images
+            of 16 bits or more.
         exif: Turn images upright as their EXIF orientation says.
         masks: Fields such as "mask", which follow each step that moves pixels, by nearest neighbour.
         mask_fill: What masks show where a step brings in pixels from outside, such as 255 for "ignore".
@@ -101,7 +102,7 @@ class Loader:
         threads: int | None = None,
         weights: ArrayLike | None = None,
         on_error: Literal["raise", "substitute"] = "raise",
-        mode: Literal["RGB", "L"] = "RGB",
+        mode: Literal["RGB", "L", "F"] = "RGB",
         exif: bool = False,
         masks: Sequence[str] | str = (),
         mask_fill: int = 0,
@@ -145,7 +146,8 @@ class Loader:
             "drop_last": bool(drop_last),
             "threads": None if threads is None else _checks.whole_number("threads", threads, minimum=1),
             "on_error": _checks.choice("on_error", on_error, {"raise": "raise", "substitute": "substitute"}),
-            "grey": _checks.choice("mode", mode, {"RGB": False, "L": True}),
+            "grey": _checks.choice("mode", mode, {"RGB": False, "L": True, "F": True}),
+            "floats": mode == "F",
             "exif": bool(exif),
             "masks": self._masks,
             "mask_fill": _checks.whole_number("mask_fill", mask_fill, minimum=0, bits=16),
@@ -231,7 +233,8 @@ class Loader:
         """Where the time went: waiting for storage, waiting for decoding, or in your own step.
 
         `stats()["verdict"]` says it in one line. `"steps"` has what each step has cost, and `"gil_bound"`
-        says whether Python steps keep the threads waiting for each other.
+        says whether Python steps keep the threads waiting for each other. `"damaged"`, `"clipped"` and
+        `"decoded_by_pillow"` count such images.
         """
         return self._costs().add_to(json.loads(self._native.stats()))
 
@@ -245,7 +248,9 @@ class Loader:
 
     def explain(self) -> str:
         """`steps` as a table, with each one's share of the threads' time once batches have run."""
-        return self._costs().table(decodes=self._transform is not None)
+        if self._transform is None:
+            return self._costs().table(decodes=False)
+        return self._costs().table(decodes=True, expects_pillow=self._native.expects_pillow())
 
     def preview(self, path: str | os.PathLike[str] | None = None, count: int = 16) -> "Image":
         """Draws the next pass's first `count` samples as they are augmented, with their annotations.

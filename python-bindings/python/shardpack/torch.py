@@ -1,17 +1,17 @@
 """Shards for PyTorch: `ImageFolder` goes into a `DataLoader`, and `Loader` replaces one."""
 
 import functools
-import io
 import json
 import operator
 import os
+import warnings
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, NoReturn, SupportsIndex
 
 import numpy as np
 from numpy.typing import NDArray
 
-from shardpack import _api, _checks, _lightning, _loader, _native, _output
+from shardpack import _api, _checks, _lightning, _loader, _native, _output, _pillow
 from shardpack._errors import CorruptDataError, UsageError
 from shardpack._extras import needing
 from shardpack._location import Location
@@ -227,12 +227,17 @@ def _folder_order(dataset: Dataset) -> tuple[NDArray[np.int64], NDArray[np.int64
 def _decode(sample: Sample) -> Image.Image:
     content = sample.image
     try:
-        return Image.open(io.BytesIO(content)).convert("RGB")
+        stored = _pillow.open_image(content)
+        image = stored.convert("RGB")
     except MemoryError:
         raise
     # Pillow's decoders report bad data with many types, from SyntaxError to struct.error.
     except Exception as error:
         raise CorruptDataError(f"{sample._describe()}: Pillow cannot decode the image: {error}") from error
+    if _pillow.has_wide_greys(stored):
+        message = 'greys of 16 bits or more are clipped to 8; a Loader with mode="F" keeps their values'
+        warnings.warn(message, RuntimeWarning, stacklevel=1)
+    return image
 
 
 def _opened(source: Location | Dataset, split: str | None) -> Dataset:

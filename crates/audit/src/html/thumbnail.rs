@@ -5,7 +5,7 @@ use std::fmt::Write;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use shardpack_augment::{ArrayData, Program, Settings, Size, Transform, View};
-use shardpack_codec::{Format, Info, Interpolation, ValueData, Values, probe};
+use shardpack_codec::{Format, Info, Interpolation, Mode, ValueData, Values, observe, probe};
 use shardpack_format::manifest::Keypoints;
 use shardpack_format::{Field, image_field};
 use shardpack_objects::{Image, boxes};
@@ -86,16 +86,25 @@ fn render(
         max_size: None,
         interpolation: Interpolation::Bilinear,
     };
-    let program = Program::new(&[resize], Settings::default())?;
-    let with_mask = mask.map(|mask| program.run_to_arrays(image, &[&mask.data], 0));
-    let mut views = match with_mask {
-        Some(Ok(views)) => views,
-        // A mask that does not fit is left out of the thumbnail.
-        _ => program.run_to_arrays(image, &[], 0)?,
+    let resized = |mode| {
+        let settings = Settings { mode, ..Settings::default() };
+        let program = Program::new(std::slice::from_ref(&resize), settings)?;
+        let with_mask = mask.map(|mask| program.run_to_arrays(image, &[&mask.data], 0));
+        match with_mask {
+            Some(Ok(views)) => Ok(views),
+            // A mask that does not fit is left out of the thumbnail.
+            _ => program.run_to_arrays(image, &[], 0),
+        }
     };
-    let View { image, masks, .. } = views.remove(0);
-    let ArrayData::U8(mut pixels) = image.data else {
-        unreachable!("a resize keeps bytes")
+    let (mut views, notes) = observe(|| resized(Mode::Rgb));
+    if notes.is_clipped {
+        views = resized(Mode::Float);
+    }
+    let View { image, masks, .. } = views?.remove(0);
+    let mut pixels = match image.data {
+        ArrayData::U8(pixels) => pixels,
+        ArrayData::F32(greys) => stretched(&greys),
+        ArrayData::F16(_) => unreachable!("a resize keeps the type"),
     };
     if let Some((field, resized)) = mask.zip(masks.first()) {
         let values = mask_values(resized);
@@ -115,6 +124,15 @@ fn render(
         data: ValueData::U8(pixels),
     };
     Ok((info, thumbnail.encode(Format::Jpeg, quality)?))
+}
+
+/// RGB that goes from black to white as the greys go from their least to their greatest.
+fn stretched(greys: &[f32]) -> Vec<u8> {
+    let finite = greys.iter().copied().filter(|grey| grey.is_finite());
+    let least = finite.clone().fold(f32::MAX, f32::min);
+    let greatest = finite.fold(f32::MIN, f32::max);
+    let level = |grey: &f32| (255.0 * (grey - least) / (greatest - least)) as u8;
+    greys.iter().flat_map(|grey| [level(grey); 3]).collect()
 }
 
 /// One number for each pixel.

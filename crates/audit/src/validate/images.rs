@@ -4,11 +4,11 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use shardpack_codec::Format;
-use shardpack_format::{Codec, Field};
+use shardpack_format::{Codec, Field, image_field};
 use shardpack_reader_core::Bytes;
 use shardpack_runtime::{Error, ErrorExt, Result, Task, Workers};
 
-use crate::finding::Finding;
+use crate::finding::{Finding, Severity};
 
 const MAX_PENDING_PER_WORKER: usize = 8;
 
@@ -70,13 +70,38 @@ fn check_sample(codec: &Codec, extent: &[u8]) -> Result<Vec<Finding>> {
         Err(error) => return malformed(error),
     };
     let mut findings = Vec::new();
-    for field in &fields {
+    let main = image_field(fields.iter().map(|field| field.name));
+    for (at, field) in fields.iter().enumerate() {
         let extension = field.name.rsplit('.').next();
-        if extension.and_then(Format::from_extension).is_some() {
-            findings.extend(check_image(field)?);
+        let Some(format) = extension.and_then(Format::from_extension) else {
+            continue;
+        };
+        let Some(mut finding) = check_image(field)? else {
+            continue;
+        };
+        // Version 1 passed a dataset whatever such a field held.
+        if !format.is_native() && Some(at) != main {
+            finding.severity = Severity::Warning;
         }
+        findings.push(finding);
     }
     Ok(findings)
+}
+
+/// A warning if the header of a sample's image shows more than 8 bits a sample.
+pub(super) fn check_depth(codec: &Codec, extent: &[u8]) -> Option<Finding> {
+    let decompressed = codec.compression.decompress(extent).ok()?;
+    let fields = codec.fields(decompressed.as_deref().unwrap_or(extent)).ok()?;
+    let Field { name, data } = &fields[image_field(fields.iter().map(|field| field.name))?];
+    let bits = shardpack_codec::probe(data).ok()?.bits;
+    if bits <= 8 {
+        return None;
+    }
+    let message = format!(
+        "its {name} has {bits} bits a sample, as others in its shard may; a loader cuts those to 8, \
+         so that greys above 255 turn white, unless it has mode=\"F\""
+    );
+    Some(Finding::warning("high-bit-depth", message))
 }
 
 /// Fails if there is no memory for the image, which is no finding about the dataset.

@@ -11,10 +11,13 @@ use shardpack_runtime::{ErrorExt, ErrorKind, Progress, Result, Workers, printabl
 use shardpack_storage::{Store, StoreExt};
 
 use super::chunks::{Chunk, read_chunks};
-use super::images::ImageChecks;
+use super::images::{ImageChecks, check_depth};
 use super::index::wrong_hash;
 use super::objects;
 use crate::finding::Finding;
+
+/// Unless all images are decoded, the depth of so many is looked at in each shard.
+const DEPTH_SAMPLES: usize = 16;
 
 pub(super) struct ShardCheck<'a> {
     pub(super) store: &'a Store,
@@ -96,6 +99,7 @@ impl ShardCheck<'_> {
         let mut unchecked = rows.iter().enumerate().peekable();
         let mut images = self.image_checks();
         let mut about_content = Vec::new();
+        let mut about_depth = None;
         for chunk in read_chunks(self.store, file, rows, end) {
             let Chunk { range, bytes } = chunk?;
             let is_in_chunk = |(_, row): &(usize, &Row)| row.range().end <= range.end;
@@ -109,6 +113,10 @@ impl ShardCheck<'_> {
                 }
                 for finding in self.check_objects(number, &bytes[start..end])? {
                     about_content.push((number, finding));
+                }
+                if about_depth.is_none() && self.may_be_deep(number)? {
+                    let finding = check_depth(&self.codec, &bytes[start..end]);
+                    about_depth = finding.map(|finding| (number, finding));
                 }
                 if let Some(images) = &mut images {
                     images.add(number, bytes.slice(start..end))?;
@@ -124,7 +132,7 @@ impl ShardCheck<'_> {
         if let Some(images) = images {
             about_content.extend(images.finish()?);
         }
-        for (number, finding) in about_content {
+        for (number, finding) in about_content.into_iter().chain(about_depth) {
             let finding = self.with_source_path(finding, number)?;
             findings.push(self.of_sample(finding, number)?);
         }
@@ -137,6 +145,16 @@ impl ShardCheck<'_> {
         };
         let image = index.image(self.first + number as u64)?;
         Ok(objects::check(parser, &self.codec, extent, image.into()))
+    }
+
+    /// Whether it is worth looking for more than 8 bits in the image of this sample.
+    fn may_be_deep(&self, number: usize) -> Result<bool> {
+        let is_looked_at = number < DEPTH_SAMPLES || self.decoders.is_some();
+        let Some(index) = self.index.filter(|_| is_looked_at) else {
+            return Ok(false);
+        };
+        let image = index.image(self.first + number as u64)?;
+        Ok(matches!(image.format(), "png" | "tiff" | "pgm" | "ppm" | "jp2" | "jxl"))
     }
 
     fn image_checks(&self) -> Option<ImageChecks<'_>> {

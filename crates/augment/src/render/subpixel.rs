@@ -95,6 +95,10 @@ impl Subpixel for f32 {
             for (y, (top, coefficients)) in rows.outputs().enumerate() {
                 sums.fill(0.0);
                 for (row, &units) in (top..image.height).zip(coefficients) {
+                    // A NaN, as depth maps have, must not spread through a weight of zero.
+                    if units == 0 {
+                        continue;
+                    }
                     for (sum, value) in sums.iter_mut().zip(image.row(plane, row)) {
                         *sum += value * coefficient(units);
                     }
@@ -102,6 +106,7 @@ impl Subpixel for f32 {
                 let out_row = spare.row_mut(plane, y);
                 for (out, (left, coefficients)) in out_row.iter_mut().zip(columns.outputs()) {
                     let terms = sums[left..].iter().zip(coefficients);
+                    let terms = terms.filter(|(_, units)| **units != 0);
                     *out = terms.map(|(sum, &units)| sum * coefficient(units)).sum();
                 }
             }

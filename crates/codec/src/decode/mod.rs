@@ -3,10 +3,13 @@
 //! Every file is probed first, so a decoder sees only whole files whose size is within the limit.
 
 mod bmp;
+pub mod fallback;
+mod floats;
 mod gif;
 mod image_crate;
 mod jpeg;
 mod orientation;
+mod panics;
 mod png;
 mod pnm;
 mod raster;
@@ -20,7 +23,7 @@ pub(crate) use self::samples::{ColourModel, Samples};
 pub(crate) use self::source::with_planes;
 pub use self::source::{Decoder, Source};
 use crate::memory::{Job, reserve};
-use crate::{Error, Format};
+use crate::{Error, Format, observe};
 
 /// The channels that an image is converted to.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -31,6 +34,9 @@ pub enum Mode {
     Rgb,
     /// One channel, as from Pillow's `convert("L")`.
     Grey,
+    /// One channel of 32-bit floats with the values that the file stores, as from Pillow's
+    /// `convert("F")`. It is for images of more than 8 bits.
+    Float,
 }
 
 impl Mode {
@@ -38,7 +44,7 @@ impl Mode {
     pub fn channels(self) -> usize {
         match self {
             Self::Rgb => 3,
-            Self::Grey => 1,
+            Self::Grey | Self::Float => 1,
         }
     }
 }
@@ -115,12 +121,18 @@ pub fn decode_values(bytes: &[u8]) -> Result<Values, Error> {
     source.catch_panics(|| Ok(source.raster()?.into_values()))
 }
 
-/// Decodes all of an image strictly. If it decodes but is irregular, the result says how.
+/// Decodes all of an image. If it decodes but is irregular, the result says how.
 ///
 /// # Errors
 ///
 /// Fails where [`decode`] does.
 pub fn check(bytes: &[u8]) -> Result<Option<String>, Error> {
+    let (irregularity, notes) = observe(|| decode_all(bytes));
+    let damage = notes.damage.map(|fault| format!("it is damaged: {fault}"));
+    Ok(damage.or(irregularity?))
+}
+
+fn decode_all(bytes: &[u8]) -> Result<Option<String>, Error> {
     let source = Source::new(bytes, false)?;
     let by_library = || Ok(source.raster()?.irregularity);
     if source.info.format != Format::Jpeg {

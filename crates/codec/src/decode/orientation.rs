@@ -50,7 +50,7 @@ impl Orientation {
         }
     }
 
-    pub(super) fn apply(&self, stored: &Planes, out: &mut Planes) {
+    pub(super) fn apply<T: Copy + Default>(&self, stored: &Planes<T>, out: &mut Planes<T>) {
         let (height, width) = if self.transposes {
             (stored.width, stored.height)
         } else {

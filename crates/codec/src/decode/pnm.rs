@@ -40,6 +40,14 @@ pub(super) fn decode(bytes: &[u8], info: &Info) -> Decoded {
     Ok(Raster::new(info.width, info.height, layout, data))
 }
 
+/// The samples of a PPM in two bytes each, the high one first.
+pub(super) fn wide_colours(bytes: &[u8], info: &Info) -> Result<Vec<u8>, DecodeError> {
+    let (body, header) = PnmDecoder::new(bytes)?.into_inner();
+    let is_binary = header.subtype().sample_encoding() == SampleEncoding::Binary;
+    let length = 6 * info.width as usize * info.height as usize;
+    read_scaled::<2>(body, length, header.maximal_sample(), is_binary)
+}
+
 /// In the file 1 is black.
 fn read_packed_bits(body: &[u8], width: usize, height: usize) -> Vec<u8> {
     let rows = body.chunks_exact(width.div_ceil(8)).take(height);

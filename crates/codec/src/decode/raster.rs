@@ -73,6 +73,12 @@ impl Raster {
             && self.data.len() == width as usize * height as usize * self.layout.pixel_bytes()
     }
 
+    /// Whether [`Self::copy_area`] changes any grey of the image.
+    pub fn is_clipped_by_8_bits(&self) -> bool {
+        let has_high_byte = || self.data.iter().step_by(2).any(|&high| high != 0);
+        matches!(self.layout, Layout::Grey16) && (self.is_narrowed || has_high_byte())
+    }
+
     pub fn into_values(self) -> Values {
         let (channels, data) = match self.layout {
             Layout::Grey16 => {
@@ -127,6 +133,21 @@ impl Raster {
             }
         }
     }
+}
+
+/// One value for each pixel of grey or RGB, with or without alpha: its luma, with Pillow's weights.
+pub(super) fn to_greys(samples: Vec<f32>, channels: usize) -> Vec<f32> {
+    if channels == 1 {
+        return samples;
+    }
+    let grey = |pixel: &[f32]| match *pixel {
+        [red, green, blue, ..] => {
+            let sum = 299.0 * f64::from(red) + 587.0 * f64::from(green) + 114.0 * f64::from(blue);
+            (sum / 1000.0) as f32
+        }
+        _ => pixel[0],
+    };
+    samples.chunks_exact(channels).map(grey).collect()
 }
 
 pub(super) fn cmyk_to_rgb([cyan, magenta, yellow, black]: [u8; 4]) -> [u8; 3] {

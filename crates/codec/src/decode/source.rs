@@ -1,14 +1,16 @@
 //! Decodes an area of a file into planes, at its own size or a smaller one.
 
-use std::cell::RefCell;
+use std::cell::Cell;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use super::panics::catch_quietly;
 use super::raster::{Raster, SIZE_MISMATCH};
 use super::{
-    Mode, Orientation, Samples, baseline_restart_mcus, bmp, gif, image_crate, jpeg, png, pnm, tiff,
+    Mode, Orientation, Samples, baseline_restart_mcus, bmp, fallback, gif, image_crate, jpeg, png, pnm, tiff,
 };
 use crate::memory::reserve;
+use crate::notes::{self, Notes};
 use crate::planes::{Area, Planes};
 use crate::{Error, Format, Info, probe};
 
@@ -24,7 +26,7 @@ pub struct Decoder {
 }
 
 impl Decoder {
-    /// Decodes `area` of the upright image into `out`. A grey image gives one plane in either mode.
+    /// Decodes `area` of the upright image into `out`. A grey image gives one plane in any mode.
     ///
     /// Damage past the area's last row may go unnoticed; [`check`](crate::check) finds it. The
     /// caller reserves [`Source::bytes_to_read`].
@@ -45,7 +47,7 @@ impl Decoder {
             orientation.apply(&stored, out);
             self.stored = stored;
         }
-        if mode == Mode::Grey {
+        if mode != Mode::Rgb {
             out.make_grey();
         }
         Ok(())
@@ -71,30 +73,43 @@ impl Decoder {
             _ => false,
         };
         if !is_done {
-            source.raster()?.copy_area(area, out);
+            let raster = source.raster()?;
+            if raster.is_clipped_by_8_bits() {
+                notes::add(Notes { is_clipped: true, ..Notes::default() });
+            }
+            raster.copy_area(area, out);
         }
         Ok(())
     }
 }
 
-/// Lends this thread's decoder and two sets of planes.
+/// Lends this thread's decoder and two sets of planes. They are taken away meanwhile, since the
+/// fallback may run anything.
 pub(crate) fn with_planes<T>(work: impl FnOnce(&mut Decoder, &mut Planes, &mut Planes) -> T) -> T {
+    type Buffers = Box<(Decoder, Planes, Planes)>;
     thread_local! {
-        static BUFFERS: RefCell<(Decoder, Planes, Planes)> = RefCell::default();
+        static BUFFERS: Cell<Option<Buffers>> = const { Cell::new(None) };
     }
-    BUFFERS.with_borrow_mut(|(decoder, image, spare)| {
-        let result = work(decoder, image, spare);
-        decoder.release_if_large();
-        image.release_if_large();
-        spare.release_if_large();
-        result
-    })
+    /// Its large frame on the stack must stay out of the function that runs for each image.
+    #[cold]
+    #[inline(never)]
+    fn new_buffers() -> Buffers {
+        Box::default()
+    }
+    let mut buffers = BUFFERS.take().unwrap_or_else(new_buffers);
+    let (decoder, image, spare) = &mut *buffers;
+    let result = work(decoder, image, spare);
+    decoder.release_if_large();
+    image.release_if_large();
+    spare.release_if_large();
+    BUFFERS.set(Some(buffers));
+    result
 }
 
 /// A file that has been probed and is within the limit.
 #[derive(Clone, Copy)]
 pub struct Source<'a> {
-    bytes: &'a [u8],
+    pub(super) bytes: &'a [u8],
     pub(super) info: Info,
     reduction: u32,
 }
@@ -188,6 +203,8 @@ impl<'a> Source<'a> {
             Format::Webp | Format::Tiff => 16,
             Format::Bmp => 8,
             Format::Gif | Format::Pbm | Format::Pgm | Format::Ppm => 4,
+            // The planes of the fallback, its image, and the copies on the way here.
+            Format::Avif | Format::Heic | Format::Jpeg2000 | Format::JpegXl => 24,
         };
         // Decoders hold a few rows of their own, and some a copy of the file.
         let rows = self.info.height as usize + 4;
@@ -199,9 +216,7 @@ impl<'a> Source<'a> {
         let format = self.info.format;
         let _reservation = reserve(self.bytes_to_decode_whole())?;
         let samples = self.catch_panics(|| match format {
-            Format::Png => {
-                png::samples(self.bytes).map_err(|reason| Error::undecodable(format, reason))
-            }
+            Format::Png => png::samples(self.bytes).or_else(|_| self.raster().map(Samples::from_raster)),
             _ => self.raster().map(Samples::from_raster),
         })?;
         if samples.size != [self.info.height, self.info.width] {
@@ -210,7 +225,21 @@ impl<'a> Source<'a> {
         Ok(samples)
     }
 
+    /// The whole image, from our own decoder or else from the fallback.
     pub(super) fn raster(&self) -> Result<Raster, Error> {
+        let Self { bytes, info, .. } = self;
+        let error = match catch_quietly(|| self.own_raster()) {
+            Some(Ok(raster)) => return Ok(raster),
+            Some(Err(error)) => error,
+            None => self.broke_the_decoder(),
+        };
+        if info.format == Format::Jpeg && jpeg::has_too_many_scans(bytes) {
+            return Err(error);
+        }
+        self.with_checked_size(fallback::decode(bytes, info, error)?.into_raster())
+    }
+
+    fn own_raster(&self) -> Result<Raster, Error> {
         let Self { bytes, info, .. } = self;
         let raster = match info.format {
             Format::Jpeg => jpeg::decode(bytes),
@@ -220,12 +249,22 @@ impl<'a> Source<'a> {
             Format::Tiff => tiff::decode(bytes, info),
             Format::Gif => gif::decode(bytes, info),
             Format::Pbm | Format::Pgm | Format::Ppm => pnm::decode(bytes, info),
+            Format::Avif | Format::Heic | Format::Jpeg2000 | Format::JpegXl => {
+                Err("shardpack has no decoder of its own for it".into())
+            }
         };
-        let raster = raster.map_err(|reason| Error::undecodable(info.format, reason))?;
-        if !raster.has_size(info.width, info.height) {
-            return Err(Error::damaged(info.format, SIZE_MISMATCH));
+        self.with_checked_size(raster.map_err(|reason| Error::undecodable(info.format, reason))?)
+    }
+
+    fn with_checked_size(&self, raster: Raster) -> Result<Raster, Error> {
+        if !raster.has_size(self.info.width, self.info.height) {
+            return Err(Error::damaged(self.info.format, SIZE_MISMATCH));
         }
         Ok(raster)
+    }
+
+    pub(super) fn broke_the_decoder(&self) -> Error {
+        Error::undecodable(self.info.format, "its data broke the decoder")
     }
 
     /// Turns a decoder's panic into an error. Scratch buffers carry nothing over, so they survive
@@ -234,7 +273,7 @@ impl<'a> Source<'a> {
         &self,
         work: impl FnOnce() -> Result<T, Error>,
     ) -> Result<T, Error> {
-        let on_panic = |_| Error::undecodable(self.info.format, "its data broke the decoder");
+        let on_panic = |_| self.broke_the_decoder();
         catch_unwind(AssertUnwindSafe(work)).map_err(on_panic)?
     }
 }

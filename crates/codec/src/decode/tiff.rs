@@ -9,7 +9,7 @@ use std::io::Cursor;
 use tiff::ColorType;
 use tiff::decoder::{Decoder, DecodingResult, Limits};
 
-use super::raster::{Decoded, Layout, Raster, SIZE_MISMATCH, scale_to_8_bits, unpack};
+use super::raster::{DecodeError, Decoded, Layout, Raster, SIZE_MISMATCH, scale_to_8_bits, to_greys, unpack};
 use crate::Info;
 use crate::probe::ifd::Directory;
 
@@ -30,13 +30,7 @@ pub(super) fn decode(bytes: &[u8], info: &Info) -> Decoded {
     }
     let width = info.width as usize;
     let height = info.height as usize;
-    let mut limits = Limits::default();
-    // Enough for four channels of 16 bits.
-    limits.decoding_buffer_size = limits.decoding_buffer_size.max(8 * width * height);
-    let mut decoder = Decoder::new(Cursor::new(&*file))?.with_limits(limits);
-    if decoder.dimensions()? != (info.width, info.height) {
-        return Err(SIZE_MISMATCH.into());
-    }
+    let mut decoder = open(&file, info)?;
     let colour = decoder.colortype()?;
     let mut layout =
         layout_of(colour).ok_or_else(|| format!("pixels of the kind {colour:?} are not read"))?;
@@ -73,6 +67,48 @@ pub(super) fn decode(bytes: &[u8], info: &Info) -> Decoded {
     Ok(raster)
 }
 
+fn open<'a>(file: &'a [u8], info: &Info) -> Result<Decoder<Cursor<&'a [u8]>>, DecodeError> {
+    let mut limits = Limits::default();
+    // Enough for four channels of 16 bits.
+    let bytes = 8 * info.width as usize * info.height as usize;
+    limits.decoding_buffer_size = limits.decoding_buffer_size.max(bytes);
+    let mut decoder = Decoder::new(Cursor::new(file))?.with_limits(limits);
+    if decoder.dimensions()? != (info.width, info.height) {
+        return Err(SIZE_MISMATCH.into());
+    }
+    Ok(decoder)
+}
+
+/// The grey of each pixel of an image of 16 bits or more.
+pub(super) fn greys(bytes: &[u8], info: &Info) -> Result<Vec<f32>, DecodeError> {
+    fn floats<T: Into<f64>>(samples: Vec<T>) -> Vec<f32> {
+        samples.into_iter().map(|it| it.into() as f32).collect()
+    }
+    let mut decoder = open(bytes, info)?;
+    let channels = match decoder.colortype()? {
+        ColorType::Gray(16 | 32 | 64) => 1,
+        ColorType::RGB(16 | 32) => 3,
+        ColorType::RGBA(16 | 32) => 4,
+        colour => return Err(format!("pixels of the kind {colour:?} are not read").into()),
+    };
+    let mut samples = DecodingResult::U8(Vec::new());
+    let planes = decoder.read_image_to_buffer(&mut samples)?.planes;
+    let mut samples = match samples {
+        DecodingResult::U16(samples) => floats(samples),
+        DecodingResult::I16(samples) => floats(samples),
+        DecodingResult::U32(samples) => floats(samples),
+        DecodingResult::I32(samples) => floats(samples),
+        DecodingResult::F16(samples) => floats(samples),
+        DecodingResult::F32(samples) => samples,
+        DecodingResult::F64(samples) => floats(samples),
+        _ => return Err("its kind of number is not read".into()),
+    };
+    if planes > 1 {
+        samples = interleave(&samples, planes);
+    }
+    Ok(to_greys(samples, channels))
+}
+
 /// The library refuses palettes, but reads the same indices as greys.
 fn relabel_as_grey(bytes: &[u8], directory: &Directory) -> Vec<u8> {
     let mut file = bytes.to_vec();
@@ -103,9 +139,9 @@ fn layout_of(colour: ColorType) -> Option<Layout> {
     })
 }
 
-fn interleave(data: &[u8], planes: usize) -> Vec<u8> {
-    let plane_bytes = data.len() / planes;
-    let sample = |at: usize| data[at % planes * plane_bytes + at / planes];
+fn interleave<T: Copy>(data: &[T], planes: usize) -> Vec<T> {
+    let plane_length = data.len() / planes;
+    let sample = |at: usize| data[at % planes * plane_length + at / planes];
     (0..data.len()).map(sample).collect()
 }
 

@@ -1,13 +1,18 @@
 //! Reads an image's headers and checks that the file is whole, with one module for each format.
 //!
-//! Nothing here allocates or panics, and the time taken is at most linear in the file's length.
+//! Nothing here panics, and the time taken is at most linear in the file's length. Only a JPEG that
+//! lacks its end marker has its pixel data read.
 //! Where files in the wild bend a format's rules, what Pillow loads is accepted.
 
 mod bmp;
+mod boxes;
 mod byte_order;
 mod gif;
+mod heif;
 pub(crate) mod ifd;
-pub(crate) mod jpeg;
+mod jpeg;
+mod jpeg2000;
+mod jpeg_xl;
 mod png;
 mod pnm;
 mod sniff;
@@ -30,6 +35,8 @@ pub struct Info {
     pub height: u32,
     /// The EXIF orientation, from 1 to 8. It is 1 (upright) if absent or invalid.
     pub orientation: u8,
+    /// The bits in a sample, or 8 if they are fewer. AVIF and HEIC are always decoded to 8.
+    pub bits: u8,
 }
 
 impl Info {
@@ -51,7 +58,12 @@ impl Info {
             width,
             height,
             orientation: orientation.unwrap_or(1),
+            bits: 8,
         })
+    }
+
+    fn with_bits(self, bits: u8) -> Self {
+        Self { bits: bits.max(8), ..self }
     }
 }
 
@@ -65,6 +77,7 @@ impl Info {
 /// Fails if the bytes are not an image in a [`Format`], if they are cut short, if the headers are
 /// damaged or if the image has no pixels.
 pub fn probe(bytes: &[u8]) -> Result<Info, Error> {
+    let starts_as = |signatures: [&[u8]; 2]| signatures.iter().any(|it| bytes.starts_with(it));
     match bytes {
         [] => Err(Error::Empty),
         [0xFF, 0xD8, 0xFF, ..] => jpeg::probe(bytes),
@@ -76,7 +89,12 @@ pub fn probe(bytes: &[u8]) -> Result<Info, Error> {
         [b'P', kind @ b'1'..=b'6', blank, ..] if blank.is_ascii_whitespace() => {
             pnm::probe(bytes, *kind)
         }
-        _ => Err(sniff::identify(bytes)),
+        _ if starts_as([jpeg2000::CODESTREAM, jpeg2000::CONTAINER]) => jpeg2000::probe(bytes),
+        _ if starts_as([jpeg_xl::CODESTREAM, jpeg_xl::CONTAINER]) => jpeg_xl::probe(bytes),
+        _ => match heif::format_of(bytes) {
+            Some(format) => heif::probe(bytes, format),
+            None => Err(sniff::identify(bytes)),
+        },
     }
 }
 

@@ -5,6 +5,7 @@ use super::{Info, ifd};
 use crate::{Error, Format::Png};
 
 const SIGNATURE: &[u8] = b"\x89PNG\r\n\x1a\n";
+const DEPTH_AT: usize = 24;
 const CRC_BYTES: usize = 4;
 
 pub(super) fn probe(bytes: &[u8]) -> Result<Info, Error> {
@@ -30,7 +31,9 @@ pub(super) fn probe(bytes: &[u8]) -> Result<Info, Error> {
         match take_chunk(&mut rest).ok_or(Error::cut(Png, "it has no IEND chunk"))? {
             (b"IDAT", _) => has_pixels = true,
             (b"eXIf", body) => orientation = ifd::exif_orientation(body),
-            (b"IEND", _) if has_pixels => return Info::new(Png, width, height, orientation),
+            (b"IEND", _) if has_pixels => {
+return Ok(Info::new(Png, width, height, orientation)?.with_bits(bytes[DEPTH_AT]));
+}
             (b"IEND", _) => return Err(Error::damaged(Png, "it has no pixel data")),
             _ => {}
         }

@@ -34,7 +34,7 @@ pub(super) fn probe(bytes: &[u8], kind: u8) -> Result<Info, Error> {
     let header_bytes = (bytes.len() - rest.len()) as u64;
     let data_bytes = row_bytes.saturating_mul(height.into());
     require_length(format, bytes, data_bytes.saturating_add(header_bytes))?;
-    Ok(info)
+    Ok(info.with_bits(if max_sample > 0xFF { 16 } else { 8 }))
 }
 
 /// Takes a number off the front of `rest`, with the blanks and comments before it and one blank

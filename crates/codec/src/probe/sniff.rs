@@ -4,11 +4,7 @@ use crate::Error;
 
 const EXAMINED_BYTES: usize = 1024;
 
-const UNSUPPORTED: [(&[u8], &str); 6] = [
-    (b"\xFF\x0A", "JPEG XL"),
-    (b"\0\0\0\x0CJXL ", "JPEG XL"),
-    (b"\xFF\x4F\xFF\x51", "JPEG 2000"),
-    (b"\0\0\0\x0CjP  ", "JPEG 2000"),
+const UNSUPPORTED: [(&[u8], &str); 2] = [
     (b"8BPS", "Photoshop"),
     (b"\x76\x2F\x31\x01", "OpenEXR"),
 ];
@@ -27,7 +23,7 @@ const NOT_IMAGES: [(&[u8], &str); 5] = [
 /// Says what `bytes` are, given that they are in no format that we read.
 pub(super) fn identify(bytes: &[u8]) -> Error {
     let head = bytes.get(..EXAMINED_BYTES).unwrap_or(bytes);
-    if let Some(name) = by_signature(head, &UNSUPPORTED).or_else(|| heif_name(head)) {
+    if let Some(name) = by_signature(head, &UNSUPPORTED) {
         return Error::Unsupported { name };
     }
     if bytes.iter().all(|&byte| byte == 0) {
@@ -46,24 +42,6 @@ fn by_signature(head: &[u8], table: &[(&[u8], &'static str)]) -> Option<&'static
         .iter()
         .find(|(signature, _)| head.starts_with(signature))?;
     Some(name)
-}
-
-/// AVIF and HEIC share a container, whose first box lists brands of four letters.
-fn heif_name(head: &[u8]) -> Option<&'static str> {
-    let (length, rest) = head.split_first_chunk()?;
-    let brand_count = (u32::from_be_bytes(*length) as usize).saturating_sub(8) / 4;
-    let brands = rest
-        .strip_prefix(b"ftyp")?
-        .chunks_exact(4)
-        .take(brand_count);
-    let has = |names: &[&[u8]]| brands.clone().any(|brand| names.contains(&brand));
-    if has(&[b"avif", b"avis"]) {
-        Some("AVIF")
-    } else if has(&[b"heic", b"heix", b"hevc", b"mif1", b"msf1"]) {
-        Some("HEIC")
-    } else {
-        None
-    }
 }
 
 fn identify_text(head: &[u8]) -> Error {

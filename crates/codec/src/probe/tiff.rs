@@ -51,5 +51,6 @@ pub(super) fn probe(bytes: &[u8]) -> Result<Info, Error> {
 
     let size = directory.number(WIDTH).zip(directory.number(HEIGHT));
     let (width, height) = size.ok_or(Error::damaged(Tiff, "no tags give its size"))?;
-    Info::new(Tiff, width, height, directory.orientation())
+    let bits = directory.number(BITS_PER_SAMPLE).unwrap_or(1);
+    Ok(Info::new(Tiff, width, height, directory.orientation())?.with_bits(bits))
 }

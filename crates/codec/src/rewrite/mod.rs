@@ -24,8 +24,8 @@ const PREVIEW_SIDE: u32 = 512;
 pub struct Rewrite {
     /// A cap on the longer side, in pixels.
     pub max_side: Option<u32>,
-    /// JPEG or PNG. Without it, a JPEG or a WebP without alpha is rewritten as JPEG, and the rest
-    /// as PNG.
+    /// JPEG or PNG. Without it, a JPEG, WebP, AVIF or HEIC without alpha is rewritten as JPEG, and
+    /// the rest as PNG.
     pub format: Option<Format>,
     /// The quality of JPEGs, from 1 to 100. The default is 90.
     pub quality: Option<u8>,
@@ -113,8 +113,8 @@ impl Rewrite {
     /// Resizes a file that goes with an image, or gives `None` if its size stays. `format` does not
     /// apply.
     ///
-    /// A JPEG or WebP is treated as by [`image`](Self::image). Anything else is a mask: it is
-    /// resized by nearest neighbour and written as a PNG with the same values, palette and
+    /// A JPEG, WebP, AVIF or HEIC is treated as by [`image`](Self::image). Anything else is a mask:
+    /// it is resized by nearest neighbour and written as a PNG with the same values, palette and
     /// transparency.
     ///
     /// # Errors
@@ -172,7 +172,7 @@ impl Rewrite {
 }
 
 fn is_photo(info: &Info) -> bool {
-    matches!(info.format, Format::Jpeg | Format::Webp)
+    matches!(info.format, Format::Jpeg | Format::Webp | Format::Avif | Format::Heic)
 }
 
 /// Turns an encoder's panic into an error, so that one odd file cannot end a whole pack.

@@ -113,16 +113,18 @@ impl RowEncoder<'_> {
         is_first: bool,
         bytes: &[u8],
     ) -> Result<String, String> {
-        let extension = shardpack_codec::probe(bytes).map(|info| info.format.extension());
+        let format = shardpack_codec::probe(bytes).map(|info| info.format);
+        // Another format makes no column the image, which stays the one that version 1 chose.
+        let native = format.clone().ok().filter(|format| format.is_native());
         let image_column = &mut self.columns.image;
-        if image_column.is_none() && (extension.is_ok() || ["image", "img"].contains(&column)) {
+        if image_column.is_none() && (native.is_some() || ["image", "img"].contains(&column)) {
             *image_column = Some(column.into());
         }
         if is_first && image_column.as_deref() == Some(column) {
-            let extension = extension.map_err(|error| format!("has a bad image: {error}"))?;
-            return Ok(extension.into());
+            let format = format.map_err(|error| format!("has a bad image: {error}"))?;
+            return Ok(format.extension().into());
         }
-        let extension = extension.unwrap_or("bin");
+        let extension = native.map_or("bin", shardpack_codec::Format::extension);
         Ok(names::field_name(&format!("{name}.{extension}")))
     }
 

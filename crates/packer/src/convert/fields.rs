@@ -5,7 +5,7 @@ use std::borrow::Cow;
 
 use shardpack_format::index::{Original, SourceFile};
 use shardpack_format::{
-    Field, LABEL_FIELD, LABELS_FIELD, content_hash, image_field, limits, names,
+    Field, LABEL_FIELD, LABELS_FIELD, MAIN_IMAGE_STEM, content_hash, image_field, limits, names,
 };
 use shardpack_reader_core::{DatasetExt, Sample, SampleExt};
 use shardpack_runtime::Result;
@@ -199,6 +199,7 @@ impl<'a> NewField<'a> {
     fn of_image(old: &'a Field<'a>, image: &mut ProcessedImage<'a>) -> Self {
         let extension = image.info.format.extension();
         let name = match old.name.rsplit_once('.') {
+            Some((MAIN_IMAGE_STEM, _)) if image.info.format.is_native() => extension.into(),
             Some((stem, _)) => format!("{stem}.{extension}").into(),
             None => extension.into(),
         };
@@ -254,6 +255,7 @@ fn free_name<'a>(name: Cow<'a, str>, is_taken: impl Fn(&str) -> bool) -> Cow<'a,
     name
 }
 
+/// A plain `avif` beside the image is another copy of it, which is carried over as it is.
 fn is_image(field: &str) -> bool {
-    named_format(field).is_some()
+    named_format(field).is_some_and(|format| format.is_native() || field.contains('.'))
 }

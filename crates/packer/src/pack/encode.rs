@@ -5,7 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::Range;
 
 use shardpack_format::index::{Original, SourceFile};
-use shardpack_format::{Field, LABEL_FIELD, content_hash};
+use shardpack_format::{MAIN_IMAGE_STEM, image_field, Field, LABEL_FIELD, content_hash};
 use shardpack_runtime::{Error, ErrorExt, Result, interrupt};
 use shardpack_source::{Role, Sample, Skip, SkipKind};
 use shardpack_storage::{Store, StoreExt};
@@ -162,6 +162,10 @@ impl PackPlan {
             });
         }
 
+        if image.as_ref().is_some_and(|it| !it.info.format.is_native()) {
+            mark_main_image(&mut sources);
+        }
+
         let mut fields = Vec::with_capacity(stored.len() + sample.made.len() + 1);
         for (at, data) in stored {
             let name = &sources[at].field;
@@ -220,6 +224,14 @@ impl PackPlan {
 
     fn describe(&self, path: &[u8]) -> String {
         self.stores[0].describe(path)
+    }
+}
+
+/// Renames the field of the first file, if readers would take another such as `mask.png` for the
+/// image.
+fn mark_main_image(sources: &mut [SourceFile]) {
+    if image_field(sources.iter().map(|source| source.field.as_str())) != Some(0) {
+        sources[0].field = format!("{MAIN_IMAGE_STEM}.{}", sources[0].field);
     }
 }
 

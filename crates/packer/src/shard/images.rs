@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use shardpack_codec::{Format, Info, Rewrite, Tiling, probe, tile_jpeg};
+use shardpack_codec::{Format, Info, Rewrite, Tiling, observe, probe, tile_jpeg};
 use shardpack_format::Field;
 use shardpack_objects::{Image, RescaleError, rescale};
 use shardpack_runtime::limits::cores;
@@ -112,10 +112,12 @@ impl ImageProcessor {
         data: &'a [u8],
         rewrite: &(dyn Fn(&Info) -> CodecResult<Option<Vec<u8>>> + Sync),
     ) -> Result<ProcessedImage<'a>, Rejection> {
-        let before = probe(data)?;
+        let (before, probed) = observe(|| probe(data));
+        let before = before?;
         let process = || {
-            let is_irregular = self.check == Check::Full && shardpack_codec::check(data)?.is_some();
-            let (info, data) = match rewrite(&before)? {
+            let is_irregular = self.check == Check::Full && check_fully(data, before.format)?;
+            let (rewritten, decoded) = observe(|| rewrite(&before));
+            let (info, data) = match rewritten? {
                 Some(rewritten) => (probe(&rewritten)?, rewritten.into()),
                 None => (before, data.into()),
             };
@@ -123,7 +125,7 @@ impl ImageProcessor {
                 data,
                 info,
                 before,
-                is_irregular,
+                is_irregular: is_irregular || probed.damage.or(decoded.damage).is_some(),
                 is_untiled: false,
             })
         };
@@ -144,6 +146,17 @@ impl ImageProcessor {
             Ok(result) => Ok(result?),
             Err(no_threads) => Err(Rejection::new(SkipKind::Unreadable, no_threads.message())),
         }
+    }
+}
+
+/// Decodes an image, and says whether it is irregular. One that has lost much is refused, since
+/// that is what the check is asked to find.
+fn check_fully(data: &[u8], format: Format) -> CodecResult<bool> {
+    let (irregularity, notes) = observe(|| shardpack_codec::check(data));
+    let is_irregular = irregularity?.is_some();
+    match notes.damage {
+        Some(reason) if notes.is_much_lost => Err(shardpack_codec::Error::Damaged { format, reason }),
+        _ => Ok(is_irregular),
     }
 }
 

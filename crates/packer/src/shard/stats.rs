@@ -29,6 +29,10 @@ pub(crate) struct Stats {
     pub(crate) misnamed: Occurrences,
     /// Images that decode, but not cleanly.
     pub(crate) irregular: Occurrences,
+    /// Images that are stored with more than 8 bits a sample.
+    pub(crate) deep: Occurrences,
+    /// Images that were rewritten with fewer bits than they had.
+    pub(crate) narrowed: Occurrences,
     /// JPEGs that could not be tiled.
     pub(crate) untiled: Occurrences,
     /// Samples with a `json` field that is not JSON, or a `txt` field that is not UTF-8.
@@ -98,6 +102,12 @@ impl Stats {
         if image.is_irregular {
             self.irregular.add(path, self.samples);
         }
+        if image.info.bits > 8 {
+            self.deep.add(path, self.samples);
+        }
+        if image.info.bits < image.before.bits {
+            self.narrowed.add(path, self.samples);
+        }
         if image.is_untiled {
             self.untiled.add(path, self.samples);
         }
@@ -120,6 +130,8 @@ impl Stats {
         merge_kinds(&mut self.json_types, &later.json_types, self.samples);
         self.misnamed.merge(&later.misnamed, self.samples);
         self.irregular.merge(&later.irregular, self.samples);
+        self.deep.merge(&later.deep, self.samples);
+        self.narrowed.merge(&later.narrowed, self.samples);
         self.untiled.merge(&later.untiled, self.samples);
         self.undecodable.merge(&later.undecodable, self.samples);
         self.voc_names.extend(later.voc_names.iter().cloned());

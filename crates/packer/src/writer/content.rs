@@ -158,6 +158,8 @@ fn check_field(name: &str, content: &Content) -> Result<()> {
     }
     match (content, named_format(name)) {
         (Content::Bytes(_), None) => Ok(()),
+        // Version 1 took any bytes under these names.
+        (Content::Bytes(_), Some(format)) if !format.is_native() => Ok(()),
         (Content::Bytes(bytes), Some(_)) => match shardpack_codec::probe(bytes) {
             Ok(_) => Ok(()),
             Err(error) => Err(refuse(&format!("is no image: {error}"))),

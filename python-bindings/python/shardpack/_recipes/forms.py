@@ -44,7 +44,8 @@ def to_object(frame: Frame) -> Any:
             import torch
         tensor = torch.from_numpy(np.ascontiguousarray(pixels.transpose(2, 0, 1)))
         return sys.modules["torchvision.tv_tensors"].Image(tensor) if frame.form == "tv_image" else tensor
-    if frame.form == "pillow" and pixels.dtype == np.uint8:
+    is_float_grey = pixels.dtype == np.float32 and pixels.shape[2] == 1
+    if frame.form == "pillow" and (pixels.dtype == np.uint8 or is_float_grey):
         with needing("pillow", {"PIL"}, "a callable gets a Pillow image, unless it is in a Lambda"):
             from PIL import Image
         return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
@@ -54,7 +55,7 @@ def to_object(frame: Frame) -> Any:
 def to_frame(value: Any, *, narrowing: bool = False) -> Frame | None:
     """None for what native steps cannot take. With `narrowing` they take any floats, as float32."""
     if is_pillow(value):
-        frame = Frame(np.atleast_3d(value), "pillow") if value.mode in ("RGB", "L") else None
+        frame = Frame(np.atleast_3d(value), "pillow") if value.mode in ("RGB", "L", "F") else None
     elif is_tensor(value) and value.ndim == 3:
         frame = _tensor_to_frame(value, narrowing)
     elif isinstance(value, np.ndarray) and value.ndim in (2, 3):

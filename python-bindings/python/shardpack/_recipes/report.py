@@ -13,6 +13,8 @@ _GIL_SECONDS = 0.002
 
 _REMEDY = "make them native, or use shardpack.torch.ImageFolder(native=True) in a DataLoader with workers"
 
+_PILLOW = Step("(decoding in Pillow)", native=False, reason="some images are of a kind that only it reads")
+
 
 @dataclass(frozen=True)
 class Costs:
@@ -30,8 +32,11 @@ class Costs:
     def of(
         cls, recipe: Recipe, batch_recipe: Recipe, times: tuple[list[float], list[float], list[float]]
     ) -> "Costs":
-        (decoding, writing), sample_seconds, batch_seconds = times
+        (decoding, pillow, writing), sample_seconds, batch_seconds = times
         steps = _by_step(recipe, sample_seconds) + _by_step(batch_recipe, batch_seconds)
+        if pillow:
+            steps.insert(0, (_PILLOW, pillow))
+            decoding = max(decoding - pillow, 0.0)
         runs = recipe.runs.values()
         waited = sum(run.waited for run in runs)
         # Python's own counts include the batches that are not handed out yet, so only their ratio is used.
@@ -53,12 +58,18 @@ class Costs:
     def is_gil_bound(self) -> bool:
         return self.gil_wait > _GIL_SHARE * self.total or self.gil_wait_per_call > _GIL_SECONDS
 
+    @property
+    def _is_mostly_pillow(self) -> bool:
+        return dict(self.steps).get(_PILLOW, 0.0) > self.total / 2
+
     def summary(self) -> str | None:
         """One line about Python, if it takes any of the time."""
         if not self.python:
             return None
         names = ", ".join(dict.fromkeys(step.name for step, _ in self.steps if not step.native))
         line = f"Python steps ({names}) take {self.python / self.total:.0%} of the threads' time"
+        if self._is_mostly_pillow:
+            return f"{line}: `shardpack convert --image-format jpg` makes the images native."
         if self.is_gil_bound:
             return f"{line}, and the GIL is the limit: {_REMEDY}."
         return f"{line}: {_REMEDY}." if self.python > self.total / 2 else f"{line}."
@@ -77,8 +88,10 @@ class Costs:
             stats |= {"bottleneck": "python", "verdict": verdict}
         return stats
 
-    def table(self, *, decodes: bool) -> str:
+    def table(self, *, decodes: bool, expects_pillow: bool = False) -> str:
         rows = self.steps
+        if expects_pillow and not self.total:
+            rows = [(_PILLOW, 0.0), *rows]
         if decodes:
             first = Step("(decoding)", native=True)
             last = Step("(writing the batch)", native=True)

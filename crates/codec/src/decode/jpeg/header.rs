@@ -2,6 +2,7 @@
 //! subsampling.
 
 use super::idct::ZIGZAG;
+use crate::jpeg::segments::{CodeSlots, Frame, add_codes, number};
 
 #[derive(Clone, Copy)]
 pub(super) struct Component<'a> {
@@ -26,11 +27,11 @@ pub(super) struct Header<'a> {
 
 /// The segments met so far.
 #[derive(Default)]
-pub(super) struct Segments<'a> {
+struct Segments<'a> {
     frame: Option<&'a [u8]>,
     quant_tables: [Option<&'a [u8]>; 4],
-    pub codes: [[Option<&'a [u8]>; 4]; 2],
-    pub restart_mcus: usize,
+    codes: CodeSlots<'a>,
+    restart_mcus: usize,
 }
 
 impl<'a> Header<'a> {
@@ -46,7 +47,7 @@ impl<'a> Header<'a> {
             rest = after;
             match (marker, body) {
                 (0xC0 | 0xC1, _) if segments.frame.is_none() => segments.frame = Some(body),
-                (0xC4, _) => segments.add_codes(body)?,
+                (0xC4, _) => add_codes(&mut segments.codes, body)?,
                 (0xDB, _) => segments.add_quant_tables(body)?,
                 (0xDD, &[high, low]) => segments.restart_mcus = number(high, low),
                 (0xDA, _) => return segments.finish(body, rest),
@@ -70,17 +71,6 @@ impl<'a> Header<'a> {
 }
 
 impl<'a> Segments<'a> {
-    pub fn add_codes(&mut self, mut body: &'a [u8]) -> Option<()> {
-        while let Some(&slot) = body.split_off_first() {
-            let counts = body.get(..16)?;
-            let symbols: usize = counts.iter().copied().map(usize::from).sum();
-            let definition = body.split_off(..16 + symbols)?;
-            let of_class = self.codes.get_mut(usize::from(slot >> 4))?;
-            *of_class.get_mut(usize::from(slot & 15))? = Some(definition);
-        }
-        Some(())
-    }
-
     /// A table of 16 bits sets a high bit of the slot, which puts it out of range.
     fn add_quant_tables(&mut self, mut body: &'a [u8]) -> Option<()> {
         while let Some(&slot) = body.split_off_first() {
@@ -139,32 +129,4 @@ impl<'a> Segments<'a> {
             scan,
         })
     }
-}
-
-/// The body of a start-of-frame segment.
-pub(super) struct Frame<'a> {
-    /// The bits in a sample.
-    precision: u8,
-    /// The height and width.
-    pub size: [usize; 2],
-    /// The number of components that it states.
-    count: u8,
-    /// Three bytes for each: its id, its sampling and its quantisation table.
-    pub components: &'a [u8],
-}
-
-impl<'a> Frame<'a> {
-    pub fn parse(body: &'a [u8]) -> Option<Self> {
-        let (fixed, components) = body.split_first_chunk::<6>()?;
-        Some(Self {
-            precision: fixed[0],
-            size: [number(fixed[1], fixed[2]), number(fixed[3], fixed[4])],
-            count: fixed[5],
-            components,
-        })
-    }
-}
-
-pub(super) fn number(high: u8, low: u8) -> usize {
-    u16::from_be_bytes([high, low]).into()
 }

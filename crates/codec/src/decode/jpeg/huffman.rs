@@ -4,8 +4,8 @@
 //! decoder.
 
 use super::bits::BitReader;
-use super::code::{Code, Match};
 use super::idct::Block;
+use crate::jpeg::code::{Code, Match};
 
 const DC_SLOTS: usize = 1 << 9;
 const AC_SLOTS: usize = 1 << 11;

@@ -4,17 +4,17 @@ use libjpeg_turbo_rs::{DecodeLimits, DecodeWarning, Decoder, PixelFormat};
 
 use crate::MAX_PIXELS;
 use crate::decode::raster::{Decoded, Layout, Raster};
+use crate::jpeg::MAX_SCANS;
 
-/// Each scan of a progressive file costs a pass over the image. Encoders write about ten.
-const MAX_SCANS: usize = 256;
-
-pub(in crate::decode) fn decode(bytes: &[u8]) -> Decoded {
+pub(super) fn decode(bytes: &[u8]) -> Decoded {
     let limits = DecodeLimits {
         max_pixels: MAX_PIXELS,
         max_scans: MAX_SCANS,
         ..DecodeLimits::default()
     };
-    let decoder = Decoder::new_with_limits(bytes, limits)?;
+    let mut decoder = Decoder::new_with_limits(bytes, limits)?;
+    // libjpeg does this to a progressive file that lacks its last scans.
+    decoder.set_block_smoothing(true);
     if decoder.header().components.len() == 4 {
         return super::cmyk::decode(decoder);
     }

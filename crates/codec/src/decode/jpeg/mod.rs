@@ -1,11 +1,13 @@
 //! JPEG. Baseline files, which are nearly all, go through a decoder that works only on the area
 //! wanted and gives the same pixels as libjpeg-turbo. The rest go to `library`.
+//!
+//! Both are strict, and get a file that they refuse once more after it has been repaired. Where the
+//! baseline decoder reads an area without meeting the damage, its pixels are the repaired file's too.
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
 mod bits;
 mod cmyk;
-mod code;
 mod colour;
 mod cursor;
 mod header;
@@ -15,16 +17,18 @@ mod intervals;
 mod library;
 mod reduced;
 mod scan;
-mod stray_bytes;
 
 use self::colour::Components;
 use self::header::Header;
 use self::huffman::HuffmanTables;
 use self::intervals::Intervals;
-pub(super) use self::library::decode;
 use self::scan::{Groups, Scan};
+use super::panics::catch_quietly;
+use super::raster::Decoded;
+use crate::jpeg::segments::{Frame, START_OF_SCAN, Segments};
+use crate::jpeg::{self, MAX_SCANS};
 use crate::planes::{Area, Planes};
-use crate::{Error, Format::Jpeg};
+use crate::{Error, Format::Jpeg, notes};
 
 /// The baseline decoder, with the tables and buffers that it reuses.
 #[derive(Default)]
@@ -43,6 +47,19 @@ impl Baseline {
     /// The number counts stray bytes in the pixel data, and means something only if `area` is the
     /// whole image.
     pub fn read(
+        &mut self,
+        bytes: &[u8],
+        area: &Area,
+        reduction: usize,
+        out: &mut Planes,
+    ) -> Result<Option<usize>, Error> {
+        self.read_strictly(bytes, area, reduction, out).or_else(|error| {
+            let repaired = repair(bytes).ok_or(error)?;
+            self.read_strictly(&repaired, area, reduction, out)
+        })
+    }
+
+    fn read_strictly(
         &mut self,
         bytes: &[u8],
         area: &Area,
@@ -116,6 +133,42 @@ pub(crate) fn baseline_restart_mcus(bytes: &[u8]) -> Option<usize> {
     Header::parse(bytes).map(|header| header.restart_mcus)
 }
 
+/// Decodes all of a file of any kind.
+pub(super) fn decode(bytes: &[u8]) -> Decoded {
+    let strictly = if has_repeated_ids(bytes) {
+        // The library would take all of them for the first.
+        Err("its components have the same id".into())
+    } else {
+        catch_quietly(|| library::decode(bytes)).unwrap_or(Err("its data broke the decoder".into()))
+    };
+    strictly.or_else(|error| library::decode(&repair(bytes).ok_or(error)?))
+}
+
+fn has_repeated_ids(bytes: &[u8]) -> bool {
+    let is_frame = |(marker, _): &(u8, &[u8])| matches!(marker, 0xC0..=0xC2 | 0xC9 | 0xCA);
+    let segment = Segments { rest: bytes }.find(is_frame);
+    let Some(frame) = segment.and_then(|(_, body)| Frame::parse(body)) else {
+        return false;
+    };
+    let ids: Vec<u8> = frame.components.iter().step_by(3).copied().collect();
+    (1..ids.len()).any(|at| ids[..at].contains(&ids[at]))
+}
+
+/// Whether a file is past the limit that bounds the time to decode it.
+pub(super) fn has_too_many_scans(bytes: &[u8]) -> bool {
+    let scans = Segments { rest: bytes }.filter(|(marker, _)| *marker == START_OF_SCAN);
+    scans.count() > MAX_SCANS
+}
+
+/// A regular file with the pixels that libjpeg gives for this one.
+#[cold]
+fn repair(bytes: &[u8]) -> Option<Vec<u8>> {
+    let (survey, repaired) = jpeg::repair(bytes)?;
+    let fault = survey.damage.unwrap_or("its markers are irregular");
+    notes::damage(fault, survey.is_much_lost);
+    Some(repaired)
+}
+
 /// Decodes all of a file, and says how it is irregular. `by_library` does that for one that is not
 /// baseline.
 pub(super) fn check(
@@ -123,17 +176,19 @@ pub(super) fn check(
     whole: &Area,
     by_library: impl FnOnce() -> Result<Option<String>, Error>,
 ) -> Result<Option<String>, Error> {
-    const BAD_SCAN: &str =
-        "the JPEG decodes, but a scan of its pixel data is damaged or ends early";
     let mut warning = None;
     let mut stray_bytes = Baseline::default().read(bytes, whole, 1, &mut Planes::default())?;
     if stray_bytes.is_none() {
         warning = by_library()?;
-        stray_bytes = stray_bytes::count(bytes);
+        if let Some(survey) = jpeg::survey(bytes) {
+            stray_bytes = Some(survey.stray_bytes);
+            if let Some(fault) = survey.damage {
+                notes::damage(fault, survey.is_much_lost);
+            }
+        }
     }
     Ok(match stray_bytes {
-        None => Some(BAD_SCAN.into()),
-        Some(0) => warning,
+        None | Some(0) => warning,
         Some(count) => Some(describe_stray(count)),
     })
 }

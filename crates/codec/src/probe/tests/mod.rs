@@ -250,10 +250,10 @@ fn files_that_are_no_images_are_named() {
         (b"<?xml version='1.0'?><svg/>", "in SVG format"),
         (
             b"\0\0\0\x18ftypheic\0\0\0\0mif1heic",
-            "in HEIC format, which shardpack does not read",
+            "the HEIC is cut short",
         ),
-        (b"\0\0\0\x18ftypmif1\0\0\0\0mif1avif", "in AVIF format"),
-        (b"\xFF\x0A\x01", "in JPEG XL format"),
+        (b"\0\0\0\x18ftypmif1\0\0\0\0mif1avif", "the AVIF is cut short"),
+        (b"\xFF\x0A\x01", "the JPEG XL is cut short"),
         (
             b"\0\0\0\x10ftypisom\0\0\0\0avif",
             "not an image: it does not start as",

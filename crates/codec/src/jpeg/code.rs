@@ -1,7 +1,7 @@
 //! A Huffman code as the file defines it, decoded one symbol at a time.
 
 #[derive(Clone, Default)]
-pub(super) struct Code {
+pub(crate) struct Code {
     /// For each length, the least 16 bits that start with a longer code.
     limits: [u32; 16],
     /// For each length, what turns a code into its symbol's index.
@@ -10,7 +10,7 @@ pub(super) struct Code {
 }
 
 /// A code word that has been found.
-pub(super) struct Match {
+pub(crate) struct Match {
     pub code: u32,
     pub length: u32,
     pub symbol: u8,
