@@ -52,10 +52,10 @@ impl From<Settings> for Options {
         options.threads = settings.threads;
         options.on_error = settings.on_error;
         options.mode = match (settings.floats, settings.grey) {
-(true, _) => Mode::Float,
-(_, true) => Mode::Grey,
-_ => Mode::Rgb,
-};
+            (true, _) => Mode::Float,
+            (_, true) => Mode::Grey,
+            _ => Mode::Rgb,
+        };
         options.exif = settings.exif;
         options.channels_first = settings.channels_first;
         options.target = settings.target;

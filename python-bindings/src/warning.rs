@@ -42,7 +42,9 @@ pub(crate) fn detach_decoding<T: Send>(
         let (result, notes) = observe(decode);
         if let Some(fault) = notes.damage {
             let name = sample.describe();
-            keep(&format!("a damaged image is decoded as Pillow would: {name}: {fault}"));
+            keep(&format!(
+                "a damaged image is decoded as Pillow would: {name}: {fault}"
+            ));
         }
         // With no name in it, Python shows this once and not for every image.
         if notes.is_clipped {

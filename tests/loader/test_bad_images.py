@@ -163,6 +163,7 @@ def test_a_jpeg_cut_short_is_caught_while_packing(packed, check):
         packed(class_tree() | {"cat/cut.jpg": PHOTO[: len(PHOTO) * 6 // 10]}, check=check)
 
 
+@pytest.mark.filterwarnings("ignore:a damaged image", "ignore:.*greys of 16 bits")
 def test_damaged_images_of_every_kind_decode_or_raise_our_error(packed, capfd):
     random, tree = np.random.default_rng(0), {}
     for name, make in KINDS.items():

@@ -14,6 +14,8 @@ from support.image_kinds import KINDS, SIZE, difference, oriented, photo, pillow
 from support.images import png
 from support.loading import only_batch, packed_once
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*greys of 16 bits")
+
 
 @pytest.fixture(scope="module")
 def kinds():
@@ -58,7 +60,7 @@ def test_every_kind_passes_the_full_checks(source, dest):
     for name, make in KINDS.items():
         (source / name).write_bytes(make())
     assert sp.pack(source, dest, check="full")["splits"]["train"]["samples"] == len(KINDS)
-    assert faults(sp.validate(dest, decode=True)) == []
+    assert [finding["code"] for finding in faults(sp.validate(dest, decode=True))] == ["high-bit-depth"]
 
 
 @pytest.mark.parametrize("kind_name", ["JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "PPM"])

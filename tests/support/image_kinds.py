@@ -172,3 +172,28 @@ KINDS: dict[str, Callable[[], bytes]] = {
     "text-to-15.pgm": partial(_text_pnm, "P2", "L", 15),
     "text.ppm": partial(_text_pnm, "P3", "RGB", 255),
 }
+
+
+def _by_plugin(kind: str, orientation: int = 1, size: tuple[int, int] = SIZE, **options) -> bytes:
+    import pillow_heif
+    import pillow_jxl  # noqa: F401
+
+    pillow_heif.register_heif_opener()
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = orientation
+    return saved(photo(0, size), kind, exif=exif.tobytes(), **options)
+
+
+# What only Pillow decodes.
+FOR_PILLOW: dict[str, Callable[[], bytes]] = {
+    "plain.avif": lambda: saved(photo(), "AVIF", speed=10),
+    "alpha.avif": lambda: saved(photo().convert("RGBA").rotate(20), "AVIF", speed=10),
+    "plain.heic": partial(_by_plugin, "HEIF"),
+    "turned.heif": partial(_by_plugin, "HEIF", 6),
+    "plain.jxl": partial(_by_plugin, "JXL", effort=1),
+    "ratio.jxl": partial(_by_plugin, "JXL", size=(64, 48), effort=1, use_container=True),
+    "plain.jp2": lambda: saved(photo(), "JPEG2000"),
+    "bare.j2k": lambda: saved(photo().convert("L"), "JPEG2000", no_jp2=True),
+    "group3.tif": lambda: saved(photo().convert("1"), "TIFF", compression="group3"),
+    "lzma.tif": lambda: saved(photo(), "TIFF", compression="lzma"),
+}

@@ -16,8 +16,8 @@ use crate::recipe::{Chosen, Node};
 use crate::render::{Canvas, FusedGeometry, reduction, split_fused};
 use crate::timing::Stopwatch;
 use crate::{
-    Array, ArrayData, Dtype, Error, Frame, Host, Input, Opaque, Outcome, Rendered, Request, Response,
-    Settings, Shape, Times, View, mask,
+    Array, ArrayData, Dtype, Error, Frame, Host, Input, Opaque, Outcome, Rendered, Request,
+    Response, Settings, Shape, Times, View, mask,
 };
 
 /// One thread's buffers. A run takes them away, so that a step of the host may itself run a

@@ -10,7 +10,9 @@ pub enum Error {
     #[error("the file is empty")]
     Empty,
     /// The bytes are of no kind that we know.
-    #[error("not an image: it does not start as a JPEG, a PNG or a file of another known format does")]
+    #[error(
+        "not an image: it does not start as a JPEG, a PNG or a file of another known format does"
+    )]
     Unrecognised,
     /// The bytes are a known kind of file that is not an image.
     #[error("not an image: it looks like {looks_like}")]

@@ -81,7 +81,10 @@ impl Format {
 
     /// Whether this crate has a decoder for it.
     pub fn is_native(self) -> bool {
-        !matches!(self, Self::Avif | Self::Heic | Self::Jpeg2000 | Self::JpegXl)
+        !matches!(
+            self,
+            Self::Avif | Self::Heic | Self::Jpeg2000 | Self::JpegXl
+        )
     }
 
     /// The format that an extension (in any case, without a dot) stands for.
@@ -107,10 +110,10 @@ impl fmt::Display for Format {
             Self::Pbm => "PBM",
             Self::Pgm => "PGM",
             Self::Ppm => "PPM",
-Self::Avif => "AVIF",
-Self::Heic => "HEIC",
-Self::Jpeg2000 => "JPEG 2000",
-Self::JpegXl => "JPEG XL",
+            Self::Avif => "AVIF",
+            Self::Heic => "HEIC",
+            Self::Jpeg2000 => "JPEG 2000",
+            Self::JpegXl => "JPEG XL",
         })
     }
 }

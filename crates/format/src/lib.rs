@@ -35,7 +35,9 @@ pub use checksum::{content_hash, crc32, order_hash};
 pub use codec::Codec;
 pub use compression::Compression;
 pub use error::Error;
-pub use sample::{Field, Fields, LABEL_FIELD, LABELS_FIELD, MAIN_IMAGE_STEM, Record, RecordImage, image_field};
+pub use sample::{
+    Field, Fields, LABEL_FIELD, LABELS_FIELD, MAIN_IMAGE_STEM, Record, RecordImage, image_field,
+};
 pub use shard_format::{ShardFormat, ShardFormatExt};
 pub use summary::{SplitSummary, Summary};
 pub use tar::{Member, own_key, own_members};

@@ -213,7 +213,8 @@ impl Assembler {
                     _ => self.single_pools.write_apart(image, self.channels_first),
                 };
                 let program = &self.program;
-                let (cells, notes) = observe(|| program.run(sample, slot.pick, bucket, host, &mut times, deliver));
+                let (cells, notes) =
+                    observe(|| program.run(sample, slot.pick, bucket, host, &mut times, deliver));
                 times.fallback += notes.fallback.unwrap_or_default();
                 slot.notes = notes;
                 match cells {

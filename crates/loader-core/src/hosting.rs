@@ -7,7 +7,6 @@ use shardpack_codec::Format;
 use shardpack_reader_core::{Dataset, DatasetExt};
 use shardpack_runtime::Result;
 
-pub use crate::stats::CLIPPED;
 pub use crate::columns::fields::{FieldDecoder, FieldValue, decode_image_field, is_image_field};
 pub use crate::columns::images::Image;
 pub use crate::columns::views::{DraftImages, DraftView};
@@ -22,6 +21,7 @@ use crate::pipeline;
 pub use crate::program::{Wanted, augment};
 use crate::shared::Shared;
 use crate::state::State;
+pub use crate::stats::CLIPPED;
 
 /// What is known of a loader's batches beforehand.
 pub struct Outlines {

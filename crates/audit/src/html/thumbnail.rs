@@ -87,7 +87,10 @@ fn render(
         interpolation: Interpolation::Bilinear,
     };
     let resized = |mode| {
-        let settings = Settings { mode, ..Settings::default() };
+        let settings = Settings {
+            mode,
+            ..Settings::default()
+        };
         let program = Program::new(std::slice::from_ref(&resize), settings)?;
         let with_mask = mask.map(|mask| program.run_to_arrays(image, &[&mask.data], 0));
         match with_mask {

@@ -91,7 +91,9 @@ fn check_sample(codec: &Codec, extent: &[u8]) -> Result<Vec<Finding>> {
 /// A warning if the header of a sample's image shows more than 8 bits a sample.
 pub(super) fn check_depth(codec: &Codec, extent: &[u8]) -> Option<Finding> {
     let decompressed = codec.compression.decompress(extent).ok()?;
-    let fields = codec.fields(decompressed.as_deref().unwrap_or(extent)).ok()?;
+    let fields = codec
+        .fields(decompressed.as_deref().unwrap_or(extent))
+        .ok()?;
     let Field { name, data } = &fields[image_field(fields.iter().map(|field| field.name))?];
     let bits = shardpack_codec::probe(data).ok()?.bits;
     if bits <= 8 {

@@ -154,7 +154,10 @@ impl ShardCheck<'_> {
             return Ok(false);
         };
         let image = index.image(self.first + number as u64)?;
-        Ok(matches!(image.format(), "png" | "tiff" | "pgm" | "ppm" | "jp2" | "jxl"))
+        Ok(matches!(
+            image.format(),
+            "png" | "tiff" | "pgm" | "ppm" | "jp2" | "jxl"
+        ))
     }
 
     fn image_checks(&self) -> Option<ImageChecks<'_>> {

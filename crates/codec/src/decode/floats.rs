@@ -14,7 +14,8 @@ impl Source<'_> {
     pub fn floats(&self) -> Result<Vec<f32>, Error> {
         let height = self.info.height as usize;
         let width = self.info.width as usize;
-        let _reservation = reserve(self.bytes_to_decode_whole() + BYTES_PER_PIXEL * height * width)?;
+        let _reservation =
+            reserve(self.bytes_to_decode_whole() + BYTES_PER_PIXEL * height * width)?;
         if self.info.bits <= 8 {
             let mut planes = Planes::default();
             super::source::with_planes(|decoder, _, _| {

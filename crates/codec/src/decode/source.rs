@@ -7,7 +7,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use super::panics::catch_quietly;
 use super::raster::{Raster, SIZE_MISMATCH};
 use super::{
-    Mode, Orientation, Samples, baseline_restart_mcus, bmp, fallback, gif, image_crate, jpeg, png, pnm, tiff,
+    Mode, Orientation, Samples, baseline_restart_mcus, bmp, fallback, gif, image_crate, jpeg, png,
+    pnm, tiff,
 };
 use crate::memory::reserve;
 use crate::notes::{self, Notes};
@@ -75,7 +76,10 @@ impl Decoder {
         if !is_done {
             let raster = source.raster()?;
             if raster.is_clipped_by_8_bits() {
-                notes::add(Notes { is_clipped: true, ..Notes::default() });
+                notes::add(Notes {
+                    is_clipped: true,
+                    ..Notes::default()
+                });
             }
             raster.copy_area(area, out);
         }
@@ -216,7 +220,9 @@ impl<'a> Source<'a> {
         let format = self.info.format;
         let _reservation = reserve(self.bytes_to_decode_whole())?;
         let samples = self.catch_panics(|| match format {
-            Format::Png => png::samples(self.bytes).or_else(|_| self.raster().map(Samples::from_raster)),
+            Format::Png => {
+                png::samples(self.bytes).or_else(|_| self.raster().map(Samples::from_raster))
+            }
             _ => self.raster().map(Samples::from_raster),
         })?;
         if samples.size != [self.info.height, self.info.width] {

@@ -9,7 +9,9 @@ use std::io::Cursor;
 use tiff::ColorType;
 use tiff::decoder::{Decoder, DecodingResult, Limits};
 
-use super::raster::{DecodeError, Decoded, Layout, Raster, SIZE_MISMATCH, scale_to_8_bits, to_greys, unpack};
+use super::raster::{
+    DecodeError, Decoded, Layout, Raster, SIZE_MISMATCH, scale_to_8_bits, to_greys, unpack,
+};
 use crate::Info;
 use crate::probe::ifd::Directory;
 

@@ -42,6 +42,12 @@ impl<'a> BlockReader<'a> {
         self.padding_bits > self.window_bits
     }
 
+    /// What the zeros past the end come to is no further fault.
+    #[cold]
+    fn note_bad_code(&mut self) {
+        self.has_bad_code |= !self.is_exhausted();
+    }
+
     /// The whole bytes that no block has used.
     pub fn unused_bytes(&mut self) -> usize {
         let loaded = self.window_bits.saturating_sub(self.padding_bits) as usize / 8;
@@ -101,8 +107,8 @@ impl<'a> BlockReader<'a> {
     fn symbol(&mut self, code: &Code) -> (u8, u8) {
         self.refill();
         let Some(found) = code.find(self.window) else {
-            self.has_bad_code = true;
             self.skip(BAD_CODE_BITS);
+            self.note_bad_code();
             return (0, 0);
         };
         self.skip(found.length);
@@ -145,7 +151,9 @@ impl<'a> BlockReader<'a> {
                 return;
             }
             position += usize::from(zeros);
-            self.has_bad_code |= position > last;
+            if position > last {
+                self.note_bad_code();
+            }
             if size > 0 {
                 block[position.min(63)] = self.value(size) << band.shift;
             }
@@ -163,7 +171,9 @@ impl<'a> BlockReader<'a> {
                 self.eob_run = (1 << zeros) + self.take(zeros);
                 break;
             }
-            self.has_bad_code |= size > 1;
+            if size > 1 {
+                self.note_bad_code();
+            }
             let value = if size > 0 { self.value(1) * unit } else { 0 };
             position += self.refine_known(&mut block[position..=last], zeros, unit);
             if value != 0 {

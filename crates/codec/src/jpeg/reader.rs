@@ -9,15 +9,18 @@ use super::writer::Writer;
 /// Each scan of a progressive file costs a pass over the image. Encoders write about ten.
 pub(crate) const MAX_SCANS: usize = 256;
 
-/// What is wrong with a file's pixel data.
+/// What reading a file's pixel data has shown.
 #[derive(Default)]
 pub(crate) struct Survey {
+    pub is_progressive: bool,
     /// The first fault that changes pixels.
     pub damage: Option<&'static str>,
     /// The bytes that no block uses.
     pub stray_bytes: usize,
     /// Whether more than a quarter of the image has no data at all.
     pub is_much_lost: bool,
+    /// Whether that is a scan which the end marker cuts short, so that there is no other.
+    pub is_closed_early: bool,
     /// Whether data is missing at the very end of the file, with no marker after it.
     pub is_cut: bool,
 }
@@ -74,7 +77,8 @@ impl<'a> Reader<'a> {
         loop {
             match segments.next()? {
                 (marker @ 0xC0..=0xC2, body) if frame.is_none() => {
-                    frame = Some(Frame::parse(body, marker == 0xC2)?);
+                    self.survey.is_progressive = marker == 0xC2;
+                    frame = Some(Frame::parse(body, self.survey.is_progressive)?);
                 }
                 (START_OF_SCAN, body) if scans < MAX_SCANS => {
                     let frame = frame.as_mut()?;
@@ -202,7 +206,12 @@ impl<'a> Reader<'a> {
     }
 
     /// Gives what follows the scan.
-    fn read_scan<'d>(&mut self, frame: &mut Frame, scan: &Scan, data: &'d [u8]) -> Option<&'d [u8]> {
+    fn read_scan<'d>(
+        &mut self,
+        frame: &mut Frame,
+        scan: &Scan,
+        data: &'d [u8],
+    ) -> Option<&'d [u8]> {
         let ([rows, columns], places) = frame.layout(&scan.members)?;
         let mut interval = Interval::first_of(data);
         let mut blocks = BlockReader::new(interval.data);
@@ -243,15 +252,25 @@ impl<'a> Reader<'a> {
     }
 
     fn end_interval(&mut self, blocks: &mut BlockReader, interval: &Interval) {
-        let survey = &mut self.survey;
         if blocks.has_bad_code {
-            survey.damage.get_or_insert("its pixel data has a bad code");
+            self.survey
+                .damage
+                .get_or_insert("its pixel data has a bad code");
         }
         if blocks.is_exhausted() {
-            survey.damage.get_or_insert("its pixel data ends early");
-            survey.is_cut |= interval.marker().is_none();
+            self.note_lack(interval.marker(), "its pixel data ends early");
         }
-        survey.stray_bytes += blocks.unused_bytes();
+        self.survey.stray_bytes += blocks.unused_bytes();
+    }
+
+    /// Notes that `marker` has come, or the end of the file, where something else was due.
+    fn note_lack(&mut self, marker: Option<u8>, fault: &'static str) {
+        let survey = &mut self.survey;
+        survey.is_cut |= marker.is_none();
+        if survey.damage.is_none() {
+            survey.is_closed_early = marker == Some(END_OF_IMAGE);
+            survey.damage = Some(fault);
+        }
     }
 
     /// Moves past the restart marker with this number, or one that may be it. Gives `false` if it
@@ -267,7 +286,7 @@ impl<'a> Reader<'a> {
                     END_OF_IMAGE => "its pixel data ends early",
                     _ => "a restart marker is missing or out of order",
                 };
-                self.survey.damage.get_or_insert(fault);
+                self.note_lack(Some(marker), fault);
             }
             let is_passed_over = match (marker, marker.wrapping_sub(expected) % 8) {
                 (..0xC0, _) | (0xD0..=0xD7, 6 | 7) => true,
@@ -307,7 +326,9 @@ impl<'a> Interval<'a> {
 #[cfg(feature = "decode")]
 fn standard_code(class: usize, slot: usize) -> Option<Vec<u8>> {
     use libjpeg_turbo_rs::{Encoder, PixelFormat};
-    let file = Encoder::new(&[0; 3], 1, 1, PixelFormat::Rgb).encode().ok()?;
+    let file = Encoder::new(&[0; 3], 1, 1, PixelFormat::Rgb)
+        .encode()
+        .ok()?;
     let mut codes = CodeSlots::default();
     for (marker, body) in (Segments { rest: &file }) {
         if marker == 0xC4 {

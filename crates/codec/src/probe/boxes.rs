@@ -5,7 +5,9 @@ use super::require_length;
 use crate::{Error, Format};
 
 /// The boxes that an image cannot do without. Whatever else a file ends in may be cut, or no box.
-const ESSENTIAL: [&[u8; 4]; 7] = [b"meta", b"mdat", b"moov", b"jp2h", b"jp2c", b"jxlc", b"jxlp"];
+const ESSENTIAL: [&[u8; 4]; 7] = [
+    b"meta", b"mdat", b"moov", b"jp2h", b"jp2c", b"jxlc", b"jxlp",
+];
 
 /// Yields the type and the body of each whole box.
 #[derive(Clone)]

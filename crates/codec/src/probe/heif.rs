@@ -18,7 +18,10 @@ const ORIENTATIONS: [[u8; 3]; 4] = [[1, 4, 2], [8, 5, 7], [3, 2, 4], [6, 7, 5]];
 pub(super) fn format_of(bytes: &[u8]) -> Option<Format> {
     let (length, rest) = bytes.split_first_chunk()?;
     let brand_count = (u32::from_be_bytes(*length) as usize).saturating_sub(8) / 4;
-    let brands = rest.strip_prefix(b"ftyp")?.chunks_exact(4).take(brand_count);
+    let brands = rest
+        .strip_prefix(b"ftyp")?
+        .chunks_exact(4)
+        .take(brand_count);
     let has = |names: &[&[u8]]| brands.clone().any(|brand| names.contains(&brand));
     if has(&[b"avif", b"avis"]) {
         Some(Format::Avif)
@@ -31,7 +34,9 @@ pub(super) fn format_of(bytes: &[u8]) -> Option<Format> {
 
 pub(super) fn probe(bytes: &[u8], format: Format) -> Result<Info, Error> {
     let file = Boxes::of_file(format, bytes)?;
-    let meta = file.body(b"meta").and_then(|body| body.get(VERSION_BYTES..));
+    let meta = file
+        .body(b"meta")
+        .and_then(|body| body.get(VERSION_BYTES..));
     let meta = Boxes::within(meta.ok_or(Error::cut_header(format))?);
     if file.body(b"mdat").or(meta.body(b"idat")).is_none() {
         return Err(Error::cut(format, "it ends before its pixel data"));
@@ -77,7 +82,11 @@ fn property_numbers(table: &[u8], id: u64) -> Option<impl Iterator<Item = usize>
     };
     let id_bytes = if version == 0 { 2 } else { 4 };
     // The highest bit says whether the property is essential.
-    let (number_bytes, mask) = if flags & 1 == 0 { (1, 0x7F) } else { (2, 0x7FFF) };
+    let (number_bytes, mask) = if flags & 1 == 0 {
+        (1, 0x7F)
+    } else {
+        (2, 0x7FFF)
+    };
     let mut rest = entries;
     loop {
         let item = Big.uint(rest.split_off(..id_bytes)?, 0, id_bytes)?;
@@ -85,7 +94,11 @@ fn property_numbers(table: &[u8], id: u64) -> Option<impl Iterator<Item = usize>
         let numbers = rest.split_off(..count * number_bytes)?;
         if item == id {
             let number = move |at| Big.uint(numbers, at * number_bytes, number_bytes);
-            return Some((0..count).filter_map(number).map(move |it| it as usize & mask));
+            return Some(
+                (0..count)
+                    .filter_map(number)
+                    .map(move |it| it as usize & mask),
+            );
         }
     }
 }

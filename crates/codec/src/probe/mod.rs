@@ -63,7 +63,10 @@ impl Info {
     }
 
     fn with_bits(self, bits: u8) -> Self {
-        Self { bits: bits.max(8), ..self }
+        Self {
+            bits: bits.max(8),
+            ..self
+        }
     }
 }
 

@@ -32,8 +32,8 @@ pub(super) fn probe(bytes: &[u8]) -> Result<Info, Error> {
             (b"IDAT", _) => has_pixels = true,
             (b"eXIf", body) => orientation = ifd::exif_orientation(body),
             (b"IEND", _) if has_pixels => {
-return Ok(Info::new(Png, width, height, orientation)?.with_bits(bytes[DEPTH_AT]));
-}
+                return Ok(Info::new(Png, width, height, orientation)?.with_bits(bytes[DEPTH_AT]));
+            }
             (b"IEND", _) => return Err(Error::damaged(Png, "it has no pixel data")),
             _ => {}
         }

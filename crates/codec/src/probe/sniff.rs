@@ -4,10 +4,7 @@ use crate::Error;
 
 const EXAMINED_BYTES: usize = 1024;
 
-const UNSUPPORTED: [(&[u8], &str); 2] = [
-    (b"8BPS", "Photoshop"),
-    (b"\x76\x2F\x31\x01", "OpenEXR"),
-];
+const UNSUPPORTED: [(&[u8], &str); 2] = [(b"8BPS", "Photoshop"), (b"\x76\x2F\x31\x01", "OpenEXR")];
 
 const NOT_IMAGES: [(&[u8], &str); 5] = [
     (

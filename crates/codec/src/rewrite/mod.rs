@@ -172,7 +172,10 @@ impl Rewrite {
 }
 
 fn is_photo(info: &Info) -> bool {
-    matches!(info.format, Format::Jpeg | Format::Webp | Format::Avif | Format::Heic)
+    matches!(
+        info.format,
+        Format::Jpeg | Format::Webp | Format::Avif | Format::Heic
+    )
 }
 
 /// Turns an encoder's panic into an error, so that one odd file cannot end a whole pack.

@@ -4,8 +4,8 @@
 use libjpeg_turbo_rs::{MarkerCopyMode, TransformOptions, transform_jpeg_with_options};
 
 use crate::decode::{Source, baseline_restart_mcus};
-use crate::memory::reserve;
 use crate::jpeg::segments::{END_OF_IMAGE, START_OF_SCAN, Segments};
+use crate::memory::reserve;
 use crate::{Error, Info, Mode, check, decode};
 
 /// A marker costs about 4 bytes, and half a tile is read in vain on each row of a crop.

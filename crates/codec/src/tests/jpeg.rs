@@ -1,4 +1,5 @@
 use super::*;
+use crate::decode::baseline_restart_mcus;
 use crate::{Tiling, check, decode, probe, tile_jpeg};
 
 const SUBSAMPLINGS: [Subsampling; 5] = [
@@ -124,6 +125,63 @@ fn short_pixel_data_before_an_end_marker_is_never_silent() {
     for file in variants(48, 48) {
         let short = [&file[..file.len() - 30], b"\xFF\xD9"].concat();
         assert_ne!(check(&short), Ok(None));
+    }
+}
+
+#[test]
+fn a_sound_file_is_repaired_to_its_own_pixels() {
+    for file in variants(41, 53) {
+        let (survey, repaired) = crate::jpeg::repair(&file).unwrap();
+        assert_eq!((survey.damage, survey.stray_bytes), (None, 0));
+        assert_eq!(check(&repaired), Ok(None));
+        assert_eq!(
+            decode(&repaired, Mode::Rgb, false),
+            decode(&file, Mode::Rgb, false)
+        );
+    }
+}
+
+#[test]
+fn no_damage_to_baseline_data_makes_success_or_pixels_depend_on_the_crop() {
+    let baseline = variants(41, 53).filter(|file| baseline_restart_mcus(file).is_some());
+    for (number, file) in baseline.enumerate() {
+        let scan = file
+            .windows(2)
+            .position(|pair| pair == b"\xFF\xDA")
+            .unwrap()
+            + 14;
+        for seed in 0..12 {
+            let random = noise(4, (100 * number + seed) as u64);
+            let place = usize::from(u16::from_be_bytes([random[0], random[1]]));
+            let at = scan + place % (file.len() - 2 - scan);
+            let inserted: &[u8] = match seed % 4 {
+                0 => &random[2..],
+                1 => &[0xFF, 0xD0 + random[2] % 8],
+                2 => b"\xFF\x00\xFF\x00\xFF\x00",
+                _ => b"\xFF\xD9",
+            };
+            let damaged = [&file[..at], inserted, &file[at + 1..]].concat();
+            let (_, repaired) = crate::jpeg::repair(&damaged).unwrap();
+            let whole = decode(&repaired, Mode::Rgb, false).unwrap().pixels;
+            for size in [[41, 53], [5, 9], [20, 3], [9, 40]] {
+                let area = some_area([41, 53], size, seed);
+                assert_eq!(read(&damaged, &area).unwrap(), cropped(&whole, 53, &area));
+            }
+        }
+    }
+}
+
+#[test]
+fn only_a_whole_scan_needs_no_end_marker() {
+    let file = noisy_jpeg(24, 24, Subsampling::S420, |encoder| {
+        encoder.restart_blocks(1)
+    });
+    let padded = [&file[..file.len() - 2], &[0; 9]].concat();
+    let (info, notes) = crate::observe(|| probe(&padded));
+    assert_eq!(info, probe(&file));
+    assert_eq!(notes.damage, Some("it has no end marker"));
+    for length in 0..file.len() - 3 {
+        assert!(probe(&file[..length]).is_err(), "{length}");
     }
 }
 

@@ -5,7 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::Range;
 
 use shardpack_format::index::{Original, SourceFile};
-use shardpack_format::{MAIN_IMAGE_STEM, image_field, Field, LABEL_FIELD, content_hash};
+use shardpack_format::{Field, LABEL_FIELD, MAIN_IMAGE_STEM, content_hash, image_field};
 use shardpack_runtime::{Error, ErrorExt, Result, interrupt};
 use shardpack_source::{Role, Sample, Skip, SkipKind};
 use shardpack_storage::{Store, StoreExt};

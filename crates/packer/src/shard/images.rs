@@ -155,7 +155,9 @@ fn check_fully(data: &[u8], format: Format) -> CodecResult<bool> {
     let (irregularity, notes) = observe(|| shardpack_codec::check(data));
     let is_irregular = irregularity?.is_some();
     match notes.damage {
-        Some(reason) if notes.is_much_lost => Err(shardpack_codec::Error::Damaged { format, reason }),
+        Some(reason) if notes.is_much_lost => {
+            Err(shardpack_codec::Error::Damaged { format, reason })
+        }
         _ => Ok(is_irregular),
     }
 }

@@ -6,13 +6,15 @@ use crate::MAX_PIXELS;
 use crate::decode::raster::{Decoded, Layout, Raster};
 use crate::jpeg::MAX_SCANS;
 
-pub(super) fn decode(bytes: &[u8]) -> Decoded {
+/// Only with `is_lenient` may a scan end early.
+pub(super) fn decode(bytes: &[u8], is_lenient: bool) -> Decoded {
     let limits = DecodeLimits {
         max_pixels: MAX_PIXELS,
         max_scans: MAX_SCANS,
         ..DecodeLimits::default()
     };
     let mut decoder = Decoder::new_with_limits(bytes, limits)?;
+    decoder.set_lenient(is_lenient);
     // libjpeg does this to a progressive file that lacks its last scans.
     decoder.set_block_smoothing(true);
     if decoder.header().components.len() == 4 {

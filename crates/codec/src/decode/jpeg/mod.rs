@@ -25,8 +25,8 @@ use self::intervals::Intervals;
 use self::scan::{Groups, Scan};
 use super::panics::catch_quietly;
 use super::raster::Decoded;
-use crate::jpeg::segments::{Frame, START_OF_SCAN, Segments};
-use crate::jpeg::{self, MAX_SCANS};
+use crate::jpeg::segments::{END_OF_IMAGE, Frame, START_OF_SCAN, Segments};
+use crate::jpeg::{self, MAX_SCANS, Survey};
 use crate::planes::{Area, Planes};
 use crate::{Error, Format::Jpeg, notes};
 
@@ -53,10 +53,11 @@ impl Baseline {
         reduction: usize,
         out: &mut Planes,
     ) -> Result<Option<usize>, Error> {
-        self.read_strictly(bytes, area, reduction, out).or_else(|error| {
-            let repaired = repair(bytes).ok_or(error)?;
-            self.read_strictly(&repaired, area, reduction, out)
-        })
+        self.read_strictly(bytes, area, reduction, out)
+            .or_else(|error| {
+                let (_, repaired) = repair(bytes).ok_or(error)?;
+                self.read_strictly(&repaired, area, reduction, out)
+            })
     }
 
     fn read_strictly(
@@ -135,22 +136,51 @@ pub(crate) fn baseline_restart_mcus(bytes: &[u8]) -> Option<usize> {
 
 /// Decodes all of a file of any kind.
 pub(super) fn decode(bytes: &[u8]) -> Decoded {
-    let strictly = if has_repeated_ids(bytes) {
-        // The library would take all of them for the first.
-        Err("its components have the same id".into())
-    } else {
-        catch_quietly(|| library::decode(bytes)).unwrap_or(Err("its data broke the decoder".into()))
+    let by_library = |file: &[u8], is_lenient: bool| {
+        let decoded = catch_quietly(|| library::decode(file, is_lenient));
+        decoded.unwrap_or_else(|| Err("its data broke the decoder".into()))
     };
-    strictly.or_else(|error| library::decode(&repair(bytes).ok_or(error)?))
+    let error = if misleads_library(bytes) {
+        "its markers are irregular".into()
+    } else {
+        match by_library(bytes, false) {
+            Ok(raster) => return Ok(raster),
+            Err(error) => error,
+        }
+    };
+    let (survey, repaired) = repair(bytes).ok_or(error)?;
+    // Blocks are smoothed by how far the last scan came, which a regular file cannot say.
+    if survey.is_closed_early
+        && survey.is_progressive
+        && let Ok(raster) = by_library(bytes, true)
+    {
+        return Ok(raster);
+    }
+    by_library(&repaired, false)
 }
 
-fn has_repeated_ids(bytes: &[u8]) -> bool {
-    let is_frame = |(marker, _): &(u8, &[u8])| matches!(marker, 0xC0..=0xC2 | 0xC9 | 0xCA);
-    let segment = Segments { rest: bytes }.find(is_frame);
-    let Some(frame) = segment.and_then(|(_, body)| Frame::parse(body)) else {
-        return false;
-    };
-    let ids: Vec<u8> = frame.components.iter().step_by(3).copied().collect();
+/// Whether the library would give other pixels than libjpeg, with no error. It takes components
+/// with one id for the same, and does not look at the numbers of restart markers.
+fn misleads_library(bytes: &[u8]) -> bool {
+    let mut has_restarts = false;
+    let mut next_restart = 0;
+    for (marker, body) in (Segments { rest: bytes }) {
+        match marker {
+            0xC0..=0xC2 if has_repeated_ids(body) => return true,
+            0xDD => has_restarts = true,
+            START_OF_SCAN if has_restarts => next_restart = 0,
+            START_OF_SCAN | END_OF_IMAGE => break,
+            0xD0..=0xD7 if marker - 0xD0 != next_restart => return true,
+            0xD0..=0xD7 => next_restart = (next_restart + 1) % 8,
+            _ => {}
+        }
+    }
+    false
+}
+
+fn has_repeated_ids(frame: &[u8]) -> bool {
+    let components = Frame::parse(frame).map_or(&[][..], |frame| frame.components);
+    let ids: Vec<u8> = components.iter().step_by(3).take(4).copied().collect();
     (1..ids.len()).any(|at| ids[..at].contains(&ids[at]))
 }
 
@@ -162,11 +192,11 @@ pub(super) fn has_too_many_scans(bytes: &[u8]) -> bool {
 
 /// A regular file with the pixels that libjpeg gives for this one.
 #[cold]
-fn repair(bytes: &[u8]) -> Option<Vec<u8>> {
+fn repair(bytes: &[u8]) -> Option<(Survey, Vec<u8>)> {
     let (survey, repaired) = jpeg::repair(bytes)?;
     let fault = survey.damage.unwrap_or("its markers are irregular");
     notes::damage(fault, survey.is_much_lost);
-    Some(repaired)
+    Some((survey, repaired))
 }
 
 /// Decodes all of a file, and says how it is irregular. `by_library` does that for one that is not

@@ -252,7 +252,10 @@ fn files_that_are_no_images_are_named() {
             b"\0\0\0\x18ftypheic\0\0\0\0mif1heic",
             "the HEIC is cut short",
         ),
-        (b"\0\0\0\x18ftypmif1\0\0\0\0mif1avif", "the AVIF is cut short"),
+        (
+            b"\0\0\0\x18ftypmif1\0\0\0\0mif1avif",
+            "the AVIF is cut short",
+        ),
         (b"\xFF\x0A\x01", "the JPEG XL is cut short"),
         (
             b"\0\0\0\x10ftypisom\0\0\0\0avif",
