@@ -28,6 +28,7 @@ pub(crate) struct Host {
 }
 
 /// A batch on its way to the thread that asked for it.
+#[expect(clippy::large_enum_variant, reason = "there is one for a whole batch")]
 pub(crate) enum Finished {
     /// Nothing is left but to wrap its arrays, for which the loader's threads need not wait for the
     /// GIL.

@@ -58,6 +58,14 @@ def test_an_orientation_counts_only_with_exif(packed, orientation):
         assert np.array_equal(only_batch(ds.select([key]), transform=[], exif=True).images[0], upright)
 
 
+def test_a_plugins_image_is_upright_with_exif():
+    view = sp.open(packed_once(tree())).select(["turned-heif", "turned-jxl"])
+    batch = only_batch(view, transform=[], exif=True)
+    for key, image in zip(batch.keys, batch.images, strict=True):
+        assert image.shape[:2] == SIZE
+        assert np.array_equal(image, ImageOps.exif_transpose(Image.open(io.BytesIO(content_of(key)))))
+
+
 def test_the_commands_shrink_them_and_draw_them(packed, tmp_path):
     ds = sp.open(packed(tree(), max_side=40, image_format="png"))
     for key in ds.keys():  # noqa: SIM118

@@ -191,6 +191,7 @@ FOR_PILLOW: dict[str, Callable[[], bytes]] = {
     "plain.heic": partial(_by_plugin, "HEIF"),
     "turned.heif": partial(_by_plugin, "HEIF", 6),
     "plain.jxl": partial(_by_plugin, "JXL", effort=1),
+    "turned.jxl": partial(_by_plugin, "JXL", 6, effort=1),
     "ratio.jxl": partial(_by_plugin, "JXL", size=(64, 48), effort=1, use_container=True),
     "plain.jp2": lambda: saved(photo(), "JPEG2000"),
     "bare.j2k": lambda: saved(photo().convert("L"), "JPEG2000", no_jp2=True),

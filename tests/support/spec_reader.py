@@ -20,6 +20,7 @@ PAGE_BYTES = 65536
 FINGERPRINT_BYTES = 84
 SECTIONS = {"rows", "label", "labels", "keys", "fields", "images", "hashes", "sources", "lookup"}
 IMAGE_EXTENSIONS = {"jpg", "png", "webp", "bmp", "tiff", "gif", "pbm", "pgm", "ppm", "jpeg", "tif", "pnm"}
+LATER_EXTENSIONS = {"avif", "heic", "jp2", "jxl", "heif", "j2k"}
 
 
 class Violation(Exception):
@@ -53,9 +54,14 @@ class Sample:
 
     @property
     def image_field(self) -> str | None:
-        plain = [name for name in self.fields if name in IMAGE_EXTENSIONS]
-        dotted = [name for name in self.fields if name.rpartition(".")[2] in IMAGE_EXTENSIONS]
-        return next(iter(plain + dotted), None)
+        rules = [
+            lambda name: name in IMAGE_EXTENSIONS,
+            lambda name: name.startswith("_main.") and name[6:] in LATER_EXTENSIONS,
+            lambda name: name.rpartition(".")[2] in IMAGE_EXTENSIONS,
+            lambda name: name in LATER_EXTENSIONS,
+            lambda name: name.rpartition(".")[2] in LATER_EXTENSIONS,
+        ]
+        return next((name for rule in rules for name in self.fields if rule(name)), None)
 
     def files(self) -> dict[bytes, bytes]:
         """The source files that can be restored, by path."""

@@ -4,8 +4,8 @@
 //! comes back as that JPEG, with its orientation. Nothing says how long a bare codestream is, so a
 //! cut in one goes unnoticed.
 
-use super::Info;
 use super::boxes::Boxes;
+use super::{Info, ifd};
 use crate::{Error, Format::JpegXl};
 
 pub(super) const CODESTREAM: &[u8] = b"\xFF\x0A";
@@ -15,11 +15,13 @@ const RATIOS: [(u64, u64); 7] = [(1, 1), (6, 5), (4, 3), (3, 2), (16, 9), (5, 4)
 
 pub(super) fn probe(bytes: &[u8]) -> Result<Info, Error> {
     let mut was_jpeg = false;
+    let mut exif = None;
     let stream = if bytes.starts_with(CODESTREAM) {
         bytes
     } else {
         let boxes = Boxes::of_file(JpegXl, bytes)?;
         was_jpeg = boxes.body(b"jbrd").is_some();
+        exif = boxes.body(b"Exif").and_then(|body| body.get(4..));
         // A stream may come in parts, each after its number.
         let first_part = || boxes.body(b"jxlp")?.get(4..);
         let stream = boxes.body(b"jxlc").or_else(first_part);
@@ -30,7 +32,10 @@ pub(super) fn probe(bytes: &[u8]) -> Result<Info, Error> {
     };
     let mut header = Header { header, used: 0 };
     let mut info = header.read().ok_or(Error::cut_header(JpegXl))?;
-    if !was_jpeg {
+    if info.orientation == 1 {
+        // Pillow's plugin keeps an orientation here, where no decoder applies it.
+        info.orientation = exif.and_then(ifd::exif_orientation).unwrap_or(1);
+    } else if !was_jpeg {
         if info.orientation >= 5 {
             std::mem::swap(&mut info.width, &mut info.height);
         }

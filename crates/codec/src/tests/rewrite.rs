@@ -82,6 +82,7 @@ fn grey_and_orientation_are_carried_into_either_format() {
         };
         let out = rewrite.image(&file, &info).unwrap().unwrap();
         let expected = crate::Info {
+            bits: 8,
             format,
             width: 8,
             height: 5,
