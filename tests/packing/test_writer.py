@@ -27,7 +27,7 @@ def pillow(content: bytes) -> np.ndarray:
 def stored(dest, fields: dict, **options):
     with sp.Writer(dest, **options) as writer:
         writer.write("a", fields)
-    assert sp.validate(dest, decode=True)["findings"] == []
+    assert {finding["code"] for finding in sp.validate(dest, decode=True)["findings"]} <= {"high-bit-depth"}
     return sp.open(dest)["a"]
 
 

@@ -21,7 +21,7 @@ pub(super) fn probe(bytes: &[u8]) -> Result<Info, Error> {
     } else {
         let boxes = Boxes::of_file(JpegXl, bytes)?;
         was_jpeg = boxes.body(b"jbrd").is_some();
-        exif = boxes.body(b"Exif").and_then(|body| body.get(4..));
+        exif = boxes.body(b"Exif");
         // A stream may come in parts, each after its number.
         let first_part = || boxes.body(b"jxlp")?.get(4..);
         let stream = boxes.body(b"jxlc").or_else(first_part);
@@ -34,7 +34,7 @@ pub(super) fn probe(bytes: &[u8]) -> Result<Info, Error> {
     let mut info = header.read().ok_or(Error::cut_header(JpegXl))?;
     if info.orientation == 1 {
         // Pillow's plugin keeps an orientation here, where no decoder applies it.
-        info.orientation = exif.and_then(ifd::exif_orientation).unwrap_or(1);
+        info.orientation = exif.and_then(exif_orientation).unwrap_or(1);
     } else if !was_jpeg {
         if info.orientation >= 5 {
             std::mem::swap(&mut info.width, &mut info.height);
@@ -42,6 +42,11 @@ pub(super) fn probe(bytes: &[u8]) -> Result<Info, Error> {
         info.orientation = 1;
     }
     Ok(info)
+}
+
+/// The block should follow an offset of four bytes, which some writers leave out.
+fn exif_orientation(body: &[u8]) -> Option<u8> {
+    ifd::exif_orientation(body).or_else(|| ifd::exif_orientation(body.get(4..)?))
 }
 
 struct Header<'a> {
