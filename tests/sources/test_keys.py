@@ -17,6 +17,11 @@ def members(dataset) -> list[tarfile.TarInfo]:
         return tar.getmembers()
 
 
+def test_a_copy_in_a_newer_format_does_not_change_a_key(packer):
+    found = packer({"a.png": png(), "a.avif": encode("AVIF"), "b.avif": encode("AVIF")})
+    assert (set(found.samples), found.skips) == ({"a", "b"}, {"a.avif": "unused"})
+
+
 def test_awkward_and_long_names_keep_their_whole_keys(packed, shard_format):
     tree = awkward_tree()
     ds = sp.open(packed(tree, format=shard_format))

@@ -7,6 +7,8 @@ pub(crate) const IMAGE_EXTENSIONS: [&str; 23] = [
     "jpg", "jpeg", "jpe", "jfif", "png", "webp", "bmp", "tif", "tiff", "gif", "pbm", "pgm", "ppm",
     "pnm", "avif", "heic", "heif", "jp2", "j2k", "j2c", "jpf", "jpx", "jxl",
 ];
+/// How many of those come first because shardpack decodes them itself.
+const OWN_FORMATS: usize = 14;
 /// What operating systems and archivers leave behind, besides names that start with a dot.
 const SYSTEM_NAMES: [&str; 8] = [
     "__MACOSX",
@@ -25,6 +27,11 @@ pub(crate) fn is_hidden(name: &[u8]) -> bool {
 
 pub(crate) fn is_image(path: &[u8]) -> bool {
     is_one_of(&IMAGE_EXTENSIONS, extension(path))
+}
+
+/// Whether it is named as one of the formats that only Pillow decodes.
+pub(crate) fn needs_pillow(path: &[u8]) -> bool {
+    is_one_of(&IMAGE_EXTENSIONS[OWN_FORMATS..], extension(path))
 }
 
 /// What a file with this extension is to the image beside it.

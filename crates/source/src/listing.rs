@@ -7,7 +7,7 @@ use shardpack_runtime::{Error, ErrorExt, Progress, Result, Unit, printable};
 use shardpack_storage::{EntryKind, Store, StoreExt};
 use unicode_normalization::UnicodeNormalization;
 
-use crate::file_kinds::{IMAGE_EXTENSIONS, is_hidden, is_image, sidecar_role};
+use crate::file_kinds::{IMAGE_EXTENSIONS, is_hidden, is_image, needs_pillow, sidecar_role};
 use crate::paths::{extension, file_name, is_one_of, split_extension, without_extension};
 use crate::{Role, Skip, SkipKind, SourceFile, text};
 
@@ -51,7 +51,23 @@ impl Listing {
                 }
             }
         }
+        listing.set_copies_aside();
         Ok(listing)
+    }
+
+    /// `a.avif` beside `a.jpg` is the same picture again, and must not change the key of that one.
+    fn set_copies_aside(&mut self) {
+        let is_copy = |file: &SourceFile| {
+            let stem = without_extension(&file.path);
+            let is_original = |other: &SourceFile| without_extension(&other.path) == stem && !needs_pillow(&other.path);
+            needs_pillow(&file.path) && self.images[self.images_under(&[stem, b"."].concat())].iter().any(is_original)
+        };
+        let copies = Vec::from_iter(self.images.iter().filter(|file| is_copy(file)).cloned());
+        if !copies.is_empty() {
+            self.images.retain(|file| position(&copies, &file.path).is_none());
+            self.others.extend(copies);
+            sort_by_path(&mut self.others);
+        }
     }
 
     /// As [`Self::new`], with the files of these extensions, if any, in place of the images. Fails

@@ -51,7 +51,10 @@ impl SourceBuilder<'_> {
 
     fn report_unused_files(&mut self) {
         for file in Vec::from_iter(self.unused_files()) {
-            let skip = if is_image(&file.path) {
+            let skip = if is_image(&file.path) && self.options.ext.is_empty() {
+                let reason = "an image in another format has its stem";
+                Skip::new(&file.path, SkipKind::Unused, reason)
+            } else if is_image(&file.path) {
                 Skip::new(&file.path, SkipKind::Excluded, "--ext leaves it out")
             } else {
                 let reason =

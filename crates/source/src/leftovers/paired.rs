@@ -9,6 +9,7 @@ use super::hint::{Flag, Unused};
 use crate::SourceFile;
 use crate::builder::SourceBuilder;
 use crate::fields::twins;
+use crate::file_kinds::is_image;
 use crate::paths::{
     MASK_WORDS, as_text, examples, extension, file_name, folder, folders, is_for_annotations, is_one_of, stem,
     without_extension,
@@ -33,7 +34,7 @@ fn hints(field: &str, place: String) -> Vec<Vec<Flag>> {
 fn with_stems_of_images<'a>(builder: &SourceBuilder<'a>) -> (Vec<Unused>, Vec<&'a SourceFile>) {
     let images = &builder.listing.images;
     let unused_images = builder.unassigned(b"").into_iter().map(|image| &images[image]);
-    let files = Vec::from_iter(builder.unused_files().chain(unused_images));
+    let files = Vec::from_iter(builder.unused_files().filter(|file| !is_image(&file.path)).chain(unused_images));
     // The files are as a rule the fewer, so it is their stems that are held.
     let stems: HashSet<&[u8]> = files.iter().map(|file| stem(&file.path)).collect();
     let mut shared_stems = HashSet::new();
