@@ -7,7 +7,7 @@ import tarfile
 import shardpack as sp
 from support.cli import pack, skips
 from support.damage import shards_of
-from support.images import jpeg, png
+from support.images import encode, jpeg, png
 from support.trees import awkward_tree, class_tree, png_keys, pngs, write_tree
 
 

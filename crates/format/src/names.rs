@@ -24,6 +24,14 @@ pub fn index(split: &str, generation: u32) -> String {
     format!("{split}-g{generation}.index")
 }
 
+/// What kept files are numbered under, in place of a split. No split's name can begin so.
+pub const KEPT_SERIES: &str = "_source";
+
+/// The name of a copy of a file that described the source. Other readers take it for no shard.
+pub fn kept(number: u32) -> String {
+    format!("{KEPT_SERIES}-{number:06}.kept")
+}
+
 /// The names of one split's shards, or of its indexes. Each series is numbered by itself.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Series {

@@ -70,7 +70,9 @@ fn split_name_problem(splits: &BTreeMap<String, Split>) -> Option<String> {
 fn split_groups(split: &str) -> BTreeSet<SplitKind> {
     let words = split.split(|c: char| !c.is_ascii_alphabetic());
     let lower = words.filter(|word| !word.contains(char::is_uppercase));
-    lower.filter_map(|word| split_kind(word.as_bytes())).collect()
+    lower
+        .filter_map(|word| split_kind(word.as_bytes()))
+        .collect()
 }
 
 fn field_problem(stats: &Stats) -> Option<String> {

@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use once_cell::race::OnceBox;
-use shardpack_format::manifest::{Manifest, Segment, Shard, Split as SplitRecord};
-use shardpack_format::{limits, names};
+use shardpack_format::manifest::{Input, Manifest, Segment, Shard, Split as SplitRecord};
+use shardpack_format::{content_hash, limits, names};
 use shardpack_objects::Parsers;
+use shardpack_runtime::memory::check_available;
 use shardpack_runtime::{Error, ErrorExt, ErrorKind, Result};
 use shardpack_storage::{CachePlace, Store, StoreExt};
 
@@ -263,6 +264,43 @@ impl Catalog {
         index::open(&self.store, segment, in_memory).map_err(|error| self.explain(error))
     }
 
+    /// The bytes of a file that described the source, or `None` if the dataset has no copy of it.
+    /// Fails if that copy is missing or damaged.
+    pub fn read_kept(&self, input: &Input) -> Result<Option<Vec<u8>>> {
+        let Some(kept) = &input.kept else {
+            return Ok(None);
+        };
+        check_available(kept.bytes)?;
+        let cause = match self.store.read(&kept.path, kept.bytes)? {
+            Some(bytes) if format!("{:032x}", content_hash(&bytes)) == input.hash => {
+                return Ok(Some(bytes));
+            }
+            Some(_) => "it fails its checksum",
+            None => "it does not exist",
+        };
+        self.check_unreplaced(&kept.path)?;
+        Err(
+            Error::data(format!("{cause}, and is the copy of {}", input.path))
+                .at(self.store.describe(&kept.path))
+                .remedy(
+                    "restore it with `pack SOURCE DEST --repair`, or from a copy of the dataset",
+                ),
+        )
+    }
+
+    fn check_unreplaced(&self, path: &str) -> Result<()> {
+        let current = Self::find(&self.store)?;
+        if current.is_some_and(|current| current.manifest().files().all(|listed| listed != path)) {
+            return Err(self.replaced());
+        }
+        Ok(())
+    }
+
+    fn replaced(&self) -> Error {
+        let error = Error::data("the dataset was replaced after it was opened");
+        error.at(self.store.to_string()).remedy("open it again")
+    }
+
     /// Says what it means that one of the dataset's files is missing or not as the manifest has it.
     pub fn explain(&self, error: Error) -> Error {
         if !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Data) {
@@ -329,8 +367,7 @@ impl Catalog {
         if needed.all(|file| stored.contains(&(file.path, file.blake3))) {
             return Ok(());
         }
-        let error = Error::data("the dataset was replaced after it was opened");
-        Err(error.at(self.store.to_string()).remedy("open it again"))
+        Err(self.replaced())
     }
 
     fn open_segments(&self) -> impl Iterator<Item = &Segment> {

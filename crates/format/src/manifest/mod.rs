@@ -8,7 +8,8 @@ mod schema;
 pub use json::FORMAT_VERSION;
 pub use objects::{Category, CategoryId, Keypoints, ObjectTable};
 pub use schema::{
-    Generation, IndexFile, Input, Manifest, Segment, Shard, Skipped, Split, StoredFile, new_skipped,
+    Edit, Generation, IndexFile, Input, KeptFile, Manifest, Segment, Shard, Skipped, Split,
+    StoredFile, new_skipped,
 };
 
 pub use crate::compression::Compression;

@@ -21,6 +21,9 @@ pub struct Manifest {
     pub splits: BTreeMap<String, Split>,
     /// The runs that made the dataset, oldest first.
     pub generations: Vec<Generation>,
+    /// What the user has changed by hand, which later runs must not undo.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub edits: Vec<Edit>,
     /// The last name of each [`crate::names::Series`] that has been used beyond the files listed
     /// here.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -119,6 +122,37 @@ pub struct Input {
     pub path: String,
     /// Its [`crate::content_hash`], in hexadecimal.
     pub hash: String,
+    /// The dataset's copy of it, unless it has none. Inputs with the same bytes share one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kept: Option<KeptFile>,
+}
+
+/// A file of the dataset that has the bytes of an [`Input`].
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct KeptFile {
+    /// Its path below the dataset's folder.
+    pub path: String,
+    /// Its size.
+    pub bytes: u64,
+    /// The BLAKE3 of all of it, in hexadecimal.
+    pub blake3: String,
+}
+
+/// A sample that the user has dropped or relabelled.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Edit {
+    /// The split that it is or was in.
+    pub split: String,
+    /// Its key.
+    pub key: String,
+    /// The paths of its files below the source, the image first, as a terminal would show them.
+    pub paths: Vec<String>,
+    /// The size and the [`crate::content_hash`] of the first, by which it is known if it moves.
+    pub bytes: u64,
+    /// In hexadecimal.
+    pub hash: String,
+    /// The names of its classes, or `None` if it is dropped.
+    pub classes: Option<Vec<String>>,
 }
 
 /// A file or folder of the source that was left out.
@@ -138,7 +172,7 @@ pub fn new_skipped(path: String, code: String, reason: String) -> Skipped {
     Skipped { path, code, reason }
 }
 
-/// What the manifest has for both shards and indexes.
+/// What the manifest has for shards, indexes and kept files alike.
 #[derive(Debug, Clone, Copy)]
 pub struct StoredFile<'a> {
     /// Its path below the dataset's folder.
@@ -194,9 +228,34 @@ impl Segment {
 }
 
 impl Manifest {
-    /// All shards and indexes.
+    /// All shards, indexes and kept files.
     pub fn stored_files(&self) -> impl Iterator<Item = StoredFile<'_>> {
-        self.segments().flat_map(Segment::stored_files)
+        let of_segments = self.segments().flat_map(Segment::stored_files);
+        of_segments.chain(self.kept_files())
+    }
+
+    /// The copies of the files that described the source, each once.
+    pub fn kept_files(&self) -> impl Iterator<Item = StoredFile<'_>> {
+        let mut by_path = BTreeMap::new();
+        for input in self.generations.iter().flat_map(|it| &it.inputs) {
+            if let Some(KeptFile {
+                path,
+                bytes,
+                blake3,
+            }) = &input.kept
+            {
+                let bytes = *bytes;
+                by_path.insert(
+                    path,
+                    StoredFile {
+                        path,
+                        bytes,
+                        blake3,
+                    },
+                );
+            }
+        }
+        by_path.into_values()
     }
 
     /// The segments of all splits.
@@ -209,10 +268,11 @@ impl Manifest {
         let shards = self.splits.values().flat_map(Split::shards);
         let own_shards = shards.filter(|shard| shard.owned).map(|shard| &*shard.path);
         let indexes = self.segments().map(|segment| &*segment.index.path);
-        own_shards.chain(indexes)
+        let kept = self.kept_files().map(|file| file.path);
+        own_shards.chain(indexes).chain(kept)
     }
 
-    /// The paths of all shards and indexes.
+    /// The paths of all the files that it lists.
     pub fn files(&self) -> impl Iterator<Item = &str> {
         self.stored_files().map(|file| file.path)
     }

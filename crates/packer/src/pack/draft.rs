@@ -39,6 +39,7 @@ pub(super) fn for_source(
         generation.inputs.push(Input {
             path: printable(&input.path),
             hash: format!("{:032x}", input.hash),
+            kept: None,
         });
     }
     for folder in 1..=found.folders.len() {
