@@ -7,7 +7,7 @@ use pyo3::prelude::*;
 use serde::Serialize;
 use shardpack::ProgressBar;
 use shardpack_audit::ValidateOptions;
-use shardpack_packer::IndexOptions;
+use shardpack_packer::{CopyOptions, EditOptions, IndexOptions};
 use shardpack_runtime::{Error, ErrorExt, Result};
 
 use crate::error::raise;
@@ -62,15 +62,55 @@ pub(crate) fn validate(
     })
 }
 
-#[pyfunction]
-pub(crate) fn copy(
-    py: Python<'_>,
-    source: Location,
-    dest: Location,
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub(crate) struct CopyKeywords {
+    sync: bool,
+    dry_run: bool,
     quiet: bool,
-) -> PyResult<String> {
+}
+
+#[pyfunction]
+pub(crate) fn copy(py: Python<'_>, source: Location, dest: Location, keywords: CopyKeywords) -> PyResult<String> {
+    let mut options = CopyOptions::default();
+    options.sync = keywords.sync;
+    options.dry_run = keywords.dry_run;
     as_json(py, || {
-        shardpack_packer::copy(&source.store()?, &dest.store()?, &ProgressBar::new(quiet))
+        let progress = ProgressBar::new(keywords.quiet);
+        shardpack_packer::copy_with(&source.store()?, &dest.store()?, &options, &progress)
+    })
+}
+
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub(crate) struct EditKeywords {
+    drop: Option<OsString>,
+    labels: Option<OsString>,
+    split: Option<String>,
+    encoding: Option<String>,
+    clear: bool,
+    dry_run: bool,
+    quiet: bool,
+}
+
+#[pyfunction]
+pub(crate) fn edit(py: Python<'_>, dataset: Location, keywords: EditKeywords) -> PyResult<String> {
+    let mut options = EditOptions::default();
+    let quiet;
+    EditKeywords {
+        drop: options.drop,
+        labels: options.labels,
+        split: options.split,
+        encoding: options.encoding,
+        clear: options.clear,
+        dry_run: options.dry_run,
+        quiet,
+    } = keywords;
+    as_json(py, || {
+        let progress = ProgressBar::new(quiet);
+        let edited = shardpack_packer::edit(&dataset.store()?, &options, &progress)?;
+        progress.finish(&edited.warnings);
+        Ok(edited)
     })
 }
 

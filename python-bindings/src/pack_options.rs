@@ -43,6 +43,9 @@ pub(crate) struct PackKeywords {
     quality: Option<u8>,
     tile_jpeg: bool,
     append: bool,
+    sync: bool,
+    trust_sizes: bool,
+    force: bool,
     overwrite: bool,
     repair: bool,
     dry_run: bool,
@@ -70,6 +73,9 @@ impl PackKeywords {
         options.quality = self.quality;
         options.tile_jpeg = self.tile_jpeg;
         options.append = self.append;
+        options.sync = self.sync;
+        options.trust_sizes = self.trust_sizes;
+        options.force = self.force;
         options.overwrite = self.overwrite;
         options.repair = self.repair;
         options.dry_run = self.dry_run;

@@ -8,6 +8,7 @@ pub(crate) mod copy;
 mod dataset_args;
 pub(crate) mod diff;
 pub(crate) mod doctor;
+pub(crate) mod edit;
 pub(crate) mod export;
 pub(crate) mod index;
 pub(crate) mod inspect;

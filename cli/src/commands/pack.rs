@@ -21,7 +21,8 @@ use crate::console::{Console, Outcome};
   pack ./images shards/ --dry-run
   pack photos.zip shards/ --labels labels.csv --holdout val=0.1 --max-side 512
   pack ./images s3://bucket/shards --with mask=./masks
-  pack ./images shards/ --append")]
+  pack ./images shards/ --append
+  pack ./images shards/ --sync")]
 pub(crate) struct Args {
     /// The folder of images, or a .tar, .tar.gz or .zip of one, as a path or URL
     #[arg(value_hint = ValueHint::AnyPath)]
@@ -41,13 +42,22 @@ pub(crate) struct Args {
     /// Add the files that the dataset does not have yet
     #[arg(long, help_heading = "Running")]
     append: bool,
+    /// Make the dataset match the source: add, remove, replace and relabel
+    #[arg(long, help_heading = "Running")]
+    sync: bool,
+    /// With --sync, take an image whose size is as it was for unchanged, and do not open it
+    #[arg(long, help_heading = "Running")]
+    trust_sizes: bool,
+    /// With --sync, go on though much would be removed, or an option for labels is left out
+    #[arg(long, help_heading = "Running")]
+    force: bool,
     /// Replace the dataset, or with --split that split, in one step
     #[arg(long, help_heading = "Running")]
     overwrite: bool,
     /// Rebuild the dataset's damaged and missing files
     #[arg(long, help_heading = "Running")]
     repair: bool,
-    /// Say what would be packed; open no image and write nothing
+    /// Say what would be packed; write nothing, and open no image unless with --sync
     #[arg(long, help_heading = "Running")]
     dry_run: bool,
     /// Write only the plan, for --part to build and a last plain pack to commit
@@ -68,6 +78,9 @@ pub(crate) fn run(args: Args, console: &mut Console) -> Outcome {
     args.labels.apply(&mut options)?;
     args.images.apply(&mut options);
     options.append = args.append;
+    options.sync = args.sync;
+    options.trust_sizes = args.trust_sizes;
+    options.force = args.force;
     options.overwrite = args.overwrite;
     options.repair = args.repair;
     options.dry_run = args.dry_run;

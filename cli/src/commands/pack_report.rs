@@ -4,11 +4,13 @@ use std::ffi::OsStr;
 use std::io::{self, Write};
 use std::time::Duration;
 
-use shardpack_packer::{Example, Part, Report};
+use shardpack_packer::{Changes, Example, Part, Report};
 use shardpack_runtime::{format_size, printable};
 use shardpack_storage::Store;
 
 use crate::text::{count, some_classes, write_skipped, write_summary};
+
+const KEYS_SHOWN: usize = 3;
 
 pub(super) fn write_report(
     out: &mut dyn Write,
@@ -16,7 +18,10 @@ pub(super) fn write_report(
     destination: &Store,
     time: Duration,
 ) -> io::Result<()> {
-    writeln!(out, "{}", headline(report, destination, time))?;
+    match report.changes.as_ref().filter(|_| !report.unchanged) {
+        Some(changes) => write_changes(out, changes, destination, report.dry_run)?,
+        None => writeln!(out, "{}", headline(report, destination, time))?,
+    }
     if report.present_samples > 0 && !report.unchanged {
         let present = count(report.present_samples, "sample");
         writeln!(out, "It had {present} of the source already.")?;
@@ -38,6 +43,26 @@ pub(super) fn write_report(
         writeln!(out, "  {}", printable(describe(example)))?;
     }
     write_skipped(out, &report.skipped_counts, &report.skipped)
+}
+
+pub(super) fn write_changes(out: &mut dyn Write, changes: &Changes, dataset: &Store, dry_run: bool) -> io::Result<()> {
+    let verb = if dry_run { "Would change" } else { "Changed" };
+    let shards = count(changes.rewritten_shards as u64, "shard");
+    writeln!(out, "{verb} {dataset}, rewriting {shards}.")?;
+    let counts = [
+        ("added", changes.added),
+        ("removed", changes.removed),
+        ("replaced", changes.replaced),
+        ("moved", changes.moved),
+        ("relabelled", changes.relabelled),
+    ];
+    for (kind, samples) in counts.into_iter().filter(|&(_, samples)| samples > 0) {
+        let of_kind = changes.samples.iter().filter(|sample| sample.change == kind);
+        let keys = Vec::from_iter(of_kind.take(KEYS_SHOWN).map(|sample| format!("{} {}", sample.split, sample.key)));
+        let more = if samples > keys.len() as u64 { ", …" } else { "" };
+        writeln!(out, "  {} {kind}: {}{more}", count(samples, "sample"), printable(keys.join(", ")))?;
+    }
+    Ok(())
 }
 
 fn headline(report: &Report, destination: &Store, time: Duration) -> String {

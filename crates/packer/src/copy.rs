@@ -21,6 +21,16 @@ const MAX_OPEN_FILES: usize = 4;
 const MAX_READS: usize = 16;
 const READ_BYTES: u64 = 8 << 20;
 
+/// How to copy. The fields are the command's options.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct CopyOptions {
+    /// Bring an earlier state of the dataset up to date.
+    pub sync: bool,
+    /// Report, but write nothing.
+    pub dry_run: bool,
+}
+
 /// What `copy --json` prints.
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
@@ -28,12 +38,16 @@ pub struct Copied {
     /// The dataset.
     #[serde(flatten)]
     pub summary: Summary,
-    /// How many shards and indexes this run copied.
+    /// How many files this run copied, besides the manifest.
     pub copied_files: usize,
     /// Their size.
     pub copied_bytes: u64,
     /// How many were there already.
     pub kept_files: usize,
+    /// How many files of an earlier state it removed.
+    pub removed_files: usize,
+    /// Whether this was only a plan.
+    pub dry_run: bool,
 }
 
 /// Copies a dataset, checking each file against the manifest's hash. The manifest goes last.
@@ -48,6 +62,16 @@ pub struct Copied {
 /// - [`Usage`](crate::ErrorKind::Usage) if it is no dataset, or `to` holds anything but this one.
 /// - Those that [any job](crate#errors) may have.
 pub fn copy(from: &Store, to: &Store, progress: &dyn Progress) -> Result<Copied> {
+    copy_with(from, to, &CopyOptions::default(), progress)
+}
+
+/// As [`copy`], with options. A sync moves only the files that `to` lacks, and then switches to the
+/// new state in one step.
+///
+/// # Errors
+///
+/// As for [`copy`]. For a sync, `to` may also hold an earlier state of the dataset.
+pub fn copy_with(from: &Store, to: &Store, options: &CopyOptions, progress: &dyn Progress) -> Result<Copied> {
     let source = Catalog::open(from.clone())?;
     let mut manifest = source.manifest().clone();
     // A copy of an index of shards that lie elsewhere has them beside it.
@@ -56,18 +80,35 @@ pub fn copy(from: &Store, to: &Store, progress: &dyn Progress) -> Result<Copied>
         None => source.manifest_bytes().to_vec(),
     };
     Destination::check_outside(to, from)?;
-    let destination = Destination::open(to)?.check_unused()?;
+    let destination = Destination::open_unless(to, options.dry_run)?.check_unused()?;
     if destination.catalog().is_some() && destination.manifest.fingerprint != manifest.fingerprint {
-        let remedy = "choose a new or empty folder, \
-                      or update that one with `pack SOURCE DEST --append`";
-        let error = destination.refuse("it holds another dataset");
-        return Err(error.remedy(remedy));
+        if !options.sync {
+            let remedy = "choose a new or empty folder, or if that is an earlier state of this one, pass --sync";
+            return Err(destination.refuse("it holds another dataset").remedy(remedy));
+        }
+        destination.check_precedes(&manifest)?;
     }
     let wanted = missing_files(&manifest, &destination)?;
     check_foreign_shards(&destination, &wanted)?;
 
+    let listed: HashSet<&str> = manifest.files().collect();
+    let removed_files = destination.manifest.own_files().filter(|path| !listed.contains(path)).count();
+    let report = |sizes: Vec<u64>| Copied {
+        summary: (&manifest).into(),
+        copied_files: sizes.len(),
+        copied_bytes: sizes.iter().sum(),
+        kept_files: listed.len() - sizes.len(),
+        removed_files,
+        dry_run: options.dry_run,
+    };
+    if options.dry_run {
+        return Ok(report(wanted.iter().map(|file| file.bytes).collect()));
+    }
+
+    // A sync that was stopped is taken up by the next, whichever state that brings.
+    let work = if options.sync { "a copy --sync".into() } else { format!("a copy of the dataset {:.16}", manifest.fingerprint) };
     let job = claim::Job {
-        work: format!("a copy of the dataset {:.16}", manifest.fingerprint),
+        work,
         input: from.identity(),
         ..Default::default()
     };
@@ -97,12 +138,7 @@ pub fn copy(from: &Store, to: &Store, progress: &dyn Progress) -> Result<Copied>
         files,
     };
     destination.commit(&run, outcome)?;
-    Ok(Copied {
-        summary: (&manifest).into(),
-        copied_files: copied_sizes.len(),
-        copied_bytes: copied_sizes.iter().sum(),
-        kept_files: manifest.stored_files().count() - copied_sizes.len(),
-    })
+    Ok(report(copied_sizes))
 }
 
 /// The manifest's files that the destination's dataset lacks, or has with another size.
@@ -111,10 +147,10 @@ fn missing_files<'a>(
     destination: &Destination,
 ) -> Result<Vec<StoredFile<'a>>> {
     let store = &destination.store;
-    let has_dataset = destination.catalog().is_some();
+    let listed: HashSet<&str> = destination.manifest.files().collect();
     let files: Vec<StoredFile<'_>> = manifest.stored_files().collect();
     let missing = parallel_map(&files, store.concurrency(), |&file| {
-        let is_there = has_dataset && store.size(file.path)? == Some(file.bytes);
+        let is_there = listed.contains(file.path) && store.size(file.path)? == Some(file.bytes);
         Ok((!is_there).then_some(file))
     })?;
     Ok(missing.into_iter().flatten().collect())
@@ -186,10 +222,11 @@ impl Copier<'_> {
         Ok(())
     }
 
-    /// The source's shards may lie elsewhere than its indexes.
+    /// The source's shards may lie elsewhere than its other files.
     fn store_of(&self, path: &str) -> &Store {
-        let mut segments = self.source.manifest().segments();
-        if segments.any(|segment| segment.index.path == path) {
+        let manifest = self.source.manifest();
+        let is_index = manifest.segments().any(|segment| segment.index.path == path);
+        if is_index || manifest.kept_files().any(|file| file.path == path) {
             self.source.store()
         } else {
             self.source.shard_store()

@@ -243,6 +243,7 @@ fn what_stays(existing: &Manifest, request: &WriteRequest<'_>) -> Manifest {
     if request.mode == Mode::ReplaceSplits {
         for &split in request.splits {
             kept.splits.remove(split);
+            kept.edits.retain(|edit| edit.split != split);
         }
     }
     if kept.splits.is_empty() {

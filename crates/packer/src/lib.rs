@@ -6,7 +6,8 @@
 //! | write samples that a program makes | [`Writer`] |
 //! | merge, filter, reshard or change the format | [`convert()`] |
 //! | index other programs' shards where they lie | [`index()`] |
-//! | upload or download | [`copy()`] |
+//! | drop or relabel samples in place | [`edit()`] |
+//! | upload or download | [`copy()`], or [`copy_with`] to bring a copy up to date |
 //!
 //! ```no_run
 //! let mut options = shardpack_packer::Options::default();
@@ -47,6 +48,7 @@
 // The jobs.
 mod convert;
 mod copy;
+mod edit;
 mod index;
 mod pack;
 mod writer;
@@ -57,22 +59,28 @@ mod build;
 mod compatibility;
 mod destination;
 mod draft;
+mod edits;
 mod foreign_problems;
 mod index_file;
+mod kept;
+mod key_list;
 mod manifest_options;
 mod options;
 mod part;
 mod plan;
 mod report;
+mod rewrite;
 mod shard;
 
 pub use convert::{ConvertOptions, convert};
-pub use copy::{Copied, copy};
+pub use copy::{Copied, CopyOptions, copy, copy_with};
+pub use edit::{EditOptions, Edited, edit};
 pub use index::{IndexOptions, Indexed, index};
 pub use options::{Check, ImageFormat, Options};
 pub use pack::{pack, pack_stores};
 pub use part::Part;
 pub use report::{Example, Packed, Report};
+pub use rewrite::{ChangedSample, Changes};
 pub use shardpack_format::manifest::Skipped;
 pub use shardpack_format::{ShardFormat, SplitSummary, Summary};
 pub use shardpack_runtime::{Error, ErrorKind, Progress, Result, Unit};

@@ -43,12 +43,18 @@ pub struct Options {
     pub tile_jpeg: bool,
     /// Add the files that the dataset does not have yet.
     pub append: bool,
+    /// Make the dataset match the source: add, remove, replace and relabel.
+    pub sync: bool,
+    /// In a sync, take an image whose size is as it was for unchanged, and do not open it.
+    pub trust_sizes: bool,
+    /// Let a sync remove a large part of the dataset, or go without an option that gave labels.
+    pub force: bool,
     /// Replace the dataset, or with [`SourceOptions::split`] that split, and discard any unfinished
     /// job.
     pub overwrite: bool,
     /// Rebuild the dataset's damaged and missing files.
     pub repair: bool,
-    /// PackPlan and report, but open no image and write nothing.
+    /// Plan and report, but open no image and write nothing.
     pub dry_run: bool,
     /// Write the plan, for parts to build and a last plain pack to commit.
     pub plan_only: bool,
@@ -137,6 +143,9 @@ impl Default for Options {
             quality: None,
             tile_jpeg: false,
             append: false,
+            sync: false,
+            trust_sizes: false,
+            force: false,
             overwrite: false,
             repair: false,
             dry_run: false,
@@ -185,16 +194,19 @@ impl Options {
             let error = Error::usage("--tile-jpeg is for JPEG");
             return Err(error.remedy("leave out one of it and --image-format png"));
         }
-        let are_several = |flags: [bool; 3]| flags.iter().filter(|&&given| given).count() > 1;
-        if are_several([self.append, self.overwrite, self.repair]) {
-            let cause = "choose only one of --append, --overwrite and --repair";
+        let are_several = |flags: &[bool]| flags.iter().filter(|&&given| given).count() > 1;
+        if are_several(&[self.append, self.sync, self.overwrite, self.repair]) {
+            let cause = "choose only one of --append, --sync, --overwrite and --repair";
             return Err(Error::usage(cause));
         }
-        let is_dry_or_repair = self.dry_run || self.repair;
-        if are_several([self.plan_only, self.part.is_some(), is_dry_or_repair]) {
+        let is_whole_run = self.dry_run || self.repair || self.sync;
+        if are_several(&[self.plan_only, self.part.is_some(), is_whole_run]) {
             let cause = "--plan-only and --part go neither with each other, \
-                         nor with --dry-run or --repair";
+                         nor with --dry-run, --sync or --repair";
             return Err(Error::usage(cause));
+        }
+        if (self.trust_sizes || self.force) && !self.sync {
+            return Err(Error::usage("--trust-sizes and --force are options of --sync"));
         }
         Ok(())
     }
@@ -204,7 +216,7 @@ impl Options {
             Mode::ReplaceSplits
         } else if self.overwrite {
             Mode::ReplaceAll
-        } else if self.append {
+        } else if self.append || self.sync {
             Mode::Append
         } else {
             Mode::Add

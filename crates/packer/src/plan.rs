@@ -14,6 +14,9 @@ use crate::shard::piece::{Piece, Schema};
 /// A piece this small is still in the processor's cache when it is hashed and written.
 pub(crate) const PIECE_BYTES: u64 = 512 << 10;
 
+/// Shards across a network are read in pieces of this size.
+pub(crate) const NETWORK_PIECE_BYTES: u64 = 8 << 20;
+
 /// What shards are built of: samples in the order in which they are stored.
 pub(crate) trait Plan: Send + Sync + 'static {
     fn options(&self) -> &Options;

@@ -9,6 +9,7 @@ use shardpack_runtime::printable;
 use shardpack_source::{Sample, Skip, SkipKind, Source, Warning, new_warning};
 
 use crate::options::Options;
+use crate::rewrite::Changes;
 use crate::shard::stats::{Occurrences, Stats};
 use crate::{bad_files, compatibility};
 
@@ -37,6 +38,8 @@ pub struct Report {
     pub examples: Vec<Example>,
     /// What this run added.
     pub packed: Packed,
+    /// What a sync has changed in a dataset that was there.
+    pub changes: Option<Changes>,
     /// How many of the source's samples were in the dataset already.
     pub present_samples: u64,
     /// How many of the new shards an earlier run had finished.
@@ -97,6 +100,7 @@ impl Report {
             description: source.description.clone(),
             examples: examples(source),
             packed: Packed::default(),
+            changes: None,
             present_samples: 0,
             resumed_shards: 0,
             repaired: Vec::new(),
@@ -117,7 +121,8 @@ impl Report {
     pub(crate) fn finish(self, manifest: &Manifest, source: Source, stats: &Stats) -> Self {
         let mut report = self.with_skips_and_warnings(source);
         report.summary = manifest.into();
-        report.packed = Packed::last_generation(manifest);
+        let last = manifest.generations.last().map(|last| last.number);
+        report.packed = Packed::of_generation(manifest, last);
         report.packed.untiled_samples = stats.untiled.count;
 
         let warnings = &mut report.warnings;
@@ -158,12 +163,11 @@ impl Example {
 }
 
 impl Packed {
-    fn last_generation(manifest: &Manifest) -> Self {
-        let last = manifest.generations.last().map(|last| last.number);
+    pub(crate) fn of_generation(manifest: &Manifest, number: Option<u32>) -> Self {
         let mut packed = Self::default();
         for (name, split) in &manifest.splits {
             for segment in &split.segments {
-                if Some(segment.generation) == last {
+                if Some(segment.generation) == number {
                     packed.splits.push(name.clone());
                     packed.samples += segment.samples();
                     packed.shards += segment.shards.len();

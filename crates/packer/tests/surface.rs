@@ -14,7 +14,7 @@ use shardpack_packer::{
     Check, Content, ConvertOptions, Copied, Error, ErrorKind, Example, ImageFormat, IndexOptions,
     Indexed, Label, Options, Packed, Part, Pixels, Progress, Report, Result, ShardFormat, Skipped,
     SourceOptions, SplitSummary, StorageOptions, Store, Summary, Unit, Warning, Writer,
-    WriterOptions, convert, copy, index, pack, pack_stores,
+    WriterOptions, ChangedSample, Changes, CopyOptions, EditOptions, Edited, convert, copy, copy_with, edit, index, pack, pack_stores,
 };
 
 macro_rules! fields {
@@ -40,6 +40,9 @@ const _: fn(&Store, &Store, &Options, &dyn Progress) -> Result<Report> = pack_st
 const _: fn(&[Store], &Store, &ConvertOptions, &dyn Progress) -> Result<Report> = convert;
 const _: fn(&Store, &IndexOptions, &dyn Progress) -> Result<Indexed> = index;
 const _: fn(&Store, &Store, &dyn Progress) -> Result<Copied> = copy;
+
+const _: fn(&Store, &Store, &CopyOptions, &dyn Progress) -> Result<Copied> = copy_with;
+const _: fn(&Store, &EditOptions, &dyn Progress) -> Result<Edited> = edit;
 
 const _: fn(Text, WriterOptions) -> Result<Writer> = Writer::create;
 const _: fn(&Store, WriterOptions) -> Result<Writer> = Writer::in_store;
@@ -124,6 +127,22 @@ fields!(SplitSummary {
     shards: usize,
     pattern: String
 });
+fields!(Options { sync: bool, trust_sizes: bool, force: bool, });
+fields!(CopyOptions { sync: bool, dry_run: bool });
+fields!(EditOptions {
+    drop: Option<OsString>, labels: Option<OsString>, split: Option<String>, encoding: Option<String>, clear: bool,
+    dry_run: bool,
+});
+fields!(Report { changes: Option<Changes> });
+fields!(Copied { removed_files: usize, dry_run: bool });
+fields!(Edited {
+    summary: Summary, dry_run: bool, unchanged: bool, changes: Changes, recorded_edits: usize, warnings: Vec<Warning>,
+});
+fields!(Changes {
+    added: u64, removed: u64, replaced: u64, moved: u64, relabelled: u64, rewritten_shards: usize,
+    samples: Vec<ChangedSample>,
+});
+fields!(ChangedSample { change: Text, split: String, key: String });
 fields!(Skipped {
     path: String,
     code: String,

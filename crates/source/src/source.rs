@@ -39,10 +39,14 @@ pub struct Source {
 /// A file that went into many samples, and is a field of none.
 #[derive(Debug, Clone)]
 pub struct Input {
-    /// Its path below the source.
+    /// Its path below the source, or its name if it lies elsewhere.
     pub path: Vec<u8>,
     /// The XXH3-128 of its bytes.
     pub hash: u128,
+    /// Its size.
+    pub bytes: u64,
+    /// The store that it was read from, and its path there.
+    pub origin: (Store, Vec<u8>),
 }
 
 /// One split's samples, sorted by key.

@@ -11,7 +11,7 @@ import importlib
 import typing
 
 from shardpack import transforms
-from shardpack._api import copy, index, open, pack, validate
+from shardpack._api import copy, edit, index, open, pack, validate
 from shardpack._errors import CorruptDataError, NotFoundError, ShardpackError, StorageError, UsageError
 from shardpack._keywords import no_attribute
 from shardpack._mix import mix
@@ -52,6 +52,7 @@ __all__ = [
     "Writer",
     "__version__",
     "copy",
+    "edit",
     "index",
     "mix",
     "open",

@@ -96,15 +96,58 @@ def validate(
 
 @suggesting
 def copy(
-    source: Location, dest: Location, *, quiet: bool = False, storage_options: StorageOptions | None = None
+    source: Location,
+    dest: Location,
+    *,
+    sync: bool = False,
+    dry_run: bool = False,
+    quiet: bool = False,
+    storage_options: StorageOptions | None = None,
 ) -> dict[str, Any]:
     """Copies a dataset, checking every byte, and returns what `shardpack copy --json` prints.
 
     Calling it again after a failure keeps the files that were finished.
+
+    Args:
+        sync: Bring an earlier state of the dataset up to date, moving only the files that it lacks.
+        dry_run: Say what would be copied, and write nothing.
+        quiet: Show no progress.
     """
     places = locate(source, storage_options), locate(dest, storage_options)
-    copied: dict[str, Any] = json.loads(_native.copy(*places, bool(quiet)))
+    flags = {"sync": bool(sync), "dry_run": bool(dry_run), "quiet": bool(quiet)}
+    copied: dict[str, Any] = json.loads(_native.copy(*places, flags))
     return copied
+
+
+@suggesting
+def edit(
+    dataset: Location,
+    *,
+    drop: Location | None = None,
+    labels: Location | None = None,
+    split: str | None = None,
+    encoding: str | None = None,
+    clear: bool = False,
+    dry_run: bool = False,
+    quiet: bool = False,
+    storage_options: StorageOptions | None = None,
+) -> dict[str, Any]:
+    """Drops or relabels samples in place, and returns what `shardpack edit --json` prints.
+
+    Args:
+        drop: A file of keys to drop, one a line or in a column called `key`.
+        labels: A table of keys and their new classes, such as `export`'s. Other samples stay as they are.
+        split: Edit only this one.
+        encoding: That of the two files, such as "shift_jis".
+        clear: Forget the earlier edits, so that the next `pack(..., sync=True)` undoes them.
+        dry_run: Say what would change, and write nothing.
+        quiet: Show no progress.
+    """
+    files = {"drop": drop and os.fspath(drop), "labels": labels and os.fspath(labels)}
+    flags = {"clear": bool(clear), "dry_run": bool(dry_run), "quiet": bool(quiet)}
+    options = {"split": split, "encoding": encoding, **files, **flags}
+    edited: dict[str, Any] = json.loads(_native.edit(locate(dataset, storage_options), options))
+    return edited
 
 
 @suggesting

@@ -41,6 +41,9 @@ class PackOptions(TypedDict, total=False):
     quality: int | None
     tile_jpeg: bool
     append: bool
+    sync: bool
+    trust_sizes: bool
+    force: bool
     overwrite: bool
     repair: bool
     dry_run: bool

@@ -5,6 +5,8 @@ use zerocopy::{FromBytes, IntoBytes};
 
 use super::Layout;
 use super::columns::{Column, Columns, FIELDS, KEYS, LABELS, SOURCES};
+use super::head::Section;
+use super::view::{Body, Index};
 use super::records::{self, Hashes, ImageRow, Row, SourceFile};
 use crate::Field;
 
@@ -51,11 +53,7 @@ impl Builder {
         columns.push_fixed(Column::Rows, entry.row.as_bytes());
         columns.push_fixed(Column::Images, entry.image.as_bytes());
         columns.push_fixed(Column::Hashes, entry.hashes.as_bytes());
-        columns.push_ragged(LABELS, |out| {
-            for label in entry.labels {
-                out.extend_from_slice(&label.to_le_bytes());
-            }
-        });
+        columns.push_ragged(LABELS, |out| put_labels(out, entry.labels));
         columns.push_ragged(KEYS, |out| out.extend_from_slice(entry.key.as_bytes()));
         columns.push_ragged(FIELDS, |out| {
             for field in entry.fields {
@@ -68,6 +66,22 @@ impl Builder {
             }
         });
         self.samples += 1;
+    }
+
+    /// Adds a sample of another index, whose extent now has this row.
+    pub fn push_copy<B: Body>(&mut self, index: &Index<B>, position: u64, row: Row) -> Result<(), B::Error> {
+        let labels = index.labels(position)?;
+        let columns = &mut self.columns;
+        columns.push_fixed(Column::Rows, row.as_bytes());
+        columns.push_fixed(Column::Images, index.image(position)?.as_bytes());
+        columns.push_fixed(Column::Hashes, index.hashes(position)?.as_bytes());
+        columns.push_ragged(LABELS, |out| put_labels(out, &labels));
+        for (column, section) in [(KEYS, Section::Keys), (FIELDS, Section::Fields), (SOURCES, Section::Sources)] {
+            let value = index.ragged(section, position)?;
+            columns.push_ragged(column, |out| out.extend_from_slice(&value));
+        }
+        self.samples += 1;
+        Ok(())
     }
 
     /// The key and the fields' names of a sample. It goes through all of them.
@@ -108,5 +122,11 @@ impl Builder {
     /// The index, ready to be written.
     pub fn finish(self) -> Layout {
         Layout::new(self.samples, self.columns)
+    }
+}
+
+fn put_labels(out: &mut Vec<u8>, labels: &[u32]) {
+    for label in labels {
+        out.extend_from_slice(&label.to_le_bytes());
     }
 }

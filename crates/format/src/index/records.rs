@@ -27,6 +27,13 @@ impl Row {
         }
     }
 
+    /// The row for the same extent at another offset.
+    #[must_use]
+    pub fn moved_to(self, offset: u64) -> Self {
+        let offset = offset.into();
+        Self { offset, ..self }
+    }
+
     /// The extent's place in the shard.
     #[inline]
     pub fn range(&self) -> Range<u64> {

@@ -1,17 +1,19 @@
 //! Says which samples a conversion takes, in which order, and with which labels.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ffi::OsStr;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
+use shardpack_format::manifest::Edit;
 use shardpack_format::{image_field, order_hash};
 use shardpack_reader_core::{Catalog, Dataset, DatasetExt};
 use shardpack_runtime::{Result, printable};
 use shardpack_source::{MadeField, OptionsExt, PackedSample, Skip, SkipKind, Source};
 use shardpack_storage::{Store, StoreExt};
 
-use super::drop_list;
-use super::inputs::{Input, Pick};
+use super::inputs::Input;
+use crate::edits;
+use crate::key_list::{GivenFile, Line, Pick};
 use crate::draft::merge_classes;
 use crate::options::Options;
 use crate::shard::images::extension;
@@ -22,6 +24,8 @@ pub(super) struct Chosen {
     pub(super) splits: Vec<(String, Vec<Pick>)>,
     /// Where options give other labels than the inputs have.
     relabelled: HashMap<Pick, Relabelled>,
+    /// The record of the samples that `--drop` leaves out.
+    pub(super) edits: Vec<Edit>,
 }
 
 #[derive(Hash)]
@@ -44,14 +48,21 @@ pub(super) fn choose(
     let store = catalogs[0].store();
     let encoding = options.source.encoding.as_deref();
     let dropped = match drop_list {
-        Some(file) => drop_list::read(file, store.options(), encoding, &inputs, found)?,
+        Some(file) => read_drop_list(&GivenFile::read(file, store.options())?, encoding, &inputs, found)?,
         None => Vec::new(),
     };
     let mut picks = Vec::new();
     for (Input { dataset, .. }, input) in inputs.iter().zip(0..) {
         picks.extend((0..dataset.len()).map(|index| Pick { input, index }));
     }
+    let mut edits = Vec::new();
+    for pick in &dropped {
+        let dataset = &inputs[pick.input as usize].dataset;
+        let (index, position, _) = dataset.entry(pick.index)?;
+        edits.push(edits::of_sample(dataset.split(), index, position, None)?);
+    }
     let mut chosen = Chosen {
+        edits,
         inputs,
         splits: Vec::new(),
         relabelled: HashMap::new(),
@@ -77,6 +88,30 @@ pub(super) fn choose(
     Ok(chosen)
 }
 
+/// The samples that the file names, sorted. `found` gets them as skips, and the lines that name none.
+fn read_drop_list(file: &GivenFile, encoding: Option<&str>, inputs: &[Input], found: &mut Source) -> Result<Vec<Pick>> {
+    let datasets = Vec::from_iter(inputs.iter().map(|input| &input.dataset));
+    let mut dropped = Vec::new();
+    for Line { number, text, picks } in file.keys(&datasets, encoding, &mut found.warnings)? {
+        if picks.is_empty() {
+            let reason = format!("line {number}: there is no key {text:?} to drop");
+            found.skipped.push(Skip::new(&file.name, SkipKind::BadRow, reason));
+        }
+        dropped.extend(picks);
+    }
+    dropped.sort_unstable();
+    dropped.dedup();
+    for pick in &dropped {
+        let dataset = datasets[pick.input as usize];
+        let path = match dataset.source_path(pick.index)? {
+            Some(path) => path,
+            None => dataset.key(pick.index)?.into_bytes(),
+        };
+        found.skipped.push(Skip::new(&path, SkipKind::Excluded, "--drop leaves it out"));
+    }
+    Ok(dropped)
+}
+
 /// Opens every split of the datasets, or `only` one, and gives their classes to `found`.
 fn open_splits(catalogs: &[Catalog], only: Option<&str>, found: &mut Source) -> Result<Vec<Input>> {
     let mut inputs = Vec::new();
@@ -98,6 +133,20 @@ fn open_splits(catalogs: &[Catalog], only: Option<&str>, found: &mut Source) -> 
         catalogs[0].splits(only)?;
     }
     Ok(inputs)
+}
+
+/// Where new labels use classes that the inputs have, those keep their ids, unless the user gives
+/// others. Returns the id for each of the new labels' classes.
+fn keep_class_ids(mut old_classes: Vec<String>, found: &mut Source, options: &Options) -> Vec<u32> {
+    let given = &options.source;
+    let has_own_ids = found.numbered || given.classes.is_some() || !given.class_names.is_empty();
+    let old: HashSet<&String> = old_classes.iter().collect();
+    if has_own_ids || !found.classes.iter().any(|name| old.contains(name)) {
+        return (0..found.classes.len() as u32).collect();
+    }
+    let ids = merge_classes(&mut old_classes, &found.classes);
+    found.classes = old_classes;
+    ids
 }
 
 impl Chosen {
@@ -201,11 +250,13 @@ impl Chosen {
                 is_excluded: dropped.binary_search(&pick).is_ok(),
             });
         }
+        let old_classes = found.classes.clone();
         let samples = shardpack_source::relabel(store, &known, &options.source, found)?;
+        let ids = keep_class_ids(old_classes, found, options);
         self.relabelled.reserve(samples.len());
         for (at, sample) in samples {
             let relabelled = Relabelled {
-                labels: sample.labels,
+                labels: sample.labels.iter().map(|&label| ids[label as usize]).collect(),
                 made: sample.made,
             };
             self.relabelled.insert(picks[at], relabelled);

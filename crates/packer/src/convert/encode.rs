@@ -9,14 +9,12 @@ use shardpack_source::SkipKind;
 use shardpack_storage::Store;
 
 use super::fields;
-use super::inputs::Pick;
+use crate::key_list::Pick;
 use super::plan::ConversionPlan;
 use crate::options::Options;
-use crate::plan::{PIECE_BYTES, Partition, Plan, PlannedShard};
+use crate::plan::{NETWORK_PIECE_BYTES, PIECE_BYTES, Partition, Plan, PlannedShard};
 use crate::shard::images::Rejection;
 use crate::shard::piece::{Piece, Schema};
-
-const NETWORK_PIECE_BYTES: u64 = 8 << 20;
 
 impl Plan for ConversionPlan {
     fn options(&self) -> &Options {

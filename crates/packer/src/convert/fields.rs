@@ -11,10 +11,11 @@ use shardpack_reader_core::{DatasetExt, Sample, SampleExt};
 use shardpack_runtime::Result;
 use shardpack_source::SkipKind;
 
-use super::inputs::Pick;
+use crate::key_list::Pick;
 use super::plan::ConversionPlan;
 use crate::shard::images::{ProcessedImage, Rejection, named_format};
-use crate::shard::piece::{Item, Piece, Schema};
+use crate::shard::origin::keep_label_file;
+use crate::shard::piece::{Item, Piece, image_row};
 
 /// The fields for a table's row, in the order in which they are tried.
 const JSON_FIELDS: [&str; 3] = ["json", "meta.json", "meta2.json"];
@@ -80,7 +81,7 @@ pub(super) fn add(
         key,
         labels: &schema.named(&labels),
         fields,
-        image: carried.image.as_ref().map(|image| image.info),
+        image: carried.image.as_ref().map(|image| image_row(image.info)),
         sources: &sources,
     };
     let added = piece.add(schema, item);
@@ -216,17 +217,6 @@ fn in_field<T>(field: &Field<'_>, result: Result<T, Rejection>) -> Result<T, Rej
     result.map_err(|Rejection { kind, reason }| {
         Rejection::new(kind, format!("its field {}: {reason}", field.name))
     })
-}
-
-/// A `.cls` file is kept as it was, if it is no longer what the field says.
-fn keep_label_file(source: &mut SourceFile, old: &[Field<'_>], schema: &Schema, labels: &[u32]) {
-    if source.field == LABEL_FIELD
-        && source.original == Original::Same
-        && let Some(before) = old.iter().find(|field| field.name == LABEL_FIELD)
-        && schema.label_field(labels).as_ref() != Some(before)
-    {
-        source.original = Original::Kept(before.data.to_vec());
-    }
 }
 
 fn storable_name(name: Cow<'_, str>) -> Cow<'_, str> {

@@ -17,13 +17,6 @@ pub(super) struct Input {
     pub(super) ids: Vec<u32>,
 }
 
-/// A sample of one of the inputs.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) struct Pick {
-    pub(super) input: u32,
-    pub(super) index: usize,
-}
-
 pub(super) fn open(
     location: &Store,
     options: &ConvertOptions,

@@ -4,7 +4,6 @@
 //! numbers for each sample.
 
 mod choose;
-mod drop_list;
 mod encode;
 mod fields;
 mod inputs;
@@ -15,14 +14,15 @@ mod plan;
 use std::sync::Arc;
 
 use serde_json::Value;
+use shardpack_format::manifest::{Edit, Input};
 use shardpack_reader_core::Catalog;
 use shardpack_runtime::{Error, ErrorExt, Progress, Result};
-use shardpack_source::Source;
+use shardpack_source::{OptionsExt, SkipKind, Source};
 use shardpack_storage::{Store, StoreExt};
 
 use self::choose::Chosen;
 use self::plan::ConversionPlan;
-use crate::bad_files;
+use crate::{bad_files, edits, kept};
 use crate::build::{Builder, group_by_split, has_samples};
 use crate::destination::Destination;
 use crate::destination::claim::Job;
@@ -80,7 +80,13 @@ pub fn convert(
         check_splits_are_new(&destination, &chosen)?;
     }
     if bad_files::stop_the_run(&found.skipped, options) {
-        return Err(bad_files::refuse(first_input, &mut found.skipped, options));
+        let error = bad_files::refuse(first_input, &mut found.skipped, options);
+        let lacks_rows = found.skipped.iter().any(|skip| skip.kind == SkipKind::BadLabel);
+        if lacks_rows && options.source.labels.is_some() {
+            let advice = "To relabel only the samples that the table names, use `shardpack edit --labels`.";
+            return Err(Error::data(format!("{error}\n{advice}")));
+        }
+        return Err(error);
     }
     if chosen.splits.is_empty() {
         return Err(Error::data("no sample is left to convert").at(first_input.to_string()));
@@ -111,7 +117,9 @@ pub fn convert(
     }
     let mut draft = plan.draft.clone();
     draft.record_skips(&mut found);
-    let outcome = run.end_if_failed(draft.finish(splits, &run))?;
+    let mut outcome = run.end_if_failed(draft.finish(splits, &run))?;
+    let read = |input: &Input| read_kept(&catalogs, input);
+    run.end_if_failed(kept::add_copies(&mut outcome, &destination, &run, &read))?;
     let manifest = destination.commit(&run, outcome)?;
     Ok(report.finish(&manifest, found, &stats))
 }
@@ -139,7 +147,8 @@ fn draft_manifest(
     for manifest in catalogs.iter().map(Catalog::manifest) {
         fingerprints.push(manifest.fingerprint.as_str());
         for earlier in &manifest.generations {
-            generation.inputs.extend(earlier.inputs.clone());
+            let unkept = |input: &Input| Input { kept: None, ..input.clone() };
+            generation.inputs.extend(earlier.inputs.iter().map(unkept));
             generation.outside.extend(earlier.outside.clone());
         }
     }
@@ -148,7 +157,27 @@ fn draft_manifest(
         ("convert".into(), fingerprints.into()),
         ("chosen".into(), chosen.digest().into()),
     ]);
+    let earlier_edits = catalogs.iter().flat_map(|catalog| &catalog.manifest().edits);
+    // New labels take the place of all earlier ones.
+    let is_relabelled = options.source.changes_labels();
+    let stays = |edit: &&Edit| {
+        let is_taken = options.source.split.as_ref().is_none_or(|only| *only == edit.split);
+        is_taken && (edit.classes.is_none() || !is_relabelled)
+    };
+    edits::record(&mut draft.kept.edits, earlier_edits.filter(stays).cloned().collect());
+    edits::record(&mut draft.kept.edits, chosen.edits.clone());
     Ok(draft)
+}
+
+/// The bytes of an input, from the first of the datasets that has kept them.
+fn read_kept(catalogs: &[Catalog], wanted: &Input) -> Result<Option<Vec<u8>>> {
+    for catalog in catalogs {
+        let mut inputs = catalog.manifest().generations.iter().flat_map(|it| &it.inputs);
+        if let Some(input) = inputs.find(|input| input.hash == wanted.hash && input.kept.is_some()) {
+            return catalog.read_kept(input);
+        }
+    }
+    Ok(None)
 }
 
 fn check_splits_are_new(destination: &Destination, chosen: &Chosen) -> Result<()> {

@@ -25,6 +25,7 @@ impl ConvertOptions {
         let source = &pack.source;
         let of_pack_alone = [
             ("append", pack.append),
+            ("sync", pack.sync),
             ("repair", pack.repair),
             ("dry_run", pack.dry_run),
             ("plan_only", pack.plan_only),

@@ -9,7 +9,8 @@ use shardpack_source::Source;
 use shardpack_storage::{Store, StoreExt};
 
 use super::choose::Chosen;
-use super::inputs::{self, Input, Pick};
+use super::inputs::{self, Input};
+use crate::key_list::Pick;
 use crate::destination::claim::Job;
 use crate::draft::ManifestDraft;
 use crate::options::Options;

@@ -24,9 +24,9 @@ mod sweep;
 mod version1;
 mod work;
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
-use shardpack_format::manifest::Manifest;
+use shardpack_format::manifest::{Manifest, StoredFile};
 use shardpack_format::names::{MANIFEST, Numbered, SPARE_MANIFEST, WORK_FOLDER};
 use shardpack_reader_core::Catalog;
 use shardpack_runtime::{Error, ErrorExt, ErrorKind, Result, printable};
@@ -68,6 +68,11 @@ impl Destination {
             return Self::look(store);
         }
         Ok(destination)
+    }
+
+    /// As [`Self::open`], or for a dry run as [`Self::look`].
+    pub(crate) fn open_unless(store: &Store, dry_run: bool) -> Result<Self> {
+        if dry_run { Self::look(store) } else { Self::open(store) }
     }
 
     /// Looks at the destination and changes nothing.
@@ -157,6 +162,28 @@ impl Destination {
             return Err(self.refuse(&cause).remedy(CHOOSE_EMPTY_FOLDER));
         }
         Ok(self)
+    }
+
+    /// Fails unless a manifest can follow the dataset's with the names that it has: it must give no
+    /// name to other bytes, and must know of every name that has been used here.
+    pub(crate) fn check_precedes(&self, next: &Manifest) -> Result<()> {
+        let hashes: HashMap<&str, &str> = self.manifest.stored_files().map(|file| (file.path, file.blake3)).collect();
+        let decided = Decided::by(&self.manifest);
+        let is_reused = |file: &StoredFile<'_>| match hashes.get(file.path) {
+            Some(hash) => *hash != file.blake3,
+            None => decided.contains(file.path),
+        };
+        let used_next = Used::of(next);
+        let mut used_here = self.manifest.own_files().chain(self.manifest.retired.iter().map(String::as_str));
+        let sign = if let Some(path) = used_here.find(|path| !used_next.contains(path)) {
+            format!("it has got as far as {}, and that has not", printable(path))
+        } else if let Some(file) = next.stored_files().find(is_reused) {
+            format!("the name {} cannot be given to that one's file", printable(file.path))
+        } else {
+            return Ok(());
+        };
+        let cause = format!("it holds no earlier state of the dataset that is copied: {sign}");
+        Err(self.refuse(&cause).remedy("if it is the later one, copy the other way; else choose a new or empty folder"))
     }
 
     /// A usage error whose place is the destination.

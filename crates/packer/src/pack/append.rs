@@ -4,19 +4,23 @@
 use std::cell::LazyCell;
 use std::collections::{HashMap, HashSet};
 
-use shardpack_format::content_hash;
+use shardpack_format::{Field, content_hash};
+use shardpack_format::index::{Hashes, Original};
 use shardpack_format::manifest::Segment;
 use shardpack_reader_core::{Catalog, SegmentIndex};
 use shardpack_runtime::{Result, printable};
-use shardpack_source::{Sample, Skip, SkipKind, Source, Split, new_warning};
+use shardpack_source::{MadeField, Sample, Skip, SkipKind, Source, Split, new_warning};
 
+use crate::{edits, kept};
 use crate::shard::images::extension;
 
 /// A segment that may have some of the source's samples.
-struct PackedSegment<'a> {
-    split: &'a str,
-    samples: u64,
-    index: SegmentIndex,
+pub(super) struct PackedSegment<'a> {
+    pub(super) split: &'a str,
+    /// Its position in the split.
+    pub(super) at: usize,
+    pub(super) record: &'a Segment,
+    pub(super) index: SegmentIndex,
 }
 
 /// Returns how many samples were there. A sample is known by the path of its first file, in any of
@@ -25,16 +29,18 @@ struct PackedSegment<'a> {
 pub(super) fn drop_known(catalog: &Catalog, source: &mut Source) -> Result<u64> {
     let segments = related_segments(catalog, source)?;
     let mut changed = Vec::new();
-    let is_known = find_known(&segments, &source.splits, &mut changed)?;
+    let mut gone = HashSet::new();
+    let is_known = find_known(&segments, &source.splits, &mut changed, &mut gone)?;
     if let Some(Skip { path, reason, .. }) = changed.iter().min_by_key(|skip| &skip.path) {
         let message = format!(
             "{} of the samples that are packed have changed in the source, and stay as they were, \
-             such as {}: {reason}; `validate --source` lists them, and --overwrite packs them anew",
+             such as {}: {reason}; `validate --source` lists them, and --sync packs them anew",
             changed.len(),
             printable(path)
         );
         source.warnings.push(new_warning("source-changed", message));
     }
+    let has_changes = !changed.is_empty();
     source.skipped.extend(changed);
 
     let mut known_samples = 0;
@@ -42,60 +48,92 @@ pub(super) fn drop_known(catalog: &Catalog, source: &mut Source) -> Result<u64> 
         keep_new(split, is_known, &segments, &mut source.skipped)?;
         known_samples += is_known.iter().filter(|&&is_known| is_known).count() as u64;
     }
+    warn_of_moves(source, &gone);
+    if !has_changes && source.splits.iter().all(|split| split.samples.is_empty()) {
+        warn_of_changed_inputs(catalog, source);
+    }
     Ok(known_samples)
 }
 
-/// The segments of the source's splits, and of all splits that share a generation with them.
-fn related_segments<'a>(catalog: &'a Catalog, source: &Source) -> Result<Vec<PackedSegment<'a>>> {
-    let splits = &catalog.manifest().splits;
-    let mut generations = HashSet::new();
-    for found in &source.splits {
-        if let Some(split) = splits.get(&found.name) {
-            generations.extend(split.segments.iter().map(|segment| segment.generation));
+/// A file's name and size, by which one that has moved shows without being read.
+fn outline(path: &[u8], bytes: u64) -> u128 {
+    let name = path.rsplit(|&byte| byte == b'/').next().unwrap_or(path);
+    content_hash(name) ^ u128::from(bytes)
+}
+
+fn warn_of_moves(source: &mut Source, gone: &HashSet<u128>) {
+    let new = source.splits.iter().flat_map(|split| split.samples.iter());
+    let mut moved = new.filter(|sample| gone.contains(&outline(&sample.files[0].path, sample.files[0].bytes)));
+    if let Some(first) = moved.next() {
+        let message = format!(
+            "{} of the new files, such as {}, have the names and sizes of packed ones that are gone from \
+             the source; if they were moved, both copies are now in the dataset, and --sync leaves one",
+            moved.count() + 1,
+            printable(&first.files[0].path)
+        );
+        source.warnings.push(new_warning("source-moved", message));
+    }
+}
+
+fn warn_of_changed_inputs(catalog: &Catalog, source: &mut Source) {
+    let generations = catalog.manifest().generations.iter();
+    let recorded = Vec::from_iter(generations.flat_map(|generation| &generation.inputs));
+    for input in kept::inputs_of(source) {
+        let latest = recorded.iter().rev().find(|other| other.path == input.path);
+        if latest.is_some_and(|latest| latest.hash != input.hash) {
+            let message = format!("{} has changed since it was packed; to follow it, use --sync", input.path);
+            source.warnings.push(new_warning("source-changed", message));
         }
     }
-    let is_related = |segment: &Segment| generations.contains(&segment.generation);
+}
+
+/// The segments of the source's splits, and of all splits that were packed with them.
+pub(super) fn related_segments<'a>(catalog: &'a Catalog, source: &Source) -> Result<Vec<PackedSegment<'a>>> {
+    let manifest = catalog.manifest();
     let mut segments = Vec::new();
-    for (name, split) in splits {
-        if !split.segments.iter().any(is_related) {
-            continue;
-        }
-        for segment in &split.segments {
-            segments.push(PackedSegment {
-                split: name,
-                samples: segment.samples(),
-                index: catalog.index(segment)?,
-            });
+    for split in edits::related_splits(manifest, source) {
+        for (at, record) in manifest.splits[split].segments.iter().enumerate() {
+            let index = catalog.index(record)?;
+            segments.push(PackedSegment { split, at, record, index });
         }
     }
     Ok(segments)
 }
 
-/// For each sample of each split, whether it is packed. `changed` gets those that have changed
-/// since.
-fn find_known(
-    segments: &[PackedSegment<'_>],
-    splits: &[Split],
-    changed: &mut Vec<Skip>,
-) -> Result<Vec<Vec<bool>>> {
-    let mut is_known = Vec::new();
+/// Each sample's split and position there, by the hash of its first file's path.
+pub(super) fn by_path(splits: &[Split]) -> HashMap<u128, (usize, usize)> {
     let mut by_path = HashMap::new();
     for (number, split) in splits.iter().enumerate() {
-        is_known.push(vec![false; split.samples.len()]);
         by_path.reserve(split.samples.len());
         for (at, sample) in split.samples.iter().enumerate() {
             by_path.insert(content_hash(&sample.files[0].path), (number, at));
         }
     }
-    for segment in segments {
-        for position in 0..segment.samples {
-            let sources = segment.index.sources(position)?;
-            if let Some(first) = sources.first()
-                && let Some(&(split, at)) = by_path.get(&content_hash(&first.path))
-            {
+    by_path
+}
+
+/// For each sample of each split, whether it is packed. `changed` gets those that have changed
+/// since, and `gone` the [`outline`] of each packed image that the source lacks.
+fn find_known(
+    segments: &[PackedSegment<'_>],
+    splits: &[Split],
+    changed: &mut Vec<Skip>,
+    gone: &mut HashSet<u128>,
+) -> Result<Vec<Vec<bool>>> {
+    let mut is_known = Vec::from_iter(splits.iter().map(|split| vec![false; split.samples.len()]));
+    let by_path = by_path(splits);
+    for PackedSegment { record, index, .. } in segments {
+        for position in 0..record.samples() {
+            let sources = index.sources(position)?;
+            let Some(first) = sources.first() else {
+                continue;
+            };
+            if let Some(&(split, at)) = by_path.get(&content_hash(&first.path)) {
                 is_known[split][at] = true;
                 let sample = splits[split].samples.get(at);
-                changed.extend(difference(&segment.index, position, &sample)?);
+                changed.extend(difference(index, position, &sample)?);
+            } else if let Some(bytes) = first.bytes(&index.fields(position)?) {
+                gone.insert(outline(&first.path, bytes));
             }
         }
     }
@@ -122,20 +160,29 @@ fn keep_new(
     let keys = LazyCell::new(|| Vec::from_iter(all.iter().map(|sample| sample.key)));
     for at in (0..all.len()).filter(|&at| !is_known[at]) {
         let mut sample = all.get(at);
-        // As in one pack, a file that differs from another only in its extension keeps that in its
-        // key.
-        if is_packed(&sample.key)? {
-            let path = &sample.files[0].path;
-            sample.key = format!("{}.{}", sample.key, printable(extension(path)));
-            if is_packed(&sample.key)? || keys.binary_search(&sample.key).is_ok() {
-                let reason = "the dataset has its key for another file; rename it";
-                skips.push(Skip::new(path, SkipKind::Clash, reason));
-                continue;
-            }
+        let own_key = sample.key.clone();
+        let is_taken = |key: &str| Ok(is_packed(key)? || (key != own_key && keys.binary_search_by(|other| other.as_str().cmp(key)).is_ok()));
+        if let Err(skip) = free_key(&mut sample, &is_taken)? {
+            skips.push(skip);
+            continue;
         }
         split.samples.push(sample);
     }
     Ok(())
+}
+
+/// As in one pack, a file that differs from another only in its extension keeps that in its key.
+pub(super) fn free_key(sample: &mut Sample, is_taken: &dyn Fn(&str) -> Result<bool>) -> Result<Result<(), Skip>> {
+    if !is_taken(&sample.key)? {
+        return Ok(Ok(()));
+    }
+    let path = &sample.files[0].path;
+    sample.key = format!("{}.{}", sample.key, printable(extension(path)));
+    if is_taken(&sample.key)? {
+        let reason = "the dataset has its key for another file; rename it";
+        return Ok(Err(Skip::new(path, SkipKind::Clash, reason)));
+    }
+    Ok(Ok(()))
 }
 
 /// How a sample differs from what was packed of it, as far as that shows without reading it.
@@ -157,5 +204,22 @@ fn difference(index: &SegmentIndex, position: u64, sample: &Sample) -> Result<Op
     if index.labels(position)? != sample.labels {
         return outdated(&sample.files[0].path, "its label has changed");
     }
+    // The hash is of all fields but the image, which here are all at hand as they were stored.
+    if let ([_], [only]) = (&sample.files[..], &sources[..])
+        && only.original == Original::Same
+        && !index.image(position)?.format().is_empty()
+        && !sample.made.is_empty()
+        && Hashes::of(&made_fields(sample)).others() != index.hashes(position)?.others()
+    {
+        return outdated(&only.path, "its annotations or its row have changed");
+    }
     Ok(None)
+}
+
+/// In name order.
+pub(super) fn made_fields(sample: &Sample) -> Vec<Field<'static>> {
+    let field = |made: &MadeField| Field { name: made.name, data: made.parts.concat().into() };
+    let mut fields = Vec::from_iter(sample.made.iter().map(field));
+    fields.sort_unstable_by_key(|field| field.name);
+    fields
 }

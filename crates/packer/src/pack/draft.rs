@@ -1,17 +1,17 @@
 //! Drafts the manifest for a source: its classes among the dataset's, and the record of the run.
 
-use shardpack_format::manifest::Input;
 use shardpack_runtime::{Result, printable};
 use shardpack_source::{Sample, Source, new_warning};
 
 use crate::destination::Destination;
 use crate::draft::{ManifestDraft, WriteRequest};
-use crate::options::{Options, check_split_name};
+use crate::{edits, kept};
+use crate::options::{Mode, Options, check_split_name};
 
 /// The recorded options that change how images look.
-const IMAGE_OPTIONS: [&str; 4] = ["max_side", "image_format", "quality", "tile_jpeg"];
+pub(super) const IMAGE_OPTIONS: [&str; 4] = ["max_side", "image_format", "quality", "tile_jpeg"];
 
-/// The samples' labels become the dataset's.
+/// The samples' labels become the dataset's, and the user's edits are made to them.
 pub(super) fn for_source(
     destination: &Destination,
     found: &mut Source,
@@ -32,16 +32,17 @@ pub(super) fn for_source(
         }
     }
 
+    if options.mode() == Mode::Append {
+        edits::honour(&draft.kept, &mut draft.schema.classes, found);
+    } else if destination.manifest.edits.len() > draft.kept.edits.len() {
+        let message = "--overwrite undoes the edits that the dataset has; to keep them, use --sync";
+        found.warnings.push(new_warning("edits-undone", message.into()));
+    }
+
     let generation = &mut draft.generation;
     generation.options = options.recorded(&draft.schema);
     generation.objects = found.objects.clone();
-    for input in &found.inputs {
-        generation.inputs.push(Input {
-            path: printable(&input.path),
-            hash: format!("{:032x}", input.hash),
-            kept: None,
-        });
-    }
+    generation.inputs = kept::inputs_of(found);
     for folder in 1..=found.folders.len() {
         generation.outside.extend(folder_name(found, folder));
     }

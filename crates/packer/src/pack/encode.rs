@@ -14,7 +14,7 @@ use super::plan::PackPlan;
 use crate::options::Options;
 use crate::plan::{PIECE_BYTES, Partition, Plan, PlannedShard};
 use crate::shard::images::{ProcessedImage, Rejection};
-use crate::shard::piece::{Item, Piece, Schema};
+use crate::shard::piece::{Item, Piece, Schema, image_row};
 
 /// Why a sample is not packed.
 enum SampleError {
@@ -182,7 +182,7 @@ impl PackPlan {
             key: &sample.key,
             labels: &self.schema().named(&sample.labels),
             fields,
-            image: image.map(|image| image.info),
+            image: image.map(|image| image_row(image.info)),
             sources: &sources,
         };
         let too_large = |reason| SampleError::Bad(Skip::new(main_path, SkipKind::TooLarge, reason));

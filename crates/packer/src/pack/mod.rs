@@ -7,7 +7,9 @@ mod parts;
 mod plan;
 mod repair;
 mod rerun;
+mod sync;
 
+use std::borrow::Cow;
 use std::ffi::OsStr;
 use std::sync::Arc;
 
@@ -17,7 +19,7 @@ use shardpack_source::{Skip, Source, new_warning};
 use shardpack_storage::{Store, StoreExt};
 
 use self::plan::PackPlan;
-use crate::bad_files;
+use crate::{bad_files, kept};
 use crate::build::{Builder, MAX_BAD_FILES, group_by_split, has_samples};
 use crate::destination::claim::Job;
 use crate::destination::{Destination, Run};
@@ -65,17 +67,20 @@ pub fn pack_stores(
     if let Some(part) = options.part {
         return parts::build(source, destination, part, options, progress);
     }
-    let destination = if options.dry_run {
-        Destination::look(destination)?
-    } else {
-        Destination::open(destination)?
-    };
-    let destination = destination.check_unused()?;
+    let destination = Destination::open_unless(destination, options.dry_run)?.check_unused()?;
+    let mut options = Cow::Borrowed(options);
+    if options.sync {
+        options = Cow::Owned(sync::settings::inherited(&destination.manifest, &options));
+    }
+    let options = &*options;
     let tree = shardpack_source::open_tree(source, progress)?;
     let threads = options.threads.unwrap_or_else(|| tree.concurrency());
     let mut found =
         shardpack_source::discover(&tree, &options.source, options.seed, threads, progress)?;
     release_memory();
+    if let Some(catalog) = destination.catalog().filter(|_| options.sync) {
+        return sync::sync(&tree, found, &destination, catalog, options, progress);
+    }
     let mut report = Report::begin(&destination.manifest, &found, options);
     if options.repair {
         report.repaired = repair::repair(&tree, &found, &destination, options, progress)?;
@@ -183,8 +188,8 @@ impl Pack<'_> {
         let cause = format!(
             "it holds a dataset with the split {split} already, from other files or options"
         );
-        let remedy = "pass --append to add the new files, --overwrite to replace it, \
-                      or --split to name a new split";
+        let remedy = "pass --sync to make it match the source, --append to add the new files, \
+                      --overwrite to replace it, or --split to name a new split";
         Err(self.destination.refuse(&cause).remedy(remedy))
     }
 
@@ -242,7 +247,9 @@ impl Pack<'_> {
             return Ok(self.report.unchanged(self.found));
         }
         draft.record_skips(&mut self.found);
-        let outcome = run.end_if_failed(draft.finish(splits, run))?;
+        let mut outcome = run.end_if_failed(draft.finish(splits, run))?;
+        let read = |input: &_| kept::read_again(&self.found, input);
+        run.end_if_failed(kept::add_copies(&mut outcome, &self.destination, run, &read))?;
         let manifest = self.destination.commit(run, outcome)?;
         Ok(self.report.finish(&manifest, self.found, &stats))
     }

@@ -196,7 +196,7 @@ pub(super) fn stores(tree: &Store, source: &Source) -> Vec<Store> {
     [tree].into_iter().chain(&source.folders).cloned().collect()
 }
 
-fn check_limits(sample: &Sample) -> Result<(), Skip> {
+pub(super) fn check_limits(sample: &Sample) -> Result<(), Skip> {
     let mut bytes = 0u64;
     let mut longest_name = sample.key.len();
     for file in &sample.files {

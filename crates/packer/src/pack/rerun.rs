@@ -10,13 +10,13 @@ use shardpack_format::index;
 use shardpack_format::manifest::{Manifest, Segment};
 use shardpack_runtime::{Error, ErrorExt, ErrorKind, Progress, Result, parallel_map};
 use shardpack_source::Skip;
-use shardpack_storage::{Store, StoreExt};
+use shardpack_storage::StoreExt;
 
 use super::plan::PackPlan;
 use crate::build::Builder;
 use crate::destination::Destination;
 use crate::destination::output::has_content;
-use crate::index_file;
+use crate::{index_file, kept};
 use crate::options::Mode;
 use crate::plan::{PlannedShard, PlannedSplit};
 
@@ -38,7 +38,7 @@ pub(super) fn is_packed(
             return Ok(false);
         }
     }
-    if !are_intact(&destination.store, &segments, plan.options.overwrite)? {
+    if !are_intact(destination, &segments, plan.options.overwrite)? {
         return Ok(false);
     }
     skips.extend(bad);
@@ -78,11 +78,10 @@ fn builds_same(
 
 /// Whoever overwrites may be doing so because of damage, so then every byte is read. Otherwise a
 /// file that is missing or cut is an error.
-fn are_intact(store: &Store, segments: &[&Segment], overwrite: bool) -> Result<bool> {
-    let files: Vec<_> = segments
-        .iter()
-        .flat_map(|segment| segment.stored_files())
-        .collect();
+fn are_intact(destination: &Destination, segments: &[&Segment], overwrite: bool) -> Result<bool> {
+    let store = &destination.store;
+    let of_segments = segments.iter().flat_map(|segment| segment.stored_files());
+    let files = Vec::from_iter(of_segments.chain(destination.manifest.kept_files()));
     let are_sound = parallel_map(&files, store.concurrency().min(8), |file| {
         if overwrite {
             has_content(store, file.path, file.bytes, file.blake3)
@@ -139,5 +138,9 @@ fn counterpart<'a>(
         (None, Some(_)) => !plan.options.overwrite,
         (_, None) => true,
     };
-    (has_as_many && has_same_options && has_same_objects).then_some(segment)
+    let inputs = &generation.inputs;
+    let has_kept_inputs = kept::are_same(inputs, &plan.draft.generation.inputs)
+        && inputs.iter().all(|input| input.kept.is_some());
+    let has_same_inputs = has_kept_inputs || !plan.options.overwrite;
+    (has_as_many && has_same_options && has_same_objects && has_same_inputs).then_some(segment)
 }

@@ -3,5 +3,6 @@
 
 pub(crate) mod images;
 pub(crate) mod json_type;
+pub(crate) mod origin;
 pub(crate) mod piece;
 pub(crate) mod stats;

@@ -29,7 +29,7 @@ pub(crate) struct Item<'a> {
     pub(crate) labels: &'a [(u32, &'a str)],
     /// In any order, and without the one for the labels.
     pub(crate) fields: Vec<Field<'a>>,
-    pub(crate) image: Option<Info>,
+    pub(crate) image: Option<ImageRow>,
     pub(crate) sources: &'a [SourceFile],
 }
 
@@ -124,10 +124,9 @@ impl Piece {
             Some(source) => &source.path,
             None => item.key.as_bytes(),
         };
-        let image = item.image.map(|info| RecordImage {
-            width: info.width,
-            height: info.height,
-            path,
+        let image = item.image.map(|row| {
+            let (width, height) = row.size();
+            RecordImage { width, height, path }
         });
         let record = Record {
             key: item.key,
@@ -144,7 +143,7 @@ impl Piece {
             key: item.key,
             labels: &labels,
             fields: &fields,
-            image: item.image.map(image_row).unwrap_or_default(),
+            image: item.image.unwrap_or_default(),
             hashes: Hashes::of(&fields),
             sources: item.sources,
         });
@@ -154,10 +153,23 @@ impl Piece {
 
     /// Puts it at the end of a shard that has these contents so far.
     pub(crate) fn write(self, output: &mut Output, contents: &mut Contents) -> Result<()> {
-        contents.index.append(self.contents.index, output.bytes());
-        contents.bad.extend(self.contents.bad);
-        contents.stats.merge(&self.contents.stats);
+        contents.append(self.contents, output.bytes());
         output.write(&self.bytes)
+    }
+
+    /// Puts another at its end.
+    pub(crate) fn append(&mut self, other: Self) {
+        self.contents.append(other.contents, self.bytes.len() as u64);
+        self.bytes.extend(other.bytes);
+    }
+}
+
+impl Contents {
+    /// Adds those of samples that begin at this offset.
+    fn append(&mut self, other: Self, offset: u64) {
+        self.index.append(other.index, offset);
+        self.bad.extend(other.bad);
+        self.stats.merge(&other.stats);
     }
 }
 

@@ -1,4 +1,4 @@
-//! Reads the files that describe others, such as tables, and records those that lie in the source.
+//! Reads the files that describe others, such as tables, and records them.
 
 use std::borrow::Cow;
 use std::ffi::OsStr;
@@ -22,11 +22,18 @@ impl SourceBuilder<'_> {
             let place = self.store.describe(&file.path);
             return Err(Error::data("it was removed after it was listed").at(place));
         };
-        self.source.inputs.push(Input {
-            path: file.path.clone(),
-            hash: XxHash3_128::oneshot(&bytes),
-        });
+        self.record(file.path.clone(), (self.store.clone(), file.path.clone()), &bytes);
         Ok(bytes)
+    }
+
+    fn record(&mut self, path: Vec<u8>, origin: (Store, Vec<u8>), bytes: &[u8]) {
+        self.source.inputs.retain(|input| input.path != path);
+        self.source.inputs.push(Input {
+            path,
+            hash: XxHash3_128::oneshot(bytes),
+            bytes: bytes.len() as u64,
+            origin,
+        });
     }
 
     pub(crate) fn read_text(&mut self, file: &SourceFile) -> Result<String> {
@@ -50,6 +57,9 @@ impl SourceBuilder<'_> {
             return Ok((file.path.clone(), self.read(file)?));
         }
         if let Some(bytes) = folder.read(&name, MAX_BYTES)? {
+            // It must not pass for a file of the source.
+            let prefix: &[u8] = if self.listing.file(&name).is_some() { b"given-" } else { b"" };
+            self.record([prefix, &name].concat(), (folder, name.clone()), &bytes);
             return Ok((name, bytes));
         }
         if let Some(file) = self.listing.file(given.as_encoded_bytes()) {

@@ -8,15 +8,16 @@ use std::collections::HashSet;
 
 use shardpack_format::manifest::{Segment, StoredFile};
 use shardpack_reader_core::Catalog;
-use shardpack_runtime::{ErrorExt, ErrorKind, Progress, Result, Unit, parallel_map};
+use shardpack_runtime::{Error, ErrorExt, ErrorKind, Progress, Result, Unit, parallel_map};
 use shardpack_source::Source;
 use shardpack_storage::{Store, StoreExt};
 
 use self::planner::Planner;
 use self::segment::SegmentRepair;
 use crate::destination::claim::Job;
-use crate::destination::output::has_content;
-use crate::destination::{Destination, Outcome};
+use crate::destination::output::{Written, has_content};
+use crate::destination::{Destination, NewFile, Outcome, Run};
+use crate::kept;
 use crate::options::Options;
 
 /// Returns the names of the files that were rebuilt.
@@ -72,6 +73,11 @@ pub(super) fn repair(
             }
         }
     }
+    let kept_files = restore_kept_files(catalog, source, &damaged, &run, &mut files);
+    match kept_files {
+        Err(error) if error.kind() == ErrorKind::Data => failure = failure.or(Some(error)),
+        done => run.end_if_failed(done)?,
+    }
     // What could be rebuilt is kept, even if something else could not.
     let outcome = Outcome {
         manifest: catalog.manifest().clone(),
@@ -80,6 +86,30 @@ pub(super) fn repair(
     };
     destination.commit(&run, outcome)?;
     failure.map_or(Ok(names), Err)
+}
+
+fn restore_kept_files(
+    catalog: &Catalog,
+    source: &Source,
+    damaged: &HashSet<String>,
+    run: &Run,
+    files: &mut Vec<Written>,
+) -> Result<()> {
+    for input in catalog.manifest().generations.iter().flat_map(|it| &it.inputs) {
+        let Some(copy) = input.kept.as_ref().filter(|copy| damaged.contains(&copy.path)) else {
+            continue;
+        };
+        if files.iter().any(|file| file.path == copy.path) {
+            continue;
+        }
+        let Some(bytes) = kept::read_again(source, input)? else {
+            let cause = format!("it cannot be rebuilt, as the source has no {} as it was", input.path);
+            let remedy = "give the source and the options that it was packed with";
+            return Err(Error::data(cause).at(catalog.store().describe(&copy.path)).remedy(remedy));
+        };
+        files.push(kept::write(run, NewFile::fixed(&copy.path, &copy.blake3), &bytes)?);
+    }
+    Ok(())
 }
 
 fn find_damaged(
@@ -91,6 +121,7 @@ fn find_damaged(
     for (_, split) in catalog.splits(split)? {
         files.extend(split.segments.iter().flat_map(Segment::stored_files));
     }
+    files.extend(catalog.manifest().kept_files().filter(|_| split.is_none()));
     let sizes = files.iter().map(|file| file.bytes);
     progress.begin("checking", Unit::Bytes(sizes.fold(0, u64::saturating_add)));
     let store = catalog.store();

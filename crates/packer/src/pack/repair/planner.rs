@@ -12,6 +12,7 @@ use shardpack_storage::Store;
 
 use crate::destination::Destination;
 use crate::draft::{ManifestDraft, WriteRequest};
+use crate::edits;
 use crate::options::{Mode, Options};
 use crate::pack::draft::renumber;
 use crate::pack::plan::{PackPlan, stores};
@@ -170,6 +171,9 @@ impl Planner<'_> {
         }
 
         let mut key_counts: HashMap<String, usize> = HashMap::new();
+        let manifest = self.catalog.manifest();
+        let edits = edits::by_path(manifest, self.source);
+        let mut classes = manifest.classes.clone();
         let mut samples = Vec::new();
         let found_splits = self.source.splits.iter();
         for found in found_splits.filter(|found| found.name == split) {
@@ -178,8 +182,13 @@ impl Planner<'_> {
                     *key_counts.entry(bare_key(&sample).into()).or_default() += 1;
                 }
                 let mut paths = sample.files.iter().map(|file| &file.path);
-                if !paths.any(|path| elsewhere.contains(path)) {
-                    samples.push(renumber(sample, ids));
+                if paths.any(|path| elsewhere.contains(path)) {
+                    continue;
+                }
+                let edit = edits.get(printable(&sample.files[0].path).as_str());
+                let mut sample = renumber(sample, ids);
+                if edit.is_none_or(|&at| edits::apply(&manifest.edits[at], &mut sample, &mut classes).is_ok()) {
+                    samples.push(sample);
                 }
             }
         }
