@@ -85,6 +85,15 @@ def seeds() -> dict[str, list[bytes]]:
             b"\1train: [images/train]\nnames:\n  0: cat\n",
             b"\x021.jpg\tn01\t1\t2\n2.jpg\tn02\n",
             b"\x033.0\n",
+            b'\4<annotations><image name="1.jpg" width="4" height="3">'
+            b'<box label="a" xtl="1" ytl="1" xbr="2" ybr="2" rotation="5"/>'
+            b'<mask label="a" rle="0, 2" left="1" top="1" width="2"/></image></annotations>',
+            b'\5{"classes": ["a"], "labels": {"1": 0, "2": [{"label": 0, "bounding_box": [0, 0, 1, 1]}]}}',
+            b'\5[{"data": {"image": "1.jpg"}, "annotations": [{"result": [{"from_name": "l", '
+            b'"original_width": 4, "original_height": 3, "value": {"rle": [0, 0, 0, 48, 57, 27]}}]}]}]',
+            b"\6filename,class,xmin,ymin,xmax,ymax\n1.jpg,a,1,1,2,2\n",
+            b"\7train = data/train.txt\nvalid = .\n",
+            b"\x08cat\ndog\n",
         ],
         "objects": [
             *(b"\0" + json.dumps(document).encode() for document in ANNOTATED),

@@ -26,7 +26,7 @@ pub(crate) fn layout(data: &[u8]) {
     let Some((kind, content)) = data.split_first() else {
         return;
     };
-    let (images, path): (&[&str], _) = match kind % 4 {
+    let (images, path): (&[&str], _) = match kind % 9 {
         0 => (
             &["val2017/1.jpg", "val2017/2.jpg"],
             "annotations/instances_val2017.json",
@@ -36,7 +36,12 @@ pub(crate) fn layout(data: &[u8]) {
             &["val/images/1.jpg", "val/images/2.jpg"],
             "val/val_annotations.txt",
         ),
-        _ => (&["1.jpg"], "1.cls"),
+        3 => (&["1.jpg"], "1.cls"),
+        4 => (&["1.jpg", "2.jpg"], "annotations.xml"),
+        5 => (&["1.jpg", "2.jpg"], "labels.json"),
+        6 => (&["1.jpg", "2.jpg"], "_annotations.csv"),
+        7 => (&["1.jpg", "1.txt", "obj.names"], "obj.data"),
+        _ => (&["1.jpg", "1.txt"], "obj.names"),
     };
     discover_with(images, path, content, &Options::default());
 }
@@ -57,6 +62,10 @@ pub(crate) fn archive(data: &[u8]) {
 fn discover_with(images: &[&str], path: &str, content: &[u8], options: &Options) {
     let mut scratch = Scratch::new().unwrap();
     for image in images {
+        // Darknet's layout is known by a box beside an image.
+        if *image == "1.txt" {
+            scratch.write(b"0 .5 .5 .1 .1").unwrap();
+        }
         scratch.end_file(image);
     }
     scratch.write(content).unwrap();

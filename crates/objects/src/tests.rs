@@ -158,7 +158,7 @@ fn malformed_annotations_say_what_is_wrong() {
         ),
         (
             "txt",
-            "0 .5 .5 .1 .1 .9".into(),
+            "0 .5 .5 .1 .1 .9 .9 .9".into(),
             "neither a box nor a polygon",
         ),
     ];

@@ -78,9 +78,11 @@ pub(crate) fn decode<'b>(
     };
     if named.is_some() && is_malformed {
         let line = show_line(|c| c == char::REPLACEMENT_CHARACTER);
-        return Err(Error::data(format!("it is not valid {}: {line}", used.name()))
-            .at(printable(path))
-            .remedy("give --encoding the name of the one that it was saved in"));
+        return Err(
+            Error::data(format!("it is not valid {}: {line}", used.name()))
+                .at(printable(path))
+                .remedy("give --encoding the name of the one that it was saved in"),
+        );
     }
     let is_first_guess = warnings.iter().all(|warning| warning.code != GUESSED);
     if named.is_none() && encoding != UTF_8 && is_first_guess {

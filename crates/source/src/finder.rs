@@ -65,7 +65,10 @@ impl<'a> ImageFinder<'a> {
         entry: Entry<'_>,
     ) -> Match {
         let own_folder = folder(entry.path).strip_prefix(&self.root[..]);
-        let mut found = match self.matcher.find(reference, &as_text(own_folder.unwrap_or(b""))) {
+        let mut found = match self
+            .matcher
+            .find(reference, &as_text(own_folder.unwrap_or(b"")))
+        {
             Match::Several(all) => all,
             found => return found,
         };

@@ -59,12 +59,18 @@ impl Listing {
     fn set_copies_aside(&mut self) {
         let is_copy = |file: &SourceFile| {
             let stem = without_extension(&file.path);
-            let is_original = |other: &SourceFile| without_extension(&other.path) == stem && !needs_pillow(&other.path);
-            needs_pillow(&file.path) && self.images[self.images_under(&[stem, b"."].concat())].iter().any(is_original)
+            let is_original = |other: &SourceFile| {
+                without_extension(&other.path) == stem && !needs_pillow(&other.path)
+            };
+            needs_pillow(&file.path)
+                && self.images[self.images_under(&[stem, b"."].concat())]
+                    .iter()
+                    .any(is_original)
         };
         let copies = Vec::from_iter(self.images.iter().filter(|file| is_copy(file)).cloned());
         if !copies.is_empty() {
-            self.images.retain(|file| position(&copies, &file.path).is_none());
+            self.images
+                .retain(|file| position(&copies, &file.path).is_none());
             self.others.extend(copies);
             sort_by_path(&mut self.others);
         }
@@ -108,8 +114,12 @@ impl Listing {
         let error = Error::data(format!("it holds no {what}{found}")).remedy(format!(
             "give a folder with files that end in {endings}, or name other extensions with --ext"
         ));
-        let is_shard =
-            |file: &SourceFile| is_one_of(&["tar", "tfrecord", "tfrecords", "records", "index"], extension(&file.path));
+        let is_shard = |file: &SourceFile| {
+            is_one_of(
+                &["tar", "tfrecord", "tfrecords", "records", "index"],
+                extension(&file.path),
+            )
+        };
         if self.others.iter().any(is_shard) {
             return error.remedy("for shards, use `shardpack convert` or `shardpack index`");
         }

@@ -37,13 +37,17 @@ pub(crate) fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> + Clone {
 
 /// JSON with `null` for the `NaN` and `Infinity` that Python writes.
 pub(crate) fn without_nan(json: &str) -> Cow<'_, str> {
-    static STRING_OR_NAN: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r#"(?s)("(?:[^"\\]|\\.)*")|NaN|-?Infinity"#).expect("it is valid"));
+    static STRING_OR_NAN: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"(?s)("(?:[^"\\]|\\.)*")|NaN|-?Infinity"#).expect("it is valid")
+    });
     if !json.contains("NaN") && !json.contains("Infinity") {
         return json.into();
     }
     STRING_OR_NAN.replace_all(json, |found: &Captures<'_>| {
-        found.get(1).map_or("null", |string| string.as_str()).to_owned()
+        found
+            .get(1)
+            .map_or("null", |string| string.as_str())
+            .to_owned()
     })
 }
 

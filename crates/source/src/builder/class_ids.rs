@@ -58,11 +58,11 @@ impl ClassIds {
     }
 }
 
-/// What a class is known by in annotations that give it this name.
+/// What a class is known by in annotations that give it this name. They have it in NFC.
 pub(crate) fn category_id(name: &str) -> CategoryId {
     match name.parse::<i64>() {
         Ok(number) if number.to_string() == name => CategoryId::Number(number),
-        _ => CategoryId::Text(name.into()),
+        _ => CategoryId::Text(text::nfc(name).into()),
     }
 }
 

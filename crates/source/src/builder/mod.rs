@@ -217,7 +217,9 @@ impl<'a> SourceBuilder<'a> {
     /// The files that are no images, and that no step has put to use.
     pub(crate) fn unused_files(&self) -> impl Iterator<Item = &'a SourceFile> {
         let files = self.listing.others.iter().zip(&self.used);
-        files.filter(|(_, is_used)| !**is_used).map(|(file, _)| file)
+        files
+            .filter(|(_, is_used)| !**is_used)
+            .map(|(file, _)| file)
     }
 
     /// Keeps a file from being reported as unused.

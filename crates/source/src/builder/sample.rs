@@ -104,10 +104,13 @@ impl SampleBuilder {
     /// The names of its fields besides the image and the labels, without any extension of an image.
     pub(crate) fn field_names(&self) -> impl Iterator<Item = &str> {
         let made = self.extra.as_ref().map_or(&[][..], |extra| &extra.made);
-        let files = self.other_files().iter().filter_map(|file| match &file.role {
-            Role::Field(name) | Role::Paired(name) | Role::Companion(name) => Some(&**name),
-            Role::Image | Role::Label => None,
-        });
+        let files = self
+            .other_files()
+            .iter()
+            .filter_map(|file| match &file.role {
+                Role::Field(name) | Role::Paired(name) | Role::Companion(name) => Some(&**name),
+                Role::Image | Role::Label => None,
+            });
         files.chain(made.iter().map(|field| field.name))
     }
 

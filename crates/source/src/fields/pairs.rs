@@ -8,12 +8,11 @@ use std::path::Path;
 use shardpack_runtime::{Error, ErrorExt, ErrorKind, Progress, Result, printable};
 use shardpack_storage::{Store, StoreExt};
 
-use super::twins;
+use super::{candidates, twins};
 use crate::builder::{ImageState, SourceBuilder, SplitNames};
-use crate::file_kinds::field_role;
+use crate::file_kinds::{field_role, is_image};
 use crate::listing::{Listing, under};
-use crate::matcher::Matcher;
-use crate::paths::{self, as_text, examples, folders, is_container, stem, with_slash, without_extension};
+use crate::paths::{self, examples, folders, with_slash};
 use crate::{SkipKind, SourceFile};
 
 /// The files of one field. `root_bytes` of each path are the folder's own.
@@ -23,6 +22,8 @@ pub(crate) struct FieldFolder {
     root_bytes: usize,
     /// What they add to the stems of their images, if they lie beside those.
     ending: Option<Vec<u8>>,
+    /// Whether an image may lack one, whatever the options say.
+    is_optional: bool,
 }
 
 /// Lists the folders of `--with`, and keeps the images in them from becoming samples.
@@ -46,7 +47,10 @@ fn locate_one(
     if let Some(ending) = given.as_encoded_bytes().strip_prefix(b"*") {
         let folder = beside(builder, field, ending);
         if folder.files.is_empty() || ending.is_empty() {
-            let cause = format!("no file of the source adds {:?} to a stem", printable(ending));
+            let cause = format!(
+                "no file of the source adds {:?} to a stem",
+                printable(ending)
+            );
             return Err(Error::new(ErrorKind::NotFound, cause).at(builder.store.to_string()));
         }
         return Ok(folder);
@@ -82,6 +86,7 @@ pub(crate) fn inside(builder: &mut SourceBuilder<'_>, field: &str, root: &[u8]) 
         files: [&images[under(images, root)], &others[under(others, root)]].concat(),
         root_bytes: root.len(),
         ending: None,
+        is_optional: false,
     }
 }
 
@@ -94,12 +99,16 @@ pub(crate) fn beside(builder: &mut SourceBuilder<'_>, field: &str, ending: &[u8]
             builder.states[image] = ImageState::Reserved;
         }
     }
-    let files = builder.listing.files().filter(|file| has_ending(&file.path));
+    let files = builder
+        .listing
+        .files()
+        .filter(|file| has_ending(&file.path));
     FieldFolder {
         field: field.into(),
         files: files.cloned().collect(),
         root_bytes: 0,
         ending: Some(ending.to_vec()),
+        is_optional: false,
     }
 }
 
@@ -118,6 +127,7 @@ fn outside(
         files: listing.moved_to(name, builder.source.folders.len() as u8),
         root_bytes: name.len() + 1,
         ending: None,
+        is_optional: false,
     }
 }
 
@@ -138,11 +148,17 @@ pub(crate) fn pair(
     root_bytes: usize,
 ) {
     let FieldFolder { field, files, .. } = folder;
-    let candidates = match &folder.ending {
-        Some(ending) => find_twins(builder, files, ending, images),
-        None => find_candidates(builder, folder, images, root_bytes),
+    let mut candidates = match &folder.ending {
+        Some(ending) => candidates::by_ending(builder, files, ending, images),
+        None => candidates::in_folder(builder, files, folder.root_bytes, images, root_bytes),
     };
-    let is_optional = builder.options.optional.contains(field);
+    // A folder of annotations may have an image's XML as well as its mask.
+    for found in candidates.iter_mut().filter(|found| found.len() > 1) {
+        if field == "mask" && found.iter().any(|file| is_image(&file.path)) {
+            found.retain(|file| is_image(&file.path));
+        }
+    }
+    let is_optional = folder.is_optional || builder.options.optional.contains(field);
     let bare_classes = class_folders_without(builder, images, &candidates);
     if !bare_classes.is_empty() && !is_optional {
         let message = format!("no image in {} has a {field}", examples(&bare_classes));
@@ -185,6 +201,13 @@ pub(crate) fn pair(
 }
 
 impl FieldFolder {
+    pub(crate) fn optional(self) -> Self {
+        Self {
+            is_optional: true,
+            ..self
+        }
+    }
+
     /// Where its files are, for a message.
     fn describe(&self) -> String {
         let root = self.files.first().map(|file| &file.path[..self.root_bytes]);
@@ -225,107 +248,4 @@ fn class_folders_without<'a>(
         }
     }
     bare
-}
-
-/// For each image, the files that add the ending to its stem.
-fn find_twins<'f>(
-    builder: &SourceBuilder<'_>,
-    files: &'f [SourceFile],
-    ending: &[u8],
-    images: &[usize],
-) -> Vec<Vec<&'f SourceFile>> {
-    let mut by_base: HashMap<&[u8], Vec<&SourceFile>> = HashMap::new();
-    for file in files {
-        if let Some(base) = twins::base(&file.path, ending) {
-            by_base.entry(base).or_default().push(file);
-        }
-    }
-    let twins_of = |&image: &usize| {
-        let found = twins::bases_of(builder.path(image)).find_map(|base| by_base.get(base));
-        found.cloned().unwrap_or_default()
-    };
-    images.iter().map(twins_of).collect()
-}
-
-/// For each image, the folder's files that could be its own.
-fn find_candidates<'f>(
-    builder: &SourceBuilder<'_>,
-    folder: &'f FieldFolder,
-    images: &[usize],
-    root_bytes: usize,
-) -> Vec<Vec<&'f SourceFile>> {
-    let reference = |&image: &usize| as_text(without_extension(&builder.path(image)[root_bytes..]));
-    let references: Vec<String> = images.iter().map(reference).collect();
-    // Those that the options leave out count too, or their files could pass for another image's.
-    let image_paths: Vec<&[u8]> = (0..builder.image_count())
-        .filter(|&image| !builder.states[image].is_for_field())
-        .map(|image| builder.path(image))
-        .collect();
-    let significant = significant_folders(&image_paths);
-    // `dog/1` is not the mask of `cat/1`, nor `train/1` that of `test/1`.
-    let may_go_with = |file: &SourceFile, image: usize| {
-        let is_shared = |name: &[u8]| folders(builder.path(image)).any(|(own, _)| own == name);
-        let mut names = folders(&file.path[folder.root_bytes..]);
-        names.all(|(name, _)| !significant.contains(name) || is_shared(name))
-    };
-    // A file may have the suffix or not, but an image with one of each has two.
-    let suffixes = [Some(&b""[..]), common_suffix(&folder.files, &image_paths)];
-    let mut candidates = vec![Vec::new(); images.len()];
-    for suffix in suffixes.into_iter().flatten() {
-        let has_suffix = |file: &&SourceFile| stem(&file.path).ends_with(suffix);
-        let files: Vec<&SourceFile> = folder.files.iter().filter(has_suffix).collect();
-        let paths = files.iter().map(|file| &file.path[folder.root_bytes..]);
-        let matcher = Matcher::ignoring_suffix(paths.collect(), suffix.len());
-        for (at, &image) in images.iter().enumerate() {
-            let matches = matcher.find_stem(&references[at]).into_iter();
-            let found = matches
-                .map(|file| files[file])
-                .filter(|file| may_go_with(file, image));
-            if candidates[at].is_empty() {
-                // This reuses the matcher's allocation.
-                candidates[at] = found.collect();
-            } else {
-                candidates[at].extend(found);
-            }
-        }
-    }
-    candidates
-}
-
-/// The names of the folders that tell images apart, such as those of classes and splits.
-fn significant_folders<'a>(paths: &[&'a [u8]]) -> HashSet<&'a [u8]> {
-    let mut names = HashSet::new();
-    for path in paths {
-        for (name, _) in folders(path) {
-            if !is_container(name) {
-                names.insert(name);
-            }
-        }
-    }
-    names
-}
-
-/// What most of the files add to an image's stem, such as `_mask`.
-fn common_suffix<'a>(files: &'a [SourceFile], images: &[&[u8]]) -> Option<&'a [u8]> {
-    let stems: HashSet<&[u8]> = images.iter().map(|path| stem(path)).collect();
-    let mut counts: HashMap<&[u8], usize> = HashMap::new();
-    for file in files {
-        let name = stem(&file.path);
-        if stems.contains(name) {
-            continue;
-        }
-        let ends_a_stem = |&at: &usize| b"_-. ".contains(&name[at]) && stems.contains(&name[..at]);
-        let Some(cut) = (1..name.len()).rfind(ends_a_stem) else {
-            continue;
-        };
-        let suffix = &name[cut..];
-        // A number tells images apart, as in `1_2` beside `1`.
-        if suffix.iter().any(u8::is_ascii_alphabetic) {
-            *counts.entry(suffix).or_default() += 1;
-        }
-    }
-    let (suffix, _) = counts
-        .into_iter()
-        .max_by_key(|&(suffix, count)| (count, suffix))?;
-    Some(suffix)
 }

@@ -5,7 +5,10 @@ use std::path::Path;
 
 use crate::builder::{SampleBuilder, SourceBuilder};
 use crate::file_kinds::sidecar_role;
-use crate::paths::{as_text, extension, folders, is_container, is_for_annotations, is_one_of, split_extension, without_extension};
+use crate::paths::{
+    as_text, extension, folders, is_container, is_for_annotations, is_one_of, split_extension,
+    without_extension,
+};
 use crate::{Role, SourceFile, text};
 
 pub(crate) fn attach(builder: &mut SourceBuilder<'_>) {
@@ -34,7 +37,9 @@ pub(crate) fn attach(builder: &mut SourceBuilder<'_>) {
 fn attach_xml_from_sibling_folders(builder: &mut SourceBuilder<'_>) {
     let is_given = |path: &[u8]| {
         let mut given = builder.options.with.iter();
-        given.any(|(_, folder)| folders(path).any(|(name, _)| Path::new(folder).ends_with(as_text(name))))
+        given.any(|(_, folder)| {
+            folders(path).any(|(name, _)| Path::new(folder).ends_with(as_text(name)))
+        })
     };
     let mut by_stem = HashMap::new();
     for file in builder.unused_files() {

@@ -7,7 +7,9 @@ use crate::paths::{MASK_WORDS, file_name, folder, is_one_of, without_extension};
 
 const SEPARATORS: &[u8] = b"_-. ";
 /// An image may have an ending of its own, as `1_sat.jpg` has beside `1_mask.png`.
-const IMAGE_WORDS: [&str; 8] = ["sat", "img", "image", "rgb", "input", "raw", "orig", "original"];
+const IMAGE_WORDS: [&str; 8] = [
+    "sat", "img", "image", "rgb", "input", "raw", "orig", "original",
+];
 /// An ending that is not a mask's is looked for in so many runs of so many images.
 const SAMPLED_RUNS: usize = 32;
 const RUN_IMAGES: usize = 12;
@@ -48,7 +50,13 @@ fn mask_ending(stem: &[u8]) -> Option<&[u8]> {
         return Some(ending);
     }
     let longer = &stem[stem.len().checked_sub("_ground_truth".len())?..];
-    longer.eq_ignore_ascii_case(b"_ground_truth").then_some(longer)
+    longer
+        .eq_ignore_ascii_case(b"_ground_truth")
+        .then_some(longer)
+}
+
+pub(crate) fn without_mask_ending(stem: &[u8]) -> &[u8] {
+    &stem[..stem.len() - mask_ending(stem).map_or(0, <[u8]>::len)]
 }
 
 /// The most images that have one mask's ending, among those that pass a test.
@@ -58,6 +66,24 @@ pub(crate) fn masks<'a>(
 ) -> Option<Twins<'a>> {
     let images = (0..builder.image_count()).filter(|&image| test(image));
     commonest(builder, images, mask_ending)
+}
+
+/// The endings of an image's further masks, such as `_mask_1`, by their numbers.
+pub(crate) fn numbered_endings(
+    builder: &SourceBuilder<'_>,
+    ending: &[u8],
+) -> BTreeMap<char, Vec<u8>> {
+    let mut endings = BTreeMap::new();
+    for image in builder.unassigned(b"") {
+        let stem = without_extension(builder.path(image));
+        if let [start @ .., b'_', number @ b'0'..=b'9'] = stem
+            && let Some(base) = start.strip_suffix(ending)
+            && has_image(builder, base, image)
+        {
+            endings.insert(char::from(*number), stem[base.len()..].to_vec());
+        }
+    }
+    endings
 }
 
 /// An ending that a fifth or more of the samples add to another image's stem.
@@ -86,13 +112,16 @@ fn commonest<'a>(
             by_ending.entry(ending).or_default().push(image);
         }
     }
-    let (ending, images) = by_ending.into_iter().max_by_key(|(_, images)| images.len())?;
+    let (ending, images) = by_ending
+        .into_iter()
+        .max_by_key(|(_, images)| images.len())?;
     Some(Twins { ending, images })
 }
 
 /// Whether there is an image, other than the twin, that goes with files which begin so.
 fn has_image(builder: &SourceBuilder<'_>, base: &[u8], twin: usize) -> bool {
-    let is_its_image = |image| image != twin && bases_of(builder.path(image)).any(|own| own == base);
+    let is_its_image =
+        |image| image != twin && bases_of(builder.path(image)).any(|own| own == base);
     SEPARATORS.iter().any(|&separator| {
         let near = builder.listing.images_under(&[base, &[separator]].concat());
         near.take(MAX_NEIGHBOURS).any(is_its_image)

@@ -64,7 +64,8 @@ impl ClassList {
         // A list of `01` and `02` is for the labels 1 and 2.
         let names_as_numbers: Option<Vec<u32>> =
             self.names.iter().map(|name| name.parse().ok()).collect();
-        let has_number_as_name = |(id, number): (&Option<u32>, &Option<u32>)| id.and(*number).is_some();
+        let has_number_as_name =
+            |(id, number): (&Option<u32>, &Option<u32>)| id.and(*number).is_some();
         if names_as_numbers.is_none() && by_name.iter().zip(numbers).any(has_number_as_name) {
             return by_name;
         }
@@ -107,7 +108,10 @@ pub(super) fn read(
 }
 
 /// The names in a list that a labelling tool has put beside its annotations.
-pub(crate) fn read_beside(builder: &mut SourceBuilder<'_>, file: &SourceFile) -> Result<Vec<String>> {
+pub(crate) fn read_beside(
+    builder: &mut SourceBuilder<'_>,
+    file: &SourceFile,
+) -> Result<Vec<String>> {
     let text = builder.read_text(file)?;
     let list = parse(text::trim(&text), &HashSet::new());
     Ok(list.map_err(|error| error.at(printable(&file.path)))?.names)

@@ -30,7 +30,12 @@ pub(super) fn read(builder: &mut SourceBuilder<'_>) -> Result<Vec<TableFile>> {
     let mut candidates = Vec::new();
     for wanted in ["json", "xml", "csv", "tsv", "txt"] {
         let has_type = |file: &&SourceFile| is_one_of(&[wanted], extension(&file.path));
-        let files = Vec::from_iter(builder.unused_files().filter(has_type).take(MAX_CANDIDATES + 1));
+        let files = Vec::from_iter(
+            builder
+                .unused_files()
+                .filter(has_type)
+                .take(MAX_CANDIDATES + 1),
+        );
         if files.len() <= MAX_CANDIDATES {
             candidates.extend(files);
         }
@@ -38,9 +43,14 @@ pub(super) fn read(builder: &mut SourceBuilder<'_>) -> Result<Vec<TableFile>> {
     let store = builder.store;
     let verdicts = parallel_map(&candidates, builder.threads, |file| {
         let is_roboflow = is_one_of(&ROBOFLOW_NAMES, file_name(&file.path));
-        // One that cannot be read stays unused, and gets a warning for that.
-        let is_marked = || peek(store, file).is_ok_and(|text| has_marks(&text));
-        Ok(is_roboflow || (!is_one_of(&["txt"], extension(&file.path)) && is_marked()))
+        let has_type = |types: &[&str]| is_one_of(types, extension(&file.path));
+        if has_type(&["txt"]) {
+            return Ok(is_roboflow && file.bytes > 0);
+        }
+        // One that cannot be read or has only a header stays unused, and gets a warning for that.
+        let text = peek(store, file).unwrap_or_default();
+        let is_empty = has_type(&["csv", "tsv"]) && text::lines(&text).count() < 2;
+        Ok(!is_empty && (is_roboflow || has_marks(&text)))
     })?;
     let mut tables = Vec::new();
     for (file, is_export) in candidates.into_iter().zip(verdicts) {
@@ -52,7 +62,9 @@ pub(super) fn read(builder: &mut SourceBuilder<'_>) -> Result<Vec<TableFile>> {
 }
 
 fn has_label_files(builder: &SourceBuilder<'_>) -> bool {
-    let mut files = builder.samples().flat_map(|(_, sample)| sample.other_files());
+    let mut files = builder
+        .samples()
+        .flat_map(|(_, sample)| sample.other_files());
     files.any(|file| file.role == Role::Label)
 }
 

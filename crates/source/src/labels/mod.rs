@@ -32,7 +32,8 @@ pub(crate) fn apply(builder: &mut SourceBuilder<'_>) -> Result<()> {
         return table::apply(builder, exported, TableKind::Export);
     }
     if options.names_columns() && builder.source.layout != "huggingface" {
-        let cause = "--path-column, --label-column, --label-separator and --box-format need a table";
+        let cause =
+            "--path-column, --label-column, --label-separator and --box-format need a table";
         return Err(Error::usage(cause).remedy("name it with --labels"));
     }
     match &options.label_regex {

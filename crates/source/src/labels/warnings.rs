@@ -74,7 +74,10 @@ fn one_class(builder: &SourceBuilder<'_>) -> Option<String> {
     let [only] = builder.classes.names.as_slice() else {
         return None;
     };
-    if builder.source.layout != "folders" || builder.classes.order != ClassOrder::Sorted || builder.options.has_tables() {
+    if builder.source.layout != "folders"
+        || builder.classes.order != ClassOrder::Sorted
+        || builder.options.has_tables()
+    {
         return None;
     }
     let only = printable(only);

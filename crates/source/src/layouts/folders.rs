@@ -7,7 +7,8 @@ use shardpack_runtime::{Error, ErrorExt, Result, printable};
 use super::layout::Layout;
 use crate::builder::SourceBuilder;
 use crate::paths::{
-    as_text, examples, folder_below, folders, is_container, is_for_annotations, is_one_of, is_split_word, split_in_name, with_slash,
+    as_text, examples, folder_below, folders, is_container, is_for_annotations, is_one_of,
+    is_split_word, split_in_name, with_slash,
 };
 use crate::{SkipKind, SourceFile};
 
@@ -79,9 +80,11 @@ fn check_class_names(builder: &SourceBuilder<'_>) -> Result<()> {
         return Ok(());
     }
     let names = &builder.classes.names;
-    let splits = BTreeSet::from_iter(names.iter().map(|name| split_in_name(name.as_bytes())));
-    if splits.len() > 1 && !splits.contains(&None) {
-        let cause = format!("its folders {} look like splits, not classes", examples(names));
+    if differ_in_split(names) {
+        let cause = format!(
+            "its folders {} look like splits, not classes",
+            examples(names)
+        );
         return Err(Error::usage(cause).remedy(format!("pass --layout classes, or {PACK_EACH}")));
     }
     let Some(name) = names
@@ -95,6 +98,22 @@ fn check_class_names(builder: &SourceBuilder<'_>) -> Result<()> {
     Err(Error::usage(cause).remedy(
         "pass --layout classes, --no-labels, --labels or --with, or leave some out with --exclude",
     ))
+}
+
+/// Whether two names differ only in a split, as `seg_train` and `seg_test` do, and `train_station`
+/// and `test_tube` do not.
+fn differ_in_split(names: &[String]) -> bool {
+    let mut splits_by_rest = std::collections::HashMap::new();
+    for name in names.iter().filter(|name| !is_split_word(name.as_bytes())) {
+        let Some(split) = split_in_name(name.as_bytes()) else {
+            continue;
+        };
+        let rest = name.to_lowercase().replacen(&split, "", 1);
+        if *splits_by_rest.entry(rest).or_insert(split.clone()) != split {
+            return true;
+        }
+    }
+    false
 }
 
 fn arrange_roots(builder: &mut SourceBuilder<'_>, roots: &[SplitRoot]) {

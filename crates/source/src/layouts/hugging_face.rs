@@ -5,7 +5,7 @@ use shardpack_runtime::Result;
 
 use super::layout::Layout;
 use crate::SourceFile;
-use crate::builder::SourceBuilder;
+use crate::builder::{SourceBuilder, peek};
 use crate::paths::{folder, split_folder};
 use crate::table::{self, TableFile, TableKind};
 
@@ -13,9 +13,22 @@ pub(super) const LAYOUT: Layout = Layout {
     name: "huggingface",
     description: "a Hugging Face image folder",
     needs: "a metadata.csv, metadata.jsonl or metadata.parquet",
-    fits: |builder| Ok(!builder.options.has_tables() && !tables(builder).is_empty()),
+    fits,
     arrange,
 };
+
+fn fits(builder: &SourceBuilder<'_>) -> Result<bool> {
+    let tables = tables(builder);
+    let Some(first) = tables.first().filter(|_| !builder.options.has_tables()) else {
+        return Ok(false);
+    };
+    // Images with masks beside them may come with a `metadata.csv` that is not Hugging Face's.
+    let is_foreign = !builder.options.names_columns()
+        && first.path.ends_with(b".csv")
+        && super::masks::mask_ending(builder).is_some()
+        && !peek(builder.store, first)?.contains("file_name");
+    Ok(!is_foreign)
+}
 
 fn tables<'a>(builder: &SourceBuilder<'a>) -> Vec<&'a SourceFile> {
     ["metadata.csv", "metadata.jsonl", "metadata.parquet"]

@@ -9,8 +9,8 @@ use crate::builder::{ImageState, SourceBuilder};
 use crate::fields::{pairs, twins};
 use crate::labels::class_list;
 use crate::paths::{
-    MASK_WORDS, SplitFolder, file_name, folder, folders, is_container, is_one_of, split_folder, split_in_name,
-    with_slash,
+    MASK_WORDS, SplitFolder, file_name, folder, folders, is_container, is_one_of, split_folder,
+    split_in_name, with_slash,
 };
 
 pub(super) const LAYOUT: Layout = Layout {
@@ -72,7 +72,7 @@ fn possible_image_folders(masks: &[u8], containers: &[&Vec<u8>]) -> Vec<Vec<u8>>
 }
 
 /// What the masks add to their images' stems, if most images have one beside them.
-fn mask_ending<'a>(builder: &SourceBuilder<'a>) -> Option<&'a [u8]> {
+pub(super) fn mask_ending<'a>(builder: &SourceBuilder<'a>) -> Option<&'a [u8]> {
     let options = builder.options;
     if options.label_regex.is_some() || options.with.iter().any(|(field, _)| field == "mask") {
         return None;
@@ -97,9 +97,14 @@ fn arrange(builder: &mut SourceBuilder<'_>) -> Result<()> {
 }
 
 fn arrange_twins(builder: &mut SourceBuilder<'_>, ending: &[u8]) -> Result<()> {
-    let masks = pairs::beside(builder, "mask", ending);
+    let mut fields = vec![pairs::beside(builder, "mask", ending)];
+    for (number, ending) in twins::numbered_endings(builder, ending) {
+        fields.push(pairs::beside(builder, &format!("mask_{number}"), &ending).optional());
+    }
     super::folders::arrange(builder)?;
-    pairs::pair(builder, &masks, &builder.sample_images(), 0);
+    for field in &fields {
+        pairs::pair(builder, field, &builder.sample_images(), 0);
+    }
     builder.source.description += &format!(", with masks that end in {}", printable(ending));
     // Roboflow names the masks' values in each split's folder.
     if builder.classes.names.is_empty() {

@@ -18,6 +18,7 @@ mod yolo;
 use shardpack_runtime::{Error, ErrorExt, Result};
 
 use self::layout::Layout;
+pub(crate) use self::voc::is_side_list;
 use crate::builder::SourceBuilder;
 
 /// In the order in which they are tried: those with the surest signs first. `folders` fits any
@@ -70,7 +71,9 @@ fn guess(builder: &SourceBuilder<'_>) -> Result<&'static Layout> {
     for layout in &LAYOUTS {
         if (layout.fits)(builder)? {
             // A download may have COCO's JSON for one split, and YOLO's text for all.
-            if layout.name == coco::LAYOUT.name && yolo::has_other_splits(builder, &coco::files(builder)?) {
+            if layout.name == coco::LAYOUT.name
+                && yolo::has_other_splits(builder, &coco::files(builder)?)
+            {
                 return Ok(&yolo::LAYOUT);
             }
             return Ok(layout);

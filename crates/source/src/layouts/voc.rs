@@ -122,6 +122,7 @@ fn split_lists<'a>(listing: &'a Listing, root: &[u8]) -> Vec<(&'a SourceFile, St
     let mut lists = Vec::new();
     for (task, kind) in LISTS {
         let lists_folder = [root, b"ImageSets/", task.as_bytes(), b"/"].concat();
+        let mut found = Vec::new();
         for file in &listing.others[under(&listing.others, &lists_folder)] {
             let name = as_text(&file.path[lists_folder.len()..]).to_lowercase();
             let split = match name.strip_suffix(".txt") {
@@ -129,8 +130,11 @@ fn split_lists<'a>(listing: &'a Listing, root: &[u8]) -> Vec<(&'a SourceFile, St
                 Some(word) if kind.is_some() && split_kind(word.as_bytes()) == kind => word,
                 _ => continue,
             };
-            lists.push((file, split.into()));
+            found.push((file, String::from(split)));
         }
+        // Beside `val.txt`, a `dev.txt` is some other list.
+        let is_usual = |split: &str| matches!(split, "train" | "val" | "test");
+        lists.extend(found.into_iter().min_by_key(|(_, split)| !is_usual(split)));
     }
     lists
 }
@@ -142,4 +146,22 @@ fn attach_fields(builder: &mut SourceBuilder<'_>, image: usize, root: &[u8], id:
             builder.attach(image, file, field.role);
         }
     }
+}
+
+/// Whether a file is one of the challenge's lists for one class or for a side contest. They repeat
+/// what its XML says. A tool's export, where they may be all there is, has no `trainval.txt`.
+pub(crate) fn is_side_list(listing: &Listing, path: &[u8]) -> bool {
+    let task = folder(path);
+    if !parent(task).ends_with(b"ImageSets/")
+        || listing.file(&[task, b"trainval.txt"].concat()).is_none()
+    {
+        return false;
+    }
+    let name = as_text(&path[task.len()..]);
+    let split = name.rsplit_once('_').map(|(_, split)| split);
+    let is_for_class = matches!(
+        split,
+        Some("train.txt" | "val.txt" | "trainval.txt" | "test.txt")
+    );
+    is_for_class || task.ends_with(b"/Layout/") || task.ends_with(b"/Action/")
 }

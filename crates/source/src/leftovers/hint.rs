@@ -7,6 +7,7 @@ use shardpack_runtime::{ErrorExt, ErrorKind, Result};
 use crate::Options;
 use crate::builder::SourceBuilder;
 use crate::paths::split_kind;
+use crate::table::NO_PATHS;
 
 /// Runs discovery again with other options.
 pub(crate) type TryOptions<'t> = &'t dyn Fn(&Options) -> Result<Outcome>;
@@ -45,7 +46,11 @@ pub(crate) struct Outcome {
 pub(super) enum Advice {
     /// The file says nothing new.
     Needless,
-    Pass { options: String, adds_labels: bool },
+    Pass {
+        options: String,
+        adds_labels: bool,
+        left_out: usize,
+    },
     /// No hint works. It may be known what stands in the way of the first.
     None(Option<String>),
 }
@@ -76,7 +81,9 @@ impl Flag {
     fn typed(&self) -> String {
         match self {
             Self::Labels(path) => format!("--labels {}", quoted(path)),
-            Self::SplitLabels(split, path) => format!("--labels {}", quoted(&format!("{split}={path}"))),
+            Self::SplitLabels(split, path) => {
+                format!("--labels {}", quoted(&format!("{split}={path}")))
+            }
             Self::RowsInOrder => "--path-column none".into(),
             Self::NoLabels => "--no-labels".into(),
             Self::Classes(path) => format!("--classes {}", quoted(path)),
@@ -92,7 +99,10 @@ fn quoted(argument: &str) -> String {
     if argument.starts_with('-') {
         return quoted(&format!("./{argument}"));
     }
-    if argument.chars().all(|c| c.is_alphanumeric() || "_-./=+,@".contains(c)) {
+    if argument
+        .chars()
+        .all(|c| c.is_alphanumeric() || "_-./=+,@".contains(c))
+    {
         return argument.into();
     }
     format!("'{}'", argument.replace('\'', r"'\''"))
@@ -131,11 +141,15 @@ pub(super) fn advise(
     for (at, flags) in hints.iter().enumerate() {
         let mut changed = options.clone();
         flags.iter().for_each(|flag| flag.apply(&mut changed));
+        let mut typed = Vec::from_iter(flags.iter().map(Flag::typed));
         let outcome = match try_options(&changed) {
             Err(error) if error.kind() == ErrorKind::Interrupted => return Err(error),
             Err(error) => {
-                if at == 0 && matches!(flags[0], Flag::Labels(_) | Flag::SplitLabels(..)) {
-                    fallback = Advice::None(Some(error.message()));
+                let message = error.message();
+                let is_table = matches!(flags[0], Flag::Labels(_) | Flag::SplitLabels(..));
+                if at == 0 && is_table && !message.contains(NO_PATHS) {
+                    let typed = typed.join(" ");
+                    fallback = Advice::None(Some(format!("{typed} alone is refused: {message}")));
                 }
                 continue;
             }
@@ -152,11 +166,11 @@ pub(super) fn advise(
         if outcome.samples == 0 || more_bad > outcome.samples || loses_labels {
             continue;
         }
-        let mut typed = Vec::from_iter(flags.iter().map(Flag::typed));
         typed.extend((outcome.bad_files > 0).then(|| "--skip-bad".into()));
         let advice = Advice::Pass {
             options: typed.join(" "),
             adds_labels: present.labelled == 0 && outcome.labelled > 0,
+            left_out: more_bad,
         };
         if more_bad == 0 {
             return Ok(advice);

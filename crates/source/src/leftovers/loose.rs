@@ -8,15 +8,46 @@ use shardpack_runtime::{Result, parallel_map, printable};
 use super::hint::{Flag, Unused};
 use crate::SourceFile;
 use crate::builder::{SourceBuilder, peek};
-use crate::paths::{as_text, examples, extension, file_name, is_one_of, is_split_word, mentions, split_of_file, stem};
+use crate::layouts::is_side_list;
+use crate::paths::{
+    as_text, examples, extension, file_name, is_one_of, is_same_split, is_split_word, mentions,
+    split_of_file, stem,
+};
 
-pub(super) const FINDING: &str = "looks like annotation, and is not used";
-const TABLES: [&str; 9] = ["csv", "tsv", "jsonl", "ndjson", "parquet", "lst", "xlsx", "xls", "mat"];
-const TEXTS: [&str; 8] = ["txt", "json", "xml", "yaml", "yml", "names", "labels", "pbtxt"];
-const PROSE_WORDS: [&str; 5] = ["readme", "licen", "submission", "changelog", "citation"];
+/// For one file, and for several.
+pub(super) const FINDINGS: [&str; 2] = [
+    "looks like annotation, and is not used",
+    "look like annotation, and are not used",
+];
+const TABLES: [&str; 9] = [
+    "csv", "tsv", "jsonl", "ndjson", "parquet", "lst", "xlsx", "xls", "mat",
+];
+const TEXTS: [&str; 8] = [
+    "txt", "json", "xml", "yaml", "yml", "names", "labels", "pbtxt",
+];
+/// Such files may name the images, and say nothing of what they show.
+const PROSE_WORDS: [&str; 10] = [
+    "readme",
+    "licen",
+    "submission",
+    "changelog",
+    "citation",
+    "attribution",
+    "credits",
+    "checksum",
+    "md5",
+    "sha256",
+];
 const LABEL_WORDS: [&str; 5] = ["label", "annot", "truth", "boxes", "attr"];
 const CLASS_WORDS: [&str; 8] = [
-    "classes", "class_", "synset", "wnid", "categories", "labelmap", "label_map", ".names",
+    "classes",
+    "class_",
+    "synset",
+    "wnid",
+    "categories",
+    "labelmap",
+    "label_map",
+    ".names",
 ];
 const COLOUR_WORDS: [&str; 4] = ["color", "colour", "labelmap", "class_dict"];
 /// So many files are looked into, those nearest the top first.
@@ -28,11 +59,24 @@ const MAX_TRIED_BYTES: u64 = 64 << 20;
 /// A shorter stem may be any word or number.
 const MIN_STEM_BYTES: usize = 4;
 
-pub(super) fn find(builder: &SourceBuilder<'_>, mut files: Vec<&SourceFile>) -> Result<Vec<Unused>> {
+/// What the start and the end of a file show.
+#[derive(Clone, Copy)]
+struct Content {
+    is_coco: bool,
+    names_images: bool,
+}
+
+pub(super) fn find(
+    builder: &SourceBuilder<'_>,
+    mut files: Vec<&SourceFile>,
+) -> Result<Vec<Unused>> {
     let has_type = |file: &SourceFile, types: &[&str]| is_one_of(types, extension(&file.path));
     files.retain(|file| {
         let is_readable = has_type(file, &TABLES) || has_type(file, &TEXTS);
-        is_readable && file.bytes > 0 && !mentions(&file.path, &PROSE_WORDS)
+        is_readable
+            && file.bytes > 0
+            && !mentions(&file.path, &PROSE_WORDS)
+            && !is_side_list(builder.listing, &file.path)
     });
     files.sort_by_key(|file| depth(file));
     files.truncate(MAX_PEEKED);
@@ -44,69 +88,86 @@ pub(super) fn find(builder: &SourceBuilder<'_>, mut files: Vec<&SourceFile>) -> 
     let naming = files_that_name_images(builder, &texts);
 
     // Files whose paths differ only in a split go together.
-    let mut groups: BTreeMap<_, Vec<(&SourceFile, bool)>> = BTreeMap::new();
+    let mut groups: BTreeMap<_, Vec<(&SourceFile, Content)>> = BTreeMap::new();
     for (at, &file) in files.iter().enumerate() {
         let text = texts[at].as_deref();
-        let is_coco = text.is_some_and(|text| text.contains("\"image_id\"") && text.contains("\"images\""));
-        let lists_classes = has_type(file, &["yaml", "yml"]) && text.is_some_and(|text| text.contains("\nnames:"));
+        let is_coco =
+            text.is_some_and(|text| text.contains("\"image_id\"") && text.contains("\"images\""));
+        let lists_classes =
+            has_type(file, &["yaml", "yml"]) && text.is_some_and(|text| text.contains("\nnames:"));
         let is_named_so = mentions(&file.path, &LABEL_WORDS)
             || mentions(&file.path, &CLASS_WORDS)
             || is_split_word(stem(&file.path));
-        if naming & 1 << at != 0 || has_type(file, &TABLES) || is_named_so || lists_classes || text.is_none() {
+        let names_images = naming & 1 << at != 0;
+        if names_images || has_type(file, &TABLES) || is_named_so || lists_classes || text.is_none()
+        {
             let key = (depth(file), without_splits(&file.path));
-            groups.entry(key).or_default().push((file, is_coco));
+            groups.entry(key).or_default().push((
+                file,
+                Content {
+                    is_coco,
+                    names_images,
+                },
+            ));
         }
     }
     let mut found = Vec::new();
     for group in groups.values() {
-        let (first, is_coco) = group[0];
-        let is_alike = |file: &&&SourceFile| depth(file) == depth(first) && extension(&file.path) == extension(&first.path);
-        let is_one_of_many = files.iter().filter(is_alike).count() > MAX_ALIKE;
+        let (first, content) = group[0];
+        let is_alike = |file: &&&SourceFile| {
+            depth(file) == depth(first) && extension(&file.path) == extension(&first.path)
+        };
+        let is_one_of_many = files.iter().filter(is_alike).count() >= MAX_ALIKE + group.len();
         let group = Vec::from_iter(group.iter().map(|(file, _)| *file));
-        found.push(describe(builder, &group, is_coco, is_one_of_many));
+        found.push(describe(builder, &group, content, is_one_of_many));
     }
     Ok(found)
 }
 
-fn describe(builder: &SourceBuilder<'_>, files: &[&SourceFile], is_coco: bool, is_one_of_many: bool) -> Unused {
+fn describe(
+    builder: &SourceBuilder<'_>,
+    files: &[&SourceFile],
+    content: Content,
+    is_one_of_many: bool,
+) -> Unused {
     let mut unused = Unused {
         name: examples(files.iter().map(|file| &file.path)),
-        finding: FINDING.into(),
+        finding: FINDINGS[usize::from(files.len() > 1)].into(),
         hints: Vec::new(),
     };
     let first = &files[0].path;
-    let has_masks = || builder.samples().any(|(_, sample)| sample.field_names().any(|name| name == "mask"));
+    let has_masks = || {
+        builder
+            .samples()
+            .any(|(_, sample)| sample.field_names().any(|name| name == "mask"))
+    };
     if mentions(first, &COLOUR_WORDS) && has_masks() {
-        unused.finding = "gives the classes colours, and is not used; masks are stored as they are, so \
+        unused.finding =
+            "gives the classes colours, and is not used; masks are stored as they are, so \
                           those in colour are not the classes' numbers"
-            .into();
-    } else if files.iter().any(|file| file.bytes > MAX_TRIED_BYTES) && !is_coco {
+                .into();
+    } else if files.iter().any(|file| file.bytes > MAX_TRIED_BYTES) && !content.is_coco {
         unused.finding += "; if it is a table of labels, name it with --labels";
-    } else if is_coco {
+    } else if content.is_coco {
         unused.hints.push(vec![Flag::Layout("coco")]);
     } else if !is_one_of_many {
-        unused.hints = hints(builder, files);
+        unused.hints = hints(builder, files, content);
     }
     unused
 }
 
-fn hints(builder: &SourceBuilder<'_>, files: &[&SourceFile]) -> Vec<Vec<Flag>> {
+fn hints(builder: &SourceBuilder<'_>, files: &[&SourceFile], content: Content) -> Vec<Vec<Flag>> {
     let options = builder.options;
     let first = &files[0].path;
     let path = printable(first);
     let mut hints = Vec::new();
-    let is_class_list = mentions(first, &CLASS_WORDS) || is_one_of(&["labels.txt"], file_name(first));
-    if is_class_list && !options.lists_classes() {
+    let is_class_list =
+        mentions(first, &CLASS_WORDS) || is_one_of(&["labels.txt"], file_name(first));
+    if is_class_list && !content.names_images && !options.lists_classes() {
         hints.push(vec![Flag::Classes(path.clone())]);
     }
 
-    let for_split = |path: &[u8], shown: String| Some(Flag::SplitLabels(split_of_file(path)?, shown));
-    let mut for_splits = Vec::from_iter(files.iter().filter_map(|file| for_split(&file.path, printable(&file.path))));
-    // The table that is given already stays, as that of its split.
-    if let Some(given) = &options.labels {
-        let given = given.as_encoded_bytes();
-        for_splits.splice(0..0, for_split(given, printable(given)));
-    }
+    let for_splits = for_splits(builder, files);
     let for_all = vec![Flag::Labels(path.clone())];
     let mut tables = match for_splits.len() {
         0 | 1 if options.has_tables() && options.split_labels.is_empty() => Vec::new(),
@@ -119,7 +180,10 @@ fn hints(builder: &SourceBuilder<'_>, files: &[&SourceFile]) -> Vec<Vec<Flag>> {
         tables.extend(Vec::from_iter(tables.iter().map(in_order)));
     }
     // Where it is not clear which column has the labels, all can be kept as JSON.
-    if let Some(flags) = tables.first().filter(|_| is_one_of(&TABLES, extension(first))) {
+    if let Some(flags) = tables
+        .first()
+        .filter(|_| is_one_of(&TABLES, extension(first)))
+    {
         tables.push([flags.clone(), vec![Flag::NoLabels]].concat());
     }
     hints.extend(tables);
@@ -129,13 +193,45 @@ fn hints(builder: &SourceBuilder<'_>, files: &[&SourceFile]) -> Vec<Vec<Flag>> {
     hints
 }
 
+/// A table for each split: the first, where there is one for each fold. The table that is given
+/// already stays, as that of its split.
+fn for_splits(builder: &SourceBuilder<'_>, files: &[&SourceFile]) -> Vec<Flag> {
+    let given = builder
+        .options
+        .labels
+        .iter()
+        .map(|given| given.as_encoded_bytes());
+    let mut splits: Vec<String> = Vec::new();
+    let mut flags = Vec::new();
+    for path in given.chain(files.iter().map(|file| &*file.path)) {
+        let Some(split) = split_of_file(path) else {
+            continue;
+        };
+        if splits.iter().any(|other| is_same_split(other, &split)) {
+            continue;
+        }
+        // `Training_set.csv` must not rename the split `train`.
+        let mut present = builder.samples().map(|(_, sample)| &*sample.split);
+        let name = present
+            .find(|name| is_same_split(name, &split))
+            .unwrap_or(&split);
+        flags.push(Flag::SplitLabels(name.into(), printable(path)));
+        splits.push(split);
+    }
+    flags
+}
+
 fn depth(file: &SourceFile) -> usize {
     file.path.iter().filter(|&&byte| byte == b'/').count()
 }
 
 fn without_splits(path: &[u8]) -> Vec<Vec<u8>> {
     let words = path.split(|byte| !byte.is_ascii_alphanumeric());
-    let letters = |word: &[u8]| word.iter().take_while(|byte| byte.is_ascii_alphabetic()).count();
+    let letters = |word: &[u8]| {
+        word.iter()
+            .take_while(|byte| byte.is_ascii_alphabetic())
+            .count()
+    };
     let other_words = words.filter(|word| !is_split_word(&word[..letters(word)]));
     other_words.map(<[u8]>::to_vec).collect()
 }
@@ -156,10 +252,18 @@ fn files_that_name_images(builder: &SourceBuilder<'_>, texts: &[Option<String>])
         let word = name.rsplit(ends_word).next().unwrap_or_default();
         let (stem, _) = word.rsplit_once('.').unwrap_or_default();
         let files_with = |word| files_by_word.get(word).copied().unwrap_or(0);
-        let by_stem = if stem.len() < MIN_STEM_BYTES { 0 } else { files_with(stem) };
+        let by_stem = if stem.len() < MIN_STEM_BYTES {
+            0
+        } else {
+            files_with(stem)
+        };
         let files = files_with(word) | by_stem;
         twice |= once & files;
         once |= files;
     }
-    if builder.image_count() == 1 { once } else { twice }
+    if builder.image_count() == 1 {
+        once
+    } else {
+        twice
+    }
 }

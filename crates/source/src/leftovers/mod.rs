@@ -29,24 +29,50 @@ pub(crate) fn check(builder: &mut SourceBuilder<'_>, try_options: TryOptions<'_>
     }
     let present = Outcome::of(builder);
     let mut without_advice = Vec::new();
-    for (at, Unused { name, finding, hints }) in found.into_iter().enumerate() {
+    for (
+        at,
+        Unused {
+            name,
+            finding,
+            hints,
+        },
+    ) in found.into_iter().enumerate()
+    {
         let hints = if at < MAX_TRIED { &hints[..] } else { &[] };
         match hint::advise(hints, builder.options, &present, try_options)? {
             Advice::Needless => {}
-            Advice::Pass { options, adds_labels } => {
-                let code = if adds_labels { "overlooked-labels" } else { UNUSED };
-                builder.warn(code, format!("{name} {finding}; to change that, pass {options}"));
+            Advice::Pass {
+                options,
+                adds_labels,
+                left_out,
+            } => {
+                let cost = match left_out {
+                    0 => String::new(),
+                    _ => format!(" (using it leaves out {left_out} of the files or rows)"),
+                };
+                let code = if adds_labels {
+                    "overlooked-labels"
+                } else {
+                    UNUSED
+                };
+                builder.warn(
+                    code,
+                    format!("{name} {finding}{cost}; to change that, pass {options}"),
+                );
             }
             Advice::None(Some(obstacle)) => {
-                builder.warn(UNUSED, format!("{name} {finding}; as a table it is refused: {obstacle}"));
+                builder.warn(UNUSED, format!("{name} {finding}; {obstacle}"));
             }
-            Advice::None(None) if finding == loose::FINDING => without_advice.push(name),
+            Advice::None(None) if loose::FINDINGS.contains(&&*finding) => without_advice.push(name),
             Advice::None(None) => builder.warn(UNUSED, format!("{name} {finding}")),
         }
     }
     if !without_advice.is_empty() {
         let names = examples(without_advice);
-        builder.warn(UNUSED, format!("these look like annotation, and are not used: {names}"));
+        builder.warn(
+            UNUSED,
+            format!("these look like annotation, and are not used: {names}"),
+        );
     }
     Ok(())
 }

@@ -11,8 +11,8 @@ use crate::builder::SourceBuilder;
 use crate::fields::twins;
 use crate::file_kinds::is_image;
 use crate::paths::{
-    MASK_WORDS, as_text, examples, extension, file_name, folder, folders, is_for_annotations, is_one_of, stem,
-    without_extension,
+    MASK_WORDS, as_text, examples, extension, file_name, folder, folders, is_for_annotations,
+    is_one_of, stem, without_extension,
 };
 
 /// Also returns the unused files that go with no one image.
@@ -20,21 +20,32 @@ pub(super) fn find<'a>(builder: &SourceBuilder<'a>) -> (Vec<Unused>, Vec<&'a Sou
     let (mut found, others) = with_stems_of_images(builder);
     let as_samples = twins_as_samples(builder).or_else(|| masks_as_class(builder));
     found.extend(as_samples.or_else(|| masks_as_samples(builder)));
+    found.extend(other_images(builder, &others));
     (found, others)
 }
 
 /// The options for a field, which may be one that not every image has.
 fn hints(field: &str, place: String) -> Vec<Vec<Flag>> {
     let plain = |c: char| if c.is_ascii_alphanumeric() { c } else { '_' };
-    let field = field_name(&String::from_iter(field.to_lowercase().chars().map(plain).take(32)));
+    let field = field_name(&String::from_iter(
+        field.to_lowercase().chars().map(plain).take(32),
+    ));
     let with = Flag::With(field.clone(), place);
     vec![vec![with.clone()], vec![with, Flag::Optional(field)]]
 }
 
 fn with_stems_of_images<'a>(builder: &SourceBuilder<'a>) -> (Vec<Unused>, Vec<&'a SourceFile>) {
     let images = &builder.listing.images;
-    let unused_images = builder.unassigned(b"").into_iter().map(|image| &images[image]);
-    let files = Vec::from_iter(builder.unused_files().filter(|file| !is_image(&file.path)).chain(unused_images));
+    let unused_images = builder
+        .unassigned(b"")
+        .into_iter()
+        .map(|image| &images[image]);
+    let files = Vec::from_iter(
+        builder
+            .unused_files()
+            .filter(|file| !is_image(&file.path))
+            .chain(unused_images),
+    );
     // The files are as a rule the fewer, so it is their stems that are held.
     let stems: HashSet<&[u8]> = files.iter().map(|file| stem(&file.path)).collect();
     let mut shared_stems = HashSet::new();
@@ -55,16 +66,29 @@ fn with_stems_of_images<'a>(builder: &SourceBuilder<'a>) -> (Vec<Unused>, Vec<&'
         if !shared_stems.contains(stem(path)) || extension(path).is_empty() {
             others.push(file);
         } else if shared_paths.contains(without_extension(path)) || folder(path).is_empty() {
-            groups.entry([b"*.", extension(path)].concat()).or_default().push(file);
+            groups
+                .entry([b"*.", extension(path)].concat())
+                .or_default()
+                .push(file);
         } else {
-            groups.entry(annotation_folder(path).to_vec()).or_default().push(file);
+            groups
+                .entry(annotation_folder(path).to_vec())
+                .or_default()
+                .push(file);
         }
     }
     let mut found = Vec::new();
     for (place, files) in groups {
         let name = match place.strip_prefix(b"*.") {
             Some(extension) => as_text(extension),
-            None if files.iter().all(|file| images.binary_search_by(|image| image.path.cmp(&file.path)).is_ok()) => "mask".into(),
+            None if files.iter().all(|file| {
+                images
+                    .binary_search_by(|image| image.path.cmp(&file.path))
+                    .is_ok()
+            }) =>
+            {
+                "mask".into()
+            }
             None => as_text(file_name(&place)),
         };
         found.push(Unused {
@@ -89,16 +113,29 @@ fn twins_as_samples(builder: &SourceBuilder<'_>) -> Option<Unused> {
     let twins = masks.or_else(|| twins::usual_ending(builder))?;
     let ending = printable(twins.ending);
     Some(Unused {
-        name: format!("images such as {}", printable(builder.path(twins.images[0]))),
-        finding: format!("add {ending} to the names of others, and are packed as samples of their own"),
+        name: format!(
+            "images such as {}",
+            printable(builder.path(twins.images[0]))
+        ),
+        finding: format!(
+            "add {ending} to the names of others, and are packed as samples of their own"
+        ),
         hints: hints(field.unwrap_or(&ending[1..]), format!("*{ending}")),
     })
 }
 
-/// A class that is named for masks, and whose images have the stems of others.
+/// The only class that is named for masks, if its images have the stems of others. Beside `no_mask`,
+/// `mask` is a class like any other.
 fn masks_as_class(builder: &SourceBuilder<'_>) -> Option<Unused> {
     let classes = &builder.classes.names;
-    let at = classes.iter().position(|name| is_for_annotations(name.as_bytes()))?;
+    let mut named = (0..classes.len()).filter(|&at| {
+        let last_word = classes[at]
+            .rsplit(['_', '-', ' '])
+            .next()
+            .unwrap_or_default();
+        is_for_annotations(classes[at].as_bytes()) || is_for_annotations(last_word.as_bytes())
+    });
+    let at = named.next().filter(|_| named.next().is_none())?;
     let mut inside = Vec::new();
     let mut stems_outside = HashSet::new();
     for (image, sample) in builder.samples() {
@@ -108,11 +145,29 @@ fn masks_as_class(builder: &SourceBuilder<'_>) -> Option<Unused> {
             stems_outside.insert(stem(builder.path(image)));
         }
     }
-    let place = annotation_folder(inside.first()?);
-    inside.iter().all(|path| stems_outside.contains(stem(path))).then(|| Unused {
-        name: printable(place),
+    let (_, end) = folders(inside.first()?).find(|(name, _)| *name == classes[at].as_bytes())?;
+    let place = printable(&inside[0][..end - 1]);
+    let has_image = |path: &&[u8]| {
+        stems_outside.contains(stem(path))
+            || stems_outside.contains(twins::without_mask_ending(stem(path)))
+    };
+    inside.iter().all(has_image).then(|| Unused {
+        name: place.clone(),
         finding: "has images with the stems of others, and is packed as a class".into(),
-        hints: hints("mask", printable(place)),
+        hints: hints("mask", place),
+    })
+}
+
+/// Beside images and their masks, a third folder may hold the masks that are wanted.
+fn other_images(builder: &SourceBuilder<'_>, unused: &[&SourceFile]) -> Option<Unused> {
+    if builder.source.layout != "masks" {
+        return None;
+    }
+    let first = unused.iter().find(|file| is_image(&file.path))?;
+    Some(Unused {
+        name: format!("images such as {}", printable(&first.path)),
+        finding: "are packed neither as samples nor as masks".into(),
+        hints: Vec::new(),
     })
 }
 
@@ -121,9 +176,17 @@ fn masks_as_samples(builder: &SourceBuilder<'_>) -> Option<Unused> {
     if !builder.classes.names.is_empty() || builder.source.layout != "folders" {
         return None;
     }
-    let is_mask_word = |word: &[u8]| is_one_of(&MASK_WORDS, word) || is_one_of(&["annotation"], word);
-    let is_named_so = |path: &&[u8]| stem(path).split(|byte| !byte.is_ascii_alphabetic()).any(is_mask_word);
-    let mut named = builder.samples().map(|(image, _)| builder.path(image)).filter(is_named_so);
+    let is_mask_word =
+        |word: &[u8]| is_one_of(&MASK_WORDS, word) || is_one_of(&["annotation"], word);
+    let is_named_so = |path: &&[u8]| {
+        stem(path)
+            .split(|byte| !byte.is_ascii_alphabetic())
+            .any(is_mask_word)
+    };
+    let mut named = builder
+        .samples()
+        .map(|(image, _)| builder.path(image))
+        .filter(is_named_so);
     let first = named.next()?;
     (4 * (named.count() + 1) >= builder.samples().count()).then(|| Unused {
         name: format!("images such as {}", printable(first)),

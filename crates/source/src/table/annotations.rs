@@ -16,10 +16,24 @@ pub(super) type Record = Map<String, Value>;
 /// The class of boxes that are given without one.
 pub(super) const NO_CLASS: &str = "object";
 /// Members that hold a list of further annotations.
-const LISTS: [&str; 5] = ["result", "choices", "detections", "classifications", "polylines"];
+const LISTS: [&str; 5] = [
+    "result",
+    "choices",
+    "detections",
+    "classifications",
+    "polylines",
+];
 const CLASS_MEMBERS: [&str; 4] = ["label", "class", "category", "category_id"];
 /// Those of a place in the image that are stored as they are.
-const STORED_MEMBERS: [&str; 7] = ["xmin", "ymin", "xmax", "ymax", "bbox", "segmentation", "iscrowd"];
+const STORED_MEMBERS: [&str; 7] = [
+    "xmin",
+    "ymin",
+    "xmax",
+    "ymax",
+    "bbox",
+    "segmentation",
+    "iscrowd",
+];
 /// Those of shapes that are not read, unless they come in one of the known forms.
 const SHAPE_MEMBERS: [&str; 5] = ["x", "points", "rle", "unread", "mask_id"];
 
@@ -39,10 +53,24 @@ pub(super) struct Annotations {
 pub(super) fn is_annotation(cell: &Value) -> bool {
     match cell {
         Value::Object(members) => !Annotations::of_members(members).is_empty(),
-        Value::Array(items) => items.first().is_some_and(|item| item.is_object() && is_annotation(item)),
+        Value::Array(items) => items
+            .first()
+            .is_some_and(|item| item.is_object() && is_annotation(item)),
         Value::String(text) => parse_nested(text).is_some_and(|cell| is_annotation(&cell)),
         _ => false,
     }
+}
+
+/// The same for a column that nothing names as one of labels. Any object of the user's may have a
+/// `category` or a `type`, so it takes a shape that is read, or a tool's own word.
+pub(super) fn is_surely_annotation(cell: &Value) -> bool {
+    let has_tools_word = || {
+        let text = cell_text(cell);
+        ["\"_cls\"", "\"choices\"", "labels\""]
+            .iter()
+            .any(|word| text.contains(word))
+    };
+    is_annotation(cell) && (!Annotations::of_cell(cell).objects.is_empty() || has_tools_word())
 }
 
 /// CSV has nested values as JSON.
@@ -91,7 +119,10 @@ impl Annotations {
             return self.add(list);
         }
         // Label Studio has the shape in `value`, and the image's size beside that.
-        let members = outer.get("value").and_then(Value::as_object).unwrap_or(outer);
+        let members = outer
+            .get("value")
+            .and_then(Value::as_object)
+            .unwrap_or(outer);
         if let Some(choices) = members.get("choices") {
             return self.add(choices);
         }
@@ -132,7 +163,11 @@ fn class_of(members: &Record) -> Option<String> {
         list.get(0)
     };
     let class = CLASS_MEMBERS.iter().find_map(|name| members.get(*name));
-    class_name(class.or_else(in_list).filter(|name| name.is_string() || name.is_number())?)
+    class_name(
+        class
+            .or_else(in_list)
+            .filter(|name| name.is_string() || name.is_number())?,
+    )
 }
 
 fn numbers<const N: usize>(members: &Record, names: [&str; N]) -> Option<[f64; N]> {
@@ -171,7 +206,11 @@ fn place_in_per_cent(members: &Record, [height, width]: [f64; 2]) -> Option<Reco
     let [width, height] = in_pixels(numbers(members, ["width", "height"])?);
     Some(match numbers(members, ["rotation"]) {
         None | Some([0.0]) => sized([left, top, width, height]),
-        Some([degrees]) => turned([left, top, left + width, top + height], [left, top], degrees),
+        Some([degrees]) => turned(
+            [left, top, left + width, top + height],
+            [left, top],
+            degrees,
+        ),
     })
 }
 
@@ -210,7 +249,11 @@ pub(super) fn polygon(points: impl Iterator<Item = [f64; 2]>) -> Record {
 }
 
 /// A box that is turned clockwise about a point, as the polygon of its corners.
-pub(super) fn turned([left, top, right, bottom]: [f64; 4], pivot: [f64; 2], degrees: f64) -> Record {
+pub(super) fn turned(
+    [left, top, right, bottom]: [f64; 4],
+    pivot: [f64; 2],
+    degrees: f64,
+) -> Record {
     let (sin, cos) = degrees.to_radians().sin_cos();
     let turn = |[x, y]: [f64; 2]| {
         let [x, y] = [x - pivot[0], y - pivot[1]];

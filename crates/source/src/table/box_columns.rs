@@ -20,12 +20,19 @@ const CENTRE_Y: &[&str] = &["cy", "yc", "ycenter", "centery", "ycentre", "centre
 const WIDTH: &[&str] = &["w", "width"];
 const HEIGHT: &[&str] = &["h", "height"];
 /// The names of four columns, and what they say of the format. `x` and `y` say nothing.
+/// A prefix may stand before the first alone, as in `Bbox [x,y,w,h]`.
 const NAMED: [([&[&str]; 4], Option<BoxFormat>); 5] = [
     ([LEFT, TOP, RIGHT, BOTTOM], Some(BoxFormat::Corners)),
-    ([&["x0"], &["y0"], &["x1"], &["y1"]], Some(BoxFormat::Corners)),
-    ([CENTRE_X, CENTRE_Y, WIDTH, HEIGHT], Some(BoxFormat::Centred)),
+    (
+        [&["x0"], &["y0"], &["x1"], &["y1"]],
+        Some(BoxFormat::Corners),
+    ),
+    (
+        [CENTRE_X, CENTRE_Y, WIDTH, HEIGHT],
+        Some(BoxFormat::Centred),
+    ),
     ([LEFT, TOP, WIDTH, HEIGHT], Some(BoxFormat::Sized)),
-    ([&["x"], &["y"], WIDTH, HEIGHT], None),
+    ([&["x", "bboxx"], &["y"], WIDTH, HEIGHT], None),
 ];
 /// A box in shares may reach a little past the image.
 const MAX_SHARE: f64 = 1.05;
@@ -100,9 +107,16 @@ impl BoxColumns {
             (None, _, true) => &[BoxFormat::Centred, BoxFormat::Sized],
             (None, _, false) => &[BoxFormat::Sized],
         };
-        let fits = |format: &BoxFormat| boxes.iter().all(|&numbers| format.fits(numbers, are_shares));
+        let fits = |format: &BoxFormat| {
+            boxes
+                .iter()
+                .all(|&numbers| format.fits(numbers, are_shares))
+        };
         let mut fitting = likely.iter().copied().filter(fits);
-        let format = given.or(named).or(fitting.next()).or(likely.first().copied())?;
+        let format = given
+            .or(named)
+            .or(fitting.next())
+            .or(likely.first().copied())?;
         Some(Self {
             columns,
             format,
@@ -131,7 +145,11 @@ impl BoxColumns {
             BoxFormat::Sized => "left, top, width and height",
             BoxFormat::Centred => "centre, width and height",
         };
-        let unit = if self.are_shares { "shares of the image" } else { "pixels" };
+        let unit = if self.are_shares {
+            "shares of the image"
+        } else {
+            "pixels"
+        };
         format!("{meaning} in {unit} ({})", self.format.name())
     }
 
@@ -139,7 +157,9 @@ impl BoxColumns {
     pub(super) fn doubt(&self) -> Option<String> {
         let other = self.other_format?.name();
         let read = self.describe();
-        Some(format!("were read as {read}; if that is wrong, pass --box-format {other}"))
+        Some(format!(
+            "were read as {read}; if that is wrong, pass --box-format {other}"
+        ))
     }
 }
 
@@ -152,23 +172,34 @@ fn numbers(columns: &[usize], row: &Row) -> Result<Option<[f64; 4]>, ()> {
         return Ok(None);
     }
     let numbers: Option<Vec<f64>> = texts.iter().map(|text| coordinate(text)).collect();
-    numbers.and_then(|all| all.try_into().ok()).map(Some).ok_or(())
+    numbers
+        .and_then(|all| all.try_into().ok())
+        .map(Some)
+        .ok_or(())
 }
 
 fn by_name(table: &Table) -> Option<(Vec<usize>, Option<BoxFormat>)> {
     let names = Vec::from_iter(table.columns.iter().map(|name| folded(name)));
     let column_of = |prefix: &str, words: &[&str]| {
-        let position = |word: &&str| names.iter().position(|name| name.strip_prefix(prefix) == Some(word));
+        let position = |word: &&str| {
+            names
+                .iter()
+                .position(|name| name.strip_prefix(prefix) == Some(word))
+        };
         words.iter().find_map(position)
     };
     for prefix in PREFIXES.into_iter().chain([""]) {
         for (words, format) in NAMED {
-            let columns: Option<Vec<usize>> = words.iter().map(|words| column_of(prefix, words)).collect();
+            let columns: Option<Vec<usize>> =
+                words.iter().map(|words| column_of(prefix, words)).collect();
             // A point and the size of its image are no box.
             let is_constant = |column| HashSet::<_>::from_iter(table.texts(column)).len() == 1;
             let is_point = |columns: &Vec<usize>| {
                 let is_plain = format.is_none() && names[columns[2]] == "width";
-                is_plain && table.rows.len() > 2 && is_constant(columns[2]) && is_constant(columns[3])
+                is_plain
+                    && table.rows.len() > 2
+                    && is_constant(columns[2])
+                    && is_constant(columns[3])
             };
             if let Some(columns) = columns.filter(|columns| !is_point(columns)) {
                 return Some((columns, format));
@@ -193,6 +224,9 @@ fn by_place(table: &Table, is_sure: bool) -> Option<(Vec<usize>, Option<BoxForma
         6 if table.headerless => 1..2,
         _ => return None,
     };
-    let columns = starts.rev().map(|start| Vec::from_iter(start..start + 4)).find(has_boxes)?;
+    let columns = starts
+        .rev()
+        .map(|start| Vec::from_iter(start..start + 4))
+        .find(has_boxes)?;
     Some((columns, Some(BoxFormat::Corners)))
 }

@@ -16,7 +16,10 @@ use crate::paths::{examples, is_split_word};
 
 /// The path column is looked for in so many rows, spread over the table.
 const SNIFFED_ROWS: usize = 200;
-const IN_ORDER: &str = "if its labels are in the sorted order of the files, pass --path-column none";
+/// The start of the message for a table that is not about the images.
+pub(crate) const NO_PATHS: &str = "none of its columns names the images";
+const IN_ORDER: &str =
+    "if its labels are in the sorted order of the files, pass --path-column none";
 
 pub(super) struct Columns {
     /// `None` if the rows are in the order of the files.
@@ -74,7 +77,8 @@ impl Columns {
             let name = &table.columns[column];
             // A column with no name is a spreadsheet's margin or a data frame's index.
             let has_name = !name.is_empty() && !name.starts_with("Unnamed: ");
-            let names_files = Some(column) == path || files.iter().any(|file| file.column == column);
+            let names_files =
+                Some(column) == path || files.iter().any(|file| file.column == column);
             has_name && !names_files && Some(column) != split
         });
         let boxes = BoxColumns::find(table, options.box_format.as_deref());
@@ -85,8 +89,8 @@ impl Columns {
         if boxes.is_some() {
             unused.retain(|column| !size.is_some_and(|size| size.contains(column)));
         }
-        let has_row_per_box =
-            boxes.is_some() && (kind == TableKind::Export || path.is_some_and(|path| repeats(table, path)));
+        let has_row_per_box = boxes.is_some()
+            && (kind == TableKind::Export || path.is_some_and(|path| repeats(table, path)));
 
         // Objects need their classes even where the samples are to have no labels.
         let labels = if options.no_labels && !has_row_per_box {
@@ -238,9 +242,7 @@ fn no_path_column(table: &Table, matcher: &Matcher<'_>) -> Error {
     let cells = table.rows[0].cells.iter();
     let row = examples(cells.map(|cell| cell_text(cell).into_owned()));
     let paths = matcher.examples();
-    let cause = format!(
-        "none of its columns names the images: its first row is {row}, and the images are {paths}"
-    );
+    let cause = format!("{NO_PATHS}: its first row is {row}, and the images are {paths}");
     let error = Error::data(cause);
     if table.columns.len() == 1 && !is_image(table.rows[0].text(0).as_bytes()) {
         return error.remedy(IN_ORDER);

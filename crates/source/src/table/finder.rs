@@ -27,9 +27,12 @@ impl<'a> FileFinder<'a> {
         kind: TableKind,
     ) -> Self {
         let is_training = |split: &str| split.starts_with("train");
-        let is_for_training = split_in_name(file_name(table_path)).is_some_and(|split| is_training(&split))
+        let is_for_training = split_in_name(file_name(table_path))
+            .is_some_and(|split| is_training(&split))
             && !mentions(table_path, &["test"])
-            && builder.samples().any(|(_, sample)| is_training(&sample.split));
+            && builder
+                .samples()
+                .any(|(_, sample)| is_training(&sample.split));
         Self {
             images,
             table_path,
@@ -47,10 +50,14 @@ impl<'a> FileFinder<'a> {
         entry: Entry<'_>,
     ) -> Option<usize> {
         let found = match self.images.look_up(builder, reference, entry) {
-            Match::One(image) if self.is_of_another_split(builder, image, reference, entry) => Match::None,
+            Match::One(image) if self.is_of_another_split(builder, image, reference, entry) => {
+                Match::None
+            }
             Match::Several(_) if entry.split.is_none() => {
                 let split = Some("train");
-                let found = self.images.look_up(builder, reference, Entry { split, ..entry });
+                let found = self
+                    .images
+                    .look_up(builder, reference, Entry { split, ..entry });
                 self.assumed_training |= matches!(found, Match::One(_));
                 found
             }
@@ -85,7 +92,9 @@ impl<'a> FileFinder<'a> {
             return !is_below_table && !reference.contains("..");
         }
         let is_for_test = |split: &str| split.starts_with("test");
-        let is_in_test = builder.sample(image).is_some_and(|sample| is_for_test(&sample.split));
+        let is_in_test = builder
+            .sample(image)
+            .is_some_and(|sample| is_for_test(&sample.split));
         self.is_for_training
             && is_in_test
             && !entry.split.is_some_and(is_for_test)

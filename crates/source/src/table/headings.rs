@@ -71,6 +71,8 @@ const BOOKKEEPING_NAMES: [&str; 8] = [
     "agreement",
     "state",
 ];
+/// What a table of boxes may say of where each comes from.
+const ORIGIN_NAMES: [&str; 4] = ["source", "domain", "confidence", "score"];
 const SPLIT_NAMES: [&str; 4] = ["split", "set", "subset", "partition"];
 
 /// Without what people vary: letter case, blanks and punctuation.
@@ -99,6 +101,10 @@ pub(super) fn is_prose_name(name: &str) -> bool {
 
 pub(super) fn is_bookkeeping_name(name: &str) -> bool {
     BOOKKEEPING_NAMES.contains(&&*folded(name))
+}
+
+pub(super) fn is_origin_name(name: &str) -> bool {
+    ORIGIN_NAMES.contains(&&*folded(name))
 }
 
 pub(super) fn is_split_name(name: &str) -> bool {

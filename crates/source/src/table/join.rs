@@ -6,7 +6,7 @@ use shardpack_runtime::{Error, ErrorExt, Result, printable};
 use super::columns::Columns;
 use super::finder::FileFinder;
 use super::label_columns::LabelColumns;
-use super::outcome::{JoinedRow, Joined};
+use super::outcome::{Joined, JoinedRow};
 use super::row_values::RowValues;
 use super::rows::{Row, Table, TableKind};
 use super::values::{self, References};
@@ -27,7 +27,11 @@ pub(crate) struct TableFile {
 impl TableFile {
     pub(crate) fn of(file: &SourceFile, bytes: Vec<u8>) -> Self {
         let path = file.path.clone();
-        Self { path, bytes, split: None }
+        Self {
+            path,
+            bytes,
+            split: None,
+        }
     }
 }
 
@@ -55,7 +59,9 @@ pub(crate) fn apply(
         let place = printable(&table.path);
         let outcome = join.add_table(builder, &images, table);
         outcome.map_err(|error| match kind {
-            TableKind::Export => error.at(place).remedy("to pack the images without it, pass --layout folders"),
+            TableKind::Export => error
+                .at(place)
+                .remedy("to pack the images without it, pass --layout folders"),
             _ => error.at(place),
         })?;
     }
@@ -78,9 +84,16 @@ impl Join {
         let kind = self.joined.kind;
         let mut table = formats::read(builder, &path, bytes, &images.matcher)?;
         let table_folder = as_text(folder(&path));
-        let columns = Columns::find(&table, &images.matcher, &table_folder, builder.options, kind)?;
+        let columns = Columns::find(
+            &table,
+            &images.matcher,
+            &table_folder,
+            builder.options,
+            kind,
+        )?;
         numbers::infer_types(&mut table, &[&columns.json[..], &columns.box_json].concat());
-        self.places.push(format!("{} {}", printable(&path), table.unit));
+        self.places
+            .push(format!("{} {}", printable(&path), table.unit));
         self.note_columns(builder, &path, &table, &columns);
 
         let in_order = match columns.path {
@@ -98,7 +111,9 @@ impl Join {
                 split: in_row.as_deref().or(own_split.as_deref()),
             };
             let image = match columns.path {
-                Some(column) => self.match_files(builder, &mut finder, &columns, row, column, entry),
+                Some(column) => {
+                    self.match_files(builder, &mut finder, &columns, row, column, entry)
+                }
                 None => Some(in_order[at]),
             };
             if let Some(image) = image
@@ -135,7 +150,9 @@ impl Join {
         joined.has_values |= !columns.json.is_empty();
         joined.has_row_per_box |= columns.has_row_per_box;
         let (classes, order) = match &columns.labels {
-            LabelColumns::Flags(flags) if flags.are_numbered => (&flags.classes, ClassOrder::Numbers),
+            LabelColumns::Flags(flags) if flags.are_numbered => {
+                (&flags.classes, ClassOrder::Numbers)
+            }
             LabelColumns::Flags(flags) => (&flags.classes, ClassOrder::Given),
             _ => (&table.classes, ClassOrder::Given),
         };
@@ -143,11 +160,28 @@ impl Join {
             joined.classes.extend_from_slice(classes);
             joined.order = order;
         }
-        if let Some(boxes) = &columns.boxes {
-            joined.box_reading = Some(boxes.describe());
-            if let Some(doubt) = boxes.doubt() {
-                builder.warn("box-format", format!("the boxes of {} {doubt}", printable(path)));
-            }
+        if matches!(&columns.labels, LabelColumns::Flags(flags) if flags.are_numbered) {
+            joined.reading = Some(format!(
+                "each row's numbers as flags for {} classes",
+                classes.len()
+            ));
+        }
+        let Some(boxes) = &columns.boxes else { return };
+        joined.reading = Some(format!("boxes as {}", boxes.describe()));
+        let path = printable(path);
+        if let Some(doubt) = boxes.doubt() {
+            builder.warn("box-format", format!("the boxes of {path} {doubt}"));
+        }
+        let mut of_text = [&columns.json[..], &columns.box_json].concat();
+        of_text.retain(|&column| table.rows[0].cell(column).is_string());
+        let wants_classes = joined.kind != TableKind::Metadata && !builder.options.no_labels;
+        if wants_classes && !joined.has_labels && !of_text.is_empty() {
+            let names = table.names_of(&of_text);
+            let message = format!(
+                "the boxes of {path} all have one class; if their classes are in one of the columns \
+                 {names}, name it with --label-column"
+            );
+            builder.warn("no-label-column", message);
         }
     }
 
@@ -218,7 +252,10 @@ impl Join {
             self.joined.rows[image] = Some(later);
             return Ok(());
         };
-        if columns.has_row_per_box && earlier.table == latest && earlier.values.split == later.values.split {
+        if columns.has_row_per_box
+            && earlier.table == latest
+            && earlier.values.split == later.values.split
+        {
             earlier.values.add_box(later.values);
             return Ok(());
         }
@@ -236,7 +273,11 @@ impl Join {
 }
 
 /// The images that rows without paths stand for: those of a split, or all.
-fn images_in_order(builder: &SourceBuilder<'_>, split: Option<&str>, rows: usize) -> Result<Vec<usize>> {
+fn images_in_order(
+    builder: &SourceBuilder<'_>,
+    split: Option<&str>,
+    rows: usize,
+) -> Result<Vec<usize>> {
     let only = split.or(builder.options.split.as_deref());
     let mut images = Vec::new();
     for (image, sample) in builder.samples() {
@@ -245,8 +286,13 @@ fn images_in_order(builder: &SourceBuilder<'_>, split: Option<&str>, rows: usize
         }
     }
     if images.len() != rows {
-        let cause = format!("it has {rows} rows, in the order of {} images", images.len());
-        return Err(Error::data(cause).remedy("if it is for one split, name that, as in --labels val=FILE"));
+        let cause = format!(
+            "it has {rows} rows, in the order of {} images",
+            images.len()
+        );
+        return Err(
+            Error::data(cause).remedy("if it is for one split, name that, as in --labels val=FILE")
+        );
     }
     Ok(images)
 }

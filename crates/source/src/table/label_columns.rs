@@ -7,7 +7,7 @@ use serde_json::Value;
 use shardpack_runtime::{Error, ErrorExt, Result};
 
 use super::annotations;
-use super::headings::{folded, is_bookkeeping_name, is_label_name, is_prose_name};
+use super::headings::{folded, is_bookkeeping_name, is_label_name, is_origin_name, is_prose_name};
 use super::rows::{Row, Table, TableKind};
 use super::values::{self, Negative};
 use crate::Options;
@@ -61,9 +61,17 @@ impl Flags {
             let count = marks(&columns, &table.rows[0]).len();
             (0..count).map(|number| number.to_string()).collect()
         } else {
-            columns.iter().map(|&at| table.columns[at].clone()).collect()
+            columns
+                .iter()
+                .map(|&at| table.columns[at].clone())
+                .collect()
         };
-        Self { columns, classes, are_numbered, negative }
+        Self {
+            columns,
+            classes,
+            are_numbered,
+            negative,
+        }
     }
 
     /// `None` unless every row has a flag for each of several classes.
@@ -81,14 +89,22 @@ impl Flags {
     pub(super) fn read(&self, row: &Row) -> Result<Vec<String>, String> {
         let marks = marks(&self.columns, row);
         if marks.len() != self.classes.len() {
-            return Err(format!("it has {} flags, not {}", marks.len(), self.classes.len()));
+            return Err(format!(
+                "it has {} flags, not {}",
+                marks.len(),
+                self.classes.len()
+            ));
         }
         let mut flagged = Vec::new();
         for (name, mark) in self.classes.iter().zip(marks) {
             match self.negative.flag(&mark) {
                 Some(true) => flagged.push(name.clone()),
                 Some(false) => {}
-                None => return Err(format!("its {name:?} is {mark:?}, where 0 or 1 is expected")),
+                None => {
+                    return Err(format!(
+                        "its {name:?} is {mark:?}, where 0 or 1 is expected"
+                    ));
+                }
             }
         }
         Ok(flagged)
@@ -114,7 +130,9 @@ pub(super) fn find(
         return as_given(table, given, options);
     }
     let mut unused = unused.to_vec();
-    if table.column_called(&["annotationid"]).is_some() && table.column_called(&["annotator"]).is_some() {
+    if table.column_called(&["annotationid"]).is_some()
+        && table.column_called(&["annotator"]).is_some()
+    {
         unused.retain(|&column| !is_bookkeeping_name(&table.columns[column]));
     }
     let mut named = unused.clone();
@@ -122,6 +140,7 @@ pub(super) fn find(
     let is_empty = |column| table.cells(column).all(Value::is_null);
     let mut candidates = unused;
     candidates.retain(|&column| !is_prose_name(&table.columns[column]) && !is_empty(column));
+    candidates.retain(|&column| !has_boxes || !is_origin_name(&table.columns[column]));
 
     match named[..] {
         // Among other columns, `y` may be a coordinate.
@@ -133,10 +152,14 @@ pub(super) fn find(
         _ => {}
     }
     let mut annotated = candidates.clone();
-    annotated.retain(|&column| has_annotations(table, column));
+    annotated.retain(|&column| table.cells(column).any(annotations::is_surely_annotation));
     match (&annotated[..], &candidates[..]) {
         (&[column], _) => Ok(LabelColumns::Annotations(column)),
-        (_, &[column]) if values::could_be_classes(table, column) => one_column(table, column, options),
+        (_, &[column])
+            if values::could_be_classes(table, column) && !has_annotations(table, column) =>
+        {
+            one_column(table, column, options)
+        }
         (_, [] | [_]) => Ok(LabelColumns::None),
         // Boxes of one class often come with no column for it.
         _ if has_boxes => Ok(LabelColumns::None),

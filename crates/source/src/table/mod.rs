@@ -2,7 +2,8 @@
 //!
 //! `formats` reads each kind of file into one [`Table`]; `columns` says what its columns mean,
 //! `finder` which files a row names, `row_values` what it says of them, and `join` joins the rows
-//! with the images, to which `outcome` then gives their values. A row's objects are in columns (`box_columns`) or in one cell (`annotations`).
+//! with the images, to which `outcome` then gives their values.
+//! A row's objects are in columns (`box_columns`) or in one cell (`annotations`).
 
 mod annotations;
 mod box_columns;
@@ -19,6 +20,7 @@ mod rows;
 mod run_lengths;
 mod values;
 
+pub(crate) use columns::NO_PATHS;
 pub(crate) use formats::delimited::read_with_header;
 pub(crate) use headings::is_known_name;
 pub(crate) use join::{TableFile, apply};

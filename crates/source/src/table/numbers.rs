@@ -19,7 +19,11 @@ pub(super) fn is_blank(text: &str) -> bool {
 fn grouping_mark<'t>(cells: impl Iterator<Item = &'t str>) -> Option<char> {
     let mut marks = cells.filter_map(|cell| {
         let at = cell.rfind([',', '.'])?;
-        let (mark, other) = if cell[at..].starts_with(',') { (',', '.') } else { ('.', ',') };
+        let (mark, other) = if cell[at..].starts_with(',') {
+            (',', '.')
+        } else {
+            ('.', ',')
+        };
         let is_decimal = cell[..at].contains(other) || cell[at..].len() != 4;
         (is_decimal && !cell[..at].contains(mark)).then_some(other)
     });

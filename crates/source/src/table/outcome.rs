@@ -36,8 +36,8 @@ pub(super) struct Joined {
     /// Whether any column goes into the JSON.
     pub(super) has_values: bool,
     pub(super) has_row_per_box: bool,
-    /// How columns of boxes were read.
-    pub(super) box_reading: Option<String>,
+    /// How boxes or vectors were read.
+    pub(super) reading: Option<String>,
     pub(super) tally: Tally,
 }
 
@@ -52,7 +52,7 @@ impl Joined {
             has_labels: false,
             has_values: false,
             has_row_per_box: false,
-            box_reading: None,
+            reading: None,
             tally: Tally::default(),
         }
     }
@@ -74,10 +74,14 @@ impl Joined {
         self.warn(builder);
         self.apply_rows(builder, &covered);
 
-        let verb = if self.has_labels { "labelled" } else { "described" };
+        let verb = if self.has_labels {
+            "labelled"
+        } else {
+            "described"
+        };
         builder.source.description += &format!(", {verb} by {}", self.names);
-        if let Some(reading) = &self.box_reading {
-            builder.source.description += &format!(", with boxes as {reading}");
+        if let Some(reading) = &self.reading {
+            builder.source.description += &format!(", with {reading}");
         }
         Ok(())
     }
@@ -103,19 +107,32 @@ impl Joined {
     }
 
     /// The tables' labels take the place of the layout's: in all splits, or `only` in some.
-    fn replace_labels(&self, builder: &mut SourceBuilder<'_>, only: Option<&SplitNames>) -> Result<()> {
+    fn replace_labels(
+        &self,
+        builder: &mut SourceBuilder<'_>,
+        only: Option<&SplitNames>,
+    ) -> Result<()> {
         let mut kept = Vec::new();
         for image in 0..builder.image_count() {
             if only.is_some_and(|only| !builder.is_in_splits(image, only)) {
-                kept.extend(builder.class_names(image).map(|name| (image, name.to_owned())));
+                kept.extend(
+                    builder
+                        .class_names(image)
+                        .map(|name| (image, name.to_owned())),
+                );
             }
         }
-        let mut in_tables = self.rows.iter().flatten().flat_map(|row| &row.values.labels);
+        let mut in_tables = self
+            .rows
+            .iter()
+            .flatten()
+            .flat_map(|row| &row.values.labels);
         if let Some((_, name)) = kept.iter().find(|(_, name)| !is_u32(name))
             && !builder.options.lists_classes()
             && in_tables.all(|label| is_u32(label))
         {
-            let cause = format!("its labels are numbers, and other splits have names such as {name:?}");
+            let cause =
+                format!("its labels are numbers, and other splits have names such as {name:?}");
             return Err(Error::usage(cause)
                 .at(&self.names)
                 .remedy("say which number is which name with --classes"));
@@ -149,7 +166,11 @@ impl Joined {
     fn warn(&self, builder: &mut SourceBuilder<'_>) {
         let names = &self.names;
         if !self.tally.unread.is_empty() {
-            let kinds = self.tally.unread.iter().map(|(kind, count)| format!("{kind} ({count})"));
+            let kinds = self
+                .tally
+                .unread
+                .iter()
+                .map(|(kind, count)| format!("{kind} ({count})"));
             let message = format!(
                 "{names} has annotations that are not read: {}; export them as COCO's polygons or \
                  keypoints to keep them",
@@ -161,7 +182,11 @@ impl Joined {
             return;
         }
         let is_split_list = !self.has_values && !builder.options.split_labels.is_empty();
-        if !self.has_labels && self.kind != TableKind::Metadata && !is_split_list && !self.has_objects() {
+        if !self.has_labels
+            && self.kind != TableKind::Metadata
+            && !is_split_list
+            && !self.has_objects()
+        {
             let message = format!(
                 "{names} has no column of classes, so all its values go into the JSON; \
                  to choose one, pass --label-column"
@@ -169,7 +194,8 @@ impl Joined {
             builder.warn("no-label-column", message);
         }
         let mut rows = self.rows.iter().flatten().peekable();
-        if self.has_labels && rows.peek().is_some() && rows.all(|row| row.values.labels.is_empty()) {
+        if self.has_labels && rows.peek().is_some() && rows.all(|row| row.values.labels.is_empty())
+        {
             let message = format!(
                 "no row of {names} has a label; if they are in another column, pass --label-column"
             );
@@ -193,7 +219,11 @@ impl Joined {
                 for class in &values.labels {
                     builder.label(image, class);
                 }
-                let json = if has_objects { Some(values.json_with_objects()) } else { values.json };
+                let json = if has_objects {
+                    Some(values.json_with_objects())
+                } else {
+                    values.json
+                };
                 if let Some(json) = json {
                     builder.add_json(image, vec![json.into()]);
                 }
@@ -213,7 +243,8 @@ impl Joined {
         }
         if !without_boxes.is_empty() && self.kind != TableKind::Export {
             let paths = examples(without_boxes);
-            let message = format!("images with no row in {names} are taken to show no object: {paths}");
+            let message =
+                format!("images with no row in {names} are taken to show no object: {paths}");
             builder.warn("no-rows", message);
         }
     }

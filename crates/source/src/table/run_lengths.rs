@@ -14,14 +14,21 @@ struct Mask {
 
 impl Mask {
     fn new([height, width]: [usize; 2]) -> Option<Self> {
-        let count = height.checked_mul(width).filter(|count| (1..=MAX_PIXELS).contains(count))?;
+        let count = height
+            .checked_mul(width)
+            .filter(|count| (1..=MAX_PIXELS).contains(count))?;
         let pixels = vec![false; count];
-        Some(Self { height, width, pixels })
+        Some(Self {
+            height,
+            width,
+            pixels,
+        })
     }
 
     /// `None` if it lies outside.
     fn set(&mut self, row: usize, column: usize) -> Option<()> {
-        (row < self.height && column < self.width).then(|| self.pixels[column * self.height + row] = true)
+        (row < self.height && column < self.width)
+            .then(|| self.pixels[column * self.height + row] = true)
     }
 
     fn to_coco(&self) -> Value {
@@ -34,14 +41,21 @@ impl Mask {
 
 /// CVAT counts runs row by row, from the background on, within a box of this left, top and width.
 /// `size` is the image's height and width.
-pub(super) fn of_cvat(runs: &str, [left, top, width]: [usize; 3], size: [usize; 2]) -> Option<Value> {
+pub(super) fn of_cvat(
+    runs: &str,
+    [left, top, width]: [usize; 3],
+    size: [usize; 2],
+) -> Option<Value> {
     let mut mask = Mask::new(size)?;
     let mut start: usize = 0;
     for (number, run) in runs.split(',').enumerate() {
         let end = start.checked_add(run.trim().parse().ok()?)?;
         if number % 2 == 1 {
             for at in start..end {
-                mask.set(top.checked_add(at.checked_div(width)?)?, left.checked_add(at % width)?)?;
+                mask.set(
+                    top.checked_add(at.checked_div(width)?)?,
+                    left.checked_add(at % width)?,
+                )?;
             }
         }
         start = end;
@@ -52,9 +66,13 @@ pub(super) fn of_cvat(runs: &str, [left, top, width]: [usize; 3], size: [usize; 
 /// Label Studio packs the runs of an RGBA image into bits. Its alpha channel is the mask.
 pub(super) fn of_label_studio(bytes: &[u8], size: [usize; 2]) -> Option<Value> {
     let mut mask = Mask::new(size)?;
-    let mut bits = bytes.iter().flat_map(|byte| (0..8).rev().map(move |bit| byte >> bit & 1));
+    let mut bits = bytes
+        .iter()
+        .flat_map(|byte| (0..8).rev().map(move |bit| byte >> bit & 1));
     let mut read = |count: usize| {
-        (0..count).try_fold(0_usize, |number, _| Some(number << 1 | usize::from(bits.next()?)))
+        (0..count).try_fold(0_usize, |number, _| {
+            Some(number << 1 | usize::from(bits.next()?))
+        })
     };
     let value_count = read(32).filter(|&count| count == 4 * mask.pixels.len())?;
     let value_bits = read(5)? + 1;

@@ -121,7 +121,10 @@ pub(super) fn parts(cell: &Value) -> Vec<Cow<'_, str>> {
         Value::Array(items) => items.iter().map(cell_text).collect(),
         Value::String(text) => {
             let parts = text.split(|c: char| c.is_whitespace() || ",;|[]()".contains(c));
-            parts.filter(|part| !part.is_empty()).map(Cow::from).collect()
+            parts
+                .filter(|part| !part.is_empty())
+                .map(Cow::from)
+                .collect()
         }
         _ => Vec::new(),
     }
@@ -136,4 +139,3 @@ pub(super) fn could_be_classes(table: &Table, column: usize) -> bool {
         && table.cells(column).all(|cell| labels(cell, None).is_ok())
         && !distinct.iter().any(|text| is_fraction(text))
 }
-

@@ -149,6 +149,8 @@ fn masks_are_paired_by_stem_with_or_without_a_suffix() {
         "masks",
         &["test t", "train a +mask", "train b +mask"],
     );
-    let expected = ["train/images/c.jpg: it has no mask in train/masks/"];
+    let expected = [
+        "train/images/c.jpg: it has no mask in train/masks/; if it needs none, pass --optional mask",
+    ];
     assert_eq!(bad_files(&tree.discover()), expected);
 }

@@ -2,7 +2,9 @@
 
 mod archives;
 mod layouts;
+mod leftovers;
 mod options;
+mod public_datasets;
 mod tables;
 
 use std::fs;
@@ -82,6 +84,10 @@ fn bad_files(source: &Source) -> Vec<String> {
     let bad = source.skipped.iter().filter(|skip| skip.kind.is_bad());
     bad.map(|skip| format!("{}: {}", skip.path.escape_ascii(), skip.reason))
         .collect()
+}
+
+fn messages(source: &Source) -> String {
+    Vec::from_iter(source.warnings.iter().map(|warning| &*warning.message)).join("\n")
 }
 
 fn warning_codes(source: &Source) -> Vec<&str> {

@@ -66,7 +66,10 @@ fn is_coco(store: &Store, file: &SourceFile) -> Result<bool> {
 }
 
 /// The names of a file's categories in the order of their ids, which is how YOLO numbers them.
-pub(super) fn class_names(builder: &mut SourceBuilder<'_>, file: &SourceFile) -> Result<Vec<String>> {
+pub(super) fn class_names(
+    builder: &mut SourceBuilder<'_>,
+    file: &SourceFile,
+) -> Result<Vec<String>> {
     let json = annotations::read_json(builder, file)?;
     let mut categories = schema::parse_document(&json)?.categories;
     categories.sort_by(|a, b| a.id.cmp(&b.id));

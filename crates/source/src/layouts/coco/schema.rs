@@ -109,7 +109,9 @@ impl From<Box<RawValue>> for Id {
         if let Ok(number) = written.parse() {
             return Self::Number(number);
         }
-        let quoted = written.starts_with('"').then(|| serde_json::from_str::<String>(written));
+        let quoted = written
+            .starts_with('"')
+            .then(|| serde_json::from_str::<String>(written));
         let digits = match &quoted {
             Some(Ok(text)) => text::trim(text).into(),
             _ => text::without_zero_fraction(written),

@@ -5,8 +5,9 @@ use shardpack_format::Field;
 use shardpack_objects::Survey;
 use shardpack_runtime::Result;
 
+use super::places::{Listed, listed, warn_if_shared};
 use super::settings::Settings;
-use super::{Listed, is_list_of_names, listed, read_names, warn_if_shared};
+use super::{is_list_of_names, read_names};
 use crate::builder::{SourceBuilder, peek};
 use crate::layouts::folders;
 use crate::layouts::layout::Layout;
@@ -82,7 +83,9 @@ fn read_splits(builder: &mut SourceBuilder<'_>, settings: &mut Settings) -> Resu
     for (_, line) in text::lines(&builder.read_text(file)?) {
         match line.split_once('=') {
             // Its `eval` names a way to score, and no split.
-            Some((key, place)) if key.trim() != "eval" => settings.add_place(key.trim(), place.trim()),
+            Some((key, place)) if key.trim() != "eval" => {
+                settings.add_place(key.trim(), place.trim())
+            }
             _ => {}
         }
     }
@@ -91,6 +94,9 @@ fn read_splits(builder: &mut SourceBuilder<'_>, settings: &mut Settings) -> Resu
 
 /// The length of a path up to and including a folder such as `obj_train_data`, if it has one.
 fn subset_end(path: &[u8]) -> usize {
-    let is_subset = |(name, _): &(&[u8], usize)| name.starts_with(b"obj_") && name.ends_with(b"_data");
-    paths::folders(path).find(is_subset).map_or(0, |(_, end)| end)
+    let is_subset =
+        |(name, _): &(&[u8], usize)| name.starts_with(b"obj_") && name.ends_with(b"_data");
+    paths::folders(path)
+        .find(is_subset)
+        .map_or(0, |(_, end)| end)
 }

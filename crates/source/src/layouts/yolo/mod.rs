@@ -2,22 +2,24 @@
 //! A YAML file may give the class names and the splits.
 
 pub(super) mod darknet;
+mod places;
 mod settings;
 
 use std::collections::HashSet;
 
-use shardpack_runtime::{Error, ErrorExt, Result, printable};
+use shardpack_runtime::{Error, ErrorExt, Result};
 use shardpack_storage::StoreExt;
 
+use self::places::{Listed, listed, warn_if_shared};
 use self::settings::Settings;
 use super::coco;
 use super::layout::Layout;
 use crate::builder::SourceBuilder;
 use crate::paths::{
-    extension, file_name, folder, folders, is_one_of, is_same_split, parent, split_folder,
-    split_of_file, with_slash, without_extension,
+    extension, file_name, folders, is_one_of, is_same_split, split_folder, split_of_file,
+    without_extension,
 };
-use crate::{Listing, Role, SourceFile, select, text};
+use crate::{Listing, Role, SourceFile, text};
 
 pub(super) const LAYOUT: Layout = Layout {
     name: "yolo",
@@ -26,12 +28,6 @@ pub(super) const LAYOUT: Layout = Layout {
     fits: |builder| Ok(fits(builder.listing)),
     arrange,
 };
-
-/// The images that the settings put in a split.
-struct Listed {
-    split: String,
-    images: Vec<usize>,
-}
 
 fn fits(listing: &Listing) -> bool {
     let has_boxes = |image: &SourceFile| boxes_file(listing, &image.path).is_some();
@@ -48,7 +44,9 @@ pub(super) fn has_other_splits(builder: &SourceBuilder<'_>, coco_files: &[&Sourc
         let Some(found) = split_folder(&image.path) else {
             return false;
         };
-        let is_described = described.iter().any(|split| is_same_split(split, &found.split));
+        let is_described = described
+            .iter()
+            .any(|split| is_same_split(split, &found.split));
         !is_described && boxes_file(builder.listing, &image.path).is_some()
     })
 }
@@ -119,24 +117,6 @@ fn add_sample(
     }
 }
 
-/// An image can be in only one split.
-fn warn_if_shared(builder: &mut SourceBuilder<'_>, split: &str, images: &[usize]) {
-    let samples = images.iter().filter_map(|&image| builder.sample(image));
-    let mut shared = samples.filter(|sample| *sample.split != *split);
-    let Some(first) = shared.next() else { return };
-    let mut message = format!(
-        "the YOLO settings put {} of the {} images of {split} in {} too, and they are packed only \
-         there",
-        shared.count() + 1,
-        images.len(),
-        first.split
-    );
-    if images.iter().all(|&image| builder.sample(image).is_some()) {
-        message += &format!("; for a split of its own, pass --holdout {split}=0.2");
-    }
-    builder.warn("shared-images", message);
-}
-
 /// Takes the classes from the first YAML file that has them, or else from a list of them or from
 /// COCO's categories. Returns what the YAML file says of the splits.
 fn read_settings(builder: &mut SourceBuilder<'_>) -> Result<Vec<Listed>> {
@@ -174,83 +154,23 @@ fn is_list_of_names(file: &SourceFile) -> bool {
 /// adds classes as they come may have left a shorter one.
 fn read_names(builder: &mut SourceBuilder<'_>) -> Result<Vec<String>> {
     let mut classes = Vec::new();
-    for file in builder.listing.others.iter().filter(|file| is_list_of_names(file)) {
+    for file in builder
+        .listing
+        .others
+        .iter()
+        .filter(|file| is_list_of_names(file))
+    {
         let text = builder.read_text(file)?;
         let names = Vec::from_iter(text::lines(&text).map(|(_, name)| name.to_owned()));
         if names.starts_with(&classes) {
             classes = names;
         } else if !classes.starts_with(&names) {
-            return Err(Error::data("it lists other classes than an earlier such list")
-                .at(builder.store.describe(&file.path))
-                .remedy("pack each folder by itself, with --append"));
+            return Err(
+                Error::data("it lists other classes than an earlier such list")
+                    .at(builder.store.describe(&file.path))
+                    .remedy("pack each folder by itself, with --append"),
+            );
         }
     }
     Ok(classes)
-}
-
-/// The images of the places that the settings in `file` name.
-fn listed(
-    builder: &mut SourceBuilder<'_>,
-    file: &SourceFile,
-    settings: &Settings,
-) -> Result<Vec<Listed>> {
-    let mut all = Vec::new();
-    for (split, place) in &settings.places {
-        let images = images_at(builder, folder(&file.path), &settings.root, place)?;
-        if images.is_empty() {
-            let place = printable(place);
-            let message = format!("the YOLO settings name {place}, which has no image of the source");
-            builder.warn("idle-pattern", message);
-        } else {
-            let split = split.clone();
-            all.push(Listed { split, images });
-        }
-    }
-    Ok(all)
-}
-
-/// The images of a folder or list that the settings name below their `root`. Such paths are often
-/// from another machine, so their first folders are dropped until the rest is beside the settings,
-/// or above them.
-fn images_at(
-    builder: &mut SourceBuilder<'_>,
-    settings_folder: &[u8],
-    root: &str,
-    place: &str,
-) -> Result<Vec<usize>> {
-    let mut parts = path_parts(place);
-    if !parts.is_empty() {
-        parts = [path_parts(root), parts].concat();
-    }
-    for first in 0..parts.len() {
-        let ending = parts[first..].join("/");
-        for top in [settings_folder, parent(settings_folder)] {
-            let path = [top, ending.as_bytes()].concat();
-            if let Some(list) = builder.listing.file(&path) {
-                return read_list(builder, list);
-            }
-            let images = builder.listing.images_under(&with_slash(&path));
-            if !images.is_empty() {
-                return Ok(images.collect());
-            }
-        }
-    }
-    Ok(Vec::new())
-}
-
-/// A list that names none of the images is for a split that was not downloaded.
-fn read_list(builder: &mut SourceBuilder<'_>, list: &SourceFile) -> Result<Vec<usize>> {
-    let text = builder.read_text(list)?;
-    let skipped_before = builder.source.skipped.len();
-    let images = select::listed_images(builder, &list.path, &text);
-    if images.is_empty() {
-        builder.source.skipped.truncate(skipped_before);
-    }
-    Ok(images)
-}
-
-fn path_parts(path: &str) -> Vec<&str> {
-    path.split(['/', '\\'])
-        .filter(|part| !matches!(*part, "" | "." | ".."))
-        .collect()
 }

@@ -41,10 +41,19 @@ pub(super) fn read(xml: &str, matcher: &Matcher<'_>) -> Result<Table> {
         };
         let name = to_text(tag.name().as_ref()).into_owned();
         let is_start = matches!(event, Event::Start(_));
-        match (open.last().map(String::as_str), name.as_str(), rows.last_mut()) {
+        match (
+            open.last().map(String::as_str),
+            name.as_str(),
+            rows.last_mut(),
+        ) {
             (Some("label"), "name", _) if is_start => {
                 let text = reader.read_text(tag.name()).map_err(invalid)?;
-                classes.push(unescape(&to_text(&text)).map_err(invalid)?.trim().to_owned());
+                classes.push(
+                    unescape(&to_text(&text))
+                        .map_err(invalid)?
+                        .trim()
+                        .to_owned(),
+                );
                 continue;
             }
             (Some("annotations"), "image", _) => rows.push(row(&Attributes::of(tag)?)),
@@ -91,9 +100,13 @@ fn place(kind: &str, shape: &Attributes, size: [usize; 2]) -> Option<Record> {
     match kind {
         "tag" => Some(Record::new()),
         "box" => {
-            let [left, top, right, bottom] = ["xtl", "ytl", "xbr", "ybr"].map(|name| shape.number::<f64>(name));
+            let [left, top, right, bottom] =
+                ["xtl", "ytl", "xbr", "ybr"].map(|name| shape.number::<f64>(name));
             let corners = [left?, top?, right?, bottom?];
-            let centre = [corners[0].midpoint(corners[2]), corners[1].midpoint(corners[3])];
+            let centre = [
+                corners[0].midpoint(corners[2]),
+                corners[1].midpoint(corners[3]),
+            ];
             Some(match shape.number("rotation") {
                 None | Some(0.0) => cornered(corners),
                 Some(degrees) => turned(corners, centre, degrees),
@@ -118,7 +131,9 @@ impl Attributes {
         let mut all = HashMap::new();
         for attribute in tag.attributes() {
             let attribute = attribute.map_err(invalid)?;
-            let value = unescape(&to_text(&attribute.value)).map_err(invalid)?.into_owned();
+            let value = unescape(&to_text(&attribute.value))
+                .map_err(invalid)?
+                .into_owned();
             all.insert(to_text(attribute.key.as_ref()).into_owned(), value);
         }
         Ok(Self(all))
@@ -134,5 +149,8 @@ impl Attributes {
 }
 
 fn invalid(cause: impl std::fmt::Display) -> Error {
-    Error::data(format!("it is not valid XML: {}", printable(cause.to_string())))
+    Error::data(format!(
+        "it is not valid XML: {}",
+        printable(cause.to_string())
+    ))
 }

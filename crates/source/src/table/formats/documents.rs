@@ -12,10 +12,19 @@ pub(super) fn rows(document: &mut Value, classes: &mut Vec<String>) -> Option<Ve
     if document.get("classes").is_some() && document["labels"].is_object() {
         *classes = names_in(&document["classes"]);
         let labels = std::mem::take(document["labels"].as_object_mut()?);
-        return Some(labels.into_iter().map(|entry| fiftyone_labels(entry, classes)).collect());
+        return Some(
+            labels
+                .into_iter()
+                .map(|entry| fiftyone_labels(entry, classes))
+                .collect(),
+        );
     }
     if document["samples"][0].get("filepath").is_some() {
-        return Some(take_list(&mut document["samples"]).map(fiftyone_sample).collect());
+        return Some(
+            take_list(&mut document["samples"])
+                .map(fiftyone_sample)
+                .collect(),
+        );
     }
     if let Some(labels) = document["categories"]["label"]["labels"].as_array()
         && document["items"].is_array()
@@ -31,7 +40,10 @@ pub(super) fn rows(document: &mut Value, classes: &mut Vec<String>) -> Option<Ve
 }
 
 fn take_list(list: &mut Value) -> impl Iterator<Item = Value> + use<> {
-    list.as_array_mut().map(std::mem::take).into_iter().flatten()
+    list.as_array_mut()
+        .map(std::mem::take)
+        .into_iter()
+        .flatten()
 }
 
 fn take(object: &mut Value, name: &str) -> Value {
@@ -68,7 +80,12 @@ fn fiftyone_labels((stem, labels): (String, Value), classes: &[String]) -> Value
 fn fiftyone_sample(mut sample: Value) -> Value {
     let path = take(&mut sample, "filepath");
     let mut row = Map::from_iter([("path".into(), path)]);
-    for (name, value) in sample.as_object_mut().map(std::mem::take).into_iter().flatten() {
+    for (name, value) in sample
+        .as_object_mut()
+        .map(std::mem::take)
+        .into_iter()
+        .flatten()
+    {
         if name == "ground_truth" {
             row.insert("label".into(), value);
         } else if value.get("_cls").is_some() && name != "metadata" {
@@ -84,7 +101,9 @@ fn datumaro_item(mut item: Value, classes: &[String]) -> Value {
         let mut label = take(&mut found, "label_id");
         name_class(Some(&mut label), classes);
         let points = Vec::<f64>::deserialize(&found["points"]).unwrap_or_default();
-        let is_turned = found["attributes"]["rotation"].as_f64().is_some_and(|angle| angle != 0.0);
+        let is_turned = found["attributes"]["rotation"]
+            .as_f64()
+            .is_some_and(|angle| angle != 0.0);
         let mut annotation = match found["type"].as_str() {
             Some("label") => json!({}),
             Some("bbox") if !is_turned => json!({"bbox": found["bbox"]}),
@@ -94,7 +113,9 @@ fn datumaro_item(mut item: Value, classes: &[String]) -> Value {
         annotation["label"] = label;
         annotations.push(annotation);
     }
-    let path = item["image"]["path"].as_str().filter(|path| !path.is_empty());
+    let path = item["image"]["path"]
+        .as_str()
+        .filter(|path| !path.is_empty());
     let path = path.map_or_else(|| item["id"].clone(), Value::from);
     json!({"path": path, "label": annotations})
 }
@@ -103,8 +124,14 @@ fn datumaro_item(mut item: Value, classes: &[String]) -> Value {
 fn label_studio_task(mut task: Value) -> Value {
     let data = task["data"].as_object().into_iter().flatten();
     let texts = Vec::from_iter(data.filter_map(|(_, value)| value.as_str()));
-    let image = texts.iter().find(|text| is_image(text.as_bytes())).or(texts.first());
-    let path = task["data"]["image"].as_str().or(image.copied()).map(String::from);
+    let image = texts
+        .iter()
+        .find(|text| is_image(text.as_bytes()))
+        .or(texts.first());
+    let path = task["data"]["image"]
+        .as_str()
+        .or(image.copied())
+        .map(String::from);
 
     let mut done = Vec::from_iter(take_list(&mut take(&mut task, "annotations")));
     done.retain(|annotation| annotation["was_cancelled"] != true);

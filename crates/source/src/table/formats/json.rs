@@ -77,7 +77,11 @@ pub(super) fn read(text: &str, matcher: &Matcher<'_>) -> Result<Table> {
     of_rows(rows, classes, matcher)
 }
 
-pub(super) fn of_rows(rows: Vec<Value>, classes: Vec<String>, matcher: &Matcher<'_>) -> Result<Table> {
+pub(super) fn of_rows(
+    rows: Vec<Value>,
+    classes: Vec<String>,
+    matcher: &Matcher<'_>,
+) -> Result<Table> {
     let mut records = (1..)
         .zip(rows)
         .map(|(number, value)| Ok(Record { number, value }));

@@ -24,7 +24,11 @@ pub(super) fn read_labels(text: &str) -> Result<Table> {
         let cells = vec![text::unquote(line).into()];
         collector.push(Row { number, cells })?;
     }
-    if collector.rows.first().is_some_and(|row| is_label_name(&row.text(0))) {
+    if collector
+        .rows
+        .first()
+        .is_some_and(|row| is_label_name(&row.text(0)))
+    {
         collector.rows.remove(0);
     }
     Ok(Table {
@@ -36,7 +40,9 @@ pub(super) fn read_labels(text: &str) -> Result<Table> {
 /// A line's image, whose name may have blanks, and the words after it.
 fn image_and_words(line: &str) -> Option<(&str, Vec<&str>)> {
     let blanks = line.match_indices([' ', '\t']).map(|(at, _)| at);
-    let end = blanks.chain([line.len()]).find(|&end| is_image(line[..end].as_bytes()))?;
+    let end = blanks
+        .chain([line.len()])
+        .find(|&end| is_image(line[..end].as_bytes()))?;
     Some((&line[..end], line[end..].split_whitespace().collect()))
 }
 
@@ -52,10 +58,15 @@ fn keras_box(word: &str) -> Option<Value> {
 /// A list in which an image is followed by its boxes, or by several numbers. `None` for any other.
 pub(super) fn read_words(text: &str, matcher: &Matcher<'_>) -> Result<Option<Table>> {
     let sniffed = Vec::from_iter(text::lines(text).take(SNIFFED_LINES).map(|(_, line)| line));
-    let Some(first_data) = sniffed.iter().position(|line| image_and_words(line).is_some()) else {
+    let Some(first_data) = sniffed
+        .iter()
+        .position(|line| image_and_words(line).is_some())
+    else {
         return Ok(None);
     };
-    let lines = sniffed[first_data..].iter().filter_map(|line| image_and_words(line));
+    let lines = sniffed[first_data..]
+        .iter()
+        .filter_map(|line| image_and_words(line));
     let words = Vec::from_iter(lines.map(|(_, words)| words));
     let has_boxes = words.iter().any(|words| !words.is_empty())
         && words.iter().flatten().all(|word| keras_box(word).is_some());
@@ -73,13 +84,18 @@ pub(super) fn read_words(text: &str, matcher: &Matcher<'_>) -> Result<Option<Tab
         let mut cells = vec![Value::from(image)];
         if has_boxes {
             let Some(boxes) = words.into_iter().map(keras_box).collect() else {
-                return Err(Error::data(format!("line {number} has a box that is not five numbers")));
+                return Err(Error::data(format!(
+                    "line {number} has a box that is not five numbers"
+                )));
             };
             cells.push(boxes);
         } else if words.len() == width {
             cells.extend(words.into_iter().map(Value::from));
         } else {
-            let cause = format!("line {number} has {} values, and the first has {width}", words.len());
+            let cause = format!(
+                "line {number} has {} values, and the first has {width}",
+                words.len()
+            );
             return Err(Error::data(cause));
         }
         collector.push(Row { number, cells })?;
@@ -93,7 +109,12 @@ pub(super) fn read_words(text: &str, matcher: &Matcher<'_>) -> Result<Option<Tab
 
 /// The line above the first image may name its values, and perhaps the image's column too.
 fn name_columns(table: &mut Table, heading: Option<&str>, values: usize) {
-    let names = Vec::from_iter(heading.unwrap_or_default().split_whitespace().map(String::from));
+    let names = Vec::from_iter(
+        heading
+            .unwrap_or_default()
+            .split_whitespace()
+            .map(String::from),
+    );
     table.typed = false;
     table.columns = match names.len().checked_sub(values) {
         Some(0) => [vec!["path".into()], names].concat(),

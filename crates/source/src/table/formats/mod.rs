@@ -15,13 +15,19 @@ use shardpack_runtime::{Error, ErrorExt, Result};
 use self::parquet::read as read_parquet;
 use super::rows::Table;
 use crate::builder::SourceBuilder;
+use crate::file_kinds::is_image;
 use crate::matcher::Matcher;
 use crate::paths::{extension, file_name, folder, is_one_of};
 use crate::{Options, text};
 
 /// Reads a table in whichever format its content, and failing that its name, shows it to be.
 /// The matcher helps to tell a header from the first row.
-pub(super) fn read(builder: &mut SourceBuilder<'_>, path: &[u8], bytes: Vec<u8>, matcher: &Matcher<'_>) -> Result<Table> {
+pub(super) fn read(
+    builder: &mut SourceBuilder<'_>,
+    path: &[u8],
+    bytes: Vec<u8>,
+    matcher: &Matcher<'_>,
+) -> Result<Table> {
     let mut table = match bytes.as_slice() {
         [b'P', b'A', b'R', b'1', ..] => read_parquet(bytes, matcher)?,
         [b'P', b'K', 3, 4, ..] | [0xd0, 0xcf, 0x11, 0xe0, ..] => {
@@ -36,17 +42,39 @@ pub(super) fn read(builder: &mut SourceBuilder<'_>, path: &[u8], bytes: Vec<u8>,
     };
     // Roboflow has the names for the numbers in a list beside the table.
     if file_name(path) == b"_annotations.txt"
-        && let Some(list) = builder.listing.file(&[folder(path), b"_classes.txt"].concat())
+        && let Some(list) = builder
+            .listing
+            .file(&[folder(path), b"_classes.txt"].concat())
     {
         lists::name_classes(&mut table, &builder.read_text(list)?);
     }
     if table.rows.is_empty() {
         return Err(Error::data("it has no rows"));
     }
+    if !builder.options.names_columns() && is_of_makesense(&table) {
+        let names = ["label", "left", "top", "w", "h", "path", "width", "height"];
+        table.columns = names.map(String::from).into();
+        table.headerless = false;
+    }
     Ok(table)
 }
 
-fn read_text(extension: &[u8], text: &str, matcher: &Matcher<'_>, options: &Options) -> Result<Table> {
+/// Whether it has no header, and rows of a class, a box, an image and that image's size.
+fn is_of_makesense(table: &Table) -> bool {
+    let row = &table.rows[0];
+    let is_number = |&column: &usize| text::is_u32(&row.text(column));
+    table.headerless
+        && table.columns.len() == 8
+        && is_image(row.text(5).as_bytes())
+        && [1, 2, 3, 4, 6, 7].iter().all(is_number)
+}
+
+fn read_text(
+    extension: &[u8],
+    text: &str,
+    matcher: &Matcher<'_>,
+    options: &Options,
+) -> Result<Table> {
     let start = text::trim(text);
     if start.starts_with("version https://git-lfs") {
         return Err(Error::data("it is a Git LFS pointer").remedy("run `git lfs pull`"));
