@@ -187,7 +187,7 @@ fn hints(builder: &SourceBuilder<'_>, files: &[&SourceFile], content: Content) -
         tables.push([flags.clone(), vec![Flag::NoLabels]].concat());
     }
     hints.extend(tables);
-    if options.list.is_none() && is_one_of(&["txt"], extension(first)) {
+    if options.list.is_none() && files.len() == 1 && is_one_of(&["txt"], extension(first)) {
         hints.push(vec![Flag::List(path)]);
     }
     hints

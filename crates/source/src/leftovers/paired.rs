@@ -12,7 +12,7 @@ use crate::fields::twins;
 use crate::file_kinds::is_image;
 use crate::paths::{
     MASK_WORDS, as_text, examples, extension, file_name, folder, folders, is_for_annotations,
-    is_one_of, stem, without_extension,
+    is_one_of, stem, with_slash, without_extension,
 };
 
 /// Also returns the unused files that go with no one image.
@@ -78,7 +78,15 @@ fn with_stems_of_images<'a>(builder: &SourceBuilder<'a>) -> (Vec<Unused>, Vec<&'
         }
     }
     let mut found = Vec::new();
-    for (place, files) in groups {
+    for (mut place, files) in groups {
+        // The folder may hold the masks too, in another of its folders.
+        let mut inside = builder.listing.images_under(&with_slash(&place));
+        let own = folder(&files[0].path);
+        if inside.any(|image| builder.states[image].is_for_field())
+            && files.iter().all(|file| folder(&file.path) == own)
+        {
+            place = own.strip_suffix(b"/").unwrap_or(own).to_vec();
+        }
         let name = match place.strip_prefix(b"*.") {
             Some(extension) => as_text(extension),
             None if files.iter().all(|file| {

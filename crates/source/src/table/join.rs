@@ -173,6 +173,7 @@ impl Join {
             builder.warn("box-format", format!("the boxes of {path} {doubt}"));
         }
         let mut of_text = [&columns.json[..], &columns.box_json].concat();
+        of_text.retain(|column| !boxes.columns.contains(column));
         of_text.retain(|&column| table.rows[0].cell(column).is_string());
         let wants_classes = joined.kind != TableKind::Metadata && !builder.options.no_labels;
         if wants_classes && !joined.has_labels && !of_text.is_empty() {

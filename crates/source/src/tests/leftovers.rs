@@ -32,19 +32,12 @@ fn ordinary_sources_get_no_warning() {
 
 #[test]
 fn a_hint_has_one_table_for_each_split_and_keeps_its_name() {
-    let mut tree = Tree::of("cat/1.jpg cat/2.jpg");
+    let mut tree = Tree::of("cat/1.jpg cat/2.jpg cat/3.jpg cat/4.jpg");
     for fold in 1..=10 {
-        tree = tree
-            .with(&format!("train{fold}.txt"), "cat/1.jpg")
-            .with(&format!("val{fold}.txt"), "cat/2.jpg");
+        tree = tree.with(&format!("train{fold}.txt"), "cat/1.jpg\ncat/2.jpg");
+        tree = tree.with(&format!("val{fold}.txt"), "cat/3.jpg\ncat/4.jpg");
     }
-    let tree = tree
-        .with("train1.txt", "cat/1.jpg\ncat/3.jpg")
-        .with("val1.txt", "cat/2.jpg\ncat/4.jpg");
-    assert_says(
-        tree.with("cat/3.jpg", "").with("cat/4.jpg", ""),
-        "pass --labels train=train1.txt --labels val=val1.txt",
-    );
+    assert_says(tree, "pass --labels train=train1.txt --labels val=val1.txt");
 
     let tree = Tree::of("train/1.jpg test/1.jpg")
         .with("Training.csv", "file,label\n1.jpg,a")
@@ -60,7 +53,7 @@ fn a_table_of_the_images_gets_the_option_and_what_it_takes() {
     let images = || Tree::of("1.jpg 2.jpg");
     assert_says(
         images().with("t.csv", "file,a,b\n1.jpg,x,y\n2.jpg,y,x"),
-        "--labels t.csv alone is refused: t.csv: any of its columns a, b",
+        "pass --labels t.csv --no-labels",
     );
     assert_says(
         images().with("t.csv", "file,label\n1.jpg,x\n1.jpg,y\n2.jpg,y"),
@@ -90,4 +83,10 @@ fn masks_that_are_no_field_get_a_warning() {
         Tree::of("images/1_eye.png mask/1_eye_mask.png manual/1_first.png"),
         "manual/1_first.png are packed neither",
     );
+}
+
+#[test]
+fn a_hint_leaves_the_masks_as_they_are() {
+    let tree = Tree::of("images/1.jpg annotations/trimaps/1.png annotations/xmls/1.xml");
+    assert_says(tree, "pass --with xmls=annotations/xmls");
 }
