@@ -63,3 +63,4 @@ pub use sample::{MadeField, Role, Sample, SourceFile};
 pub use samples::Samples;
 pub use skip::{Skip, SkipKind};
 pub use source::{Input, Source, Split, Warning, new_warning};
+pub use table::{Correction, corrections};

@@ -12,6 +12,14 @@ use shardpack_runtime::printable;
 use crate::paths::{self, as_text, examples, is_container, without_extension};
 use crate::{SourceFile, text};
 
+/// What the readers of tables ask, to tell a header and a delimiter from the rows.
+pub(crate) trait KnownFiles {
+    /// Whether a reference, found in `folder`, could mean any of the files.
+    fn names_file(&self, reference: &str, folder: &str) -> bool;
+
+    fn file_count(&self) -> usize;
+}
+
 pub(crate) struct Matcher<'a> {
     paths: Vec<&'a [u8]>,
     /// Each ending of each path that starts at a folder or at the name, folded and with no
@@ -128,11 +136,6 @@ impl<'a> Matcher<'a> {
         Match::None
     }
 
-    /// Whether a reference could mean any of the files.
-    pub(crate) fn names_file(&self, reference: &str, folder: &str) -> bool {
-        self.find(reference, folder) != Match::None
-    }
-
     /// For the path of another file, without its extension. Failing all else, its name alone is
     /// tried.
     pub(crate) fn find_stem(&self, stem: &str) -> Vec<usize> {
@@ -176,10 +179,6 @@ impl<'a> Matcher<'a> {
         }
     }
 
-    pub(crate) fn file_count(&self) -> usize {
-        self.paths.len()
-    }
-
     pub(crate) fn examples(&self) -> String {
         examples(&self.paths)
     }
@@ -197,6 +196,16 @@ impl<'a> Matcher<'a> {
             _ if text::trim(reference).is_empty() => "it names no file".into(),
             _ => format!("there is no file {}", printable(reference)),
         }
+    }
+}
+
+impl KnownFiles for Matcher<'_> {
+    fn names_file(&self, reference: &str, folder: &str) -> bool {
+        self.find(reference, folder) != Match::None
+    }
+
+    fn file_count(&self) -> usize {
+        self.paths.len()
     }
 }
 

@@ -42,6 +42,7 @@ impl Classes {
             asked.push(with_others(self.by_numbers(number)?));
         }
         if let Some(names) = &row.names {
+            let names = Vec::from_iter(names.iter().flat_map(|name| self.parts_of(name)));
             let ids: Result<Vec<u32>, _> = names.iter().map(|name| self.by_name(name, present)).collect();
             asked.push(with_others(ids?));
         }
@@ -61,6 +62,16 @@ impl Classes {
         }
     }
 
+    /// Where samples have lists of labels, a cell that is no class may be a list.
+    fn parts_of<'n>(&self, cell: &'n str) -> Vec<&'n str> {
+        if !self.multi_label || self.ids.contains_key(cell) {
+            return vec![cell];
+        }
+        let are_numbers = cell.split(' ').all(|part| part.parse::<u32>().is_ok());
+        let parts = cell.split(|c| "|;,".contains(c) || (are_numbers && c == ' '));
+        parts.map(str::trim).filter(|part| !part.is_empty()).collect()
+    }
+
     fn by_numbers(&self, numbers: &[String]) -> Result<Vec<u32>, String> {
         numbers.iter().map(|number| self.by_number(number)).collect()
     }
@@ -76,6 +87,7 @@ impl Classes {
         if let Some(&id) = exact.or(present.iter().find(is_unchanged)) {
             return Ok(id);
         }
+        let name = name.strip_suffix(".0").unwrap_or(name);
         if let Ok(number) = name.parse::<u32>() {
             let as_number = |name: &String| name.parse::<u32>().ok();
             let listed = self.names.iter().position(|class| as_number(class) == Some(number));

@@ -7,7 +7,7 @@ use shardpack_format::{Field, image_field, limits, names};
 use shardpack_runtime::{Error, ErrorExt, Result};
 
 use crate::shard::images::named_format;
-use crate::shard::piece::{Item, Piece, Schema, is_label_field, too_large};
+use crate::shard::piece::{Item, Piece, Schema, is_label_field, too_large, image_row};
 
 /// What a field is made of.
 #[derive(Debug, Clone)]
@@ -130,7 +130,7 @@ impl Pending {
             key: &self.key,
             labels: &labels,
             fields,
-            image,
+            image: image.map(image_row),
             sources: &[],
         };
         let schema = Schema {

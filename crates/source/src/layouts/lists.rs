@@ -4,7 +4,7 @@ use shardpack_runtime::{Result, printable};
 
 use crate::builder::SourceBuilder;
 use crate::finder::{Entry, ImageFinder};
-use crate::matcher::Matcher;
+use crate::matcher::{KnownFiles, Matcher};
 use crate::table::is_known_name;
 use crate::text::{self, unquote};
 use crate::{SkipKind, SourceFile};

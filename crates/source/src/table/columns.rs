@@ -11,7 +11,7 @@ use super::rows::{Table, TableKind, cell_text};
 use super::values;
 use crate::Options;
 use crate::file_kinds::is_image;
-use crate::matcher::{Match, Matcher};
+use crate::matcher::{KnownFiles, Match, Matcher};
 use crate::paths::{examples, is_split_word};
 
 /// The path column is looked for in so many rows, spread over the table.

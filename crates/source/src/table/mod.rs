@@ -8,6 +8,7 @@
 mod annotations;
 mod box_columns;
 mod columns;
+mod corrections;
 mod finder;
 mod formats;
 mod headings;
@@ -21,6 +22,7 @@ mod run_lengths;
 mod values;
 
 pub(crate) use columns::NO_PATHS;
+pub use corrections::{Correction, corrections};
 pub(crate) use formats::delimited::read_with_header;
 pub(crate) use headings::is_known_name;
 pub(crate) use join::{TableFile, apply};

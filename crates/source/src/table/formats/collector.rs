@@ -5,7 +5,7 @@ use serde_json::Value;
 use shardpack_runtime::memory::check_available;
 use shardpack_runtime::{Error, ErrorExt, Result, format_size};
 
-use crate::matcher::Matcher;
+use crate::matcher::KnownFiles;
 use crate::table::rows::Row;
 use crate::table::values;
 
@@ -19,7 +19,7 @@ const BYTES_PER_CHECK: usize = 64 << 20;
 
 pub(super) struct RowCollector<'a> {
     /// Without it every row is kept.
-    matcher: Option<&'a Matcher<'a>>,
+    known: Option<&'a dyn KnownFiles>,
     unchecked_cells: usize,
     pub(super) rows: Vec<Row>,
     /// How many rows were not kept. No cell of theirs names a file.
@@ -27,9 +27,9 @@ pub(super) struct RowCollector<'a> {
 }
 
 impl<'a> RowCollector<'a> {
-    pub(super) fn new(matcher: Option<&'a Matcher<'a>>) -> Self {
+    pub(super) fn new(known: Option<&'a dyn KnownFiles>) -> Self {
         Self {
-            matcher,
+            known,
             unchecked_cells: 0,
             rows: Vec::new(),
             dropped_rows: 0,
@@ -38,9 +38,9 @@ impl<'a> RowCollector<'a> {
 
     /// Fails if memory is about to run out.
     pub(super) fn push(&mut self, row: Row) -> Result<()> {
-        if let Some(matcher) = self.matcher
-            && self.rows.len() >= matcher.file_count() + MAX_SPARE_ROWS
-            && !row.cells.iter().any(|cell| names_file(matcher, cell))
+        if let Some(known) = self.known
+            && self.rows.len() >= known.file_count() + MAX_SPARE_ROWS
+            && !row.cells.iter().any(|cell| names_file(known, cell))
         {
             self.dropped_rows += 1;
             return Ok(());
@@ -56,9 +56,9 @@ impl<'a> RowCollector<'a> {
     }
 }
 
-fn names_file(matcher: &Matcher<'_>, cell: &Value) -> bool {
+fn names_file(known: &dyn KnownFiles, cell: &Value) -> bool {
     let paths = values::references(cell).paths;
-    paths.iter().any(|path| matcher.names_file(path, ""))
+    paths.iter().any(|path| known.names_file(path, ""))
 }
 
 /// Fails unless the system would grant so much, since a failed allocation aborts the process.

@@ -10,7 +10,7 @@ use shardpack_runtime::{Error, ErrorExt, Result, printable, to_text};
 
 use super::collector::check_memory;
 use super::json;
-use crate::matcher::Matcher;
+use crate::matcher::KnownFiles;
 use crate::paths::is_split_word;
 use crate::table::annotations::{Record, cornered, polygon, record, turned};
 use crate::table::rows::Table;
@@ -21,7 +21,7 @@ const MEMORY_FACTOR: usize = 8;
 
 struct Attributes(HashMap<String, String>);
 
-pub(super) fn read(xml: &str, matcher: &Matcher<'_>) -> Result<Table> {
+pub(super) fn read(xml: &str, known: &dyn KnownFiles) -> Result<Table> {
     check_memory(MEMORY_FACTOR * xml.len())?;
     let mut reader = Reader::from_str(xml);
     let mut open: Vec<String> = Vec::new();
@@ -35,7 +35,7 @@ pub(super) fn read(xml: &str, matcher: &Matcher<'_>) -> Result<Table> {
                 open.pop();
                 continue;
             }
-            Event::Eof if open.is_empty() => return json::of_rows(rows, classes, matcher),
+            Event::Eof if open.is_empty() => return json::of_rows(rows, classes, known),
             Event::Eof => return Err(invalid("it is cut short")),
             _ => continue,
         };

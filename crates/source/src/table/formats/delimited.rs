@@ -8,7 +8,7 @@ use shardpack_runtime::{Error, ErrorExt, Result};
 use super::collector::RowCollector;
 use super::lists;
 use crate::file_kinds::is_image;
-use crate::matcher::Matcher;
+use crate::matcher::KnownFiles;
 use crate::table::headings::{is_known_name, is_path_name};
 use crate::table::rows::{MAX_COLUMNS, Row, Table, cell_text};
 use crate::text;
@@ -19,12 +19,12 @@ const DELIMITERS: [u8; 4] = *b"\t;,|";
 const SNIFFED_ROWS: usize = 200;
 const ALL_ROWS: usize = usize::MAX;
 
-pub(super) fn read(text: &str, matcher: &Matcher<'_>) -> Result<Table> {
-    let best = sniff_delimiter(text, matcher);
+pub(super) fn read(text: &str, known: &dyn KnownFiles) -> Result<Table> {
+    let best = sniff_delimiter(text, known);
     let cells_name_files = best.is_some_and(|(score, _)| score.rows_naming_files > 0);
-    if !cells_name_files && is_caffe_list(text, matcher) {
-        let mut list = lists::read_caffe(text, matcher)?;
-        drop_list_heading(&mut list.rows, matcher);
+    if !cells_name_files && is_caffe_list(text, known) {
+        let mut list = lists::read_caffe(text, known)?;
+        drop_list_heading(&mut list.rows, known);
         return Ok(list);
     }
     let delimiter = best.map_or(b',', |(_, delimiter)| delimiter);
@@ -32,8 +32,8 @@ pub(super) fn read(text: &str, matcher: &Matcher<'_>) -> Result<Table> {
         mut rows,
         dropped_rows,
         ..
-    } = parse(text, delimiter, ALL_ROWS, Some(matcher))?;
-    let header = take_header(&mut rows, matcher);
+    } = parse(text, delimiter, ALL_ROWS, Some(known))?;
+    let header = take_header(&mut rows, known);
     let columns: Vec<String> = match &header {
         Some(header) => header.cells.iter().map(column_name).collect(),
         None => {
@@ -101,9 +101,9 @@ struct DelimiterScore {
 }
 
 /// The best of the delimiters that give several columns.
-fn sniff_delimiter(text: &str, matcher: &Matcher<'_>) -> Option<(DelimiterScore, u8)> {
+fn sniff_delimiter(text: &str, known: &dyn KnownFiles) -> Option<(DelimiterScore, u8)> {
     let names_file =
-        |row: &&Row| row.cells.len() > 1 && row.has(&|cell| matcher.names_file(cell, ""));
+        |row: &&Row| row.cells.len() > 1 && row.has(&|cell| known.names_file(cell, ""));
     let mut best = None;
     for delimiter in DELIMITERS {
         let Ok(RowCollector { rows, .. }) = parse(text, delimiter, SNIFFED_ROWS, None) else {
@@ -137,17 +137,17 @@ fn usual_width(rows: &[Row]) -> usize {
     commonest.map_or(0, |(width, _)| width)
 }
 
-fn is_caffe_list(text: &str, matcher: &Matcher<'_>) -> bool {
+fn is_caffe_list(text: &str, known: &dyn KnownFiles) -> bool {
     let mut rows = lists::caffe_rows(text).take(SNIFFED_ROWS);
-    rows.any(|row| row.cells.len() > 1 && matcher.names_file(&row.text(0), ""))
+    rows.any(|row| row.cells.len() > 1 && known.names_file(&row.text(0), ""))
 }
 
 /// A list has no header, but people add one, or a count of its lines.
-fn drop_list_heading(rows: &mut Vec<Row>, matcher: &Matcher<'_>) {
+fn drop_list_heading(rows: &mut Vec<Row>, known: &dyn KnownFiles) {
     let is_heading = |row: &&Row| {
         let first = row.text(0);
         let is_count = row.cells.len() == 1 && !is_image(first.as_bytes());
-        !matcher.names_file(&first, "")
+        !known.names_file(&first, "")
             && (is_count || is_known_name(&first) || first.starts_with('#'))
     };
     let count = rows.iter().take_while(is_heading).count();
@@ -156,9 +156,9 @@ fn drop_list_heading(rows: &mut Vec<Row>, matcher: &Matcher<'_>) {
 
 /// Leaves only the rows of data, and returns the header if there is one. Rows above the
 /// header are a title. A row of data is never taken for one just because its file is missing.
-fn take_header(rows: &mut Vec<Row>, matcher: &Matcher<'_>) -> Option<Row> {
+fn take_header(rows: &mut Vec<Row>, known: &dyn KnownFiles) -> Option<Row> {
     let is_data = |row: &Row| {
-        let names_file = |cell: &str| matcher.names_file(cell, "");
+        let names_file = |cell: &str| known.names_file(cell, "");
         // A header's words may be files' stems too, as those of `id,0,1,2` are.
         row.has(&|cell| is_image(cell.as_bytes()))
             || (row.has(&names_file) && !is_path_name(&row.text(0)))
@@ -203,7 +203,7 @@ fn parse<'a>(
     text: &str,
     delimiter: u8,
     max_rows: usize,
-    matcher: Option<&'a Matcher<'a>>,
+    known: Option<&'a dyn KnownFiles>,
 ) -> Result<RowCollector<'a>> {
     let bytes = text.as_bytes();
     let mut reader = csv::ReaderBuilder::new()
@@ -212,7 +212,7 @@ fn parse<'a>(
         .flexible(true)
         .from_reader(bytes);
     let line_ending = if text.contains('\n') { b'\n' } else { b'\r' };
-    let mut collector = RowCollector::new(matcher);
+    let mut collector = RowCollector::new(known);
     let mut record = csv::StringRecord::new();
     let mut number = 1;
     let mut counted = 0;

@@ -10,7 +10,7 @@ use shardpack_runtime::{Error, ErrorExt, Result};
 use super::collector::{RowCollector, check_memory};
 use super::documents;
 use crate::file_kinds::is_image;
-use crate::matcher::Matcher;
+use crate::matcher::KnownFiles;
 use crate::table::headings::{field_of_files, is_path_name};
 use crate::table::rows::{MAX_COLUMNS, Row, Table};
 use crate::text;
@@ -49,12 +49,12 @@ impl<'de> Deserialize<'de> for Members {
     }
 }
 
-pub(super) fn read(text: &str, matcher: &Matcher<'_>) -> Result<Table> {
+pub(super) fn read(text: &str, known: &dyn KnownFiles) -> Result<Table> {
     let text = text.trim_end_matches(['\u{1a}', '\0']);
     let mut values = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
     let is_one_document = values.next().is_some() && values.next().is_none();
     if !is_one_document {
-        return of_records(&mut records(text), "line", matcher);
+        return of_records(&mut records(text), "line", known);
     }
     check_memory(parsed_bytes(text))?;
     let mut document = records(text).next().expect("there is one value")?;
@@ -72,20 +72,20 @@ pub(super) fn read(text: &str, matcher: &Matcher<'_>) -> Result<Table> {
             Some(rows) => std::mem::take(rows),
             None => keyed_rows(text)?,
         },
-        _ => return of_records(&mut std::iter::once(Ok(document)), "line", matcher),
+        _ => return of_records(&mut std::iter::once(Ok(document)), "line", known),
     };
-    of_rows(rows, classes, matcher)
+    of_rows(rows, classes, known)
 }
 
 pub(super) fn of_rows(
     rows: Vec<Value>,
     classes: Vec<String>,
-    matcher: &Matcher<'_>,
+    known: &dyn KnownFiles,
 ) -> Result<Table> {
     let mut records = (1..)
         .zip(rows)
         .map(|(number, value)| Ok(Record { number, value }));
-    let table = of_records(&mut records, "row", matcher)?;
+    let table = of_records(&mut records, "row", known)?;
     Ok(Table { classes, ..table })
 }
 
@@ -160,10 +160,10 @@ fn invalid(error: serde_json::Error) -> Error {
 pub(super) fn of_records(
     records: &mut dyn Iterator<Item = Result<Record>>,
     unit: &'static str,
-    matcher: &Matcher<'_>,
+    known: &dyn KnownFiles,
 ) -> Result<Table> {
     let mut columns = ColumnNames::default();
-    let mut collector = RowCollector::new(Some(matcher));
+    let mut collector = RowCollector::new(Some(known));
     let mut headerless = false;
     for record in records {
         let Record { number, value } = record?;

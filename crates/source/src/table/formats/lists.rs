@@ -8,7 +8,7 @@ use shardpack_runtime::{Error, ErrorExt, Result};
 use super::collector::RowCollector;
 use super::documents::name_class;
 use crate::file_kinds::is_image;
-use crate::matcher::Matcher;
+use crate::matcher::KnownFiles;
 use crate::table::annotations::cornered;
 use crate::table::headings::is_label_name;
 use crate::table::rows::{MAX_COLUMNS, Row, Table};
@@ -56,7 +56,7 @@ fn keras_box(word: &str) -> Option<Value> {
 }
 
 /// A list in which an image is followed by its boxes, or by several numbers. `None` for any other.
-pub(super) fn read_words(text: &str, matcher: &Matcher<'_>) -> Result<Option<Table>> {
+pub(super) fn read_words(text: &str, known: &dyn KnownFiles) -> Result<Option<Table>> {
     let sniffed = Vec::from_iter(text::lines(text).take(SNIFFED_LINES).map(|(_, line)| line));
     let Some(first_data) = sniffed
         .iter()
@@ -78,7 +78,7 @@ pub(super) fn read_words(text: &str, matcher: &Matcher<'_>) -> Result<Option<Tab
         return Ok(None);
     }
 
-    let mut collector = RowCollector::new(Some(matcher));
+    let mut collector = RowCollector::new(Some(known));
     for (number, line) in text::lines(text).skip(first_data) {
         let (image, words) = image_and_words(line).unwrap_or((line, Vec::new()));
         let mut cells = vec![Value::from(image)];
@@ -135,8 +135,8 @@ pub(super) fn name_classes(table: &mut Table, names: &str) {
     }
 }
 
-pub(super) fn read_caffe(text: &str, matcher: &Matcher<'_>) -> Result<Table> {
-    let mut collector = RowCollector::new(Some(matcher));
+pub(super) fn read_caffe(text: &str, known: &dyn KnownFiles) -> Result<Table> {
+    let mut collector = RowCollector::new(Some(known));
     for row in caffe_rows(text) {
         collector.push(row)?;
     }
@@ -155,7 +155,7 @@ pub(super) fn caffe_rows(text: &str) -> impl Iterator<Item = Row> {
     })
 }
 
-pub(super) fn read_mxnet(text: &str, matcher: &Matcher<'_>) -> Result<Table> {
+pub(super) fn read_mxnet(text: &str, known: &dyn KnownFiles) -> Result<Table> {
     // Several numbers that are only ever 0 or 1 are a flag for each class, not a list of classes.
     let mut are_flags = true;
     let mut has_several = false;
@@ -164,7 +164,7 @@ pub(super) fn read_mxnet(text: &str, matcher: &Matcher<'_>) -> Result<Table> {
         are_flags &= labels.len() > 1 && labels.iter().all(|label| label == "0" || label == "1");
         has_several |= labels.len() > 1;
     }
-    let mut collector = RowCollector::new(Some(matcher));
+    let mut collector = RowCollector::new(Some(known));
     for (number, line) in text::lines(text) {
         let (path, labels) = parse_mxnet_line(number, line)?;
         let labels: Value = if are_flags {

@@ -16,30 +16,13 @@ use self::parquet::read as read_parquet;
 use super::rows::Table;
 use crate::builder::SourceBuilder;
 use crate::file_kinds::is_image;
-use crate::matcher::Matcher;
+use crate::matcher::KnownFiles;
 use crate::paths::{extension, file_name, folder, is_one_of};
-use crate::{Options, text};
+use crate::{Options, Warning, encoding, text};
 
-/// Reads a table in whichever format its content, and failing that its name, shows it to be.
-/// The matcher helps to tell a header from the first row.
-pub(super) fn read(
-    builder: &mut SourceBuilder<'_>,
-    path: &[u8],
-    bytes: Vec<u8>,
-    matcher: &Matcher<'_>,
-) -> Result<Table> {
-    let mut table = match bytes.as_slice() {
-        [b'P', b'A', b'R', b'1', ..] => read_parquet(bytes, matcher)?,
-        [b'P', b'K', 3, 4, ..] | [0xd0, 0xcf, 0x11, 0xe0, ..] => {
-            let cause = "it is a spreadsheet or an archive";
-            return Err(Error::data(cause).remedy("save the table as CSV"));
-        }
-        [0x1f, 0x8b, ..] => return Err(Error::data("it is compressed").remedy("unpack it first")),
-        _ => {
-            let text = builder.decode(path, &bytes)?;
-            read_text(extension(path), &text, matcher, builder.options)?
-        }
-    };
+/// As [`parse`], for a table of a source.
+pub(super) fn read(builder: &mut SourceBuilder<'_>, path: &[u8], bytes: Vec<u8>, known: &dyn KnownFiles) -> Result<Table> {
+    let mut table = parse(path, bytes, known, builder.options, &mut builder.source.warnings)?;
     // Roboflow has the names for the numbers in a list beside the table.
     if file_name(path) == b"_annotations.txt"
         && let Some(list) = builder
@@ -59,6 +42,28 @@ pub(super) fn read(
     Ok(table)
 }
 
+/// Reads a table in whichever format its content, and failing that its name, shows it to be.
+pub(super) fn parse(
+    path: &[u8],
+    bytes: Vec<u8>,
+    known: &dyn KnownFiles,
+    options: &Options,
+    warnings: &mut Vec<Warning>,
+) -> Result<Table> {
+    match bytes.as_slice() {
+        [b'P', b'A', b'R', b'1', ..] => read_parquet(bytes, known),
+        [b'P', b'K', 3, 4, ..] | [0xd0, 0xcf, 0x11, 0xe0, ..] => {
+            let cause = "it is a spreadsheet or an archive";
+            Err(Error::data(cause).remedy("save the table as CSV"))
+        }
+        [0x1f, 0x8b, ..] => Err(Error::data("it is compressed").remedy("unpack it first")),
+        _ => {
+            let text = encoding::decode(path, &bytes, options.encoding.as_deref(), warnings)?;
+            read_text(extension(path), &text, known, options)
+        }
+    }
+}
+
 /// Whether it has no header, and rows of a class, a box, an image and that image's size.
 fn is_of_makesense(table: &Table) -> bool {
     let row = &table.rows[0];
@@ -72,7 +77,7 @@ fn is_of_makesense(table: &Table) -> bool {
 fn read_text(
     extension: &[u8],
     text: &str,
-    matcher: &Matcher<'_>,
+    known: &dyn KnownFiles,
     options: &Options,
 ) -> Result<Table> {
     let start = text::trim(text);
@@ -81,24 +86,24 @@ fn read_text(
     }
     let looks_like_json = start.starts_with(['{', '[']) && !is_one_of(&["csv", "tsv"], extension);
     if looks_like_json || is_one_of(&["json", "jsonl"], extension) {
-        json::read(&text::without_nan(text), matcher)
+        json::read(&text::without_nan(text), known)
     } else if start.starts_with('<') && start.contains("<annotations") {
-        cvat::read(text, matcher)
+        cvat::read(text, known)
     } else if options.has_rows_in_order() && !text.contains([',', ';', '\t']) {
         lists::read_labels(text)
     } else if options.label_separator.is_none()
-        && let Some(table) = lists::read_words(text, matcher)?
+        && let Some(table) = lists::read_words(text, known)?
     {
         Ok(table)
     } else if is_one_of(&["lst"], extension) && text.contains('\t') {
-        lists::read_mxnet(text, matcher)
+        lists::read_mxnet(text, known)
     } else {
-        delimited::read(text, matcher)
+        delimited::read(text, known)
     }
 }
 
 #[cfg(not(feature = "parquet"))]
-fn read_parquet(_: Vec<u8>, _: &Matcher<'_>) -> Result<Table> {
+fn read_parquet(_: Vec<u8>, _: &dyn KnownFiles) -> Result<Table> {
     let cause = "it is Parquet, which needs the Cargo feature `parquet`";
     Err(Error::data(cause))
 }

@@ -8,19 +8,19 @@ use bytes::Bytes;
 use shardpack_runtime::{Error, ErrorExt, Result};
 
 use super::json::{self, Record};
-use crate::matcher::Matcher;
+use crate::matcher::KnownFiles;
 use crate::table::rows::Table;
 
 /// A few bytes of Parquet can stand for any number of rows.
 const MAX_ROWS: i64 = 200_000_000;
 
-pub(super) fn read(bytes: Vec<u8>, matcher: &Matcher<'_>) -> Result<Table> {
+pub(super) fn read(bytes: Vec<u8>, known: &dyn KnownFiles) -> Result<Table> {
     // The row reader panics on types that it does not know.
-    catch_unwind(AssertUnwindSafe(|| read_rows(bytes.into(), matcher)))
+    catch_unwind(AssertUnwindSafe(|| read_rows(bytes.into(), known)))
         .unwrap_or_else(|_| Err(unreadable("it has a column of an unusual type")))
 }
 
-fn read_rows(bytes: Bytes, matcher: &Matcher<'_>) -> Result<Table> {
+fn read_rows(bytes: Bytes, known: &dyn KnownFiles) -> Result<Table> {
     let reader = SerializedFileReader::new(bytes).map_err(unreadable)?;
     let mut row_count: i64 = 0;
     for group in reader.metadata().row_groups() {
@@ -35,7 +35,7 @@ fn read_rows(bytes: Bytes, matcher: &Matcher<'_>) -> Result<Table> {
         let value = row.map_err(unreadable)?.to_json_value();
         Ok(Record { number, value })
     });
-    json::of_records(&mut records, "row", matcher)
+    json::of_records(&mut records, "row", known)
 }
 
 fn unreadable(cause: impl Display) -> Error {
