@@ -10,7 +10,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use shardpack_packer::{
-    Content, ErrorKind, Label, Options, Result, Store, Writer, WriterOptions, copy, pack_stores,
+    Content, CopyOptions, EditOptions, ErrorKind, Label, Options, Result, Store, Writer, WriterOptions, copy, copy_with, edit, pack_stores,
 };
 use shardpack_reader_core::Catalog;
 
@@ -186,6 +186,49 @@ fn a_copy_survives_every_fault() {
     let original = after(Medium::Disk, &[&pack(folder.path(), 4, 0, |_| {})]).store();
     let job: Job = Arc::new(move |store| copy(&original, store, &()).map(drop));
     survives_every_fault(&[], &job, true);
+}
+
+/// Of four images it removes one, changes one and adds one, and it keeps a list of classes.
+fn sync(folder: &Path) -> Job {
+    let job = pack(folder, 5, 0, |options| {
+        options.sync = true;
+        options.source.classes = Some("classes.txt".into());
+    });
+    let tree = folder.join("5-0");
+    fs::remove_file(tree.join("cat/0.pgm")).unwrap();
+    fs::write(tree.join("dog/1.pgm"), image(99)).unwrap();
+    fs::write(tree.join("classes.txt"), "cat\ndog").unwrap();
+    job
+}
+
+#[test]
+fn a_sync_survives_every_fault() {
+    let folder = tempfile::tempdir().unwrap();
+    let first = pack(folder.path(), 4, 0, |_| {});
+    survives_every_fault(&[&first], &sync(folder.path()), true);
+}
+
+#[test]
+fn an_edit_survives_every_fault() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut options = EditOptions::default();
+    for (option, name, text) in [(&mut options.drop, "drop", "cat/0"), (&mut options.labels, "labels", "dog/1,cat")] {
+        fs::write(folder.path().join(name), text).unwrap();
+        *option = Some(folder.path().join(name).into());
+    }
+    let job: Job = Arc::new(move |store| edit(store, &options, &()).map(drop));
+    survives_every_fault(&[&pack(folder.path(), 4, 0, |_| {})], &job, true);
+}
+
+#[test]
+fn a_copy_that_syncs_survives_every_fault() {
+    let folder = tempfile::tempdir().unwrap();
+    let first = pack(folder.path(), 4, 0, |_| {});
+    let later = after(Medium::Disk, &[&first, &sync(folder.path())]).store();
+    let mut options = CopyOptions::default();
+    options.sync = true;
+    let job: Job = Arc::new(move |store| copy_with(&later, store, &options, &()).map(drop));
+    survives_every_fault(&[&first], &job, true);
 }
 
 #[test]

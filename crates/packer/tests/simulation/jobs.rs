@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use shardpack_packer::{
-    Content, ConvertOptions, IndexOptions, Options, Part, Result, Store, Writer, WriterOptions,
-    convert, copy, index, pack_stores,
+    Content, ConvertOptions, CopyOptions, EditOptions, IndexOptions, Options, Part, Result, Store, Writer, WriterOptions,
+    convert, copy, copy_with, edit, index, pack_stores,
 };
 use shardpack_storage::StoreExt;
+use tempfile::NamedTempFile;
 
 use crate::faulty::{Faulty, Loss, Medium};
 
@@ -36,9 +37,14 @@ pub enum Job {
     WriteVal,
     AppendTest,
     AppendTrain,
+    /// It adds, removes and replaces samples, and keeps a list.
+    Sync,
+    Edit,
+    /// Of the dataset as `Sync` leaves it.
+    CopySync,
 }
 
-pub const JOBS: [Job; 16] = [
+pub const JOBS: [Job; 19] = [
     Job::Pack,
     Job::PackVal,
     Job::Append,
@@ -55,6 +61,9 @@ pub const JOBS: [Job; 16] = [
     Job::WriteVal,
     Job::AppendTest,
     Job::AppendTrain,
+    Job::Sync,
+    Job::Edit,
+    Job::CopySync,
 ];
 
 impl Job {
@@ -62,7 +71,9 @@ impl Job {
     pub fn may_replace(self, split: &str) -> bool {
         match self {
             Self::Overwrite | Self::OverwriteTwin | Self::OverwriteBad | Self::Convert => true,
+            Self::Sync | Self::CopySync => true,
             Self::OverwriteVal | Self::WriteVal => split == "val",
+            Self::Edit => split == "train",
             _ => false,
         }
     }
@@ -81,6 +92,11 @@ impl Job {
                 | Self::OverwriteBad
                 | Self::Convert
         );
+        if self == Self::Sync {
+            options.sync = true;
+            options.force = true;
+            options.source.classes = Some("classes.txt".into());
+        }
         options.repair = self == Self::Repair;
         options.plan_only = self == Self::Plan;
         if self == Self::PlanAndPart {
@@ -102,6 +118,10 @@ pub struct Inputs {
     trees: BTreeMap<&'static str, Store>,
     /// The tree `first`, packed.
     dataset: Faulty,
+    /// And then synced.
+    later_dataset: Faulty,
+    /// It has a key to drop.
+    drop_list: NamedTempFile,
 }
 
 impl Inputs {
@@ -109,6 +129,10 @@ impl Inputs {
         let first = [("train", 3), ("val", 1)];
         let bad = tree("bad", &[("train", 3)], [60, 0]);
         bad.write("train/cat/bad.pgm", b"?").unwrap();
+        let changed = tree("changed", &[("train", 2), ("val", 2)], [0, 0]);
+        changed.remove("train/cat/train1.pgm").unwrap();
+        changed.write("train/cat/train1.pgm", &image([1, 9])).unwrap();
+        changed.write("classes.txt", b"cat").unwrap();
         let last = [("train", 1), ("val", 1), ("test", 1)];
         let trees = BTreeMap::from([
             ("first", tree("first", &first, [0, 0])),
@@ -117,13 +141,20 @@ impl Inputs {
             ("twin", tree("other", &[("train", 3)], [20, 1])),
             ("val", tree("val", &[("val", 2)], [40, 0])),
             ("bad", bad),
+            ("changed", changed),
             ("last", tree("last", &last, [80, 0])),
         ]);
         let inputs = Self {
             trees,
             dataset: Faulty::new(Medium::Disk),
+            later_dataset: Faulty::new(Medium::Disk),
+            drop_list: NamedTempFile::new().unwrap(),
         };
+        std::fs::write(&inputs.drop_list, "cat/train1").unwrap();
         inputs.run(Job::Pack, 0, &inputs.dataset.store()).unwrap();
+        for job in [Job::Pack, Job::Sync] {
+            inputs.run(job, 0, &inputs.later_dataset.store()).unwrap();
+        }
         inputs
     }
 
@@ -158,6 +189,18 @@ impl Inputs {
                 Ok(report.summary.fingerprint)
             }
             Job::Copy => Ok(copy(&dataset(), store, &())?.summary.fingerprint),
+            Job::Sync => self.pack("changed", store, &options),
+            Job::Edit => {
+                let mut options = EditOptions::default();
+                options.drop = Some(self.drop_list.path().into());
+                Ok(edit(store, &options, &())?.summary.fingerprint)
+            }
+            Job::CopySync => {
+                let mut options = CopyOptions::default();
+                options.sync = true;
+                let later = self.later_dataset.store_named("later");
+                Ok(copy_with(&later, store, &options, &())?.summary.fingerprint)
+            }
             Job::Index => {
                 // Without a manifest it would take the shards of a dead run for another program's.
                 if store.size("manifest.json")?.is_none() {

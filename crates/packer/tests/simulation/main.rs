@@ -16,7 +16,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::{env, thread};
 
-use crate::jobs::Inputs;
+use crate::jobs::{Inputs, JOBS};
 
 fn setting(name: &str, default: u64) -> u64 {
     env::var(name).map_or(default, |value| value.parse().expect(name))
@@ -25,7 +25,7 @@ fn setting(name: &str, default: u64) -> u64 {
 #[test]
 fn whatever_is_committed_stays_whole_under_any_schedule() {
     let first_seed = setting("FIRST_SEED", 0);
-    let schedules = setting("SCHEDULES", 10_000);
+    let schedules = setting("SCHEDULES", schedule::ROUND);
     let next_seed = AtomicU64::new(first_seed);
     let operations = AtomicU64::new(0);
     let faults = Mutex::new(BTreeMap::<String, Vec<u64>>::new());
@@ -36,7 +36,7 @@ fn whatever_is_committed_stays_whole_under_any_schedule() {
             if seed >= first_seed + schedules {
                 break;
             }
-            let played = schedule::play(seed, &inputs);
+            let played = schedule::play(seed, &JOBS, &inputs);
             operations.fetch_add(played.operations, Ordering::Relaxed);
             if schedules == 1 {
                 println!("{}", played.log.join("\n"));
@@ -69,7 +69,7 @@ fn whatever_is_committed_stays_whole_under_any_schedule() {
 fn a_seed_gives_the_same_schedule_each_time() {
     let inputs = Inputs::new();
     for seed in (0..10_000).step_by(97) {
-        let play = || schedule::play(seed, &inputs).log;
+        let play = || schedule::play(seed, &JOBS, &inputs).log;
         assert_eq!(play(), play());
     }
 }
@@ -77,9 +77,10 @@ fn a_seed_gives_the_same_schedule_each_time() {
 #[test]
 fn schedules_that_are_rare_and_have_found_a_fault_pass() {
     let inputs = Inputs::new();
+    // These seeds count in the first 16 kinds of run.
     for seed in [
         32_627, 50_972, 63_147, 65_807, 66_447, 83_117, 91_918, 93_027, 281_723, 905_803,
     ] {
-        assert_eq!(schedule::play(seed, &inputs).faults, [""; 0], "seed {seed}");
+        assert_eq!(schedule::play(seed, &JOBS[..16], &inputs).faults, [""; 0], "seed {seed}");
     }
 }

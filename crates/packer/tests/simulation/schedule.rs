@@ -31,9 +31,10 @@ pub struct Played {
     pub operations: u64,
 }
 
-pub fn play(seed: u64, inputs: &Inputs) -> Played {
-    // Each 10,000 seeds stop a first run of each kind before each of its operations, in each
-    // setting.
+/// So many seeds stop a first run of each kind before each of its operations, in each setting.
+pub const ROUND: u64 = (SETTINGS.len() * JOBS.len() * MAX_OPERATIONS) as u64;
+
+pub fn play(seed: u64, kinds: &[Job], inputs: &Inputs) -> Played {
     let mut digits = seed as usize;
     let mut digit = |base: usize| {
         let digit = digits % base;
@@ -41,7 +42,7 @@ pub fn play(seed: u64, inputs: &Inputs) -> Played {
         digit
     };
     let (medium, kills) = SETTINGS[digit(SETTINGS.len())];
-    let mut jobs = vec![JOBS[digit(JOBS.len())]];
+    let mut jobs = vec![kinds[digit(kinds.len())]];
     let first = Turn {
         run: 0,
         operations: digit(MAX_OPERATIONS),
@@ -51,7 +52,7 @@ pub fn play(seed: u64, inputs: &Inputs) -> Played {
     let mut rng = Rng::with_seed(seed);
     for _ in 0..rng.usize(2..=3) {
         // A job is often run again, which resumes it.
-        let pool: &[Job] = if rng.u8(0..4) == 0 { &jobs } else { &JOBS };
+        let pool: &[Job] = if rng.u8(0..4) == 0 { &jobs } else { kinds };
         jobs.push(pool[rng.usize(..pool.len())]);
     }
     let (faulty, damaged) = first_state(&mut rng, medium, inputs);
