@@ -13,6 +13,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+import changes
 import core
 import foreign
 import recipe_rows
@@ -41,6 +42,7 @@ SUITES = {
         row: Measurement(measure, (name,), turns) for row, (measure, name, turns) in sources.ROWS.items()
     },
     "updates": {row: Measurement(measure, (name,), 3) for row, (measure, name) in updates.ROWS.items()},
+    "changes": {row: Measurement(measure, sets, 3) for row, (measure, sets) in changes.ROWS.items()},
     "foreign": {row: Measurement(measure, sets, 3) for row, (measure, sets) in foreign.ROWS.items()},
 }
 
