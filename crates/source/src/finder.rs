@@ -25,6 +25,11 @@ pub(crate) struct Entry<'e> {
 }
 
 impl<'e> Entry<'e> {
+    pub(crate) fn report(self, builder: &mut SourceBuilder<'_>, failure: &str) {
+        let reason = format!("{} {}: {failure}", self.unit, self.number);
+        builder.report(self.path, SkipKind::BadRow, reason);
+    }
+
     pub(crate) fn line(path: &'e [u8], number: usize) -> Self {
         Self {
             path,
@@ -102,8 +107,7 @@ impl<'a> ImageFinder<'a> {
             return Some(self.first + at);
         }
         let failure = self.matcher.failure_reason(reference, &found);
-        let reason = format!("{} {}: {failure}", entry.unit, entry.number);
-        builder.report(entry.path, SkipKind::BadRow, reason);
+        entry.report(builder, &failure);
         None
     }
 }

@@ -15,7 +15,7 @@ use crate::{SourceFile, text};
 pub(crate) struct Matcher<'a> {
     paths: Vec<&'a [u8]>,
     /// Each ending of each path that starts at a folder or at the name, folded and with no
-    /// extension.
+    /// extension. The files with the fewest [`named_folders`] come first.
     endings: HashMap<String, Vec<u32>>,
     suffix_bytes: usize,
 }
@@ -77,7 +77,9 @@ impl<'a> Matcher<'a> {
             suffix_bytes,
         };
         matcher.endings.reserve(2 * matcher.paths.len());
-        for at in 0..matcher.paths.len() {
+        let mut order = Vec::from_iter(0..matcher.paths.len());
+        order.sort_by_cached_key(|&at| named_folders(matcher.paths[at]));
+        for at in order {
             for ending in endings(&matcher.stem(at).to_lowercase()) {
                 let files = matcher.endings.entry(ending.into()).or_default();
                 files.push(at as u32);
@@ -153,9 +155,14 @@ impl<'a> Matcher<'a> {
             let Some(files) = self.endings.get(ending) else {
                 continue;
             };
-            let files = files.iter().map(|&at| at as usize);
+            // Thousands of files may have one name, and those that lie deep are out of reach.
+            let is_whole = ending.len() == folded.len();
+            let max_folders = named_folders(ending.as_bytes()) + named_folders(folder.as_bytes());
+            let is_near = |&at: &usize| is_whole || named_folders(self.paths[at]) <= max_folders;
+            let files = files.iter().map(|&at| at as usize).take_while(is_near);
             let mut found: Vec<usize> = files.filter(|&at| has_extension(at)).collect();
-            if ending.len() != folded.len() {
+            found.sort_unstable();
+            if !is_whole {
                 found.retain(|&at| reach.covers(&self.stem(at).to_lowercase(), ending, folder));
             }
             self.prefer(&mut found, &|path| path.strip_prefix(folder) == Some(stem));
@@ -215,6 +222,13 @@ fn without_upload_prefix(path: &str) -> Option<&str> {
     let (prefix, original) = name.split_once('-')?;
     let is_hash = prefix.len() == 8 && prefix.bytes().all(|byte| byte.is_ascii_hexdigit());
     (is_hash && folder.contains("upload")).then_some(original)
+}
+
+/// How many folders on a path are not ones such as `images`.
+fn named_folders(path: &[u8]) -> usize {
+    paths::folders(path)
+        .filter(|(name, _)| !is_container(name))
+        .count()
 }
 
 /// A path, and what is left of it after each slash.

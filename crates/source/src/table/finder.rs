@@ -1,5 +1,7 @@
 //! Finds the files that a row names, where several splits may have one of that name.
 
+use std::collections::HashMap;
+
 use super::rows::TableKind;
 use crate::builder::SourceBuilder;
 use crate::file_kinds::is_image;
@@ -14,6 +16,9 @@ pub(super) struct FileFinder<'a> {
     table_path: &'a [u8],
     kind: TableKind,
     is_for_training: bool,
+    /// What to say of a name that several files have, in a split. Thousands of rows may repeat a
+    /// name that thousands of files have, as with the frames of videos.
+    ambiguous: HashMap<(String, Option<String>), String>,
     /// Whether a name that several splits have was taken for the training split's, with nothing to
     /// say so.
     pub(super) assumed_training: bool,
@@ -38,6 +43,7 @@ impl<'a> FileFinder<'a> {
             table_path,
             kind,
             is_for_training,
+            ambiguous: HashMap::new(),
             assumed_training: false,
         }
     }
@@ -49,6 +55,13 @@ impl<'a> FileFinder<'a> {
         reference: &str,
         entry: Entry<'_>,
     ) -> Option<usize> {
+        let key = || (reference.to_owned(), entry.split.map(String::from));
+        if !self.ambiguous.is_empty()
+            && let Some(failure) = self.ambiguous.get(&key())
+        {
+            entry.report(builder, failure);
+            return None;
+        }
         let found = match self.images.look_up(builder, reference, entry) {
             Match::One(image) if self.is_of_another_split(builder, image, reference, entry) => {
                 Match::None
@@ -63,6 +76,10 @@ impl<'a> FileFinder<'a> {
             }
             found => found,
         };
+        if matches!(found, Match::Several(_)) {
+            self.ambiguous
+                .insert(key(), self.images.matcher.failure_reason(reference, &found));
+        }
         self.images.accept(builder, reference, entry, found)
     }
 

@@ -87,3 +87,19 @@ fn the_summary_tells_of_vectors() {
             .ends_with("as flags for 3 classes")
     );
 }
+
+#[test]
+fn each_row_with_a_name_that_many_files_have_is_reported() {
+    let table = "file,label\nf.jpg,x\nf.jpg,y\ntop/images/a/f.jpg,x\ntop/c/f.jpg,x";
+    let tree = Tree::of("a/b/f.jpg images/a/f.jpg").with("t.csv", table);
+    let source = tree.discover_with(|options| options.labels = Some("t.csv".into()));
+    let source = source.unwrap();
+    let bad = super::bad_files(&source).join("\n");
+    for line in [2, 3] {
+        assert!(bad.contains(&format!(
+            "line {line}: f.jpg could be any of a/b/f.jpg, images"
+        )));
+    }
+    assert!(bad.contains("line 5: there is no file"));
+    assert_eq!(samples(&source), ["train images/a/f=x"]);
+}
