@@ -42,7 +42,7 @@ fn image_and_words(line: &str) -> Option<(&str, Vec<&str>)> {
     let blanks = line.match_indices([' ', '\t']).map(|(at, _)| at);
     let end = blanks
         .chain([line.len()])
-        .find(|&end| is_image(line[..end].as_bytes()))?;
+        .find(|&end| is_image(&line.as_bytes()[..end]))?;
     Some((&line[..end], line[end..].split_whitespace().collect()))
 }
 
