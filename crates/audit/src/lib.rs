@@ -15,6 +15,7 @@
 
 #![forbid(unsafe_code)]
 
+mod class_filter;
 mod content;
 mod diff;
 mod doctor;
@@ -28,6 +29,7 @@ mod out_file;
 mod unpack;
 mod validate;
 
+pub use class_filter::ClassFilter;
 pub use diff::{Change, Difference, diff};
 pub use doctor::{
     Bottleneck, Conclusion, Diagnosis, LocationKind, MeasurementWarning, Measurements, doctor,
