@@ -1,7 +1,7 @@
 //! Annotations.
 
 use shardpack_format::Field;
-use shardpack_objects::{Image, Parsers, Survey, boxes, rescale};
+use shardpack_objects::{Image, Parsers, Survey, rescale};
 
 /// The first byte chooses the format and the orientation, and the rest is the field.
 pub(crate) fn objects(data: &[u8]) {
@@ -14,7 +14,6 @@ pub(crate) fn objects(data: &[u8]) {
         size: [6, 8],
         orientation: choice / 3 % 8 + 1,
     };
-    boxes(&fields, image, None);
     let rescaled = rescale(&fields[0], image, [3, 4]);
 
     let mut survey = Survey::default();

@@ -139,6 +139,12 @@ impl Dataset {
         py.detach(|| keys.collect::<Result<_, _>>()).map_err(raise)
     }
 
+    /// For each sample, whether it has this field, as an array for `select`. No shard is read.
+    fn has_field<'py>(&self, py: Python<'py>, field: &str) -> PyResult<Bound<'py, PyArray1<bool>>> {
+        let answers = detach(py, || self.inner.has_field(field))?.map_err(raise)?;
+        Ok(PyArray1::from_vec(py, answers))
+    }
+
     /// Reads the samples with these indices or keys together, and returns them in that order.
     fn take(&self, items: &Bound<'_, PyAny>) -> PyResult<Vec<Sample>> {
         let indices = indices::many(&self.inner, items)?;
@@ -177,6 +183,12 @@ impl Dataset {
         };
         let paths = (0..self.inner.len()).map(path_or_key);
         py.detach(|| paths.collect::<Result<_, _>>()).map_err(raise)
+    }
+
+    /// What a notebook shows: a gallery of the first samples.
+    fn _repr_html_(&self, py: Python<'_>) -> PyResult<String> {
+        let title = self.__repr__();
+        detach(py, || shardpack_audit::gallery_html(&self.inner, &title))?.map_err(raise)
     }
 
     fn __getitems__(&self, items: &Bound<'_, PyAny>) -> PyResult<Vec<Sample>> {

@@ -40,6 +40,8 @@ pub(crate) struct ValidateKeywords {
     quick: bool,
     decode: bool,
     strict: bool,
+    fail_on: Vec<String>,
+    ignore: Vec<String>,
     source: Option<Location>,
     quiet: bool,
 }
@@ -54,6 +56,8 @@ pub(crate) fn validate(
     options.split = keywords.split;
     options.quick = keywords.quick;
     options.strict = keywords.strict;
+    options.fail_on = keywords.fail_on;
+    options.ignore = keywords.ignore;
     options.decode = keywords.decode;
     as_json(py, || {
         options.source = keywords.source.map(Location::store).transpose()?;

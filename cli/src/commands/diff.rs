@@ -10,6 +10,8 @@ use shardpack_runtime::printable;
 use crate::console::{Console, Outcome};
 
 /// List the keys that were added, removed, changed and relabelled, and exit with 1 if there are any
+///
+/// It also exits with 1 if a class has another id, which a trained model would mind.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   shardpack diff shards-v1/ shards-v2/

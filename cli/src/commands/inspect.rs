@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use clap::ValueHint;
 use indicatif::HumanCount;
 use shardpack_audit::{
-    Contents, Inspection, ObjectCounts, Severity, inspect, open_any, write_html,
+    ClassFilter, Contents, Inspection, ObjectCounts, Severity, inspect, open_any, write_html,
 };
 use shardpack_runtime::{ErrorKind, printable, warning};
 use shardpack_storage::Store;
@@ -25,13 +25,17 @@ const CLASSES_AT_EACH_END: usize = 4;
 #[command(after_help = "Examples:
   shardpack inspect shards/
   shardpack inspect shards/ --split val --json
-  shardpack inspect shards/ --html report.html")]
+  shardpack inspect shards/ --html report.html
+  shardpack inspect shards/ --html cats.html --class cat")]
 pub(crate) struct Args {
     #[command(flatten)]
     dataset: DatasetArgs,
     /// Also write one page with thumbnails, charts and findings
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     html: Option<OsString>,
+    /// Keep the page to this class of samples or objects, and show more of it; can be repeated
+    #[arg(long = "class", value_name = "NAME", requires = "html")]
+    classes: Vec<String>,
     /// Count the objects of every sample, and not only of a large split's first GiB
     #[arg(long)]
     all_objects: bool,
@@ -44,8 +48,11 @@ pub(crate) fn run(args: Args, console: &mut Console) -> Outcome {
         let _ = writeln!(io::stderr(), "{finding}");
         console.data_at_fault |= finding.severity == Severity::Error;
     }
+    let filter = ClassFilter::new(&opened.catalog, &args.classes)?;
+    // A rare class may have no object in the first GiB.
+    let reads_all = args.all_objects || filter.reads_shards();
     let mut inspection = inspect(&opened.catalog, args.dataset.split.as_deref())?;
-    let counted = inspection.count_objects(&opened.catalog, args.all_objects, &console.progress());
+    let counted = inspection.count_objects(&opened.catalog, reads_all, &console.progress());
     match counted {
         // The rest of the summary needs no shard.
         Err(error) if error.kind() != ErrorKind::Interrupted => {
@@ -56,7 +63,7 @@ pub(crate) fn run(args: Args, console: &mut Console) -> Outcome {
     let mut page = None;
     if let Some(file) = &args.html {
         console.redirect_if_stdout(file);
-        page = Some(write_html(&opened, &inspection, file)?);
+        page = Some(write_html(&opened, &inspection, &filter, file)?);
     }
     console.show(&inspection, |inspection, out| {
         if let Some(page) = page {
@@ -78,7 +85,9 @@ fn write_inspection(out: &mut dyn Write, store: &Store, inspection: &Inspection)
         writeln!(out, "{split}")?;
         writeln!(out, "  fields   {}", list_counts(&contents.fields))?;
         write_images(out, contents)?;
-        write_classes(out, contents, &summary.classes)?;
+        if !inspection.has_only_objects() {
+            write_classes(out, contents, &summary.classes)?;
+        }
         if let Some(objects) = &contents.objects {
             write_objects(out, objects, &inspection.object_classes)?;
         }
@@ -150,6 +159,14 @@ fn write_objects(
         items.splice(middle, [more]);
     }
     writeln!(out, "           {}", items.join(", "))?;
+
+    let is_complete = objects.total > 0 && objects.unread_samples == 0;
+    let missing = objects.class_counts.iter().filter(|&&count| count == 0);
+    match missing.count() {
+        1 if is_complete => writeln!(out, "           1 class is missing")?,
+        missing @ 2.. if is_complete => writeln!(out, "           {missing} classes are missing")?,
+        _ => {}
+    }
 
     let notes = [
         (objects.empty_samples, "with no object"),

@@ -1,6 +1,7 @@
 use std::io::Write;
 
 use serde::Serialize;
+use shardpack_audit::ClassFilter;
 use shardpack_runtime::printable;
 
 use super::dataset_args::DatasetArgs;
@@ -10,6 +11,7 @@ use crate::console::{Console, Outcome};
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   shardpack ls shards/ --split val
+  shardpack ls shards/ --class cat --class dog
   shardpack ls shards/ --long | head")]
 pub(crate) struct Args {
     #[command(flatten)]
@@ -17,6 +19,9 @@ pub(crate) struct Args {
     /// Print split, key and class, with tabs between them
     #[arg(long, short)]
     long: bool,
+    /// Only the samples that have this class, as a label or an object; can be repeated
+    #[arg(long = "class", value_name = "NAME")]
+    classes: Vec<String>,
 }
 
 #[derive(Default, Serialize)]
@@ -33,9 +38,10 @@ struct Line<'a> {
 
 pub(crate) fn run(args: Args, console: &mut Console) -> Outcome {
     let catalog = args.dataset.catalog(console)?;
+    let filter = ClassFilter::new(&catalog, &args.classes)?;
     let mut listing = Listing::default();
     for (split, _) in catalog.splits(args.dataset.split.as_deref())? {
-        let dataset = catalog.dataset(Some(split))?;
+        let dataset = filter.apply(&catalog.dataset(Some(split))?, &console.progress())?;
         for (index, label) in dataset.labels()?.into_iter().enumerate() {
             let key = dataset.key(index)?;
             let label = usize::try_from(label).ok();

@@ -17,6 +17,8 @@ const MAX_FINDINGS_SHOWN: usize = 100;
 #[command(after_help = "Examples:
   shardpack validate shards/
   shardpack validate shards/ --quick --strict --json
+  shardpack validate shards/ --quick --fail-on split-leak,label-conflict
+  shardpack validate shards/ --strict --ignore exif-rotation
   shardpack validate shards/ --source ./images   # before deleting the images")]
 pub(crate) struct Args {
     #[command(flatten)]
@@ -30,6 +32,12 @@ pub(crate) struct Args {
     /// Exit with 1 on warnings too, such as duplicates or an image in two splits
     #[arg(long)]
     strict: bool,
+    /// Make the findings with these codes errors, such as split-leak,label-conflict
+    #[arg(long, value_name = "CODE,…")]
+    fail_on: Vec<String>,
+    /// Leave out the findings with these codes, also under --strict; damage cannot be left out
+    #[arg(long, value_name = "CODE,…")]
+    ignore: Vec<String>,
     /// Also compare with the folder or archive that was packed
     #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
     source: Option<OsString>,
@@ -40,6 +48,8 @@ pub(crate) fn run(args: Args, console: &mut Console) -> Outcome {
     options.split = args.dataset.split;
     options.quick = args.quick;
     options.strict = args.strict;
+    options.fail_on = args.fail_on;
+    options.ignore = args.ignore;
     options.decode = args.decode;
     if let Some(source) = &args.source {
         options.source = Some(console.store(source)?);
@@ -68,6 +78,9 @@ fn write_verdict(
     let more = verdict.findings.len().saturating_sub(MAX_FINDINGS_SHOWN);
     if more > 0 {
         writeln!(out, "and {more} more; --json lists them")?;
+    }
+    for (code, &findings) in &verdict.ignored {
+        writeln!(out, "ignored [{code}] {}", count(findings, "finding"))?;
     }
     let errors = count(errors.len() as u64, "error");
     let warnings = count(warnings.len() as u64, "warning");

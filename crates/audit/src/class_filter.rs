@@ -60,6 +60,15 @@ impl ClassFilter {
         &self.names
     }
 
+    /// Whether the index alone cannot tell which samples to keep.
+    pub fn reads_shards(&self) -> bool {
+        !self.generations_to_read.is_empty()
+    }
+
+    pub(crate) fn keeps_class(&self, name: &str) -> bool {
+        self.names.is_empty() || self.names.contains(name)
+    }
+
     /// A view of the samples that have any of the classes, in the dataset's order. It reads shards
     /// only to find objects, fails if one is damaged, and warns of annotations that are malformed.
     pub fn apply(&self, dataset: &Dataset, progress: &dyn Progress) -> Result<Dataset> {

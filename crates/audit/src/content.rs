@@ -1,6 +1,6 @@
 //! What is whole but may spoil a training run, as far as the indexes show it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use shardpack_codec::Format;
 use shardpack_format::image_field;
@@ -10,7 +10,7 @@ use shardpack_reader_core::SegmentIndex;
 use shardpack_runtime::{Result, interrupt};
 use shardpack_source::examples;
 
-use crate::finding::Finding;
+use crate::finding::{Finding, OtherSample};
 
 /// A last finding then counts the rest.
 pub(crate) const MAX_FINDINGS_PER_CODE: u64 = 1000;
@@ -197,7 +197,7 @@ impl<'a> Checker<'a> {
         let first_labelled = same_image.iter().find(|sample| !sample.labels.is_empty());
         for copy in &same_image[1..] {
             if copy.split == original.split {
-                self.warn("duplicate", copy.id, || {
+                self.warn_of_pair("duplicate", copy, original, || {
                     format!(
                         "its image is the same as that of {:?}; `convert --drop` leaves samples \
                          out",
@@ -205,7 +205,7 @@ impl<'a> Checker<'a> {
                     )
                 })?;
             } else {
-                self.warn("split-leak", copy.id, || {
+                self.warn_of_pair("split-leak", copy, original, || {
                     format!(
                         "its image in {} is the same as that of {:?} in {}",
                         copy.split, original.key, original.split
@@ -216,7 +216,7 @@ impl<'a> Checker<'a> {
                 && !copy.labels.is_empty()
                 && copy.labels != other.labels
             {
-                self.warn("label-conflict", copy.id, || {
+                self.warn_of_pair("label-conflict", copy, other, || {
                     format!(
                         "it is {}, but the same image as {:?} in {} is {}",
                         class_names(&copy.labels),
@@ -294,10 +294,60 @@ impl<'a> Checker<'a> {
         Ok(())
     }
 
+    fn warn_of_pair(
+        &mut self,
+        code: &'static str,
+        copy: &Candidate<'_>,
+        other: &Candidate<'_>,
+        message: impl FnOnce() -> String,
+    ) -> Result<()> {
+        let listed = self.findings.len();
+        self.warn(code, copy.id, message)?;
+        if let Some(finding) = self.findings.get_mut(listed) {
+            let segment = self.segments[other.id.segment as usize].segment;
+            let shard = shard_of(segment, other.id.position.into());
+            finding.other = Some(OtherSample {
+                split: other.split.into(),
+                shard: shard.map(|shard| shard.path.clone()),
+                key: other.key.clone(),
+            });
+        }
+        Ok(())
+    }
+
     fn finish(mut self) -> Vec<Finding> {
         self.findings.extend(unlisted_counts(self.counts));
         self.findings
     }
+}
+
+/// Adds a finding if a split has no object of some class. `present` are the labels that it has.
+pub(crate) fn check_object_classes(
+    split: &str,
+    classes: &[String],
+    object_classes: &[String],
+    present: &BTreeSet<u32>,
+    findings: &mut Vec<Finding>,
+) {
+    let mut missing = Vec::new();
+    for (label, class) in (0..).zip(object_classes) {
+        if !present.contains(&label) {
+            missing.push(class);
+        }
+    }
+    // A split with no objects at all is a test set.
+    if missing.is_empty() || present.is_empty() {
+        return;
+    }
+    // Where samples are labelled by their objects, the labels have shown it.
+    let is_of_labels = |it: &Finding| it.code == "missing-class" && it.split.as_deref() == Some(split);
+    let has_same_classes = BTreeSet::from_iter(classes) == BTreeSet::from_iter(object_classes);
+    if has_same_classes && findings.iter().any(is_of_labels) {
+        return;
+    }
+    let missing = examples(missing);
+    let message = format!("{split} has no objects of the classes {missing}");
+    findings.push(Finding::warning("missing-class", message).in_split(split));
 }
 
 /// A finding for each code that more samples have than are listed.
@@ -307,7 +357,9 @@ pub(crate) fn unlisted_counts(counts: BTreeMap<&'static str, u64>) -> Vec<Findin
         if count > MAX_FINDINGS_PER_CODE {
             let more = count - MAX_FINDINGS_PER_CODE;
             let message = format!("{more} more samples have this finding");
-            findings.push(Finding::warning(code, message));
+            let mut finding = Finding::warning(code, message);
+            finding.count = more;
+            findings.push(finding);
         }
     }
     findings

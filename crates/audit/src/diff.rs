@@ -14,7 +14,7 @@ const MAX_CLASSES_SHOWN: usize = 20;
 #[derive(Debug, Clone, Default, Serialize)]
 #[non_exhaustive]
 pub struct Difference {
-    /// Whether all four lists are empty.
+    /// Whether all four lists are empty, and no class is renumbered.
     pub same: bool,
     /// The samples that only the second dataset has.
     pub added: Vec<Change>,
@@ -66,11 +66,15 @@ pub fn diff(first: &Catalog, second: &Catalog, split: Option<&str>) -> Result<Di
         &mut difference.changed,
         &mut difference.relabelled,
     ];
-    difference.same = lists.iter().all(|list| list.is_empty());
+    let has_same_samples = lists.iter().all(|list| list.is_empty());
     for list in lists {
         list.sort_unstable();
     }
     difference.renumbered = is_renumbered(&first.manifest().classes, &second.manifest().classes);
+    if let Some((before, after)) = first.known_object_parsers().zip(second.known_object_parsers()) {
+        difference.renumbered |= is_renumbered(before.classes(), after.classes());
+    }
+    difference.same = has_same_samples && !difference.renumbered;
     Ok(difference)
 }
 

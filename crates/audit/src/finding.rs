@@ -10,7 +10,7 @@ use shardpack_runtime::printable;
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Severity {
-    /// Data is damaged, missing or different from its source.
+    /// Data is damaged, missing or different from its source, or the user fails on this code.
     Error,
     /// The data is whole, but may not be what the user wants.
     Warning,
@@ -32,6 +32,24 @@ pub struct Finding {
     pub key: Option<String>,
     /// What was found, and what to do about it.
     pub message: String,
+    /// For a duplicate, a leak or a conflict, the sample that has the same image.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub other: Option<OtherSample>,
+    /// How many it stands for: 1, unless it counts those that are not listed.
+    #[serde(skip)]
+    pub(crate) count: u64,
+}
+
+/// The second half of a [`Finding`] about a pair.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct OtherSample {
+    /// Its split.
+    pub split: String,
+    /// Its shard.
+    pub shard: Option<String>,
+    /// Its key.
+    pub key: String,
 }
 
 impl Finding {
@@ -43,6 +61,8 @@ impl Finding {
             shard: None,
             key: None,
             message: message.into(),
+            other: None,
+            count: 1,
         }
     }
 

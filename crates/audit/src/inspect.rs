@@ -1,11 +1,13 @@
 //! A summary of a dataset from its manifest and indexes. Shards are read only to count objects.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde::Serialize;
 use shardpack_format::Summary;
 use shardpack_format::index::ImageRow;
 use shardpack_format::manifest::{Generation, Split};
+use shardpack_objects::Parsers;
 use shardpack_reader_core::Catalog;
 use shardpack_runtime::{Progress, Result};
 
@@ -25,6 +27,9 @@ pub struct Inspection {
     pub contents: BTreeMap<String, Contents>,
     /// The runs that made the dataset, with their options and what they skipped.
     pub generations: Vec<Generation>,
+    /// Those by which the objects were counted.
+    #[serde(skip)]
+    pub(crate) parsers: Option<Arc<Parsers>>,
 }
 
 /// What a split holds. Each count is of samples.
@@ -68,6 +73,7 @@ pub fn inspect(catalog: &Catalog, split: Option<&str>) -> Result<Inspection> {
         object_classes: Vec::new(),
         contents,
         generations: catalog.manifest().generations.clone(),
+        parsers: None,
     })
 }
 
@@ -87,7 +93,14 @@ impl Inspection {
         for (split, contents) in &mut self.contents {
             contents.objects = Some(counter.count(split, progress)?);
         }
+        self.parsers = Some(counter.parsers);
         Ok(())
+    }
+
+    /// Whether its classes are those of objects alone, as in YOLO: no sample has a label.
+    pub fn has_only_objects(&self) -> bool {
+        let samples = self.summary.splits.values().map(|split| split.samples);
+        self.parsers.is_some() && self.unlabelled_samples() == samples.sum::<u64>()
     }
 
     /// How many samples of all its splits have this label.

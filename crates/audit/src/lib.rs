@@ -26,6 +26,7 @@ mod inspect;
 mod object_counts;
 mod open;
 mod out_file;
+mod spread;
 mod unpack;
 mod validate;
 
@@ -37,8 +38,8 @@ pub use doctor::{
 #[cfg(feature = "arrow")]
 pub use export::to_arrow;
 pub use export::{ExportFormat, Exported, export};
-pub use finding::{Finding, Severity};
-pub use html::write_html;
+pub use finding::{Finding, OtherSample, Severity};
+pub use html::{gallery_html, write_html};
 pub use inspect::{Contents, Inspection, inspect};
 pub use object_counts::ObjectCounts;
 pub use open::{OpenedDataset, open_any};

@@ -1,10 +1,15 @@
 //! Counts a dataset's objects by class and size. Unlike the rest of an inspection, it reads shards.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
 use serde::Serialize;
 use shardpack_format::manifest::Segment;
 use shardpack_objects::{Objects, Parsers};
 use shardpack_reader_core::{Catalog, SampleExt};
 use shardpack_runtime::{ErrorKind, Progress, Result, Unit, interrupt};
+
+use crate::spread::Spread;
 
 /// Unless all objects are asked for, no more than about this much of a segment is read.
 const MAX_SEGMENT_BYTES: u64 = 1 << 30;
@@ -36,11 +41,23 @@ pub struct ObjectCounts {
     pub unreadable_samples: u64,
     /// The samples that were left out to save time.
     pub unread_samples: u64,
+    /// Some of the samples of each group that has any.
+    #[serde(skip)]
+    pub(crate) examples: BTreeMap<Group, Spread>,
+}
+
+/// The samples that are alike in their objects.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Group {
+    /// They have an object with this label.
+    Class(u32),
+    Empty,
+    Unreadable,
 }
 
 pub(crate) struct Counter<'a> {
     catalog: &'a Catalog,
-    parsers: Parsers,
+    pub(crate) parsers: Arc<Parsers>,
     limit: fn(&Segment) -> u64,
 }
 
@@ -57,7 +74,7 @@ impl<'a> Counter<'a> {
         };
         Ok(Some(Self {
             catalog,
-            parsers: Parsers::new(&catalog.object_tables(&limit)?),
+            parsers: Arc::new(Parsers::new(&catalog.object_tables(&limit)?)),
             limit,
         }))
     }
@@ -88,17 +105,24 @@ impl<'a> Counter<'a> {
             } else {
                 counts.counted_samples += samples;
                 counts.empty_samples += samples;
+                for index in start..start + samples {
+                    counts.add_example(Group::Empty, index as usize);
+                }
             }
             start += samples;
         }
 
         progress.begin("counting objects", Unit::Bytes(bytes));
-        for sample in &self.catalog.dataset(Some(split))?.select(&indices)? {
+        let view = self.catalog.dataset(Some(split))?.select(&indices)?;
+        for (sample, &index) in view.iter().zip(&indices) {
             interrupt::check()?;
             progress.advance(bytes / indices.len() as u64);
             match sample.and_then(|sample| sample.objects_by(&self.parsers)) {
-                Ok(objects) => counts.add(&objects),
-                Err(error) if error.kind() == ErrorKind::Data => counts.unreadable_samples += 1,
+                Ok(objects) => counts.add(&objects, index),
+                Err(error) if error.kind() == ErrorKind::Data => {
+ counts.unreadable_samples += 1;
+ counts.add_example(Group::Unreadable, index);
+}
                 Err(error) => return Err(error),
             }
         }
@@ -117,10 +141,18 @@ fn samples_within_limit(segment: &Segment) -> u64 {
 }
 
 impl ObjectCounts {
-    fn add(&mut self, objects: &Objects) {
+    fn add_example(&mut self, group: Group, index: usize) {
+        self.examples.entry(group).or_default().offer(index);
+    }
+
+    fn add(&mut self, objects: &Objects, index: usize) {
+        if objects.items.is_empty() {
+            self.add_example(Group::Empty, index);
+        }
         self.counted_samples += 1;
         self.empty_samples += u64::from(objects.items.is_empty());
         for object in &objects.items {
+            self.add_example(Group::Class(object.label), index);
             self.total += 1;
             self.class_counts[object.label as usize] += 1;
             self.crowds += u64::from(object.is_crowd);

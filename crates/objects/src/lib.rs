@@ -61,5 +61,5 @@ pub use object::{ImageId, Object, Objects, Rle, Segmentation};
 pub use parser::{Parser, Parsers};
 pub use problem::{Problem, ProblemKind};
 pub use rescale::{RescaleError, rescale};
-pub use survey::{Survey, boxes};
+pub use survey::Survey;
 pub use table::{merge_tables, voc_names, voc_table};

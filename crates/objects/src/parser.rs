@@ -1,6 +1,6 @@
 //! From a sample's fields to its objects, with the labels that the whole dataset gives them.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
@@ -139,6 +139,11 @@ impl Parser {
 
     /// The first problem of each kind that a sample's annotations have.
     pub fn problems(&self, fields: &[Field<'_>], image: Image) -> Vec<Problem> {
+        self.check(fields, image, &mut BTreeSet::new())
+    }
+
+    /// As [`Self::problems`], and adds the labels of the sample's objects to `labels`.
+    pub fn check(&self, fields: &[Field<'_>], image: Image, labels: &mut BTreeSet<u32>) -> Vec<Problem> {
         let (mut found, image) = match self.read(fields, image) {
             Ok(read) => read,
             Err(problem) => return vec![problem],
@@ -150,6 +155,9 @@ impl Parser {
         }
         for (at, (object, class)) in found.objects.iter_mut().zip(&found.classes).enumerate() {
             let incomplete = self.complete(object, class, size).err();
+            if incomplete.as_ref().is_none_or(|it| it.kind != ProblemKind::UnknownClass) {
+                labels.insert(object.label);
+            }
             for problem in [incomplete, box_problem(object, size)]
                 .into_iter()
                 .flatten()

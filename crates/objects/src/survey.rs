@@ -5,10 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use shardpack_format::manifest::{Category, CategoryId, Keypoints, ObjectTable};
 use shardpack_format::{Field, limits};
 
-use crate::annotations::{Annotations, Image};
-use crate::format::{Format, read_fields};
+use crate::annotations::Annotations;
+use crate::format::Format;
 use crate::keypoints::merge_keypoints;
-use crate::orientation::to_stored;
 use crate::table::unnamed;
 use crate::{coco, voc, yolo};
 
@@ -209,31 +208,4 @@ fn add_unnamed(table: &mut ObjectTable, ids: impl Iterator<Item = CategoryId>) {
             table.categories.push(unnamed(id));
         }
     }
-}
-
-/// The left, top, right and bottom of a sample's boxes, for showing them when there may be no
-/// table. There are none if the annotations cannot be read.
-pub fn boxes(fields: &[Field<'_>], image: Image, keypoints: Option<&Keypoints>) -> Vec<[f32; 4]> {
-    let mut survey = Survey::default();
-    survey.add(fields, &[]);
-    let mut formats = Vec::from_iter(survey.formats);
-    formats.extend(survey.texts.are_yolo().then_some(Format::Yolo));
-    let apparent = survey.texts.keypoints();
-    let found = read_fields(
-        &formats,
-        fields,
-        image.size,
-        keypoints.or(apparent.as_ref()),
-    );
-    let found = found.unwrap_or_default();
-    let mut boxes = Vec::new();
-    for mut object in found.objects {
-        if image.is_upright_at(found.stated_size) {
-            object.keypoints.clear();
-            object.segmentation = None;
-            to_stored(&mut object, image, &[]);
-        }
-        boxes.push(object.bbox);
-    }
-    boxes
 }

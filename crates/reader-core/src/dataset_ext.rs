@@ -1,14 +1,15 @@
 //! What shardpack's own crates ask of a dataset, beyond what its users are promised.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
-use shardpack_format::image_field;
 use shardpack_format::manifest::Shard;
-use shardpack_runtime::Result;
+use shardpack_format::{Field, image_field};
+use shardpack_runtime::{Result, interrupt};
 
 use crate::catalog::Catalog;
 use crate::dataset::Dataset;
 use crate::index::SegmentIndex;
+use crate::sample::find_field;
 use crate::snapshot::{self, Snapshot};
 use crate::take::{Read, plan_reads};
 
@@ -35,6 +36,10 @@ pub trait DatasetExt {
     /// The names of the fields that are some sample's image, and those of all others, from the
     /// index file alone.
     fn field_names(&self) -> Result<[Vec<String>; 2]>;
+
+    /// For each sample, whether [`crate::Sample::field`] would find this field, from the index file
+    /// alone.
+    fn has_field(&self, name: &str) -> Result<Vec<bool>>;
 
     /// The names of the classes of its objects, which all splits share. It is empty if there are no
     /// annotations. Where the manifest lacks them, the first call scans the dataset.
@@ -101,6 +106,29 @@ impl DatasetExt for Dataset {
             }
         }
         Ok([images, others].map(Vec::from_iter))
+    }
+
+    fn has_field(&self, name: &str) -> Result<Vec<bool>> {
+        let mut answers = Vec::with_capacity(self.len());
+        let mut by_names = HashMap::new();
+        let mut raw_names = Vec::new();
+        for index in 0..self.len() {
+            if index % 65_536 == 0 {
+                interrupt::check()?;
+            }
+            let (segment, within, _) = self.entry(index)?;
+            segment.field_names(within, &mut raw_names)?;
+            if let Some(&answer) = by_names.get(&raw_names) {
+                answers.push(answer);
+                continue;
+            }
+            let listed = segment.fields(within)?;
+            let fields = Vec::from_iter(listed.iter().map(|(name, _)| Field::new(name, b"")));
+            let answer = find_field(&fields, name).is_ok();
+            by_names.insert(raw_names.clone(), answer);
+            answers.push(answer);
+        }
+        Ok(answers)
     }
 
     fn object_classes(&self) -> Result<Vec<String>> {

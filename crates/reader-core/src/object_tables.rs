@@ -38,7 +38,7 @@ impl Catalog {
     }
 
     /// The same, if that takes no scan.
-    pub(crate) fn known_object_parsers(&self) -> Option<&Arc<Parsers>> {
+    pub fn known_object_parsers(&self) -> Option<&Arc<Parsers>> {
         let whole = self.whole();
         if let Some(parsers) = whole.parsers().get() {
             return Some(parsers);

@@ -170,7 +170,7 @@ fn stem(field_name: &str) -> Option<&str> {
 
 /// The place of the field with this name, or else of the only one with this stem. The error says
 /// what there is instead.
-fn find_field(fields: &[Field<'_>], name: &str) -> Result<usize, String> {
+pub(crate) fn find_field(fields: &[Field<'_>], name: &str) -> Result<usize, String> {
     if let Some(at) = fields.iter().position(|field| field.name == name) {
         return Ok(at);
     }

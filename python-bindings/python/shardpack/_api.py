@@ -2,9 +2,11 @@
 
 import json
 import os
+from collections.abc import Iterable
 from typing import Any, Literal, Unpack
 
 from shardpack import _native
+from shardpack._checks import names
 from shardpack._errors import UsageError
 from shardpack._keywords import suggesting
 from shardpack._location import Location, StorageOptions, locate
@@ -72,6 +74,8 @@ def validate(
     decode: bool = False,
     source: Location | None = None,
     strict: bool = False,
+    fail_on: Iterable[str] | str | None = None,
+    ignore: Iterable[str] | str | None = None,
     quiet: bool = False,
     storage_options: StorageOptions | None = None,
 ) -> dict[str, Any]:
@@ -85,11 +89,14 @@ def validate(
         decode: Also decode every image.
         source: Also compare with the folder or archive that was packed.
         strict: Let warnings make `ok` false too.
+        fail_on: The codes of findings to make errors, such as `["split-leak", "label-conflict"]`.
+        ignore: The codes of findings to leave out, also with `strict`. Those of damage are refused.
         quiet: Show no progress.
     """
     tree = None if source is None else locate(source, storage_options)
     flags = {"quick": bool(quick), "decode": bool(decode), "strict": bool(strict), "quiet": bool(quiet)}
-    options = {"split": split, "source": tree, **flags}
+    codes = {"fail_on": names(fail_on or ()), "ignore": names(ignore or ())}
+    options = {"split": split, "source": tree, **flags, **codes}
     verdict: dict[str, Any] = json.loads(_native.validate(locate(location, storage_options), options))
     return verdict
 

@@ -110,12 +110,15 @@ class Dataset:
         """Each sample's first label, or -1 for none, as a read-only array. No shard is read."""
     def keys(self) -> list[str]:
         """All keys in order. No shard is read."""
+    def has_field(self, field: str) -> NDArray[np.bool_]:
+        """For each sample, whether it has this field, as an array for `select`. No shard is read."""
     def take(self, items: _Items) -> list[Sample]:
         """Reads the samples with these indices or keys together, and returns them in that order."""
     def select(self, items: _Items) -> Dataset:
         """A view of the samples chosen by a mask, indices or keys. It reads nothing."""
     def to_arrow(self) -> Any:
         """The table of its samples, as a `pyarrow.Table`. No shard is read."""
+    def _repr_html_(self) -> str: ...
     def _contents(self) -> tuple[list[str], list[str], int]: ...
     def _source_paths(self) -> list[bytes]: ...
     def __getitems__(self, items: _Items) -> list[Sample]: ...

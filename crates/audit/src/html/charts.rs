@@ -1,25 +1,20 @@
-//! The charts of class balance, image sizes, formats and objects, over all splits that are shown.
+//! The charts: class balance by split, and sizes and formats over all splits that are shown.
 
-use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
+use super::balance;
 use super::text::{escape, grouped};
+use crate::class_filter::ClassFilter;
 use crate::inspect::{Contents, Inspection};
 use crate::object_counts::ObjectCounts;
-
-/// With more classes than this, the chart is a profile of all and bars for the largest and the
-/// smallest.
-const MAX_BARS: usize = 24;
-const BARS_AT_EACH_END: usize = 3;
-const MAX_PROFILE_STEPS: usize = 1000;
 
 struct Bar {
     name: String,
     count: u64,
 }
 
-pub(super) fn charts(inspection: &Inspection) -> String {
+pub(super) fn charts(inspection: &Inspection, filter: &ClassFilter) -> String {
     let mut sizes = Vec::new();
     for (side, count) in sum_of_splits(inspection, |contents| &contents.longer_sides) {
         let name = format!("{} to {side} px", side / 2 + 1);
@@ -29,12 +24,18 @@ pub(super) fn charts(inspection: &Inspection) -> String {
     for (name, count) in sum_of_splits(inspection, |contents| &contents.image_formats) {
         formats.push(Bar { name, count });
     }
-    let sections = [
-        section("Class balance", &class_balance(inspection)),
-        section("Longer side", &bar_chart(&sizes)),
-        section("Formats", &bar_chart(&formats)),
-    ];
-    row(&sections) + &object_charts(inspection)
+    let mut sections = Vec::new();
+    if let Some(table) = balance::of_labels(inspection, filter) {
+        sections.push(section("Class balance", &table));
+    }
+    if let Some(table) = balance::of_objects(inspection, filter) {
+        sections.push(section("Objects by class", &table));
+    }
+    let mut others = object_charts(inspection);
+    others += &section("Longer side", &bar_chart(&sizes));
+    others += &section("Formats", &bar_chart(&formats));
+    let balance = sections.concat();
+    format!("<div class=\"charts\"><div>{balance}</div><div>{others}</div></div>\n")
 }
 
 fn object_charts(inspection: &Inspection) -> String {
@@ -46,10 +47,6 @@ fn object_charts(inspection: &Inspection) -> String {
         name: name.into(),
         count: splits.iter().map(|&counts| count_of(counts)).sum(),
     };
-    let mut classes = Vec::new();
-    for (label, class) in inspection.object_classes.iter().enumerate() {
-        classes.push(bar(class, &|counts| counts.class_counts[label]));
-    }
     let sizes = [
         bar("small", &|counts| counts.small),
         bar("medium", &|counts| counts.medium),
@@ -62,15 +59,7 @@ fn object_charts(inspection: &Inspection) -> String {
         bar("not read", &|counts| counts.unread_samples),
     ];
     samples.retain(|bar| bar.count > 0);
-    row(&[
-        section("Objects by class", &class_chart(classes, None)),
-        section("Objects by size", &bar_chart(&sizes)),
-        section("Samples counted", &bar_chart(&samples)),
-    ])
-}
-
-fn row(sections: &[String]) -> String {
-    format!("<div class=\"charts\">{}</div>\n", sections.concat())
+    section("Objects by size", &bar_chart(&sizes)) + &section("Samples counted", &bar_chart(&samples))
 }
 
 fn section(title: &str, chart: &str) -> String {
@@ -86,50 +75,6 @@ fn sum_of_splits<K: Ord + Clone>(
         *totals.entry(key.clone()).or_default() += count;
     }
     totals
-}
-
-fn class_balance(inspection: &Inspection) -> String {
-    let mut bars = Vec::new();
-    for (label, class) in inspection.summary.classes.iter().enumerate() {
-        bars.push(Bar {
-            name: class.clone(),
-            count: inspection.class_samples(label),
-        });
-    }
-    let unlabelled = Bar {
-        name: "(no label)".into(),
-        count: inspection.unlabelled_samples(),
-    };
-    class_chart(bars, Some(unlabelled).filter(|bar| bar.count > 0))
-}
-
-/// The classes by size, and then the `last` bar whatever its size.
-fn class_chart(mut bars: Vec<Bar>, last: Option<Bar>) -> String {
-    bars.sort_by_key(|bar| Reverse(bar.count));
-    let mut html = String::new();
-    if bars.len() > MAX_BARS {
-        html += &profile(&bars);
-        html += "<p class=\"note\">All classes by size, and the largest and smallest:</p>";
-        bars.drain(BARS_AT_EACH_END..bars.len() - BARS_AT_EACH_END);
-    }
-    bars.extend(last);
-    html + &bar_chart(&bars)
-}
-
-/// The outline of many bars, of which the first is the longest.
-fn profile(bars: &[Bar]) -> String {
-    let max_count = bars[0].count.max(1) as f64;
-    let steps = bars.iter().step_by(bars.len().div_ceil(MAX_PROFILE_STEPS));
-    let width = steps.len();
-    let mut outline = String::new();
-    for bar in steps {
-        let top = 100.0 * (1.0 - bar.count as f64 / max_count);
-        let _ = write!(outline, "V{top:.1}h1");
-    }
-    format!(
-        "<svg class=\"profile\" viewBox=\"0 0 {width} 100\" preserveAspectRatio=\"none\">\
-         <path d=\"M0 100{outline}V100z\"/></svg>"
-    )
 }
 
 fn bar_chart(bars: &[Bar]) -> String {

@@ -1,64 +1,76 @@
-//! A few samples of each class, as rows of thumbnails.
+//! A few samples of each class of samples or objects, as rows of thumbnails.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
-use shardpack_reader_core::{Catalog, Dataset, DatasetExt};
-use shardpack_runtime::limits::cores;
-use shardpack_runtime::{ErrorKind, Result, Workers, parallel_map};
-use shardpack_storage::StoreExt;
+use shardpack_reader_core::{Dataset, DatasetExt};
+use shardpack_runtime::Result;
 
-use super::text::{escape, grouped};
-use super::thumbnail;
+use super::colours::legend;
+use super::figure::{Datasets, MAX_NAME_CHARACTERS, Pick, Purpose, Style};
+use super::text::{grouped, shorten};
+use crate::class_filter::ClassFilter;
 use crate::inspect::Inspection;
+use crate::object_counts::Group;
 
 /// These keep the page under 5 MB even for images of noise, which JPEG cannot shrink.
 const MAX_THUMBNAILS: usize = 1000;
-const MAX_PIXELS: usize = 4_000_000;
-const MAX_SIDE: u32 = 128;
-/// For datasets of tiny images, which gain nothing from being shown larger.
-const SMALL_SIDE: u32 = 64;
+const MAX_PIXELS: usize = 3_600_000;
+/// Boxes can be checked only on larger pictures, so there are fewer, unless there are more classes.
+const MAX_DETAILED_THUMBNAILS: usize = 160;
 const MAX_PER_GALLERY: usize = 8;
-const MAX_IN_ONLY_GALLERY: usize = 48;
-const MAX_TEXT_CHARACTERS: usize = 120;
-const NETWORK_READS: usize = 32;
+const MAX_PER_DETAILED_GALLERY: usize = 6;
+/// For the only gallery, and for classes that were asked for.
+const MAX_PER_LARGE_GALLERY: usize = 48;
+const MAX_LEGEND_VALUES: usize = 256;
 
-/// One class, or the samples that have none.
 struct Gallery<'a> {
     title: &'a str,
+    members: Members,
     samples: u64,
     picks: Vec<Pick<'a>>,
     /// How many of its samples have been considered.
     seen: u64,
 }
 
-struct Pick<'a> {
-    dataset: &'a Dataset,
-    index: usize,
+#[derive(Clone, Copy)]
+enum Members {
+    /// The samples with this label, or with none.
+    Labelled(Option<u32>),
+    Objects(Group),
 }
 
-pub(super) fn section(catalog: &Catalog, inspection: &Inspection) -> Result<String> {
-    let mut datasets = Vec::new();
-    for split in inspection.contents.keys() {
-        datasets.push(catalog.dataset(Some(split))?);
+pub(super) fn section(
+    datasets: &Datasets<'_>,
+    inspection: &Inspection,
+    filter: &ClassFilter,
+    style: &Style,
+) -> Result<String> {
+    let mut galleries = empty_galleries(inspection, filter);
+    let omitted_classes = galleries.len().saturating_sub(MAX_THUMBNAILS);
+    galleries.truncate(MAX_THUMBNAILS);
+    let picks_each = picks_each(galleries.len(), filter, style);
+    pick_by_label(&mut galleries, datasets, inspection, picks_each)?;
+    for gallery in &mut galleries {
+        gallery.pick_by_objects(datasets, inspection, picks_each);
     }
-    let (galleries, omitted_classes) = pick_samples(&datasets, inspection)?;
-    let picks = Vec::from_iter(galleries.iter().flat_map(|gallery| &gallery.picks));
-    let side = thumbnail_side(inspection, picks.len());
-    let readers = if catalog.shard_store().is_remote() {
-        NETWORK_READS
-    } else {
-        cores()
-    };
-    let decoders = Workers::new(cores());
-    let figures = parallel_map(&picks, readers, |pick| figure(pick, side, &decoders))?;
+    let picks = Vec::from_iter(galleries.iter().flat_map(|it| it.picks.iter().copied()));
+    let figures = style.draw(&picks, MAX_PIXELS)?;
 
-    let mut html = format!(
-        "<section id=\"samples\"><h2>Samples</h2>\
-         <div class=\"galleries\" style=\"--side:{side}px\">\n"
-    );
-    let mut figures = figures.into_iter();
+    let mut html = String::from("<section id=\"samples\"><h2>Samples</h2>");
+    let mask_values = BTreeSet::from_iter(figures.iter().flat_map(|it| &it.mask_values).copied());
+    if !mask_values.is_empty() {
+        let legend = legend(&mask_values, MAX_LEGEND_VALUES);
+        let _ = write!(
+            html,
+            "<p class=\"legend\"><span>Mask values:</span>{legend}\
+             <span class=\"note\">0 is not tinted, nor is 255 beside other values.</span></p>"
+        );
+    }
+    let _ = writeln!(html, "<div class=\"galleries\" style=\"--side:{}px\">", style.side);
+    let mut figures = figures.into_iter().map(|figure| figure.html);
     for gallery in &galleries {
-        let title = shorten(gallery.title);
+        let title = shorten(gallery.title, MAX_NAME_CHARACTERS);
         let samples = grouped(gallery.samples);
         let grid: String = figures.by_ref().take(gallery.picks.len()).collect();
         let _ = writeln!(
@@ -70,66 +82,103 @@ pub(super) fn section(catalog: &Catalog, inspection: &Inspection) -> Result<Stri
     html += "</div>";
     if omitted_classes > 0 {
         let count = grouped(omitted_classes as u64);
-        html += &format!("<p class=\"note\">{count} more classes are not shown.</p>");
+        let _ = write!(
+            html,
+            "<p class=\"note\">{count} more classes are not shown; \
+             <code>--class</code> shows any.</p>"
+        );
     }
     Ok(html + "</section>\n")
 }
 
-fn thumbnail_side(inspection: &Inspection, thumbnails: usize) -> u32 {
-    let splits = inspection.contents.values();
-    let mut sides = splits.flat_map(|contents| contents.longer_sides.keys());
-    let all_are_small = sides.all(|&side| side <= SMALL_SIDE.into());
-    let max_side = if all_are_small { SMALL_SIDE } else { MAX_SIDE };
-    let pixels_each = MAX_PIXELS / thumbnails.max(1);
-    max_side.min(pixels_each.isqrt() as u32)
-}
-
-/// Returns the galleries, and how many classes there was no room for.
-fn pick_samples<'a>(
-    datasets: &'a [Dataset],
-    inspection: &'a Inspection,
-) -> Result<(Vec<Gallery<'a>>, usize)> {
+/// One for each class that has samples, and then those for the samples that have no class.
+fn empty_galleries<'a>(inspection: &'a Inspection, filter: &ClassFilter) -> Vec<Gallery<'a>> {
     let mut galleries = Vec::new();
     for (label, class) in inspection.summary.classes.iter().enumerate() {
-        galleries.push(Gallery::new(class, inspection.class_samples(label)));
+        let samples = inspection.class_samples(label);
+        if samples > 0 {
+            let members = Members::Labelled(Some(label as u32));
+            galleries.push(Gallery::new(class, members, samples));
+        }
     }
-    let unlabelled = galleries.len();
-    galleries.push(Gallery::new("(no label)", inspection.unlabelled_samples()));
+    let labelled = BTreeSet::from_iter(galleries.iter().map(|gallery| gallery.title));
 
-    let filled = Vec::from_iter((0..galleries.len()).filter(|&at| galleries[at].samples > 0));
-    let picks_each = if filled.len() == 1 {
-        MAX_IN_ONLY_GALLERY
+    let mut groups: BTreeMap<Group, u64> = BTreeMap::new();
+    for objects in inspection.contents.values().flat_map(|it| &it.objects) {
+        for (&group, examples) in &objects.examples {
+            *groups.entry(group).or_default() += examples.offered();
+        }
+    }
+    for (group, samples) in groups {
+        let title = match group {
+            Group::Class(label) => &inspection.object_classes[label as usize],
+            Group::Empty if inspection.has_only_objects() => "(no objects)",
+            Group::Empty => continue,
+            Group::Unreadable => "(cannot be read)",
+        };
+        // Labels cover all samples, where objects may have been counted in a part.
+        if !labelled.contains(title) {
+            galleries.push(Gallery::new(title, Members::Objects(group), samples));
+        }
+    }
+    let unlabelled = inspection.unlabelled_samples();
+    if unlabelled > 0 && !inspection.has_only_objects() {
+        galleries.push(Gallery::new("(no label)", Members::Labelled(None), unlabelled));
+    }
+    galleries.retain(|gallery| filter.keeps_class(gallery.title));
+    galleries
+}
+
+fn picks_each(galleries: usize, filter: &ClassFilter, style: &Style) -> usize {
+    let (in_all, mut in_each) = if style.is_detailed() {
+        (MAX_DETAILED_THUMBNAILS, MAX_PER_DETAILED_GALLERY)
     } else {
-        (MAX_THUMBNAILS / filled.len().max(1)).clamp(1, MAX_PER_GALLERY)
+        (MAX_THUMBNAILS, MAX_PER_GALLERY)
     };
-    let last_shown = filled.iter().take(MAX_THUMBNAILS).next_back();
-    galleries.truncate(last_shown.map_or(0, |last| last + 1));
+    if galleries == 1 || !filter.names().is_empty() {
+        in_each = MAX_PER_LARGE_GALLERY;
+    }
+    (in_all / galleries.max(1)).clamp(1, in_each)
+}
 
-    for dataset in datasets {
+/// Fills the galleries of labels in one pass over the indexes.
+fn pick_by_label<'a>(
+    galleries: &mut [Gallery<'a>],
+    datasets: &'a Datasets<'_>,
+    inspection: &Inspection,
+    wanted: usize,
+) -> Result<()> {
+    let mut gallery_of_label = vec![None; inspection.summary.classes.len()];
+    let mut of_unlabelled = None;
+    for (number, gallery) in galleries.iter().enumerate() {
+        match gallery.members {
+            Members::Labelled(Some(label)) => gallery_of_label[label as usize] = Some(number),
+            Members::Labelled(None) => of_unlabelled = Some(number),
+            Members::Objects(_) => {}
+        }
+    }
+    for dataset in datasets.values() {
         for index in 0..dataset.len() {
-            let mut offer_to = |number: usize| {
-                if let Some(gallery) = galleries.get_mut(number) {
-                    gallery.offer(Pick { dataset, index }, picks_each);
-                }
-            };
             let (segment, position, _) = dataset.entry(index)?;
             let labels = segment.labels(position)?;
-            if labels.is_empty() {
-                offer_to(unlabelled);
+            if let Some(number) = of_unlabelled.filter(|_| labels.is_empty()) {
+                galleries[number].offer(dataset, index, wanted);
             }
             for label in labels {
-                offer_to(label as usize);
+                if let Some(&Some(number)) = gallery_of_label.get(label as usize) {
+                    galleries[number].offer(dataset, index, wanted);
+                }
             }
         }
     }
-    galleries.retain(|gallery| !gallery.picks.is_empty());
-    Ok((galleries, filled.len().saturating_sub(MAX_THUMBNAILS)))
+    Ok(())
 }
 
 impl<'a> Gallery<'a> {
-    fn new(title: &'a str, samples: u64) -> Self {
+    fn new(title: &'a str, members: Members, samples: u64) -> Self {
         Self {
             title,
+            members,
             samples,
             picks: Vec::new(),
             seen: 0,
@@ -137,45 +186,26 @@ impl<'a> Gallery<'a> {
     }
 
     /// Takes samples at even steps, so as to have `wanted` once all have been offered.
-    fn offer(&mut self, pick: Pick<'a>, wanted: usize) {
+    fn offer(&mut self, dataset: &'a Dataset, index: usize, wanted: usize) {
         if self.seen * wanted as u64 >= self.picks.len() as u64 * self.samples {
-            self.picks.push(pick);
+            let purpose = Purpose::Gallery(self.title);
+            self.picks.push(Pick { dataset, index, purpose });
         }
         self.seen += 1;
     }
-}
 
-/// Reads the sample on this thread, and has `decoders` draw it.
-fn figure(pick: &Pick<'_>, side: u32, decoders: &Workers) -> Result<String> {
-    let Pick { dataset, index } = *pick;
-    let key = dataset.key(index)?;
-    let table = dataset.catalog().recorded_table(dataset.generation(index)?);
-    let keypoints = table.and_then(|table| table.keypoints.as_ref());
-    let thumbnail = match dataset.get(index) {
-        Ok(sample) => decoders.run(|| thumbnail::draw(&sample, side, keypoints))?,
-        Err(error) if error.kind() == ErrorKind::Data => Err("The sample is damaged.".into()),
-        Err(error) => return Err(error),
-    };
-    let content = thumbnail.unwrap_or_else(|reason| shorten(&reason));
-    let split = dataset.split();
-    let caption = shorten(without_class_folder(&key, dataset.classes()));
-    let key = shorten(&key);
-    Ok(format!(
-        "<figure title=\"{split}: {key}\"><div>{content}</div>\
-         <figcaption>{caption}</figcaption></figure>"
-    ))
-}
-
-/// There is little room, and the folders mostly repeat the class.
-fn without_class_folder<'a>(key: &'a str, classes: &[String]) -> &'a str {
-    let mut classes = classes.iter().take(MAX_THUMBNAILS);
-    match key.split_once('/') {
-        Some((folder, rest)) if classes.any(|class| class == folder) => rest,
-        _ => key,
+    /// Takes them from the examples that were kept when the objects were counted.
+    fn pick_by_objects(&mut self, datasets: &'a Datasets<'_>, inspection: &Inspection, wanted: usize) {
+        let Members::Objects(group) = self.members else {
+            return;
+        };
+        for (dataset, contents) in datasets.values().zip(inspection.contents.values()) {
+            let objects = contents.objects.as_ref();
+            if let Some(examples) = objects.and_then(|objects| objects.examples.get(&group)) {
+                for number in 0..examples.offered() {
+                    self.offer(dataset, examples.near(number), wanted);
+                }
+            }
+        }
     }
-}
-
-fn shorten(text: &str) -> String {
-    let start: String = text.chars().take(MAX_TEXT_CHARACTERS).collect();
-    escape(&start)
 }

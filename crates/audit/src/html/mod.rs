@@ -1,12 +1,18 @@
 //! One page that shows what a dataset holds. It loads nothing and runs no script, and every text of
 //! the dataset's reaches it through [`escape`].
 
+mod balance;
+mod caption;
 mod charts;
+mod colours;
+mod figure;
+mod findings;
 mod galleries;
+mod notebook;
+mod overlay;
 mod text;
 mod thumbnail;
 
-use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::fmt::Write as _;
 use std::io::Write as _;
@@ -15,35 +21,57 @@ use shardpack_reader_core::Catalog;
 use shardpack_runtime::{Pool, Result, Task, format_size};
 use shardpack_storage::{Store, StoreExt};
 
+pub use self::notebook::gallery_html;
+use self::figure::{Datasets, Style};
 use self::text::{escape, grouped};
+use crate::class_filter::ClassFilter;
 use crate::content::{self, IndexedSegment};
 use crate::finding::Finding;
 use crate::inspect::Inspection;
 use crate::open::OpenedDataset;
 use crate::out_file::OutFile;
 
-const MAX_FINDINGS_SHOWN: usize = 20;
-/// A longer list starts out collapsed.
-const MAX_FINDINGS_EXPANDED: usize = 3;
-
 /// Writes the page for the splits of an inspection to a path or URL, and returns its name. It reads
-/// the indexes and no more than a thousand samples.
-pub fn write_html(opened: &OpenedDataset, inspection: &Inspection, out: &OsStr) -> Result<String> {
+/// the indexes and about a thousand samples at most.
+pub fn write_html(
+    opened: &OpenedDataset,
+    inspection: &Inspection,
+    filter: &ClassFilter,
+    out: &OsStr,
+) -> Result<String> {
     let catalog = &opened.catalog;
     let mut file = OutFile::at(catalog, out)?;
+    let mut datasets = Datasets::new();
+    for split in inspection.contents.keys() {
+        datasets.insert(split, catalog.dataset(Some(split))?);
+    }
+    let style = Style::of_page(inspection);
     let checking = start_content_check(catalog, inspection);
-    let galleries = galleries::section(catalog, inspection);
+    let galleries = galleries::section(&datasets, inspection, filter, &style);
     let mut findings = opened.findings.clone();
     findings.extend(checking.wait()?);
 
     let title = escape(&short_name(catalog.store()));
     let mut page = head(&title);
     page += &header(&title, inspection);
-    page += &charts::charts(inspection);
-    page += &findings_section(&findings);
+    page += &filter_note(filter);
+    page += &findings::section(findings, &datasets, inspection, filter, &style)?;
+    page += &charts::charts(inspection, filter);
     page += &galleries?;
     writeln!(file, "{page}</body></html>")?;
     file.finish()
+}
+
+fn filter_note(filter: &ClassFilter) -> String {
+    if filter.names().is_empty() {
+        return String::new();
+    }
+    let names = Vec::from_iter(filter.names().iter().map(|name| escape(name)));
+    format!(
+        "<p class=\"note\">Findings about samples, balance and pictures are only of the classes \
+         {}. Sizes and formats are of all samples.</p>\n",
+        names.join(", ")
+    )
 }
 
 fn start_content_check(catalog: &Catalog, inspection: &Inspection) -> Task<Vec<Finding>> {
@@ -87,14 +115,14 @@ fn short_name(store: &Store) -> String {
 }
 
 fn head(title: &str) -> String {
-    let style = include_str!("page.css");
+    let style = concat!(include_str!("page.css"), include_str!("figure.css"));
     format!(
         "<!doctype html>\n\
          <html lang=\"en\"><head><meta charset=\"utf-8\">\
          <meta name=\"viewport\" content=\"width=device-width\">\n\
          <meta http-equiv=\"Content-Security-Policy\" \
          content=\"default-src 'none'; img-src data:; style-src 'unsafe-inline'\">\n\
-         <title>{title}</title><style>{style}</style></head><body>\n"
+         <title>{title}</title><style>{style}</style></head><body class=\"shardpack\">\n"
     )
 }
 
@@ -102,7 +130,7 @@ fn head(title: &str) -> String {
 fn header(title: &str, inspection: &Inspection) -> String {
     let summary = &inspection.summary;
     let format = summary.format;
-    let classes = match summary.classes.len() {
+    let classes = match summary.classes.len().max(inspection.object_classes.len()) {
         0 => "no classes".into(),
         1 => "1 class".into(),
         count => format!("{} classes", grouped(count as u64)),
@@ -128,38 +156,4 @@ fn header(title: &str, inspection: &Inspection) -> String {
         );
     }
     html + "</table></header>\n"
-}
-
-fn findings_section(findings: &[Finding]) -> String {
-    let mut by_code: BTreeMap<&str, Vec<&Finding>> = BTreeMap::new();
-    for finding in findings {
-        by_code.entry(finding.code).or_default().push(finding);
-    }
-    let mut html = String::from("<section id=\"findings\"><h2>Findings</h2>");
-    if findings.is_empty() {
-        html += "<p class=\"note\">\
-                 None: no duplicates, no leaks between splits, and no class is missing.</p>";
-    }
-    for (code, findings) in by_code {
-        html += &findings_list(code, &findings);
-    }
-    html + "</section>\n"
-}
-
-fn findings_list(code: &str, findings: &[&Finding]) -> String {
-    let is_expanded = findings.len() <= MAX_FINDINGS_EXPANDED;
-    let open = if is_expanded { " open" } else { "" };
-    let count = grouped(findings.len() as u64);
-    let mut html = format!("<details{open}><summary><b>{code}</b> {count}</summary><ul>");
-    for finding in findings.iter().take(MAX_FINDINGS_SHOWN) {
-        html += "<li>";
-        if let Some(place) = finding.key.as_ref().or(finding.shard.as_ref()) {
-            let _ = write!(html, "<code>{}</code> ", escape(place));
-        }
-        html += &escape(&finding.message);
-    }
-    if findings.len() > MAX_FINDINGS_SHOWN {
-        html += "<li class=\"note\"><code>shardpack validate --json</code> lists the rest.";
-    }
-    html + "</ul></details>"
 }

@@ -19,3 +19,11 @@ pub(super) fn grouped(number: u64) -> String {
         format!("{},{:03}", grouped(number / 1000), number % 1000)
     }
 }
+
+/// Escapes the start of a text that may be long.
+pub(super) fn shorten(text: &str, max_characters: usize) -> String {
+    match text.char_indices().nth(max_characters) {
+        Some((end, _)) => escape(&text[..end]) + "…",
+        None => escape(text),
+    }
+}

@@ -1,18 +1,15 @@
-//! One sample as a small image, with its mask and boxes drawn on. There is no I/O here.
+//! One sample as a small image, with its masks drawn on. There is no I/O here.
 
 use std::collections::BTreeSet;
-use std::fmt::Write;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use shardpack_augment::{ArrayData, Program, Settings, Size, Transform, View};
 use shardpack_codec::{Format, Info, Interpolation, Mode, ValueData, Values, observe, probe};
-use shardpack_format::manifest::Keypoints;
-use shardpack_format::{Field, image_field};
-use shardpack_objects::{Image, boxes};
-use shardpack_reader_core::{Sample, SampleExt};
-use shardpack_runtime::ErrorExt;
+use shardpack_format::Field;
+use shardpack_objects::Segmentation;
 
-const MAX_BOXES: usize = 50;
+use super::colours::{MaskValue, Rgb};
+use super::overlay::Marks;
+
 const QUALITY: u8 = 70;
 /// For images that are enlarged, and JPEG's blocks with them.
 const SMALL_QUALITY: u8 = 95;
@@ -22,30 +19,17 @@ const IGNORED: u32 = 255;
 /// A further image with more values than this is a photograph or a depth map, unless it is called a
 /// mask.
 const MAX_MASK_VALUES: usize = 40;
+/// How much of a tinted pixel is the tint, for masks and for objects' own.
+const MASK_OPACITY: f32 = 0.55;
+const INSTANCE_OPACITY: f32 = 0.35;
 
-/// The HTML of a thumbnail, or else the text to show in its place. The image is shown as it is
-/// stored, as its boxes and masks are. `keypoints` tell YOLO's poses from its polygons.
-pub(super) fn draw(
-    sample: &Sample,
-    side: u32,
-    keypoints: Option<&Keypoints>,
-) -> Result<String, String> {
-    let fields = sample.all_fields().map_err(|error| error.message())?;
-    let names: Vec<&str> = fields.iter().map(|field| field.name).collect();
-    let Some(main) = image_field(names.iter().copied()) else {
-        return Err(names.join(", "));
-    };
-    let mask = find_mask(&fields, main);
-    let (info, jpeg) = render(&fields[main].data, mask, side)
-        .map_err(|error| format!("It cannot be decoded: {error}"))?;
-
-    let mut html = String::from("<img alt=\"\"");
-    if is_small(&info, side) {
-        html += " class=\"small\"";
-    }
-    let base64 = BASE64_STANDARD.encode(jpeg);
-    let _ = write!(html, " src=\"data:image/jpeg;base64,{base64}\">");
-    Ok(html + &box_overlay(&fields, &info, keypoints))
+/// An image as it is stored, as its boxes and masks are, but small.
+pub(super) struct Thumbnail {
+    pub(super) jpeg: Vec<u8>,
+    /// Whether it has at most half the pixels that there is room for, each way.
+    pub(super) is_small: bool,
+    /// The values of its mask that are tinted.
+    pub(super) mask_values: BTreeSet<MaskValue>,
 }
 
 /// An image besides the main one, and for choice one whose field is `mask`.
@@ -69,12 +53,15 @@ fn is_small(info: &Info, side: u32) -> bool {
     2 * info.width.max(info.height) <= side
 }
 
-/// The image's own header, and a JPEG of it that fits in a square with this side.
-fn render(
-    image: &[u8],
-    mask: Option<&Field<'_>>,
+/// Draws the field at `main` so that it fits in a square with this side.
+pub(super) fn render(
+    fields: &[Field<'_>],
+    main: usize,
+    marks: &Marks,
     side: u32,
-) -> Result<(Info, Vec<u8>), shardpack_augment::Error> {
+) -> Result<Thumbnail, shardpack_augment::Error> {
+    let image = &*fields[main].data;
+    let mask = find_mask(fields, main);
     let info = probe(image)?;
     let longer = u64::from(info.width.max(info.height));
     let new_longer = longer.min(side.into());
@@ -109,12 +96,15 @@ fn render(
         ArrayData::F32(greys) => stretched(&greys),
         ArrayData::F16(_) => unreachable!("a resize keeps the type"),
     };
+    let mut tinted = BTreeSet::new();
     if let Some((field, resized)) = mask.zip(masks.first()) {
         let values = mask_values(resized);
         if field.name.contains("mask") || BTreeSet::from_iter(&values).len() <= MAX_MASK_VALUES {
-            tint(&mut pixels, &values);
+            let has_colours = matches!(resized.data, ValueData::U8(_)) && resized.channels >= 3;
+            tinted = tint_mask(&mut pixels, &values, has_colours);
         }
     }
+    tint_instances(&mut pixels, [height, width], marks);
     let quality = if is_small(&info, side) {
         SMALL_QUALITY
     } else {
@@ -126,7 +116,11 @@ fn render(
         channels: 3,
         data: ValueData::U8(pixels),
     };
-    Ok((info, thumbnail.encode(Format::Jpeg, quality)?))
+    Ok(Thumbnail {
+ jpeg: thumbnail.encode(Format::Jpeg, quality)?,
+ is_small: is_small(&info, side),
+ mask_values: tinted,
+ })
 }
 
 /// RGB that goes from black to white as the greys go from their least to their greatest.
@@ -150,48 +144,66 @@ fn mask_values(mask: &Values) -> Vec<u32> {
 }
 
 fn pack_colour(pixel: &[u8]) -> u32 {
-    let channels = pixel.iter().take(3);
+    // The second of two channels is alpha.
+    let channels = pixel.iter().take(if pixel.len() < 3 { 1 } else { 3 });
     channels.fold(0, |packed, &channel| packed << 8 | u32::from(channel))
 }
 
-/// Blends a colour of its own into the pixels of each of a mask's values.
-fn tint(pixels: &mut [u8], values: &[u32]) {
+/// Blends a colour of its own into the pixels of each of a mask's values, and returns those values.
+fn tint_mask(pixels: &mut [u8], values: &[u32], has_colours: bool) -> BTreeSet<MaskValue> {
     // A mask of only black and white marks its object with the white.
     let is_binary = values
         .iter()
         .all(|&value| value == BACKGROUND || value == IGNORED);
-    for (pixel, &value) in pixels.chunks_mut(3).zip(values) {
-        if value == BACKGROUND || (value == IGNORED && !is_binary) {
+    let mut tinted = BTreeSet::new();
+    let mut last = (BACKGROUND, Rgb::default());
+    for (pixel, &number) in pixels.chunks_mut(3).zip(values) {
+        if number == BACKGROUND || (number == IGNORED && !is_binary && !has_colours) {
             continue;
         }
-        // Steps of the golden angle keep the hues of neighbouring values apart.
-        let hue = f64::from(value) * 2.399_963;
-        for (channel, phase) in pixel.iter_mut().zip([0.0, 2.094, 4.189]) {
-            let colour = 70.0 * (1.0 + (hue + phase).cos());
-            *channel = (f64::from(*channel) * 0.45 + colour) as u8;
+        if number != last.0 {
+            let value = MaskValue::new(number, has_colours);
+            tinted.insert(value);
+            last = (number, value.colour());
+        }
+        last.1.blend_into(pixel, MASK_OPACITY);
+    }
+    tinted
+}
+
+/// Fills objects' own masks with the colours of their boxes.
+fn tint_instances(pixels: &mut [u8], size: [u32; 2], marks: &Marks) {
+    let [height, width] = size.map(|length| length as usize);
+    for mark in &marks.items {
+        let Some(segmentation) = &mark.segmentation else {
+            continue;
+        };
+        let runs = scaled(segmentation, marks.size, size).to_rle(size).counts;
+        // Runs of 0 and of 1 take turns, down each column.
+        let mut start = 0;
+        for (number, run) in runs.into_iter().enumerate() {
+            let end = (start + run as usize).min(height * width);
+            if number % 2 == 1 {
+                for at in start..end {
+                    let offset = 3 * (at % height * width + at / height);
+                    mark.colour.blend_into(&mut pixels[offset..], INSTANCE_OPACITY);
+                }
+            }
+            start = end;
         }
     }
 }
 
-/// An SVG in the coordinates of the stored image, or nothing if there are no boxes.
-fn box_overlay(fields: &[Field<'_>], info: &Info, keypoints: Option<&Keypoints>) -> String {
-    let image = Image {
-        size: [info.height, info.width],
-        orientation: info.orientation,
-    };
-    let boxes = boxes(fields, image, keypoints);
-    if boxes.is_empty() {
-        return String::new();
+/// Run lengths know their own size, and polygons do not.
+fn scaled(segmentation: &Segmentation, from: [u32; 2], to: [u32; 2]) -> Segmentation {
+    let mut scaled = segmentation.clone();
+    if let Segmentation::Polygons(polygons) = &mut scaled {
+        let factors = [1, 0].map(|axis| f64::from(to[axis]) / f64::from(from[axis].max(1)));
+        for polygon in polygons {
+            for (at, coordinate) in polygon.iter_mut().enumerate() {
+                *coordinate *= factors[at % 2];
+            }
+        }
     }
-    let mut svg = format!("<svg viewBox=\"0 0 {} {}\">", info.width, info.height);
-    for [left, top, right, bottom] in boxes.into_iter().take(MAX_BOXES) {
-        let [x, y] = [left.min(right), top.min(bottom)];
-        let _ = write!(
-            svg,
-            "<rect x=\"{x:.1}\" y=\"{y:.1}\" width=\"{:.1}\" height=\"{:.1}\"/>",
-            (right - left).abs(),
-            (bottom - top).abs()
-        );
-    }
-    svg + "</svg>"
+    scaled
 }

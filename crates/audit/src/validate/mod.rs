@@ -3,6 +3,7 @@
 //! Damage is a [`Finding`]. Only a wrong argument or a failure of the storage is an error.
 
 mod chunks;
+mod gate;
 mod images;
 mod index;
 mod objects;
@@ -10,7 +11,8 @@ mod shard;
 mod source;
 mod unlisted;
 
-use std::sync::Arc;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex};
 
 use serde::Serialize;
 use shardpack_format::{Codec, names};
@@ -18,10 +20,11 @@ use shardpack_objects::Parsers;
 use shardpack_reader_core::Catalog;
 use shardpack_runtime::limits::cores;
 use shardpack_runtime::{
-    Error, ErrorExt, ErrorKind, Progress, Result, Unit, Workers, parallel_map,
+    Error, ErrorExt, ErrorKind, Progress, Result, Unit, Workers, lock, parallel_map, warning,
 };
 use shardpack_storage::{Store, StoreExt};
 
+use self::gate::Gate;
 use self::index::{CheckedSegment, check_indexes};
 use self::shard::ShardCheck;
 use crate::content;
@@ -40,6 +43,10 @@ pub struct ValidateOptions {
     pub decode: bool,
     /// Fail on warnings too.
     pub strict: bool,
+    /// The codes of findings to make errors.
+    pub fail_on: Vec<String>,
+    /// The codes of findings to leave out. Those of damage are refused.
+    pub ignore: Vec<String>,
     /// Also compare with the tree that was packed.
     pub source: Option<Store>,
 }
@@ -52,6 +59,9 @@ pub struct Verdict {
     pub ok: bool,
     /// All that was found.
     pub findings: Vec<Finding>,
+    /// How many findings of each code [`ValidateOptions::ignore`] has left out.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub ignored: BTreeMap<&'static str, u64>,
     /// The dataset's fingerprint, if the manifest is sound.
     pub fingerprint: Option<String>,
     /// How many samples the checked splits have.
@@ -76,6 +86,8 @@ pub fn validate(
         let cause = "--quick reads no shard, so it cannot go with --decode";
         return Err(Error::usage(cause));
     }
+    let gate = Gate::new(&options.fail_on, &options.ignore)?;
+    gate.warn_of_unchecked(options.quick, options.decode, options.source.is_some());
     let opened = match open_any(store, progress) {
         Err(error) if error.kind() == ErrorKind::Data => return Ok(damaged_manifest(&error)),
         opened => opened?,
@@ -92,6 +104,8 @@ pub fn validate(
     let mut parsers = None;
     if !options.quick {
         parsers = objects::parsers(&catalog, &mut findings)?;
+    } else if gate.fails_on("missing-class") && has_objects_without_labels(&catalog) {
+        warning::report("--quick reads no shard, so it finds no missing class of objects");
     }
     let shards = shard_checks(&catalog, &segments, decoders.as_ref(), parsers.as_deref());
     let sizes = shards.iter().map(|shard| shard.record.bytes);
@@ -100,6 +114,9 @@ pub fn validate(
     progress.begin("validating", Unit::Bytes(bytes));
     findings.extend(run_checks(&catalog, &segments, &shards, options, progress)?);
     objects::shorten(&mut findings);
+    if let Some(parsers) = &parsers {
+        check_object_classes(&catalog, parsers, &shards, &mut findings);
+    }
     let mut fingerprint = None;
     if catalog.is_indexed() {
         fingerprint = Some(catalog.manifest().fingerprint.clone());
@@ -108,15 +125,50 @@ pub fn validate(
     if let Some(tree) = tree {
         findings.extend(source::compare(&tree, &segments, split, progress)?);
     }
+    let ignored = gate.apply(&mut findings);
     let fails = |finding: &Finding| options.strict || finding.severity == Severity::Error;
     Ok(Verdict {
         ok: !findings.iter().any(fails),
         findings,
+        ignored,
         fingerprint,
         samples: shards.iter().map(|shard| shard.record.samples).sum(),
         shards: shards.len(),
         bytes,
     })
+}
+
+fn has_objects_without_labels(catalog: &Catalog) -> bool {
+    let manifest = catalog.manifest();
+    let mut generations = manifest.generations.iter();
+    !manifest.multi_label && generations.any(|generation| generation.objects.is_some())
+}
+
+/// Looks for classes that no object of a split has, once its shards have been checked.
+fn check_object_classes(
+    catalog: &Catalog,
+    parsers: &Parsers,
+    shards: &[ShardCheck<'_>],
+    findings: &mut Vec<Finding>,
+) {
+    let mut by_split: BTreeMap<&str, BTreeSet<u32>> = BTreeMap::new();
+    for shard in shards {
+        let present = by_split.entry(shard.split).or_default();
+        present.extend(lock(&shard.object_labels).iter());
+    }
+    // The samples that could not be read may have the rest.
+    for finding in findings.iter() {
+        if finding.severity == Severity::Error
+            && finding.code != "decode"
+            && let Some(split) = &finding.split
+        {
+            by_split.remove(split.as_str());
+        }
+    }
+    let classes = &catalog.manifest().classes;
+    for (split, present) in by_split {
+        content::check_object_classes(split, classes, parsers.classes(), &present, findings);
+    }
 }
 
 fn damaged_manifest(error: &Error) -> Verdict {
@@ -149,6 +201,7 @@ fn shard_checks<'a>(
                 first,
                 decoders,
                 parser: parser.filter(|parser| parser.is_annotated()),
+                object_labels: Mutex::default(),
             });
             first += record.samples;
         }

@@ -2,7 +2,7 @@
 //!
 //! The data is whole whatever they say, so all these findings are warnings.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use shardpack_format::Codec;
@@ -41,8 +41,8 @@ pub(super) fn parsers(
     }
 }
 
-/// The findings about the extent of one sample.
-pub(super) fn check(parser: &Parser, codec: &Codec, extent: &[u8], image: Image) -> Vec<Finding> {
+/// The findings about the extent of one sample. Its objects' labels are added to `labels`.
+pub(super) fn check(parser: &Parser, codec: &Codec, extent: &[u8], image: Image, labels: &mut BTreeSet<u32>) -> Vec<Finding> {
     let unreadable = |error| {
         let message = format!("its annotations were not checked: {error}");
         vec![Finding::warning("unchecked-annotations", message)]
@@ -56,7 +56,7 @@ pub(super) fn check(parser: &Parser, codec: &Codec, extent: &[u8], image: Image)
         Err(error) => return unreadable(error),
     };
     let mut findings = Vec::new();
-    for problem in parser.problems(&fields, image) {
+    for problem in parser.check(&fields, image, labels) {
         let codes = CODES.iter().filter(|(kind, _)| *kind == problem.kind);
         findings.extend(codes.map(|(_, code)| Finding::warning(code, &problem.cause)));
     }

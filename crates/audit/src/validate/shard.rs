@@ -1,13 +1,14 @@
 //! Checks a shard against the manifest, and each of its samples against the index.
 
-use std::sync::Arc;
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex};
 
 use shardpack_format::index::Row;
 use shardpack_format::manifest::Shard;
 use shardpack_format::{Codec, limits};
 use shardpack_objects::Parser;
 use shardpack_reader_core::SegmentIndex;
-use shardpack_runtime::{ErrorExt, ErrorKind, Progress, Result, Workers, printable};
+use shardpack_runtime::{ErrorExt, ErrorKind, Progress, Result, Workers, lock, printable};
 use shardpack_storage::{Store, StoreExt};
 
 use super::chunks::{Chunk, read_chunks};
@@ -34,6 +35,8 @@ pub(super) struct ShardCheck<'a> {
     pub(super) decoders: Option<&'a Workers>,
     /// How to read the samples' annotations, if they have any.
     pub(super) parser: Option<&'a Parser>,
+    /// The labels of the objects that have been met.
+    pub(super) object_labels: Mutex<BTreeSet<u32>>,
 }
 
 impl ShardCheck<'_> {
@@ -144,7 +147,8 @@ impl ShardCheck<'_> {
             return Ok(Vec::new());
         };
         let image = index.image(self.first + number as u64)?;
-        Ok(objects::check(parser, &self.codec, extent, image.into()))
+        let labels = &mut lock(&self.object_labels);
+        Ok(objects::check(parser, &self.codec, extent, image.into(), labels))
     }
 
     /// Whether it is worth looking for more than 8 bits in the image of this sample.

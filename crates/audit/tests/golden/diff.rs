@@ -28,9 +28,9 @@ fn a_split_that_only_one_has_is_removed_or_added() {
 }
 
 #[test]
-fn classes_are_compared_by_name_and_not_by_number() {
+fn other_class_numbers_are_a_difference_but_relabel_no_sample() {
     let difference = diff(&catalog("tar"), &catalog("appended"), Some("train")).unwrap();
-    assert!(difference.same && difference.renumbered);
+    assert!(!difference.same && difference.renumbered);
     assert_eq!(difference.unchanged_samples, 7);
 }
 
