@@ -45,6 +45,14 @@ def test_each_kind_of_change_is_listed(tmp_path):
     ]
 
 
+def test_other_class_ids_alone_are_a_difference(tmp_path):
+    first = written(tmp_path / "a", {"x": (0, "", "cat")}, ["cat", "dog"])
+    second = written(tmp_path / "b", {"x": (0, "", "cat")}, ["dog", "cat"])
+    found = shardpack("diff", first, second, "--json", expect=1).json
+    assert (found["same"], found["renumbered"], found["unchanged_samples"]) == (False, True, 1)
+    shardpack("diff", first, written(tmp_path / "c", {"x": (0, "", "cat")}, ["cat", "dog", "eel"]))
+
+
 def test_class_names_with_commas_are_not_taken_for_several(tmp_path):
     classes = ["a", "b", "a, b"]
     first = written(tmp_path / "a", {"x": (0, "", ["a", "b"])}, classes)

@@ -340,7 +340,8 @@ pub(crate) fn check_object_classes(
         return;
     }
     // Where samples are labelled by their objects, the labels have shown it.
-    let is_of_labels = |it: &Finding| it.code == "missing-class" && it.split.as_deref() == Some(split);
+    let is_of_labels =
+        |it: &Finding| it.code == "missing-class" && it.split.as_deref() == Some(split);
     let has_same_classes = BTreeSet::from_iter(classes) == BTreeSet::from_iter(object_classes);
     if has_same_classes && findings.iter().any(is_of_labels) {
         return;

@@ -71,7 +71,10 @@ pub fn diff(first: &Catalog, second: &Catalog, split: Option<&str>) -> Result<Di
         list.sort_unstable();
     }
     difference.renumbered = is_renumbered(&first.manifest().classes, &second.manifest().classes);
-    if let Some((before, after)) = first.known_object_parsers().zip(second.known_object_parsers()) {
+    if let Some((before, after)) = first
+        .known_object_parsers()
+        .zip(second.known_object_parsers())
+    {
         difference.renumbered |= is_renumbered(before.classes(), after.classes());
     }
     difference.same = has_same_samples && !difference.renumbered;

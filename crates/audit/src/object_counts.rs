@@ -120,9 +120,9 @@ impl<'a> Counter<'a> {
             match sample.and_then(|sample| sample.objects_by(&self.parsers)) {
                 Ok(objects) => counts.add(&objects, index),
                 Err(error) if error.kind() == ErrorKind::Data => {
- counts.unreadable_samples += 1;
- counts.add_example(Group::Unreadable, index);
-}
+                    counts.unreadable_samples += 1;
+                    counts.add_example(Group::Unreadable, index);
+                }
                 Err(error) => return Err(error),
             }
         }

@@ -143,7 +143,12 @@ impl Parser {
     }
 
     /// As [`Self::problems`], and adds the labels of the sample's objects to `labels`.
-    pub fn check(&self, fields: &[Field<'_>], image: Image, labels: &mut BTreeSet<u32>) -> Vec<Problem> {
+    pub fn check(
+        &self,
+        fields: &[Field<'_>],
+        image: Image,
+        labels: &mut BTreeSet<u32>,
+    ) -> Vec<Problem> {
         let (mut found, image) = match self.read(fields, image) {
             Ok(read) => read,
             Err(problem) => return vec![problem],
@@ -155,7 +160,10 @@ impl Parser {
         }
         for (at, (object, class)) in found.objects.iter_mut().zip(&found.classes).enumerate() {
             let incomplete = self.complete(object, class, size).err();
-            if incomplete.as_ref().is_none_or(|it| it.kind != ProblemKind::UnknownClass) {
+            if incomplete
+                .as_ref()
+                .is_none_or(|it| it.kind != ProblemKind::UnknownClass)
+            {
                 labels.insert(object.label);
             }
             for problem in [incomplete, box_problem(object, size)]

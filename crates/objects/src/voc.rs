@@ -11,9 +11,7 @@ use quick_xml::events::Event;
 use shardpack_format::manifest::CategoryId;
 use shardpack_runtime::{printable, to_text};
 
-use crate::annotations::{
-    Annotations, Image, boxed, check_coordinates, excerpt, stated_size,
-};
+use crate::annotations::{Annotations, Image, boxed, check_coordinates, excerpt, stated_size};
 use crate::edits::{Edits, Scale, decimal};
 
 const CORNERS: [&str; 4] = ["xmin", "ymin", "xmax", "ymax"];

@@ -8,9 +8,7 @@ use std::ops::RangeInclusive;
 use shardpack_format::manifest::{CategoryId, Keypoints};
 use shardpack_runtime::to_text;
 
-use crate::annotations::{
-    Annotations, bounds, boxed, check_coordinates, corners, excerpt,
-};
+use crate::annotations::{Annotations, bounds, boxed, check_coordinates, corners, excerpt};
 use crate::object::{Object, Segmentation};
 
 const BOX_VALUES: usize = 4;

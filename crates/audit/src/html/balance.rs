@@ -41,7 +41,11 @@ pub(super) fn of_labels(inspection: &Inspection, filter: &ClassFilter) -> Option
     for (label, class) in inspection.summary.classes.iter().enumerate() {
         if filter.keeps_class(class) {
             let counts = splits.clone().map(|it| it.class_counts[label]).collect();
-            rows.push(Row { class, colour: None, counts });
+            rows.push(Row {
+                class,
+                colour: None,
+                counts,
+            });
         }
     }
     let unlabelled = Row {
@@ -81,11 +85,17 @@ fn chart(inspection: &Inspection, mut rows: Vec<Row<'_>>, last: Option<Row<'_>>)
     }
     let mut html = profile(&rows);
     html += "<p class=\"note\">All classes by size, and the largest and smallest:</p>";
-    let ends = [&rows[..ROWS_AT_EACH_END], &rows[rows.len() - ROWS_AT_EACH_END..]];
+    let ends = [
+        &rows[..ROWS_AT_EACH_END],
+        &rows[rows.len() - ROWS_AT_EACH_END..],
+    ];
     html += &table(&splits, &ends.concat(), last.as_ref());
     if rows.len() * splits.len() <= MAX_CELLS {
         let all = table(&splits, &rows, None);
-        let _ = write!(html, "<details><summary>All classes</summary>{all}</details>");
+        let _ = write!(
+            html,
+            "<details><summary>All classes</summary>{all}</details>"
+        );
     }
     Some(html)
 }

@@ -13,7 +13,9 @@ const MAX_TEXT_BYTES: usize = 4096;
 /// The first caption, on one line. A field of text comes before JSON.
 pub(super) fn find(fields: &[Field<'_>]) -> Option<String> {
     let mut from_texts = fields.iter().filter_map(from_text);
-    let caption = from_texts.next().or_else(|| fields.iter().find_map(from_json))?;
+    let caption = from_texts
+        .next()
+        .or_else(|| fields.iter().find_map(from_json))?;
     Some(Vec::from_iter(caption.split_whitespace()).join(" "))
 }
 

@@ -59,7 +59,8 @@ fn object_charts(inspection: &Inspection) -> String {
         bar("not read", &|counts| counts.unread_samples),
     ];
     samples.retain(|bar| bar.count > 0);
-    section("Objects by size", &bar_chart(&sizes)) + &section("Samples counted", &bar_chart(&samples))
+    section("Objects by size", &bar_chart(&sizes))
+        + &section("Samples counted", &bar_chart(&samples))
 }
 
 fn section(title: &str, chart: &str) -> String {

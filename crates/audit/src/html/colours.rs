@@ -7,11 +7,13 @@ use std::fmt::{self, Write};
 pub(super) struct Rgb([u8; 3]);
 
 impl Rgb {
-    /// A light colour, so that text in it can be read on black.
+    /// A light colour, so that black text can be read on it.
     pub(super) fn numbered(number: u32) -> Self {
         // Steps of the golden angle keep the hues of neighbouring numbers apart.
         let hue = f64::from(number) * 2.399_963;
-        let level = |phase: f64| (165.0 + 120.0 * (hue - phase).cos()) as u8;
+        // Hues come close again after five and eight steps, where the shades then differ.
+        let (middle, swing) = [(175.0, 120.0), (135.0, 85.0), (210.0, 65.0)][number as usize % 3];
+        let level = |phase: f64| (middle + swing * (hue - phase).cos()) as u8;
         Self([0.0, 2.094, 4.189].map(level))
     }
 

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use shardpack_format::{LABEL_FIELD, image_field};
+use shardpack_format::{LABEL_FIELD, LABELS_FIELD, image_field};
 use shardpack_objects::Parsers;
 use shardpack_reader_core::{Dataset, DatasetExt, Sample, SampleExt};
 use shardpack_runtime::limits::cores;
@@ -92,7 +92,8 @@ impl Style {
     }
 
     fn new(fields: &BTreeSet<String>, are_small: bool, parsers: Option<Arc<Parsers>>) -> Self {
-        let is_plain = |name: &String| name == LABEL_FIELD || is_main_image(name);
+        let is_plain =
+            |name: &String| name == LABEL_FIELD || name == LABELS_FIELD || is_main_image(name);
         let side = if !fields.iter().all(is_plain) {
             DETAILED_SIDE
         } else if are_small {
@@ -115,6 +116,21 @@ impl Style {
         }
     }
 
+    /// The same with pictures no larger than so many can be sharp at. Names and captions are worth
+    /// some blur.
+    pub(super) fn fitted(&self, pictures: usize, max_pixels: usize) -> Self {
+        let enlargement = if self.is_detailed() { 2 } else { 1 };
+        let side = enlargement * self.stored_side(pictures, max_pixels);
+        Self {
+            side: self.side.min(side),
+            ..self.clone()
+        }
+    }
+
+    fn stored_side(&self, pictures: usize, max_pixels: usize) -> u32 {
+        self.side.min((max_pixels / pictures.max(1)).isqrt() as u32)
+    }
+
     /// Draws the samples with no more than `max_pixels` among them.
     pub(super) fn draw(&self, picks: &[Pick<'_>], max_pixels: usize) -> Result<Vec<Figure>> {
         let Some(first) = picks.first() else {
@@ -122,7 +138,7 @@ impl Style {
         };
         let drawer = Drawer {
             style: self,
-            stored_side: self.side.min((max_pixels / picks.len()).isqrt() as u32),
+            stored_side: self.stored_side(picks.len(), max_pixels),
             max_marks: (MAX_MARKS / picks.len()).clamp(1, MAX_MARKS_EACH),
             decoders: Workers::new(cores()),
         };
@@ -159,7 +175,9 @@ impl Drawer<'_> {
     /// Reads the sample on this thread, and has a decoder draw it.
     fn figure(&self, pick: &Pick<'_>) -> Result<Figure> {
         let Pick { dataset, index, .. } = *pick;
-        let drawn = dataset.get(index).and_then(|sample| self.draw(pick, &sample));
+        let drawn = dataset
+            .get(index)
+            .and_then(|sample| self.draw(pick, &sample));
         let drawing = match drawn {
             Err(error) if error.kind() == ErrorKind::Data => Drawing {
                 picture: "The sample is damaged.".into(),
@@ -204,7 +222,11 @@ impl Drawer<'_> {
             let render = || thumbnail::render(&fields, main, &marks, self.stored_side);
             match self.decoders.run(render)? {
                 Ok(thumbnail) => {
-                    let class = if thumbnail.is_small { " class=\"small\"" } else { "" };
+                    let class = if thumbnail.is_small {
+                        " class=\"small\""
+                    } else {
+                        ""
+                    };
                     let base64 = BASE64_STANDARD.encode(thumbnail.jpeg);
                     let boxes = marks.svg(self.style.side);
                     drawing.picture = format!(
@@ -249,7 +271,12 @@ fn class_names(pick: &Pick<'_>) -> Result<String> {
     let (segment, position, _) = pick.dataset.entry(pick.index)?;
     let mut names = Vec::new();
     for label in segment.labels(position)? {
-        names.extend(pick.dataset.classes().get(label as usize).map(String::as_str));
+        names.extend(
+            pick.dataset
+                .classes()
+                .get(label as usize)
+                .map(String::as_str),
+        );
     }
     Ok(shorten(&names.join(", "), MAX_NAME_CHARACTERS))
 }

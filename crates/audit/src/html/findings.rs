@@ -37,15 +37,32 @@ pub(super) fn section(
     }
     let mut html = String::from("<section id=\"findings\"><h2>Findings</h2>");
     if findings.is_empty() {
-        let classes = if are_classes_checked {
-            ", and no class is missing."
-        } else {
+        let mut objects = inspection.contents.values().flat_map(|it| &it.objects);
+        let classes = if !are_classes_checked {
             ". Not all objects were counted, so a class may be missing."
+        } else if objects.any(|counts| counts.total == 0) {
+            "."
+        } else {
+            ", and no class is missing."
         };
         let _ = write!(
             html,
             "<p class=\"note\">None: no duplicates, no leaks between splits{classes}</p>"
         );
+    }
+    for (split, contents) in &inspection.contents {
+        // That is no finding, since a test set has none, but it may as well be a mistake.
+        if contents
+            .objects
+            .as_ref()
+            .is_some_and(|it| it.total + it.unread_samples == 0)
+        {
+            let _ = write!(
+                html,
+                "<p class=\"note\">{} has no objects at all.</p>",
+                escape(split)
+            );
+        }
     }
     let mut by_code: BTreeMap<&str, Vec<&Finding>> = BTreeMap::new();
     for finding in &findings {
@@ -85,7 +102,13 @@ fn add_missing_object_classes(inspection: &Inspection, findings: &mut Vec<Findin
             }
         }
         if objects.unread_samples + objects.unreadable_samples == 0 {
-            check_object_classes(split, classes, &inspection.object_classes, &present, findings);
+            check_object_classes(
+                split,
+                classes,
+                &inspection.object_classes,
+                &present,
+                findings,
+            );
         } else {
             are_all_checked &= present.len() == objects.class_counts.len();
         }
@@ -154,7 +177,11 @@ fn pictures(findings: &[&Finding], datasets: &Datasets<'_>, style: &Style) -> Re
             let dataset = &datasets[split];
             let purpose = Purpose::Pair;
             let index = dataset.find(key)?;
-            pair.extend(index.map(|index| Pick { dataset, index, purpose }));
+            pair.extend(index.map(|index| Pick {
+                dataset,
+                index,
+                purpose,
+            }));
         }
         if pair.len() == 2 {
             picks.extend(pair);

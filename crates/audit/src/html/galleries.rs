@@ -15,7 +15,9 @@ use crate::object_counts::Group;
 
 /// These keep the page under 5 MB even for images of noise, which JPEG cannot shrink.
 const MAX_THUMBNAILS: usize = 1000;
-const MAX_PIXELS: usize = 3_600_000;
+const MAX_PIXELS: usize = 4_000_000;
+/// Boxes and captions take the rest.
+const MAX_DETAILED_PIXELS: usize = 3_000_000;
 /// Boxes can be checked only on larger pictures, so there are fewer, unless there are more classes.
 const MAX_DETAILED_THUMBNAILS: usize = 160;
 const MAX_PER_GALLERY: usize = 8;
@@ -55,7 +57,13 @@ pub(super) fn section(
         gallery.pick_by_objects(datasets, inspection, picks_each);
     }
     let picks = Vec::from_iter(galleries.iter().flat_map(|it| it.picks.iter().copied()));
-    let figures = style.draw(&picks, MAX_PIXELS)?;
+    let max_pixels = if style.is_detailed() {
+        MAX_DETAILED_PIXELS
+    } else {
+        MAX_PIXELS
+    };
+    let style = style.fitted(picks.len(), max_pixels);
+    let figures = style.draw(&picks, max_pixels)?;
 
     let mut html = String::from("<section id=\"samples\"><h2>Samples</h2>");
     let mask_values = BTreeSet::from_iter(figures.iter().flat_map(|it| &it.mask_values).copied());
@@ -67,7 +75,11 @@ pub(super) fn section(
              <span class=\"note\">0 is not tinted, nor is 255 beside other values.</span></p>"
         );
     }
-    let _ = writeln!(html, "<div class=\"galleries\" style=\"--side:{}px\">", style.side);
+    let _ = writeln!(
+        html,
+        "<div class=\"galleries\" style=\"--side:{}px\">",
+        style.side
+    );
     let mut figures = figures.into_iter().map(|figure| figure.html);
     for gallery in &galleries {
         let title = shorten(gallery.title, MAX_NAME_CHARACTERS);
@@ -123,7 +135,11 @@ fn empty_galleries<'a>(inspection: &'a Inspection, filter: &ClassFilter) -> Vec<
     }
     let unlabelled = inspection.unlabelled_samples();
     if unlabelled > 0 && !inspection.has_only_objects() {
-        galleries.push(Gallery::new("(no label)", Members::Labelled(None), unlabelled));
+        galleries.push(Gallery::new(
+            "(no label)",
+            Members::Labelled(None),
+            unlabelled,
+        ));
     }
     galleries.retain(|gallery| filter.keeps_class(gallery.title));
     galleries
@@ -189,13 +205,22 @@ impl<'a> Gallery<'a> {
     fn offer(&mut self, dataset: &'a Dataset, index: usize, wanted: usize) {
         if self.seen * wanted as u64 >= self.picks.len() as u64 * self.samples {
             let purpose = Purpose::Gallery(self.title);
-            self.picks.push(Pick { dataset, index, purpose });
+            self.picks.push(Pick {
+                dataset,
+                index,
+                purpose,
+            });
         }
         self.seen += 1;
     }
 
     /// Takes them from the examples that were kept when the objects were counted.
-    fn pick_by_objects(&mut self, datasets: &'a Datasets<'_>, inspection: &Inspection, wanted: usize) {
+    fn pick_by_objects(
+        &mut self,
+        datasets: &'a Datasets<'_>,
+        inspection: &Inspection,
+        wanted: usize,
+    ) {
         let Members::Objects(group) = self.members else {
             return;
         };

@@ -21,8 +21,8 @@ use shardpack_reader_core::Catalog;
 use shardpack_runtime::{Pool, Result, Task, format_size};
 use shardpack_storage::{Store, StoreExt};
 
-pub use self::notebook::gallery_html;
 use self::figure::{Datasets, Style};
+pub use self::notebook::gallery_html;
 use self::text::{escape, grouped};
 use crate::class_filter::ClassFilter;
 use crate::content::{self, IndexedSegment};

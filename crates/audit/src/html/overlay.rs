@@ -111,7 +111,8 @@ impl Marks {
         }
         let [height, width] = self.size;
         let font_size = NAME_PIXELS * height.max(width) as f32 / side as f32;
-        let mut svg = format!("<svg viewBox=\"0 0 {width} {height}\" font-size=\"{font_size:.2}\">");
+        let mut svg =
+            format!("<svg viewBox=\"0 0 {width} {height}\" font-size=\"{font_size:.2}\">");
         // What is drawn last lies on top.
         for mark in self.items.iter().rev() {
             mark.write(&mut svg, self.size, font_size);
@@ -125,14 +126,20 @@ impl Mark {
         let [left, top, right, bottom] = self.bbox;
         let [x, y] = [left.min(right), top.min(bottom)];
         let [width, height] = [(right - left).abs(), (bottom - top).abs()];
-        let class = if self.is_other { " class=\"other\"" } else { "" };
+        let class = if self.is_other {
+            " class=\"other\""
+        } else {
+            ""
+        };
 
         // The name stands above the box, but never outside the image.
         let name = shorten(&self.class, MAX_NAME_CHARACTERS);
         let letters = self.class.chars().count().min(MAX_NAME_CHARACTERS);
         let name_width = letters as f32 * LETTER_WIDTH * font_size;
-        let name_x = x.min(image_width as f32 - name_width).max(0.0);
-        let name_y = (y - font_size / 4.0).min(image_height as f32).max(font_size);
+        let name_x = x.min(image_width as f32 - name_width).max(font_size / 4.0);
+        let name_y = (y - font_size / 4.0)
+            .min(image_height as f32)
+            .max(font_size);
         let _ = write!(
             svg,
             "<g color=\"{}\"{class}>\

@@ -117,10 +117,10 @@ pub(super) fn render(
         data: ValueData::U8(pixels),
     };
     Ok(Thumbnail {
- jpeg: thumbnail.encode(Format::Jpeg, quality)?,
- is_small: is_small(&info, side),
- mask_values: tinted,
- })
+        jpeg: thumbnail.encode(Format::Jpeg, quality)?,
+        is_small: is_small(&info, side),
+        mask_values: tinted,
+    })
 }
 
 /// RGB that goes from black to white as the greys go from their least to their greatest.
@@ -186,7 +186,8 @@ fn tint_instances(pixels: &mut [u8], size: [u32; 2], marks: &Marks) {
             if number % 2 == 1 {
                 for at in start..end {
                     let offset = 3 * (at % height * width + at / height);
-                    mark.colour.blend_into(&mut pixels[offset..], INSTANCE_OPACITY);
+                    mark.colour
+                        .blend_into(&mut pixels[offset..], INSTANCE_OPACITY);
                 }
             }
             start = end;

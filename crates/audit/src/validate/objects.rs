@@ -42,7 +42,13 @@ pub(super) fn parsers(
 }
 
 /// The findings about the extent of one sample. Its objects' labels are added to `labels`.
-pub(super) fn check(parser: &Parser, codec: &Codec, extent: &[u8], image: Image, labels: &mut BTreeSet<u32>) -> Vec<Finding> {
+pub(super) fn check(
+    parser: &Parser,
+    codec: &Codec,
+    extent: &[u8],
+    image: Image,
+    labels: &mut BTreeSet<u32>,
+) -> Vec<Finding> {
     let unreadable = |error| {
         let message = format!("its annotations were not checked: {error}");
         vec![Finding::warning("unchecked-annotations", message)]

@@ -148,7 +148,13 @@ impl ShardCheck<'_> {
         };
         let image = index.image(self.first + number as u64)?;
         let labels = &mut lock(&self.object_labels);
-        Ok(objects::check(parser, &self.codec, extent, image.into(), labels))
+        Ok(objects::check(
+            parser,
+            &self.codec,
+            extent,
+            image.into(),
+            labels,
+        ))
     }
 
     /// Whether it is worth looking for more than 8 bits in the image of this sample.

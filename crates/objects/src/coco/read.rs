@@ -35,7 +35,10 @@ pub(crate) fn read(json: &[u8], size: [u32; 2]) -> Result<Option<Annotations>, S
     for (at, record) in listed.iter().enumerate() {
         let numbered = |cause| format!("annotation {}: {cause}", at + 1);
         let class = record.class().map(values::category_id).transpose();
-        found.push(object(record, size).map_err(numbered)?, class.map_err(numbered)?);
+        found.push(
+            object(record, size).map_err(numbered)?,
+            class.map_err(numbered)?,
+        );
         if found.image_id.is_none() {
             found.image_id = record.image_id.map(values::image_id);
         }
@@ -98,7 +101,12 @@ fn stated_box(record: &Record<'_>, size: [u32; 2]) -> Result<Option<[f64; 4]>, S
     if let Some(shares) = record.corner_shares {
         let [left, top, right, bottom] = values::bbox(shares)?;
         let [height, width] = size.map(f64::from);
-        return Ok(Some([left * width, top * height, right * width, bottom * height]));
+        return Ok(Some([
+            left * width,
+            top * height,
+            right * width,
+            bottom * height,
+        ]));
     }
     record.corners().map(values::coordinates).transpose()
 }
