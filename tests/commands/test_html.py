@@ -92,7 +92,9 @@ def test_keys_and_class_names_stay_text(dest, out):
             writer.write(text, {"png": png(), "txt": text, "xml": xml.encode()}, text)
     shardpack("inspect", dest, "--html", out)
     page, _ = in_chromium(out)
-    assert page.texts("figcaption")[8:11] == page.texts("h3")[:3] == texts and set(texts) < set(page.texts("th"))
+    assert page.texts("figcaption")[8:11] == page.texts("h3")[:3] == texts and set(texts) < set(
+        page.texts("th")
+    )
     assert set(page.texts("strong")) == set(texts) and page.texts("title") == [dest.name]
     assert set(page.texts("text")) == set(texts[2:]) and set(page.captions()) == set(texts)
     assert not page.elements.keys() & {"script", "u", "link", "iframe"}
