@@ -1,8 +1,8 @@
 use std::ffi::OsString;
 
 use clap::ValueHint;
-use shardpack_audit::unpack;
-use shardpack_runtime::format_size;
+use shardpack_audit::{UnpackOptions, unpack};
+use shardpack_runtime::{format_size, printable};
 
 use super::dataset_args::DatasetArgs;
 use crate::console::{Console, Outcome};
@@ -10,28 +10,48 @@ use crate::text::count;
 
 /// Restore the packed files at their source paths, replacing none
 ///
-/// After an interruption, the same command keeps the files that are there, and writes the rest.
+/// Tables, COCO files and the like come back with the samples. After an interruption, the same
+/// command keeps the files that are there, and writes the rest.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   shardpack unpack shards/ ./images
-  shardpack unpack shards/ ./images --split val")]
+  shardpack unpack shards/ ./images --split val
+  shardpack unpack shards/ ./sorted --by-label --class cat --class dog")]
 pub(crate) struct Args {
     #[command(flatten)]
     dataset: DatasetArgs,
     /// The folder to write them in
     #[arg(value_hint = ValueHint::DirPath)]
     dir: OsString,
+    /// Lay the files out as SPLIT/CLASS/NAME, by the splits and labels that they have now
+    #[arg(long)]
+    by_label: bool,
+    /// Only the samples that have this class, as a label or as an object; repeatable
+    #[arg(long = "class", value_name = "NAME")]
+    classes: Vec<String>,
+    /// Say what would be written, and write nothing
+    #[arg(long)]
+    dry_run: bool,
 }
 
 pub(crate) fn run(args: Args, console: &mut Console) -> Outcome {
     let folder = console.store(&args.dir)?;
     let catalog = args.dataset.catalog(console)?;
-    let split = args.dataset.split.as_deref();
-    let unpacked = unpack(&catalog, split, &folder, &console.progress())?;
+    let mut options = UnpackOptions::default();
+    options.tree.split = args.dataset.split;
+    options.tree.classes = args.classes;
+    options.tree.by_label = args.by_label;
+    options.dry_run = args.dry_run;
+    let unpacked = unpack(&catalog, &folder, &options, &console.progress())?;
     console.show(&unpacked, |unpacked, out| {
         let files = count(unpacked.files, "file");
         let size = format_size(unpacked.bytes);
-        writeln!(out, "Unpacked {files} ({size}) into {folder}.")?;
+        let verb = if unpacked.dry_run {
+            "Would unpack"
+        } else {
+            "Unpacked"
+        };
+        writeln!(out, "{verb} {files} ({size}) into {folder}.")?;
         if unpacked.renamed > 0 {
             let renamed = count(unpacked.renamed, "file");
             writeln!(
@@ -39,6 +59,9 @@ pub(crate) fn run(args: Args, console: &mut Console) -> Outcome {
                 "This file system cannot hold every name, so {renamed} got another, as in a%3F.png \
                  for a?.png, or A~1f3a9c.png for an A.png beside a.png."
             )?;
+        }
+        for warning in &unpacked.warnings {
+            writeln!(out, "warning: {}", printable(&warning.message))?;
         }
         Ok(())
     })

@@ -42,5 +42,5 @@ pub use object_counts::ObjectCounts;
 pub use open::{OpenedDataset, open_any};
 pub use shardpack_runtime::{Error, ErrorKind, Progress, Result};
 pub use shardpack_storage::Store;
-pub use unpack::{Unpacked, unpack};
+pub use unpack::{EntryContent, FileTree, TreeEntry, TreeOptions, UnpackOptions, Unpacked, unpack};
 pub use validate::{ValidateOptions, Verdict, validate};

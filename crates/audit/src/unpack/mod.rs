@@ -1,23 +1,39 @@
-//! Restores the packed files at their source paths.
+//! Restores the packed files, at their source paths or by label.
 
+mod by_label;
+mod disagreements;
+mod entry;
 mod files;
 mod renaming;
-mod targets;
+pub(crate) mod sources;
+mod tree;
 
-use std::collections::HashSet;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde::Serialize;
-use shardpack_format::manifest::Split;
-use shardpack_reader_core::Catalog;
-use shardpack_runtime::{Error, ErrorKind, Job, Pool, Progress, Result, Unit, parallel_map};
+use shardpack_reader_core::{Bytes, Catalog, Sample};
+use shardpack_runtime::{
+    Error, ErrorExt, ErrorKind, Job, Pool, Progress, Result, Unit, parallel_map,
+};
+use shardpack_source::Warning;
 use shardpack_storage::{Store, StoreExt};
 
+pub use self::entry::{EntryContent, TreeEntry};
 use self::renaming::Renaming;
-use self::targets::{OutputFile, PathAssigner, targets};
+pub use self::tree::{FileTree, TreeOptions};
 
 /// What is read and not yet written.
 const MAX_HELD_BYTES: u64 = 64 << 20;
+
+/// What to unpack, and how.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct UnpackOptions {
+    /// Which files, and at which paths.
+    pub tree: TreeOptions,
+    /// Say what would be written, and write nothing.
+    pub dry_run: bool,
+}
 
 /// What `unpack --json` prints.
 #[derive(Debug, Clone, Default, Serialize)]
@@ -32,15 +48,18 @@ pub struct Unpacked {
     /// How many of them have another path than at their source, because the file system cannot hold
     /// that one.
     pub renamed: u64,
+    /// How many of them described the source, as a COCO file or a table does.
+    pub kept: u64,
+    /// Whether nothing was written.
+    pub dry_run: bool,
+    /// Where the files do not agree with the dataset, or with the source.
+    pub warnings: Vec<Warning>,
 }
 
-/// Writes the files of one split, or of all for `None`, below `folder`.
+/// Writes the files of a [`FileTree`] below `folder`.
 ///
 /// A file that is there with the right bytes is kept, so the same call finishes a run that has
 /// failed.
-///
-/// Splits that were packed from different sources each get a folder of their own. A sample that
-/// came from no files gets one for each field, called `<key>.<field>`.
 ///
 /// What a file system cannot hold in a name is written as `%3F`. A name that it would take for an
 /// earlier one, as `Cat` for `cat` on Windows and macOS, gets a suffix such as `~1f3a9c` before its
@@ -49,46 +68,44 @@ pub struct Unpacked {
 /// # Errors
 ///
 /// [`ErrorKind::AlreadyExists`], before anything is written, if another file is in the way, and
-/// [`ErrorKind::Data`] if a sample is damaged or its path leads out of the folder.
+/// [`ErrorKind::Data`] if a sample or a kept file is damaged or its path leads out of the folder.
 pub fn unpack(
     catalog: &Catalog,
-    split: Option<&str>,
     folder: &Store,
+    options: &UnpackOptions,
     progress: &dyn Progress,
 ) -> Result<Unpacked> {
     folder.check_writable()?;
-    let splits = catalog.splits(split)?;
-    let generations: HashSet<_> = splits
-        .iter()
-        .map(|(_, split)| first_generation(split))
-        .collect();
-    let unpacker = Unpacker {
-        catalog,
-        splits,
-        has_split_folders: generations.len() > 1,
-        folder,
-        progress,
-    };
+    let tree = FileTree::new(catalog, &options.tree, progress)?;
     let is_empty = match folder.names("") {
         Err(error) if error.kind() == ErrorKind::NotFound => true,
         names => names?.is_empty(),
     };
-    if unpacker.is_any_path_taken(is_empty)? {
-        let compare: Action = |folder, path, data| files::is_restored(folder, path, data).map(drop);
-        unpacker.for_each_file("comparing", compare)?;
-    }
-    let write = if is_empty {
-        files::write
-    } else {
-        files::resume
+    let unpacker = Unpacker {
+        tree: &tree,
+        folder,
+        progress,
     };
-    unpacker.for_each_file("unpacking", write)
+    let (mut unpacked, paths_to_check) = unpacker.survey(is_empty)?;
+    unpacked.dry_run = options.dry_run;
+    if unpacker.is_any_taken(&paths_to_check)? {
+        let compare: Action = |folder, path, data| files::is_restored(folder, path, data).map(drop);
+        unpacker.for_each_file("comparing", unpacked.bytes, compare)?;
+    }
+    drop(paths_to_check);
+    if !options.dry_run {
+        let write = if is_empty {
+            files::write
+        } else {
+            files::resume
+        };
+        unpacker.for_each_file("unpacking", unpacked.bytes, write)?;
+    }
+    Ok(unpacked)
 }
 
 struct Unpacker<'a> {
-    catalog: &'a Catalog,
-    splits: Vec<(&'a str, &'a Split)>,
-    has_split_folders: bool,
+    tree: &'a FileTree,
     folder: &'a Store,
     progress: &'a dyn Progress,
 }
@@ -96,106 +113,126 @@ struct Unpacker<'a> {
 /// What is done with a file's path and its bytes.
 type Action = fn(&Store, &[u8], &[u8]) -> Result<()>;
 
-/// The files of one sample.
-struct Totals {
-    files: u64,
-    bytes: u64,
+struct OutputFile {
+    path: Vec<u8>,
+    data: Bytes,
 }
 
 impl Unpacker<'_> {
-    fn prefix(&self, split: &str) -> String {
-        if self.has_split_folders {
-            format!("{split}/")
-        } else {
-            String::new()
-        }
+    /// What is to be written, and at which paths unless the folder is empty. Fails if a path leads
+    /// out of the folder.
+    fn survey(&self, is_empty: bool) -> Result<(Unpacked, Vec<Vec<u8>>)> {
+        let mut renaming = Renaming::new(self.folder.naming());
+        let mut unpacked = Unpacked::default();
+        let mut rewritten = 0;
+        let mut paths = Vec::new();
+        self.tree.for_each_entry(|entry| {
+            let other_path = renaming.path(&entry.path);
+            unpacked.files += 1;
+            unpacked.bytes += entry.bytes;
+            unpacked.renamed += u64::from(other_path.is_some());
+            unpacked.kept += u64::from(matches!(entry.content, EntryContent::Kept(_)));
+            rewritten += u64::from(entry.is_rewritten);
+            if !is_empty {
+                paths.push(other_path.unwrap_or(entry.path));
+            }
+            Ok(())
+        })?;
+        unpacked.samples = self.tree.datasets().iter().map(|it| it.len() as u64).sum();
+        unpacked.warnings = disagreements::warnings(self.tree, rewritten)?;
+        Ok((unpacked, paths))
     }
 
-    /// Whether anything is where a file, or a folder above one, is to be. Fails if a path leads out
-    /// of the folder, even one that is empty.
-    fn is_any_path_taken(&self, is_empty: bool) -> Result<bool> {
+    /// Whether anything is where a file, or a folder above one, is to be.
+    fn is_any_taken(&self, paths: &[Vec<u8>]) -> Result<bool> {
         let folder = self.folder;
-        let mut renaming = Renaming::new(folder.naming());
-        let mut paths = Vec::new();
-        for (name, split) in &self.splits {
-            for files in targets(self.catalog, split, &self.prefix(name))? {
-                for file in files? {
-                    if !is_empty {
-                        paths.push(renaming.path(&file.path).unwrap_or(file.path));
-                    }
-                }
-            }
-        }
         let check = |path: &Vec<u8>| folder.check_creatable(path);
-        match parallel_map(&paths, folder.concurrency(), check) {
+        match parallel_map(paths, folder.concurrency(), check) {
             Ok(_) => Ok(false),
             Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(true),
             Err(error) => Err(error),
         }
     }
 
-    fn for_each_file(&self, stage: &str, action: Action) -> Result<Unpacked> {
+    fn for_each_file(&self, stage: &str, total_bytes: u64, action: Action) -> Result<()> {
         let folder = self.folder;
-        let total_bytes = self.splits.iter().map(|(_, split)| stored_bytes(split));
-        self.progress.begin(stage, Unit::Bytes(total_bytes.sum()));
+        self.progress.begin(stage, Unit::Bytes(total_bytes));
         let pool = Pool::new(folder.concurrency());
-        let mut paths = PathAssigner::new(folder.naming());
-        let mut unpacked = Unpacked::default();
-        for (name, split) in &self.splits {
-            let dataset = self.catalog.dataset(Some(name))?;
-            let prefix = self.prefix(name);
-            let mean_sample_bytes = stored_bytes(split) / dataset.len().max(1) as u64;
-            let samples = dataset.iter().zip(targets(self.catalog, split, &prefix)?);
-            let jobs = samples.map(|(sample, targets)| {
-                let files = sample.and_then(|sample| paths.files_of(&sample, targets?));
+        let mut renaming = Renaming::new(folder.naming());
+        let mut walk = self.tree.walk();
+        for (number, dataset) in self.tree.datasets().iter().enumerate() {
+            let jobs = dataset.iter().enumerate().map(|(index, sample)| {
+                let files = sample.and_then(|sample| {
+                    let entries = walk.sample(number, index)?;
+                    files_of(&sample, entries, &mut renaming)
+                });
                 job(folder.clone(), files, action)
             });
-            let has_failed = AtomicBool::new(false);
-            let jobs = jobs.take_while(|_| !has_failed.load(Ordering::Relaxed));
-            let mut results = pool.ahead(jobs, 4 * folder.concurrency(), MAX_HELD_BYTES);
-            while let Some(result) = results.next() {
-                let totals = match result {
-                    Ok(totals) => totals,
-                    Err(error) if is_interrupted(&error) => return Err(error),
-                    Err(error) => {
-                        // The jobs that have started are waited for: a file that was left half
-                        // written would be in the next run's way.
-                        has_failed.store(true, Ordering::Relaxed);
-                        let interruption = results.filter_map(Result::err).find(is_interrupted);
-                        return Err(interruption.unwrap_or(error));
-                    }
-                };
-                unpacked.samples += 1;
-                unpacked.files += totals.files;
-                unpacked.bytes += totals.bytes;
-                self.progress.advance(mean_sample_bytes);
+            self.run(&pool, jobs)?;
+        }
+        for entry in walk.kept_files() {
+            if let EntryContent::Kept(input) = &entry.content {
+                let data = self.tree.catalog().read_kept(input)?.unwrap_or_default();
+                let path = renaming.path(&entry.path).unwrap_or(entry.path);
+                action(folder, &path, &data)?;
+                self.progress.advance(entry.bytes);
             }
         }
-        unpacked.renamed = paths.renamed;
-        Ok(unpacked)
+        Ok(())
+    }
+
+    fn run(&self, pool: &Pool, jobs: impl Iterator<Item = Job<u64>> + Send) -> Result<()> {
+        let has_failed = AtomicBool::new(false);
+        let jobs = jobs.take_while(|_| !has_failed.load(Ordering::Relaxed));
+        let mut results = pool.ahead(jobs, 4 * self.folder.concurrency(), MAX_HELD_BYTES);
+        while let Some(result) = results.next() {
+            match result {
+                Ok(bytes) => self.progress.advance(bytes),
+                Err(error) if is_interrupted(&error) => return Err(error),
+                Err(error) => {
+                    // The jobs that have started are waited for: a file that was left half
+                    // written would be in the next run's way.
+                    has_failed.store(true, Ordering::Relaxed);
+                    let interruption = results.filter_map(Result::err).find(is_interrupted);
+                    return Err(interruption.unwrap_or(error));
+                }
+            }
+        }
+        Ok(())
     }
 }
 
-/// A failure to read the files is the job's, so that it comes in its turn.
-fn job(folder: Store, files: Result<Vec<OutputFile>>, action: Action) -> Job<Totals> {
+/// A sample's entries with their bytes, at paths that the file system can hold.
+fn files_of(
+    sample: &Sample,
+    entries: Vec<TreeEntry>,
+    renaming: &mut Renaming,
+) -> Result<Vec<OutputFile>> {
+    let mut files = Vec::new();
+    for entry in entries {
+        let data = match entry.content {
+            EntryContent::Field { field, .. } => sample
+                .view(Some(&field))
+                .map_err(|error| error.with_kind(ErrorKind::Data))?,
+            EntryContent::Inline(bytes) => bytes.into(),
+            EntryContent::Kept(_) => continue,
+        };
+        let path = renaming.path(&entry.path).unwrap_or(entry.path);
+        files.push(OutputFile { path, data });
+    }
+    Ok(files)
+}
+
+/// A failure to read the files is the job's, so that it comes in its turn. It gives their size.
+fn job(folder: Store, files: Result<Vec<OutputFile>>, action: Action) -> Job<u64> {
     let sizes = files.iter().flatten().map(|file| file.data.len() as u64);
     let bytes = sizes.sum();
     Job::new(bytes, move || {
-        let files = files?;
-        for file in &files {
+        for file in &files? {
             action(&folder, &file.path, &file.data)?;
         }
-        let files = files.len() as u64;
-        Ok(Totals { files, bytes })
+        Ok(bytes)
     })
-}
-
-fn first_generation(split: &Split) -> Option<u32> {
-    split.segments.first().map(|segment| segment.generation)
-}
-
-fn stored_bytes(split: &Split) -> u64 {
-    split.shards().map(|shard| shard.bytes).sum()
 }
 
 fn is_interrupted(error: &Error) -> bool {
