@@ -2,7 +2,7 @@ use std::ffi::OsString;
 
 use clap::ValueHint;
 use shardpack_audit::{UnpackOptions, unpack};
-use shardpack_runtime::{format_size, printable};
+use shardpack_runtime::format_size;
 
 use super::dataset_args::DatasetArgs;
 use crate::console::{Console, Outcome};
@@ -42,7 +42,9 @@ pub(crate) fn run(args: Args, console: &mut Console) -> Outcome {
     options.tree.classes = args.classes;
     options.tree.by_label = args.by_label;
     options.dry_run = args.dry_run;
-    let unpacked = unpack(&catalog, &folder, &options, &console.progress())?;
+    let progress = console.progress();
+    let unpacked = unpack(&catalog, &folder, &options, &progress)?;
+    progress.finish(&unpacked.warnings);
     console.show(&unpacked, |unpacked, out| {
         let files = count(unpacked.files, "file");
         let size = format_size(unpacked.bytes);
@@ -59,9 +61,6 @@ pub(crate) fn run(args: Args, console: &mut Console) -> Outcome {
                 "This file system cannot hold every name, so {renamed} got another, as in a%3F.png \
                  for a?.png, or A~1f3a9c.png for an A.png beside a.png."
             )?;
-        }
-        for warning in &unpacked.warnings {
-            writeln!(out, "warning: {}", printable(&warning.message))?;
         }
         Ok(())
     })
