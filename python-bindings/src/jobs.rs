@@ -2,12 +2,14 @@
 //! prints.
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 
 use pyo3::prelude::*;
 use serde::Serialize;
 use shardpack::ProgressBar;
-use shardpack_audit::ValidateOptions;
+use shardpack_audit::{ExportOptions, UnpackOptions, ValidateOptions};
 use shardpack_packer::IndexOptions;
+use shardpack_reader_core::Catalog;
 use shardpack_runtime::{Error, ErrorExt, Result};
 
 use crate::error::raise;
@@ -94,6 +96,64 @@ pub(crate) fn index(py: Python<'_>, folder: Location, keywords: IndexKeywords) -
         let indexed = shardpack_packer::index(&folder.store()?, &options, &progress)?;
         progress.finish(&indexed.warnings);
         Ok(indexed)
+    })
+}
+
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub(crate) struct UnpackKeywords {
+    split: Option<String>,
+    classes: Vec<String>,
+    by_label: bool,
+    dry_run: bool,
+    quiet: bool,
+}
+
+#[pyfunction]
+pub(crate) fn unpack(
+    py: Python<'_>,
+    location: Location,
+    folder: Location,
+    keywords: UnpackKeywords,
+) -> PyResult<String> {
+    let mut options = UnpackOptions::default();
+    options.tree.split = keywords.split;
+    options.tree.classes = keywords.classes;
+    options.tree.by_label = keywords.by_label;
+    options.dry_run = keywords.dry_run;
+    as_json(py, || {
+        let progress = ProgressBar::new(keywords.quiet);
+        let catalog = Catalog::open(location.store()?)?;
+        let unpacked = shardpack_audit::unpack(&catalog, &folder.store()?, &options, &progress)?;
+        progress.finish(&unpacked.warnings);
+        Ok(unpacked)
+    })
+}
+
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub(crate) struct ExportKeywords {
+    to: Option<String>,
+    split: Option<String>,
+    dry_run: bool,
+    quiet: bool,
+}
+
+#[pyfunction]
+pub(crate) fn export(
+    py: Python<'_>,
+    location: Location,
+    out: PathBuf,
+    keywords: ExportKeywords,
+) -> PyResult<String> {
+    as_json(py, || {
+        let mut options = ExportOptions::default();
+        options.format = keywords.to.as_deref().map(str::parse).transpose()?;
+        options.split = keywords.split;
+        options.dry_run = keywords.dry_run;
+        let catalog = Catalog::open(location.store()?)?;
+        let progress = ProgressBar::new(keywords.quiet);
+        shardpack_audit::export(&catalog, out.as_os_str(), &options, &progress)
     })
 }
 

@@ -39,7 +39,7 @@ mod _native {
     #[pymodule_export]
     use crate::dataset::{Dataset, open, reopen};
     #[pymodule_export]
-    use crate::jobs::{copy, index, pack, run, run_pack, validate};
+    use crate::jobs::{copy, export, index, pack, run, run_pack, unpack, validate};
     #[pymodule_export]
     use crate::objects::receive_objects;
     #[pymodule_export]

@@ -36,7 +36,7 @@ pub use doctor::{
 };
 #[cfg(feature = "arrow")]
 pub use export::to_arrow;
-pub use export::{ExportFormat, Exported, export};
+pub use export::{ExportFormat, ExportOptions, Exported, export};
 pub use finding::{Finding, Severity};
 pub use html::write_html;
 pub use inspect::{Contents, Inspection, inspect};

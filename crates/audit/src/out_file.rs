@@ -32,6 +32,9 @@ struct SinkWriter {
 /// A pipe or a device.
 struct Device(fs::File);
 
+/// Takes the bytes of a dry run.
+struct Discard;
+
 impl OutFile {
     pub(crate) fn at(catalog: &Catalog, location: &OsStr) -> Result<Self> {
         let (folder, name) = Store::of_file(location, catalog.store().options())?;
@@ -47,11 +50,7 @@ impl OutFile {
     /// It replaces a file of that name, unless that is one of the dataset's.
     pub(crate) fn create(catalog: &Catalog, folder: Store, name: Vec<u8>) -> Result<Self> {
         let shown = folder.describe(&name);
-        if is_of_dataset(catalog, &folder, &name) {
-            return Err(Error::usage("it is a file of the dataset")
-                .at(shown)
-                .remedy("choose another name"));
-        }
+        check_not_of_dataset(catalog, &folder, &name)?;
         if folder.writes_whole() {
             let sink = folder.overwrite(&name)?;
             return Ok(Self::new(folder, name, None, sink));
@@ -74,6 +73,12 @@ impl OutFile {
             .create(&first_name)
             .map_err(|error| error.at(shown))?;
         Ok(Self::new(folder, name, Some(first_name), sink))
+    }
+
+    /// As [`Self::create`], but nothing is written.
+    pub(crate) fn discarding(catalog: &Catalog, folder: Store, name: Vec<u8>) -> Result<Self> {
+        check_not_of_dataset(catalog, &folder, &name)?;
+        Ok(Self::new(folder, name, None, Box::new(Discard)))
     }
 
     fn new(folder: Store, name: Vec<u8>, unfinished: Option<Vec<u8>>, sink: Box<dyn Sink>) -> Self {
@@ -119,7 +124,7 @@ impl OutFile {
     }
 }
 
-fn is_of_dataset(catalog: &Catalog, folder: &Store, name: &[u8]) -> bool {
+fn check_not_of_dataset(catalog: &Catalog, folder: &Store, name: &[u8]) -> Result<()> {
     let mut paths = Vec::new();
     for store in [catalog.store(), catalog.shard_store()] {
         if let Some(prefix) = store.path_of(folder) {
@@ -127,12 +132,17 @@ fn is_of_dataset(catalog: &Catalog, folder: &Store, name: &[u8]) -> bool {
         }
     }
     let mut files = catalog.manifest().files().chain([MANIFEST]);
-    files.any(|file| paths.iter().any(|path| path == file.as_bytes()))
+    if files.any(|file| paths.iter().any(|path| path == file.as_bytes())) {
+        return Err(Error::usage("it is a file of the dataset")
+            .at(folder.describe(name))
+            .remedy("choose another name"));
+    }
+    Ok(())
 }
 
 /// Whether a path is to be written to and not replaced. `/dev/stdout` is, even where it leads to a
 /// regular file.
-fn is_device(path: &Path) -> bool {
+pub(crate) fn is_device(path: &Path) -> bool {
     let Ok(metadata) = fs::metadata(path) else {
         return false;
     };
@@ -202,6 +212,16 @@ impl Write for SinkWriter {
     }
 
     fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Sink for Discard {
+    fn write(&mut self, _: &[u8]) -> Result<()> {
+        Ok(())
+    }
+
+    fn finish(self: Box<Self>) -> Result<()> {
         Ok(())
     }
 }

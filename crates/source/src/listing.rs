@@ -186,6 +186,13 @@ impl Listing {
             .map(|skip| skip.path.as_slice())
     }
 
+    /// The paths of the hidden files and folders.
+    pub fn hidden(&self) -> impl Iterator<Item = &[u8]> {
+        let is_hidden = |skip: &&Skip| skip.kind == SkipKind::Hidden;
+        let hidden = self.skipped.iter().filter(is_hidden);
+        hidden.map(|skip| skip.path.as_slice())
+    }
+
     /// The path of an image that would take this file as a field.
     pub fn image_of(&self, file: &SourceFile) -> Option<&[u8]> {
         let (stem, extension) = split_extension(&file.path);

@@ -11,15 +11,14 @@ import importlib
 import typing
 
 from shardpack import transforms
-from shardpack._api import copy, index, open, pack, validate
+from shardpack._api import copy, export, index, open, pack, unpack, validate
 from shardpack._errors import CorruptDataError, NotFoundError, ShardpackError, StorageError, UsageError
 from shardpack._keywords import no_attribute
 from shardpack._mix import mix
 from shardpack._native import Batch, Dataset, Mix, Objects, Sample, __version__
 
 _ELSEWHERE = {name: f"import shardpack.{name} first" for name in ("ray", "tensorflow", "torch")} | {
-    name: f"run the command `shardpack {name}`"
-    for name in ("convert", "diff", "doctor", "export", "inspect", "unpack")
+    name: f"run the command `shardpack {name}`" for name in ("convert", "diff", "doctor", "inspect")
 }
 
 if typing.TYPE_CHECKING:
@@ -52,10 +51,12 @@ __all__ = [
     "Writer",
     "__version__",
     "copy",
+    "export",
     "index",
     "mix",
     "open",
     "pack",
     "transforms",
+    "unpack",
     "validate",
 ]

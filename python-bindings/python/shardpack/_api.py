@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Iterable
 from typing import Any, Literal, Unpack
 
 from shardpack import _native
@@ -130,3 +131,65 @@ def index(
     options = {"out": elsewhere, **flags}
     indexed: dict[str, Any] = json.loads(_native.index(locate(folder, storage_options), options))
     return indexed
+
+
+@suggesting
+def unpack(
+    location: Location,
+    folder: Location,
+    *,
+    split: str | None = None,
+    classes: str | Iterable[str] | None = None,
+    by_label: bool = False,
+    dry_run: bool = False,
+    quiet: bool = False,
+    storage_options: StorageOptions | None = None,
+) -> dict[str, Any]:
+    """Restores the packed files, replacing none, and returns what `shardpack unpack --json` prints.
+
+    Calling it again after a failure keeps the files that were finished.
+
+    Args:
+        split: Only this one.
+        classes: Only the samples that have one of these classes, as a label or as an object.
+        by_label: Lay the files out as `<split>/<class>/<name>`, by the labels that they have now.
+        dry_run: Say what would be written, and write nothing.
+        quiet: Show no progress.
+    """
+    names = [classes] if isinstance(classes, str) else list(() if classes is None else classes)
+    if classes is not None and not names:
+        raise UsageError("classes is empty; name at least one, or pass None for all")
+    flags = {"by_label": bool(by_label), "dry_run": bool(dry_run), "quiet": bool(quiet)}
+    options = {"split": split, "classes": names, **flags}
+    places = locate(location, storage_options), locate(folder, storage_options)
+    unpacked: dict[str, Any] = json.loads(_native.unpack(*places, options))
+    return unpacked
+
+
+@suggesting
+def export(
+    location: Location,
+    out: Location,
+    *,
+    to: Literal["parquet", "arrow", "csv", "coco", "dali", "wids"] | None = None,
+    split: str | None = None,
+    dry_run: bool = False,
+    quiet: bool = False,
+    storage_options: StorageOptions | None = None,
+) -> dict[str, Any]:
+    """Writes the table of samples, their objects or another reader's index, as `shardpack export` does.
+
+    It returns what that prints with `--json`.
+
+    Args:
+        out: The file to write, or a folder for "dali", and for "coco" or "wids" with a file for each split.
+        to: What to write; by default, what `out` ends in.
+        split: Only this one.
+        dry_run: Say what would be written, and write nothing.
+        quiet: Show no progress.
+    """
+    options = {"to": to, "split": split, "dry_run": bool(dry_run), "quiet": bool(quiet)}
+    exported: dict[str, Any] = json.loads(
+        _native.export(locate(location, storage_options), os.fspath(out), options)
+    )
+    return exported

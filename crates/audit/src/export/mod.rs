@@ -1,8 +1,10 @@
-//! The table of samples, and the indexes that other readers use.
+//! The table of samples, their objects, and the indexes that other readers use.
 
 #[cfg(feature = "arrow")]
 mod arrow;
+mod coco;
 mod csv;
+mod output;
 #[cfg(feature = "arrow")]
 mod parquet;
 mod reader_indexes;
@@ -13,15 +15,14 @@ use std::str::FromStr;
 
 use serde::Serialize;
 use shardpack_reader_core::Catalog;
-use shardpack_runtime::{Error, ErrorExt, Result};
-use shardpack_storage::{Store, StoreExt};
+use shardpack_runtime::{Error, ErrorExt, Progress, Result};
 
-use crate::out_file::OutFile;
+use self::output::Output;
 
 #[cfg(feature = "arrow")]
 pub use arrow::to_arrow;
 
-const CHOOSE_A_FORMAT: &str = "pass --to parquet, arrow, csv, dali or wids";
+const CHOOSE_A_FORMAT: &str = "pass --to parquet, arrow, csv, coco, dali or wids";
 
 /// What to export.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -33,6 +34,8 @@ pub enum ExportFormat {
     Arrow,
     /// The table as CSV.
     Csv,
+    /// The objects as a COCO file, or a folder with one for each split.
+    Coco,
     /// A folder with NVIDIA DALI's index for each shard.
     Dali,
     /// The JSON index of `wids`, or a folder with one for each split.
@@ -45,7 +48,7 @@ impl ExportFormat {
     /// # Errors
     ///
     /// If it ends in none.
-    pub fn of_location(out: &OsStr) -> Result<Self> {
+    fn of_location(out: &OsStr) -> Result<Self> {
         let out = out.to_string_lossy();
         let path = out.split('?').next().unwrap_or_default();
         if let Some((_, extension)) = path.rsplit_once('.')
@@ -67,12 +70,25 @@ impl FromStr for ExportFormat {
             "parquet" => Ok(Self::Parquet),
             "arrow" | "feather" | "ipc" => Ok(Self::Arrow),
             "csv" => Ok(Self::Csv),
+            "coco" => Ok(Self::Coco),
             "dali" => Ok(Self::Dali),
             "wids" => Ok(Self::Wids),
             _ => Err(Error::usage(format!("{name:?} is not something to export"))
                 .remedy(CHOOSE_A_FORMAT)),
         }
     }
+}
+
+/// What to export, and how. By default, every split, in the format that the file's name ends in.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct ExportOptions {
+    /// Only this split.
+    pub split: Option<String>,
+    /// What to write.
+    pub format: Option<ExportFormat>,
+    /// Do all but write the files.
+    pub dry_run: bool,
 }
 
 /// What `export --json` prints.
@@ -83,32 +99,41 @@ pub struct Exported {
     pub samples: u64,
     /// The files that were written.
     pub written: Vec<String>,
+    /// Whether they only would have been.
+    pub dry_run: bool,
 }
 
-/// Exports one split, or all for `None`, to a path or URL. A file that is there is replaced, unless
-/// it is the dataset's. Only DALI's index of other programs' tar files takes reading the shards.
+/// Exports to a path or URL. A file that is there is replaced, unless it is the dataset's. Only
+/// COCO, and DALI's index of other programs' tar files, take reading the shards.
 pub fn export(
     catalog: &Catalog,
-    split: Option<&str>,
     out: &OsStr,
-    format: ExportFormat,
+    options: &ExportOptions,
+    progress: &dyn Progress,
 ) -> Result<Exported> {
+    let format = match options.format {
+        Some(format) => format,
+        None => ExportFormat::of_location(out)?,
+    };
+    let split = options.split.as_deref();
     let mut datasets = Vec::new();
     for (name, _) in catalog.splits(split)? {
         datasets.push(catalog.dataset(Some(name))?);
     }
-    let file = || OutFile::at(catalog, out);
+    let output = Output {
+        catalog,
+        location: out,
+        dry_run: options.dry_run,
+    };
     let written = match format {
-        ExportFormat::Dali => {
-            let folder = Store::with_options(out, catalog.store().options())?;
-            reader_indexes::write_dali(&datasets, &folder)?
-        }
-        ExportFormat::Wids => reader_indexes::write_wids(&datasets, out)?,
-        ExportFormat::Csv => vec![csv::write(&datasets, file()?)?],
+        ExportFormat::Coco => coco::write(output, split, progress)?,
+        ExportFormat::Dali => reader_indexes::write_dali(&datasets, output)?,
+        ExportFormat::Wids => reader_indexes::write_wids(&datasets, output)?,
+        ExportFormat::Csv => vec![csv::write(&datasets, output.file()?)?],
         #[cfg(feature = "arrow")]
-        ExportFormat::Parquet => vec![parquet::write_parquet(&datasets, file()?)?],
+        ExportFormat::Parquet => vec![parquet::write_parquet(&datasets, output.file()?)?],
         #[cfg(feature = "arrow")]
-        ExportFormat::Arrow => vec![arrow::write_ipc(&datasets, file()?)?.finish()?],
+        ExportFormat::Arrow => vec![arrow::write_ipc(&datasets, output.file()?)?.finish()?],
         #[cfg(not(feature = "arrow"))]
         ExportFormat::Parquet | ExportFormat::Arrow => {
             let cause = "Arrow and Parquet need the Cargo feature `arrow`";
@@ -118,5 +143,6 @@ pub fn export(
     Ok(Exported {
         samples: datasets.iter().map(|dataset| dataset.len() as u64).sum(),
         written,
+        dry_run: options.dry_run,
     })
 }

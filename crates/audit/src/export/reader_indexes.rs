@@ -1,6 +1,5 @@
 //! The indexes of DALI and of `wids`.
 
-use std::ffi::OsStr;
 use std::io::Write;
 
 use serde_json::{Value, json};
@@ -10,6 +9,7 @@ use shardpack_reader_core::{Dataset, DatasetExt, SampleExt};
 use shardpack_runtime::{Error, ErrorExt, Result, printable};
 use shardpack_storage::{Store, StoreExt};
 
+use super::output::Output;
 use crate::out_file::OutFile;
 
 fn shards(dataset: &Dataset) -> impl Iterator<Item = &Shard> {
@@ -33,14 +33,14 @@ fn check_readable(
 }
 
 /// Writes an index for each shard, and returns their names.
-pub(super) fn write_dali(datasets: &[Dataset], folder: &Store) -> Result<Vec<String>> {
+pub(super) fn write_dali(datasets: &[Dataset], output: Output<'_>) -> Result<Vec<String>> {
     check_readable(datasets, "DALI", |_| true)?;
     let mut written = Vec::new();
     for dataset in datasets {
         let mut first = 0;
         for shard in shards(dataset) {
             let name = dali_index_name(&shard.path);
-            let mut file = OutFile::create(dataset.catalog(), folder.clone(), name.into())?;
+            let mut file = output.file_in_folder(name)?;
             let indices = Vec::from_iter(first..first + shard.samples as usize);
             let view = dataset.select(&indices)?;
             write_dali_index(&view, shard, &mut file)?;
@@ -97,11 +97,11 @@ fn dali_columns(member: &Member, sample_offset: u64) -> String {
     format!("{field} {offset} {} {name}", member.data.len())
 }
 
-/// Writes one file if `out` ends in `.json`, and otherwise a folder with one for each split.
-pub(super) fn write_wids(datasets: &[Dataset], out: &OsStr) -> Result<Vec<String>> {
+/// Writes one file if the location ends in `.json`, and otherwise a folder with one for each split.
+pub(super) fn write_wids(datasets: &[Dataset], output: Output<'_>) -> Result<Vec<String>> {
     check_readable(datasets, "wids", |format| format == ShardFormat::Tar)?;
-    let without_query = out.as_encoded_bytes().split(|&byte| byte == b'?').next();
-    let is_file = without_query.is_some_and(|path| path.ends_with(b".json"));
+    let out = output.location;
+    let is_file = output.is_json_file();
     if is_file && datasets.len() > 1 {
         return Err(Error::usage("an index of wids lists one split")
             .remedy("choose one with --split, or give a folder, to get an index for each"));
@@ -118,12 +118,12 @@ pub(super) fn write_wids(datasets: &[Dataset], out: &OsStr) -> Result<Vec<String
         };
         let index = wids_index(dataset, &folder);
         let mut file = if is_file {
-            OutFile::at(catalog, out)?
+            output.file()?
         } else if datasets.len() > 1 {
             let name = format!("shardindex-{}.json", dataset.split());
-            OutFile::create(catalog, folder, name.into())?
+            output.file_in_folder(name)?
         } else {
-            OutFile::create(catalog, folder, "shardindex.json".into())?
+            output.file_in_folder("shardindex.json".into())?
         };
         writeln!(file, "{index:#}")?;
         written.push(file.finish()?);

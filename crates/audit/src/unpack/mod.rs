@@ -20,6 +20,7 @@ use shardpack_storage::{Store, StoreExt};
 
 pub use self::entry::{EntryContent, TreeEntry};
 use self::renaming::Renaming;
+pub(crate) use self::tree::Walk;
 pub use self::tree::{FileTree, TreeOptions};
 
 /// What is read and not yet written.

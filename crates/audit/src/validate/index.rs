@@ -1,6 +1,6 @@
 //! Checks an index against the manifest.
 
-use shardpack_format::manifest::{IndexFile, Segment};
+use shardpack_format::manifest::Segment;
 use shardpack_reader_core::{Catalog, SegmentIndex};
 use shardpack_runtime::{ErrorExt, ErrorKind, Result};
 use shardpack_storage::{Store, StoreExt};
@@ -60,7 +60,7 @@ fn check_index(catalog: &Catalog, segment: &Segment) -> Result<Result<SegmentInd
     let record = &segment.index;
     let open_and_hash = || -> Result<_> {
         let index = catalog.index(segment)?;
-        Ok((index, hash_file(catalog.store(), record)?))
+        Ok((index, hash_file(catalog.store(), &record.path, record.bytes)?))
     };
     let problem = match open_and_hash() {
         Ok((index, hash)) if hash == record.blake3 => return Ok(Ok(index)),
@@ -77,10 +77,10 @@ fn check_index(catalog: &Catalog, segment: &Segment) -> Result<Result<SegmentInd
     Ok(Err(Finding::error("index", message)))
 }
 
-fn hash_file(store: &Store, record: &IndexFile) -> Result<String> {
-    let file = store.open(&record.path, record.bytes)?;
+pub(super) fn hash_file(store: &Store, path: &str, bytes: u64) -> Result<String> {
+    let file = store.open(path, bytes)?;
     let mut hasher = blake3::Hasher::new();
-    for chunk in read_chunks(store, file, &[], record.bytes) {
+    for chunk in read_chunks(store, file, &[], bytes) {
         hasher.update(&chunk?.bytes);
     }
     Ok(hasher.finalize().to_string())

@@ -1,6 +1,6 @@
 use std::fs;
 
-use shardpack_audit::{ExportFormat, export};
+use shardpack_audit::{ExportOptions, export};
 use shardpack_reader_core::Catalog;
 use tempfile::TempDir;
 
@@ -10,13 +10,9 @@ use crate::fixtures::{catalog, copy_of, store};
 fn the_table_has_a_row_for_each_sample() {
     let folder = TempDir::new().unwrap();
     let out = folder.path().join("val.csv");
-    export(
-        &catalog("tar"),
-        Some("val"),
-        out.as_ref(),
-        ExportFormat::Csv,
-    )
-    .unwrap();
+    let mut options = ExportOptions::default();
+    options.split = Some("val".into());
+    export(&catalog("tar"), out.as_ref(), &options, &()).unwrap();
     assert_eq!(
         fs::read_to_string(out).unwrap(),
         "key,split,label,class,width,height,format,image_bytes,source_path,shard,offset,bytes\n\
@@ -30,6 +26,6 @@ fn a_file_of_the_dataset_is_never_replaced() {
     let copy = copy_of("tar");
     let catalog = Catalog::open(store(&copy)).unwrap();
     let out = copy.path().join("val-g1.index");
-    let error = export(&catalog, None, out.as_ref(), ExportFormat::Csv).unwrap_err();
+    let error = export(&catalog, out.as_ref(), &ExportOptions::default(), &()).unwrap_err();
     assert!(error.to_string().contains("it is a file of the dataset"));
 }

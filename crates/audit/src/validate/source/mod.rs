@@ -2,48 +2,56 @@
 //! tree on the strength of this. Files are compared with the index's hashes wherever those can
 //! tell.
 
+mod dropped;
+mod fate;
 mod not_packed;
 mod sample;
 mod tree;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use shardpack_format::content_hash;
 use shardpack_reader_core::Catalog;
 use shardpack_runtime::{ErrorKind, Progress, Result, Unit, parallel_map, printable};
+use shardpack_source::examples;
 use shardpack_storage::StoreExt;
 
-use self::sample::SampleComparer;
+use self::fate::Fate;
+use self::sample::{SYNC, SampleComparer};
 use self::tree::Checklist;
 use super::index::CheckedSegment;
 use crate::content::IndexedSegment;
 use crate::finding::Finding;
+use crate::unpack::sources::packed_sources;
 
+pub use self::fate::NotRestored;
 pub(super) use self::tree::Tree;
 
 /// Samples that one thread compares in a row on a disk.
 const DISK_RUN_SAMPLES: u64 = 64;
 
+/// Adds to the findings, and returns what `unpack` would not give back, unless damage hides that.
 pub(super) fn compare(
     tree: &Tree<'_>,
     segments: &[CheckedSegment<'_>],
     only_split: Option<&str>,
+    findings: &mut Vec<Finding>,
     progress: &dyn Progress,
-) -> Result<Vec<Finding>> {
+) -> Result<Option<Vec<NotRestored>>> {
     let checklist = Checklist::new(tree);
     let bytes = tree.listing.files().map(|file| file.bytes).sum();
     progress.begin("comparing", Unit::Bytes(bytes));
-    let mut findings = Vec::new();
     let mut split_folders = Vec::new();
     for segment in segments {
         // A damaged index is a finding already, and would make every file look unpacked.
         let Some(indexed) = segment.indexed() else {
-            return Ok(findings);
+            return Ok(None);
         };
         findings.extend(compare_segment(tree, &checklist, indexed, progress)?);
         split_folders.push(format!("{}/", segment.split));
     }
-    findings.extend(compare_inputs(tree, &checklist)?);
+    findings.extend(compare_inputs(tree, &checklist, only_split)?);
+    findings.extend(rewritten_finding(&checklist));
     for name in &tree.missing_folders {
         let message = format!(
             "the files of {} were not compared, as there is no such folder beside the source",
@@ -60,12 +68,52 @@ pub(super) fn compare(
     };
     let mut is_narrowed = false;
     if let Some(only) = only_split {
-        is_narrowed = checklist.paths().any(is_in_split);
+        is_narrowed = checklist.files().any(|(file, _)| is_in_split(&file.path));
         mark_other_splits(tree.catalog, &checklist, segments, only)?;
     }
     let is_ignored = |path: &[u8]| is_narrowed && !is_in_split(path);
+    dropped::mark(tree, &checklist)?;
     findings.extend(not_packed::findings(tree, &checklist, is_ignored)?);
-    Ok(findings)
+    Ok(Some(not_restored(tree, &checklist, is_ignored)))
+}
+
+/// One for all the originals that the dataset has only in another form.
+fn rewritten_finding(checklist: &Checklist<'_>) -> Option<Finding> {
+    let mut paths = Vec::from_iter(checklist.files_with(Fate::Rewritten).map(|it| &it.path));
+    paths.sort_unstable();
+    let message = format!(
+        "{} of the source's files were rewritten, as by --max-side, so `unpack` would not give back \
+         the originals: {}; keep the source, or pack it without such options",
+        paths.len(),
+        examples(&paths)
+    );
+    (!paths.is_empty()).then(|| Finding::warning("source-rewritten", message))
+}
+
+/// Sorted by path.
+fn not_restored(
+    tree: &Tree<'_>,
+    checklist: &Checklist<'_>,
+    is_ignored: impl Fn(&[u8]) -> bool,
+) -> Vec<NotRestored> {
+    let mut lost = Vec::new();
+    for (file, fate) in checklist.files() {
+        if fate != Fate::NotPacked || !is_ignored(&file.path) {
+            lost.extend(fate.reason().map(|reason| (file.path.as_slice(), reason)));
+        }
+    }
+    let unreadable = tree.listing.unreadable().map(|path| (path, "not-packed"));
+    let hidden = tree.listing.hidden().map(|path| (path, "hidden"));
+    lost.extend(unreadable.chain(hidden).filter(|(path, _)| !is_ignored(path)));
+    for name in &tree.missing_folders {
+        lost.push((name.as_bytes(), "unchecked"));
+    }
+    lost.sort_unstable();
+    let describe = |(path, reason)| NotRestored {
+        path: printable(path),
+        reason,
+    };
+    lost.into_iter().map(describe).collect()
 }
 
 fn compare_segment(
@@ -78,11 +126,18 @@ fn compare_segment(
         Err(error) if error.kind() == ErrorKind::Data => None,
         dataset => Some(dataset?),
     };
+    let mut relabelled = HashSet::new();
+    for edit in &tree.catalog.manifest().edits {
+        if edit.split == indexed.split && edit.classes.is_some() {
+            relabelled.insert(edit.key.as_str());
+        }
+    }
     let comparer = SampleComparer {
         tree,
         checklist,
         dataset,
         index: indexed.index,
+        relabelled,
         progress,
     };
     let is_remote = tree.root().is_remote();
@@ -109,26 +164,49 @@ fn compare_segment(
     Ok(findings.into_iter().flatten().collect())
 }
 
-/// Findings for tables and annotations that are not as the newest run found them.
-fn compare_inputs(tree: &Tree<'_>, checklist: &Checklist<'_>) -> Result<Vec<Finding>> {
-    let mut newest_hashes = BTreeMap::new();
-    for generation in &tree.catalog.manifest().generations {
-        for input in &generation.inputs {
-            newest_hashes.insert(&input.path, &input.hash);
+/// Findings for tables and annotations that are not as the newest run found them, or not kept.
+fn compare_inputs(
+    tree: &Tree<'_>,
+    checklist: &Checklist<'_>,
+    only_split: Option<&str>,
+) -> Result<Vec<Finding>> {
+    let mut inputs = BTreeMap::new();
+    for source in packed_sources(tree.catalog.manifest()) {
+        if only_split.is_some_and(|only| !source.splits.contains(&only)) {
+            continue;
         }
+        for path in source.inputs.keys() {
+            checklist.mark(path.as_bytes(), Fate::OtherSplit);
+        }
+        let own = source.inputs_for(only_split).into_iter();
+        inputs.extend(own.map(|input| (&input.path, input)));
     }
     let mut findings = Vec::new();
-    for (path, hash) in newest_hashes {
-        let Some(file) = checklist.mark_packed(path.as_bytes()) else {
+    for (path, input) in inputs {
+        let fate = match input.kept {
+            Some(_) => Fate::Restored,
+            None => Fate::NotKept,
+        };
+        let Some(file) = checklist.mark(path.as_bytes(), fate) else {
             continue;
         };
         let mut data = Vec::new();
-        if let Err(skip) = file.read_into(tree.root(), &mut data)? {
-            let message = format!("{path} cannot be compared: {}", skip.reason);
+        let difference = match file.read_into(tree.root(), &mut data)? {
+            Err(skip) => Some(format!("{path} cannot be compared: {}", skip.reason)),
+            Ok(()) if format!("{:032x}", content_hash(&data)) == input.hash => None,
+            Ok(()) => Some(format!(
+                "{path} differs from what the samples were made of; {SYNC}"
+            )),
+        };
+        if let Some(message) = difference {
+            checklist.mark(&file.path, Fate::Changed);
             findings.push(Finding::error("source-changed", message));
-        } else if format!("{:032x}", content_hash(&data)) != *hash {
-            let message = format!("{path} differs from what the samples were made of");
-            findings.push(Finding::error("source-changed", message));
+        } else if checklist.fate(&file.path) == Some(Fate::NotKept) {
+            let message = format!(
+                "the dataset has no copy of {path}, so `unpack` would not give it back; \
+                 `pack --sync` adds one"
+            );
+            findings.push(Finding::warning("source-not-kept", message));
         }
     }
     Ok(findings)
@@ -150,7 +228,7 @@ fn mark_other_splits(
             let index = catalog.index(segment)?;
             for position in 0..segment.samples() {
                 for source in index.sources(position)? {
-                    checklist.mark_packed(&source.path);
+                    checklist.mark(&source.path, Fate::OtherSplit);
                 }
             }
         }

@@ -18,7 +18,7 @@ pub(super) fn findings(
 ) -> Result<Vec<Finding>> {
     let listing = &tree.listing;
     let is_lacking =
-        |file: &&SourceFile| !is_ignored(&file.path) && !checklist.is_packed(&file.path);
+        |file: &&SourceFile| !is_ignored(&file.path) && !checklist.is_known(&file.path);
     let images: Vec<&SourceFile> = listing.images().iter().filter(is_lacking).collect();
     let skips = RecordedSkips::new(tree.catalog.manifest(), images.len());
     let store = tree.root();
@@ -28,8 +28,8 @@ pub(super) fn findings(
     let mut skipped = Vec::new();
     for file in listing.others().iter().filter(is_lacking) {
         let image = listing.image_of(file);
-        if image.is_some_and(|image| checklist.is_packed(image)) {
-            findings.push(Finding::error("source-added", lacking(&file.path)));
+        if image.is_some_and(|image| checklist.is_known(image)) {
+            findings.push(added(&file.path));
         } else {
             skipped.push(file.path.as_slice());
         }
@@ -61,9 +61,14 @@ fn image_finding(store: &Store, file: &SourceFile, skips: &RecordedSkips<'_>) ->
         return Ok(Finding::error("source-added", message));
     }
     match shardpack_codec::probe(&data) {
-        Ok(_) => Ok(Finding::error("source-added", lacking)),
+        Ok(_) => Ok(added(&file.path)),
         Err(error) => Ok(skipped(&error.to_string())),
     }
+}
+
+fn added(path: &[u8]) -> Finding {
+    let message = format!("{}; `pack --sync` adds it", lacking(path));
+    Finding::error("source-added", message)
 }
 
 fn lacking(path: &[u8]) -> String {

@@ -1,12 +1,17 @@
 //! Compares one sample with the files that it was packed from.
 
-use shardpack_format::index::{Hashes, Original};
+use std::collections::HashSet;
+
+use shardpack_format::index::{Hashes, Original, SourceFile};
 use shardpack_format::{Field, LABEL_FIELD, LABELS_FIELD, content_hash};
 use shardpack_reader_core::{Dataset, Sample, SegmentIndex};
 use shardpack_runtime::{ErrorKind, Progress, Result, printable};
 
+use super::fate::Fate;
 use super::tree::{Checklist, Tree};
 use crate::finding::Finding;
+
+pub(super) const SYNC: &str = "`pack --sync` makes the dataset match the source";
 
 /// Compares the samples of one segment.
 pub(super) struct SampleComparer<'a> {
@@ -15,6 +20,8 @@ pub(super) struct SampleComparer<'a> {
     /// The segment's split, unless another of its indexes is damaged.
     pub(super) dataset: Option<Dataset>,
     pub(super) index: &'a SegmentIndex,
+    /// The keys of the samples that the user has relabelled.
+    pub(super) relabelled: HashSet<&'a str>,
     pub(super) progress: &'a dyn Progress,
 }
 
@@ -22,23 +29,33 @@ impl SampleComparer<'_> {
     /// The finding is about the first file that is missing or differs.
     pub(super) fn compare(&self, position: u64) -> Result<Option<Finding>> {
         let sources = self.index.sources(position)?;
+        let finding = self.first_difference(position, &sources)?;
+        if finding.is_some() {
+            // The others have not all been compared, so none is known to come back.
+            for source in &sources {
+                self.checklist.mark(&source.path, Fate::Changed);
+            }
+        }
+        Ok(finding)
+    }
+
+    fn first_difference(&self, position: u64, sources: &[SourceFile]) -> Result<Option<Finding>> {
         let field_sizes = self.index.fields(position)?;
-        // All are marked first, so that those after a finding do not count as added.
-        let files: Vec<_> = sources
-            .iter()
-            .map(|source| self.checklist.mark_packed(&source.path))
-            .collect();
         let mut fields = Vec::new();
-        for (source, file) in sources.iter().zip(files) {
-            let Some(file) = file else {
+        for source in sources {
+            let fate = match source.original {
+                Original::Rewritten { .. } => Fate::Rewritten,
+                _ => Fate::Restored,
+            };
+            let Some(file) = self.checklist.mark(&source.path, fate) else {
                 if self.tree.is_in_missing_folder(&source.path) {
                     continue;
                 }
-                let message = format!("{} is not in the source", printable(&source.path));
+                let message = format!("{} is not in the source; {SYNC}", printable(&source.path));
                 return Ok(Some(Finding::error("source-missing", message)));
             };
             self.progress.advance(file.bytes);
-            if source.bytes(&field_sizes) != Some(file.bytes) {
+            if source.bytes(&field_sizes) != Some(file.bytes) && !self.is_edited(source, position)? {
                 return Ok(Some(changed(&file.path)));
             }
             let mut data = Vec::new();
@@ -51,7 +68,12 @@ impl SampleComparer<'_> {
                 Original::Kept(kept) => data == *kept,
                 _ if source.field == LABEL_FIELD => {
                     let label = self.index.label(position)?;
-                    label.is_some_and(|label| label.to_string().as_bytes() == data)
+                    let is_same = label.is_some_and(|label| label.to_string().as_bytes() == data);
+                    if !is_same && self.is_edited(source, position)? {
+                        self.checklist.mark(&source.path, Fate::Rewritten);
+                        continue;
+                    }
+                    is_same
                 }
                 _ => {
                     fields.push(Field {
@@ -71,6 +93,12 @@ impl SampleComparer<'_> {
         };
         let source = sources.iter().find(|source| source.field == name);
         Ok(source.map(|source| changed(&source.path)))
+    }
+
+    /// Whether it is a `.cls` file whose place the user's label has taken.
+    fn is_edited(&self, source: &SourceFile, position: u64) -> Result<bool> {
+        let is_label = source.field == LABEL_FIELD && source.original == Original::Same;
+        Ok(is_label && self.relabelled.contains(self.index.key(position)?.as_str()))
     }
 
     /// Takes the files that were packed unchanged, as sorted fields, and names one that differs.
@@ -117,6 +145,6 @@ impl SampleComparer<'_> {
 }
 
 fn changed(path: &[u8]) -> Finding {
-    let message = format!("{} differs from what was packed", printable(path));
+    let message = format!("{} differs from what was packed; {SYNC}", printable(path));
     Finding::error("source-changed", message)
 }

@@ -1,13 +1,15 @@
 //! The files of the tree that a dataset was packed from.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::Mutex;
 
 use shardpack_format::names;
 use shardpack_reader_core::Catalog;
-use shardpack_runtime::{ErrorKind, Progress, Result};
+use shardpack_runtime::{ErrorKind, Progress, Result, lock};
 use shardpack_source::{Listing, SourceFile};
 use shardpack_storage::{Store, StoreExt};
+
+use super::fate::Fate;
 
 /// A [`SourceFile`] has one byte for the number of its folder.
 const MAX_OUTSIDE_FOLDERS: usize = u8::MAX as usize;
@@ -74,29 +76,40 @@ impl<'a> Tree<'a> {
     }
 }
 
-/// Each file of a tree by path, and whether the dataset is known to have it.
-pub(super) struct Checklist<'a>(HashMap<&'a [u8], (&'a SourceFile, AtomicBool)>);
+/// Each file of a tree by path, and what is known of it so far.
+pub(super) struct Checklist<'a>(HashMap<&'a [u8], (&'a SourceFile, Mutex<Fate>)>);
 
 impl<'a> Checklist<'a> {
     pub(super) fn new(tree: &'a Tree<'_>) -> Self {
         let files = tree.listing.files().chain(&tree.outside_files);
-        let unmarked = |file: &'a SourceFile| (&*file.path, (file, AtomicBool::new(false)));
+        let unmarked = |file: &'a SourceFile| (&*file.path, (file, Mutex::new(Fate::NotPacked)));
         Self(files.map(unmarked).collect())
     }
 
-    /// Notes that the dataset has the file at a path, and returns it if the tree has it too.
-    pub(super) fn mark_packed(&self, path: &[u8]) -> Option<&'a SourceFile> {
-        let (file, is_packed) = self.0.get(path)?;
-        is_packed.store(true, Ordering::Relaxed);
+    /// Notes the fate of the file at a path, and returns the file if the tree has it.
+    pub(super) fn mark(&self, path: &[u8], fate: Fate) -> Option<&'a SourceFile> {
+        let (file, known) = self.0.get(path)?;
+        let mut known = lock(known);
+        *known = fate.max(*known);
         Some(file)
     }
 
-    pub(super) fn is_packed(&self, path: &[u8]) -> bool {
-        let entry = self.0.get(path);
-        entry.is_some_and(|(_, is_packed)| is_packed.load(Ordering::Relaxed))
+    pub(super) fn fate(&self, path: &[u8]) -> Option<Fate> {
+        self.0.get(path).map(|(_, fate)| *lock(fate))
     }
 
-    pub(super) fn paths(&self) -> impl Iterator<Item = &[u8]> {
-        self.0.keys().copied()
+    /// Whether the dataset speaks of the file at all.
+    pub(super) fn is_known(&self, path: &[u8]) -> bool {
+        self.fate(path).is_some_and(|fate| fate != Fate::NotPacked)
+    }
+
+    /// In no order.
+    pub(super) fn files(&self) -> impl Iterator<Item = (&'a SourceFile, Fate)> {
+        self.0.values().map(|(file, fate)| (*file, *lock(fate)))
+    }
+
+    pub(super) fn files_with(&self, wanted: Fate) -> impl Iterator<Item = &'a SourceFile> {
+        let matching = self.files().filter(move |&(_, fate)| fate == wanted);
+        matching.map(|(file, _)| file)
     }
 }
