@@ -5,6 +5,7 @@ mod disagreements;
 mod entry;
 mod files;
 mod renaming;
+mod source_folders;
 pub(crate) mod sources;
 mod tree;
 

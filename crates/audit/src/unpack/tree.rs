@@ -11,6 +11,7 @@ use shardpack_storage::StoreExt;
 
 use super::by_label::LabelLayout;
 use super::entry::{EntryContent, TreeEntry};
+use super::source_folders::{Prefix, separate_if_merged};
 use super::sources::{PackedSource, packed_sources};
 use crate::class_filter::ClassFilter;
 
@@ -47,14 +48,6 @@ pub struct FileTree {
     inputs: Vec<(Vec<u8>, Input)>,
 }
 
-/// The folder that keeps a split's files apart from those of another source.
-#[derive(Debug, Clone, Default)]
-struct Prefix {
-    folder: String,
-    /// Whether a path that begins with the folder stays as it is.
-    is_optional: bool,
-}
-
 impl FileTree {
     /// Fails if there is no such split or class. It reads shards only to find the objects of
     /// [`TreeOptions::classes`].
@@ -64,6 +57,9 @@ impl FileTree {
         let filter = ClassFilter::new(catalog, &options.classes)?;
         let mut sources = packed_sources(catalog.manifest());
         sources.retain(|source| split.is_none_or(|split| source.splits.contains(&split)));
+        if split.is_none() {
+            sources = separate_if_merged(catalog, sources)?;
+        }
         let prefix_of = |source: &PackedSource<'_>, split: &str| match sources.len() {
             0 | 1 => Prefix::default(),
             _ => Prefix::new(source, split),
@@ -106,7 +102,7 @@ impl FileTree {
     /// then the kept files. Fails if an index is damaged or gives a path outside the tree.
     ///
     /// It holds only hashes: of the paths of the files beside images, or by label of all paths.
-    /// A path comes twice only if `convert` has merged sources that both have it.
+    /// A path comes twice only if one split was filled from sources that both have it.
     pub fn for_each_entry(&self, mut visit: impl FnMut(TreeEntry) -> Result<()>) -> Result<()> {
         let mut walk = self.walk();
         for (dataset, samples) in self.datasets.iter().enumerate() {
@@ -142,31 +138,6 @@ impl FileTree {
     /// The files that described the chosen splits, whether they were kept or not.
     pub(crate) fn inputs(&self) -> impl Iterator<Item = &Input> {
         self.inputs.iter().map(|(_, input)| input)
-    }
-}
-
-impl Prefix {
-    /// Kept files name others by their paths, so a source that has any stays whole, in one folder.
-    fn new(source: &PackedSource<'_>, split: &str) -> Self {
-        if source.has_kept_files() {
-            return Self {
-                folder: format!("{}/", source.splits.join("+")),
-                is_optional: false,
-            };
-        }
-        Self {
-            folder: format!("{split}/"),
-            is_optional: true,
-        }
-    }
-
-    fn apply(&self, path: &mut Vec<u8>) {
-        let folder = self.folder.as_bytes();
-        let start = path.get(..folder.len());
-        let has_folder = start.is_some_and(|start| start.eq_ignore_ascii_case(folder));
-        if !(folder.is_empty() || self.is_optional && has_folder) {
-            path.splice(..0, folder.iter().copied());
-        }
     }
 }
 

@@ -8,7 +8,7 @@ mod not_packed;
 mod sample;
 mod tree;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
 use shardpack_format::content_hash;
 use shardpack_reader_core::Catalog;
@@ -126,18 +126,11 @@ fn compare_segment(
         Err(error) if error.kind() == ErrorKind::Data => None,
         dataset => Some(dataset?),
     };
-    let mut relabelled = HashSet::new();
-    for edit in &tree.catalog.manifest().edits {
-        if edit.split == indexed.split && edit.classes.is_some() {
-            relabelled.insert(edit.key.as_str());
-        }
-    }
     let comparer = SampleComparer {
         tree,
         checklist,
         dataset,
         index: indexed.index,
-        relabelled,
         progress,
     };
     let is_remote = tree.root().is_remote();

@@ -1,7 +1,5 @@
 //! Compares one sample with the files that it was packed from.
 
-use std::collections::HashSet;
-
 use shardpack_format::index::{Hashes, Original, SourceFile};
 use shardpack_format::{Field, LABEL_FIELD, LABELS_FIELD, content_hash};
 use shardpack_reader_core::{Dataset, Sample, SegmentIndex};
@@ -20,8 +18,6 @@ pub(super) struct SampleComparer<'a> {
     /// The segment's split, unless another of its indexes is damaged.
     pub(super) dataset: Option<Dataset>,
     pub(super) index: &'a SegmentIndex,
-    /// The keys of the samples that the user has relabelled.
-    pub(super) relabelled: HashSet<&'a str>,
     pub(super) progress: &'a dyn Progress,
 }
 
@@ -55,7 +51,7 @@ impl SampleComparer<'_> {
                 return Ok(Some(Finding::error("source-missing", message)));
             };
             self.progress.advance(file.bytes);
-            if source.bytes(&field_sizes) != Some(file.bytes) && !self.is_edited(source, position)? {
+            if source.bytes(&field_sizes) != Some(file.bytes) {
                 return Ok(Some(changed(&file.path)));
             }
             let mut data = Vec::new();
@@ -68,12 +64,7 @@ impl SampleComparer<'_> {
                 Original::Kept(kept) => data == *kept,
                 _ if source.field == LABEL_FIELD => {
                     let label = self.index.label(position)?;
-                    let is_same = label.is_some_and(|label| label.to_string().as_bytes() == data);
-                    if !is_same && self.is_edited(source, position)? {
-                        self.checklist.mark(&source.path, Fate::Rewritten);
-                        continue;
-                    }
-                    is_same
+                    label.is_some_and(|label| label.to_string().as_bytes() == data)
                 }
                 _ => {
                     fields.push(Field {
@@ -93,12 +84,6 @@ impl SampleComparer<'_> {
         };
         let source = sources.iter().find(|source| source.field == name);
         Ok(source.map(|source| changed(&source.path)))
-    }
-
-    /// Whether it is a `.cls` file whose place the user's label has taken.
-    fn is_edited(&self, source: &SourceFile, position: u64) -> Result<bool> {
-        let is_label = source.field == LABEL_FIELD && source.original == Original::Same;
-        Ok(is_label && self.relabelled.contains(self.index.key(position)?.as_str()))
     }
 
     /// Takes the files that were packed unchanged, as sorted fields, and names one that differs.
