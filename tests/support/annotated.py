@@ -166,11 +166,14 @@ def named_boxes(dataset: sp.Dataset) -> dict[str, list[tuple[str, list[int]]]]:
 
 
 def as_version_1(dest: Path) -> Path:
-    """Takes the tables of objects out of a dataset's manifest, which is all that version 1 did not write."""
+    """Takes out the tables of objects and the kept files, which is all that version 1 did not write."""
     manifest = json.loads((dest / "manifest.json").read_bytes())
     del manifest["fingerprint"]
     for generation in manifest["generations"]:
         generation.pop("objects", None)
+        for recorded in generation.get("inputs", []):
+            if kept := recorded.pop("kept", None):
+                (dest / kept["path"]).unlink(missing_ok=True)
     body = (json.dumps(manifest, indent=2).removesuffix("\n}") + ",\n  ").encode()
     (dest / "manifest.json").write_bytes(
         body + b'"fingerprint": "%s"\n}\n' % blake3(body).hexdigest().encode()
