@@ -8,6 +8,7 @@ import subprocess
 import pytest
 
 import shardpack as sp
+from support.annotated import yolo_tree
 from support.cli import BIN, TIMEOUT_SECONDS, read_screen, shardpack, started_in_terminal
 from support.command_surface import commands
 from support.foreign_shards import three_shards
@@ -38,6 +39,8 @@ def workplace(tmp_path_factory):
     for name in ("shards-v1", "shards-v2", "monday"):
         shutil.copytree(folder / "shards", folder / name)
     sp.pack(write_tree(folder / "more", pngs("cat/new.png", "dog/new.png")), folder / "tuesday", quiet=True)
+    yolo_tree(folder / "yolo", 2)
+    sp.pack(folder / "yolo", folder / "detection", quiet=True)
     for name in ("foreign", "parquet-files"):
         write_tree(folder / name, three_shards())
     photos = pngs(*(f"{number}.png" for number in range(20)))

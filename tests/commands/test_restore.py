@@ -12,7 +12,8 @@ from support.images import png
 from support.trees import class_tree, pngs, read_tree, write_tree
 
 ALL_COMES_BACK = "gives back every file of the source"
-TABLE = pngs("1.png", "2.png", "3.png") | {"labels.csv": b"file,label\r\n1.png,a\r\n2.png,b\r\n3.png,a\r\n"}
+ROWS = b"file_name,label\r\n1.png,a\r\n2.png,b\r\n3.png,a\r\n"
+TABLE = pngs("1.png", "2.png", "3.png") | {"metadata.csv": ROWS}
 
 
 def add_coco_split(root, name, seed):
@@ -107,7 +108,7 @@ def test_a_split_that_a_sync_has_added_is_of_the_same_source(source, dataset, ou
 
 
 def test_each_source_comes_back_whole_in_a_folder(tmp_path, source, dataset, out):
-    other = TABLE | {"labels.csv": b"file,label\n1.png,b\n2.png,b\n3.png,b\n"}
+    other = TABLE | {"metadata.csv": b"file_name,label\n1.png,b\n2.png,b\n3.png,b\n"}
     sp.pack(write_tree(source, TABLE), dataset, holdout={"val": 0.34})
     sp.pack(write_tree(tmp_path / "other", other), dataset, split="test")
     sp.unpack(dataset, out)
@@ -126,25 +127,25 @@ def test_sources_that_convert_has_merged_stay_apart(tmp_path, source, dataset, o
 
 def test_a_table_from_outside_the_source_comes_back_at_the_top(tmp_path, source, dataset, out):
     write_tree(source, TABLE)
-    shutil.move(source / "labels.csv", tmp_path)
-    sp.pack(source, dataset, labels=tmp_path / "labels.csv")
+    shutil.move(source / "metadata.csv", tmp_path)
+    sp.pack(source, dataset, labels=tmp_path / "metadata.csv")
     sp.unpack(dataset, out)
     assert read_tree(out) == TABLE
 
 
 def test_the_newest_version_of_a_table_comes_back(source, dataset, out):
     sp.pack(write_tree(source, TABLE), dataset)
-    grown = TABLE | {"4.png": png(4), "labels.csv": TABLE["labels.csv"] + b"4.png,b\r\n"}
+    grown = TABLE | {"4.png": png(4), "metadata.csv": ROWS + b"4.png,b\r\n"}
     sp.pack(write_tree(source, grown), dataset, append=True)
     sp.unpack(dataset, out)
     assert read_tree(out) == grown
 
 
 def test_a_file_in_the_way_of_a_kept_one_stops_it_before_any_is_written(packed, out):
-    write_tree(out, {"labels.csv": b"mine"})
+    write_tree(out, {"metadata.csv": b"mine"})
     for flags in ((), ("--dry-run",)):
-        assert "labels.csv" in shardpack("unpack", packed(TABLE), out, *flags, expect=2).stderr
-    assert read_tree(out) == {"labels.csv": b"mine"}
+        assert "metadata.csv" in shardpack("unpack", packed(TABLE), out, *flags, expect=2).stderr
+    assert read_tree(out) == {"metadata.csv": b"mine"}
 
 
 def test_relabelled_samples_get_a_warning_or_their_new_folder(source, dataset, out):
@@ -165,7 +166,7 @@ def test_relabelled_samples_get_a_warning_or_their_new_folder(source, dataset, o
 
 
 def test_by_label_has_a_place_for_any_labels(dataset, out):
-    with sp.Writer(dataset, classes=["cat", "../up"], multi_label=True) as writer:
+    with sp.Writer(dataset, classes=["cat", "../up"]) as writer:
         writer.write("x/both", {"png": png(0), "a.txt": b"text"}, label=["cat", "../up"])
         writer.write("none", {"png": png(1)}, label=[])
     sp.unpack(dataset, out / "all", by_label=True)
@@ -257,9 +258,9 @@ def test_damage_to_a_kept_file_is_found_and_never_restored(packed, out):
     (kept,) = dataset.glob("*.kept")
     with flipped(kept, 3):
         (finding,) = faults(sp.validate(dataset))
-        assert finding["code"] == "checksum" and "labels.csv" in finding["message"]
+        assert finding["code"] == "checksum" and "metadata.csv" in finding["message"]
         assert "--repair" in shardpack("unpack", dataset, out, expect=1).stderr
-        assert not (out / "labels.csv").exists()
+        assert not (out / "metadata.csv").exists()
     kept.write_bytes(b"short")
     assert codes(sp.validate(dataset, quick=True)) == ["size"]
     kept.unlink()

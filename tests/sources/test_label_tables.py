@@ -255,11 +255,11 @@ def test_a_table_that_cannot_be_read_is_named(packer, name, table, words):
     assert name in message and words in message
 
 
-def test_validate_notices_a_changed_table_and_unpack_restores_the_images(packer, tmp_path):
+def test_validate_notices_a_changed_table_and_unpack_restores_it(packer, tmp_path):
     found = packer(with_table("id,label,age\na,x,1\nb,y,2\nc,x,3\n"), labels="t.csv")
     assert found.findings() == set()
     shardpack("unpack", found.dest, tmp_path / "out")
-    assert read_tree(tmp_path / "out") == ABC
+    assert read_tree(tmp_path / "out") == read_tree(found.source)
     (found.source / "t.csv").write_text("id,label,age\na,y,1\nb,y,2\nc,x,3\n")
     assert found.findings() == {"source-changed"}
 

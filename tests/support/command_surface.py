@@ -12,6 +12,7 @@ from pathlib import Path
 
 import shardpack as sp
 
+from .annotated import as_version_1, yolo_tree
 from .cli import shardpack
 from .damage import flipped, locate
 from .foreign_shards import labelled, shard_of, tar_of
@@ -99,6 +100,7 @@ def documents(folder: Path) -> Iterator[str]:
         "inspect c",
         "inspect foreign",
         "validate a",
+        "validate e --source flat",
         "ls a",
         "ls e",
         "cat a cat/0",
@@ -178,6 +180,10 @@ def findings(folder: Path) -> Iterator[str]:
     sp.pack(tree, folder / "masked", with_={"mask": masks}, quiet=True)
     shutil.rmtree(masks)
     yield from found(folder / "masked", source=tree)
+
+    yolo_tree(folder / "yolo", 1)
+    sp.pack(folder / "yolo", folder / "shrunk", max_side=16, quiet=True)
+    yield from found(as_version_1(folder / "shrunk"), source=folder / "yolo")
 
     whole = shard_of(labelled(range(4)))
     foreign = {

@@ -140,7 +140,7 @@ fn the_source_is_compared_in_both_directions() {
     });
     let messages: Vec<_> = errors(&verdict)
         .iter()
-        .map(|error| &error.message)
+        .map(|error| error.message.split_once("; `pack --sync` ").unwrap().0)
         .collect();
     assert_eq!(
         messages,
