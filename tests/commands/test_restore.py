@@ -228,12 +228,18 @@ def test_validate_names_exactly_what_unpack_does_not_give_back(source, dataset, 
         "dog/new.png": "not-packed",
         "notes.md": "not-packed",
     }
-    assert sorted(codes(verdict)) == ["source-added", "source-changed", "source-rewritten", "source-skipped"]
+    assert sorted(codes(verdict)) == ["source-added", "source-changed", "source-skipped"]
     assert all("--sync" in it["message"] for it in verdict["findings"] if it["severity"] == "error")
     shardpack("unpack", dataset, out)
     assert {path for path, _ in read_tree(source).items() - read_tree(out).items()} == set(
         not_restored(verdict)
     )
+
+
+def test_rewritten_originals_are_named_and_fail_no_gate(source, dataset):
+    sp.pack(write_tree(source, pngs("a.png")), dataset, max_side=4)
+    text = shardpack("validate", dataset, "--source", source, "--strict").text
+    assert "rewritten: a.png" in text and ALL_COMES_BACK not in text
 
 
 def test_edits_are_no_difference_from_the_source(source, dataset):

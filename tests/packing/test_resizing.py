@@ -126,7 +126,7 @@ def test_threads_do_not_change_the_bytes(packer, shard_format):
 
 def test_validate_compares_with_the_originals_and_unpack_gives_what_is_stored(packer, tmp_path):
     found = packer({"a.jpg": jpeg(), "a.txt": "one"}, max_side=4)
-    assert found.findings() == {"source-rewritten"}
+    assert found.findings() == set()
     shardpack("unpack", found.dest, tmp_path / "out")
     assert read_tree(tmp_path / "out") == {"a.jpg": found.field("jpg")["a"], "a.txt": b"one"}
     (found.source / "a.txt").write_text("two")

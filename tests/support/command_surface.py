@@ -182,8 +182,8 @@ def findings(folder: Path) -> Iterator[str]:
     yield from found(folder / "masked", source=tree)
 
     yolo_tree(folder / "yolo", 1)
-    sp.pack(folder / "yolo", folder / "shrunk", max_side=16, quiet=True)
-    yield from found(as_version_1(folder / "shrunk"), source=folder / "yolo")
+    sp.pack(folder / "yolo", folder / "old", quiet=True)
+    yield from found(as_version_1(folder / "old"), source=folder / "yolo")
 
     whole = shard_of(labelled(range(4)))
     foreign = {

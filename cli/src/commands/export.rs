@@ -8,7 +8,14 @@ use super::dataset_args::DatasetArgs;
 use crate::console::{Console, Outcome};
 use crate::text::count;
 
-const FORMATS: [&str; 6] = ["parquet", "arrow|feather|ipc", "csv", "coco", "dali", "wids"];
+const FORMATS: [&str; 6] = [
+    "parquet",
+    "arrow|feather|ipc",
+    "csv",
+    "coco",
+    "dali",
+    "wids",
+];
 
 /// Write the table of samples, their objects as COCO, or another reader's index
 #[derive(clap::Args)]

@@ -130,7 +130,10 @@ fn write_not_restored(
         by_reason.entry(reason).or_default().push(path);
     }
     let files = count(lost.len() as u64, "file");
-    writeln!(out, "Deleting the source would lose {files} that `unpack` does not give back:")?;
+    writeln!(
+        out,
+        "Deleting the source would lose {files} that `unpack` does not give back:"
+    )?;
     for (reason, paths) in by_reason {
         writeln!(out, "  {reason}: {}", examples(&paths))?;
     }

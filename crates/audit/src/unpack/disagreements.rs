@@ -173,7 +173,9 @@ fn has_run_with(tree: &FileTree, option_sets: &[&[&str]]) -> bool {
     sources.retain(|source| source.splits.iter().any(is_chosen));
     for run in &manifest.generations {
         let has_all = |names: &&[&str]| names.iter().all(|name| run.options.contains_key(*name));
-        let is_of_tree = sources.iter().any(|it| it.generations.contains(&run.number));
+        let is_of_tree = sources
+            .iter()
+            .any(|it| it.generations.contains(&run.number));
         if is_of_tree && option_sets.iter().any(has_all) {
             return true;
         }

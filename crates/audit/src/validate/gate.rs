@@ -48,7 +48,6 @@ const CODES: &[(&str, Kind)] = &[
     ("source-added", Kind::NeedsSource),
     ("source-skipped", Kind::NeedsSource),
     ("source-not-kept", Kind::NeedsSource),
-    ("source-rewritten", Kind::NeedsSource),
     ("source-unchecked", Kind::NeedsSource),
     // Of shards that have no index.
     ("damaged", Kind::Damage),

@@ -9,7 +9,13 @@ use crate::fixtures::{catalog, golden, store};
 fn files_come_back_at_their_source_paths_and_a_second_run_keeps_them() {
     let folder = TempDir::new().unwrap();
     for _ in 0..2 {
-        let unpacked = unpack(&catalog("tfrecord"), &store(&folder), &UnpackOptions::default(), &()).unwrap();
+        let unpacked = unpack(
+            &catalog("tfrecord"),
+            &store(&folder),
+            &UnpackOptions::default(),
+            &(),
+        )
+        .unwrap();
         assert_eq!(unpacked.samples, 9);
         for path in [
             "train/dog/indoors/犬.JPEG",
@@ -25,7 +31,13 @@ fn files_come_back_at_their_source_paths_and_a_second_run_keeps_them() {
 #[test]
 fn a_sample_that_came_from_no_files_gets_one_for_each_field() {
     let folder = TempDir::new().unwrap();
-    unpack(&catalog("written"), &store(&folder), &UnpackOptions::default(), &()).unwrap();
+    unpack(
+        &catalog("written"),
+        &store(&folder),
+        &UnpackOptions::default(),
+        &(),
+    )
+    .unwrap();
     let caption = fs::read_to_string(folder.path().join("both.txt")).unwrap();
     assert_eq!(caption, "a cat and a dog, indoors");
 }
@@ -36,7 +48,13 @@ fn nothing_is_written_if_another_file_is_in_the_way() {
     let other = folder.path().join("val/dog/2.png");
     fs::create_dir_all(other.parent().unwrap()).unwrap();
     fs::write(&other, "mine").unwrap();
-    let error = unpack(&catalog("tar"), &store(&folder), &UnpackOptions::default(), &()).unwrap_err();
+    let error = unpack(
+        &catalog("tar"),
+        &store(&folder),
+        &UnpackOptions::default(),
+        &(),
+    )
+    .unwrap_err();
     assert_eq!(error.kind(), ErrorKind::AlreadyExists);
     assert_eq!(fs::read_to_string(other).unwrap(), "mine");
     assert!(!folder.path().join("train").exists());

@@ -271,7 +271,11 @@ impl Document<'_> {
 
     /// Each record has a line, so that files can be compared and searched.
     fn add(&mut self, record: &impl Serialize) -> Result<()> {
-        let separator = if self.records_in_list > 0 { ",\n" } else { "\n" };
+        let separator = if self.records_in_list > 0 {
+            ",\n"
+        } else {
+            "\n"
+        };
         self.records_in_list += 1;
         self.file.write_all(separator.as_bytes())?;
         Ok(serde_json::to_writer(&mut self.file, record).map_err(io::Error::from)?)

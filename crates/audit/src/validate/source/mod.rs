@@ -13,7 +13,6 @@ use std::collections::BTreeMap;
 use shardpack_format::content_hash;
 use shardpack_reader_core::Catalog;
 use shardpack_runtime::{ErrorKind, Progress, Result, Unit, parallel_map, printable};
-use shardpack_source::examples;
 use shardpack_storage::StoreExt;
 
 use self::fate::Fate;
@@ -51,7 +50,6 @@ pub(super) fn compare(
         split_folders.push(format!("{}/", segment.split));
     }
     findings.extend(compare_inputs(tree, &checklist, only_split)?);
-    findings.extend(rewritten_finding(&checklist));
     for name in &tree.missing_folders {
         let message = format!(
             "the files of {} were not compared, as there is no such folder beside the source",
@@ -77,20 +75,7 @@ pub(super) fn compare(
     Ok(Some(not_restored(tree, &checklist, is_ignored)))
 }
 
-/// One for all the originals that the dataset has only in another form.
-fn rewritten_finding(checklist: &Checklist<'_>) -> Option<Finding> {
-    let mut paths = Vec::from_iter(checklist.files_with(Fate::Rewritten).map(|it| &it.path));
-    paths.sort_unstable();
-    let message = format!(
-        "{} of the source's files were rewritten, as by --max-side, so `unpack` would not give back \
-         the originals: {}; keep the source, or pack it without such options",
-        paths.len(),
-        examples(&paths)
-    );
-    (!paths.is_empty()).then(|| Finding::warning("source-rewritten", message))
-}
-
-/// Sorted by path.
+/// Sorted by path. What the user has had dropped or rewritten is only here, and is no finding.
 fn not_restored(
     tree: &Tree<'_>,
     checklist: &Checklist<'_>,
@@ -104,7 +89,11 @@ fn not_restored(
     }
     let unreadable = tree.listing.unreadable().map(|path| (path, "not-packed"));
     let hidden = tree.listing.hidden().map(|path| (path, "hidden"));
-    lost.extend(unreadable.chain(hidden).filter(|(path, _)| !is_ignored(path)));
+    lost.extend(
+        unreadable
+            .chain(hidden)
+            .filter(|(path, _)| !is_ignored(path)),
+    );
     for name in &tree.missing_folders {
         lost.push((name.as_bytes(), "unchecked"));
     }
