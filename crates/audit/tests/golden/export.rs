@@ -1,6 +1,6 @@
 use std::fs;
 
-use shardpack_audit::{ExportOptions, export};
+use shardpack_audit::{ExportFormat, ExportOptions, export};
 use shardpack_reader_core::Catalog;
 use tempfile::TempDir;
 
@@ -26,6 +26,8 @@ fn a_file_of_the_dataset_is_never_replaced() {
     let copy = copy_of("tar");
     let catalog = Catalog::open(store(&copy)).unwrap();
     let out = copy.path().join("val-g1.index");
-    let error = export(&catalog, out.as_ref(), &ExportOptions::default(), &()).unwrap_err();
+    let mut options = ExportOptions::default();
+    options.format = Some(ExportFormat::Csv);
+    let error = export(&catalog, out.as_ref(), &options, &()).unwrap_err();
     assert!(error.to_string().contains("it is a file of the dataset"));
 }
