@@ -1,9 +1,11 @@
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io::{self, Write};
 
 use clap::ValueHint;
-use shardpack_audit::{Severity, ValidateOptions, Verdict, validate};
+use shardpack_audit::{NotRestored, Severity, ValidateOptions, Verdict, validate};
 use shardpack_runtime::format_size;
+use shardpack_source::examples;
 use shardpack_storage::Store;
 
 use super::dataset_args::DatasetArgs;
@@ -100,5 +102,40 @@ fn write_verdict(
     if options.source.is_some() {
         write!(out, ", and compared them with the source")?;
     }
-    writeln!(out, ".")
+    writeln!(out, ".")?;
+    match &verdict.not_restored {
+        Some(lost) => write_not_restored(out, lost, options),
+        None => Ok(()),
+    }
+}
+
+/// People delete their source on the strength of this.
+fn write_not_restored(
+    out: &mut dyn Write,
+    lost: &[NotRestored],
+    options: &ValidateOptions,
+) -> io::Result<()> {
+    if lost.is_empty() {
+        let conclusion = if options.quick {
+            "No shard was read, so run it without --quick before you delete the source."
+        } else if options.split.is_some() {
+            "`unpack` gives back every file of this split. The others were not checked."
+        } else {
+            "`unpack` gives back every file of the source."
+        };
+        return writeln!(out, "{conclusion}");
+    }
+    let mut by_reason: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
+    for NotRestored { path, reason, .. } in lost {
+        by_reason.entry(reason).or_default().push(path);
+    }
+    let files = count(lost.len() as u64, "file");
+    writeln!(
+        out,
+        "Deleting the source would lose {files} that `unpack` does not give back:"
+    )?;
+    for (reason, paths) in by_reason {
+        writeln!(out, "  {reason}: {}", examples(&paths))?;
+    }
+    Ok(())
 }

@@ -37,7 +37,7 @@ pub use doctor::{
 };
 #[cfg(feature = "arrow")]
 pub use export::to_arrow;
-pub use export::{ExportFormat, Exported, export};
+pub use export::{ExportFormat, ExportOptions, Exported, export};
 pub use finding::{Finding, OtherSample, Severity};
 pub use html::{gallery_html, write_html};
 pub use inspect::{Contents, Inspection, inspect};
@@ -45,5 +45,5 @@ pub use object_counts::ObjectCounts;
 pub use open::{OpenedDataset, open_any};
 pub use shardpack_runtime::{Error, ErrorKind, Progress, Result};
 pub use shardpack_storage::Store;
-pub use unpack::{Unpacked, unpack};
-pub use validate::{ValidateOptions, Verdict, validate};
+pub use unpack::{EntryContent, FileTree, TreeEntry, TreeOptions, UnpackOptions, Unpacked, unpack};
+pub use validate::{NotRestored, ValidateOptions, Verdict, validate};

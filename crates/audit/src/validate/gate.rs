@@ -47,6 +47,7 @@ const CODES: &[(&str, Kind)] = &[
     ("source-missing", Kind::NeedsSource),
     ("source-added", Kind::NeedsSource),
     ("source-skipped", Kind::NeedsSource),
+    ("source-not-kept", Kind::NeedsSource),
     ("source-unchecked", Kind::NeedsSource),
     // Of shards that have no index.
     ("damaged", Kind::Damage),

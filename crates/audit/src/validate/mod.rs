@@ -6,6 +6,7 @@ mod chunks;
 mod gate;
 mod images;
 mod index;
+mod kept;
 mod objects;
 mod shard;
 mod source;
@@ -30,6 +31,8 @@ use self::shard::ShardCheck;
 use crate::content;
 use crate::finding::{Finding, Severity};
 use crate::open::open_any;
+
+pub use self::source::NotRestored;
 
 /// How much to check. By default, every byte of every split.
 #[derive(Debug, Clone, Default)]
@@ -70,6 +73,9 @@ pub struct Verdict {
     pub shards: usize,
     /// The size of those shards.
     pub bytes: u64,
+    /// If a source was compared: all of it that `unpack` would not give back as it is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub not_restored: Option<Vec<NotRestored>>,
 }
 
 /// Checks the dataset in a store, or shards that have no index.
@@ -120,10 +126,12 @@ pub fn validate(
     let mut fingerprint = None;
     if catalog.is_indexed() {
         fingerprint = Some(catalog.manifest().fingerprint.clone());
+        findings.extend(kept::findings(&catalog, split, options.quick)?);
         findings.extend(unlisted::findings(&catalog)?);
     }
+    let mut not_restored = None;
     if let Some(tree) = tree {
-        findings.extend(source::compare(&tree, &segments, split, progress)?);
+        not_restored = source::compare(&tree, &segments, split, &mut findings, progress)?;
     }
     let ignored = gate.apply(&mut findings);
     let fails = |finding: &Finding| options.strict || finding.severity == Severity::Error;
@@ -135,6 +143,7 @@ pub fn validate(
         samples: shards.iter().map(|shard| shard.record.samples).sum(),
         shards: shards.len(),
         bytes,
+        not_restored,
     })
 }
 

@@ -1,12 +1,15 @@
 //! Compares one sample with the files that it was packed from.
 
-use shardpack_format::index::{Hashes, Original};
+use shardpack_format::index::{Hashes, Original, SourceFile};
 use shardpack_format::{Field, LABEL_FIELD, LABELS_FIELD, content_hash};
 use shardpack_reader_core::{Dataset, Sample, SegmentIndex};
 use shardpack_runtime::{ErrorKind, Progress, Result, printable};
 
+use super::fate::Fate;
 use super::tree::{Checklist, Tree};
 use crate::finding::Finding;
+
+pub(super) const SYNC: &str = "`pack --sync` makes the dataset match the source";
 
 /// Compares the samples of one segment.
 pub(super) struct SampleComparer<'a> {
@@ -22,19 +25,29 @@ impl SampleComparer<'_> {
     /// The finding is about the first file that is missing or differs.
     pub(super) fn compare(&self, position: u64) -> Result<Option<Finding>> {
         let sources = self.index.sources(position)?;
+        let finding = self.first_difference(position, &sources)?;
+        if finding.is_some() {
+            // The others have not all been compared, so none is known to come back.
+            for source in &sources {
+                self.checklist.mark(&source.path, Fate::Changed);
+            }
+        }
+        Ok(finding)
+    }
+
+    fn first_difference(&self, position: u64, sources: &[SourceFile]) -> Result<Option<Finding>> {
         let field_sizes = self.index.fields(position)?;
-        // All are marked first, so that those after a finding do not count as added.
-        let files: Vec<_> = sources
-            .iter()
-            .map(|source| self.checklist.mark_packed(&source.path))
-            .collect();
         let mut fields = Vec::new();
-        for (source, file) in sources.iter().zip(files) {
-            let Some(file) = file else {
+        for source in sources {
+            let fate = match source.original {
+                Original::Rewritten { .. } => Fate::Rewritten,
+                _ => Fate::Restored,
+            };
+            let Some(file) = self.checklist.mark(&source.path, fate) else {
                 if self.tree.is_in_missing_folder(&source.path) {
                     continue;
                 }
-                let message = format!("{} is not in the source", printable(&source.path));
+                let message = format!("{} is not in the source; {SYNC}", printable(&source.path));
                 return Ok(Some(Finding::error("source-missing", message)));
             };
             self.progress.advance(file.bytes);
@@ -117,6 +130,6 @@ impl SampleComparer<'_> {
 }
 
 fn changed(path: &[u8]) -> Finding {
-    let message = format!("{} differs from what was packed", printable(path));
+    let message = format!("{} differs from what was packed; {SYNC}", printable(path));
     Finding::error("source-changed", message)
 }
