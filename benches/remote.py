@@ -12,11 +12,13 @@ import functools
 import os
 import sys
 import tempfile
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 import commands
+import mounting
 import remote_rigs as rigs
 import remote_work as work
 import shardpack as sp
@@ -267,6 +269,34 @@ def one_sample(bench: Bench) -> Row:
     return Row(what, subject.name, "requests", len(requests), "limit", 4, 1, True, loose)
 
 
+def through_mount(bench: Bench, in_memory: bool) -> Row:
+    """Our time includes starting the command, and its cache starts empty."""
+    subject = bench.subject
+    view = subject.scratch / "view"
+
+    def rate(files: Subject, folder: Path, start: float) -> float:
+        read = mounting.read_in_listing_order(folder)
+        seconds = time.perf_counter() - start
+        require(read == files.image_bytes, f"{folder} gave {read} of {files.image_bytes} bytes")
+        return files.samples / seconds
+
+    def ours() -> float:
+        cache = "memory" if in_memory else subject.fresh_output()
+        with bench.mount(subject.dataset) as mount:
+            start = time.perf_counter()
+            with mounting.mounted(mount.path, view, "--cache", cache):
+                return rate(subject, view, start)
+
+    def loose() -> float:
+        with bench.mount(bench.loose.tree) as mount:
+            return rate(bench.loose, mount.path, time.perf_counter())
+
+    rates = bench.turns(ours=ours, loose=loose)
+    what = f"all files through `mount`, one thread, cache in {'memory' if in_memory else 'a folder'}"
+    name = f"loose files, one thread{bench.scaled}"
+    return Row(what, subject.name, "files/s", rates["ours"], name, rates["loose"], 10)
+
+
 ROWS: dict[str, Callable[[Bench], Row]] = {
     "mount-200": functools.partial(mount_epoch, cap=200),
     "mount-500": functools.partial(mount_epoch, cap=500),
@@ -278,6 +308,8 @@ ROWS: dict[str, Callable[[Bench], Row]] = {
     "cache-memory": functools.partial(second_epoch, in_memory=True),
     "cache-folder": functools.partial(second_epoch, in_memory=False),
     "one-sample": one_sample,
+    "through-mount-memory": functools.partial(through_mount, in_memory=True),
+    "through-mount-folder": functools.partial(through_mount, in_memory=False),
 }
 
 

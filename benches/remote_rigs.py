@@ -19,6 +19,7 @@ from tests.support import services
 Server = services.Server
 Unavailable = services.Unavailable
 BUCKET = services.BUCKET
+require_fuse = services.require_fuse
 s3_client = services.s3_client
 
 _REQUEST = re.compile(rb"[A-Z]+ \S+ HTTP/1\.[01]\r\n")

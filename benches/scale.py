@@ -1,8 +1,8 @@
 """The `scale` suite: each operation at sizes ten times apart, memory, many ranks, and a pack in parts.
 
 The sets are made under benches/data/ on first use: a dataset of each size, and trees of real files that have
-a fifth as many as the two largest, half of them in one folder. By default they take about 13 GB. The last two
-rows need FUSE and the programs of tests/rigs/install. Run it as
+a fifth as many as the two largest, half of them in one folder. By default they take about 13 GB. The last
+three rows need FUSE and the programs of tests/rigs/install. Run it as
 
     tests/rigs/offline .venv/bin/python benches/scale.py
 """
@@ -26,6 +26,7 @@ from pathlib import Path
 import pyarrow.parquet
 
 import commands
+import mounting
 import remote_rigs as rigs
 import scale_sets as sets
 import scale_work as work
@@ -44,6 +45,7 @@ _LARGE = 1_000_000
 _SAMPLES_PER_FILE = 5
 _RANKS = 8
 _PARTS = 4
+_MOUNTED = 1_000_000
 
 
 class Bench:
@@ -204,6 +206,25 @@ def pickles(bench: Bench) -> list[Row]:
     ]
 
 
+def mount(bench: Bench) -> list[Row]:
+    """Memory is read after a walk of the whole tree, and includes Python's, which starts the command."""
+    view = bench.scratch / "view"
+    seconds = []
+    peaks = []
+    for _ in range(_TURNS):
+        with mounting.mounted(bench.warm(_MOUNTED), view) as mounted:
+            images = sum(name.endswith(".png") for _, _, names in os.walk(view) for name in names)
+            require(images == _MOUNTED, f"the mount shows {images} of {_MOUNTED} images")
+            last = view / f"{sets.key(_MOUNTED - 1)}.png"
+            require(last.read_bytes() == sets.png(_MOUNTED - 1), "the mount shows other bytes")
+            seconds.append(mounted.seconds)
+            peaks.append(mounted.peak_bytes())
+    return [
+        _limit("mount, until it is ready", f"{_MOUNTED:,}", "s", statistics.median(seconds), 3),
+        _limit("peak memory of mount", f"{_MOUNTED:,}", "MiB", max(peaks) / 2**20, 300),
+    ]
+
+
 def ranks(bench: Bench) -> list[Row]:
     """Ranks share nothing, so they may take turns. All that MinIO sends counts, and only images are used."""
     photos = bench.photos
@@ -266,6 +287,7 @@ ROWS: dict[str, Callable[[Bench], list[Row]]] = {
     "export": export,
     "first-batch": first_batch,
     "pickles": pickles,
+    "mount": mount,
     "ranks": ranks,
     "parts": parts,
 }

@@ -22,7 +22,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 use shardpack_runtime::{Error, ErrorExt};
 
 use crate::commands::{
-    cat, completions, convert, copy, diff, doctor, export, index, inspect, ls, pack, unpack,
+    cat, completions, convert, copy, diff, doctor, export, index, inspect, ls, mount, pack, unpack,
     validate,
 };
 use crate::console::{Console, ConsoleArgs, Outcome};
@@ -56,6 +56,7 @@ enum Command {
     Ls(ls::Args),
     Cat(cat::Args),
     Unpack(unpack::Args),
+    Mount(mount::Args),
     Copy(copy::Args),
     Index(index::Args),
     Convert(Box<convert::Args>),
@@ -136,6 +137,7 @@ impl Command {
             Self::Ls(args) => ls::run(args, console),
             Self::Cat(args) => cat::run(args, console),
             Self::Unpack(args) => unpack::run(args, console),
+            Self::Mount(args) => mount::run(args, console),
             Self::Copy(args) => copy::run(args, console),
             Self::Index(args) => index::run(args, console),
             Self::Convert(args) => convert::run(*args, console),

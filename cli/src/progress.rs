@@ -40,10 +40,11 @@ impl ProgressBar {
     }
 
     /// Prints a job's warnings, and clears the bar away.
-    pub fn finish(self, warnings: &[Warning]) {
+    pub fn finish(&self, warnings: &[Warning]) {
         for warning in warnings {
             self.warn(&warning.message);
         }
+        self.bar.finish_and_clear();
     }
 
     fn log_line(&self) -> String {

@@ -35,7 +35,7 @@ impl From<shardpack_reader_core::Dataset> for Dataset {
 }
 
 /// Where the cache is, with no folder for memory, and its size.
-type CacheArguments = (Option<PathBuf>, Option<String>);
+pub(crate) type CacheArguments = (Option<PathBuf>, Option<String>);
 
 #[pyfunction]
 pub(crate) fn open(
@@ -51,7 +51,7 @@ pub(crate) fn open(
     detach(py, open)?.map(Dataset::from).map_err(raise)
 }
 
-fn options(
+pub(crate) fn options(
     location: &Location,
     split: Option<&str>,
     cache: Option<CacheArguments>,

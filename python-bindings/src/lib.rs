@@ -23,6 +23,7 @@ mod jobs;
 mod loader;
 mod location;
 mod mix;
+mod mount;
 mod objects;
 mod pack_options;
 mod pillow;
@@ -40,6 +41,8 @@ mod _native {
     use crate::dataset::{Dataset, open, reopen};
     #[pymodule_export]
     use crate::jobs::{copy, index, pack, run, run_pack, validate};
+    #[pymodule_export]
+    use crate::mount::mount;
     #[pymodule_export]
     use crate::objects::receive_objects;
     #[pymodule_export]

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import shutil
 import subprocess
 
@@ -12,6 +13,7 @@ from support.cli import BIN, TIMEOUT_SECONDS, read_screen, shardpack, started_in
 from support.command_surface import commands
 from support.foreign_shards import three_shards
 from support.images import png
+from support.mounting import mounted
 from support.trees import class_tree, pngs, write_tree
 
 IMAGES = class_tree(splits=("train", "val"))
@@ -59,6 +61,12 @@ def test_every_example_in_the_help_works(workplace, tmp_path):
             shutil.rmtree(folder / "shards")
         if " unpack " in line:
             shutil.rmtree(folder / "images")
+        # It runs until it is stopped.
+        if " mount " in line:
+            _, _, dataset, view, *flags = shlex.split(line)
+            with mounted(dataset, folder / view, *flags, under=["env", "--chdir", folder]):
+                assert os.listdir(folder / view)
+            continue
         environment = os.environ | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
         done = subprocess.run(
             ["bash", "-c", line], cwd=folder, env=environment, capture_output=True, timeout=TIMEOUT_SECONDS

@@ -16,6 +16,7 @@ from .cli import shardpack
 from .damage import flipped, locate
 from .foreign_shards import labelled, shard_of, tar_of
 from .images import jpeg, png
+from .mounting import mounted
 from .paths import TESTS
 from .trees import class_tree, write_tree
 
@@ -111,6 +112,8 @@ def documents(folder: Path) -> Iterator[str]:
         "completions bash",
     ):
         yield from run(line)
+    with mounted(folder / "a", folder / "view") as process:
+        yield from (f"json: mount {member}" for member in members(process.report))
     for line in ("diff a b", "diff c d"):
         yield from run(line, expect=1)
     (folder / "a/train-000000.tar").unlink()

@@ -114,6 +114,11 @@ def program(name: str) -> str:
     return found
 
 
+def require_fuse() -> None:
+    if not os.access("/dev/fuse", os.R_OK | os.W_OK):
+        raise Unavailable("mounts need FUSE, and this user cannot open /dev/fuse")
+
+
 def _require_package(name: str) -> None:
     if find_spec(name) is None:
         raise Unavailable(f"{name} is not installed: see tests/requirements.txt")
@@ -268,8 +273,7 @@ def slowproxy(port: int, *flags: object) -> Iterator[int]:
 def _mounted(
     command: Sequence[object], mount: Path, environment: Mapping[str, str]
 ) -> Iterator[subprocess.Popen[bytes]]:
-    if not os.access("/dev/fuse", os.R_OK | os.W_OK):
-        raise Unavailable("mounts need FUSE, and this user cannot open /dev/fuse")
+    require_fuse()
     unmount = [program("fusermount3"), "-u", "-z", str(mount)]
     mount.mkdir(parents=True, exist_ok=True)
     with contextlib.ExitStack() as stack:

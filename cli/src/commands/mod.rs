@@ -12,6 +12,7 @@ pub(crate) mod export;
 pub(crate) mod index;
 pub(crate) mod inspect;
 pub(crate) mod ls;
+pub(crate) mod mount;
 pub(crate) mod pack;
 mod pack_options;
 mod pack_report;

@@ -15,6 +15,7 @@ from shardpack._api import copy, index, open, pack, validate
 from shardpack._errors import CorruptDataError, NotFoundError, ShardpackError, StorageError, UsageError
 from shardpack._keywords import no_attribute
 from shardpack._mix import mix
+from shardpack._mount import Mount, mount
 from shardpack._native import Batch, Dataset, Mix, Objects, Sample, __version__
 
 _ELSEWHERE = {name: f"import shardpack.{name} first" for name in ("ray", "tensorflow", "torch")} | {
@@ -43,6 +44,7 @@ __all__ = [
     "Dataset",
     "Loader",
     "Mix",
+    "Mount",
     "NotFoundError",
     "Objects",
     "Sample",
@@ -54,6 +56,7 @@ __all__ = [
     "copy",
     "index",
     "mix",
+    "mount",
     "open",
     "pack",
     "transforms",

@@ -1,13 +1,11 @@
 """The top-level functions."""
 
 import json
-import os
 from typing import Any, Literal, Unpack
 
 from shardpack import _native
-from shardpack._errors import UsageError
 from shardpack._keywords import suggesting
-from shardpack._location import Location, StorageOptions, locate
+from shardpack._location import Location, StorageOptions, locate, locate_cache
 from shardpack._pack_options import PackOptions, keywords
 
 
@@ -29,15 +27,8 @@ def open(
         cache_size: The most that the cache holds, such as "50GB"; by default half of what is free.
         storage_options: Settings for an object store, by `object_store`'s configuration keys.
     """
-    if cache is None:
-        if cache_size is not None:
-            raise UsageError('cache_size needs a cache; pass cache="memory" or a folder')
-        return _native.open(locate(location, storage_options), split, None)
-    if not isinstance(cache, str | os.PathLike) or not os.fspath(cache) or "://" in os.fspath(cache):
-        raise UsageError('cache must be "memory" or a folder on a local disk')
-    folder = None if cache == "memory" else os.path.abspath(os.path.expanduser(cache))
-    size = None if cache_size is None else str(cache_size)
-    return _native.open(locate(location, storage_options), split, (folder, size))
+    checked_cache = locate_cache(cache, cache_size)
+    return _native.open(locate(location, storage_options), split, checked_cache)
 
 
 def pack(

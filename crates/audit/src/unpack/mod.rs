@@ -104,6 +104,14 @@ pub fn unpack(
     Ok(unpacked)
 }
 
+impl FileTree {
+    /// Where its files do not agree with the dataset, or with the source. `rewritten` counts the
+    /// entries that [are rewritten](TreeEntry::is_rewritten).
+    pub fn warnings(&self, rewritten: u64) -> Result<Vec<Warning>> {
+        disagreements::warnings(self, rewritten)
+    }
+}
+
 struct Unpacker<'a> {
     tree: &'a FileTree,
     folder: &'a Store,
