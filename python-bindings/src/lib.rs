@@ -40,7 +40,7 @@ mod _native {
     #[pymodule_export]
     use crate::dataset::{Dataset, open, reopen};
     #[pymodule_export]
-    use crate::jobs::{copy, index, pack, run, run_pack, validate};
+    use crate::jobs::{copy, edit, export, index, pack, run, run_pack, unpack, validate};
     #[pymodule_export]
     use crate::mount::mount;
     #[pymodule_export]

@@ -52,7 +52,7 @@ def assert_unreadable(path):
     assert raised.value.errno == errno.EIO
 
 
-@pytest.mark.parametrize("options", [{}, {"format": "tfrecord"}, {"compress": "zstd"}, {"max_side": 4}])
+@pytest.mark.parametrize("options", [{}, {"format": "tfrecord"}, {"zstd": True}, {"max_side": 4}])
 def test_it_shows_what_unpack_writes(packed, view, options):
     odd = {os.fsdecode(b"cat/caf\xe9.png"): png(90), "cat/empty.png": png(91), "cat/empty.txt": b""}
     assert_shows_what_unpack_writes(packed(awkward_tree() | odd, **options), view)

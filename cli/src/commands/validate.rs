@@ -1,9 +1,11 @@
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io::{self, Write};
 
 use clap::ValueHint;
-use shardpack_audit::{Severity, ValidateOptions, Verdict, validate};
+use shardpack_audit::{NotRestored, Severity, ValidateOptions, Verdict, validate};
 use shardpack_runtime::format_size;
+use shardpack_source::examples;
 use shardpack_storage::Store;
 
 use super::dataset_args::DatasetArgs;
@@ -17,6 +19,8 @@ const MAX_FINDINGS_SHOWN: usize = 100;
 #[command(after_help = "Examples:
   shardpack validate shards/
   shardpack validate shards/ --quick --strict --json
+  shardpack validate shards/ --quick --fail-on split-leak,label-conflict
+  shardpack validate shards/ --strict --ignore exif-rotation
   shardpack validate shards/ --source ./images   # before deleting the images")]
 pub(crate) struct Args {
     #[command(flatten)]
@@ -30,6 +34,12 @@ pub(crate) struct Args {
     /// Exit with 1 on warnings too, such as duplicates or an image in two splits
     #[arg(long)]
     strict: bool,
+    /// Make the findings with these codes errors, such as split-leak,label-conflict
+    #[arg(long, value_name = "CODE,…")]
+    fail_on: Vec<String>,
+    /// Leave out the findings with these codes, also under --strict; damage cannot be left out
+    #[arg(long, value_name = "CODE,…")]
+    ignore: Vec<String>,
     /// Also compare with the folder or archive that was packed
     #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
     source: Option<OsString>,
@@ -40,6 +50,8 @@ pub(crate) fn run(args: Args, console: &mut Console) -> Outcome {
     options.split = args.dataset.split;
     options.quick = args.quick;
     options.strict = args.strict;
+    options.fail_on = args.fail_on;
+    options.ignore = args.ignore;
     options.decode = args.decode;
     if let Some(source) = &args.source {
         options.source = Some(console.store(source)?);
@@ -69,6 +81,9 @@ fn write_verdict(
     if more > 0 {
         writeln!(out, "and {more} more; --json lists them")?;
     }
+    for (code, &findings) in &verdict.ignored {
+        writeln!(out, "ignored [{code}] {}", count(findings, "finding"))?;
+    }
     let errors = count(errors.len() as u64, "error");
     let warnings = count(warnings.len() as u64, "warning");
     if !verdict.ok {
@@ -87,5 +102,37 @@ fn write_verdict(
     if options.source.is_some() {
         write!(out, ", and compared them with the source")?;
     }
-    writeln!(out, ".")
+    writeln!(out, ".")?;
+    match &verdict.not_restored {
+        Some(lost) => write_not_restored(out, lost, options),
+        None => Ok(()),
+    }
+}
+
+/// People delete their source on the strength of this.
+fn write_not_restored(
+    out: &mut dyn Write,
+    lost: &[NotRestored],
+    options: &ValidateOptions,
+) -> io::Result<()> {
+    if lost.is_empty() {
+        let conclusion = if options.quick {
+            "No shard was read, so run it without --quick before you delete the source."
+        } else if options.split.is_some() {
+            "`unpack` gives back every file of this split. The others were not checked."
+        } else {
+            "`unpack` gives back every file of the source."
+        };
+        return writeln!(out, "{conclusion}");
+    }
+    let mut by_reason: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
+    for NotRestored { path, reason, .. } in lost {
+        by_reason.entry(reason).or_default().push(path);
+    }
+    let files = count(lost.len() as u64, "file");
+    writeln!(out, "Deleting the source would lose {files} that `unpack` does not give back:")?;
+    for (reason, paths) in by_reason {
+        writeln!(out, "  {reason}: {}", examples(&paths))?;
+    }
+    Ok(())
 }

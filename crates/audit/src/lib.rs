@@ -26,6 +26,7 @@ mod inspect;
 mod object_counts;
 mod open;
 mod out_file;
+mod spread;
 mod unpack;
 mod validate;
 
@@ -36,13 +37,13 @@ pub use doctor::{
 };
 #[cfg(feature = "arrow")]
 pub use export::to_arrow;
-pub use export::{ExportFormat, Exported, export};
-pub use finding::{Finding, Severity};
-pub use html::write_html;
+pub use export::{ExportFormat, ExportOptions, Exported, export};
+pub use finding::{Finding, OtherSample, Severity};
+pub use html::{gallery_html, write_html};
 pub use inspect::{Contents, Inspection, inspect};
 pub use object_counts::ObjectCounts;
 pub use open::{OpenedDataset, open_any};
 pub use shardpack_runtime::{Error, ErrorKind, Progress, Result};
 pub use shardpack_storage::Store;
 pub use unpack::{EntryContent, FileTree, TreeEntry, TreeOptions, UnpackOptions, Unpacked, unpack};
-pub use validate::{ValidateOptions, Verdict, validate};
+pub use validate::{NotRestored, ValidateOptions, Verdict, validate};

@@ -1,9 +1,13 @@
 """The top-level functions."""
 
 import json
+import os
+from collections.abc import Iterable
 from typing import Any, Literal, Unpack
 
 from shardpack import _native
+from shardpack._checks import names
+from shardpack._errors import UsageError
 from shardpack._keywords import suggesting
 from shardpack._location import Location, StorageOptions, locate, locate_cache
 from shardpack._pack_options import PackOptions, keywords
@@ -63,6 +67,8 @@ def validate(
     decode: bool = False,
     source: Location | None = None,
     strict: bool = False,
+    fail_on: Iterable[str] | str | None = None,
+    ignore: Iterable[str] | str | None = None,
     quiet: bool = False,
     storage_options: StorageOptions | None = None,
 ) -> dict[str, Any]:
@@ -76,26 +82,72 @@ def validate(
         decode: Also decode every image.
         source: Also compare with the folder or archive that was packed.
         strict: Let warnings make `ok` false too.
+        fail_on: The codes of findings to make errors, such as `["split-leak", "label-conflict"]`.
+        ignore: The codes of findings to leave out, also with `strict`. Those of damage are refused.
         quiet: Show no progress.
     """
     tree = None if source is None else locate(source, storage_options)
     flags = {"quick": bool(quick), "decode": bool(decode), "strict": bool(strict), "quiet": bool(quiet)}
-    options = {"split": split, "source": tree, **flags}
+    codes = {"fail_on": names(fail_on or ()), "ignore": names(ignore or ())}
+    options = {"split": split, "source": tree, **flags, **codes}
     verdict: dict[str, Any] = json.loads(_native.validate(locate(location, storage_options), options))
     return verdict
 
 
 @suggesting
 def copy(
-    source: Location, dest: Location, *, quiet: bool = False, storage_options: StorageOptions | None = None
+    source: Location,
+    dest: Location,
+    *,
+    sync: bool = False,
+    dry_run: bool = False,
+    quiet: bool = False,
+    storage_options: StorageOptions | None = None,
 ) -> dict[str, Any]:
     """Copies a dataset, checking every byte, and returns what `shardpack copy --json` prints.
 
     Calling it again after a failure keeps the files that were finished.
+
+    Args:
+        sync: Bring an earlier state of the dataset up to date, moving only the files that it lacks.
+        dry_run: Say what would be copied, and write nothing.
+        quiet: Show no progress.
     """
     places = locate(source, storage_options), locate(dest, storage_options)
-    copied: dict[str, Any] = json.loads(_native.copy(*places, bool(quiet)))
+    flags = {"sync": bool(sync), "dry_run": bool(dry_run), "quiet": bool(quiet)}
+    copied: dict[str, Any] = json.loads(_native.copy(*places, flags))
     return copied
+
+
+@suggesting
+def edit(
+    dataset: Location,
+    *,
+    drop: Location | None = None,
+    labels: Location | None = None,
+    split: str | None = None,
+    encoding: str | None = None,
+    clear: bool = False,
+    dry_run: bool = False,
+    quiet: bool = False,
+    storage_options: StorageOptions | None = None,
+) -> dict[str, Any]:
+    """Drops or relabels samples in place, and returns what `shardpack edit --json` prints.
+
+    Args:
+        drop: A file of keys to drop, one a line or in a column called `key`.
+        labels: A table of keys and their new classes, such as `export`'s. Other samples stay as they are.
+        split: Edit only this one.
+        encoding: That of the two files, such as "shift_jis".
+        clear: Forget the earlier edits, so that the next `pack(..., sync=True)` undoes them.
+        dry_run: Say what would change, and write nothing.
+        quiet: Show no progress.
+    """
+    files = {"drop": drop and os.fspath(drop), "labels": labels and os.fspath(labels)}
+    flags = {"clear": bool(clear), "dry_run": bool(dry_run), "quiet": bool(quiet)}
+    options = {"split": split, "encoding": encoding, **files, **flags}
+    edited: dict[str, Any] = json.loads(_native.edit(locate(dataset, storage_options), options))
+    return edited
 
 
 @suggesting
@@ -121,3 +173,65 @@ def index(
     options = {"out": elsewhere, **flags}
     indexed: dict[str, Any] = json.loads(_native.index(locate(folder, storage_options), options))
     return indexed
+
+
+@suggesting
+def unpack(
+    location: Location,
+    folder: Location,
+    *,
+    split: str | None = None,
+    classes: str | Iterable[str] | None = None,
+    by_label: bool = False,
+    dry_run: bool = False,
+    quiet: bool = False,
+    storage_options: StorageOptions | None = None,
+) -> dict[str, Any]:
+    """Restores the packed files, replacing none, and returns what `shardpack unpack --json` prints.
+
+    Calling it again after a failure keeps the files that were finished.
+
+    Args:
+        split: Only this one.
+        classes: Only the samples that have one of these classes, as a label or as an object.
+        by_label: Lay the files out as `<split>/<class>/<name>`, by the labels that they have now.
+        dry_run: Say what would be written, and write nothing.
+        quiet: Show no progress.
+    """
+    names = [classes] if isinstance(classes, str) else list(() if classes is None else classes)
+    if classes is not None and not names:
+        raise UsageError("classes is empty; name at least one, or pass None for all")
+    flags = {"by_label": bool(by_label), "dry_run": bool(dry_run), "quiet": bool(quiet)}
+    options = {"split": split, "classes": names, **flags}
+    places = locate(location, storage_options), locate(folder, storage_options)
+    unpacked: dict[str, Any] = json.loads(_native.unpack(*places, options))
+    return unpacked
+
+
+@suggesting
+def export(
+    location: Location,
+    out: Location,
+    *,
+    to: Literal["parquet", "arrow", "csv", "coco", "dali", "wids"] | None = None,
+    split: str | None = None,
+    dry_run: bool = False,
+    quiet: bool = False,
+    storage_options: StorageOptions | None = None,
+) -> dict[str, Any]:
+    """Writes the table of samples, their objects or another reader's index, as `shardpack export` does.
+
+    It returns what that prints with `--json`.
+
+    Args:
+        out: The file to write, or a folder for "dali", and for "coco" or "wids" with a file for each split.
+        to: What to write; by default, what `out` ends in.
+        split: Only this one.
+        dry_run: Say what would be written, and write nothing.
+        quiet: Show no progress.
+    """
+    options = {"to": to, "split": split, "dry_run": bool(dry_run), "quiet": bool(quiet)}
+    exported: dict[str, Any] = json.loads(
+        _native.export(locate(location, storage_options), os.fspath(out), options)
+    )
+    return exported

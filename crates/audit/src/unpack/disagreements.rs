@@ -67,6 +67,15 @@ pub(super) fn warnings(tree: &FileTree, rewritten: u64) -> Result<Vec<Warning>> 
         return Ok(warnings);
     }
 
+    let shadowed = shadowed_inputs(tree, &kept);
+    if !shadowed.is_empty() {
+        let message = format!(
+            "`convert` has merged several files of one name, and only the last came back; copy the \
+             others from the dataset's folder: {}",
+            examples(&shadowed)
+        );
+        warn("kept-left-out", message);
+    }
     let kept = paths(&kept);
     let dropped = Vec::from_iter(edits(tree).filter(|(_, edit)| edit.classes.is_none()));
     if !dropped.is_empty() {
@@ -98,6 +107,24 @@ fn paths(inputs: &[&Input]) -> String {
     examples(inputs.iter().map(|input| &input.path))
 }
 
+/// The kept files that one run has under the same path as one of these, with other bytes.
+fn shadowed_inputs(tree: &FileTree, restored: &[&Input]) -> Vec<String> {
+    let mut shadowed = Vec::new();
+    for run in &tree.catalog().manifest().generations {
+        for input in &run.inputs {
+            let takes_its_place = |other: &&Input| {
+                other.path == input.path && other.hash != input.hash && run.inputs.contains(other)
+            };
+            if let Some(kept) = &input.kept
+                && restored.iter().any(takes_its_place)
+            {
+                shadowed.push(format!("{} ({})", kept.path, input.path));
+            }
+        }
+    }
+    shadowed
+}
+
 fn has_objects(tree: &FileTree) -> Result<bool> {
     tree.catalog().appears_annotated()
 }
@@ -121,9 +148,17 @@ fn edits(tree: &FileTree) -> impl Iterator<Item = (&Dataset, &Edit)> {
 fn relabelled_keys(tree: &FileTree) -> Result<Vec<&str>> {
     let mut keys = Vec::new();
     for (dataset, edit) in edits(tree).filter(|(_, edit)| edit.classes.is_some()) {
-        if let Some(index) = dataset.find(&edit.key)?
-            && dataset.source_path(index)?.is_some()
-        {
+        let Some(index) = dataset.find(&edit.key)? else {
+            continue;
+        };
+        let Some(path) = dataset.source_path(index)? else {
+            continue;
+        };
+        // The source may since have been put right too.
+        let folder = path.rsplit(|&byte| byte == b'/').nth(1);
+        let is_in_new_folder =
+            matches!(edit.classes.as_deref(), Some([class]) if folder == Some(class.as_bytes()));
+        if !is_in_new_folder {
             keys.push(edit.key.as_str());
         }
     }

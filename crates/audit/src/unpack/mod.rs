@@ -5,6 +5,7 @@ mod disagreements;
 mod entry;
 mod files;
 mod renaming;
+mod source_folders;
 pub(crate) mod sources;
 mod tree;
 
@@ -20,6 +21,7 @@ use shardpack_storage::{Store, StoreExt};
 
 pub use self::entry::{EntryContent, TreeEntry};
 use self::renaming::Renaming;
+pub(crate) use self::tree::Walk;
 pub use self::tree::{FileTree, TreeOptions};
 
 /// What is read and not yet written.

@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use shardpack_format::manifest::{Generation, Input, Manifest};
+use shardpack_format::manifest::{Input, Manifest};
 use shardpack_format::names::{SplitKind, split_kind};
 
 /// A folder or an archive that was packed, in one run or in several.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct PackedSource<'a> {
     pub(crate) splits: Vec<&'a str>,
     /// The runs that read it.
@@ -51,9 +51,11 @@ pub(crate) fn packed_sources(manifest: &Manifest) -> Vec<PackedSource<'_>> {
 
     let mut sources: Vec<PackedSource<'_>> = Vec::new();
     for (generations, name) in splits {
-        // The run that began a split may also have added to an earlier one.
         let first = generations.first().copied().unwrap_or_default();
-        let has_first = |source: &PackedSource<'_>| source.generations.contains(&first);
+        let has_first = |source: &PackedSource<'_>| {
+            let mut runs = source.generations.iter();
+            runs.any(|&run| is_of_same_source(manifest, run, first))
+        };
         let at = sources.iter().position(has_first).unwrap_or(sources.len());
         if at == sources.len() {
             sources.push(PackedSource::default());
@@ -62,7 +64,6 @@ pub(crate) fn packed_sources(manifest: &Manifest) -> Vec<PackedSource<'_>> {
         sources[at].generations.extend(generations);
     }
     for generation in &manifest.generations {
-        adopt_if_without_samples(generation, &mut sources);
         for source in &mut sources {
             if source.generations.contains(&generation.number) {
                 let by_path = generation.inputs.iter().map(|it| (it.path.as_str(), it));
@@ -73,20 +74,14 @@ pub(crate) fn packed_sources(manifest: &Manifest) -> Vec<PackedSource<'_>> {
     sources
 }
 
-/// A run that changed no sample goes with the source that has its split, or else its files.
-fn adopt_if_without_samples(generation: &Generation, sources: &mut [PackedSource<'_>]) {
-    let number = generation.number;
-    if sources.iter().any(|it| it.generations.contains(&number)) {
-        return;
-    }
-    let split = generation.options.get("split").and_then(|it| it.as_str());
-    let likeness = |source: &&mut PackedSource<'_>| {
-        let has_split = split.is_some_and(|split| source.splits.contains(&split));
-        let paths = generation.inputs.iter().map(|input| input.path.as_str());
-        let shared_paths = paths.filter(|path| source.inputs.contains_key(path));
-        (has_split, shared_paths.count())
+/// A run that began a split may also have added to an earlier one. If it was a sync that did not,
+/// it has still recorded the same inputs for the earlier runs as for itself.
+fn is_of_same_source(manifest: &Manifest, earlier: u32, later: u32) -> bool {
+    let inputs_of_whole_tree = |number: u32| {
+        let run = manifest.generations.iter().find(|it| it.number == number)?;
+        let is_kept = run.inputs.iter().any(|input| input.kept.is_some());
+        (is_kept && !run.options.contains_key("split")).then_some(&run.inputs)
     };
-    if let Some(source) = sources.iter_mut().max_by_key(likeness) {
-        source.generations.insert(number);
-    }
+    let inputs = inputs_of_whole_tree(earlier);
+    earlier == later || (inputs.is_some() && inputs == inputs_of_whole_tree(later))
 }
