@@ -8,8 +8,8 @@ import shutil
 import signal
 import subprocess
 import sys
-import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -19,7 +19,7 @@ from support.cli import OBEYING_PERMISSIONS, TIMEOUT_SECONDS, shardpack
 from support.damage import flipped, locate, shards_of
 from support.images import png
 from support.mounting import is_mounted, messages, mounted, unmount
-from support.services import require_fuse, wait_until
+from support.services import Unavailable, require_fuse, wait_until
 from support.trees import awkward_tree, class_tree, pngs, read_tree, write_tree
 
 TREE = class_tree(splits=("train", "val"))
@@ -166,19 +166,20 @@ def test_a_walk_is_read_ahead_and_single_files_are_not(noise_on, relayed, view):
 def test_reads_that_hang_hold_up_no_other_and_no_unmount(noise, noise_on, relayed, view):
     place, relay = relayed(noise_on("s3"))
     hanging = set()
-    lock = threading.Lock()
 
     def hang(request):
-        with lock:
-            hanging.add((request.path, request.first_byte))
+        hanging.add((request.path, request.first_byte))
         return relay.hang(request)
+
+    def hang_again(request):
+        return relay.hang(request) if (request.path, request.first_byte) in hanging else None
 
     with ThreadPoolExecutor(40) as pool, mounted(place.url, view, *place.flags) as process:
         paths = sorted((view / "a").iterdir())[::12][:40]
         relay.answer = hang
         reads = [pool.submit(path.read_bytes) for path in paths]
         wait_until(lambda: len(hanging) == len(paths), "some reads waited for others")
-        relay.answer = lambda request: (request.path, request.first_byte) in hanging and hang(request) or None
+        relay.answer = hang_again
         assert (view / "b/1.png").read_bytes() == (noise.with_name("source") / "b/1.png").read_bytes()
         assert not any(read.done() for read in reads)
         messages(process)
@@ -274,6 +275,8 @@ def test_it_says_what_is_missing_of_fuse(packed, view, setup, wrapper, words):
 
 @pytest.mark.parametrize("flags", [[], ["--allow-other"]])
 def test_other_users_are_let_in_only_on_request(packed, view, flags):
+    if flags and os.geteuid() != 0:
+        raise Unavailable("--allow-other needs root, unless /etc/fuse.conf allows it")
     with mounted(packed(TREE), view, *flags):
-        [line] = [line for line in open("/proc/mounts") if f" {view} " in line]
+        [line] = [line for line in Path("/proc/mounts").read_text().splitlines() if f" {view} " in line]
     assert ("allow_other" in line) == bool(flags)

@@ -17,5 +17,6 @@ pub(crate) mod mount;
 pub(crate) mod pack;
 mod pack_options;
 mod pack_report;
+mod tree_args;
 pub(crate) mod unpack;
 pub(crate) mod validate;

@@ -8,6 +8,7 @@ use shardpack_runtime::{Error, ErrorExt, Result, format_size, parse_size, printa
 use shardpack_storage::{CachePlace, StoreExt};
 
 use super::dataset_args::DatasetArgs;
+use super::tree_args::TreeArgs;
 use crate::console::{Console, Outcome};
 use crate::text::count;
 
@@ -26,12 +27,8 @@ pub(crate) struct Args {
     /// An empty folder to show them in
     #[arg(value_hint = ValueHint::DirPath)]
     dir: PathBuf,
-    /// Lay the files out as SPLIT/CLASS/NAME, by the splits and labels that they have now
-    #[arg(long)]
-    by_label: bool,
-    /// Only the samples that have this class, as a label or as an object; repeatable
-    #[arg(long = "class", value_name = "NAME")]
-    classes: Vec<String>,
+    #[command(flatten)]
+    tree: TreeArgs,
     /// Keep the shards' bytes as they are read: `memory`, or a folder on a local disk
     #[arg(long, value_name = "PLACE", value_hint = ValueHint::DirPath)]
     cache: Option<OsString>,
@@ -46,9 +43,7 @@ pub(crate) struct Args {
 pub(crate) fn run(args: Args, console: &mut Console) -> Outcome {
     let location = args.dataset.dataset;
     let mut options = MountOptions::default();
-    options.tree.split = args.dataset.split;
-    options.tree.classes = args.classes;
-    options.tree.by_label = args.by_label;
+    options.tree = args.tree.options(args.dataset.split);
     options.reading.storage_options = console.store(&location)?.options().clone();
     options.reading.cache = args.cache.map(cache_place).transpose()?;
     options.reading.cache_size = args.cache_size;

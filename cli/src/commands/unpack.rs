@@ -5,6 +5,7 @@ use shardpack_audit::{UnpackOptions, unpack};
 use shardpack_runtime::format_size;
 
 use super::dataset_args::DatasetArgs;
+use super::tree_args::TreeArgs;
 use crate::console::{Console, Outcome};
 use crate::text::count;
 
@@ -23,12 +24,8 @@ pub(crate) struct Args {
     /// The folder to write them in
     #[arg(value_hint = ValueHint::DirPath)]
     dir: OsString,
-    /// Lay the files out as SPLIT/CLASS/NAME, by the splits and labels that they have now
-    #[arg(long)]
-    by_label: bool,
-    /// Only the samples that have this class, as a label or as an object; repeatable
-    #[arg(long = "class", value_name = "NAME")]
-    classes: Vec<String>,
+    #[command(flatten)]
+    tree: TreeArgs,
     /// Say what would be written, and write nothing
     #[arg(long)]
     dry_run: bool,
@@ -38,9 +35,7 @@ pub(crate) fn run(args: Args, console: &mut Console) -> Outcome {
     let folder = console.store(&args.dir)?;
     let catalog = args.dataset.catalog(console)?;
     let mut options = UnpackOptions::default();
-    options.tree.split = args.dataset.split;
-    options.tree.classes = args.classes;
-    options.tree.by_label = args.by_label;
+    options.tree = args.tree.options(args.dataset.split);
     options.dry_run = args.dry_run;
     let progress = console.progress();
     let unpacked = unpack(&catalog, &folder, &options, &progress)?;

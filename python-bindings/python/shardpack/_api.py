@@ -6,8 +6,7 @@ from collections.abc import Iterable
 from typing import Any, Literal, Unpack
 
 from shardpack import _native
-from shardpack._checks import names
-from shardpack._errors import UsageError
+from shardpack._checks import chosen_classes, names
 from shardpack._keywords import suggesting
 from shardpack._location import Location, StorageOptions, locate, locate_cache
 from shardpack._pack_options import PackOptions, keywords
@@ -198,11 +197,8 @@ def unpack(
         dry_run: Say what would be written, and write nothing.
         quiet: Show no progress.
     """
-    names = [classes] if isinstance(classes, str) else list(() if classes is None else classes)
-    if classes is not None and not names:
-        raise UsageError("classes is empty; name at least one, or pass None for all")
     flags = {"by_label": bool(by_label), "dry_run": bool(dry_run), "quiet": bool(quiet)}
-    options = {"split": split, "classes": names, **flags}
+    options = {"split": split, "classes": chosen_classes(classes), **flags}
     places = locate(location, storage_options), locate(folder, storage_options)
     unpacked: dict[str, Any] = json.loads(_native.unpack(*places, options))
     return unpacked

@@ -29,6 +29,15 @@ def names(given: Iterable[str] | str) -> list[str]:
     return [given] if isinstance(given, str) else list(given)
 
 
+def chosen_classes(classes: Iterable[str] | str | None) -> list[str]:
+    """The names, or none to stand for all."""
+    if classes is None:
+        return []
+    if chosen := names(classes):
+        return chosen
+    raise UsageError("classes is empty; name at least one, or pass None for all")
+
+
 def object_parts(objects: bool | Iterable[str] | str | None) -> dict[str, bool] | None:
     if objects is None or objects is False:
         return None

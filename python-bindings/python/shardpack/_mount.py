@@ -11,6 +11,7 @@ import sys
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, Literal, Self
 
+from shardpack._checks import chosen_classes
 from shardpack._errors import StorageError
 from shardpack._keywords import suggesting
 from shardpack._location import Location, StorageOptions, locate, locate_cache
@@ -74,7 +75,7 @@ def mount(
     folder: Location,
     *,
     split: str | None = None,
-    classes: str | Iterable[str] = (),
+    classes: str | Iterable[str] | None = None,
     by_label: bool = False,
     cache: Literal["memory"] | Location | None = None,
     cache_size: int | str | None = None,
@@ -109,7 +110,7 @@ def mount(
 
     keywords = {
         "split": split,
-        "classes": [classes] if isinstance(classes, str) else list(classes),
+        "classes": chosen_classes(classes),
         "by_label": bool(by_label),
         "cache": locate_cache(cache, cache_size),
         "allow_other": bool(allow_other),
