@@ -15,11 +15,11 @@ import pytest
 
 import shardpack as sp
 from support.annotated import coco_tree, yolo_tree
-from support.cli import OBEYING_PERMISSIONS, TIMEOUT_SECONDS, shardpack
+from support.cli import TIMEOUT_SECONDS, shardpack
 from support.damage import flipped, locate, shards_of
 from support.images import png
 from support.mounting import is_mounted, messages, mounted, unmount
-from support.services import Unavailable, require_fuse, wait_until
+from support.services import require_fuse, wait_until
 from support.trees import awkward_tree, class_tree, pngs, read_tree, write_tree
 
 TREE = class_tree(splits=("train", "val"))
@@ -252,6 +252,7 @@ def test_wrong_arguments_are_refused_and_mount_nothing(packed, view, tmp_path):
 
 # Each runs in a mount namespace of its own, in which a part of FUSE is missing.
 _WITHOUT_PRIVILEGE = "setpriv --bounding-set=-sys_admin --inh-caps=-sys_admin"
+_OBEYING_MODES = "setpriv --bounding-set=-dac_override --inh-caps=-dac_override"
 _NO_DEVICE = "mount -t tmpfs none /dev"
 _NO_HELPER = "for name in $(type -ap fusermount3 fusermount); do mount --bind /dev/null $name; done"
 
@@ -260,7 +261,7 @@ _NO_HELPER = "for name in $(type -ap fusermount3 fusermount); do mount --bind /d
     ("setup", "wrapper", "words"),
     [
         (_NO_DEVICE, "", "modprobe fuse"),
-        (f"{_NO_DEVICE}; install -m 0 /proc/version /dev/fuse", " ".join(OBEYING_PERMISSIONS), "chmod 666"),
+        (f"{_NO_DEVICE}; install -m 0 /proc/version /dev/fuse", _OBEYING_MODES, "chmod 666"),
         (_NO_HELPER, _WITHOUT_PRIVILEGE, "apt install fuse3"),
         ("true", _WITHOUT_PRIVILEGE, "--cap-add SYS_ADMIN"),
     ],
@@ -273,10 +274,9 @@ def test_it_says_what_is_missing_of_fuse(packed, view, setup, wrapper, words):
     assert words in error["message"] and "shardpack unpack" in error["message"]
 
 
-@pytest.mark.parametrize("flags", [[], ["--allow-other"]])
+# Others than root may ask only where /etc/fuse.conf says so.
+@pytest.mark.parametrize("flags", [[], ["--allow-other"]] if os.geteuid() == 0 else [[]])
 def test_other_users_are_let_in_only_on_request(packed, view, flags):
-    if flags and os.geteuid() != 0:
-        raise Unavailable("--allow-other needs root, unless /etc/fuse.conf allows it")
     with mounted(packed(TREE), view, *flags):
         [line] = [line for line in Path("/proc/mounts").read_text().splitlines() if f" {view} " in line]
     assert ("allow_other" in line) == bool(flags)
