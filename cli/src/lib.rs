@@ -22,8 +22,8 @@ use clap::{CommandFactory, Parser, Subcommand};
 use shardpack_runtime::{Error, ErrorExt};
 
 use crate::commands::{
-    cat, completions, convert, copy, diff, doctor, edit, export, index, inspect, ls, mount, pack, unpack,
-    validate,
+    cat, completions, convert, copy, diff, doctor, edit, export, index, inspect, ls, mount, pack,
+    unpack, validate,
 };
 use crate::console::{Console, ConsoleArgs, Outcome};
 

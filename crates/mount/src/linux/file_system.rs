@@ -185,6 +185,15 @@ impl Filesystem for FileSystem {
         let inodes = self.files.tree.len() as u64;
         let name_bytes = MAX_NAME_BYTES as u32;
         let free = 0;
-        reply.statfs(blocks, free, free, inodes, free, BLOCK_BYTES, name_bytes, BLOCK_BYTES);
+        reply.statfs(
+            blocks,
+            free,
+            free,
+            inodes,
+            free,
+            BLOCK_BYTES,
+            name_bytes,
+            BLOCK_BYTES,
+        );
     }
 }

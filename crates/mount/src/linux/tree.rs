@@ -275,7 +275,10 @@ mod tests {
         assert_eq!(names, ["a", "a-b", "b", "top"].map(str::as_bytes));
         assert_eq!(tree.subfolders(ROOT), 3);
         let walk = Vec::from_iter(tree.files_from(ROOT).map(|(_, &place)| PATHS[place]));
-        assert_eq!(walk, ["top", "a/z", "a/x/y/1", "a-b/1", "b/1", "b/10", "b/2"]);
+        assert_eq!(
+            walk,
+            ["top", "a/z", "a/x/y/1", "a-b/1", "b/1", "b/10", "b/2"]
+        );
     }
 
     #[test]
