@@ -27,21 +27,32 @@ class Mount:
     """A mounted dataset, which `mount` makes. It can stand for its path.
 
     It stays mounted until `unmount`, the end of its `with` block or the end of this process.
-
-    Attributes:
-        path: The folder's full path.
-        report: What `shardpack mount --json` prints.
     """
 
-    path: str
-    report: dict[str, Any]
+    _child: "subprocess.Popen[bytes]"
+    _path: str
+    _report: dict[str, Any]
+    _owner: int
 
-    def __init__(self, child: "subprocess.Popen[bytes]", path: str, report: dict[str, Any]) -> None:
-        self.path = path
-        self.report = report
+    @classmethod
+    def _served_by(cls, child: "subprocess.Popen[bytes]", path: str, report: dict[str, Any]) -> Self:
+        self = cls()
         self._child = child
+        self._path = path
+        self._report = report
         self._owner = os.getpid()
         atexit.register(self.unmount)
+        return self
+
+    @property
+    def path(self) -> str:
+        """The folder's full path."""
+        return self._path
+
+    @property
+    def report(self) -> dict[str, Any]:
+        """What `shardpack mount --json` prints."""
+        return self._report
 
     def unmount(self) -> None:
         """Unmounts at once, even if files are open. It does nothing a second time, or in a forked child."""
@@ -135,7 +146,7 @@ def mount(
     except BaseException:
         _stop(child)
         raise
-    return Mount(child, path, json.loads(answer))
+    return Mount._served_by(child, path, json.loads(answer))
 
 
 def _stop(child: "subprocess.Popen[bytes]") -> None:
