@@ -6,10 +6,9 @@ from collections.abc import Iterable
 from typing import Any, Literal, Unpack
 
 from shardpack import _native
-from shardpack._checks import names
-from shardpack._errors import UsageError
+from shardpack._checks import chosen_classes, names
 from shardpack._keywords import suggesting
-from shardpack._location import Location, StorageOptions, locate
+from shardpack._location import Location, StorageOptions, locate, locate_cache
 from shardpack._pack_options import PackOptions, keywords
 
 
@@ -31,15 +30,8 @@ def open(
         cache_size: The most that the cache holds, such as "50GB"; by default half of what is free.
         storage_options: Settings for an object store, by `object_store`'s configuration keys.
     """
-    if cache is None:
-        if cache_size is not None:
-            raise UsageError('cache_size needs a cache; pass cache="memory" or a folder')
-        return _native.open(locate(location, storage_options), split, None)
-    if not isinstance(cache, str | os.PathLike) or not os.fspath(cache) or "://" in os.fspath(cache):
-        raise UsageError('cache must be "memory" or a folder on a local disk')
-    folder = None if cache == "memory" else os.path.abspath(os.path.expanduser(cache))
-    size = None if cache_size is None else str(cache_size)
-    return _native.open(locate(location, storage_options), split, (folder, size))
+    checked_cache = locate_cache(cache, cache_size)
+    return _native.open(locate(location, storage_options), split, checked_cache)
 
 
 def pack(
@@ -205,11 +197,8 @@ def unpack(
         dry_run: Say what would be written, and write nothing.
         quiet: Show no progress.
     """
-    names = [classes] if isinstance(classes, str) else list(() if classes is None else classes)
-    if classes is not None and not names:
-        raise UsageError("classes is empty; name at least one, or pass None for all")
     flags = {"by_label": bool(by_label), "dry_run": bool(dry_run), "quiet": bool(quiet)}
-    options = {"split": split, "classes": names, **flags}
+    options = {"split": split, "classes": chosen_classes(classes), **flags}
     places = locate(location, storage_options), locate(folder, storage_options)
     unpacked: dict[str, Any] = json.loads(_native.unpack(*places, options))
     return unpacked
