@@ -66,7 +66,9 @@ def trusting_sync(subject: Subject, repeats: int) -> list[Row]:
         read = mount.counts()["bytes_read"]
     require(report["unchanged"], "the sync changed the dataset")
     whole = sum(path.stat().st_size for path in subject.files)
-    return [Row("the same with --trust-sizes", subject.name, "bytes read", read, "the source", whole, 0, True)]
+    return [
+        Row("the same with --trust-sizes", subject.name, "bytes read", read, "the source", whole, 0, True)
+    ]
 
 
 def edit(subject: Subject, repeats: int) -> list[Row]:
@@ -117,8 +119,19 @@ def sync_and_copy(subject: Subject, repeats: int) -> list[Row]:
     shutil.rmtree(copy)
     shards = report["changes"]["rewritten_shards"]
     return [
-        Row(f"--sync of {_CHANGED} samples", subject.name, "shards", shards, "the samples", _CHANGED, 1, True),
-        Row("copy --sync of that", subject.name, "files", copied, "those shards and the index", shards + 1, 1, True),
+        Row(
+            f"--sync of {_CHANGED} samples", subject.name, "shards", shards, "the samples", _CHANGED, 1, True
+        ),
+        Row(
+            "copy --sync of that",
+            subject.name,
+            "files",
+            copied,
+            "those shards and the index",
+            shards + 1,
+            1,
+            True,
+        ),
     ]
 
 

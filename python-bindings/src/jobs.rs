@@ -77,7 +77,12 @@ pub(crate) struct CopyKeywords {
 }
 
 #[pyfunction]
-pub(crate) fn copy(py: Python<'_>, source: Location, dest: Location, keywords: CopyKeywords) -> PyResult<String> {
+pub(crate) fn copy(
+    py: Python<'_>,
+    source: Location,
+    dest: Location,
+    keywords: CopyKeywords,
+) -> PyResult<String> {
     let mut options = CopyOptions::default();
     options.sync = keywords.sync;
     options.dry_run = keywords.dry_run;

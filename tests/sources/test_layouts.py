@@ -216,7 +216,10 @@ def test_vocs_own_ids_name_its_images_and_not_their_masks(packer):
 
 def test_cocos_dialects_are_read(packer):
     ids = [3**79, 3**79 + 1]
-    images = [{"id": ids[0], "coco_url": "http://host.invalid/val/1.jpg"}, {"id": ids[1], "filename": "2.jpg"}]
+    images = [
+        {"id": ids[0], "coco_url": "http://host.invalid/val/1.jpg"},
+        {"id": ids[1], "filename": "2.jpg"},
+    ]
     box = {"image_id": ids[1], "category_id": 2, "bbox": [1, 1, "2.5", "2"], "area": float("nan")}
     found = packer(pngs("images/1.jpg", "images/2.jpg") | {"set.json": coco(images, [box])})
     assert found.labels == {"1": "", "2": "cycle"}

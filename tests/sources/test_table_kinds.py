@@ -61,7 +61,9 @@ def test_one_box_for_each_image_keeps_single_labels_and_its_columns(packer):
 
 def test_a_box_that_is_not_numbers_names_its_line(packer):
     table = BOX_TABLES["xyxy"].replace("36", "wide")
-    assert "t.csv line 3: its box is not four numbers" in packer.refusal(PHOTOS | {"t.csv": table}, labels="t.csv")
+    assert "t.csv line 3: its box is not four numbers" in packer.refusal(
+        PHOTOS | {"t.csv": table}, labels="t.csv"
+    )
 
 
 @pytest.mark.parametrize(
@@ -83,7 +85,9 @@ def test_marks_and_vectors_are_a_flag_for_each_class(packer, table, classes):
 
 def test_minus_one_beside_zero_is_not_taken_for_no(packer):
     tree = PHOTOS | {"t.csv": "id,Edema,Effusion\na,1,-1\nb,0,1"}
-    assert "where 0 or 1 is expected" in packer.refusal(tree, labels="t.csv", label_column=["Edema", "Effusion"])
+    assert "where 0 or 1 is expected" in packer.refusal(
+        tree, labels="t.csv", label_column=["Edema", "Effusion"]
+    )
 
 
 def test_nan_is_no_value_and_grouped_thousands_are_numbers(packer):
@@ -94,11 +98,20 @@ def test_nan_is_no_value_and_grouped_thousands_are_numbers(packer):
     assert found.json == {"a": {"n": 1200.5}, "b": {"n": 0.5}}
 
 
-@pytest.mark.parametrize(("encoding", "name"), [("shift_jis", "三毛猫"), ("gbk", "狸花猫"), ("cp1251", "кошка")])
+@pytest.mark.parametrize(
+    ("encoding", "name"), [("shift_jis", "三毛猫"), ("gbk", "狸花猫"), ("cp1251", "кошка")]
+)
 def test_a_code_page_is_named_or_else_pointed_out(packer, encoding, name):
-    tree = PHOTOS | {"t.csv": f"file,label\na,{name}\nb,x\n".encode(encoding), "c.txt": f"x\n{name}".encode(encoding)}
+    tree = PHOTOS | {
+        "t.csv": f"file,label\na,{name}\nb,x\n".encode(encoding),
+        "c.txt": f"x\n{name}".encode(encoding),
+    }
     [warning] = packer(tree, labels="t.csv", classes="c.txt").report["warnings"]
-    assert warning["code"] == "guessed-encoding" and "line 2" in warning["message"] and "--encoding" in warning["message"]
+    assert (
+        warning["code"] == "guessed-encoding"
+        and "line 2" in warning["message"]
+        and "--encoding" in warning["message"]
+    )
     found = packer(tree, labels="t.csv", classes="c.txt", encoding=encoding)
     assert (found.report["classes"], found.warnings) == (["x", name], set())
     assert "line 2" in packer.refusal(tree, labels="t.csv", encoding="utf-8")
@@ -108,7 +121,10 @@ def test_each_split_may_have_its_own_table(packer, dest):
     tree = pngs("a.png", "b.png") | {"x.csv": "file,label\na,cat", "y.csv": "file,label\nb,dog"}
     found = packer(tree, labels={"train": "x.csv", "val": "y.csv"})
     assert found.labels == {"a": "cat", "val:b": "dog"}
-    assert pack(found.source, dest, "--labels", "train=x.csv", "--labels", "val=y.csv")["fingerprint"] == found.report["fingerprint"]
+    assert (
+        pack(found.source, dest, "--labels", "train=x.csv", "--labels", "val=y.csv")["fingerprint"]
+        == found.report["fingerprint"]
+    )
     refused = shardpack("pack", found.source, dest, "--labels", "x.csv", "--labels", "y.csv", expect=2)
     assert "--labels train=" in refused.stderr
 
@@ -138,7 +154,11 @@ def test_brushes_and_turned_boxes_become_masks_and_other_shapes_are_counted(pack
     size = {"original_width": 40, "original_height": 20, "from_name": "tag"}
     turned = {"x": 50, "y": 0, "width": 25, "height": 20, "rotation": 90, "rectanglelabels": ["boat"]}
     result = [
-        size | {"type": "brushlabels", "value": {"format": "rle", "rle": label_studio_runs(alpha), "brushlabels": ["kite"]}},
+        size
+        | {
+            "type": "brushlabels",
+            "value": {"format": "rle", "rle": label_studio_runs(alpha), "brushlabels": ["kite"]},
+        },
         size | {"type": "rectanglelabels", "value": turned},
         size | {"type": "keypointlabels", "value": {"x": 5, "y": 5, "width": 1, "keypointlabels": ["bow"]}},
     ]

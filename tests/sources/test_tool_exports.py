@@ -9,7 +9,10 @@ import shardpack as sp
 from support.tool_exports import EXPORTS, UNPACKABLE
 
 # These need the options that `pack` suggests for them.
-NEEDS_HINT = {"fiftyone-csv": {"labels": "labels.csv"}, "fiftyone-segmentation-unlabelled": {"optional": "mask"}}
+NEEDS_HINT = {
+    "fiftyone-csv": {"labels": "labels.csv"},
+    "fiftyone-segmentation-unlabelled": {"optional": "mask"},
+}
 # These give no objects, or keep a class for images that have none, and say what to do about it.
 WARNED_OF = {
     "cvat-imagenet-untagged": "--exclude no_label",

@@ -53,7 +53,11 @@ CASES = {
         labels,
         {"cat/photo1": "cat", "dog/photo3": "dog", "test:cat/photo2": "cat", "test:dog/photo4": "dog"},
     ),
-    "a class list": (PETS | {"classes.txt": "dog\ncat\n"}, lambda found: found.report["classes"], ["dog", "cat"]),
+    "a class list": (
+        PETS | {"classes.txt": "dog\ncat\n"},
+        lambda found: found.report["classes"],
+        ["dog", "cat"],
+    ),
     "labels in the order of the files": (
         FLAT | {"ground_truth.txt": "7\n3\n"},
         labels,
@@ -91,7 +95,9 @@ CASES = {
 def test_a_hint_works_when_it_is_followed(packer, dest, name):
     tree, look, expected = CASES[name]
     first = packer(tree)
-    [hint] = re.findall(r"to change that, pass (.*)", "\n".join(w["message"] for w in first.report["warnings"]))
+    [hint] = re.findall(
+        r"to change that, pass (.*)", "\n".join(w["message"] for w in first.report["warnings"])
+    )
     followed = Outcome(first.source, dest, pack(first.source, dest, *shlex.split(hint)))
     assert look(followed) == expected
     assert not followed.warnings & {"unused-annotations", "overlooked-labels"}

@@ -110,7 +110,11 @@ def test_convert_keeps_known_class_ids_and_points_to_edit_for_a_few_rows(source,
     table.write_text("file,label\ncat/0,ant\n")
     assert "shardpack edit" in shardpack("convert", dest, tmp_path / "a", "--labels", table, expect=1).stderr
     table.write_text("file,label\ncat/0,ant\ndog/1,cat\n")
-    assert shardpack("convert", dest, tmp_path / "b", "--labels", table, "--json").json["classes"] == ["dog", "cat", "ant"]
+    assert shardpack("convert", dest, tmp_path / "b", "--labels", table, "--json").json["classes"] == [
+        "dog",
+        "cat",
+        "ant",
+    ]
 
 
 def test_exports_table_may_be_changed_in_a_spreadsheet(source, dest, tmp_path):
@@ -123,7 +127,14 @@ def test_exports_table_may_be_changed_in_a_spreadsheet(source, dest, tmp_path):
     rows["NA/d.png"]["label"] = "0"
     del rows["NA/e.png"]
     assert counts(sp.edit(dest, labels=saved(rows, tmp_path))) == {"relabelled": 2}
-    assert classes(dest) == {"007/a": "007", "NA/b": "=x", "=x/c": "=x", "NA/d": "007", "NA/e": "NA", "NA/f": "NA"}
+    assert classes(dest) == {
+        "007/a": "007",
+        "NA/b": "=x",
+        "=x/c": "=x",
+        "NA/d": "007",
+        "NA/e": "NA",
+        "NA/f": "NA",
+    }
     rows["NA/f.png"] |= {"class": "007", "label": "1"}
     with pytest.raises(sp.CorruptDataError, match="both changed"):
         sp.edit(dest, labels=saved(rows, tmp_path))
@@ -143,7 +154,10 @@ def test_lists_of_labels_are_edited_by_name_or_by_number(source, dest, tmp_path,
 
 
 def test_a_key_in_two_splits_needs_its_split(source, dest, edit):
-    sp.pack(write_tree(source, {f"{split}/cat/{n}.png": png(n) for split in ("train", "val") for n in (0, 1)}), dest)
+    sp.pack(
+        write_tree(source, {f"{split}/cat/{n}.png": png(n) for split in ("train", "val") for n in (0, 1)}),
+        dest,
+    )
     with pytest.raises(sp.CorruptDataError, match="--split"):
         edit(drop="cat/0")
     edit(drop="val\tcat/0")
@@ -174,7 +188,11 @@ def test_a_file_that_cannot_be_followed_changes_nothing(packed, dest, edit, file
 def test_damage_is_not_copied_into_a_new_shard_but_may_be_dropped(packed, dest, tmp_path, edit):
     [shard] = [path for path in dest.glob("*.tar") if png(0) in path.read_bytes()]
     shard.write_bytes(shard.read_bytes().replace(png(0), png(0)[::-1]))
-    neighbour = next(row["key"] for path, row in exported(dest, tmp_path).items() if row["shard"] == shard.name and path != "cat/0.png")
+    neighbour = next(
+        row["key"]
+        for path, row in exported(dest, tmp_path).items()
+        if row["shard"] == shard.name and path != "cat/0.png"
+    )
     with pytest.raises(sp.CorruptDataError, match="--repair"):
         edit(drop=neighbour)
     assert counts(edit(drop="cat/0")) == {"removed": 1}

@@ -27,7 +27,9 @@ def move(source, old, new):
 def coco(boxes, categories=("kite", "boat")):
     return json.dumps(
         {
-            "images": [{"id": n, "file_name": f"{n}.png", "width": 40, "height": 20} for n in range(len(boxes))],
+            "images": [
+                {"id": n, "file_name": f"{n}.png", "width": 40, "height": 20} for n in range(len(boxes))
+            ],
             "annotations": [
                 {"id": n, "image_id": n, "category_id": categories.index(name) + 1, "bbox": [left, 2, 8, 8]}
                 for n, (name, left) in enumerate(boxes)

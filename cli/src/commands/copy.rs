@@ -45,7 +45,11 @@ pub(crate) fn run(args: Args, console: &mut Console) -> Outcome {
         let files = count(copied.copied_files as u64, "file");
         let size = format_size(copied.copied_bytes);
         if copied.dry_run {
-            writeln!(out, "Would copy {files} ({size}) to {to}, and remove {}.", copied.removed_files)?;
+            writeln!(
+                out,
+                "Would copy {files} ({size}) to {to}, and remove {}.",
+                copied.removed_files
+            )?;
             return write_summary(out, &copied.summary);
         }
         let seconds = started.elapsed().as_secs_f64();

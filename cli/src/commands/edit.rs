@@ -62,7 +62,11 @@ pub(crate) fn run(args: Args, console: &mut Console) -> Outcome {
         } else {
             write_changes(out, &edited.changes, &store, edited.dry_run)?;
         }
-        writeln!(out, "It has {} on record.", count(edited.recorded_edits as u64, "edit"))?;
+        writeln!(
+            out,
+            "It has {} on record.",
+            count(edited.recorded_edits as u64, "edit")
+        )?;
         write_summary(out, &edited.summary)
     })
 }

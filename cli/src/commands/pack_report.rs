@@ -45,7 +45,12 @@ pub(super) fn write_report(
     write_skipped(out, &report.skipped_counts, &report.skipped)
 }
 
-pub(super) fn write_changes(out: &mut dyn Write, changes: &Changes, dataset: &Store, dry_run: bool) -> io::Result<()> {
+pub(super) fn write_changes(
+    out: &mut dyn Write,
+    changes: &Changes,
+    dataset: &Store,
+    dry_run: bool,
+) -> io::Result<()> {
     let verb = if dry_run { "Would change" } else { "Changed" };
     let shards = count(changes.rewritten_shards as u64, "shard");
     writeln!(out, "{verb} {dataset}, rewriting {shards}.")?;
@@ -57,10 +62,26 @@ pub(super) fn write_changes(out: &mut dyn Write, changes: &Changes, dataset: &St
         ("relabelled", changes.relabelled),
     ];
     for (kind, samples) in counts.into_iter().filter(|&(_, samples)| samples > 0) {
-        let of_kind = changes.samples.iter().filter(|sample| sample.change == kind);
-        let keys = Vec::from_iter(of_kind.take(KEYS_SHOWN).map(|sample| format!("{} {}", sample.split, sample.key)));
-        let more = if samples > keys.len() as u64 { ", …" } else { "" };
-        writeln!(out, "  {} {kind}: {}{more}", count(samples, "sample"), printable(keys.join(", ")))?;
+        let of_kind = changes
+            .samples
+            .iter()
+            .filter(|sample| sample.change == kind);
+        let keys = Vec::from_iter(
+            of_kind
+                .take(KEYS_SHOWN)
+                .map(|sample| format!("{} {}", sample.split, sample.key)),
+        );
+        let more = if samples > keys.len() as u64 {
+            ", …"
+        } else {
+            ""
+        };
+        writeln!(
+            out,
+            "  {} {kind}: {}{more}",
+            count(samples, "sample"),
+            printable(keys.join(", "))
+        )?;
     }
     Ok(())
 }

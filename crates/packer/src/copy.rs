@@ -71,7 +71,12 @@ pub fn copy(from: &Store, to: &Store, progress: &dyn Progress) -> Result<Copied>
 /// # Errors
 ///
 /// As for [`copy`]. For a sync, `to` may also hold an earlier state of the dataset.
-pub fn copy_with(from: &Store, to: &Store, options: &CopyOptions, progress: &dyn Progress) -> Result<Copied> {
+pub fn copy_with(
+    from: &Store,
+    to: &Store,
+    options: &CopyOptions,
+    progress: &dyn Progress,
+) -> Result<Copied> {
     let source = Catalog::open(from.clone())?;
     let mut manifest = source.manifest().clone();
     // A copy of an index of shards that lie elsewhere has them beside it.
@@ -84,7 +89,9 @@ pub fn copy_with(from: &Store, to: &Store, options: &CopyOptions, progress: &dyn
     if destination.catalog().is_some() && destination.manifest.fingerprint != manifest.fingerprint {
         if !options.sync {
             let remedy = "choose a new or empty folder, or if that is an earlier state of this one, pass --sync";
-            return Err(destination.refuse("it holds another dataset").remedy(remedy));
+            return Err(destination
+                .refuse("it holds another dataset")
+                .remedy(remedy));
         }
         destination.check_precedes(&manifest)?;
     }
@@ -92,7 +99,11 @@ pub fn copy_with(from: &Store, to: &Store, options: &CopyOptions, progress: &dyn
     check_foreign_shards(&destination, &wanted)?;
 
     let listed: HashSet<&str> = manifest.files().collect();
-    let removed_files = destination.manifest.own_files().filter(|path| !listed.contains(path)).count();
+    let removed_files = destination
+        .manifest
+        .own_files()
+        .filter(|path| !listed.contains(path))
+        .count();
     let report = |sizes: Vec<u64>| Copied {
         summary: (&manifest).into(),
         copied_files: sizes.len(),
@@ -106,7 +117,11 @@ pub fn copy_with(from: &Store, to: &Store, options: &CopyOptions, progress: &dyn
     }
 
     // A sync that was stopped is taken up by the next, whichever state that brings.
-    let work = if options.sync { "a copy --sync".into() } else { format!("a copy of the dataset {:.16}", manifest.fingerprint) };
+    let work = if options.sync {
+        "a copy --sync".into()
+    } else {
+        format!("a copy of the dataset {:.16}", manifest.fingerprint)
+    };
     let job = claim::Job {
         work,
         input: from.identity(),
@@ -225,7 +240,9 @@ impl Copier<'_> {
     /// The source's shards may lie elsewhere than its other files.
     fn store_of(&self, path: &str) -> &Store {
         let manifest = self.source.manifest();
-        let is_index = manifest.segments().any(|segment| segment.index.path == path);
+        let is_index = manifest
+            .segments()
+            .any(|segment| segment.index.path == path);
         if is_index || manifest.kept_files().any(|file| file.path == path) {
             self.source.store()
         } else {

@@ -22,7 +22,10 @@ pub(crate) fn of_sample(
     Ok(Edit {
         split: split.into(),
         key: index.key(position)?,
-        paths: sources.iter().map(|source| printable(&source.path)).collect(),
+        paths: sources
+            .iter()
+            .map(|source| printable(&source.path))
+            .collect(),
         bytes,
         hash: format!("{hash:032x}"),
         classes,
@@ -31,7 +34,13 @@ pub(crate) fn of_sample(
 
 /// Adds edits to a record. Each takes the place of an earlier one of its sample.
 pub(crate) fn record(all: &mut Vec<Edit>, new: Vec<Edit>) {
-    let identity = |edit: &Edit| (edit.split.clone(), edit.key.clone(), edit.paths.first().cloned());
+    let identity = |edit: &Edit| {
+        (
+            edit.split.clone(),
+            edit.key.clone(),
+            edit.paths.first().cloned(),
+        )
+    };
     let replaced = BTreeSet::from_iter(new.iter().map(identity));
     all.retain(|edit| !replaced.contains(&identity(edit)));
     all.extend(new);
@@ -40,12 +49,19 @@ pub(crate) fn record(all: &mut Vec<Edit>, new: Vec<Edit>) {
 /// The splits that a source's files may be in: its own, and all that were packed together with
 /// those. Any other may be from another source, whose files have the same paths.
 pub(crate) fn related_splits<'m>(manifest: &'m Manifest, source: &Source) -> BTreeSet<&'m str> {
-    let own = source.splits.iter().filter_map(|found| manifest.splits.get(&found.name));
+    let own = source
+        .splits
+        .iter()
+        .filter_map(|found| manifest.splits.get(&found.name));
     let segments = own.flat_map(|split| &split.segments);
     let generations = BTreeSet::from_iter(segments.map(|segment| segment.generation));
     let mut related = BTreeSet::new();
     for (name, split) in &manifest.splits {
-        if split.segments.iter().any(|segment| generations.contains(&segment.generation)) {
+        if split
+            .segments
+            .iter()
+            .any(|segment| generations.contains(&segment.generation))
+        {
             related.insert(name.as_str());
         }
     }
@@ -68,12 +84,21 @@ pub(crate) fn by_path<'m>(manifest: &'m Manifest, source: &Source) -> HashMap<&'
 }
 
 /// Makes an edit to a sample whose labels count in `classes`. Gives a skip if it is dropped.
-pub(crate) fn apply(edit: &Edit, sample: &mut Sample, classes: &mut Vec<String>) -> Result<(), Skip> {
+pub(crate) fn apply(
+    edit: &Edit,
+    sample: &mut Sample,
+    classes: &mut Vec<String>,
+) -> Result<(), Skip> {
     let Some(names) = &edit.classes else {
         let reason = "an edit has dropped it, until `shardpack edit --clear`";
         return Err(Skip::new(&sample.files[0].path, SkipKind::Excluded, reason));
     };
-    let known = |name| classes.iter().position(|class| class == name).map(|id| id as u32);
+    let known = |name| {
+        classes
+            .iter()
+            .position(|class| class == name)
+            .map(|id| id as u32)
+    };
     let ids: Option<Vec<u32>> = names.iter().map(known).collect();
     sample.labels = ids.unwrap_or_else(|| merge_classes(classes, names));
     sample.labels.sort_unstable();
@@ -90,7 +115,9 @@ pub(crate) fn honour(manifest: &Manifest, classes: &mut Vec<String>, source: &mu
         let mut edited = Samples::default();
         for mut sample in split.samples.iter() {
             let edit = edits.get(printable(&sample.files[0].path).as_str());
-            match edit.map_or(Ok(()), |&at| apply(&manifest.edits[at], &mut sample, classes)) {
+            match edit.map_or(Ok(()), |&at| {
+                apply(&manifest.edits[at], &mut sample, classes)
+            }) {
                 Ok(()) => edited.push(sample),
                 Err(skip) => {
                     source.skipped.extend(sample.left_behind(&skip.path));

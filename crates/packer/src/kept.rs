@@ -27,8 +27,13 @@ pub(crate) fn inputs_of(source: &Source) -> Vec<Input> {
 
 /// Whether they have the same paths and bytes, kept or not.
 pub(crate) fn are_same(a: &[Input], b: &[Input]) -> bool {
-    let is_in_b = |input: &Input| b.iter().any(|other| other.path == input.path && other.hash == input.hash);
-    a.iter().all(is_in_b) && b.iter().all(|input| a.iter().any(|other| other.path == input.path))
+    let is_in_b = |input: &Input| {
+        b.iter()
+            .any(|other| other.path == input.path && other.hash == input.hash)
+    };
+    a.iter().all(is_in_b)
+        && b.iter()
+            .all(|input| a.iter().any(|other| other.path == input.path))
 }
 
 /// Reads the one of a source's inputs that has these bytes again. Fails if it has changed.
@@ -59,7 +64,10 @@ pub(crate) fn add_copies(
         by_hash.extend(input.kept.clone().map(|kept| (input.hash.clone(), kept)));
     }
     let mut used = destination.used();
-    for input in generations.iter_mut().flat_map(|generation| &mut generation.inputs) {
+    for input in generations
+        .iter_mut()
+        .flat_map(|generation| &mut generation.inputs)
+    {
         if !by_hash.contains_key(&input.hash)
             && let Some(bytes) = read(input)?
         {

@@ -34,7 +34,9 @@ impl GivenFile {
         let (folder, name) = Store::of_file(given, storage_options)?;
         match folder.read(&name, MAX_FILE_BYTES)? {
             Some(bytes) => Ok(Self { name, bytes }),
-            None => Err(Error::new(ErrorKind::NotFound, "it does not exist").at(folder.describe(&name))),
+            None => {
+                Err(Error::new(ErrorKind::NotFound, "it does not exist").at(folder.describe(&name)))
+            }
         }
     }
 
@@ -49,7 +51,11 @@ impl GivenFile {
         for (number, text) in text_lines(&self.name, &self.bytes, encoding, warnings)? {
             let picks = find(&text, datasets)?;
             if !picks.is_empty() || !text.starts_with('#') {
-                lines.push(Line { number, text, picks });
+                lines.push(Line {
+                    number,
+                    text,
+                    picks,
+                });
             }
         }
         Ok(lines)

@@ -206,7 +206,9 @@ impl Options {
             return Err(Error::usage(cause));
         }
         if (self.trust_sizes || self.force) && !self.sync {
-            return Err(Error::usage("--trust-sizes and --force are options of --sync"));
+            return Err(Error::usage(
+                "--trust-sizes and --force are options of --sync",
+            ));
         }
         Ok(())
     }

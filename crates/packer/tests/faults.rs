@@ -10,7 +10,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use shardpack_packer::{
-    Content, CopyOptions, EditOptions, ErrorKind, Label, Options, Result, Store, Writer, WriterOptions, copy, copy_with, edit, pack_stores,
+    Content, CopyOptions, EditOptions, ErrorKind, Label, Options, Result, Store, Writer,
+    WriterOptions, copy, copy_with, edit, pack_stores,
 };
 use shardpack_reader_core::Catalog;
 
@@ -212,7 +213,10 @@ fn a_sync_survives_every_fault() {
 fn an_edit_survives_every_fault() {
     let folder = tempfile::tempdir().unwrap();
     let mut options = EditOptions::default();
-    for (option, name, text) in [(&mut options.drop, "drop", "cat/0"), (&mut options.labels, "labels", "dog/1,cat")] {
+    for (option, name, text) in [
+        (&mut options.drop, "drop", "cat/0"),
+        (&mut options.labels, "labels", "dog/1,cat"),
+    ] {
         fs::write(folder.path().join(name), text).unwrap();
         *option = Some(folder.path().join(name).into());
     }

@@ -11,10 +11,11 @@ use std::str::FromStr;
 
 use serde::Serialize;
 use shardpack_packer::{
-    Check, Content, ConvertOptions, Copied, Error, ErrorKind, Example, ImageFormat, IndexOptions,
-    Indexed, Label, Options, Packed, Part, Pixels, Progress, Report, Result, ShardFormat, Skipped,
-    SourceOptions, SplitSummary, StorageOptions, Store, Summary, Unit, Warning, Writer,
-    WriterOptions, ChangedSample, Changes, CopyOptions, EditOptions, Edited, convert, copy, copy_with, edit, index, pack, pack_stores,
+    ChangedSample, Changes, Check, Content, ConvertOptions, Copied, CopyOptions, EditOptions,
+    Edited, Error, ErrorKind, Example, ImageFormat, IndexOptions, Indexed, Label, Options, Packed,
+    Part, Pixels, Progress, Report, Result, ShardFormat, Skipped, SourceOptions, SplitSummary,
+    StorageOptions, Store, Summary, Unit, Warning, Writer, WriterOptions, convert, copy, copy_with,
+    edit, index, pack, pack_stores,
 };
 
 macro_rules! fields {
@@ -127,14 +128,24 @@ fields!(SplitSummary {
     shards: usize,
     pattern: String
 });
-fields!(Options { sync: bool, trust_sizes: bool, force: bool, });
-fields!(CopyOptions { sync: bool, dry_run: bool });
+fields!(Options {
+    sync: bool,
+    trust_sizes: bool,
+    force: bool,
+});
+fields!(CopyOptions {
+    sync: bool,
+    dry_run: bool
+});
 fields!(EditOptions {
     drop: Option<OsString>, labels: Option<OsString>, split: Option<String>, encoding: Option<String>, clear: bool,
     dry_run: bool,
 });
 fields!(Report { changes: Option<Changes> });
-fields!(Copied { removed_files: usize, dry_run: bool });
+fields!(Copied {
+    removed_files: usize,
+    dry_run: bool
+});
 fields!(Edited {
     summary: Summary, dry_run: bool, unchanged: bool, changes: Changes, recorded_edits: usize, warnings: Vec<Warning>,
 });
@@ -142,7 +153,11 @@ fields!(Changes {
     added: u64, removed: u64, replaced: u64, moved: u64, relabelled: u64, rewritten_shards: usize,
     samples: Vec<ChangedSample>,
 });
-fields!(ChangedSample { change: Text, split: String, key: String });
+fields!(ChangedSample {
+    change: Text,
+    split: String,
+    key: String
+});
 fields!(Skipped {
     path: String,
     code: String,

@@ -60,7 +60,10 @@ fn check_index(catalog: &Catalog, segment: &Segment) -> Result<Result<SegmentInd
     let record = &segment.index;
     let open_and_hash = || -> Result<_> {
         let index = catalog.index(segment)?;
-        Ok((index, hash_file(catalog.store(), &record.path, record.bytes)?))
+        Ok((
+            index,
+            hash_file(catalog.store(), &record.path, record.bytes)?,
+        ))
     };
     let problem = match open_and_hash() {
         Ok((index, hash)) if hash == record.blake3 => return Ok(Ok(index)),

@@ -6,8 +6,8 @@ use zerocopy::{FromBytes, IntoBytes};
 use super::Layout;
 use super::columns::{Column, Columns, FIELDS, KEYS, LABELS, SOURCES};
 use super::head::Section;
-use super::view::{Body, Index};
 use super::records::{self, Hashes, ImageRow, Row, SourceFile};
+use super::view::{Body, Index};
 use crate::Field;
 
 /// Entries are compressed whenever joining parts has brought so many bytes of them together.
@@ -69,14 +69,23 @@ impl Builder {
     }
 
     /// Adds a sample of another index, whose extent now has this row.
-    pub fn push_copy<B: Body>(&mut self, index: &Index<B>, position: u64, row: Row) -> Result<(), B::Error> {
+    pub fn push_copy<B: Body>(
+        &mut self,
+        index: &Index<B>,
+        position: u64,
+        row: Row,
+    ) -> Result<(), B::Error> {
         let labels = index.labels(position)?;
         let columns = &mut self.columns;
         columns.push_fixed(Column::Rows, row.as_bytes());
         columns.push_fixed(Column::Images, index.image(position)?.as_bytes());
         columns.push_fixed(Column::Hashes, index.hashes(position)?.as_bytes());
         columns.push_ragged(LABELS, |out| put_labels(out, &labels));
-        for (column, section) in [(KEYS, Section::Keys), (FIELDS, Section::Fields), (SOURCES, Section::Sources)] {
+        for (column, section) in [
+            (KEYS, Section::Keys),
+            (FIELDS, Section::Fields),
+            (SOURCES, Section::Sources),
+        ] {
             let value = index.ragged(section, position)?;
             columns.push_ragged(column, |out| out.extend_from_slice(&value));
         }

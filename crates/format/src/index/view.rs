@@ -249,7 +249,11 @@ impl<B: Body> Index<B> {
     }
 
     /// A sample's value in a ragged section.
-    pub(super) fn ragged(&self, section: Section, position: u64) -> Result<Cow<'_, [u8]>, B::Error> {
+    pub(super) fn ragged(
+        &self,
+        section: Section,
+        position: u64,
+    ) -> Result<Cow<'_, [u8]>, B::Error> {
         let samples = self.head.samples();
         if position >= samples {
             return Err(self.malformed(section));

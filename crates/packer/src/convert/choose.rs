@@ -12,9 +12,9 @@ use shardpack_source::{MadeField, OptionsExt, PackedSample, Skip, SkipKind, Sour
 use shardpack_storage::{Store, StoreExt};
 
 use super::inputs::Input;
+use crate::draft::merge_classes;
 use crate::edits;
 use crate::key_list::{GivenFile, Line, Pick};
-use crate::draft::merge_classes;
 use crate::options::Options;
 use crate::shard::images::extension;
 
@@ -48,7 +48,12 @@ pub(super) fn choose(
     let store = catalogs[0].store();
     let encoding = options.source.encoding.as_deref();
     let dropped = match drop_list {
-        Some(file) => read_drop_list(&GivenFile::read(file, store.options())?, encoding, &inputs, found)?,
+        Some(file) => read_drop_list(
+            &GivenFile::read(file, store.options())?,
+            encoding,
+            &inputs,
+            found,
+        )?,
         None => Vec::new(),
     };
     let mut picks = Vec::new();
@@ -89,13 +94,25 @@ pub(super) fn choose(
 }
 
 /// The samples that the file names, sorted. `found` gets them as skips, and the lines that name none.
-fn read_drop_list(file: &GivenFile, encoding: Option<&str>, inputs: &[Input], found: &mut Source) -> Result<Vec<Pick>> {
+fn read_drop_list(
+    file: &GivenFile,
+    encoding: Option<&str>,
+    inputs: &[Input],
+    found: &mut Source,
+) -> Result<Vec<Pick>> {
     let datasets = Vec::from_iter(inputs.iter().map(|input| &input.dataset));
     let mut dropped = Vec::new();
-    for Line { number, text, picks } in file.keys(&datasets, encoding, &mut found.warnings)? {
+    for Line {
+        number,
+        text,
+        picks,
+    } in file.keys(&datasets, encoding, &mut found.warnings)?
+    {
         if picks.is_empty() {
             let reason = format!("line {number}: there is no key {text:?} to drop");
-            found.skipped.push(Skip::new(&file.name, SkipKind::BadRow, reason));
+            found
+                .skipped
+                .push(Skip::new(&file.name, SkipKind::BadRow, reason));
         }
         dropped.extend(picks);
     }
@@ -107,7 +124,9 @@ fn read_drop_list(file: &GivenFile, encoding: Option<&str>, inputs: &[Input], fo
             Some(path) => path,
             None => dataset.key(pick.index)?.into_bytes(),
         };
-        found.skipped.push(Skip::new(&path, SkipKind::Excluded, "--drop leaves it out"));
+        found
+            .skipped
+            .push(Skip::new(&path, SkipKind::Excluded, "--drop leaves it out"));
     }
     Ok(dropped)
 }
@@ -256,7 +275,11 @@ impl Chosen {
         self.relabelled.reserve(samples.len());
         for (at, sample) in samples {
             let relabelled = Relabelled {
-                labels: sample.labels.iter().map(|&label| ids[label as usize]).collect(),
+                labels: sample
+                    .labels
+                    .iter()
+                    .map(|&label| ids[label as usize])
+                    .collect(),
                 made: sample.made,
             };
             self.relabelled.insert(picks[at], relabelled);

@@ -9,8 +9,8 @@ use shardpack_source::SkipKind;
 use shardpack_storage::Store;
 
 use super::fields;
-use crate::key_list::Pick;
 use super::plan::ConversionPlan;
+use crate::key_list::Pick;
 use crate::options::Options;
 use crate::plan::{NETWORK_PIECE_BYTES, PIECE_BYTES, Partition, Plan, PlannedShard};
 use crate::shard::images::Rejection;

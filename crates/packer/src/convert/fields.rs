@@ -11,8 +11,8 @@ use shardpack_reader_core::{DatasetExt, Sample, SampleExt};
 use shardpack_runtime::Result;
 use shardpack_source::SkipKind;
 
-use crate::key_list::Pick;
 use super::plan::ConversionPlan;
+use crate::key_list::Pick;
 use crate::shard::images::{ProcessedImage, Rejection, named_format};
 use crate::shard::origin::keep_label_file;
 use crate::shard::piece::{Item, Piece, image_row};

@@ -22,7 +22,6 @@ use shardpack_storage::{Store, StoreExt};
 
 use self::choose::Chosen;
 use self::plan::ConversionPlan;
-use crate::{bad_files, edits, kept};
 use crate::build::{Builder, group_by_split, has_samples};
 use crate::destination::Destination;
 use crate::destination::claim::Job;
@@ -30,6 +29,7 @@ use crate::draft::{ManifestDraft, WriteRequest};
 use crate::options::{Mode, Options};
 use crate::report::Report;
 use crate::shard::stats::Stats;
+use crate::{bad_files, edits, kept};
 
 pub use self::options::ConvertOptions;
 
@@ -81,9 +81,13 @@ pub fn convert(
     }
     if bad_files::stop_the_run(&found.skipped, options) {
         let error = bad_files::refuse(first_input, &mut found.skipped, options);
-        let lacks_rows = found.skipped.iter().any(|skip| skip.kind == SkipKind::BadLabel);
+        let lacks_rows = found
+            .skipped
+            .iter()
+            .any(|skip| skip.kind == SkipKind::BadLabel);
         if lacks_rows && options.source.labels.is_some() {
-            let advice = "To relabel only the samples that the table names, use `shardpack edit --labels`.";
+            let advice =
+                "To relabel only the samples that the table names, use `shardpack edit --labels`.";
             return Err(Error::data(format!("{error}\n{advice}")));
         }
         return Err(error);
@@ -147,7 +151,10 @@ fn draft_manifest(
     for manifest in catalogs.iter().map(Catalog::manifest) {
         fingerprints.push(manifest.fingerprint.as_str());
         for earlier in &manifest.generations {
-            let unkept = |input: &Input| Input { kept: None, ..input.clone() };
+            let unkept = |input: &Input| Input {
+                kept: None,
+                ..input.clone()
+            };
             generation.inputs.extend(earlier.inputs.iter().map(unkept));
             generation.outside.extend(earlier.outside.clone());
         }
@@ -157,14 +164,23 @@ fn draft_manifest(
         ("convert".into(), fingerprints.into()),
         ("chosen".into(), chosen.digest().into()),
     ]);
-    let earlier_edits = catalogs.iter().flat_map(|catalog| &catalog.manifest().edits);
+    let earlier_edits = catalogs
+        .iter()
+        .flat_map(|catalog| &catalog.manifest().edits);
     // New labels take the place of all earlier ones.
     let is_relabelled = options.source.changes_labels();
     let stays = |edit: &&Edit| {
-        let is_taken = options.source.split.as_ref().is_none_or(|only| *only == edit.split);
+        let is_taken = options
+            .source
+            .split
+            .as_ref()
+            .is_none_or(|only| *only == edit.split);
         is_taken && (edit.classes.is_none() || !is_relabelled)
     };
-    edits::record(&mut draft.kept.edits, earlier_edits.filter(stays).cloned().collect());
+    edits::record(
+        &mut draft.kept.edits,
+        earlier_edits.filter(stays).cloned().collect(),
+    );
     edits::record(&mut draft.kept.edits, chosen.edits.clone());
     Ok(draft)
 }
@@ -172,8 +188,13 @@ fn draft_manifest(
 /// The bytes of an input, from the first of the datasets that has kept them.
 fn read_kept(catalogs: &[Catalog], wanted: &Input) -> Result<Option<Vec<u8>>> {
     for catalog in catalogs {
-        let mut inputs = catalog.manifest().generations.iter().flat_map(|it| &it.inputs);
-        if let Some(input) = inputs.find(|input| input.hash == wanted.hash && input.kept.is_some()) {
+        let mut inputs = catalog
+            .manifest()
+            .generations
+            .iter()
+            .flat_map(|it| &it.inputs);
+        if let Some(input) = inputs.find(|input| input.hash == wanted.hash && input.kept.is_some())
+        {
             return catalog.read_kept(input);
         }
     }

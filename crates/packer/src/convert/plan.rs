@@ -10,9 +10,9 @@ use shardpack_storage::{Store, StoreExt};
 
 use super::choose::Chosen;
 use super::inputs::{self, Input};
-use crate::key_list::Pick;
 use crate::destination::claim::Job;
 use crate::draft::ManifestDraft;
+use crate::key_list::Pick;
 use crate::options::Options;
 use crate::plan::{Partition, SampleSize, made_bytes};
 use crate::shard::images::{ImageProcessor, expected_bytes, named_format};

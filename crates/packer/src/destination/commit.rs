@@ -262,7 +262,10 @@ fn rename_files(manifest: &mut Manifest, files: &[Named]) {
             rename(&mut segment.index.path);
         }
     }
-    let inputs = manifest.generations.iter_mut().flat_map(|it| &mut it.inputs);
+    let inputs = manifest
+        .generations
+        .iter_mut()
+        .flat_map(|it| &mut it.inputs);
     for kept in inputs.filter_map(|input| input.kept.as_mut()) {
         rename(&mut kept.path);
     }

@@ -72,7 +72,11 @@ impl Destination {
 
     /// As [`Self::open`], or for a dry run as [`Self::look`].
     pub(crate) fn open_unless(store: &Store, dry_run: bool) -> Result<Self> {
-        if dry_run { Self::look(store) } else { Self::open(store) }
+        if dry_run {
+            Self::look(store)
+        } else {
+            Self::open(store)
+        }
     }
 
     /// Looks at the destination and changes nothing.
@@ -167,23 +171,35 @@ impl Destination {
     /// Fails unless a manifest can follow the dataset's with the names that it has: it must give no
     /// name to other bytes, and must know of every name that has been used here.
     pub(crate) fn check_precedes(&self, next: &Manifest) -> Result<()> {
-        let hashes: HashMap<&str, &str> = self.manifest.stored_files().map(|file| (file.path, file.blake3)).collect();
+        let hashes: HashMap<&str, &str> = self
+            .manifest
+            .stored_files()
+            .map(|file| (file.path, file.blake3))
+            .collect();
         let decided = Decided::by(&self.manifest);
         let is_reused = |file: &StoredFile<'_>| match hashes.get(file.path) {
             Some(hash) => *hash != file.blake3,
             None => decided.contains(file.path),
         };
         let used_next = Used::of(next);
-        let mut used_here = self.manifest.own_files().chain(self.manifest.retired.iter().map(String::as_str));
+        let mut used_here = self
+            .manifest
+            .own_files()
+            .chain(self.manifest.retired.iter().map(String::as_str));
         let sign = if let Some(path) = used_here.find(|path| !used_next.contains(path)) {
             format!("it has got as far as {}, and that has not", printable(path))
         } else if let Some(file) = next.stored_files().find(is_reused) {
-            format!("the name {} cannot be given to that one's file", printable(file.path))
+            format!(
+                "the name {} cannot be given to that one's file",
+                printable(file.path)
+            )
         } else {
             return Ok(());
         };
         let cause = format!("it holds no earlier state of the dataset that is copied: {sign}");
-        Err(self.refuse(&cause).remedy("if it is the later one, copy the other way; else choose a new or empty folder"))
+        Err(self.refuse(&cause).remedy(
+            "if it is the later one, copy the other way; else choose a new or empty folder",
+        ))
     }
 
     /// A usage error whose place is the destination.

@@ -43,7 +43,10 @@ impl Classes {
         }
         if let Some(names) = &row.names {
             let names = Vec::from_iter(names.iter().flat_map(|name| self.parts_of(name)));
-            let ids: Result<Vec<u32>, _> = names.iter().map(|name| self.by_name(name, present)).collect();
+            let ids: Result<Vec<u32>, _> = names
+                .iter()
+                .map(|name| self.by_name(name, present))
+                .collect();
             asked.push(with_others(ids?));
         }
         for labels in &mut asked {
@@ -69,28 +72,48 @@ impl Classes {
         }
         let are_numbers = cell.split(' ').all(|part| part.parse::<u32>().is_ok());
         let parts = cell.split(|c| "|;,".contains(c) || (are_numbers && c == ' '));
-        parts.map(str::trim).filter(|part| !part.is_empty()).collect()
+        parts
+            .map(str::trim)
+            .filter(|part| !part.is_empty())
+            .collect()
     }
 
     fn by_numbers(&self, numbers: &[String]) -> Result<Vec<u32>, String> {
-        numbers.iter().map(|number| self.by_number(number)).collect()
+        numbers
+            .iter()
+            .map(|number| self.by_number(number))
+            .collect()
     }
 
     fn by_number(&self, number: &str) -> Result<u32, String> {
-        let id = number.parse().ok().filter(|&id: &u32| (id as usize) < self.known);
-        id.ok_or_else(|| format!("its label {number} is not the number of one of the {} classes", self.known))
+        let id = number
+            .parse()
+            .ok()
+            .filter(|&id: &u32| (id as usize) < self.known);
+        id.ok_or_else(|| {
+            format!(
+                "its label {number} is not the number of one of the {} classes",
+                self.known
+            )
+        })
     }
 
     fn by_name(&mut self, name: &str, present: &[u32]) -> Result<u32, String> {
         let is_unchanged = |&&id: &&u32| is_same_in_spreadsheet(name, &self.names[id as usize]);
-        let exact = self.ids.get(name).or(self.ids.get(name.trim_start_matches('\'')));
+        let exact = self
+            .ids
+            .get(name)
+            .or(self.ids.get(name.trim_start_matches('\'')));
         if let Some(&id) = exact.or(present.iter().find(is_unchanged)) {
             return Ok(id);
         }
         let name = name.strip_suffix(".0").unwrap_or(name);
         if let Ok(number) = name.parse::<u32>() {
             let as_number = |name: &String| name.parse::<u32>().ok();
-            let listed = self.names.iter().position(|class| as_number(class) == Some(number));
+            let listed = self
+                .names
+                .iter()
+                .position(|class| as_number(class) == Some(number));
             if let Some(id) = listed {
                 return Ok(id as u32);
             }
@@ -100,7 +123,10 @@ impl Classes {
             }
         }
         if self.names.len() >= limits::CLASSES {
-            return Err(format!("there would be more than {} classes", limits::CLASSES));
+            return Err(format!(
+                "there would be more than {} classes",
+                limits::CLASSES
+            ));
         }
         let id = self.names.len() as u32;
         self.names.push(name.into());
@@ -111,6 +137,8 @@ impl Classes {
 
 /// A spreadsheet saves `007` as `7`, and `true` as `TRUE`.
 fn is_same_in_spreadsheet(saved: &str, name: &str) -> bool {
-    let is_same_number = saved.parse::<f64>().is_ok_and(|number| name.parse() == Ok(number));
+    let is_same_number = saved
+        .parse::<f64>()
+        .is_ok_and(|number| name.parse() == Ok(number));
     is_same_number || (matches!(saved, "TRUE" | "FALSE") && saved.eq_ignore_ascii_case(name))
 }

@@ -74,7 +74,9 @@ pub struct Edited {
 /// - Those that [any job](crate#errors) may have.
 pub fn edit(dataset: &Store, options: &EditOptions, progress: &dyn Progress) -> Result<Edited> {
     if options.drop.is_none() && options.labels.is_none() && !options.clear {
-        return Err(Error::usage("there is nothing to edit").remedy("pass --drop, --labels or --clear"));
+        return Err(
+            Error::usage("there is nothing to edit").remedy("pass --drop, --labels or --clear")
+        );
     }
     let destination = Destination::open_unless(dataset, options.dry_run)?;
     let catalog = match destination.catalog() {
@@ -84,7 +86,9 @@ pub fn edit(dataset: &Store, options: &EditOptions, progress: &dyn Progress) -> 
     let mut manifest = catalog.manifest().clone();
     if options.clear {
         let only = options.split.as_ref();
-        manifest.edits.retain(|edit| only.is_some_and(|only| *only != edit.split));
+        manifest
+            .edits
+            .retain(|edit| only.is_some_and(|only| *only != edit.split));
     }
     let requests = Requests::read(&catalog, options)?;
     let mut changes = Changes::default();
@@ -94,7 +98,14 @@ pub fn edit(dataset: &Store, options: &EditOptions, progress: &dyn Progress) -> 
         multi_label: manifest.multi_label,
         ..Schema::default()
     };
-    let rewrite = Rewrite::plan(&destination, &catalog, by_segment, &schema, &Options::default(), &[])?;
+    let rewrite = Rewrite::plan(
+        &destination,
+        &catalog,
+        by_segment,
+        &schema,
+        &Options::default(),
+        &[],
+    )?;
     changes.rewritten_shards = rewrite.changed_shards();
 
     let unchanged = changes.samples.is_empty() && manifest == *catalog.manifest();
@@ -112,8 +123,18 @@ pub fn edit(dataset: &Store, options: &EditOptions, progress: &dyn Progress) -> 
         (false, true) => foreseen,
         (false, false) => {
             let run = destination.claim(Some(job), &rewrite.files())?;
-            let mut outcome = Outcome { manifest, sealed: None, files: Vec::new() };
-            let built = rewrite.build(&run, &mut outcome, &mut Vec::new(), &mut Stats::default(), progress);
+            let mut outcome = Outcome {
+                manifest,
+                sealed: None,
+                files: Vec::new(),
+            };
+            let built = rewrite.build(
+                &run,
+                &mut outcome,
+                &mut Vec::new(),
+                &mut Stats::default(),
+                progress,
+            );
             run.end_if_failed(built)?;
             destination.commit(&run, outcome)?
         }
@@ -129,7 +150,11 @@ pub fn edit(dataset: &Store, options: &EditOptions, progress: &dyn Progress) -> 
 }
 
 /// Sorts the requests by segment, and puts their classes and their record in the manifest.
-fn plan(requests: &Requests, manifest: &mut Manifest, changes: &mut Changes) -> Result<Vec<SegmentChanges>> {
+fn plan(
+    requests: &Requests,
+    manifest: &mut Manifest,
+    changes: &mut Changes,
+) -> Result<Vec<SegmentChanges>> {
     manifest.classes.clone_from(&requests.classes.names);
     let mut by_segment: BTreeMap<(&str, usize), BTreeMap<u64, Change>> = BTreeMap::new();
     let mut recorded = Vec::new();
@@ -139,15 +164,22 @@ fn plan(requests: &Requests, manifest: &mut Manifest, changes: &mut Changes) -> 
         let (index, position, _) = dataset.entry(pick.index)?;
         let generation = dataset.generation(pick.index)?;
         let mut segments = manifest.splits[split].segments.iter();
-        let segment = segments.position(|segment| segment.generation == generation).unwrap_or(0);
+        let segment = segments
+            .position(|segment| segment.generation == generation)
+            .unwrap_or(0);
         let (change, kind) = match labels {
             Some(labels) => (Change::Relabel(labels.clone()), ChangeKind::Relabelled),
             None => (Change::Drop, ChangeKind::Removed),
         };
-        by_segment.entry((split, segment)).or_default().insert(position, change);
+        by_segment
+            .entry((split, segment))
+            .or_default()
+            .insert(position, change);
         changes.note(kind, split, &index.key(position)?);
         let name = |&id: &u32| manifest.classes[id as usize].clone();
-        let classes = labels.as_ref().map(|labels| labels.iter().map(name).collect());
+        let classes = labels
+            .as_ref()
+            .map(|labels| labels.iter().map(name).collect());
         recorded.push(edits::of_sample(split, index, position, classes)?);
     }
     edits::record(&mut manifest.edits, recorded);

@@ -94,7 +94,9 @@ impl Requests {
             };
             match earlier_rows.insert(pick, (row.place, labels.clone())) {
                 Some((other, other_labels)) if other_labels != labels => {
-                    self.faults.push(format!("{place}: {other} gives the same sample another class"));
+                    self.faults.push(format!(
+                        "{place}: {other} gives the same sample another class"
+                    ));
                 }
                 _ if labels != present => drop(self.labels.insert(pick, Some(labels))),
                 _ => {}
@@ -124,7 +126,12 @@ impl Requests {
             return Ok(());
         }
         self.warnings.extend(warnings);
-        for Line { number, text, mut picks } in lines {
+        for Line {
+            number,
+            text,
+            mut picks,
+        } in lines
+        {
             if picks.is_empty() && !self.dropped.contains(&text) {
                 picks = self.by_any_name(&text, None)?;
             }
@@ -138,7 +145,13 @@ impl Requests {
     fn find(&mut self, place: &str, row: &Correction) -> Result<Option<Pick>> {
         let split = row.split.as_deref();
         // It is for another split than `--split` names.
-        let has_split = |split: &str| self.datasets[0].catalog().manifest().splits.contains_key(split);
+        let has_split = |split: &str| {
+            self.datasets[0]
+                .catalog()
+                .manifest()
+                .splits
+                .contains_key(split)
+        };
         if split.is_some_and(has_split) && self.in_split(split).next().is_none() {
             return Ok(None);
         }
@@ -149,7 +162,10 @@ impl Requests {
         let mut picks = Vec::new();
         for pick in self.by_key(&row.key, split)? {
             let own = self.datasets[pick.input as usize].source_path(pick.index)?;
-            picks.extend(own.is_none_or(|own| printable(own) == printable(path)).then_some(pick));
+            picks.extend(
+                own.is_none_or(|own| printable(own) == printable(path))
+                    .then_some(pick),
+            );
         }
         if picks.is_empty() && !self.dropped.contains(path) {
             picks = self.by_path(path, split)?;
@@ -164,7 +180,11 @@ impl Requests {
             [] if self.dropped.contains(name) => return None,
             [] => format!("there is no key {name:?}"),
             _ => {
-                let splits = examples(picks.iter().map(|pick| self.datasets[pick.input as usize].split()));
+                let splits = examples(
+                    picks
+                        .iter()
+                        .map(|pick| self.datasets[pick.input as usize].split()),
+                );
                 format!("{name:?} is in {splits}; pass --split, or give each row its split")
             }
         };
@@ -173,8 +193,13 @@ impl Requests {
     }
 
     fn in_split<'s>(&'s self, split: Option<&'s str>) -> impl Iterator<Item = (&'s Dataset, u32)> {
-        let is_wanted = move |dataset: &Dataset| split.is_none_or(|split| split.eq_ignore_ascii_case(dataset.split()));
-        self.datasets.iter().zip(0..).filter(move |(dataset, _)| is_wanted(dataset))
+        let is_wanted = move |dataset: &Dataset| {
+            split.is_none_or(|split| split.eq_ignore_ascii_case(dataset.split()))
+        };
+        self.datasets
+            .iter()
+            .zip(0..)
+            .filter(move |(dataset, _)| is_wanted(dataset))
     }
 
     /// `export` puts an apostrophe before text that a spreadsheet would take for a formula.
@@ -204,8 +229,15 @@ impl Requests {
             }
             self.by_path.get_or_init(|| all);
         }
-        let at = |path: &str| self.by_path.get()?.get(&content_hash(printable(path).as_bytes()));
-        let mut picks = at(path).or_else(|| at(path.strip_prefix('\'')?)).cloned().unwrap_or_default();
+        let at = |path: &str| {
+            self.by_path
+                .get()?
+                .get(&content_hash(printable(path).as_bytes()))
+        };
+        let mut picks = at(path)
+            .or_else(|| at(path.strip_prefix('\'')?))
+            .cloned()
+            .unwrap_or_default();
         picks.retain(|pick| self.in_split(split).any(|(_, input)| input == pick.input));
         Ok(picks)
     }
@@ -218,7 +250,9 @@ impl Requests {
             picks = self.by_path(path.trim_start_matches("./"), split)?;
         }
         match path.rsplit_once('.') {
-            Some((stem, extension)) if picks.is_empty() && Format::from_extension(extension).is_some() => {
+            Some((stem, extension))
+                if picks.is_empty() && Format::from_extension(extension).is_some() =>
+            {
                 self.by_key(stem, split)
             }
             _ => Ok(picks),
@@ -241,9 +275,17 @@ impl Requests {
             return Ok(());
         }
         let mut lines = vec!["nothing was changed, as these cannot be followed:".to_owned()];
-        lines.extend(self.faults.iter().take(MAX_FAULTS_NAMED).map(|fault| format!("  {}", printable(fault))));
+        lines.extend(
+            self.faults
+                .iter()
+                .take(MAX_FAULTS_NAMED)
+                .map(|fault| format!("  {}", printable(fault))),
+        );
         if self.faults.len() > MAX_FAULTS_NAMED {
-            lines.push(format!("  and {} more", self.faults.len() - MAX_FAULTS_NAMED));
+            lines.push(format!(
+                "  and {} more",
+                self.faults.len() - MAX_FAULTS_NAMED
+            ));
         }
         lines.push("Mend or remove them; `shardpack ls` shows the keys.".into());
         Err(Error::data(lines.join("\n")))

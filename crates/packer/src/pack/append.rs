@@ -4,15 +4,15 @@
 use std::cell::LazyCell;
 use std::collections::{HashMap, HashSet};
 
-use shardpack_format::{Field, content_hash};
 use shardpack_format::index::{Hashes, Original};
 use shardpack_format::manifest::Segment;
+use shardpack_format::{Field, content_hash};
 use shardpack_reader_core::{Catalog, SegmentIndex};
 use shardpack_runtime::{Result, printable};
 use shardpack_source::{MadeField, Sample, Skip, SkipKind, Source, Split, new_warning};
 
-use crate::{edits, kept};
 use crate::shard::images::extension;
+use crate::{edits, kept};
 
 /// A segment that may have some of the source's samples.
 pub(super) struct PackedSegment<'a> {
@@ -63,7 +63,8 @@ fn outline(path: &[u8], bytes: u64) -> u128 {
 
 fn warn_of_moves(source: &mut Source, gone: &HashSet<u128>) {
     let new = source.splits.iter().flat_map(|split| split.samples.iter());
-    let mut moved = new.filter(|sample| gone.contains(&outline(&sample.files[0].path, sample.files[0].bytes)));
+    let mut moved =
+        new.filter(|sample| gone.contains(&outline(&sample.files[0].path, sample.files[0].bytes)));
     if let Some(first) = moved.next() {
         let message = format!(
             "{} of the new files, such as {}, have the names and sizes of packed ones that are gone from \
@@ -81,20 +82,31 @@ fn warn_of_changed_inputs(catalog: &Catalog, source: &mut Source) {
     for input in kept::inputs_of(source) {
         let latest = recorded.iter().rev().find(|other| other.path == input.path);
         if latest.is_some_and(|latest| latest.hash != input.hash) {
-            let message = format!("{} has changed since it was packed; to follow it, use --sync", input.path);
+            let message = format!(
+                "{} has changed since it was packed; to follow it, use --sync",
+                input.path
+            );
             source.warnings.push(new_warning("source-changed", message));
         }
     }
 }
 
 /// The segments of the source's splits, and of all splits that were packed with them.
-pub(super) fn related_segments<'a>(catalog: &'a Catalog, source: &Source) -> Result<Vec<PackedSegment<'a>>> {
+pub(super) fn related_segments<'a>(
+    catalog: &'a Catalog,
+    source: &Source,
+) -> Result<Vec<PackedSegment<'a>>> {
     let manifest = catalog.manifest();
     let mut segments = Vec::new();
     for split in edits::related_splits(manifest, source) {
         for (at, record) in manifest.splits[split].segments.iter().enumerate() {
             let index = catalog.index(record)?;
-            segments.push(PackedSegment { split, at, record, index });
+            segments.push(PackedSegment {
+                split,
+                at,
+                record,
+                index,
+            });
         }
     }
     Ok(segments)
@@ -161,7 +173,13 @@ fn keep_new(
     for at in (0..all.len()).filter(|&at| !is_known[at]) {
         let mut sample = all.get(at);
         let own_key = sample.key.clone();
-        let is_taken = |key: &str| Ok(is_packed(key)? || (key != own_key && keys.binary_search_by(|other| other.as_str().cmp(key)).is_ok()));
+        let is_taken = |key: &str| {
+            Ok(is_packed(key)?
+                || (key != own_key
+                    && keys
+                        .binary_search_by(|other| other.as_str().cmp(key))
+                        .is_ok()))
+        };
         if let Err(skip) = free_key(&mut sample, &is_taken)? {
             skips.push(skip);
             continue;
@@ -172,7 +190,10 @@ fn keep_new(
 }
 
 /// As in one pack, a file that differs from another only in its extension keeps that in its key.
-pub(super) fn free_key(sample: &mut Sample, is_taken: &dyn Fn(&str) -> Result<bool>) -> Result<Result<(), Skip>> {
+pub(super) fn free_key(
+    sample: &mut Sample,
+    is_taken: &dyn Fn(&str) -> Result<bool>,
+) -> Result<Result<(), Skip>> {
     if !is_taken(&sample.key)? {
         return Ok(Ok(()));
     }
@@ -218,7 +239,10 @@ fn difference(index: &SegmentIndex, position: u64, sample: &Sample) -> Result<Op
 
 /// In name order.
 pub(super) fn made_fields(sample: &Sample) -> Vec<Field<'static>> {
-    let field = |made: &MadeField| Field { name: made.name, data: made.parts.concat().into() };
+    let field = |made: &MadeField| Field {
+        name: made.name,
+        data: made.parts.concat().into(),
+    };
     let mut fields = Vec::from_iter(sample.made.iter().map(field));
     fields.sort_unstable_by_key(|field| field.name);
     fields

@@ -5,8 +5,8 @@ use shardpack_source::{Sample, Source, new_warning};
 
 use crate::destination::Destination;
 use crate::draft::{ManifestDraft, WriteRequest};
-use crate::{edits, kept};
 use crate::options::{Mode, Options, check_split_name};
+use crate::{edits, kept};
 
 /// The recorded options that change how images look.
 pub(super) const IMAGE_OPTIONS: [&str; 4] = ["max_side", "image_format", "quality", "tile_jpeg"];
@@ -36,7 +36,9 @@ pub(super) fn for_source(
         edits::honour(&draft.kept, &mut draft.schema.classes, found);
     } else if destination.manifest.edits.len() > draft.kept.edits.len() {
         let message = "--overwrite undoes the edits that the dataset has; to keep them, use --sync";
-        found.warnings.push(new_warning("edits-undone", message.into()));
+        found
+            .warnings
+            .push(new_warning("edits-undone", message.into()));
     }
 
     let generation = &mut draft.generation;

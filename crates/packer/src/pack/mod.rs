@@ -19,13 +19,13 @@ use shardpack_source::{Skip, Source, new_warning};
 use shardpack_storage::{Store, StoreExt};
 
 use self::plan::PackPlan;
-use crate::{bad_files, kept};
 use crate::build::{Builder, MAX_BAD_FILES, group_by_split, has_samples};
 use crate::destination::claim::Job;
 use crate::destination::{Destination, Run};
 use crate::options::{Mode, Options};
 use crate::report::Report;
 use crate::shard::stats::Stats;
+use crate::{bad_files, kept};
 
 /// A pack that is known to fail still reads a source up to this size, to report all its faults at
 /// once.
@@ -249,7 +249,12 @@ impl Pack<'_> {
         draft.record_skips(&mut self.found);
         let mut outcome = run.end_if_failed(draft.finish(splits, run))?;
         let read = |input: &_| kept::read_again(&self.found, input);
-        run.end_if_failed(kept::add_copies(&mut outcome, &self.destination, run, &read))?;
+        run.end_if_failed(kept::add_copies(
+            &mut outcome,
+            &self.destination,
+            run,
+            &read,
+        ))?;
         let manifest = self.destination.commit(run, outcome)?;
         Ok(self.report.finish(&manifest, self.found, &stats))
     }

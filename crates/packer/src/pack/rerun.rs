@@ -16,9 +16,9 @@ use super::plan::PackPlan;
 use crate::build::Builder;
 use crate::destination::Destination;
 use crate::destination::output::has_content;
-use crate::{index_file, kept};
 use crate::options::Mode;
 use crate::plan::{PlannedShard, PlannedSplit};
+use crate::{index_file, kept};
 
 /// If so, `skips` gets the bad files, which the dataset lacks however up to date it is.
 pub(super) fn is_packed(

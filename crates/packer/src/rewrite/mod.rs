@@ -26,8 +26,8 @@ use crate::shard::piece::{Schema, Shards};
 use crate::shard::stats::Stats;
 
 pub(crate) use self::shards::{Change, SegmentChanges};
-pub use self::summary::{ChangedSample, Changes};
 pub(crate) use self::summary::ChangeKind;
+pub use self::summary::{ChangedSample, Changes};
 
 pub(crate) struct Rewrite {
     catalog: Catalog,
@@ -50,7 +50,9 @@ impl Rewrite {
         let mut plans = Vec::new();
         for of_segment in changes.into_iter().filter(|it| !it.changes.is_empty()) {
             let index_path = used.take(&names::index(&of_segment.split, 1));
-            let plan = SegmentPlan::new(catalog, of_segment, schema, options, &mut |name| used.take(name))?;
+            let plan = SegmentPlan::new(catalog, of_segment, schema, options, &mut |name| {
+                used.take(name)
+            })?;
             plans.push((Arc::new(plan), index_path));
         }
         let catalog = catalog.clone();
@@ -80,7 +82,12 @@ impl Rewrite {
             replace_shards(segment_of(manifest, plan), plan, |old| {
                 let shard = planned.next()?;
                 let samples = shard.samples.len() as u64;
-                Some(Shard { path: shard.path.clone(), samples, bytes: shard.bytes, ..old })
+                Some(Shard {
+                    path: shard.path.clone(),
+                    samples,
+                    bytes: shard.bytes,
+                    ..old
+                })
             });
         }
         manifest.fingerprint.clear();
@@ -115,25 +122,39 @@ impl Rewrite {
         for split in manifest.splits.values_mut() {
             split.segments.retain(|segment| !segment.shards.is_empty());
         }
-        manifest.splits.retain(|_, split| !split.segments.is_empty());
+        manifest
+            .splits
+            .retain(|_, split| !split.segments.is_empty());
         if manifest.splits.is_empty() {
-            let error = Error::usage("no sample would be left").at(self.catalog.store().to_string());
+            let error =
+                Error::usage("no sample would be left").at(self.catalog.store().to_string());
             return Err(error.remedy("to be rid of the dataset, remove its folder"));
         }
         let in_use = BTreeSet::from_iter(manifest.segments().map(|segment| segment.generation));
-        manifest.generations.retain(|generation| in_use.contains(&generation.number));
+        manifest
+            .generations
+            .retain(|generation| in_use.contains(&generation.number));
         Ok(())
     }
 }
 
 fn segment_of<'m>(manifest: &'m mut Manifest, plan: &SegmentPlan) -> &'m mut Segment {
     let split = manifest.splits.get_mut(&plan.of.split);
-    &mut split.expect("the plan was made from this manifest").segments[plan.of.segment]
+    &mut split
+        .expect("the plan was made from this manifest")
+        .segments[plan.of.segment]
 }
 
 /// `next` gives each rewritten shard in turn, from the one that it replaces.
-fn replace_shards(segment: &mut Segment, plan: &SegmentPlan, mut next: impl FnMut(Shard) -> Option<Shard>) {
-    for (old, fate) in std::mem::take(&mut segment.shards).into_iter().zip(&plan.fates) {
+fn replace_shards(
+    segment: &mut Segment,
+    plan: &SegmentPlan,
+    mut next: impl FnMut(Shard) -> Option<Shard>,
+) {
+    for (old, fate) in std::mem::take(&mut segment.shards)
+        .into_iter()
+        .zip(&plan.fates)
+    {
         segment.shards.extend(match fate {
             Fate::Kept(_) => Some(old),
             Fate::Rewritten => next(old),
@@ -142,7 +163,13 @@ fn replace_shards(segment: &mut Segment, plan: &SegmentPlan, mut next: impl FnMu
     }
 }
 
-fn write_segment(run: &Run, outcome: &mut Outcome, plan: &SegmentPlan, built: Shards, index_path: &str) -> Result<()> {
+fn write_segment(
+    run: &Run,
+    outcome: &mut Outcome,
+    plan: &SegmentPlan,
+    built: Shards,
+    index_path: &str,
+) -> Result<()> {
     let segment = segment_of(&mut outcome.manifest, plan);
     let mut new_shards = built.iter();
     replace_shards(segment, plan, |old| {
@@ -177,7 +204,11 @@ fn write_segment(run: &Run, outcome: &mut Outcome, plan: &SegmentPlan, built: Sh
         }
     }
     let layout = whole.finish();
-    let file = index_file::write(run, NewFile::new(index_path, index_file::digest(&layout)), &layout)?;
+    let file = index_file::write(
+        run,
+        NewFile::new(index_path, index_file::digest(&layout)),
+        &layout,
+    )?;
     segment.index = index_file::record(&file, &layout);
     outcome.files.push(file);
     Ok(())

@@ -68,11 +68,18 @@ impl SegmentPlan {
         take_name: &mut dyn FnMut(&str) -> String,
     ) -> Result<Self> {
         let segment = catalog.manifest().splits[&of.split].segments[of.segment].clone();
-        let Codec { format, compression, .. } = Codec::new(&segment);
+        let Codec {
+            format,
+            compression,
+            ..
+        } = Codec::new(&segment);
         if segment.shards.iter().any(|shard| !shard.owned) {
             let cause = "another program wrote its shards, and those are never changed";
-            let remedy = "make a dataset of shardpack's own with `shardpack convert`, and change that";
-            return Err(Error::usage(cause).at(catalog.store().to_string()).remedy(remedy));
+            let remedy =
+                "make a dataset of shardpack's own with `shardpack convert`, and change that";
+            return Err(Error::usage(cause)
+                .at(catalog.store().to_string())
+                .remedy(remedy));
         }
         let mut plan = Self {
             index: catalog.index(&segment)?,
@@ -82,7 +89,11 @@ impl SegmentPlan {
             partition: Partition::default(),
             catalog: catalog.clone(),
             options: options.clone(),
-            schema: Schema { format, compression, ..schema.clone() },
+            schema: Schema {
+                format,
+                compression,
+                ..schema.clone()
+            },
             samples: Vec::new(),
         };
         let mut start = 0;
@@ -118,7 +129,11 @@ impl SegmentPlan {
         if self.samples.len() == first {
             return Ok(Fate::Removed);
         }
-        let Schema { format, compression, .. } = self.schema;
+        let Schema {
+            format,
+            compression,
+            ..
+        } = self.schema;
         let sizes = self.partition.sizes[first..].iter();
         self.partition.shards.push(PlannedShard {
             path: take_name(&names::shard(&self.of.split, 0, format, compression)),
@@ -141,7 +156,10 @@ impl SegmentPlan {
             }
         }
         let row = self.index.row(position)?;
-        let damaged = |error| self.catalog.explain(Error::data(error).at(self.stores()[0].describe(&shard.path)));
+        let damaged = |error| {
+            self.catalog
+                .explain(Error::data(error).at(self.stores()[0].describe(&shard.path)))
+        };
         row.check(extent).map_err(damaged)?;
         let Some(Change::Relabel(labels)) = change else {
             let row = row.moved_to(piece.bytes.len() as u64);
@@ -151,7 +169,9 @@ impl SegmentPlan {
 
         let plain = shard.compression.decompress(extent).map_err(damaged)?;
         let codec = Codec::new(&self.segment);
-        let old = codec.fields(plain.as_deref().unwrap_or(extent)).map_err(damaged)?;
+        let old = codec
+            .fields(plain.as_deref().unwrap_or(extent))
+            .map_err(damaged)?;
         let mut sources = self.index.sources(position)?;
         for source in &mut sources {
             keep_label_file(source, &old, &self.schema, labels);
@@ -160,7 +180,11 @@ impl SegmentPlan {
         let item = Item {
             key: &key,
             labels: &self.schema.named(labels),
-            fields: old.iter().filter(|field| !is_label_field(field.name)).cloned().collect(),
+            fields: old
+                .iter()
+                .filter(|field| !is_label_field(field.name))
+                .cloned()
+                .collect(),
             image: Some(self.index.image(position)?).filter(|image| !image.format().is_empty()),
             sources: &sources,
         };
@@ -187,25 +211,43 @@ impl Plan for SegmentPlan {
     }
 
     fn piece_bytes(&self) -> u64 {
-        if self.is_remote() { NETWORK_PIECE_BYTES } else { PIECE_BYTES }
+        if self.is_remote() {
+            NETWORK_PIECE_BYTES
+        } else {
+            PIECE_BYTES
+        }
     }
 
     fn encode(&self, samples: Range<usize>, expected_bytes: u64) -> Result<Piece> {
         let mut piece = Piece::with_capacity(expected_bytes);
         let explain = |error| self.catalog.explain(error);
         let shard = &self.segment.shards[self.samples[samples.start].1];
-        let file = self.catalog.store().open(&shard.path, shard.bytes).map_err(explain)?;
+        let file = self
+            .catalog
+            .store()
+            .open(&shard.path, shard.bytes)
+            .map_err(explain)?;
         // What is dropped is not read, since it may be most of the shard.
         for neighbours in self.samples[samples].chunk_by(|(a, _), (b, _)| a + 1 == *b) {
             interrupt::check()?;
             let first = neighbours[0].0;
             let rows = self.index.rows(first..first + neighbours.len() as u64)?;
             let start = rows[0].range().start;
-            let bytes = file.read(start..rows[rows.len() - 1].range().end).map_err(explain)?;
+            let bytes = file
+                .read(start..rows[rows.len() - 1].range().end)
+                .map_err(explain)?;
             for (position, row) in (first..).zip(rows) {
-                let Range { start: from, end: to } = row.range();
+                let Range {
+                    start: from,
+                    end: to,
+                } = row.range();
                 let within = from.wrapping_sub(start) as usize..to.wrapping_sub(start) as usize;
-                self.add(&mut piece, position, bytes.get(within).unwrap_or_default(), shard)?;
+                self.add(
+                    &mut piece,
+                    position,
+                    bytes.get(within).unwrap_or_default(),
+                    shard,
+                )?;
             }
         }
         Ok(piece)
@@ -217,9 +259,15 @@ impl Plan for SegmentPlan {
         (&self.segment.index.blake3, samples, self.schema.multi_label).hash(&mut hasher);
         for (position, _) in samples {
             match (self.of.changes.get(position), &self.of.replacements) {
-                (Some(Change::Relabel(labels)), _) => (position, self.schema.named(labels)).hash(&mut hasher),
+                (Some(Change::Relabel(labels)), _) => {
+                    (position, self.schema.named(labels)).hash(&mut hasher)
+                }
                 (Some(&Change::Replace(at)), Some(plan)) => {
-                    let alone = PlannedShard { path: String::new(), samples: at..at + 1, bytes: 0 };
+                    let alone = PlannedShard {
+                        path: String::new(),
+                        samples: at..at + 1,
+                        bytes: 0,
+                    };
                     (position, plan.digest(&alone)).hash(&mut hasher);
                 }
                 _ => {}

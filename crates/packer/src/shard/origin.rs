@@ -23,7 +23,12 @@ pub(crate) fn first_file(index: &SegmentIndex, position: u64) -> Result<Option<(
 }
 
 /// A `.cls` file is kept as it was, if it is no longer what the field says.
-pub(crate) fn keep_label_file(source: &mut SourceFile, old: &[Field<'_>], schema: &Schema, labels: &[u32]) {
+pub(crate) fn keep_label_file(
+    source: &mut SourceFile,
+    old: &[Field<'_>],
+    schema: &Schema,
+    labels: &[u32],
+) {
     if source.field == LABEL_FIELD
         && source.original == Original::Same
         && let Some(before) = old.iter().find(|field| field.name == LABEL_FIELD)
@@ -32,4 +37,3 @@ pub(crate) fn keep_label_file(source: &mut SourceFile, old: &[Field<'_>], schema
         source.original = Original::Kept(before.data.to_vec());
     }
 }
-

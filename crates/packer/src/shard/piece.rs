@@ -126,7 +126,11 @@ impl Piece {
         };
         let image = item.image.map(|row| {
             let (width, height) = row.size();
-            RecordImage { width, height, path }
+            RecordImage {
+                width,
+                height,
+                path,
+            }
         });
         let record = Record {
             key: item.key,
@@ -159,7 +163,8 @@ impl Piece {
 
     /// Puts another at its end.
     pub(crate) fn append(&mut self, other: Self) {
-        self.contents.append(other.contents, self.bytes.len() as u64);
+        self.contents
+            .append(other.contents, self.bytes.len() as u64);
         self.bytes.extend(other.bytes);
     }
 }

@@ -7,7 +7,7 @@ use shardpack_format::{Field, image_field, limits, names};
 use shardpack_runtime::{Error, ErrorExt, Result};
 
 use crate::shard::images::named_format;
-use crate::shard::piece::{Item, Piece, Schema, is_label_field, too_large, image_row};
+use crate::shard::piece::{Item, Piece, Schema, image_row, is_label_field, too_large};
 
 /// What a field is made of.
 #[derive(Debug, Clone)]

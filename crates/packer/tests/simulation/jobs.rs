@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use shardpack_packer::{
-    Content, ConvertOptions, CopyOptions, EditOptions, IndexOptions, Options, Part, Result, Store, Writer, WriterOptions,
-    convert, copy, copy_with, edit, index, pack_stores,
+    Content, ConvertOptions, CopyOptions, EditOptions, IndexOptions, Options, Part, Result, Store,
+    Writer, WriterOptions, convert, copy, copy_with, edit, index, pack_stores,
 };
 use shardpack_storage::StoreExt;
 use tempfile::NamedTempFile;
@@ -131,7 +131,9 @@ impl Inputs {
         bad.write("train/cat/bad.pgm", b"?").unwrap();
         let changed = tree("changed", &[("train", 2), ("val", 2)], [0, 0]);
         changed.remove("train/cat/train1.pgm").unwrap();
-        changed.write("train/cat/train1.pgm", &image([1, 9])).unwrap();
+        changed
+            .write("train/cat/train1.pgm", &image([1, 9]))
+            .unwrap();
         changed.write("classes.txt", b"cat").unwrap();
         let last = [("train", 1), ("val", 1), ("test", 1)];
         let trees = BTreeMap::from([

@@ -81,6 +81,10 @@ fn schedules_that_are_rare_and_have_found_a_fault_pass() {
     for seed in [
         32_627, 50_972, 63_147, 65_807, 66_447, 83_117, 91_918, 93_027, 281_723, 905_803,
     ] {
-        assert_eq!(schedule::play(seed, &JOBS[..16], &inputs).faults, [""; 0], "seed {seed}");
+        assert_eq!(
+            schedule::play(seed, &JOBS[..16], &inputs).faults,
+            [""; 0],
+            "seed {seed}"
+        );
     }
 }

@@ -22,7 +22,11 @@ impl SourceBuilder<'_> {
             let place = self.store.describe(&file.path);
             return Err(Error::data("it was removed after it was listed").at(place));
         };
-        self.record(file.path.clone(), (self.store.clone(), file.path.clone()), &bytes);
+        self.record(
+            file.path.clone(),
+            (self.store.clone(), file.path.clone()),
+            &bytes,
+        );
         Ok(bytes)
     }
 
@@ -58,7 +62,11 @@ impl SourceBuilder<'_> {
         }
         if let Some(bytes) = folder.read(&name, MAX_BYTES)? {
             // It must not pass for a file of the source.
-            let prefix: &[u8] = if self.listing.file(&name).is_some() { b"given-" } else { b"" };
+            let prefix: &[u8] = if self.listing.file(&name).is_some() {
+                b"given-"
+            } else {
+                b""
+            };
             self.record([prefix, &name].concat(), (folder, name.clone()), &bytes);
             return Ok((name, bytes));
         }

@@ -66,11 +66,17 @@ pub fn corrections(
     };
     let split = table.column_called(&["split"]);
     let names = class_column(&table, key)?;
-    let beside_names = |name| table.column_called(&[name]).filter(|&column| Some(column) != names);
+    let beside_names = |name| {
+        table
+            .column_called(&[name])
+            .filter(|&column| Some(column) != names)
+    };
     let [number, all_numbers] = ["label", "labels"].map(beside_names);
 
     let correction = |row: &Row| {
-        let text_of = |column: Option<usize>| Some(row.text(column?).into_owned()).filter(|text| !text.is_empty());
+        let text_of = |column: Option<usize>| {
+            Some(row.text(column?).into_owned()).filter(|text| !text.is_empty())
+        };
         Correction {
             place: format!("{} {}", table.unit, row.number),
             has_heading: named_key.is_some(),
@@ -94,7 +100,10 @@ fn class_column(table: &Table, key: usize) -> Result<Option<usize>> {
         [column] => Ok(Some(column)),
         [] => Ok((table.columns.len() == 2).then_some(1 - key.min(1))),
         _ => {
-            let cause = format!("any of its columns {} could hold the classes", table.names_of(&named));
+            let cause = format!(
+                "any of its columns {} could hold the classes",
+                table.names_of(&named)
+            );
             Err(Error::data(cause).remedy("call the one that does class"))
         }
     }
@@ -104,7 +113,9 @@ fn class_column(table: &Table, key: usize) -> Result<Option<usize>> {
 fn names_in(row: &Row, column: usize) -> Vec<String> {
     let cell = row.cell(column);
     match values::references(cell).paths {
-        items if cell.is_array() || row.text(column).starts_with("['") => items.into_iter().filter(|name| !name.is_empty()).collect(),
+        items if cell.is_array() || row.text(column).starts_with("['") => {
+            items.into_iter().filter(|name| !name.is_empty()).collect()
+        }
         _ => Vec::from_iter(Some(row.text(column).into_owned()).filter(|name| !name.is_empty())),
     }
 }
@@ -113,5 +124,8 @@ fn numbers_in(row: &Row, column: usize) -> Vec<String> {
     let whole = row.text(column);
     let whole = text::without_zero_fraction(&whole);
     let parts = whole.split(|c: char| c.is_whitespace() || ",;[]".contains(c));
-    parts.filter(|part| !matches!(*part, "" | "-1")).map(String::from).collect()
+    parts
+        .filter(|part| !matches!(*part, "" | "-1"))
+        .map(String::from)
+        .collect()
 }

@@ -95,19 +95,37 @@ fn restore_kept_files(
     run: &Run,
     files: &mut Vec<Written>,
 ) -> Result<()> {
-    for input in catalog.manifest().generations.iter().flat_map(|it| &it.inputs) {
-        let Some(copy) = input.kept.as_ref().filter(|copy| damaged.contains(&copy.path)) else {
+    for input in catalog
+        .manifest()
+        .generations
+        .iter()
+        .flat_map(|it| &it.inputs)
+    {
+        let Some(copy) = input
+            .kept
+            .as_ref()
+            .filter(|copy| damaged.contains(&copy.path))
+        else {
             continue;
         };
         if files.iter().any(|file| file.path == copy.path) {
             continue;
         }
         let Some(bytes) = kept::read_again(source, input)? else {
-            let cause = format!("it cannot be rebuilt, as the source has no {} as it was", input.path);
+            let cause = format!(
+                "it cannot be rebuilt, as the source has no {} as it was",
+                input.path
+            );
             let remedy = "give the source and the options that it was packed with";
-            return Err(Error::data(cause).at(catalog.store().describe(&copy.path)).remedy(remedy));
+            return Err(Error::data(cause)
+                .at(catalog.store().describe(&copy.path))
+                .remedy(remedy));
         };
-        files.push(kept::write(run, NewFile::fixed(&copy.path, &copy.blake3), &bytes)?);
+        files.push(kept::write(
+            run,
+            NewFile::fixed(&copy.path, &copy.blake3),
+            &bytes,
+        )?);
     }
     Ok(())
 }

@@ -187,7 +187,9 @@ impl Planner<'_> {
                 }
                 let edit = edits.get(printable(&sample.files[0].path).as_str());
                 let mut sample = renumber(sample, ids);
-                if edit.is_none_or(|&at| edits::apply(&manifest.edits[at], &mut sample, &mut classes).is_ok()) {
+                if edit.is_none_or(|&at| {
+                    edits::apply(&manifest.edits[at], &mut sample, &mut classes).is_ok()
+                }) {
                     samples.push(sample);
                 }
             }

@@ -44,13 +44,17 @@ impl Comparer<'_> {
             return Ok(false);
         }
 
-        let image_name = image_field(sizes.iter().map(|(name, _)| name.as_str())).map(|at| &sizes[at].0);
+        let image_name =
+            image_field(sizes.iter().map(|(name, _)| name.as_str())).map(|at| &sizes[at].0);
         let hashes = self.index.hashes(position)?;
         // The fields besides the image that should be stored as they are here.
         let mut others = Vec::new();
         for (source, file) in sources.iter().zip(&sample.files) {
             self.progress.advance(file.bytes);
-            let is_image = matches!(file.role, Role::Image | Role::Paired(_) | Role::Companion(_));
+            let is_image = matches!(
+                file.role,
+                Role::Image | Role::Paired(_) | Role::Companion(_)
+            );
             let is_main_file = file.path == sample.files[0].path;
             let is_label = file.role == Role::Label && source.original == Original::Same;
             if is_label || (self.trusts_sizes && (is_image || is_main_file)) {
@@ -64,7 +68,10 @@ impl Comparer<'_> {
                 Original::Kept(kept) => data == *kept,
                 _ if Some(&source.field) == image_name => content_hash(&data) == hashes.image(),
                 _ => {
-                    others.push(Field { name: &source.field, data: data.into() });
+                    others.push(Field {
+                        name: &source.field,
+                        data: data.into(),
+                    });
                     true
                 }
             };
@@ -74,7 +81,8 @@ impl Comparer<'_> {
         }
 
         let is_rewritten = sources[0].original != Original::Same;
-        let has_all_others = others.len() + made.len() + usize::from(image_name.is_some()) == sizes.len();
+        let has_all_others =
+            others.len() + made.len() + usize::from(image_name.is_some()) == sizes.len();
         if self.has_same_inputs && (is_rewritten || !has_all_others) {
             made.clear();
         } else if is_rewritten && !made.is_empty() && !self.rescale(&mut made, position, sample)? {
@@ -103,7 +111,10 @@ impl Comparer<'_> {
         let Some(info) = original.and_then(|data| shardpack_codec::probe(&data).ok()) else {
             return Ok(false);
         };
-        let before = Image { size: [info.height, info.width], orientation: info.orientation };
+        let before = Image {
+            size: [info.height, info.width],
+            orientation: info.orientation,
+        };
         let size = Image::from(self.index.image(position)?).size;
         for field in fields.iter_mut().filter(|_| size != before.size) {
             match rescale(field, before, size) {
@@ -120,6 +131,10 @@ impl Comparer<'_> {
             return Ok(true);
         }
         let packed = self.dataset.get_by_key(&self.index.key(position)?)?;
-        Ok(fields.iter().all(|field| packed.field(field.name).is_ok_and(|stored| stored == field.data)))
+        Ok(fields.iter().all(|field| {
+            packed
+                .field(field.name)
+                .is_ok_and(|stored| stored == field.data)
+        }))
     }
 }

@@ -60,11 +60,16 @@ impl Matching {
         stores: &[Store],
     ) -> Result<Self> {
         let mut unmatched = by_path(&source.splits);
-        let unreadable = source.skipped.iter().filter(|skip| skip.kind == SkipKind::Unreadable);
+        let unreadable = source
+            .skipped
+            .iter()
+            .filter(|skip| skip.kind == SkipKind::Unreadable);
         let unreadable: HashSet<&[u8]> = unreadable.map(|skip| &*skip.path).collect();
         let is_unreadable = |path: &[u8]| {
             let folder_ends = (0..path.len()).filter(|&at| path[at] == b'/');
-            folder_ends.chain([path.len()]).any(|end| unreadable.contains(&path[..end]))
+            folder_ends
+                .chain([path.len()])
+                .any(|end| unreadable.contains(&path[..end]))
         };
         let mut vanished = Vanished::new();
         let mut note = |path: &[u8], (bytes, hash), owner| {
@@ -77,12 +82,21 @@ impl Matching {
             let mut of_segment = Vec::with_capacity(record.samples() as usize);
             for position in 0..record.samples() {
                 let first = index.sources(position)?.into_iter().next();
-                let found = first.as_ref().and_then(|first| unmatched.remove(&content_hash(&first.path)));
+                let found = first
+                    .as_ref()
+                    .and_then(|first| unmatched.remove(&content_hash(&first.path)));
                 of_segment.push(match (first, found) {
                     (_, Some(found)) => Counterpart::AtSamePath(found),
                     (Some(first), None) if !is_unreadable(&first.path) => {
-                        let owner = Owner::Sample { segment, position: position as usize };
-                        note(&first.path, first_file(index, position)?.unwrap_or_default(), owner);
+                        let owner = Owner::Sample {
+                            segment,
+                            position: position as usize,
+                        };
+                        note(
+                            &first.path,
+                            first_file(index, position)?.unwrap_or_default(),
+                            owner,
+                        );
                         Counterpart::Gone
                     }
                     _ => Counterpart::Unknown,
@@ -92,7 +106,10 @@ impl Matching {
         }
         let skipped: HashSet<&[u8]> = source.skipped.iter().map(|skip| &*skip.path).collect();
         for &(at, edit) in drops {
-            if let Some(path) = edit.paths.first().filter(|path| !skipped.contains(path.as_bytes()))
+            if let Some(path) = edit
+                .paths
+                .first()
+                .filter(|path| !skipped.contains(path.as_bytes()))
                 && let Ok(hash) = u128::from_str_radix(&edit.hash, 16)
             {
                 note(path.as_bytes(), (edit.bytes, hash), Owner::Edit(at));
@@ -101,17 +118,27 @@ impl Matching {
 
         let mut new = Vec::from_iter(unmatched.into_values());
         new.sort_unstable();
-        let mut matching = Self { counterparts, new, moved_drops: Vec::new() };
+        let mut matching = Self {
+            counterparts,
+            new,
+            moved_drops: Vec::new(),
+        };
         matching.find_moves(vanished, source, stores)?;
         Ok(matching)
     }
 
     /// Reads the new images that have the size of one that is gone.
-    fn find_moves(&mut self, mut vanished: Vanished, source: &Source, stores: &[Store]) -> Result<()> {
+    fn find_moves(
+        &mut self,
+        mut vanished: Vanished,
+        source: &Source,
+        stores: &[Store],
+    ) -> Result<()> {
         let hashes = parallel_map(&self.new, stores[0].concurrency(), |&found| {
             let file = sample_at(source, found).files.swap_remove(0);
             let mut data = Vec::new();
-            let is_read = vanished.contains_key(&file.bytes) && file.read_into(&stores[0], &mut data)?.is_ok();
+            let is_read = vanished.contains_key(&file.bytes)
+                && file.read_into(&stores[0], &mut data)?.is_ok();
             Ok(is_read.then(|| (file.bytes, content_hash(&data), name_hash(&file.path))))
         })?;
         for (found, hashed) in std::mem::take(&mut self.new).into_iter().zip(hashes) {
@@ -123,7 +150,9 @@ impl Matching {
                 Some(same.swap_remove(at).1)
             });
             match owner {
-                Some(Owner::Sample { segment, position }) => self.counterparts[segment][position] = Counterpart::Moved(found),
+                Some(Owner::Sample { segment, position }) => {
+                    self.counterparts[segment][position] = Counterpart::Moved(found)
+                }
                 Some(Owner::Edit(at)) => self.moved_drops.push((at, found)),
                 None => self.new.push(found),
             }

@@ -63,7 +63,14 @@ pub(super) fn sync(
         return Err(bad_files::refuse(tree, &mut found.skipped, options));
     }
     let mut files = additions.files();
-    let rewrite = Rewrite::plan(destination, catalog, plan.by_segment, &additions.draft.schema, options, &files)?;
+    let rewrite = Rewrite::plan(
+        destination,
+        catalog,
+        plan.by_segment,
+        &additions.draft.schema,
+        options,
+        &files,
+    )?;
     files.extend(rewrite.files());
     plan.changes.rewritten_shards = rewrite.changed_shards();
     let has_changed_samples = !plan.changes.samples.is_empty();
@@ -71,7 +78,10 @@ pub(super) fn sync(
     report.present_samples = plan.unchanged_samples;
 
     let job = Job {
-        work: format!("a sync with {}", Value::from(additions.draft.generation.options.clone())),
+        work: format!(
+            "a sync with {}",
+            Value::from(additions.draft.generation.options.clone())
+        ),
         ..additions.job()
     };
     destination.admit(&job)?;
@@ -103,13 +113,19 @@ pub(super) fn sync(
     }
     let new_generation = sync.additions.draft.generation.number;
     let mut report = report.finish(&manifest, sync.found, &sync.stats);
-    report.packed = Packed { untiled_samples: report.packed.untiled_samples, ..Packed::of_generation(&manifest, Some(new_generation)) };
+    report.packed = Packed {
+        untiled_samples: report.packed.untiled_samples,
+        ..Packed::of_generation(&manifest, Some(new_generation))
+    };
     Ok(report)
 }
 
 impl Sync<'_> {
     fn related<'m>(&self, manifest: &'m Manifest) -> impl Iterator<Item = &'m Generation> {
-        manifest.generations.iter().filter(|it| self.generations.contains(&it.number))
+        manifest
+            .generations
+            .iter()
+            .filter(|it| self.generations.contains(&it.number))
     }
 
     /// Whether the dataset has the source's classes, and has kept its tables as they are now.
@@ -122,7 +138,11 @@ impl Sync<'_> {
         };
         manifest.classes == draft.schema.classes
             && manifest.edits == draft.kept.edits
-            && self.related(manifest).filter(|it| is_of_pack(it)).last().is_none_or(has_inputs)
+            && self
+                .related(manifest)
+                .filter(|it| is_of_pack(it))
+                .last()
+                .is_none_or(has_inputs)
     }
 
     /// Whether all that was to be added has turned out bad, and nothing else has changed.
@@ -138,7 +158,8 @@ impl Sync<'_> {
         let mut outcome = additions.draft.finish(splits, run)?;
         self.describe_source(&mut outcome.manifest);
         let skips = &mut self.found.skipped;
-        self.rewrite.build(run, &mut outcome, skips, &mut self.stats, progress)?;
+        self.rewrite
+            .build(run, &mut outcome, skips, &mut self.stats, progress)?;
         if bad_files::stop_the_run(skips, &additions.options) {
             return Err(bad_files::refuse(self.tree, skips, &additions.options));
         }
@@ -146,7 +167,9 @@ impl Sync<'_> {
         // `validate --source` asks the newest generation what was left out.
         let mut draft = additions.draft.clone();
         draft.record_skips(&mut self.found);
-        let is_own = |it: &&mut Generation| it.number == draft.generation.number || self.generations.contains(&it.number);
+        let is_own = |it: &&mut Generation| {
+            it.number == draft.generation.number || self.generations.contains(&it.number)
+        };
         for generation in outcome.manifest.generations.iter_mut().filter(is_own) {
             generation.skipped.clear();
             generation.skipped_counts.clear();
@@ -155,20 +178,34 @@ impl Sync<'_> {
             newest.skipped = draft.generation.skipped;
             newest.skipped_counts = draft.generation.skipped_counts;
         }
-        kept::add_copies(&mut outcome, self.destination, run, &|input| kept::read_again(&self.found, input))?;
+        kept::add_copies(&mut outcome, self.destination, run, &|input| {
+            kept::read_again(&self.found, input)
+        })?;
         Ok(outcome)
     }
 
     /// Every sample of the source is now as its present tables say, whichever run has packed it.
     fn describe_source(&self, manifest: &mut Manifest) {
         let now = &self.additions.draft.generation;
-        let earlier = Vec::from_iter(self.destination.manifest.generations.iter().flat_map(|it| &it.inputs));
+        let earlier = Vec::from_iter(
+            self.destination
+                .manifest
+                .generations
+                .iter()
+                .flat_map(|it| &it.inputs),
+        );
         let with_copy = |input: &Input| {
-            let same = earlier.iter().find(|other| other.hash == input.hash && other.kept.is_some());
-            Input { kept: same.and_then(|same| same.kept.clone()), ..input.clone() }
+            let same = earlier
+                .iter()
+                .find(|other| other.hash == input.hash && other.kept.is_some());
+            Input {
+                kept: same.and_then(|same| same.kept.clone()),
+                ..input.clone()
+            }
         };
         for generation in &mut manifest.generations {
-            let is_of_source = self.generations.contains(&generation.number) && is_of_pack(generation);
+            let is_of_source =
+                self.generations.contains(&generation.number) && is_of_pack(generation);
             if !is_of_source && generation.number != now.number {
                 continue;
             }
@@ -179,7 +216,11 @@ impl Sync<'_> {
             }
             for name in READING_OPTIONS {
                 generation.options.remove(name);
-                generation.options.extend(now.options.get(name).map(|value| (name.into(), value.clone())));
+                generation.options.extend(
+                    now.options
+                        .get(name)
+                        .map(|value| (name.into(), value.clone())),
+                );
             }
         }
     }

@@ -69,18 +69,38 @@ impl<'a> Planner<'a> {
     ) -> Result<Self> {
         let manifest = catalog.manifest();
         let mut segments = related_segments(catalog, source)?;
-        let is_related = |generation: &&Generation| segments.iter().any(|it| it.record.generation == generation.number);
+        let is_related = |generation: &&Generation| {
+            segments
+                .iter()
+                .any(|it| it.record.generation == generation.number)
+        };
         let generations = Vec::from_iter(manifest.generations.iter().filter(is_related));
         let held_out = settings::held_out_splits(&generations, options);
         if let Some(only) = &options.source.split {
             segments.retain(|segment| segment.split == only || held_out.contains(segment.split));
         }
-        if let Some(latest) = generations.iter().rev().find(|it| settings::is_of_pack(it)).filter(|_| !options.force) {
-            let checked = settings::check_none_is_missing(&latest.options, &draft.generation.options);
+        if let Some(latest) = generations
+            .iter()
+            .rev()
+            .find(|it| settings::is_of_pack(it))
+            .filter(|_| !options.force)
+        {
+            let checked =
+                settings::check_none_is_missing(&latest.options, &draft.generation.options);
             checked.map_err(|error| error.at(catalog.store().to_string()))?;
         }
         let edits = edits::by_path(manifest, source);
-        Ok(Self { catalog, source, stores, draft, options, segments, generations, held_out, edits })
+        Ok(Self {
+            catalog,
+            source,
+            stores,
+            draft,
+            options,
+            segments,
+            generations,
+            held_out,
+            edits,
+        })
     }
 
     pub(super) fn plan(&self, progress: &dyn Progress) -> Result<SyncPlan> {
@@ -95,17 +115,29 @@ impl<'a> Planner<'a> {
             added: Vec::new(),
             changes: Changes::default(),
             unchanged_samples: 0,
-            generations: self.segments.iter().map(|it| it.record.generation).collect(),
+            generations: self
+                .segments
+                .iter()
+                .map(|it| it.record.generation)
+                .collect(),
             edits: all_edits.clone(),
             skips: Vec::new(),
         };
         for &(at, found) in &matching.moved_drops {
-            let followed = self.follow_edit(&mut plan.edits[at], &mut sample_at(self.source, found));
+            let followed =
+                self.follow_edit(&mut plan.edits[at], &mut sample_at(self.source, found));
             plan.skips.extend(followed.err());
         }
 
-        let samples = self.source.splits.iter().flat_map(|split| split.samples.iter());
-        let bytes = samples.flat_map(|sample| sample.files).map(|file| file.bytes).sum();
+        let samples = self
+            .source
+            .splits
+            .iter()
+            .flat_map(|split| split.samples.iter());
+        let bytes = samples
+            .flat_map(|sample| sample.files)
+            .map(|file| file.bytes)
+            .sum();
         progress.begin("comparing", Unit::Bytes(bytes));
         let mut replacements = Vec::new();
         for (at, counterparts) in matching.counterparts.iter().enumerate() {
@@ -120,14 +152,19 @@ impl<'a> Planner<'a> {
         let mut all = (0, 0);
         let mut by_split: BTreeMap<&str, (u64, u64)> = BTreeMap::new();
         for (segment, counterparts) in self.segments.iter().zip(&matching.counterparts) {
-            let gone = counterparts.iter().filter(|&&it| it == Counterpart::Gone).count() as u64;
+            let gone = counterparts
+                .iter()
+                .filter(|&&it| it == Counterpart::Gone)
+                .count() as u64;
             for counts in [&mut all, by_split.entry(segment.split).or_default()] {
                 counts.0 += gone;
                 counts.1 += counterparts.len() as u64;
             }
         }
         let (gone, packed) = all;
-        let emptied = by_split.iter().find(|(_, (gone, packed))| gone == packed && *gone > ALWAYS_REMOVABLE);
+        let emptied = by_split
+            .iter()
+            .find(|(_, (gone, packed))| gone == packed && *gone > ALWAYS_REMOVABLE);
         let lacking = match emptied {
             _ if self.options.force => return Ok(()),
             _ if gone > ALWAYS_REMOVABLE && 100 * gone > MAX_REMOVED_PERCENT * packed => {
@@ -136,13 +173,20 @@ impl<'a> Planner<'a> {
             Some((split, (gone, _))) => format!("all {gone} samples of {split}"),
             None => return Ok(()),
         };
-        Err(Error::usage(format!("it lacks {lacking}, which --sync would remove"))
-            .at(self.stores[0].to_string())
-            .remedy("check that it is the right source and wholly mounted, or pass --force"))
+        Err(
+            Error::usage(format!("it lacks {lacking}, which --sync would remove"))
+                .at(self.stores[0].to_string())
+                .remedy("check that it is the right source and wholly mounted, or pass --force"),
+        )
     }
 
     /// For each sample, whether the source has it at its path with the same content.
-    fn compare(&self, segment: &PackedSegment<'_>, counterparts: &[Counterpart], progress: &dyn Progress) -> Result<Vec<bool>> {
+    fn compare(
+        &self,
+        segment: &PackedSegment<'_>,
+        counterparts: &[Counterpart],
+        progress: &dyn Progress,
+    ) -> Result<Vec<bool>> {
         let now = &self.draft.generation;
         let has_same_inputs = self.generation_of(segment).is_some_and(|before| {
             let is_same = |name: &&str| before.options.get(*name) == now.options.get(*name);
@@ -157,21 +201,37 @@ impl<'a> Planner<'a> {
             progress,
         };
         let tree = &self.stores[0];
-        let run_samples = if tree.is_remote() { 1 } else { DISK_RUN_SAMPLES };
-        let runs = Vec::from_iter(counterparts.chunks(run_samples).zip((0..).step_by(run_samples)));
+        let run_samples = if tree.is_remote() {
+            1
+        } else {
+            DISK_RUN_SAMPLES
+        };
+        let runs = Vec::from_iter(
+            counterparts
+                .chunks(run_samples)
+                .zip((0..).step_by(run_samples)),
+        );
         let threads = self.options.threads.unwrap_or_else(|| tree.concurrency());
         let by_run = parallel_map(&runs, threads, |&(run, start)| {
             let is_same = |(position, counterpart): (u64, &Counterpart)| match *counterpart {
-                Counterpart::AtSamePath(found) => comparer.is_same(position, &sample_at(self.source, found)),
+                Counterpart::AtSamePath(found) => {
+                    comparer.is_same(position, &sample_at(self.source, found))
+                }
                 _ => Ok(false),
             };
-            (start..).zip(run).map(is_same).collect::<Result<Vec<bool>>>()
+            (start..)
+                .zip(run)
+                .map(is_same)
+                .collect::<Result<Vec<bool>>>()
         })?;
         Ok(by_run.concat())
     }
 
     fn generation_of(&self, segment: &PackedSegment<'_>) -> Option<&Generation> {
-        self.generations.iter().copied().find(|it| it.number == segment.record.generation)
+        self.generations
+            .iter()
+            .copied()
+            .find(|it| it.number == segment.record.generation)
     }
 
     /// Plans the drops and the new labels of one segment, and gathers its other changes.
@@ -193,7 +253,8 @@ impl<'a> Planner<'a> {
                 Counterpart::Unknown => continue,
                 Counterpart::Gone => {
                     changes.insert(position, Change::Drop);
-                    plan.changes.note(ChangeKind::Removed, segment.split, &index.key(position)?);
+                    plan.changes
+                        .note(ChangeKind::Removed, segment.split, &index.key(position)?);
                     continue;
                 }
             };
@@ -204,7 +265,8 @@ impl<'a> Planner<'a> {
                     plan.unchanged_samples += 1;
                 } else {
                     changes.insert(position, Change::Relabel(sample.labels));
-                    plan.changes.note(ChangeKind::Relabelled, split, &index.key(position)?);
+                    plan.changes
+                        .note(ChangeKind::Relabelled, split, &index.key(position)?);
                 }
                 continue;
             }
@@ -212,14 +274,26 @@ impl<'a> Planner<'a> {
                 plan.skips.push(skip);
                 continue;
             }
-            let old_path = index.sources(position)?.first().map(|first| printable(&first.path));
+            let old_path = index
+                .sources(position)?
+                .first()
+                .map(|first| printable(&first.path));
             let edit = old_path.and_then(|path| self.edits.get(path.as_str()));
-            if let Some(edit) = edit.map(|&at| &mut plan.edits[at]).filter(|edit| edit.classes.is_some()) {
+            if let Some(edit) = edit
+                .map(|&at| &mut plan.edits[at])
+                .filter(|edit| edit.classes.is_some())
+            {
                 edit.split = split.into();
                 plan.skips.extend(self.follow_edit(edit, &mut sample).err());
             }
             let has_moved = has_moved || split != segment.split;
-            replacements.push(Replacement { segment: at, position, split: split.into(), sample, has_moved });
+            replacements.push(Replacement {
+                segment: at,
+                position,
+                split: split.into(),
+                sample,
+                has_moved,
+            });
         }
         plan.by_segment.push(SegmentChanges {
             split: segment.split.into(),
@@ -233,19 +307,30 @@ impl<'a> Planner<'a> {
     /// An edit stays with its sample wherever that goes.
     fn follow_edit(&self, edit: &mut Edit, sample: &mut Sample) -> Result<(), Skip> {
         edit.key.clone_from(&sample.key);
-        edit.paths = sample.files.iter().map(|file| printable(&file.path)).collect();
+        edit.paths = sample
+            .files
+            .iter()
+            .map(|file| printable(&file.path))
+            .collect();
         edits::apply(edit, sample, &mut self.draft.schema.classes.clone())
     }
 
     /// A sample that was held out stays so, and one that was not is not held out now.
     fn split_for<'s>(&'s self, segment: &'s PackedSegment<'_>, (split, _): Found) -> &'s str {
         let in_source = self.source.splits[split].name.as_str();
-        let other_splits = self.source.splits.iter().filter(|it| !self.held_out.contains(&it.name));
+        let other_splits = self
+            .source
+            .splits
+            .iter()
+            .filter(|it| !self.held_out.contains(&it.name));
         let is_for_training = in_source.starts_with("train") || other_splits.clone().count() == 1;
         // A conversion does not record how its inputs' splits came about.
-        let is_converted = self.generation_of(segment).is_some_and(|it| it.options.contains_key("convert"));
+        let is_converted = self
+            .generation_of(segment)
+            .is_some_and(|it| it.options.contains_key("convert"));
         let is_unknown_to_source = other_splits.clone().all(|it| it.name != segment.split);
-        let was_held_out = is_unknown_to_source && (is_converted || self.held_out.contains(segment.split));
+        let was_held_out =
+            is_unknown_to_source && (is_converted || self.held_out.contains(segment.split));
         if self.held_out.contains(in_source) || (was_held_out && is_for_training) {
             return segment.split;
         }
@@ -253,20 +338,38 @@ impl<'a> Planner<'a> {
     }
 
     /// Gives the moved and the new samples keys that are free, and each its place.
-    fn place(&self, replacements: Vec<Replacement>, new: &[Found], plan: &mut SyncPlan) -> Result<()> {
+    fn place(
+        &self,
+        replacements: Vec<Replacement>,
+        new: &[Found],
+        plan: &mut SyncPlan,
+    ) -> Result<()> {
         for moved in replacements.iter().filter(|it| it.has_moved) {
-            plan.by_segment[moved.segment].changes.insert(moved.position, Change::Drop);
+            plan.by_segment[moved.segment]
+                .changes
+                .insert(moved.position, Change::Drop);
         }
         let mut given_keys = HashSet::new();
         let mut in_place: Vec<Vec<(u64, Sample)>> = vec![Vec::new(); self.segments.len()];
         let mut added: BTreeMap<String, Samples> = BTreeMap::new();
-        for Replacement { segment, position, split, mut sample, has_moved } in replacements {
+        for Replacement {
+            segment,
+            position,
+            split,
+            mut sample,
+            has_moved,
+        } in replacements
+        {
             if !has_moved {
                 sample.key = self.segments[segment].index.key(position)?;
             } else if !self.give_key(&split, &mut sample, &mut given_keys, plan)? {
                 continue;
             }
-            let kind = if has_moved { ChangeKind::Moved } else { ChangeKind::Replaced };
+            let kind = if has_moved {
+                ChangeKind::Moved
+            } else {
+                ChangeKind::Replaced
+            };
             plan.changes.note(kind, &split, &sample.key);
             if split == self.segments[segment].split {
                 in_place[segment].push((position, sample));
@@ -282,19 +385,34 @@ impl<'a> Planner<'a> {
                 added.entry(split.clone()).or_default().push(sample);
             }
         }
-        plan.added = added.into_iter().map(|(name, samples)| Split { name, samples }).collect();
-        for (at, samples) in in_place.into_iter().enumerate().filter(|(_, it)| !it.is_empty()) {
+        plan.added = added
+            .into_iter()
+            .map(|(name, samples)| Split { name, samples })
+            .collect();
+        for (at, samples) in in_place
+            .into_iter()
+            .enumerate()
+            .filter(|(_, it)| !it.is_empty())
+        {
             self.replace_in_place(&self.segments[at], samples, &mut plan.by_segment[at]);
         }
         Ok(())
     }
 
     /// False, with a skip in the plan, if no key is free for it.
-    fn give_key(&self, split: &str, sample: &mut Sample, given: &mut HashSet<(String, String)>, plan: &mut SyncPlan) -> Result<bool> {
+    fn give_key(
+        &self,
+        split: &str,
+        sample: &mut Sample,
+        given: &mut HashSet<(String, String)>,
+        plan: &mut SyncPlan,
+    ) -> Result<bool> {
         let is_taken = |key: &str| {
             let mut is_taken = given.contains(&(split.into(), key.into()));
             for (segment, changes) in self.segments.iter().zip(&plan.by_segment) {
-                if segment.split == split && let Some(position) = segment.index.find(key)? {
+                if segment.split == split
+                    && let Some(position) = segment.index.find(key)?
+                {
                     is_taken |= !matches!(changes.changes.get(&position), Some(Change::Drop));
                 }
             }
@@ -308,10 +426,18 @@ impl<'a> Planner<'a> {
     }
 
     /// Their images are treated as the segment's others were, so that a repair can make them again.
-    fn replace_in_place(&self, segment: &PackedSegment<'_>, samples: Vec<(u64, Sample)>, changes: &mut SegmentChanges) {
+    fn replace_in_place(
+        &self,
+        segment: &PackedSegment<'_>,
+        samples: Vec<(u64, Sample)>,
+        changes: &mut SegmentChanges,
+    ) {
         let mut options = self.options.clone();
         if let Some(generation) = self.generation_of(segment) {
-            options = Options { check: options.check, ..options.as_recorded(&generation.options) };
+            options = Options {
+                check: options.check,
+                ..options.as_recorded(&generation.options)
+            };
         }
         let mut plan = PackPlan::empty(self.stores.to_vec(), self.draft.clone(), &options);
         for (at, (position, sample)) in samples.into_iter().enumerate() {

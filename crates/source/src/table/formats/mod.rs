@@ -21,8 +21,19 @@ use crate::paths::{extension, file_name, folder, is_one_of};
 use crate::{Options, Warning, encoding, text};
 
 /// As [`parse`], for a table of a source.
-pub(super) fn read(builder: &mut SourceBuilder<'_>, path: &[u8], bytes: Vec<u8>, known: &dyn KnownFiles) -> Result<Table> {
-    let mut table = parse(path, bytes, known, builder.options, &mut builder.source.warnings)?;
+pub(super) fn read(
+    builder: &mut SourceBuilder<'_>,
+    path: &[u8],
+    bytes: Vec<u8>,
+    known: &dyn KnownFiles,
+) -> Result<Table> {
+    let mut table = parse(
+        path,
+        bytes,
+        known,
+        builder.options,
+        &mut builder.source.warnings,
+    )?;
     // Roboflow has the names for the numbers in a list beside the table.
     if file_name(path) == b"_annotations.txt"
         && let Some(list) = builder
