@@ -51,3 +51,12 @@ pub(crate) fn too_large(found: u64, max_bytes: u64) -> Error {
         "it has {found} bytes, more than the limit of {max_bytes}"
     ))
 }
+
+/// The last of an error's sources, which alone says what happened.
+#[cfg(feature = "cloud")]
+pub(crate) fn root_cause(mut error: &dyn std::error::Error) -> String {
+    while let Some(source) = error.source() {
+        error = source;
+    }
+    error.to_string()
+}

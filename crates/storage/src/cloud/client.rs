@@ -1,7 +1,6 @@
 //! A client for one bucket or web server, with credentials if there are any.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use http::header::{AUTHORIZATION, CONTENT_LENGTH, IF_NONE_MATCH};
 use http::{HeaderValue, Method};
@@ -17,18 +16,11 @@ use object_store::path::Path;
 use object_store::{ObjectStore, ObjectStoreExt, RetryConfig};
 use reqwest::Url;
 use shardpack_runtime::{Error, ErrorExt, Result};
-use tokio::net::TcpStream;
-use tokio::time::{sleep, timeout};
 
-use super::config::{Identity, Provider, Settings};
+use super::config::{Provider, Settings};
 use super::failure::AttemptError;
-use super::transport::{RequestHook, Trace, Transport, no_hook};
-
-/// A metadata service is a neighbour, so one that does not accept a connection at once is not
-/// there.
-const PROBE_CONNECT: Duration = Duration::from_millis(500);
-const PROBE_ANSWER: Duration = Duration::from_secs(3);
-const PROBE_PAUSE: Duration = Duration::from_millis(300);
+use super::sign_in::{Signer, TokenCache};
+use super::transport::{RequestHook, Transport, no_hook};
 
 pub(super) trait Bucket: ObjectStore + MultipartStore + PaginatedListStore {}
 impl<T: ObjectStore + MultipartStore + PaginatedListStore> Bucket for T {}
@@ -53,31 +45,17 @@ pub(super) struct Client {
 }
 
 impl Client {
-    /// `region` is the one that S3 said the bucket is in.
-    pub(super) async fn connect(settings: &Settings, region: Option<&str>) -> Result<Self> {
-        let transport = Transport::new(settings)?;
-        let build = |is_signed| Self::new(settings, &transport, region, is_signed);
-        let service = match &settings.identity {
-            Identity::Configured => return build(true),
-            Identity::Anonymous => return build(false),
-            Identity::Machine(service) => service,
-        };
-        if is_listening(service).await {
-            let client = build(true)?;
-            if timeout(PROBE_ANSWER, client.finds_identity()).await == Ok(true) {
-                return Ok(client);
-            }
-        }
-        build(false)
-    }
-
-    fn new(
+    /// `region` is the one that S3 said the bucket is in. Without `tokens`, a client that signs
+    /// uses the fixed secrets of the settings.
+    pub(super) fn new(
         settings: &Settings,
         transport: &Transport,
         region: Option<&str>,
+        tokens: Option<&Arc<TokenCache>>,
         is_signed: bool,
     ) -> Result<Self> {
-        let remote = Remote::new(settings, transport, region, is_signed).map_err(|error| {
+        let remote = Remote::new(settings, transport, region, tokens, is_signed);
+        let remote = remote.map_err(|error| {
             let reason = settings.secrets.redact(&error.to_string());
             Error::usage(format!("its settings cannot be used: {reason}"))
         })?;
@@ -86,31 +64,6 @@ impl Client {
             transport: transport.clone(),
             is_signed,
         })
-    }
-
-    async fn finds_identity(&self) -> bool {
-        let trace = Trace::new();
-        while trace.scope(self.refresh_credentials()).await.is_err() {
-            // The service throttles when all of a machine's ranks start together.
-            if !matches!(trace.status(), Some(429 | 500..)) {
-                return false;
-            }
-            sleep(PROBE_PAUSE).await;
-        }
-        true
-    }
-
-    /// Makes a request only if a token is near the expiry that was stated for it.
-    pub(super) async fn refresh_credentials(&self) -> object_store::Result<()> {
-        if !self.is_signed {
-            return Ok(());
-        }
-        match &self.remote {
-            Remote::S3(store) => store.credentials().get_credential().await.map(drop),
-            Remote::Google(store) => store.credentials().get_credential().await.map(drop),
-            Remote::Azure(azure) => azure.store.credentials().get_credential().await.map(drop),
-            Remote::Web(_) => Ok(()),
-        }
     }
 
     pub(super) fn bucket(&self) -> Result<&dyn Bucket> {
@@ -165,6 +118,7 @@ impl Remote {
         settings: &Settings,
         transport: &Transport,
         region: Option<&str>,
+        tokens: Option<&Arc<TokenCache>>,
         is_signed: bool,
     ) -> object_store::Result<Self> {
         let no_retries = RetryConfig {
@@ -177,6 +131,9 @@ impl Remote {
                 let mut builder = <$builder>::new();
                 for (key, value) in $config {
                     builder = builder.with_config(*key, value);
+                }
+                if let Some(tokens) = tokens {
+                    builder = builder.with_credentials(Signer::new(tokens));
                 }
                 builder
                     .with_http_connector(transport.clone())
@@ -249,11 +206,4 @@ pub(super) fn url_below(folder: &Url, key: &Path) -> Url {
         segments.pop_if_empty().extend(key.as_ref().split('/'));
     }
     url
-}
-
-async fn is_listening(service: &Url) -> bool {
-    let host = service.host_str().unwrap_or_default();
-    let port = service.port_or_known_default().unwrap_or(80);
-    let connecting = TcpStream::connect(format!("{host}:{port}"));
-    matches!(timeout(PROBE_CONNECT, connecting).await, Ok(Ok(_)))
 }

@@ -19,8 +19,6 @@ pub(super) enum AttemptError {
     Traced,
     /// `object_store` failed; the trace says why if that was on the wire.
     Store(object_store::Error),
-    /// The same, while it fetched a token.
-    Credentials(object_store::Error),
 }
 
 impl From<Error> for AttemptError {
@@ -57,18 +55,6 @@ impl Retryable {
             is_throttling: false,
             is_unreachable: false,
             retry_after: Duration::ZERO,
-        }
-    }
-
-    /// The same failure of the service that gives tokens, which says nothing about the store.
-    pub(super) fn of_token_service(self) -> Self {
-        let cause = format!(
-            "the service that gives access tokens failed: {}",
-            self.cause
-        );
-        Self {
-            retry_after: self.retry_after,
-            ..Self::new(cause)
         }
     }
 }
@@ -109,11 +95,7 @@ pub(super) fn classify(
             retry_after: response.retry_after.unwrap_or_default(),
             ..Retryable::new(response.answer(settings))
         }),
-        (AttemptError::Credentials(_), Some(WireError::Response(response))) => {
-            Err(no_token(&response.answer(settings)))
-        }
         (_, Some(WireError::Response(response))) => Err(response.explain(settings, is_signed)),
-        (AttemptError::Credentials(error), None) => Err(no_token(&redact(&error))),
         (AttemptError::Store(object_store::Error::InvalidPath { source }), None) => {
             let reason = redact(&source);
             let cause = format!("it holds an object whose name is no path: {reason}");
@@ -122,8 +104,4 @@ pub(super) fn classify(
         (AttemptError::Store(error), None) => Err(storage_error(redact(&error))),
         (AttemptError::Traced, None) => Err(storage_error("the request could not be made")),
     }
-}
-
-fn no_token(reason: &str) -> Error {
-    storage_error(format!("no access token could be had: {reason}")).remedy("check the credentials")
 }

@@ -13,6 +13,7 @@
 //! | `failure` | which failures are worth another attempt |
 //! | `transport` | HTTP, and a trace of what happened on the wire |
 //! | `config` | URLs, options and each cloud's settings, without a request |
+//! | `sign_in` | where tokens come from, and the cache that renews them |
 //! | `runtime` | the bridge from blocking callers to Tokio |
 //!
 //! Text that anyone else wrote passes through `Secrets::redact` before it becomes an error.
@@ -25,6 +26,7 @@ mod folder;
 mod operations;
 mod runtime;
 mod session;
+mod sign_in;
 mod transport;
 
 pub(crate) use folder::CloudFolder;

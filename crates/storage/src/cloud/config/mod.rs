@@ -15,7 +15,7 @@ mod settings;
 mod variables;
 
 pub(super) use aws::is_region;
-pub(super) use identity::{Identity, METADATA_HOST};
+pub(super) use identity::Identity;
 pub(super) use location::{Location, object_key};
 pub(super) use settings::{Provider, Settings};
 pub(super) use variables::{Variables, is_true};

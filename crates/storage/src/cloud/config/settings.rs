@@ -1,6 +1,7 @@
 //! The settings of one store, whichever cloud it is on.
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use object_store::ClientConfigKey;
@@ -34,6 +35,8 @@ pub(crate) struct Settings {
     /// The URL of the bucket, or of a web server's folder, with no secret and no `/` at its end.
     pub(crate) address: String,
     pub(crate) http: Config<ClientConfigKey>,
+    /// A file of certificates to trust, beside those of the system.
+    pub(crate) ca_bundle: Option<PathBuf>,
     /// How long a request may go without a byte sent or received.
     pub(crate) read_timeout: Duration,
     /// How long an operation may go without progress, over all its attempts.
@@ -81,6 +84,7 @@ impl Settings {
             bucket: location.bucket.clone(),
             address,
             http,
+            ca_bundle: None,
             read_timeout,
             retry_timeout,
             secrets,

@@ -3,28 +3,33 @@
 pub(super) mod hedging;
 mod limiter;
 pub(super) mod retry;
+mod signing;
 
 use std::sync::Arc;
 
 use shardpack_runtime::Result;
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, OnceCell};
 
 use self::hedging::Hedging;
 use self::limiter::Limiter;
+use self::signing::SignIn;
 use super::client::Client;
 use super::config::Settings;
+use super::transport::Transport;
 
 pub(super) struct Session {
     pub(super) settings: Arc<Settings>,
     pub(super) hedging: Hedging,
     limiter: Limiter,
+    sign_in: OnceCell<SignIn>,
     connection: Mutex<Connection>,
 }
 
 #[derive(Default)]
 struct Connection {
-    /// It is made for the first request.
-    client: Option<Arc<Client>>,
+    transport: Option<Transport>,
+    /// The unsigned and the signed client, each made for its first request.
+    clients: [Option<Arc<Client>>; 2],
     /// The region that S3 has sent us to.
     region: Option<String>,
 }
@@ -35,25 +40,38 @@ impl Session {
             settings,
             hedging: Hedging::new(),
             limiter: Limiter::new(),
+            sign_in: OnceCell::new(),
             connection: Mutex::default(),
         }
     }
 
-    async fn client(&self) -> Result<Arc<Client>> {
+    async fn sign_in(&self) -> Result<&SignIn> {
+        let start = || async { SignIn::start(&self.settings) };
+        self.sign_in.get_or_try_init(start).await
+    }
+
+    async fn client(&self, is_signed: bool) -> Result<Arc<Client>> {
+        let tokens = self.sign_in().await?.tokens.as_ref();
         let mut connection = self.connection.lock().await;
-        if let Some(client) = &connection.client {
+        if let Some(client) = &connection.clients[usize::from(is_signed)] {
             return Ok(Arc::clone(client));
         }
-        let client = Client::connect(&self.settings, connection.region.as_deref()).await?;
+        let transport = match &connection.transport {
+            Some(transport) => transport.clone(),
+            None => Transport::new(&self.settings)?,
+        };
+        let region = connection.region.as_deref();
+        let client = Client::new(&self.settings, &transport, region, tokens, is_signed)?;
         let client = Arc::new(client);
-        connection.client = Some(Arc::clone(&client));
+        connection.transport = Some(transport);
+        connection.clients[usize::from(is_signed)] = Some(Arc::clone(&client));
         Ok(client)
     }
 
     async fn move_to(&self, region: String) {
         let mut connection = self.connection.lock().await;
         if connection.region.as_ref() != Some(&region) {
-            connection.client = None;
+            connection.clients = [None, None];
             connection.region = Some(region);
         }
     }

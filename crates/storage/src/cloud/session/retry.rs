@@ -9,6 +9,7 @@ use shardpack_runtime::{ErrorExt, Result};
 use tokio::time::timeout;
 
 use super::Session;
+use super::signing::Signing;
 use crate::Backoff;
 use crate::cloud::client::Client;
 use crate::cloud::config::{Provider, is_region};
@@ -46,6 +47,7 @@ pub(crate) struct Attempts<'a> {
     session: &'a Session,
     trace: &'a Trace,
     backoff: Backoff,
+    signing: Signing,
     has_changed_region: bool,
 }
 
@@ -55,6 +57,7 @@ impl<'a> Attempts<'a> {
             session,
             trace,
             backoff: BACKOFF,
+            signing: Signing::default(),
             has_changed_region: false,
         }
     }
@@ -67,9 +70,13 @@ impl<'a> Attempts<'a> {
     where
         F: Future<Output = Result<T, AttemptError>>,
     {
+        let Some(client) = self.client().await? else {
+            return Ok(None);
+        };
+        let sign_in = self.session.sign_in().await?;
+        let settings = &self.session.settings;
         let limiter = &self.session.limiter;
         let queued = Instant::now();
-        let client = self.session.client().await?;
         let permit = limiter.acquire().await;
         // Waiting behind requests that succeed is no sign that the store is failing.
         if let Some(success) = limiter.last_success() {
@@ -78,37 +85,55 @@ impl<'a> Attempts<'a> {
         let started = Instant::now();
         let is_signed = client.is_signed;
         self.trace.begin_request();
-        let mut has_credentials = false;
         // The futures of `object_store` are large, and nesting them would strain a thread's stack.
-        let work = Box::pin(self.trace.scope(async {
-            let refreshed = client.refresh_credentials().await;
-            refreshed.map_err(AttemptError::Credentials)?;
-            has_credentials = true;
-            request(client).await
-        }));
+        let work = Box::pin(self.trace.scope(async { request(client).await }));
         let error = match self.with_read_timeout(started, work).await {
             Ok(result) => {
                 limiter.note_success();
+                sign_in.note_success(is_signed);
                 return Ok(Some(result));
             }
             Err(error) => error,
         };
 
-        let on_wire = self.trace.state().error.take();
+        let mut on_wire = self.trace.state().error.take();
         if let Some(region) = self.other_region(on_wire.as_ref()) {
             self.has_changed_region = true;
             self.session.move_to(region).await;
             return Ok(None);
         }
-        let mut failure = classify(error, on_wire, &self.session.settings, is_signed)?;
-        if !has_credentials {
-            failure = failure.of_token_service();
+        if let Some(WireError::Response(response)) = &mut on_wire {
+            self.signing.redact(response);
+            if self.signing.has_another_way(response, sign_in, settings)? {
+                return Ok(None);
+            }
         }
+        let failure = classify(error, on_wire, settings, is_signed)?;
         if failure.is_throttling {
             limiter.note_throttling();
         }
         drop(permit);
         let pause = self.next_pause(started, &failure)?;
+        self.sleep(pause).await;
+        Ok(None)
+    }
+
+    /// The client for the next attempt. Gives `None`, after a pause, if signing in has to be tried
+    /// again.
+    async fn client(&mut self) -> Result<Option<Arc<Client>>> {
+        let started = Instant::now();
+        let settings = &self.session.settings;
+        let sign_in = self.session.sign_in().await?;
+        let error = match self.signing.prepare(sign_in, settings).await {
+            Ok(is_signed) => {
+                // A slow sign-in is no sign that the store is failing.
+                self.trace.note_stopped(started.elapsed());
+                return self.session.client(is_signed).await.map(Some);
+            }
+            Err(error) => error,
+        };
+        let failure = classify(error, None, settings, true)?;
+        let pause = self.next_pause(Instant::now(), &failure)?;
         self.sleep(pause).await;
         Ok(None)
     }

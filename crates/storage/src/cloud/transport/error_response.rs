@@ -86,6 +86,30 @@ impl ErrorResponse {
             || TRANSIENT.contains(&&*self.code)
     }
 
+    /// Whether it says that the credentials are good for no object at all. S3 answers a HEAD whose
+    /// token has expired with a bare 400.
+    pub(crate) fn is_unauthenticated(&self) -> bool {
+        matches!((self.status.as_u16(), &*self.code), (401, _) | (400, ""))
+            || UNAUTHENTICATED.contains(&&*self.code)
+    }
+
+    /// Whether somebody else might have been let in.
+    pub(crate) fn is_denial(&self, is_signed: bool) -> bool {
+        match (self.status.as_u16(), self.code.as_str()) {
+            (401 | 403, _) => true,
+            // Azure hides a private container from strangers.
+            (404, "ResourceNotFound") | (409, "PublicAccessNotPermitted") => !is_signed,
+            _ => is_signed && self.is_unauthenticated(),
+        }
+    }
+
+    /// Takes secrets that the settings do not know out of the message.
+    pub(crate) fn hide(&mut self, secrets: &[&str]) {
+        for secret in secrets.iter().filter(|secret| !secret.is_empty()) {
+            self.message = self.message.replace(secret, "<hidden>");
+        }
+    }
+
     /// What the server said, safe to print.
     pub(crate) fn answer(&self, settings: &Settings) -> String {
         let mut details = vec![self.code.as_str(), self.message.trim_end_matches('.')];
@@ -128,10 +152,7 @@ impl ErrorResponse {
                 );
                 failed(&what).remedy("set the endpoint and the region of the bucket itself")
             }
-            // Azure hides a private container from strangers.
-            (401 | 403, _) | (404, "ResourceNotFound") | (409, "PublicAccessNotPermitted")
-                if !is_signed =>
-            {
+            _ if !is_signed && self.is_denial(is_signed) => {
                 let cause = because("access was denied to a request without credentials");
                 self.denied(cause, how_to_sign(&settings.provider), settings)
             }

@@ -3,28 +3,50 @@
 use std::time::Duration;
 
 use object_store::ClientConfigKey as Key;
+use reqwest::redirect::Policy;
 use reqwest::{Certificate, Client, ClientBuilder, NoProxy, Proxy};
 use shardpack_runtime::{Error, ErrorExt, Result};
 
 use crate::cloud::config::{Settings, is_true};
+use crate::cloud::sign_in::Http;
+use crate::errors::root_cause;
 use crate::options::parse_time;
 
 const USER_AGENT: &str = concat!("shardpack/", env!("CARGO_PKG_VERSION"));
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// S3 closes a connection that has been idle for 20 s.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(15);
+/// How long a service that gives tokens may take to answer.
+const SIGN_IN_TIMEOUT: Duration = Duration::from_secs(15);
 
-pub(super) fn build(settings: &Settings) -> Result<Client> {
+/// The client for the store itself.
+pub(super) fn store_client(settings: &Settings) -> Result<Client> {
+    build(settings, |builder| builder)
+}
+
+/// The clients for the services that give tokens.
+pub(crate) fn sign_in_clients(settings: &Settings) -> Result<Http> {
+    let for_tokens = |builder: ClientBuilder| {
+        let builder = builder.http1_only().redirect(Policy::none());
+        builder.timeout(SIGN_IN_TIMEOUT)
+    };
+    Ok(Http {
+        service: build(settings, for_tokens)?,
+        metadata: build(settings, |builder| for_tokens(builder).no_proxy())?,
+    })
+}
+
+fn build(settings: &Settings, adjust: impl Fn(ClientBuilder) -> ClientBuilder) -> Result<Client> {
     // This fails if the program has chosen a provider, which then serves as well.
     #[allow(
         deprecated,
         reason = "ring lacks post-quantum key exchange, but builds far faster than aws-lc"
     )]
     let _ = rustls::crypto::ring::default_provider().install_default();
-    let client = match builder(settings)?.build() {
+    let client = match adjust(builder(settings)?).build() {
         // A machine without root certificates can still reach a plain endpoint.
         Err(_) if settings.address.starts_with("http://") => {
-            builder(settings)?.tls_certs_only([]).build()
+            adjust(builder(settings)?).tls_certs_only([]).build()
         }
         built => built,
     };
@@ -78,12 +100,4 @@ fn builder(settings: &Settings) -> Result<ClientBuilder> {
 fn unusable(settings: &Settings, error: &reqwest::Error) -> Error {
     let reason = settings.secrets.redact(&root_cause(error));
     Error::usage(format!("no HTTP client can be made: {reason}"))
-}
-
-/// The last of an error's sources, which alone says what happened.
-pub(super) fn root_cause(mut error: &dyn std::error::Error) -> String {
-    while let Some(source) = error.source() {
-        error = source;
-    }
-    error.to_string()
 }

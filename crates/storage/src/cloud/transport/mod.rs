@@ -22,12 +22,13 @@ use object_store::client::{
     HttpResponse, HttpResponseBody, HttpService,
 };
 use reqwest::Url;
-use shardpack_runtime::{Error, ErrorExt, Result};
+use shardpack_runtime::{Error, Result};
 
-use self::error_response::ErrorResponse;
-use super::config::{Identity, METADATA_HOST, Settings};
+use super::config::Settings;
+use crate::errors::root_cause;
 
-pub(super) use self::error_response::no_bucket;
+pub(super) use self::error_response::{ErrorResponse, no_bucket};
+pub(super) use self::http_client::sign_in_clients;
 pub(super) use self::trace::{Trace, WireError};
 
 /// Uploads are handed over in pieces, each of which shows that the connection is alive.
@@ -49,19 +50,12 @@ pub(super) fn no_hook() -> RequestHook {
 #[derive(Clone)]
 pub(super) struct Transport {
     pub(super) client: reqwest::Client,
-    /// For GCS, `object_store` falls back on the usual metadata address even if another was named.
-    blocks_usual_metadata: bool,
 }
 
 impl Transport {
     pub(super) fn new(settings: &Settings) -> Result<Self> {
-        let blocks_usual_metadata = match &settings.identity {
-            Identity::Machine(service) => service.host_str() != Some(METADATA_HOST),
-            Identity::Configured | Identity::Anonymous => false,
-        };
         Ok(Self {
-            client: http_client::build(settings)?,
-            blocks_usual_metadata,
+            client: http_client::store_client(settings)?,
         })
     }
 
@@ -115,9 +109,6 @@ impl HttpService for Transport {
         let _ = REQUEST_HOOK.try_with(|hook| hook(&mut request));
         let (head, body) = request.into_parts();
         let url = Url::parse(&head.uri.to_string()).map_err(http_error)?;
-        if self.blocks_usual_metadata && url.host_str() == Some(METADATA_HOST) {
-            return Err(http_error(Error::usage("the metadata service failed")));
-        }
         let is_read = head.method.is_safe();
         let mut headers = head.headers;
         if !body.is_empty() || !is_read {
@@ -192,7 +183,7 @@ async fn read_error_body(mut body: HttpResponseBody) -> Bytes {
 
 fn note_error(trace: &Trace, error: reqwest::Error) -> HttpError {
     let error = error.without_url();
-    let cause = http_client::root_cause(&error);
+    let cause = root_cause(&error);
     let on_wire = if error.is_builder() || error.is_redirect() || cause.contains("certificate") {
         WireError::Permanent(cause)
     } else if cause.contains("InvalidContentType") {

@@ -1,0 +1,18 @@
+//! Signing in: the places that tokens come from, and the one cache that keeps them fresh.
+//!
+//! A [`Source`] makes one attempt to get a token. Each cloud has a folder of them, and `config`
+//! lines up those that the settings name in a [`Chain`]. All retries, early renewal and waiting
+//! happen in the [`TokenCache`], so they are the same for every cloud.
+
+mod cache;
+mod chain;
+mod command;
+mod http;
+mod signer;
+mod source;
+
+pub(super) use self::cache::{NoToken, TokenCache};
+pub(super) use self::chain::{Chain, Grant};
+pub(super) use self::http::Http;
+pub(super) use self::signer::Signer;
+pub(super) use self::source::Source;
