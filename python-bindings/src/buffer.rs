@@ -10,10 +10,10 @@ use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyMemoryView};
 use shardpack_codec::memory::reserve;
-use shardpack_reader_core::{Bytes, Sample, SampleExt};
+use shardpack_reader_core::{Bytes, Sample};
 use shardpack_runtime::{Error, ErrorExt};
 
-use crate::error::raise;
+use crate::error::raise_about;
 
 #[pyclass(frozen, module = "shardpack._native")]
 struct Buffer(Bytes);
@@ -48,7 +48,7 @@ pub(crate) fn bytes<'py>(
     sample: &Sample,
     data: &[u8],
 ) -> PyResult<Bound<'py, PyBytes>> {
-    let no_memory = |error| raise(sample.add_context(Error::usage(error)));
+    let no_memory = |error| raise_about(py, sample, Error::usage(error));
     let _reservation = reserve(data.len()).map_err(no_memory)?;
     Ok(PyBytes::new(py, data))
 }

@@ -9,7 +9,7 @@ use pyo3::sync::PyOnceLock;
 use pyo3::types::{PySlice, PyString, PyTuple};
 use shardpack_reader_core::{Catalog, DatasetExt, Options, Samples, SamplesExt};
 use shardpack_runtime::{Error, parse_size};
-use shardpack_storage::{CachePlace, StoreExt};
+use shardpack_storage::CachePlace;
 
 use crate::buffer::memoryview;
 use crate::error::raise;
@@ -242,7 +242,7 @@ impl Dataset {
             PyArray1::from_iter(py, positions.iter().map(|&position| position as i64))
         });
         let catalog = self.inner.catalog();
-        let location = (catalog.store().location(), catalog.store().options_by_key());
+        let location = Location::tuple_of(py, catalog.store())?;
         let cache = catalog.cache().map(|(place, bytes)| {
             let folder = match place {
                 CachePlace::Folder(folder) => Some(folder.as_os_str()),

@@ -7,7 +7,7 @@ use shardpack_runtime::{Error, ErrorExt, Result};
 
 use crate::arrays::mask_to_python;
 use crate::buffer::bytes;
-use crate::error::{raise, raise_lookup};
+use crate::error::{raise, raise_about, raise_lookup};
 use crate::gil::call_method;
 use crate::warning::detach_decoding;
 
@@ -28,7 +28,7 @@ pub(crate) fn decode<'py>(
     }
     let data = bytes(py, sample, &field.data)?;
     let value = decode_in_python(field.name, data.as_any())?;
-    value.map_err(|error| raise(sample.add_context(error)))
+    value.map_err(|error| raise_about(py, sample, error))
 }
 
 /// A field that is no image, by its type. The inner error is the sample's fault.

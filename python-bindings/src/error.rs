@@ -7,6 +7,7 @@ use std::fmt;
 use pyo3::exceptions::{PyKeyError, PyKeyboardInterrupt};
 use pyo3::import_exception;
 use pyo3::prelude::*;
+use shardpack_reader_core::{Sample, SampleExt};
 use shardpack_runtime::{Error, ErrorExt, ErrorKind};
 
 import_exception!(shardpack._errors, CorruptDataError);
@@ -75,6 +76,12 @@ pub(crate) fn raise(error: Error) -> PyErr {
             .unwrap_or_else(|| PyKeyboardInterrupt::new_err(())),
         _ => StorageError::new_err(message),
     }
+}
+
+/// As [`raise`], with a sample's name. Finding that may wait for storage, and storage for a
+/// credential provider, which needs the GIL.
+pub(crate) fn raise_about(py: Python<'_>, sample: &Sample, error: Error) -> PyErr {
+    raise(py.detach(|| sample.add_context(error)))
 }
 
 /// As [`raise`], where what was not found is a key or a field.

@@ -1,4 +1,4 @@
-//! Calls Python from the loader's threads, in a way that survives the interpreter's exit.
+//! Calls Python from the loader's and the stores' threads, in a way that survives the interpreter's exit.
 //!
 //! Python before 3.14 ends a thread that asks for the GIL during finalisation by unwinding its
 //! stack, which aborts a process with Rust frames on it. So at exit no new call is let in, those
@@ -14,7 +14,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 use shardpack_runtime::{PerProcess, lock};
 
-/// How long an exit waits for the steps that are running.
+/// How long an exit waits for the calls that are running.
 const EXIT_WAIT: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
@@ -69,12 +69,10 @@ pub(crate) fn keep_thread_state(_attached: Python<'_>) {
 pub(crate) fn call_method<'py>(
     object: &Bound<'py, PyAny>,
     name: &str,
-    arguments: impl IntoPyObject<'py, Output = Bound<'py, PyTuple>, Error = PyErr>,
+    arguments: impl IntoPyObject<'py, Output = Bound<'py, PyTuple>>,
 ) -> PyResult<Bound<'py, PyAny>> {
-    call(
-        &object.getattr(name)?,
-        &arguments.into_pyobject(object.py())?,
-    )
+    let arguments = arguments.into_pyobject(object.py()).map_err(Into::into)?;
+    call(&object.getattr(name)?, &arguments)
 }
 
 /// Calls a function that may run for long, during which Python may begin to exit.

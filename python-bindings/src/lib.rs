@@ -28,6 +28,7 @@ mod objects;
 mod pack_options;
 mod pillow;
 mod program;
+mod provider;
 mod sample;
 mod step_objects;
 mod warning;

@@ -5,12 +5,11 @@ use numpy::{Element, PyArray4, PyReadwriteArray4, PyReadwriteArrayDyn, PyUntyped
 use pyo3::prelude::*;
 use shardpack_augment::{BatchProgram, Outcome, Pixels, Rendered, Settings, Times, Transform};
 use shardpack_loader_core::hosting::{self, Wanted};
-use shardpack_reader_core::SampleExt;
 use shardpack_runtime::{Error, ErrorExt};
 
 use crate::arrays::{form_name, image_to_python};
 use crate::columns::object_of;
-use crate::error::raise;
+use crate::error::{raise, raise_about};
 use crate::host::Host;
 use crate::sample::Sample;
 use crate::warning::detach_decoding;
@@ -70,7 +69,7 @@ impl Program {
                     results.push((image, Some(form_name(view.form))));
                 }
                 Outcome::Image(Err(error)) => {
-                    return Err(raise(sample.add_context(Error::usage(error))));
+                    return Err(raise_about(py, sample, Error::usage(error)));
                 }
                 Outcome::Other(other) => results.push((object_of(other), None)),
             }

@@ -65,7 +65,8 @@ impl Sample {
     /// The names of its fields, sorted.
     #[getter]
     fn fields<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
-        PyTuple::new(py, self.0.fields().map_err(raise)?)
+        let names = self.ask_index(py, |sample| sample.fields());
+        PyTuple::new(py, names.map_err(raise)?)
     }
 
     /// The objects in its COCO, VOC or YOLO annotations, in the stored image's pixels.

@@ -5,6 +5,7 @@ use clap::ValueHint;
 use indicatif::HumanCount;
 use shardpack_audit::{Diagnosis, LocationKind, Measurements, doctor};
 use shardpack_runtime::format_size;
+use shardpack_storage::SignInReport;
 
 use crate::console::{Console, Outcome};
 use crate::text::count;
@@ -29,6 +30,9 @@ pub(crate) fn run(args: Args, console: &mut Console) -> Outcome {
 
 fn write_diagnosis(out: &mut dyn Write, diagnosis: &Diagnosis) -> io::Result<()> {
     write_measurements(out, &diagnosis.location, &diagnosis.measurements)?;
+    if let Some(sign_in) = &diagnosis.sign_in {
+        write_sign_in(out, sign_in)?;
+    }
     let conclusion = &diagnosis.conclusion;
     write_paragraph(out, &conclusion.verdict)?;
     write_paragraph(out, &conclusion.advice)?;
@@ -67,6 +71,16 @@ fn write_measurements(
     )?;
     let bandwidth = format_size(measured.bytes_per_second as u64);
     writeln!(out, "  bandwidth  {bandwidth}/s")
+}
+
+fn write_sign_in(out: &mut dyn Write, sign_in: &SignInReport) -> io::Result<()> {
+    let source = sign_in.source.as_deref();
+    let source = source.unwrap_or("none, so requests are unsigned");
+    writeln!(out, "  sign-in    {source}")?;
+    for tried in &sign_in.tried {
+        writeln!(out, "  tried      {}: {}", tried.source, tried.answer)?;
+    }
+    Ok(())
 }
 
 /// Writes an empty line, and then the text wrapped at [`WIDTH`].

@@ -109,7 +109,7 @@ impl Catalog {
             return Ok(None);
         };
         let shard_store = match &contents.manifest.shard_location {
-            Some(elsewhere) => Store::with_options(elsewhere, store.options())?,
+            Some(elsewhere) => store.named_by_manifest(elsewhere)?,
             None => store.clone(),
         };
         Ok(Some(Self::new(store, shard_store, contents)))

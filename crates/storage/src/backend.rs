@@ -10,8 +10,8 @@ use bytes::Bytes;
 use shardpack_runtime::limits::cores;
 use shardpack_runtime::{Error, ErrorExt, Progress, Result};
 
-use crate::Naming;
 use crate::errors::{self, if_found};
+use crate::{Naming, SignInReport};
 
 /// Something found in a store.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -125,6 +125,10 @@ pub trait Backend: Send + Sync {
 
     fn writes_whole(&self) -> bool {
         false
+    }
+
+    fn sign_in(&self) -> Result<Option<SignInReport>> {
+        Ok(None)
     }
 
     fn names(&self, folder: &[u8]) -> Result<Vec<Vec<u8>>>;

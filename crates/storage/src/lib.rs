@@ -29,7 +29,9 @@ mod local;
 mod naming;
 mod options;
 mod path;
+mod provider;
 mod replace;
+mod report;
 #[cfg(feature = "scratch")]
 mod scratch;
 mod slot;
@@ -45,8 +47,10 @@ pub use errors::parser_error;
 #[cfg(feature = "scratch")]
 pub use inflate::Deflation;
 pub use naming::Naming;
-pub use options::StorageOptions;
+pub use options::{StorageOptions, StorageOptionsExt};
+pub use provider::{CredentialProvider, Provided, ProviderFailure};
 pub use replace::replace_in_steps;
+pub use report::{SignInReport, TriedSource};
 #[cfg(feature = "scratch")]
 pub use scratch::Scratch;
 pub use slot::FileSlot;

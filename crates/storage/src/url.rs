@@ -63,7 +63,7 @@ fn path_of_file_url(rest: &[u8], on_windows: bool) -> Result<Vec<u8>> {
     }
 }
 
-fn starts_with_drive(path: &[u8]) -> bool {
+pub(crate) fn starts_with_drive(path: &[u8]) -> bool {
     matches!(path, [letter, b':', ..] if letter.is_ascii_alphabetic())
 }
 
@@ -157,6 +157,19 @@ fn connect(scheme: &str, rest: &str, options: &StorageOptions) -> Result<Opened>
 fn connect(scheme: &str, _: &str, _: &StorageOptions) -> Result<Opened> {
     let cause = format!("{scheme}:// locations are not supported by this build");
     Err(Error::usage(cause).remedy("turn on the Cargo feature `cloud`"))
+}
+
+#[cfg(feature = "cloud")]
+pub(crate) use crate::cloud::options_for_named;
+
+/// This build opens no URL, so no option can go astray.
+#[cfg(not(feature = "cloud"))]
+pub(crate) fn options_for_named(
+    _: &str,
+    _: &str,
+    options: &StorageOptions,
+) -> Result<StorageOptions> {
+    Ok(options.clone())
 }
 
 #[cfg(test)]

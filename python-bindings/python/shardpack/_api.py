@@ -8,7 +8,7 @@ from typing import Any, Literal, Unpack
 from shardpack import _native
 from shardpack._checks import chosen_classes, names
 from shardpack._keywords import suggesting
-from shardpack._location import Location, StorageOptions, locate, locate_cache
+from shardpack._location import CredentialProvider, Location, StorageOptions, locate, locate_cache
 from shardpack._pack_options import PackOptions, keywords
 
 
@@ -20,6 +20,7 @@ def open(
     cache: Literal["memory"] | Location | None = None,
     cache_size: int | str | None = None,
     storage_options: StorageOptions | None = None,
+    credential_provider: CredentialProvider | None = None,
 ) -> _native.Dataset:
     """Opens one split of a dataset. It takes the same short time whatever the dataset's size.
 
@@ -29,9 +30,10 @@ def open(
         cache: "memory", or a folder on a local disk, in which to keep the shards' bytes as they are read.
         cache_size: The most that the cache holds, such as "50GB"; by default half of what is free.
         storage_options: Settings for an object store, by `object_store`'s configuration keys.
+        credential_provider: A callable that gives an object store's credentials, as for `obstore`.
     """
     checked_cache = locate_cache(cache, cache_size)
-    return _native.open(locate(location, storage_options), split, checked_cache)
+    return _native.open(locate(location, storage_options, credential_provider), split, checked_cache)
 
 
 def pack(
@@ -39,6 +41,7 @@ def pack(
     dest: Location,
     *,
     storage_options: StorageOptions | None = None,
+    credential_provider: CredentialProvider | None = None,
     **options: Unpack[PackOptions],
 ) -> dict[str, Any]:
     """Packs a folder or an archive of images, and returns what `pack --json` prints.
@@ -52,8 +55,9 @@ def pack(
         UsageError: Options clash, or the destination holds something else.
         StorageError: The storage failed or refused. Calling it again keeps the shards that were finished.
     """
-    places = locate(source, storage_options), locate(dest, storage_options)
-    report: dict[str, Any] = json.loads(_native.pack(*places, keywords(options)))
+    origin = locate(source, storage_options, credential_provider)
+    target = locate(dest, storage_options, credential_provider)
+    report: dict[str, Any] = json.loads(_native.pack(origin, target, keywords(options)))
     return report
 
 
@@ -70,6 +74,7 @@ def validate(
     ignore: Iterable[str] | str | None = None,
     quiet: bool = False,
     storage_options: StorageOptions | None = None,
+    credential_provider: CredentialProvider | None = None,
 ) -> dict[str, Any]:
     """Checks every byte of a dataset, and returns what `shardpack validate --json` prints.
 
@@ -85,11 +90,12 @@ def validate(
         ignore: The codes of findings to leave out, also with `strict`. Those of damage are refused.
         quiet: Show no progress.
     """
-    tree = None if source is None else locate(source, storage_options)
+    tree = None if source is None else locate(source, storage_options, credential_provider)
     flags = {"quick": bool(quick), "decode": bool(decode), "strict": bool(strict), "quiet": bool(quiet)}
     codes = {"fail_on": names(fail_on or ()), "ignore": names(ignore or ())}
     options = {"split": split, "source": tree, **flags, **codes}
-    verdict: dict[str, Any] = json.loads(_native.validate(locate(location, storage_options), options))
+    place = locate(location, storage_options, credential_provider)
+    verdict: dict[str, Any] = json.loads(_native.validate(place, options))
     return verdict
 
 
@@ -102,6 +108,7 @@ def copy(
     dry_run: bool = False,
     quiet: bool = False,
     storage_options: StorageOptions | None = None,
+    credential_provider: CredentialProvider | None = None,
 ) -> dict[str, Any]:
     """Copies a dataset, checking every byte, and returns what `shardpack copy --json` prints.
 
@@ -112,9 +119,10 @@ def copy(
         dry_run: Say what would be copied, and write nothing.
         quiet: Show no progress.
     """
-    places = locate(source, storage_options), locate(dest, storage_options)
+    origin = locate(source, storage_options, credential_provider)
+    target = locate(dest, storage_options, credential_provider)
     flags = {"sync": bool(sync), "dry_run": bool(dry_run), "quiet": bool(quiet)}
-    copied: dict[str, Any] = json.loads(_native.copy(*places, flags))
+    copied: dict[str, Any] = json.loads(_native.copy(origin, target, flags))
     return copied
 
 
@@ -130,6 +138,7 @@ def edit(
     dry_run: bool = False,
     quiet: bool = False,
     storage_options: StorageOptions | None = None,
+    credential_provider: CredentialProvider | None = None,
 ) -> dict[str, Any]:
     """Drops or relabels samples in place, and returns what `shardpack edit --json` prints.
 
@@ -145,7 +154,8 @@ def edit(
     files = {"drop": drop and os.fspath(drop), "labels": labels and os.fspath(labels)}
     flags = {"clear": bool(clear), "dry_run": bool(dry_run), "quiet": bool(quiet)}
     options = {"split": split, "encoding": encoding, **files, **flags}
-    edited: dict[str, Any] = json.loads(_native.edit(locate(dataset, storage_options), options))
+    place = locate(dataset, storage_options, credential_provider)
+    edited: dict[str, Any] = json.loads(_native.edit(place, options))
     return edited
 
 
@@ -158,6 +168,7 @@ def index(
     skip_bad: bool = False,
     quiet: bool = False,
     storage_options: StorageOptions | None = None,
+    credential_provider: CredentialProvider | None = None,
 ) -> dict[str, Any]:
     """Indexes tar or TFRecord shards where they lie, and returns what `shardpack index --json` prints.
 
@@ -167,10 +178,11 @@ def index(
         skip_bad: Leave out damaged shards, and accept gaps in their numbers.
         quiet: Show no progress.
     """
-    elsewhere = None if out is None else locate(out, storage_options)
+    elsewhere = None if out is None else locate(out, storage_options, credential_provider)
     flags = {"number_keys": bool(number_keys), "skip_bad": bool(skip_bad), "quiet": bool(quiet)}
     options = {"out": elsewhere, **flags}
-    indexed: dict[str, Any] = json.loads(_native.index(locate(folder, storage_options), options))
+    place = locate(folder, storage_options, credential_provider)
+    indexed: dict[str, Any] = json.loads(_native.index(place, options))
     return indexed
 
 
@@ -185,6 +197,7 @@ def unpack(
     dry_run: bool = False,
     quiet: bool = False,
     storage_options: StorageOptions | None = None,
+    credential_provider: CredentialProvider | None = None,
 ) -> dict[str, Any]:
     """Restores the packed files, replacing none, and returns what `shardpack unpack --json` prints.
 
@@ -199,8 +212,9 @@ def unpack(
     """
     flags = {"by_label": bool(by_label), "dry_run": bool(dry_run), "quiet": bool(quiet)}
     options = {"split": split, "classes": chosen_classes(classes), **flags}
-    places = locate(location, storage_options), locate(folder, storage_options)
-    unpacked: dict[str, Any] = json.loads(_native.unpack(*places, options))
+    origin = locate(location, storage_options, credential_provider)
+    target = locate(folder, storage_options, credential_provider)
+    unpacked: dict[str, Any] = json.loads(_native.unpack(origin, target, options))
     return unpacked
 
 
@@ -214,6 +228,7 @@ def export(
     dry_run: bool = False,
     quiet: bool = False,
     storage_options: StorageOptions | None = None,
+    credential_provider: CredentialProvider | None = None,
 ) -> dict[str, Any]:
     """Writes the table of samples, their objects or another reader's index, as `shardpack export` does.
 
@@ -227,7 +242,6 @@ def export(
         quiet: Show no progress.
     """
     options = {"to": to, "split": split, "dry_run": bool(dry_run), "quiet": bool(quiet)}
-    exported: dict[str, Any] = json.loads(
-        _native.export(locate(location, storage_options), os.fspath(out), options)
-    )
+    place = locate(location, storage_options, credential_provider)
+    exported: dict[str, Any] = json.loads(_native.export(place, os.fspath(out), options))
     return exported

@@ -5,16 +5,17 @@ in a read. So the files are served by a child, which unmounts when its parent en
 """
 
 import atexit
+import contextlib
 import json
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from shardpack._checks import chosen_classes
 from shardpack._errors import StorageError
 from shardpack._keywords import suggesting
-from shardpack._location import Location, StorageOptions, locate, locate_cache
+from shardpack._location import CredentialProvider, Location, StorageOptions, locate, locate_cache
 
 if TYPE_CHECKING:
     import subprocess
@@ -93,6 +94,7 @@ def mount(
     allow_other: bool = False,
     quiet: bool = False,
     storage_options: StorageOptions | None = None,
+    credential_provider: CredentialProvider | None = None,
 ) -> Mount:
     """Shows the packed files as a read-only folder, and returns once they can be read.
 
@@ -109,6 +111,7 @@ def mount(
         allow_other: Let other users read the files too.
         quiet: Show no progress.
         storage_options: Settings for an object store, by `object_store`'s configuration keys.
+        credential_provider: A callable that gives an object store's credentials, as for `obstore`.
 
     Raises:
         NotFoundError: The dataset or the folder does not exist.
@@ -119,6 +122,7 @@ def mount(
     import pickle
     import subprocess
 
+    path_or_url, settings, *providers = locate(location, storage_options, credential_provider)
     keywords = {
         "split": split,
         "classes": chosen_classes(classes),
@@ -128,11 +132,22 @@ def mount(
         "quiet": bool(quiet),
     }
     # It may hold secrets, so it goes through a pipe and not on the command line.
-    request = pickle.dumps((locate(location, storage_options), os.fspath(folder), keywords))
+    request = pickle.dumps((path_or_url, settings, os.fspath(folder), keywords))
     path = os.path.realpath(folder)
     command = [sys.executable, "-P", "-c", _CHILD, os.path.dirname(os.path.dirname(__file__))]
-    # In a session of its own, it does not get the Ctrl-C that stops a cell or a loop.
-    child = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True)
+    sockets = [_answer_from_here(provider.answer) for provider in providers]
+    try:
+        # In a session of its own, it does not get the Ctrl-C that stops a cell or a loop.
+        child = subprocess.Popen(
+            [*command, *map(str, sockets)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            pass_fds=sockets,
+            start_new_session=True,
+        )
+    finally:
+        for descriptor in sockets:
+            os.close(descriptor)
     assert child.stdin and child.stdout
     try:
         child.stdin.write(request)
@@ -147,6 +162,23 @@ def mount(
         _stop(child)
         raise
     return Mount._served_by(child, path, json.loads(answer))
+
+
+def _answer_from_here(answer: Callable[[], str]) -> int:
+    """Gives a socket through which the child calls a credential provider, which it could seldom import."""
+    import socket
+    import threading
+
+    ours, theirs = socket.socketpair()
+    ours.settimeout(None)
+
+    def serve() -> None:
+        with ours, contextlib.suppress(ConnectionError):
+            while ours.recv(1):
+                ours.sendall(f"{answer()}\n".encode())
+
+    threading.Thread(target=serve, name="shardpack-mount", daemon=True).start()
+    return theirs.detach()
 
 
 def _stop(child: "subprocess.Popen[bytes]") -> None:

@@ -3,14 +3,33 @@
 import os
 import pickle
 import signal
+import socket
 import sys
 import threading
+from typing import Any
 
 from shardpack import _native
 
 
+class _ParentsProvider:
+    """Stands for the credential provider, which the parent calls."""
+
+    def __init__(self, descriptor: int) -> None:
+        self._parent = socket.socket(fileno=descriptor)
+        self._parent.settimeout(None)
+        self._answers = self._parent.makefile()
+        self._lock = threading.Lock()
+
+    def answer(self) -> str:
+        with self._lock:
+            self._parent.sendall(b"?")
+            return self._answers.readline()
+
+
 def serve() -> None:
-    location, folder, keywords = pickle.load(sys.stdin.buffer)
+    path_or_url, settings, folder, keywords = pickle.load(sys.stdin.buffer)
+    providers = [_ParentsProvider(int(descriptor)) for descriptor in sys.argv[2:]]
+    location: Any = (path_or_url, settings, *providers)
     threading.Thread(target=_end_with_parent, daemon=True).start()
     has_answered = False
 

@@ -4,7 +4,7 @@ from typing import Any, SupportsIndex, TypeAlias, final, overload
 import numpy as np
 from numpy.typing import NDArray
 
-_Location: TypeAlias = tuple[str, dict[str, str]]
+_Location: TypeAlias = tuple[str, dict[str, str]] | tuple[str, dict[str, str], object]
 _Cache: TypeAlias = tuple[str | None, str | None]
 _Items: TypeAlias = Iterable[SupportsIndex | str] | NDArray[np.bool_] | NDArray[np.integer[Any]] | slice
 

@@ -59,7 +59,7 @@ _DEFAULTS = {"shard_size": "256MiB", "seed": 0, "check": "header"}
 
 def keywords(options: Mapping[str, Any]) -> dict[str, Any]:
     given = {"with_" if name == "with" else name: value for name, value in options.items()}
-    check_names("pack", given, [*PackOptions.__annotations__, "storage_options"])
+    check_names("pack", given, [*PackOptions.__annotations__, "storage_options", "credential_provider"])
     check_values(**given)
     found: dict[str, Any] = dict.fromkeys(PackOptions.__annotations__) | _DEFAULTS
     found |= {name: value for name, value in given.items() if value is not None}

@@ -10,7 +10,7 @@ from typing import Any, Literal, Self, TypeAlias
 from shardpack import _fields, _native
 from shardpack._errors import UsageError
 from shardpack._keywords import check_values, suggesting
-from shardpack._location import Location, StorageOptions, locate
+from shardpack._location import CredentialProvider, Location, StorageOptions, locate
 
 Label: TypeAlias = int | str | Sequence[int | str] | None
 
@@ -47,6 +47,7 @@ class Writer:
         overwrite: bool = False,
         threads: int | None = None,
         storage_options: StorageOptions | None = None,
+        credential_provider: CredentialProvider | None = None,
     ) -> None:
         check_values(format=format, quality=quality, threads=threads)
         if isinstance(classes, str):
@@ -62,7 +63,7 @@ class Writer:
             "overwrite": bool(overwrite),
             "threads": threads,
         }
-        self._native = _native.Writer(locate(location, storage_options), keywords)
+        self._native = _native.Writer(locate(location, storage_options, credential_provider), keywords)
         self._split = split
         self._samples = 0
         self._state = "open"
@@ -118,7 +119,11 @@ class Writer:
             self.close()
 
     def __del__(self) -> None:
-        if getattr(self, "_state", None) == "open" and self._samples and not self._native.is_inherited:
+        if getattr(self, "_state", None) != "open" or self._native.is_inherited:
+            return
+        # Dropping it would do the same with the GIL held, for which a credential provider may be waiting.
+        self._native.abort()
+        if self._samples:
             message = f"{self!r} was never closed, so its samples are lost; use it in a `with` block"
             warnings.warn(message, RuntimeWarning, stacklevel=1)
 

@@ -11,7 +11,7 @@ from typing import Any, Unpack
 from shardpack import _api, _pack_options
 from shardpack._errors import StorageError, UsageError
 from shardpack._extras import needing
-from shardpack._location import Location, StorageOptions
+from shardpack._location import CredentialProvider, Location, StorageOptions
 from shardpack._native import Dataset, Sample
 from shardpack._pack_options import PackOptions
 
@@ -36,6 +36,7 @@ def pack(
     parts: int | None = None,
     retries: int = 3,
     storage_options: StorageOptions | None = None,
+    credential_provider: CredentialProvider | None = None,
     **options: Unpack[PackOptions],
 ) -> dict[str, Any]:
     """`shardpack.pack` as Ray tasks: one plans, many build parts, and one commits. The bytes are the same.
@@ -50,7 +51,8 @@ def pack(
         raise UsageError(
             "parts must be at least 1, and part, plan_only, repair and dry_run are for shardpack.pack"
         )
-    keywords = _with_absolute_paths({**options, "quiet": True, "storage_options": storage_options})
+    access = {"storage_options": storage_options, "credential_provider": credential_provider}
+    keywords = _with_absolute_paths({**options, **access, "quiet": True})
     # Ray's type hints leave out the list of exceptions.
     retrying: dict[str, Any] = {"max_retries": retries, "retry_exceptions": [StorageError]}
     task = ray.remote(**retrying)(_step)
@@ -109,6 +111,7 @@ def read(
     *,
     fields: Sequence[str] | str | None = None,
     storage_options: StorageOptions | None = None,
+    credential_provider: CredentialProvider | None = None,
     **read_options: Any,
 ) -> ray.data.Dataset:
     """One split as a Ray dataset of Arrow blocks, whose tasks read ranges of samples.
@@ -120,7 +123,9 @@ def read(
         fields: The fields to have, with `"image"` for the image. Naming them saves a pass over the index.
         **read_options: Those of `ray.data.read_datasource`, such as `override_num_blocks`.
     """
-    dataset = _api.open(location, split, storage_options=storage_options)
+    dataset = _api.open(
+        location, split, storage_options=storage_options, credential_provider=credential_provider
+    )
     source = _Source(dataset, [fields] if isinstance(fields, str) else fields)
     data: ray.data.Dataset = ray.data.read_datasource(source, **read_options)
     return data

@@ -15,7 +15,7 @@ use serde::Serialize;
 use shardpack_reader_core::Catalog;
 use shardpack_runtime::limits::cores;
 use shardpack_runtime::{ErrorKind, Result};
-use shardpack_storage::{Store, StoreExt};
+use shardpack_storage::{SignInReport, Store, StoreExt};
 
 pub use self::conclude::{Bottleneck, Conclusion, MeasurementWarning};
 pub use self::measurements::{LocationKind, Measurements};
@@ -26,6 +26,8 @@ pub use self::measurements::{LocationKind, Measurements};
 pub struct Diagnosis {
     /// The location, without any secret.
     pub location: String,
+    /// Who the measured reads were made as, unless they were in the file system.
+    pub sign_in: Option<SignInReport>,
     /// What was measured.
     #[serde(flatten)]
     pub measurements: Measurements,
@@ -38,18 +40,19 @@ pub struct Diagnosis {
 ///
 /// Fails if there is nothing to read, if a read fails, or if the storage is too slow to measure.
 pub fn doctor(store: &Store) -> Result<Diagnosis> {
-    let measurements = match Catalog::find(store) {
-        Ok(Some(catalog)) => shards::measure(&catalog)?,
-        Ok(None) => loose_files::measure(store)?,
+    let catalog = match Catalog::find(store) {
         // A tree of loose files may have a `manifest.json` of its own.
-        Err(error) if error.kind() == ErrorKind::Data && !has_index(store)? => {
-            loose_files::measure(store)?
-        }
-        Err(error) => return Err(error),
+        Err(error) if error.kind() == ErrorKind::Data && !has_index(store)? => None,
+        found => found?,
+    };
+    let (measurements, measured) = match &catalog {
+        Some(catalog) => (shards::measure(catalog)?, catalog.shard_store()),
+        None => (loose_files::measure(store)?, store),
     };
     let conclusion = conclude::conclude(&measurements, cores());
     Ok(Diagnosis {
         location: store.to_string(),
+        sign_in: measured.sign_in()?,
         measurements,
         conclusion,
     })

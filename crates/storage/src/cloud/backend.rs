@@ -16,7 +16,7 @@ use super::operations::{get, list, put, unfinished_uploads};
 use super::session::retry::retry;
 use super::transport::Trace;
 use crate::path::file_name;
-use crate::{Backend, Entry, File, Filter, Sink, buffer};
+use crate::{Backend, Entry, File, Filter, SignInReport, Sink, buffer};
 
 impl CloudFolder {
     fn download(&self, key: Path, extent: Extent) -> Result<Vec<u8>> {
@@ -51,6 +51,10 @@ impl Backend for CloudFolder {
             return Err(read_only());
         }
         Ok(())
+    }
+
+    fn sign_in(&self) -> Result<Option<SignInReport>> {
+        self.run(|session| async move { session.sign_in_report().await.map(Some) })
     }
 
     fn names(&self, folder: &[u8]) -> Result<Vec<Vec<u8>>> {

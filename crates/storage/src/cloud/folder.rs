@@ -5,7 +5,7 @@ use std::sync::Arc;
 use object_store::path::Path;
 use shardpack_runtime::{ErrorExt, PerProcess, Result};
 
-use super::config::{Location, Settings, Variables, object_key};
+use super::config::{Location, Settings, Variables, object_key, use_own_provider};
 use super::runtime;
 use super::session::Session;
 use crate::StorageOptions;
@@ -30,9 +30,10 @@ impl CloudFolder {
         options: &StorageOptions,
     ) -> Result<(Self, String)> {
         let location = Location::parse(scheme, rest)?;
-        let options = Variables::of_options(options)?;
-        let settings = Settings::gather(&location, &options, &Variables::of_process())
+        let given = Variables::of_options(options)?;
+        let mut settings = Settings::gather(&location, &given, &Variables::of_process())
             .map_err(|error| error.at(&location.shown))?;
+        use_own_provider(&mut settings, options);
         let address = format!("{}/{}", settings.address, location.prefix);
         let folder = Self {
             settings: Arc::new(settings),

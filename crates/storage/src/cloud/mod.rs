@@ -29,4 +29,5 @@ mod session;
 mod sign_in;
 mod transport;
 
+pub(crate) use config::options_for_named;
 pub(crate) use folder::CloudFolder;

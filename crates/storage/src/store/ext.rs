@@ -12,7 +12,7 @@ use shardpack_runtime::{Error, ErrorExt, Progress, Result, printable};
 
 use super::Store;
 use crate::errors::if_found;
-use crate::{Backend, Entry, EntryKind, File, Naming, Sink, StorageOptions, url};
+use crate::{Backend, Entry, EntryKind, File, Naming, SignInReport, Sink, StorageOptions, url};
 
 /// What shardpack's own crates do with a [`Store`].
 ///
@@ -30,6 +30,11 @@ pub trait StoreExt: Sized {
 
     /// The folder of this name in the one that holds this store.
     fn beside(&self, name: &str) -> Result<Self>;
+
+    /// The store at a location that this one's manifest names. That may be somebody else's, so the
+    /// user's credentials go only to a cloud's own domain, a configured endpoint or this store's
+    /// own host.
+    fn named_by_manifest(&self, location: &str) -> Result<Self>;
 
     /// A location that opens this store again, from any working folder. It may hold a secret, so
     /// it is never to be printed or written down: the store's `Display` is for that.
@@ -77,6 +82,9 @@ pub trait StoreExt: Sized {
 
     /// Fails, without a request, if this kind of store can only be read.
     fn check_writable(&self) -> Result<()>;
+
+    /// Who its requests are made as, or `None` in the file system. It may wait for a sign-in.
+    fn sign_in(&self) -> Result<Option<SignInReport>>;
 
     // Listing
 
@@ -185,6 +193,10 @@ impl StoreExt for Store {
         Self::with_options(location, self.options())
     }
 
+    fn named_by_manifest(&self, location: &str) -> Result<Self> {
+        self.open_named(location)
+    }
+
     fn location(&self) -> &OsStr {
         &self.location
     }
@@ -259,6 +271,10 @@ impl StoreExt for Store {
 
     fn check_writable(&self) -> Result<()> {
         self.on("", |_| self.backend.check_writable())
+    }
+
+    fn sign_in(&self) -> Result<Option<SignInReport>> {
+        self.on("", |_| self.backend.sign_in())
     }
 
     // Listing

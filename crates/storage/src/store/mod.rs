@@ -3,6 +3,7 @@
 //! What is promised of a [`Store`] is here. All that is done with one is in [`StoreExt`].
 
 mod ext;
+mod named;
 
 use std::ffi::OsStr;
 use std::fmt;

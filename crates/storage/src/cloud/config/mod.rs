@@ -10,12 +10,16 @@ mod google;
 mod identity;
 mod location;
 mod option_keys;
+mod own_provider;
 mod secrets;
 mod settings;
+mod trust;
 mod variables;
 
 pub(super) use aws::is_region;
 pub(super) use identity::Identity;
 pub(super) use location::{Location, object_key};
+pub(super) use own_provider::use_own_provider;
 pub(super) use settings::{Provider, Settings};
+pub(crate) use trust::options_for_named;
 pub(super) use variables::{Variables, is_true};

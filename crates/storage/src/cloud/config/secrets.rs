@@ -5,6 +5,8 @@ use std::cmp::Reverse;
 use percent_encoding::percent_decode_str;
 use shardpack_runtime::printable;
 
+use super::variables::Variables;
+
 const HIDDEN: &str = "<hidden>";
 /// Shorter values are no secrets, and hiding them would garble ordinary words.
 const MIN_BYTES: usize = 6;
@@ -21,19 +23,29 @@ const SECRET_MARKS: [&str; 6] = [
     "secret=",
 ];
 
-/// The secrets that a store was given. The longest come first, since one may hold another.
+/// Whether a setting of this name holds a secret.
+pub(super) fn is_secret(name: &str) -> bool {
+    let ends_as_secret = SECRET_ENDINGS.iter().any(|end| name.ends_with(end));
+    name.contains("sas") || name.contains("secret") || ends_as_secret
+}
+
+/// The secrets that a store was given.
 #[derive(Default)]
-pub(crate) struct Secrets(Vec<String>);
+pub(crate) struct Secrets {
+    /// The longest come first, since one may hold another.
+    values: Vec<String>,
+    origin: Option<String>,
+}
 
 impl Secrets {
     pub(super) fn add(&mut self, secret: &str) {
         let decoded = percent_decode_str(secret).decode_utf8_lossy();
         for form in [secret, &decoded] {
             if form.len() >= MIN_BYTES {
-                self.0.push(form.into());
+                self.values.push(form.into());
             }
         }
-        self.0.sort_by_key(|secret| Reverse(secret.len()));
+        self.values.sort_by_key(|secret| Reverse(secret.len()));
     }
 
     pub(super) fn add_query(&mut self, query: &str) {
@@ -44,18 +56,35 @@ impl Secrets {
 
     /// Adds a setting's value if its name says that it is a secret.
     pub(super) fn add_setting(&mut self, name: &str, value: &str) {
-        let ends_as_secret = SECRET_ENDINGS.iter().any(|end| name.ends_with(end));
         if name.contains("sas") {
             self.add_query(value);
-        } else if name.contains("secret") || ends_as_secret {
+        } else if is_secret(name) {
             self.add(value);
         }
+    }
+
+    /// Looks for the option or the variable that gave the longest of them.
+    pub(super) fn find_origin(&mut self, options: &Variables, env: &Variables) {
+        let Some(secret) = self.values.first() else {
+            return;
+        };
+        if let Some(key) = options.name_holding(secret) {
+            self.origin = Some(format!("the storage option {key}"));
+        } else if let Some(name) = env.name_holding(secret) {
+            self.origin = Some(format!("the variable {}", printable(name)));
+        }
+    }
+
+    /// Where the user has put them.
+    pub(crate) fn origin(&self) -> String {
+        let elsewhere = "credentials in the URL, a profile or a key file";
+        self.origin.as_deref().unwrap_or(elsewhere).into()
     }
 
     /// One printable line without the known secrets, or anything in a place where secrets stand.
     pub(crate) fn redact(&self, message: &str) -> String {
         let mut message = message.to_owned();
-        for secret in &self.0 {
+        for secret in &self.values {
             message = message.replace(secret, HIDDEN);
         }
         let words: Vec<String> = message.split_whitespace().map(redact_word).collect();

@@ -64,6 +64,7 @@ impl Settings {
             secrets.add_query(url.query().unwrap_or_default());
             secrets.add(url.password().unwrap_or_default());
         }
+        secrets.find_origin(options, env);
         let address = provider.address(&location.bucket)?;
         let read_timeout = match by_name.get("read_timeout") {
             Some(text) => parse_time("read_timeout", text)?,

@@ -49,6 +49,12 @@ impl Variables {
         self.first(&[name])
     }
 
+    /// The name of a value that holds this text, as a connection string holds a key.
+    pub(super) fn name_holding(&self, text: &str) -> Option<&str> {
+        let (name, _) = self.0.iter().find(|(_, value)| value.contains(text))?;
+        Some(name)
+    }
+
     pub(super) fn is_on(&self, name: &str) -> bool {
         self.get(name).is_some_and(is_true)
     }

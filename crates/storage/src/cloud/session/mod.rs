@@ -16,6 +16,7 @@ use self::signing::SignIn;
 use super::client::Client;
 use super::config::Settings;
 use super::transport::Transport;
+use crate::SignInReport;
 
 pub(super) struct Session {
     pub(super) settings: Arc<Settings>,
@@ -48,6 +49,10 @@ impl Session {
     async fn sign_in(&self) -> Result<&SignIn> {
         let start = || async { SignIn::start(&self.settings) };
         self.sign_in.get_or_try_init(start).await
+    }
+
+    pub(super) async fn sign_in_report(&self) -> Result<SignInReport> {
+        Ok(self.sign_in().await?.report(&self.settings).await)
     }
 
     async fn client(&self, is_signed: bool) -> Result<Arc<Client>> {

@@ -13,9 +13,10 @@ use tokio::time::{Instant, timeout_at};
 
 use crate::cloud::config::{Identity, Settings};
 use crate::cloud::failure::AttemptError;
-use crate::cloud::sign_in::{Grant, NoToken, TokenCache};
+use crate::cloud::sign_in::{Answer, Grant, NoToken, TokenCache};
 use crate::cloud::transport::{ErrorResponse, sign_in_clients};
 use crate::errors::storage_error;
+use crate::{SignInReport, TriedSource};
 
 /// How long the first requests wait for an optional sign-in before they try without.
 const PATIENCE: Duration = Duration::from_millis(900);
@@ -47,6 +48,44 @@ impl SignIn {
     pub(super) fn note_success(&self, is_signed: bool) {
         self.is_public.store(!is_signed, Ordering::Relaxed);
     }
+
+    pub(super) async fn report(&self, settings: &Settings) -> SignInReport {
+        let Some(tokens) = &self.tokens else {
+            let is_signed = matches!(settings.identity, Identity::Configured);
+            return SignInReport {
+                source: is_signed.then(|| settings.secrets.origin()),
+                tried: Vec::new(),
+            };
+        };
+        let report = tokens.report().await;
+        let mut tried = redacted(&report.answers, tokens, settings);
+        let mut source = report.in_use;
+        if let Some(unused) = source.take_if(|_| self.is_public.load(Ordering::Relaxed)) {
+            tried.push(TriedSource {
+                source: unused,
+                answer: "it gave a token, but the store is read without one".into(),
+            });
+        }
+        SignInReport { source, tried }
+    }
+}
+
+/// The sources' answers, safe to print. One about a renewal may repeat the token.
+fn redacted(answers: &[Answer], tokens: &TokenCache, settings: &Settings) -> Vec<TriedSource> {
+    let mut tried = Vec::new();
+    for Answer { source, failure } in answers {
+        let mut reason = failure.reason().to_owned();
+        if let Some(grant) = tokens.newest() {
+            for secret in grant.token.credential.secrets() {
+                reason = reason.replace(secret, "<hidden>");
+            }
+        }
+        tried.push(TriedSource {
+            source: source.clone(),
+            answer: settings.secrets.redact(&reason),
+        });
+    }
+    tried
 }
 
 /// What one operation has tried.
@@ -72,7 +111,7 @@ impl Signing {
         };
         self.grant = if tokens.is_required() || self.unsigned_denial.is_some() {
             let token = tokens.token().await;
-            Some(token.map_err(|no_token| self.explain(&no_token, settings))?)
+            Some(token.map_err(|no_token| self.explain(&no_token, tokens, settings))?)
         } else if self.signed_denial.is_some() || sign_in.is_public.load(Ordering::Relaxed) {
             None
         } else if tokens.newest().is_some() {
@@ -84,11 +123,15 @@ impl Signing {
         Ok(self.grant.is_some())
     }
 
-    fn explain(&self, no_token: &NoToken, settings: &Settings) -> AttemptError {
+    fn explain(
+        &self,
+        no_token: &NoToken,
+        tokens: &TokenCache,
+        settings: &Settings,
+    ) -> AttemptError {
         let mut answers = Vec::new();
-        for answer in &no_token.answers {
-            let reason = settings.secrets.redact(answer.failure.reason());
-            answers.push(format!("{}: {reason}", answer.source));
+        for TriedSource { source, answer } in redacted(&no_token.answers, tokens, settings) {
+            answers.push(format!("{source}: {answer}"));
         }
         let cause = format!("signing in failed [{}]", answers.join("; "));
         if no_token.is_transient {

@@ -194,7 +194,8 @@ async fn keep_fresh(shared: Arc<Shared>, http: Http) {
             continue;
         }
         let source = shared.state.borrow().grant.as_ref().map(|it| it.source);
-        let round = shared.chain.ask(source, &http).await;
+        let has_live_token = shared.state.borrow().live_grant().is_some();
+        let round = shared.chain.ask(source, has_live_token, &http).await;
         shared.state.send_modify(|state| state.note(round));
     }
 }

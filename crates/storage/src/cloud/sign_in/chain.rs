@@ -62,13 +62,21 @@ impl Chain {
     }
 
     /// Asks the sources in order. After one has given a token it is the `only` one, so that a run
-    /// never turns into somebody else.
-    pub(super) async fn ask(&self, only: Option<usize>, http: &Http) -> Round {
+    /// never turns into somebody else. An expired token does not replace a live one.
+    pub(super) async fn ask(
+        &self,
+        only: Option<usize>,
+        has_live_token: bool,
+        http: &Http,
+    ) -> Round {
         let positions = only.map_or(0..self.sources.len(), |source| source..source + 1);
         let mut answers = Vec::new();
         for position in positions {
             let source = &self.sources[position];
             let failure = match source.fetch(http).await {
+                Ok(token) if has_live_token && token.has_expired() => {
+                    Failure::Transient("it gave a token that has expired".into())
+                }
                 Ok(token) if token.credential.is_one_line() => {
                     let grant = Some(Arc::new(Grant::new(token, position)));
                     if let Ok(mut newest) = self.newest.try_lock() {
@@ -97,6 +105,8 @@ impl Grant {
         let mut renew_at = None;
         if let Some(expires) = &mut token.expires {
             let lifetime = expires.duration_since(now).unwrap_or(BENEFIT_OF_DOUBT);
+            // Those who wait for it must get to use it.
+            let lifetime = lifetime.max(MIN_RENEWAL_PAUSE);
             *expires = now + lifetime;
             let head_start = (lifetime / 2).min(MAX_HEAD_START);
             renew_at = Some(now + (lifetime - head_start).max(MIN_RENEWAL_PAUSE));
@@ -109,7 +119,6 @@ impl Grant {
     }
 
     pub(super) fn has_expired(&self) -> bool {
-        let now = SystemTime::now();
-        self.token.expires.is_some_and(|expires| expires <= now)
+        self.token.has_expired()
     }
 }

@@ -8,11 +8,13 @@ mod cache;
 mod chain;
 mod command;
 mod http;
+mod provider;
 mod signer;
 mod source;
 
 pub(super) use self::cache::{NoToken, TokenCache};
-pub(super) use self::chain::{Chain, Grant};
+pub(super) use self::chain::{Answer, Chain, Grant};
 pub(super) use self::http::Http;
+pub(super) use self::provider::ProviderSource;
 pub(super) use self::signer::Signer;
 pub(super) use self::source::Source;

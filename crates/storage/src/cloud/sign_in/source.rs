@@ -93,4 +93,9 @@ impl Token {
             expires: SystemTime::now().checked_add(lifetime),
         }
     }
+
+    pub(super) fn has_expired(&self) -> bool {
+        let now = SystemTime::now();
+        self.expires.is_some_and(|expires| expires <= now)
+    }
 }
