@@ -62,6 +62,8 @@ def dummy_clouds():
         for name in list(os.environ):
             if name.startswith(("AWS_", "AZURE_", "GOOGLE_", "GCE_", "IDENTITY_", "MSI_", "SERVICE_ACCOUNT")):
                 patch.delenv(name)
+        for name in "HF_TOKEN", "HUGGING_FACE_HUB_TOKEN", "HF_HUB_DISABLE_IMPLICIT_TOKEN":
+            patch.delenv(name, raising=False)
         host = f"127.0.0.1:{port}"
         settings = services.s3_at(port).environment | services.azure_at(port).environment
         settings |= services.gcs_at(port).environment
@@ -69,6 +71,7 @@ def dummy_clouds():
         settings |= dict.fromkeys(("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"), os.devnull)
         settings |= dict.fromkeys(("AWS_METADATA_ENDPOINT", "AZURE_MSI_ENDPOINT"), f"http://{host}")
         settings |= dict.fromkeys(("GCE_METADATA_HOST", "GCE_METADATA_IP"), host)
+        settings |= {"HF_ENDPOINT": f"http://{host}", "HF_TOKEN_PATH": os.devnull}
         settings |= dict.fromkeys(("NO_PROXY", "no_proxy"), "127.0.0.1,localhost")
         for name, value in settings.items():
             patch.setenv(name, value)

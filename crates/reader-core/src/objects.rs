@@ -46,7 +46,7 @@ pub(crate) fn context(sample: &Sample) -> Result<ObjectContext> {
         }
         None if may_have_objects => ParserSource::Dataset {
             // Unlike its location, this holds no secret.
-            location: catalog.store().identity(),
+            location: catalog.store().pinned_identity(),
             fingerprint: catalog.whole().manifest().fingerprint.clone(),
             generation,
         },

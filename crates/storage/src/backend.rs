@@ -104,6 +104,11 @@ pub trait Backend: Send + Sync {
         None
     }
 
+    /// For a store with revisions, its URL at the commit that is read, once that is known.
+    fn pinned_location(&self) -> Option<&str> {
+        None
+    }
+
     fn is_remote(&self) -> bool;
 
     fn concurrency(&self) -> usize {

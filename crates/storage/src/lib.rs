@@ -3,8 +3,8 @@
 //! A [`Store`] is a folder. Files in it are read by range and written once, front to back.
 //! [`StoreExt`] has the operations, and each kind of storage is a [`Backend`].
 //!
-//! A store lies on a disk or a mount. With the feature `cloud`, it may also lie on S3, GCS, Azure
-//! or a web server. A [`Cache`] keeps what was read from afar.
+//! A store lies on a disk or a mount. With the feature `cloud`, it may also lie on S3, GCS, Azure,
+//! the Hugging Face Hub or a web server. A [`Cache`] keeps what was read from afar.
 //!
 //! ```
 //! use shardpack_storage::{Store, StoreExt};

@@ -11,8 +11,8 @@ use crate::StorageOptions;
 use crate::backend::Backend;
 use crate::local::os;
 
-const SCHEMES: [&str; 10] = [
-    "s3", "s3a", "gs", "az", "abfs", "abfss", "wasb", "wasbs", "http", "https",
+const SCHEMES: [&str; 11] = [
+    "s3", "s3a", "gs", "az", "abfs", "abfss", "wasb", "wasbs", "hf", "http", "https",
 ];
 
 /// A back end, and its location in a form that is safe to print.
@@ -108,7 +108,7 @@ fn unsupported(scheme: &str, rest: &str) -> Error {
     };
     Error::usage(cause).remedy(
         "give the path of a folder, or a URL that starts with s3://, gs://, az://, abfss://, \
-         wasbs:// or https://",
+         wasbs://, hf:// or https://",
     )
 }
 

@@ -102,7 +102,7 @@ fn no_shards(existing: &Manifest) -> Error {
 fn absolute_location(store: &Store) -> String {
     match store.local_path() {
         Some(path) => path.to_string_lossy().into(),
-        None => store.to_string(),
+        None => store.pinned_identity(),
     }
 }
 

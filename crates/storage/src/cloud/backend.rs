@@ -7,7 +7,7 @@ use object_store::PutMode;
 use object_store::path::Path;
 use shardpack_runtime::{Error, ErrorExt, ErrorKind, Progress, Result};
 
-use super::client::read_only;
+use super::client::{hub_read_only, read_only};
 use super::config::Provider;
 use super::folder::CloudFolder;
 use super::operations::read::{self, Extent};
@@ -38,6 +38,10 @@ impl Backend for CloudFolder {
         Some(&self.address)
     }
 
+    fn pinned_location(&self) -> Option<&str> {
+        Some(&self.settings.hub()?.pinned()?.location)
+    }
+
     fn is_remote(&self) -> bool {
         true
     }
@@ -47,10 +51,11 @@ impl Backend for CloudFolder {
     }
 
     fn check_writable(&self) -> Result<()> {
-        if self.settings.is_web() {
-            return Err(read_only());
+        match self.settings.provider {
+            Provider::Web(_) => Err(read_only()),
+            Provider::Hub(_) => Err(hub_read_only()),
+            _ => Ok(()),
         }
-        Ok(())
     }
 
     fn names(&self, folder: &[u8]) -> Result<Vec<Vec<u8>>> {

@@ -17,8 +17,9 @@ use object_store::{ObjectStore, ObjectStoreExt, RetryConfig};
 use reqwest::Url;
 use shardpack_runtime::{Error, ErrorExt, Result};
 
-use super::config::{Provider, Settings};
+use super::config::{Provider, Settings, WebFolder};
 use super::failure::AttemptError;
+use super::hub::Hub;
 use super::sign_in::{Signer, TokenCache};
 use super::transport::{RequestHook, Transport, no_hook};
 
@@ -29,7 +30,8 @@ pub(super) enum Remote {
     S3(AmazonS3),
     Google(GoogleCloudStorage),
     Azure(AzureContainer),
-    Web(Url),
+    Web(WebFolder),
+    Hub(Hub),
 }
 
 pub(super) struct AzureContainer {
@@ -72,6 +74,7 @@ impl Client {
             Remote::Google(store) => Ok(store),
             Remote::Azure(azure) => Ok(&azure.store),
             Remote::Web(_) => Err(read_only()),
+            Remote::Hub(_) => Err(hub_read_only()),
         }
     }
 
@@ -162,7 +165,8 @@ impl Remote {
                     url: settings.address.clone(),
                 }))
             }
-            Provider::Web(url) => Ok(Self::Web(url.clone())),
+            Provider::Web(folder) => Ok(Self::Web(folder.clone())),
+            Provider::Hub(config) => Ok(Self::Hub(Hub::new(config, transport))),
         }
     }
 }
@@ -197,6 +201,11 @@ fn require_absent(request: &mut HttpRequest) {
 pub(super) fn read_only() -> Error {
     Error::usage("a web server can only be read")
         .remedy("write to a folder or to an s3://, gs:// or az:// location")
+}
+
+pub(super) fn hub_read_only() -> Error {
+    Error::usage("a dataset on the hub can only be read")
+        .remedy("write to a folder, and upload that with `hf upload`")
 }
 
 /// The URL of a file in a folder, with the folder's query.

@@ -15,6 +15,8 @@ pub(super) enum AttemptError {
     Fatal(Error),
     /// Another attempt may succeed.
     Transient(String),
+    /// No request was made, since the server takes none for this long.
+    RateLimited(Duration),
     /// The trace says why.
     Traced,
     /// `object_store` failed; the trace says why if that was on the wire.
@@ -46,6 +48,8 @@ pub(super) struct Retryable {
     pub(super) is_unreachable: bool,
     /// How long the server has asked us to wait.
     pub(super) retry_after: Duration,
+    /// How long it is until a quota of requests that is used up starts anew.
+    pub(super) rate_limit_wait: Option<Duration>,
 }
 
 impl Retryable {
@@ -55,6 +59,7 @@ impl Retryable {
             is_throttling: false,
             is_unreachable: false,
             retry_after: Duration::ZERO,
+            rate_limit_wait: None,
         }
     }
 }
@@ -70,6 +75,10 @@ pub(super) fn classify(
     match (error, on_wire) {
         (AttemptError::Fatal(error), _) => Err(error),
         (AttemptError::Transient(cause), _) => Ok(Retryable::new(cause)),
+        (AttemptError::RateLimited(wait), _) => Ok(Retryable {
+            rate_limit_wait: Some(wait),
+            ..Retryable::new("the rate limit is reached".into())
+        }),
         (_, Some(WireError::Disconnected(cause))) => {
             let cause = format!("the connection broke: {}", redact(&cause));
             Ok(Retryable::new(cause))
@@ -93,6 +102,7 @@ pub(super) fn classify(
         (_, Some(WireError::Response(response))) if response.is_transient() => Ok(Retryable {
             is_throttling: response.is_throttling(),
             retry_after: response.retry_after.unwrap_or_default(),
+            rate_limit_wait: response.rate_limit_wait,
             ..Retryable::new(response.answer(settings))
         }),
         (_, Some(WireError::Response(response))) => Err(response.explain(settings, is_signed)),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use object_store::path::Path;
 use shardpack_runtime::{ErrorExt, PerProcess, Result};
 
-use super::config::{Location, Settings, Variables, object_key};
+use super::config::{Location, Settings, Variables, location_on_hub, object_key};
 use super::runtime;
 use super::session::Session;
 use crate::StorageOptions;
@@ -29,9 +29,11 @@ impl CloudFolder {
         rest: &str,
         options: &StorageOptions,
     ) -> Result<(Self, String)> {
+        let env = Variables::of_process();
         let location = Location::parse(scheme, rest)?;
+        let location = location_on_hub(&location, &env).unwrap_or(location);
         let options = Variables::of_options(options)?;
-        let settings = Settings::gather(&location, &options, &Variables::of_process())
+        let settings = Settings::gather(&location, &options, &env)
             .map_err(|error| error.at(&location.shown))?;
         let address = format!("{}/{}", settings.address, location.prefix);
         let folder = Self {

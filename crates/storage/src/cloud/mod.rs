@@ -10,6 +10,7 @@
 //! | `folder` | a location, with its settings and its session |
 //! | `session` | retries, hedging and the limit on requests in flight |
 //! | `client` | `object_store`'s client for one bucket, signed in or not |
+//! | `hub` | our client for a dataset on the Hugging Face Hub |
 //! | `failure` | which failures are worth another attempt |
 //! | `transport` | HTTP, and a trace of what happened on the wire |
 //! | `config` | URLs, options and each cloud's settings, without a request |
@@ -23,6 +24,7 @@ mod client;
 mod config;
 mod failure;
 mod folder;
+mod hub;
 mod operations;
 mod runtime;
 mod session;

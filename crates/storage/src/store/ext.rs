@@ -33,6 +33,8 @@ pub trait StoreExt: Sized {
 
     /// A location that opens this store again, from any working folder. It may hold a secret, so
     /// it is never to be printed or written down: the store's `Display` is for that.
+    ///
+    /// Once a store on the Hugging Face Hub has been read, this names the commit that it reads.
     fn location(&self) -> &OsStr;
 
     /// The folder's path, if it is in the file system.
@@ -46,6 +48,9 @@ pub trait StoreExt: Sized {
 
     /// A name that is the same from any working folder, and holds no secret.
     fn identity(&self) -> String;
+
+    /// As [`Self::identity`], with the commit that [`Self::location`] names.
+    fn pinned_identity(&self) -> String;
 
     /// A file's full name, safe to print.
     fn describe(&self, path: impl AsRef<[u8]>) -> String;
@@ -186,7 +191,10 @@ impl StoreExt for Store {
     }
 
     fn location(&self) -> &OsStr {
-        &self.location
+        match self.backend.pinned_location() {
+            Some(pinned) => pinned.as_ref(),
+            None => &self.location,
+        }
     }
 
     fn local_path(&self) -> Option<&Path> {
@@ -205,6 +213,13 @@ impl StoreExt for Store {
         match self.local_path() {
             Some(path) => printable(path.as_os_str().as_encoded_bytes()),
             None => self.to_string(),
+        }
+    }
+
+    fn pinned_identity(&self) -> String {
+        match self.backend.pinned_location() {
+            Some(pinned) => pinned.into(),
+            None => self.identity(),
         }
     }
 

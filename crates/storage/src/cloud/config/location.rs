@@ -6,6 +6,8 @@ use percent_encoding::percent_decode_str;
 use reqwest::Url;
 use shardpack_runtime::{Error, ErrorExt, Result, printable};
 
+use super::hub_url::HubUrl;
+
 const AZURE_DOMAINS: [&str; 4] = [
     "core.windows.net",
     "core.chinacloudapi.cn",
@@ -32,6 +34,7 @@ pub(super) enum Service {
         sas: Option<String>,
     },
     Web(Url),
+    Hub(HubUrl),
 }
 
 /// An Azure storage account, as a host name gives it.
@@ -61,6 +64,9 @@ impl Location {
     pub(crate) fn parse(scheme: &str, rest: &str) -> Result<Self> {
         if scheme.starts_with("http") {
             return Self::parse_http(scheme, rest);
+        }
+        if scheme == "hf" {
+            return Self::on_hub(HubUrl::parse(rest)?, printable(format!("hf://{rest}")));
         }
         // As in the clouds' own tools, the path is taken as it stands, with any `%`, `#` or lone
         // `?`.
@@ -104,6 +110,18 @@ impl Location {
         let sas = query.map(String::from);
         let service = Service::Azure { account, sas };
         Self::in_bucket(scheme, service, container, path, shown)
+    }
+
+    /// Each revision of a dataset counts as a bucket.
+    pub(super) fn on_hub(url: HubUrl, shown: String) -> Result<Self> {
+        let folder = url.path.trim_matches('/').as_bytes();
+        let prefix = object_key(folder).map_err(|error| error.at(&shown))?;
+        Ok(Self {
+            bucket: format!("datasets/{}@{}", url.dataset, url.revision),
+            service: Service::Hub(url),
+            prefix: prefix.to_string(),
+            shown,
+        })
     }
 
     fn in_bucket(

@@ -7,15 +7,20 @@
 mod aws;
 mod azure;
 mod google;
+mod hub;
+mod hub_url;
 mod identity;
 mod location;
 mod option_keys;
 mod secrets;
 mod settings;
 mod variables;
+mod web;
 
 pub(super) use aws::is_region;
+pub(super) use hub::{HubConfig, HubToken, location_on_hub};
 pub(super) use identity::Identity;
 pub(super) use location::{Location, object_key};
 pub(super) use settings::{Provider, Settings};
 pub(super) use variables::{Variables, is_true};
+pub(super) use web::WebFolder;

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use object_store::ClientConfigKey;
@@ -11,10 +12,12 @@ use object_store::gcp::GoogleConfigKey;
 use reqwest::Url;
 use shardpack_runtime::{Error, ErrorExt, Result};
 
+use super::hub::HubConfig;
 use super::identity::Identity;
 use super::location::{Location, Service, parse_endpoint};
 use super::secrets::Secrets;
 use super::variables::{Config, Variables, is_true};
+use super::web::{self, WebFolder};
 use super::{aws, azure, google};
 use crate::options::parse_time;
 
@@ -25,7 +28,8 @@ pub(crate) enum Provider {
     S3(Config<AmazonS3ConfigKey>),
     Azure(Config<AzureConfigKey>),
     Google(Config<GoogleConfigKey>),
-    Web(Url),
+    Web(WebFolder),
+    Hub(Arc<HubConfig>),
 }
 
 pub(crate) struct Settings {
@@ -60,7 +64,7 @@ impl Settings {
                 identity = Identity::Anonymous;
             }
         }
-        if let Provider::Web(url) = &provider {
+        if let Provider::Web(WebFolder { url, .. }) = &provider {
             secrets.add_query(url.query().unwrap_or_default());
             secrets.add(url.password().unwrap_or_default());
         }
@@ -91,8 +95,16 @@ impl Settings {
         })
     }
 
+    /// Whether its files are read by plain HTTP, as those of the hub are too.
     pub(crate) fn is_web(&self) -> bool {
-        matches!(self.provider, Provider::Web(_))
+        matches!(self.provider, Provider::Web(_) | Provider::Hub(_))
+    }
+
+    pub(crate) fn hub(&self) -> Option<&HubConfig> {
+        match &self.provider {
+            Provider::Hub(config) => Some(config),
+            _ => None,
+        }
     }
 }
 
@@ -113,24 +125,31 @@ impl Provider {
                 Ok((Self::Google(config), identity))
             }
             Service::Web(url) => {
-                let has_secret = url.query().is_some() || !url.username().is_empty();
-                let identity = if has_secret {
-                    Identity::Configured
-                } else {
-                    Identity::Anonymous
-                };
-                Ok((Self::Web(url.clone()), identity))
+                let (folder, identity) = web::gather(url, options);
+                Ok((Self::Web(folder), identity))
+            }
+            // Its client adds the token, since only some of its requests go to the hub.
+            Service::Hub(url) => {
+                let config = HubConfig::gather(url, options, env)?;
+                Ok((Self::Hub(Arc::new(config)), Identity::Anonymous))
             }
         }
     }
 
-    /// Its settings under `object_store`'s names. A web server has only those of the HTTP client.
+    /// Its settings under `object_store`'s names. A web server has only its token and those of the
+    /// HTTP client.
     fn settings_by_name(&self, options: &Variables) -> HashMap<String, String> {
         match self {
             Self::S3(config) => by_name(config),
             Self::Azure(config) => by_name(config),
             Self::Google(config) => by_name(config),
-            Self::Web(_) => by_name(&options.config::<ClientConfigKey>("")),
+            Self::Web(_) | Self::Hub(_) => {
+                let mut settings = by_name(&options.config::<ClientConfigKey>(""));
+                if let Some(token) = options.get("bearer_token") {
+                    settings.insert("bearer_token".into(), token.into());
+                }
+                settings
+            }
         }
     }
 
@@ -139,7 +158,8 @@ impl Provider {
             Self::S3(config) => parse_endpoint(aws::endpoint(config)),
             Self::Azure(config) => parse_endpoint(azure::endpoint(config)),
             Self::Google(config) => parse_endpoint(google::endpoint(config)),
-            Self::Web(url) => parse_endpoint(&url.origin().ascii_serialization()),
+            Self::Web(web) => parse_endpoint(&web.url.origin().ascii_serialization()),
+            Self::Hub(config) => Ok(config.endpoint.clone()),
         }
     }
 
@@ -147,7 +167,7 @@ impl Provider {
         let endpoint = self.endpoint()?;
         let origin = endpoint.origin().ascii_serialization();
         let folder = match self {
-            Self::Web(url) => url.path(),
+            Self::Web(web) => web.url.path(),
             _ => endpoint.path(),
         };
         let address = format!("{origin}{}/{bucket}", folder.trim_end_matches('/'));

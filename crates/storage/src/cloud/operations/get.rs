@@ -6,10 +6,10 @@ use bytes::Bytes;
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, TryStreamExt};
 use http::Method;
-use http::header::{ACCEPT_ENCODING, CONTENT_LENGTH, CONTENT_RANGE, ETAG, LAST_MODIFIED, RANGE};
+use http::header::{CONTENT_LENGTH, CONTENT_RANGE, ETAG, LAST_MODIFIED};
+use object_store::client::HttpResponse;
 use object_store::path::Path;
 use object_store::{Attribute, GetOptions, UpdateVersion};
-use reqwest::Url;
 use shardpack_runtime::Result;
 
 use crate::cloud::client::{Client, Remote, url_below};
@@ -87,9 +87,26 @@ async fn request(
     key: &Path,
     range: Option<Range<u64>>,
 ) -> Result<Reply, AttemptError> {
-    if let Remote::Web(folder) = &client.remote {
-        return request_from_web(client, method, url_below(folder, key), range).await;
+    match &client.remote {
+        // `object_store`'s HTTP client would refuse a reply without a length, which many servers
+        // send.
+        Remote::Web(folder) => {
+            let url = url_below(&folder.url, key);
+            let token = folder.bearer_token.as_deref();
+            let request = client.transport.read_request(method, url, range, token)?;
+            web_reply(client.transport.send(request).await?)
+        }
+        Remote::Hub(hub) => web_reply(hub.request(method, key, range).await?),
+        _ => request_from_bucket(client, method, key, range).await,
     }
+}
+
+async fn request_from_bucket(
+    client: &Client,
+    method: Method,
+    key: &Path,
+    range: Option<Range<u64>>,
+) -> Result<Reply, AttemptError> {
     let start = range.as_ref().map(|range| range.start);
     let options = GetOptions {
         range: range.map(Into::into),
@@ -110,21 +127,8 @@ async fn request(
     })
 }
 
-/// `object_store`'s HTTP client would refuse a reply without a length, which many servers send.
-async fn request_from_web(
-    client: &Client,
-    method: Method,
-    url: Url,
-    range: Option<Range<u64>>,
-) -> Result<Reply, AttemptError> {
-    let mut request = client.transport.client.request(method, url);
-    // Without this a server is free to compress.
-    request = request.header(ACCEPT_ENCODING, "identity");
-    if let Some(range) = range {
-        request = request.header(RANGE, format!("bytes={}-{}", range.start, range.end - 1));
-    }
-    let request = request.build().map_err(|_| AttemptError::Traced)?;
-    let (head, body) = client.transport.send(request).await?.into_parts();
+fn web_reply(response: HttpResponse) -> Result<Reply, AttemptError> {
+    let (head, body) = response.into_parts();
     let header = |name| head.headers.get(name)?.to_str().ok();
     let (start, object_bytes) = match head.status.as_u16() {
         206 => {

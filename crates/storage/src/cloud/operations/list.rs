@@ -3,14 +3,17 @@
 //! The pages of one listing come one after another, so a walk goes down level by level until it has
 //! enough folders, and then lists everything below each of them side by side.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use object_store::list::{PaginatedListOptions, PaginatedListResult};
 use object_store::{ListResult, ObjectMeta};
+use reqwest::Url;
 use shardpack_runtime::{Error, ErrorExt, ErrorKind, Progress, Result, parallel_map, warning};
 
 use super::get::file_size;
+use crate::cloud::client::Remote;
 use crate::cloud::folder::CloudFolder;
+use crate::cloud::hub::{TreeEntry, TreePage};
 use crate::cloud::session::retry::retry;
 use crate::cloud::transport::{Trace, no_bucket};
 use crate::errors::storage_error;
@@ -38,6 +41,9 @@ pub(crate) fn list(
     depth: Depth,
     progress: &dyn Progress,
 ) -> Result<Vec<Entry>> {
+    if root.settings.hub().is_some() {
+        return list_on_hub(root, folder, depth, progress);
+    }
     if root.settings.is_web() {
         return Err(Error::usage("a web server cannot list its files")
             .remedy("give a folder or an s3://, gs:// or az:// location"));
@@ -55,10 +61,71 @@ pub(crate) fn list(
             return Ok(entries);
         }
         if next == token {
-            return Err(storage_error("the server repeats a page of the listing"));
+            return Err(repeats_page());
         }
         token = next;
     }
+}
+
+fn repeats_page() -> Error {
+    storage_error("the server repeats a page of the listing")
+}
+
+fn list_on_hub(
+    root: &CloudFolder,
+    folder: &[u8],
+    depth: Depth,
+    progress: &dyn Progress,
+) -> Result<Vec<Entry>> {
+    let folder = root.key(folder)?.to_string();
+    let root_prefix = with_slash(&root.prefix);
+    let is_recursive = matches!(depth, Depth::Recursive);
+    let mut entries = Vec::new();
+    let mut pages_seen = HashSet::new();
+    let mut page_url = None;
+    loop {
+        let page = request_hub_page(root, folder.clone(), is_recursive, page_url)?;
+        progress.advance(page.entries.len() as u64);
+        for entry in page.entries {
+            let (path, kind) = match entry {
+                TreeEntry::File { path, size, oid } => {
+                    let stamp = stamp_of_tag(&oid);
+                    (path, EntryKind::File { bytes: size, stamp })
+                }
+                TreeEntry::Directory { path } if !is_recursive => (path, EntryKind::Folder),
+                _ => continue,
+            };
+            if let Some(path) = path.strip_prefix(&root_prefix) {
+                let path = path.into();
+                entries.push(Entry { path, kind });
+            }
+        }
+        let Some(next) = page.next else {
+            return Ok(entries);
+        };
+        if !pages_seen.insert(next.clone()) {
+            return Err(repeats_page());
+        }
+        page_url = Some(next);
+    }
+}
+
+fn request_hub_page(
+    root: &CloudFolder,
+    folder: String,
+    is_recursive: bool,
+    page_url: Option<Url>,
+) -> Result<TreePage> {
+    root.run(|session| async move {
+        let (folder, page_url) = (&folder, &page_url);
+        retry(&session, &Trace::new(), |client| async move {
+            let Remote::Hub(hub) = &client.remote else {
+                return Err(Error::usage("it is not on the hub").into());
+            };
+            hub.api.list(folder, is_recursive, page_url.clone()).await
+        })
+        .await
+    })
 }
 
 fn with_slash(key: &str) -> String {
@@ -129,11 +196,15 @@ fn add_page(entries: &mut Vec<Entry>, page: &ListResult, root: &CloudFolder, pre
     }
 }
 
-/// Plans keep stamps, so the hash is one that never changes: FNV-1a.
 fn stamp(object: &ObjectMeta) -> u64 {
-    let Some(tag) = &object.e_tag else {
-        return object.last_modified.timestamp_micros() as u64;
-    };
+    match &object.e_tag {
+        Some(tag) => stamp_of_tag(tag),
+        None => object.last_modified.timestamp_micros() as u64,
+    }
+}
+
+/// Plans keep stamps, so the hash is one that never changes: FNV-1a.
+fn stamp_of_tag(tag: &str) -> u64 {
     let mut hash = 0xcbf2_9ce4_8422_2325;
     for byte in tag.bytes() {
         hash = (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
@@ -149,8 +220,14 @@ pub(crate) fn walk(
 ) -> Result<Vec<Entry>> {
     let mut tree = Tree::new();
     let mut folders = vec![Vec::new()];
-    for level in 0..=MAX_LEVELS {
-        let depth = if level == MAX_LEVELS || folders.len() >= ENOUGH_FOLDERS {
+    // The hub allows few listings, and one for each folder would soon use them up.
+    let last_level = if root.settings.hub().is_some() {
+        0
+    } else {
+        MAX_LEVELS
+    };
+    for level in 0..=last_level {
+        let depth = if level == last_level || folders.len() >= ENOUGH_FOLDERS {
             Depth::Recursive
         } else {
             Depth::Children

@@ -24,6 +24,8 @@ const RETRY_TIMEOUT_IF_NEVER_REACHED: Duration = Duration::from_secs(5);
 const MIN_READ_TIMEOUT: Duration = Duration::from_millis(500);
 /// The longest single wait. One that takes much longer shows that the process was stopped.
 const MAX_WAIT: Duration = Duration::from_millis(250);
+/// Other processes may use up a new quota before an operation has its turn.
+const MAX_RATE_LIMIT_WAITS: u32 = 4;
 
 /// Makes a request until it succeeds, fails for good or has made no progress for too long.
 pub(crate) async fn retry<T, F>(
@@ -49,6 +51,7 @@ pub(crate) struct Attempts<'a> {
     backoff: Backoff,
     signing: Signing,
     has_changed_region: bool,
+    rate_limit_waits: u32,
 }
 
 impl<'a> Attempts<'a> {
@@ -59,6 +62,7 @@ impl<'a> Attempts<'a> {
             backoff: BACKOFF,
             signing: Signing::default(),
             has_changed_region: false,
+            rate_limit_waits: 0,
         }
     }
 
@@ -113,6 +117,10 @@ impl<'a> Attempts<'a> {
             limiter.note_throttling();
         }
         drop(permit);
+        if let Some(wait) = failure.rate_limit_wait {
+            self.wait_for_quota(wait).await?;
+            return Ok(None);
+        }
         let pause = self.next_pause(started, &failure)?;
         self.sleep(pause).await;
         Ok(None)
@@ -162,6 +170,26 @@ impl<'a> Attempts<'a> {
         let left = settings.retry_timeout.saturating_sub(stalled);
         let allowed = settings.read_timeout.min(left.max(MIN_READ_TIMEOUT));
         allowed.checked_sub(state.last_activity.elapsed())
+    }
+
+    /// The server has said when it will serve again, so this wait does not count as a stall.
+    async fn wait_for_quota(&mut self, wait: Duration) -> Result<()> {
+        if self.rate_limit_waits == MAX_RATE_LIMIT_WAITS {
+            let cause = format!(
+                "the server's rate limit was still reached after {MAX_RATE_LIMIT_WAITS} waits"
+            );
+            let remedy = "use fewer processes at once, or a token that has a higher limit";
+            return Err(storage_error(cause).remedy(remedy));
+        }
+        self.rate_limit_waits += 1;
+        {
+            let mut state = self.trace.state();
+            state.failed_attempts += 1;
+            state.is_in_flight = false;
+        }
+        self.sleep(wait).await;
+        self.trace.state().last_progress = Instant::now();
+        Ok(())
     }
 
     async fn sleep(&self, pause: Duration) {

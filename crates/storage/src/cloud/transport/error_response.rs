@@ -6,7 +6,8 @@ use http::header::RETRY_AFTER;
 use http::{HeaderMap, StatusCode};
 use shardpack_runtime::{Error, ErrorExt, ErrorKind};
 
-use super::xml;
+use super::rate_limit::rate_limit_wait;
+use super::{hub_refusal, xml};
 use crate::cloud::config::{Provider, Settings};
 use crate::errors::storage_error;
 
@@ -43,6 +44,7 @@ pub(crate) struct ErrorResponse {
     message: String,
     pub(crate) region: Option<String>,
     pub(crate) retry_after: Option<Duration>,
+    pub(crate) rate_limit_wait: Option<Duration>,
     /// The other server that the request was sent on to, which got no `Authorization`.
     redirected_to: Option<String>,
 }
@@ -57,7 +59,9 @@ impl ErrorResponse {
         let header = |name: &str| Some(headers.get(name)?.to_str().ok()?.to_owned());
         // The other elements repeat the request, with its signature and token.
         let code = xml::text_of(body, "Code").or_else(|| header("x-ms-error-code"));
-        let message = xml::text_of(body, "Message").unwrap_or_default();
+        let code = code.or_else(|| header("x-error-code"));
+        let message = xml::text_of(body, "Message").or_else(|| header("x-error-message"));
+        let message = message.unwrap_or_default();
         let region = header("x-amz-bucket-region").or_else(|| xml::text_of(body, "Region"));
         let retry_after = header(RETRY_AFTER.as_str()).and_then(|text| parse_retry_after(&text));
         Self {
@@ -66,6 +70,7 @@ impl ErrorResponse {
             message: message.lines().next().unwrap_or_default().into(),
             region,
             retry_after,
+            rate_limit_wait: rate_limit_wait(status, headers),
             redirected_to,
         }
     }
@@ -114,7 +119,11 @@ impl ErrorResponse {
     pub(crate) fn answer(&self, settings: &Settings) -> String {
         let mut details = vec![self.code.as_str(), self.message.trim_end_matches('.')];
         details.retain(|text| !text.is_empty());
-        let details = settings.secrets.redact(&details.join(": "));
+        let mut details = details.join(": ");
+        if let Some(token) = settings.hub().and_then(|hub| hub.token.read()) {
+            details = details.replace(&token, "<hidden>");
+        }
+        let details = settings.secrets.redact(&details);
         if details.is_empty() {
             format!("the server answered {}", self.status)
         } else {
@@ -126,6 +135,16 @@ impl ErrorResponse {
     /// strike every object, or can be mended, has another kind.
     pub(crate) fn explain(&self, settings: &Settings, is_signed: bool) -> Error {
         let answer = self.answer(settings);
+        if let Some(hub) = settings.hub() {
+            if self.redirected_to.is_some() {
+                return hub_refusal::link_refused(&answer);
+            }
+            if let Some(error) =
+                hub_refusal::explain(hub, self.status.as_u16(), &self.code, &answer)
+            {
+                return error;
+            }
+        }
         let because = |what: &str| format!("{what}: {answer}");
         let failed = |what: &str| storage_error(because(what));
         let loses_signature = is_signed && !settings.is_web() && self.redirected_to.is_some();
@@ -196,7 +215,9 @@ fn how_to_sign(provider: &Provider) -> &'static str {
         Provider::S3(_) => "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE",
         Provider::Azure(_) => "add a SAS to the URL, or set AZURE_STORAGE_CONNECTION_STRING",
         Provider::Google(_) => "set GOOGLE_APPLICATION_CREDENTIALS",
-        Provider::Web(_) => "add a token or a user and password to the URL",
+        Provider::Web(_) | Provider::Hub(_) => {
+            "add a token or a user and password to the URL, or set the storage option bearer_token"
+        }
     }
 }
 

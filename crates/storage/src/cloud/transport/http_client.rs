@@ -19,9 +19,9 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(15);
 /// How long a service that gives tokens may take to answer.
 const SIGN_IN_TIMEOUT: Duration = Duration::from_secs(15);
 
-/// The client for the store itself.
+/// The client for the store itself, whose redirects [`super::redirects`] follows.
 pub(super) fn store_client(settings: &Settings) -> Result<Client> {
-    build(settings, |builder| builder)
+    build(settings, |builder| builder.redirect(Policy::none()))
 }
 
 /// The clients for the services that give tokens.
@@ -66,8 +66,6 @@ fn builder(settings: &Settings) -> Result<ClientBuilder> {
         .connect_timeout(time(Key::ConnectTimeout)?.unwrap_or(CONNECT_TIMEOUT))
         .pool_idle_timeout(time(Key::PoolIdleTimeout)?.unwrap_or(IDLE_TIMEOUT))
         .danger_accept_invalid_certs(is_on(Key::AllowInvalidCertificates))
-        // After a redirect, that header would hand the query to another host.
-        .referer(false)
         .no_gzip()
         .no_brotli()
         .no_zstd()

@@ -2,19 +2,23 @@
 
 mod error_response;
 mod http_client;
+mod hub_refusal;
+mod rate_limit;
+mod redirects;
 mod trace;
 mod workarounds;
 pub(super) mod xml;
 
 use std::convert::Infallible;
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures_util::stream;
-use http::StatusCode;
-use http::header::{CONTENT_LENGTH, CONTENT_RANGE, RANGE};
+use http::header::{ACCEPT_ENCODING, AUTHORIZATION, CONTENT_LENGTH, CONTENT_RANGE, RANGE};
+use http::{HeaderValue, Method, StatusCode};
 use http_body_util::BodyExt;
 use object_store::ClientOptions;
 use object_store::client::{
@@ -25,10 +29,13 @@ use reqwest::Url;
 use shardpack_runtime::{Error, Result};
 
 use super::config::Settings;
-use crate::errors::root_cause;
+use crate::errors::{root_cause, storage_error};
 
 pub(super) use self::error_response::{ErrorResponse, no_bucket};
 pub(super) use self::http_client::sign_in_clients;
+pub(super) use self::hub_refusal::link_refused;
+pub(super) use self::rate_limit::rate_limit_wait;
+pub(super) use self::redirects::{MAX_REDIRECTS, Redirects, redirect_target};
 pub(super) use self::trace::{Trace, WireError};
 
 /// Uploads are handed over in pieces, each of which shows that the connection is alive.
@@ -59,14 +66,49 @@ impl Transport {
         })
     }
 
+    /// A GET or a HEAD for a web server. A token takes the place of the URL's user and password.
+    pub(super) fn read_request(
+        &self,
+        method: Method,
+        url: Url,
+        range: Option<Range<u64>>,
+        bearer_token: Option<&str>,
+    ) -> Result<reqwest::Request, HttpError> {
+        let mut request = self.client.request(method, url);
+        // Without this a server is free to compress.
+        request = request.header(ACCEPT_ENCODING, "identity");
+        if let Some(range) = range {
+            request = request.header(RANGE, format!("bytes={}-{}", range.start, range.end - 1));
+        }
+        let mut request = request.build().map_err(http_error)?;
+        if let Some(token) = bearer_token {
+            let value = HeaderValue::try_from(format!("Bearer {token}")).map_err(http_error)?;
+            request.headers_mut().insert(AUTHORIZATION, value);
+        }
+        Ok(request)
+    }
+
     /// Makes one request. An error response is noted in the trace, and returned without its body.
     pub(super) async fn send(&self, request: reqwest::Request) -> Result<HttpResponse, HttpError> {
+        self.send_with(request, Redirects::Follow).await
+    }
+
+    /// As [`Self::send`]. A redirect that is not followed counts as an error response.
+    pub(super) async fn send_with(
+        &self,
+        request: reqwest::Request,
+        redirects: Redirects,
+    ) -> Result<HttpResponse, HttpError> {
         let trace = Trace::current();
         trace.begin_request();
         let url = request.url().clone();
         let is_ranged = request.headers().contains_key(RANGE);
-        let reply = self.client.execute(request).await;
+        let reply = redirects::execute(&self.client, request, redirects).await;
         let reply = reply.map_err(|error| note_error(&trace, error))?;
+        let Some(reply) = reply else {
+            let error = storage_error("the request failed: too many redirects");
+            return Err(note_unusable(&trace, error));
+        };
         let origin = reply.url().origin();
         let redirected_to = (origin != url.origin()).then(|| origin.ascii_serialization());
         let (mut head, body) = http::Response::<reqwest::Body>::from(reply).into_parts();
@@ -184,7 +226,7 @@ async fn read_error_body(mut body: HttpResponseBody) -> Bytes {
 fn note_error(trace: &Trace, error: reqwest::Error) -> HttpError {
     let error = error.without_url();
     let cause = root_cause(&error);
-    let on_wire = if error.is_builder() || error.is_redirect() || cause.contains("certificate") {
+    let on_wire = if error.is_builder() || cause.contains("certificate") {
         WireError::Permanent(cause)
     } else if cause.contains("InvalidContentType") {
         WireError::NoTls
