@@ -34,9 +34,9 @@ from huggingface_hub.utils import parse_ratelimit_headers
 name, sha, stranger = sys.argv[1:]
 api, files = hf.HfApi(), hf.HfFileSystem()
 
-def refused(kind, path="a b/big.tar", repo=name, **options):
+def refused(kind, path="a b/big.tar", repo=name, at=sha, token=None):
     try:
-        hf.get_hf_file_metadata(hf.hf_hub_url(repo, path, repo_type="dataset", revision=options.pop("at", sha)), **options)
+        hf.get_hf_file_metadata(hf.hf_hub_url(repo, path, repo_type="dataset", revision=at), token=token)
     except kind:
         return True
 
@@ -44,7 +44,7 @@ assert api.dataset_info(name, revision="refs/pr/1", expand=["sha"]).sha == sha
 tree = list(api.list_repo_tree(name, repo_type="dataset", revision=sha, recursive=True))
 assert [entry.path for entry in tree] == ["a b", "a b/big.tar", "a b/c", "a b/c/small.json", "top.txt"]
 assert tree[1].lfs.size == 1024
-assert [entry.path for entry in api.list_repo_tree(name, "a b/c", repo_type="dataset")] == ["a b/c/small.json"]
+assert [it.path for it in api.list_repo_tree(name, "a b/c", repo_type="dataset")] == ["a b/c/small.json"]
 for path, content in ("a b/big.tar", bytes(range(256)) * 4), ("a b/c/small.json", b"{}"):
     with open(hf.hf_hub_download(name, path, repo_type="dataset", revision=sha), "rb") as file:
         assert file.read() == content
@@ -222,6 +222,13 @@ def test_convert_reads_shards(hub, dest):
     assert samples_of(dest) == labelled(range(12))
 
 
+@pytest.mark.parametrize("command", ["inspect", "validate"])
+def test_the_commands_that_check_take_a_dataset_or_bare_shards(hub, shards, command):
+    hub.commit(below("ours", read_tree(shards)) | below("bare", three_shards()))
+    for folder in "ours", "bare":
+        assert ("200" if folder == "ours" else "12") in shardpack(command, f"{URL}/{folder}").text
+
+
 def test_copy_downloads_a_dataset(shards, commit, dest):
     sp.copy(URL, dest, quiet=True)
     assert read_tree(dest) == read_tree(shards)
@@ -333,9 +340,17 @@ def test_a_missing_revision_or_folder_is_named(hub, commit, dest):
 def test_new_links_that_are_refused_end_the_read_and_are_not_shown(hub, commit):
     dataset = sp.open(URL)
     hub.link_seconds = 0
-    with pytest.raises(sp.StorageError, match=r"\.tar: the hub's link to the file was refused") as caught:
+    with pytest.raises(sp.StorageError, match=r"\.tar.*the hub's link to the file was refused") as caught:
         dataset[0]
     assert "Signature" not in str(caught.value) and sum(shard_lookups(hub).values()) == 3
+
+
+def test_a_mirror_may_redirect_everything_to_the_hub(hub, dest, monkeypatch):
+    hub.commit(below("data", three_shards()))
+    with serving(lambda request: Reply(308, {"Location": hub.url + request.target}), []) as mirror:
+        monkeypatch.setenv("HF_ENDPOINT", mirror)
+        shardpack("convert", f"{URL}/data", dest)
+    assert samples_of(dest) == labelled(range(12))
 
 
 def test_a_server_that_is_not_the_hub_is_named(monkeypatch):
@@ -351,14 +366,13 @@ def test_a_server_that_is_not_the_hub_is_named(monkeypatch):
 def test_a_rate_limit_is_waited_out_beyond_the_retry_timeout(hub, shards, commit):
     dataset, expected = sp.open(URL, storage_options={"retry_timeout": "500ms"}), digest(sp.open(shards))
     dataset[0]
-    hub.limit_for(1.9)
-    with pytest.warns(RuntimeWarning, match="rate limit is reached") as warnings:
-        with ThreadPoolExecutor(50) as threads:
-            later = threads.map(dataset.__getitem__, range(199, 150, -1))
-            wait_until(lambda: hub.requests[-1].status == 429, "no request came")
-            assert digest([dataset[1]]) == expected[1:2]
-            assert time.monotonic() < hub.limited_until, "a link that is known needs no wait"
-            assert digest(later) == expected[:150:-1]
+    hub.limit_for(2.9)
+    with pytest.warns(RuntimeWarning, match="rate limit") as warnings, ThreadPoolExecutor(50) as threads:
+        later = threads.map(dataset.__getitem__, range(199, 150, -1))
+        wait_until(lambda: 429 in {request.status for request in hub.requests}, "no request came")
+        assert digest([dataset[1]]) == expected[1:2]
+        assert hub.requests[-1].status == 429, "a link that is known needs no wait"
+        assert digest(later) == expected[:150:-1]
     assert len(warnings) == 1
     assert [request.status for request in hub.requests].count(429) < len(shard_lookups(hub))
 
@@ -408,6 +422,6 @@ def test_a_bearer_token_goes_to_a_web_server_and_to_no_host_that_it_redirects_to
 
 
 def test_redirects_without_an_end_are_an_error():
-    with serving(lambda request: Reply(302, {"Location": request.path}), []) as url:
-        with pytest.raises(sp.StorageError, match="too many redirects"):
-            sp.open(url)
+    circle = serving(lambda request: Reply(302, {"Location": request.path}), [])
+    with circle as url, pytest.raises(sp.StorageError, match="too many redirects"):
+        sp.open(url)

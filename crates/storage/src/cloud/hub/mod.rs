@@ -71,7 +71,7 @@ impl Hub {
             let sending = self.connection.send(method.clone(), target, range.clone());
             let reply = sending.await?;
             status = reply.status();
-            if !matches!(status.as_u16(), 400 | 401 | 403 | 404 | 410) {
+            if !is_link_refused(&reply) {
                 return Ok(reply);
             }
             self.links.forget(key, &slot);
@@ -85,6 +85,12 @@ impl Hub {
         parts.extend(key.as_ref().split('/'));
         Ok(self.connection.url(&["datasets"], &parts))
     }
+}
+
+/// A reply with one of the hub's codes is about the file, and a new link would get the same.
+fn is_link_refused(reply: &HttpResponse) -> bool {
+    let is_refusal = matches!(reply.status().as_u16(), 400 | 401 | 403 | 404 | 410);
+    is_refusal && !reply.headers().contains_key("x-error-code")
 }
 
 fn reply_with_size(bytes: u64) -> HttpResponse {

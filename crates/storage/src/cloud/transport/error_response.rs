@@ -136,7 +136,8 @@ impl ErrorResponse {
     pub(crate) fn explain(&self, settings: &Settings, is_signed: bool) -> Error {
         let answer = self.answer(settings);
         if let Some(hub) = settings.hub() {
-            if self.redirected_to.is_some() {
+            // A mirror may redirect to the hub itself.
+            if self.redirected_to.is_some() && !hub_refusal::is_hubs_code(&self.code) {
                 return hub_refusal::link_refused(&answer);
             }
             if let Some(error) =

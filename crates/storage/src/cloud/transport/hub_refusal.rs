@@ -10,6 +10,13 @@ use crate::errors::storage_error;
 
 const SIGN_IN: &str = "run `hf auth login`, or set HF_TOKEN";
 
+pub(super) fn is_hubs_code(code: &str) -> bool {
+    matches!(
+        code,
+        "EntryNotFound" | "GatedRepo" | "RepoNotFound" | "RevisionNotFound"
+    )
+}
+
 /// `None` if the hub means what any server would. `answer` is what it said, safe to print.
 pub(super) fn explain(hub: &HubConfig, status: u16, code: &str, answer: &str) -> Option<Error> {
     let dataset = &hub.url.dataset;
