@@ -48,7 +48,8 @@ def workplace(tmp_path_factory):
     photos = pngs(*(f"{number}.png" for number in range(20)))
     shutil.make_archive(folder / "photos", "zip", write_tree(folder / "photos", photos))
     table = "path,label\n" + "".join(f"{name},cat\n" for name in photos)
-    return write_tree(folder, {"labels.csv": table.encode(), "duplicates.txt": b"cat/0\n"})
+    lists = {"duplicates.txt": b"train\tcat/0\n", "corrections.csv": b"split,key,class\nval,cat/1,dog\n"}
+    return write_tree(folder, {"labels.csv": table.encode()} | lists)
 
 
 def test_every_example_in_the_help_works(workplace, tmp_path):
@@ -60,7 +61,7 @@ def test_every_example_in_the_help_works(workplace, tmp_path):
             line = re.sub(pattern, stand_in, line)
         assert "://" not in line
         # What a command is to make must not be there yet.
-        if re.search(r"\bpack |parquet-files", line) and "--append" not in line:
+        if re.search(r"\bpack |parquet-files", line) and not re.search("--append|--sync", line):
             shutil.rmtree(folder / "shards")
         if " unpack " in line:
             shutil.rmtree(folder / "images")

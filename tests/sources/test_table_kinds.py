@@ -17,7 +17,9 @@ BOX_TABLES = {
     "a.png,40,20,kite,4,2,20,10\na.png,40,20,boat,30,10,36,20\nb.png,40,20,boat,0,0,8,4",
     "xywh": "label_name,bbox_x,bbox_y,bbox_width,bbox_height,image_name,image_width,image_height\n"
     "kite,4,2,16,8,a.png,40,20\nboat,30,10,6,10,a.png,40,20\nboat,0,0,8,4,b.png,40,20",
-    "xywh in a cell": 'image_id,label,bbox\na,kite,"[4, 2, 16, 8]"\na,boat,"[30, 10, 6, 10]"\nb,boat,"[0, 0, 8, 4]"',
+    "xywh in a cell": (
+        'image_id,label,bbox\na,kite,"[4, 2, 16, 8]"\na,boat,"[30, 10, 6, 10]"\nb,boat,"[0, 0, 8, 4]"'
+    ),
     "xyxy in shares": "ImageID,LabelName,XMin,XMax,YMin,YMax\n"
     "a,kite,.1,.5,.1,.5\na,boat,.75,.9,.5,1\nb,boat,0,.2,0,.2",
     "cxcywh in shares": "file;class;x_center;y_center;w;h\n"

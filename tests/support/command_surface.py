@@ -110,6 +110,9 @@ def documents(folder: Path) -> Iterator[str]:
         "index foreign",
         "convert a converted --drop drop.txt",
         "export a table.csv",
+        "edit copied --drop drop.txt --split val",
+        "pack other copied --sync",
+        "validate a --ignore duplicate",
         "doctor a",
         "completions bash",
     ):

@@ -55,7 +55,8 @@ def saved(rows, tmp_path, delimiter=";"):
 def test_edits_change_their_samples_and_no_others(source, dest, edit, options):
     sp.pack(write_tree(source, pets()), dest, **SMALL_SHARDS | options)
     expected = contents(dest)
-    order = [key for key in sp.open(dest).keys() if key != "cat/0"]
+    order = sp.open(dest).keys()
+    order.remove("cat/0")
     report = edit(drop="# wrong\ncat/0\n", labels="key,class\ncat/2,dog\ndog/1,bird\ndog/3,dog")
     assert counts(report) == {"removed": 1, "relabelled": 2} and "new-class" in warning_codes(report)
     del expected["train", "cat/0"]

@@ -191,12 +191,22 @@ def test_a_kept_table_is_repaired_copied_and_converted(source, dest, tmp_path):
         assert (folder / kept.name).read_bytes() == table
 
 
+def test_convert_keeps_the_table_that_the_last_append_read(source, dest, tmp_path):
+    write_tree(source, {"0.png": png(0), "labels.csv": b"file,label\n0,x\n"})
+    sp.pack(source, dest, labels=source / "labels.csv")
+    table = b"file,label\n0,x\n1,y\n"
+    write_tree(source, {"1.png": png(1), "labels.csv": table})
+    sp.pack(source, dest, labels=source / "labels.csv", append=True)
+    shardpack("convert", dest, tmp_path / "converted")
+    assert [kept.read_bytes() for kept in (tmp_path / "converted").glob("*.kept")] == [table]
+
+
 def test_a_copy_is_brought_up_to_date_with_only_the_new_files(source, dest, tmp_path):
     copy = tmp_path / "copy"
     sync(write_tree(source, pets(24)), dest)
     sp.copy(dest, copy, sync=True)
     old = sp.open(copy)
-    images = {key: contents(copy)["train", key][1]["png"] for key in old.keys()}
+    images = {key: contents(copy)["train", key][1]["png"] for key in list(old.keys())}
     for name in ("cat/0.png", "cat/2.png"):
         (source / name).write_bytes(png(99))
         sync(source, dest)

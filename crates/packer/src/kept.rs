@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use shardpack_format::content_hash;
-use shardpack_format::manifest::{Input, KeptFile};
+use shardpack_format::manifest::{Input, KeptFile, Manifest, Split};
 use shardpack_format::names;
 use shardpack_runtime::{Error, ErrorExt, Result, printable};
 use shardpack_source::Source;
@@ -23,6 +23,31 @@ pub(crate) fn inputs_of(source: &Source) -> Vec<Input> {
         kept: None,
     };
     source.inputs.iter().map(record).collect()
+}
+
+/// A dataset's inputs without their copies, less those that a later run on the same split has read
+/// anew.
+pub(crate) fn current_inputs(manifest: &Manifest) -> Vec<Input> {
+    let has_run = |split: &Split, run| split.segments.iter().any(|it| it.generation == run);
+    let share_a_split = |a, b| {
+        let mut splits = manifest.splits.values();
+        splits.any(|split| has_run(split, a) && has_run(split, b))
+    };
+    let mut current: Vec<(u32, &Input)> = Vec::new();
+    for run in &manifest.generations {
+        for input in &run.inputs {
+            current.retain(|(earlier, old)| {
+                let is_outdated = old.hash == input.hash || share_a_split(*earlier, run.number);
+                old.path != input.path || !is_outdated
+            });
+            current.push((run.number, input));
+        }
+    }
+    let without_copy = |(_, input): (u32, &Input)| Input {
+        kept: None,
+        ..input.clone()
+    };
+    current.into_iter().map(without_copy).collect()
 }
 
 /// Whether they have the same paths and bytes, kept or not.

@@ -1,8 +1,8 @@
 //! Finds the file that a table, a list or another file's name refers to.
 //!
 //! A reference may lack the extension or the first folders, have folders before the source's, use
-//! backslashes, be a URL, or differ in letter case or Unicode form. It is only ever looked up among the files
-//! given, so it cannot lead anywhere else.
+//! backslashes, be a URL, or differ in letter case or Unicode form. It is only ever looked up among
+//! the files given, so it cannot lead anywhere else.
 
 use std::collections::HashMap;
 

@@ -93,7 +93,8 @@ pub(super) fn choose(
     Ok(chosen)
 }
 
-/// The samples that the file names, sorted. `found` gets them as skips, and the lines that name none.
+/// The samples that the file names, sorted. `found` gets them as skips, and the lines that name
+/// none.
 fn read_drop_list(
     file: &GivenFile,
     encoding: Option<&str>,

@@ -150,12 +150,8 @@ fn draft_manifest(
     let mut fingerprints = Vec::new();
     for manifest in catalogs.iter().map(Catalog::manifest) {
         fingerprints.push(manifest.fingerprint.as_str());
+        generation.inputs.extend(kept::current_inputs(manifest));
         for earlier in &manifest.generations {
-            let unkept = |input: &Input| Input {
-                kept: None,
-                ..input.clone()
-            };
-            generation.inputs.extend(earlier.inputs.iter().map(unkept));
             generation.outside.extend(earlier.outside.clone());
         }
     }

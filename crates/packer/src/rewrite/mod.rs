@@ -1,8 +1,8 @@
 //! Changes packed samples. `edit` and `pack --sync` are two planners for this one job.
 //!
 //! Shards stay true by themselves, since other programs read them with no index and a dropped image
-//! must really be gone. So each shard that holds a change is written again under a new name, and its
-//! segment gets a new index. All other shards stay.
+//! must really be gone. So each shard that holds a change is written again under a new name, and
+//! its segment gets a new index. All other shards stay.
 
 mod objects;
 mod shards;

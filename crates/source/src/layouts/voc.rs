@@ -45,8 +45,8 @@ const FIELDS: [Field; 3] = [
     },
 ];
 /// An image goes to the first split that lists it. Masks come first: their lists differ from the
-/// others, and a mask of `val` that was trained on would spoil the figure that people report. `None`
-/// stands for `trainval`.
+/// others, and a mask of `val` that was trained on would spoil the figure that people report.
+/// `None` stands for `trainval`.
 const LISTS: [(&str, Option<SplitKind>); 8] = [
     ("Segmentation", Some(SplitKind::Val)),
     ("Segmentation", Some(SplitKind::Train)),

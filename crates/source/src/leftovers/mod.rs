@@ -1,7 +1,7 @@
 //! One rule for every layout: what looks like annotation and goes unused is never silent.
 //!
-//! Each finding comes with options that might use it. Discovery is run again with those, on the same
-//! listing, and only one that works is offered as a hint. If it changes nothing, the file only
+//! Each finding comes with options that might use it. Discovery is run again with those, on the
+//! same listing, and only one that works is offered as a hint. If it changes nothing, the file only
 //! repeats what is known, and there is no warning.
 
 mod hint;

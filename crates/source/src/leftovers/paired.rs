@@ -132,8 +132,8 @@ fn twins_as_samples(builder: &SourceBuilder<'_>) -> Option<Unused> {
     })
 }
 
-/// The only class that is named for masks, if its images have the stems of others. Beside `no_mask`,
-/// `mask` is a class like any other.
+/// The only class that is named for masks, if its images have the stems of others. Beside
+/// `no_mask`, `mask` is a class like any other.
 fn masks_as_class(builder: &SourceBuilder<'_>) -> Option<Unused> {
     let classes = &builder.classes.names;
     let mut named = (0..classes.len()).filter(|&at| {

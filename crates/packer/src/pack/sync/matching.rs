@@ -1,4 +1,5 @@
-//! Finds the sample of the source for each packed one: by its path, or by its bytes if it has moved.
+//! Finds the sample of the source for each packed one: by its path, or by its bytes if it has
+//! moved.
 
 use std::collections::{HashMap, HashSet};
 

@@ -1,30 +1,29 @@
 //! Says what becomes of each packed sample, and which of the source's are added.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
-use std::sync::Arc;
+mod placing;
+mod removals;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use shardpack_format::manifest::{Edit, Generation};
 use shardpack_reader_core::Catalog;
-use shardpack_runtime::{Error, ErrorExt, Progress, Result, Unit, parallel_map, printable};
-use shardpack_source::{Sample, Samples, Skip, Source, Split};
+use shardpack_runtime::{ErrorExt, Progress, Result, Unit, parallel_map, printable};
+use shardpack_source::{Sample, Skip, Source, Split};
 use shardpack_storage::{Store, StoreExt};
 
+use self::placing::Replacement;
 use super::compare::Comparer;
 use super::matching::{Counterpart, Found, Matching, sample_at};
 use super::settings::{self, READING_OPTIONS};
 use crate::draft::ManifestDraft;
 use crate::options::Options;
-use crate::pack::append::{PackedSegment, free_key, related_segments};
-use crate::pack::plan::{PackPlan, check_limits};
+use crate::pack::append::{PackedSegment, related_segments};
+use crate::pack::plan::check_limits;
 use crate::rewrite::{Change, ChangeKind, Changes, SegmentChanges};
 use crate::{edits, kept};
 
 /// Samples that one thread compares in a row on a disk.
 const DISK_RUN_SAMPLES: usize = 64;
-/// A source that lacks more than this share of the packed samples may be half mounted.
-const MAX_REMOVED_PERCENT: u64 = 30;
-/// So few may go whatever share they are.
-const ALWAYS_REMOVABLE: u64 = 2;
 
 pub(super) struct SyncPlan {
     pub(super) by_segment: Vec<SegmentChanges>,
@@ -48,15 +47,6 @@ pub(super) struct Planner<'a> {
     held_out: BTreeSet<String>,
     /// The positions of the dataset's edits, by path.
     edits: HashMap<&'a str, usize>,
-}
-
-/// A packed sample that is to be made anew, in its place if it stays in its split.
-struct Replacement {
-    segment: usize,
-    position: u64,
-    split: String,
-    sample: Sample,
-    has_moved: bool,
 }
 
 impl<'a> Planner<'a> {
@@ -109,7 +99,10 @@ impl<'a> Planner<'a> {
         drops.retain(|(_, edit)| edit.classes.is_none());
         drops.sort_unstable_by_key(|(at, _)| *at);
         let matching = Matching::new(&self.segments, &drops, self.source, self.stores)?;
-        self.check_removals(&matching)?;
+        if !self.options.force {
+            let checked = removals::check(&self.segments, &matching);
+            checked.map_err(|error| error.at(self.stores[0].to_string()))?;
+        }
         let mut plan = SyncPlan {
             by_segment: Vec::new(),
             added: Vec::new(),
@@ -146,38 +139,6 @@ impl<'a> Planner<'a> {
         }
         self.place(replacements, &matching.new, &mut plan)?;
         Ok(plan)
-    }
-
-    fn check_removals(&self, matching: &Matching) -> Result<()> {
-        let mut all = (0, 0);
-        let mut by_split: BTreeMap<&str, (u64, u64)> = BTreeMap::new();
-        for (segment, counterparts) in self.segments.iter().zip(&matching.counterparts) {
-            let gone = counterparts
-                .iter()
-                .filter(|&&it| it == Counterpart::Gone)
-                .count() as u64;
-            for counts in [&mut all, by_split.entry(segment.split).or_default()] {
-                counts.0 += gone;
-                counts.1 += counterparts.len() as u64;
-            }
-        }
-        let (gone, packed) = all;
-        let emptied = by_split
-            .iter()
-            .find(|(_, (gone, packed))| gone == packed && *gone > ALWAYS_REMOVABLE);
-        let lacking = match emptied {
-            _ if self.options.force => return Ok(()),
-            _ if gone > ALWAYS_REMOVABLE && 100 * gone > MAX_REMOVED_PERCENT * packed => {
-                format!("{gone} of the {packed} samples that were packed")
-            }
-            Some((split, (gone, _))) => format!("all {gone} samples of {split}"),
-            None => return Ok(()),
-        };
-        Err(
-            Error::usage(format!("it lacks {lacking}, which --sync would remove"))
-                .at(self.stores[0].to_string())
-                .remedy("check that it is the right source and wholly mounted, or pass --force"),
-        )
     }
 
     /// For each sample, whether the source has it at its path with the same content.
@@ -335,116 +296,5 @@ impl<'a> Planner<'a> {
             return segment.split;
         }
         in_source
-    }
-
-    /// Gives the moved and the new samples keys that are free, and each its place.
-    fn place(
-        &self,
-        replacements: Vec<Replacement>,
-        new: &[Found],
-        plan: &mut SyncPlan,
-    ) -> Result<()> {
-        for moved in replacements.iter().filter(|it| it.has_moved) {
-            plan.by_segment[moved.segment]
-                .changes
-                .insert(moved.position, Change::Drop);
-        }
-        let mut given_keys = HashSet::new();
-        let mut in_place: Vec<Vec<(u64, Sample)>> = vec![Vec::new(); self.segments.len()];
-        let mut added: BTreeMap<String, Samples> = BTreeMap::new();
-        for Replacement {
-            segment,
-            position,
-            split,
-            mut sample,
-            has_moved,
-        } in replacements
-        {
-            if !has_moved {
-                sample.key = self.segments[segment].index.key(position)?;
-            } else if !self.give_key(&split, &mut sample, &mut given_keys, plan)? {
-                continue;
-            }
-            let kind = if has_moved {
-                ChangeKind::Moved
-            } else {
-                ChangeKind::Replaced
-            };
-            plan.changes.note(kind, &split, &sample.key);
-            if split == self.segments[segment].split {
-                in_place[segment].push((position, sample));
-            } else {
-                added.entry(split).or_default().push(sample);
-            }
-        }
-        for &found in new {
-            let split = &self.source.splits[found.0].name;
-            let mut sample = sample_at(self.source, found);
-            if self.give_key(split, &mut sample, &mut given_keys, plan)? {
-                plan.changes.note(ChangeKind::Added, split, &sample.key);
-                added.entry(split.clone()).or_default().push(sample);
-            }
-        }
-        plan.added = added
-            .into_iter()
-            .map(|(name, samples)| Split { name, samples })
-            .collect();
-        for (at, samples) in in_place
-            .into_iter()
-            .enumerate()
-            .filter(|(_, it)| !it.is_empty())
-        {
-            self.replace_in_place(&self.segments[at], samples, &mut plan.by_segment[at]);
-        }
-        Ok(())
-    }
-
-    /// False, with a skip in the plan, if no key is free for it.
-    fn give_key(
-        &self,
-        split: &str,
-        sample: &mut Sample,
-        given: &mut HashSet<(String, String)>,
-        plan: &mut SyncPlan,
-    ) -> Result<bool> {
-        let is_taken = |key: &str| {
-            let mut is_taken = given.contains(&(split.into(), key.into()));
-            for (segment, changes) in self.segments.iter().zip(&plan.by_segment) {
-                if segment.split == split
-                    && let Some(position) = segment.index.find(key)?
-                {
-                    is_taken |= !matches!(changes.changes.get(&position), Some(Change::Drop));
-                }
-            }
-            Ok(is_taken)
-        };
-        if let Err(skip) = free_key(sample, &is_taken)? {
-            plan.skips.push(skip);
-            return Ok(false);
-        }
-        Ok(given.insert((split.into(), sample.key.clone())))
-    }
-
-    /// Their images are treated as the segment's others were, so that a repair can make them again.
-    fn replace_in_place(
-        &self,
-        segment: &PackedSegment<'_>,
-        samples: Vec<(u64, Sample)>,
-        changes: &mut SegmentChanges,
-    ) {
-        let mut options = self.options.clone();
-        if let Some(generation) = self.generation_of(segment) {
-            options = Options {
-                check: options.check,
-                ..options.as_recorded(&generation.options)
-            };
-        }
-        let mut plan = PackPlan::empty(self.stores.to_vec(), self.draft.clone(), &options);
-        for (at, (position, sample)) in samples.into_iter().enumerate() {
-            changes.changes.insert(position, Change::Replace(at));
-            plan.samples.push(sample);
-        }
-        plan.end_shard("", 0);
-        changes.replacements = Some(Arc::new(plan));
     }
 }
