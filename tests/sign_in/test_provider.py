@@ -289,10 +289,10 @@ def test_a_writer_that_is_dropped_can_get_a_token_to_clean_up_with(places):
         return S3_KEYS | {"expires_at": datetime.now(UTC) + timedelta(seconds=0.3)}
 
     writer = sp.Writer(
-        place.url, shard_size="4KiB", storage_options=place.options, credential_provider=provider
+        place.url, shard_size="256KiB", storage_options=place.options, credential_provider=provider
     )
-    for number in range(8):
-        writer.write(str(number), {"bin": bytes(4000)})
+    for number in range(12):
+        writer.write(str(number), {"bin": bytes(200_000)})
     services.wait_until(lambda: any(path.endswith(".tar") for path in place.read()), "no shard was written")
     is_down = True
     time.sleep(0.4)

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use object_store::path::Path;
 use shardpack_runtime::{ErrorExt, PerProcess, Result};
 
-use super::config::{Location, Settings, Variables, object_key, use_own_provider};
+use super::config::{Location, Settings, Variables, location_on_hub, object_key, use_own_provider};
 use super::runtime;
 use super::session::Session;
 use crate::StorageOptions;
@@ -29,10 +29,12 @@ impl CloudFolder {
         rest: &str,
         options: &StorageOptions,
     ) -> Result<(Self, String)> {
+        let env = Variables::of_process();
         let location = Location::parse(scheme, rest)?;
+        let location = location_on_hub(&location, &env).unwrap_or(location);
         let given = Variables::of_options(options)?;
-        let mut settings = Settings::gather(&location, &given, &Variables::of_process())
-            .map_err(|error| error.at(&location.shown))?;
+        let mut settings =
+            Settings::gather(&location, &given, &env).map_err(|error| error.at(&location.shown))?;
         use_own_provider(&mut settings, options);
         let address = format!("{}/{}", settings.address, location.prefix);
         let folder = Self {

@@ -7,6 +7,8 @@
 mod aws;
 mod azure;
 mod google;
+mod hub;
+mod hub_url;
 mod identity;
 mod location;
 mod option_keys;
@@ -15,11 +17,14 @@ mod secrets;
 mod settings;
 mod trust;
 mod variables;
+mod web;
 
 pub(super) use aws::is_region;
+pub(super) use hub::{HubConfig, HubToken, location_on_hub};
 pub(super) use identity::Identity;
 pub(super) use location::{Location, object_key};
 pub(super) use own_provider::use_own_provider;
 pub(super) use settings::{Provider, Settings};
 pub(crate) use trust::options_for_named;
 pub(super) use variables::{Variables, is_true};
+pub(super) use web::WebFolder;

@@ -20,7 +20,7 @@ pub(crate) fn use_own_provider(settings: &mut Settings, options: &StorageOptions
         Provider::S3(_) => ProviderSource::for_s3,
         Provider::Azure(_) => ProviderSource::for_azure,
         Provider::Google(_) => ProviderSource::for_google,
-        _ => return,
+        Provider::Web(_) | Provider::Hub(_) => return,
     };
     let source = ProviderSource::new(provider, read, settings.retry_timeout);
     settings.identity = Identity::chain(vec![Box::new(source)], true);

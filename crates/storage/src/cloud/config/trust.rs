@@ -1,13 +1,14 @@
 //! Which of the user's options go to a location that somebody else has named, as in a manifest.
 //!
-//! The URL of a bucket cannot choose a host: requests go to the cloud's own domain or to the
-//! configured endpoint. So only a web server has to be trusted.
+//! The URL of a bucket, a datastore or a dataset on the hub cannot choose a host: requests go to the
+//! cloud's own domain or to the configured endpoint. So only a web server has to be trusted.
 
 use std::mem::discriminant;
 
 use reqwest::Url;
 use shardpack_runtime::Result;
 
+use super::hub::location_on_hub;
 use super::location::{Location, Service};
 use super::secrets::is_secret;
 use super::variables::Variables;
@@ -33,7 +34,8 @@ pub(crate) fn options_for_named(
         Some(cloud) => {
             // A provider serves one cloud, and has already served that of the manifest.
             let is_another_cloud = |home: Service| {
-                !matches!(home, Service::Web(_)) && discriminant(&home) != discriminant(&cloud)
+                let is_bucket = !matches!(home, Service::Web(_) | Service::Hub(_));
+                is_bucket && discriminant(&home) != discriminant(&cloud)
             };
             if home.is_some_and(is_another_cloud) {
                 allowed.provider = None;
@@ -48,7 +50,8 @@ pub(crate) fn options_for_named(
 fn service_of(location: &str) -> Option<Service> {
     let (scheme, rest) = location.split_once("://")?;
     let location = Location::parse(&scheme.to_ascii_lowercase(), rest).ok()?;
-    Some(location.service)
+    let on_hub = location_on_hub(&location, &Variables::of_process());
+    Some(on_hub.unwrap_or(location).service)
 }
 
 /// Another port may be another user's server, and plain HTTP can be overheard, so those count too.

@@ -51,9 +51,8 @@ impl SignIn {
 
     pub(super) async fn report(&self, settings: &Settings) -> SignInReport {
         let Some(tokens) = &self.tokens else {
-            let is_signed = matches!(settings.identity, Identity::Configured);
             return SignInReport {
-                source: is_signed.then(|| settings.secrets.origin()),
+                source: fixed_source(settings),
                 tried: Vec::new(),
             };
         };
@@ -68,6 +67,14 @@ impl SignIn {
         }
         SignInReport { source, tried }
     }
+}
+
+/// Where the credentials of a store without a chain come from, if it has any.
+fn fixed_source(settings: &Settings) -> Option<String> {
+    if let Some(hub) = settings.hub() {
+        return hub.token.read().map(|_| hub.token.to_string());
+    }
+    matches!(settings.identity, Identity::Configured).then(|| settings.secrets.origin())
 }
 
 /// The sources' answers, safe to print. One about a renewal may repeat the token.
