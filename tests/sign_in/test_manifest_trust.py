@@ -5,7 +5,7 @@ from pathlib import Path
 
 import blake3
 import pytest
-from stand_ins.provider import SECRET, Issuer, new_token, token_store
+from sign_in.stand_ins.provider import SECRET, Issuer, new_token, token_store
 
 import shardpack as sp
 from support import services

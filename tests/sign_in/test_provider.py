@@ -12,7 +12,7 @@ from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
 import pytest
-from stand_ins.provider import SECRET, Issuer, credentials, expiry_of, new_token, token_store
+from sign_in.stand_ins.provider import SECRET, Issuer, credentials, expiry_of, new_token, token_store
 
 import shardpack as sp
 from support import services

@@ -7,7 +7,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from stand_ins.provider import SECRET, Issuer, credentials, token_store
+from sign_in.stand_ins.provider import SECRET, Issuer, credentials, token_store
 
 import shardpack as sp
 from support.cli import shardpack
