@@ -5,10 +5,12 @@ from pathlib import Path
 
 import blake3
 import pytest
+from sign_in.stand_ins.hub import NAME, Hub
 from sign_in.stand_ins.provider import SECRET, Issuer, new_token, token_store
 
 import shardpack as sp
 from support import services
+from support.cli import shardpack
 from support.digests import digest
 from support.foreign_shards import three_shards
 from support.trees import read_tree, write_tree
@@ -39,6 +41,16 @@ def other(index):
         yield store
 
 
+@pytest.fixture
+def hub(monkeypatch):
+    """A private hub, with the user's token for it in the environment."""
+    with Hub() as hub:
+        hub.access = "private"
+        monkeypatch.setenv("HF_ENDPOINT", hub.url)
+        monkeypatch.setenv("HF_TOKEN", hub.issue_token())
+        yield hub
+
+
 def name_shards(index: Path, location: str) -> None:
     """Writes the manifest anew, as its author could."""
     manifest = json.loads((index / "manifest.json").read_bytes())
@@ -65,6 +77,30 @@ def test_another_web_server_gets_no_credentials(index, expected, home, other, ki
     ds = sp.open(location, storage_options=options, credential_provider=Issuer(tmp_path / "log", cloud))
     assert digest(ds) == expected
     assert_saw_no_secret(other)
+
+
+def test_the_hubs_token_stays_with_the_hub_that_has_the_manifest(index, expected, hub, other, tmp_path):
+    other.is_public = True
+    name_shards(index, f"{other.origin}/datasets/{NAME}/resolve/main/shards")
+    hub.commit(read_tree(index))
+    assert digest(sp.open(f"hf://datasets/{NAME}")) == expected
+    assert_saw_no_secret(other)
+
+    other.is_public = False
+    name_shards(index, other.url("s3"))
+    hub.commit(read_tree(index))
+    access = {"storage_options": other.options(), "credential_provider": Issuer(tmp_path / "log")}
+    assert digest(sp.open(f"hf://datasets/{NAME}", **access)) == expected
+    assert not any("hf_" in request.text for request in other.requests)
+
+
+@pytest.mark.parametrize("form", ["hf://datasets/{name}", "{hub}/datasets/{name}/resolve/main"])
+def test_shards_on_the_hub_get_its_token_and_doctor_says_so(index, expected, hub, form, monkeypatch):
+    hub.commit(three_shards())
+    name_shards(index, form.format(name=NAME, hub=hub.url))
+    assert shardpack("doctor", index, "--json").json["sign_in"] == {"source": "HF_TOKEN", "tried": []}
+    monkeypatch.delenv("HF_TOKEN")
+    assert digest(sp.open(index, storage_options={"bearer_token": hub.issue_token()})) == expected
 
 
 def test_the_manifests_own_server_gets_the_token(index, expected, home):
@@ -114,6 +150,7 @@ def test_one_clouds_provider_is_not_asked_for_another_cloud(index, expected, hom
         "abfss://bucket@127.0.0.1\\.dfs.core.windows.net/shards",
         "wasb://bucket@account.blob.core.windows.net@{host}/shards",
         "wasb://bucket@account.blob.localhost/shards",
+        "hf://datasets/me@{host}/shards",
     ],
 )
 def test_the_url_of_a_bucket_cannot_name_a_host(index, other, form):
