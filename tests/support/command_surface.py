@@ -23,7 +23,7 @@ from .trees import class_tree, write_tree
 
 RECORD = TESTS / "compatibility" / "surface" / "commands.txt"
 # Members whose own members are named by the data.
-MAPS = {"splits", "contents", "skipped_counts", "fields", "image_formats", "longer_sides"}
+MAPS = {"splits", "contents", "skipped_counts", "fields", "image_formats", "longer_sides", "ignored"}
 TYPES = {bool: "boolean", int: "integer", float: "number", str: "string", list: "array", dict: "object"}
 CLEAN = class_tree(splits=("train", "val"))
 
