@@ -16,6 +16,7 @@ from sign_in.stand_ins.provider import SECRET, Issuer, credentials, expiry_of, n
 
 import shardpack as sp
 from support import services
+from support.backends import s3_client
 from support.digests import digest
 from support.foreign_shards import three_shards
 from support.images import png
@@ -288,18 +289,22 @@ def test_a_writer_that_is_dropped_can_get_a_token_to_clean_up_with(places):
             raise ConnectionError
         return S3_KEYS | {"expires_at": datetime.now(UTC) + timedelta(seconds=0.3)}
 
+    def shards():
+        listing = s3_client(place.server.port).list_objects_v2(Bucket=services.BUCKET, Prefix=f"{place.name}/")
+        return [entry["Key"] for entry in listing.get("Contents", []) if entry["Key"].endswith(".tar")]
+
     writer = sp.Writer(
         place.url, shard_size="256KiB", storage_options=place.options, credential_provider=provider
     )
     for number in range(12):
         writer.write(str(number), {"bin": bytes(200_000)})
-    services.wait_until(lambda: any(path.endswith(".tar") for path in place.read()), "no shard was written")
+    services.wait_until(shards, "no shard was written")
     is_down = True
     time.sleep(0.4)
     is_down = False
     with pytest.warns(RuntimeWarning, match="never closed"):
         del writer
-    assert [path for path in place.read() if path.endswith(".tar")] == []
+    assert shards() == []
 
 
 EXITING = """
