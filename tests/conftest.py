@@ -60,6 +60,8 @@ def dummy_clouds():
         refusing.bind(("127.0.0.1", 0))
         port = refusing.getsockname()[1]
         for name in list(os.environ):
+            if name.startswith(("ARM_", "AZUREML_", "DEFAULT_IDENTITY_", "IMDS_", "OBO_")):
+                patch.delenv(name)
             if name.startswith(("AWS_", "AZURE_", "GOOGLE_", "GCE_", "IDENTITY_", "MSI_", "SERVICE_ACCOUNT")):
                 patch.delenv(name)
         host = f"127.0.0.1:{port}"
@@ -68,6 +70,8 @@ def dummy_clouds():
         settings |= dict.fromkeys(("AWS_EC2_METADATA_DISABLED", "NO_GCE_CHECK"), "true")
         settings |= dict.fromkeys(("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"), os.devnull)
         settings |= dict.fromkeys(("AWS_METADATA_ENDPOINT", "AZURE_MSI_ENDPOINT"), f"http://{host}")
+        # This leaves out `az`, which would give the user's own token.
+        settings |= {"AZURE_TOKEN_CREDENTIALS": "prod"}
         settings |= dict.fromkeys(("GCE_METADATA_HOST", "GCE_METADATA_IP"), host)
         settings |= dict.fromkeys(("NO_PROXY", "no_proxy"), "127.0.0.1,localhost")
         for name, value in settings.items():

@@ -174,8 +174,8 @@ def test_http_is_read_only(places, noise, source):
         assert "read" in shardpack(command, origin, place.url, expect=2).stderr
 
 
-@pytest.mark.parametrize("path", ["azureml://datastores/blobs/paths/shards", "azureml:shards:3"])
-def test_an_azure_ml_path_gets_advice(path, source, tmp_path):
+@pytest.mark.parametrize("path", ["azureml://jobs/a/outputs/b/paths/shards", "azureml:shards:3"])
+def test_an_azure_ml_location_outside_a_datastore_gets_advice(path, source, tmp_path):
     for arguments in (["inspect", path], ["pack", write_tree(source, TREE), path]):
         assert "mount" in shardpack(*arguments, expect=2, cwd=tmp_path).stderr
     with pytest.raises(sp.UsageError, match="mount"):

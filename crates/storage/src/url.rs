@@ -11,8 +11,8 @@ use crate::StorageOptions;
 use crate::backend::Backend;
 use crate::local::os;
 
-const SCHEMES: [&str; 10] = [
-    "s3", "s3a", "gs", "az", "abfs", "abfss", "wasb", "wasbs", "http", "https",
+const SCHEMES: [&str; 11] = [
+    "s3", "s3a", "gs", "az", "abfs", "abfss", "wasb", "wasbs", "azureml", "http", "https",
 ];
 
 /// A back end, and its location in a form that is safe to print.
@@ -74,11 +74,10 @@ pub(crate) fn open(location: &OsStr, options: &StorageOptions) -> Result<Option<
         return Ok(None);
     };
     let scheme = scheme.to_ascii_lowercase();
-    if scheme == "azureml" {
-        let remedy = "give it to the job as an input in the mode ro_mount or download and pass \
-            the path that the job gets, or pass the storage's own URL, such as \
-            abfss://CONTAINER@ACCOUNT.dfs.core.windows.net/PATH";
-        return Err(Error::usage("only Azure ML can resolve an azureml location").remedy(remedy));
+    if scheme == "azureml" && !rest.starts_with(std::path::is_separator) {
+        let remedy = "pass the datastore path that `az ml data show` gives for it, or have the job \
+            mount it and pass the path of the mount";
+        return Err(Error::usage("an Azure ML data asset cannot be opened by name").remedy(remedy));
     }
     if SCHEMES.contains(&scheme.as_str()) {
         if let Some(rest) = rest.strip_prefix("//") {
@@ -108,7 +107,7 @@ fn unsupported(scheme: &str, rest: &str) -> Error {
     };
     Error::usage(cause).remedy(
         "give the path of a folder, or a URL that starts with s3://, gs://, az://, abfss://, \
-         wasbs:// or https://",
+         wasbs://, azureml:// or https://",
     )
 }
 

@@ -54,11 +54,7 @@ impl Client {
         tokens: Option<&Arc<TokenCache>>,
         is_signed: bool,
     ) -> Result<Self> {
-        let remote = Remote::new(settings, transport, region, tokens, is_signed);
-        let remote = remote.map_err(|error| {
-            let reason = settings.secrets.redact(&error.to_string());
-            Error::usage(format!("its settings cannot be used: {reason}"))
-        })?;
+        let remote = Remote::new(settings, transport, region, tokens, is_signed)?;
         Ok(Self {
             remote,
             transport: transport.clone(),
@@ -120,7 +116,11 @@ impl Remote {
         region: Option<&str>,
         tokens: Option<&Arc<TokenCache>>,
         is_signed: bool,
-    ) -> object_store::Result<Self> {
+    ) -> Result<Self> {
+        let unusable = |error: object_store::Error| {
+            let reason = settings.secrets.redact(&error.to_string());
+            Error::usage(format!("its settings cannot be used: {reason}"))
+        };
         let no_retries = RetryConfig {
             max_retries: 0,
             ..RetryConfig::default()
@@ -148,18 +148,23 @@ impl Remote {
                 if let Some(region) = region {
                     builder = builder.with_region(region);
                 }
-                Ok(Self::S3(builder.build()?))
+                Ok(Self::S3(builder.build().map_err(unusable)?))
             }
             Provider::Google(config) => {
                 let builder = configured!(GoogleCloudStorageBuilder, config);
-                Ok(Self::Google(builder.with_bucket_name(bucket).build()?))
+                Ok(Self::Google(
+                    builder.with_bucket_name(bucket).build().map_err(unusable)?,
+                ))
             }
-            Provider::Azure(config) => {
-                let builder = configured!(MicrosoftAzureBuilder, config);
+            Provider::Azure(azure) => {
+                let config = azure.for_container(bucket)?;
+                let endpoint = config[&AzureConfigKey::Endpoint].trim_end_matches('/');
                 Ok(Self::Azure(AzureContainer {
-                    store: builder.with_container_name(bucket).build()?,
+                    store: configured!(MicrosoftAzureBuilder, &config)
+                        .build()
+                        .map_err(unusable)?,
                     account: config[&AzureConfigKey::AccountName].clone(),
-                    url: settings.address.clone(),
+                    url: format!("{endpoint}/{}", config[&AzureConfigKey::ContainerName]),
                 }))
             }
             Provider::Web(url) => Ok(Self::Web(url.clone())),

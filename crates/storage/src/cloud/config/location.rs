@@ -6,6 +6,8 @@ use percent_encoding::percent_decode_str;
 use reqwest::Url;
 use shardpack_runtime::{Error, ErrorExt, Result, printable};
 
+use super::datastore_path::{DatastorePath, Workspace};
+
 const AZURE_DOMAINS: [&str; 4] = [
     "core.windows.net",
     "core.chinacloudapi.cn",
@@ -16,7 +18,7 @@ const MAX_KEY_BYTES: usize = 1024;
 
 pub(crate) struct Location {
     pub(super) service: Service,
-    /// The bucket or container. A web server has none.
+    /// The bucket, container or datastore. A web server has none.
     pub(super) bucket: String,
     /// The folder within the bucket, with no `/` at either end.
     pub(crate) prefix: String,
@@ -31,6 +33,8 @@ pub(super) enum Service {
         account: Option<Account>,
         sas: Option<String>,
     },
+    /// An Azure ML datastore, in this workspace or else in the current one.
+    Datastore(Option<Workspace>),
     Web(Url),
 }
 
@@ -41,7 +45,7 @@ pub(super) struct Account {
 }
 
 impl Account {
-    fn of_host(host: &str) -> Option<Self> {
+    pub(super) fn of_host(host: &str) -> Option<Self> {
         let (name, rest) = host.split_once('.')?;
         let domain = rest
             .strip_prefix("blob.")
@@ -68,6 +72,9 @@ impl Location {
             Some((rest, query)) if query.contains('=') => (rest, Some(query.to_string())),
             _ => (rest, None),
         };
+        if scheme == "azureml" {
+            return Self::parse_datastore(rest, query.is_some());
+        }
         let (authority, path) = rest.split_once('/').unwrap_or((rest, ""));
         let (service, bucket) = match scheme {
             "s3" | "s3a" | "gs" if query.is_some() || authority.contains([':', '@']) => {
@@ -80,6 +87,17 @@ impl Location {
             _ => azure_container(authority, query).ok_or_else(|| malformed(scheme))?,
         };
         Self::in_bucket(scheme, service, bucket, path, format!("{scheme}://{rest}"))
+    }
+
+    fn parse_datastore(rest: &str, has_query: bool) -> Result<Self> {
+        if has_query {
+            return Err(Error::usage("azureml:// URLs take no query")
+                .remedy("to use a SAS, pass the container's abfss:// URL"));
+        }
+        let found = DatastorePath::parse(rest)?;
+        let service = Service::Datastore(found.workspace);
+        let shown = format!("azureml://{rest}");
+        Self::in_bucket("azureml", service, found.datastore, found.path, shown)
     }
 
     fn parse_http(scheme: &str, rest: &str) -> Result<Self> {
@@ -141,7 +159,7 @@ fn azure_container(authority: &str, sas: Option<String>) -> Option<(Service, &st
     Some((Service::Azure { account, sas }, container))
 }
 
-fn is_name(name: &str) -> bool {
+pub(super) fn is_name(name: &str) -> bool {
     let may_start = |c: char| c.is_ascii_alphanumeric() || c == '$';
     let may_follow = |c: char| may_start(c) || "-._".contains(c);
     name.starts_with(may_start) && name.chars().all(may_follow)
@@ -150,6 +168,7 @@ fn is_name(name: &str) -> bool {
 fn malformed(scheme: &str) -> Error {
     let form = match scheme {
         "s3" | "s3a" | "gs" => "BUCKET/PATH",
+        "azureml" => "datastores/NAME/paths/PATH",
         "az" => "CONTAINER/PATH[?SAS]",
         "https" => "ACCOUNT.blob.core.windows.net/CONTAINER/PATH[?SAS]",
         "wasb" | "wasbs" => "CONTAINER@ACCOUNT.blob.core.windows.net/PATH[?SAS]",

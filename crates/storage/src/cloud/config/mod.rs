@@ -6,6 +6,7 @@
 
 mod aws;
 mod azure;
+mod datastore_path;
 mod google;
 mod identity;
 mod location;

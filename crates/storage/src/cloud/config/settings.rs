@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use object_store::ClientConfigKey;
 use object_store::aws::AmazonS3ConfigKey;
-use object_store::azure::AzureConfigKey;
 use object_store::gcp::GoogleConfigKey;
 use reqwest::Url;
 use shardpack_runtime::{Error, ErrorExt, Result};
 
+use super::azure::AzureSettings;
 use super::identity::Identity;
 use super::location::{Location, Service, parse_endpoint};
 use super::secrets::Secrets;
@@ -23,7 +23,7 @@ const DEFAULT_RETRY_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub(crate) enum Provider {
     S3(Config<AmazonS3ConfigKey>),
-    Azure(Config<AzureConfigKey>),
+    Azure(AzureSettings),
     Google(Config<GoogleConfigKey>),
     Web(Url),
 }
@@ -50,7 +50,7 @@ impl Settings {
         options: &Variables,
         env: &Variables,
     ) -> Result<Self> {
-        let (provider, mut identity) = Provider::gather(&location.service, options, env)?;
+        let (provider, mut identity) = Provider::gather(location, options, env)?;
         let by_name = provider.settings_by_name(options);
         let mut secrets = Secrets::default();
         for (name, value) in &by_name {
@@ -78,6 +78,9 @@ impl Settings {
             .filter_map(|(name, value)| Some((name.parse().ok()?, value)))
             .collect();
         check_http_allowed(&address, &http)?;
+        if let Provider::Azure(azure) = &provider {
+            check_http_allowed(azure.storage_endpoint().unwrap_or_default(), &http)?;
+        }
         Ok(Self {
             provider,
             identity,
@@ -91,14 +94,22 @@ impl Settings {
         })
     }
 
+    pub(crate) fn is_datastore(&self) -> bool {
+        matches!(&self.provider, Provider::Azure(azure) if azure.datastore.is_some())
+    }
+
     pub(crate) fn is_web(&self) -> bool {
         matches!(self.provider, Provider::Web(_))
     }
 }
 
 impl Provider {
-    fn gather(service: &Service, options: &Variables, env: &Variables) -> Result<(Self, Identity)> {
-        match service {
+    fn gather(
+        location: &Location,
+        options: &Variables,
+        env: &Variables,
+    ) -> Result<(Self, Identity)> {
+        match &location.service {
             Service::S3 => {
                 let (config, identity) = aws::gather(options, env)?;
                 Ok((Self::S3(config), identity))
@@ -106,6 +117,11 @@ impl Provider {
             Service::Azure { account, sas } => {
                 let (config, identity) =
                     azure::gather(account.as_ref(), sas.as_deref(), options, env)?;
+                Ok((Self::Azure(config), identity))
+            }
+            Service::Datastore(workspace) => {
+                let (config, identity) =
+                    azure::gather_datastore(&location.bucket, workspace.as_ref(), options, env)?;
                 Ok((Self::Azure(config), identity))
             }
             Service::Google => {
@@ -128,7 +144,7 @@ impl Provider {
     fn settings_by_name(&self, options: &Variables) -> HashMap<String, String> {
         match self {
             Self::S3(config) => by_name(config),
-            Self::Azure(config) => by_name(config),
+            Self::Azure(azure) => by_name(&azure.config),
             Self::Google(config) => by_name(config),
             Self::Web(_) => by_name(&options.config::<ClientConfigKey>("")),
         }
@@ -137,7 +153,7 @@ impl Provider {
     fn endpoint(&self) -> Result<Url> {
         match self {
             Self::S3(config) => parse_endpoint(aws::endpoint(config)),
-            Self::Azure(config) => parse_endpoint(azure::endpoint(config)),
+            Self::Azure(azure) => parse_endpoint(azure.endpoint()),
             Self::Google(config) => parse_endpoint(google::endpoint(config)),
             Self::Web(url) => parse_endpoint(&url.origin().ascii_serialization()),
         }

@@ -96,6 +96,8 @@ impl Signing {
         }
         AttemptError::Fatal(match &self.unsigned_denial {
             Some(denial) => denial.clone().remedy(cause),
+            None if settings.is_datastore() => storage_error(cause)
+                .remedy("check the path, and that this identity may read the workspace"),
             None => storage_error(cause).remedy(
                 "sign in again, or for a public bucket set the storage option skip_signature=true",
             ),

@@ -33,6 +33,21 @@ impl Failure {
         let (Self::Absent(reason) | Self::Refused(reason) | Self::Transient(reason)) = self;
         reason
     }
+
+    /// The same kind of failure, with another text.
+    pub(crate) fn reworded(mut self, reword: impl FnOnce(&str) -> String) -> Self {
+        let (Self::Absent(reason) | Self::Refused(reason) | Self::Transient(reason)) = &mut self;
+        *reason = reword(reason);
+        self
+    }
+
+    /// Takes out a secret that was sent to a service, in case its answer repeats it.
+    pub(crate) fn hiding(self, secret: &str) -> Self {
+        if secret.is_empty() {
+            return self;
+        }
+        self.reworded(|reason| reason.replace(secret, "<hidden>"))
+    }
 }
 
 /// It has no `Debug`, so that it cannot be printed by mistake.

@@ -194,7 +194,9 @@ impl ErrorResponse {
 fn how_to_sign(provider: &Provider) -> &'static str {
     match provider {
         Provider::S3(_) => "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE",
-        Provider::Azure(_) => "add a SAS to the URL, or set AZURE_STORAGE_CONNECTION_STRING",
+        Provider::Azure(_) => {
+            "run `az login`, add a SAS to the URL, or set AZURE_STORAGE_CONNECTION_STRING"
+        }
         Provider::Google(_) => "set GOOGLE_APPLICATION_CREDENTIALS",
         Provider::Web(_) => "add a token or a user and password to the URL",
     }
@@ -202,6 +204,7 @@ fn how_to_sign(provider: &Provider) -> &'static str {
 
 pub(crate) fn no_bucket(settings: &Settings) -> Error {
     let what = match settings.provider {
+        _ if settings.is_datastore() => "container of the datastore",
         Provider::Azure(_) => "container",
         _ => "bucket",
     };
