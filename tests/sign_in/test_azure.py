@@ -39,6 +39,11 @@ READERS = {
 }
 PRINCIPAL_SECRET = {"secretsType": "ServicePrincipal", "clientSecret": CLIENT_SECRET}
 
+# Microsoft's SDKs give hundreds about their own code.
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:::azure[.]ai[.].*", "ignore:::marshmallow[.].*", "ignore:::msal[.].*"
+)
+
 
 @pytest.fixture(scope="module")
 def keys(tmp_path_factory):
@@ -82,7 +87,7 @@ def sign_in(cloud, way: str) -> None:
 
 
 def refusal(url: str = URL, **options) -> str:
-    with pytest.raises(sp.Error) as caught:
+    with pytest.raises(sp.ShardpackError) as caught:
         sp.open(url, storage_options=options)
     message = str(caught.value)
     assert not [secret for secret in (CLIENT_SECRET, HOST_SECRET, "dummy-token") if secret in message]
@@ -257,6 +262,12 @@ def test_a_certificate_that_is_no_pem_gets_advice(cloud, tmp_path):
 def test_a_hiccup_of_the_vms_service_is_retried(cloud, reads, status):
     sign_in(cloud, "vm")
     cloud.mishaps[VM_PATH] = [oauth_error(status, "Try again")] * 2
+    reads()
+    assert cloud.readers == {READERS["vm"]}
+
+
+def test_a_slow_service_is_waited_for(cloud, reads):
+    cloud.delay_seconds = 1.2
     reads()
     assert cloud.readers == {READERS["vm"]}
 

@@ -126,6 +126,7 @@ class Azure:
         self.blobs: Tree = {}
         self.is_public = False
         self.token_seconds = 3600
+        self.delay_seconds = 0.0
         self.fails_one_in_three = False
         self.failures = 0
         # By path, the replies that come before the proper ones.
@@ -209,11 +210,14 @@ class Azure:
         return grant.holder if is_good else None
 
     def _answer(self, request: Request) -> Reply:
+        # A proxy passes on the whole URL.
+        request.target = request.target.removeprefix(self.http)
         path = request.path
         if self.mishaps.get(path):
             return self.mishaps[path].pop(0)
         if path.startswith(f"/{AZURE_ACCOUNT}/"):
             return self._blob(request)
+        time.sleep(self.delay_seconds)
         if self._is_turn_to_fail(path):
             return oauth_error(503, "The service is busy")
         if path in IDENTITY_SERVICES:
