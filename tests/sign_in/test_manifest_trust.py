@@ -5,10 +5,11 @@ from pathlib import Path
 
 import blake3
 import pytest
-from sign_in.stand_ins.hub import NAME, Hub
-from sign_in.stand_ins.provider import SECRET, Issuer, new_token, token_store
 
 import shardpack as sp
+from sign_in.stand_ins.azure import GROUP, SUBSCRIPTION, WORKSPACE
+from sign_in.stand_ins.hub import NAME, Hub
+from sign_in.stand_ins.provider import SECRET, Issuer, azure_machine, new_token, token_store
 from support import services
 from support.cli import shardpack
 from support.digests import digest
@@ -101,6 +102,19 @@ def test_shards_on_the_hub_get_its_token_and_doctor_says_so(index, expected, hub
     assert shardpack("doctor", index, "--json").json["sign_in"] == {"source": "HF_TOKEN", "tried": []}
     monkeypatch.delenv("HF_TOKEN")
     assert digest(sp.open(index, storage_options={"bearer_token": hub.issue_token()})) == expected
+
+
+def test_a_datastore_gets_a_token_only_in_azures_own_domains(index, expected, tmp_path):
+    workspace = f"subscriptions/{SUBSCRIPTION}/resourcegroups/{GROUP}/workspaces/{WORKSPACE}"
+    name_shards(index, f"azureml://{workspace}/datastores/data/paths/shards")
+    with azure_machine(tmp_path, tmp_path / "shards") as cloud:
+        for properties in ({"endpoint": "localhost"}, {"accountName": "localhost#"}):
+            cloud.add_datastore("data", "AzureBlob", "None", **properties)
+            with pytest.raises(sp.UsageError, match="Azure's own domains"):
+                sp.open(index)[0]
+        assert cloud.readers == set()
+        cloud.add_datastore("data", "AzureBlob", "None")
+        assert digest(sp.open(index)) == expected
 
 
 def test_the_manifests_own_server_gets_the_token(index, expected, home):

@@ -12,9 +12,9 @@ from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
 import pytest
-from sign_in.stand_ins.provider import SECRET, Issuer, credentials, expiry_of, new_token, token_store
 
 import shardpack as sp
+from sign_in.stand_ins.provider import SECRET, Issuer, credentials, expiry_of, new_token, token_store
 from support import services
 from support.backends import s3_client
 from support.digests import digest
@@ -290,7 +290,9 @@ def test_a_writer_that_is_dropped_can_get_a_token_to_clean_up_with(places):
         return S3_KEYS | {"expires_at": datetime.now(UTC) + timedelta(seconds=0.3)}
 
     def shards():
-        listing = s3_client(place.server.port).list_objects_v2(Bucket=services.BUCKET, Prefix=f"{place.name}/")
+        listing = s3_client(place.server.port).list_objects_v2(
+            Bucket=services.BUCKET, Prefix=f"{place.name}/"
+        )
         return [entry["Key"] for entry in listing.get("Contents", []) if entry["Key"].endswith(".tar")]
 
     writer = sp.Writer(

@@ -7,9 +7,9 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from sign_in.stand_ins.provider import SECRET, Issuer, credentials, token_store
 
 import shardpack as sp
+from sign_in.stand_ins.provider import SECRET, Issuer, azure_machine, credentials, token_store
 from support.cli import shardpack
 from support.digests import digest
 from support.loading import numbered_shards
@@ -172,3 +172,27 @@ def test_doctor_names_the_option_or_variable_that_holds_a_fixed_secret(store):
     keys = ["--storage-option=access_key_id=dummy-id", f"--storage-option=secret_access_key={SECRET}"]
     text = shardpack("doctor", store.url(), endpoint, *keys).text
     assert "  sign-in    the storage option secret_access_key\n" in text and SECRET not in text
+
+
+def test_the_error_and_doctor_list_each_source_with_its_answer(tmp_path):
+    with azure_machine(tmp_path, numbered_shards(SAMPLES)) as cloud:
+        cloud.identities = []
+        with pytest.raises(sp.StorageError) as raised:
+            sp.open("az://bucket/shards")
+
+        cloud.is_public = True
+        unsigned = shardpack("doctor", "az://bucket/shards", "--json").json["sign_in"]
+        assert unsigned["source"] is None
+        machine, login = unsigned["tried"]
+        assert "managed identity" in machine["source"] and login["source"] == "az login"
+        for tried in (machine, login):
+            assert f"{tried['source']}: {tried['answer']}" in str(raised.value)
+
+        cloud.is_public, cloud.is_logged_in = False, True
+        text = shardpack("doctor", "az://bucket/shards").text
+        assert f"  sign-in    az login\n  tried      {machine['source']}: {machine['answer']}\n" in text
+        assert not any(token in text for token in cloud.grants)
+
+
+def test_doctor_has_no_sign_in_for_a_disk():
+    assert shardpack("doctor", numbered_shards(SAMPLES), "--json").json["sign_in"] is None

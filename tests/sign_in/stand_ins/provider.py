@@ -10,9 +10,11 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from unittest import mock
 from urllib.parse import parse_qs, unquote, urlsplit
 
 from support import services
+from support.trees import read_tree
 
 SECRET = "dummy-secret"
 _SERVERS = {"s3": services.s3_at, "azure": services.azure_at, "gcs": services.gcs_at}
@@ -158,3 +160,18 @@ def token_store(folder: Path) -> Iterator[TokenStore]:
             yield store
         finally:
             store.shutdown()
+
+
+@contextlib.contextmanager
+def azure_machine(folder: Path, shards: Path):
+    """A VM with one identity and `az`, whose container has the files of `shards` under that name."""
+    # A spawned worker imports this module, and has no use for that one.
+    from .azure import azure_cloud, make_keys
+
+    with azure_cloud(folder / "cloud", make_keys(folder)) as cloud, mock.patch.dict(os.environ):
+        for name in list(os.environ):
+            if name.startswith("AZURE_"):
+                del os.environ[name]
+        os.environ.update(cloud.addresses, HOME=str(folder), AZURE_STORAGE_ACCOUNT=services.AZURE_ACCOUNT)
+        cloud.blobs = {f"shards/{path}": content for path, content in read_tree(shards).items()}
+        yield cloud
