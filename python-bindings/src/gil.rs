@@ -1,4 +1,4 @@
-//! Calls Python from the loader's and the stores' threads, in a way that survives the interpreter's exit.
+//! Calls Python from native threads, in a way that survives the interpreter's exit.
 //!
 //! Python before 3.14 ends a thread that asks for the GIL during finalisation by unwinding its
 //! stack, which aborts a process with Rust frames on it. So at exit no new call is let in, those

@@ -1,7 +1,7 @@
 //! Which of the user's options go to a location that somebody else has named, as in a manifest.
 //!
-//! The URL of a bucket, a datastore or a dataset on the hub cannot choose a host: requests go to the
-//! cloud's own domain or to the configured endpoint. So only a web server has to be trusted.
+//! The URL of a bucket, a datastore or a dataset on the hub cannot choose a host: requests go to
+//! the cloud's own domain or to the configured endpoint. So only a web server has to be trusted.
 
 use std::mem::discriminant;
 
