@@ -295,6 +295,6 @@ def test_a_managed_identity_is_renewed_when_it_expires(places, relayed, local, s
 
         identity.is_up = False
         identity.wait_for_expiry()
-        with pytest.raises(sp.StorageError, match=r"credentials|token") as caught:
+        with pytest.raises(sp.StorageError, match="signing in failed") as caught:
             dataset[2]
     assert_hidden("dummy-token", str(caught.value))
