@@ -6,6 +6,7 @@ use globset::{Glob, GlobSet};
 use shardpack_runtime::{Error, ErrorExt, Result, printable};
 
 use crate::builder::{ImageState, SourceBuilder};
+use crate::file_kinds::is_image;
 use crate::finder::{Entry, ImageFinder};
 use crate::matcher::Match;
 use crate::paths::{as_text, examples, split_of_file};
@@ -39,8 +40,10 @@ pub(crate) fn filter_images(builder: &mut SourceBuilder<'_>) -> Result<()> {
 fn wanted_by_patterns(builder: &mut SourceBuilder<'_>) -> Result<Vec<bool>> {
     let options = builder.options;
     let mut wanted = vec![options.include.is_empty(); builder.image_count()];
+    let mut included = Vec::new();
     for pattern in &options.include {
-        let images = matching(builder, pattern)?;
+        let globs = parse(pattern)?;
+        let images = matching(builder, &globs);
         if images.is_empty() {
             let cause = format!("--include {pattern:?} matches no image");
             let example = printable(builder.path(0));
@@ -50,10 +53,19 @@ fn wanted_by_patterns(builder: &mut SourceBuilder<'_>) -> Result<Vec<bool>> {
         for image in images {
             wanted[image] = true;
         }
+        included.push(globs);
+    }
+    if !included.is_empty() {
+        // What is not named as an image may be a folder that holds included ones.
+        exclude_unreadable(builder, |path| {
+            is_image(path) && !included.iter().any(|globs| globs.is_match(as_text(path)))
+        });
     }
     for pattern in &options.exclude {
-        let images = matching(builder, pattern)?;
-        if images.is_empty() {
+        let globs = parse(pattern)?;
+        let images = matching(builder, &globs);
+        let unreadable = exclude_unreadable(builder, |path| globs.is_match(as_text(path)));
+        if images.is_empty() && unreadable == 0 {
             let message = format!("--exclude {pattern:?} matches no image");
             builder.warn("idle-pattern", message);
         }
@@ -62,6 +74,18 @@ fn wanted_by_patterns(builder: &mut SourceBuilder<'_>) -> Result<Vec<bool>> {
         }
     }
     Ok(wanted)
+}
+
+/// What cannot be read is no fault if it is not wanted. Says how many such paths match.
+fn exclude_unreadable(builder: &mut SourceBuilder<'_>, matches: impl Fn(&[u8]) -> bool) -> usize {
+    let mut count = 0;
+    for skip in &mut builder.source.skipped {
+        if matches!(skip.kind, SkipKind::Unreadable | SkipKind::Excluded) && matches(&skip.path) {
+            skip.kind = SkipKind::Excluded;
+            count += 1;
+        }
+    }
+    count
 }
 
 fn wanted_by_list(builder: &mut SourceBuilder<'_>, given: &OsStr) -> Result<Vec<bool>> {
@@ -100,11 +124,14 @@ pub(crate) fn filter_splits(builder: &mut SourceBuilder<'_>) -> Result<()> {
     Ok(())
 }
 
-fn matching(builder: &SourceBuilder<'_>, pattern: &str) -> Result<Vec<usize>> {
-    let globs = globs_of(pattern)
-        .map_err(|error| Error::usage(format!("{pattern:?} is not a glob: {}", error.kind())))?;
+fn parse(pattern: &str) -> Result<GlobSet> {
+    globs_of(pattern)
+        .map_err(|error| Error::usage(format!("{pattern:?} is not a glob: {}", error.kind())))
+}
+
+fn matching(builder: &SourceBuilder<'_>, globs: &GlobSet) -> Vec<usize> {
     let matches = |&image: &usize| globs.is_match(as_text(builder.path(image)));
-    Ok((0..builder.image_count()).filter(matches).collect())
+    (0..builder.image_count()).filter(matches).collect()
 }
 
 /// A pattern takes in all below a folder that it matches. One with no slash may match at any depth.

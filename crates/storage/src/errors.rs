@@ -1,8 +1,15 @@
 //! The failures that several back ends share, so that each words them alike.
 
-use std::io;
+use std::{fmt, io};
 
 use shardpack_runtime::{Error, ErrorExt, ErrorKind, Result, printable};
+
+/// What rustls calls a certificate that no trusted authority has signed, and the remedy.
+#[cfg(feature = "cloud")]
+pub(crate) const UNKNOWN_ISSUER: &str = "UnknownIssuer";
+#[cfg(feature = "cloud")]
+pub(crate) const HOW_TO_TRUST: &str =
+    "set REQUESTS_CA_BUNDLE to a PEM file with the server's certificate, or that of its authority";
 
 /// What went wrong in a library that parses a [`crate::Stream`]: the stream's own failure, or else
 /// damage to the kind of file that is named.
@@ -28,8 +35,32 @@ pub(crate) fn if_found<T>(result: Result<T>) -> Result<Option<T>> {
 
 /// A failure of the storage itself.
 #[cfg(feature = "cloud")]
-pub(crate) fn storage_error(cause: impl std::fmt::Display) -> Error {
+pub(crate) fn storage_error(cause: impl fmt::Display) -> Error {
     Error::new(ErrorKind::Storage, cause)
+}
+
+/// The source of the errors that [`is_upload_conflict`] knows.
+#[derive(Debug)]
+struct UploadConflict;
+
+impl fmt::Display for UploadConflict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("the store gave up the upload, because another request changed the object")
+    }
+}
+
+impl std::error::Error for UploadConflict {}
+
+#[cfg(feature = "cloud")]
+pub(crate) fn upload_conflict() -> Error {
+    storage_error(UploadConflict)
+        .with_source(std::sync::Arc::new(UploadConflict))
+        .remedy("run the command again")
+}
+
+/// Whether a [`crate::Sink`] failed in a way that writing the whole file again may mend.
+pub fn is_upload_conflict(error: &Error) -> bool {
+    std::error::Error::source(error).is_some_and(|source| source.is::<UploadConflict>())
 }
 
 pub(crate) fn wrong_size(expected: u64, found: u64) -> Error {

@@ -41,7 +41,7 @@ pub use backend::{Backend, Entry, EntryKind, File, Filter, Sink};
 pub use backoff::Backoff;
 pub use buffer::gather;
 pub use cache::{Cache, CachePlace};
-pub use errors::parser_error;
+pub use errors::{is_upload_conflict, parser_error};
 #[cfg(feature = "scratch")]
 pub use inflate::Deflation;
 pub use naming::Naming;

@@ -9,13 +9,16 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use shardpack_format::content_hash;
 use shardpack_runtime::{Error, ErrorExt, ErrorKind, Result, parallel_map};
-use shardpack_storage::{Sink, StoreExt};
+use shardpack_storage::{Sink, StoreExt, is_upload_conflict};
 
 use super::numbers::Decided;
 use super::output::{Output, Written, has_content};
 use super::reserve::NewFile;
 use super::run::{Role, Run};
 use super::work::{inside, is_inside_work, staged_path};
+
+/// How often a file is uploaded before a store that gives up each upload is given up in turn.
+const MAX_UPLOADS: usize = 3;
 
 /// A file that may be written now.
 #[derive(Debug, Clone)]
@@ -110,7 +113,7 @@ impl Run {
         }
     }
 
-    /// Writes a file with the bytes that `fill` gives, which it may have to do twice.
+    /// Writes a file with the bytes that `fill` gives, which it may have to do more than once.
     pub(crate) fn write<T>(
         &self,
         target: &Target,
@@ -118,12 +121,19 @@ impl Run {
     ) -> Result<(Written, T)> {
         self.remove_receipts(target)?;
         let mut target = target.clone();
+        let mut uploads = 1;
         loop {
             let mut output = self.create(&target)?;
             output.survives_clash = true;
             let notes = fill(&mut output)?;
             self.check_held()?;
-            let (file, clash) = output.end()?;
+            let (file, clash) = match output.end() {
+                Err(error) if is_upload_conflict(&error) && uploads < MAX_UPLOADS => {
+                    uploads += 1;
+                    continue;
+                }
+                ended => ended?,
+            };
             let Some(clash) = clash else {
                 return Ok((file, notes));
             };

@@ -16,7 +16,7 @@ use super::operations::{get, list, put, unfinished_uploads};
 use super::session::retry::retry;
 use super::transport::Trace;
 use crate::path::file_name;
-use crate::{Backend, Entry, File, Filter, Sink, buffer};
+use crate::{Backend, Entry, EntryKind, File, Filter, Sink, buffer};
 
 impl CloudFolder {
     fn download(&self, key: Path, extent: Extent) -> Result<Vec<u8>> {
@@ -57,6 +57,7 @@ impl Backend for CloudFolder {
         let entries = list::list(self, folder, list::Depth::Children, &())?;
         let mut names: Vec<_> = entries
             .iter()
+            .filter(|entry| !matches!(entry.kind, EntryKind::Unreadable(_)))
             .map(|entry| file_name(&entry.path).to_vec())
             .collect();
         names.sort_unstable();

@@ -151,7 +151,11 @@ impl Remote {
                 Ok(Self::S3(builder.build()?))
             }
             Provider::Google(config) => {
-                let builder = configured!(GoogleCloudStorageBuilder, config);
+                let mut builder = configured!(GoogleCloudStorageBuilder, config);
+                // Without a token of some kind, `object_store` would look for credentials itself.
+                if tokens.is_none() && !is_signed {
+                    builder = builder.with_bearer_token("");
+                }
                 Ok(Self::Google(builder.with_bucket_name(bucket).build()?))
             }
             Provider::Azure(config) => {

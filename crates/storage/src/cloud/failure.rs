@@ -7,7 +7,7 @@ use shardpack_runtime::{Error, ErrorExt, Result};
 
 use super::config::Settings;
 use super::transport::WireError;
-use crate::errors::storage_error;
+use crate::errors::{HOW_TO_TRUST, UNKNOWN_ISSUER, storage_error};
 
 /// How an attempt failed.
 pub(super) enum AttemptError {
@@ -81,6 +81,10 @@ pub(super) fn classify(
                 ..Retryable::new(cause)
             })
         }
+        (_, Some(WireError::Permanent(cause))) if cause.contains(UNKNOWN_ISSUER) => {
+            let cause = format!("the request failed: {}", redact(&cause));
+            Err(storage_error(cause).remedy(HOW_TO_TRUST))
+        }
         (_, Some(WireError::Permanent(cause))) => Err(storage_error(format!(
             "the request failed: {}",
             redact(&cause)
@@ -96,11 +100,6 @@ pub(super) fn classify(
             ..Retryable::new(response.answer(settings))
         }),
         (_, Some(WireError::Response(response))) => Err(response.explain(settings, is_signed)),
-        (AttemptError::Store(object_store::Error::InvalidPath { source }), None) => {
-            let reason = redact(&source);
-            let cause = format!("it holds an object whose name is no path: {reason}");
-            Err(Error::data(cause).remedy("rename or remove that object"))
-        }
         (AttemptError::Store(error), None) => Err(storage_error(redact(&error))),
         (AttemptError::Traced, None) => Err(storage_error("the request could not be made")),
     }

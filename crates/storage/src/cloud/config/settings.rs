@@ -37,6 +37,10 @@ pub(crate) struct Settings {
     pub(crate) http: Config<ClientConfigKey>,
     /// A file of certificates to trust, beside those of the system.
     pub(crate) ca_bundle: Option<PathBuf>,
+    /// More such files, which the environment names.
+    pub(crate) ca_variables: Vec<PathBuf>,
+    /// The project that Google charges for signed requests.
+    pub(crate) quota_project: Option<String>,
     /// How long a request may go without a byte sent or received.
     pub(crate) read_timeout: Duration,
     /// How long an operation may go without progress, over all its attempts.
@@ -78,6 +82,11 @@ impl Settings {
             .filter_map(|(name, value)| Some((name.parse().ok()?, value)))
             .collect();
         check_http_allowed(&address, &http)?;
+        let ca_variables = provider.ca_variables(env);
+        let quota_project = match &provider {
+            Provider::Google(config) => google::quota_project(config, env),
+            _ => None,
+        };
         Ok(Self {
             provider,
             identity,
@@ -85,6 +94,8 @@ impl Settings {
             address,
             http,
             ca_bundle: None,
+            ca_variables,
+            quota_project,
             read_timeout,
             retry_timeout,
             secrets,
@@ -132,6 +143,16 @@ impl Provider {
             Self::Google(config) => by_name(config),
             Self::Web(_) => by_name(&options.config::<ClientConfigKey>("")),
         }
+    }
+
+    /// The CA bundles that the tools for this kind of store take from the environment.
+    fn ca_variables(&self, env: &Variables) -> Vec<PathBuf> {
+        let mut names = vec!["REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE"];
+        if let Self::S3(_) = self {
+            names.push("AWS_CA_BUNDLE");
+        }
+        let paths = names.into_iter().filter_map(|name| env.get(name));
+        paths.map(PathBuf::from).collect()
     }
 
     fn endpoint(&self) -> Result<Url> {

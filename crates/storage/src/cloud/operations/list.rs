@@ -4,21 +4,27 @@
 //! enough folders, and then lists everything below each of them side by side.
 
 use std::collections::BTreeMap;
+use std::mem;
 
+use object_store::ObjectMeta;
 use object_store::list::{PaginatedListOptions, PaginatedListResult};
-use object_store::{ListResult, ObjectMeta};
+use object_store::path::Path;
+use percent_encoding::percent_decode_str;
 use shardpack_runtime::{Error, ErrorExt, ErrorKind, Progress, Result, parallel_map, warning};
 
 use super::get::file_size;
+use crate::cloud::config::object_key;
 use crate::cloud::folder::CloudFolder;
 use crate::cloud::session::retry::retry;
-use crate::cloud::transport::{Trace, no_bucket};
+use crate::cloud::transport::{ENCODED_KEYS, Trace, no_bucket};
 use crate::errors::storage_error;
 use crate::path::file_name;
 use crate::{Entry, EntryKind, Filter};
 
 const ENOUGH_FOLDERS: usize = 16;
 const MAX_LEVELS: usize = 3;
+const NO_PATH: &str =
+    "its key has `//`, a part that is `.` or `..`, or a control character; rename it in the store";
 
 type Tree = BTreeMap<Vec<u8>, EntryKind>;
 
@@ -43,21 +49,47 @@ pub(crate) fn list(
             .remedy("give a folder or an s3://, gs:// or az:// location"));
     }
     let prefix = with_slash(root.key(folder)?.as_ref());
+    list_below(root, &prefix, depth, progress)
+}
+
+fn list_below(
+    root: &CloudFolder,
+    prefix: &str,
+    depth: Depth,
+    progress: &dyn Progress,
+) -> Result<Vec<Entry>> {
+    let root_bytes = with_slash(&root.prefix).len();
     let mut entries = Vec::new();
     let mut token = None;
     loop {
-        let page = request_page(root, &prefix, depth, token.clone())?;
-        let before = entries.len();
-        add_page(&mut entries, &page.result, root, &prefix);
-        progress.advance((entries.len() - before) as u64);
-        let next = page.page_token.filter(|next| !next.is_empty());
-        if next.is_none() {
+        let page = request_page(root, prefix, depth, token.clone())?;
+        progress.advance(page.entries.len() as u64);
+        for (key, kind) in page.entries {
+            // `object_store` drops the slash, so no request can name them.
+            if key.is_empty() && kind == EntryKind::Folder {
+                let address = &root.address;
+                warning::report(&format!(
+                    "{address}: objects whose names start with / are left out"
+                ));
+            }
+            // The folder's own marker comes without its slash, and so falls out here.
+            if key.starts_with(prefix) && !key.is_empty() {
+                let path = key[root_bytes..].into();
+                entries.push(Entry { path, kind });
+            }
+        }
+        if let Depth::Children = depth {
+            for folder in &page.unreadable_folders {
+                entries.extend(list_below(root, folder, Depth::Recursive, progress)?);
+            }
+        }
+        if page.next.is_none() {
             return Ok(entries);
         }
-        if next == token {
+        if page.next == token {
             return Err(storage_error("the server repeats a page of the listing"));
         }
-        token = next;
+        token = page.next;
     }
 }
 
@@ -74,7 +106,7 @@ fn request_page(
     prefix: &str,
     depth: Depth,
     page_token: Option<String>,
-) -> Result<PaginatedListResult> {
+) -> Result<Page> {
     let prefix = (!prefix.is_empty()).then(|| prefix.to_owned());
     let delimiter = match depth {
         Depth::Children => Some("/".into()),
@@ -90,7 +122,14 @@ fn request_page(
         let options = &options;
         retry(&session, &Trace::new(), |client| async move {
             let bucket = client.bucket()?;
-            Ok(bucket.list_paginated(prefix, options.clone()).await?)
+            let request = || bucket.list_paginated(prefix, options.clone());
+            match request().await {
+                Err(object_store::Error::InvalidPath { .. }) => {
+                    let encoded = ENCODED_KEYS.scope((), request()).await?;
+                    Ok(Page::new(encoded).decoded())
+                }
+                listed => Ok(Page::new(listed?)),
+            }
         })
         .await
     });
@@ -100,32 +139,51 @@ fn request_page(
     }
 }
 
-fn add_page(entries: &mut Vec<Entry>, page: &ListResult, root: &CloudFolder, prefix: &str) {
-    let root_bytes = with_slash(&root.prefix).len();
-    let mut add = |key: &str, kind| {
-        // The folder's own marker comes without its slash, and so falls out here.
-        if key.starts_with(prefix) && !key.is_empty() {
-            let path = key[root_bytes..].into();
-            entries.push(Entry { path, kind });
+struct Page {
+    /// Whole keys, and what each stands for.
+    entries: Vec<(String, EntryKind)>,
+    /// Prefixes such as `a//`, below which no key is a path.
+    unreadable_folders: Vec<String>,
+    next: Option<String>,
+}
+
+impl Page {
+    fn new(listed: PaginatedListResult) -> Self {
+        let mut entries = Vec::new();
+        for key in listed.result.common_prefixes {
+            entries.push((key.into(), EntryKind::Folder));
         }
-    };
-    let folders = &page.common_prefixes;
-    // `object_store` drops the slash, so no request can name them.
-    if folders.iter().any(|key| key.as_ref().is_empty()) {
-        let address = &root.address;
-        warning::report(&format!(
-            "{address}: objects whose names start with / are left out"
-        ));
+        for object in listed.result.objects {
+            let kind = EntryKind::File {
+                bytes: object.size,
+                stamp: stamp(&object),
+            };
+            entries.push((object.location.into(), kind));
+        }
+        Self {
+            entries,
+            unreadable_folders: Vec::new(),
+            next: listed.page_token.filter(|next| !next.is_empty()),
+        }
     }
-    for key in folders {
-        add(key.as_ref(), EntryKind::Folder);
-    }
-    for object in &page.objects {
-        let kind = EntryKind::File {
-            bytes: object.size,
-            stamp: stamp(object),
-        };
-        add(object.location.as_ref(), kind);
+
+    /// The page with its percent-encoded keys decoded. Those that are no paths become unreadable.
+    fn decoded(mut self) -> Self {
+        for (encoded, kind) in mem::take(&mut self.entries) {
+            let key = percent_decode_str(&encoded)
+                .decode_utf8_lossy()
+                .into_owned();
+            match (Path::parse(&key), kind) {
+                (Ok(path), kind) => self.entries.push((path.into(), kind)),
+                (Err(_), EntryKind::Folder) => self.unreadable_folders.push(key),
+                // A folder's marker holds nothing that could be missed.
+                (Err(_), EntryKind::File { bytes: 0, .. }) if key.ends_with('/') => {}
+                (Err(_), _) => self
+                    .entries
+                    .push((key, EntryKind::Unreadable(NO_PATH.into()))),
+            }
+        }
+        self
     }
 }
 
@@ -173,8 +231,16 @@ pub(crate) fn walk(
 
 /// Adds an entry and the folders above it, as far down as they are wanted.
 fn add_with_folders(tree: &mut Tree, entry: Entry, wanted: Filter<'_>) {
+    let is_unreadable = matches!(entry.kind, EntryKind::Unreadable(_));
     for (at, &byte) in entry.path.iter().enumerate() {
-        if byte == b'/' && !merge(tree, &entry.path[..at], EntryKind::Folder, wanted) {
+        if byte != b'/' {
+            continue;
+        }
+        let folder = &entry.path[..at];
+        if is_unreadable && (folder.is_empty() || object_key(folder).is_err()) {
+            break;
+        }
+        if !merge(tree, folder, EntryKind::Folder, wanted) {
             return;
         }
     }
@@ -226,7 +292,7 @@ fn may_be_folder_marker(path: &[u8], kind: &EntryKind) -> bool {
         EntryKind::File { bytes: 0, .. } => !file_name(path).contains(&b'.'),
         // A marker with content, as some tools write them, is listed as a file with its folder's
         // name.
-        EntryKind::Unreadable(_) => true,
+        EntryKind::Unreadable(reason) => reason != NO_PATH,
         _ => false,
     }
 }

@@ -4,12 +4,13 @@
 //! itself. So a conflict after a failed attempt is settled by looking at what the object holds.
 
 use bytes::Bytes;
-use object_store::PutMode;
 use object_store::path::Path;
+use object_store::{PutMode, UpdateVersion};
 use shardpack_runtime::{Error, ErrorExt, ErrorKind, Result};
 
 use super::get;
 use super::read::{Extent, read};
+use crate::cloud::config::Provider;
 use crate::cloud::session::Session;
 use crate::cloud::session::retry::retry;
 use crate::cloud::transport::Trace;
@@ -78,12 +79,30 @@ pub(crate) async fn replace(
 }
 
 async fn update(session: &Session, key: &Path, expected: &[u8], content: &Bytes) -> Result<()> {
+    let mut version = version_holding(session, key, expected).await?;
+    let written = put(session, key, content, &PutMode::Update(version.clone())).await;
+    let is_refused = matches!(&written, Err(error) if error.kind() == ErrorKind::AlreadyExists);
+    let is_s3 = matches!(session.settings.provider, Provider::S3(_));
+    let tag = version.e_tag.as_deref().unwrap_or_default();
+    // Ceph matches an ETag only without its quotes. Another store might ignore such a malformed
+    // condition, so it is sent only after a refusal for an object that has not changed.
+    if is_refused
+        && is_s3
+        && tag.starts_with('"')
+        && version_holding(session, key, expected).await? == version
+    {
+        version.e_tag = Some(tag.trim_matches('"').into());
+        return put(session, key, content, &PutMode::Update(version)).await;
+    }
+    written
+}
+
+/// The object's version. Fails unless it holds these bytes.
+async fn version_holding(session: &Session, key: &Path, expected: &[u8]) -> Result<UpdateVersion> {
     let max_bytes = expected.len() as u64;
     let found = read(session, key, &Extent::Whole { max_bytes }).await?;
     match found.version {
-        Some(version) if found.content == expected => {
-            put(session, key, content, &PutMode::Update(version)).await
-        }
+        Some(version) if found.content == expected => Ok(version),
         _ => Err(changed_meanwhile()),
     }
 }

@@ -17,6 +17,7 @@ use crate::cloud::runtime::{self, Pending};
 use crate::cloud::session::Session;
 use crate::cloud::session::retry::retry;
 use crate::cloud::transport::{REQUEST_HOOK, Trace, no_hook};
+use crate::errors::upload_conflict;
 use crate::{Sink, buffer};
 
 /// All parts but the last have this size, since some stores take no others.
@@ -25,6 +26,8 @@ const MAX_PARTS: usize = 10_000;
 const PARTS_IN_FLIGHT: usize = 4;
 /// How long dropping a sink waits for the store to discard its parts.
 const ABORT_WAIT: Duration = Duration::from_secs(2);
+/// S3 says this if another request changed the key meanwhile, and then completes that upload no more.
+const CONFLICT: &str = "ConditionalRequestConflict";
 
 pub(crate) struct Upload {
     target: Arc<Target>,
@@ -200,9 +203,9 @@ impl Target {
 
     /// As with a single put, a refusal after a lost reply is settled by what the object holds.
     async fn complete(&self, id: &String, parts: &[PartId], last: &[u8]) -> Result<()> {
-        let trace = Trace::new();
+        let trace = &Trace::new();
         let request = |is_conditional| {
-            retry(&self.session, &trace, move |client| async move {
+            retry(&self.session, trace, move |client| async move {
                 let hook = if is_conditional {
                     client.only_if_absent().await?
                 } else {
@@ -210,8 +213,11 @@ impl Target {
                 };
                 let bucket = client.bucket()?;
                 let request = bucket.complete_multipart(&self.key, id, parts.to_vec());
-                REQUEST_HOOK.scope(hook, request).await?;
-                Ok(())
+                match REQUEST_HOOK.scope(hook, request).await {
+                    Ok(_) => Ok(()),
+                    Err(_) if trace.has_code(CONFLICT) => Err(upload_conflict().into()),
+                    Err(error) => Err(error.into()),
+                }
             })
         };
         let mut result = request(self.must_be_new()).await;

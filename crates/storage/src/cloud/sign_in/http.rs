@@ -10,7 +10,7 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 
 use super::source::Failure;
-use crate::errors::root_cause;
+use crate::errors::{HOW_TO_TRUST, UNKNOWN_ISSUER, root_cause};
 
 /// A metadata service is a neighbour, so one that does not accept a connection at once is not
 /// there.
@@ -54,7 +54,9 @@ fn no_answer(error: reqwest::Error) -> Failure {
     let error = error.without_url();
     let cause = root_cause(&error);
     let reason = format!("the request failed: {cause}");
-    if error.is_builder() || cause.contains("certificate") {
+    if cause.contains(UNKNOWN_ISSUER) {
+        Failure::Refused(format!("{reason}, so {HOW_TO_TRUST}"))
+    } else if error.is_builder() || cause.contains("certificate") {
         Failure::Refused(reason)
     } else {
         Failure::Transient(reason)

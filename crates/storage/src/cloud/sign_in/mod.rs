@@ -7,6 +7,7 @@
 mod cache;
 mod chain;
 mod command;
+pub(super) mod google;
 mod http;
 mod signer;
 mod source;

@@ -39,7 +39,7 @@ const UNAUTHENTICATED: [&str; 7] = [
 /// Its texts are not redacted yet.
 pub(crate) struct ErrorResponse {
     status: StatusCode,
-    code: String,
+    pub(super) code: String,
     message: String,
     pub(crate) region: Option<String>,
     pub(crate) retry_after: Option<Duration>,
@@ -142,6 +142,8 @@ impl ErrorResponse {
             (_, "RequestTimeTooSkewed") => {
                 failed("this machine's clock is wrong").remedy("set the clock")
             }
+            (_, "UserProjectMissing") => failed("its reader pays for it")
+                .remedy("name the project that pays in GOOGLE_CLOUD_QUOTA_PROJECT"),
             (507, _) => {
                 failed("the store is full").remedy("free some space and run the command again")
             }
@@ -195,7 +197,7 @@ fn how_to_sign(provider: &Provider) -> &'static str {
     match provider {
         Provider::S3(_) => "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE",
         Provider::Azure(_) => "add a SAS to the URL, or set AZURE_STORAGE_CONNECTION_STRING",
-        Provider::Google(_) => "set GOOGLE_APPLICATION_CREDENTIALS",
+        Provider::Google(_) => "run `gcloud auth login`, or set GOOGLE_APPLICATION_CREDENTIALS",
         Provider::Web(_) => "add a token or a user and password to the URL",
     }
 }

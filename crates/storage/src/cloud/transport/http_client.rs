@@ -4,9 +4,13 @@ use std::time::Duration;
 
 use object_store::ClientConfigKey as Key;
 use reqwest::redirect::Policy;
-use reqwest::{Certificate, Client, ClientBuilder, NoProxy, Proxy};
+use reqwest::{Client, ClientBuilder, NoProxy, Proxy};
+use rustls::ClientConfig;
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
 use shardpack_runtime::{Error, ErrorExt, Result};
 
+use super::tls::Trust;
 use crate::cloud::config::{Settings, is_true};
 use crate::cloud::sign_in::Http;
 use crate::errors::root_cause;
@@ -21,39 +25,32 @@ const SIGN_IN_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// The client for the store itself.
 pub(super) fn store_client(settings: &Settings) -> Result<Client> {
-    build(settings, |builder| builder)
+    let http2_only = settings.http.get(&Key::Http2Only);
+    let is_http2 = http2_only.is_some_and(|value| is_true(value));
+    let client = builder(settings, is_http2)?.build();
+    client.map_err(|error| unusable(settings, &error))
 }
 
 /// The clients for the services that give tokens.
 pub(crate) fn sign_in_clients(settings: &Settings) -> Result<Http> {
-    let for_tokens = |builder: ClientBuilder| {
-        let builder = builder.http1_only().redirect(Policy::none());
-        builder.timeout(SIGN_IN_TIMEOUT)
+    let for_tokens = || -> Result<ClientBuilder> {
+        let builder = builder(settings, false)?.redirect(Policy::none());
+        Ok(builder.timeout(SIGN_IN_TIMEOUT))
     };
+    let unusable = |error| unusable(settings, &error);
     Ok(Http {
-        service: build(settings, for_tokens)?,
-        metadata: build(settings, |builder| for_tokens(builder).no_proxy())?,
+        service: for_tokens()?.build().map_err(unusable)?,
+        metadata: for_tokens()?.no_proxy().build().map_err(unusable)?,
     })
 }
 
-fn build(settings: &Settings, adjust: impl Fn(ClientBuilder) -> ClientBuilder) -> Result<Client> {
+fn builder(settings: &Settings, is_http2: bool) -> Result<ClientBuilder> {
     // This fails if the program has chosen a provider, which then serves as well.
     #[allow(
         deprecated,
         reason = "ring lacks post-quantum key exchange, but builds far faster than aws-lc"
     )]
     let _ = rustls::crypto::ring::default_provider().install_default();
-    let client = match adjust(builder(settings)?).build() {
-        // A machine without root certificates can still reach a plain endpoint.
-        Err(_) if settings.address.starts_with("http://") => {
-            adjust(builder(settings)?).tls_certs_only([]).build()
-        }
-        built => built,
-    };
-    client.map_err(|error| unusable(settings, &error))
-}
-
-fn builder(settings: &Settings) -> Result<ClientBuilder> {
     let get = |key| settings.http.get(&key).map(String::as_str);
     let is_on = |key| get(key).is_some_and(is_true);
     let time = |key: Key| match get(key) {
@@ -65,7 +62,6 @@ fn builder(settings: &Settings) -> Result<ClientBuilder> {
         .user_agent(get(Key::UserAgent).unwrap_or(USER_AGENT))
         .connect_timeout(time(Key::ConnectTimeout)?.unwrap_or(CONNECT_TIMEOUT))
         .pool_idle_timeout(time(Key::PoolIdleTimeout)?.unwrap_or(IDLE_TIMEOUT))
-        .danger_accept_invalid_certs(is_on(Key::AllowInvalidCertificates))
         // After a redirect, that header would hand the query to another host.
         .referer(false)
         .no_gzip()
@@ -73,7 +69,7 @@ fn builder(settings: &Settings) -> Result<ClientBuilder> {
         .no_zstd()
         .no_deflate();
     // HTTP/2 would put all requests on one connection, and stores limit the speed of each.
-    builder = if is_on(Key::Http2Only) {
+    builder = if is_http2 {
         builder.http2_prior_knowledge()
     } else {
         builder.http1_only()
@@ -86,18 +82,33 @@ fn builder(settings: &Settings) -> Result<ClientBuilder> {
         let excluded = get(Key::ProxyExcludes).and_then(NoProxy::from_string);
         builder = builder.proxy(proxy.no_proxy(excluded));
     }
-    let root = match get(Key::ProxyCaCertificate) {
-        Some(pem) => Some(Certificate::from_pem(pem.as_bytes()).map_err(unusable)?),
-        None => None,
-    };
-    if is_on(Key::NoSystemCertificates) {
-        Ok(builder.tls_certs_only(root))
-    } else {
-        Ok(builder.tls_certs_merge(root))
+    if is_on(Key::AllowInvalidCertificates) {
+        return Ok(builder.tls_danger_accept_invalid_certs(true));
     }
+    Ok(builder.tls_backend_preconfigured(tls_config(settings, is_http2)?))
 }
 
-fn unusable(settings: &Settings, error: &reqwest::Error) -> Error {
+fn tls_config(settings: &Settings, is_http2: bool) -> Result<ClientConfig> {
+    let get = |key| settings.http.get(&key).map(String::as_str);
+    let pem = get(Key::ProxyCaCertificate).unwrap_or_default();
+    let certificates: Result<_, _> = CertificateDer::pem_slice_iter(pem.as_bytes()).collect();
+    let mut trust = Trust {
+        trusts_system: !get(Key::NoSystemCertificates).is_some_and(is_true),
+        bundles: Vec::new(),
+        certificates: certificates.map_err(|error| unusable(settings, &error))?,
+    };
+    if trust.trusts_system {
+        trust.bundles.extend(settings.ca_bundle.clone());
+        trust.bundles.extend(settings.ca_variables.clone());
+    }
+    let config = trust.into_config();
+    let mut config = config.map_err(|error| unusable(settings, &error))?;
+    let protocol = if is_http2 { "h2" } else { "http/1.1" };
+    config.alpn_protocols = vec![protocol.into()];
+    Ok(config)
+}
+
+fn unusable(settings: &Settings, error: &dyn std::error::Error) -> Error {
     let reason = settings.secrets.redact(&root_cause(error));
     Error::usage(format!("no HTTP client can be made: {reason}"))
 }

@@ -2,6 +2,8 @@
 
 mod error_response;
 mod http_client;
+mod quota_project;
+mod tls;
 mod trace;
 mod workarounds;
 pub(super) mod xml;
@@ -24,6 +26,7 @@ use object_store::client::{
 use reqwest::Url;
 use shardpack_runtime::{Error, Result};
 
+use self::quota_project::QuotaProject;
 use super::config::Settings;
 use crate::errors::root_cause;
 
@@ -40,6 +43,8 @@ pub(super) type RequestHook = Arc<dyn Fn(&mut HttpRequest) + Send + Sync>;
 
 tokio::task_local! {
     pub(super) static REQUEST_HOOK: RequestHook;
+    /// In its scope the keys of a listing reach `object_store` percent-encoded.
+    pub(super) static ENCODED_KEYS: ();
 }
 
 /// A hook that changes nothing.
@@ -50,12 +55,15 @@ pub(super) fn no_hook() -> RequestHook {
 #[derive(Clone)]
 pub(super) struct Transport {
     pub(super) client: reqwest::Client,
+    quota_project: Option<Arc<QuotaProject>>,
 }
 
 impl Transport {
     pub(super) fn new(settings: &Settings) -> Result<Self> {
+        let quota_project = settings.quota_project.as_deref().map(QuotaProject::new);
         Ok(Self {
             client: http_client::store_client(settings)?,
+            quota_project: quota_project.transpose()?.map(Arc::new),
         })
     }
 
@@ -107,6 +115,21 @@ impl HttpService for Transport {
     async fn call(&self, mut request: HttpRequest) -> Result<HttpResponse, HttpError> {
         // Most requests have no hook.
         let _ = REQUEST_HOOK.try_with(|hook| hook(&mut request));
+        if let Some(project) = &self.quota_project
+            && let Some(charged) = project.charge(&request)
+        {
+            let reply = self.forward(charged).await?;
+            if !project.was_refused() {
+                return Ok(reply);
+            }
+        }
+        self.forward(request).await
+    }
+}
+
+impl Transport {
+    /// Sends a request of `object_store`, and makes the reply one that it takes.
+    async fn forward(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
         let (head, body) = request.into_parts();
         let url = Url::parse(&head.uri.to_string()).map_err(http_error)?;
         let is_read = head.method.is_safe();
@@ -120,6 +143,11 @@ impl HttpService for Transport {
         let mut reply = self.send(request).await?;
         if is_read {
             workarounds::repair_headers(reply.headers_mut());
+        }
+        if ENCODED_KEYS.try_get().is_ok() {
+            let (head, body) = reply.into_parts();
+            let listing = workarounds::encode_keys(&body.bytes().await?);
+            reply = HttpResponse::from_parts(head, listing.into());
         }
         Ok(reply)
     }

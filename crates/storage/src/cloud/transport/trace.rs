@@ -81,6 +81,11 @@ impl Trace {
         self.state().status
     }
 
+    /// Whether the server refused the latest request with this code.
+    pub(crate) fn has_code(&self, code: &str) -> bool {
+        matches!(&self.state().error, Some(WireError::Response(response)) if response.code == code)
+    }
+
     pub(crate) fn was_retried(&self) -> bool {
         self.state().failed_attempts > 0
     }

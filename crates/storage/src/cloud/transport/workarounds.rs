@@ -3,6 +3,7 @@
 
 use http::header::{CONTENT_ENCODING, ETAG, LAST_MODIFIED};
 use http::{HeaderMap, HeaderValue};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::Url;
 use shardpack_runtime::{ErrorExt, Result};
 
@@ -60,6 +61,13 @@ pub(super) fn check_encoding(url: &Url, headers: &HeaderMap) -> Result<()> {
 pub(super) fn may_fail_late(url: &Url) -> bool {
     url.query_pairs()
         .any(|(name, _)| name == "list-type" || name == "uploadId")
+}
+
+/// A listing with its keys percent-encoded. `object_store` refuses a whole page for one key that it
+/// does not take for a path, such as `a//b`.
+pub(super) fn encode_keys(listing: &[u8]) -> Vec<u8> {
+    let encode = |key: &str| utf8_percent_encode(key, NON_ALPHANUMERIC).to_string();
+    xml::replace_texts(listing, &["Key", "Name", "Prefix"], encode)
 }
 
 /// A server that knows only the first version of the listing would seem to hold 1,000 objects.

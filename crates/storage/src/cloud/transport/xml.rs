@@ -20,6 +20,26 @@ pub(super) fn has_element(xml: &[u8], name: &str) -> bool {
     Scanner::new(xml).skip_to(name)
 }
 
+/// The reply with new texts, which must need no escaping, in the elements of these names.
+pub(super) fn replace_texts(xml: &[u8], names: &[&str], change: fn(&str) -> String) -> Vec<u8> {
+    let mut changed = Vec::new();
+    let mut copied = 0;
+    let mut scanner = Scanner::new(xml);
+    while let Some(tag) = scanner.next_tag() {
+        let start = xml.len() - scanner.rest().len();
+        let is_named = |name: &&str| tag.name().as_ref() == name.as_bytes();
+        if names.iter().any(is_named)
+            && let Some(text) = scanner.text()
+        {
+            changed.extend(&xml[copied..start]);
+            changed.extend(change(&text).bytes());
+            copied = xml.len() - scanner.rest().len();
+        }
+    }
+    changed.extend(&xml[copied..]);
+    changed
+}
+
 /// Goes from one start tag to the next, however they are nested.
 pub(crate) struct Scanner<'a> {
     reader: Reader<&'a [u8]>,
@@ -112,6 +132,14 @@ mod tests {
             let xml = format!("\u{feff}<?xml version='1.0'?><Error><Code>{written}</Code></Error>");
             assert_eq!(code(&xml).unwrap(), meant);
         }
+    }
+
+    #[test]
+    fn only_the_named_texts_are_replaced() {
+        let xml = b"<a><Key>b &amp; c</Key><KeyCount>d</KeyCount><Key></Key><Key>cut";
+        let changed = replace_texts(xml, &["Key"], |text| text.len().to_string());
+        let expected = b"<a><Key>5</Key><KeyCount>d</KeyCount><Key>0</Key><Key>cut";
+        assert_eq!(changed, expected);
     }
 
     #[test]
