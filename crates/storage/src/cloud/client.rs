@@ -17,7 +17,7 @@ use object_store::{ObjectStore, ObjectStoreExt, RetryConfig};
 use reqwest::Url;
 use shardpack_runtime::{Error, ErrorExt, Result};
 
-use super::config::{Provider, Settings};
+use super::config::{Provider, Settings, partition_endpoint};
 use super::failure::AttemptError;
 use super::sign_in::{Signer, TokenCache};
 use super::transport::{RequestHook, Transport, no_hook};
@@ -147,6 +147,9 @@ impl Remote {
                 let mut builder = configured!(AmazonS3Builder, config).with_bucket_name(bucket);
                 if let Some(region) = region {
                     builder = builder.with_region(region);
+                }
+                if let Some(endpoint) = partition_endpoint(config, bucket, region) {
+                    builder = builder.with_endpoint(endpoint);
                 }
                 Ok(Self::S3(builder.build()?))
             }

@@ -28,5 +28,6 @@ mod runtime;
 mod session;
 mod sign_in;
 mod transport;
+mod xml;
 
 pub(crate) use folder::CloudFolder;

@@ -14,7 +14,7 @@ mod secrets;
 mod settings;
 mod variables;
 
-pub(super) use aws::is_region;
+pub(super) use aws::{is_region, partition_endpoint};
 pub(super) use identity::Identity;
 pub(super) use location::{Location, object_key};
 pub(super) use settings::{Provider, Settings};

@@ -50,7 +50,7 @@ impl Settings {
         options: &Variables,
         env: &Variables,
     ) -> Result<Self> {
-        let (provider, mut identity) = Provider::gather(&location.service, options, env)?;
+        let (provider, mut identity) = Provider::gather(location, options, env)?;
         let by_name = provider.settings_by_name(options);
         let mut secrets = Secrets::default();
         for (name, value) in &by_name {
@@ -78,13 +78,17 @@ impl Settings {
             .filter_map(|(name, value)| Some((name.parse().ok()?, value)))
             .collect();
         check_http_allowed(&address, &http)?;
+        let ca_bundle = match provider {
+            Provider::S3(_) => aws::ca_bundle(options, env),
+            _ => None,
+        };
         Ok(Self {
             provider,
             identity,
             bucket: location.bucket.clone(),
             address,
             http,
-            ca_bundle: None,
+            ca_bundle,
             read_timeout,
             retry_timeout,
             secrets,
@@ -97,10 +101,14 @@ impl Settings {
 }
 
 impl Provider {
-    fn gather(service: &Service, options: &Variables, env: &Variables) -> Result<(Self, Identity)> {
-        match service {
+    fn gather(
+        location: &Location,
+        options: &Variables,
+        env: &Variables,
+    ) -> Result<(Self, Identity)> {
+        match &location.service {
             Service::S3 => {
-                let (config, identity) = aws::gather(options, env)?;
+                let (config, identity) = aws::gather(&location.bucket, options, env)?;
                 Ok((Self::S3(config), identity))
             }
             Service::Azure { account, sas } => {
@@ -136,7 +144,7 @@ impl Provider {
 
     fn endpoint(&self) -> Result<Url> {
         match self {
-            Self::S3(config) => parse_endpoint(aws::endpoint(config)),
+            Self::S3(config) => parse_endpoint(&aws::endpoint(config)),
             Self::Azure(config) => parse_endpoint(azure::endpoint(config)),
             Self::Google(config) => parse_endpoint(google::endpoint(config)),
             Self::Web(url) => parse_endpoint(&url.origin().ascii_serialization()),
@@ -149,6 +157,10 @@ impl Provider {
         let folder = match self {
             Self::Web(url) => url.path(),
             _ => endpoint.path(),
+        };
+        let bucket = match self {
+            Self::S3(config) if aws::is_bucket_endpoint(config) => "",
+            _ => bucket,
         };
         let address = format!("{origin}{}/{bucket}", folder.trim_end_matches('/'));
         Ok(address.trim_end_matches('/').into())

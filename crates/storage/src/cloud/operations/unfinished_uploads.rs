@@ -19,7 +19,8 @@ use crate::cloud::client::{Client, Remote};
 use crate::cloud::failure::AttemptError;
 use crate::cloud::session::Session;
 use crate::cloud::session::retry::retry;
-use crate::cloud::transport::{Trace, xml};
+use crate::cloud::transport::Trace;
+use crate::cloud::xml;
 
 const KEYS_AT_ONCE: usize = 32;
 

@@ -4,6 +4,7 @@
 //! lines up those that the settings name in a [`Chain`]. All retries, early renewal and waiting
 //! happen in the [`TokenCache`], so they are the same for every cloud.
 
+pub(super) mod aws;
 mod cache;
 mod chain;
 mod command;

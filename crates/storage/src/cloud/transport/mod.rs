@@ -4,7 +4,6 @@ mod error_response;
 mod http_client;
 mod trace;
 mod workarounds;
-pub(super) mod xml;
 
 use std::convert::Infallible;
 use std::fmt;
@@ -25,6 +24,7 @@ use reqwest::Url;
 use shardpack_runtime::{Error, Result};
 
 use super::config::Settings;
+use super::xml;
 use crate::errors::root_cause;
 
 pub(super) use self::error_response::{ErrorResponse, no_bucket};
