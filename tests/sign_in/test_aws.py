@@ -324,7 +324,7 @@ def test_a_missing_aws_command_does_not_make_us_the_instance(user, aws):
     user.with_instance()
     user.with_login()
     user.set(PATH=user.home)
-    assert "needs version 2 of the command, and aws is not installed" in failure(user)
+    assert "aws (version 2) with the profile default: aws is not installed" in failure(user)
     assert not aws.readers
 
 

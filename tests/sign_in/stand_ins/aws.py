@@ -75,7 +75,7 @@ class Aws:
         self.has_metadata_tokens = True
         self.refresh_token = "dummy-secret-refresh-0"
         self.readers: set[str] = set()
-        self.denials = self.failures = 0
+        self.failures = 0
         self.sts_forms: list[dict[str, str]] = []
         self._keys: dict[str, Keys] = {}
         self._sso_tokens: dict[str, float] = {}
@@ -158,7 +158,6 @@ class Aws:
         else:
             reader = self.is_public and "anyone"
         if not reader:
-            self.denials += 1
             return s3_error(403, "AccessDenied")
         self.readers.add(reader)
         path = unquote(urlsplit(request.target).path)

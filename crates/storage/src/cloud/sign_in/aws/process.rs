@@ -20,8 +20,6 @@ pub(crate) struct Process {
     program: String,
     /// They may hold a secret, and are never shown.
     arguments: Vec<String>,
-    /// Goes before the reason of a failure.
-    note: &'static str,
 }
 
 #[derive(Deserialize)]
@@ -43,7 +41,6 @@ impl Process {
             name: format!("credential_process of the profile {}", printable(profile)),
             program: words.next()?,
             arguments: words.collect(),
-            note: "",
         })
     }
 
@@ -53,10 +50,9 @@ impl Process {
         let mut arguments = Vec::from(words.map(String::from));
         arguments.push(format!("--profile={profile}"));
         Self {
-            name: format!("the aws command with the profile {}", printable(profile)),
+            name: format!("aws (version 2) with the profile {}", printable(profile)),
             program: "aws".into(),
             arguments,
-            note: "this profile needs version 2 of the command, and ",
         }
     }
 }
@@ -70,8 +66,9 @@ impl Source for Process {
     async fn fetch(&self, _: &Http) -> Result<Token, Failure> {
         let mut command = Command::new(&self.program);
         command.args(&self.arguments);
-        let with_note = |failure| reworded(failure, |reason| format!("{}{reason}", self.note));
-        let printed = run_command(command, TIME_LIMIT).await.map_err(with_note)?;
+        let printed = run_command(command, TIME_LIMIT).await;
+        // The profile names this program, so no other identity may take its place.
+        let printed = printed.map_err(|failure| reworded(failure, str::to_owned))?;
         let Header { version } = parse_json(&printed)?;
         if version != 1 {
             let reason = format!("it printed Version {version}, and only 1 is known");

@@ -103,7 +103,7 @@ impl Source for Sso {
 }
 
 impl Sso {
-    /// The name of the cache file for a session's name, or for the start URL of a profile with none.
+    /// The cache file's name, from that of the session, or else from the start URL.
     pub(crate) fn cache_name(session: &str) -> String {
         let hash = digest(&SHA1_FOR_LEGACY_USE_ONLY, session.as_bytes());
         let digits = hash.as_ref().iter().map(|byte| format!("{byte:02x}"));
