@@ -20,6 +20,7 @@ use crate::options::parse_time;
 
 const DEFAULT_READ_TIMEOUT: Duration = Duration::from_secs(20);
 const DEFAULT_RETRY_TIMEOUT: Duration = Duration::from_secs(60);
+const CA_BUNDLE_VARIABLES: [&str; 3] = ["REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE"];
 
 pub(crate) enum Provider {
     S3(Config<AmazonS3ConfigKey>),
@@ -35,10 +36,8 @@ pub(crate) struct Settings {
     /// The URL of the bucket, or of a web server's folder, with no secret and no `/` at its end.
     pub(crate) address: String,
     pub(crate) http: Config<ClientConfigKey>,
-    /// A file of certificates to trust, beside those of the system.
-    pub(crate) ca_bundle: Option<PathBuf>,
-    /// More such files, which the environment names.
-    pub(crate) ca_variables: Vec<PathBuf>,
+    /// Files of certificates to trust, beside those of the system.
+    pub(crate) ca_bundles: Vec<PathBuf>,
     /// The project that Google charges for signed requests.
     pub(crate) quota_project: Option<String>,
     /// How long a request may go without a byte sent or received.
@@ -54,7 +53,7 @@ impl Settings {
         options: &Variables,
         env: &Variables,
     ) -> Result<Self> {
-        let (provider, mut identity) = Provider::gather(&location.service, options, env)?;
+        let (provider, mut identity) = Provider::gather(location, options, env)?;
         let by_name = provider.settings_by_name(options);
         let mut secrets = Secrets::default();
         for (name, value) in &by_name {
@@ -82,7 +81,13 @@ impl Settings {
             .filter_map(|(name, value)| Some((name.parse().ok()?, value)))
             .collect();
         check_http_allowed(&address, &http)?;
-        let ca_variables = provider.ca_variables(env);
+        let mut ca_bundles = Vec::new();
+        for name in CA_BUNDLE_VARIABLES {
+            ca_bundles.extend(env.get(name).map(PathBuf::from));
+        }
+        if let Provider::S3(_) = provider {
+            ca_bundles.extend(aws::ca_bundle(options, env));
+        }
         let quota_project = match &provider {
             Provider::Google(config) => google::quota_project(config, env),
             _ => None,
@@ -93,8 +98,7 @@ impl Settings {
             bucket: location.bucket.clone(),
             address,
             http,
-            ca_bundle: None,
-            ca_variables,
+            ca_bundles,
             quota_project,
             read_timeout,
             retry_timeout,
@@ -108,10 +112,14 @@ impl Settings {
 }
 
 impl Provider {
-    fn gather(service: &Service, options: &Variables, env: &Variables) -> Result<(Self, Identity)> {
-        match service {
+    fn gather(
+        location: &Location,
+        options: &Variables,
+        env: &Variables,
+    ) -> Result<(Self, Identity)> {
+        match &location.service {
             Service::S3 => {
-                let (config, identity) = aws::gather(options, env)?;
+                let (config, identity) = aws::gather(&location.bucket, options, env)?;
                 Ok((Self::S3(config), identity))
             }
             Service::Azure { account, sas } => {
@@ -145,19 +153,9 @@ impl Provider {
         }
     }
 
-    /// The CA bundles that the tools for this kind of store take from the environment.
-    fn ca_variables(&self, env: &Variables) -> Vec<PathBuf> {
-        let mut names = vec!["REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE"];
-        if let Self::S3(_) = self {
-            names.push("AWS_CA_BUNDLE");
-        }
-        let paths = names.into_iter().filter_map(|name| env.get(name));
-        paths.map(PathBuf::from).collect()
-    }
-
     fn endpoint(&self) -> Result<Url> {
         match self {
-            Self::S3(config) => parse_endpoint(aws::endpoint(config)),
+            Self::S3(config) => parse_endpoint(&aws::endpoint(config)),
             Self::Azure(config) => parse_endpoint(azure::endpoint(config)),
             Self::Google(config) => parse_endpoint(google::endpoint(config)),
             Self::Web(url) => parse_endpoint(&url.origin().ascii_serialization()),
@@ -170,6 +168,10 @@ impl Provider {
         let folder = match self {
             Self::Web(url) => url.path(),
             _ => endpoint.path(),
+        };
+        let bucket = match self {
+            Self::S3(config) if aws::is_bucket_endpoint(config) => "",
+            _ => bucket,
         };
         let address = format!("{origin}{}/{bucket}", folder.trim_end_matches('/'));
         Ok(address.trim_end_matches('/').into())

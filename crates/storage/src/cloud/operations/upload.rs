@@ -26,7 +26,7 @@ const MAX_PARTS: usize = 10_000;
 const PARTS_IN_FLIGHT: usize = 4;
 /// How long dropping a sink waits for the store to discard its parts.
 const ABORT_WAIT: Duration = Duration::from_secs(2);
-/// S3 says this if another request changed the key meanwhile, and then completes that upload no more.
+/// S3's code if another request has changed the key meanwhile. That upload can never be completed.
 const CONFLICT: &str = "ConditionalRequestConflict";
 
 pub(crate) struct Upload {

@@ -98,8 +98,7 @@ fn tls_config(settings: &Settings, is_http2: bool) -> Result<ClientConfig> {
         certificates: certificates.map_err(|error| unusable(settings, &error))?,
     };
     if trust.trusts_system {
-        trust.bundles.extend(settings.ca_bundle.clone());
-        trust.bundles.extend(settings.ca_variables.clone());
+        trust.bundles.clone_from(&settings.ca_bundles);
     }
     let config = trust.into_config();
     let mut config = config.map_err(|error| unusable(settings, &error))?;

@@ -6,7 +6,6 @@ mod quota_project;
 mod tls;
 mod trace;
 mod workarounds;
-pub(super) mod xml;
 
 use std::convert::Infallible;
 use std::fmt;
@@ -28,6 +27,7 @@ use shardpack_runtime::{Error, Result};
 
 use self::quota_project::QuotaProject;
 use super::config::Settings;
+use super::xml;
 use crate::errors::root_cause;
 
 pub(super) use self::error_response::{ErrorResponse, no_bucket};
