@@ -7,7 +7,7 @@ import base64
 import functools
 import itertools
 import json
-import sys
+import os
 import time
 from datetime import UTC, datetime
 from pathlib import Path
@@ -182,13 +182,15 @@ class GoogleCloud:
         config.mkdir(parents=True, exist_ok=True)
         variables = {"HOME": str(self.folder), "HTTPS_PROXY": self.url, "https_proxy": self.url}
         variables["REQUESTS_CA_BUNDLE"] = str(self._authority.path)
+        # google-auth would run a real gcloud to learn the project, which looks for a metadata server.
+        self._script("gcloud", GCLOUD.format(url=self.url))
+        variables["PATH"] = f"{self.folder}{os.pathsep}{os.environ['PATH']}"
         if way == "metadata":
             host = self.url.removeprefix("http://")
             return variables | {"GCE_METADATA_HOST": host, "GCE_METADATA_IP": host, "NO_GCE_CHECK": "false"}
         if way == "gcloud":
             (config / "credentials.db").touch()
-            self._script("gcloud", GCLOUD.format(url=self.url))
-            return variables | {"PATH": f"{self.folder}:{Path(sys.executable).parent}:/usr/bin:/bin"}
+            return variables
         if way == "external executable":
             variables["GOOGLE_EXTERNAL_ACCOUNT_ALLOW_EXECUTABLES"] = "1"
         if way == "external aws keys":
