@@ -17,7 +17,7 @@ use object_store::{ObjectStore, ObjectStoreExt, RetryConfig};
 use reqwest::Url;
 use shardpack_runtime::{Error, ErrorExt, Result};
 
-use super::config::{Provider, Settings, WebFolder};
+use super::config::{Provider, Settings, WebFolder, partition_endpoint};
 use super::failure::AttemptError;
 use super::hub::Hub;
 use super::sign_in::{Signer, TokenCache};
@@ -151,13 +151,19 @@ impl Remote {
                 if let Some(region) = region {
                     builder = builder.with_region(region);
                 }
+                if let Some(endpoint) = partition_endpoint(config, bucket, region) {
+                    builder = builder.with_endpoint(endpoint);
+                }
                 Ok(Self::S3(builder.build().map_err(unusable)?))
             }
             Provider::Google(config) => {
-                let builder = configured!(GoogleCloudStorageBuilder, config);
-                Ok(Self::Google(
-                    builder.with_bucket_name(bucket).build().map_err(unusable)?,
-                ))
+                let mut builder = configured!(GoogleCloudStorageBuilder, config);
+                // Without a token of some kind, `object_store` would look for credentials itself.
+                if tokens.is_none() && !is_signed {
+                    builder = builder.with_bearer_token("");
+                }
+                let store = builder.with_bucket_name(bucket).build();
+Ok(Self::Google(store.map_err(unusable)?))
             }
             Provider::Azure(azure) => {
                 let config = azure.for_container(bucket)?;

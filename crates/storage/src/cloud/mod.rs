@@ -30,6 +30,7 @@ mod runtime;
 mod session;
 mod sign_in;
 mod transport;
+mod xml;
 
 pub(crate) use config::options_for_named;
 pub(crate) use folder::CloudFolder;

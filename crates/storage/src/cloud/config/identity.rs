@@ -28,11 +28,6 @@ impl Identity {
         }
         Self::Chain(Arc::new(Chain::new(sources, is_required)))
     }
-
-    // TEMPORARY: each cloud replaces its use of this by a chain.
-    pub(super) fn of_machine(_: Option<&str>, _: Option<&str>) -> Result<Self> {
-        Ok(Self::Anonymous)
-    }
 }
 
 /// The metadata service to ask, if any. A store on this machine is an emulator, which has no use

@@ -20,7 +20,7 @@ mod trust;
 mod variables;
 mod web;
 
-pub(super) use aws::is_region;
+pub(super) use aws::{is_region, partition_endpoint};
 pub(super) use hub::{HubConfig, HubToken, location_on_hub};
 pub(super) use identity::Identity;
 pub(super) use location::{Location, object_key};

@@ -23,6 +23,7 @@ use crate::options::parse_time;
 
 const DEFAULT_READ_TIMEOUT: Duration = Duration::from_secs(20);
 const DEFAULT_RETRY_TIMEOUT: Duration = Duration::from_secs(60);
+const CA_BUNDLE_VARIABLES: [&str; 3] = ["REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE"];
 
 pub(crate) enum Provider {
     S3(Config<AmazonS3ConfigKey>),
@@ -39,8 +40,10 @@ pub(crate) struct Settings {
     /// The URL of the bucket, or of a web server's folder, with no secret and no `/` at its end.
     pub(crate) address: String,
     pub(crate) http: Config<ClientConfigKey>,
-    /// A file of certificates to trust, beside those of the system.
-    pub(crate) ca_bundle: Option<PathBuf>,
+    /// Files of certificates to trust, beside those of the system.
+    pub(crate) ca_bundles: Vec<PathBuf>,
+    /// The project that Google charges for signed requests.
+    pub(crate) quota_project: Option<String>,
     /// How long a request may go without a byte sent or received.
     pub(crate) read_timeout: Duration,
     /// How long an operation may go without progress, over all its attempts.
@@ -86,13 +89,25 @@ impl Settings {
         if let Provider::Azure(azure) = &provider {
             check_http_allowed(azure.storage_endpoint().unwrap_or_default(), &http)?;
         }
+        let mut ca_bundles = Vec::new();
+        for name in CA_BUNDLE_VARIABLES {
+            ca_bundles.extend(env.get(name).map(PathBuf::from));
+        }
+        if let Provider::S3(_) = provider {
+            ca_bundles.extend(aws::ca_bundle(options, env));
+        }
+        let quota_project = match &provider {
+            Provider::Google(config) => google::quota_project(config, env),
+            _ => None,
+        };
         Ok(Self {
             provider,
             identity,
             bucket: location.bucket.clone(),
             address,
             http,
-            ca_bundle: None,
+            ca_bundles,
+            quota_project,
             read_timeout,
             retry_timeout,
             secrets,
@@ -124,7 +139,7 @@ impl Provider {
     ) -> Result<(Self, Identity)> {
         match &location.service {
             Service::S3 => {
-                let (config, identity) = aws::gather(options, env)?;
+                let (config, identity) = aws::gather(&location.bucket, options, env)?;
                 Ok((Self::S3(config), identity))
             }
             Service::Azure { account, sas } => {
@@ -172,7 +187,7 @@ impl Provider {
 
     fn endpoint(&self) -> Result<Url> {
         match self {
-            Self::S3(config) => parse_endpoint(aws::endpoint(config)),
+            Self::S3(config) => parse_endpoint(&aws::endpoint(config)),
             Self::Azure(azure) => parse_endpoint(azure.endpoint()),
             Self::Google(config) => parse_endpoint(google::endpoint(config)),
             Self::Web(web) => parse_endpoint(&web.url.origin().ascii_serialization()),
@@ -186,6 +201,10 @@ impl Provider {
         let folder = match self {
             Self::Web(web) => web.url.path(),
             _ => endpoint.path(),
+        };
+        let bucket = match self {
+            Self::S3(config) if aws::is_bucket_endpoint(config) => "",
+            _ => bucket,
         };
         let address = format!("{origin}{}/{bucket}", folder.trim_end_matches('/'));
         Ok(address.trim_end_matches('/').into())

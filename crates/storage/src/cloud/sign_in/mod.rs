@@ -5,9 +5,11 @@
 //! happen in the [`TokenCache`], so they are the same for every cloud.
 
 pub(super) mod azure;
+pub(super) mod aws;
 mod cache;
 mod chain;
 mod command;
+pub(super) mod google;
 mod http;
 mod provider;
 mod signer;
