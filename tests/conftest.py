@@ -52,6 +52,12 @@ def pytest_terminal_summary(terminalreporter):
         terminalreporter.line("\n".join(tests))
 
 
+CLOUD_VARIABLES = (
+    *("ARM_", "AZURE_", "AZUREML_", "DEFAULT_IDENTITY_", "IDENTITY_", "IMDS_", "MSI_", "OBO_"),
+    *("AWS_", "CLOUDSDK_", "GCE_", "GOOGLE_", "SERVICE_ACCOUNT"),
+)
+
+
 @pytest.fixture(scope="session", autouse=True)
 def dummy_clouds():
     """Keeps the user's credentials from every test, and every request on this machine."""
@@ -60,9 +66,7 @@ def dummy_clouds():
         refusing.bind(("127.0.0.1", 0))
         port = refusing.getsockname()[1]
         for name in list(os.environ):
-            if name.startswith(("ARM_", "AZUREML_", "DEFAULT_IDENTITY_", "IMDS_", "OBO_")):
-                patch.delenv(name)
-            if name.startswith(("AWS_", "AZURE_", "GOOGLE_", "GCE_", "IDENTITY_", "MSI_", "SERVICE_ACCOUNT")):
+            if name.startswith(CLOUD_VARIABLES):
                 patch.delenv(name)
         for name in "HF_TOKEN", "HUGGING_FACE_HUB_TOKEN", "HF_HUB_DISABLE_IMPLICIT_TOKEN":
             patch.delenv(name, raising=False)

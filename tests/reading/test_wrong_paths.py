@@ -32,8 +32,8 @@ def test_packing_shards_points_to_convert(top, tmp_path):
     assert "`shardpack convert`" in shardpack("pack", top, tmp_path / "out", expect=1).stderr
 
 
-def test_copying_onto_another_dataset_points_to_append(top, packed):
-    assert "--append" in shardpack("copy", packed(class_tree(5)), top / "shards", expect=2).stderr
+def test_copying_onto_another_dataset_points_to_sync(top, packed):
+    assert "--sync" in shardpack("copy", packed(class_tree(5)), top / "shards", expect=2).stderr
 
 
 def test_https_to_a_plain_server_says_so(places, noise):

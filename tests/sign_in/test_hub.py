@@ -1,5 +1,6 @@
 """Datasets on the Hugging Face Hub, and a bearer token for a web server."""
 
+import base64
 import json
 import multiprocessing
 import os
@@ -419,6 +420,15 @@ def test_a_bearer_token_goes_to_a_web_server_and_to_no_host_that_it_redirects_to
         with pytest.raises(sp.StorageError, match="<hidden> is wrong"):
             sp.open(own, storage_options={"bearer_token": "wrong-token"})
     assert elsewhere and not any(request.token for request in elsewhere)
+
+
+def test_a_clouds_token_for_the_other_end_of_a_copy_reaches_no_web_server(shards):
+    files, requests = read_tree(shards), []
+    claims = base64.urlsafe_b64encode(b'{"aud": "https://storage.azure.com"}').decode().rstrip("=")
+    with serving(lambda request: file_reply(request, files[request.path[1:]], "tag"), requests) as url:
+        for token in "ya29.google", f"header.{claims}.signature":
+            assert len(sp.open(url, storage_options={"bearer_token": token})) == len(sp.open(shards))
+    assert requests and not any(request.token for request in requests)
 
 
 def test_redirects_without_an_end_are_an_error():

@@ -163,7 +163,7 @@ impl Remote {
                     builder = builder.with_bearer_token("");
                 }
                 let store = builder.with_bucket_name(bucket).build();
-Ok(Self::Google(store.map_err(unusable)?))
+                Ok(Self::Google(store.map_err(unusable)?))
             }
             Provider::Azure(azure) => {
                 let config = azure.for_container(bucket)?;

@@ -15,6 +15,7 @@
 //! | `transport` | HTTP, and a trace of what happened on the wire |
 //! | `config` | URLs, options and each cloud's settings, without a request |
 //! | `sign_in` | where tokens come from, and the cache that renews them |
+//! | `xml` | the few elements that we read of a reply |
 //! | `runtime` | the bridge from blocking callers to Tokio |
 //!
 //! Text that anyone else wrote passes through `Secrets::redact` before it becomes an error.

@@ -14,8 +14,8 @@ use reqwest::Url;
 use shardpack_runtime::{Error, ErrorExt, ErrorKind, Progress, Result, parallel_map, warning};
 
 use super::get::file_size;
-use crate::cloud::config::object_key;
 use crate::cloud::client::Remote;
+use crate::cloud::config::object_key;
 use crate::cloud::folder::CloudFolder;
 use crate::cloud::hub::{TreeEntry, TreePage};
 use crate::cloud::session::retry::retry;

@@ -4,8 +4,8 @@
 //! lines up those that the settings name in a [`Chain`]. All retries, early renewal and waiting
 //! happen in the [`TokenCache`], so they are the same for every cloud.
 
-pub(super) mod azure;
 pub(super) mod aws;
+pub(super) mod azure;
 mod cache;
 mod chain;
 mod command;

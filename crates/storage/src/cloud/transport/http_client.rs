@@ -27,7 +27,9 @@ const SIGN_IN_TIMEOUT: Duration = Duration::from_secs(15);
 pub(super) fn store_client(settings: &Settings) -> Result<Client> {
     let http2_only = settings.http.get(&Key::Http2Only);
     let is_http2 = http2_only.is_some_and(|value| is_true(value));
-    let client = builder(settings, is_http2)?.redirect(Policy::none()).build();
+    let client = builder(settings, is_http2)?
+        .redirect(Policy::none())
+        .build();
     client.map_err(|error| unusable(settings, &error))
 }
 

@@ -3,9 +3,9 @@
 mod error_response;
 mod http_client;
 mod hub_refusal;
+mod quota_project;
 mod rate_limit;
 mod redirects;
-mod quota_project;
 mod tls;
 mod trace;
 mod workarounds;

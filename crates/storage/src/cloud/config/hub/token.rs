@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use shardpack_runtime::printable;
 
 use crate::cloud::config::variables::Variables;
+use crate::cloud::config::web;
 
 const VARIABLES: [&str; 2] = ["HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"];
 
@@ -29,7 +30,7 @@ impl HubToken {
         if options.is_on("skip_signature") {
             return Self::Off;
         }
-        if let Some(token) = options.get("bearer_token") {
+        if let Some(token) = web::bearer_token(options) {
             return given("the storage option bearer_token", token);
         }
         if env.is_on("HF_HUB_DISABLE_IMPLICIT_TOKEN") {
