@@ -4,6 +4,7 @@ import csv
 import json
 
 import pytest
+from braceexpand import braceexpand
 
 import shardpack as sp
 from support.changing import SMALL_SHARDS, contents, counts, labels_in_tars, pets, stamps
@@ -96,6 +97,14 @@ def test_later_runs_honour_edits_until_they_are_cleared(packed, source, dest, ed
 
     assert edit(clear=True)["recorded_edits"] == 0
     assert counts(sp.pack(source, dest, sync=True)) == {"added": 1, "relabelled": 1}
+
+
+def test_the_pattern_stays_short_and_webdataset_expands_it(source, dest, tmp_path):
+    sp.pack(write_tree(source, pets(40)), dest, shard_size=1)
+    (tmp_path / "keys").write_text(sp.open(dest).keys()[20])
+    pattern = sp.edit(dest, drop=tmp_path / "keys")["splits"]["train"]["pattern"]
+    assert len(pattern) < 100
+    assert sorted(braceexpand(pattern)) == sorted(shard.name for shard in dest.glob("*.tar"))
 
 
 def test_what_convert_drops_stays_dropped(packed, source, dest, tmp_path):

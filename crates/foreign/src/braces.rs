@@ -41,19 +41,42 @@ pub(crate) fn expand(pattern: &str) -> Result<Option<Vec<String>>> {
     Ok(Some(names))
 }
 
-/// The first innermost braces, if they hold a list or a range.
+/// The braces that close first, if they hold a list or a range. A list around them goes before
+/// them, or else each of its choices would be multiplied by all the others.
 fn first_group(pattern: &str) -> Option<Group<'_>> {
-    let (start, after) = pattern.split_once('}')?;
-    let (before, inside) = start.rsplit_once('{')?;
-    let choices = if inside.contains(',') {
-        inside.split(',').map(String::from).collect()
-    } else {
-        expand_range(inside)?
-    };
+    // For each open brace, where it and the commas after it are.
+    let mut open: Vec<Vec<usize>> = Vec::new();
+    let mut chosen: Option<Vec<usize>> = None;
+    for (at, byte) in pattern.bytes().enumerate() {
+        if byte == b'{' {
+            open.push(vec![at]);
+        } else if byte == b','
+            && let Some(marks) = open.last_mut()
+        {
+            marks.push(at);
+        } else if byte == b'}'
+            && let Some(mut marks) = open.pop()
+        {
+            let is_list = marks.len() > 1;
+            marks.push(at);
+            if chosen
+                .as_ref()
+                .is_none_or(|inner| is_list && marks[0] < inner[0])
+            {
+                chosen = Some(marks);
+            }
+        }
+    }
+    let marks = chosen?;
+    let between = |ends: &[usize]| pattern[ends[0] + 1..ends[1]].to_owned();
+    let mut choices = Vec::from_iter(marks.windows(2).map(between));
+    if let [range] = &*choices {
+        choices = expand_range(range)?;
+    }
     Some(Group {
-        before,
+        before: &pattern[..marks[0]],
         choices,
-        after,
+        after: &pattern[marks[marks.len() - 1] + 1..],
     })
 }
 
@@ -90,6 +113,16 @@ mod tests {
 
     fn names(pattern: &str) -> Vec<String> {
         expand(pattern).unwrap().unwrap()
+    }
+
+    #[test]
+    fn the_pattern_of_many_shards_with_gaps_stands_for_them() {
+        let numbers = (0..400).filter(|number| number % 20 != 7);
+        let names = Vec::from_iter(numbers.map(|number| format!("train-{number:06}.tar")));
+        let paths = Vec::from_iter(names.iter().map(String::as_str));
+        let pattern = shardpack_format::names::pattern(&paths);
+        assert!(pattern.len() < 700, "{pattern}");
+        assert_eq!(expand(&pattern).unwrap(), Some(names));
     }
 
     #[test]

@@ -179,10 +179,23 @@ pub fn pattern(paths: &[&str]) -> String {
     if let Some(range) = range_pattern(paths) {
         range
     } else if paths.len() > 1 {
-        format!("{{{}}}", paths.join(","))
+        format!("{{{}}}", with_ranges(paths).join(","))
     } else {
         paths.concat()
     }
+}
+
+/// The paths, with a range for each long run of consecutive ones.
+fn with_ranges(paths: &[&str]) -> Vec<String> {
+    const MIN_RUN: usize = 8;
+    let mut parts = Vec::new();
+    for run in paths.chunk_by(|a, b| range_pattern(&[a, b]).is_some()) {
+        match range_pattern(run) {
+            Some(range) if run.len() >= MIN_RUN => parts.push(range),
+            _ => parts.extend(run.iter().map(|&path| path.to_owned())),
+        }
+    }
+    parts
 }
 
 /// A pattern such as `val-{03..07}.tar`, if the paths differ only in numbers that are consecutive.

@@ -14,7 +14,8 @@ use std::sync::Arc;
 use shardpack_format::manifest::{Manifest, Segment, Shard};
 use shardpack_format::{index, names};
 use shardpack_reader_core::Catalog;
-use shardpack_runtime::{Error, ErrorExt, Progress, Result, interrupt};
+use shardpack_runtime::limits::cores;
+use shardpack_runtime::{Error, ErrorExt, Progress, Result, parallel_map};
 use shardpack_source::Skip;
 
 use self::shards::{Fate, SegmentPlan};
@@ -186,17 +187,21 @@ fn write_segment(
         return Ok(());
     }
 
-    let mut whole = index::Builder::default();
-    let mut built = built.into_iter();
-    for fate in &plan.fates {
-        interrupt::check()?;
+    let kept_entries = parallel_map(&plan.fates, cores(), |fate| {
+        let mut entries = index::Builder::default();
         if let Fate::Kept(positions) = fate {
-            let mut entries = index::Builder::default();
             for (position, row) in positions.clone().zip(plan.index.rows(positions.clone())?) {
                 entries.push_copy(&plan.index, position, row)?;
             }
-            whole.append(entries, 0);
-        } else if let Fate::Rewritten = fate
+            entries.compact();
+        }
+        Ok(entries)
+    })?;
+    let mut whole = index::Builder::default();
+    let mut built = built.into_iter();
+    for (fate, entries) in plan.fates.iter().zip(kept_entries) {
+        whole.append(entries, 0);
+        if let Fate::Rewritten = fate
             && let Some((file, contents)) = built.next()
         {
             whole.append(contents.index, 0);

@@ -5,12 +5,17 @@ use std::collections::{HashMap, HashSet};
 
 use shardpack_format::content_hash;
 use shardpack_format::manifest::Edit;
+use shardpack_reader_core::SegmentIndex;
+use shardpack_runtime::limits::cores;
 use shardpack_runtime::{Result, parallel_map};
 use shardpack_source::{Sample, SkipKind, Source};
 use shardpack_storage::{Store, StoreExt};
 
 use crate::pack::append::{PackedSegment, by_path};
 use crate::shard::origin::first_file;
+
+/// Samples that one thread looks up in a row.
+const RUN_SAMPLES: u64 = 4096;
 
 /// A split of the source, and a position in it.
 pub(super) type Found = (usize, usize);
@@ -52,6 +57,20 @@ fn name_hash(path: &[u8]) -> u128 {
     content_hash(path.rsplit(|&byte| byte == b'/').next().unwrap_or(path))
 }
 
+/// For each packed sample, the hash of its first file's path, if it has a source.
+fn path_hashes(index: &SegmentIndex, samples: u64) -> Result<Vec<Option<u128>>> {
+    let starts = Vec::from_iter((0..samples).step_by(RUN_SAMPLES as usize));
+    let by_run = parallel_map(&starts, cores(), |&start| {
+        let mut hashes = Vec::new();
+        for position in start..samples.min(start + RUN_SAMPLES) {
+            let sources = index.sources(position)?;
+            hashes.push(sources.first().map(|first| content_hash(&first.path)));
+        }
+        Ok(hashes)
+    })?;
+    Ok(by_run.concat())
+}
+
 impl Matching {
     /// `drops` are the edits that have dropped a sample, with their positions.
     pub(super) fn new(
@@ -81,14 +100,14 @@ impl Matching {
         let mut counterparts = Vec::new();
         for (segment, PackedSegment { record, index, .. }) in segments.iter().enumerate() {
             let mut of_segment = Vec::with_capacity(record.samples() as usize);
-            for position in 0..record.samples() {
+            for (position, path_hash) in (0..).zip(path_hashes(index, record.samples())?) {
+                if let Some(found) = path_hash.and_then(|hash| unmatched.remove(&hash)) {
+                    of_segment.push(Counterpart::AtSamePath(found));
+                    continue;
+                }
                 let first = index.sources(position)?.into_iter().next();
-                let found = first
-                    .as_ref()
-                    .and_then(|first| unmatched.remove(&content_hash(&first.path)));
-                of_segment.push(match (first, found) {
-                    (_, Some(found)) => Counterpart::AtSamePath(found),
-                    (Some(first), None) if !is_unreadable(&first.path) => {
+                of_segment.push(match first {
+                    Some(first) if !is_unreadable(&first.path) => {
                         let owner = Owner::Sample {
                             segment,
                             position: position as usize,

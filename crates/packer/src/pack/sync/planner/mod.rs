@@ -49,6 +49,14 @@ pub(super) struct Planner<'a> {
     edits: HashMap<&'a str, usize>,
 }
 
+/// How a packed sample compares with the source's at the same path.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Likeness {
+    Same,
+    OtherLabels,
+    Different,
+}
+
 impl<'a> Planner<'a> {
     pub(super) fn new(
         catalog: &'a Catalog,
@@ -134,20 +142,20 @@ impl<'a> Planner<'a> {
         progress.begin("comparing", Unit::Bytes(bytes));
         let mut replacements = Vec::new();
         for (at, counterparts) in matching.counterparts.iter().enumerate() {
-            let are_same = self.compare(&self.segments[at], counterparts, progress)?;
-            self.decide(at, counterparts, &are_same, &mut plan, &mut replacements)?;
+            let likenesses = self.compare(&self.segments[at], counterparts, progress)?;
+            self.decide(at, counterparts, &likenesses, &mut plan, &mut replacements)?;
         }
         self.place(replacements, &matching.new, &mut plan)?;
         Ok(plan)
     }
 
-    /// For each sample, whether the source has it at its path with the same content.
+    /// One for each sample. One that the source lacks at its path is different.
     fn compare(
         &self,
         segment: &PackedSegment<'_>,
         counterparts: &[Counterpart],
         progress: &dyn Progress,
-    ) -> Result<Vec<bool>> {
+    ) -> Result<Vec<Likeness>> {
         let now = &self.draft.generation;
         let has_same_inputs = self.generation_of(segment).is_some_and(|before| {
             let is_same = |name: &&str| before.options.get(*name) == now.options.get(*name);
@@ -174,16 +182,22 @@ impl<'a> Planner<'a> {
         );
         let threads = self.options.threads.unwrap_or_else(|| tree.concurrency());
         let by_run = parallel_map(&runs, threads, |&(run, start)| {
-            let is_same = |(position, counterpart): (u64, &Counterpart)| match *counterpart {
-                Counterpart::AtSamePath(found) => {
-                    comparer.is_same(position, &sample_at(self.source, found))
-                }
-                _ => Ok(false),
-            };
-            (start..)
-                .zip(run)
-                .map(is_same)
-                .collect::<Result<Vec<bool>>>()
+            let mut likenesses = Vec::with_capacity(run.len());
+            for (position, counterpart) in (start..).zip(run) {
+                let Counterpart::AtSamePath(found) = *counterpart else {
+                    likenesses.push(Likeness::Different);
+                    continue;
+                };
+                let sample = sample_at(self.source, found);
+                likenesses.push(if !comparer.is_same(position, &sample)? {
+                    Likeness::Different
+                } else if segment.index.labels(position)? == sample.labels {
+                    Likeness::Same
+                } else {
+                    Likeness::OtherLabels
+                });
+            }
+            Ok(likenesses)
         })?;
         Ok(by_run.concat())
     }
@@ -200,14 +214,14 @@ impl<'a> Planner<'a> {
         &self,
         at: usize,
         counterparts: &[Counterpart],
-        are_same: &[bool],
+        likenesses: &[Likeness],
         plan: &mut SyncPlan,
         replacements: &mut Vec<Replacement>,
     ) -> Result<()> {
         let segment = &self.segments[at];
         let index = &segment.index;
         let mut changes = BTreeMap::new();
-        for ((position, &counterpart), &is_same) in (0..).zip(counterparts).zip(are_same) {
+        for ((position, &counterpart), &likeness) in (0..).zip(counterparts).zip(likenesses) {
             let (found, has_moved) = match counterpart {
                 Counterpart::AtSamePath(found) => (found, false),
                 Counterpart::Moved(found) => (found, true),
@@ -219,16 +233,16 @@ impl<'a> Planner<'a> {
                     continue;
                 }
             };
-            let mut sample = sample_at(self.source, found);
             let split = self.split_for(segment, found);
-            if is_same && split == segment.split {
-                if index.labels(position)? == sample.labels {
-                    plan.unchanged_samples += 1;
-                } else {
-                    changes.insert(position, Change::Relabel(sample.labels));
-                    plan.changes
-                        .note(ChangeKind::Relabelled, split, &index.key(position)?);
-                }
+            if likeness == Likeness::Same && split == segment.split {
+                plan.unchanged_samples += 1;
+                continue;
+            }
+            let mut sample = sample_at(self.source, found);
+            if likeness == Likeness::OtherLabels && split == segment.split {
+                changes.insert(position, Change::Relabel(sample.labels));
+                let key = index.key(position)?;
+                plan.changes.note(ChangeKind::Relabelled, split, &key);
                 continue;
             }
             if let Err(skip) = check_limits(&sample) {
