@@ -91,16 +91,18 @@ def test_what_a_recipe_makes_of_a_small_image_is_foreseen(dest):
 def load(size, *steps, **options):
     next(iter(sp.Loader(sys.argv[1], size, threads=2, transform=steps, **options)))
 
-print(json.dumps([outcome(200, work) for work in (
+works = (
     lambda: load(1, T.Resize((9000, 9000))),
     lambda: load(1, T.Pad(4500)),
     lambda: load(1, T.Resize((3000, 3000)), T.ToTensor(), T.GaussianBlur(3)),
     lambda: load(64, T.Resize((2000, 2000))),
     lambda: load(64, T.Resize((1400, 1400)), masks="mask", mode="L"),
     lambda: load(64, batch_transform=T.MixUp(num_classes=2_000_000)),
-)]))
+)
+print(json.dumps(outcome(200, works[int(sys.argv[2])])))
 """
-    found = outcomes(script, dest)
+    # A process for each, since what one loader frees late would be spare memory for the next.
+    found = [outcomes(script, dest, str(number)) for number in range(6)]
     assert all(message.startswith("UsageError") and "memory" in message for message in found), found
 
 

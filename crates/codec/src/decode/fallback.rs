@@ -18,8 +18,8 @@ static HOOK: OnceLock<Hook> = OnceLock::new();
 pub struct Picture {
     /// The width and height.
     pub size: (u32, u32),
-    /// One of Pillow's modes: `1` with a byte for each pixel, `L`, `LA`, `P`, `RGB`, `RGBA`, `CMYK`,
-    /// or `F` in the machine's byte order.
+    /// One of Pillow's modes: `1` with a byte for each pixel, `L`, `LA`, `P`, `RGB`, `RGBA`,
+    /// `CMYK`, or `F` in the machine's byte order.
     pub mode: String,
     /// Rows from the top.
     pub data: Vec<u8>,

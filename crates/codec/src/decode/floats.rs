@@ -5,7 +5,8 @@ use super::{Orientation, Source, fallback, panics, png, pnm, tiff};
 use crate::memory::reserve;
 use crate::{Error, Format, Mode, Planes};
 
-/// The samples of up to four channels, as they are stored and as floats, and two copies of the grey.
+/// The samples of up to four channels, as they are stored and as floats, and two copies of the
+/// grey.
 const BYTES_PER_PIXEL: usize = 40;
 
 impl Source<'_> {

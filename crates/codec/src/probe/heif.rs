@@ -1,7 +1,7 @@
 //! AVIF and HEIC, which share a container: items with properties, of which one is the image.
 //!
-//! Pillow gives an AVIF as it is coded, with its rotation as an EXIF orientation. `pillow-heif` gives
-//! a HEIC cropped and upright.
+//! Pillow gives an AVIF as it is coded, with its rotation as an EXIF orientation. `pillow-heif`
+//! gives a HEIC cropped and upright.
 
 use super::Info;
 use super::boxes::Boxes;
@@ -10,8 +10,8 @@ use crate::{Error, Format};
 
 /// What precedes the content of a box that has a version and flags.
 const VERSION_BYTES: usize = 4;
-/// The EXIF orientation for each number of quarter turns anticlockwise: with no mirror, with top and
-/// bottom exchanged afterwards, and with left and right.
+/// The EXIF orientation for each number of quarter turns anticlockwise: with no mirror, with top
+/// and bottom exchanged afterwards, and with left and right.
 const ORIENTATIONS: [[u8; 3]; 4] = [[1, 4, 2], [8, 5, 7], [3, 2, 4], [6, 7, 5]];
 
 /// The first box lists brands of four letters.

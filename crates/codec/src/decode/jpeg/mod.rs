@@ -2,7 +2,8 @@
 //! wanted and gives the same pixels as libjpeg-turbo. The rest go to `library`.
 //!
 //! Both are strict, and get a file that they refuse once more after it has been repaired. Where the
-//! baseline decoder reads an area without meeting the damage, its pixels are the repaired file's too.
+//! baseline decoder reads an area without meeting the damage, its pixels are the repaired file's
+//! too.
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;

@@ -27,7 +27,8 @@ pub(crate) fn options_for_named(
     let home = service_of(home);
     match service_of(named) {
         Some(Service::Web(url)) => {
-            if !is_trusted(&url, home.as_ref(), &Variables::of_options(options)?) {
+            let variables = Variables::of_options(options)?;
+            if !is_trusted(&url, home.as_ref(), &variables) {
                 allowed.retain(|key| !is_secret(&key.to_ascii_lowercase()));
             }
         }

@@ -32,7 +32,8 @@ type Slot = Arc<OnceCell<Link>>;
 pub(super) struct Links(Mutex<HashMap<Path, Slot>>);
 
 impl Link {
-    /// Asks by a HEAD with no range, as the hub's own library does for a link to any part of a file.
+    /// Asks by a HEAD with no range, as the hub's own library does for a link to any part of a
+    /// file.
     pub(super) async fn look_up(
         connection: &Connection,
         mut url: Url,

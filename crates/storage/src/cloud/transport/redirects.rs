@@ -1,6 +1,7 @@
 //! Following redirects without handing credentials to another host.
 //!
-//! `reqwest` drops them only for the step that changes the host, and sends them again with the next.
+//! `reqwest` drops them only for the step that changes the host, and sends them again with the
+//! next.
 
 use http::header::LOCATION;
 use http::{HeaderMap, StatusCode};
