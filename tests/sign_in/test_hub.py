@@ -292,6 +292,11 @@ def test_the_token_is_looked_for_in_the_librarys_order(hub, commit, tmp_path, mo
             save_token(tmp_path / file, token)
         assert token_sent() == token, variable
     assert token_sent(skip_signature="true") is None
+    for variable in "HF_TOKEN", "HUGGING_FACE_HUB_TOKEN":
+        monkeypatch.delenv(variable)
+    # As PowerShell's `>` writes it.
+    (tmp_path / "file").write_text(f"{token}\r\n", encoding="utf-16")
+    assert token_sent() == token
     monkeypatch.setenv("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1")
     assert token_sent() is None
     assert token_sent(bearer_token=token) == token

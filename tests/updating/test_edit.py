@@ -99,6 +99,13 @@ def test_later_runs_honour_edits_until_they_are_cleared(packed, source, dest, ed
     assert counts(sp.pack(source, dest, sync=True)) == {"added": 1, "relabelled": 1}
 
 
+@pytest.mark.parametrize(("stored", "typed"), [("caf\xe9", "cafe\u0301"), ("cafe\u0301", "caf\xe9")])
+def test_a_key_is_found_however_its_accents_are_stored(source, dest, tmp_path, stored, typed):
+    sp.pack(write_tree(source, pets() | {f"cat/{stored}.png": png(99)}), dest)
+    (tmp_path / "keys").write_text(f"cat/{typed}")
+    assert sp.edit(dest, drop=tmp_path / "keys")["changes"]["removed"] == 1
+
+
 def test_the_pattern_stays_short_and_webdataset_expands_it(source, dest, tmp_path):
     sp.pack(write_tree(source, pets(40)), dest, shard_size=1)
     (tmp_path / "keys").write_text(sp.open(dest).keys()[20])

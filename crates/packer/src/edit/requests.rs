@@ -9,6 +9,7 @@ use shardpack_reader_core::{Catalog, Dataset, DatasetExt};
 use shardpack_runtime::{Error, ErrorExt, Result, nearest, printable};
 use shardpack_source::{Correction, Warning, corrections, examples, new_warning};
 use shardpack_storage::StoreExt;
+use unicode_normalization::UnicodeNormalization;
 
 use super::EditOptions;
 use super::classes::Classes;
@@ -202,10 +203,13 @@ impl Requests {
             .filter(move |(dataset, _)| is_wanted(dataset))
     }
 
-    /// `export` puts an apostrophe before text that a spreadsheet would take for a formula.
+    /// `export` puts an apostrophe before text that a spreadsheet would take for a formula, and
+    /// macOS may store an accent apart from its letter.
     fn by_key(&self, key: &str, split: Option<&str>) -> Result<Vec<Pick>> {
         let mut picks = Vec::new();
-        for key in std::iter::once(key).chain(key.strip_prefix('\'')) {
+        let (composed, apart): (String, String) = (key.nfc().collect(), key.nfd().collect());
+        let unquoted = key.strip_prefix('\'');
+        for key in [key, &composed, &apart].into_iter().chain(unquoted) {
             for (dataset, input) in self.in_split(split) {
                 picks.extend(dataset.find(key)?.map(|index| Pick { input, index }));
             }

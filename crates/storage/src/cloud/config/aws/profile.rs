@@ -172,7 +172,7 @@ fn parse_ini(text: &str) -> HashMap<String, Section> {
     let mut sections: HashMap<String, Section> = HashMap::new();
     let mut section = String::new();
     let mut group = None;
-    for line in text.lines() {
+    for line in text.split(['\n', '\r']) {
         if line.trim().starts_with(['#', ';']) {
             continue;
         }
@@ -203,4 +203,17 @@ fn section_name(line: &str) -> Option<String> {
     let (name, _) = line.trim().strip_prefix('[')?.split_once(']')?;
     let words: Vec<&str> = name.split_whitespace().collect();
     Some(words.join(" ").replace('"', ""))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_kind_of_line_break_ends_a_line() {
+        for line_break in ["\n", "\r\n", "\r"] {
+            let text = ["[default]", "s3 =", "  addressing_style = path"].join(line_break);
+            assert_eq!(parse_ini(&text)["default"]["s3.addressing_style"], "path");
+        }
+    }
 }

@@ -5,6 +5,8 @@ use std::path::PathBuf;
 
 use shardpack_runtime::printable;
 
+use shardpack_runtime::to_text;
+
 use crate::cloud::config::variables::Variables;
 use crate::cloud::config::web;
 
@@ -48,7 +50,7 @@ impl HubToken {
     pub(crate) fn read(&self) -> Option<String> {
         let text = match self {
             Self::Given { token, .. } => token.clone(),
-            Self::File(path) => std::fs::read_to_string(path).ok()?,
+            Self::File(path) => to_text(&std::fs::read(path).ok()?).into(),
             Self::Off => return None,
         };
         // No token has other characters, and some of those cannot stand in a header.

@@ -89,8 +89,8 @@ fn parse_time(text: &str) -> Result<SystemTime, Failure> {
 
 /// A token in a file, which is read each time because its issuer replaces it.
 fn read_token(path: &str) -> Result<String, Failure> {
-    match std::fs::read_to_string(path) {
-        Ok(text) => Ok(text.trim().into()),
+    match std::fs::read(path) {
+        Ok(bytes) => Ok(shardpack_runtime::to_text(&bytes).trim().into()),
         Err(error) => Err(Failure::Refused(format!("{path} cannot be read: {error}"))),
     }
 }

@@ -3,21 +3,20 @@
 //! The pages of one listing come one after another, so a walk goes down level by level until it has
 //! enough folders, and then lists everything below each of them side by side.
 
-use std::collections::{BTreeMap, HashSet};
+mod hub;
+
+use std::collections::BTreeMap;
 use std::mem;
 
 use object_store::ObjectMeta;
 use object_store::list::{PaginatedListOptions, PaginatedListResult};
 use object_store::path::Path;
 use percent_encoding::percent_decode_str;
-use reqwest::Url;
 use shardpack_runtime::{Error, ErrorExt, ErrorKind, Progress, Result, parallel_map, warning};
 
 use super::get::file_size;
-use crate::cloud::client::Remote;
 use crate::cloud::config::object_key;
 use crate::cloud::folder::CloudFolder;
-use crate::cloud::hub::{TreeEntry, TreePage};
 use crate::cloud::session::retry::retry;
 use crate::cloud::transport::{ENCODED_KEYS, Trace, no_bucket};
 use crate::errors::storage_error;
@@ -48,7 +47,7 @@ pub(crate) fn list(
     progress: &dyn Progress,
 ) -> Result<Vec<Entry>> {
     if root.settings.hub().is_some() {
-        return list_on_hub(root, folder, depth, progress);
+        return hub::list(root, folder, depth, progress);
     }
     if root.settings.is_web() {
         return Err(Error::usage("a web server cannot list its files")
@@ -101,63 +100,6 @@ fn list_below(
 
 fn repeats_page() -> Error {
     storage_error("the server repeats a page of the listing")
-}
-
-fn list_on_hub(
-    root: &CloudFolder,
-    folder: &[u8],
-    depth: Depth,
-    progress: &dyn Progress,
-) -> Result<Vec<Entry>> {
-    let folder = root.key(folder)?.to_string();
-    let root_prefix = with_slash(&root.prefix);
-    let is_recursive = matches!(depth, Depth::Recursive);
-    let mut entries = Vec::new();
-    let mut pages_seen = HashSet::new();
-    let mut page_url = None;
-    loop {
-        let page = request_hub_page(root, folder.clone(), is_recursive, page_url)?;
-        progress.advance(page.entries.len() as u64);
-        for entry in page.entries {
-            let (path, kind) = match entry {
-                TreeEntry::File { path, size, oid } => {
-                    let stamp = stamp_of_tag(&oid);
-                    (path, EntryKind::File { bytes: size, stamp })
-                }
-                TreeEntry::Directory { path } if !is_recursive => (path, EntryKind::Folder),
-                _ => continue,
-            };
-            if let Some(path) = path.strip_prefix(&root_prefix) {
-                let path = path.into();
-                entries.push(Entry { path, kind });
-            }
-        }
-        let Some(next) = page.next else {
-            return Ok(entries);
-        };
-        if !pages_seen.insert(next.clone()) {
-            return Err(repeats_page());
-        }
-        page_url = Some(next);
-    }
-}
-
-fn request_hub_page(
-    root: &CloudFolder,
-    folder: String,
-    is_recursive: bool,
-    page_url: Option<Url>,
-) -> Result<TreePage> {
-    root.run(|session| async move {
-        let (folder, page_url) = (&folder, &page_url);
-        retry(&session, &Trace::new(), |client| async move {
-            let Remote::Hub(hub) = &client.remote else {
-                return Err(Error::usage("it is not on the hub").into());
-            };
-            hub.api.list(folder, is_recursive, page_url.clone()).await
-        })
-        .await
-    })
 }
 
 fn with_slash(key: &str) -> String {
