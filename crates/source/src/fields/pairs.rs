@@ -159,14 +159,16 @@ pub(crate) fn pair(
         }
     }
     let is_optional = folder.is_optional || builder.options.optional.contains(field);
-    let bare_classes = class_folders_without(builder, images, &candidates);
-    if !bare_classes.is_empty() && !is_optional {
-        let message = format!("no image in {} has a {field}", examples(&bare_classes));
-        builder.warn("unpaired", message);
-    }
     let mut uses: HashMap<&[u8], usize> = HashMap::new();
     for file in candidates.iter().flatten() {
         *uses.entry(&file.path).or_default() += 1;
+    }
+    let unused = files.iter().filter(|file| !uses.contains_key(&*file.path));
+    let unused_stems = unused.map(|file| paths::stem(&file.path)).collect();
+    let bare_classes = class_folders_without(builder, images, &candidates, &unused_stems);
+    if !bare_classes.is_empty() && !is_optional {
+        let message = format!("no image in {} has a {field}", examples(&bare_classes));
+        builder.warn("unpaired", message);
     }
     let paired = images
         .iter()
@@ -220,10 +222,12 @@ impl FieldFolder {
 
 /// The folders of classes in which no image has a file, where the files are sorted by class too. So
 /// it is with defects, whose good images have no masks. Splits that have no files do not count.
+/// There are none if a file that no image uses has the stem of one without, and so may be misfiled.
 fn class_folders_without<'a>(
     builder: &SourceBuilder<'a>,
     images: &[usize],
     candidates: &[Vec<&SourceFile>],
+    unused_stems: &HashSet<&[u8]>,
 ) -> BTreeSet<&'a [u8]> {
     let last_folder = |path| folders(path).last().map(|(name, _)| name);
     let mut paired_folders = HashSet::new();
@@ -244,6 +248,9 @@ fn class_folders_without<'a>(
             && builder.is_in_splits(image, &paired_splits)
             && builder.class_names(image).any(is_class)
         {
+            if unused_stems.contains(paths::stem(builder.path(image))) {
+                return BTreeSet::new();
+            }
             bare.insert(own);
         }
     }
