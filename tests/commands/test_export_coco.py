@@ -17,16 +17,6 @@ from support.trees import class_tree, pngs, write_tree
 
 
 @pytest.fixture
-def source(tmp_path):
-    return tmp_path / "source"
-
-
-@pytest.fixture
-def dataset(tmp_path):
-    return tmp_path / "shards"
-
-
-@pytest.fixture
 def out(tmp_path):
     return tmp_path / "out.json"
 
@@ -36,10 +26,10 @@ def table_tree(root, _images):
     write_tree(root, pngs("0.png", "1.png") | {"_annotations.csv": rows})
 
 
-def test_a_coco_source_keeps_its_ids_boxes_masks_and_keypoints(source, dataset, out):
+def test_a_coco_source_keeps_its_ids_boxes_masks_and_keypoints(source, dest, out):
     original = COCO(coco_tree(source, keypoints=True))
-    sp.pack(source, dataset)
-    assert shardpack("export", dataset, out, "--to", "coco", "--json").json["written"] == [str(out)]
+    sp.pack(source, dest)
+    assert shardpack("export", dest, out, "--to", "coco", "--json").json["written"] == [str(out)]
     exported = COCO(out)
     assert exported.cats == original.cats and exported.cats[1]["keypoints"] == KEYPOINTS
     assert exported.imgs.keys() == original.imgs.keys()
@@ -61,13 +51,13 @@ def test_a_coco_source_keeps_its_ids_boxes_masks_and_keypoints(source, dataset, 
 
 
 @pytest.mark.parametrize("make", [coco_tree, voc_tree, yolo_tree, table_tree])
-def test_the_current_objects_fit_the_unpacked_files_and_pack_again(make, tmp_path, source, dataset):
+def test_the_current_objects_fit_the_unpacked_files_and_pack_again(make, tmp_path, source, dest):
     make(source, 6)
-    sp.pack(source, dataset, max_side=40)
-    (tmp_path / "drop.txt").write_text(f"{min(sp.open(dataset).keys())}\n")
-    sp.edit(dataset, drop=tmp_path / "drop.txt")
-    shardpack("unpack", dataset, tmp_path / "unpacked")
-    (written,) = sp.export(dataset, tmp_path / "again" / "annotations", to="coco")["written"]
+    sp.pack(source, dest, max_side=40)
+    (tmp_path / "drop.txt").write_text(f"{min(sp.open(dest).keys())}\n")
+    sp.edit(dest, drop=tmp_path / "drop.txt")
+    shardpack("unpack", dest, tmp_path / "unpacked")
+    (written,) = sp.export(dest, tmp_path / "again" / "annotations", to="coco")["written"]
     assert written.endswith("instances_train.json")
     for image in COCO(written).imgs.values():
         path = tmp_path / "unpacked" / image["file_name"]
@@ -76,19 +66,19 @@ def test_the_current_objects_fit_the_unpacked_files_and_pack_again(make, tmp_pat
         write_tree(tmp_path / "again", {image["file_name"]: path.read_bytes()})
 
     sp.pack(tmp_path / "again", tmp_path / "repacked")
-    before, after = sp.open(dataset), sp.open(tmp_path / "repacked")
+    before, after = sp.open(dest), sp.open(tmp_path / "repacked")
     assert after.object_classes == before.object_classes
     assert {key.split("/")[-1]: boxes for key, boxes in named_boxes(after).items()} == named_boxes(before)
 
 
-def test_images_keep_their_ids_unless_those_clash(tmp_path, source, dataset, out):
+def test_images_keep_their_ids_unless_those_clash(tmp_path, source, dest, out):
     annotations = coco_tree(source, 3)
     annotations.write_text(annotations.read_text().replace('id": 100', 'id": 1'))
     shutil.copytree(source / "train2017", source / "val2017")
     shutil.copy(annotations, annotations.with_name("instances_val2017.json"))
     write_tree(source, pngs("test2017/unlabelled.png"))
-    sp.pack(source, dataset)
-    sp.export(dataset, out, to="coco")
+    sp.pack(source, dest)
+    sp.export(dest, out, to="coco")
     merged = COCO(out)
     ids = {image["file_name"]: image["id"] for image in merged.dataset["images"]}
     assert len(set(ids.values())) == 7
@@ -96,16 +86,16 @@ def test_images_keep_their_ids_unless_those_clash(tmp_path, source, dataset, out
     boxes = {name: [it["bbox"] for it in merged.imgToAnns[id_]] for name, id_ in ids.items()}
     assert boxes["val2017/0000.jpg"] == boxes["train2017/0000.jpg"] != boxes["test2017/unlabelled.png"] == []
 
-    assert len(sp.export(dataset, tmp_path / "splits", to="coco")["written"]) == 3
+    assert len(sp.export(dest, tmp_path / "splits", to="coco")["written"]) == 3
     assert sorted(COCO(tmp_path / "splits" / "instances_val.json").imgs) == [1, 103, 106]
 
 
-def test_a_malformed_annotation_stops_it_and_leaves_the_earlier_file(dataset, out):
-    with sp.Writer(dataset) as writer:
+def test_a_malformed_annotation_stops_it_and_leaves_the_earlier_file(dest, out):
+    with sp.Writer(dest) as writer:
         for key, box in {"good": [1, 1, 2, 2], "broken": [1, 1]}.items():
             writer.write(key, {"png": png(), "json": {"annotations": [{"category_id": 1, "bbox": box}]}})
     out.write_text("earlier")
-    assert "broken" in shardpack("export", dataset, out, "--to", "coco", expect=1).stderr
+    assert "broken" in shardpack("export", dest, out, "--to", "coco", expect=1).stderr
     assert out.read_text() == "earlier"
 
 
@@ -114,9 +104,9 @@ def test_a_dataset_with_no_objects_is_pointed_to_the_table(packed, out):
 
 
 @pytest.mark.parametrize("to", ["coco", "csv", "parquet", "dali", "wids"])
-def test_a_dry_run_names_the_files_and_writes_none(to, tmp_path, source, dataset):
+def test_a_dry_run_names_the_files_and_writes_none(to, tmp_path, source, dest):
     yolo_tree(source, 2)
-    sp.pack(source, dataset)
-    planned = sp.export(dataset, tmp_path / "out", to=to, dry_run=True)
+    sp.pack(source, dest)
+    planned = sp.export(dest, tmp_path / "out", to=to, dry_run=True)
     assert not (tmp_path / "out").exists()
-    assert sp.export(dataset, tmp_path / "out", to=to) == planned | {"dry_run": False}
+    assert sp.export(dest, tmp_path / "out", to=to) == planned | {"dry_run": False}

@@ -42,27 +42,17 @@ SOURCES = {
 
 
 @pytest.fixture
-def source(tmp_path):
-    return tmp_path / "source"
-
-
-@pytest.fixture
-def dataset(tmp_path):
-    return tmp_path / "shards"
-
-
-@pytest.fixture
 def out(tmp_path):
     return tmp_path / "out"
 
 
-def edit(dataset, *, drop="", labels=""):
+def edit(dest, *, drop="", labels=""):
     files = {}
     for name, text in {"drop": drop, "labels": labels and f"key,class\n{labels}"}.items():
         if text:
-            files[name] = dataset.parent / f"edit-{name}.{'txt' if name == 'drop' else 'csv'}"
+            files[name] = dest.parent / f"edit-{name}.{'txt' if name == 'drop' else 'csv'}"
             files[name].write_text(f"{text}\n")
-    sp.edit(dataset, **files)
+    sp.edit(dest, **files)
 
 
 def not_restored(verdict):
@@ -74,70 +64,70 @@ def codes(verdict):
 
 
 @pytest.mark.parametrize("kind", SOURCES)
-def test_a_source_comes_back_byte_for_byte(kind, source, dataset, out):
+def test_a_source_comes_back_byte_for_byte(kind, source, dest, out):
     SOURCES[kind](source)
-    sp.pack(source, dataset)
-    assert ALL_COMES_BACK in shardpack("validate", dataset, "--source", source).text
-    planned = sp.unpack(dataset, out, dry_run=True)
+    sp.pack(source, dest)
+    assert ALL_COMES_BACK in shardpack("validate", dest, "--source", source).text
+    planned = sp.unpack(dest, out, dry_run=True)
     assert not out.exists()
     for _ in range(2):
-        unpacked = sp.unpack(dataset, out)
+        unpacked = sp.unpack(dest, out)
         assert read_tree(out) == read_tree(source)
     assert unpacked == planned | {"dry_run": False}
     assert unpacked["kept"] > 0 and unpacked["warnings"] == []
     assert unpacked["bytes"] == sum(map(len, read_tree(source).values()))
 
 
-def test_one_split_comes_back_with_its_own_annotations(source, dataset, out):
+def test_one_split_comes_back_with_its_own_annotations(source, dest, out):
     coco(source)
-    sp.pack(source, dataset)
-    sp.unpack(dataset, out, split="val")
+    sp.pack(source, dest)
+    sp.unpack(dest, out, split="val")
     assert read_tree(out) == {path: data for path, data in read_tree(source).items() if "val" in path}
-    verdict = sp.validate(dataset, source=source, split="val")
+    verdict = sp.validate(dest, source=source, split="val")
     assert (codes(verdict), verdict["not_restored"]) == ([], [])
-    assert ALL_COMES_BACK not in shardpack("validate", dataset, "--source", source, "--split", "val").text
+    assert ALL_COMES_BACK not in shardpack("validate", dest, "--source", source, "--split", "val").text
 
 
-def test_a_split_that_a_sync_has_added_is_of_the_same_source(source, dataset, out):
+def test_a_split_that_a_sync_has_added_is_of_the_same_source(source, dest, out):
     coco_tree(source, 4)
-    sp.pack(source, dataset)
+    sp.pack(source, dest)
     add_coco_split(source, "val", 1)
-    sp.pack(source, dataset, sync=True)
-    sp.unpack(dataset, out)
+    sp.pack(source, dest, sync=True)
+    sp.unpack(dest, out)
     assert read_tree(out) == read_tree(source)
 
 
-def test_each_source_comes_back_whole_in_a_folder(tmp_path, source, dataset, out):
+def test_each_source_comes_back_whole_in_a_folder(tmp_path, source, dest, out):
     other = TABLE | {"metadata.csv": b"file_name,label\n1.png,b\n2.png,b\n3.png,b\n"}
-    sp.pack(write_tree(source, TABLE), dataset, holdout={"val": 0.34})
-    sp.pack(write_tree(tmp_path / "other", other), dataset, split="test")
-    sp.unpack(dataset, out)
+    sp.pack(write_tree(source, TABLE), dest, holdout={"val": 0.34})
+    sp.pack(write_tree(tmp_path / "other", other), dest, split="test")
+    sp.unpack(dest, out)
     assert (read_tree(out / "train+val"), read_tree(out / "test")) == (TABLE, other)
-    assert sp.validate(dataset, source=tmp_path / "other", split="test")["not_restored"] == []
+    assert sp.validate(dest, source=tmp_path / "other", split="test")["not_restored"] == []
 
 
-def test_sources_that_convert_has_merged_stay_apart(tmp_path, source, dataset, out):
+def test_sources_that_convert_has_merged_stay_apart(tmp_path, source, dest, out):
     other = TABLE | {"1.png": png(9)}
-    sp.pack(write_tree(source, TABLE), dataset, split="train")
-    sp.pack(write_tree(tmp_path / "other", other), dataset, split="val")
-    shardpack("convert", dataset, tmp_path / "converted")
+    sp.pack(write_tree(source, TABLE), dest, split="train")
+    sp.pack(write_tree(tmp_path / "other", other), dest, split="val")
+    shardpack("convert", dest, tmp_path / "converted")
     sp.unpack(tmp_path / "converted", out)
     assert (read_tree(out / "train"), read_tree(out / "val")) == (TABLE, other)
 
 
-def test_a_table_from_outside_the_source_comes_back_at_the_top(tmp_path, source, dataset, out):
+def test_a_table_from_outside_the_source_comes_back_at_the_top(tmp_path, source, dest, out):
     write_tree(source, TABLE)
     shutil.move(source / "metadata.csv", tmp_path)
-    sp.pack(source, dataset, labels=tmp_path / "metadata.csv")
-    sp.unpack(dataset, out)
+    sp.pack(source, dest, labels=tmp_path / "metadata.csv")
+    sp.unpack(dest, out)
     assert read_tree(out) == TABLE
 
 
-def test_the_newest_version_of_a_table_comes_back(source, dataset, out):
-    sp.pack(write_tree(source, TABLE), dataset)
+def test_the_newest_version_of_a_table_comes_back(source, dest, out):
+    sp.pack(write_tree(source, TABLE), dest)
     grown = TABLE | {"4.png": png(4), "metadata.csv": ROWS + b"4.png,b\r\n"}
-    sp.pack(write_tree(source, grown), dataset, append=True)
-    sp.unpack(dataset, out)
+    sp.pack(write_tree(source, grown), dest, append=True)
+    sp.unpack(dest, out)
     assert read_tree(out) == grown
 
 
@@ -148,15 +138,15 @@ def test_a_file_in_the_way_of_a_kept_one_stops_it_before_any_is_written(packed, 
     assert read_tree(out) == {"metadata.csv": b"mine"}
 
 
-def test_relabelled_samples_get_a_warning_or_their_new_folder(source, dataset, out):
+def test_relabelled_samples_get_a_warning_or_their_new_folder(source, dest, out):
     tree = class_tree(2) | {"cat/0.json": b"{}"}
-    sp.pack(write_tree(source, tree), dataset)
-    edit(dataset, labels="cat/0,dog")
-    result = shardpack("unpack", dataset, out / "paths", "--json")
+    sp.pack(write_tree(source, tree), dest)
+    edit(dest, labels="cat/0,dog")
+    result = shardpack("unpack", dest, out / "paths", "--json")
     assert warning_codes(result.json) == {"old-labels"}
     assert "cat/0" in result.stderr and "--by-label" in result.stderr
 
-    assert sp.unpack(dataset, out / "labels", by_label=True)["warnings"] == []
+    assert sp.unpack(dest, out / "labels", by_label=True)["warnings"] == []
     found = read_tree(out / "labels")
     paths = {data: path for path, data in found.items()}
     moved, resident = paths[tree["cat/0.png"]], paths[tree["dog/0.png"]]
@@ -165,61 +155,61 @@ def test_relabelled_samples_get_a_warning_or_their_new_folder(source, dataset, o
     assert paths[b"{}"] == moved.removesuffix(".png") + ".json"
 
 
-def test_by_label_has_a_place_for_any_labels(dataset, out):
-    with sp.Writer(dataset, classes=["cat", "../up"]) as writer:
+def test_by_label_has_a_place_for_any_labels(dest, out):
+    with sp.Writer(dest, classes=["cat", "../up"]) as writer:
         writer.write("x/both", {"png": png(0), "a.txt": b"text"}, label=["cat", "../up"])
         writer.write("none", {"png": png(1)}, label=[])
-    sp.unpack(dataset, out / "all", by_label=True)
+    sp.unpack(dest, out / "all", by_label=True)
     cat = {"train/cat/both.png": png(0), "train/cat/both.a.txt": b"text"}
     up = {path.replace("cat", "%2E.%2Fup"): data for path, data in cat.items()}
     assert read_tree(out / "all") == cat | up | {"train/_unlabelled/none.png": png(1)}
-    shardpack("unpack", dataset, out / "cat", "--by-label", "--class", "cat")
+    shardpack("unpack", dest, out / "cat", "--by-label", "--class", "cat")
     assert read_tree(out / "cat") == cat
 
 
-def test_class_keeps_to_the_images_with_such_an_object(source, dataset, out):
+def test_class_keeps_to_the_images_with_such_an_object(source, dest, out):
     truth = yolo_tree(source, 6)
-    sp.pack(source, dataset)
-    assert warning_codes(shardpack("unpack", dataset, out, "--class", "bird", "--json").json) == {
+    sp.pack(source, dest)
+    assert warning_codes(shardpack("unpack", dest, out, "--class", "bird", "--json").json) == {
         "kept-outdated"
     }
     wanted = {key for key, objects in truth.items() if "bird" in dict(objects)}
     assert 0 < len(wanted) < 6 and {path.stem for path in out.rglob("*.jpg")} == wanted
-    assert "bird" in shardpack("unpack", dataset, out, "--class", "brid", expect=2).stderr
+    assert "bird" in shardpack("unpack", dest, out, "--class", "brid", expect=2).stderr
 
 
-def test_annotations_that_no_longer_fit_get_a_warning_with_the_way_out(source, dataset, out):
+def test_annotations_that_no_longer_fit_get_a_warning_with_the_way_out(source, dest, out):
     coco_tree(source, 4)
-    sp.pack(source, dataset, max_side=32)
-    edit(dataset, drop="0002")
-    warnings = shardpack("unpack", dataset, out, "--json").json["warnings"]
+    sp.pack(source, dest, max_side=32)
+    edit(dest, drop="0002")
+    warnings = shardpack("unpack", dest, out, "--json").json["warnings"]
     assert [warning["code"] for warning in warnings] == ["rewritten", "kept-outdated", "kept-outdated"]
     dropped, resized = (warning["message"] for warning in warnings[1:])
     assert "0002" in dropped and "--max-side" in resized
     assert all("instances_train2017.json" in text and "--to coco" in text for text in (dropped, resized))
 
 
-def test_a_dataset_of_version_1_lacks_its_annotation_file_until_a_sync(source, dataset, out):
+def test_a_dataset_of_version_1_lacks_its_annotation_file_until_a_sync(source, dest, out):
     path = coco_tree(source, 3).relative_to(source).as_posix()
-    sp.pack(source, dataset)
-    as_version_1(dataset)
-    result = shardpack("validate", dataset, "--source", source)
+    sp.pack(source, dest)
+    as_version_1(dest)
+    result = shardpack("validate", dest, "--source", source)
     assert "[source-not-kept]" in result.text and "--sync" in result.text
     assert f"not-kept: {path}" in result.text and ALL_COMES_BACK not in result.text
-    assert warning_codes(shardpack("unpack", dataset, out, "--json").json) == {"not-kept"}
+    assert warning_codes(shardpack("unpack", dest, out, "--json").json) == {"not-kept"}
 
-    sp.pack(source, dataset, sync=True)
-    assert sp.validate(dataset, source=source)["not_restored"] == []
-    sp.unpack(dataset, out)
+    sp.pack(source, dest, sync=True)
+    assert sp.validate(dest, source=source)["not_restored"] == []
+    sp.unpack(dest, out)
     assert read_tree(out) == read_tree(source)
 
 
-def test_validate_names_exactly_what_unpack_does_not_give_back(source, dataset, out):
+def test_validate_names_exactly_what_unpack_does_not_give_back(source, dest, out):
     tree = class_tree(3) | {"cat/big.png": png(50, (64, 64)), "notes.md": b"x", ".secret": b"y"}
-    sp.pack(write_tree(source, tree), dataset, max_side=16)
-    edit(dataset, drop="dog/0")
+    sp.pack(write_tree(source, tree), dest, max_side=16)
+    edit(dest, drop="dog/0")
     write_tree(source, {"dog/1.png": png(60), "dog/new.png": png(61)})
-    verdict = sp.validate(dataset, source=source)
+    verdict = sp.validate(dest, source=source)
     assert not_restored(verdict) == {
         ".secret": "hidden",
         "cat/big.png": "rewritten",
@@ -230,44 +220,44 @@ def test_validate_names_exactly_what_unpack_does_not_give_back(source, dataset, 
     }
     assert sorted(codes(verdict)) == ["source-added", "source-changed", "source-skipped"]
     assert all("--sync" in it["message"] for it in verdict["findings"] if it["severity"] == "error")
-    shardpack("unpack", dataset, out)
+    shardpack("unpack", dest, out)
     assert {path for path, _ in read_tree(source).items() - read_tree(out).items()} == set(
         not_restored(verdict)
     )
 
 
-def test_rewritten_originals_are_named_and_fail_no_gate(source, dataset):
-    sp.pack(write_tree(source, pngs("a.png")), dataset, max_side=4)
-    text = shardpack("validate", dataset, "--source", source, "--strict").text
+def test_rewritten_originals_are_named_and_fail_no_gate(source, dest):
+    sp.pack(write_tree(source, pngs("a.png")), dest, max_side=4)
+    text = shardpack("validate", dest, "--source", source, "--strict").text
     assert "rewritten: a.png" in text and ALL_COMES_BACK not in text
 
 
-def test_edits_are_no_difference_from_the_source(source, dataset):
+def test_edits_are_no_difference_from_the_source(source, dest):
     tree = pngs("a.png", "b.png", "c.png") | {"a.cls": b"0", "b.cls": b"1", "c.cls": b"0", "a.txt": b"a"}
-    sp.pack(write_tree(source, tree), dataset)
-    edit(dataset, drop="a", labels="c,1")
+    sp.pack(write_tree(source, tree), dest)
+    edit(dest, drop="a", labels="c,1")
     for stem in ("a", "moved"):
         for file in source.glob("a.*"):
             file.rename(file.with_stem(stem))
-        verdict = sp.validate(dataset, source=source)
+        verdict = sp.validate(dest, source=source)
         assert codes(verdict) == []
         assert not_restored(verdict) == {f"{stem}.{end}": "dropped" for end in ("cls", "png", "txt")}
 
 
-def test_quick_does_not_vouch_for_the_source(source, dataset):
-    sp.pack(write_tree(source, TABLE), dataset)
-    assert ALL_COMES_BACK not in shardpack("validate", dataset, "--source", source, "--quick").text
+def test_quick_does_not_vouch_for_the_source(source, dest):
+    sp.pack(write_tree(source, TABLE), dest)
+    assert ALL_COMES_BACK not in shardpack("validate", dest, "--source", source, "--quick").text
 
 
 def test_damage_to_a_kept_file_is_found_and_never_restored(packed, out):
-    dataset = packed(TABLE)
-    (kept,) = dataset.glob("*.kept")
+    dest = packed(TABLE)
+    (kept,) = dest.glob("*.kept")
     with flipped(kept, 3):
-        (finding,) = faults(sp.validate(dataset))
+        (finding,) = faults(sp.validate(dest))
         assert finding["code"] == "checksum" and "metadata.csv" in finding["message"]
-        assert "--repair" in shardpack("unpack", dataset, out, expect=1).stderr
+        assert "--repair" in shardpack("unpack", dest, out, expect=1).stderr
         assert not (out / "metadata.csv").exists()
     kept.write_bytes(b"short")
-    assert codes(sp.validate(dataset, quick=True)) == ["size"]
+    assert codes(sp.validate(dest, quick=True)) == ["size"]
     kept.unlink()
-    assert codes(sp.validate(dataset, quick=True)) == ["missing"]
+    assert codes(sp.validate(dest, quick=True)) == ["missing"]
