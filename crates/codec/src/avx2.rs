@@ -19,6 +19,7 @@ impl Avx2 {
         }
         let has_bit_tricks = is_x86_feature_detected!("bmi1")
             && is_x86_feature_detected!("bmi2")
+            && is_x86_feature_detected!("movbe")
             && is_x86_feature_detected!("popcnt");
         (is_x86_feature_detected!("avx2") && has_bit_tricks).then_some(Self(()))
     }

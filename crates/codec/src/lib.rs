@@ -52,8 +52,8 @@ pub use probe::{Info, probe};
 #[cfg(feature = "decode")]
 pub use {
     decode::{
-        Decoder, Image, Mode, Orientation, Source, ValueData, Values, check, decode, decode_values,
-        fallback,
+        Decoder, EntryPoints, Image, Mode, Orientation, Source, ValueData, Values, check, decode, decode_values,
+        fallback, find_entry_points,
     },
     planes::{Area, Planes, luma},
     resize::Interpolation,

@@ -17,6 +17,7 @@ mod samples;
 mod source;
 mod tiff;
 
+pub use self::jpeg::EntryPoints;
 pub(crate) use self::jpeg::baseline_restart_mcus;
 pub use self::orientation::Orientation;
 pub(crate) use self::samples::{ColourModel, Samples};
@@ -140,5 +141,19 @@ fn decode_all(bytes: &[u8]) -> Result<Option<String>, Error> {
         return source.catch_panics(by_library);
     }
     let _reservation = reserve(source.bytes_to_read(&source.area()))?;
-    source.catch_panics(|| jpeg::check(bytes, &source.area(), by_library))
+    with_planes(|decoder, planes, _| {
+        let whole = source.area();
+        source.catch_panics(|| jpeg::check(&mut decoder.jpeg, planes, bytes, &whole, by_library))
+    })
+}
+
+/// The bytes for [`EntryPoints::Known`], which are at most a hundredth of the file's. There are none
+/// unless it is a sound baseline JPEG without restart markers, and large enough to gain by them.
+pub fn find_entry_points(bytes: &[u8]) -> Vec<u8> {
+    match Source::new(bytes, false) {
+        Ok(source) if source.info.format == Format::Jpeg => {
+            with_planes(|decoder, _, _| decoder.jpeg.find_entry_points(bytes))
+        }
+        _ => Vec::new(),
+    }
 }

@@ -7,7 +7,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use super::panics::catch_quietly;
 use super::raster::{Raster, SIZE_MISMATCH};
 use super::{
-    Mode, Orientation, Samples, baseline_restart_mcus, bmp, fallback, gif, image_crate, jpeg, png,
+    EntryPoints, Mode, Orientation, Samples, baseline_restart_mcus, bmp, fallback, gif, image_crate, jpeg, png,
     pnm, tiff,
 };
 use crate::memory::reserve;
@@ -20,7 +20,7 @@ const MAX_ROUGH_ESTIMATE_BYTES: usize = 16 << 20;
 /// The tables and buffers that one thread reuses from image to image.
 #[derive(Default)]
 pub struct Decoder {
-    jpeg: jpeg::Baseline,
+    pub(super) jpeg: jpeg::Baseline,
     png: png::SmallDecoder,
     /// An image before it is turned upright.
     stored: Planes,
@@ -69,7 +69,10 @@ impl Decoder {
         let Source { bytes, info, .. } = source;
         let reduction = source.reduction as usize;
         let is_done = match info.format {
-            Format::Jpeg => self.jpeg.read(bytes, area, reduction, out)?.is_some(),
+            Format::Jpeg => {
+                let read = self.jpeg.read(bytes, source.entry_points, area, reduction, out);
+                read?.is_some()
+            }
             Format::Png => self.png.read(bytes, info, area, out).is_some(),
             _ => false,
         };
@@ -116,6 +119,7 @@ pub struct Source<'a> {
     pub(super) bytes: &'a [u8],
     pub(super) info: Info,
     reduction: u32,
+    entry_points: EntryPoints<'a>,
 }
 
 impl<'a> Source<'a> {
@@ -130,7 +134,17 @@ impl<'a> Source<'a> {
             bytes,
             info,
             reduction: 1,
+            entry_points: EntryPoints::Unwanted,
         })
+    }
+
+    /// The same image, with what the caller keeps of its entry points.
+    #[must_use]
+    pub fn with_entry_points(self, entry_points: EntryPoints<'a>) -> Self {
+        Self {
+            entry_points,
+            ..self
+        }
     }
 
     /// The same image at a half, a quarter or an eighth of its size, if its decoder saves work by

@@ -8,7 +8,8 @@ use std::arch::x86_64::*;
 use super::colour::{Components, to_rgb};
 use super::idct::{Block, COLUMN_SHIFT, EVEN, ODD, POSITIONS, ROW_SHIFT};
 use super::intervals::{Escapes, Intervals};
-use super::scan::{Groups, Scan};
+use super::lanes::{EntryPoint, Lanes, NoBlock};
+use super::scan::Scan;
 use crate::avx2::{Avx2, load, load_words, pair, store, store_half};
 use crate::planes::{Area, Planes};
 
@@ -31,26 +32,43 @@ impl Avx2 {
         unsafe { kernel(intervals, scan, count) }
     }
 
+    pub(super) fn read_lanes(
+        self,
+        lanes: &mut Lanes,
+        data: &[u8],
+        count: usize,
+    ) -> (usize, Result<EntryPoint, NoBlock>) {
+        #[inline(never)]
+        #[target_feature(enable = "avx2,bmi1,bmi2,movbe")]
+        fn kernel(
+            lanes: &mut Lanes,
+            data: &[u8],
+            count: usize,
+        ) -> (usize, Result<EntryPoint, NoBlock>) {
+            lanes.read_inlined(data, count)
+        }
+        // SAFETY: `self` proves that the processor has the features.
+        unsafe { kernel(lanes, data, count) }
+    }
+
     pub(super) fn read_scan(
         self,
-        scan: &Scan,
-        mcus: &Area,
-        groups: &mut Groups,
+        scan: &mut Scan,
+        lanes: &mut Lanes,
         samples: &mut [Planes; 3],
     ) -> Result<usize, &'static str> {
         #[target_feature(enable = "avx2,bmi2")]
         fn kernel(
-            scan: &Scan,
-            mcus: &Area,
-            groups: &mut Groups,
+            scan: &mut Scan,
+            lanes: &mut Lanes,
             samples: &mut [Planes; 3],
         ) -> Result<usize, &'static str> {
-            scan.read(mcus, groups, samples, |blocks, quant_table, out, stride| {
+            scan.read(lanes, samples, |blocks, quant_table, out, stride| {
                 transform(blocks, quant_table, out, stride)
             })
         }
         // SAFETY: `self` proves that the processor has the features.
-        unsafe { kernel(scan, mcus, groups, samples) }
+        unsafe { kernel(scan, lanes, samples) }
     }
 
     pub(super) fn convert_colours(self, components: &Components, area: &Area, out: &mut Planes) {
@@ -120,11 +138,11 @@ const GATHERS: [[[u8; 32]; 8]; 8] = {
 /// Each half of a vector works on a block of its own.
 #[inline(never)]
 #[target_feature(enable = "avx2")]
-fn transform([left, right]: &[Block; 2], quant_table: &[i16; 64], out: &mut [u8], stride: usize) {
+fn transform([left, right]: [&Block; 2], quant_table: &[i16; 64], out: &mut [u8], stride: usize) {
     let mut runs = [_mm256_setzero_si256(); 8];
     for (at, run) in runs.iter_mut().enumerate() {
-        let high = load_words(&right.0[8 * at..]);
-        let low = load_words(&left.0[8 * at..]);
+        let high = load_words(&right[8 * at..]);
+        let low = load_words(&left[8 * at..]);
         *run = _mm256_set_m128i(high, low);
     }
     let mut rows = [

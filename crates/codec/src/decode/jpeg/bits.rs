@@ -1,8 +1,22 @@
-//! A reader of the bits of a scan's pixel data.
+//! Two ways to read the bits of a scan's pixel data. Both read on past the end of an interval, so
+//! the caller must check how far they came before trusting what they read.
 
-/// Reads on past the end of its interval, so the caller must check `used` before trusting what it
-/// read.
-#[derive(Clone, Copy)]
+/// The least pixel data that there may be, with what follows it.
+pub(super) const MIN_BYTES: usize = 8;
+
+/// At least 57 bits from this one on, first at the top.
+#[inline(always)]
+pub(super) fn window_at(data: &[u8], bit: usize) -> u64 {
+    word_at(data, bit / 8) << (bit % 8)
+}
+
+#[inline(always)]
+fn word_at(data: &[u8], byte: usize) -> u64 {
+    let start = byte.min(data.len() - MIN_BYTES);
+    u64::from_be_bytes(*data[start..].first_chunk().expect("so many follow"))
+}
+
+/// It takes more registers than [`window_at`], but its loads need not wait for the latest look-up.
 pub(super) struct BitReader<'a> {
     data: &'a [u8],
     next_byte: usize,
@@ -14,32 +28,35 @@ pub(super) struct BitReader<'a> {
 
 impl<'a> BitReader<'a> {
     #[inline(always)]
-    pub fn new(data: &'a [u8]) -> Self {
-        Self {
+    pub fn new(data: &'a [u8], bit: usize) -> Self {
+        let mut reader = Self {
             data,
-            next_byte: 0,
+            next_byte: bit / 8,
             window: 0,
             count: 0,
-        }
+        };
+        reader.refill();
+        reader.skip((bit % 8) as u8);
+        reader
     }
 
     /// Brings the window to 56 bits or more.
     #[inline(always)]
     pub fn refill(&mut self) {
-        if let Some(&[a, b, c, d, e, f, g, h]) = self.data.get(self.next_byte..self.next_byte + 8) {
-            self.window |= u64::from_be_bytes([a, b, c, d, e, f, g, h]) >> self.count;
-        }
+        self.window |= word_at(self.data, self.next_byte).wrapping_shr(self.count);
         self.next_byte += (63 - self.count as usize) >> 3;
         self.count |= 56;
     }
 
     #[inline(always)]
     pub fn skip(&mut self, bits: u8) {
-        self.window <<= bits;
+        self.window = self.window.wrapping_shl(bits.into());
         self.count -= u32::from(bits);
     }
 
-    pub fn used(&self) -> usize {
+    /// The number of the next bit.
+    #[inline(always)]
+    pub fn bit(&self) -> usize {
         8 * self.next_byte - self.count as usize
     }
 }

@@ -17,6 +17,7 @@ pub(super) struct Component<'a> {
 pub(super) struct Header<'a> {
     /// The height and width.
     pub size: [usize; 2],
+    mcus: [usize; 2],
     /// One, or three of which only the first has several blocks in an MCU.
     pub components: Vec<Component<'a>>,
     /// The MCUs between restart markers, or 0 if there are none.
@@ -65,8 +66,18 @@ impl<'a> Header<'a> {
     }
 
     /// The rows and columns of MCUs.
+    #[inline]
     pub fn mcus(&self) -> [usize; 2] {
-        [0, 1].map(|axis| self.size[axis].div_ceil(self.mcu_size()[axis]))
+        self.mcus
+    }
+
+    /// The MCUs in an interval, which without restart markers are all of them.
+    #[inline]
+    pub fn interval_mcus(&self) -> usize {
+        match self.restart_mcus {
+            0 => self.mcus[0] * self.mcus[1],
+            mcus => mcus,
+        }
     }
 }
 
@@ -122,8 +133,10 @@ impl<'a> Segments<'a> {
                 codes,
             });
         }
+        let mcus = [0, 1].map(|axis| size[axis].div_ceil(8 * components[0].blocks[axis]));
         Some(Header {
             size,
+            mcus,
             components,
             restart_mcus: self.restart_mcus,
             scan,

@@ -1,363 +1,353 @@
-//! Decodes a block's coefficients, up to two for each look-up.
+//! Tables that decode several Huffman symbols for each look-up.
 //!
-//! Each look-up waits for the length of the one before, so their number sets the speed of the whole
-//! decoder.
+//! What one look-up does is a *step*. It writes a few leading coefficients straight from the table,
+//! and then one more, whose value may reach past the bits that were looked up.
 
-use super::bits::BitReader;
-use super::idct::Block;
 use crate::jpeg::code::{Code, Match};
 
-const DC_SLOTS: usize = 1 << 9;
-const AC_SLOTS: usize = 1 << 11;
-/// Three entries must fit the 56 bits of one refill.
-const MAX_ENTRY_BITS: u32 = 18;
-/// The advance of the end-of-block symbol, greater than any that coefficients reach.
-const END: u8 = 128;
+const INDEX_BITS: u32 = if cfg!(b10) {10} else {11};
+const SLOTS: usize = 1 << INDEX_BITS;
+/// Three steps must fit the 56 bits of one refill.
+const MAX_STEP_BITS: u32 = 18;
+/// The coefficients that a step may write before its last.
+pub(super) const LEADING: usize = 2;
+/// From this place in a block on, a step takes one symbol, since the block may be full after it.
+pub(super) const TAIL: usize = 64 - LEADING;
+/// A block has a place for each of its 64 coefficients, and as many that a step may come to by
+/// going too far.
+pub(super) const BLOCK_PLACES: usize = 128;
+/// The places in a run of blocks. Steps count them in so many bits, which spares checks of bounds.
+pub(super) const PLACES: usize = 64 * BLOCK_PLACES;
 
-/// The bits that an entry takes, values included, and the positions that it moves forward.
-type Stride = [u8; 2];
+/// A table, as the slot at which it starts. Being an enum, it lets the compiler see that a slot is
+/// within bounds.
+///
+/// A component has three: for a block's first coefficient, for most others, and for the [`TAIL`].
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(u16)]
+pub(super) enum Table {
+    LumaDc = 0,
+    LumaAc = SLOTS as _,
+    LumaTail = (2 * SLOTS) as _,
+    CbDc = (3 * SLOTS) as _,
+    CbAc = (4 * SLOTS) as _,
+    CbTail = (5 * SLOTS) as _,
+    CrDc = (6 * SLOTS) as _,
+    CrAc = (7 * SLOTS) as _,
+    CrTail = (8 * SLOTS) as _,
+    /// After the last coefficient. It ends the block, and takes no bits.
+    Full = (9 * SLOTS) as _,
+    /// Beyond that. It resolves nothing.
+    Overrun = (10 * SLOTS) as _,
+}
 
-/// One symbol, or two. For one, the `first_` fields repeat the others.
+impl Table {
+    const COUNT: usize = 11;
+    const OF_COMPONENTS: [[Self; 3]; 3] = [
+        [Self::LumaDc, Self::LumaAc, Self::LumaTail],
+        [Self::CbDc, Self::CbAc, Self::CbTail],
+        [Self::CrDc, Self::CrAc, Self::CrTail],
+    ];
+
+    /// The table for each place in a block of a component.
+    pub fn for_block(component: usize) -> [Self; BLOCK_PLACES] {
+        let [dc, ac, tail] = Self::OF_COMPONENTS[component];
+        let mut tables = [Self::Overrun; _];
+        tables[0] = dc;
+        tables[1..TAIL].fill(ac);
+        tables[TAIL..64].fill(tail);
+        tables[64] = Self::Full;
+        tables
+    }
+}
+
+/// What is kept of a place after a step has been added to it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(u16)]
+enum Mask {
+    Place = PLACES as u16 - 1,
+    /// For the end of a block, which moves a block's length on and then back to a block's start.
+    Block = (PLACES - BLOCK_PLACES) as u16,
+}
+
+/// The half of a step that the next look-up waits for. These alone fit the nearest cache.
+#[derive(Clone, Copy)]
+#[repr(C, align(4))]
+struct Stride {
+    advance: u16,
+    bits: u8,
+    /// 64 less `bits`.
+    shift: u8,
+}
+
+impl Stride {
+    /// It seems to go past any end, so that only there need it be told from the others.
+    const UNRESOLVED: Self = Self::new(PLACES as u16, 0);
+
+    const fn new(advance: u16, bits: u8) -> Self {
+        Self {
+            advance,
+            bits,
+            shift: 64 - bits,
+        }
+    }
+}
+
+/// The other half.
 #[derive(Clone, Copy)]
 #[repr(C, align(8))]
-struct Entry {
-    /// The bits taken, values included, or 0 if the table does not resolve the symbol.
-    bits: u8,
-    /// The positions moved forward.
-    advance: u8,
-    first_bits: u8,
-    first_advance: u8,
-    first_value: i16,
+struct Values {
+    leading: [i16; LEADING],
     /// Added to the bits taken, it gives the last value. It cancels the codes and applies the sign,
     /// so only those need to lie within the index.
     bias: i16,
+    mask: Mask,
 }
 
-impl Entry {
-    /// It seems to end the block, so that only there need it be told from the others.
-    const UNRESOLVED: Self = Self {
-        bits: 0,
-        advance: END,
-        first_bits: 0,
-        first_advance: END,
-        first_value: 0,
-        bias: 0,
-    };
+/// A step, as it lies in a table.
+#[derive(Clone, Copy)]
+pub(super) struct Step<'a>(&'a Stride, &'a Values);
 
-    /// The entry for a code followed by the `sign` bit of its value.
-    fn new(code: u32, length: u32, symbol: u8, sign: u32) -> Self {
-        let size = u32::from(symbol & 15);
-        let advance = if size == 0 && symbol != 0xF0 {
-            END
+impl Step<'_> {
+    #[inline(always)]
+    pub fn is_resolved(self) -> bool {
+        self.0.advance != Stride::UNRESOLVED.advance
+    }
+
+    /// The bits that it takes, values included.
+    #[inline(always)]
+    pub fn bits(self) -> u8 {
+        self.0.bits
+    }
+
+    /// The place after its last coefficient. The end of a block reaches into the next.
+    #[inline(always)]
+    pub fn reach(self, place: usize) -> usize {
+        place + usize::from(self.0.advance)
+    }
+
+    /// The place of the next step.
+    #[inline(always)]
+    pub fn next_place(self, place: usize) -> usize {
+        self.reach(place) & self.1.mask as usize
+    }
+
+    #[inline(always)]
+    pub fn leading(self) -> [i16; LEADING] {
+        self.1.leading
+    }
+
+    /// Its last coefficient. `window` has the coming bits, first at the top.
+    #[inline(always)]
+    pub fn last(self, window: u64) -> i16 {
+        (window.wrapping_shr(self.0.shift.into()) as i16).wrapping_add(self.1.bias)
+    }
+}
+
+/// A step that is in no table.
+#[derive(Clone, Copy)]
+pub(super) struct OwnedStep(Stride, Values);
+
+impl OwnedStep {
+    /// The step for a code followed by the `sign` bit of its value.
+    #[inline(always)]
+    fn new(found: &Match, sign: u32, is_dc: bool) -> Self {
+        let size = u32::from(found.symbol & 15);
+        let (advance, mask) = if !is_dc && size == 0 && found.symbol != 0xF0 {
+            (BLOCK_PLACES as u16, Mask::Block)
         } else {
-            (symbol >> 4) + 1
+            (u16::from(found.symbol >> 4) + 1, Mask::Place)
         };
         let offset = if sign == 0 { 1 - (1 << size) } else { 0 };
-        let bits = (length + size) as u8;
-        let bias = (offset - (code << size) as i32) as i16;
-        Self {
-            bits,
-            advance,
-            first_bits: bits,
-            first_advance: advance,
-            first_value: 0,
-            bias,
-        }
+        let values = Values {
+            leading: [0; _],
+            bias: (offset - (found.code << size) as i32) as i16,
+            mask,
+        };
+        Self(Stride::new(advance, (found.length + size) as u8), values)
+    }
+
+    /// This step, joined to the symbols before it.
+    fn after(self, before: &Prefix) -> Self {
+        let Self(stride, values) = self;
+        let advance = match values.mask {
+            Mask::Place => stride.advance + before.advance,
+            Mask::Block => stride.advance,
+        };
+        let earlier_bits = (before.taken << stride.bits) as i16;
+        let values = Values {
+            leading: before.leading,
+            bias: values.bias.wrapping_sub(earlier_bits),
+            mask: values.mask,
+        };
+        Self(Stride::new(advance, stride.bits + before.bits as u8), values)
     }
 
     #[inline(always)]
-    fn stride(&self) -> Stride {
-        [self.bits, self.advance]
-    }
-
-    #[inline(always)]
-    fn value(&self, window: u64) -> i16 {
-        (window.wrapping_shr(self.bits.wrapping_neg().into()) as i16).wrapping_add(self.bias)
+    pub fn as_step(&self) -> Step<'_> {
+        Step(&self.0, &self.1)
     }
 }
 
-/// The entry of one symbol, with the bits that select it.
-#[derive(Clone, Copy)]
-struct Single {
+/// The step of one symbol, with the bits that select it: its code, and any sign.
+struct Symbol {
     key: u32,
     key_bits: u32,
-    entry: Entry,
+    step: OwnedStep,
 }
 
-/// A code, looked up by as many bits as index `SLOTS`.
-struct Table<const SLOTS: usize> {
-    entries: [Entry; SLOTS],
-    /// All that the next look-up waits for. Unlike the entries, these fit the nearest cache.
-    strides: [Stride; SLOTS],
-    /// The code as the file defines it, or nothing while the entries are not valid.
-    definition: Vec<u8>,
-    code: Code,
+/// The whole symbols that a step starts with.
+#[derive(Default)]
+struct Prefix {
+    taken: u32,
+    bits: u32,
+    advance: u16,
+    leading: [i16; LEADING],
 }
 
-impl<const SLOTS: usize> Table<SLOTS> {
-    const BITS: u32 = SLOTS.ilog2();
+/// The tables of an image's components.
+pub(super) struct Tables {
+    strides: [Stride; Table::COUNT * SLOTS],
+    values: [Values; Table::COUNT * SLOTS],
+    /// Each component's DC and AC codes as the file defines them, while its tables are valid.
+    definitions: [[Vec<u8>; 2]; 3],
+    codes: [[Code; 2]; 3],
+}
 
-    fn new() -> Self {
+impl Default for Tables {
+    fn default() -> Self {
+        let mut strides = [Stride::UNRESOLVED; _];
+        strides[Table::Full as usize..][..SLOTS].fill(Stride::new(BLOCK_PLACES as u16, 0));
+        let end_of_block = Values {
+            leading: [0; _],
+            bias: 0,
+            mask: Mask::Block,
+        };
         Self {
-            entries: [Entry::UNRESOLVED; SLOTS],
-            strides: [Entry::UNRESOLVED.stride(); SLOTS],
-            definition: Vec::new(),
-            code: Code::default(),
+            strides,
+            values: [end_of_block; _],
+            definitions: Default::default(),
+            codes: Default::default(),
         }
     }
+}
 
-    /// Most encoders use the codes that the standard suggests, so the last image's table often
-    /// serves.
-    fn define(&mut self, definition: &[u8], is_ac: bool) -> Option<()> {
-        if self.definition == definition {
+impl Tables {
+    /// Takes a component's DC and AC codes. Gives `None` if either is not a prefix code.
+    pub fn define(&mut self, component: usize, definitions: [&[u8]; 2]) -> Option<()> {
+        // Most encoders use the codes that the standard suggests, so the last image's often serve.
+        if self.definitions[component] == definitions {
             return Some(());
         }
-        self.definition.clear();
-        let (counts, mut symbols) = definition.split_at(16);
-        // Each entry that fits the index, shortest code first.
-        let mut singles = Vec::with_capacity(128);
-        let mut code = 0;
-        for (length, &count) in (1..).zip(counts) {
-            for &symbol in symbols.split_off(..count.into())? {
-                if code >> length != 0 || (!is_ac && symbol > 15) {
-                    return None;
-                }
-                let sign_bits = u32::from(symbol & 15 != 0);
-                if length + sign_bits <= Self::BITS {
-                    singles.extend((0..=sign_bits).map(|sign| Single {
+        let dc_symbols = short_symbols(definitions[0], true)?;
+        let ac_symbols = short_symbols(definitions[1], false)?;
+        let [dc, ac, tail] = Table::OF_COMPONENTS[component];
+        self.strides[dc as usize..][..3 * SLOTS].fill(Stride::UNRESOLVED);
+        self.fill(dc, &Prefix::default(), &dc_symbols, &ac_symbols);
+        self.fill(ac, &Prefix::default(), &ac_symbols, &ac_symbols);
+        self.fill(tail, &Prefix::default(), &ac_symbols, &[]);
+        self.definitions[component] = definitions.map(<[u8]>::to_vec);
+        self.codes[component] = definitions.map(Code::new);
+        Some(())
+    }
+
+    /// Fills the slots that start with `before` and one of `symbols`, and then those in which some
+    /// of `later` follow.
+    fn fill(&mut self, table: Table, before: &Prefix, symbols: &[Symbol], later: &[Symbol]) {
+        let free_bits = INDEX_BITS - before.bits;
+        let shortest_later = later.first().map_or(INDEX_BITS, |symbol| symbol.key_bits);
+        for symbol in symbols {
+            let Some(spare_bits) = free_bits.checked_sub(symbol.key_bits) else {
+                break;
+            };
+            let OwnedStep(stride, values) = symbol.step.after(before);
+            let bits = u32::from(stride.bits);
+            if bits > MAX_STEP_BITS {
+                continue;
+            }
+            let key = before.taken << symbol.key_bits | symbol.key;
+            let first_slot = table as usize + ((key as usize) << spare_bits);
+            let slots = first_slot..first_slot + (1 << spare_bits);
+            self.strides[slots.clone()].fill(stride);
+            self.values[slots].fill(values);
+
+            if stride.advance as usize > LEADING || bits + shortest_later > INDEX_BITS {
+                continue;
+            }
+            let value_bits = u32::from(symbol.step.0.bits) - symbol.key_bits;
+            for taken in key << value_bits..(key + 1) << value_bits {
+                let mut leading = before.leading;
+                leading[stride.advance as usize - 1] = (taken as i16).wrapping_add(values.bias);
+                let prefix = Prefix {
+                    taken,
+                    bits,
+                    advance: stride.advance,
+                    leading,
+                };
+                self.fill(table, &prefix, later, later);
+            }
+        }
+    }
+
+    /// The step at the top of `window`.
+    #[inline(always)]
+    pub fn look_up(&self, table: Table, window: u64) -> Step<'_> {
+        let slot = table as usize + (window >> (64 - INDEX_BITS)) as usize;
+        Step(&self.strides[slot], &self.values[slot])
+    }
+
+    /// As [`Self::look_up`], and a little sooner for many steps in one table.
+    #[inline(always)]
+    pub fn steps<'a>(&'a self, table: Table) -> impl Fn(u64) -> Step<'a> {
+        let strides = &self.strides[table as usize..][..SLOTS];
+        let values = &self.values[table as usize..][..SLOTS];
+        move |window| {
+            let slot = (window >> (64 - INDEX_BITS)) as usize;
+            Step(&strides[slot], &values[slot])
+        }
+    }
+
+    /// Finds a symbol that a table leaves out.
+    #[inline(always)]
+    pub fn search(&self, table: Table, window: u64) -> Option<OwnedStep> {
+        let number = table as usize / SLOTS;
+        let is_dc = number.is_multiple_of(3);
+        let found = self.codes.get(number / 3)?[usize::from(!is_dc)].find(window)?;
+        let sign = (window << found.length >> 63) as u32;
+        Some(OwnedStep::new(&found, sign, is_dc))
+    }
+}
+
+/// The symbols whose keys fit a table's index, shortest key first. `definition` is a count for each
+/// of 16 lengths, then the symbols.
+fn short_symbols(definition: &[u8], is_dc: bool) -> Option<Vec<Symbol>> {
+    let (counts, mut rest) = definition.split_at(16);
+    let mut symbols = Vec::with_capacity(128);
+    let mut code = 0;
+    for (length, &count) in (1..).zip(counts) {
+        for &symbol in rest.split_off(..count.into())? {
+            if code >> length != 0 || (is_dc && symbol > 15) {
+                return None;
+            }
+            let found = Match {
+                code,
+                length,
+                symbol,
+            };
+            let sign_bits = u32::from(symbol & 15 != 0);
+            if length + sign_bits <= INDEX_BITS {
+                for sign in 0..=sign_bits {
+                    symbols.push(Symbol {
                         key: code << sign_bits | sign,
                         key_bits: length + sign_bits,
-                        entry: Entry::new(code, length, symbol, sign),
-                    }));
-                }
-                code += 1;
-            }
-            code <<= 1;
-        }
-        self.entries.fill(Entry::UNRESOLVED);
-        for single in &singles {
-            let Single {
-                key,
-                key_bits,
-                entry: first,
-            } = *single;
-            self.put(key, key_bits, first);
-            if is_ac && first.advance != END && u32::from(first.bits) < Self::BITS {
-                let value_bits = u32::from(first.bits) - key_bits;
-                for taken in key << value_bits..(key + 1) << value_bits {
-                    self.put_pairs(taken, first, &singles);
+                        step: OwnedStep::new(&found, sign, is_dc),
+                    });
                 }
             }
+            code += 1;
         }
-        for (stride, entry) in self.strides.iter_mut().zip(&self.entries) {
-            *stride = entry.stride();
-        }
-        self.code = Code::new(definition);
-        self.definition.extend_from_slice(definition);
-        Some(())
+        code <<= 1;
     }
-
-    /// Fills in each symbol that fits after `first`, whose code and value are the bits `taken`.
-    fn put_pairs(&mut self, taken: u32, first: Entry, singles: &[Single]) {
-        let free_bits = Self::BITS - u32::from(first.bits);
-        for single in singles {
-            let Single {
-                key,
-                key_bits,
-                entry: second,
-            } = *single;
-            // A key is a code and perhaps a sign bit, so keys are in order but for one bit.
-            if key_bits > free_bits + 1 {
-                break;
-            }
-            if key_bits <= free_bits {
-                let pair = Entry {
-                    bits: first.bits + second.bits,
-                    advance: first.advance + second.advance,
-                    first_value: (taken as i16).wrapping_add(first.bias),
-                    bias: second.bias.wrapping_sub((taken << second.bits) as i16),
-                    ..first
-                };
-                let pair_key = taken << key_bits | key;
-                self.put(pair_key, u32::from(first.bits) + key_bits, pair);
-            }
-        }
-    }
-
-    fn put(&mut self, key: u32, key_bits: u32, entry: Entry) {
-        if u32::from(entry.bits) <= MAX_ENTRY_BITS {
-            let free_bits = Self::BITS - key_bits;
-            self.entries[(key as usize) << free_bits..][..1 << free_bits].fill(entry);
-        }
-    }
-
-    #[inline(always)]
-    fn look_up(&self, window: u64) -> (&Stride, &Entry) {
-        let slot = (window >> (64 - Self::BITS)) as usize;
-        (&self.strides[slot], &self.entries[slot])
-    }
-
-    /// Finds a symbol that the entries leave out.
-    #[cold]
-    fn search(&self, window: u64) -> Option<Entry> {
-        let Match {
-            code,
-            length,
-            symbol,
-        } = self.code.find(window)?;
-        let sign = (window << length >> 63) as u32;
-        Some(Entry::new(code, length, symbol, sign))
-    }
-}
-
-/// The DC and AC codes of a component.
-pub(super) struct HuffmanTables {
-    dc: Table<DC_SLOTS>,
-    ac: Table<AC_SLOTS>,
-}
-
-impl Default for HuffmanTables {
-    fn default() -> Self {
-        Self {
-            dc: Table::new(),
-            ac: Table::new(),
-        }
-    }
-}
-
-impl HuffmanTables {
-    /// Gives `None` if either is not a prefix code.
-    pub fn define(&mut self, [dc, ac]: [&[u8]; 2]) -> Option<()> {
-        self.dc.define(dc, false)?;
-        self.ac.define(ac, true)
-    }
-
-    /// Reads a block into `block`, which must be zeros, or without `KEEP` passes over it. `dc`
-    /// carries from block to block. Gives `None` if the bits are not a block.
-    #[inline(always)]
-    pub fn read<const KEEP: bool>(
-        &self,
-        bits: &mut BitReader,
-        dc: &mut i16,
-        block: &mut Block,
-    ) -> Option<()> {
-        self.read_dc::<KEEP>(bits, dc, block)?;
-        self.read_ac::<KEEP>(bits, 0, block)
-    }
-
-    /// Reads a block from each of two places, in turns, since the look-ups of one do not wait for
-    /// those of the other. The error says which of the two is not a block.
-    #[inline(always)]
-    pub fn read_two(
-        &self,
-        [one, other]: &mut [BitReader; 2],
-        [first_dc, second_dc]: [&mut i16; 2],
-        [first, second]: [&mut Block; 2],
-    ) -> Result<(), usize> {
-        self.read_dc::<true>(one, first_dc, first).ok_or(0usize)?;
-        self.read_dc::<true>(other, second_dc, second)
-            .ok_or(1usize)?;
-        let (mut here, mut there) = (0, 0);
-        'both: loop {
-            one.refill();
-            other.refill();
-            for _ in 0..3 {
-                let (stride, entry) = self.ac.look_up(one.window);
-                if !take::<true>(stride, entry, one, &mut here, first) {
-                    break 'both;
-                }
-                let (stride, entry) = self.ac.look_up(other.window);
-                if !take::<true>(stride, entry, other, &mut there, second) {
-                    break 'both;
-                }
-            }
-        }
-        self.read_ac::<true>(one, here, first).ok_or(0usize)?;
-        self.read_ac::<true>(other, there, second).ok_or(1)
-    }
-
-    #[inline(always)]
-    fn read_dc<const KEEP: bool>(
-        &self,
-        bits: &mut BitReader,
-        dc: &mut i16,
-        block: &mut Block,
-    ) -> Option<()> {
-        bits.refill();
-        let mut entry = *self.dc.look_up(bits.window).1;
-        if entry.bits == 0 {
-            entry = self.dc.search(bits.window)?;
-        }
-        *dc = dc.wrapping_add(entry.value(bits.window));
-        bits.skip(entry.bits);
-        if KEEP {
-            block.0[0] = *dc;
-        }
-        Some(())
-    }
-
-    /// Reads the rest of a block, after the coefficient at `position`.
-    #[inline(always)]
-    fn read_ac<const KEEP: bool>(
-        &self,
-        bits: &mut BitReader,
-        mut position: usize,
-        block: &mut Block,
-    ) -> Option<()> {
-        loop {
-            let mut entry = 'usual: loop {
-                bits.refill();
-                for _ in 0..3 {
-                    let (stride, entry) = self.ac.look_up(bits.window);
-                    if !take::<KEEP>(stride, entry, bits, &mut position, block) {
-                        break 'usual *entry;
-                    }
-                }
-            };
-            if entry.bits == 0 {
-                bits.refill();
-                entry = self.ac.search(bits.window)?;
-                if take::<KEEP>(&entry.stride(), &entry, bits, &mut position, block) {
-                    continue;
-                }
-            }
-            // If the first symbol fills the block, what looked like a second is the start of the
-            // next block.
-            let first = position + usize::from(entry.first_advance);
-            let last = position + usize::from(entry.advance);
-            let (taken, end) = std::hint::select_unpredictable(
-                first >= 63,
-                (entry.first_bits, first),
-                (entry.bits, last),
-            );
-            bits.skip(taken);
-            let overruns = (64..END.into()).contains(&end);
-            return if overruns { None } else { Some(()) };
-        }
-    }
-}
-
-/// Stores an entry's symbols, and moves past them unless they reach the end of the block. Says
-/// whether it did.
-#[inline(always)]
-fn take<const KEEP: bool>(
-    stride: &Stride,
-    entry: &Entry,
-    bits: &mut BitReader,
-    position: &mut usize,
-    block: &mut Block,
-) -> bool {
-    let taken = stride[0];
-    let last = *position + usize::from(stride[1]);
-    if KEEP {
-        let first = *position + usize::from(entry.first_advance);
-        let last_value = entry.value(bits.window);
-        block.0[first] = entry.first_value;
-        block.0[last] = last_value;
-    }
-    if last < 63 {
-        bits.skip(taken);
-        *position = last;
-    }
-    last < 63
+    symbols.sort_by_key(|symbol| symbol.key_bits);
+    Some(symbols)
 }

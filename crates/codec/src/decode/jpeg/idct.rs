@@ -50,26 +50,19 @@ pub(super) const POSITIONS: [u8; 64] = {
     positions
 };
 
-/// 64 coefficients in zigzag order. The rest takes writes past the end of a block, which saves a
-/// branch, and its odd length spreads blocks over the cache's sets. Shuffles put them in their
-/// places more cheaply than a look-up for each would.
-#[derive(Clone, Copy)]
-#[repr(align(64))]
-pub(super) struct Block(pub [i16; 320]);
+/// Coefficients in zigzag order. Shuffles put them in their places more cheaply than a look-up for
+/// each would.
+pub(super) type Block = [i16; 64];
 
-impl Block {
-    pub const ZERO: Self = Self([0; _]);
-
-    /// The coefficient in row `y` and column `x`, times its quantiser's step.
-    #[inline(always)]
-    pub fn at(&self, quant_table: &[i16; 64], y: usize, x: usize) -> i16 {
-        self.0[usize::from(POSITIONS[8 * y + x])].wrapping_mul(quant_table[8 * y + x])
-    }
+/// The coefficient in row `y` and column `x`, times its quantiser's step.
+#[inline(always)]
+pub(super) fn coefficient(block: &Block, quant_table: &[i16; 64], y: usize, x: usize) -> i16 {
+    block[usize::from(POSITIONS[8 * y + x])].wrapping_mul(quant_table[8 * y + x])
 }
 
 /// Turns two neighbouring blocks into 8 rows of 16 samples.
 pub(super) fn transform(
-    blocks: &[Block; 2],
+    blocks: [&Block; 2],
     quant_table: &[i16; 64],
     out: &mut [u8],
     stride: usize,
@@ -77,7 +70,7 @@ pub(super) fn transform(
     for (side, block) in blocks.iter().enumerate() {
         let columns: [[i16; 8]; 8] = std::array::from_fn(|x| {
             pass(
-                std::array::from_fn(|y| block.at(quant_table, y, x)),
+                std::array::from_fn(|y| coefficient(block, quant_table, y, x)),
                 COLUMN_SHIFT,
             )
         });

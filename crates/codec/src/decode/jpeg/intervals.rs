@@ -4,7 +4,8 @@
 //! where the next one is, or on its kind, would go wrong each time. So they are listed first, and
 //! the list is then worked off without one.
 
-use super::bits::BitReader;
+use std::ops::Range;
+
 use crate::planes::{grow, release_if_large};
 
 pub(super) const TRUNCATED: &str = "its pixel data ends early";
@@ -89,12 +90,16 @@ impl Intervals {
         Err(TRUNCATED)
     }
 
-    /// A reader at the start of an interval, and the interval's length in bits.
+    /// The intervals one after the other, and then at least 8 bytes that mean nothing.
     #[inline(always)]
-    pub fn open(&self, index: usize) -> (BitReader<'_>, usize) {
-        let start = self.bounds[index];
-        let end = self.bounds[index + 1];
-        (BitReader::new(&self.data[start..]), 8 * (end - start))
+    pub fn data(&self) -> &[u8] {
+        &self.data
+    }
+
+    /// Where an interval lies in [`Self::data`].
+    #[inline(always)]
+    pub fn bits(&self, interval: usize) -> Range<usize> {
+        8 * self.bounds[interval]..8 * self.bounds[interval + 1]
     }
 
     pub fn release_if_large(&mut self) {

@@ -10,20 +10,23 @@ mod avx2;
 mod bits;
 mod cmyk;
 mod colour;
-mod cursor;
+mod entry_points;
 mod header;
 mod huffman;
 mod idct;
 mod intervals;
+mod lanes;
 mod library;
 mod reduced;
 mod scan;
 
 use self::colour::Components;
+pub use self::entry_points::EntryPoints;
+use self::entry_points::Finder;
 use self::header::Header;
-use self::huffman::HuffmanTables;
 use self::intervals::Intervals;
-use self::scan::{Groups, Scan};
+use self::lanes::Lanes;
+use self::scan::Scan;
 use super::panics::catch_quietly;
 use super::raster::Decoded;
 use crate::jpeg::segments::{END_OF_IMAGE, Frame, START_OF_SCAN, Segments};
@@ -34,10 +37,9 @@ use crate::{Error, Format::Jpeg, notes};
 /// The baseline decoder, with the tables and buffers that it reuses.
 #[derive(Default)]
 pub(super) struct Baseline {
-    codes: Box<[HuffmanTables; 3]>,
+    /// Made when the first JPEG comes.
+    lanes: Option<Box<Lanes>>,
     intervals: Intervals,
-    /// Taken while a scan is read, and put back only if that succeeds.
-    groups: Option<Groups>,
     samples: [Planes; 3],
 }
 
@@ -50,20 +52,22 @@ impl Baseline {
     pub fn read(
         &mut self,
         bytes: &[u8],
+        entry_points: EntryPoints,
         area: &Area,
         reduction: usize,
         out: &mut Planes,
     ) -> Result<Option<usize>, Error> {
-        self.read_strictly(bytes, area, reduction, out)
+        self.read_strictly(bytes, entry_points, area, reduction, out)
             .or_else(|error| {
                 let (_, repaired) = repair(bytes).ok_or(error)?;
-                self.read_strictly(&repaired, area, reduction, out)
+                self.read_strictly(&repaired, EntryPoints::Unwanted, area, reduction, out)
             })
     }
 
     fn read_strictly(
         &mut self,
         bytes: &[u8],
+        entry_points: EntryPoints,
         area: &Area,
         reduction: usize,
         out: &mut Planes,
@@ -72,18 +76,6 @@ impl Baseline {
             return Ok(None);
         };
         let components = &header.components;
-        // Cb and Cr nearly always have the same codes, and one table for both leaves more room in
-        // the cache.
-        let shares_chroma_codes =
-            components.len() == 3 && components[1].codes == components[2].codes;
-        let tables = if shares_chroma_codes { 2 } else { 3 };
-        for (codes, component) in self.codes[..tables].iter_mut().zip(components) {
-            codes
-                .define(component.codes)
-                .ok_or(Error::damaged(Jpeg, "a Huffman table is not valid"))?;
-        }
-        let codes = [&self.codes[0], &self.codes[1], &self.codes[tables - 1]];
-
         let mcu_size = header.mcu_size().map(|pixels| pixels / reduction);
         let factors = if reduction == 1 {
             components[0].blocks
@@ -98,12 +90,32 @@ impl Baseline {
             start / mcu_size[axis]..end.div_ceil(mcu_size[axis])
         });
         let failed = |reason| Error::undecodable(Jpeg, reason);
-        let scan =
-            Scan::new(&header, codes, &mut self.intervals, &mcus, reduction).map_err(failed)?;
-        let mut groups = self.groups.take().unwrap_or_default();
-        let stray_bytes =
-            read_scan(&scan, &mcus, &mut groups, &mut self.samples).map_err(failed)?;
-        self.groups = Some(groups);
+        let lanes = self.lanes.get_or_insert_with(Lanes::boxed);
+        open(&header, &mcus, lanes, &mut self.intervals).map_err(failed)?;
+        // Restart markers are entry points already.
+        let kept = match header.restart_mcus {
+            0 => entry_points,
+            _ => EntryPoints::Unwanted,
+        };
+        let mut known = Vec::new();
+        let mut finder = Finder::default();
+        match kept {
+            EntryPoints::Unwanted => {}
+            EntryPoints::Wanted(_) => finder = Finder::new(header.mcus(), bytes),
+            EntryPoints::Known(kept) => known = entry_points::decode(kept, bytes).unwrap_or(known),
+        }
+        let mut scan = Scan {
+            header: &header,
+            intervals: &self.intervals,
+            entry_points: &known,
+            finder: &mut finder,
+            area: &mcus,
+            reduction,
+        };
+        let stray_bytes = read_scan(&mut scan, lanes, &mut self.samples).map_err(failed)?;
+        if let EntryPoints::Wanted(wanted) = kept {
+            wanted.set(finder.finish(lanes, &self.intervals, bytes));
+        }
 
         let origin = [0, 1].map(|axis| mcus[axis].start * mcu_size[axis]);
         if components.len() == 1 {
@@ -123,10 +135,34 @@ impl Baseline {
         Ok(Some(stray_bytes))
     }
 
+    /// Gives nothing for a file that has no use for them, or is damaged.
+    pub fn find_entry_points(&mut self, bytes: &[u8]) -> Vec<u8> {
+        let Some(header) = Header::parse(bytes).filter(|header| header.restart_mcus == 0) else {
+            return Vec::new();
+        };
+        let lanes = self.lanes.get_or_insert_with(Lanes::boxed);
+        match open(&header, &[0..1, 0..1], lanes, &mut self.intervals) {
+            Ok(()) => Finder::new(header.mcus(), bytes).finish(lanes, &self.intervals, bytes),
+            Err(_) => Vec::new(),
+        }
+    }
+
     pub fn release_if_large(&mut self) {
         self.intervals.release_if_large();
         self.samples.iter_mut().for_each(Planes::release_if_large);
     }
+}
+
+/// Prepares to read a scan as far as the end of these MCUs.
+fn open(
+    header: &Header,
+    [rows, columns]: &Area,
+    lanes: &mut Lanes,
+    intervals: &mut Intervals,
+) -> Result<(), &'static str> {
+    lanes.prepare(header)?;
+    let needed_mcus = (rows.end - 1) * header.mcus()[1] + columns.end;
+    intervals.load(header.scan, needed_mcus.div_ceil(header.interval_mcus()))
 }
 
 /// Whether [`Baseline`] takes this file, and if so how many MCUs lie between its restart markers,
@@ -203,12 +239,14 @@ fn repair(bytes: &[u8]) -> Option<(Survey, Vec<u8>)> {
 /// Decodes all of a file, and says how it is irregular. `by_library` does that for one that is not
 /// baseline.
 pub(super) fn check(
+    decoder: &mut Baseline,
+    out: &mut Planes,
     bytes: &[u8],
     whole: &Area,
     by_library: impl FnOnce() -> Result<Option<String>, Error>,
 ) -> Result<Option<String>, Error> {
     let mut warning = None;
-    let mut stray_bytes = Baseline::default().read(bytes, whole, 1, &mut Planes::default())?;
+    let mut stray_bytes = decoder.read(bytes, EntryPoints::Unwanted, whole, 1, out)?;
     if stray_bytes.is_none() {
         warning = by_library()?;
         if let Some(survey) = jpeg::survey(bytes) {
@@ -232,16 +270,15 @@ fn describe_stray(bytes: usize) -> String {
 }
 
 fn read_scan(
-    scan: &Scan,
-    mcus: &Area,
-    groups: &mut Groups,
+    scan: &mut Scan,
+    lanes: &mut Lanes,
     samples: &mut [Planes; 3],
 ) -> Result<usize, &'static str> {
     #[cfg(target_arch = "x86_64")]
     if let Some(avx2) = crate::avx2::Avx2::detect() {
-        return avx2.read_scan(scan, mcus, groups, samples);
+        return avx2.read_scan(scan, lanes, samples);
     }
-    scan.read(mcus, groups, samples, idct::transform)
+    scan.read(lanes, samples, idct::transform)
 }
 
 fn convert_colours(components: &Components, area: &Area, out: &mut Planes) {

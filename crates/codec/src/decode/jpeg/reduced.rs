@@ -3,7 +3,7 @@
 //!
 //! Subsampled chroma keeps twice as many as luma, so that all components come out at one size.
 
-use super::idct::Block;
+use super::idct::{Block, coefficient};
 
 /// Half the cosine of so many sixteenths of a half turn. The first stands for the constant term's
 /// factor.
@@ -42,7 +42,7 @@ const fn basis<const N: usize>() -> [[f32; N]; N] {
 /// most twice the other.
 #[inline(always)]
 pub(super) fn transform(
-    blocks: &[Block; 2],
+    blocks: [&Block; 2],
     quant_table: &[i16; 64],
     side: [usize; 2],
     out: &mut [u8],
@@ -78,7 +78,7 @@ fn transform_block<const HEIGHT: usize, const WIDTH: usize>(
     let mut rows = [[0.0; WIDTH]; HEIGHT];
     for (y, row) in rows.iter_mut().enumerate() {
         for (x, wave) in across.iter().enumerate() {
-            add(row, wave, block.at(quant_table, y, x).into());
+            add(row, wave, coefficient(block, quant_table, y, x).into());
         }
     }
     for y in 0..HEIGHT {

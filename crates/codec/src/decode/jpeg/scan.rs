@@ -1,150 +1,227 @@
-//! Walks a baseline scan, transforming the MCUs in an area and passing over the others.
+//! Decodes the MCUs of an area, from the entry points that lie nearest before each of its rows.
 
-use super::cursor::{Cursor, GROUP_MCUS, Group, ScanParams};
+use std::ops::Range;
+
+use super::entry_points::Finder;
 use super::header::Header;
-use super::huffman::HuffmanTables;
 use super::idct::Block;
-use super::intervals::Intervals;
+use super::intervals::{Intervals, TRUNCATED};
+use super::lanes::{EntryPoint, Lanes, MAX_LANES};
 use super::reduced;
 use crate::planes::{Area, Planes};
 
-/// A group for each of two rows. Between uses, each block's coefficients are zeros.
-pub(super) struct Groups(Box<[Group; 2]>);
-
-impl Default for Groups {
-    fn default() -> Self {
-        Self(Box::new([[[[Block::ZERO; _]; _]; _]; _]))
-    }
-}
-
 pub(super) struct Scan<'a> {
-    header: &'a Header<'a>,
-    params: ScanParams<'a>,
-    /// The height and width that each component's blocks are decoded to.
-    sides: [[usize; 2]; 3],
+    pub header: &'a Header<'a>,
+    /// Loaded as far as the end of the area.
+    pub intervals: &'a Intervals,
+    /// In order. Each interval's start serves as one besides.
+    pub entry_points: &'a [EntryPoint],
+    /// It gets those that are passed, if there are none yet.
+    pub finder: &'a mut Finder,
+    /// The rows and columns of MCUs.
+    pub area: &'a Area,
+    /// How many times smaller they are decoded.
+    pub reduction: usize,
 }
 
-impl<'a> Scan<'a> {
-    /// Prepares to read as far as the end of the MCUs `area`, at 1/`reduction` of the size.
-    pub fn new(
-        header: &'a Header<'a>,
-        codes: [&'a HuffmanTables; 3],
-        intervals: &'a mut Intervals,
-        area: &Area,
-        reduction: usize,
-    ) -> Result<Self, &'static str> {
-        let [rows, columns] = header.mcus();
-        let interval_mcus = if header.restart_mcus == 0 {
-            rows * columns
-        } else {
-            header.restart_mcus
-        };
-        let needed_mcus = (area[0].end - 1) * columns + area[1].end;
-        intervals.load(header.scan, needed_mcus.div_ceil(interval_mcus))?;
-        let [down, across] = header.components[0].blocks;
-        let luma = [8 / reduction; 2];
-        let chroma = if reduction == 1 {
-            luma
-        } else {
-            header.mcu_size().map(|pixels| pixels / reduction)
-        };
-        let params = ScanParams {
-            codes,
-            intervals,
-            interval_mcus,
-            image_mcus: rows * columns,
-            luma_blocks_across: across,
-            luma_blocks: down * across,
-            mcu_blocks: down * across + header.components.len() - 1,
-        };
-        Ok(Self {
-            header,
-            params,
-            sides: [luma, chroma, chroma],
-        })
-    }
+/// Rows of the area that one lane reads one after the other.
+struct Job {
+    rows: Range<usize>,
+    /// The MCUs of the area that the lane holds or is reading.
+    held: usize,
+    /// Where the interval that it is in ends.
+    end_mcu: usize,
+    end_bit: usize,
+}
 
-    /// Decodes the MCUs `area` to one plane for each component. `transform` is a twin of
+impl Scan<'_> {
+    /// Decodes the area to one plane for each component. `transform` is a twin of
     /// `idct::transform`.
     ///
     /// If that is the whole image, the result is the number of bytes of pixel data that no MCU
-    /// used. After an error the groups must not be used again.
+    /// used.
     #[inline(always)]
     pub fn read(
-        &self,
-        [rows, columns]: &Area,
-        Groups(groups): &mut Groups,
+        &mut self,
+        lanes: &mut Lanes,
         samples: &mut [Planes; 3],
-        transform: impl Fn(&[Block; 2], &[i16; 64], &mut [u8], usize),
+        transform: impl Fn([&Block; 2], &[i16; 64], &mut [u8], usize),
     ) -> Result<usize, &'static str> {
-        let Self {
-            header,
-            params,
-            sides,
-        } = self;
-        for ((plane, component), side) in samples.iter_mut().zip(&header.components).zip(sides) {
+        let [rows, columns] = self.area;
+        let sides = self.block_sides();
+        for (index, component) in self.header.components.iter().enumerate() {
             let [down, across] = component.blocks;
-            let height = rows.len() * side[0] * down;
-            let width = columns.len() * side[1] * across;
-            plane.reshape(1, height, width);
+            let height = rows.len() * sides[index][0] * down;
+            let width = columns.len() * sides[index][1] * across;
+            samples[index].reshape(1, height, width);
         }
-        let row_mcus = header.mcus()[1];
-        // Two rows are read together where a marker lies at or shortly before the start of each.
-        let is_marked =
-            row_mcus.is_multiple_of(params.interval_mcus) || 4 * params.interval_mcus <= row_mcus;
-        let at_once = if is_marked { 2 } else { 1 };
-        let mut cursors = [Cursor::new(params, 0); 2];
-        for y in (0..rows.len()).step_by(at_once) {
-            let lanes = at_once.min(rows.len() - y);
-            for (lane, cursor) in cursors[..lanes].iter_mut().enumerate() {
-                let first_mcu = (rows.start + y + lane) * row_mcus + columns.start;
-                cursor.seek(params, first_mcu, &mut groups[0])?;
+        let row_mcus = self.header.mcus()[1];
+        let capacity = lanes.capacity();
+        let mut waiting_rows = rows.clone();
+        let mut jobs = Vec::with_capacity(MAX_LANES);
+        while jobs.len() < MAX_LANES
+            && let Some(job) = self.start_job(&mut waiting_rows, lanes, jobs.len())
+        {
+            jobs.push(job);
+        }
+        let mut stray_bytes = 0;
+        while !jobs.is_empty() {
+            let (lane, reached) = lanes.read(self.intervals.data(), jobs.len());
+            let job = &mut jobs[lane];
+            let reached = reached.map_err(|error| error.reason(job.end_bit))?;
+            let unread_bits = job.end_bit.checked_sub(reached.bit).ok_or(TRUNCATED)?;
+            self.finder.pass(reached);
+            if reached.mcu == job.end_mcu {
+                stray_bytes += unread_bits / 8;
             }
-            for x in (0..columns.len()).step_by(GROUP_MCUS) {
-                let count = GROUP_MCUS.min(columns.len() - x);
-                for slot in 0..count {
-                    match lanes {
-                        1 => cursors[0].read(params, &mut groups[0], slot)?,
-                        _ => Cursor::read_two(&mut cursors, params, groups, slot)?,
-                    }
-                }
-                for (lane, group) in groups[..lanes].iter_mut().enumerate() {
-                    self.flush(group, count, [y + lane, x], samples, &transform);
-                }
+
+            let row_start = job.rows.start * row_mcus + columns.start;
+            let ends_row = reached.mcu == row_start + columns.len();
+            if ends_row || job.held == capacity {
+                let corner = [
+                    job.rows.start - rows.start,
+                    reached.mcu - job.held - row_start,
+                ];
+                let block = |number| lanes.block(lane, number);
+                self.write(block, job.held, corner, &sides, samples, &transform);
+                job.held = 0;
+                job.rows.start += usize::from(ends_row);
+            }
+
+            if !job.rows.is_empty() {
+                self.start_stretch(job, reached, lanes, lane);
+            } else if let Some(next) = self.start_job(&mut waiting_rows, lanes, lane) {
+                *job = next;
+            } else {
+                jobs.swap_remove(lane);
+                lanes.replace(lane, jobs.len());
             }
         }
-        Ok(cursors[0].stray_bytes() + cursors[1].stray_bytes())
+        Ok(stray_bytes)
     }
 
-    /// Turns the first `count` MCUs of a group into samples at the MCU `y`, `x`, and leaves zeros
-    /// in their place.
+    /// The height and width that each component's blocks are decoded to.
+    fn block_sides(&self) -> [[usize; 2]; 3] {
+        let luma = [8 / self.reduction; 2];
+        let chroma = if self.reduction == 1 {
+            luma
+        } else {
+            self.header.mcu_size().map(|pixels| pixels / self.reduction)
+        };
+        [luma, chroma, chroma]
+    }
+
+    /// The last entry point at or before the area's first MCU in a row.
+    fn entry_point_for(&self, row: usize) -> EntryPoint {
+        let mcu = row * self.header.mcus()[1] + self.area[1].start;
+        let after = self.entry_points.partition_point(|point| point.mcu <= mcu);
+        match after.checked_sub(1) {
+            Some(at) => self.entry_points[at],
+            None => self.interval_start(mcu / self.header.interval_mcus()),
+        }
+    }
+
+    fn interval_start(&self, interval: usize) -> EntryPoint {
+        EntryPoint {
+            mcu: interval * self.header.interval_mcus(),
+            bit: self.intervals.bits(interval).start,
+            dc: [0; 3],
+        }
+    }
+
+    /// Starts a lane on the next row, and on those after it that no entry point is nearer to.
+    #[inline(never)]
+    fn start_job(&self, rows: &mut Range<usize>, lanes: &mut Lanes, lane: usize) -> Option<Job> {
+        let first_row = rows.next()?;
+        let row_mcus = self.header.mcus()[1];
+        let columns = &self.area[1];
+        // Less than a row may be read twice, for the sake of another lane.
+        let is_far = |row: usize| {
+            let start_of_last = (row - 1) * row_mcus + columns.start;
+            self.entry_point_for(row).mcu <= start_of_last + columns.len() * 3 / 4
+        };
+        while rows.start < rows.end && is_far(rows.start) {
+            rows.start += 1;
+        }
+        let mut job = Job {
+            rows: first_row..rows.start,
+            held: 0,
+            end_mcu: 0,
+            end_bit: 0,
+        };
+        let start = self.entry_point_for(first_row);
+        self.enter(&mut job, start.mcu / self.header.interval_mcus());
+        self.start_stretch(&mut job, start, lanes, lane);
+        Some(job)
+    }
+
+    fn enter(&self, job: &mut Job, interval: usize) {
+        let [rows, columns] = self.header.mcus();
+        job.end_mcu = (rows * columns).min((interval + 1) * self.header.interval_mcus());
+        job.end_bit = self.intervals.bits(interval).end;
+    }
+
+    /// Has a lane go on as far as it can: to an edge of the area, to a restart marker, or until it
+    /// is full.
     #[inline(always)]
-    fn flush(
+    fn start_stretch(&self, job: &mut Job, mut start: EntryPoint, lanes: &mut Lanes, lane: usize) {
+        if start.mcu == job.end_mcu {
+            let interval = start.mcu / self.header.interval_mcus();
+            start = self.interval_start(interval);
+            self.enter(job, interval);
+        }
+        let columns = &self.area[1];
+        let row_start = job.rows.start * self.header.mcus()[1] + columns.start;
+        let is_in_area = start.mcu >= row_start;
+        let edge = row_start + if is_in_area { columns.len() } else { 0 };
+        let room = lanes.capacity() - job.held;
+        let stop = edge.min(job.end_mcu).min(self.finder.next_mcu());
+        let mcus = room.min(stop - start.mcu);
+        lanes.start(lane, start, mcus, job.held, is_in_area);
+        if is_in_area {
+            job.held += mcus;
+        }
+    }
+
+    /// Turns the blocks of some MCUs into samples, from the area's MCU `y`, `x` on.
+    #[inline(always)]
+    fn write<'b>(
         &self,
-        group: &mut Group,
-        count: usize,
+        block: impl Fn(usize) -> &'b Block,
+        mcus: usize,
         [y, x]: [usize; 2],
+        sides: &[[usize; 2]; 3],
         samples: &mut [Planes; 3],
-        transform: &impl Fn(&[Block; 2], &[i16; 64], &mut [u8], usize),
+        transform: &impl Fn([&Block; 2], &[i16; 64], &mut [u8], usize),
     ) {
-        for (index, component) in self.header.components.iter().enumerate() {
+        let components = &self.header.components;
+        let [luma_down, luma_across] = components[0].blocks;
+        let mcu_blocks = luma_down * luma_across + components.len() - 1;
+        let mut first_block = 0;
+        for (index, component) in components.iter().enumerate() {
             let plane = &mut samples[index];
-            let side = self.sides[index];
+            let side = sides[index];
             let stride = plane.stride;
             let [down, across] = component.blocks;
-            for (line, blocks) in group[index][..down].iter_mut().enumerate() {
+            // A pair is two blocks of one MCU, or one block of each of two.
+            let (to_second, to_next_pair) = match across {
+                2 => (1, mcu_blocks),
+                _ => (mcu_blocks, 2 * mcu_blocks),
+            };
+            for line in 0..down {
                 let top = side[0] * (y * down + line);
                 let left = side[1] * x * across;
                 let out = &mut plane.onward_mut(0, top)[left..];
-                let pairs = &mut blocks.as_chunks_mut().0[..(count * across).div_ceil(2)];
-                for (at, pair) in pairs.iter_mut().enumerate() {
+                for at in 0..(mcus * across).div_ceil(2) {
+                    let first = first_block + at * to_next_pair;
+                    let pair = [block(first), block(first + to_second)];
                     let out = &mut out[2 * side[1] * at..];
                     match side {
                         [8, 8] => transform(pair, &component.quant_table, out, stride),
                         _ => reduced::transform(pair, &component.quant_table, side, out, stride),
                     }
-                    pair.iter_mut().for_each(|block| block.0[..64].fill(0));
                 }
+                first_block += across;
             }
         }
     }
