@@ -52,8 +52,8 @@ pub use probe::{Info, probe};
 #[cfg(feature = "decode")]
 pub use {
     decode::{
-        Decoder, EntryPoints, Image, Mode, Orientation, Source, ValueData, Values, check, decode, decode_values,
-        fallback, find_entry_points,
+        Decoder, EntryPoints, Image, Mode, Orientation, Source, ValueData, Values, check, decode,
+        decode_values, fallback, find_entry_points,
     },
     planes::{Area, Planes, luma},
     resize::Interpolation,

@@ -7,8 +7,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use super::panics::catch_quietly;
 use super::raster::{Raster, SIZE_MISMATCH};
 use super::{
-    EntryPoints, Mode, Orientation, Samples, baseline_restart_mcus, bmp, fallback, gif, image_crate, jpeg, png,
-    pnm, tiff,
+    EntryPoints, Mode, Orientation, Samples, baseline_restart_mcus, bmp, fallback, gif,
+    image_crate, jpeg, png, pnm, tiff,
 };
 use crate::memory::reserve;
 use crate::notes::{self, Notes};
@@ -70,7 +70,9 @@ impl Decoder {
         let reduction = source.reduction as usize;
         let is_done = match info.format {
             Format::Jpeg => {
-                let read = self.jpeg.read(bytes, source.entry_points, area, reduction, out);
+                let read = self
+                    .jpeg
+                    .read(bytes, source.entry_points, area, reduction, out);
                 read?.is_some()
             }
             Format::Png => self.png.read(bytes, info, area, out).is_some(),

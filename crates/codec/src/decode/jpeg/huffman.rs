@@ -5,7 +5,7 @@
 
 use crate::jpeg::code::{Code, Match};
 
-const INDEX_BITS: u32 = if cfg!(b10) {10} else {11};
+const INDEX_BITS: u32 = 11;
 const SLOTS: usize = 1 << INDEX_BITS;
 /// Three steps must fit the 56 bits of one refill.
 const MAX_STEP_BITS: u32 = 18;
@@ -18,6 +18,10 @@ pub(super) const TAIL: usize = 64 - LEADING;
 pub(super) const BLOCK_PLACES: usize = 128;
 /// The places in a run of blocks. Steps count them in so many bits, which spares checks of bounds.
 pub(super) const PLACES: usize = 64 * BLOCK_PLACES;
+
+/// A symbol that a table does not resolve seems to go farther than the end of a block does, so that
+/// only there need it be told from the others. It takes no bits.
+pub(super) const UNRESOLVED_ADVANCE: usize = BLOCK_PLACES + 64;
 
 /// A table, as the slot at which it starts. Being an enum, it lets the compiler see that a slot is
 /// within bounds.
@@ -68,29 +72,15 @@ enum Mask {
     Place = PLACES as u16 - 1,
     /// For the end of a block, which moves a block's length on and then back to a block's start.
     Block = (PLACES - BLOCK_PLACES) as u16,
+    Unresolved = 0,
 }
 
 /// The half of a step that the next look-up waits for. These alone fit the nearest cache.
 #[derive(Clone, Copy)]
-#[repr(C, align(4))]
+#[repr(C, align(2))]
 struct Stride {
-    advance: u16,
     bits: u8,
-    /// 64 less `bits`.
-    shift: u8,
-}
-
-impl Stride {
-    /// It seems to go past any end, so that only there need it be told from the others.
-    const UNRESOLVED: Self = Self::new(PLACES as u16, 0);
-
-    const fn new(advance: u16, bits: u8) -> Self {
-        Self {
-            advance,
-            bits,
-            shift: 64 - bits,
-        }
-    }
+    advance: u8,
 }
 
 /// The other half.
@@ -111,7 +101,7 @@ pub(super) struct Step<'a>(&'a Stride, &'a Values);
 impl Step<'_> {
     #[inline(always)]
     pub fn is_resolved(self) -> bool {
-        self.0.advance != Stride::UNRESOLVED.advance
+        usize::from(self.0.advance) != UNRESOLVED_ADVANCE
     }
 
     /// The bits that it takes, values included.
@@ -126,7 +116,7 @@ impl Step<'_> {
         place + usize::from(self.0.advance)
     }
 
-    /// The place of the next step.
+    /// The place of the next step, or 0 if this one is not resolved.
     #[inline(always)]
     pub fn next_place(self, place: usize) -> usize {
         self.reach(place) & self.1.mask as usize
@@ -140,7 +130,8 @@ impl Step<'_> {
     /// Its last coefficient. `window` has the coming bits, first at the top.
     #[inline(always)]
     pub fn last(self, window: u64) -> i16 {
-        (window.wrapping_shr(self.0.shift.into()) as i16).wrapping_add(self.1.bias)
+        let taken = window.wrapping_shr(self.0.bits.wrapping_neg().into());
+        (taken as i16).wrapping_add(self.1.bias)
     }
 }
 
@@ -149,14 +140,29 @@ impl Step<'_> {
 pub(super) struct OwnedStep(Stride, Values);
 
 impl OwnedStep {
+    const UNRESOLVED: Self = Self::without_bits(UNRESOLVED_ADVANCE, Mask::Unresolved);
+
+    const fn without_bits(advance: usize, mask: Mask) -> Self {
+        let stride = Stride {
+            bits: 0,
+            advance: advance as u8,
+        };
+        let values = Values {
+            leading: [0; _],
+            bias: 0,
+            mask,
+        };
+        Self(stride, values)
+    }
+
     /// The step for a code followed by the `sign` bit of its value.
     #[inline(always)]
     fn new(found: &Match, sign: u32, is_dc: bool) -> Self {
         let size = u32::from(found.symbol & 15);
         let (advance, mask) = if !is_dc && size == 0 && found.symbol != 0xF0 {
-            (BLOCK_PLACES as u16, Mask::Block)
+            (BLOCK_PLACES as u8, Mask::Block)
         } else {
-            (u16::from(found.symbol >> 4) + 1, Mask::Place)
+            ((found.symbol >> 4) + 1, Mask::Place)
         };
         let offset = if sign == 0 { 1 - (1 << size) } else { 0 };
         let values = Values {
@@ -164,7 +170,8 @@ impl OwnedStep {
             bias: (offset - (found.code << size) as i32) as i16,
             mask,
         };
-        Self(Stride::new(advance, (found.length + size) as u8), values)
+        let bits = (found.length + size) as u8;
+        Self(Stride { bits, advance }, values)
     }
 
     /// This step, joined to the symbols before it.
@@ -172,7 +179,7 @@ impl OwnedStep {
         let Self(stride, values) = self;
         let advance = match values.mask {
             Mask::Place => stride.advance + before.advance,
-            Mask::Block => stride.advance,
+            _ => stride.advance,
         };
         let earlier_bits = (before.taken << stride.bits) as i16;
         let values = Values {
@@ -180,7 +187,8 @@ impl OwnedStep {
             bias: values.bias.wrapping_sub(earlier_bits),
             mask: values.mask,
         };
-        Self(Stride::new(advance, stride.bits + before.bits as u8), values)
+        let bits = stride.bits + before.bits as u8;
+        Self(Stride { bits, advance }, values)
     }
 
     #[inline(always)]
@@ -201,7 +209,7 @@ struct Symbol {
 struct Prefix {
     taken: u32,
     bits: u32,
-    advance: u16,
+    advance: u8,
     leading: [i16; LEADING],
 }
 
@@ -216,19 +224,15 @@ pub(super) struct Tables {
 
 impl Default for Tables {
     fn default() -> Self {
-        let mut strides = [Stride::UNRESOLVED; _];
-        strides[Table::Full as usize..][..SLOTS].fill(Stride::new(BLOCK_PLACES as u16, 0));
-        let end_of_block = Values {
-            leading: [0; _],
-            bias: 0,
-            mask: Mask::Block,
-        };
-        Self {
-            strides,
-            values: [end_of_block; _],
+        let mut tables = Self {
+            strides: [OwnedStep::UNRESOLVED.0; _],
+            values: [OwnedStep::UNRESOLVED.1; _],
             definitions: Default::default(),
             codes: Default::default(),
-        }
+        };
+        let end_of_block = OwnedStep::without_bits(BLOCK_PLACES, Mask::Block);
+        tables.put(Table::Full as usize, SLOTS, end_of_block);
+        tables
     }
 }
 
@@ -242,7 +246,7 @@ impl Tables {
         let dc_symbols = short_symbols(definitions[0], true)?;
         let ac_symbols = short_symbols(definitions[1], false)?;
         let [dc, ac, tail] = Table::OF_COMPONENTS[component];
-        self.strides[dc as usize..][..3 * SLOTS].fill(Stride::UNRESOLVED);
+        self.put(dc as usize, 3 * SLOTS, OwnedStep::UNRESOLVED);
         self.fill(dc, &Prefix::default(), &dc_symbols, &ac_symbols);
         self.fill(ac, &Prefix::default(), &ac_symbols, &ac_symbols);
         self.fill(tail, &Prefix::default(), &ac_symbols, &[]);
@@ -260,16 +264,15 @@ impl Tables {
             let Some(spare_bits) = free_bits.checked_sub(symbol.key_bits) else {
                 break;
             };
-            let OwnedStep(stride, values) = symbol.step.after(before);
+            let step = symbol.step.after(before);
+            let OwnedStep(stride, values) = step;
             let bits = u32::from(stride.bits);
             if bits > MAX_STEP_BITS {
                 continue;
             }
             let key = before.taken << symbol.key_bits | symbol.key;
             let first_slot = table as usize + ((key as usize) << spare_bits);
-            let slots = first_slot..first_slot + (1 << spare_bits);
-            self.strides[slots.clone()].fill(stride);
-            self.values[slots].fill(values);
+            self.put(first_slot, 1 << spare_bits, step);
 
             if stride.advance as usize > LEADING || bits + shortest_later > INDEX_BITS {
                 continue;
@@ -287,6 +290,12 @@ impl Tables {
                 self.fill(table, &prefix, later, later);
             }
         }
+    }
+
+    #[inline]
+    fn put(&mut self, first_slot: usize, slots: usize, step: OwnedStep) {
+        self.strides[first_slot..][..slots].fill(step.0);
+        self.values[first_slot..][..slots].fill(step.1);
     }
 
     /// The step at the top of `window`.

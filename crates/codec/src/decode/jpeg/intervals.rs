@@ -14,7 +14,7 @@ pub(super) const TRUNCATED: &str = "its pixel data ends early";
 pub(super) const CHUNK_BYTES: usize = 2048;
 /// Runs between escapes are copied in pieces of this size. What a piece copies too much is written
 /// over.
-const PIECE_BYTES: usize = 128;
+const PIECE_BYTES: usize = 256;
 
 /// The offset of each 0xFF in a chunk, with room for a few that are not counted.
 pub(super) type Escapes = [u16; CHUNK_BYTES + 8];
@@ -120,12 +120,19 @@ fn find_escapes(chunk: &[u8], escapes: &mut Escapes) -> usize {
 /// Copies `length` bytes or more.
 #[inline(always)]
 fn copy_run(from: &[u8], length: usize, to: &mut [u8]) {
+    if from.len() < length + PIECE_BYTES {
+        return copy_last_run(&from[..length], to);
+    }
     let mut done = 0;
     while done < length {
-        match from[done..].first_chunk::<PIECE_BYTES>() {
-            Some(piece) => to[done..][..PIECE_BYTES].copy_from_slice(piece),
-            None => to[done..length].copy_from_slice(&from[done..length]),
-        }
+        to[done..][..PIECE_BYTES].copy_from_slice(&from[done..][..PIECE_BYTES]);
         done += PIECE_BYTES;
     }
+}
+
+/// Inlined, it would be merged with the copy of a piece, and that become a call.
+#[cold]
+#[inline(never)]
+fn copy_last_run(run: &[u8], to: &mut [u8]) {
+    to[..run.len()].copy_from_slice(run);
 }

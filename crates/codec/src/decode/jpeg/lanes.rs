@@ -8,7 +8,9 @@ use std::ops::Range;
 
 use super::bits::{BitReader, MIN_BYTES, window_at};
 use super::header::Header;
-use super::huffman::{BLOCK_PLACES, LEADING, PLACES, Step, TAIL, Table, Tables};
+use super::huffman::{
+    BLOCK_PLACES, LEADING, PLACES, Step, TAIL, Table, Tables, UNRESOLVED_ADVANCE,
+};
 use super::idct::Block;
 use super::intervals::TRUNCATED;
 
@@ -60,7 +62,7 @@ struct Lane {
 }
 
 #[repr(align(64))]
-struct Coefficients([i16; FIRST + PLACES + 32 + 256]);
+struct Coefficients([i16; FIRST + PLACES + 2 * BLOCK_PLACES + 32]);
 
 pub(super) struct Lanes {
     tables: Tables,
@@ -125,7 +127,14 @@ impl Lanes {
     /// Gives a lane a stretch of MCUs to read, which go after the `held` MCUs that it has. Unless
     /// they are kept, their blocks mean nothing afterwards.
     #[inline(always)]
-    pub fn start(&mut self, lane: usize, start: EntryPoint, mcus: usize, held: usize, is_kept: bool) {
+    pub fn start(
+        &mut self,
+        lane: usize,
+        start: EntryPoint,
+        mcus: usize,
+        held: usize,
+        is_kept: bool,
+    ) {
         let blocks = held * self.mcu.len()..(held + mcus) * self.mcu.len();
         if is_kept {
             let (places, _) = self.coefficients[lane].0[FIRST..].as_chunks_mut::<BLOCK_PLACES>();
@@ -213,8 +222,10 @@ impl Lanes {
         // These live in registers.
         let mut windows = [1; COUNT];
         let mut places = [0; COUNT];
-        for (lane, place) in places.iter_mut().enumerate() {
-            *place = self.lanes[lane].place % PLACES;
+        let mut last_places = [0; COUNT];
+        for lane in 0..COUNT {
+            places[lane] = self.lanes[lane].place % PLACES;
+            last_places[lane] = self.lanes[lane].end_place - 1;
         }
         let stopped = 'turns: loop {
             for (lane, window) in windows.iter_mut().enumerate() {
@@ -226,12 +237,18 @@ impl Lanes {
                 for lane in 0..COUNT {
                     let (window, place) = (windows[lane], places[lane]);
                     let step = self.tables.look_up(self.next_table[place], window);
-                    if step.reach(place) >= self.lanes[lane].end_place {
+                    let next = step.next_place(place);
+                    if next.wrapping_sub(1) >= last_places[lane] {
                         break 'turns lane;
                     }
-                    places[lane] = step.next_place(place);
+                    places[lane] = next;
                     windows[lane] = window.wrapping_shl(step.bits().into());
-                    write(&mut self.coefficients[lane].0, step, window, place..places[lane]);
+                    write(
+                        &mut self.coefficients[lane].0,
+                        step,
+                        window,
+                        place..places[lane],
+                    );
                 }
             }
         };
@@ -273,7 +290,9 @@ impl Lanes {
         } = self.lanes[0];
         let mut bits = BitReader::new(data, bit);
         let mut block = place / BLOCK_PLACES;
-        while block < end_place / BLOCK_PLACES && self.read_block::<KEEP>(&mut bits, block).is_some() {
+        while block < end_place / BLOCK_PLACES
+            && self.read_block::<KEEP>(&mut bits, block).is_some()
+        {
             block += 1;
         }
         self.lanes[0].bit = bits.bit();
@@ -285,7 +304,7 @@ impl Lanes {
     fn read_block<const KEEP: bool>(&mut self, bits: &mut BitReader, block: usize) -> Option<()> {
         let start = block * BLOCK_PLACES % PLACES;
         let next_table = &self.next_table[start..][..BLOCK_PLACES];
-        let out = &mut self.coefficients[0].0[start..][..FIRST + 2 * BLOCK_PLACES];
+        let out = &mut self.coefficients[0].0[start..][..FIRST + 3 * BLOCK_PLACES];
         let usual_steps = self.tables.steps(next_table[1]);
         let mut place = 0;
         loop {
@@ -301,31 +320,25 @@ impl Lanes {
             bits.skip(step.bits());
             place = step.reach(place);
             if place < TAIL {
-                let step = 'usual: loop {
+                'usual: loop {
                     bits.refill();
                     for _ in 0..3 {
                         let step = usual_steps(bits.window);
                         let next = step.reach(place);
-                        if next >= TAIL {
-                            break 'usual step;
-                        }
                         if KEEP {
                             write(out, step, bits.window, place..next);
                         }
                         bits.skip(step.bits());
                         place = next;
+                        if place >= TAIL {
+                            break 'usual;
+                        }
                     }
-                };
-                if !step.is_resolved() {
-                    continue;
                 }
-                if KEEP {
-                    write(out, step, bits.window, place..step.reach(place));
-                }
-                bits.skip(step.bits());
-                place = step.reach(place);
             }
-            if place >= BLOCK_PLACES || place == 64 {
+            if place >= UNRESOLVED_ADVANCE {
+                place -= UNRESOLVED_ADVANCE;
+            } else if place >= BLOCK_PLACES || place == 64 {
                 return Some(());
             }
         }
