@@ -33,6 +33,17 @@ def name_of(page: Path) -> str:
     return page.relative_to(ROOT).as_posix()
 
 
+def coco_file(images: int) -> bytes:
+    """A dog in each image."""
+    dog = {"category_id": 18, "bbox": [4, 2, 20, 10], "segmentation": [[4, 2, 24, 2, 24, 12]]}
+    file = {
+        "images": [{"id": n, "file_name": f"{n}.jpg", "width": 32, "height": 24} for n in range(images)],
+        "annotations": [dog | {"id": n, "image_id": n} for n in range(images)],
+        "categories": [{"id": 18, "name": "dog"}],
+    }
+    return json.dumps(file).encode()
+
+
 def readers_files() -> Tree:
     """What the samples suppose a reader to have. No two images are equal."""
     photos = (jpeg(seed, (32, 24)) for seed in itertools.count())
@@ -41,6 +52,9 @@ def readers_files() -> Tree:
     tree["new/100.jpg"] = next(photos)
     for n in range(8):
         tree |= {f"photos/{n}.jpg": next(photos), f"masks/{n}.png": png(n, (32, 24))}
+        tree |= {f"captioned/{n}.jpg": next(photos), f"captioned/{n}.txt": b"photo number %d" % n}
+        tree[f"coco/train2017/{n}.jpg"] = next(photos)
+    tree["coco/annotations/instances_train2017.json"] = coco_file(images=8)
     tree["labels.csv"] = b"file,label\n" + b"".join(
         b"%d.jpg,%s\n" % (n, (b"cat", b"dog")[n % 2]) for n in range(8)
     )
