@@ -12,6 +12,15 @@ R = TypeVar("R")
 
 # What other libraries call it.
 _ALIASES = {"num_workers": "threads", "workers": "threads"}
+_FOR_OPEN = ("split", "cache", "cache_size", "storage_options", "credential_provider")
+# Keywords that are no typing errors, but belong to another function or to a `DataLoader`.
+_HINTS = {
+    "Loader": {
+        **dict.fromkeys(_FOR_OPEN, "pass it to shardpack.open(), and give the loader that dataset"),
+        **dict.fromkeys(("prefetch_factor", "persistent_workers"), "leave it out: there are no workers"),
+        "collate_fn": "use output= to shape a batch, batch_transform= to mix it, or pad_to= to pad it",
+    }
+}
 _RANGES = {"seed": (0, 2**64 - 1), "threads": (1, 1024), "max_side": (1, 2**32 - 1), "quality": (1, 100)}
 _CHOICES = {"format": ("tar", "tfrecord"), "check": ("header", "full"), "image_format": ("jpg", "png")}
 
@@ -19,7 +28,8 @@ _CHOICES = {"format": ("tar", "tfrecord"), "check": ("header", "full"), "image_f
 def check_names(function: str, given: Iterable[str], known: Collection[str]) -> None:
     for name in given:
         if name not in known:
-            raise TypeError(f"{function} has no keyword {name!r}; {_advice(name, known)}")
+            advice = _HINTS.get(function, {}).get(name) or _advice(name, known)
+            raise TypeError(f"{function} has no keyword {name!r}; {advice}")
 
 
 def suggesting(function: Callable[P, R]) -> Callable[P, R]:
