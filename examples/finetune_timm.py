@@ -1,5 +1,6 @@
 """Fine-tunes a timm model with timm's own recipe, which the loader runs natively.
 
+pip install timm
 pack ./images shards/
 python examples/finetune_timm.py shards --val val
 """

@@ -1,5 +1,6 @@
 """Fine-tunes an image classifier with Hugging Face's `Trainer`, on any number of processes.
 
+pip install 'transformers[torch]'
 pack ./images shards/
 torchrun --nproc-per-node 2 examples/finetune_transformers.py shards --output_dir run --save_steps 100
 

@@ -1,5 +1,6 @@
 """Trains a small Faster R-CNN on COCO, and scores it with pycocotools against the original annotations.
 
+pip install torchvision pycocotools
 pack ./coco shards/
 python examples/train_detector.py shards coco/annotations/instances_val2017.json
 """

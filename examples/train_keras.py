@@ -1,5 +1,6 @@
 """Trains a small Keras model on Fashion-MNIST, from shards.
 
+sudo apt-get install dataset-fashion-mnist
 python benches/fashion_mnist.py fashion
 pack fashion shards
 python examples/train_keras.py shards

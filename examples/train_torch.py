@@ -1,5 +1,6 @@
 """Trains a small PyTorch model on Fashion-MNIST, from shards.
 
+sudo apt-get install dataset-fashion-mnist
 python benches/fashion_mnist.py fashion
 pack fashion shards
 python examples/train_torch.py shards
