@@ -53,7 +53,13 @@ mod _native {
     #[pymodule_export]
     use crate::sample::{Sample, receive_sample};
     #[pymodule_export]
-    use crate::{batch::Batch, loader::Loader, mix::Mix, objects::Objects, writer::Writer};
+    use crate::{
+        batch::Batch,
+        loader::{Loader, size_in_bytes},
+        mix::Mix,
+        objects::Objects,
+        writer::Writer,
+    };
 
     #[pymodule_init]
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {

@@ -11,7 +11,7 @@ use shardpack_augment::{Dtype, Times, Transform};
 use shardpack_codec::Mode;
 use shardpack_loader_core::hosting::{BatchesExt, Extras, LoaderExt, WorkTimes};
 use shardpack_loader_core::{Batches, OnError, Options, Ranks, Shuffle, State, hosting};
-use shardpack_runtime::{Error, ErrorExt};
+use shardpack_runtime::{Error, ErrorExt, parse_size};
 
 use crate::batch::Batch;
 use crate::dataset::Dataset;
@@ -39,6 +39,7 @@ struct Settings {
     exif: bool,
     target: Option<String>,
     channels_first: bool,
+    pixel_cache: Option<u64>,
 }
 
 impl From<Settings> for Options {
@@ -59,6 +60,7 @@ impl From<Settings> for Options {
         options.exif = settings.exif;
         options.channels_first = settings.channels_first;
         options.target = settings.target;
+        options.pixel_cache = settings.pixel_cache;
         options
     }
 }
@@ -72,6 +74,12 @@ enum Data<'py> {
 
 fn checked_ranks((rank, world_size): (u32, u32)) -> PyResult<Ranks> {
     Ranks::new(rank, world_size).map_err(raise)
+}
+
+/// The bytes in a size such as "20GB". `name` is the argument that gave it.
+#[pyfunction]
+pub(crate) fn size_in_bytes(name: &str, size: &str) -> PyResult<u64> {
+    parse_size(size).map_err(|error| raise(error.at(name)))
 }
 
 /// The height and width, the channels and the type.

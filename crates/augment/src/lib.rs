@@ -21,6 +21,7 @@
 //! ```
 
 mod array;
+mod cache;
 mod error;
 mod host;
 mod instances;
@@ -40,6 +41,7 @@ mod tests;
 mod timing;
 
 pub use array::{Array, ArrayData, Dtype, Form, Outline, Pixels, Shape};
+pub use cache::{Cache, Decoded};
 pub use error::Error;
 pub use half::f16;
 pub use host::{Frame, Host, HostError, NoHost, Opaque, Outcome, Request, Response};

@@ -166,6 +166,7 @@ impl Program {
             objects: None,
             bucket: None,
             seed,
+            cache: None,
         };
         let mut to_array = |_, image: &Rendered| image.to_array(false);
         let views = self.run(input, &NoHost, &mut Times::default(), &mut to_array)?;

@@ -4,9 +4,10 @@
 use std::cell::Cell;
 use std::collections::VecDeque;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use shardpack_codec::memory::{Job, reserve};
-use shardpack_codec::{Area, Decoder, Info, Orientation, Planes, Source, Values, probe};
+use shardpack_codec::{Area, Decoder, Info, Mode, Orientation, Planes, Source, Values, probe};
 use shardpack_objects::Objects;
 
 use crate::instances::{self, InstanceMasks};
@@ -16,8 +17,8 @@ use crate::recipe::{Chosen, Node};
 use crate::render::{Canvas, FusedGeometry, reduction, split_fused};
 use crate::timing::Stopwatch;
 use crate::{
-    Array, ArrayData, Dtype, Error, Frame, Host, Input, Opaque, Outcome, Rendered, Request,
-    Response, Settings, Shape, Times, View, mask,
+    Array, ArrayData, Cache, Dtype, Error, Frame, Host, Input, Opaque, Outcome, Rendered, Request,
+    Response, Settings, Shape, Times, View, cache, mask,
 };
 
 /// One thread's buffers. A run takes them away, so that a step of the host may itself run a
@@ -63,11 +64,20 @@ pub(crate) struct ViewState<'a> {
 /// The image that a plan starts from.
 #[derive(Clone)]
 enum Origin<'a> {
-    File(Source<'a>),
-    /// The decoding that views share, which starts at this row and column of the file.
-    Shared(Rc<FusedGeometry>, [usize; 2]),
+    File(Source<'a>, Option<&'a dyn Cache>),
+    /// The decoding that views share.
+    Shared(Rc<FusedGeometry>, Decoding<'a>),
     /// What a step of the host has made, or a file that is decoded to floats.
-    Array(Rc<Array>),
+    Array(Arc<Array>),
+}
+
+/// Where a file's pixels are.
+#[derive(Clone, Copy)]
+enum Decoding<'a> {
+    /// All of them are in a cache.
+    Kept(&'a Planes),
+    /// Some are in [`Buffers::shared`], which starts at this row and column of the file.
+    Area([usize; 2]),
 }
 
 impl<'a> ViewState<'a> {
@@ -189,10 +199,9 @@ impl<'a> Run<'a> {
     /// Probes a sample's image, decodes its masks, and turns its objects upright.
     pub fn open<'s>(&mut self, input: Input<'s>) -> Result<ViewState<'s>, Error> {
         let source = Source::new(input.image, self.settings.exif)?;
-        let mut masks = Vec::with_capacity(input.masks.len());
-        for (index, file) in input.masks.iter().enumerate() {
-            let image = probe(input.image)?;
-            masks.push(mask::decode(file, index, &image, self.settings.exif)?);
+        let mut masks = Vec::new();
+        if !input.masks.is_empty() {
+            masks = cache::masks(input.cache, || decode_masks(input, self.settings.exif))?;
         }
         let shape = Shape {
             size: source.size(),
@@ -212,13 +221,16 @@ impl<'a> Run<'a> {
         if let Some(bucket) = input.bucket {
             plan.fit_to_bucket(bucket)?;
         }
-        let mut origin = Origin::File(source);
+        let mut origin = Origin::File(source, input.cache);
         if shape.dtype == Dtype::F32 {
-            origin = Origin::Array(Rc::new(Array {
-                shape,
-                channels_first: true,
-                data: ArrayData::F32(source.floats()?),
-            }));
+            let decode = || {
+                Ok(Array {
+                    shape,
+                    channels_first: true,
+                    data: ArrayData::F32(source.floats()?),
+                })
+            };
+            origin = Origin::Array(cache::floats(input.cache, decode)?);
             self.watch.lap_decoding();
         }
         Ok(ViewState {
@@ -234,7 +246,7 @@ impl<'a> Run<'a> {
     /// Decodes the area that covers all of these views of one file, as finely as any of them needs
     /// it.
     pub fn decode_once(&mut self, states: &mut [ViewState]) -> Result<(), Error> {
-        let Origin::File(source) = states[0].origin else {
+        let Origin::File(source, cache) = states[0].origin else {
             return Ok(());
         };
         let reduction = states.iter().map(ViewState::reduction).min();
@@ -248,13 +260,13 @@ impl<'a> Run<'a> {
             return Ok(());
         };
         let buffers = self.buffers.as_deref_mut().expect("the run has them");
-        let _reservation = reserve(source.bytes_to_read(&area))?;
-        buffers
-            .decoder
-            .read(&source, &area, self.settings.mode, &mut buffers.shared)?;
+        let Buffers {
+            decoder, shared, ..
+        } = buffers;
+        let decoding = decode(&source, &area, self.settings.mode, cache, decoder, shared)?;
         self.watch.lap_decoding();
         for (state, fused) in states.iter_mut().zip(geometries) {
-            state.origin = Origin::Shared(Rc::new(fused), [area[0].start, area[1].start]);
+            state.origin = Origin::Shared(Rc::new(fused), decoding);
         }
         Ok(())
     }
@@ -333,7 +345,7 @@ impl<'a> Run<'a> {
             return Err(step.transform.error(reason));
         }
         state.plan.restart(array.shape, form);
-        state.origin = Origin::Array(Rc::new(array));
+        state.origin = Origin::Array(Arc::new(array));
         state.draw()?;
         Ok(None)
     }
@@ -353,29 +365,38 @@ impl<'a> Run<'a> {
         let watch = &mut self.watch;
         let (_, after_fused) = split_fused(&plan.ops);
         let ops = match &state.origin {
-            Origin::File(source) => {
+            Origin::File(source, cache) => {
                 let source = source.reduced(state.reduction());
                 let fused = state.fused(&source)?;
                 let image = canvas.begin();
+                let mut decoding = None;
                 if let Some(area) = &fused.area {
-                    let _reservation = reserve(source.bytes_to_read(area))?;
-                    decoder.read(&source, area, self.settings.mode, image)?;
+                    let mode = self.settings.mode;
+                    decoding = Some(decode(&source, area, mode, *cache, decoder, image)?);
                 }
                 watch.lap_decoding();
-                canvas.apply_fused(&fused, watch)?;
+                match (decoding, &fused.area) {
+                    (Some(Decoding::Kept(whole)), Some(area)) => {
+                        canvas.begin_with_fused(whole, area, &fused, watch)?;
+                    }
+                    _ => canvas.apply_fused(&fused, watch)?,
+                }
                 after_fused
             }
-            Origin::Shared(fused, corner) => {
-                let image = canvas.begin();
+            Origin::Shared(fused, decoding) => {
+                let (planes, corner) = match *decoding {
+                    Decoding::Kept(whole) => (whole, [0, 0]),
+                    Decoding::Area(corner) => (&*shared, corner),
+                };
                 if let Some(area) = &fused.area {
                     let within = |axis: usize| {
                         area[axis].start - corner[axis]..area[axis].end - corner[axis]
                     };
-                    let _reservation =
-                        reserve(Planes::<u8>::bytes_for([area[0].len(), area[1].len()]))?;
-                    image.copy_from(shared, &[within(0), within(1)]);
+                    canvas.begin_with_fused(planes, &[within(0), within(1)], fused, watch)?;
+                } else {
+                    canvas.begin();
+                    canvas.apply_fused(fused, watch)?;
                 }
-                canvas.apply_fused(fused, watch)?;
                 after_fused
             }
             Origin::Array(array) => {
@@ -401,6 +422,34 @@ impl Drop for Run<'_> {
         }
         BUFFERS.set(self.buffers.take());
     }
+}
+
+/// Finds all of an image in the cache, or else decodes an area of it into `out`.
+fn decode<'a>(
+    source: &Source,
+    area: &Area,
+    mode: Mode,
+    cache: Option<&'a dyn Cache>,
+    decoder: &mut Decoder,
+    out: &mut Planes,
+) -> Result<Decoding<'a>, Error> {
+    if let Some(cache) = cache
+        && let Some(whole) = cache::whole_image(cache, source, mode, decoder, out)
+    {
+        return Ok(Decoding::Kept(whole));
+    }
+    let _reservation = reserve(source.bytes_to_read(area))?;
+    decoder.read(source, area, mode, out)?;
+    Ok(Decoding::Area([area[0].start, area[1].start]))
+}
+
+fn decode_masks(input: Input, exif: bool) -> Result<Vec<Values>, Error> {
+    let image = probe(input.image)?;
+    let mut masks = Vec::with_capacity(input.masks.len());
+    for (index, file) in input.masks.iter().enumerate() {
+        masks.push(mask::decode(file, index, &image, exif)?);
+    }
+    Ok(masks)
 }
 
 /// The EXIF orientation that objects must be turned by. Fails if they lie on another image.

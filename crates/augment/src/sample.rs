@@ -3,7 +3,7 @@
 use shardpack_codec::{Mode, Values};
 use shardpack_objects::Objects;
 
-use crate::{Applied, Dtype, Form};
+use crate::{Applied, Cache, Dtype, Form};
 
 /// How a [`Program`](crate::Program) reads images and masks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -42,6 +42,8 @@ pub struct Input<'a> {
     pub bucket: Option<[u32; 2]>,
     /// The same seed gives the same result, as far as the steps are native.
     pub seed: u64,
+    /// Where its decoded image and masks are kept. That changes no result.
+    pub cache: Option<&'a dyn Cache>,
 }
 
 /// One result for a sample.

@@ -55,7 +55,7 @@ pub use {
         Decoder, Image, Mode, Orientation, Source, ValueData, Values, check, decode, decode_values,
         fallback,
     },
-    planes::{Area, Planes, luma},
+    planes::{Area, Planes, PlanesView, luma},
     resize::Interpolation,
     rewrite::{Rewrite, Tiling, preview, tile_jpeg},
 };

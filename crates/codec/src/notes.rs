@@ -22,6 +22,18 @@ pub struct Notes {
     pub fallback: Option<Duration>,
 }
 
+impl Notes {
+    /// Leaves them with this thread once more, for pixels that are used again. The fallback does
+    /// not run for those.
+    #[inline]
+    pub fn repeat(mut self) {
+        self.fallback = None;
+        if self != Self::default() {
+            add(self);
+        }
+    }
+}
+
 thread_local! {
     static NOTES: Cell<Notes> = const {
         Cell::new(Notes { damage: None, is_much_lost: false, is_clipped: false, fallback: None })

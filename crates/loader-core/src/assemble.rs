@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use shardpack_augment::{Host, Program, Rendered, Times, Transform};
 use shardpack_codec::{Notes, observe};
@@ -22,6 +22,7 @@ use crate::extras::{Extras, Stacking};
 use crate::mix::Mix;
 use crate::options::{OnError, Options};
 use crate::picks::{Pick, Picker};
+use crate::pixel_cache::PixelCache;
 use crate::program::{Cells, SampleProgram};
 
 /// So many bad samples in a row mean that the dataset is bad, not the sample.
@@ -101,8 +102,9 @@ impl Assembler {
         extras: &Extras,
         transform: Option<&[Transform]>,
         batch_transform: &[Transform],
+        pixel_cache: Option<Arc<PixelCache>>,
     ) -> Result<Self> {
-        let program = SampleProgram::new(mix, options, extras, transform)?;
+        let program = SampleProgram::new(mix, options, extras, transform, pixel_cache)?;
         let recipe = program.recipe.as_ref();
         let views = recipe.map_or(0, |recipe| recipe.outlines().len());
         let images_per_batch = options.batch_size.saturating_mul(views);
@@ -304,6 +306,7 @@ impl Assembler {
         let mut labels = Vec::with_capacity(count);
         let mut objects = Vec::new();
         let mut notes = Vec::new();
+        let mut cache_hits = 0;
         let names = self.program.fields.iter().cloned();
         let mut fields: Vec<_> = names.map(|name| (name, Vec::new())).collect();
         let mut view_cells = Vec::new();
@@ -312,6 +315,7 @@ impl Assembler {
             if slot.notes != Notes::default() {
                 notes.push((samples.len(), slot.notes));
             }
+            cache_hits += u64::from(slot.cells.is_cached);
             samples.push(slot.sample?);
             sources.push(slot.pick.source);
             labels.extend(slot.label);
@@ -346,6 +350,7 @@ impl Assembler {
             has_views: self.program.recipe.as_ref().is_some_and(Program::has_views),
             substitutions: Vec::new(),
             notes,
+            cache_hits,
             later_steps: Vec::new(),
             times: WorkTimes::default(),
         })

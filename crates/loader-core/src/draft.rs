@@ -43,6 +43,8 @@ pub struct Draft {
     pub substitutions: Vec<String>,
     /// What decoding has met, with the place of each sample that it concerns.
     pub notes: Vec<(usize, Notes)>,
+    /// How many samples' pixels came from the cache.
+    pub cache_hits: u64,
     /// The place and the seed of each batch step that has yet to run.
     pub later_steps: Vec<(usize, u64)>,
     /// What making it took.

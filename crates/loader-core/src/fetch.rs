@@ -6,8 +6,9 @@ use std::sync::Arc;
 use shardpack_reader_core::{Dataset, Sample};
 use shardpack_runtime::{ErrorKind, Result};
 
-use crate::picks::{Pick, Picker};
+use crate::picks::Pick;
 use crate::prefetch::PrefetchQueue;
+use crate::shared::Shared;
 
 /// Where a pass gets its samples.
 pub(crate) enum Fetcher {
@@ -22,23 +23,30 @@ impl Fetcher {
     /// place, so that it alone can be replaced.
     pub(crate) fn fetch(
         &self,
-        picker: &Picker,
+        loader: &Shared,
         step: u64,
         picks: &[Pick],
     ) -> Result<Vec<Result<Sample>>> {
         if let Self::Prefetched(queue) = self {
             return queue.take(step);
         }
-        let mut indices = BTreeMap::<usize, Vec<usize>>::new();
-        for pick in picks {
-            indices.entry(pick.source).or_default().push(pick.index);
+        let mut samples = Vec::with_capacity(picks.len());
+        let mut missing = BTreeMap::<usize, Vec<usize>>::new();
+        for (at, &pick) in picks.iter().enumerate() {
+            let kept = loader.kept_sample(pick);
+            if kept.is_none() {
+                missing.entry(pick.source).or_default().push(at);
+            }
+            samples.push(kept.map(Ok));
         }
-        let mut by_source = BTreeMap::new();
-        for (source, indices) in indices {
-            by_source.insert(source, read(picker.dataset(source), &indices)?.into_iter());
+        for (source, places) in missing {
+            let indices = Vec::from_iter(places.iter().map(|&at| picks[at].index));
+            let fetched = read(loader.picker.dataset(source), &indices)?;
+            for (at, sample) in places.into_iter().zip(fetched) {
+                samples[at] = Some(sample);
+            }
         }
-        let next_of_its_source = |pick: &Pick| by_source.get_mut(&pick.source)?.next();
-        Ok(picks.iter().filter_map(next_of_its_source).collect())
+        Ok(samples.into_iter().flatten().collect())
     }
 }
 

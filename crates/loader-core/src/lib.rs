@@ -40,6 +40,10 @@ mod picks;
 mod prefetch;
 mod program;
 
+// What is kept from one epoch to the next.
+mod pixel_cache;
+mod sample_table;
+
 // What drives them.
 pub mod hosting;
 mod loader;

@@ -85,7 +85,10 @@ impl Loader {
     pub fn stats(&self) -> Stats {
         let mut stats = self.0.cursor().stats.clone();
         stats.threads = self.0.workers.count();
-        stats.with_verdict()
+        match &self.0.pixel_cache {
+            Some(cache) => stats.with_verdict().with_pixel_cache(cache),
+            None => stats.with_verdict(),
+        }
     }
 }
 

@@ -42,6 +42,9 @@ pub struct Options {
     pub on_error: OnError,
     /// A member of each sample's JSON whose number takes the place of the label.
     pub target: Option<String>,
+    /// Bytes of memory in which to keep samples with their decoded images and masks, so that later
+    /// epochs neither read nor decode them. The first that fit stay. It changes no result.
+    pub pixel_cache: Option<u64>,
 }
 
 impl Options {
@@ -64,6 +67,7 @@ impl Options {
             weights: None,
             on_error: OnError::Raise,
             target: None,
+            pixel_cache: None,
         }
     }
 

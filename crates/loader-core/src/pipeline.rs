@@ -85,7 +85,7 @@ impl<H: Host> Pipeline<H> {
         let end = step.positions.end;
         let bucket = step.bucket;
         let picks = picker.batch(self.epoch, step, self.ranks);
-        let samples = self.fetcher.fetch(picker, number, &picks)?;
+        let samples = self.fetcher.fetch(&self.loader, number, &picks)?;
         let mut fetched = Instant::now();
         if let Some(latch) = decode_after
             && self.assembler.program.needs_workers()

@@ -1,8 +1,9 @@
 //! The third stage: one sample to its cells of a batch's columns.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
-use shardpack_augment::{Host, Input, Outcome, Program, Rendered, Times, Transform, View};
+use shardpack_augment::{Cache, Host, Input, Outcome, Program, Rendered, Times, Transform, View};
 use shardpack_format::image_field;
 use shardpack_objects::Objects;
 use shardpack_reader_core::{Field, Sample, SampleExt};
@@ -15,6 +16,7 @@ use crate::extras::Extras;
 use crate::mix::Mix;
 use crate::options::Options;
 use crate::picks::Pick;
+use crate::pixel_cache::PixelCache;
 
 /// What is made of each sample.
 pub(crate) struct SampleProgram {
@@ -27,6 +29,7 @@ pub(crate) struct SampleProgram {
     pub(crate) fields: Vec<String>,
     pub(crate) objects: Option<ObjectColumn>,
     exif: bool,
+    pixel_cache: Option<Arc<PixelCache>>,
 }
 
 /// What the workers make of one sample, where `T` stands for an image that has been delivered.
@@ -35,6 +38,8 @@ pub(crate) struct Cells<T> {
     pub(crate) fields: Vec<FieldValue>,
     /// Where there is no view to have them.
     pub(crate) objects: Option<Objects>,
+    /// Whether its pixels came from the cache.
+    pub(crate) is_cached: bool,
 }
 
 impl<T> Default for Cells<T> {
@@ -43,16 +48,19 @@ impl<T> Default for Cells<T> {
             views: Vec::new(),
             fields: Vec::new(),
             objects: None,
+            is_cached: false,
         }
     }
 }
 
-/// What a recipe is to move with a sample's image, and to what size it is first brought.
+/// What a recipe is to move with a sample's image, to what size it is first brought, and where its
+/// pixels are kept.
 #[derive(Default)]
 pub struct Wanted<'a> {
     masks: &'a [String],
     objects: Option<&'a Objects>,
     bucket: Option<[u32; 2]>,
+    cache: Option<&'a dyn Cache>,
 }
 
 impl SampleProgram {
@@ -62,6 +70,7 @@ impl SampleProgram {
         options: &Options,
         extras: &Extras,
         transform: Option<&[Transform]>,
+        pixel_cache: Option<Arc<PixelCache>>,
     ) -> Result<Self> {
         let needs_images = [
             ("masks follow the decoded images", !options.masks.is_empty()),
@@ -69,6 +78,7 @@ impl SampleProgram {
                 "buckets resize the decoded images",
                 !extras.buckets.is_empty(),
             ),
+            ("pixel_cache keeps decoded images", pixel_cache.is_some()),
         ];
         if transform.is_none()
             && let Some((cause, _)) = needs_images.iter().find(|(_, is_asked)| *is_asked)
@@ -90,6 +100,7 @@ impl SampleProgram {
             fields: extras.fields.clone(),
             objects: objects.transpose()?,
             exif: options.exif,
+            pixel_cache,
         })
     }
 
@@ -115,12 +126,16 @@ impl SampleProgram {
         let objects = column.map(|column| column.read(sample, pick.source));
         let mut objects = objects.transpose()?;
         if let Some(recipe) = &self.recipe {
+            let cache = self.pixel_cache.as_ref();
+            let slot = cache.map(|cache| cache.slot(pick, sample));
             let wanted = Wanted {
                 masks: &self.masks,
                 objects: objects.as_ref(),
                 bucket,
+                cache: slot.as_ref().map(|slot| slot as &dyn Cache),
             };
             cells.views = augment(recipe, sample, &wanted, pick.seed, host, times, deliver)?;
+            cells.is_cached = slot.is_some_and(|slot| slot.is_hit());
             return Ok(cells);
         }
         if let Some(objects) = &mut objects
@@ -148,6 +163,7 @@ pub fn augment<T>(
         masks,
         objects,
         bucket,
+        cache,
     } = *wanted;
     let missing = |error: Error| error.with_kind(ErrorKind::Data);
     let fields = masks.iter().map(|name| sample.named_field(Some(name)));
@@ -164,6 +180,7 @@ pub fn augment<T>(
         objects,
         bucket,
         seed,
+        cache,
     };
     let views = recipe.run(input, host, times, deliver);
     views.map_err(|error| sample.add_context(classify(error, masks)))

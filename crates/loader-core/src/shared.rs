@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use shardpack_augment::Transform;
+use shardpack_reader_core::Sample;
 use shardpack_runtime::{Error, ErrorExt, PerProcess, Pool, Result, Workers, lock};
 
 use crate::assemble::Assembler;
@@ -10,7 +11,8 @@ use crate::draft::WorkTimes;
 use crate::extras::Extras;
 use crate::mix::Mix;
 use crate::options::{Options, Ranks};
-use crate::picks::{Picker, Point, Schedule};
+use crate::picks::{Pick, Picker, Point, Schedule};
+use crate::pixel_cache::PixelCache;
 use crate::state::State;
 use crate::stats::Stats;
 use crate::threads::share_of_cores;
@@ -22,6 +24,8 @@ pub(crate) struct Shared {
     pub(crate) picker: Picker,
     pub(crate) options: Options,
     pub(crate) extras: Extras,
+    /// It outlasts a change of transforms, since what is decoded does not depend on them.
+    pub(crate) pixel_cache: Option<Arc<PixelCache>>,
     pub(crate) workers: Workers,
     pub(crate) batch_pool: PerProcess<Pool>,
     pub(crate) read_pool: PerProcess<Pool>,
@@ -64,9 +68,16 @@ impl Shared {
                 "batch_size must be at least 1, and threads from 1 to {MAX_THREADS}"
             )));
         }
-        let transform = options.transform.as_deref();
-        let assembler =
-            Assembler::new(&mix, &options, &extras, transform, &options.batch_transform)?;
+        let cache_bytes = options.pixel_cache.filter(|&bytes| bytes > 0);
+        let pixel_cache = cache_bytes.map(|bytes| Arc::new(PixelCache::new(mix.datasets(), bytes)));
+        let assembler = Assembler::new(
+            &mix,
+            &options,
+            &extras,
+            options.transform.as_deref(),
+            &options.batch_transform,
+            pixel_cache.clone(),
+        )?;
         let picker = Picker::new(&mix, &options, &extras)?;
         // The picker has what it needs of them, and they are as many as the samples.
         options.weights = None;
@@ -86,6 +97,7 @@ impl Shared {
             picker,
             options,
             extras,
+            pixel_cache,
             workers: Workers::new(threads),
             batch_pool: PerProcess::new(),
             read_pool: PerProcess::new(),
@@ -97,6 +109,11 @@ impl Shared {
 
     pub(crate) fn cursor(&self) -> MutexGuard<'_, Cursor> {
         lock(&self.cursor)
+    }
+
+    /// A sample that need not be read again.
+    pub(crate) fn kept_sample(&self, pick: Pick) -> Option<Sample> {
+        self.pixel_cache.as_ref()?.sample(pick)
     }
 
     /// The steps from a point to its epoch's end. Fails if these ranks cannot share them.
@@ -120,7 +137,8 @@ impl Shared {
             extras,
             ..
         } = self;
-        let assembler = Assembler::new(mix, options, extras, transform, batch_transform)?;
+        let cache = self.pixel_cache.clone();
+        let assembler = Assembler::new(mix, options, extras, transform, batch_transform, cache)?;
         let mut cursor = self.cursor();
         cursor.assembler = Arc::new(assembler);
         cursor.times = WorkTimes::default();

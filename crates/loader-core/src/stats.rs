@@ -8,9 +8,10 @@ use std::time::Duration;
 
 use serde::Serialize;
 use shardpack_reader_core::SampleExt;
-use shardpack_runtime::warning;
+use shardpack_runtime::{format_size, warning};
 
 use crate::draft::Draft;
+use crate::pixel_cache::PixelCache;
 
 /// So many substitutions, and so many damaged images, are described; all are counted.
 const MAX_DESCRIBED: usize = 100;
@@ -72,6 +73,12 @@ pub struct Stats {
     pub clipped: u64,
     /// How many samples had an image that only Pillow could decode.
     pub decoded_by_pillow: u64,
+    /// How many samples were not decoded, since the pixel cache had them.
+    pub pixel_cache_hits: u64,
+    /// How many samples it holds.
+    pub pixel_cache_samples: u64,
+    /// The memory that those take.
+    pub pixel_cache_bytes: u64,
 }
 
 /// What a batch adds to the counts.
@@ -85,6 +92,7 @@ pub(crate) struct BatchCounts {
     /// The first sample that was.
     first_clipped: Option<String>,
     decoded_by_pillow: u64,
+    cache_hits: u64,
 }
 
 impl BatchCounts {
@@ -94,6 +102,7 @@ impl BatchCounts {
             samples: draft.samples.len() as u64,
             bytes: bytes as u64,
             substitutions: draft.substitutions.clone(),
+            cache_hits: draft.cache_hits,
             ..Self::default()
         };
         for (place, notes) in &draft.notes {
@@ -147,6 +156,7 @@ impl Stats {
         }
         self.clipped += batch.clipped;
         self.decoded_by_pillow += batch.decoded_by_pillow;
+        self.pixel_cache_hits += batch.cache_hits;
     }
 
     /// Works out the figures that follow from the counts.
@@ -176,6 +186,22 @@ impl Stats {
             self.samples_per_second,
             self.bytes_per_second / 1e6
         );
+        self
+    }
+
+    /// Adds what the cache holds now, also to the verdict.
+    pub(crate) fn with_pixel_cache(mut self, cache: &PixelCache) -> Self {
+        self.pixel_cache_samples = cache.samples();
+        self.pixel_cache_bytes = cache.budget().used_bytes();
+        if self.samples > 0 {
+            self.verdict += &format!(
+                " The pixel cache holds {} samples in {} of its {}, and has served {:.0}%.",
+                self.pixel_cache_samples,
+                format_size(self.pixel_cache_bytes),
+                format_size(cache.budget().max_bytes()),
+                100.0 * self.pixel_cache_hits as f64 / self.samples as f64
+            );
+        }
         self
     }
 

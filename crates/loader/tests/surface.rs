@@ -58,6 +58,9 @@ fn the_promised_functions_and_fields_keep_their_types() {
     let _: fn(Stats) -> (String, Vec<String>) = |it| (it.verdict, it.substitutions);
     let _: fn(Stats) -> [u64; 3] = |it| [it.damaged, it.clipped, it.decoded_by_pillow];
     let _: fn(Stats) -> Vec<String> = |it| it.damages;
+    let _: fn(Stats) -> [u64; 2] = |it| [it.pixel_cache_hits, it.pixel_cache_samples];
+    let _: fn(Stats) -> u64 = |it| it.pixel_cache_bytes;
+    let _: fn(Options) -> Option<u64> = |it| it.pixel_cache;
     let _ = Mode::Float;
     let _ = [Bottleneck::Storage, Bottleneck::Decoding, Bottleneck::User];
 

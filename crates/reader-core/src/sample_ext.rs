@@ -27,6 +27,12 @@ pub trait SampleExt: Sized {
         self.extent().len()
     }
 
+    /// A copy that takes [`Self::stored_bytes`], where a clone may keep a larger buffer alive.
+    fn copied(&self) -> Self;
+
+    /// A clone, for a view that has the sample at this index too.
+    fn at_index(&self, index: usize) -> Self;
+
     /// Its shard, key and source path, safe to print.
     fn describe(&self) -> String;
 
@@ -68,6 +74,20 @@ impl SampleExt for Sample {
     #[inline]
     fn extent(&self) -> &[u8] {
         &self.extent
+    }
+
+    fn copied(&self) -> Self {
+        Self {
+            extent: Bytes::copy_from_slice(&self.extent),
+            ..self.clone()
+        }
+    }
+
+    fn at_index(&self, index: usize) -> Self {
+        Self {
+            index,
+            ..self.clone()
+        }
     }
 
     fn describe(&self) -> String {

@@ -64,6 +64,20 @@ fn container_memory([limit, statistics]: [&str; 2]) -> Option<MemoryUse> {
     })
 }
 
+/// How much more this process could fill before the machine, its container or its own limit has
+/// none left.
+pub fn available_bytes() -> Option<u64> {
+    let in_container = |[limit, statistics]: [&str; 2]| {
+        let free_bytes = container_memory([limit, statistics])?.free_bytes;
+        let statistics = fs::read_to_string(statistics).unwrap_or_default();
+        let private = number_after("anon", &statistics).or(number_after("total_rss", &statistics));
+        Some(free_bytes.saturating_sub(private.unwrap_or(0)))
+    };
+    let containers = CONTROL_GROUPS.into_iter().filter_map(in_container);
+    let machine = machine_memory().map(|memory| memory.free_bytes);
+    containers.chain(machine).chain(spare_address_space()).min()
+}
+
 /// Fails if a large buffer of this size cannot be had, where asking for it would abort the process.
 #[inline]
 pub fn check_available(bytes: u64) -> Result<()> {

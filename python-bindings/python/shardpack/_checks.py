@@ -4,6 +4,7 @@ import operator
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from shardpack import _native
 from shardpack._errors import UsageError
 from shardpack._keywords import nearest
 
@@ -15,6 +16,14 @@ def whole_number(name: str, value: int, minimum: int, bits: int = 64) -> int:
         maximum = "2**64 - 1" if bits == 64 else 2**bits - 1
         raise UsageError(f"{name} must be from {minimum} to {maximum}, not {value}")
     return operator.index(value)
+
+
+def size_in_bytes(name: str, size: float | str | None) -> int | None:
+    if size is None or size is False:
+        return None
+    if size is True:
+        raise UsageError(f'{name} needs a size, such as "20GB"')
+    return 0 if size in (0, "0") else _native.size_in_bytes(name, str(size))
 
 
 def choice(name: str, value: object, choices: Mapping[Any, object]) -> object:

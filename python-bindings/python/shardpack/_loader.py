@@ -71,6 +71,9 @@ class Loader:
             shape, and each batch has one of them.
         sampler: Any iterable of indices, in place of `shuffle`. It is not split among the ranks.
         batch_sampler: Any iterable of lists of indices, in place of `sampler` and `batch_size`.
+        pixel_cache: Memory in which to keep decoded images and masks, such as "20GB" or a number of bytes.
+            Later epochs then only crop and augment, with the same results. The first samples that fit stay.
+            Each rank has its own, and a copy or a checkpoint holds none of it.
     """
 
     _BLOCK_BYTES: int | None = None
@@ -115,6 +118,7 @@ class Loader:
         buckets: Iterable[tuple[int, int]] | None = None,
         sampler: Iterable[Any] | None = None,
         batch_sampler: Iterable[Any] | None = None,
+        pixel_cache: int | str | None = None,
     ) -> None:
         if isinstance(dataset, str | os.PathLike):
             dataset = _api.open(dataset)
@@ -160,6 +164,7 @@ class Loader:
             "stacking": _checks.stacking(stack, pad_to),
             "buckets": _checks.buckets(buckets),
             "sampler": self._sampling and self._sampling.kind,
+            "pixel_cache": _checks.size_in_bytes("pixel_cache", pixel_cache),
         }
         self._output = output
         if output is not None:
@@ -234,7 +239,8 @@ class Loader:
 
         `stats()["verdict"]` says it in one line. `"steps"` has what each step has cost, and `"gil_bound"`
         says whether Python steps keep the threads waiting for each other. `"damaged"`, `"clipped"` and
-        `"decoded_by_pillow"` count such images.
+        `"decoded_by_pillow"` count such images. `"pixel_cache_hits"` counts the samples that the cache has
+        served, and `"pixel_cache_samples"` and `"pixel_cache_bytes"` say what it holds.
         """
         return self._costs().add_to(json.loads(self._native.stats()))
 

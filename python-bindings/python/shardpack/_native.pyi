@@ -249,6 +249,7 @@ def reopen(
     selection: _Items | None,
     snapshot: tuple[int, int, bool, str] | None = None,
 ) -> Dataset: ...
+def size_in_bytes(name: str, size: str) -> int: ...
 def mix(
     batch_transform: str,
     place: int,

@@ -4,7 +4,7 @@
 use std::mem::swap;
 
 use shardpack_codec::memory::reserve;
-use shardpack_codec::resize::{Weights, allowed_reduction};
+use shardpack_codec::resize::{Weights, allowed_reduction, resize_into};
 use shardpack_codec::{Area, Planes, Source};
 
 use super::pad::{Pad, undo_window};
@@ -162,17 +162,51 @@ impl FusedGeometry {
         if self.area.is_none() {
             image.reshape(1, 0, 0);
         }
-        for (step, stage) in self.stages.iter().rev() {
-            match stage {
-                Stage::Resize(weights) => T::resize(image, weights, spare),
-                Stage::Pad(pad) => {
-                    pad.apply(image, spare);
-                    swap(image, spare);
-                }
-            }
-            watch.lap(*step);
-        }
+        apply_stages(&self.stages, image, spare, watch);
         Ok(())
+    }
+
+    /// As [`Self::apply`], from an area of `source` into `image`. A resize reads that where it
+    /// lies.
+    pub(super) fn apply_from(
+        &self,
+        source: &Planes,
+        area: &Area,
+        image: &mut Planes,
+        spare: &mut Planes,
+        watch: &mut Stopwatch,
+    ) -> Result<(), Error> {
+        let Some(((step, Stage::Resize(weights)), later)) = self.stages.split_last() else {
+            let reservation = reserve(Planes::<u8>::bytes_for([area[0].len(), area[1].len()]))?;
+            image.copy_from(source, area);
+            drop(reservation);
+            watch.lap_decoding();
+            return self.apply(image, spare, watch);
+        };
+        let _reservation = reserve(self.working_bytes::<u8>())?;
+        resize_into(&source.view(area), weights, spare, image);
+        watch.lap(*step);
+        apply_stages(later, image, spare, watch);
+        Ok(())
+    }
+}
+
+/// `stages` has the last first.
+fn apply_stages<T: Subpixel>(
+    stages: &[(usize, Stage)],
+    image: &mut Planes<T>,
+    spare: &mut Planes<T>,
+    watch: &mut Stopwatch,
+) {
+    for (step, stage) in stages.iter().rev() {
+        match stage {
+            Stage::Resize(weights) => T::resize(image, weights, spare),
+            Stage::Pad(pad) => {
+                pad.apply(image, spare);
+                swap(image, spare);
+            }
+        }
+        watch.lap(*step);
     }
 }
 

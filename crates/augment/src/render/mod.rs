@@ -16,9 +16,9 @@ mod subpixel;
 mod warp;
 mod write;
 
-use shardpack_codec::Planes;
 use shardpack_codec::memory::{Reservation, reserve};
 use shardpack_codec::simd::vectorized;
+use shardpack_codec::{Area, Planes};
 
 use self::curve::LookupTable;
 pub(crate) use self::fused::{FusedGeometry, reduction, split_fused};
@@ -76,6 +76,20 @@ impl Canvas {
         watch: &mut Stopwatch,
     ) -> Result<(), Error> {
         fused.apply(&mut self.bytes.image, &mut self.bytes.spare, watch)
+    }
+
+    /// Starts on what `fused` makes of `source`, which stays as it is. `area` is where
+    /// [`FusedGeometry::area`] lies in that.
+    pub fn begin_with_fused(
+        &mut self,
+        source: &Planes,
+        area: &Area,
+        fused: &FusedGeometry,
+        watch: &mut Stopwatch,
+    ) -> Result<(), Error> {
+        self.begin();
+        let Layer { image, spare } = &mut self.bytes;
+        fused.apply_from(source, area, image, spare, watch)
     }
 
     /// Carries out what is left of a plan, all but the last pass.

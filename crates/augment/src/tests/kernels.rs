@@ -141,6 +141,7 @@ fn normalising_scales_each_channel_in_either_layout() {
             objects: None,
             bucket: None,
             seed: 0,
+            cache: None,
         };
         let mut out = [9.0; 6];
         let write = &mut |_, image: &crate::Rendered| {

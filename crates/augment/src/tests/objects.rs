@@ -54,6 +54,7 @@ fn input<'a>(image: &'a [u8], objects: &'a Objects) -> Input<'a> {
         objects: Some(objects),
         bucket: None,
         seed: 0,
+        cache: None,
     }
 }
 

@@ -7,7 +7,8 @@
 mod avx2;
 mod bytes;
 
-use std::ops::Range;
+use std::marker::PhantomData;
+use std::ops::{Deref, Range};
 
 pub use self::bytes::luma;
 
@@ -22,7 +23,7 @@ pub type Area = [Range<usize>; 2];
 
 /// One or three planes, in a buffer that is reused from image to image.
 #[derive(Clone, Default)]
-pub struct Planes<T = u8> {
+pub struct Planes<T = u8, B = Vec<T>> {
     /// The number of planes.
     pub count: usize,
     /// The number of rows.
@@ -33,7 +34,59 @@ pub struct Planes<T = u8> {
     pub stride: usize,
     plane_length: usize,
     start: usize,
-    data: Vec<T>,
+    data: B,
+    values: PhantomData<T>,
+}
+
+/// Planes that are only read, in the buffer of others.
+pub type PlanesView<'a, T = u8> = Planes<T, &'a [T]>;
+
+impl<T, B: Deref<Target = [T]>> Planes<T, B> {
+    /// All of the image.
+    pub fn area(&self) -> Area {
+        [0..self.height, 0..self.width]
+    }
+
+    /// Narrows the image to `area` without moving a pixel.
+    pub fn crop(&mut self, [rows, columns]: &Area) {
+        self.start += rows.start * self.stride + columns.start;
+        self.height = rows.len();
+        self.width = columns.len();
+    }
+
+    /// An area of the image, with no copy.
+    #[inline]
+    pub fn view(&self, area: &Area) -> PlanesView<'_, T> {
+        let mut view = Planes {
+            count: self.count,
+            height: self.height,
+            width: self.width,
+            stride: self.stride,
+            plane_length: self.plane_length,
+            start: self.start,
+            data: &*self.data,
+            values: PhantomData,
+        };
+        view.crop(area);
+        view
+    }
+
+    #[inline(always)]
+    fn offset(&self, plane: usize, y: usize) -> usize {
+        self.start + plane * self.plane_length + y * self.stride
+    }
+
+    /// A row of a plane.
+    #[inline(always)]
+    pub fn row(&self, plane: usize, y: usize) -> &[T] {
+        &self.onward(plane, y)[..self.width]
+    }
+
+    /// Everything from the start of a row to the end of the buffer.
+    #[inline(always)]
+    pub fn onward(&self, plane: usize, y: usize) -> &[T] {
+        &self.data[self.offset(plane, y)..]
+    }
 }
 
 impl<T: Copy + Default> Planes<T> {
@@ -45,6 +98,16 @@ impl<T: Copy + Default> Planes<T> {
             .saturating_mul(3 * size_of::<T>())
     }
 
+    /// The values in a buffer that is just large enough for so many planes.
+    pub fn buffer_length(count: usize, [height, width]: [usize; 2]) -> usize {
+        count * height * width.next_multiple_of(32) + SLACK_BYTES
+    }
+
+    /// The memory that the buffer takes.
+    pub fn bytes(&self) -> usize {
+        self.data.capacity() * size_of::<T>()
+    }
+
     /// Takes a new shape. The pixels are whatever the buffer held.
     pub fn reshape(&mut self, count: usize, height: usize, width: usize) {
         self.count = count;
@@ -53,19 +116,7 @@ impl<T: Copy + Default> Planes<T> {
         self.start = 0;
         self.stride = width.next_multiple_of(32);
         self.plane_length = self.stride * height;
-        grow(&mut self.data, self.plane_length * count + SLACK_BYTES);
-    }
-
-    /// All of the image.
-    pub fn area(&self) -> Area {
-        [0..self.height, 0..self.width]
-    }
-
-    /// Narrows the image to `area` without moving a pixel.
-    pub fn crop(&mut self, [rows, columns]: &Area) {
-        self.start += rows.start * self.stride + columns.start;
-        self.height = rows.len();
-        self.width = columns.len();
+        grow(&mut self.data, Self::buffer_length(count, [height, width]));
     }
 
     /// Whether the buffer holds much that [`Self::crop`] has cut off.
@@ -96,28 +147,11 @@ impl<T: Copy + Default> Planes<T> {
         }
     }
 
-    #[inline(always)]
-    fn offset(&self, plane: usize, y: usize) -> usize {
-        self.start + plane * self.plane_length + y * self.stride
-    }
-
-    /// A row of a plane.
-    #[inline(always)]
-    pub fn row(&self, plane: usize, y: usize) -> &[T] {
-        &self.onward(plane, y)[..self.width]
-    }
-
     /// As [`Self::row`].
     #[inline(always)]
     pub fn row_mut(&mut self, plane: usize, y: usize) -> &mut [T] {
         let offset = self.offset(plane, y);
         &mut self.data[offset..][..self.width]
-    }
-
-    /// Everything from the start of a row to the end of the buffer.
-    #[inline(always)]
-    pub fn onward(&self, plane: usize, y: usize) -> &[T] {
-        &self.data[self.offset(plane, y)..]
     }
 
     /// As [`Self::onward`].

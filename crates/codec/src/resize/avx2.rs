@@ -6,10 +6,10 @@ use std::arch::x86_64::*;
 
 use super::{HALF, PRECISION_BITS, Weights};
 use crate::avx2::{Avx2, load, load_half, load_words, pair, store};
-use crate::planes::Planes;
+use crate::planes::{Planes, PlanesView};
 
 impl Avx2 {
-    pub(super) fn resize_horizontally(self, from: &Planes, weights: &Weights, to: &mut Planes) {
+    pub(super) fn resize_horizontally(self, from: &PlanesView, weights: &Weights, to: &mut Planes) {
         // Four outputs must find their first two taps within 16 bytes, which holds for shrinking up
         // to 4.6 times.
         let spread_of = |starts: &[usize]| starts[starts.len() - 1] - starts[0];
@@ -53,7 +53,7 @@ fn to_bytes([a, b, c, d]: [__m256i; 4]) -> __m256i {
 /// Makes a strip 32 outputs wide at a time, so that its shuffles and coefficients serve every row.
 /// One load serves `PAIRS` pairs of taps, which must divide their number.
 #[target_feature(enable = "avx2")]
-fn horizontal_few_taps<const PAIRS: usize>(from: &Planes, weights: &Weights, to: &mut Planes) {
+fn horizontal_few_taps<const PAIRS: usize>(from: &PlanesView, weights: &Weights, to: &mut Planes) {
     let mut coefficients = vec![[[0; 32]; 4]; weights.taps / 2];
     let mut outputs = weights.outputs();
     for x in (0..to.width).step_by(32) {
@@ -114,7 +114,7 @@ fn horizontal_few_taps<const PAIRS: usize>(from: &Planes, weights: &Weights, to:
 
 /// With many taps, each output is a dot product of its own.
 #[target_feature(enable = "avx2")]
-fn horizontal_many_taps(from: &Planes, weights: &Weights, to: &mut Planes) {
+fn horizontal_many_taps(from: &PlanesView, weights: &Weights, to: &mut Planes) {
     let taps = weights.taps.next_multiple_of(16);
     let mut coefficients = vec![0; to.width * taps];
     for (padded, (_, coefficients)) in coefficients.chunks_exact_mut(taps).zip(weights.outputs()) {

@@ -7,7 +7,7 @@ mod weights;
 use serde::Deserialize;
 
 pub use self::weights::{PRECISION_BITS, Weights, nearest, nearest_16_bit};
-use crate::planes::Planes;
+use crate::planes::{Planes, PlanesView};
 
 const HALF: i32 = 1 << (PRECISION_BITS - 1);
 
@@ -51,12 +51,23 @@ pub fn allowed_reduction(from: [u32; 2], to: [u32; 2], interpolation: Interpolat
 /// Resizes `image`, which holds the rows and columns that the weights use.
 pub fn resize(image: &mut Planes, [rows, columns]: &[Weights; 2], spare: &mut Planes) {
     // Each pass rounds and clips, so their order is Pillow's.
-    horizontal(image, columns, spare);
+    horizontal(&image.view(&image.area()), columns, spare);
     vertical(spare, rows, image);
 }
 
+/// As [`resize`], for an image that stays as it is.
+pub fn resize_into(
+    from: &PlanesView,
+    [rows, columns]: &[Weights; 2],
+    spare: &mut Planes,
+    to: &mut Planes,
+) {
+    horizontal(from, columns, spare);
+    vertical(spare, rows, to);
+}
+
 /// Resizes each row. `from` holds the columns `weights.source`.
-fn horizontal(from: &Planes, weights: &Weights, to: &mut Planes) {
+fn horizontal(from: &PlanesView, weights: &Weights, to: &mut Planes) {
     to.reshape(from.count, from.height, weights.starts.len());
     #[cfg(target_arch = "x86_64")]
     if let Some(avx2) = crate::avx2::Avx2::detect() {
@@ -79,7 +90,7 @@ fn to_byte(sum: i32) -> u8 {
     ((sum + HALF) >> PRECISION_BITS).clamp(0, 255) as u8
 }
 
-fn horizontal_portable(from: &Planes, weights: &Weights, to: &mut Planes) {
+fn horizontal_portable(from: &PlanesView, weights: &Weights, to: &mut Planes) {
     for plane in 0..from.count {
         for y in 0..from.height {
             let row = from.row(plane, y);

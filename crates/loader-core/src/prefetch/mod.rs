@@ -125,6 +125,10 @@ impl Planner {
             // The first batch goes by itself, so that it need not wait for a whole window.
             let goes_alone = number == 0 && held_bytes > 0;
             for (slot, pick) in picks.into_iter().enumerate() {
+                if let Some(sample) = loader.kept_sample(pick) {
+                    self.queue.put(SlotId { step: number, slot }, sample);
+                    continue;
+                }
                 let group_end = match pick.group_end {
                     group_end if group_end > 0 && !goes_alone => group_end,
                     // It joins the others of its source in this step, and no later ones.
@@ -137,6 +141,12 @@ impl Planner {
             let is_whole = |(source, group_end)| picker.taken_before(source, end) >= group_end;
             while let Some((source, group)) = groups.pop_if(is_whole) {
                 self.fetch(source, group, max_bytes)?;
+            }
+            // Samples that are kept need no read, which is what holds the planner back otherwise.
+            if loader.pixel_cache.is_some() && groups.in_order.is_empty() {
+                self.wait_until(|usage| {
+                    usage.held_bytes <= max_bytes || number < usage.awaited_step
+                })?;
             }
         }
         while let Some((source, group)) = groups.pop_if(|_| true) {

@@ -84,6 +84,19 @@ impl PrefetchQueue {
         lock(&self.state).batches.insert(step, batch);
     }
 
+    /// Fills a slot with a sample that needs no read.
+    pub(super) fn put(&self, SlotId { step, slot }: SlotId, sample: Sample) {
+        let mut state = lock(&self.state);
+        state.usage.held_bytes += sample.stored_bytes() as u64;
+        if let Some(batch) = state.batches.get_mut(&step) {
+            batch.samples[slot] = Some(Ok(sample));
+            batch.missing -= 1;
+        }
+        if state.is_complete(step) {
+            self.batch_ready.notify_all();
+        }
+    }
+
     pub(super) fn begin_read(&self, bytes: u64) {
         let usage = &mut lock(&self.state).usage;
         usage.bytes_in_flight += bytes;
