@@ -239,7 +239,7 @@ def test_the_loader_for_pytorch_takes_it():
 
 @pytest.mark.parametrize("size", [True, -1, "much", "", 2**70])
 def test_what_is_no_size_is_refused(size):
-    with pytest.raises(sp.UsageError, match="pixel_cache.* size"):
+    with pytest.raises(sp.UsageError, match=r"pixel_cache.* size"):
         sp.Loader(numbered(8), transform=[], pixel_cache=size)
 
 
