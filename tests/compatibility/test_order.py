@@ -83,6 +83,15 @@ def test_the_loader_follows_the_model_over_generations(sizes, first_is_mixed):
         assert loaded(dataset, **given) == spec_order.batches(**given, segments=segments)
 
 
+def test_forced_blocks_take_every_generation_for_mixed():
+    segments = [{"samples": 33, "mixed": False}, {"samples": 20, "mixed": True}]
+    given = {"n": 53, "block": 4, "window": 16, "ranks": 2, "batch": 3, "start": 7}
+    all_mixed = [segment | {"mixed": True} for segment in segments]
+    found = loaded(appended(segments), **given, shuffle="blocks")
+    assert found == spec_order.batches(**given, segments=all_mixed)
+    assert found != spec_order.batches(**given, segments=segments)
+
+
 class Wrapping(ast.NodeTransformer):
     """Gives `+`, `*` and `<<` of integers the meaning that the page states."""
 
@@ -125,7 +134,13 @@ def test_the_loader_follows_the_model_around_powers_of_two(n, block, window):
 
 @pytest.mark.parametrize(
     ("packing", "shuffle", "is_full"),
-    [({}, True, False), ({}, "full", True), ({"no_shuffle": True}, True, True)],
+    [
+        ({}, True, False),
+        ({}, "full", True),
+        ({}, "blocks", False),
+        ({"no_shuffle": True}, True, True),
+        ({"no_shuffle": True}, "blocks", False),
+    ],
 )
 def test_block_and_window_come_from_the_manifest(packed, shard_format, packing, shuffle, is_full):
     # One large sample brings the mean to where a block holds fewer samples than the dataset.

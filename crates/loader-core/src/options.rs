@@ -79,7 +79,7 @@ impl Options {
 
 /// How an epoch is ordered.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Shuffle {
     /// The dataset's own order.
@@ -89,6 +89,10 @@ pub enum Shuffle {
     Blocks,
     /// Every sample can go anywhere.
     Full,
+    /// As [`Self::Blocks`], also for samples that were not mixed when they were packed: Python's
+    /// `shuffle="blocks"`. It is for shards that were written in a random order. From sorted ones,
+    /// each window would get only a few classes.
+    ForcedBlocks,
 }
 
 /// What to do about a bad sample.

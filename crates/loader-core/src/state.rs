@@ -60,8 +60,9 @@ impl State {
             window: picker.shuffle_sizes().window,
             order: picker.order_name(),
         };
+        let is_newer = identity.order.is_some() || identity.shuffle == Shuffle::ForcedBlocks;
         Self {
-            version: if identity.order.is_some() { 2 } else { 1 },
+            version: if is_newer { 2 } else { 1 },
             identity,
             epoch: 0,
             position: 0,

@@ -59,6 +59,7 @@ fn the_promised_functions_and_fields_keep_their_types() {
     let _: fn(Stats) -> [u64; 3] = |it| [it.damaged, it.clipped, it.decoded_by_pillow];
     let _: fn(Stats) -> Vec<String> = |it| it.damages;
     let _ = Mode::Float;
+    let _ = Shuffle::ForcedBlocks;
     let _ = [Bottleneck::Storage, Bottleneck::Decoding, Bottleneck::User];
 
     let _ = (

@@ -29,6 +29,9 @@ if TYPE_CHECKING:
 
 Steps = Transform | Callable[..., Any] | Sequence[Any]
 
+# By their names in the native loader and in checkpoints.
+_SHUFFLES = {True: "blocks", False: "none", "blocks": "forced_blocks", "full": "full"}
+
 
 class Loader:
     """Batches of a dataset, read, decoded and transformed on native threads. Each pass is the next epoch.
@@ -46,6 +49,8 @@ class Loader:
         batch_transform: `MixUp` and `CutMix`, ours or torchvision's, timm's `Mixup`, or a callable that gets
             and returns `(images, labels)`. A list or a container may hold several.
         shuffle: True mixes blocks that can be read in large requests, "full" mixes single samples.
+            True gives the full shuffle to shards that `pack` did not mix, such as another program's.
+            "blocks" takes your word that those are in a random order, and keeps their reads large.
         seed: Chooses the order and the random transforms. It must be the same on every rank.
         rank, world_size: By default those of `torch.distributed` if it was started, else RANK and WORLD_SIZE.
             Tasks of Slurm or MPI share an epoch only if there is a world size, and then know their rank.
@@ -93,7 +98,7 @@ class Loader:
         *,
         transform: Steps | None = None,
         batch_transform: Steps | None = None,
-        shuffle: bool | Literal["full"] = True,
+        shuffle: bool | Literal["blocks", "full"] = True,
         seed: int = 0,
         rank: int | None = None,
         world_size: int | None = None,
@@ -141,7 +146,7 @@ class Loader:
         )
         self._settings: dict[str, Any] = {
             "batch_size": self._sampling.usual_batch_size if self._sampling else self.batch_size,
-            "shuffle": _checks.choice("shuffle", shuffle, {True: "blocks", False: "none", "full": "full"}),
+            "shuffle": _checks.choice("shuffle", shuffle, _SHUFFLES),
             "seed": _checks.whole_number("seed", seed, minimum=0),
             "drop_last": bool(drop_last),
             "threads": None if threads is None else _checks.whole_number("threads", threads, minimum=1),

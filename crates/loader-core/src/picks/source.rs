@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use shardpack_format::manifest::Segment;
 use shardpack_reader_core::{Dataset, DatasetExt};
 
 use super::pick::{Pick, TRANSFORMS};
@@ -35,7 +36,8 @@ impl Source {
         let samples: u64 = split.shards().map(|shard| shard.samples).sum();
         let sample_bytes = bytes / samples.max(1);
         let mut sizes = ShuffleSizes::new(sample_bytes, block_bytes, window_bytes);
-        if shuffle == Shuffle::Full || split.segments.iter().all(|segment| !segment.mixed) {
+        let is_mixed = |segment: &Segment| segment.mixed || shuffle == Shuffle::ForcedBlocks;
+        if shuffle == Shuffle::Full || !split.segments.iter().any(is_mixed) {
             sizes.block = 1;
         }
         let stored_order = dataset.selection().and_then(stored_order);
@@ -47,7 +49,7 @@ impl Source {
             end_in_split += segment.samples();
             let end = samples_before(end_in_split, dataset.selection(), stored_order.as_deref());
             if start < end {
-                let block = if segment.mixed { sizes.block } else { 1 };
+                let block = if is_mixed(segment) { sizes.block } else { 1 };
                 parts.push(Part {
                     samples: start..end,
                     block,
