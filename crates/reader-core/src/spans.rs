@@ -5,6 +5,9 @@ use std::ops::Range;
 use shardpack_format::index::Row;
 use smallvec::{SmallVec, smallvec};
 
+/// A span has few enough of these that one system call can read each into a buffer of its own.
+const LARGE_SAMPLE_BYTES: u64 = 32 << 10;
+
 /// Where a sample lies.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Place {
@@ -64,6 +67,18 @@ impl Span {
     pub(crate) fn within(&self, place: &Place) -> Range<usize> {
         let Range { start, end } = place.row.range();
         (start - self.range.start) as usize..(end - self.range.start) as usize
+    }
+
+    /// Its members' extents, if they are several, large on average, and none comes twice.
+    pub(crate) fn large_extents(&self) -> Option<Vec<Range<u64>>> {
+        let count = self.members.len() as u64;
+        if count < 2 || self.bytes() < count * LARGE_SAMPLE_BYTES {
+            return None;
+        }
+        let places = self.members.iter().map(|(_, place)| place);
+        let extents: Vec<_> = places.map(|place| place.row.range()).collect();
+        let are_apart = extents.is_sorted_by(|first, next| first.end <= next.start);
+        are_apart.then_some(extents)
     }
 
     /// Takes in a sample that lies within the span or soon after it, and says whether it did.

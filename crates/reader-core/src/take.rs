@@ -95,7 +95,7 @@ impl Read {
 
     /// Makes the request. Each sample comes with its place among the indices that were asked for.
     pub fn run(self) -> impl Iterator<Item = (usize, Result<Sample>)> {
-        let fetched = self.split.read_span(self.span);
+        let fetched = self.split.read_span_apart(self.span);
         fetched.map(move |FetchedSample { tag, place, extent }| {
             let index = self.indices[tag];
             let sample = |extent| Sample::new(&self.split, place.position, index, extent);

@@ -54,6 +54,12 @@ pub trait File: Send + Sync {
         Ok(())
     }
 
+    /// As [`Self::read`] for each of several ranges, but with one request, which also covers the
+    /// gaps. They must be in order and not overlap. Each gets memory of its own.
+    fn read_parts(&self, parts: &[Range<u64>]) -> Result<Vec<Bytes>> {
+        copy_parts(self, parts)
+    }
+
     /// The whole file mapped into memory, where that is safe.
     fn map(&self) -> Option<Bytes> {
         None
@@ -61,6 +67,26 @@ pub trait File: Send + Sync {
 
     /// Drops whatever a cache holds of a range, because those bytes turned out wrong.
     fn forget(&self, _range: Range<u64>) {}
+}
+
+/// From the start of the first part to the end of the last.
+pub(crate) fn range_of(parts: &[Range<u64>]) -> Range<u64> {
+    match (parts.first(), parts.last()) {
+        (Some(first), Some(last)) => first.start..last.end,
+        _ => 0..0,
+    }
+}
+
+/// [`File::read_parts`], by way of one buffer.
+pub(crate) fn copy_parts(file: &(impl File + ?Sized), parts: &[Range<u64>]) -> Result<Vec<Bytes>> {
+    let range = range_of(parts);
+    let whole = file.read(range.clone())?;
+    let mut copies = Vec::with_capacity(parts.len());
+    for part in parts {
+        let within = (part.start - range.start) as usize..(part.end - range.start) as usize;
+        copies.push(Bytes::copy_from_slice(&whole[within]));
+    }
+    Ok(copies)
 }
 
 /// A new file, written front to back. Dropping it unfinished may leave a part behind.

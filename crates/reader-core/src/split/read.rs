@@ -19,10 +19,35 @@ impl Split {
     pub(crate) fn read(&self, place: &Place) -> Result<Bytes> {
         let stored = self.read_range(place.shard, place.row.range());
         let stored = stored.map_err(|error| self.failed_read(place, error))?;
+        self.check(place, stored)
+    }
+
+    #[inline]
+    fn check(&self, place: &Place, stored: Bytes) -> Result<Bytes> {
         if place.row.check(&stored).is_err() {
             return self.read_again(place);
         }
         Ok(self.decompress(place, &stored)?.unwrap_or(stored))
+    }
+
+    /// As [`Self::read_span`], for samples that will not share a buffer. Large ones are read
+    /// straight into their own.
+    pub(crate) fn read_span_apart(&self, span: Span) -> Fetched {
+        let Some(extents) = span.large_extents() else {
+            return self.read_span(span);
+        };
+        let file = self.file(span.shard);
+        let mut members = Vec::with_capacity(extents.len());
+        match file.and_then(|file| file.read_parts(&extents)) {
+            Ok(parts) => {
+                for (&(tag, place), stored) in span.members.iter().zip(parts) {
+                    let extent = Extent::Apart(self.check(&place, stored));
+                    members.push(Member { tag, place, extent });
+                }
+            }
+            Err(error) => self.check_span(&span, Err(error), 0, &mut members),
+        }
+        Fetched::new(Bytes::new(), members)
     }
 
     /// Reads a span and checks its samples. One sample's damage does not spoil the others.

@@ -9,6 +9,7 @@ use shardpack_runtime::{Error, ErrorExt, Result, memory};
 
 use super::os::{self, ErrorClass};
 use super::retry::{Retry, read_error};
+use crate::backend::{copy_parts, range_of};
 use crate::{File, Sink, buffer, errors};
 
 /// Writing back in steps of this size keeps the disk busy meanwhile, so the last sync is short.
@@ -88,6 +89,32 @@ impl File for LocalFile {
         }
     }
 
+    /// The kernel puts each part straight into its own buffer, which saves a copy of every byte.
+    fn read_parts(&self, parts: &[Range<u64>]) -> Result<Vec<Bytes>> {
+        let start = range_of(parts).start;
+        let mut end = start;
+        // A gap and a part in turn, each with the number of bytes that it is to gain.
+        let mut buffers = Vec::with_capacity(2 * parts.len());
+        for part in parts {
+            let bytes = (part.end - part.start) as usize;
+            buffers.push((Vec::new(), (part.start - end) as usize));
+            buffers.push((buffer::take_for(part.start, bytes), bytes));
+            end = part.end;
+        }
+        if !os::read_scattered(&self.file, start, &mut buffers) {
+            drop(buffers);
+            // This one tries again, and names what is wrong.
+            return copy_parts(self, parts);
+        }
+        let mut filled = Vec::with_capacity(parts.len());
+        for (padded, bytes) in buffers.into_iter().skip(1).step_by(2) {
+            let mut part = buffer::share(padded);
+            part.advance(part.len() - bytes);
+            filled.push(part);
+        }
+        Ok(filled)
+    }
+
     /// Under a mapping an I/O error is SIGBUS, so files on a mount are never mapped.
     #[allow(unsafe_code)]
     fn map(&self) -> Option<Bytes> {
@@ -152,6 +179,27 @@ mod tests {
     use shardpack_runtime::ErrorKind;
 
     use super::*;
+
+    #[test]
+    fn parts_come_without_their_gaps_or_fail_past_the_end() {
+        let content: Vec<u8> = (0..200_000u32).map(|n| (n % 251) as u8).collect();
+        let mut file = tempfile::tempfile().unwrap();
+        file.write_all(&content).unwrap();
+        let file = LocalFile {
+            file,
+            name: "shard".into(),
+            is_remote: false,
+        };
+        let few = vec![5..40_000, 40_000..40_003, 50_001..50_001, 90_077..200_000];
+        let too_many_for_one_call = (0..2000).map(|n| 10 * n..10 * n + 7).collect();
+        for parts in [few, too_many_for_one_call] {
+            let expected = |part: &Range<u64>| &content[part.start as usize..part.end as usize];
+            let expected: Vec<&[u8]> = parts.iter().map(expected).collect();
+            assert_eq!(file.read_parts(&parts).unwrap(), expected);
+        }
+        let error = file.read_parts(&[0..10, 199_999..200_001]).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Data);
+    }
 
     #[test]
     fn a_whole_file_is_read_whatever_size_it_was_said_to_have() {

@@ -7,6 +7,7 @@ use bytes::Bytes;
 use shardpack_runtime::{Error, ErrorExt, ReadWatch, Result};
 
 use super::watchdog::{Load, Watchdog};
+use crate::backend::{copy_parts, range_of};
 use crate::{File, Sink, buffer};
 
 /// A helper may outlive the call, so it is given a copy of what it is to write. This bounds the
@@ -65,6 +66,15 @@ impl File for MountFile {
         }
         out.extend_from_slice(&self.read(range)?);
         Ok(())
+    }
+
+    fn read_parts(&self, parts: &[Range<u64>]) -> Result<Vec<Bytes>> {
+        let Some(watch) = ReadWatch::current() else {
+            return copy_parts(self, parts);
+        };
+        let range = range_of(parts);
+        let bytes = range.end - range.start;
+        self.read_watched(&watch, bytes, || self.file().read_parts(parts))
     }
 }
 

@@ -199,6 +199,42 @@ pub fn read_at(
     }
 }
 
+/// Appends to each buffer in turn its number of bytes, in one call, and says whether all came. If
+/// not, no buffer has gained any.
+#[cfg(target_os = "linux")]
+pub fn read_scattered(file: &File, offset: u64, buffers: &mut [(Vec<u8>, usize)]) -> bool {
+    use std::os::fd::AsRawFd;
+
+    let mut pieces = Vec::with_capacity(buffers.len());
+    let mut total_bytes = 0;
+    for (buffer, bytes) in buffers.iter_mut() {
+        buffer.reserve(*bytes);
+        total_bytes += *bytes;
+        pieces.push(libc::iovec {
+            iov_base: buffer.spare_capacity_mut().as_mut_ptr().cast(),
+            iov_len: *bytes,
+        });
+    }
+    let (Ok(count), Ok(offset)) = (pieces.len().try_into(), offset.try_into()) else {
+        return false;
+    };
+    // SAFETY: each piece lies within the spare capacity of a buffer of its own, which stays put.
+    let read = unsafe { libc::preadv(file.as_raw_fd(), pieces.as_ptr(), count, offset) };
+    if usize::try_from(read) != Ok(total_bytes) {
+        return false;
+    }
+    for (buffer, bytes) in buffers {
+        // SAFETY: the kernel has just filled that many bytes of the spare capacity.
+        unsafe { buffer.set_len(buffer.len() + *bytes) };
+    }
+    true
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn read_scattered(_: &File, _: u64, _: &mut [(Vec<u8>, usize)]) -> bool {
+    false
+}
+
 /// Closes a file and reports the result. Blob mounts upload at close, and `drop` hides a failure.
 pub fn close(file: File) -> io::Result<()> {
     // SAFETY: `into_raw_fd` gives up the descriptor, so nothing else uses or closes it.

@@ -231,6 +231,11 @@ pub fn error_class(error: &io::Error) -> ErrorClass {
     }
 }
 
+/// Windows scatters only reads that bypass its cache.
+pub fn read_scattered(_: &File, _: u64, _: &mut [(Vec<u8>, usize)]) -> bool {
+    false
+}
+
 /// It moves the file's cursor, which no reader uses.
 pub fn read_at(
     file: &File,
