@@ -22,6 +22,7 @@ use crate::extras::{Extras, Stacking};
 use crate::mix::Mix;
 use crate::options::{OnError, Options};
 use crate::picks::{Pick, Picker};
+use crate::prefetch::Arrival;
 use crate::program::{Cells, SampleProgram};
 
 /// So many bad samples in a row mean that the dataset is bad, not the sample.
@@ -125,17 +126,13 @@ impl Assembler {
         })
     }
 
-    /// There must be at least one pick, and a sample for each.
+    /// There must be at least one pick. `fetch` is called until it has given a sample for each.
     pub(crate) fn assemble(
         &self,
         picks: &[Pick],
-        samples: Vec<Result<Sample>>,
+        fetch: &mut dyn FnMut() -> Result<Arrival>,
         context: &Context,
     ) -> Result<Draft> {
-        let mut slots = Vec::with_capacity(picks.len());
-        for (&pick, sample) in picks.iter().zip(samples) {
-            slots.push(Slot::new(pick, sample));
-        }
         let mut images: Vec<Stacked> = self.batch_pools.iter().map(|_| None).collect();
         let mut stacks = Vec::with_capacity(images.len());
         for (out, pools) in images.iter_mut().zip(&self.batch_pools) {
@@ -144,12 +141,13 @@ impl Assembler {
         }
 
         let mut times = WorkTimes::default();
+        let mut slots = self.fill_slots(picks, fetch, &stacks, context, &mut times)?;
         let mut substitutions = Vec::new();
         loop {
             check_present(&slots, context.picker)?;
-            let new_slots = self.read_labels(&mut slots);
+            let new_slots = self.read_labels(slots.iter_mut().enumerate());
             if self.program.needs_workers() {
-                let spent = self.run_program(new_slots, &stacks, context)?;
+                let spent = self.run_program(new_slots, picks.len(), &stacks, context)?;
                 times.sample_steps.add(&spent);
                 decode_fields(&mut slots, context.field_decoder)?;
             }
@@ -170,12 +168,49 @@ impl Assembler {
         Ok(draft)
     }
 
+    /// A slot for each pick. The program has had the samples that came before the others.
+    fn fill_slots(
+        &self,
+        picks: &[Pick],
+        fetch: &mut dyn FnMut() -> Result<Arrival>,
+        stacks: &[ImageStack],
+        context: &Context,
+        times: &mut WorkTimes,
+    ) -> Result<Vec<Slot>> {
+        let mut early_slots = Vec::new();
+        let samples = loop {
+            let part = match fetch()? {
+                Arrival::Part(part) => part,
+                Arrival::Whole(samples) => break samples,
+            };
+            let done = early_slots.len();
+            for (at, sample) in part {
+                early_slots.push((at, Slot::new(picks[at], Ok(sample))));
+            }
+            let arrived = early_slots[done..].iter_mut().map(|(at, slot)| (*at, slot));
+            let new_slots = self.read_labels(arrived);
+            let spent = self.run_program(new_slots, picks.len(), stacks, context)?;
+            times.sample_steps.add(&spent);
+        };
+        let mut slots = Vec::with_capacity(picks.len());
+        for (&pick, sample) in picks.iter().zip(samples) {
+            slots.push(Slot::new(pick, sample));
+        }
+        for (at, slot) in early_slots {
+            slots[at] = slot;
+        }
+        Ok(slots)
+    }
+
     /// Gives a label to each slot that has a sample and lacks one, and returns those by place.
     ///
     /// A label may have to wait for a page of the index, which is no work for a worker.
-    fn read_labels<'a>(&self, slots: &'a mut [Slot]) -> Vec<(usize, &'a mut Slot)> {
+    fn read_labels<'a>(
+        &self,
+        slots: impl ExactSizeIterator<Item = (usize, &'a mut Slot)>,
+    ) -> Vec<(usize, &'a mut Slot)> {
         let mut new_slots = Vec::with_capacity(slots.len());
-        for (at, slot) in slots.iter_mut().enumerate() {
+        for (at, slot) in slots {
             let (None, Ok(sample)) = (&slot.label, &slot.sample) else {
                 continue;
             };
@@ -192,6 +227,7 @@ impl Assembler {
     fn run_program(
         &self,
         slots: Vec<(usize, &mut Slot)>,
+        batch_size: usize,
         stacks: &[ImageStack],
         context: &Context,
     ) -> Result<Times> {
@@ -223,7 +259,7 @@ impl Assembler {
                 }
                 // Each sample keeps its masks until all are stacked, and the first one shows what
                 // that comes to.
-                let check_memory = || masks::check_memory(&slot.cells.views, count);
+                let check_memory = || masks::check_memory(&slot.cells.views, batch_size);
                 if slot.has_masks() && memory_for_masks.get_or_init(check_memory).is_err() {
                     break;
                 }

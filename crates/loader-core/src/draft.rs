@@ -6,7 +6,7 @@ use shardpack_objects::Objects;
 use shardpack_reader_core::Sample;
 use shardpack_runtime::{Error, ErrorExt, Result};
 
-use crate::batch::{Batch, Labels, View};
+use crate::batch::{Batch, ImageData, Labels, MaskData, View};
 use crate::columns::fields::{FieldDecoder, FieldValue};
 use crate::columns::views::{DraftImages, DraftView};
 
@@ -47,6 +47,33 @@ pub struct Draft {
     pub later_steps: Vec<(usize, u64)>,
     /// What making it took.
     pub times: WorkTimes,
+}
+
+impl Draft {
+    /// The memory of its images and masks, if those are arrays and it has no other large column.
+    pub(crate) fn array_bytes(&self) -> Option<u64> {
+        if self.views.is_empty() || !self.fields.is_empty() {
+            return None;
+        }
+        let mut bytes = 0;
+        for view in &self.views {
+            let (DraftImages::Stacked(images), []) = (&view.images, &view.objects[..]) else {
+                return None;
+            };
+            bytes += match &images.data {
+                ImageData::U8(values) => size_of_val(&**values),
+                ImageData::F16(values) => size_of_val(&**values),
+                ImageData::F32(values) => size_of_val(&**values),
+            };
+            for masks in &view.masks {
+                bytes += match &masks.data {
+                    MaskData::U8(values) => size_of_val(&**values),
+                    MaskData::U16(values) => size_of_val(&**values),
+                };
+            }
+        }
+        Some(bytes as u64)
+    }
 }
 
 /// The time of the loader's threads.

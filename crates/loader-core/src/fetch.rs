@@ -7,27 +7,38 @@ use shardpack_reader_core::{Dataset, Sample};
 use shardpack_runtime::{ErrorKind, Result};
 
 use crate::picks::{Pick, Picker};
-use crate::prefetch::PrefetchQueue;
+use crate::prefetch::{Arrival, PrefetchQueue};
 
 /// Where a pass gets its samples.
 pub(crate) enum Fetcher {
     /// Reads each batch when its turn comes. A disk is quick, so nothing more need be held.
     Direct,
     /// Takes them from what has been read ahead.
-    Prefetched(Arc<PrefetchQueue>),
+    Prefetched {
+        queue: Arc<PrefetchQueue>,
+        /// The queue's number for the pass's first step.
+        first_step: u64,
+        /// Whether a batch gets its samples as they come, to decode while others are on their way.
+        in_parts: bool,
+    },
 }
 
 impl Fetcher {
-    /// The samples of the pass's step with this number. A damaged one is an error in its own
-    /// place, so that it alone can be replaced.
+    /// What comes next of the samples of the pass's step with this number. A damaged one is an
+    /// error in its own place, so that it alone can be replaced.
     pub(crate) fn fetch(
         &self,
         picker: &Picker,
         step: u64,
         picks: &[Pick],
-    ) -> Result<Vec<Result<Sample>>> {
-        if let Self::Prefetched(queue) = self {
-            return queue.take(step);
+    ) -> Result<Arrival> {
+        if let Self::Prefetched {
+            queue,
+            first_step,
+            in_parts,
+        } = self
+        {
+            return queue.take(first_step + step, *in_parts);
         }
         let mut indices = BTreeMap::<usize, Vec<usize>>::new();
         for pick in picks {
@@ -38,7 +49,8 @@ impl Fetcher {
             by_source.insert(source, read(picker.dataset(source), &indices)?.into_iter());
         }
         let next_of_its_source = |pick: &Pick| by_source.get_mut(&pick.source)?.next();
-        Ok(picks.iter().filter_map(next_of_its_source).collect())
+        let samples = picks.iter().filter_map(next_of_its_source).collect();
+        Ok(Arrival::Whole(samples))
     }
 }
 

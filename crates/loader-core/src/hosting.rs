@@ -89,7 +89,8 @@ pub fn expects_fallback(dataset: &Dataset) -> Result<bool> {
 
 impl LoaderExt for Loader {
     fn with_extras(mix: Mix, options: Options, extras: Extras) -> Result<Self> {
-        Ok(Self(Arc::new(Shared::new(mix, options, extras)?)))
+        let shared = Shared::new(mix, options, extras)?;
+        Ok(Self(Arc::new(shared), Arc::default()))
     }
 
     fn next_start(&self) -> (u64, u64) {
@@ -104,7 +105,7 @@ impl LoaderExt for Loader {
     }
 
     fn iter_with<H: Host>(&self, host: H) -> Result<Batches<H::Batch>> {
-        Batches::start(Arc::clone(&self.0), host)
+        Batches::start(Arc::clone(&self.0), Arc::clone(&self.1), host)
     }
 
     fn peek<H: Host>(&self, samples: usize, stacks: bool, host: H) -> Result<H::Batch> {

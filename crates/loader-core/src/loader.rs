@@ -11,12 +11,13 @@ use crate::extras::Extras;
 use crate::options::Options;
 use crate::pass::Batches;
 use crate::picks::Point;
+use crate::prefetch::Handover;
 use crate::shared::Shared;
 use crate::state::State;
 use crate::stats::Stats;
 
 /// Makes batches of a dataset, one epoch for each pass.
-pub struct Loader(pub(crate) Arc<Shared>);
+pub struct Loader(pub(crate) Arc<Shared>, pub(crate) Arc<Handover>);
 
 impl Loader {
     /// Checks the options. Nothing is read, and no thread is started, before the first pass.
@@ -27,12 +28,12 @@ impl Loader {
     /// get equally many batches with each sample in one of them.
     pub fn new(dataset: Dataset, options: Options) -> Result<Self> {
         let shared = Shared::new(dataset.into(), options, Extras::default())?;
-        Ok(Self(Arc::new(shared)))
+        Ok(Self(Arc::new(shared), Arc::default()))
     }
 
     /// Starts the next epoch, or goes on from a loaded state. Fails as [`Self::len`] does.
     pub fn iter(&self) -> Result<Batches> {
-        Batches::start(Arc::clone(&self.0), Native)
+        Batches::start(Arc::clone(&self.0), Arc::clone(&self.1), Native)
     }
 
     /// How many batches the pass under way has in all, or else the next one. It is the same on

@@ -14,7 +14,7 @@ use crate::draft::Host;
 use crate::fetch::Fetcher;
 use crate::picks::{Feed, Point};
 use crate::pipeline::{Finished, Pipeline};
-use crate::prefetch::Prefetcher;
+use crate::prefetch::{BatchBytes, Handover, MAX_EARLY_BATCHES, Prefetcher};
 use crate::shared::Shared;
 
 /// One is being read, one decoded, and one is ready. Small batches need more to occupy all threads.
@@ -38,18 +38,26 @@ pub struct Batches<T = Batch> {
     /// How many steps the feed must be ahead.
     feed_lead: u64,
     ahead: Option<Ahead<'static, Finished<T>>>,
+    /// How many batches are in the making, but for those that were begun early.
+    depth: u64,
+    /// How many it has in all, or 0 where only the host knows.
+    steps: u64,
     prefetcher: Option<Prefetcher>,
+    handover: Arc<Handover>,
+    /// The memory of each batch that was begun early.
+    early_batch_bytes: u64,
     stopped: Arc<AtomicBool>,
     /// When the user got the latest batch.
     handed_out: Option<Instant>,
 }
 
 impl<T: Send + 'static> Batches<T> {
-    pub(crate) fn start(loader: Arc<Shared>, host: impl Host<Batch = T>) -> Result<Self> {
+    pub(crate) fn start(loader: Arc<Shared>, handover: Arc<Handover>, host: impl Host<Batch = T>) -> Result<Self> {
         let mut cursor = loader.cursor();
-        let epoch = cursor.next.epoch;
+        let start = cursor.next;
+        let epoch = start.epoch;
         let ranks = cursor.ranks;
-        let mut schedule = loader.schedule(cursor.next, ranks)?;
+        let mut schedule = loader.schedule(start, ranks)?;
         cursor.begin_pass(Some(schedule.len()));
         let number = cursor.latest_pass;
         let assembler = Arc::clone(&cursor.assembler);
@@ -58,9 +66,14 @@ impl<T: Send + 'static> Batches<T> {
         let is_remote = |dataset: &Dataset| dataset.catalog().shard_store().is_remote();
         let is_remote = loader.mix.datasets().iter().any(is_remote);
         let prefetcher =
-            is_remote.then(|| Prefetcher::start(&loader, epoch, schedule.steps(), ranks));
+            is_remote.then(|| handover.prefetcher(&loader, start, &mut schedule, ranks));
         let fetcher = match &prefetcher {
-            Some(prefetcher) => Fetcher::Prefetched(Arc::clone(&prefetcher.queue)),
+            Some(prefetcher) => Fetcher::Prefetched {
+                queue: Arc::clone(&prefetcher.queue),
+                first_step: prefetcher.first_step,
+                // Parts of single samples would cost more in waking threads than they gain.
+                in_parts: prefetcher.window_bytes > 0 && assembler.program.needs_workers(),
+            },
             None => Fetcher::Direct,
         };
         let stopped = Arc::new(AtomicBool::new(false));
@@ -76,7 +89,12 @@ impl<T: Send + 'static> Batches<T> {
         };
         let batch_size = loader.options.batch_size;
         let depth = MIN_BATCHES_AHEAD + 2 * loader.workers.count() / batch_size;
-        let pool = loader.batch_pool.get_or(|| Pool::new(depth));
+        let mut threads = depth;
+        if let Some(prefetcher) = &prefetcher {
+            prefetcher.pace(depth as u64, 0);
+            threads += MAX_EARLY_BATCHES;
+        }
+        let pool = loader.batch_pool.get_or(|| Pool::new(threads));
         let ahead = pool.ahead(pipeline.jobs(schedule.steps()), depth, 0);
         // Handing out a batch starts one more, and looks at the one after that.
         let mut feed_lead = depth + 2;
@@ -90,13 +108,41 @@ impl<T: Send + 'static> Batches<T> {
             number,
             epoch,
             batches: 0,
+            steps: schedule.len(),
             feed: schedule.into_feed(),
             feed_lead: feed_lead as u64,
             ahead: Some(ahead),
+            depth: depth as u64,
             prefetcher,
+            handover,
+            early_batch_bytes: 0,
             stopped,
             handed_out: None,
         })
+    }
+
+    /// Tells the prefetcher that a batch is handed out. After the first, the others must wait for a
+    /// whole window, so more of them are begun, and each decodes its samples as they arrive.
+    fn pace_prefetcher(&mut self, finished: &Finished<T>) {
+        let (Some(prefetcher), Some(ahead)) = (&self.prefetcher, &mut self.ahead) else {
+            return;
+        };
+        if self.batches == 1
+            && let Some(decoded) = finished.decoded_bytes
+        {
+            let stored = finished.counts.bytes;
+            ahead.start_extra(prefetcher.early_batches(BatchBytes { stored, decoded }));
+            self.early_batch_bytes = stored + decoded;
+        }
+        let lent_bytes = ahead.extra_jobs() as u64 * self.early_batch_bytes;
+        prefetcher.pace(self.batches + self.depth, lent_bytes);
+
+        // Many loops count the batches, and never ask for one more.
+        if self.batches == self.steps
+            && let Some(prefetcher) = self.prefetcher.take()
+        {
+            self.handover.finish(prefetcher, self.steps);
+        }
     }
 }
 
@@ -179,7 +225,7 @@ impl<T: Send + 'static> Iterator for Batches<T> {
         let outcome = self.ahead.as_mut()?.next();
         self.record(&outcome, asked);
         match &outcome {
-            Some(Ok(_)) => {}
+            Some(Ok(finished)) => self.pace_prefetcher(finished),
             Some(Err(error)) if error.kind() == ErrorKind::Interrupted => {}
             Some(Err(_)) | None => self.stop(),
         }

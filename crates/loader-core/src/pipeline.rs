@@ -32,6 +32,8 @@ pub(crate) struct Pipeline<H> {
 pub(crate) struct Finished<T> {
     pub(crate) batch: T,
     pub(crate) counts: BatchCounts,
+    /// The memory of its arrays, if that is most of what was made for it.
+    pub(crate) decoded_bytes: Option<u64>,
     pub(crate) times: WorkTimes,
     /// When its bytes were in.
     pub(crate) fetched: Instant,
@@ -85,13 +87,17 @@ impl<H: Host> Pipeline<H> {
         let end = step.positions.end;
         let bucket = step.bucket;
         let picks = picker.batch(self.epoch, step, self.ranks);
-        let samples = self.fetcher.fetch(picker, number, &picks)?;
         let mut fetched = Instant::now();
-        if let Some(latch) = decode_after
-            && self.assembler.program.needs_workers()
-        {
-            latch.wait();
-        }
+        let mut fetch = || {
+            let arrival = self.fetcher.fetch(picker, number, &picks)?;
+            fetched = Instant::now();
+            if let Some(latch) = decode_after
+                && self.assembler.program.needs_workers()
+            {
+                latch.wait();
+            }
+            Ok(arrival)
+        };
         let context = Context {
             picker,
             workers: &self.loader.workers,
@@ -101,13 +107,14 @@ impl<H: Host> Pipeline<H> {
             bucket,
             stopped: &self.stopped,
         };
-        let mut draft = self.assembler.assemble(&picks, samples, &context)?;
+        let mut draft = self.assembler.assemble(&picks, &mut fetch, &context)?;
         if !self.assembler.program.needs_workers() {
             // All that time went into reading labels, which counts as the storage's.
             fetched = Instant::now();
         }
         Ok(Finished {
             counts: BatchCounts::of(&draft),
+            decoded_bytes: draft.array_bytes(),
             times: std::mem::take(&mut draft.times),
             batch: self.host.finish(draft)?,
             fetched,

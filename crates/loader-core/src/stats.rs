@@ -78,7 +78,7 @@ pub struct Stats {
 #[derive(Default)]
 pub(crate) struct BatchCounts {
     samples: u64,
-    bytes: u64,
+    pub(crate) bytes: u64,
     substitutions: Vec<String>,
     damages: Vec<String>,
     clipped: u64,

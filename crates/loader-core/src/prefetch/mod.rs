@@ -3,213 +3,129 @@
 //! Every batch draws on all of its window, so large reads mean fetching this rank's share of a
 //! window at once. A planner thread goes through the epoch one such *group* at a time, and the
 //! reads put their samples in a queue. None of this affects the order.
+//!
+//! A pass would thus begin with a long wait. The cores spend it decoding what has arrived, and a
+//! loader that is seen to run epoch after epoch fetches each first window during the epoch before.
 
+mod planner;
 mod queue;
 
-use std::collections::{HashMap, VecDeque};
-use std::sync::Arc;
-use std::task::Poll;
-use std::time::Instant;
+use std::sync::{Arc, Mutex, MutexGuard};
 
-use shardpack_reader_core::DatasetExt;
-use shardpack_runtime::{Pool, Result, Task, interrupt};
+use shardpack_runtime::{PerProcess, Pool, Task, lock};
 
-pub(crate) use self::queue::PrefetchQueue;
-use self::queue::{SlotId, Usage};
+use self::planner::{LEAD_BYTES, Planner};
+pub(crate) use self::queue::{Arrival, PrefetchQueue};
 use crate::options::Ranks;
-use crate::picks::{Step, Steps};
+use crate::picks::{Point, Schedule};
 use crate::shared::Shared;
 
-/// Enough requests to hide the latency when they are single samples.
-const MAX_READS: usize = 64;
-/// Enough bytes to fill a fast link when they are large ranges.
-const MAX_BYTES_IN_FLIGHT: u64 = 128 << 20;
-/// How far the reads may run ahead of the window in use, so that the link never waits for it.
-const LEAD_BYTES: u64 = 192 << 20;
+/// The most batches that are begun early, while the first window comes in. Each takes a thread.
+pub(crate) const MAX_EARLY_BATCHES: usize = 32;
 
-/// Dropping it stops the planner and its reads.
+/// Reads ahead for one pass at a time. Dropping it stops the planner and its reads.
 pub(crate) struct Prefetcher {
     pub(crate) queue: Arc<PrefetchQueue>,
+    /// The queue's number for the first step of that pass.
+    pub(crate) first_step: u64,
+    epoch: u64,
+    ranks: Ranks,
+    /// What this rank holds of a window, or 0 if its samples are not fetched by the window.
+    pub(crate) window_bytes: u64,
+    /// Whether it fetches the next epoch's first window too.
+    goes_on: bool,
     _planner: Task<()>,
 }
 
+/// The memory that a batch takes.
+#[derive(Clone, Copy)]
+pub(crate) struct BatchBytes {
+    pub(crate) stored: u64,
+    pub(crate) decoded: u64,
+}
+
 impl Prefetcher {
-    pub(crate) fn start(loader: &Arc<Shared>, epoch: u64, steps: Steps, ranks: Ranks) -> Self {
+    /// Says that the pass needs so many batches now, and holds `lent_bytes` in others that it has
+    /// begun early.
+    pub(crate) fn pace(&self, batches: u64, lent_bytes: u64) {
+        self.queue.pace(self.first_step + batches - 1, lent_bytes);
+    }
+
+    /// How many more batches like the first are worth beginning now. They borrow the memory of the
+    /// reads' lead, which has no use before the first window is in.
+    pub(crate) fn early_batches(&self, first: BatchBytes) -> usize {
+        if self.queue.has_arrived(self.first_step + 1) {
+            return 0;
+        }
+        let in_window = self.window_bytes / first.stored.max(1);
+        let in_lead = LEAD_BYTES / first.decoded.max(1);
+        in_window.min(in_lead).min(MAX_EARLY_BATCHES as u64) as usize
+    }
+}
+
+/// What one pass leaves to the next. The planner holds [`Shared`], so this cannot be part of that.
+#[derive(Default)]
+pub(crate) struct Handover(PerProcess<Mutex<Left>>);
+
+#[derive(Default)]
+struct Left {
+    /// Until then the loader may be meant for one pass, and anything more would be fetched in vain.
+    has_finished_a_pass: bool,
+    prefetcher: Option<Prefetcher>,
+}
+
+impl Handover {
+    /// The prefetcher that has begun this pass already, or else a new one.
+    pub(crate) fn prefetcher(
+        &self,
+        loader: &Arc<Shared>,
+        start: Point,
+        schedule: &mut Schedule,
+        ranks: Ranks,
+    ) -> Prefetcher {
+        let mut left = self.left();
+        let earlier = left.prefetcher.take();
+        let has_finished_a_pass = left.has_finished_a_pass;
+        drop(left);
+
+        // What failed between the passes may well succeed now.
+        if let Some(earlier) = earlier
+            && (earlier.epoch, 0, earlier.ranks) == (start.epoch, start.position, ranks)
+            && !earlier.queue.has_errors()
+        {
+            earlier.queue.want_up_to(earlier.first_step + schedule.len());
+            return earlier;
+        }
+
+        let window_bytes = loader.picker.held_bytes() / ranks.world_size;
+        let goes_on = has_finished_a_pass && window_bytes > 0;
         let queue = Arc::new(PrefetchQueue::default());
-        let pool = loader.read_pool.get_or(|| Pool::for_reads(MAX_READS, true));
-        let planner = Planner {
-            loader: Arc::clone(loader),
-            queue: Arc::clone(&queue),
-            pool: pool.clone(),
-            ranks,
-            reads: Vec::new(),
-            last_watch: Instant::now(),
-        };
+        queue.want_up_to(if goes_on { schedule.len() } else { u64::MAX });
+        let planner = Planner::new(loader, &queue, ranks);
+        let steps = schedule.steps();
         // A pool is sure of one thread only, so the planner must not wait on that of its reads.
-        let task = Pool::new(1).spawn(move || planner.run(epoch, steps));
-        Self {
+        let task = Pool::new(1).spawn(move || planner.run(start.epoch, steps, goes_on));
+        Prefetcher {
             queue,
+            first_step: 0,
+            epoch: start.epoch,
+            ranks,
+            window_bytes,
+            goes_on,
             _planner: task,
         }
     }
-}
 
-/// Samples of one dataset that are fetched together, and where each goes.
-#[derive(Default)]
-struct Group {
-    indices: Vec<usize>,
-    slots: Vec<SlotId>,
-}
-
-/// A group's source, and its [`group_end`](crate::picks::Pick::group_end).
-type GroupId = (usize, u64);
-
-/// The groups that are not fetched yet, in the order in which batches first need them. A group that
-/// waits for memory therefore never holds up one that is needed sooner.
-#[derive(Default)]
-struct OpenGroups {
-    by_id: HashMap<GroupId, Group>,
-    in_order: VecDeque<GroupId>,
-}
-
-impl OpenGroups {
-    fn get(&mut self, id: GroupId) -> &mut Group {
-        self.by_id.entry(id).or_insert_with(|| {
-            self.in_order.push_back(id);
-            Group::default()
-        })
+    /// Takes the prefetcher of a pass that has handed out all its batches.
+    pub(crate) fn finish(&self, mut prefetcher: Prefetcher, batches: u64) {
+        prefetcher.first_step += batches;
+        prefetcher.epoch = prefetcher.epoch.wrapping_add(1);
+        let mut left = self.left();
+        left.has_finished_a_pass = true;
+        left.prefetcher = prefetcher.goes_on.then_some(prefetcher);
     }
 
-    /// The first one with its source, if no more samples will join it.
-    fn pop_if(&mut self, is_whole: impl Fn(GroupId) -> bool) -> Option<(usize, Group)> {
-        let id @ (source, _) = *self.in_order.front()?;
-        if !is_whole(id) {
-            return None;
-        }
-        self.in_order.pop_front();
-        Some((source, self.by_id.remove(&id)?))
-    }
-}
-
-struct Planner {
-    loader: Arc<Shared>,
-    queue: Arc<PrefetchQueue>,
-    pool: Pool,
-    ranks: Ranks,
-    /// A read is abandoned when its task is dropped.
-    reads: Vec<Task<()>>,
-    last_watch: Instant,
-}
-
-impl Planner {
-    fn run(mut self, epoch: u64, steps: Steps) -> Result<()> {
-        if let Err(error) = self.fetch_all(epoch, steps) {
-            self.queue.fail(error);
-        }
-        self.reads.into_iter().try_for_each(Task::wait)
-    }
-
-    fn fetch_all(&mut self, epoch: u64, mut steps: Steps) -> Result<()> {
-        let loader = Arc::clone(&self.loader);
-        let picker = &loader.picker;
-        let held_bytes = picker.held_bytes() / self.ranks.world_size;
-        let max_bytes = held_bytes + LEAD_BYTES;
-        let mut groups = OpenGroups::default();
-        for number in 0.. {
-            let Some(step) = self.next_step(&mut steps)? else {
-                break;
-            };
-            let end = step.positions.end;
-            let picks = picker.batch(epoch, step, self.ranks);
-            self.queue.expect(number, picks.len());
-            // The first batch goes by itself, so that it need not wait for a whole window.
-            let goes_alone = number == 0 && held_bytes > 0;
-            for (slot, pick) in picks.into_iter().enumerate() {
-                let group_end = match pick.group_end {
-                    group_end if group_end > 0 && !goes_alone => group_end,
-                    // It joins the others of its source in this step, and no later ones.
-                    _ => picker.taken_before(pick.source, end),
-                };
-                let group = groups.get((pick.source, group_end));
-                group.indices.push(pick.index);
-                group.slots.push(SlotId { step: number, slot });
-            }
-            let is_whole = |(source, group_end)| picker.taken_before(source, end) >= group_end;
-            while let Some((source, group)) = groups.pop_if(is_whole) {
-                self.fetch(source, group, max_bytes)?;
-            }
-        }
-        while let Some((source, group)) = groups.pop_if(|_| true) {
-            self.fetch(source, group, max_bytes)?;
-        }
-        self.wait_until(|usage| usage.reads_in_flight == 0)
-    }
-
-    /// Waits for the host's sampler, if there is one, and keeps watch over the reads meanwhile.
-    fn next_step(&mut self, steps: &mut Steps) -> Result<Option<Step>> {
-        loop {
-            interrupt::check()?;
-            if let Poll::Ready(step) = steps.next_within(interrupt::SLICE) {
-                return Ok(step);
-            }
-            self.watch_reads()?;
-        }
-    }
-
-    /// Starts a group's reads, each as soon as the link and `max_bytes` of memory have room for it.
-    fn fetch(&mut self, source: usize, group: Group, max_bytes: u64) -> Result<()> {
-        let first_step = group.slots[0].step;
-        let slots = Arc::new(group.slots);
-        for read in self.loader.picker.dataset(source).reads(&group.indices)? {
-            let bytes = read.bytes();
-            // Only this thread takes room, so what it has seen stays free.
-            self.wait_until(|usage| {
-                let in_flight = usage.bytes_in_flight + bytes;
-                let link_has_room =
-                    usage.reads_in_flight < MAX_READS && in_flight <= MAX_BYTES_IN_FLIGHT;
-                let is_link_idle = usage.reads_in_flight == 0;
-                let memory_has_room = usage.held_bytes + in_flight <= max_bytes;
-                // A group that a batch is waiting for must come in, however large it is.
-                let is_awaited = first_step <= usage.awaited_step;
-                (link_has_room || is_link_idle) && (memory_has_room || is_awaited)
-            })?;
-            self.queue.begin_read(bytes);
-            self.collect_ended_reads()?;
-            let queue = Arc::clone(&self.queue);
-            let slots = Arc::clone(&slots);
-            self.reads.push(self.pool.spawn(move || {
-                let samples = read.run().map(|(at, sample)| (slots[at], sample));
-                queue.end_read(bytes, samples.collect());
-                Ok(())
-            }));
-        }
-        Ok(())
-    }
-
-    /// Waits for the queue, and keeps watch over the reads meanwhile. Fails if one has hung.
-    fn wait_until(&mut self, is_wanted: impl Fn(&Usage) -> bool) -> Result<()> {
-        loop {
-            interrupt::check()?;
-            let is_ready = self.queue.wait_for_usage(&is_wanted);
-            self.watch_reads()?;
-            if is_ready {
-                return Ok(());
-            }
-        }
-    }
-
-    /// Fails if a read has hung.
-    fn watch_reads(&mut self) -> Result<()> {
-        if self.last_watch.elapsed() < interrupt::SLICE {
-            return Ok(());
-        }
-        self.last_watch = Instant::now();
-        self.reads.iter().for_each(Task::watch);
-        self.collect_ended_reads()
-    }
-
-    fn collect_ended_reads(&mut self) -> Result<()> {
-        let mut ended = self.reads.extract_if(.., |task| task.has_ended());
-        ended.try_for_each(Task::wait)
+    fn left(&self) -> MutexGuard<'_, Left> {
+        lock(self.0.get_or(Mutex::default))
     }
 }

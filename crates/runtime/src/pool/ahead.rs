@@ -56,12 +56,29 @@ impl Pool {
 }
 
 impl<T: Send + 'static> Ahead<'_, T> {
+    /// Starts up to so many more jobs, this once, whatever the bounds.
+    pub fn start_extra(&mut self, jobs: usize) {
+        for _ in 0..jobs {
+            let Some(job) = self.jobs.next() else { break };
+            self.start(job);
+        }
+    }
+
+    /// How many of the jobs that were started and not yet taken are past the bound on their number.
+    pub fn extra_jobs(&self) -> usize {
+        self.started.len().saturating_sub(self.max_jobs)
+    }
+
     fn start_more(&mut self) {
         while let Some(job) = self.next_that_fits() {
-            self.held_bytes += job.bytes;
-            let task = self.pool.spawn(job.run);
-            self.started.push_back((job.bytes, task));
+            self.start(job);
         }
+    }
+
+    fn start(&mut self, job: Job<T>) {
+        self.held_bytes += job.bytes;
+        let task = self.pool.spawn(job.run);
+        self.started.push_back((job.bytes, task));
     }
 
     fn next_that_fits(&mut self) -> Option<Job<T>> {
