@@ -10,6 +10,7 @@ import argparse
 import contextlib
 import functools
 import os
+import statistics
 import sys
 import tempfile
 import time
@@ -31,6 +32,8 @@ from turns import require, take_turns
 _BLOB_FILES = 3_600
 _SHARDS = "shards"
 _LOOSE = "loose"
+_EPOCHS = ("first", "second", "third")
+_SHARE_OF_LINK = 0.95
 
 
 @dataclass(frozen=True)
@@ -103,8 +106,8 @@ def mount_epoch(bench: Bench, cap: int) -> Row:
     rates = bench.turns(ours=ours, pread=pread, loose=loose)
     reference, name = min((float(cap), "the cap"), (rates["pread"], f"pread, {work.THREADS} threads"))
     theirs = f"{rates['loose']:,.0f} MB/s{bench.scaled}"
-    what = f"epoch, mount capped at {cap} MB/s"
-    return Row(what, subject.name, "MB/s", rates["ours"], name, reference, 0.85, loose=theirs)
+    what = f"first epoch, mount capped at {cap} MB/s"
+    return Row(what, subject.name, "MB/s", rates["ours"], name, reference, _SHARE_OF_LINK, loose=theirs)
 
 
 def s3_epoch(bench: Bench) -> Row:
@@ -144,30 +147,66 @@ def s3_requests(bench: Bench) -> Row:
     return Row("epoch, MinIO", subject.name, "requests", len(requests), name, limit, 1, True, theirs)
 
 
-def decoded_epoch(bench: Bench) -> Row:
+def _epoch_rates(subject: Subject, folder: Path, epochs: int, decode: bool) -> list[float]:
+    """The samples a second of one loader's first epochs. The first includes opening the dataset."""
+    loader = functools.cache(lambda: work.loader(sp.open(folder), decode))
+    return [subject.samples / work.epoch(subject, loader, decode) for _ in range(epochs)]
+
+
+def _later_rates(bench: Bench, cap: int, decode: bool) -> list[float]:
+    """Of the second and the third epoch. The mount has no page cache, so each reads every byte.
+
+    Both fetch the next epoch's first window, but only the third finds its own fetched.
+    """
     subject = bench.subject
+    with bench.mount(subject.dataset, flags=("--mbps", cap, "--direct")) as mount:
+        rates = _epoch_rates(subject, mount.path, len(_EPOCHS), decode)
+        read = mount.counts()["bytes_read"]
+    require(read >= len(_EPOCHS) * subject.image_bytes, f"{len(_EPOCHS)} epochs read only {read} bytes")
+    return rates[1:]
 
-    def rate(folder: Path) -> float:
-        seconds = work.epoch(subject, lambda: work.loader(sp.open(folder), decode=True), decode=True)
-        return subject.samples / seconds
 
-    def ours() -> float:
-        with bench.mount(subject.dataset) as mount:
-            return rate(mount.path)
+def _medians(name: str, turns: list[list[float]]) -> list[float]:
+    """Each epoch's median, of turns that have a figure for each."""
+    by_epoch = list(zip(*turns, strict=True))
+    shown = "; ".join("  ".join(f"{figure:,.0f}" for figure in epoch) for epoch in by_epoch)
+    print(f"  {name}: {shown}", file=sys.stderr)
+    return [statistics.median(epoch) for epoch in by_epoch]
 
-    def local() -> float:
+
+def later_mount_epochs(bench: Bench, cap: int) -> list[Row]:
+    subject = bench.subject
+    turns = [_later_rates(bench, cap, decode=False) for _ in range(bench.repeats)]
+    rows = []
+    for epoch, rate in zip(_EPOCHS[1:], _medians("ours", turns), strict=True):
+        megabytes = rate * subject.image_bytes / subject.samples / 1e6
+        what = f"{epoch} epoch, mount capped at {cap} MB/s"
+        rows.append(Row(what, subject.name, "MB/s", megabytes, "the cap", cap, _SHARE_OF_LINK))
+    return rows
+
+
+def decoded_epochs(bench: Bench, cap: int) -> list[Row]:
+    """Each epoch is held against the same one on a disk, since later ones decode faster there too."""
+    subject = bench.subject
+    ours = []
+    local = []
+    loose = []
+    for _ in range(bench.repeats):
+        with bench.mount(subject.dataset, flags=("--mbps", cap)) as mount:
+            first = _epoch_rates(subject, mount.path, 1, decode=True)
         subject.warm_dataset()
-        return rate(subject.dataset)
+        local.append(_epoch_rates(subject, subject.dataset, len(_EPOCHS), decode=True))
+        ours.append(first + _later_rates(bench, cap, decode=True))
+        with bench.mount(bench.loose.tree, flags=("--mbps", cap)) as mount:
+            loose.append(bench.loose.samples / work.loose_decoded_epoch(bench.loose, mount.path))
 
-    def loose() -> float:
-        with bench.mount(bench.loose.tree) as mount:
-            return bench.loose.samples / work.loose_decoded_epoch(bench.loose, mount.path)
-
-    rates = bench.turns(ours=ours, local=local, loose=loose)
-    name = "local disk, warm"
-    theirs = f"{rates['loose']:,.0f} images/s{bench.scaled}"
-    what = "decoded epoch, mount"
-    return Row(what, subject.name, "images/s", rates["ours"], name, rates["local"], 0.8, loose=theirs)
+    where = f"mount capped at {cap} MB/s" if cap else "mount"
+    theirs = f"{statistics.median(loose):,.0f} images/s{bench.scaled}"
+    rows = []
+    for epoch, rate, on_disk in zip(_EPOCHS, _medians("ours", ours), _medians("local", local), strict=True):
+        what = f"{epoch} epoch, decoded, {where}"
+        rows.append(Row(what, subject.name, "images/s", rate, "local disk, warm", on_disk, 0.85, loose=theirs))
+    return rows
 
 
 def _pack(subject: Subject, source: Path, dest: Path, lands_in: Path) -> float:
@@ -297,12 +336,14 @@ def through_mount(bench: Bench, in_memory: bool) -> Row:
     return Row(what, subject.name, "files/s", rates["ours"], name, rates["loose"], 10)
 
 
-ROWS: dict[str, Callable[[Bench], Row]] = {
+ROWS: dict[str, Callable[[Bench], Row | list[Row]]] = {
     "mount-200": functools.partial(mount_epoch, cap=200),
     "mount-500": functools.partial(mount_epoch, cap=500),
+    "mount-500-later": functools.partial(later_mount_epochs, cap=500),
     "s3": s3_epoch,
     "s3-requests": s3_requests,
-    "decoded": decoded_epoch,
+    "decoded": functools.partial(decoded_epochs, cap=0),
+    "decoded-500": functools.partial(decoded_epochs, cap=500),
     "pack-from": pack_from_mount,
     "pack-onto": pack_onto_blobs,
     "cache-memory": functools.partial(second_epoch, in_memory=True),
@@ -331,16 +372,18 @@ def parse_arguments() -> argparse.Namespace:
 def main() -> None:
     arguments = parse_arguments()
     tree = SETS["photos"]()
-    rows = []
+    rows: list[Row] = []
     with contextlib.ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="scratch-", dir=DATA)))
         bench = Bench(Subject(tree, scratch), arguments.repeats, arguments.fraction, stack)
         for name in arguments.rows:
             print(name, file=sys.stderr)
             try:
-                rows.append(ROWS[name](bench))
+                measured = ROWS[name](bench)
             except rigs.Unavailable as error:
                 print(f"  left out: {error}", file=sys.stderr)
+                continue
+            rows += measured if isinstance(measured, list) else [measured]
     print(f"\n{describe_machine()}; cold; {SHARD_SIZE} shards.")
     print(f"Times and rates are medians of {arguments.repeats}; tar runs once.")
     print("Mounts wait 10 ms a request, the blob mount 16. MinIO waits 20 and gives each connection 50 MB/s.")

@@ -201,6 +201,7 @@ def test_a_state_of_another_split_is_refused_with_both_names(packed):
         ({"seed": 1234}, {"seed": 5678}, ["seed", "1234", "5678"]),
         ({"shuffle": "full"}, {"shuffle": False}, ["shuffle", "full", "none"]),
         ({"shuffle": "full"}, {"shuffle": True}, ["shuffle", "full", "blocks"]),
+        ({"shuffle": "blocks"}, {"shuffle": True}, ["shuffle", "forced_blocks"]),
         ({"drop_last": True}, {}, ["drop_last", "true", "false"]),
         ({"weights": [1] * 101}, {}, ["weights"]),
         ({}, {"weights": [1] * 101}, ["weights"]),
