@@ -170,7 +170,7 @@ def test_a_dropped_loader_lets_go_of_its_next_epoch(places, noise):
         while open_shards():
             time.sleep(0.01)
     """
-    assert python(script, places.new("slowfs", read_tree(noise)).url) == "4\n"
+    assert python(script, places.new("share", read_tree(noise)).url) == "4\n"
 
 
 def test_forced_blocks_read_another_programs_shards_in_large_requests(places, relayed, noise, source):

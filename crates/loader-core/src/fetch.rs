@@ -26,12 +26,7 @@ pub(crate) enum Fetcher {
 impl Fetcher {
     /// What comes next of the samples of the pass's step with this number. A damaged one is an
     /// error in its own place, so that it alone can be replaced.
-    pub(crate) fn fetch(
-        &self,
-        picker: &Picker,
-        step: u64,
-        picks: &[Pick],
-    ) -> Result<Arrival> {
+    pub(crate) fn fetch(&self, picker: &Picker, step: u64, picks: &[Pick]) -> Result<Arrival> {
         if let Self::Prefetched {
             queue,
             first_step,

@@ -52,7 +52,11 @@ pub struct Batches<T = Batch> {
 }
 
 impl<T: Send + 'static> Batches<T> {
-    pub(crate) fn start(loader: Arc<Shared>, handover: Arc<Handover>, host: impl Host<Batch = T>) -> Result<Self> {
+    pub(crate) fn start(
+        loader: Arc<Shared>,
+        handover: Arc<Handover>,
+        host: impl Host<Batch = T>,
+    ) -> Result<Self> {
         let mut cursor = loader.cursor();
         let start = cursor.next;
         let epoch = start.epoch;

@@ -30,7 +30,12 @@ fn all_keys(batches: Batches) -> Vec<Vec<String>> {
 #[test]
 fn the_ranks_share_each_sample_of_an_epoch_once() {
     let dataset = Dataset::open(golden("tar")).unwrap();
-    for shuffle in [Shuffle::None, Shuffle::Blocks, Shuffle::ForcedBlocks, Shuffle::Full] {
+    for shuffle in [
+        Shuffle::None,
+        Shuffle::Blocks,
+        Shuffle::ForcedBlocks,
+        Shuffle::Full,
+    ] {
         let mut seen = Vec::new();
         for rank in 0..2 {
             let mut options = Options::new(2);

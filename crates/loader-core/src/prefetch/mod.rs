@@ -93,7 +93,9 @@ impl Handover {
             && (earlier.epoch, 0, earlier.ranks) == (start.epoch, start.position, ranks)
             && !earlier.queue.has_errors()
         {
-            earlier.queue.want_up_to(earlier.first_step + schedule.len());
+            earlier
+                .queue
+                .want_up_to(earlier.first_step + schedule.len());
             return earlier;
         }
 
