@@ -205,7 +205,9 @@ def decoded_epochs(bench: Bench, cap: int) -> list[Row]:
     rows = []
     for epoch, rate, on_disk in zip(_EPOCHS, _medians("ours", ours), _medians("local", local), strict=True):
         what = f"{epoch} epoch, decoded, {where}"
-        rows.append(Row(what, subject.name, "images/s", rate, "local disk, warm", on_disk, 0.85, loose=theirs))
+        rows.append(
+            Row(what, subject.name, "images/s", rate, "local disk, warm", on_disk, 0.85, loose=theirs)
+        )
     return rows
 
 

@@ -39,6 +39,7 @@ from table import Row
 from turns import read_through, require
 
 _TURNS = 3
+_LOOKUP_TURNS = 5
 _OPENS = 101
 # Past this many samples, or a fifth as many files, there is one turn.
 _LARGE = 1_000_000
@@ -96,13 +97,13 @@ def _turns(samples: int) -> range:
     return range(_TURNS if samples <= _LARGE else 1)
 
 
-def _growth(what: str, seconds: Mapping[int, list[float]]) -> list[Row]:
+def _growth(what: str, seconds: Mapping[int, list[float]], target: float = 1.3) -> list[Row]:
     """Each size's time a sample, beside that of the size before."""
     for size, turns in seconds.items():
         print(f"  {size:,}: {'  '.join(f'{turn * 1e9:,.0f}' for turn in turns)} ns", file=sys.stderr)
     ns = {size: statistics.median(turns) * 1e9 for size, turns in seconds.items()}
     return [
-        Row(f"{what}, a sample", f"{large:,}", "ns", ns[large], f"at {small:,}", ns[small], 1.3, True)
+        Row(f"{what}, a sample", f"{large:,}", "ns", ns[large], f"at {small:,}", ns[small], target, True)
         for small, large in itertools.pairwise(ns)
     ]
 
@@ -124,8 +125,22 @@ def pack_memory(bench: Bench) -> list[Row]:
     ]
 
 
-def reading(bench: Bench, figure: str, what: str) -> list[Row]:
-    return _growth(what, {size: [turn[figure] for turn in turns] for size, turns in bench.readers.items()})
+def lookup(bench: Bench) -> list[Row]:
+    """Each turn is a new process, so its time includes the first check of each page of the index."""
+    turns: dict[int, list[dict[str, float]]] = {size: [] for size in bench.sizes}
+    with contextlib.ExitStack() as stack:
+        for size in bench.sizes:
+            stack.enter_context(sets.held_in_memory(sets.dataset(size)))
+        for _, size in itertools.product(range(_LOOKUP_TURNS), bench.sizes):
+            turns[size].append(work.lookups(sets.dataset(size)))
+    from_disk = sum(turn["disk_bytes"] for size in turns for turn in turns[size])
+    print(f"  {from_disk / 1e6:,.0f} MB came from the disk", file=sys.stderr)
+    return _growth("lookup by key", {size: [turn["seconds"] for turn in turns[size]] for size in turns}, 1.5)
+
+
+def epoch(bench: Bench) -> list[Row]:
+    seconds = {size: [turn["epoch"] for turn in turns] for size, turns in bench.readers.items()}
+    return _growth("epoch, not decoded", seconds)
 
 
 def reader_memory(bench: Bench) -> list[Row]:
@@ -279,8 +294,8 @@ def parts(bench: Bench) -> list[Row]:
 ROWS: dict[str, Callable[[Bench], list[Row]]] = {
     "pack": pack,
     "pack-memory": pack_memory,
-    "lookup": functools.partial(reading, figure="lookup", what="lookup by key"),
-    "epoch": functools.partial(reading, figure="epoch", what="epoch, not decoded"),
+    "lookup": lookup,
+    "epoch": epoch,
     "reader-memory": reader_memory,
     "validate": validate,
     "inspect": inspect,
@@ -334,8 +349,8 @@ def main() -> None:
             print(*(f"  {' | '.join(row.cells())}" for row in measured), sep="\n", file=sys.stderr)
             rows += measured
     print(f"\n{describe_machine()}; page cache warm.")
-    print(f"Times are medians of {_TURNS}, and of {_OPENS} for the first batch. Parts, and sets past")
-    print(f"{_LARGE:,} samples or {_LARGE // _SAMPLES_PER_FILE:,} files, run once.")
+    print(f"Lookups are medians of {_LOOKUP_TURNS}, the first batch of {_OPENS}, and others of {_TURNS}.")
+    print(f"But parts, and sets past {_LARGE:,} samples or {_LARGE // _SAMPLES_PER_FILE:,} files, run once.")
     print(
         f"The datasets are a Writer's TFRecord shards, read in a full shuffle at batch {work.BATCH_SIZE}.\n"
     )

@@ -1,15 +1,22 @@
 """The large sets of the `scale` suite, made once under `benches/data/`. Each image shows its own number."""
 
+import contextlib
+import ctypes
 import functools
+import mmap
 import os
 import struct
+import sys
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
+import numpy as np
+
 import shardpack as sp
 from image_sets import made_once
+from turns import read_through
 
 CLASSES = 1000
 _SIDE = 4
@@ -45,6 +52,25 @@ def dataset(samples: int) -> Path:
                 writer.write(key(number), {"png": png(number)}, number % CLASSES)
 
     return made_once(f"written-{samples}", write)
+
+
+@contextlib.contextmanager
+def held_in_memory(folder: Path) -> Iterator[None]:
+    """Locks a folder's files into the page cache, or where that is not allowed, reads them into it.
+
+    Some virtual machines take back pages that seem idle, however much memory is free. The larger a dataset
+    is, the more of its lookups would then time the disk.
+    """
+    read_through(folder.iterdir())
+    mlock = ctypes.CDLL(None).mlock
+    with contextlib.ExitStack() as stack:
+        for path in folder.iterdir():
+            with open(path, "rb") as file:
+                mapped = stack.enter_context(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+            address = np.frombuffer(mapped, np.uint8).ctypes.data
+            if mlock(ctypes.c_void_p(address), ctypes.c_size_t(len(mapped))) != 0:
+                print(f"  {path} is not locked into memory: raise `ulimit -l`", file=sys.stderr)
+        yield
 
 
 def _each_folder(root: Path, files: int, work: Callable[[Path, range], None]) -> None:

@@ -6,6 +6,7 @@ They time themselves: the start of an interpreter would flatter the ratio of a l
 import json
 import random
 import re
+import resource
 import sys
 import time
 from pathlib import Path
@@ -31,9 +32,17 @@ def command(*words: object) -> tuple[dict[str, Any], float, int]:
 
 
 def reader(dataset: Path) -> dict[str, float]:
-    """The seconds a sample of an `epoch` and a `lookup`, and the bytes of private `memory` after both."""
-    finished = commands.run(sys.executable, __file__, "reader", dataset)
-    figures: dict[str, float] = json.loads(finished.stdout)
+    """The seconds a sample of an `epoch`, and the bytes of private `memory` after that and lookups."""
+    return _figures("reader", dataset)
+
+
+def lookups(dataset: Path) -> dict[str, float]:
+    """The `seconds` of a lookup by key in a new process, and the `disk_bytes` that all of them read."""
+    return _figures("lookups", dataset)
+
+
+def _figures(work: str, dataset: Path) -> dict[str, float]:
+    figures: dict[str, float] = json.loads(commands.run(sys.executable, __file__, work, dataset).stdout)
     return figures
 
 
@@ -59,17 +68,26 @@ def _read(folder: str) -> dict[str, float]:
 
     sums = samples, samples * (samples - 1) // 2, samples * (samples - 1) * (2 * samples - 1) // 6
     epoch_seconds = timed(epoch, sums)
+    _look_up(dataset)
+    return {"epoch": epoch_seconds / samples, "memory": _private_bytes()}
 
+
+def _disk_bytes() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_inblock * 512
+
+
+def _look_up(dataset: sp.Dataset) -> dict[str, float]:
     rng = random.Random(0)
-    lookup_seconds = 0.0
+    disk_bytes = _disk_bytes()
+    seconds = 0.0
     for _ in range(_LOOKUPS // 1000):
-        numbers = rng.choices(range(samples), k=1000)
+        numbers = rng.choices(range(len(dataset)), k=1000)
         keys = list(map(key, numbers))
         start = time.perf_counter()
         images = [dataset[wanted].image for wanted in keys]
-        lookup_seconds += time.perf_counter() - start
+        seconds += time.perf_counter() - start
         require(images == list(map(png, numbers)), "a key gave another sample")
-    return {"epoch": epoch_seconds / samples, "lookup": lookup_seconds / _LOOKUPS, "memory": _private_bytes()}
+    return {"seconds": seconds / _LOOKUPS, "disk_bytes": _disk_bytes() - disk_bytes}
 
 
 def _run(words: list[str]) -> int:
@@ -82,4 +100,5 @@ def _run(words: list[str]) -> int:
 if __name__ == "__main__":
     if sys.argv[1] == "command":
         sys.exit(_run(sys.argv[2:]))
-    json.dump(_read(sys.argv[2]), sys.stdout)
+    folder = sys.argv[2]
+    json.dump(_read(folder) if sys.argv[1] == "reader" else _look_up(sp.open(folder)), sys.stdout)

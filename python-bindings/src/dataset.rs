@@ -12,7 +12,7 @@ use shardpack_runtime::{Error, parse_size};
 use shardpack_storage::CachePlace;
 
 use crate::buffer::memoryview;
-use crate::error::raise;
+use crate::error::{raise, raise_lookup};
 use crate::indices;
 use crate::location::Location;
 use crate::sample::Sample;
@@ -202,8 +202,13 @@ impl Dataset {
         if item.is_instance_of::<PySlice>() {
             return Ok(Bound::new(py, self.select(item)?)?.into_any());
         }
-        let index = indices::one(&self.inner, item)?;
-        let sample = detach(py, || self.inner.get(index))?.map_err(raise)?;
+        let sample = if let Ok(key) = item.cast::<PyString>() {
+            let key = key.to_string_lossy();
+            detach(py, || self.inner.get_by_key(&key))?.map_err(raise_lookup)?
+        } else {
+            let index = indices::one(&self.inner, item)?;
+            detach(py, || self.inner.get(index))?.map_err(raise)?
+        };
         Ok(Bound::new(py, Sample(sample))?.into_any())
     }
 

@@ -2,7 +2,7 @@
 
 use crate::foreign::{self, FieldNames};
 use crate::manifest::Segment;
-use crate::{Compression, Error, Fields, ShardFormat, ShardFormatExt};
+use crate::{Compression, Error, Fields, ShardFormat, ShardFormatExt, tar, tfrecord};
 
 /// How to read the extents of one segment.
 #[derive(Debug, Clone, Default)]
@@ -35,6 +35,19 @@ impl Codec {
         match &self.foreign_names {
             None => self.format.fields(extent),
             Some(names) => foreign::fields(self.format, names, extent),
+        }
+    }
+
+    /// Whether we wrote the shards, so that [`Self::has_key`] can tell.
+    pub fn stores_keys(&self) -> bool {
+        self.foreign_names.is_none()
+    }
+
+    /// Whether an extent that is not compressed is one that we wrote for this key.
+    pub fn has_key(&self, extent: &[u8], key: &str) -> bool {
+        match self.format {
+            ShardFormat::Tar => tar::has_key(extent, key),
+            ShardFormat::TfRecord => tfrecord::has_key(extent, key),
         }
     }
 }

@@ -129,6 +129,17 @@ pub(crate) fn for_each_feature<'a>(
     Some(())
 }
 
+/// The feature with a name, unless the message lacks it or is malformed before it.
+pub(crate) fn find_feature<'a>(mut example: &'a [u8], name: &str) -> Option<Feature<'a>> {
+    let mut entries = take_delimited(&mut example, 1)?;
+    loop {
+        let mut entry = take_delimited(&mut entries, 1)?;
+        if take_delimited(&mut entry, 1)? == name.as_bytes() {
+            return take_delimited(&mut entry, 2).map(Feature);
+        }
+    }
+}
+
 #[inline]
 fn take_delimited<'a>(bytes: &mut &'a [u8], field: u8) -> Option<&'a [u8]> {
     *bytes = bytes.strip_prefix(&[field << 3 | DELIMITED])?;

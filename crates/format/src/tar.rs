@@ -67,6 +67,15 @@ pub fn own_key(stem: &str, extent: &[u8]) -> Option<String> {
     extent.starts_with(&own_header).then_some(key)
 }
 
+/// Whether the first member has the stem that we give this key.
+pub(crate) fn has_key(extent: &[u8], key: &str) -> bool {
+    let Ok(fields) = fields(extent) else {
+        return false;
+    };
+    let stem = stem_for(key, fields.iter().map(|field| field.name));
+    matches!(extent.strip_prefix(&stem[..]), Some([b'.', ..]))
+}
+
 fn unescape(stem: &str) -> Option<String> {
     let mut parts = stem.split('%');
     let mut key = Vec::from(parts.next()?);

@@ -76,13 +76,20 @@ pub(crate) fn fields(extent: &[u8]) -> Result<Fields<'_>, Error> {
     parse(extent).ok_or_else(|| Error::malformed("a TFRecord record is malformed or cut"))
 }
 
+pub(crate) fn has_key(extent: &[u8], key: &str) -> bool {
+    let stored = unframe(extent).and_then(|data| example::find_feature(data, KEY)?.first_bytes());
+    stored == Some(key.as_bytes())
+}
+
 /// The framing's own CRCs are left alone: the caller has checked the extent's, which covers them.
-fn parse(extent: &[u8]) -> Option<Fields<'_>> {
+fn unframe(extent: &[u8]) -> Option<&[u8]> {
     let (header, rest) = extent.split_first_chunk::<HEADER_BYTES>()?;
     let (data, _) = rest.split_last_chunk::<FOOTER_BYTES>()?;
-    if header[..8] != (data.len() as u64).to_le_bytes() {
-        return None;
-    }
+    (header[..8] == (data.len() as u64).to_le_bytes()).then_some(data)
+}
+
+fn parse(extent: &[u8]) -> Option<Fields<'_>> {
+    let data = unframe(extent)?;
     let mut fields = Fields::new();
     let mut image = None;
     let mut image_name = None;

@@ -109,18 +109,27 @@ impl Dataset {
 
     /// Reads the sample with a key. Fails with [`ErrorKind::NotFound`] if there is none.
     pub fn get_by_key(&self, key: &str) -> Result<Sample> {
+        // The sample itself can confirm its key. That leaves the index's keys alone, which are two
+        // of a lookup's five misses of the caches, or across a network two of its five requests.
+        if let Some(position) = self.split.likely_position(key)?
+            && let Some(index) = self.index_at(position)
+        {
+            match self.get(index) {
+                Ok(sample) if self.split.codec(position).has_key(&sample.extent, key) => {
+                    return Ok(sample);
+                }
+                Err(error) if error.kind() != ErrorKind::Data => return Err(error),
+                // Another key has the same hash, and the damage may be that one's.
+                _ => {}
+            }
+        }
         self.get(self.find_or_fail(key)?)
     }
 
     /// The index of the sample with a key, if there is one, from the index file alone.
     pub fn find(&self, key: &str) -> Result<Option<usize>> {
-        let Some(position) = self.split.find(key)? else {
-            return Ok(None);
-        };
-        Ok(match &self.view {
-            Some(view) => view.index_of(position),
-            None => Some(position as usize),
-        })
+        let position = self.split.find(key)?;
+        Ok(position.and_then(|position| self.index_at(position)))
     }
 
     /// A view of the samples at these indices, in this order. It reads nothing. Fails with
@@ -179,6 +188,14 @@ impl Dataset {
             Some(view) => view.positions[index],
             None => index as u64,
         })
+    }
+
+    /// The reverse of [`Self::position`], if the view has that sample.
+    fn index_at(&self, position: u64) -> Option<usize> {
+        match &self.view {
+            Some(view) => view.index_of(position),
+            None => Some(position as usize),
+        }
     }
 
     #[inline]

@@ -148,6 +148,20 @@ impl<B: Body> Index<B> {
         Ok(None)
     }
 
+    /// The first position whose key has the same hash as this one. Of ten million keys, one in a
+    /// thousand shares its hash, so the caller must confirm it.
+    #[inline]
+    pub fn likely_position(&self, key: &str) -> Result<Option<u64>, B::Error> {
+        let hash = u64::from(key_hash(key.as_bytes()));
+        let at = self.lower_bound(hash)?;
+        if at == self.head.samples() {
+            return Ok(None);
+        }
+        let entry = self.lookup_entry(at)?;
+        let is_likely = entry.hash == hash && entry.position < self.head.samples();
+        Ok(is_likely.then_some(entry.position))
+    }
+
     /// The first place in the lookup table whose hash is not below this one.
     #[inline]
     fn lower_bound(&self, hash: u64) -> Result<u64, B::Error> {

@@ -179,6 +179,18 @@ impl Split {
         Ok(None)
     }
 
+    /// Where a key's hash points, among the samples that hold their own keys.
+    pub(crate) fn likely_position(&self, key: &str) -> Result<Option<u64>> {
+        for segment in &self.segments {
+            if segment.codec.stores_keys()
+                && let Some(within) = segment.index.likely_position(key)?
+            {
+                return Ok(Some(segment.positions.start + within));
+            }
+        }
+        Ok(None)
+    }
+
     /// Fetches together the pages of the index that these samples need. Each would otherwise be a
     /// round trip in turn.
     pub(crate) fn fetch_pages(&self, positions: impl Iterator<Item = u64>) -> Result<()> {
