@@ -7,7 +7,7 @@ use shardpack_reader_core::{Dataset, Sample};
 use shardpack_runtime::{ErrorKind, Result};
 
 use crate::picks::Pick;
-use crate::prefetch::PrefetchQueue;
+use crate::prefetch::{Arrival, PrefetchQueue};
 use crate::shared::Shared;
 
 /// Where a pass gets its samples.
@@ -15,20 +15,26 @@ pub(crate) enum Fetcher {
     /// Reads each batch when its turn comes. A disk is quick, so nothing more need be held.
     Direct,
     /// Takes them from what has been read ahead.
-    Prefetched(Arc<PrefetchQueue>),
+    Prefetched {
+        queue: Arc<PrefetchQueue>,
+        /// The queue's number for the pass's first step.
+        first_step: u64,
+        /// Whether a batch gets its samples as they come, to decode while others are on their way.
+        in_parts: bool,
+    },
 }
 
 impl Fetcher {
-    /// The samples of the pass's step with this number. A damaged one is an error in its own
-    /// place, so that it alone can be replaced.
-    pub(crate) fn fetch(
-        &self,
-        loader: &Shared,
-        step: u64,
-        picks: &[Pick],
-    ) -> Result<Vec<Result<Sample>>> {
-        if let Self::Prefetched(queue) = self {
-            return queue.take(step);
+    /// What comes next of the samples of the pass's step with this number. A damaged one is an
+    /// error in its own place, so that it alone can be replaced.
+    pub(crate) fn fetch(&self, loader: &Shared, step: u64, picks: &[Pick]) -> Result<Arrival> {
+        if let Self::Prefetched {
+            queue,
+            first_step,
+            in_parts,
+        } = self
+        {
+            return queue.take(first_step + step, *in_parts);
         }
         let mut samples = Vec::with_capacity(picks.len());
         let mut missing = BTreeMap::<usize, Vec<usize>>::new();
@@ -46,7 +52,7 @@ impl Fetcher {
                 samples[at] = Some(sample);
             }
         }
-        Ok(samples.into_iter().flatten().collect())
+        Ok(Arrival::Whole(samples.into_iter().flatten().collect()))
     }
 }
 

@@ -62,6 +62,7 @@ fn the_promised_functions_and_fields_keep_their_types() {
     let _: fn(Stats) -> u64 = |it| it.pixel_cache_bytes;
     let _: fn(Options) -> Option<u64> = |it| it.pixel_cache;
     let _ = Mode::Float;
+    let _ = Shuffle::ForcedBlocks;
     let _ = [Bottleneck::Storage, Bottleneck::Decoding, Bottleneck::User];
 
     let _ = (
