@@ -55,7 +55,7 @@ pub use {
         Decoder, EntryPoints, Image, Mode, Orientation, Source, ValueData, Values, check, decode,
         decode_values, fallback, find_entry_points,
     },
-    planes::{Area, Planes, luma},
+    planes::{Area, Planes, PlanesView, luma},
     resize::Interpolation,
     rewrite::{Rewrite, Tiling, preview, tile_jpeg},
 };

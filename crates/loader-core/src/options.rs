@@ -42,6 +42,9 @@ pub struct Options {
     pub on_error: OnError,
     /// A member of each sample's JSON whose number takes the place of the label.
     pub target: Option<String>,
+    /// Bytes of memory in which to keep samples with their decoded images and masks, so that later
+    /// epochs neither read nor decode them. The first that fit stay. It changes no result.
+    pub pixel_cache: Option<u64>,
 }
 
 impl Options {
@@ -64,6 +67,7 @@ impl Options {
             weights: None,
             on_error: OnError::Raise,
             target: None,
+            pixel_cache: None,
         }
     }
 
@@ -79,7 +83,7 @@ impl Options {
 
 /// How an epoch is ordered.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Shuffle {
     /// The dataset's own order.
@@ -89,6 +93,10 @@ pub enum Shuffle {
     Blocks,
     /// Every sample can go anywhere.
     Full,
+    /// As [`Self::Blocks`], also for samples that were not mixed when they were packed: Python's
+    /// `shuffle="blocks"`. It is for shards that were written in a random order. From sorted ones,
+    /// each window would get only a few classes.
+    ForcedBlocks,
 }
 
 /// What to do about a bad sample.
