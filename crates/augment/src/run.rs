@@ -199,6 +199,7 @@ impl<'a> Run<'a> {
     /// Probes a sample's image, decodes its masks, and turns its objects upright.
     pub fn open<'s>(&mut self, input: Input<'s>) -> Result<ViewState<'s>, Error> {
         let source = Source::new(input.image, self.settings.exif)?;
+        let source = source.with_entry_points(input.entry_points);
         let mut masks = Vec::new();
         if !input.masks.is_empty() {
             masks = cache::masks(input.cache, || decode_masks(input, self.settings.exif))?;

@@ -1,6 +1,6 @@
 //! What goes into a program for one sample, and what comes out.
 
-use shardpack_codec::{Mode, Values};
+use shardpack_codec::{EntryPoints, Mode, Values};
 use shardpack_objects::Objects;
 
 use crate::{Applied, Cache, Dtype, Form};
@@ -33,6 +33,8 @@ impl Settings {
 pub struct Input<'a> {
     /// The file of its image.
     pub image: &'a [u8],
+    /// What the caller keeps of that file's entry points.
+    pub entry_points: EntryPoints<'a>,
     /// The files of its masks.
     pub masks: &'a [&'a [u8]],
     /// Its objects, on the image as it is stored.

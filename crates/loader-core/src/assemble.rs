@@ -18,6 +18,7 @@ use crate::columns::mask_modes::MaskMode;
 use crate::columns::masks;
 use crate::columns::views::ViewStacker;
 use crate::draft::{Draft, WorkTimes};
+use crate::entry_points::LearnedEntryPoints;
 use crate::extras::{Extras, Stacking};
 use crate::mix::Mix;
 use crate::options::{OnError, Options};
@@ -104,8 +105,9 @@ impl Assembler {
         transform: Option<&[Transform]>,
         batch_transform: &[Transform],
         pixel_cache: Option<Arc<PixelCache>>,
+        entry_points: Arc<LearnedEntryPoints>,
     ) -> Result<Self> {
-        let program = SampleProgram::new(mix, options, extras, transform, pixel_cache)?;
+        let program = SampleProgram::new(mix, options, extras, transform, pixel_cache, entry_points)?;
         let recipe = program.recipe.as_ref();
         let views = recipe.map_or(0, |recipe| recipe.outlines().len());
         let images_per_batch = options.batch_size.saturating_mul(views);

@@ -24,6 +24,7 @@
 mod batch;
 mod buffer;
 mod draft;
+mod entry_points;
 mod extras;
 mod mix;
 mod options;

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use shardpack_augment::{Cache, Host, Input, Outcome, Program, Rendered, Times, Transform, View};
+use shardpack_codec::EntryPoints;
 use shardpack_format::image_field;
 use shardpack_objects::Objects;
 use shardpack_reader_core::{Field, Sample, SampleExt};
@@ -12,6 +13,7 @@ use shardpack_runtime::{Error, ErrorExt, ErrorKind, Result};
 use crate::columns::fields::{self, FieldValue};
 use crate::columns::labels::LabelColumn;
 use crate::columns::objects::ObjectColumn;
+use crate::entry_points::LearnedEntryPoints;
 use crate::extras::Extras;
 use crate::mix::Mix;
 use crate::options::Options;
@@ -30,6 +32,7 @@ pub(crate) struct SampleProgram {
     pub(crate) objects: Option<ObjectColumn>,
     exif: bool,
     pixel_cache: Option<Arc<PixelCache>>,
+    entry_points: Arc<LearnedEntryPoints>,
 }
 
 /// What the workers make of one sample, where `T` stands for an image that has been delivered.
@@ -61,6 +64,8 @@ pub struct Wanted<'a> {
     objects: Option<&'a Objects>,
     bucket: Option<[u32; 2]>,
     cache: Option<&'a dyn Cache>,
+    /// They serve where the index has none.
+    entry_points: EntryPoints<'a>,
 }
 
 impl SampleProgram {
@@ -71,6 +76,7 @@ impl SampleProgram {
         extras: &Extras,
         transform: Option<&[Transform]>,
         pixel_cache: Option<Arc<PixelCache>>,
+        entry_points: Arc<LearnedEntryPoints>,
     ) -> Result<Self> {
         let needs_images = [
             ("masks follow the decoded images", !options.masks.is_empty()),
@@ -101,6 +107,7 @@ impl SampleProgram {
             objects: objects.transpose()?,
             exif: options.exif,
             pixel_cache,
+            entry_points,
         })
     }
 
@@ -128,13 +135,16 @@ impl SampleProgram {
         if let Some(recipe) = &self.recipe {
             let cache = self.pixel_cache.as_ref();
             let slot = cache.map(|cache| cache.slot(pick, sample));
-            let wanted = Wanted {
-                masks: &self.masks,
-                objects: objects.as_ref(),
-                bucket,
-                cache: slot.as_ref().map(|slot| slot as &dyn Cache),
-            };
-            cells.views = augment(recipe, sample, &wanted, pick.seed, host, times, deliver)?;
+            cells.views = self.entry_points.lend(pick, |entry_points| {
+                let wanted = Wanted {
+                    masks: &self.masks,
+                    objects: objects.as_ref(),
+                    bucket,
+                    cache: slot.as_ref().map(|slot| slot as &dyn Cache),
+                    entry_points,
+                };
+                augment(recipe, sample, &wanted, pick.seed, host, times, deliver)
+            })?;
             cells.is_cached = slot.is_some_and(|slot| slot.is_hit());
             return Ok(cells);
         }
@@ -164,6 +174,7 @@ pub fn augment<T>(
         objects,
         bucket,
         cache,
+        mut entry_points,
     } = *wanted;
     let missing = |error: Error| error.with_kind(ErrorKind::Data);
     let fields = masks.iter().map(|name| sample.named_field(Some(name)));
@@ -174,8 +185,13 @@ pub fn augment<T>(
         image_besides(&fields, sample)?
     };
     let files: Vec<&[u8]> = fields.iter().map(|field| &*field.data).collect();
+    let indexed = sample.entry_points()?;
+    if !indexed.is_empty() {
+        entry_points = EntryPoints::Known(&indexed);
+    }
     let input = Input {
         image: &image,
+        entry_points,
         masks: &files,
         objects,
         bucket,

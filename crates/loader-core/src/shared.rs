@@ -8,6 +8,7 @@ use shardpack_runtime::{Error, ErrorExt, PerProcess, Pool, Result, Workers, lock
 
 use crate::assemble::Assembler;
 use crate::draft::WorkTimes;
+use crate::entry_points::LearnedEntryPoints;
 use crate::extras::Extras;
 use crate::mix::Mix;
 use crate::options::{Options, Ranks};
@@ -26,6 +27,8 @@ pub(crate) struct Shared {
     pub(crate) extras: Extras,
     /// It outlasts a change of transforms, since what is decoded does not depend on them.
     pub(crate) pixel_cache: Option<Arc<PixelCache>>,
+    /// So do these.
+    pub(crate) entry_points: Arc<LearnedEntryPoints>,
     pub(crate) workers: Workers,
     pub(crate) batch_pool: PerProcess<Pool>,
     pub(crate) read_pool: PerProcess<Pool>,
@@ -70,6 +73,7 @@ impl Shared {
         }
         let cache_bytes = options.pixel_cache.filter(|&bytes| bytes > 0);
         let pixel_cache = cache_bytes.map(|bytes| Arc::new(PixelCache::new(mix.datasets(), bytes)));
+        let entry_points = Arc::new(LearnedEntryPoints::new(mix.datasets()));
         let assembler = Assembler::new(
             &mix,
             &options,
@@ -77,6 +81,7 @@ impl Shared {
             options.transform.as_deref(),
             &options.batch_transform,
             pixel_cache.clone(),
+            Arc::clone(&entry_points),
         )?;
         let picker = Picker::new(&mix, &options, &extras)?;
         // The picker has what it needs of them, and they are as many as the samples.
@@ -98,6 +103,7 @@ impl Shared {
             options,
             extras,
             pixel_cache,
+            entry_points,
             workers: Workers::new(threads),
             batch_pool: PerProcess::new(),
             read_pool: PerProcess::new(),
@@ -138,7 +144,7 @@ impl Shared {
             ..
         } = self;
         let cache = self.pixel_cache.clone();
-        let assembler = Assembler::new(mix, options, extras, transform, batch_transform, cache)?;
+        let assembler = Assembler::new(mix, options, extras, transform, batch_transform, cache, Arc::clone(&self.entry_points))?;
         let mut cursor = self.cursor();
         cursor.assembler = Arc::new(assembler);
         cursor.times = WorkTimes::default();

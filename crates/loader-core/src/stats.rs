@@ -79,6 +79,8 @@ pub struct Stats {
     pub pixel_cache_samples: u64,
     /// The memory that those take.
     pub pixel_cache_bytes: u64,
+    /// The memory of the entry points into JPEGs that the loader has learned.
+    pub entry_point_bytes: u64,
 }
 
 /// What a batch adds to the counts.

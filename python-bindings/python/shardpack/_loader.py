@@ -246,6 +246,7 @@ class Loader:
         says whether Python steps keep the threads waiting for each other. `"damaged"`, `"clipped"` and
         `"decoded_by_pillow"` count such images. `"pixel_cache_hits"` counts the samples that the cache has
         served, and `"pixel_cache_samples"` and `"pixel_cache_bytes"` say what it holds.
+        `"entry_point_bytes"` is the memory of the entry points into JPEGs that the loader has learned.
         """
         return self._costs().add_to(json.loads(self._native.stats()))
 

@@ -9,6 +9,9 @@ const INDEX_BITS: u32 = 11;
 const SLOTS: usize = 1 << INDEX_BITS;
 /// Three steps must fit the 56 bits of one refill.
 const MAX_STEP_BITS: u32 = 18;
+/// For less pixel data, steps of several symbols take longer to work out than they save, unless the
+/// codes come again.
+const MIN_BYTES_TO_JOIN: usize = 8 << 10;
 /// The coefficients that a step may write before its last.
 pub(super) const LEADING: usize = 2;
 /// From this place in a block on, a step takes one symbol, since the block may be full after it.
@@ -201,6 +204,7 @@ impl OwnedStep {
 struct Symbol {
     key: u32,
     key_bits: u32,
+    code_bits: u32,
     step: OwnedStep,
 }
 
@@ -217,9 +221,17 @@ struct Prefix {
 pub(super) struct Tables {
     strides: [Stride; Table::COUNT * SLOTS],
     values: [Values; Table::COUNT * SLOTS],
-    /// Each component's DC and AC codes as the file defines them, while its tables are valid.
-    definitions: [[Vec<u8>; 2]; 3],
-    codes: [[Code; 2]; 3],
+    components: [Component; 3],
+}
+
+/// What a component's tables were made from.
+#[derive(Default)]
+struct Component {
+    /// Its DC and AC codes as the file defines them.
+    definitions: [Vec<u8>; 2],
+    codes: [Code; 2],
+    /// Whether a step may have several symbols.
+    joins_symbols: bool,
 }
 
 impl Default for Tables {
@@ -227,8 +239,7 @@ impl Default for Tables {
         let mut tables = Self {
             strides: [OwnedStep::UNRESOLVED.0; _],
             values: [OwnedStep::UNRESOLVED.1; _],
-            definitions: Default::default(),
-            codes: Default::default(),
+            components: Default::default(),
         };
         let end_of_block = OwnedStep::without_bits(BLOCK_PLACES, Mask::Block);
         tables.put(Table::Full as usize, SLOTS, end_of_block);
@@ -237,22 +248,38 @@ impl Default for Tables {
 }
 
 impl Tables {
-    /// Takes a component's DC and AC codes. Gives `None` if either is not a prefix code.
-    pub fn define(&mut self, component: usize, definitions: [&[u8]; 2]) -> Option<()> {
+    /// Takes a component's DC and AC codes, for so many bytes of pixel data. Gives `None` if either
+    /// is not a prefix code.
+    pub fn define(&mut self, component: usize, codes: [&[u8]; 2], bytes: usize) -> Option<()> {
         // Most encoders use the codes that the standard suggests, so the last image's often serve.
-        if self.definitions[component] == definitions {
+        let known = &self.components[component];
+        let is_same = known.definitions == codes;
+        if is_same && known.joins_symbols {
             return Some(());
         }
-        let dc_symbols = short_symbols(definitions[0], true)?;
-        let ac_symbols = short_symbols(definitions[1], false)?;
+        let joins_symbols = is_same || bytes >= MIN_BYTES_TO_JOIN;
+        let dc_symbols = short_symbols(codes[0], true)?;
+        let ac_symbols = short_symbols(codes[1], false)?;
+        let later = if joins_symbols { &ac_symbols[..] } else { &[] };
         let [dc, ac, tail] = Table::OF_COMPONENTS[component];
-        self.put(dc as usize, 3 * SLOTS, OwnedStep::UNRESOLVED);
-        self.fill(dc, &Prefix::default(), &dc_symbols, &ac_symbols);
-        self.fill(ac, &Prefix::default(), &ac_symbols, &ac_symbols);
-        self.fill(tail, &Prefix::default(), &ac_symbols, &[]);
-        self.definitions[component] = definitions.map(<[u8]>::to_vec);
-        self.codes[component] = definitions.map(Code::new);
+        self.rebuild(dc, &dc_symbols, later);
+        self.rebuild(ac, &ac_symbols, later);
+        self.rebuild(tail, &ac_symbols, &[]);
+        self.components[component] = Component {
+            definitions: codes.map(<[u8]>::to_vec),
+            codes: codes.map(Code::new),
+            joins_symbols,
+        };
         Some(())
+    }
+
+    /// Makes a table of the steps that start with one of `symbols`, and go on with `later` ones.
+    fn rebuild(&mut self, table: Table, symbols: &[Symbol], later: &[Symbol]) {
+        // Codes shorter than the index leave no gap between them.
+        let shorter = symbols.iter().filter(|symbol| symbol.code_bits < INDEX_BITS);
+        let covered: usize = shorter.map(|symbol| SLOTS >> symbol.key_bits).sum();
+        self.put(table as usize + covered, SLOTS - covered, OwnedStep::UNRESOLVED);
+        self.fill(table, &Prefix::default(), symbols, later);
     }
 
     /// Fills the slots that start with `before` and one of `symbols`, and then those in which some
@@ -267,12 +294,13 @@ impl Tables {
             let step = symbol.step.after(before);
             let OwnedStep(stride, values) = step;
             let bits = u32::from(stride.bits);
-            if bits > MAX_STEP_BITS {
-                continue;
-            }
             let key = before.taken << symbol.key_bits | symbol.key;
             let first_slot = table as usize + ((key as usize) << spare_bits);
-            self.put(first_slot, 1 << spare_bits, step);
+            if bits <= MAX_STEP_BITS {
+                self.put(first_slot, 1 << spare_bits, step);
+            } else if before.bits == 0 {
+                self.put(first_slot, 1 << spare_bits, OwnedStep::UNRESOLVED);
+            }
 
             if stride.advance as usize > LEADING || bits + shortest_later > INDEX_BITS {
                 continue;
@@ -321,7 +349,7 @@ impl Tables {
     pub fn search(&self, table: Table, window: u64) -> Option<OwnedStep> {
         let number = table as usize / SLOTS;
         let is_dc = number.is_multiple_of(3);
-        let found = self.codes.get(number / 3)?[usize::from(!is_dc)].find(window)?;
+        let found = self.components.get(number / 3)?.codes[usize::from(!is_dc)].find(window)?;
         let sign = (window << found.length >> 63) as u32;
         Some(OwnedStep::new(&found, sign, is_dc))
     }
@@ -349,6 +377,7 @@ fn short_symbols(definition: &[u8], is_dc: bool) -> Option<Vec<Symbol>> {
                     symbols.push(Symbol {
                         key: code << sign_bits | sign,
                         key_bits: length + sign_bits,
+code_bits: length,
                         step: OwnedStep::new(&found, sign, is_dc),
                     });
                 }

@@ -96,8 +96,10 @@ impl Lanes {
             // Cb and Cr nearly always have the same codes. Shared tables leave room in the cache.
             let shares_tables = index == 2 && component.codes == components[1].codes;
             let owner = index - usize::from(shares_tables);
-            let defined = self.tables.define(owner, component.codes);
-            defined.ok_or("a Huffman table is not valid")?;
+            if !shares_tables {
+                let defined = self.tables.define(index, component.codes, header.scan.len());
+                defined.ok_or("a Huffman table is not valid")?;
+            }
             let [down, across] = component.blocks;
             mcu.extend(std::iter::repeat_n([index, owner], down * across));
         }
