@@ -17,7 +17,6 @@ from table import Row
 from turns import read_through, require, take_turns, timed
 
 _MEMORY_LIMIT_MIB = 512
-_RANDOM_TARGETS = {"photos": 0.5, "tiny": 0.7}
 
 
 def pack(subject: Subject, repeats: int) -> Row:
@@ -124,7 +123,7 @@ def random_read(subject: Subject, repeats: int) -> Row:
             reference: lambda: subject.samples / timed(by_offset, subject.image_bytes),
         }
         rates = take_turns(contenders, repeats, subject.warm_dataset)
-    target = _RANDOM_TARGETS[subject.name]
+    target = 0.7 if subject.name == "tiny" else 0.5
     return Row("random read", subject.name, "samples/s", rates["ours"], reference, rates[reference], target)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from shardpack import transforms as T
 from subject import Subject
-from turns import read_through, require, take_turns, timed
+from turns import later_epochs, read_through, require, timed
 
 BATCH_SIZE = 64
 SIDE = 224
@@ -39,7 +39,7 @@ def compare(
     shape: tuple[int, ...],
     dtype: object,
 ) -> Rates:
-    """Times passes over two sources of `(images, labels)`.
+    """Times later epochs of two sources of `(images, labels)`.
 
     Every pass must give images of this shape and type, and as many of each class as the tree holds.
     """
@@ -62,8 +62,6 @@ def compare(
         subject.warm_dataset()
 
     sources = {"ours": ours, "theirs": theirs}
-    # Starting workers and tracing graphs happen once in a training run, so they are left out.
-    for batches in sources.values():
-        next(iter(batches))
-    contenders = {name: functools.partial(rate, batches) for name, batches in sources.items()}
-    return Rates(**take_turns(contenders, repeats, warm))
+    # Workers start and graphs are traced in the first epoch, which is left out.
+    loaders = [{name: functools.partial(rate, batches)} for name, batches in sources.items()]
+    return Rates(**later_epochs(loaders, repeats, warm))

@@ -2,13 +2,11 @@
 
 import functools
 import os
-import time
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
-import psutil
 import torch
 from torch.utils.data import DataLoader, Subset, default_collate
 from torchvision.datasets import ImageFolder
@@ -18,13 +16,14 @@ import recipes_albumentations
 import recipes_dali
 import shardpack as sp
 from epochs import BATCH_SIZE
+from peers import usage
 from recipe_objects import Recipe
 from shardpack import transforms as T
 from shardpack.torch import Loader
 from subject import Subject
-from turns import read_through, require, take_turns, timed
+from turns import Contender, later_epochs, read_through, require, timed
 
-# An epoch is of so many photos: whole batches, and equally many for each of 2, 3 or 4 workers.
+# An epoch is of at most so many photos: whole batches, and equally many for each of 2, 3 or 4 workers.
 _SAMPLES = 60 * BATCH_SIZE
 _SAMPLES_FOR_VIEWS = 24 * BATCH_SIZE
 _CORES = os.cpu_count() or 1
@@ -32,42 +31,46 @@ _WORKERS = (_CORES, _CORES + 1, _CORES + 2)
 
 
 def compare(subject: Subject, repeats: int, name: str) -> dict[str, float]:
-    """The images a second of ours, and of each way to run each rival."""
+    """The images a second in later epochs, of ours and of each rival's fastest ways, and in our first."""
     recipe = recipe_objects.make(name, subject.files)
     folder = ImageFolder(subject.tree, recipe)
     count = _SAMPLES if len(recipe.views) == 1 else _SAMPLES_FOR_VIEWS
+    count = min(count, len(folder) // BATCH_SIZE * BATCH_SIZE)
+    require(count > 0, f"a recipe needs {BATCH_SIZE} images, and {subject.name} has {len(folder)}")
     chosen = np.sort(np.random.default_rng(0).choice(len(folder), count, replace=False)).tolist()
     files = [subject.tree / folder.samples[index][0] for index in chosen]
     labels = [folder.targets[index] for index in chosen]
+    keys = [path.relative_to(subject.tree).with_suffix("").as_posix() for path in files]
+
+    def ours() -> Loader:
+        return _ours(sp.open(subject.dataset).select(keys), recipe)
+
+    def turn(make: Callable[..., Iterable[Any]], *arguments: object) -> Contender:
+        """The loader is made at its first turn, so that workers are forked before any other has threads."""
+        made = functools.cache(lambda: make(*arguments))
+        return lambda: _rate(made(), recipe, labels)
+
+    def ways(title: str, counts: Iterable[int], *how: Any) -> dict[str, Contender]:
+        return {title.format(count): turn(*how, count) for count in counts}
 
     collate = functools.partial(_collate, recipe)
-    sources: dict[str, Iterable[Any]] = {}
-    for workers in _WORKERS:
-        sources[f"ImageFolder, {workers} workers"] = _data_loader(Subset(folder, chosen), workers, collate)
+    loaders = [ways("ImageFolder, {} workers", _WORKERS, _data_loader, Subset(folder, chosen), collate)]
     if dataset := recipes_albumentations.dataset(name, files, labels):
-        for workers in _WORKERS[:2]:
-            sources[f"Albumentations, {workers} workers"] = _data_loader(
-                dataset, workers, recipes_albumentations.collate
-            )
-            sources[f"Albumentations, {workers} threads"] = recipes_albumentations.Threads(
-                dataset, recipe.sides, workers
-            )
-    # Workers are forked before any other loader has threads. Starting them is not timed.
-    for batches in sources.values():
-        if isinstance(batches, DataLoader):
-            next(iter(batches))
+        in_workers = (_data_loader, dataset, recipes_albumentations.collate)
+        in_threads = (recipes_albumentations.Threads, dataset, recipe.sides)
+        loaders.append(ways("Albumentations, {} workers", _WORKERS[:2], *in_workers))
+        loaders.append(ways("Albumentations, {} threads", _WORKERS[:2], *in_threads))
     if name in recipes_dali.GRAPHS:
-        sources["DALI"] = recipes_dali.Batches(name, files, labels)
-    keys = [path.relative_to(subject.tree).with_suffix("").as_posix() for path in files]
-    sources["ours"] = _ours(sp.open(subject.dataset).select(keys), recipe)
+        loaders.append({"DALI": turn(recipes_dali.Batches, name, files, labels)})
+    loaders.append({"ours": turn(ours)})
+    loaders.append({"ours, first epoch": lambda: _rate(ours(), recipe, labels)})
 
     def warm() -> None:
         read_through(files)
         subject.warm_dataset()
-        _wait_until_idle()
+        usage.wait_until_idle()
 
-    contenders = {way: functools.partial(_rate, batches, recipe, labels) for way, batches in sources.items()}
-    return take_turns(contenders, repeats, warm)
+    return later_epochs(loaders, repeats, warm)
 
 
 def _ours(dataset: sp.Dataset, recipe: Recipe) -> Loader:
@@ -83,17 +86,10 @@ def _collate(recipe: Recipe, items: list[Any]) -> Any:
     return batch if recipe.batch_transform is None else recipe.batch_transform(*batch)
 
 
-def _data_loader(dataset: Any, workers: int, collate: Any) -> DataLoader[Any]:
+def _data_loader(dataset: Any, collate: Any, workers: int) -> DataLoader[Any]:
     warnings.filterwarnings("ignore", "This DataLoader will create")
     options: dict[str, Any] = {"persistent_workers": True, "multiprocessing_context": "fork"}
     return DataLoader(dataset, BATCH_SIZE, shuffle=True, num_workers=workers, collate_fn=collate, **options)
-
-
-def _wait_until_idle() -> None:
-    """Loaders that read ahead go on for a while after their turn, which must not slow down the next."""
-    deadline = time.monotonic() + 60
-    while psutil.cpu_percent(0.2) > 20 and time.monotonic() < deadline:
-        pass
 
 
 def _rate(batches: Iterable[Any], recipe: Recipe, labels: list[int]) -> float:

@@ -15,8 +15,8 @@ _TAR_BLOCK_BYTES = 512
 class Subject:
     """The tree of an image set, and a scratch folder on the same disk for what is made from it."""
 
-    def __init__(self, tree: Path, scratch: Path) -> None:
-        self.name = tree.name
+    def __init__(self, tree: Path, scratch: Path, name: str = "") -> None:
+        self.name = name or tree.name
         self.tree = tree
         self.scratch = scratch
         self.files = sorted(tree.glob("*/*"))

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 _HEADER = ("Work", "Set", "shardpack", "Reference", "Its figure", "Ratio", "Target", "Met")
-_DECIMALS = {"s": 2, "classes": 1}
+_DECIMALS = {"s": 2, "%": 2, "classes": 1}
 
 
 @dataclass(frozen=True)
 class Row:
-    """One comparison. Its target bounds the ratio of our figure to the reference's."""
+    """One comparison. Its target, if it has one, bounds the ratio of our figure to the reference's."""
 
     work: str
     image_set: str
@@ -17,12 +17,11 @@ class Row:
     ours: float
     reference_name: str
     reference: float
-    target: float
+    target: float | None
     lower_is_better: bool = False
 
     def cells(self) -> tuple[str, ...]:
         ratio = self.ours / self.reference
-        met = ratio <= self.target if self.lower_is_better else ratio >= self.target
         return (
             self.work,
             self.image_set,
@@ -30,9 +29,14 @@ class Row:
             self.reference_name,
             self._figure(self.reference),
             f"{ratio:.2f}",
-            f"{'<=' if self.lower_is_better else '>='} {self.target:g}",
-            "yes" if met else "NO",
+            *self._verdict(ratio),
         )
+
+    def _verdict(self, ratio: float) -> tuple[str, str]:
+        if self.target is None:
+            return "", ""
+        met = ratio <= self.target if self.lower_is_better else ratio >= self.target
+        return f"{'<=' if self.lower_is_better else '>='} {self.target:g}", "yes" if met else "NO"
 
     def _figure(self, value: float) -> str:
         return f"{value:,.{_DECIMALS.get(self.unit, 0)}f} {self.unit}"

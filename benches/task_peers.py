@@ -9,13 +9,11 @@ import functools
 import json
 import math
 import statistics
-import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import psutil
 import torch
 import webdataset as wds
 from torch.utils.data import DataLoader
@@ -29,7 +27,7 @@ from peers import pytorch
 from peers.job import CORES
 from shardpack.torch import Loader
 from task_sets import COCO_FILE, COCO_IMAGES, COCO_WIDTH
-from turns import read_through, require, take_turns, timed
+from turns import Contender, later_epochs, read_through, require, timed
 
 _WORKERS = (CORES, CORES + 1, CORES + 2)
 _DETECTION_BATCH_SIZE = 8
@@ -42,7 +40,7 @@ Batches = Iterable[Any]
 
 
 class Rates(NamedTuple):
-    """Images a second: ours, and by name each peer's with its best number of workers."""
+    """Images a second in later epochs: ours, and by name each peer's with its best number of workers."""
 
     ours: float
     peers: dict[str, float]
@@ -59,32 +57,13 @@ def _compare(
     require(all(step.native for step in ours.steps), ours.explain())
     # The workers have the cores, and PyTorch's threads would only spin beside them.
     torch.set_num_threads(1)
-    sources: dict[str, Batches] = {}
-    for peer, loaders in peers.items():
-        sources |= {f"{peer}, {workers} workers": loader for workers, loader in loaders.items()}
-    sources["ours"] = ours
-    # Starting workers happens once in a training run, so it is left out.
-    for batches in sources.values():
-        next(iter(batches))
-    _wait_for_workers()
-
+    loaders: list[dict[str, Contender]] = []
+    for peer, ways in peers.items():
+        loaders.append({f"{peer}, {count} workers": functools.partial(rate, ways[count]) for count in ways})
+    loaders.append({"ours": functools.partial(rate, ours)})
     files = [path for folder in folders for path in folder.rglob("*") if path.is_file()]
-    contenders = {name: functools.partial(rate, batches) for name, batches in sources.items()}
-    rates = take_turns(contenders, repeats, lambda: read_through(files))
-    best = {}
-    for peer, loaders in peers.items():
-        fastest = max((f"{peer}, {workers} workers" for workers in loaders), key=rates.__getitem__)
-        best[fastest] = rates[fastest]
-    return Rates(rates["ours"], best)
-
-
-def _wait_for_workers() -> None:
-    """Workers load a few batches ahead of the first, which must not slow down anyone's turn."""
-    workers = psutil.Process().children()
-    before = None
-    while (now := [worker.cpu_times() for worker in workers]) != before:
-        before = now
-        time.sleep(0.2)
+    rates = later_epochs(loaders, repeats, lambda: read_through(files))
+    return Rates(rates.pop("ours"), rates)
 
 
 class _TensorCoco(CocoDetection):  # type: ignore[misc]

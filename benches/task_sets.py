@@ -11,7 +11,7 @@ from typing import Any
 
 from PIL import Image
 
-from image_sets import SETS, made_once
+from image_sets import PHOTOS, SETS, made_once
 
 COCO_IMAGES = "train2017"
 COCO_FILE = "annotations/instances_train2017.json"
@@ -38,7 +38,8 @@ def linked(files: Sequence[Path], tree: Path) -> Path:
 
 def captioned(count: int) -> Path:
     """Photos, each beside a caption of about a dozen words that no other has."""
-    return made_once(f"captioned-{count}", functools.partial(_write_captioned, count))
+    write = functools.partial(_write_captioned, count)
+    return made_once(f"captioned-{count}", write, recipe=PHOTOS.recipe)
 
 
 def _write_captioned(count: int, root: Path) -> None:
@@ -50,8 +51,12 @@ def _write_captioned(count: int, root: Path) -> None:
 
 
 def detection(count: int) -> Path:
-    """Photos of about 640 x 480 in COCO's layout, with 1 to 13 polygons each."""
-    return made_once(f"detection-{count}", functools.partial(_write_detection, count))
+    """Photos of about 640 x 480 in COCO's layout, with 1 to 13 polygons each.
+
+    All are saved in RGB, as 4:4:4 at quality 96.
+    """
+    write = functools.partial(_write_detection, count)
+    return made_once(f"detection-{count}", write, recipe=PHOTOS.recipe)
 
 
 def _write_detection(count: int, root: Path) -> None:
@@ -62,7 +67,7 @@ def _write_detection(count: int, root: Path) -> None:
     for image_id, path in enumerate(spread("photos", count), start=1):
         with Image.open(path) as photo:
             height = round(COCO_WIDTH * photo.height / photo.width)
-            enlarged = photo.resize((COCO_WIDTH, height), Image.Resampling.BICUBIC)
+            enlarged = photo.convert("RGB").resize((COCO_WIDTH, height), Image.Resampling.BICUBIC)
         enlarged.save(root / COCO_IMAGES / path.name, quality=96, subsampling=0)
         images.append({"id": image_id, "file_name": path.name, "width": COCO_WIDTH, "height": height})
         for _ in range(rng.randint(1, 13)):

@@ -138,6 +138,14 @@ ROWS: dict[str, Callable[[Bench], list[Row]]] = {
 }
 
 
+def measure(row: str, limit: int | None, repeats: int, scratch: Path) -> list[Row]:
+    """One row of detection by itself, on at most `limit` images, for the comparison with other loaders."""
+    sizes = _FULL
+    if limit:
+        sizes = sizes._replace(boxes=min(limit, sizes.boxes), masks=min(limit, sizes.masks))
+    return ROWS[row](Bench(sizes, repeats, scratch))
+
+
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter

@@ -20,11 +20,16 @@ _MIN_CLASSES = 53
 _SEEDS = 20
 
 
-def in_own_process(module: str, function: str, subject: Subject, *arguments: object) -> Any:
-    """Runs a comparison apart, so that neither framework's threads and libraries meet the other's."""
-    subject.warm_dataset()
+def apart(module: str, function: str, *arguments: object) -> Any:
+    """Runs a comparison in a new process, so that no framework's threads and libraries meet another's."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(_call, module, function, subject, *arguments).result()
+        return pool.submit(_call, module, function, *arguments).result()
+
+
+def in_own_process(module: str, function: str, subject: Subject, *arguments: object) -> Any:
+    # This packs the set, so that each process need not.
+    subject.warm_dataset()
+    return apart(module, function, subject, *arguments)
 
 
 def _call(module: str, function: str, *arguments: object) -> Any:
@@ -33,7 +38,7 @@ def _call(module: str, function: str, *arguments: object) -> Any:
 
 def against_torchvision(subject: Subject, repeats: int) -> Row:
     ours, theirs = in_own_process("training_torch", "photos", subject, repeats)
-    return Row("crop and flip, to PyTorch", subject.name, "images/s", ours, "ImageFolder", theirs, 3.5)
+    return Row("crop and flip, to PyTorch", subject.name, "images/s", ours, "ImageFolder", theirs, 5)
 
 
 def against_tf_data(subject: Subject, repeats: int) -> Row:

@@ -3,7 +3,7 @@
 import statistics
 import sys
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TypeVar
 
@@ -30,6 +30,21 @@ def take_turns(
     for name, values in figures.items():
         print(f"  {name}: {'  '.join(f'{value:,.2f}' for value in values)}", file=sys.stderr)
     return {name: statistics.median(values) for name, values in figures.items()}
+
+
+def later_epochs(
+    loaders: Sequence[Mapping[str, Contender]], repeats: int, before: Callable[[], object]
+) -> dict[str, float]:
+    """Returns each loader's median rate after its first epoch, under the name of its fastest way to run.
+
+    A loader has a contender for each way, such as each number of workers. The first epoch chooses among them.
+    """
+    ways = {name: contender for loader in loaders for name, contender in loader.items()}
+    print("  first epochs, which do not count:", file=sys.stderr)
+    first = take_turns(ways, 1, before)
+    fastest = [max(loader, key=first.__getitem__) for loader in loaders]
+    print("  turns:", file=sys.stderr)
+    return take_turns({name: ways[name] for name in fastest}, repeats, before)
 
 
 def timed(work: Callable[[], T], expected: T) -> float:

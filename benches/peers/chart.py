@@ -5,8 +5,8 @@ from html import escape
 from peers.contenders import LOADERS
 from peers.results import Measurement
 
-_WIDTH = 760
-_LEFT = 190
+_WIDTH = 820
+_LEFT = 290
 _RIGHT = 70
 _TOP = 68
 _PITCH = 28

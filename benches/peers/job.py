@@ -32,16 +32,22 @@ class File(NamedTuple):
 
 @dataclass(frozen=True)
 class Job:
-    """One row on one set. `mount` is where a cold turn finds `dataset`, and `side` is that of a crop."""
+    """One row on one set.
+
+    Attributes:
+        kind: "tiny", "photos" or "large", by the size of the set's images.
+        mount: Where a cold turn finds `dataset`.
+        side: That of a crop.
+    """
 
     row: str
-    image_set: str
+    kind: str
     tree: Path
     dataset: Path
     mount: Path
     batch_size: int
     side: int
-    options: dict[str, int]
+    options: dict[str, Any]
 
     def files(self) -> list[File]:
         """Lists the tree in a seeded random order. Shards must be mixed for a shuffle buffer to work."""

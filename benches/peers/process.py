@@ -20,7 +20,6 @@ from peers.turn import Turn
 
 _BENCHES = Path(__file__).resolve().parent.parent
 _OFFLINE = _BENCHES.parent / "tests/rigs/offline"
-_REPLY_SECONDS = 180
 _EXIT_SECONDS = 3
 _MIN_SAMPLING_SECONDS = 0.05
 # Reading the memory of large processes takes milliseconds, so it is held to this share of one core.
@@ -45,6 +44,7 @@ class Worker:
     """A contender's process, which starts with its first job. `home` takes its caches and its log."""
 
     def __init__(self, contender: Contender, python: Path, home: Path) -> None:
+        self._reply_seconds = 0.0
         self._contender = contender
         self._python = python
         self._home = home
@@ -52,7 +52,9 @@ class Worker:
         self._group: int | None = None
         self._has_ended = False
 
-    def begin(self, job: Job) -> None:
+    def begin(self, job: Job, reply_seconds: float) -> None:
+        """Prepares a job. It counts as hung if that, or a turn, takes longer than `reply_seconds`."""
+        self._reply_seconds = reply_seconds
         self._send(dataclasses.asdict(job))
         self._group = self._receive()["group"]
         self._has_ended = False
@@ -99,7 +101,7 @@ class Worker:
 
     def _start(self) -> subprocess.Popen[bytes]:
         self._home.mkdir(exist_ok=True)
-        inherited = [] if self._contender.is_peer else os.environ.get("PYTHONPATH", "").split(os.pathsep)
+        inherited = [] if self._contender.environment else os.environ.get("PYTHONPATH", "").split(os.pathsep)
         search = os.pathsep.join([str(_BENCHES), *(os.path.abspath(path) for path in inherited if path)])
         own = {"PATH": os.environ["PATH"], "HOME": str(self._home), "PYTHONPATH": search}
         with open(self._home / "log", "wb") as log:
@@ -137,11 +139,11 @@ class Worker:
         return line
 
     def _receive(self, meanwhile: Callable[[], object] = lambda: None) -> dict[str, Any]:
-        deadline = time.monotonic() + _REPLY_SECONDS
+        deadline = time.monotonic() + self._reply_seconds
         pause = _MIN_SAMPLING_SECONDS
         while not self._is_readable(pause):
             if time.monotonic() > deadline:
-                raise Failed(f"no answer in {_REPLY_SECONDS} s")
+                raise Failed(f"no answer in {self._reply_seconds:.0f} s")
             start = time.thread_time()
             meanwhile()
             pause = max(_MIN_SAMPLING_SECONDS, (time.thread_time() - start) / _SAMPLING_SHARE)

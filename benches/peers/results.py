@@ -6,6 +6,9 @@ import statistics
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from class_folders import stands_for
+from table import Row
+
 UNITS = {
     "pack": "s",
     "sequential": "samples/s",
@@ -14,12 +17,12 @@ UNITS = {
     "cold": "MB/s",
     "threads": "images/s",
 }
-# Each row with the sets that it is measured on.
+# Each row with the sets that it is measured on. A folder is measured as photos are.
 ROWS = {
     "pack": ("photos", "tiny"),
     "sequential": ("photos", "tiny"),
     "random": ("photos", "tiny"),
-    "decoded": ("photos", "large", "tiny"),
+    "decoded": ("photos", "web", "large", "tiny"),
     "cold": ("photos",),
     "threads": ("photos",),
 }
@@ -78,16 +81,26 @@ class Measurement:
 
 @dataclass
 class Results:
-    """`loaders` has each one's title, pinned packages and whether it checks its data."""
+    """What has been measured.
+
+    Attributes:
+        loaders: Each one's title, pinned packages and whether it checks its data.
+        suite_rows: The lines of the rows that come from other suites, by row and set.
+    """
 
     loaders: dict[str, dict[str, object]] = field(default_factory=dict)
     measurements: dict[str, Measurement] = field(default_factory=dict)
+    suite_rows: dict[str, list[Row]] = field(default_factory=dict)
 
     def get(self, row: str, image_set: str) -> Measurement | None:
         return self.measurements.get(f"{row}, {image_set}")
 
     def in_order(self) -> list[Measurement]:
-        return [found for row, sets in ROWS.items() for name in sets if (found := self.get(row, name))]
+        def place(measurement: Measurement) -> tuple[int, int]:
+            row = measurement.row
+            return list(ROWS).index(row), ROWS[row].index(stands_for(measurement.image_set))
+
+        return sorted(self.measurements.values(), key=place)
 
     def add(self, new: Measurement) -> None:
         """Replaces the cells that `new` has. The others stay if they are of the same work and machine."""
@@ -108,4 +121,6 @@ def load(path: Path) -> Results:
     for fields in saved["measurements"].values():
         cells = {name: Cell(**cell) for name, cell in fields["cells"].items()}
         results.add(Measurement(**fields | {"cells": cells}))
+    for title, lines in saved.get("suite_rows", {}).items():
+        results.suite_rows[title] = [Row(**fields) for fields in lines]
     return results

@@ -13,8 +13,10 @@ from peers.turn import CAP_SECONDS
 
 def render(results: Results) -> str:
     """The method, each row in full, the table of all medians, and the targets."""
-    details = [_details(measurement) for measurement in results.in_order()]
-    return "\n\n".join([_method(results), *details, _summary(results), table.render(targets.rows(results))])
+    parts = []
+    if results.measurements:
+        parts = [_method(results), *map(_details, results.in_order()), _summary(results)]
+    return "\n\n".join([*parts, table.render(targets.rows(results))])
 
 
 def _method(results: Results) -> str:
@@ -23,7 +25,9 @@ def _method(results: Results) -> str:
     return (
         f"{'; '.join(machines)}. Shards of {SHARD_BYTES >> 20} MiB.\n"
         f"The page cache is warm, except in the cold row: a mount of {LATENCY_MS} ms and {LINK_MBPS} MB/s.\n"
-        "Nobody's time includes starting Python or imports. Packing includes listing the tree and syncing.\n"
+        "Nobody's time includes imports, or starting Python or worker processes.\n"
+        "Packing includes listing the tree and syncing.\n"
+        "A decoded epoch is a later one of the same loader, unless it is called the first.\n"
         f"A * marks a rate from passes that were cut short, at {caps}.\n"
         "CPU is for one pass over the set. Memory is the largest peak of all the loader's processes, with\n"
         "shared pages counted once and mapped files not at all."

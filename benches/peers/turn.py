@@ -1,6 +1,7 @@
 """Times a loader's work on one row, and checks that all of it was done."""
 
 import contextlib
+import dataclasses
 import math
 import os
 import time
@@ -9,7 +10,7 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import NamedTuple
 
-from peers import usage
+from peers import clock, usage
 from peers.job import Job, Pass
 from turns import require
 
@@ -46,30 +47,24 @@ def prepare(loader: ModuleType, job: Job) -> Callable[[], Turn]:
         expected = Counter((file.label, 3 * job.side**2) for file in files)
     else:
         expected = Counter((file.label, os.path.getsize(file.path)) for file in files)
+    if job.row == "cold":
+        # A start on the local disk imports what is left to import, and leaves the mount untouched.
+        _deliver(loader.cold(dataclasses.replace(job, mount=job.dataset)), job, cap_seconds=0)
     one_pass = getattr(loader, job.row)(job)
-    if job.row != "cold":
-        # This starts workers and traces graphs. What they then fetch ahead must not run into a turn.
+    if job.row == "decoded":
+        # Every turn is then a later epoch, with whatever the loader has kept from its first.
+        _check(_deliver(one_pass, job, math.inf), expected)
+    elif job.row != "cold":
+        # This starts workers and traces graphs.
         _deliver(one_pass, job, _WARM_UP_SECONDS)
-        _wait_until_idle()
+    usage.wait_until_idle()
     return lambda: _read(one_pass, job, expected)
-
-
-def _cpu_seconds() -> float:
-    return usage.cpu_seconds(usage.members(os.getpgrp()))
-
-
-def _wait_until_idle() -> None:
-    for _ in range(50):
-        before = _cpu_seconds()
-        time.sleep(0.1)
-        if _cpu_seconds() - before < 0.04:
-            return
 
 
 def _pack(pack: Callable[[Job], object], job: Job) -> Turn:
     """What was packed is checked by the rows that read it."""
     job.dataset.mkdir()
-    cpu_start = _cpu_seconds()
+    cpu_start = usage.own_cpu_seconds()
     start = time.perf_counter()
     pack(job)
     for path in [*job.dataset.rglob("*"), job.dataset]:
@@ -77,7 +72,7 @@ def _pack(pack: Callable[[Job], object], job: Job) -> Turn:
         os.fsync(descriptor)
         os.close(descriptor)
     seconds = time.perf_counter() - start
-    cpu_seconds = _cpu_seconds() - cpu_start
+    cpu_seconds = usage.own_cpu_seconds() - cpu_start
     files = job.files()
     return Turn(len(files), sum(os.path.getsize(file.path) for file in files), seconds, cpu_seconds)
 
@@ -85,7 +80,7 @@ def _pack(pack: Callable[[Job], object], job: Job) -> Turn:
 def _read(one_pass: Pass, job: Job, expected: Counter[tuple[int, int]]) -> Turn:
     samples = image_bytes = 0
     seconds = cpu_seconds = 0.0
-    cpu_start = _cpu_seconds()
+    cpu_start = usage.own_cpu_seconds()
     while True:
         delivery = _deliver(one_pass, job, CAP_SECONDS.get(job.row, math.inf))
         checking = time.thread_time()
@@ -96,7 +91,7 @@ def _read(one_pass: Pass, job: Job, expected: Counter[tuple[int, int]]) -> Turn:
         cpu_seconds -= time.thread_time() - checking
         # A second pass would not be cold.
         if seconds >= _MIN_SECONDS or job.row == "cold":
-            cpu_seconds += _cpu_seconds() - cpu_start
+            cpu_seconds += usage.own_cpu_seconds() - cpu_start
             return Turn(samples, image_bytes, seconds, cpu_seconds, delivery.is_cut_short)
 
 
@@ -105,7 +100,7 @@ def _deliver(one_pass: Pass, job: Job, cap_seconds: float) -> _Delivery:
     all_labels: list[int] = []
     all_sizes: list[int] = []
     shapes = ((job.side, job.side, 3), (3, job.side, job.side))
-    start = time.perf_counter()
+    start = clock.now()
     seconds = 0.0
     with contextlib.closing(one_pass()) as batches:
         for images, labels in batches:
@@ -116,7 +111,7 @@ def _deliver(one_pass: Pass, job: Job, cap_seconds: float) -> _Delivery:
             else:
                 all_sizes += images
             all_labels += labels if isinstance(labels, list) else labels.tolist()
-            seconds = time.perf_counter() - start
+            seconds = clock.now() - start
             if seconds > cap_seconds:
                 break
     return _Delivery(all_labels, all_sizes, seconds, seconds > cap_seconds)

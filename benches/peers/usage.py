@@ -2,8 +2,11 @@
 
 import contextlib
 import os
+import time
 from collections.abc import Iterable
 from pathlib import Path
+
+_IDLE_LOOKS = 300
 
 
 def members(group: int) -> list[int]:
@@ -19,6 +22,19 @@ def cpu_seconds(pids: Iterable[int]) -> float:
     """User and system time so far, with that of the children that they have waited for."""
     ticks = sum(int(field) for pid in pids for field in _read(pid, "stat").rpartition(")")[2].split()[11:15])
     return ticks / os.sysconf("SC_CLK_TCK")
+
+
+def own_cpu_seconds() -> float:
+    return cpu_seconds(members(os.getpgrp()))
+
+
+def wait_until_idle() -> None:
+    """Loaders that read ahead go on for a while after a pass, which must not run into a turn."""
+    for _ in range(_IDLE_LOOKS):
+        before = own_cpu_seconds()
+        time.sleep(0.1)
+        if own_cpu_seconds() - before < 0.04:
+            return
 
 
 def memory_bytes(pids: Iterable[int]) -> int:

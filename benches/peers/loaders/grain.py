@@ -2,34 +2,21 @@
 
 import collections
 import functools
-import io
 import itertools
 from collections.abc import Generator
 from pathlib import Path
 from typing import Any
 
-import cv2
 import grain
-import numpy as np
 from absl import flags
 from array_record.python.array_record_module import ArrayRecordReader, ArrayRecordWriter
-from PIL import Image
 
-from peers import crops
+from peers import opencv
 from peers.job import CORES, Batches, File, Job, Pass, in_batches, paths
 
 _SUFFIX = ".array_record"
 _LABEL_BYTES = 4
 _COLD_THREADS = 64
-_READ_FLAGS = {
-    1: cv2.IMREAD_COLOR,
-    2: cv2.IMREAD_REDUCED_COLOR_2,
-    4: cv2.IMREAD_REDUCED_COLOR_4,
-    8: cv2.IMREAD_REDUCED_COLOR_8,
-}
-
-# Grain's threads and processes already fill the cores.
-cv2.setNumThreads(0)
 
 
 def _write(stem: Path, files: list[File]) -> None:
@@ -74,26 +61,14 @@ def random(job: Job) -> Pass:
 
 
 def _load(job: Job, record: bytes) -> tuple[Any, int]:
-    """Uses OpenCV, whose bilinear resize does not antialias."""
-    view, label = _pair(record)
-    content = np.frombuffer(view, np.uint8)
-    if job.image_set == "large":
-        header = Image.open(io.BytesIO(view))
-        crop = crops.draw(header.height, header.width)
-        factor = crop.reduction(job.side)
-        image, crop = cv2.imdecode(content, _READ_FLAGS[factor]), crop.reduced(factor)
-    else:
-        image = cv2.imdecode(content, cv2.IMREAD_COLOR)
-        crop = crops.draw(*image.shape[:2])
-    window = image[crop.top : crop.top + crop.height, crop.left : crop.left + crop.width]
-    image = cv2.cvtColor(cv2.resize(window, (job.side, job.side)), cv2.COLOR_BGR2RGB)
-    return cv2.flip(image, 1) if crops.flips() else image, label
+    content, label = _pair(record)
+    return opencv.augmented(job, content), label
 
 
 def decoded(job: Job) -> Pass:
     records = grain.MapDataset.source(_source(job.dataset)).shuffle(seed=0)
     epoch = records.map(functools.partial(_load, job)).batch(job.batch_size)
-    if job.image_set != "tiny":
+    if job.kind != "tiny":
         # OpenCV releases the GIL, so threads serve, and no batch is copied between processes.
         threads = grain.ReadOptions(num_threads=CORES + 1, prefetch_buffer_size=2 * CORES)
         return lambda: (batch for batch in epoch.to_iter_dataset(threads))

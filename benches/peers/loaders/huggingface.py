@@ -32,7 +32,7 @@ def _open(folder: Path) -> Any:
 def _measured(table: Any, job: Job) -> tuple[list[int], list[int]]:
     column = table["image.bytes"]
     # A whole batch of photos at once would cost a page fault for every 4 KiB.
-    images = column.to_pylist() if job.image_set == "tiny" else (image.as_py() for image in column)
+    images = column.to_pylist() if job.kind == "tiny" else (image.as_py() for image in column)
     return sizes(images), table["label"].to_pylist()
 
 
@@ -66,7 +66,7 @@ def cold(job: Job) -> Pass:
         # Streaming reads each file from start to end, where a mapped dataset would fault page by page.
         shards = [str(path) for path in sorted(job.mount.glob("*.arrow"))]
         stream = datasets.load_dataset("arrow", data_files=shards, split="train", streaming=True)
-        options = pytorch.cold_workers(min(_COLD_WORKERS, len(shards)))
-        yield from DataLoader(stream.shuffle(seed=0), job.batch_size, collate_fn=collate, **options)
+        workers = min(_COLD_WORKERS, len(shards))
+        yield from pytorch.cold_data_loader(stream.shuffle(seed=0), job, workers, collate_fn=collate)
 
     return batches

@@ -27,7 +27,6 @@ def decoded(job: Job) -> Pass:
 def cold(job: Job) -> Pass:
     def batches() -> Batches:
         folder = ImageFolder(job.mount, loader=read)
-        options = pytorch.cold_workers(_COLD_WORKERS)
-        yield from DataLoader(folder, job.batch_size, shuffle=True, collate_fn=measured, **options)
+        yield from pytorch.cold_data_loader(folder, job, _COLD_WORKERS, shuffle=True, collate_fn=measured)
 
     return batches

@@ -1,10 +1,11 @@
-"""LitData, with the images stored as their bytes."""
+"""LitData, with the images stored as their bytes. Its workers are processes, or with an option threads."""
 
+import functools
 import os
 from pathlib import Path
-from typing import Any
 
 import litdata
+import torch
 
 from peers import pytorch
 from peers.job import CORES, SHARD_BYTES, Batches, Job, Pass, in_batches, measured
@@ -40,24 +41,29 @@ def random(job: Job) -> Pass:
     return lambda: in_batches((dataset[index] for index in order), job)
 
 
-def _loader(dataset: Any, job: Job, workers: int, **options: Any) -> Any:
-    return litdata.StreamingDataLoader(
-        dataset, batch_size=job.batch_size, **pytorch.workers(workers), **options
-    )
-
-
 def decoded(job: Job) -> Pass:
     augment = pytorch.augmentation(job)
     dataset = litdata.StreamingDataset(
         str(job.dataset), shuffle=True, transform=lambda sample: (augment(sample[0]), sample[1])
     )
-    return pytorch.passes(_loader(dataset, job, pytorch.WORKERS))
+    options = pytorch.workers()
+    if job.options.get("threads"):
+        # Its threads have the cores, and PyTorch's would only spin beside them.
+        torch.set_num_threads(1)
+        options = {"backend": "thread", "num_workers": pytorch.WORKERS, "persistent_workers": True}
+    return pytorch.passes(litdata.StreamingDataLoader(dataset, batch_size=job.batch_size, **options))
 
 
 def cold(job: Job) -> Pass:
     def batches() -> Batches:
         # It reads the mount in place. Copying chunks to a cache, with the prefix "local:", was slower.
         dataset = litdata.StreamingDataset(str(job.mount), shuffle=True)
-        yield from _loader(dataset, job, _COLD_WORKERS, collate_fn=measured)
+        make = functools.partial(
+            litdata.StreamingDataLoader, dataset, batch_size=job.batch_size, collate_fn=measured
+        )
+        if job.options.get("threads"):
+            yield from make(backend="thread", num_workers=_COLD_WORKERS)
+        else:
+            yield from pytorch.cold_batches(make, _COLD_WORKERS)
 
     return batches

@@ -61,8 +61,6 @@ def cold(job: Job) -> Pass:
             dataset = StreamingDataset(
                 remote=str(job.mount), local=cache, batch_size=job.batch_size, shuffle=True
             )
-            yield from DataLoader(
-                dataset, job.batch_size, collate_fn=collate, **pytorch.cold_workers(_COLD_WORKERS)
-            )
+            yield from pytorch.cold_data_loader(dataset, job, _COLD_WORKERS, collate_fn=collate)
 
     return batches

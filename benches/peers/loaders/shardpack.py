@@ -1,4 +1,6 @@
-"""shardpack, with its default settings."""
+"""shardpack, with its default settings but for the keywords in a job's options "pack" and "loader"."""
+
+import functools
 
 import shardpack as sp
 from peers.job import SHARD_BYTES, Batches, Job, Pass, in_batches
@@ -9,8 +11,7 @@ Loader = sp.Loader
 
 
 def pack(job: Job) -> None:
-    tiles = bool(job.options.get("tile_jpeg"))
-    sp.pack(job.tree, job.dataset, shard_size=SHARD_BYTES, tile_jpeg=tiles, quiet=True)
+    sp.pack(job.tree, job.dataset, shard_size=SHARD_BYTES, quiet=True, **job.options.get("pack", {}))
 
 
 def sequential(job: Job) -> Pass:
@@ -27,9 +28,15 @@ def random(job: Job) -> Pass:
 
 def decoded(job: Job) -> Pass:
     transform = [T.RandomResizedCrop(job.side), T.RandomHorizontalFlip()]
-    threads = job.options.get("threads")
-    loader = Loader(sp.open(job.dataset), job.batch_size, transform=transform, threads=threads)
-    return lambda: ((batch.images, batch.labels) for batch in loader)
+
+    def new_loader() -> sp.Loader:
+        return Loader(
+            sp.open(job.dataset), job.batch_size, transform=transform, **job.options.get("loader", {})
+        )
+
+    # What a loader learns about the images stays with it, so a new one is in its first epoch.
+    loader = new_loader if job.options.get("first_epoch") else functools.cache(new_loader)
+    return lambda: ((batch.images, batch.labels) for batch in loader())
 
 
 def cold(job: Job) -> Pass:

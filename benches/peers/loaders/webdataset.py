@@ -60,7 +60,6 @@ def cold(job: Job) -> Pass:
         shards = paths(job.mount, ".tar")
         workers = min(_COLD_WORKERS, len(shards))
         dataset = _shuffled(shards, bytes, workers)
-        options = pytorch.cold_workers(workers)
-        yield from DataLoader(dataset, job.batch_size, collate_fn=measured, **options)
+        yield from pytorch.cold_data_loader(dataset, job, workers, collate_fn=measured)
 
     return batches
