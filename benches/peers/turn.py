@@ -49,16 +49,21 @@ def prepare(loader: ModuleType, job: Job) -> Callable[[], Turn]:
         expected = Counter((file.label, os.path.getsize(file.path)) for file in files)
     if job.row == "cold":
         # A start on the local disk imports what is left to import, and leaves the mount untouched.
-        _deliver(loader.cold(dataclasses.replace(job, mount=job.dataset)), job, cap_seconds=0)
+        _warm_up(loader.cold(dataclasses.replace(job, mount=job.dataset)), job)
     one_pass = getattr(loader, job.row)(job)
     if job.row == "decoded":
-        # Every turn is then a later epoch, with whatever the loader has kept from its first.
+        # Every turn is then a later epoch, with whatever the loader has kept from its first. No pause
+        # follows, in which a loader that reads on into the next epoch would get ahead of the clock.
         _check(_deliver(one_pass, job, math.inf), expected)
     elif job.row != "cold":
-        # This starts workers and traces graphs.
-        _deliver(one_pass, job, _WARM_UP_SECONDS)
-    usage.wait_until_idle()
+        _warm_up(one_pass, job)
     return lambda: _read(one_pass, job, expected)
+
+
+def _warm_up(one_pass: Pass, job: Job) -> None:
+    """Starts workers and traces graphs."""
+    _deliver(one_pass, job, _WARM_UP_SECONDS)
+    usage.wait_until_idle()
 
 
 def _pack(pack: Callable[[Job], object], job: Job) -> Turn:
