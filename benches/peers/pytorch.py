@@ -76,7 +76,7 @@ def cold_batches(make: Callable[..., Iterable[Any]], count: int) -> Batches:
         all_started.value = time.monotonic()
 
     barrier = context.Barrier(count, note_the_time)
-    loader = make(num_workers=count, multiprocessing_context=context, worker_init_fn=lambda _: barrier.wait())
+    loader = make(**workers(count), worker_init_fn=lambda _: barrier.wait())
     start = time.monotonic()
     batches = iter(loader)
     first = next(batches)
