@@ -86,6 +86,7 @@ impl Loader {
     pub fn stats(&self) -> Stats {
         let mut stats = self.0.cursor().stats.clone();
         stats.threads = self.0.workers.count();
+        stats.entry_point_bytes = self.0.entry_points.bytes();
         match &self.0.pixel_cache {
             Some(cache) => stats.with_verdict().with_pixel_cache(cache),
             None => stats.with_verdict(),
