@@ -167,7 +167,7 @@ impl Program {
             bucket: None,
             seed,
             cache: None,
-entry_points: Default::default(),
+            entry_points: Default::default(),
         };
         let mut to_array = |_, image: &Rendered| image.to_array(false);
         let views = self.run(input, &NoHost, &mut Times::default(), &mut to_array)?;

@@ -27,11 +27,11 @@ impl Avx2 {
     /// Runs `kernel`, which is compiled for AVX2 as far as it is inlined.
     #[inline(always)]
     pub(crate) fn run<T>(self, kernel: impl FnOnce() -> T) -> T {
-        #[target_feature(enable = "avx2")]
+        #[target_feature(enable = "avx2,bmi1,bmi2,movbe,popcnt")]
         fn with_avx2<T>(kernel: impl FnOnce() -> T) -> T {
             kernel()
         }
-        // SAFETY: `self` proves that the processor has the feature.
+        // SAFETY: `self` proves that the processor has the features.
         unsafe { with_avx2(kernel) }
     }
 }

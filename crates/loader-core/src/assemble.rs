@@ -107,7 +107,8 @@ impl Assembler {
         pixel_cache: Option<Arc<PixelCache>>,
         entry_points: Arc<LearnedEntryPoints>,
     ) -> Result<Self> {
-        let program = SampleProgram::new(mix, options, extras, transform, pixel_cache, entry_points)?;
+        let program =
+            SampleProgram::new(mix, options, extras, transform, pixel_cache, entry_points)?;
         let recipe = program.recipe.as_ref();
         let views = recipe.map_or(0, |recipe| recipe.outlines().len());
         let images_per_batch = options.batch_size.saturating_mul(views);

@@ -144,7 +144,15 @@ impl Shared {
             ..
         } = self;
         let cache = self.pixel_cache.clone();
-        let assembler = Assembler::new(mix, options, extras, transform, batch_transform, cache, Arc::clone(&self.entry_points))?;
+        let assembler = Assembler::new(
+            mix,
+            options,
+            extras,
+            transform,
+            batch_transform,
+            cache,
+            Arc::clone(&self.entry_points),
+        )?;
         let mut cursor = self.cursor();
         cursor.assembler = Arc::new(assembler);
         cursor.times = WorkTimes::default();

@@ -142,7 +142,7 @@ fn normalising_scales_each_channel_in_either_layout() {
             bucket: None,
             seed: 0,
             cache: None,
-entry_points: Default::default(),
+            entry_points: Default::default(),
         };
         let mut out = [9.0; 6];
         let write = &mut |_, image: &crate::Rendered| {

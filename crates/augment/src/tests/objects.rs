@@ -55,7 +55,7 @@ fn input<'a>(image: &'a [u8], objects: &'a Objects) -> Input<'a> {
         bucket: None,
         seed: 0,
         cache: None,
-entry_points: Default::default(),
+        entry_points: Default::default(),
     }
 }
 

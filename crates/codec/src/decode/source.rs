@@ -20,7 +20,7 @@ const MAX_ROUGH_ESTIMATE_BYTES: usize = 16 << 20;
 /// The tables and buffers that one thread reuses from image to image.
 #[derive(Default)]
 pub struct Decoder {
-    pub(super) jpeg: jpeg::Baseline,
+    pub(super) jpeg: jpeg::AreaDecoder,
     png: png::SmallDecoder,
     /// An image before it is turned upright.
     stored: Planes,
@@ -70,10 +70,9 @@ impl Decoder {
         let reduction = source.reduction as usize;
         let is_done = match info.format {
             Format::Jpeg => {
-                let read = self
-                    .jpeg
-                    .read(bytes, source.entry_points, area, reduction, out);
-                read?.is_some()
+                let jpeg = &mut self.jpeg;
+                let read = jpeg.read_baseline(bytes, source.entry_points, area, reduction, out)?;
+                read.is_some() || jpeg.read_progressive(bytes, area, out).is_some()
             }
             Format::Png => self.png.read(bytes, info, area, out).is_some(),
             _ => false,

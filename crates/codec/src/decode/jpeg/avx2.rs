@@ -1,4 +1,4 @@
-//! The baseline decoder compiled for AVX2, with vector twins of the search for escapes, the inverse
+//! The decoders compiled for AVX2, with vector twins of the search for escapes, the inverse
 //! DCT and the colour conversion.
 
 #![allow(unsafe_code)]
@@ -8,67 +8,38 @@ use std::arch::x86_64::*;
 use super::colour::{Components, to_rgb};
 use super::idct::{Block, COLUMN_SHIFT, EVEN, ODD, POSITIONS, ROW_SHIFT};
 use super::intervals::{Escapes, Intervals};
-use super::lanes::{EntryPoint, Lanes, NoBlock};
-use super::scan::Scan;
+use super::samples::{Run, Samples};
 use crate::avx2::{Avx2, load, load_words, pair, store, store_half};
 use crate::planes::{Area, Planes};
 
 impl Avx2 {
-    pub(super) fn load_intervals(
+    pub(super) fn load_intervals<'a>(
         self,
         intervals: &mut Intervals,
-        scan: &[u8],
+        scan: &'a [u8],
         count: usize,
-    ) -> Result<(), &'static str> {
+    ) -> Result<&'a [u8], &'static str> {
         #[target_feature(enable = "avx2,bmi1,popcnt")]
-        fn kernel(
+        fn kernel<'a>(
             intervals: &mut Intervals,
-            scan: &[u8],
+            scan: &'a [u8],
             count: usize,
-        ) -> Result<(), &'static str> {
+        ) -> Result<&'a [u8], &'static str> {
             intervals.load_with(scan, count, |chunk, escapes| find_escapes(chunk, escapes))
         }
         // SAFETY: `self` proves that the processor has the features.
         unsafe { kernel(intervals, scan, count) }
     }
 
-    pub(super) fn read_lanes(
-        self,
-        lanes: &mut Lanes,
-        data: &[u8],
-        count: usize,
-    ) -> (usize, Result<EntryPoint, NoBlock>) {
-        #[inline(never)]
-        #[target_feature(enable = "avx2,bmi1,bmi2,movbe")]
-        fn kernel(
-            lanes: &mut Lanes,
-            data: &[u8],
-            count: usize,
-        ) -> (usize, Result<EntryPoint, NoBlock>) {
-            lanes.read_inlined(data, count)
-        }
-        // SAFETY: `self` proves that the processor has the features.
-        unsafe { kernel(lanes, data, count) }
-    }
-
-    pub(super) fn read_scan(
-        self,
-        scan: &mut Scan,
-        lanes: &mut Lanes,
-        samples: &mut [Planes; 3],
-    ) -> Result<usize, &'static str> {
-        #[target_feature(enable = "avx2,bmi2")]
-        fn kernel(
-            scan: &mut Scan,
-            lanes: &mut Lanes,
-            samples: &mut [Planes; 3],
-        ) -> Result<usize, &'static str> {
-            scan.read(lanes, samples, |blocks, quant_table, out, stride| {
+    pub(super) fn write_samples(self, samples: &mut Samples, run: &Run) {
+        #[target_feature(enable = "avx2")]
+        fn kernel(samples: &mut Samples, run: &Run) {
+            samples.write_with(run, |blocks, quant_table, out, stride| {
                 transform(blocks, quant_table, out, stride)
-            })
+            });
         }
-        // SAFETY: `self` proves that the processor has the features.
-        unsafe { kernel(scan, lanes, samples) }
+        // SAFETY: `self` proves that the processor has the feature.
+        unsafe { kernel(samples, run) }
     }
 
     pub(super) fn convert_colours(self, components: &Components, area: &Area, out: &mut Planes) {

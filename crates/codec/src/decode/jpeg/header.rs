@@ -1,87 +1,145 @@
-//! The headers of a baseline JPEG: 8 bits, Huffman codes, one scan, and grey or YCbCr with common
-//! subsampling.
+//! The headers of the JPEGs that are decoded here: 8 bits, Huffman codes, and grey or YCbCr with
+//! common subsampling. Each function gives `None` for any other kind, and for anything odd.
 
 use super::idct::ZIGZAG;
-use crate::jpeg::segments::{CodeSlots, Frame, add_codes, number};
+use crate::jpeg::segments::{CodeSlots, END_OF_IMAGE, Frame, START_OF_SCAN, add_codes, number};
 
 #[derive(Clone, Copy)]
-pub(super) struct Component<'a> {
+pub(super) struct Component {
+    pub id: u8,
     /// Its blocks in an MCU, down and across.
     pub blocks: [usize; 2],
     /// The quantisation table, row by row.
     pub quant_table: [i16; 64],
-    /// The DC and AC codes: a count for each of 16 lengths, then the symbols.
-    pub codes: [&'a [u8]; 2],
 }
 
-pub(super) struct Header<'a> {
+/// How an image is cut into blocks.
+pub(super) struct Layout {
     /// The height and width.
     pub size: [usize; 2],
-    mcus: [usize; 2],
+    /// The rows and columns of MCUs.
+    pub mcus: [usize; 2],
     /// One, or three of which only the first has several blocks in an MCU.
-    pub components: Vec<Component<'a>>,
+    pub components: Vec<Component>,
+}
+
+impl Layout {
+    /// The height and width of an MCU in pixels.
+    pub fn mcu_size(&self) -> [usize; 2] {
+        self.components[0].blocks.map(|blocks| 8 * blocks)
+    }
+
+    /// The blocks in an MCU.
+    #[inline]
+    pub fn mcu_blocks(&self) -> usize {
+        let [down, across] = self.components[0].blocks;
+        down * across + self.components.len() - 1
+    }
+}
+
+/// The headers of a baseline file, which has one scan.
+pub(super) struct Header<'a> {
+    pub layout: Layout,
+    /// Each component's DC and AC codes: a count for each of 16 lengths, then the symbols.
+    pub codes: [[&'a [u8]; 2]; 3],
     /// The MCUs between restart markers, or 0 if there are none.
     pub restart_mcus: usize,
     /// The rest of the file, from the start of the pixel data.
     pub scan: &'a [u8],
 }
 
-/// The segments met so far.
-#[derive(Default)]
-struct Segments<'a> {
-    frame: Option<&'a [u8]>,
-    quant_tables: [Option<&'a [u8]>; 4],
-    codes: CodeSlots<'a>,
-    restart_mcus: usize,
-}
-
 impl<'a> Header<'a> {
-    /// Gives `None` for any other kind of JPEG, and for anything odd.
     pub fn parse(bytes: &'a [u8]) -> Option<Self> {
-        let mut segments = Segments::default();
-        let mut rest = bytes.get(2..)?;
-        loop {
-            let (&[0xFF, marker, high, low], after) = rest.split_first_chunk()? else {
-                return None;
-            };
-            let (body, after) = after.split_at_checked(number(high, low).checked_sub(2)?)?;
-            rest = after;
-            match (marker, body) {
-                (0xC0 | 0xC1, _) if segments.frame.is_none() => segments.frame = Some(body),
-                (0xC4, _) => add_codes(&mut segments.codes, body)?,
-                (0xDB, _) => segments.add_quant_tables(body)?,
-                (0xDD, &[high, low]) => segments.restart_mcus = number(high, low),
-                (0xDA, _) => return segments.finish(body, rest),
-                // Adobe's segment can say that three components are not YCbCr.
-                (0xEE, _) if body.starts_with(b"Adobe") && body.get(11) != Some(&1) => return None,
-                (0xE0..=0xEF | 0xFE, _) => {}
-                _ => return None,
-            }
+        let mut segments = Segments::new(bytes)?;
+        let Next::Scan(&[count, ref scanned @ .., 0, 63, 0]) = segments.next_scan()? else {
+            return None;
+        };
+        let layout = segments.layout().filter(|_| !segments.is_progressive)?;
+        if usize::from(count) != layout.components.len() || scanned.len() != 2 * usize::from(count)
+        {
+            return None;
         }
-    }
-
-    /// The height and width of an MCU in pixels.
-    pub fn mcu_size(&self) -> [usize; 2] {
-        self.components[0].blocks.map(|blocks| 8 * blocks)
-    }
-
-    /// The rows and columns of MCUs.
-    #[inline]
-    pub fn mcus(&self) -> [usize; 2] {
-        self.mcus
+        let mut codes = [[&[][..]; 2]; 3];
+        for (index, &[id, slots]) in scanned.as_chunks().0.iter().enumerate() {
+            if id != layout.components[index].id {
+                return None;
+            }
+            codes[index] = [segments.dc_code(slots)?, segments.ac_code(slots)?];
+        }
+        Some(Self {
+            layout,
+            codes,
+            restart_mcus: segments.restart_mcus,
+            scan: segments.rest,
+        })
     }
 
     /// The MCUs in an interval, which without restart markers are all of them.
     #[inline]
     pub fn interval_mcus(&self) -> usize {
         match self.restart_mcus {
-            0 => self.mcus[0] * self.mcus[1],
+            0 => self.layout.mcus[0] * self.layout.mcus[1],
             mcus => mcus,
         }
     }
 }
 
+/// The segments met so far.
+#[derive(Default)]
+pub(super) struct Segments<'a> {
+    /// What follows them.
+    pub rest: &'a [u8],
+    pub is_progressive: bool,
+    pub restart_mcus: usize,
+    frame: Option<&'a [u8]>,
+    quant_tables: [Option<&'a [u8]>; 4],
+    codes: CodeSlots<'a>,
+    has_scan: bool,
+}
+
+pub(super) enum Next<'a> {
+    /// With its header.
+    Scan(&'a [u8]),
+    End,
+}
+
 impl<'a> Segments<'a> {
+    pub fn new(file: &'a [u8]) -> Option<Self> {
+        Some(Self {
+            rest: file.get(2..)?,
+            ..Self::default()
+        })
+    }
+
+    /// Reads up to the next pixel data. The caller then moves `rest` past that.
+    pub fn next_scan(&mut self) -> Option<Next<'a>> {
+        while !self.rest.starts_with(&[0xFF, END_OF_IMAGE]) {
+            let (&[0xFF, marker, high, low], after) = self.rest.split_first_chunk()? else {
+                return None;
+            };
+            let body;
+            (body, self.rest) = after.split_at_checked(number(high, low).checked_sub(2)?)?;
+            match (marker, body) {
+                (0xC0..=0xC2, _) if self.frame.is_none() => {
+                    self.frame = Some(body);
+                    self.is_progressive = marker == 0xC2;
+                }
+                (0xC4, _) => add_codes(&mut self.codes, body)?,
+                (0xDB, _) if !self.has_scan => self.add_quant_tables(body)?,
+                (0xDD, &[high, low]) => self.restart_mcus = number(high, low),
+                (START_OF_SCAN, _) => {
+                    self.has_scan = true;
+                    return Some(Next::Scan(body));
+                }
+                // Adobe's segment can say that three components are not YCbCr.
+                (0xEE, _) if body.starts_with(b"Adobe") && body.get(11) != Some(&1) => return None,
+                (0xE0..=0xEF | 0xFE, _) => {}
+                _ => return None,
+            }
+        }
+        Some(Next::End)
+    }
+
     /// A table of 16 bits sets a high bit of the slot, which puts it out of range.
     fn add_quant_tables(&mut self, mut body: &'a [u8]) -> Option<()> {
         while let Some(&slot) = body.split_off_first() {
@@ -90,7 +148,16 @@ impl<'a> Segments<'a> {
         Some(())
     }
 
-    fn finish(&self, scan_header: &[u8], scan: &'a [u8]) -> Option<Header<'a>> {
+    /// `slots` is a component's byte in a scan's header.
+    pub fn dc_code(&self, slots: u8) -> Option<&'a [u8]> {
+        *self.codes[0].get(usize::from(slots >> 4))?
+    }
+
+    pub fn ac_code(&self, slots: u8) -> Option<&'a [u8]> {
+        *self.codes[1].get(usize::from(slots & 15))?
+    }
+
+    pub fn layout(&self) -> Option<Layout> {
         let Frame {
             precision: 8,
             size,
@@ -100,18 +167,12 @@ impl<'a> Segments<'a> {
         else {
             return None;
         };
-        let &[scan_count, ref scanned @ .., 0, 63, 0] = scan_header else {
-            return None;
-        };
-        let lengths = [3, 2].map(|bytes| bytes * usize::from(count));
-        if scan_count != count || [stated.len(), scanned.len()] != lengths || stated[0] == b'R' {
+        if stated.len() != 3 * usize::from(count) || stated[0] == b'R' {
             return None;
         }
         let mut components = Vec::with_capacity(3);
-        let pairs = std::iter::zip(stated.as_chunks().0, scanned.as_chunks().0);
-        for (&[id, sampling, quant_slot], &[scan_id, slots]) in pairs {
+        for &[id, sampling, quant_slot] in stated.as_chunks().0 {
             let blocks = match sampling {
-                _ if id != scan_id => return None,
                 _ if count == 1 => [1, 1],
                 0x11 => [1, 1],
                 // libjpeg upsamples the narrowest images in another way.
@@ -125,21 +186,17 @@ impl<'a> Segments<'a> {
             for (&step, &place) in in_zigzag_order.iter().zip(&ZIGZAG) {
                 quant_table[usize::from(place)] = step.into();
             }
-            let code = |class: usize, slot: u8| *self.codes[class].get(usize::from(slot))?;
-            let codes = [code(0, slots >> 4)?, code(1, slots & 15)?];
             components.push(Component {
+                id,
                 blocks: blocks.map(usize::from),
                 quant_table,
-                codes,
             });
         }
         let mcus = [0, 1].map(|axis| size[axis].div_ceil(8 * components[0].blocks[axis]));
-        Some(Header {
+        Some(Layout {
             size,
             mcus,
             components,
-            restart_mcus: self.restart_mcus,
-            scan,
         })
     }
 }

@@ -276,9 +276,15 @@ impl Tables {
     /// Makes a table of the steps that start with one of `symbols`, and go on with `later` ones.
     fn rebuild(&mut self, table: Table, symbols: &[Symbol], later: &[Symbol]) {
         // Codes shorter than the index leave no gap between them.
-        let shorter = symbols.iter().filter(|symbol| symbol.code_bits < INDEX_BITS);
+        let shorter = symbols
+            .iter()
+            .filter(|symbol| symbol.code_bits < INDEX_BITS);
         let covered: usize = shorter.map(|symbol| SLOTS >> symbol.key_bits).sum();
-        self.put(table as usize + covered, SLOTS - covered, OwnedStep::UNRESOLVED);
+        self.put(
+            table as usize + covered,
+            SLOTS - covered,
+            OwnedStep::UNRESOLVED,
+        );
         self.fill(table, &Prefix::default(), symbols, later);
     }
 
@@ -377,7 +383,7 @@ fn short_symbols(definition: &[u8], is_dc: bool) -> Option<Vec<Symbol>> {
                     symbols.push(Symbol {
                         key: code << sign_bits | sign,
                         key_bits: length + sign_bits,
-code_bits: length,
+                        code_bits: length,
                         step: OwnedStep::new(&found, sign, is_dc),
                     });
                 }

@@ -28,8 +28,8 @@ pub(super) struct Intervals {
 }
 
 impl Intervals {
-    /// Takes the first `count` intervals of `scan`.
-    pub fn load(&mut self, scan: &[u8], count: usize) -> Result<(), &'static str> {
+    /// Takes the first `count` intervals of `scan`, and gives the rest, from the marker after them.
+    pub fn load<'a>(&mut self, scan: &'a [u8], count: usize) -> Result<&'a [u8], &'static str> {
         #[cfg(target_arch = "x86_64")]
         if let Some(avx2) = crate::avx2::Avx2::detect() {
             return avx2.load_intervals(self, scan, count);
@@ -39,17 +39,14 @@ impl Intervals {
 
     /// `find` is a twin of [`find_escapes`].
     #[inline(always)]
-    pub fn load_with(
+    pub fn load_with<'a>(
         &mut self,
-        scan: &[u8],
+        scan: &'a [u8],
         count: usize,
         find: impl Fn(&[u8], &mut Escapes) -> usize,
-    ) -> Result<(), &'static str> {
-        if count == 0 {
-            return Ok(());
-        }
+    ) -> Result<&'a [u8], &'static str> {
         // Each interval ends with a marker of two bytes.
-        if count > scan.len() / 2 {
+        if count == 0 || count > scan.len() / 2 {
             return Err(TRUNCATED);
         }
         grow(&mut self.data, scan.len() + PIECE_BYTES);
@@ -76,7 +73,7 @@ impl Intervals {
                     match next {
                         // A fill byte.
                         0xFF => read = at + 1,
-                        _ if interval + 1 == count => return Ok(()),
+                        _ if interval + 1 == count => return Ok(&scan[at..]),
                         0xD0..=0xD7 => return Err("its restart markers are out of order"),
                         _ => return Err(TRUNCATED),
                     }

@@ -11,7 +11,6 @@ use super::header::Header;
 use super::huffman::{
     BLOCK_PLACES, LEADING, PLACES, Step, TAIL, Table, Tables, UNRESOLVED_ADVANCE,
 };
-use super::idct::Block;
 use super::intervals::TRUNCATED;
 
 pub(super) const MAX_LANES: usize = 4;
@@ -90,14 +89,16 @@ impl Lanes {
 
     /// Takes an image's codes and the blocks of its MCUs.
     pub fn prepare(&mut self, header: &Header) -> Result<(), &'static str> {
-        let components = &header.components;
+        let components = &header.layout.components;
         let mut mcu = Vec::with_capacity(6);
         for (index, component) in components.iter().enumerate() {
             // Cb and Cr nearly always have the same codes. Shared tables leave room in the cache.
-            let shares_tables = index == 2 && component.codes == components[1].codes;
+            let shares_tables = index == 2 && header.codes[2] == header.codes[1];
             let owner = index - usize::from(shares_tables);
             if !shares_tables {
-                let defined = self.tables.define(index, component.codes, header.scan.len());
+                let defined = self
+                    .tables
+                    .define(index, header.codes[index], header.scan.len());
                 defined.ok_or("a Huffman table is not valid")?;
             }
             let [down, across] = component.blocks;
@@ -119,11 +120,9 @@ impl Lanes {
         LANE_BLOCKS / self.mcu.len() / 2 * 2
     }
 
-    /// One of a lane's blocks, which lie MCU after MCU.
-    #[inline(always)]
-    pub fn block(&self, lane: usize, number: usize) -> &Block {
-        let block = self.coefficients[lane].0[FIRST + number * BLOCK_PLACES..].first_chunk();
-        block.expect("the lane holds it")
+    /// A lane's blocks, MCU after MCU.
+    pub fn coefficients(&self, lane: usize) -> &[i16] {
+        &self.coefficients[lane].0[FIRST..]
     }
 
     /// Gives a lane a stretch of MCUs to read, which go after the `held` MCUs that it has. Unless
@@ -166,23 +165,16 @@ impl Lanes {
 
     /// Reads with the first `count` lanes until one of them is at the end of its stretch. Gives that
     /// lane, and where it has come to. It must be started again or replaced before the next call.
-    #[inline(always)]
     pub fn read(&mut self, data: &[u8], count: usize) -> (usize, Result<EntryPoint, NoBlock>) {
-        #[cfg(target_arch = "x86_64")]
-        if let Some(avx2) = crate::avx2::Avx2::detect() {
-            return avx2.read_lanes(self, data, count);
-        }
-        self.read_portably(data, count)
+        // There are no vectors here, but the instructions on bits that came with them help.
+        crate::simd::vectorized(
+            #[inline(always)]
+            || self.read_until_stop(data, count),
+        )
     }
 
-    #[inline(never)]
-    fn read_portably(&mut self, data: &[u8], count: usize) -> (usize, Result<EntryPoint, NoBlock>) {
-        self.read_inlined(data, count)
-    }
-
-    /// The body of [`Self::read`], to be compiled for each kind of processor.
     #[inline(always)]
-    pub fn read_inlined(
+    fn read_until_stop(
         &mut self,
         data: &[u8],
         count: usize,

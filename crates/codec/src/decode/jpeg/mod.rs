@@ -1,9 +1,8 @@
-//! JPEG. Baseline files, which are nearly all, go through a decoder that works only on the area
-//! wanted and gives the same pixels as libjpeg-turbo. The rest go to `library`.
+//! JPEG. Baseline and regular progressive files, which are nearly all, go through decoders that work
+//! only on the area wanted and give the same pixels as libjpeg-turbo. The rest go to `library`.
 //!
-//! Both are strict, and get a file that they refuse once more after it has been repaired. Where the
-//! baseline decoder reads an area without meeting the damage, its pixels are the repaired file's
-//! too.
+//! All are strict. A file that is refused is repaired, and decoded once more. Where an area is read
+//! without meeting the damage, its pixels are the repaired file's too.
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
@@ -17,15 +16,18 @@ mod idct;
 mod intervals;
 mod lanes;
 mod library;
+mod progressive;
 mod reduced;
+mod samples;
 mod scan;
 
-use self::colour::Components;
 pub use self::entry_points::EntryPoints;
 use self::entry_points::Finder;
 use self::header::Header;
 use self::intervals::Intervals;
 use self::lanes::Lanes;
+use self::progressive::Progressive;
+use self::samples::Samples;
 use self::scan::Scan;
 use super::panics::catch_quietly;
 use super::raster::Decoded;
@@ -34,22 +36,31 @@ use crate::jpeg::{self, MAX_SCANS, Survey};
 use crate::planes::{Area, Planes};
 use crate::{Error, Format::Jpeg, notes};
 
-/// The baseline decoder, with the tables and buffers that it reuses.
+/// The decoders of areas, with the tables and buffers that they reuse.
 #[derive(Default)]
-pub(super) struct Baseline {
+pub(super) struct AreaDecoder {
     /// Made when the first JPEG comes.
     lanes: Option<Box<Lanes>>,
     intervals: Intervals,
+    progressive: Progressive,
     samples: [Planes; 3],
 }
 
-impl Baseline {
-    /// Decodes `area` of the image at 1/`reduction` of its size into `out`, or gives `None` if the
+impl AreaDecoder {
+    /// Decodes `area` of a regular progressive file into `out`, or gives `None`.
+    pub fn read_progressive(&mut self, bytes: &[u8], area: &Area, out: &mut Planes) -> Option<()> {
+        let Self {
+            intervals, samples, ..
+        } = self;
+        self.progressive.read(bytes, area, intervals, samples, out)
+    }
+
+    /// Decodes `area` of a baseline image at 1/`reduction` of its size into `out`, or gives `None` if the
     /// file is of another kind. The reduction is 1, 2, 4 or 8.
     ///
     /// The number counts stray bytes in the pixel data, and means something only if `area` is the
     /// whole image.
-    pub fn read(
+    pub fn read_baseline(
         &mut self,
         bytes: &[u8],
         entry_points: EntryPoints,
@@ -75,20 +86,8 @@ impl Baseline {
         let Some(header) = Header::parse(bytes) else {
             return Ok(None);
         };
-        let components = &header.components;
-        let mcu_size = header.mcu_size().map(|pixels| pixels / reduction);
-        let factors = if reduction == 1 {
-            components[0].blocks
-        } else {
-            [1, 1]
-        };
-        let mcus = [0, 1].map(|axis| {
-            // Upsampling looks at the chroma of the next pixel on either side.
-            let margin = factors[axis] - 1;
-            let start = area[axis].start.saturating_sub(margin);
-            let end = (area[axis].end + margin).min(header.size[axis]);
-            start / mcu_size[axis]..end.div_ceil(mcu_size[axis])
-        });
+        let mut samples = Samples::new(&header.layout, area, reduction, &mut self.samples);
+        let mcus = samples.mcus.clone();
         let failed = |reason| Error::undecodable(Jpeg, reason);
         let lanes = self.lanes.get_or_insert_with(Lanes::boxed);
         open(&header, &mcus, lanes, &mut self.intervals).map_err(failed)?;
@@ -101,7 +100,7 @@ impl Baseline {
         let mut finder = Finder::default();
         match kept {
             EntryPoints::Unwanted => {}
-            EntryPoints::Wanted(_) => finder = Finder::new(header.mcus(), bytes),
+            EntryPoints::Wanted(_) => finder = Finder::new(header.layout.mcus, bytes),
             EntryPoints::Known(kept) => known = entry_points::decode(kept, bytes).unwrap_or(known),
         }
         let mut scan = Scan {
@@ -110,28 +109,12 @@ impl Baseline {
             entry_points: &known,
             finder: &mut finder,
             area: &mcus,
-            reduction,
         };
-        let stray_bytes = read_scan(&mut scan, lanes, &mut self.samples).map_err(failed)?;
+        let stray_bytes = scan.read(lanes, &mut samples).map_err(failed)?;
         if let EntryPoints::Wanted(wanted) = kept {
             wanted.set(finder.finish(lanes, &self.intervals, bytes));
         }
-
-        let origin = [0, 1].map(|axis| mcus[axis].start * mcu_size[axis]);
-        if components.len() == 1 {
-            std::mem::swap(out, &mut self.samples[0]);
-            let from_origin =
-                |axis: usize| area[axis].start - origin[axis]..area[axis].end - origin[axis];
-            out.crop(&[from_origin(0), from_origin(1)]);
-        } else {
-            let components = Components {
-                samples: &self.samples,
-                size: header.size,
-                origin,
-                factors,
-            };
-            convert_colours(&components, area, out);
-        }
+        samples.finish(out);
         Ok(Some(stray_bytes))
     }
 
@@ -142,13 +125,14 @@ impl Baseline {
         };
         let lanes = self.lanes.get_or_insert_with(Lanes::boxed);
         match open(&header, &[0..1, 0..1], lanes, &mut self.intervals) {
-            Ok(()) => Finder::new(header.mcus(), bytes).finish(lanes, &self.intervals, bytes),
+            Ok(()) => Finder::new(header.layout.mcus, bytes).finish(lanes, &self.intervals, bytes),
             Err(_) => Vec::new(),
         }
     }
 
     pub fn release_if_large(&mut self) {
         self.intervals.release_if_large();
+        self.progressive.release_if_large();
         self.samples.iter_mut().for_each(Planes::release_if_large);
     }
 }
@@ -161,11 +145,12 @@ fn open(
     intervals: &mut Intervals,
 ) -> Result<(), &'static str> {
     lanes.prepare(header)?;
-    let needed_mcus = (rows.end - 1) * header.mcus()[1] + columns.end;
-    intervals.load(header.scan, needed_mcus.div_ceil(header.interval_mcus()))
+    let needed_mcus = (rows.end - 1) * header.layout.mcus[1] + columns.end;
+    intervals.load(header.scan, needed_mcus.div_ceil(header.interval_mcus()))?;
+    Ok(())
 }
 
-/// Whether [`Baseline`] takes this file, and if so how many MCUs lie between its restart markers,
+/// Whether this file is baseline, and if so how many MCUs lie between its restart markers,
 /// or 0.
 pub(crate) fn baseline_restart_mcus(bytes: &[u8]) -> Option<usize> {
     Header::parse(bytes).map(|header| header.restart_mcus)
@@ -239,14 +224,14 @@ fn repair(bytes: &[u8]) -> Option<(Survey, Vec<u8>)> {
 /// Decodes all of a file, and says how it is irregular. `by_library` does that for one that is not
 /// baseline.
 pub(super) fn check(
-    decoder: &mut Baseline,
+    decoder: &mut AreaDecoder,
     out: &mut Planes,
     bytes: &[u8],
     whole: &Area,
     by_library: impl FnOnce() -> Result<Option<String>, Error>,
 ) -> Result<Option<String>, Error> {
     let mut warning = None;
-    let mut stray_bytes = decoder.read(bytes, EntryPoints::Unwanted, whole, 1, out)?;
+    let mut stray_bytes = decoder.read_baseline(bytes, EntryPoints::Unwanted, whole, 1, out)?;
     if stray_bytes.is_none() {
         warning = by_library()?;
         if let Some(survey) = jpeg::survey(bytes) {
@@ -267,24 +252,4 @@ fn describe_stray(bytes: usize) -> String {
     format!(
         "the JPEG has {bytes} stray byte{plural} before a marker, which may mean damaged pixel data"
     )
-}
-
-fn read_scan(
-    scan: &mut Scan,
-    lanes: &mut Lanes,
-    samples: &mut [Planes; 3],
-) -> Result<usize, &'static str> {
-    #[cfg(target_arch = "x86_64")]
-    if let Some(avx2) = crate::avx2::Avx2::detect() {
-        return avx2.read_scan(scan, lanes, samples);
-    }
-    scan.read(lanes, samples, idct::transform)
-}
-
-fn convert_colours(components: &Components, area: &Area, out: &mut Planes) {
-    #[cfg(target_arch = "x86_64")]
-    if let Some(avx2) = crate::avx2::Avx2::detect() {
-        return avx2.convert_colours(components, area, out);
-    }
-    colour::to_rgb(components, area, out, colour::convert);
 }

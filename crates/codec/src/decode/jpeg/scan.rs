@@ -4,11 +4,11 @@ use std::ops::Range;
 
 use super::entry_points::Finder;
 use super::header::Header;
-use super::idct::Block;
+use super::huffman::BLOCK_PLACES;
 use super::intervals::{Intervals, TRUNCATED};
 use super::lanes::{EntryPoint, Lanes, MAX_LANES};
-use super::reduced;
-use crate::planes::{Area, Planes};
+use super::samples::{Run, Samples};
+use crate::planes::Area;
 
 pub(super) struct Scan<'a> {
     pub header: &'a Header<'a>,
@@ -20,8 +20,6 @@ pub(super) struct Scan<'a> {
     pub finder: &'a mut Finder,
     /// The rows and columns of MCUs.
     pub area: &'a Area,
-    /// How many times smaller they are decoded.
-    pub reduction: usize,
 }
 
 /// Rows of the area that one lane reads one after the other.
@@ -35,27 +33,15 @@ struct Job {
 }
 
 impl Scan<'_> {
-    /// Decodes the area to one plane for each component. `transform` is a twin of
-    /// `idct::transform`.
-    ///
-    /// If that is the whole image, the result is the number of bytes of pixel data that no MCU
+    /// If the area is the whole image, the result is the number of bytes of pixel data that no MCU
     /// used.
-    #[inline(always)]
     pub fn read(
         &mut self,
         lanes: &mut Lanes,
-        samples: &mut [Planes; 3],
-        transform: impl Fn([&Block; 2], &[i16; 64], &mut [u8], usize),
+        samples: &mut Samples,
     ) -> Result<usize, &'static str> {
         let [rows, columns] = self.area;
-        let sides = self.block_sides();
-        for (index, component) in self.header.components.iter().enumerate() {
-            let [down, across] = component.blocks;
-            let height = rows.len() * sides[index][0] * down;
-            let width = columns.len() * sides[index][1] * across;
-            samples[index].reshape(1, height, width);
-        }
-        let row_mcus = self.header.mcus()[1];
+        let row_mcus = self.header.layout.mcus[1];
         let capacity = lanes.capacity();
         let mut waiting_rows = rows.clone();
         let mut jobs = Vec::with_capacity(MAX_LANES);
@@ -75,15 +61,15 @@ impl Scan<'_> {
                 stray_bytes += unread_bits / 8;
             }
 
-            let row_start = job.rows.start * row_mcus + columns.start;
-            let ends_row = reached.mcu == row_start + columns.len();
+            let column = reached.mcu.wrapping_sub(job.rows.start * row_mcus);
+            let ends_row = column == columns.end;
             if ends_row || job.held == capacity {
-                let corner = [
-                    job.rows.start - rows.start,
-                    reached.mcu - job.held - row_start,
-                ];
-                let block = |number| lanes.block(lane, number);
-                self.write(block, job.held, corner, &sides, samples, &transform);
+                samples.write(&Run {
+                    corner: [job.rows.start, column - job.held],
+                    mcus: job.held,
+                    coefficients: lanes.coefficients(lane),
+                    pitch: BLOCK_PLACES,
+                });
                 job.held = 0;
                 job.rows.start += usize::from(ends_row);
             }
@@ -100,20 +86,9 @@ impl Scan<'_> {
         Ok(stray_bytes)
     }
 
-    /// The height and width that each component's blocks are decoded to.
-    fn block_sides(&self) -> [[usize; 2]; 3] {
-        let luma = [8 / self.reduction; 2];
-        let chroma = if self.reduction == 1 {
-            luma
-        } else {
-            self.header.mcu_size().map(|pixels| pixels / self.reduction)
-        };
-        [luma, chroma, chroma]
-    }
-
     /// The last entry point at or before the area's first MCU in a row.
     fn entry_point_for(&self, row: usize) -> EntryPoint {
-        let mcu = row * self.header.mcus()[1] + self.area[1].start;
+        let mcu = row * self.header.layout.mcus[1] + self.area[1].start;
         let after = self.entry_points.partition_point(|point| point.mcu <= mcu);
         match after.checked_sub(1) {
             Some(at) => self.entry_points[at],
@@ -130,10 +105,9 @@ impl Scan<'_> {
     }
 
     /// Starts a lane on the next row, and on those after it that no entry point is nearer to.
-    #[inline(never)]
     fn start_job(&self, rows: &mut Range<usize>, lanes: &mut Lanes, lane: usize) -> Option<Job> {
         let first_row = rows.next()?;
-        let row_mcus = self.header.mcus()[1];
+        let row_mcus = self.header.layout.mcus[1];
         let columns = &self.area[1];
         // Less than a row may be read twice, for the sake of another lane.
         let is_far = |row: usize| {
@@ -156,14 +130,13 @@ impl Scan<'_> {
     }
 
     fn enter(&self, job: &mut Job, interval: usize) {
-        let [rows, columns] = self.header.mcus();
+        let [rows, columns] = self.header.layout.mcus;
         job.end_mcu = (rows * columns).min((interval + 1) * self.header.interval_mcus());
         job.end_bit = self.intervals.bits(interval).end;
     }
 
     /// Has a lane go on as far as it can: to an edge of the area, to a restart marker, or until it
     /// is full.
-    #[inline(always)]
     fn start_stretch(&self, job: &mut Job, mut start: EntryPoint, lanes: &mut Lanes, lane: usize) {
         if start.mcu == job.end_mcu {
             let interval = start.mcu / self.header.interval_mcus();
@@ -171,7 +144,7 @@ impl Scan<'_> {
             self.enter(job, interval);
         }
         let columns = &self.area[1];
-        let row_start = job.rows.start * self.header.mcus()[1] + columns.start;
+        let row_start = job.rows.start * self.header.layout.mcus[1] + columns.start;
         let is_in_area = start.mcu >= row_start;
         let edge = row_start + if is_in_area { columns.len() } else { 0 };
         let room = lanes.capacity() - job.held;
@@ -180,49 +153,6 @@ impl Scan<'_> {
         lanes.start(lane, start, mcus, job.held, is_in_area);
         if is_in_area {
             job.held += mcus;
-        }
-    }
-
-    /// Turns the blocks of some MCUs into samples, from the area's MCU `y`, `x` on.
-    #[inline(always)]
-    fn write<'b>(
-        &self,
-        block: impl Fn(usize) -> &'b Block,
-        mcus: usize,
-        [y, x]: [usize; 2],
-        sides: &[[usize; 2]; 3],
-        samples: &mut [Planes; 3],
-        transform: &impl Fn([&Block; 2], &[i16; 64], &mut [u8], usize),
-    ) {
-        let components = &self.header.components;
-        let [luma_down, luma_across] = components[0].blocks;
-        let mcu_blocks = luma_down * luma_across + components.len() - 1;
-        let mut first_block = 0;
-        for (index, component) in components.iter().enumerate() {
-            let plane = &mut samples[index];
-            let side = sides[index];
-            let stride = plane.stride;
-            let [down, across] = component.blocks;
-            // A pair is two blocks of one MCU, or one block of each of two.
-            let (to_second, to_next_pair) = match across {
-                2 => (1, mcu_blocks),
-                _ => (mcu_blocks, 2 * mcu_blocks),
-            };
-            for line in 0..down {
-                let top = side[0] * (y * down + line);
-                let left = side[1] * x * across;
-                let out = &mut plane.onward_mut(0, top)[left..];
-                for at in 0..(mcus * across).div_ceil(2) {
-                    let first = first_block + at * to_next_pair;
-                    let pair = [block(first), block(first + to_second)];
-                    let out = &mut out[2 * side[1] * at..];
-                    match side {
-                        [8, 8] => transform(pair, &component.quant_table, out, stride),
-                        _ => reduced::transform(pair, &component.quant_table, side, out, stride),
-                    }
-                }
-                first_block += across;
-            }
         }
     }
 }
