@@ -131,6 +131,7 @@ pub(crate) struct IndexKeywords {
     out: Option<Location>,
     number_keys: bool,
     skip_bad: bool,
+    entry_points: bool,
     quiet: bool,
 }
 
@@ -142,6 +143,7 @@ pub(crate) fn index(py: Python<'_>, folder: Location, keywords: IndexKeywords) -
         options.out = keywords.out.map(Location::store).transpose()?;
         options.number_keys = keywords.number_keys;
         options.skip_bad = keywords.skip_bad;
+        options.entry_points = keywords.entry_points;
         let indexed = shardpack_packer::index(&folder.store()?, &options, &progress)?;
         progress.finish(&indexed.warnings);
         Ok(indexed)

@@ -42,6 +42,7 @@ pub(crate) struct PackKeywords {
     image_format: Option<String>,
     quality: Option<u8>,
     tile_jpeg: bool,
+    entry_points: bool,
     append: bool,
     sync: bool,
     trust_sizes: bool,
@@ -72,6 +73,7 @@ impl PackKeywords {
         options.max_side = self.max_side;
         options.quality = self.quality;
         options.tile_jpeg = self.tile_jpeg;
+        options.entry_points = self.entry_points;
         options.append = self.append;
         options.sync = self.sync;
         options.trust_sizes = self.trust_sizes;

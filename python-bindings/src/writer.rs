@@ -28,6 +28,7 @@ struct Keywords {
     format: Option<String>,
     shard_size: String,
     zstd: bool,
+    entry_points: bool,
     quality: u8,
     append: bool,
     overwrite: bool,
@@ -43,6 +44,7 @@ impl Keywords {
         options.split = self.split;
         options.classes = self.classes;
         options.zstd = self.zstd;
+        options.entry_points = self.entry_points;
         options.quality = self.quality;
         options.append = self.append;
         options.overwrite = self.overwrite;

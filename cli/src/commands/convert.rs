@@ -12,7 +12,7 @@ use crate::console::{Console, Outcome};
 ///
 /// An input is a dataset, or shards with no index: tar, TFRecord, either of them compressed, or
 /// Hugging Face's Parquet. Classes are united by name. The format stays that of the first input
-/// unless --format is given.
+/// unless --format is given. If an input has entry points, so has the result.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   shardpack convert shards/ records/ --format tfrecord

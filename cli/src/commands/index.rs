@@ -6,7 +6,7 @@ use shardpack_packer::{IndexOptions, index};
 use crate::console::{Console, Outcome};
 use crate::text::write_summary;
 
-/// Index WebDataset or TFRecord shards where they lie, or rebuild a lost index
+/// Index WebDataset or TFRecord shards where they lie, rebuild a lost index, or add entry points
 ///
 /// The shards are read once and never changed. Their names give the splits. Afterwards sp.open, the
 /// loader and every command work on them.
@@ -28,6 +28,10 @@ pub(crate) struct Args {
     /// Leave out damaged shards, and accept gaps in their numbers
     #[arg(long)]
     skip_bad: bool,
+    /// Keep entry points into the JPEGs in the index, so that random crops decode faster from the
+    /// first epoch on; this also adds them to a packed dataset [default: if the dataset has them]
+    #[arg(long)]
+    entry_points: bool,
 }
 
 pub(crate) fn run(args: Args, console: &mut Console) -> Outcome {
@@ -37,6 +41,7 @@ pub(crate) fn run(args: Args, console: &mut Console) -> Outcome {
     options.out = args.out.map(|out| console.store(&out)).transpose()?;
     options.number_keys = args.number_keys;
     options.skip_bad = args.skip_bad;
+    options.entry_points = args.entry_points;
     let indexed = index(&folder, &options, &progress)?;
     progress.finish(&indexed.warnings);
     console.show(&indexed, |indexed, out| {

@@ -8,7 +8,7 @@ use indicatif::HumanCount;
 use shardpack_audit::{
     ClassFilter, Contents, Inspection, ObjectCounts, Severity, inspect, open_any, write_html,
 };
-use shardpack_runtime::{ErrorKind, printable, warning};
+use shardpack_runtime::{ErrorKind, format_size, printable, warning};
 use shardpack_storage::Store;
 
 use super::dataset_args::DatasetArgs;
@@ -111,6 +111,10 @@ fn write_images(out: &mut dyn Write, contents: &Contents) -> io::Result<()> {
     if contents.exif_rotated_samples > 0 {
         let images = count(contents.exif_rotated_samples, "image");
         writeln!(out, "           {images} turned or mirrored by EXIF")?;
+    }
+    if contents.entry_point_bytes > 0 {
+        let size = format_size(contents.entry_point_bytes);
+        writeln!(out, "           {size} of entry points in the index")?;
     }
     Ok(())
 }

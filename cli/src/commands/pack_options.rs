@@ -138,6 +138,10 @@ pub(super) struct Images {
     /// Rewrite JPEGs without loss, so that random crops decode faster
     #[arg(long)]
     tile_jpeg: bool,
+    /// Keep entry points into the JPEGs in the index, so that random crops decode faster from the
+    /// first epoch on; no image changes [default: if the dataset has them]
+    #[arg(long)]
+    entry_points: bool,
 }
 
 // Each `apply` assigns by a pattern, so that an option that it forgets does not compile.
@@ -199,6 +203,7 @@ impl Images {
             image_format: options.image_format,
             quality: options.quality,
             tile_jpeg: options.tile_jpeg,
+            entry_points: options.entry_points,
         } = self;
     }
 }

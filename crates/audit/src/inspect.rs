@@ -52,6 +52,8 @@ pub struct Contents {
     pub longer_sides: BTreeMap<u64, u64>,
     /// Those whose EXIF orientation asks for the image to be turned or mirrored.
     pub exif_rotated_samples: u64,
+    /// The size of the entry points in its indexes, in bytes, or 0 if it has none.
+    pub entry_point_bytes: u64,
     /// Its objects, if the dataset has any and they have been counted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub objects: Option<ObjectCounts>,
@@ -123,6 +125,7 @@ impl Contents {
         };
         for segment in &split.segments {
             let index = catalog.index(segment)?;
+            contents.entry_point_bytes += index.entry_point_bytes();
             for position in 0..segment.samples() {
                 contents.add_labels(&index.labels(position)?);
                 for (name, _) in index.fields(position)? {

@@ -37,7 +37,7 @@ pub fn open_any(store: &Store, progress: &dyn Progress) -> Result<OpenedDataset>
     };
     let indexed = index_shards(shards, &options, progress)?;
     Ok(OpenedDataset {
-        catalog: indexed.catalog(),
+        catalog: indexed.catalog()?,
         findings: indexed.problems.into_iter().map(to_finding).collect(),
     })
 }

@@ -60,7 +60,7 @@ pub(crate) fn codes(problems: &[Problem]) -> Vec<(&str, &str)> {
 
 /// The keys of the split `train`.
 pub(crate) fn keys(indexed: &IndexedShards) -> Vec<String> {
-    let dataset = indexed.catalog().dataset(Some("train")).unwrap();
+    let dataset = indexed.catalog().unwrap().dataset(Some("train")).unwrap();
     (0..dataset.len())
         .map(|index| dataset.key(index).unwrap())
         .collect()
@@ -68,7 +68,7 @@ pub(crate) fn keys(indexed: &IndexedShards) -> Vec<String> {
 
 /// The fields of a sample of the split `train`, as `name=text`, with `PGM` for that image.
 pub(crate) fn fields(indexed: &IndexedShards, index: usize) -> Vec<String> {
-    let dataset = indexed.catalog().dataset(Some("train")).unwrap();
+    let dataset = indexed.catalog().unwrap().dataset(Some("train")).unwrap();
     let sample = dataset.get(index).unwrap();
     let mut shown = Vec::new();
     for name in sample.fields().unwrap() {

@@ -15,7 +15,7 @@
 //! let shards = find(&Store::new(folder)?, &())?;
 //! let indexed = index_shards(shards, &IndexingOptions::default(), &())?;
 //! Problem::refuse_any(&indexed.problems, &indexed.store, "download them again")?;
-//! let dataset = indexed.catalog().dataset(Some("train"))?;
+//! let dataset = indexed.catalog()?.dataset(Some("train"))?;
 //! assert_eq!(dataset.key(0)?, "cat/1");
 //! # Ok::<(), shardpack_runtime::Error>(())
 //! ```
@@ -24,6 +24,7 @@
 
 mod braces;
 mod duplicates;
+mod entry_point_finder;
 mod features;
 mod file_kind;
 mod file_names;
@@ -45,6 +46,7 @@ mod splits;
 mod stage;
 mod walk;
 
+pub use entry_point_finder::{EntryPointFinder, EntryPointSearch};
 pub use find::find;
 pub use indexing::{IndexedShards, IndexingOptions, index_shards};
 pub use locate::{Located, LoneIndex, locate};

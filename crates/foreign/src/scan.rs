@@ -11,6 +11,7 @@ use shardpack_runtime::{Error, ErrorExt, ErrorKind, Progress, Result};
 use shardpack_storage::Store;
 
 use crate::Problem;
+use crate::entry_point_finder::{EntryPointFinder, EntryPointSearch};
 use crate::file_names::without_suffix;
 use crate::labels::{ClassNames, Labels, named_label_field, names_in};
 use crate::naming::Naming;
@@ -26,6 +27,8 @@ pub(crate) struct Scanner<'a> {
     pub(crate) format: ShardFormat,
     pub(crate) field_names: &'a Mutex<FieldNames>,
     pub(crate) number_keys: bool,
+    /// If entry points are asked for.
+    pub(crate) finder: Option<EntryPointFinder>,
     /// For labels that are stored as names, once all of those are known.
     pub(crate) label_ids: BTreeMap<String, u32>,
     pub(crate) progress: &'a dyn Progress,
@@ -64,15 +67,21 @@ impl Scanner<'_> {
     pub(crate) fn scan<'a>(&self, file: &'a ShardFile) -> Result<Scan<'a>> {
         let mut scan = Scan::new(file);
         let mut naming = Naming::new(self.field_names);
+        let mut search = self.finder.as_ref().map(EntryPointFinder::begin);
         let summary = walk(
             self.store,
             (&file.path, file.bytes),
             (self.format, Compression::None),
             self.progress,
-            |extent| self.visit(&extent, &mut naming, &mut scan),
+            |extent| self.visit(&extent, &mut naming, &mut scan, search.as_mut()),
         );
         match summary {
-            Ok(summary) => scan.finish(summary),
+            Ok(summary) => {
+                if let Some(search) = search {
+                    *scan.index.entry_points() = search.finish()?;
+                }
+                scan.finish(summary);
+            }
             Err(error) if matches!(error.kind(), ErrorKind::Data | ErrorKind::NotFound) => {
                 let problem = Problem::error("damaged", &file.path, error.message());
                 scan = Scan::new(file);
@@ -89,6 +98,7 @@ impl Scanner<'_> {
         extent: &Extent<'_>,
         naming: &mut Naming<'_>,
         scan: &mut Scan<'_>,
+        search: Option<&mut EntryPointSearch<'_>>,
     ) -> Result<()> {
         let offset = extent.offset;
         let damaged = |cause: &dyn Display| Error::data(format!("at offset {offset}: {cause}"));
@@ -102,13 +112,19 @@ impl Scanner<'_> {
         let fields = foreign::fields(self.format, naming.field_names(), extent.bytes)
             .map_err(|error| damaged(&error))?;
         validate(&key, &fields).map_err(|cause| damaged(&cause))?;
-        scan.add(&Sample {
+        let position = scan.index.samples();
+        let image = scan.add(&Sample {
             extent,
             key: &key,
             fields: &fields,
             class_names: &names.classes,
             label_ids: &self.label_ids,
         });
+        if let Some(search) = search
+            && let Some(at) = image_field(fields.iter().map(|field| field.name))
+        {
+            search.add(position, &image, &fields[at].data)?;
+        }
         Ok(())
     }
 }
@@ -147,7 +163,8 @@ impl<'a> Scan<'a> {
         }
     }
 
-    fn add(&mut self, sample: &Sample<'_>) {
+    /// Returns what is known of its image.
+    fn add(&mut self, sample: &Sample<'_>) -> ImageRow {
         let mut labels = self.labels(sample);
         self.classes.add_sample(&labels.ids, sample.class_names);
         if labels.ids.is_empty() && !labels.is_list {
@@ -167,7 +184,9 @@ impl<'a> Scan<'a> {
             image,
             hashes: Hashes::of(sample.fields),
             sources: &[],
+            entry_points: &[],
         });
+        image
     }
 
     fn labels(&mut self, sample: &Sample<'_>) -> Labels {

@@ -5,10 +5,11 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use shardpack_format::index;
 use shardpack_runtime::memory::check_available;
 use shardpack_runtime::{ErrorExt, Job, Pool, Progress, Result, Unit, parallel_map, printable};
 use shardpack_source::{Skip, SkipKind};
-use shardpack_storage::StoreExt;
+use shardpack_storage::{Spill, StoreExt};
 
 use crate::bad_files;
 use crate::destination::output::{Output, Written};
@@ -32,6 +33,7 @@ pub(crate) struct Builder<'a> {
     progress: &'a dyn Progress,
     pool: Pool,
     threads: usize,
+    spill: Spill,
     bad_files: AtomicUsize,
     resumed_shards: AtomicUsize,
 }
@@ -47,6 +49,7 @@ impl<'a> Builder<'a> {
             plan,
             progress,
             threads,
+            spill: Spill::default(),
             bad_files: AtomicUsize::new(0),
             resumed_shards: AtomicUsize::new(0),
         }
@@ -90,8 +93,17 @@ impl<'a> Builder<'a> {
         let targets = self.prepare(run)?;
         let shards = &self.plan.partition().shards;
         self.map_shards("packing", shards, |at, shard| {
-            self.build_shard(shard, &targets[at], run)
+            let (written, mut contents) = self.build_shard(shard, &targets[at], run)?;
+            self.set_aside(&mut contents.index)?;
+            Ok((written, contents))
         })
+    }
+
+    /// Moves the entry points of a finished shard out of memory, until the index is written.
+    pub(crate) fn set_aside(&self, index: &mut index::Builder) -> Result<()> {
+        index
+            .entry_points()
+            .move_out(|bytes| self.spill.keep(bytes))
     }
 
     fn build_shard(
@@ -133,7 +145,8 @@ impl<'a> Builder<'a> {
     /// Builds a shard but writes it nowhere, to learn its hash and its bad files.
     pub(crate) fn dry_build(&self, shard: &PlannedShard) -> Result<(Written, Contents)> {
         let mut output = Output::default();
-        let contents = self.fill(shard, &mut output)?;
+        let mut contents = self.fill(shard, &mut output)?;
+        self.set_aside(&mut contents.index)?;
         Ok((output.finish()?, contents))
     }
 

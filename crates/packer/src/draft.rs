@@ -7,7 +7,7 @@ use shardpack_format::names::Series;
 use shardpack_format::{ShardFormat, index, limits, names};
 use shardpack_objects::voc_table;
 use shardpack_runtime::{Error, ErrorExt, Result};
-use shardpack_source::Source;
+use shardpack_source::{Source, Warning, new_warning};
 
 use crate::destination::output::Written;
 use crate::destination::{Destination, NewFile, Outcome, Run};
@@ -18,6 +18,9 @@ use crate::{index_file, report};
 /// The manifest is read whenever a dataset opens, so it names only so many skips of each kind.
 const MAX_SKIPS_NAMED: u64 = 1000;
 
+pub(crate) const HOW_TO_ADD_ENTRY_POINTS: &str =
+    "to give entry points to samples that are packed, run `shardpack index DATASET --entry-points`";
+
 /// What a run is about to write.
 pub(crate) struct WriteRequest<'a> {
     pub(crate) mode: Mode,
@@ -26,6 +29,8 @@ pub(crate) struct WriteRequest<'a> {
     pub(crate) format: Option<ShardFormat>,
     /// Without it, the shards are compressed only if those that stay are.
     pub(crate) zstd: bool,
+    /// Without it, the samples get entry points only if some of those that stay have them.
+    pub(crate) entry_points: bool,
     pub(crate) multi_label: bool,
     pub(crate) mixed: bool,
 }
@@ -37,6 +42,7 @@ impl<'a> WriteRequest<'a> {
             splits,
             format: options.format,
             zstd: options.zstd,
+            entry_points: options.entry_points,
             multi_label,
             mixed: !options.no_shuffle,
         }
@@ -121,6 +127,16 @@ impl ManifestDraft {
         names::index(split, self.generation.number)
     }
 
+    /// A warning if entry points are asked for, and samples that stay have none.
+    pub(crate) fn entry_point_warning(&self, are_asked_for: bool) -> Option<Warning> {
+        let kept = &self.kept;
+        if !are_asked_for || kept.segments().all(|it| kept.has_entry_points_in(it)) {
+            return None;
+        }
+        let message = format!("only new samples get entry points; {HOW_TO_ADD_ENTRY_POINTS}");
+        Some(new_warning("no-entry-points", message))
+    }
+
     /// Records what was left out of a source.
     pub(crate) fn record_skips(&mut self, source: &mut Source) {
         let mut counts = BTreeMap::new();
@@ -157,7 +173,7 @@ impl ManifestDraft {
             if shards.is_empty() {
                 continue;
             }
-            let layout = index.finish();
+            let layout = index.finish()?;
             let new_file = NewFile::new(&self.index_path(&split), index_file::digest(&layout));
             let file = index_file::write(run, new_file, &layout)?;
             let index = index_file::record(&file, &layout);
@@ -297,5 +313,6 @@ fn choose_schema(
         compression,
         classes: kept.classes.clone(),
         multi_label: request.multi_label || kept.multi_label,
+        entry_points: request.entry_points || kept.has_entry_points(),
     })
 }

@@ -30,8 +30,7 @@ pub(crate) fn describe(path: &str, layout: &Layout) -> Result<IndexFile> {
 }
 
 pub(crate) fn record(file: &Written, layout: &Layout) -> IndexFile {
-    let path = file.path.clone();
-    IndexFile::new(path, file.bytes, file.blake3.clone(), layout.head())
+    layout.record(file.path.clone(), file.bytes, file.blake3.clone())
 }
 
 fn fill(layout: &Layout, output: &mut Output) -> Result<()> {

@@ -22,6 +22,7 @@ impl Options {
             "image_format": self.image_format,
             "quality": self.quality,
             "tile_jpeg": self.tile_jpeg,
+            "entry_points": schema.entry_points,
         });
         let mut recorded = Map::new();
         for options in [output, self.source.recorded()] {

@@ -41,6 +41,9 @@ pub struct Options {
     pub quality: Option<u8>,
     /// Rewrite JPEGs without loss, so that a loader can decode a crop without reading the rest.
     pub tile_jpeg: bool,
+    /// Keep entry points into the JPEGs in the index, so that a loader can skip what lies outside a
+    /// crop from its first epoch on. In a dataset that has them, new samples get them in any case.
+    pub entry_points: bool,
     /// Add the files that the dataset does not have yet.
     pub append: bool,
     /// Make the dataset match the source: add, remove, replace and relabel.
@@ -142,6 +145,7 @@ impl Default for Options {
             image_format: None,
             quality: None,
             tile_jpeg: false,
+            entry_points: false,
             append: false,
             sync: false,
             trust_sizes: false,

@@ -98,6 +98,9 @@ fields!(SourceOptions {
     classes: Option<OsString>, class_names: Vec<String>, no_labels: bool, with: Vec<(String, OsString)>,
     split_labels: Vec<(String, OsString)>, box_format: Option<String>, encoding: Option<String>, optional: Vec<String>,
 });
+fields!(Options { entry_points: bool });
+fields!(IndexOptions { entry_points: bool });
+fields!(WriterOptions { entry_points: bool });
 fields!(ConvertOptions { pack: Options, drop: Option<OsString>, number_keys: bool });
 fields!(IndexOptions { out: Option<Store>, number_keys: bool, skip_bad: bool });
 fields!(WriterOptions {

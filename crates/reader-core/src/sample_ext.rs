@@ -1,5 +1,7 @@
 //! What shardpack's own crates ask of a sample, beyond what its users are promised.
 
+use std::borrow::Cow;
+
 use bytes::Bytes;
 use shardpack_format::Field;
 use shardpack_objects::{Objects, Parsers};
@@ -26,6 +28,11 @@ pub trait SampleExt: Sized {
     fn stored_bytes(&self) -> usize {
         self.extent().len()
     }
+
+    /// The entry points of its image, from the index. They are empty if it has none, if it came from
+    /// another process, or if they would take a request for this sample alone; see
+    /// [`Read::fetch_entry_points`](crate::Read::fetch_entry_points). It may wait for the network.
+    fn entry_points(&self) -> Result<Cow<'_, [u8]>>;
 
     /// Its shard, key and source path, safe to print.
     fn describe(&self) -> String;
@@ -68,6 +75,14 @@ impl SampleExt for Sample {
     #[inline]
     fn extent(&self) -> &[u8] {
         &self.extent
+    }
+
+    #[inline]
+    fn entry_points(&self) -> Result<Cow<'_, [u8]>> {
+        match &self.origin {
+            Origin::Split(split, position) => split.entry_points(*position),
+            Origin::Message(_) => Ok(Cow::Borrowed(&[])),
+        }
     }
 
     fn describe(&self) -> String {

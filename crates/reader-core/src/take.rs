@@ -93,6 +93,13 @@ impl Read {
         self.span.bytes()
     }
 
+    /// Brings in its samples' entry points from a remote index, so that
+    /// [`SampleExt::entry_points`](crate::SampleExt::entry_points) need not wait or go without.
+    pub fn fetch_entry_points(&self) {
+        // They only save time. Whatever is wrong is reported to whoever asks for them.
+        let _ = self.split.fetch_entry_points(&self.span);
+    }
+
     /// Makes the request. Each sample comes with its place among the indices that were asked for.
     pub fn run(self) -> impl Iterator<Item = (usize, Result<Sample>)> {
         let fetched = self.split.read_span(self.span);

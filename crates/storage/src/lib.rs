@@ -52,7 +52,7 @@ pub use provider::{CredentialProvider, Provided, ProviderFailure};
 pub use replace::replace_in_steps;
 pub use report::{SignInReport, TriedSource};
 #[cfg(feature = "scratch")]
-pub use scratch::Scratch;
+pub use scratch::{Scratch, Spill};
 pub use slot::FileSlot;
 pub use store::{Store, StoreExt};
 pub use stream::Stream;

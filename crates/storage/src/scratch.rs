@@ -1,13 +1,14 @@
-//! Room on the local disk for what must be read out of order, but comes as a stream.
+//! Room on the local disk: for what must be read out of order but comes as a stream, and for what
+//! is too large to wait in memory.
 
 use std::collections::BTreeMap;
-use std::io::{self, Write};
+use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::{env, fs};
 
 use bytes::Bytes;
-use shardpack_runtime::{Error, ErrorExt, ErrorKind, Progress, Result, printable};
+use shardpack_runtime::{Error, ErrorExt, ErrorKind, Progress, Result, lock, printable};
 
 use crate::local::{os, read_with_retries};
 use crate::{Backend, Entry, EntryKind, File, Filter, Store, StoreExt, Stream};
@@ -70,6 +71,39 @@ impl Scratch {
             file: Arc::clone(&self.file),
             range: range.clone(),
         })
+    }
+}
+
+/// Runs of bytes that wait in one temporary file with no name, which is made for the first of them.
+#[derive(Default)]
+pub struct Spill(Mutex<Option<Arc<Mutex<fs::File>>>>);
+
+impl Spill {
+    /// Stores bytes, and returns the way to read them back.
+    pub fn keep(&self, bytes: &[u8]) -> Result<Arc<dyn Fn() -> io::Result<Vec<u8>> + Send + Sync>> {
+        let shared = self.file().map_err(no_room)?;
+        let mut file = lock(&shared);
+        let start = file.seek(SeekFrom::End(0)).map_err(no_room)?;
+        file.write_all(bytes).map_err(no_room)?;
+        drop(file);
+
+        let length = bytes.len();
+        Ok(Arc::new(move || {
+            let mut bytes = vec![0; length];
+            let mut file = lock(&shared);
+            file.seek(SeekFrom::Start(start))?;
+            file.read_exact(&mut bytes)?;
+            Ok(bytes)
+        }))
+    }
+
+    fn file(&self) -> io::Result<Arc<Mutex<fs::File>>> {
+        let mut slot = lock(&self.0);
+        let file = match slot.take() {
+            Some(file) => file,
+            None => Arc::new(Mutex::new(tempfile::tempfile()?)),
+        };
+        Ok(Arc::clone(slot.insert(file)))
     }
 }
 

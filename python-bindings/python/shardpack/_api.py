@@ -166,6 +166,7 @@ def index(
     out: Location | None = None,
     number_keys: bool = False,
     skip_bad: bool = False,
+    entry_points: bool = False,
     quiet: bool = False,
     storage_options: StorageOptions | None = None,
     credential_provider: CredentialProvider | None = None,
@@ -176,11 +177,13 @@ def index(
         out: Write the manifest and the index here, and not beside the shards.
         number_keys: Key each sample by its shard and its number there, for shards whose own keys repeat.
         skip_bad: Leave out damaged shards, and accept gaps in their numbers.
+        entry_points: Keep entry points into the JPEGs in the index, so that random crops decode faster from
+            the first epoch on. This also adds them to a packed dataset. One that has them keeps them.
         quiet: Show no progress.
     """
     elsewhere = None if out is None else locate(out, storage_options, credential_provider)
     flags = {"number_keys": bool(number_keys), "skip_bad": bool(skip_bad), "quiet": bool(quiet)}
-    options = {"out": elsewhere, **flags}
+    options = {"out": elsewhere, "entry_points": bool(entry_points), **flags}
     place = locate(folder, storage_options, credential_provider)
     indexed: dict[str, Any] = json.loads(_native.index(place, options))
     return indexed

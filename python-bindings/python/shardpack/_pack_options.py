@@ -40,6 +40,7 @@ class PackOptions(TypedDict, total=False):
     image_format: Literal["jpg", "png"] | None
     quality: int | None
     tile_jpeg: bool
+    entry_points: bool
     append: bool
     sync: bool
     trust_sizes: bool

@@ -26,7 +26,7 @@ class Writer:
         location: A new or empty folder, or a dataset, as a path or URL.
         classes: The class names. Without them names become classes as they come, and ids stand for
             themselves.
-        format, shard_size, zstd: As for `pack`.
+        format, shard_size, zstd, entry_points: As for `pack`.
         quality: That of JPEGs that are made of arrays.
         append, overwrite: What to do if the split exists.
         threads: How many threads encode; by default one for each core.
@@ -42,6 +42,7 @@ class Writer:
         format: Literal["tar", "tfrecord"] | None = None,
         shard_size: int | str = "256MiB",
         zstd: bool = False,
+        entry_points: bool = False,
         quality: int = 90,
         append: bool = False,
         overwrite: bool = False,
@@ -58,6 +59,7 @@ class Writer:
             "format": format,
             "shard_size": str(shard_size),
             "zstd": bool(zstd),
+            "entry_points": bool(entry_points),
             "quality": quality,
             "append": bool(append),
             "overwrite": bool(overwrite),

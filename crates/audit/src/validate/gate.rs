@@ -43,6 +43,7 @@ const CODES: &[(&str, Kind)] = &[
     ("unchecked-annotations", Kind::NeedsShards),
     ("decode", Kind::NeedsDecode),
     ("irregular-image", Kind::NeedsDecode),
+    ("entry-points", Kind::NeedsDecode),
     ("source-changed", Kind::NeedsSource),
     ("source-missing", Kind::NeedsSource),
     ("source-added", Kind::NeedsSource),

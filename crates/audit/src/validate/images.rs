@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use shardpack_codec::Format;
+use shardpack_codec::{Format, find_entry_points};
 use shardpack_format::{Codec, Field, image_field};
 use shardpack_reader_core::Bytes;
 use shardpack_runtime::{Error, ErrorExt, Result, Task, Workers};
@@ -33,10 +33,16 @@ impl<'a> ImageChecks<'a> {
         }
     }
 
-    /// Starts on the extent of a sample.
-    pub(super) fn add(&mut self, number: usize, extent: Bytes) -> Result<()> {
+    /// Starts on the extent of a sample, with the entry points that are stored for it.
+    pub(super) fn add(
+        &mut self,
+        number: usize,
+        extent: Bytes,
+        entry_points: Option<Vec<u8>>,
+    ) -> Result<()> {
         let codec = Arc::clone(&self.codec);
-        let task = self.decoders.spawn(move || check_sample(&codec, &extent));
+        let check = move || check_sample(&codec, &extent, entry_points.as_deref());
+        let task = self.decoders.spawn(check);
         self.pending.push_back((number, task));
         self.wait(MAX_PENDING_PER_WORKER * self.decoders.count())
     }
@@ -59,7 +65,7 @@ impl<'a> ImageChecks<'a> {
     }
 }
 
-fn check_sample(codec: &Codec, extent: &[u8]) -> Result<Vec<Finding>> {
+fn check_sample(codec: &Codec, extent: &[u8], entry_points: Option<&[u8]>) -> Result<Vec<Finding>> {
     let malformed = |error| Ok(vec![Finding::error("decode", format!("{error}"))]);
     let decompressed = match codec.compression.decompress(extent) {
         Ok(decompressed) => decompressed,
@@ -85,7 +91,23 @@ fn check_sample(codec: &Codec, extent: &[u8]) -> Result<Vec<Finding>> {
         }
         findings.push(finding);
     }
+    if let (Some(at), Some(stored)) = (main, entry_points) {
+        findings.extend(check_entry_points(&fields[at], stored));
+    }
     Ok(findings)
+}
+
+fn check_entry_points(Field { name, data }: &Field<'_>, stored: &[u8]) -> Option<Finding> {
+    const REMEDY: &str = "`shardpack index DATASET --entry-points` finds them anew";
+    if find_entry_points(data) == stored {
+        return None;
+    }
+    if stored.is_empty() {
+        let message = format!("the index lacks the entry points of its {name}; {REMEDY}");
+        return Some(Finding::warning("entry-points", message));
+    }
+    let message = format!("the index has other entry points than its {name} gives; {REMEDY}");
+    Some(Finding::error("entry-points", message))
 }
 
 /// A warning if the header of a sample's image shows more than 8 bits a sample.

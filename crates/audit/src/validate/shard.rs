@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
+use shardpack_codec::Format;
 use shardpack_format::index::Row;
 use shardpack_format::manifest::Shard;
 use shardpack_format::{Codec, limits};
@@ -122,7 +123,7 @@ impl ShardCheck<'_> {
                     about_depth = finding.map(|finding| (number, finding));
                 }
                 if let Some(images) = &mut images {
-                    images.add(number, bytes.slice(start..end))?;
+                    images.add(number, bytes.slice(start..end), self.entry_points(number)?)?;
                 }
             }
             hasher.update(&bytes);
@@ -168,6 +169,18 @@ impl ShardCheck<'_> {
             image.format(),
             "png" | "tiff" | "pgm" | "ppm" | "jp2" | "jxl"
         ))
+    }
+
+    /// What the index has for a sample, if it has entry points and that sample's image is a JPEG.
+    fn entry_points(&self, number: usize) -> Result<Option<Vec<u8>>> {
+        let position = self.first + number as u64;
+        if let Some(index) = self.index
+            && index.entry_point_bytes() > 0
+            && index.image(position)?.format() == Format::Jpeg.extension()
+        {
+            return Ok(Some(index.entry_points(position)?.into_owned()));
+        }
+        Ok(None)
     }
 
     fn image_checks(&self) -> Option<ImageChecks<'_>> {

@@ -1,11 +1,11 @@
 //! Joins the scans of all shards into the manifest and the indexes that describe them.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::io::Write;
 use std::sync::Mutex;
 
-use bytes::Bytes;
 use serde_json::Map;
-use shardpack_format::index::Builder;
+use shardpack_format::index::{Builder, Layout};
 use shardpack_format::manifest::{Generation, IndexFile, Manifest, Segment, Shard, Split};
 use shardpack_format::{Compression, ShardFormat, limits, names};
 use shardpack_reader_core::Catalog;
@@ -13,6 +13,7 @@ use shardpack_runtime::limits::cores;
 use shardpack_runtime::{Progress, Result, Unit, lock, parallel_map};
 use shardpack_storage::{Store, StoreExt};
 
+use crate::entry_point_finder::EntryPointFinder;
 use crate::file_kind::FileKind;
 use crate::labels::{ClassNames, number_names};
 use crate::naming::initial_names;
@@ -28,6 +29,8 @@ const MIN_REMOTE_THREADS: usize = 4;
 pub struct IndexingOptions {
     /// Give each sample its shard's name and its number there for a key.
     pub number_keys: bool,
+    /// Find the entry points of JPEGs.
+    pub entry_points: bool,
     /// The number of the generation, which the indexes' names have.
     pub generation: u32,
 }
@@ -39,15 +42,23 @@ pub struct IndexedShards {
     /// It is not sealed.
     pub manifest: Manifest,
     /// By path.
-    pub indexes: BTreeMap<String, Bytes>,
+    pub indexes: BTreeMap<String, Layout>,
     /// All that is wrong with the shards.
     pub problems: Vec<Problem>,
 }
 
 impl IndexedShards {
     /// The dataset, to be read like any other.
-    pub fn catalog(&self) -> Catalog {
-        Catalog::in_memory(&self.store, self.manifest.clone(), self.indexes.clone())
+    pub fn catalog(&self) -> Result<Catalog> {
+        let mut indexes = BTreeMap::new();
+        for (path, layout) in &self.indexes {
+            indexes.insert(path.clone(), layout.to_bytes()?.into());
+        }
+        Ok(Catalog::in_memory(
+            &self.store,
+            self.manifest.clone(),
+            indexes,
+        ))
     }
 }
 
@@ -74,6 +85,7 @@ pub fn index_shards(
         format,
         field_names: &field_names,
         number_keys: options.number_keys,
+        finder: options.entry_points.then(EntryPointFinder::default),
         label_ids: BTreeMap::new(),
         progress,
     };
@@ -114,8 +126,8 @@ pub fn index_shards(
             .iter()
             .map(|scan| shard_record(scan, format))
             .collect();
-        let (index, bytes) = build_index(names::index(name, options.generation), scans);
-        indexes.insert(index.path.clone(), bytes);
+        let (index, layout) = build_index(names::index(name, options.generation), scans)?;
+        indexes.insert(index.path.clone(), layout);
         let segments = vec![Segment {
             generation: options.generation,
             mixed: false,
@@ -200,28 +212,32 @@ fn shard_record(scan: &Scan<'_>, format: ShardFormat) -> Shard {
     }
 }
 
-/// The manifest's record of one split's index, and its bytes.
-fn build_index(path: String, scans: Vec<Scan<'_>>) -> (IndexFile, Bytes) {
+/// The manifest's record of one split's index, and that index.
+fn build_index(path: String, scans: Vec<Scan<'_>>) -> Result<(IndexFile, Layout)> {
     let mut builder = Builder::default();
     for scan in scans {
         builder.append(scan.index, 0);
     }
-    let layout = builder.finish();
-    let bytes = layout.to_bytes();
-    let blake3 = blake3::hash(&bytes).to_string();
-    let record = IndexFile::new(path, bytes.len() as u64, blake3, layout.head());
-    (record, bytes.into())
+    let layout = builder.finish()?;
+    let mut hasher = blake3::Hasher::new();
+    layout.write(|bytes| hasher.write_all(bytes))?;
+    let record = layout.record(path, hasher.count(), hasher.finalize().to_string());
+    Ok((record, layout))
 }
 
 fn generation(options: &IndexingOptions) -> Generation {
     let mut recorded = Map::new();
     recorded.insert("index".into(), true.into());
     recorded.insert("number_keys".into(), options.number_keys.into());
-    Generation {
+    let mut generation = Generation {
         number: options.generation,
         options: recorded,
         ..Generation::default()
+    };
+    if options.entry_points {
+        generation.set_has_entry_points();
     }
+    generation
 }
 
 #[cfg(test)]

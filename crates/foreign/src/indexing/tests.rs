@@ -16,7 +16,7 @@ fn survey_of(shard: &[u8]) -> IndexedShards {
 fn the_golden_shards_give_the_golden_indexes() {
     let options = IndexingOptions {
         generation: 1,
-        number_keys: false,
+        ..IndexingOptions::default()
     };
     for name in ["foreign-tar", "foreign-tfrecord"] {
         let store = golden(name);
@@ -40,7 +40,7 @@ fn members_become_fields_in_small_letters_and_folders_name_the_classes() {
     assert_eq!(keys(&indexed), ["dog/1", "cat/1", "none"]);
     assert_eq!(fields(&indexed, 0), ["cls=1\n", "pgm=PGM"]);
     assert_eq!(indexed.manifest.classes, ["cat", "dog"]);
-    let dataset = indexed.catalog().dataset(None).unwrap();
+    let dataset = indexed.catalog().unwrap().dataset(None).unwrap();
     assert_eq!(dataset.labels().unwrap(), [1, 0, -1]);
 }
 
@@ -167,6 +167,7 @@ fn a_key_may_not_come_twice_in_a_split_unless_keys_are_numbered() {
     let options = IndexingOptions {
         generation: 1,
         number_keys: true,
+        entry_points: false,
     };
     let numbered = index_shards(find(&folder.store(), &()).unwrap(), &options, &()).unwrap();
     assert_eq!(numbered.problems, []);

@@ -1,10 +1,13 @@
 //! Collects the samples of an index.
 
+use std::io;
+
 use serde::{Deserialize, Serialize};
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::Layout;
 use super::columns::{Column, Columns, FIELDS, KEYS, LABELS, SOURCES};
+use super::entry_points::EntryPoints;
 use super::head::Section;
 use super::records::{self, Hashes, ImageRow, Row, SourceFile};
 use super::view::{Body, Index};
@@ -30,6 +33,8 @@ pub struct Entry<'a> {
     pub hashes: Hashes,
     /// The files that it came from.
     pub sources: &'a [SourceFile],
+    /// The entry points of its image, if any.
+    pub entry_points: &'a [u8],
 }
 
 /// The columns of an index in the making. Parts that were built apart can be joined.
@@ -39,6 +44,7 @@ pub struct Entry<'a> {
 pub struct Builder {
     samples: u64,
     columns: Columns,
+    entry_points: EntryPoints,
 }
 
 impl Builder {
@@ -65,6 +71,7 @@ impl Builder {
                 source.encode(out);
             }
         });
+        self.entry_points.add(self.samples, entry.entry_points);
         self.samples += 1;
     }
 
@@ -89,8 +96,15 @@ impl Builder {
             let value = index.ragged(section, position)?;
             columns.push_ragged(column, |out| out.extend_from_slice(&value));
         }
+        let entry_points = index.entry_points(position)?;
+        self.entry_points.add(self.samples, &entry_points);
         self.samples += 1;
         Ok(())
+    }
+
+    /// The entry points of its samples, to be moved out of memory or replaced.
+    pub fn entry_points(&mut self) -> &mut EntryPoints {
+        &mut self.entry_points
     }
 
     /// The key and the fields' names of a sample. It goes through all of them.
@@ -116,6 +130,7 @@ impl Builder {
         for row in rows {
             row.offset += offset;
         }
+        self.entry_points.append(self.samples, other.entry_points);
         self.samples += other.samples;
         self.columns.append(other.columns);
         if self.columns.open_bytes() >= RUN_BYTES {
@@ -128,9 +143,9 @@ impl Builder {
         self.columns.compress();
     }
 
-    /// The index, ready to be written.
-    pub fn finish(self) -> Layout {
-        Layout::new(self.samples, self.columns)
+    /// The index, ready to be written. Fails if entry points that were moved out cannot be had back.
+    pub fn finish(self) -> io::Result<Layout> {
+        Layout::new(self.samples, self.columns, self.entry_points)
     }
 }
 

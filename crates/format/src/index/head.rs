@@ -28,11 +28,12 @@ pub(super) enum Section {
     Hashes,
     Sources,
     Labels,
+    EntryPoints,
 }
 
 impl Section {
     /// In the order of their declaration, by which [`Places`] is indexed.
-    const ALL: [Self; 9] = [
+    const ALL: [Self; 10] = [
         Self::Rows,
         Self::Label,
         Self::Lookup,
@@ -42,6 +43,7 @@ impl Section {
         Self::Hashes,
         Self::Sources,
         Self::Labels,
+        Self::EntryPoints,
     ];
 
     pub(super) fn name(self) -> &'static str {
@@ -55,6 +57,7 @@ impl Section {
             Self::Hashes => "hashes",
             Self::Sources => "sources",
             Self::Labels => "labels",
+            Self::EntryPoints => "points",
         }
     }
 
@@ -69,6 +72,7 @@ impl Section {
         match self {
             Self::Label => 4,
             Self::Lookup | Self::Keys | Self::Fields | Self::Sources | Self::Labels => 8,
+            Self::EntryPoints => 8,
             Self::Rows | Self::Images => 16,
             Self::Hashes => 32,
         }
@@ -181,6 +185,22 @@ impl Head {
         })
     }
 
+    /// The first page of the entry points, if they have the body's last pages to themselves.
+    pub fn first_entry_point_page(&self) -> Option<usize> {
+        let start = self.section(Section::EntryPoints)?.start;
+        let mut others = self.sections[..Section::EntryPoints as usize]
+            .iter()
+            .flatten();
+        let is_apart = start % PAGE_BYTES == 0 && others.all(|place| place.end <= start);
+        is_apart.then_some((start / PAGE_BYTES) as usize)
+    }
+
+    /// The size of the body from that page on, or 0 if there is none.
+    pub fn entry_point_bytes(&self) -> u64 {
+        let first_page = self.first_entry_point_page();
+        first_page.map_or(0, |page| self.body_bytes - page as u64 * PAGE_BYTES)
+    }
+
     #[inline]
     pub(super) fn section(&self, section: Section) -> Option<&Range<u64>> {
         self.sections[section as usize].as_ref()
@@ -212,7 +232,8 @@ fn place_sections(table: &[TableRow], samples: u64, body_bytes: u64) -> Result<P
         }
     }
     for section in Section::ALL {
-        if section != Section::Labels && places[section as usize].is_none() {
+        let is_optional = matches!(section, Section::Labels | Section::EntryPoints);
+        if !is_optional && places[section as usize].is_none() {
             let name = section.name();
             return Err(Error::malformed(format!("the section {name:?} is missing")));
         }
@@ -232,9 +253,14 @@ pub(super) fn assemble(
         let mut name = [0; 8];
         let text = section.name().as_bytes();
         name[..text.len()].copy_from_slice(text);
+        // Entry points only save time, so a reader that does not know them loses nothing.
+        let flags = match section {
+            Section::EntryPoints => 0,
+            _ => REQUIRED,
+        };
         table.push(TableRow {
             name,
-            flags: REQUIRED.into(),
+            flags: flags.into(),
             offset: start.into(),
             bytes: (end - start).into(),
         });

@@ -1,15 +1,17 @@
 //! Lays out columns as an index. The body is made piece by piece and never held whole: once for the
 //! checksums in the head, and again to be written.
 
-use std::convert::Infallible;
+use std::io;
 use std::ops::Range;
 
 use zerocopy::IntoBytes;
 use zerocopy::little_endian::U64;
 
 use super::columns::{Column, Columns, FIELDS, KEYS, LABELS, Ragged, SOURCES, read_lengths};
+use super::entry_points;
 use super::head::{self, ALIGNMENT, PAGE_BYTES, Section};
 use crate::checksum::key_hash;
+use crate::manifest::IndexFile;
 
 const NO_LABEL: [u8; 4] = (-1i32).to_le_bytes();
 
@@ -17,7 +19,11 @@ const NO_LABEL: [u8; 4] = (-1i32).to_le_bytes();
 #[derive(Debug)]
 pub struct Layout {
     head: Vec<u8>,
+    samples: u64,
     columns: Columns,
+    entry_points: entry_points::EntryPoints,
+    /// The size of their section.
+    entry_point_bytes: u64,
     first_labels: Vec<u8>,
     /// Whether any sample has more than one label.
     has_lists: bool,
@@ -25,7 +31,11 @@ pub struct Layout {
 }
 
 impl Layout {
-    pub(super) fn new(samples: u64, columns: Columns) -> Self {
+    pub(super) fn new(
+        samples: u64,
+        columns: Columns,
+        entry_points: entry_points::EntryPoints,
+    ) -> io::Result<Self> {
         let mut first_labels = Vec::with_capacity(4 * samples as usize);
         let mut has_lists = false;
         columns.for_each(LABELS, |labels| {
@@ -35,18 +45,24 @@ impl Layout {
         let mut layout = Self {
             head: Vec::new(),
             lookup: lookup_table(samples, &columns),
+            samples,
             columns,
+            entry_points,
+            entry_point_bytes: 0,
             first_labels,
             has_lists,
         };
 
         let mut pages = PageCrcs::default();
-        let Ok(sections) = layout.write_body::<Infallible>(|bytes| {
+        let sections = layout.write_body::<io::Error>(|bytes| {
             pages.update(bytes);
             Ok(())
-        });
+        })?;
+        if let Some((Section::EntryPoints, place)) = sections.last() {
+            layout.entry_point_bytes = place.end - place.start;
+        }
         layout.head = head::assemble(samples, &sections, &pages.finish());
-        layout
+        Ok(layout)
     }
 
     /// The first bytes of the file, up to its body.
@@ -54,24 +70,41 @@ impl Layout {
         &self.head
     }
 
-    /// Gives `write` the whole file in pieces. Fails as it does.
-    pub fn write<E>(&self, mut write: impl FnMut(&[u8]) -> Result<(), E>) -> Result<(), E> {
+    /// The manifest's record of it, as a file with this path, size and hash.
+    pub fn record(&self, path: String, bytes: u64, blake3: String) -> IndexFile {
+        let head_crc = self.head.last_chunk().copied();
+        IndexFile {
+            path,
+            bytes,
+            blake3,
+            head_bytes: self.head.len() as u64,
+            head_crc32: head_crc.map_or(0, u32::from_le_bytes),
+            entry_point_bytes: self.entry_point_bytes,
+        }
+    }
+
+    /// Gives `write` the whole file in pieces. Fails as it does, or if entry points that were moved
+    /// out cannot be had back.
+    pub fn write<E: From<io::Error>>(
+        &self,
+        mut write: impl FnMut(&[u8]) -> Result<(), E>,
+    ) -> Result<(), E> {
         write(&self.head)?;
         self.write_body(write).map(drop)
     }
 
-    /// The whole file.
-    pub fn to_bytes(&self) -> Vec<u8> {
+    /// The whole file. Fails as [`Self::write`] does.
+    pub fn to_bytes(&self) -> io::Result<Vec<u8>> {
         let mut file = Vec::new();
-        let Ok(()) = self.write::<Infallible>(|bytes| {
+        self.write::<io::Error>(|bytes| {
             file.extend_from_slice(bytes);
             Ok(())
-        });
-        file
+        })?;
+        Ok(file)
     }
 
     /// Returns where each section lies in the body.
-    fn write_body<E>(
+    fn write_body<E: From<io::Error>>(
         &self,
         mut write: impl FnMut(&[u8]) -> Result<(), E>,
     ) -> Result<Vec<(Section, Range<u64>)>, E> {
@@ -79,11 +112,16 @@ impl Layout {
         let mut sections = Vec::new();
         let mut end = 0u64;
         let always = [Rows, Label, Lookup, Keys, Fields, Images, Hashes, Sources];
-        let optional = self.has_lists.then_some(Labels);
-        for section in always.into_iter().chain(optional) {
-            let start = end.next_multiple_of(ALIGNMENT as u64);
-            let padding = (start - end) as usize;
-            write(&[0; ALIGNMENT][..padding])?;
+        let labels = self.has_lists.then_some(Labels);
+        let entry_points = (!self.entry_points.is_empty()).then_some(EntryPoints);
+        for section in always.into_iter().chain(labels).chain(entry_points) {
+            let start = match section {
+                // With pages of their own, they are never fetched by a reader that has no use for
+                // them.
+                EntryPoints => end.next_multiple_of(PAGE_BYTES),
+                _ => end.next_multiple_of(ALIGNMENT as u64),
+            };
+            write(&vec![0; (start - end) as usize])?;
             end = start;
             let mut put = |bytes: &[u8]| {
                 end += bytes.len() as u64;
@@ -99,6 +137,7 @@ impl Layout {
                 Fields => self.write_ragged(FIELDS, &mut put),
                 Sources => self.write_ragged(SOURCES, &mut put),
                 Labels => self.write_ragged(LABELS, &mut put),
+                EntryPoints => self.entry_points.write(self.samples, &mut put),
             }?;
             sections.push((section, start..end));
         }

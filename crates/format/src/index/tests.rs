@@ -48,15 +48,16 @@ fn builder(numbers: Range<u32>, labels: impl Fn(u32) -> Vec<u32>) -> Builder {
             image: ImageRow::new(n, 7, "webp", 6),
             hashes: Hashes::of(&[Field::new("jpg", &n.to_le_bytes())]),
             sources: &sources(),
+            entry_points: &[],
         });
     }
     builder
 }
 
 fn head_and_body(builder: Builder) -> (Vec<u8>, Vec<u8>) {
-    let layout = builder.finish();
+    let layout = builder.finish().unwrap();
     let head = layout.head().to_vec();
-    let body = layout.to_bytes().split_off(head.len());
+    let body = layout.to_bytes().unwrap().split_off(head.len());
     (head, body)
 }
 
@@ -173,5 +174,36 @@ fn parts_give_the_same_index_however_they_were_compressed_and_joined() {
         }
         joined.append(part, 0);
     }
-    assert!(joined.finish().to_bytes() == builder(0..30_100, labels).finish().to_bytes());
+    assert!(head_and_body(joined) == head_and_body(builder(0..30_100, labels)));
+}
+
+#[test]
+fn entry_points_read_back_whether_they_were_held_or_moved_out() {
+    let value = |n: u32| vec![n as u8; if n % 3 == 1 { n as usize } else { 0 }];
+    let keep = |bytes: &[u8]| -> Result<Reload, Error> {
+        let bytes = bytes.to_vec();
+        Ok(std::sync::Arc::new(move || Ok(bytes.clone())))
+    };
+    let mut joined = Builder::default();
+    for (at, numbers) in [0..1, 1..6, 6..7, 7..9, 9..12].into_iter().enumerate() {
+        let mut part = builder(numbers.clone(), |_| vec![]);
+        for (position, n) in (0..).zip(numbers) {
+            part.entry_points().add(position, &value(n));
+        }
+        if at == 3 {
+            part.entry_points().move_out(keep).unwrap();
+        }
+        joined.append(part, 0);
+    }
+    let index = open(joined);
+    for n in 0..12 {
+        assert_eq!(index.entry_points(n.into()).unwrap(), value(n));
+    }
+    let (head, _) = index.parts();
+    assert_eq!(head.first_entry_point_page(), Some(1));
+    assert_eq!(head.entry_point_bytes(), 13 * 8 + 1 + 4 + 7 + 10);
+
+    let without = open(builder(0..3, |_| vec![]));
+    assert_eq!(without.entry_point_bytes(), 0);
+    assert!(without.entry_points(1).unwrap().is_empty());
 }

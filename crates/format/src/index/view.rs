@@ -50,6 +50,11 @@ impl<B: Body> Index<B> {
         Self { head, body }
     }
 
+    #[inline]
+    pub(super) fn parts(&self) -> (&Head, &B) {
+        (&self.head, &self.body)
+    }
+
     /// Where a sample lies in its shard.
     #[inline]
     pub fn row(&self, position: u64) -> Result<Row, B::Error> {

@@ -92,7 +92,7 @@ fn validate_segment(segment: &Segment) -> Result<(), String> {
     let path = &index.path;
     // Each sample takes index bytes, so a count cannot promise more than the files hold.
     let max_samples = limits::SEGMENT_SAMPLES.min(index.bytes);
-    let max_head_bytes = limits::INDEX_HEAD_BYTES.min(index.bytes);
+    let max_head_bytes = limits::INDEX_HEAD_BYTES.min(index.essential_bytes());
     if segment.samples() > max_samples || index.head_bytes > max_head_bytes {
         return Err(format!("it gives impossible sizes for {path:?}"));
     }
@@ -122,6 +122,7 @@ mod tests {
             blake3: "0".into(),
             head_bytes: 4,
             head_crc32: 1,
+            entry_point_bytes: 0,
         };
         let segments = vec![Segment {
             generation: 1,

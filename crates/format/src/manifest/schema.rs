@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::objects::ObjectTable;
 use crate::{Compression, ShardFormat};
 
+const ENTRY_POINTS_OPTION: &str = "entry_points";
+
 /// The description of a whole dataset.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Manifest {
@@ -70,6 +72,14 @@ pub struct IndexFile {
     pub head_bytes: u64,
     /// The checksum that ends its head. It ties the index to this manifest without a full read.
     pub head_crc32: u32,
+    /// How many of its last bytes are entry points, so that a reader can fetch all the rest in one
+    /// request. It is 0 where an earlier release has written the manifest again.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub entry_point_bytes: u64,
+}
+
+fn is_zero(number: &u64) -> bool {
+    *number == 0
 }
 
 /// A shard file.
@@ -191,15 +201,22 @@ impl Split {
 }
 
 impl IndexFile {
-    /// The record of an index file with this size, hash and head.
-    pub fn new(path: String, bytes: u64, blake3: String, head: &[u8]) -> Self {
-        Self {
-            path,
-            bytes,
-            blake3,
-            head_bytes: head.len() as u64,
-            head_crc32: head.last_chunk().copied().map_or(0, u32::from_le_bytes),
-        }
+    /// Its size without the entry points.
+    pub fn essential_bytes(&self) -> u64 {
+        self.bytes.saturating_sub(self.entry_point_bytes)
+    }
+}
+
+impl Generation {
+    /// Whether entry points were asked for its samples.
+    pub fn has_entry_points(&self) -> bool {
+        self.options.get(ENTRY_POINTS_OPTION) == Some(&true.into())
+    }
+
+    /// Records that they were.
+    pub fn set_has_entry_points(&mut self) {
+        self.options.insert(ENTRY_POINTS_OPTION.into(), true.into());
+        self.options.sort_keys();
     }
 }
 
@@ -256,6 +273,17 @@ impl Manifest {
             }
         }
         by_path.into_values()
+    }
+
+    /// Whether entry points were asked for any of its samples, so that new ones get them too.
+    pub fn has_entry_points(&self) -> bool {
+        self.generations.iter().any(Generation::has_entry_points)
+    }
+
+    /// Whether they were asked for the samples of this segment.
+    pub fn has_entry_points_in(&self, segment: &Segment) -> bool {
+        let mut generations = self.generations.iter();
+        generations.any(|it| it.number == segment.generation && it.has_entry_points())
     }
 
     /// The segments of all splits.

@@ -160,6 +160,7 @@ impl Planner {
     fn fetch(&mut self, source: usize, group: Group, max_bytes: u64) -> Result<()> {
         let first_step = group.slots[0].step;
         let slots = Arc::new(group.slots);
+        let decodes = self.loader.cursor().assembler.program.recipe.is_some();
         for read in self.loader.picker.dataset(source).reads(&group.indices)? {
             let bytes = read.bytes();
             // Only this thread takes room, so what it has seen stays free.
@@ -178,6 +179,9 @@ impl Planner {
             let queue = Arc::clone(&self.queue);
             let slots = Arc::clone(&slots);
             self.reads.push(self.pool.spawn(move || {
+                if decodes {
+                    read.fetch_entry_points();
+                }
                 let samples = read.run().map(|(at, sample)| (slots[at], sample));
                 queue.end_read(bytes, samples.collect());
                 Ok(())

@@ -77,12 +77,14 @@ pub(super) fn add(
     if let Some(image) = &carried.image {
         piece.contents.stats.add_image(key.as_bytes(), image);
     }
+    let image = carried.image.as_ref();
     let item = Item {
         key,
         labels: &schema.named(&labels),
         fields,
-        image: carried.image.as_ref().map(|image| image_row(image.info)),
+        image: image.map(|image| image_row(image.info)),
         sources: &sources,
+        entry_points: image.map_or(&[], |image| &image.entry_points),
     };
     let added = piece.add(schema, item);
     Ok(added.map_err(|reason| Rejection::new(SkipKind::TooLarge, reason)))

@@ -35,11 +35,12 @@ pub(super) fn open(
     let indexing_options = IndexingOptions {
         number_keys: options.number_keys,
         generation: 1,
+        entry_points: false,
     };
     let indexed = index_shards(stage(shards, progress)?, &indexing_options, progress)?;
     let indexed = accept(indexed, options.pack.skip_bad)?;
     warnings.extend(indexed.problems.iter().cloned().map(warning));
-    Ok(indexed.catalog())
+    indexed.catalog()
 }
 
 /// The same split, read from a temporary copy of its shards. Its checksums still guard every

@@ -68,6 +68,10 @@ pub fn convert(
     let chosen = choose::choose(&catalogs, drop_list, options, &mut found)?;
     let mut draft = draft_manifest(&destination, &catalogs, &chosen, &found, options)?;
 
+    found
+        .warnings
+        .extend(draft.entry_point_warning(options.entry_points));
+
     let mut report = Report::begin(&destination.manifest, &found, options);
     let last_generation = destination.manifest.generations.last();
     let is_repeat = last_generation.is_some_and(|last| last.options == draft.generation.options);
@@ -137,6 +141,7 @@ fn draft_manifest(
 ) -> Result<ManifestDraft> {
     let splits: Vec<&str> = chosen.splits.iter().map(|(name, _)| &**name).collect();
     let mut request = WriteRequest::new(options, &splits, found.multi_label);
+    request.entry_points |= catalogs.iter().any(|it| it.manifest().has_entry_points());
     // Unless it is asked to change, the format stays what it was.
     let keeps_nothing = destination.catalog().is_none() || options.mode() == Mode::ReplaceAll;
     if options.format.is_none() && !options.zstd && keeps_nothing {

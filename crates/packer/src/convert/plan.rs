@@ -52,7 +52,7 @@ impl ConversionPlan {
         let splits = std::mem::take(&mut chosen.splits);
         let mut plan = Self {
             options: options.clone(),
-            images: ImageProcessor::new(options),
+            images: ImageProcessor::new(options, &draft.schema),
             draft,
             chosen,
             ids,

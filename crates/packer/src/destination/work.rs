@@ -13,7 +13,7 @@ use shardpack_storage::{Store, StoreExt};
 const MAX_RECORD_BYTES: usize = 1 << 36;
 /// The first line of a record. Raise the form's number when a receipt or a plan changes.
 const HEADING: &[u8] =
-    concat!("shardpack work ", env!("CARGO_PKG_VERSION"), ", form 3\n").as_bytes();
+    concat!("shardpack work ", env!("CARGO_PKG_VERSION"), ", form 4\n").as_bytes();
 /// How often to write a record again that another run swept away before it was in place.
 const MAX_ATTEMPTS: usize = 20;
 

@@ -1,5 +1,6 @@
-//! Makes a dataset of shards where they lie, or gives one of ours its lost index again.
+//! Makes a dataset of shards where they lie, or gives one of ours its lost index or entry points.
 
+mod entry_points;
 mod indexed;
 mod rebuild;
 
@@ -9,9 +10,10 @@ use shardpack_runtime::{Error, ErrorExt, ErrorKind, Progress, Result, printable}
 use shardpack_storage::{Store, StoreExt};
 
 use crate::destination::claim::Job;
-use crate::destination::output::{Written, has_content};
+use crate::destination::output::has_content;
 use crate::destination::{Destination, NewFile, Outcome, Run};
 use crate::foreign_problems::{accept, warning};
+use crate::index_file;
 
 pub use self::indexed::Indexed;
 
@@ -25,10 +27,15 @@ pub struct IndexOptions {
     pub number_keys: bool,
     /// Leave out damaged shards and accept missing ones, where they would otherwise stop it.
     pub skip_bad: bool,
+    /// Keep entry points into the JPEGs in the index, as
+    /// [`Options::entry_points`](crate::Options::entry_points) does. A dataset that has them keeps
+    /// them in any case.
+    pub entry_points: bool,
 }
 
 /// Indexes the WebDataset or TFRecord shards in a folder, reading each once and changing none. In
-/// one of our datasets it rebuilds the indexes that are lost or damaged.
+/// one of our datasets it rebuilds the indexes that are lost or damaged, and adds
+/// [entry points](IndexOptions::entry_points) if asked.
 ///
 /// # Errors
 ///
@@ -60,7 +67,11 @@ pub fn index(folder: &Store, options: &IndexOptions, progress: &dyn Progress) ->
             let error = destination.refuse("it holds a dataset already");
             return Err(error.remedy("give --out a new or empty folder"));
         }
-        return rebuild::rebuild(&destination, job, progress);
+        let rebuilt = rebuild::rebuild(&destination, job.clone(), progress)?;
+        if !options.entry_points {
+            return Ok(rebuilt);
+        }
+        return entry_points::add(&Destination::open(&out)?, job, rebuilt, progress);
     }
     if shards.is_empty() {
         return Err(no_shards(&destination.manifest).at(folder.to_string()));
@@ -70,6 +81,7 @@ pub fn index(folder: &Store, options: &IndexOptions, progress: &dyn Progress) ->
     let run = destination.claim(None, &[]).map_err(advise)?;
     let indexing_options = IndexingOptions {
         number_keys: options.number_keys,
+        entry_points: options.entry_points || destination.manifest.has_entry_points(),
         generation: destination.next_generation(),
     };
     let indexed = shardpack_foreign::index_shards(shards, &indexing_options, progress);
@@ -117,8 +129,9 @@ fn commit_indexes(destination: &Destination, run: &Run, indexed: IndexedShards) 
     }
     destination.check_free(&Vec::from_iter(indexed.indexes.keys().cloned()))?;
     let mut files = Vec::new();
-    for (path, bytes) in &indexed.indexes {
-        files.push(run.end_if_failed(write_file(run, path, bytes))?);
+    for (path, layout) in &indexed.indexes {
+        let file = NewFile::new(path, index_file::digest(layout));
+        files.push(run.end_if_failed(index_file::write(run, file, layout))?);
     }
     let outcome = Outcome {
         manifest: indexed.manifest,
@@ -133,12 +146,6 @@ fn commit_indexes(destination: &Destination, run: &Run, indexed: IndexedShards) 
     Ok(Indexed::new(&manifest, store, written, warnings))
 }
 
-fn write_file(run: &Run, path: &str, bytes: &[u8]) -> Result<Written> {
-    let target = run.prepare_one(NewFile::new(path, blake3::hash(bytes).to_string()))?;
-    let (written, ()) = run.write(&target, &|output| output.write(bytes))?;
-    Ok(written)
-}
-
 /// Whether the dataset that is there is this one but for the generation's number, with its indexes
 /// whole.
 fn is_current(destination: &Destination, manifest: &Manifest) -> Result<bool> {
@@ -147,6 +154,7 @@ fn is_current(destination: &Destination, manifest: &Manifest) -> Result<bool> {
         a.shards == b.shards && a.fields == b.fields && a.index.blake3 == b.index.blake3
     };
     let is_same = existing.classes == manifest.classes
+        && existing.has_entry_points() == manifest.has_entry_points()
         && existing.shard_location == manifest.shard_location
         && existing.segments().count() == manifest.segments().count()
         && existing

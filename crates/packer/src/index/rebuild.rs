@@ -5,9 +5,11 @@
 //! fingerprint.
 
 use serde_json::Map;
-use shardpack_foreign::{Extent, walk};
+use shardpack_foreign::{EntryPointFinder, EntryPointSearch, Extent, walk};
 use shardpack_format::foreign::{self, Feature};
-use shardpack_format::index::{Builder, Entry, Hashes, Layout, Original, Row, SourceFile};
+use shardpack_format::index::{
+    Builder, Entry, EntryPoints, Hashes, Layout, Original, Row, SourceFile,
+};
 use shardpack_format::manifest::{Generation, IndexFile, Segment, Shard};
 use shardpack_format::{
     Field, LABEL_FIELD, ShardFormat, ShardFormatExt, image_field, names, own_key,
@@ -41,8 +43,10 @@ pub(super) fn rebuild(
             if has_content(store, &index.path, index.bytes, &index.blake3)? {
                 continue;
             }
-            let candidates = scan_segment(store, name, segment, progress)?;
-            let (layout, is_restored) = candidates.choose(index);
+            let has_entry_points = destination.manifest.has_entry_points_in(segment);
+            let finder = has_entry_points.then(EntryPointFinder::default);
+            let candidates = scan_segment(store, name, segment, finder.as_ref(), progress)?;
+            let (layout, is_restored) = candidates.choose(index)?;
             if !is_restored {
                 segment.index = index_file::describe(&names::index(name, next_number), &layout)?;
                 generations.push(index_generation(next_number));
@@ -103,13 +107,14 @@ fn scan_segment(
     store: &Store,
     split: &str,
     segment: &Segment,
+    finder: Option<&EntryPointFinder>,
     progress: &dyn Progress,
 ) -> Result<Candidates> {
     let bytes = segment.shards.iter().map(|shard| shard.bytes).sum();
     progress.begin("indexing", Unit::Bytes(bytes));
     // This waits for storage, but hashes every byte too, so more threads would gain little.
     let parts = parallel_map(&segment.shards, cores(), |shard| {
-        scan_shard(store, split, shard, progress)
+        scan_shard(store, split, shard, finder, progress)
     })?;
     let mut whole = Candidates::default();
     for part in parts {
@@ -122,6 +127,7 @@ fn scan_shard(
     store: &Store,
     split: &str,
     shard: &Shard,
+    finder: Option<&EntryPointFinder>,
     progress: &dyn Progress,
 ) -> Result<Candidates> {
     let damaged = |cause: &str| {
@@ -138,10 +144,12 @@ fn scan_shard(
         return Err(damaged("it is missing or cut"));
     }
     let mut candidates = Candidates::default();
+    let mut search = finder.map(EntryPointFinder::begin);
     let visit = |extent: Extent<'_>| {
         let offset = extent.offset;
-        let added = candidates.add(split, shard, &extent);
-        added.ok_or_else(|| damaged(&format!("at offset {offset}: a sample is malformed")))
+        let malformed = || damaged(&format!("at offset {offset}: a sample is malformed"));
+        let added = candidates.add(split, shard, &extent, search.as_mut());
+        added.ok_or_else(malformed)?
     };
     let walked = walk(
         store,
@@ -152,6 +160,9 @@ fn scan_shard(
     )?;
     if walked.blake3 != shard.blake3 {
         return Err(damaged("it does not have the hash that the manifest has"));
+    }
+    if let Some(search) = search {
+        candidates.entry_points = search.finish()?;
     }
     Ok(candidates)
 }
@@ -164,11 +175,19 @@ struct Candidates {
     /// With those paths below the split's folder.
     below_split: Builder,
     without_paths: Builder,
+    /// They are the same for each.
+    entry_points: EntryPoints,
 }
 
 impl Candidates {
     /// `None` if the sample is malformed.
-    fn add(&mut self, split: &str, shard: &Shard, extent: &Extent<'_>) -> Option<()> {
+    fn add(
+        &mut self,
+        split: &str,
+        shard: &Shard,
+        extent: &Extent<'_>,
+        search: Option<&mut EntryPointSearch<'_>>,
+    ) -> Option<Result<()>> {
         let plain = shard.compression.decompress(extent.bytes).ok()?;
         let plain = plain.as_deref().unwrap_or(extent.bytes);
         let fields = shard.format.fields(plain).ok()?;
@@ -199,35 +218,42 @@ impl Candidates {
             image: image.map(image_row).unwrap_or_default(),
             hashes: Hashes::of(&fields),
             sources: &[],
+            entry_points: &[],
         };
+        let position = self.without_paths.samples();
         self.without_paths.push(&entry);
         let sources = &sources_in("");
         self.as_keys.push(&Entry { sources, ..entry });
         let sources = &sources_in(&format!("{split}/"));
         self.below_split.push(&Entry { sources, ..entry });
-        Some(())
+        Some(match (search, files.first()) {
+            (Some(search), Some(image)) => search.add(position, &entry.image, &image.data),
+            _ => Ok(()),
+        })
     }
 
     fn append(&mut self, later: Self) {
+        self.entry_points
+            .append(self.as_keys.samples(), later.entry_points);
         self.as_keys.append(later.as_keys, 0);
         self.below_split.append(later.below_split, 0);
         self.without_paths.append(later.without_paths, 0);
     }
 
     /// The index to write, and whether it is the very one that was lost.
-    fn choose(self, lost: &IndexFile) -> (Layout, bool) {
-        let is_lost_one = |layout: &Layout| {
-            index_file::describe(&lost.path, layout).is_ok_and(|record| record == *lost)
+    fn choose(self, lost: &IndexFile) -> Result<(Layout, bool)> {
+        let lay_out = |mut candidate: Builder| -> Result<(Layout, bool)> {
+            *candidate.entry_points() = self.entry_points.clone();
+            let layout = candidate.finish()?;
+            let is_lost_one = index_file::describe(&lost.path, &layout)?.blake3 == lost.blake3;
+            Ok((layout, is_lost_one))
         };
         for candidate in [self.below_split, self.as_keys] {
-            let layout = candidate.finish();
-            if is_lost_one(&layout) {
-                return (layout, true);
+            if let restored @ (_, true) = lay_out(candidate)? {
+                return Ok(restored);
             }
         }
-        let layout = self.without_paths.finish();
-        let is_restored = is_lost_one(&layout);
-        (layout, is_restored)
+        lay_out(self.without_paths)
     }
 }
 

@@ -54,6 +54,9 @@ pub(super) fn for_source(
             format!("--{flag} is not what it was for the samples that the dataset has already");
         found.warnings.push(new_warning("other-options", message));
     }
+    found
+        .warnings
+        .extend(draft.entry_point_warning(options.entry_points));
     Ok(draft)
 }
 

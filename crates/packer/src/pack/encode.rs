@@ -76,7 +76,7 @@ impl Plan for PackPlan {
         let schema = self.schema();
         let mut hasher = DefaultHasher::new();
         self.draft.generation.options.hash(&mut hasher);
-        schema.multi_label.hash(&mut hasher);
+        (schema.multi_label, schema.entry_points).hash(&mut hasher);
         self.options.check.hash(&mut hasher);
         shard.path.hash(&mut hasher);
         for at in shard.samples.clone() {
@@ -182,8 +182,9 @@ impl PackPlan {
             key: &sample.key,
             labels: &self.schema().named(&sample.labels),
             fields,
-            image: image.map(|image| image_row(image.info)),
+            image: image.as_ref().map(|image| image_row(image.info)),
             sources: &sources,
+            entry_points: image.as_ref().map_or(&[], |image| &image.entry_points),
         };
         let too_large = |reason| SampleError::Bad(Skip::new(main_path, SkipKind::TooLarge, reason));
         piece.add(self.schema(), item).map_err(too_large)

@@ -22,6 +22,7 @@ use self::plan::PackPlan;
 use crate::build::{Builder, MAX_BAD_FILES, group_by_split, has_samples};
 use crate::destination::claim::Job;
 use crate::destination::{Destination, Run};
+use crate::draft::HOW_TO_ADD_ENTRY_POINTS;
 use crate::options::{Mode, Options};
 use crate::report::Report;
 use crate::shard::stats::Stats;
@@ -190,7 +191,15 @@ impl Pack<'_> {
         );
         let remedy = "pass --sync to make it match the source, --append to add the new files, \
                       --overwrite to replace it, or --split to name a new split";
-        Err(self.destination.refuse(&cause).remedy(remedy))
+        let mut error = self.destination.refuse(&cause);
+        if plan
+            .draft
+            .entry_point_warning(self.options.entry_points)
+            .is_some()
+        {
+            error = error.remedy(HOW_TO_ADD_ENTRY_POINTS);
+        }
+        Err(error.remedy(remedy))
     }
 
     /// Whether the pack would only write what is there. If so, the report counts those samples.

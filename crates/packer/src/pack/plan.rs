@@ -46,7 +46,7 @@ impl PackPlan {
     pub(super) fn empty(stores: Vec<Store>, draft: ManifestDraft, options: &Options) -> Self {
         Self {
             options: options.clone(),
-            images: ImageProcessor::new(options),
+            images: ImageProcessor::new(options, &draft.schema),
             draft,
             stores,
             samples: Samples::default(),

@@ -73,7 +73,7 @@ fn builds_same(
         index.append(contents.index, 0);
         bad.extend(contents.bad);
     }
-    Ok(index_file::describe("", &index.finish())?.blake3 == segment.index.blake3)
+    Ok(index_file::describe("", &index.finish()?)?.blake3 == segment.index.blake3)
 }
 
 /// Whoever overwrites may be doing so because of damage, so then every byte is read. Otherwise a

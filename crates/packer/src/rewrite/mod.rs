@@ -17,6 +17,7 @@ use shardpack_reader_core::Catalog;
 use shardpack_runtime::limits::cores;
 use shardpack_runtime::{Error, ErrorExt, Progress, Result, parallel_map};
 use shardpack_source::Skip;
+use shardpack_storage::Spill;
 
 use self::shards::{Fate, SegmentPlan};
 use crate::build::Builder;
@@ -187,6 +188,7 @@ fn write_segment(
         return Ok(());
     }
 
+    let spill = Spill::default();
     let kept_entries = parallel_map(&plan.fates, cores(), |fate| {
         let mut entries = index::Builder::default();
         if let Fate::Kept(positions) = fate {
@@ -194,6 +196,7 @@ fn write_segment(
                 entries.push_copy(&plan.index, position, row)?;
             }
             entries.compact();
+            entries.entry_points().move_out(|bytes| spill.keep(bytes))?;
         }
         Ok(entries)
     })?;
@@ -208,7 +211,7 @@ fn write_segment(
             outcome.files.push(file);
         }
     }
-    let layout = whole.finish();
+    let layout = whole.finish()?;
     let file = index_file::write(
         run,
         NewFile::new(index_path, index_file::digest(&layout)),

@@ -187,6 +187,7 @@ impl SegmentPlan {
                 .collect(),
             image: Some(self.index.image(position)?).filter(|image| !image.format().is_empty()),
             sources: &sources,
+            entry_points: &self.index.entry_points(position)?,
         };
         let added = piece.add(&self.schema, item);
         added.map_err(|reason| Error::data(reason).at(format!("{key:?}")))

@@ -2,13 +2,16 @@
 
 use std::borrow::Cow;
 
-use shardpack_codec::{Format, Info, Rewrite, Tiling, observe, probe, tile_jpeg};
+use shardpack_codec::{
+    Format, Info, Rewrite, Tiling, find_entry_points, observe, probe, tile_jpeg,
+};
 use shardpack_format::Field;
 use shardpack_objects::{Image, RescaleError, rescale};
 use shardpack_runtime::limits::cores;
 use shardpack_runtime::{Error, ErrorExt, Result, Workers};
 use shardpack_source::{Skip, SkipKind};
 
+use super::piece::Schema;
 use crate::options::{Check, ImageFormat, Options};
 
 /// Decoding so few takes little memory, and less time than handing them to a worker.
@@ -20,6 +23,7 @@ pub(crate) struct ImageProcessor {
     check: Check,
     rewrite: Rewrite,
     tiles: bool,
+    finds_entry_points: bool,
     workers: Workers,
 }
 
@@ -32,6 +36,8 @@ pub(crate) struct ProcessedImage<'a> {
     pub(crate) is_irregular: bool,
     /// Whether it is a JPEG that should have been tiled, and could not be.
     pub(crate) is_untiled: bool,
+    /// Empty unless they are asked for.
+    pub(crate) entry_points: Vec<u8>,
 }
 
 /// Why a file is bad.
@@ -62,7 +68,7 @@ impl From<shardpack_codec::Error> for Rejection {
 }
 
 impl ImageProcessor {
-    pub(crate) fn new(options: &Options) -> Self {
+    pub(crate) fn new(options: &Options, schema: &Schema) -> Self {
         let format = options.image_format.map(|format| match format {
             ImageFormat::Jpg => Format::Jpeg,
             ImageFormat::Png => Format::Png,
@@ -76,6 +82,7 @@ impl ImageProcessor {
             check: options.check,
             rewrite,
             tiles: options.tile_jpeg,
+            finds_entry_points: schema.entry_points,
             workers: workers(options.threads),
         }
     }
@@ -89,6 +96,10 @@ impl ImageProcessor {
                 Tiling::Needless => {}
                 Tiling::Impossible => image.is_untiled = true,
             }
+        }
+        if self.finds_entry_points && image.info.format == Format::Jpeg {
+            let find = || Ok(find_entry_points(&image.data));
+            image.entry_points = self.by_size(&image.info, find)?;
         }
         Ok(image)
     }
@@ -127,14 +138,27 @@ impl ImageProcessor {
                 before,
                 is_irregular: is_irregular || probed.damage.or(decoded.damage).is_some(),
                 is_untiled: false,
+                entry_points: Vec::new(),
             })
         };
         let may_decode = self.check == Check::Full || self.rewrite != Rewrite::default();
-        let is_small = u64::from(before.width) * u64::from(before.height) <= SMALL_IMAGE_PIXELS;
-        if may_decode && !is_small {
-            self.on_a_worker(process)
+        if may_decode {
+            self.by_size(&before, process)
         } else {
             Ok(process()?)
+        }
+    }
+
+    /// Does work on an image here if that is small, and otherwise on a worker.
+    fn by_size<T: Send>(
+        &self,
+        image: &Info,
+        work: impl FnOnce() -> CodecResult<T> + Send,
+    ) -> Result<T, Rejection> {
+        if u64::from(image.width) * u64::from(image.height) <= SMALL_IMAGE_PIXELS {
+            Ok(work()?)
+        } else {
+            self.on_a_worker(work)
         }
     }
 

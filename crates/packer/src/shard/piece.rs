@@ -20,6 +20,8 @@ pub(crate) struct Schema {
     pub(crate) compression: Compression,
     pub(crate) classes: Vec<String>,
     pub(crate) multi_label: bool,
+    /// Whether the index gets the entry points of new JPEGs.
+    pub(crate) entry_points: bool,
 }
 
 /// A sample that is ready to be stored.
@@ -31,6 +33,8 @@ pub(crate) struct Item<'a> {
     pub(crate) fields: Vec<Field<'a>>,
     pub(crate) image: Option<ImageRow>,
     pub(crate) sources: &'a [SourceFile],
+    /// Those of its image as that is stored.
+    pub(crate) entry_points: &'a [u8],
 }
 
 /// All that a commit needs to know of some samples, which a shard's receipt keeps.
@@ -150,6 +154,7 @@ impl Piece {
             image: item.image.unwrap_or_default(),
             hashes: Hashes::of(&fields),
             sources: item.sources,
+            entry_points: item.entry_points,
         });
         self.contents.stats.add(path, &fields);
         Ok(())

@@ -74,6 +74,9 @@ impl Writer {
             ("shard_size".into(), json!(self.options.shard_size)),
             ("writer".into(), json!(true)),
         ]);
+        if self.has_entry_points {
+            draft.generation.set_has_entry_points();
+        }
         let outcome = draft.finish(vec![(split.clone(), shards.clone())], &self.run)?;
         let committed = now.commit(&self.run, outcome);
         // After any other failure the manifest may have been replaced, or may yet be.

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use shardpack_codec::{Format, ValueData, Values};
+use shardpack_codec::{Format, ValueData, Values, find_entry_points};
 use shardpack_format::{Field, image_field, limits, names};
 use shardpack_runtime::{Error, ErrorExt, Result};
 
@@ -124,6 +124,10 @@ impl Pending {
         }
         let main = image_field(fields.iter().map(|field| field.name));
         let image = main.and_then(|at| shardpack_codec::probe(&fields[at].data).ok());
+        let entry_points = match main {
+            Some(at) if schema.entry_points => find_entry_points(&fields[at].data),
+            _ => Vec::new(),
+        };
         let labels = self.labels.iter();
         let labels: Vec<_> = labels.map(|(id, name)| (*id, name.as_str())).collect();
         let item = Item {
@@ -132,6 +136,7 @@ impl Pending {
             fields,
             image: image.map(image_row),
             sources: &[],
+            entry_points: &entry_points,
         };
         let schema = Schema {
             multi_label: self.multi_label,

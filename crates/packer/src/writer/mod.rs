@@ -15,7 +15,7 @@ use std::time::Duration;
 
 use shardpack_format::{content_hash, limits};
 use shardpack_reader_core::{Dataset, DatasetExt};
-use shardpack_runtime::{Error, ErrorExt, ErrorKind, Pool, Result};
+use shardpack_runtime::{Error, ErrorExt, ErrorKind, Pool, Result, warning};
 use shardpack_storage::Store;
 
 use self::content::Pending;
@@ -53,6 +53,8 @@ pub struct Writer {
     earlier: Option<Dataset>,
     labeller: Labeller,
     keys: HashSet<u128>,
+    /// Whether its samples get entry points, which the dataset may have asked for at the start.
+    has_entry_points: bool,
     /// It is `None` only while the writer is dropped.
     pipeline: Option<Pipeline>,
     run: Arc<Run>,
@@ -94,6 +96,9 @@ impl Writer {
             began.admit(&Job::default())?;
         }
         let draft = options.draft(&began, false)?;
+        if let Some(lack) = draft.entry_point_warning(options.entry_points) {
+            warning::report(&lack.message);
+        }
         let run = Arc::new(began.begin_writer(split));
         let earlier = match began.catalog() {
             Some(catalog) if exists && options.append => Some(catalog.dataset(Some(split))?),
@@ -103,6 +108,7 @@ impl Writer {
             earlier,
             labeller: Labeller::new(draft.clone(), options.classes.as_deref())?,
             keys: HashSet::new(),
+            has_entry_points: draft.schema.entry_points,
             pipeline: Some(Pipeline::new(Arc::clone(&run), draft, &options)),
             run,
             process: std::process::id(),

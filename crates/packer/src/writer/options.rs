@@ -22,6 +22,8 @@ pub struct WriterOptions {
     pub shard_size: u64,
     /// Compress each sample.
     pub zstd: bool,
+    /// As [`Options::entry_points`](crate::Options::entry_points).
+    pub entry_points: bool,
     /// The quality of JPEGs that are made of pixels, from 1 to 100.
     pub quality: u8,
     /// Add to the split if it exists.
@@ -40,6 +42,7 @@ impl Default for WriterOptions {
             format: None,
             shard_size: DEFAULT_SHARD_BYTES,
             zstd: false,
+            entry_points: false,
             quality: 90,
             append: false,
             overwrite: false,
@@ -82,6 +85,7 @@ impl WriterOptions {
             splits: &[&self.split],
             format: self.format,
             zstd: self.zstd,
+            entry_points: self.entry_points,
             multi_label,
             mixed: false,
         };

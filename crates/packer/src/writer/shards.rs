@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use shardpack_format::ShardFormatExt;
 use shardpack_runtime::{Error, ErrorExt, ErrorKind, Result};
+use shardpack_storage::Spill;
 
 use crate::destination::output::Output;
 use crate::destination::{NewFile, Run, Target};
@@ -19,6 +20,8 @@ pub(super) struct ShardWriter {
     targets: Vec<Target>,
     open: Option<(Output, Contents)>,
     finished: Shards,
+    /// For the entry points of those.
+    spill: Spill,
     /// After a failure samples are missing, so nothing more may be written.
     failure: Option<Error>,
 }
@@ -38,6 +41,7 @@ impl ShardWriter {
             targets: Vec::new(),
             open: None,
             finished: Vec::new(),
+            spill: Spill::default(),
             failure: None,
         }
     }
@@ -90,7 +94,9 @@ impl ShardWriter {
     }
 
     fn close(&mut self) -> Result<()> {
-        if let Some((mut output, contents)) = self.open.take() {
+        if let Some((mut output, mut contents)) = self.open.take() {
+            let entry_points = contents.index.entry_points();
+            entry_points.move_out(|bytes| self.spill.keep(bytes))?;
             output.write(&self.draft.schema.trailer())?;
             self.finished.push((output.finish()?, contents));
         }

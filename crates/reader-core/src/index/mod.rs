@@ -7,13 +7,14 @@ mod page_cache;
 
 use std::borrow::Cow;
 use std::ops::Range;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use bytes::Bytes;
 use shardpack_format::index::{Body, Head, Index, PAGE_BYTES};
 use shardpack_format::manifest::Segment;
 use shardpack_runtime::{Error, ErrorExt, Result};
-use shardpack_storage::{Store, StoreExt};
+use shardpack_storage::{File, Store, StoreExt};
 
 pub(crate) use self::page_cache::MAX_CACHED_PAGES;
 use self::page_cache::PageCache;
@@ -28,6 +29,9 @@ pub type SegmentIndex = Index<Pages>;
 /// The body of an index file.
 pub struct Pages {
     origin: Origin,
+    /// The first page of the entry points and the way to those, unless `origin` has them. They are
+    /// kept apart, so that they never push out a page that reading needs.
+    entry_points: Option<(usize, PageCache)>,
     /// The file's full name.
     name: String,
 }
@@ -49,35 +53,53 @@ pub(crate) fn open(
 ) -> Result<SegmentIndex> {
     let record = &segment.index;
     let name = store.describe(&record.path);
+    let mut file = None;
     let (head, origin) = match in_memory {
         Some(bytes) => split_off_head(bytes.clone(), record.head_bytes),
-        None => open_file(store, segment, &name)?,
+        None => open_file(
+            file.insert(store.open(&record.path, record.bytes)?),
+            segment,
+            &name,
+        )?,
     };
     let head = Head::parse(&head).map_err(|error| Error::data(error).at(&name))?;
     let fits_manifest = head.crc() == record.head_crc32
         && head.samples() == segment.samples()
-        && head.body_bytes() == record.bytes - record.head_bytes;
+        && head.body_bytes() == record.bytes - record.head_bytes
+        && [0, head.entry_point_bytes()].contains(&record.entry_point_bytes);
     if !fits_manifest {
         return Err(Error::data("it is the index of another dataset than the manifest's").at(name));
     }
-    Ok(Index::new(head, Pages { origin, name }))
+    let is_whole =
+        matches!(&origin, Origin::Memory { body, .. } if body.len() as u64 == head.body_bytes());
+    let entry_points = match (head.first_entry_point_page(), file) {
+        (Some(page), Some(file)) if !is_whole => {
+            Some((page, PageCache::new(file, record.head_bytes, name.clone())))
+        }
+        _ => None,
+    };
+    let pages = Pages {
+        origin,
+        entry_points,
+        name,
+    };
+    Ok(Index::new(head, pages))
 }
 
 /// The head's bytes, and the way to the body's.
-fn open_file(store: &Store, segment: &Segment, name: &str) -> Result<(Bytes, Origin)> {
+fn open_file(file: &Arc<dyn File>, segment: &Segment, name: &str) -> Result<(Bytes, Origin)> {
     let record = &segment.index;
-    let file = store.open(&record.path, record.bytes)?;
     if let Some(mapped) = file.map()
         && mapped.len() as u64 == record.bytes
     {
         return Ok(split_off_head(mapped, record.head_bytes));
     }
-    if record.bytes <= SMALL_INDEX_BYTES {
-        let whole = file.read(0..record.bytes)?;
+    if record.essential_bytes() <= SMALL_INDEX_BYTES {
+        let whole = file.read(0..record.essential_bytes())?;
         return Ok(split_off_head(whole, record.head_bytes));
     }
     let head = file.read(0..record.head_bytes)?;
-    let cache = PageCache::new(file, record.head_bytes, name.into());
+    let cache = PageCache::new(Arc::clone(file), record.head_bytes, name.into());
     Ok((head, Origin::File(cache)))
 }
 
@@ -89,6 +111,13 @@ fn split_off_head(mut whole: Bytes, head_bytes: u64) -> (Bytes, Origin) {
 }
 
 impl Pages {
+    /// The cache that has this page, if it is one of the entry points and they are kept apart.
+    #[inline]
+    fn entry_point_cache(&self, page: usize) -> Option<&PageCache> {
+        let (first_page, cache) = self.entry_points.as_ref()?;
+        (page >= *first_page).then_some(cache)
+    }
+
     #[cold]
     fn check(&self, head: &Head, body: &[u8], page: usize, checked: &AtomicBool) -> Result<()> {
         let Range { start, end } = head.page_range(page);
@@ -109,6 +138,11 @@ impl Body for Pages {
         }
         let first_page = (range.start / PAGE_BYTES) as usize;
         let end_page = ((range.end - 1) / PAGE_BYTES) as usize + 1;
+        if let Some(cache) = self.entry_point_cache(first_page) {
+            return cache
+                .read(head, range, first_page..end_page)
+                .map(Cow::Owned);
+        }
         match &self.origin {
             Origin::Memory { body, checked } => {
                 for page in first_page..end_page {
@@ -127,8 +161,8 @@ impl Body for Pages {
 
     fn missing_page(&self, offset: u64) -> Option<usize> {
         let page = (offset / PAGE_BYTES) as usize;
-        match &self.origin {
-            Origin::File(cache) if !cache.has(page) => Some(page),
+        match (self.entry_point_cache(page), &self.origin) {
+            (Some(cache), _) | (None, Origin::File(cache)) if !cache.has(page) => Some(page),
             _ => None,
         }
     }

@@ -81,7 +81,11 @@ impl PageCache {
         if let Some(page) = state.pages.get(&wanted.start) {
             return Ok(page.clone());
         }
-        let run = state.run_to_fetch(wanted, head.pages());
+        // Reading ahead in the other sections stops before the entry points.
+        let ends_at = head
+            .first_entry_point_page()
+            .filter(|&page| wanted.start < page);
+        let run = state.run_to_fetch(wanted, ends_at.unwrap_or(head.pages()));
         state.in_flight.extend(run.clone());
         drop(state);
 

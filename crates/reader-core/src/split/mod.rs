@@ -1,5 +1,6 @@
 //! An open split: from a position to its index and shard, and from there to checked bytes.
 
+mod entry_points;
 mod fetched;
 mod open_shards;
 mod read;
@@ -83,7 +84,10 @@ impl Split {
             Cache::new(place, *max_bytes, files)
         });
 
-        let mut index_sizes = record.segments.iter().map(|segment| segment.index.bytes);
+        let mut index_sizes = record
+            .segments
+            .iter()
+            .map(|segment| segment.index.essential_bytes());
         let has_large_index = index_sizes.any(|bytes| bytes > SMALL_INDEX_BYTES);
         let samples_have_label =
             !catalog.manifest().multi_label && shards.iter().all(|shard| shard.owned);

@@ -70,13 +70,16 @@ impl Planner<'_> {
             splits: &[split],
             format: None,
             zstd: false,
+            entry_points: false,
             multi_label: false,
             mixed: segment.mixed,
         };
         let mut draft = ManifestDraft::new(self.destination, &request)?;
+        let rebuilds_index = self.is_damaged(&segment.index.path);
+        draft.schema.entry_points = rebuilds_index && generation.has_entry_points();
         let ids = draft.add_classes(&self.source.classes, self.source.numbered)?;
         let mut plan = PackPlan::empty(stores(self.tree, self.source), draft, &options);
-        if !self.is_damaged(&segment.index.path) {
+        if !rebuilds_index {
             let left_out = self.add_damaged_shards(&mut plan, segment)?;
             return Ok((plan, left_out));
         }

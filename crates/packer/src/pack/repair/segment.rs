@@ -90,7 +90,7 @@ impl<'a> SegmentRepair<'a> {
             let reason = "the source has other files than were packed, or they have changed";
             return Err(self.cannot_rebuild(&segment.index.path, reason));
         }
-        files.push(self.write_index(&index.finish())?);
+        files.push(self.write_index(&index.finish()?)?);
         Ok(())
     }
 
@@ -130,7 +130,8 @@ impl<'a> SegmentRepair<'a> {
             }
             Ok(contents.index)
         };
-        let index = fill(&mut Output::default())?;
+        let mut index = fill(&mut Output::default())?;
+        builder.set_aside(&mut index)?;
         let mut file = None;
         if self.planner.is_damaged(&shard.path) {
             let target = self.run.prepare_one(NewFile::fixed(&shard.path, blake3))?;

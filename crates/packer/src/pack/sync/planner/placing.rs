@@ -119,13 +119,15 @@ impl Planner<'_> {
         changes: &mut SegmentChanges,
     ) {
         let mut options = self.options.clone();
+        let mut draft = self.draft.clone();
         if let Some(generation) = self.generation_of(segment) {
+            draft.schema.entry_points = generation.has_entry_points();
             options = Options {
                 check: options.check,
                 ..options.as_recorded(&generation.options)
             };
         }
-        let mut plan = PackPlan::empty(self.stores.to_vec(), self.draft.clone(), &options);
+        let mut plan = PackPlan::empty(self.stores.to_vec(), draft, &options);
         for (at, (position, sample)) in samples.into_iter().enumerate() {
             changes.changes.insert(position, Change::Replace(at));
             plan.samples.push(sample);
