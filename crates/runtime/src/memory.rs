@@ -133,6 +133,19 @@ pub fn release_memory() {
     };
 }
 
+/// A list's items in order, whose room is given back as they go. Turning one long list into another
+/// then takes the memory of the larger, and not of both.
+pub fn drain_releasing<T>(mut items: Vec<T>) -> impl ExactSizeIterator<Item = T> {
+    const STEP: usize = 1 << 14;
+    items.reverse();
+    (0..items.len()).map(move |_| {
+        if items.len().is_multiple_of(STEP) {
+            items.shrink_to_fit();
+        }
+        items.pop().expect("it is called once for each")
+    })
+}
+
 /// A file of zeros in memory, which takes room only where it is used and goes with its last user.
 #[cfg(target_os = "linux")]
 pub fn memory_file(name: &str, bytes: u64) -> io::Result<File> {

@@ -33,7 +33,8 @@ pub fn discover(
         Ok(Outcome::of(&trial))
     };
     leftovers::check(&mut builder, &try_options)?;
-    Ok(builder.build())
+    let settled = builder.settle();
+    Ok(settled.build(listing.images))
 }
 
 fn arrange(builder: &mut SourceBuilder<'_>, seed: u64, progress: &dyn Progress) -> Result<()> {

@@ -63,7 +63,7 @@ fn shuffled_classes(builder: &SourceBuilder<'_>, split: &str, seed: u64) -> Vec<
         if *sample.split == *split {
             let key = sample.key(builder.path(image));
             let hash = XxHash3_64::oneshot_with_seed(seed ^ SALT, key.as_bytes());
-            let class = sample.labels.first().map_or(0, |&id| id as usize + 1);
+            let class = sample.labels().first().map_or(0, |&id| id as usize + 1);
             classes[class].push((hash, image));
         }
     }

@@ -59,7 +59,7 @@ pub use labels::relabel::{PackedSample, relabel};
 pub use listing::Listing;
 pub use options::{Options, OptionsExt};
 pub use paths::examples;
-pub use sample::{MadeField, Role, Sample, SourceFile};
+pub use sample::{FieldName, MadeField, Role, Sample, SourceFile};
 pub use samples::Samples;
 pub use skip::{Skip, SkipKind};
 pub use source::{Input, Source, Split, Warning, new_warning};

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
+use shardpack_runtime::memory::{drain_releasing, release_memory};
 use shardpack_runtime::{Error, ErrorExt, Progress, Result, Unit, printable};
 use shardpack_storage::{EntryKind, Store, StoreExt};
 use unicode_normalization::UnicodeNormalization;
@@ -27,7 +28,9 @@ impl Listing {
         progress.begin("listing", Unit::Files);
         let mut listing = Self::default();
         let is_wanted = |path: &[u8]| !is_hidden(file_name(path));
-        for entry in store.walk(threads, is_wanted, progress)? {
+        let entries = store.walk(threads, is_wanted, progress)?;
+        release_memory();
+        for entry in drain_releasing(entries) {
             let path = entry.path;
             match entry.kind {
                 EntryKind::File { bytes, stamp } => {

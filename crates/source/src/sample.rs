@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::hash::{Hash, Hasher};
+use std::ops::Deref;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
@@ -56,14 +57,32 @@ pub enum Role {
     /// The image, whose field is named for its content.
     Image,
     /// The field of this name.
-    Field(Cow<'static, str>),
+    Field(FieldName),
     /// An image of the same size that goes with the first, such as a mask. Its field has this name
     /// and the extension of its content.
-    Paired(Cow<'static, str>),
+    Paired(FieldName),
     /// As [`Self::Paired`], but of any size.
-    Companion(Cow<'static, str>),
+    Companion(FieldName),
     /// The label.
     Label,
+}
+
+/// The name in a [`Role`]. Every listed file has room for one, and few use it, so it is one word.
+#[derive(Debug, Clone, Hash, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FieldName(Box<Cow<'static, str>>);
+
+impl<T: Into<Cow<'static, str>>> From<T> for FieldName {
+    fn from(name: T) -> Self {
+        Self(Box::new(name.into()))
+    }
+}
+
+impl Deref for FieldName {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        &self.0
+    }
 }
 
 impl MadeField {

@@ -39,7 +39,8 @@ struct Exported {
 #[derive(Debug, Clone, Default)]
 pub struct Samples {
     records: Vec<u8>,
-    ends: Vec<usize>,
+    /// Where each one's record starts. Those lie in any order, and among some that none refers to.
+    starts: Vec<usize>,
     /// It stops at the last sample that has any.
     made: Vec<Vec<MadeField>>,
 }
@@ -47,17 +48,18 @@ pub struct Samples {
 impl Samples {
     /// How many there are.
     pub fn len(&self) -> usize {
-        self.ends.len()
+        self.starts.len()
     }
 
     /// Whether there are none.
     pub fn is_empty(&self) -> bool {
-        self.ends.is_empty()
+        self.starts.is_empty()
     }
 
     /// The sample at a position, which must be below [`Self::len`].
     pub fn get(&self, at: usize) -> Sample {
-        let Record { key, labels, files } = decode(self.record(at)).expect("`push` wrote it");
+        let record = &self.records[self.starts[at]..];
+        let Record { key, labels, files } = decode(record).expect("`push` wrote it");
         let key = match key {
             Key::InPath(part) => String::from_utf8_lossy(&files[0].path[part]).into(),
             Key::Own(key) => key,
@@ -82,15 +84,25 @@ impl Samples {
             labels: sample.labels,
             files: sample.files,
         };
+        self.add_record(self.records.len(), sample.made);
         encode(&record, &mut self.records);
-        self.end_record(sample.made);
     }
 
-    /// Adds those at these positions of another list.
-    pub fn extend_from(&mut self, other: &Self, positions: impl IntoIterator<Item = usize>) {
+    /// Adds those at these positions of another list, each at most once. The records of the shorter
+    /// list are copied, and no others.
+    pub fn take_from(&mut self, mut other: Self, positions: impl IntoIterator<Item = usize>) {
+        let mut offset = self.records.len();
+        if other.records.len() > self.records.len() {
+            for start in &mut self.starts {
+                *start += other.records.len();
+            }
+            std::mem::swap(&mut self.records, &mut other.records);
+            offset = 0;
+        }
+        self.records.extend(other.records);
         for at in positions {
-            self.records.extend_from_slice(other.record(at));
-            self.end_record(other.made.get(at).cloned().unwrap_or_default());
+            let made = other.made.get_mut(at).map(std::mem::take);
+            self.add_record(offset + other.starts[at], made.unwrap_or_default());
         }
     }
 
@@ -111,17 +123,12 @@ impl Samples {
         Some(())
     }
 
-    fn record(&self, at: usize) -> &[u8] {
-        let start = if at == 0 { 0 } else { self.ends[at - 1] };
-        &self.records[start..self.ends[at]]
-    }
-
-    fn end_record(&mut self, made: Vec<MadeField>) {
+    fn add_record(&mut self, start: usize, made: Vec<MadeField>) {
         if !made.is_empty() {
             self.made.resize(self.len(), Vec::new());
             self.made.push(made);
         }
-        self.ends.push(self.records.len());
+        self.starts.push(start);
     }
 }
 

@@ -96,7 +96,7 @@ impl PackPlan {
         // The samples come sorted by key, which settles equal ranks.
         order.sort_unstable_by_key(|sample| (sample.rank, sample.position));
         let positions = order.iter().map(|sample| sample.position);
-        self.samples.extend_from(&samples, positions);
+        self.samples.take_from(samples, positions);
         let partition = &mut self.partition;
         partition
             .sizes

@@ -7,9 +7,9 @@ mod class_ids;
 mod inputs;
 mod keys;
 mod sample;
+mod split_name;
 
 use std::collections::BTreeSet;
-use std::rc::Rc;
 
 use bytes::Bytes;
 use shardpack_runtime::printable;
@@ -18,12 +18,13 @@ use shardpack_storage::Store;
 pub(crate) use self::class_ids::{ClassIds, ClassOrder, category_id, object_table};
 pub(crate) use self::inputs::peek;
 pub(crate) use self::sample::{ImageState, SampleBuilder};
+pub(crate) use self::split_name::SplitName;
 use crate::listing::{Listing, position};
 use crate::{Options, Role, Skip, SkipKind, Source, SourceFile, Warning};
 
 /// The names of some splits, in order. Add to it with `insert`: `collect` would first copy and sort
 /// a name for each sample.
-pub(crate) type SplitNames = BTreeSet<Rc<str>>;
+pub(crate) type SplitNames = BTreeSet<SplitName>;
 
 pub(crate) struct SourceBuilder<'a> {
     pub(crate) store: &'a Store,
@@ -97,13 +98,13 @@ impl<'a> SourceBuilder<'a> {
     }
 
     /// The one copy of a split's name, which all its samples share. `None` is as for [`Self::add`].
-    pub(crate) fn intern_split(&mut self, name: Option<&str>) -> Rc<str> {
+    pub(crate) fn intern_split(&mut self, name: Option<&str>) -> SplitName {
         let name = name.or(self.options.split.as_deref()).unwrap_or("train");
         if let Some(known) = self.interned_splits.get(name) {
-            return Rc::clone(known);
+            return known.clone();
         }
-        let name = Rc::from(name);
-        self.interned_splits.insert(Rc::clone(&name));
+        let name = SplitName::from(name);
+        self.interned_splits.insert(name.clone());
         name
     }
 
@@ -135,7 +136,7 @@ impl<'a> SourceBuilder<'a> {
     pub(crate) fn splits_of(&self, images: impl Iterator<Item = usize>) -> SplitNames {
         let mut names = SplitNames::new();
         for sample in images.filter_map(|image| self.sample(image)) {
-            names.insert(Rc::clone(&sample.split));
+            names.insert(sample.split.clone());
         }
         names
     }
@@ -152,9 +153,9 @@ impl<'a> SourceBuilder<'a> {
         }
         let id = self.classes.intern(class);
         if let Some(sample) = self.sample_mut(image)
-            && !sample.labels.contains(&id)
+            && !sample.labels().contains(&id)
         {
-            sample.labels.push(id);
+            sample.add_label(id);
         }
     }
 
@@ -175,13 +176,13 @@ impl<'a> SourceBuilder<'a> {
             .warnings
             .retain(|warning| !is_about_labels(warning.code));
         for sample in self.states.iter_mut().filter_map(ImageState::sample_mut) {
-            sample.labels.clear();
+            sample.set_labels(&[]);
         }
     }
 
     /// The names of an image's classes.
     pub(crate) fn class_names(&self, image: usize) -> impl Iterator<Item = &str> {
-        let labels = self.sample(image).map_or(&[][..], |sample| &sample.labels);
+        let labels = self.sample(image).map_or(&[][..], |sample| sample.labels());
         labels.iter().map(|&id| &*self.classes.names[id as usize])
     }
 
@@ -244,7 +245,7 @@ impl<'a> SourceBuilder<'a> {
         }
         let file = &self.listing.images[image];
         if let Some(sample) = state.take_sample() {
-            let sample = sample.build(file);
+            let sample = sample.build(file.clone());
             self.source.skipped.extend(sample.left_behind(&file.path));
         }
         self.source

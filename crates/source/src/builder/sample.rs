@@ -2,11 +2,10 @@
 //! usual one allocates nothing.
 
 use std::borrow::Cow;
-use std::rc::Rc;
 
 use bytes::Bytes;
-use smallvec::SmallVec;
 
+use super::split_name::SplitName;
 use crate::paths::{as_text, without_extension};
 use crate::{MadeField, Role, Sample, SourceFile};
 
@@ -58,27 +57,32 @@ impl ImageState {
 }
 
 pub(crate) struct SampleBuilder {
-    pub(crate) split: Rc<str>,
-    pub(crate) labels: SmallVec<[u32; 2]>,
+    pub(crate) split: SplitName,
+    /// Its label, if it has exactly one.
+    label: Option<u32>,
     /// How much of its image's path its key leaves out.
     root_bytes: u32,
+    extra: Option<Box<Extra>>,
     /// Whether its key keeps the extension, to differ from another's.
     pub(super) keeps_extension: bool,
-    extra: Option<Box<ExtraFields>>,
 }
 
-/// Those besides the image and the labels.
+const _: () = assert!(size_of::<ImageState>() <= 32);
+
+/// What a sample has besides its image and one label.
 #[derive(Default)]
-struct ExtraFields {
+struct Extra {
+    /// All its labels, if they are several.
+    labels: Vec<u32>,
     files: Vec<SourceFile>,
     made: Vec<MadeField>,
 }
 
 impl SampleBuilder {
-    pub(super) fn new(split: Rc<str>, root_bytes: usize) -> Self {
+    pub(super) fn new(split: SplitName, root_bytes: usize) -> Self {
         Self {
             split,
-            labels: SmallVec::new(),
+            label: None,
             root_bytes: root_bytes as u32,
             keeps_extension: false,
             extra: None,
@@ -93,6 +97,33 @@ impl SampleBuilder {
         match str::from_utf8(path) {
             Ok(key) => key.into(),
             Err(_) => as_text(path).into(),
+        }
+    }
+
+    pub(crate) fn labels(&self) -> &[u32] {
+        match (&self.label, &self.extra) {
+            (None, Some(extra)) => &extra.labels,
+            (label, _) => label.as_slice(),
+        }
+    }
+
+    pub(crate) fn add_label(&mut self, id: u32) {
+        if self.labels().is_empty() {
+            self.label = Some(id);
+            return;
+        }
+        let labels = &mut self.extra.get_or_insert_default().labels;
+        labels.extend(self.label.take());
+        labels.push(id);
+    }
+
+    pub(crate) fn set_labels(&mut self, ids: &[u32]) {
+        self.label = None;
+        if let Some(extra) = &mut self.extra {
+            extra.labels.clear();
+        }
+        for &id in ids {
+            self.add_label(id);
         }
     }
 
@@ -133,7 +164,8 @@ impl SampleBuilder {
         });
     }
 
-    pub(crate) fn build(self, image: &SourceFile) -> Sample {
+    pub(crate) fn build(self, image: SourceFile) -> Sample {
+        let labels = self.labels().to_vec();
         let key = self.key(&image.path).into_owned();
         let mut extra = self.extra.map(|extra| *extra).unwrap_or_default();
         // A user's own JSON is never changed, so ours makes way.
@@ -147,10 +179,10 @@ impl SampleBuilder {
                 field.name = name;
             }
         }
-        extra.files.insert(0, image.clone());
+        extra.files.insert(0, image);
         Sample {
             key,
-            labels: self.labels.into_vec(),
+            labels,
             files: extra.files,
             made: extra.made,
         }

@@ -83,12 +83,13 @@ fn renumber(
     ids: &[Option<u32>],
     why_no_id: &str,
 ) {
+    let mut labels = Vec::new();
     for image in 0..builder.image_count() {
         let Some(sample) = builder.sample_mut(image) else {
             continue;
         };
         if let Some(&label) = sample
-            .labels
+            .labels()
             .iter()
             .find(|&&label| ids[label as usize].is_none())
         {
@@ -96,12 +97,17 @@ fn renumber(
             builder.reject(image, SkipKind::BadLabel, &reason);
             continue;
         }
-        for label in &mut sample.labels {
-            *label = ids[*label as usize].unwrap_or_default();
-        }
-        sample.labels.sort_unstable();
-        sample.labels.dedup();
-        if sample.labels.len() > 1 {
+        labels.clear();
+        labels.extend(
+            sample
+                .labels()
+                .iter()
+                .filter_map(|&label| ids[label as usize]),
+        );
+        labels.sort_unstable();
+        labels.dedup();
+        sample.set_labels(&labels);
+        if labels.len() > 1 {
             builder.source.multi_label = true;
         }
     }

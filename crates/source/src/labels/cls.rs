@@ -73,7 +73,7 @@ fn reject_samples_without_file(builder: &mut SourceBuilder<'_>, files: &[LabelFi
     let labelled_splits = builder.splits_of(files.iter().map(|file| file.image));
     let lacks_file = |sample: &SampleBuilder| {
         label_file(sample).is_none()
-            && (labelled_splits.contains(&sample.split) || !sample.labels.is_empty())
+            && (labelled_splits.contains(&sample.split) || !sample.labels().is_empty())
     };
     for image in 0..builder.image_count() {
         if builder.sample(image).is_some_and(lacks_file) {
@@ -107,7 +107,7 @@ fn folder_names(
         let Ok(Some(text)) = label else { continue };
         let Ok(number) = text.parse() else { continue };
         let sample = builder.sample(file.image);
-        let Some(&folder) = sample.and_then(|sample| sample.labels.first()) else {
+        let Some(&folder) = sample.and_then(|sample| sample.labels().first()) else {
             return BTreeMap::new();
         };
         let name = &builder.classes.names[folder as usize];

@@ -60,7 +60,7 @@ pub fn relabel(
     let mut samples = Vec::new();
     for (state, file) in builder.states.into_iter().zip(&listing.images) {
         if let ImageState::Sample(sample) = state {
-            samples.push((file.stamp as usize, sample.build(file)));
+            samples.push((file.stamp as usize, sample.build(file.clone())));
         }
     }
     Ok(samples)

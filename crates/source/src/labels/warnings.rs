@@ -126,8 +126,8 @@ fn split_warnings(builder: &SourceBuilder<'_>) -> Vec<Warning> {
     let mut splits: BTreeMap<&str, SplitLabels<'_>> = BTreeMap::new();
     for (image, sample) in builder.samples() {
         let split = splits.entry(&sample.split).or_default();
-        split.classes.extend(&sample.labels);
-        if sample.labels.is_empty() {
+        split.classes.extend(sample.labels());
+        if sample.labels().is_empty() {
             split.unlabelled_paths.push(builder.path(image));
         }
     }

@@ -33,7 +33,7 @@ fn arrange(builder: &mut SourceBuilder<'_>) -> Result<()> {
     {
         let labelled: Vec<(usize, u32)> = builder
             .samples()
-            .filter_map(|(image, sample)| Some((image, *sample.labels.first()?)))
+            .filter_map(|(image, sample)| Some((image, *sample.labels().first()?)))
             .collect();
         builder.reset_labels(ClassOrder::Sorted);
         for (image, folder) in labelled {

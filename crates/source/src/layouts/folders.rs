@@ -152,7 +152,7 @@ fn arrange_split(builder: &mut SourceBuilder<'_>, root: &SplitRoot) {
         if let Some(sample) = builder.add(image, root.split.as_deref(), root.path.len())
             && let Some(&id) = class.and_then(|class| ids.get(class))
         {
-            sample.labels.push(id);
+            sample.add_label(id);
         }
     }
 }

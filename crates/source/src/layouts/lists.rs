@@ -75,7 +75,7 @@ pub(super) fn label_from_list(
         return Ok(());
     }
     for image in builder.listing.images_under(folder) {
-        let reason = match builder.sample(image).map(|sample| sample.labels.len()) {
+        let reason = match builder.sample(image).map(|sample| sample.labels().len()) {
             Some(0) => format!("it has no line in {list_name}"),
             Some(2..) => format!("it has lines that disagree in {list_name}"),
             _ => continue,

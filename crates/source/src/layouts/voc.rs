@@ -1,7 +1,5 @@
 //! Pascal VOC: `JPEGImages/`, with `Annotations/`, masks for some, and the splits in `ImageSets/`.
 
-use std::borrow::Cow;
-
 use shardpack_runtime::Result;
 
 use super::layout::Layout;
@@ -24,24 +22,24 @@ pub(super) const LAYOUT: Layout = Layout {
 struct Field {
     folder: &'static [u8],
     extension: &'static [u8],
-    role: Role,
+    role: fn() -> Role,
 }
 
 const FIELDS: [Field; 3] = [
     Field {
         folder: b"Annotations/",
         extension: b".xml",
-        role: Role::Field(Cow::Borrowed("xml")),
+        role: || Role::Field("xml".into()),
     },
     Field {
         folder: b"SegmentationClass/",
         extension: b".png",
-        role: Role::Paired(Cow::Borrowed("mask")),
+        role: || Role::Paired("mask".into()),
     },
     Field {
         folder: b"SegmentationObject/",
         extension: b".png",
-        role: Role::Paired(Cow::Borrowed("instances")),
+        role: || Role::Paired("instances".into()),
     },
 ];
 /// An image goes to the first split that lists it. Masks come first: their lists differ from the
@@ -143,7 +141,7 @@ fn attach_fields(builder: &mut SourceBuilder<'_>, image: usize, root: &[u8], id:
     for field in FIELDS {
         let path = [root, field.folder, id, field.extension].concat();
         if let Some(file) = builder.listing.file(&path) {
-            builder.attach(image, file, field.role);
+            builder.attach(image, file, (field.role)());
         }
     }
 }

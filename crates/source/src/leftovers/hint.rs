@@ -116,9 +116,9 @@ impl Outcome {
         let mut labelled = 0;
         for (image, sample) in builder.samples() {
             let split = split_kind(sample.split.as_bytes()).ok_or(&sample.split);
-            (image, split, &sample.labels, sample.field_names().count()).hash(&mut hasher);
+            (image, split, sample.labels(), sample.field_names().count()).hash(&mut hasher);
             samples += 1;
-            labelled += usize::from(!sample.labels.is_empty());
+            labelled += usize::from(!sample.labels().is_empty());
         }
         let skips = builder.source.skipped.iter();
         Self {

@@ -147,7 +147,7 @@ fn masks_as_class(builder: &SourceBuilder<'_>) -> Option<Unused> {
     let mut inside = Vec::new();
     let mut stems_outside = HashSet::new();
     for (image, sample) in builder.samples() {
-        if sample.labels.contains(&(at as u32)) {
+        if sample.labels().contains(&(at as u32)) {
             inside.push(builder.path(image));
         } else {
             stems_outside.insert(stem(builder.path(image)));

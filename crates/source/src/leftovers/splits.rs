@@ -10,7 +10,7 @@ pub(super) fn check(builder: &mut SourceBuilder<'_>) {
     let mut splits: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
     for (_, sample) in builder.samples() {
         let kinds = splits.entry(&sample.split).or_default();
-        kinds.extend((!sample.labels.is_empty()).then_some("labels"));
+        kinds.extend((!sample.labels().is_empty()).then_some("labels"));
         // The empty text that stands for a missing YOLO file is no annotation.
         let has_files = !sample.other_files().is_empty();
         kinds.extend(

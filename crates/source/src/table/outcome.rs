@@ -1,7 +1,6 @@
 //! Gives the samples what their rows say, and reports those that have none.
 
 use std::collections::BTreeMap;
-use std::rc::Rc;
 
 use shardpack_objects::Format;
 use shardpack_runtime::{Error, ErrorExt, Result};
@@ -10,7 +9,7 @@ use super::annotations::NO_CLASS;
 use super::row_values::{RowValues, Tally};
 use super::rows::TableKind;
 use crate::SkipKind;
-use crate::builder::{ClassOrder, SourceBuilder, SplitNames, category_id, object_table};
+use crate::builder::{ClassOrder, SourceBuilder, SplitName, SplitNames, category_id, object_table};
 use crate::paths::examples;
 use crate::text::is_u32;
 
@@ -208,7 +207,7 @@ impl Joined {
     fn apply_rows(&mut self, builder: &mut SourceBuilder<'_>, covered: &SplitNames) {
         let has_objects = self.has_objects();
         let names = &self.names;
-        let mut uncovered: BTreeMap<Rc<str>, usize> = BTreeMap::new();
+        let mut uncovered: BTreeMap<SplitName, usize> = BTreeMap::new();
         let mut without_boxes = Vec::new();
         for (image, row) in self.rows.iter_mut().enumerate() {
             let Some(sample) = builder.sample(image) else {
@@ -233,8 +232,8 @@ impl Joined {
             } else if is_covered || covered.is_empty() {
                 let reason = format!("it has no row in {names}");
                 builder.reject(image, SkipKind::BadLabel, &reason);
-            } else if sample.labels.is_empty() || builder.options.split_labels.is_empty() {
-                *uncovered.entry(Rc::clone(&sample.split)).or_default() += 1;
+            } else if sample.labels().is_empty() || builder.options.split_labels.is_empty() {
+                *uncovered.entry(sample.split.clone()).or_default() += 1;
             }
         }
         for (split, count) in &uncovered {

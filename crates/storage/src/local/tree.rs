@@ -5,6 +5,7 @@ use std::fs::{self, FileType};
 use std::io::{self, ErrorKind as Io};
 use std::path::{Path, PathBuf};
 
+use shardpack_runtime::memory::drain_releasing;
 use shardpack_runtime::{Error, ErrorExt, Result, printable};
 
 use super::os::{self, ErrorClass, Root};
@@ -57,9 +58,9 @@ impl Tree for Root {
 
     fn list(&self, folder: &[u8]) -> Result<Vec<Child>> {
         let entries = read_folder(&self.join(folder)?)?;
-        let children = entries.iter().map(|(name, file_type)| Child {
+        let children = drain_releasing(entries).map(|(name, file_type)| Child {
             path: join(folder, name.as_encoded_bytes()),
-            file_type: *file_type,
+            file_type,
         });
         Ok(children.collect())
     }

@@ -7,6 +7,7 @@ use std::collections::HashMap;
 use std::fs::FileType;
 use std::path::PathBuf;
 
+use shardpack_runtime::memory::drain_releasing;
 use shardpack_runtime::{Error, ErrorExt, ErrorKind, Progress, Result, parallel_map, printable};
 
 use super::tree::{Child, Target, Tree};
@@ -74,7 +75,7 @@ impl<T: Tree> Walk<'_, T> {
             let kind = match listing {
                 Listing::Children(children) => {
                     self.progress.advance(children.len() as u64);
-                    found.extend(children.into_iter().map(|child| (folder, child)));
+                    found.extend(drain_releasing(children).map(|child| (folder, child)));
                     EntryKind::Folder
                 }
                 Listing::Unreadable(kind) => kind,
@@ -92,7 +93,7 @@ impl<T: Tree> Walk<'_, T> {
         let tree = self.tree;
         let wanted = self.wanted;
         let mut folders = Vec::new();
-        let mut children = children.into_iter();
+        let mut children = drain_releasing(children);
         while children.len() > 0 {
             let batch: Vec<_> = children.by_ref().take(EXAMINED_AT_ONCE).collect();
             let targets = parallel_map(&batch, self.threads, |(parent, child)| {
