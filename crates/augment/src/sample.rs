@@ -1,9 +1,9 @@
 //! What goes into a program for one sample, and what comes out.
 
-use shardpack_codec::{Mode, Values};
+use shardpack_codec::{EntryPoints, Mode, Values};
 use shardpack_objects::Objects;
 
-use crate::{Applied, Dtype, Form};
+use crate::{Applied, Cache, Dtype, Form};
 
 /// How a [`Program`](crate::Program) reads images and masks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -33,6 +33,8 @@ impl Settings {
 pub struct Input<'a> {
     /// The file of its image.
     pub image: &'a [u8],
+    /// What the caller keeps of that file's entry points.
+    pub entry_points: EntryPoints<'a>,
     /// The files of its masks.
     pub masks: &'a [&'a [u8]],
     /// Its objects, on the image as it is stored.
@@ -42,6 +44,8 @@ pub struct Input<'a> {
     pub bucket: Option<[u32; 2]>,
     /// The same seed gives the same result, as far as the steps are native.
     pub seed: u64,
+    /// Where its decoded image and masks are kept. That changes no result.
+    pub cache: Option<&'a dyn Cache>,
 }
 
 /// One result for a sample.

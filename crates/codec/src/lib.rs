@@ -52,10 +52,10 @@ pub use probe::{Info, probe};
 #[cfg(feature = "decode")]
 pub use {
     decode::{
-        Decoder, Image, Mode, Orientation, Source, ValueData, Values, check, decode, decode_values,
-        fallback,
+        Decoder, EntryPoints, Image, Mode, Orientation, Source, ValueData, Values, check, decode,
+        decode_values, fallback, find_entry_points,
     },
-    planes::{Area, Planes, luma},
+    planes::{Area, Planes, PlanesView, luma},
     resize::Interpolation,
     rewrite::{Rewrite, Tiling, preview, tile_jpeg},
 };

@@ -24,6 +24,7 @@
 mod batch;
 mod buffer;
 mod draft;
+mod entry_points;
 mod extras;
 mod mix;
 mod options;
@@ -39,6 +40,10 @@ mod order;
 mod picks;
 mod prefetch;
 mod program;
+
+// What is kept from one epoch to the next.
+mod pixel_cache;
+mod sample_table;
 
 // What drives them.
 pub mod hosting;

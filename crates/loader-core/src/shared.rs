@@ -3,14 +3,17 @@
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use shardpack_augment::Transform;
+use shardpack_reader_core::Sample;
 use shardpack_runtime::{Error, ErrorExt, PerProcess, Pool, Result, Workers, lock};
 
 use crate::assemble::Assembler;
 use crate::draft::WorkTimes;
+use crate::entry_points::LearnedEntryPoints;
 use crate::extras::Extras;
 use crate::mix::Mix;
 use crate::options::{Options, Ranks};
-use crate::picks::{Picker, Point, Schedule};
+use crate::picks::{Pick, Picker, Point, Schedule};
+use crate::pixel_cache::PixelCache;
 use crate::state::State;
 use crate::stats::Stats;
 use crate::threads::share_of_cores;
@@ -22,6 +25,10 @@ pub(crate) struct Shared {
     pub(crate) picker: Picker,
     pub(crate) options: Options,
     pub(crate) extras: Extras,
+    /// It outlasts a change of transforms, since what is decoded does not depend on them.
+    pub(crate) pixel_cache: Option<Arc<PixelCache>>,
+    /// So do these.
+    pub(crate) entry_points: Arc<LearnedEntryPoints>,
     pub(crate) workers: Workers,
     pub(crate) batch_pool: PerProcess<Pool>,
     pub(crate) read_pool: PerProcess<Pool>,
@@ -64,9 +71,18 @@ impl Shared {
                 "batch_size must be at least 1, and threads from 1 to {MAX_THREADS}"
             )));
         }
-        let transform = options.transform.as_deref();
-        let assembler =
-            Assembler::new(&mix, &options, &extras, transform, &options.batch_transform)?;
+        let cache_bytes = options.pixel_cache.filter(|&bytes| bytes > 0);
+        let pixel_cache = cache_bytes.map(|bytes| Arc::new(PixelCache::new(mix.datasets(), bytes)));
+        let entry_points = Arc::new(LearnedEntryPoints::new(mix.datasets()));
+        let assembler = Assembler::new(
+            &mix,
+            &options,
+            &extras,
+            options.transform.as_deref(),
+            &options.batch_transform,
+            pixel_cache.clone(),
+            Arc::clone(&entry_points),
+        )?;
         let picker = Picker::new(&mix, &options, &extras)?;
         // The picker has what it needs of them, and they are as many as the samples.
         options.weights = None;
@@ -86,6 +102,8 @@ impl Shared {
             picker,
             options,
             extras,
+            pixel_cache,
+            entry_points,
             workers: Workers::new(threads),
             batch_pool: PerProcess::new(),
             read_pool: PerProcess::new(),
@@ -97,6 +115,11 @@ impl Shared {
 
     pub(crate) fn cursor(&self) -> MutexGuard<'_, Cursor> {
         lock(&self.cursor)
+    }
+
+    /// A sample that need not be read again.
+    pub(crate) fn kept_sample(&self, pick: Pick) -> Option<Sample> {
+        self.pixel_cache.as_ref()?.sample(pick)
     }
 
     /// The steps from a point to its epoch's end. Fails if these ranks cannot share them.
@@ -120,7 +143,8 @@ impl Shared {
             extras,
             ..
         } = self;
-        let assembler = Assembler::new(mix, options, extras, transform, batch_transform)?;
+        let cache = self.pixel_cache.clone();
+        let assembler = Assembler::new(mix, options, extras, transform, batch_transform, cache, Arc::clone(&self.entry_points))?;
         let mut cursor = self.cursor();
         cursor.assembler = Arc::new(assembler);
         cursor.times = WorkTimes::default();

@@ -34,6 +34,12 @@ pub trait SampleExt: Sized {
     /// [`Read::fetch_entry_points`](crate::Read::fetch_entry_points). It may wait for the network.
     fn entry_points(&self) -> Result<Cow<'_, [u8]>>;
 
+    /// A copy that takes [`Self::stored_bytes`], where a clone may keep a larger buffer alive.
+    fn copied(&self) -> Self;
+
+    /// A clone, for a view that has the sample at this index too.
+    fn at_index(&self, index: usize) -> Self;
+
     /// Its shard, key and source path, safe to print.
     fn describe(&self) -> String;
 
@@ -82,6 +88,20 @@ impl SampleExt for Sample {
         match &self.origin {
             Origin::Split(split, position) => split.entry_points(*position),
             Origin::Message(_) => Ok(Cow::Borrowed(&[])),
+        }
+    }
+
+    fn copied(&self) -> Self {
+        Self {
+            extent: Bytes::copy_from_slice(&self.extent),
+            ..self.clone()
+        }
+    }
+
+    fn at_index(&self, index: usize) -> Self {
+        Self {
+            index,
+            ..self.clone()
         }
     }
 

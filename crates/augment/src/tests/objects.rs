@@ -54,6 +54,8 @@ fn input<'a>(image: &'a [u8], objects: &'a Objects) -> Input<'a> {
         objects: Some(objects),
         bucket: None,
         seed: 0,
+        cache: None,
+entry_points: Default::default(),
     }
 }
 
