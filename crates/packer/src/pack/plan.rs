@@ -46,7 +46,7 @@ impl PackPlan {
     pub(super) fn empty(stores: Vec<Store>, draft: ManifestDraft, options: &Options) -> Self {
         Self {
             options: options.clone(),
-            images: ImageProcessor::new(options),
+            images: ImageProcessor::new(options, &draft.schema),
             draft,
             stores,
             samples: Samples::default(),
@@ -96,7 +96,7 @@ impl PackPlan {
         // The samples come sorted by key, which settles equal ranks.
         order.sort_unstable_by_key(|sample| (sample.rank, sample.position));
         let positions = order.iter().map(|sample| sample.position);
-        self.samples.extend_from(&samples, positions);
+        self.samples.take_from(samples, positions);
         let partition = &mut self.partition;
         partition
             .sizes
