@@ -11,16 +11,20 @@ import shardpack as sp
 from shardpack import transforms as T
 from support.cli import TIMEOUT_SECONDS
 from support.damage import flipped, locate, shards_of
-from support.digests import SmallLoader, digest, one_pass, shard_bytes
+from support.digests import digest, one_pass, shard_bytes
 from support.images import png
 from support.loading import flat, packed_once, python
 from support.relay import Reply
 from support.services import wait_until
 from support.trees import read_tree
 
-# Of `noise` under `SmallLoader`.
 WINDOW_SAMPLES = 256
 CROP = [T.RandomResizedCrop(8), T.RandomHorizontalFlip()]
+
+
+class SmallWindows(sp.Loader):
+    # For `noise`, blocks of 64 samples in windows of 256. No read spans a gap as long as such a block.
+    _BLOCK_BYTES, _WINDOW_BYTES = 1 << 20, 4 << 20
 
 
 @pytest.fixture
@@ -60,21 +64,22 @@ def test_a_window_is_decoded_as_it_arrives(watched, noise):
         return image
 
     relay.answer = hold_the_first_large_read
-    batches = iter(SmallLoader(place.open(), 16, transform=[*CROP, T.Lambda(note)], threads=1))
+    batches = iter(SmallWindows(place.open(), 16, transform=[*CROP, T.Lambda(note)], threads=1))
     first = next(batches)
     try:
         # Each batch lacks some of its samples, and as a rule only three are in the making.
         wait_until(lambda: len(decoded) > WINDOW_SAMPLES // 2, "the cores waited for the whole window")
     finally:
         released.set()
-    assert pixels([first, *batches]) == pixels(SmallLoader(sp.open(noise), 16, transform=CROP))
+    assert pixels([first, *batches]) == pixels(SmallWindows(sp.open(noise), 16, transform=CROP))
     assert len(decoded) == 1500
 
 
 def test_a_sample_that_fails_early_is_replaced_as_on_a_disk(places, relayed):
     tree = {f"{n}.png": png(n, (52, 52)) for n in range(300)}
     # These pass their checksums, and fail to decode.
-    tree |= {f"{n}.png": tree[f"{n}.png"][:100] for n in range(0, 300, 20)}
+    for name in list(tree)[::20]:
+        tree[name] = tree[name][:41] + bytes(100) + tree[name][141:]
     dataset = packed_once(tree, no_labels=True)
     shard, offset = locate(dataset, tree["7.png"])
     options = {"transform": CROP, "on_error": "substitute"}
@@ -82,13 +87,13 @@ def test_a_sample_that_fails_early_is_replaced_as_on_a_disk(places, relayed):
         place, relay = relayed(places.new("http", read_tree(dataset)))
         delays = itertools.cycle([0.1, 0, 0.05, 0])
         relay.answer = lambda request: time.sleep(next(delays))
-        remote, local = (pixels(SmallLoader(ds, 16, **options)) for ds in (place.open(), sp.open(dataset)))
+        remote, local = (pixels(SmallWindows(ds, 16, **options)) for ds in (place.open(), sp.open(dataset)))
     assert remote == local
 
 
 def test_one_pass_fetches_nothing_of_the_next(watched, noise):
     place, relay = watched
-    loader = SmallLoader(place.open(), 16)
+    loader = SmallWindows(place.open(), 16)
     one_pass(loader)
     requests_once_quiet(relay)
     assert relay.shard_bytes() < 1.05 * shard_bytes(noise)
@@ -97,7 +102,7 @@ def test_one_pass_fetches_nothing_of_the_next(watched, noise):
 @pytest.mark.parametrize("asks_past_the_end", [True, False])
 def test_later_passes_find_their_first_window_fetched(watched, noise, asks_past_the_end):
     place, relay = watched
-    loader, local = (SmallLoader(ds, 16) for ds in (place.open(), sp.open(noise)))
+    loader, local = (SmallWindows(ds, 16) for ds in (place.open(), sp.open(noise)))
     for _ in range(2):
         batches = loader if asks_past_the_end else itertools.islice(loader, len(loader))
         assert one_pass(batches) == one_pass(local)
@@ -117,7 +122,7 @@ def test_later_passes_find_their_first_window_fetched(watched, noise, asks_past_
 
 def test_a_pass_that_starts_elsewhere_takes_nothing_that_was_fetched_for_another(noise_on, noise):
     def passes(dataset) -> list:
-        loader = SmallLoader(dataset, 16, rank=1, world_size=3)
+        loader = SmallWindows(dataset, 16, rank=1, world_size=3)
         found = [one_pass(loader), one_pass(loader)]
         loader.set_epoch(7)
         found += [one_pass(loader), one_pass(itertools.islice(loader, 3)), one_pass(loader)]
@@ -132,9 +137,9 @@ def test_other_kinds_of_order_go_on_from_epoch_to_epoch(noise_on, noise, kind):
     def passes(dataset) -> list:
         if kind == "mix":
             mixed = sp.mix([dataset[:400], dataset[400:500]], weights=[0.6, 0.4])
-            loader = SmallLoader(mixed, 16)
+            loader = SmallWindows(mixed, 16)
         else:
-            loader = SmallLoader(dataset[:300], 16, buckets=[(8, 8)], transform=[])
+            loader = SmallWindows(dataset[:300], 16, buckets=[(8, 8)], transform=[])
         return [one_pass(loader) for _ in range(4)]
 
     assert passes(noise_on("http").open()) == passes(sp.open(noise))
@@ -143,7 +148,7 @@ def test_other_kinds_of_order_go_on_from_epoch_to_epoch(noise_on, noise, kind):
 def test_what_fails_between_passes_is_fetched_again(watched, noise):
     place, relay = watched
     # All of an epoch is one window, so a pass asks for nothing but the next one's.
-    loader, local = (SmallLoader(ds[:200], 16) for ds in (place.open(), sp.open(noise)))
+    loader, local = (SmallWindows(ds[:200], 16) for ds in (place.open(), sp.open(noise)))
     for _ in range(2):
         assert one_pass(loader) == one_pass(local)
     before = requests_once_quiet(relay)
@@ -180,11 +185,11 @@ def test_forced_blocks_read_another_programs_shards_in_large_requests(places, re
     sp.index(source, quiet=True)
     place, relay = relayed(places.new("http", read_tree(source)))
 
-    assert len(flat(one_pass(SmallLoader(place.open()[:200], 16)))) == 200
+    assert len(flat(one_pass(SmallWindows(place.open()[:200], 16)))) == 200
     assert len(relay.shard_reads()) > 150
 
     relay.requests.clear()
-    loader = SmallLoader(place.open(), 16, shuffle="blocks")
+    loader = SmallWindows(place.open(), 16, shuffle="blocks")
     assert sorted(flat(one_pass(loader))) == sorted(digest(sp.open(source)))
     assert len(relay.requests) <= 1500 / 20
     assert loader.state_dict().items() >= {"version": 2, "shuffle": "forced_blocks"}.items()
