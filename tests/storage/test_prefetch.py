@@ -193,3 +193,18 @@ def test_forced_blocks_read_another_programs_shards_in_large_requests(places, re
     assert sorted(flat(one_pass(loader))) == sorted(digest(sp.open(source)))
     assert len(relay.requests) <= 1500 / 20
     assert loader.state_dict().items() >= {"version": 2, "shuffle": "forced_blocks"}.items()
+
+
+@pytest.mark.parametrize("kind", ["disk", "share", "http"])
+@pytest.mark.parametrize("zstd", [False, True])
+def test_large_samples_of_one_read_are_checked_each_by_itself(places, packed, kind, zstd):
+    tree = {f"{n}.png": png(n, (120 + n, 120)) for n in range(12)}
+    dataset = packed(tree, no_labels=True, no_shuffle=True, zstd=zstd, quiet=True)
+    images = [sample.image for sample in sp.open(dataset)]
+    picks = [0, 1, 2, 4, 5, 6, 7, 9, 10, 11]
+    with flipped(*locate(dataset, images[3][5000:5020])):
+        ds = places.new(kind, read_tree(dataset)).open()
+    assert [sample.image for sample in ds.take(picks)] == [images[n] for n in picks]
+    assert [sample.image for sample in ds.take([1, 2, 1])] == [images[n] for n in (1, 2, 1)]
+    with pytest.raises(sp.CorruptDataError, match=f'key "{ds.keys()[3]}"'):
+        ds.take(range(12))

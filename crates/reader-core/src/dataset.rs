@@ -119,7 +119,8 @@ impl Dataset {
                     return Ok(sample);
                 }
                 Err(error) if error.kind() != ErrorKind::Data => return Err(error),
-                // Another key has the same hash, and the damage may be that one's.
+                Err(error) if self.find(key)? == Some(index) => return Err(error),
+                // That was the sample of another key with the same hash.
                 _ => {}
             }
         }
