@@ -1,7 +1,10 @@
 //! Probing, decoding, transforming and rewriting an image.
 
 use shardpack_augment::{Program, Settings, Transform};
-use shardpack_codec::{Format, Interpolation, Mode, Rewrite, Tiling, probe};
+use shardpack_codec::{
+    Decoder, EntryPoints, Format, Interpolation, Mode, Planes, Rewrite, Source, Tiling,
+    find_entry_points, probe,
+};
 use shardpack_format::crc32;
 
 /// Larger images only take longer.
@@ -17,6 +20,7 @@ pub(crate) fn image(data: &[u8]) {
     let _ = shardpack_codec::check(data);
     let _ = shardpack_codec::decode(data, Mode::Grey, true);
     transform(data);
+    enter(data);
 
     if info.format == Format::Jpeg
         && let Ok(Tiling::Done(tiled)) = shardpack_codec::tile_jpeg(data, &info)
@@ -34,6 +38,25 @@ pub(crate) fn image(data: &[u8]) {
             assert!(small.width.max(small.height) <= 7);
         }
     }
+}
+
+/// Decodes the lower right quarter with entry points and without.
+fn enter(data: &[u8]) {
+    let points = find_entry_points(data);
+    let (Ok(source), false) = (Source::new(data, false), points.is_empty()) else {
+        return;
+    };
+    let area = source.size().map(|side| side as usize / 2..side as usize);
+    let last_row = |points| {
+        let mut out = Planes::default();
+        let source = source.with_entry_points(points);
+        let read = Decoder::default().read(&source, &area, Mode::Grey, &mut out);
+        read.map(|()| out.row(0, out.height - 1).to_vec())
+    };
+    assert_eq!(
+        last_row(EntryPoints::Known(&points)),
+        last_row(EntryPoints::Unwanted)
+    );
 }
 
 /// Runs a recipe on the image alone, and then with the same bytes as its mask.

@@ -20,7 +20,7 @@ const MAX_ROUGH_ESTIMATE_BYTES: usize = 16 << 20;
 /// The tables and buffers that one thread reuses from image to image.
 #[derive(Default)]
 pub struct Decoder {
-    pub(super) jpeg: jpeg::AreaDecoder,
+    pub(crate) jpeg: jpeg::AreaDecoder,
     png: png::SmallDecoder,
     /// An image before it is turned upright.
     stored: Planes,

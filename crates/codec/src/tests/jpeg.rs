@@ -234,3 +234,50 @@ fn tiles_keep_every_crop_for_every_subsampling() {
         }
     }
 }
+
+#[test]
+fn regular_progressive_files_need_no_library() {
+    for subsampling in &SUBSAMPLINGS[..4] {
+        for (quality, size) in [(100, [41, 53]), (75, [17, 90]), (25, [64, 33])] {
+            let file = noisy_jpeg(size[0], size[1], *subsampling, |encoder| {
+                encoder.quality(quality).progressive(true)
+            });
+            let whole = libjpeg_turbo_rs::decompress(&file).unwrap().data;
+            for seed in 0..8 {
+                let area = some_area(size, [1 + seed * 9, 1 + seed * 13], seed);
+                let pixels = read_progressive(&file, &area).unwrap();
+                assert_eq!(pixels, cropped(&whole, size[1], &area));
+            }
+        }
+    }
+}
+
+#[test]
+fn a_damaged_progressive_file_is_refused_or_has_its_repaired_pixels() {
+    let file = noisy_jpeg(41, 53, Subsampling::S420, |encoder| {
+        encoder.quality(60).progressive(true)
+    });
+    let scan = file.windows(2).position(|pair| pair == b"\xFF\xDA");
+    let mut taken = 0;
+    for at in (scan.unwrap()..file.len()).step_by(3) {
+        let mut damaged = file.clone();
+        damaged[at] ^= 1 << (at % 8);
+        let area = some_area([41, 53], [20, 30], at);
+        if let Some(pixels) = read_progressive(&damaged, &area) {
+            let (_, repaired) = crate::jpeg::repair(&damaged).unwrap();
+            let whole = libjpeg_turbo_rs::decompress(&repaired).unwrap().data;
+            assert!(pixels == cropped(&whole, 53, &area), "{at}");
+            taken += 1;
+        }
+    }
+    assert!(taken > 50, "{taken}");
+}
+
+fn read_progressive(file: &[u8], area: &Area) -> Option<Vec<u8>> {
+    with_planes(|decoder, planes, _| {
+        decoder.jpeg.read_progressive(file, area, planes)?;
+        let mut pixels = vec![0; area[0].len() * area[1].len() * 3];
+        planes.interleave(3, [false; 2], &mut pixels);
+        Some(pixels)
+    })
+}

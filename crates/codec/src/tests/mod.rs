@@ -1,5 +1,6 @@
 //! Tests of decoding and rewriting, through the public interface.
 
+mod entry_points;
 mod formats;
 mod jpeg;
 mod rewrite;
@@ -40,8 +41,12 @@ fn noisy_jpeg(
 
 /// Decodes an area as RGB, with the decoder that this thread has used before.
 fn read(bytes: &[u8], area: &Area) -> Result<Vec<u8>, Error> {
+    read_source(&Source::new(bytes, false)?, area)
+}
+
+fn read_source(source: &Source, area: &Area) -> Result<Vec<u8>, Error> {
     with_planes(|decoder, planes, _| {
-        decoder.read(&Source::new(bytes, false)?, area, Mode::Rgb, planes)?;
+        decoder.read(source, area, Mode::Rgb, planes)?;
         let mut pixels = vec![0xAA; area[0].len() * area[1].len() * 3];
         planes.interleave(3, [false; 2], &mut pixels);
         Ok(pixels)

@@ -38,7 +38,7 @@ use crate::{Error, Format::Jpeg, notes};
 
 /// The decoders of areas, with the tables and buffers that they reuse.
 #[derive(Default)]
-pub(super) struct AreaDecoder {
+pub(crate) struct AreaDecoder {
     /// Made when the first JPEG comes.
     lanes: Option<Box<Lanes>>,
     intervals: Intervals,
