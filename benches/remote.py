@@ -153,16 +153,16 @@ def _epoch_rates(subject: Subject, folder: Path, epochs: int, decode: bool) -> l
     return [subject.samples / work.epoch(subject, loader, decode) for _ in range(epochs)]
 
 
-def _later_rates(bench: Bench, cap: int, decode: bool) -> list[float]:
-    """Of the second and the third epoch. The mount has no page cache, so each reads every byte.
+def _later_rates(bench: Bench, cap: int, epochs: int, decode: bool) -> list[float]:
+    """Of all epochs but the first. The mount has no page cache, so each reads every byte.
 
-    Both fetch the next epoch's first window, but only the third finds its own fetched.
+    All of them fetch the next epoch's first window, and all but the second find their own fetched.
     """
     subject = bench.subject
     with bench.mount(subject.dataset, flags=("--mbps", cap, "--direct")) as mount:
-        rates = _epoch_rates(subject, mount.path, len(_EPOCHS), decode)
+        rates = _epoch_rates(subject, mount.path, epochs, decode)
         read = mount.counts()["bytes_read"]
-    require(read >= len(_EPOCHS) * subject.image_bytes, f"{len(_EPOCHS)} epochs read only {read} bytes")
+    require(read >= epochs * subject.image_bytes, f"{epochs} epochs read only {read} bytes")
     return rates[1:]
 
 
@@ -174,15 +174,16 @@ def _medians(name: str, turns: list[list[float]]) -> list[float]:
     return [statistics.median(epoch) for epoch in by_epoch]
 
 
-def later_mount_epochs(bench: Bench, cap: int) -> list[Row]:
+def later_mount_epochs(bench: Bench, cap: int) -> Row:
+    """They count together, since one alone could gain from what the one before it has fetched."""
     subject = bench.subject
-    turns = [_later_rates(bench, cap, decode=False) for _ in range(bench.repeats)]
-    rows = []
-    for epoch, rate in zip(_EPOCHS[1:], _medians("ours", turns), strict=True):
-        megabytes = rate * subject.image_bytes / subject.samples / 1e6
-        what = f"{epoch} epoch, mount capped at {cap} MB/s"
-        rows.append(Row(what, subject.name, "MB/s", megabytes, "the cap", cap, _SHARE_OF_LINK))
-    return rows
+
+    def ours() -> float:
+        samples_a_second = statistics.harmonic_mean(_later_rates(bench, cap, epochs=4, decode=False))
+        return samples_a_second * subject.image_bytes / subject.samples / 1e6
+
+    what = f"epochs 2 to 4, mount capped at {cap} MB/s"
+    return Row(what, subject.name, "MB/s", bench.turns(ours=ours)["ours"], "the cap", cap, _SHARE_OF_LINK)
 
 
 def decoded_epochs(bench: Bench, cap: int) -> list[Row]:
@@ -196,7 +197,7 @@ def decoded_epochs(bench: Bench, cap: int) -> list[Row]:
             first = _epoch_rates(subject, mount.path, 1, decode=True)
         subject.warm_dataset()
         local.append(_epoch_rates(subject, subject.dataset, len(_EPOCHS), decode=True))
-        ours.append(first + _later_rates(bench, cap, decode=True))
+        ours.append(first + _later_rates(bench, cap, len(_EPOCHS), decode=True))
         with bench.mount(bench.loose.tree, flags=("--mbps", cap)) as mount:
             loose.append(bench.loose.samples / work.loose_decoded_epoch(bench.loose, mount.path))
 
