@@ -12,6 +12,7 @@ use super::huffman::{
     BLOCK_PLACES, LEADING, PLACES, Step, TAIL, Table, Tables, UNRESOLVED_ADVANCE,
 };
 use super::intervals::TRUNCATED;
+use crate::simd::vectorized;
 
 pub(super) const MAX_LANES: usize = 4;
 /// The blocks that a lane holds. A step may reach a block further.
@@ -139,9 +140,14 @@ impl Lanes {
         let blocks = held * self.mcu.len()..(held + mcus) * self.mcu.len();
         if is_kept {
             let (places, _) = self.coefficients[lane].0[FIRST..].as_chunks_mut::<BLOCK_PLACES>();
-            for block in &mut places[blocks.clone()] {
-                block[..64].fill(0);
-            }
+            vectorized(
+                #[inline(always)]
+                || {
+                    for block in &mut places[blocks.clone()] {
+                        block[..64].fill(0);
+                    }
+                },
+            );
         }
         self.lanes[lane] = Lane {
             start,
@@ -167,7 +173,7 @@ impl Lanes {
     /// lane, and where it has come to. It must be started again or replaced before the next call.
     pub fn read(&mut self, data: &[u8], count: usize) -> (usize, Result<EntryPoint, NoBlock>) {
         // There are no vectors here, but the instructions on bits that came with them help.
-        crate::simd::vectorized(
+        vectorized(
             #[inline(always)]
             || self.read_until_stop(data, count),
         )
@@ -181,23 +187,17 @@ impl Lanes {
     ) -> (usize, Result<EntryPoint, NoBlock>) {
         assert!(data.len() >= MIN_BYTES);
         loop {
-            let (lane, is_sound) = match count {
-                1 if self.lanes[0].place.is_multiple_of(BLOCK_PLACES) => {
-                    let read = match self.lanes[0].is_kept {
-                        true => self.read_alone::<true>(data),
-                        false => self.read_alone::<false>(data),
-                    };
-                    (0, read)
-                }
-                _ => {
-                    let lane = match count {
-                        1 => 0,
-                        2 => self.take_turns::<2>(data),
-                        3 => self.take_turns::<3>(data),
-                        _ => self.take_turns::<MAX_LANES>(data),
-                    };
-                    (lane, self.take_any_step(lane, data).is_some())
-                }
+            let is_alone = count == 1 && self.lanes[0].place.is_multiple_of(BLOCK_PLACES);
+            let lane = match count {
+                1 => 0,
+                2 => self.take_turns::<2>(data),
+                3 => self.take_turns::<3>(data),
+                _ => self.take_turns::<MAX_LANES>(data),
+            };
+            let is_sound = match (is_alone, self.lanes[lane].is_kept) {
+                (true, true) => self.read_alone::<true>(data),
+                (true, false) => self.read_alone::<false>(data),
+                (false, _) => self.take_any_step(lane, data).is_some(),
             };
             if !is_sound {
                 let bit = self.lanes[lane].bit;
@@ -232,17 +232,13 @@ impl Lanes {
                     let (window, place) = (windows[lane], places[lane]);
                     let step = self.tables.look_up(self.next_table[place], window);
                     let next = step.next_place(place);
+                    // A step that is not resolved goes to place 0, so one comparison finds both.
                     if next.wrapping_sub(1) >= last_places[lane] {
                         break 'turns lane;
                     }
                     places[lane] = next;
                     windows[lane] = window.wrapping_shl(step.bits().into());
-                    write(
-                        &mut self.coefficients[lane].0,
-                        step,
-                        window,
-                        place..places[lane],
-                    );
+                    write(&mut self.coefficients[lane].0, step, window, place..next);
                 }
             }
         };
