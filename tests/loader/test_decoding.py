@@ -12,7 +12,7 @@ from shardpack import transforms as T
 from support.cli import faults
 from support.image_kinds import KINDS, SIZE, difference, oriented, photo, pillow, saved, undecodable_png
 from support.images import png
-from support.loading import only_batch, packed_once
+from support.loading import only_batch, packed_once, python
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*greys of 16 bits")
 
@@ -116,3 +116,14 @@ def test_a_field_that_will_not_decode_names_its_sample(packed, field):
     ds = sp.open(packed({"cat/1.png": undecodable_png(), "cat/1.json": b"{oops", "cat/1.txt": b"caf\xe9"}))
     with pytest.raises(sp.CorruptDataError, match="cat/1"):
         ds[0].decode(field) if field else ds[0].decode()
+
+
+def test_a_thread_with_a_small_stack_decodes_a_jpeg(packed):
+    script = """
+        import threading
+        threading.stack_size(256 << 10)
+        thread = threading.Thread(target=lambda: print(sp.open(sys.argv[1])[0].decode().shape))
+        thread.start()
+        thread.join()
+    """
+    assert python(script, packed({"a.jpg": saved(photo(0, (40, 30)), "JPEG")})) == "(30, 40, 3)\n"

@@ -221,11 +221,10 @@ struct Prefix {
 pub(super) struct Tables {
     strides: [Stride; Table::COUNT * SLOTS],
     values: [Values; Table::COUNT * SLOTS],
-    components: [Component; 3],
+    components: [Option<Component>; 3],
 }
 
 /// What a component's tables were made from.
-#[derive(Default)]
 struct Component {
     /// Its DC and AC codes as the file defines them.
     definitions: [Vec<u8>; 2],
@@ -234,30 +233,33 @@ struct Component {
     joins_symbols: bool,
 }
 
-impl Default for Tables {
-    fn default() -> Self {
-        let mut tables = Self {
-            strides: [OwnedStep::UNRESOLVED.0; _],
-            values: [OwnedStep::UNRESOLVED.1; _],
-            components: Default::default(),
-        };
-        let end_of_block = OwnedStep::without_bits(BLOCK_PLACES, Mask::Block);
-        tables.put(Table::Full as usize, SLOTS, end_of_block);
-        tables
-    }
-}
-
 impl Tables {
+    pub const fn new() -> Self {
+        let mut strides = [OwnedStep::UNRESOLVED.0; _];
+        let mut values = [OwnedStep::UNRESOLVED.1; _];
+        let mut slot = Table::Full as usize;
+        while slot < Table::Full as usize + SLOTS {
+            OwnedStep(strides[slot], values[slot]) =
+                OwnedStep::without_bits(BLOCK_PLACES, Mask::Block);
+            slot += 1;
+        }
+        Self {
+            strides,
+            values,
+            components: [const { None }; 3],
+        }
+    }
+
     /// Takes a component's DC and AC codes, for so many bytes of pixel data. Gives `None` if either
     /// is not a prefix code.
     pub fn define(&mut self, component: usize, codes: [&[u8]; 2], bytes: usize) -> Option<()> {
         // Most encoders use the codes that the standard suggests, so the last image's often serve.
-        let known = &self.components[component];
-        let is_same = known.definitions == codes;
-        if is_same && known.joins_symbols {
+        let known = self.components[component].as_ref();
+        let same = known.filter(|known| known.definitions == codes);
+        if same.is_some_and(|same| same.joins_symbols) {
             return Some(());
         }
-        let joins_symbols = is_same || bytes >= MIN_BYTES_TO_JOIN;
+        let joins_symbols = same.is_some() || bytes >= MIN_BYTES_TO_JOIN;
         let dc_symbols = short_symbols(codes[0], true)?;
         let ac_symbols = short_symbols(codes[1], false)?;
         let later = if joins_symbols { &ac_symbols[..] } else { &[] };
@@ -265,11 +267,11 @@ impl Tables {
         self.rebuild(dc, &dc_symbols, later);
         self.rebuild(ac, &ac_symbols, later);
         self.rebuild(tail, &ac_symbols, &[]);
-        self.components[component] = Component {
+        self.components[component] = Some(Component {
             definitions: codes.map(<[u8]>::to_vec),
             codes: codes.map(Code::new),
             joins_symbols,
-        };
+        });
         Some(())
     }
 
@@ -355,7 +357,8 @@ impl Tables {
     pub fn search(&self, table: Table, window: u64) -> Option<OwnedStep> {
         let number = table as usize / SLOTS;
         let is_dc = number.is_multiple_of(3);
-        let found = self.components.get(number / 3)?.codes[usize::from(!is_dc)].find(window)?;
+        let component = self.components.get(number / 3)?.as_ref()?;
+        let found = component.codes[usize::from(!is_dc)].find(window)?;
         let sign = (window << found.length >> 63) as u32;
         Some(OwnedStep::new(&found, sign, is_dc))
     }

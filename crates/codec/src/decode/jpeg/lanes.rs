@@ -47,7 +47,7 @@ impl NoBlock {
     }
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 struct Lane {
     /// Where its stretch starts in the scan, and in its blocks.
     start: EntryPoint,
@@ -59,6 +59,22 @@ struct Lane {
     end_place: usize,
     /// Whether more than its DC coefficients matter.
     is_kept: bool,
+}
+
+impl Lane {
+    const IDLE: Self = Self {
+        start: EntryPoint {
+            mcu: 0,
+            bit: 0,
+            dc: [0; 3],
+        },
+        first_block: 0,
+        mcus: 0,
+        bit: 0,
+        place: 0,
+        end_place: 0,
+        is_kept: false,
+    };
 }
 
 #[repr(align(64))]
@@ -75,17 +91,21 @@ pub(super) struct Lanes {
 }
 
 impl Lanes {
-    /// Its large frame on the stack must stay out of the function that runs for each image.
     #[cold]
     #[inline(never)]
     pub fn boxed() -> Box<Self> {
-        Box::new(Self {
-            tables: Tables::default(),
-            next_table: [Table::LumaDc; _],
-            mcu: Vec::new(),
-            lanes: Default::default(),
-            coefficients: [const { Coefficients([0; _]) }; _],
-        })
+        // A constant goes straight to the heap. Anything else would need half a megabyte of stack.
+        Box::new(
+            const {
+                Self {
+                    tables: Tables::new(),
+                    next_table: [Table::LumaDc; _],
+                    mcu: Vec::new(),
+                    lanes: [Lane::IDLE; _],
+                    coefficients: [const { Coefficients([0; _]) }; _],
+                }
+            },
+        )
     }
 
     /// Takes an image's codes and the blocks of its MCUs.
