@@ -2,6 +2,7 @@
 # make test      install what the tests need and run them all
 # make lint      check formatting, lints, types, Rust docs and workflows
 # make installs  install the last commit in each supported way and use it; ARGS="--help" lists the steps
+# make arm       run the image tests for ARM in an emulator, and check that its kernels use vectors
 # make bench     run the benchmarks; ARGS="--sets photos --rows pack" chooses some
 # make compare   install the other loaders and run them in turns with ours; ARGS="--help" says how to choose
 #
@@ -20,7 +21,7 @@ export PATH := $(VIRTUAL_ENV)/bin:$(PATH)
 # uv installs no bytecode, so each process that may not save it would compile PyTorch anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: example test lint installs bench compare develop fashion-mnist
+.PHONY: example test lint installs arm bench compare develop fashion-mnist
 .NOTPARALLEL:
 
 example: | $(BIN)/pip
@@ -46,6 +47,9 @@ lint: $(VENV)/tests.stamp
 
 installs:
 	$(PYTHON) tests/rigs/check-installs $(ARGS)
+
+arm:
+	$(PYTHON) tests/rigs/check-arm $(ARGS)
 
 bench: $(VENV)/tests.stamp $(VENV)/benches.stamp
 	$(BIN)/maturin develop --release

@@ -70,6 +70,15 @@ jobs:
           tests/loader/test_resume.py
           tests/packing/test_tiling.py
 
+  arm:
+    name: Image tests and vector instructions for ARM
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v5
+      - run: rustup update stable && rustup default stable && rustup target add aarch64-unknown-linux-gnu
+      - run: make arm
+
   installs:
     name: Each way to install
     runs-on: ubuntu-24.04

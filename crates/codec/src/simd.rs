@@ -14,5 +14,11 @@ pub fn vectorized<T>(kernel: impl FnOnce() -> T) -> T {
     if let Some(avx2) = Avx2::detect() {
         return avx2.run(kernel);
     }
+    run_portably(kernel)
+}
+
+/// Each portable twin stays a function of its own, which `tests/rigs/check-arm` finds by its name.
+#[inline(never)]
+fn run_portably<T>(kernel: impl FnOnce() -> T) -> T {
     kernel()
 }

@@ -17,6 +17,12 @@ pub(super) trait Subpixel: Copy + Default + PartialOrd + 'static {
     /// The lowest eight bits of a number.
     fn wrapped(number: i32) -> Self;
 
+    /// The image, if it has bytes, for which some kernels have a faster form.
+    #[cfg(target_arch = "x86_64")]
+    fn as_bytes(_image: &mut Planes<Self>) -> Option<&mut Planes> {
+        None
+    }
+
     /// Resizes `image`, which holds the rows and columns that the weights use.
     fn resize(image: &mut Planes<Self>, weights: &[Weights; 2], spare: &mut Planes<Self>);
 
@@ -60,6 +66,11 @@ impl Subpixel for u8 {
     #[inline(always)]
     fn wrapped(number: i32) -> Self {
         number as Self
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    fn as_bytes(image: &mut Planes) -> Option<&mut Planes> {
+        Some(image)
     }
 
     fn resize(image: &mut Planes, weights: &[Weights; 2], spare: &mut Planes) {

@@ -182,3 +182,40 @@ fn a_share_from_beta_is_a_number_however_small_or_large_alpha_is() {
         }
     }
 }
+
+#[test]
+fn large_planes_of_floats_are_the_same_wherever_they_are_written() {
+    let normalise = json!({"name": "Normalize", "mean": [0.4, 0.5, 0.6], "std": [0.3]});
+    let flips =
+        ["RandomHorizontalFlip", "RandomVerticalFlip"].map(|name| json!({"name": name, "p": 0.5}));
+    // Erasing leaves floats for the last pass, and otherwise it gets bytes.
+    let erase = json!({"name": "RandomErasing", "p": 0.5, "scale": [0.1, 0.3], "ratio": [0.5, 2]});
+    let steps = json!([flips[0], flips[1], normalise, erase]);
+    let transforms: Vec<Transform> = serde_json::from_value(steps).unwrap();
+    let program = program(&transforms).unwrap();
+    for seed in 0..24 {
+        let width = [2, 13, 160, 161, 166][seed as usize % 5];
+        let height = 25_000 / width;
+        let file = ppm(height, width, &noise(height * width * 3, seed));
+        let input = crate::Input {
+            image: &file,
+            masks: &[],
+            objects: None,
+            bucket: None,
+            seed,
+        };
+        let check = &mut |_, image: &crate::Rendered| {
+            let ArrayData::F32(planes) = image.to_array(true).unwrap().data else {
+                panic!("the recipe gives floats")
+            };
+            let before = vec![9.0; seed as usize % 4];
+            let expected = [&before[..], &planes, &[9.0; 8]].concat();
+            let mut found = vec![9.0; expected.len()];
+            let out = &mut found[before.len()..][..planes.len()];
+            image.write(&mut Pixels::F32(out), true).unwrap();
+            assert!(found == expected, "seed {seed}");
+        };
+        let times = &mut crate::Times::default();
+        program.run(input, &crate::NoHost, times, check).unwrap();
+    }
+}

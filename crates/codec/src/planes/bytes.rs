@@ -52,13 +52,7 @@ impl Planes {
             }
             let [red, green, blue] =
                 [0, self.count / 2, self.count - 1].map(|plane| self.row(plane, from));
-            let pixels: &mut [[u8; 3]] = out.as_chunks_mut().0;
-            for (x, pixel) in pixels.iter_mut().enumerate() {
-                *pixel = [red[x], green[x], blue[x]];
-            }
-            if backwards {
-                pixels.reverse();
-            }
+            interleave_row(red, green, blue, backwards, out.as_chunks_mut().0);
         }
     }
 
@@ -71,6 +65,21 @@ impl Planes {
         }
         for value in values {
             *value = table[usize::from(*value)];
+        }
+    }
+}
+
+#[inline(never)]
+fn interleave_row(red: &[u8], green: &[u8], blue: &[u8], backwards: bool, out: &mut [[u8; 3]]) {
+    let width = out.len();
+    let (red, green, blue) = (&red[..width], &green[..width], &blue[..width]);
+    if backwards {
+        for x in 0..width {
+            out[width - 1 - x] = [red[x], green[x], blue[x]];
+        }
+    } else {
+        for x in 0..width {
+            out[x] = [red[x], green[x], blue[x]];
         }
     }
 }

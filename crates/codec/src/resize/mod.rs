@@ -2,6 +2,7 @@
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
+mod portable;
 mod weights;
 
 use serde::Deserialize;
@@ -62,7 +63,7 @@ fn horizontal(from: &Planes, weights: &Weights, to: &mut Planes) {
     if let Some(avx2) = crate::avx2::Avx2::detect() {
         return avx2.resize_horizontally(from, weights, to);
     }
-    horizontal_portable(from, weights, to);
+    portable::horizontal(from, weights, to);
 }
 
 /// Resizes each column. `from` holds the rows `weights.source`.
@@ -72,42 +73,11 @@ fn vertical(from: &Planes, weights: &Weights, to: &mut Planes) {
     if let Some(avx2) = crate::avx2::Avx2::detect() {
         return avx2.resize_vertically(from, weights, to);
     }
-    vertical_portable(from, weights, to);
+    portable::vertical(from, weights, to);
 }
 
+/// Rounds a sum of pixels times coefficients.
+#[inline(always)]
 fn to_byte(sum: i32) -> u8 {
     ((sum + HALF) >> PRECISION_BITS).clamp(0, 255) as u8
-}
-
-fn horizontal_portable(from: &Planes, weights: &Weights, to: &mut Planes) {
-    for plane in 0..from.count {
-        for y in 0..from.height {
-            let row = from.row(plane, y);
-            for (pixel, (start, coefficients)) in
-                to.row_mut(plane, y).iter_mut().zip(weights.outputs())
-            {
-                let terms = row[start..].iter().zip(coefficients);
-                let products =
-                    terms.map(|(&value, &coefficient)| i32::from(value) * i32::from(coefficient));
-                *pixel = to_byte(products.sum());
-            }
-        }
-    }
-}
-
-fn vertical_portable(from: &Planes, weights: &Weights, to: &mut Planes) {
-    let mut sums = vec![0; from.width];
-    for plane in 0..from.count {
-        for (y, (start, coefficients)) in weights.outputs().enumerate() {
-            sums.fill(0);
-            for (row, &coefficient) in (start..from.height).zip(coefficients) {
-                for (sum, &value) in sums.iter_mut().zip(from.row(plane, row)) {
-                    *sum += i32::from(value) * i32::from(coefficient);
-                }
-            }
-            for (pixel, &sum) in to.row_mut(plane, y).iter_mut().zip(&sums) {
-                *pixel = to_byte(sum);
-            }
-        }
-    }
 }

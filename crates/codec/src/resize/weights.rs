@@ -5,9 +5,13 @@ use std::f64::consts::PI;
 use std::ops::Range;
 
 use super::Interpolation;
+use crate::simd::vectorized;
 
 /// Coefficients are in units of 2 to the minus this power, which lets the largest fit 16 bits.
 pub const PRECISION_BITS: i32 = 14;
+
+/// The coefficients of so many outputs are worked out together.
+const BLOCK: usize = 64;
 
 /// The source pixels and coefficients for a run of resized pixels.
 #[derive(Clone)]
@@ -91,45 +95,50 @@ impl Weights {
         filter: impl Fn(f64) -> f64,
     ) -> Self {
         let scale = (from.end - from.start) / to as f64;
-        let first = from.start as i32;
-        let end = from.end.ceil() as i32;
+        let first = from.start.trunc();
+        let end = from.end.ceil();
         // Widening the filter when shrinking is what antialiases.
         let reach = radius * scale.max(1.0);
         let narrowing = 1.0 / scale.max(1.0);
-        let centre = |output: usize| from.start + (f64::from(output as i32) + 0.5) * scale;
-        // Signed numbers of 32 bits convert to and from floats in one instruction.
-        let span = |output| {
-            let start = (centre(output) - reach + 0.5) as i32;
-            let past = (centre(output) + reach + 0.5) as i32;
-            start.max(first) as usize..past.min(end) as usize
-        };
-        let spans: Vec<Range<usize>> = wanted.clone().map(span).collect();
-        let source = spans[0].start..spans[spans.len() - 1].end;
-        let longest_span = spans.iter().map(Range::len).max().unwrap_or(1);
-        let taps = longest_span.next_multiple_of(2);
-        let mut starts = Vec::with_capacity(wanted.len());
-        let mut coefficients = vec![0; wanted.len() * taps];
-        let mut sums = vec![0.0; taps];
-        for ((output, span), coefficients) in
-            wanted.zip(spans).zip(coefficients.chunks_exact_mut(taps))
-        {
-            starts.push(span.start - source.start);
-            let mut total = 0.0;
-            let mut distance = f64::from(span.start as i32) + 0.5 - centre(output);
-            for sum in &mut sums[..span.len()] {
-                total += filter(distance.abs() * narrowing);
-                *sum = total;
-                distance += 1.0;
-            }
-            // Rounding running sums makes the coefficients add up to exactly one, however many
-            // there are.
-            let unit = f64::from(1 << PRECISION_BITS) / total;
-            let mut given = 0;
-            for (coefficient, sum) in coefficients.iter_mut().zip(&sums[..span.len()]) {
-                let due = (sum * unit + 0.5) as i32;
-                *coefficient = (due - given) as i16;
-                given = due;
-            }
+        let count = wanted.len();
+        let mut starts = vec![0; count];
+        let mut lengths = vec![0; count];
+        // From each output's centre to that of its next tap.
+        let mut distances = vec![0.0; count];
+        vectorized(
+            #[inline(always)]
+            || {
+                let (starts, lengths) = (&mut starts[..count], &mut lengths[..count]);
+                let (left, output) = (from.start, wanted.start as i32);
+                for (at, distance) in distances[..count].iter_mut().enumerate() {
+                    let centre = left + (f64::from(output + at as i32) + 0.5) * scale;
+                    let start = (centre - reach + 0.5).trunc().max(first);
+                    let past = (centre + reach + 0.5).trunc().min(end);
+                    starts[at] = integer(start) as usize;
+                    lengths[at] = integer(past - start);
+                    *distance = start + 0.5 - centre;
+                }
+            },
+        );
+        let source = starts[0]..starts[count - 1] + lengths[count - 1] as usize;
+        starts.iter_mut().for_each(|start| *start -= source.start);
+        let longest = lengths.iter().copied().max().unwrap_or(1) as usize;
+        let taps = longest.next_multiple_of(2);
+        let mut coefficients = vec![0; count * taps];
+        let mut sums = vec![0.0; count.min(BLOCK) * longest];
+        for (block, coefficients) in coefficients.chunks_mut(BLOCK * taps).enumerate() {
+            let outputs = block * BLOCK..count.min((block + 1) * BLOCK);
+            let sums = &mut sums[..outputs.len() * longest];
+            let lengths = &lengths[outputs.clone()];
+            let distances = &mut distances[outputs];
+            let weight = |distance: f64| filter(distance.abs() * narrowing);
+            vectorized(
+                #[inline(always)]
+                move || {
+                    add_up_taps(distances, lengths, weight, sums);
+                    to_coefficients(sums, taps, coefficients);
+                },
+            );
         }
         Self {
             source,
@@ -138,6 +147,58 @@ impl Weights {
             coefficients,
         }
     }
+}
+
+/// Fills a row of `sums` for each tap, with each output's total weight up to that tap.
+#[inline(always)]
+fn add_up_taps(
+    distances: &mut [f64],
+    lengths: &[i32],
+    weight: impl Fn(f64) -> f64,
+    sums: &mut [f64],
+) {
+    let count = distances.len();
+    let lengths = &lengths[..count];
+    let totals = &mut [0.0; BLOCK][..count];
+    for (tap, sums) in sums.chunks_exact_mut(count).enumerate() {
+        for at in 0..count {
+            let is_used = (tap as i32) < lengths[at];
+            totals[at] += if is_used { weight(distances[at]) } else { 0.0 };
+            sums[at] = totals[at];
+            distances[at] += 1.0;
+        }
+    }
+}
+
+/// Rounding running sums makes an output's coefficients add up to exactly one, however many there
+/// are.
+#[inline(always)]
+fn to_coefficients(sums: &[f64], taps: usize, coefficients: &mut [i16]) {
+    let count = coefficients.len() / taps;
+    let totals = &sums[sums.len() - count..][..count];
+    let units = &mut [0.0; BLOCK][..count];
+    for at in 0..count {
+        units[at] = f64::from(1 << PRECISION_BITS) / totals[at];
+    }
+    let given = &mut [0; BLOCK][..count];
+    let of_tap = &mut [0; BLOCK][..count];
+    for (tap, sums) in sums.chunks_exact(count).enumerate() {
+        for at in 0..count {
+            let due = integer((sums[at] * units[at] + 0.5).trunc());
+            of_tap[at] = due - given[at];
+            given[at] = due;
+        }
+        for at in 0..count {
+            coefficients[at * taps + tap] = of_tap[at] as i16;
+        }
+    }
+}
+
+/// A whole number as such. Unlike `as`, which saturates, this compiles to vectors.
+#[inline(always)]
+fn integer(whole: f64) -> i32 {
+    const NO_FRACTION: f64 = (3_u64 << 51) as f64;
+    (whole + NO_FRACTION).to_bits() as i32
 }
 
 /// The source pixel that each of the pixels `wanted` shows. `mirrored` settles ties as for the
@@ -171,6 +232,7 @@ pub fn nearest_16_bit(from: usize, to: usize, at: usize, mirrored: bool) -> usiz
     }
 }
 
+#[inline(always)]
 fn cubic(x: f64) -> f64 {
     match x {
         ..1.0 => (1.5 * x - 2.5) * x * x + 1.0,

@@ -77,3 +77,52 @@ fn both_sets_of_kernels_look_every_value_up() {
     };
     assert_eq!([look_up(), portably(look_up)], [table; 2]);
 }
+
+/// The lengths reach each kernel for the horizontal pass, and more than one block of weights.
+#[test]
+fn both_sets_of_kernels_resize_as_the_weights_say() {
+    use crate::Interpolation::{Bicubic, Bilinear, Lanczos, Nearest};
+    use crate::resize::{PRECISION_BITS, Weights, resize};
+
+    let along = |line: &[u8], weights: &Weights| -> Vec<u8> {
+        let mut out = Vec::new();
+        for (start, coefficients) in weights.outputs() {
+            let mut sum = 1 << (PRECISION_BITS - 1);
+            for (&value, &coefficient) in line[start..].iter().zip(coefficients) {
+                sum += i32::from(value) * i32::from(coefficient);
+            }
+            let total: i32 = coefficients.iter().copied().map(i32::from).sum();
+            assert_eq!(total, 1 << PRECISION_BITS);
+            out.push((sum >> PRECISION_BITS).clamp(0, 255) as u8);
+        }
+        out
+    };
+    for filter in [Nearest, Bilinear, Bicubic, Lanczos] {
+        for from in [1, 7, 12, 40, 61, 90, 130, 170, 250, 330, 700] {
+            for to in [1, 3, 9, 70, 263] {
+                let weights = [(from % 23 + 1, to % 13), (from, to)]
+                    .map(|(from, to)| Weights::new(from, to, 0..to as usize, filter, false));
+                let [rows, columns] = &weights;
+                let width = columns.source.len();
+                let pixels = noise(rows.source.len() * width, from.into());
+                let resized = || {
+                    let mut image = Planes::default();
+                    image.reshape(1, rows.source.len(), width);
+                    for (y, row) in pixels.chunks(width).enumerate() {
+                        image.row_mut(0, y).copy_from_slice(row);
+                    }
+                    resize(&mut image, &weights, &mut Planes::default());
+                    image
+                };
+                let narrowed = Vec::from_iter(pixels.chunks(width).map(|row| along(row, columns)));
+                for image in [resized(), portably(resized)] {
+                    for x in 0..image.width {
+                        let column = Vec::from_iter(narrowed.iter().map(|row| row[x]));
+                        let found = Vec::from_iter((0..image.height).map(|y| image.row(0, y)[x]));
+                        assert_eq!(found, along(&column, rows), "{filter:?}, {from} to {to}");
+                    }
+                }
+            }
+        }
+    }
+}

@@ -8,13 +8,9 @@ use shardpack_codec::Planes;
 use shardpack_codec::simd::Avx2;
 
 use super::locate::{BORDER, Edge, Locator, Row};
-use super::{Sampler, WEIGHT_UNIT};
+use super::{RUN, Sampler, WEIGHT_UNIT};
 
-/// A run of so many pixels is located first and sampled afterwards. In one loop, each step would
-/// wait for the last.
-const RUN: usize = 64;
-
-/// Whether a gather's 32 bits reach all of a plane.
+/// Whether offsets of 32 bits reach all of a plane.
 pub(super) fn can_address(input: &Planes) -> bool {
     input.height * input.stride < 1 << 30
 }
@@ -34,7 +30,16 @@ pub(super) fn fill(_proof: Avx2, sampler: &Sampler<u8>, out: &mut Planes) {
 #[derive(Clone, Copy)]
 struct EightPositions {
     /// Of each one's first tap, within a plane.
-    offsets: __m256i,
+    offsets: [u32; 8],
+    /// Whether the input covers none of them.
+    are_outside: bool,
+    /// After a shift, or a shear across, the pixels still lie side by side, and one load gets the
+    /// taps of a row for them all.
+    are_close: bool,
+    /// Whether all lie on the centres of rows, so that the other rows weigh nothing.
+    are_on_rows: bool,
+    /// Widens each one's first two taps to 16 bits, from the bytes that are loaded for a row.
+    first_two: __m256i,
     /// The weights of the first two taps across and of the last two, in 16 bits each.
     across: [__m256i; 2],
     down: [__m256; 4],
@@ -95,8 +100,25 @@ fn locate<const TAPS: usize>(sampler: &Sampler<u8>, row: Row, x: usize) -> Eight
     } else {
         _mm256_set1_ps(1.0)
     };
-    EightPositions {
+    let is_zero = |bits| _mm256_testz_si256(bits, bits) == 1;
+    let distances = _mm256_sub_epi32(
         offsets,
+        _mm256_broadcastd_epi32(_mm256_castsi256_si128(offsets)),
+    );
+    let are_close = _mm256_testz_si256(distances, _mm256_set1_epi32(!7)) == 1;
+    let first_bytes = if are_close {
+        distances
+    } else {
+        _mm256_setr_epi32(0, 4, 8, 12, 0, 4, 8, 12)
+    };
+    let widening = _mm256_set1_epi32(0x8001_8000_u32 as i32);
+    EightPositions {
+        // SAFETY: any bits are numbers.
+        offsets: unsafe { std::mem::transmute::<__m256i, [u32; 8]>(offsets) },
+        are_outside: is_zero(_mm256_castps_si256(coverage)),
+        are_close,
+        are_on_rows: is_zero(_mm256_castps_si256(row.fraction)),
+        first_two: _mm256_add_epi16(pair(first_bytes, first_bytes), widening),
         across,
         down,
         coverage,
@@ -188,50 +210,24 @@ fn sample<const TAPS: usize>(
     // load from it.
     let values = values[..sampler.input.height * stride + 16].as_ptr();
     let fill = _mm256_set1_ps(sampler.fill[plane]);
-    // These widen the first two of each pixel's four bytes to 16 bits, and the last two.
-    let first_two = _mm256_broadcastsi128_si256(_mm_setr_epi8(
-        0, -128, 1, -128, 4, -128, 5, -128, 8, -128, 9, -128, 12, -128, 13, -128,
-    ));
-    let last_two = _mm256_add_epi16(first_two, _mm256_set1_epi16(2));
     for number in 0..run.len().min(out.len()) {
         let positions = &run[number];
-        let mut sum = _mm256_setzero_ps();
-        let coverage_bits = _mm256_castps_si256(positions.coverage);
-        let is_any_covered = _mm256_testz_si256(coverage_bits, coverage_bits) == 0;
-        if is_any_covered {
-            // After a shift, or a shear across, the pixels still lie side by side, and one load
-            // beats a gather.
-            let first = _mm256_cvtsi256_si32(positions.offsets);
-            let distances = _mm256_sub_epi32(positions.offsets, _mm256_set1_epi32(first));
-            let are_close = _mm256_testz_si256(distances, _mm256_set1_epi32(!7)) == 1;
-            let spread = _mm256_add_epi32(
-                _mm256_mullo_epi32(distances, _mm256_set1_epi32(0x0101_0101)),
-                _mm256_set1_epi32(0x0302_0100),
-            );
-            for row in 0..TAPS {
-                // SAFETY: `position_on_axis` keeps each offset's row and column within the bordered
-                // plane, with `TAPS` rows from there, and `values` has 16 bytes more than that
-                // plane.
-                let taps = unsafe {
-                    let values = values.add(row * stride);
-                    if are_close {
-                        let bytes = _mm_loadu_si128(values.add(first as usize).cast());
-                        _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(bytes), spread)
-                    } else {
-                        _mm256_i32gather_epi32::<1>(values.cast(), positions.offsets)
-                    }
-                };
-                let mut of_row =
-                    _mm256_madd_epi16(_mm256_shuffle_epi8(taps, first_two), positions.across[0]);
-                if TAPS == 4 {
-                    let others =
-                        _mm256_madd_epi16(_mm256_shuffle_epi8(taps, last_two), positions.across[1]);
-                    of_row = _mm256_add_epi32(of_row, others);
-                }
-                let weighted = _mm256_mul_ps(_mm256_cvtepi32_ps(of_row), positions.down[row]);
-                sum = _mm256_add_ps(sum, weighted);
-            }
-        }
+        let offsets = &positions.offsets;
+        // SAFETY: `position_on_axis` keeps each offset's row and column within the bordered plane,
+        // with `TAPS` rows from there, and `values` has 16 bytes more than that plane.
+        let side_by_side = |row: usize| unsafe {
+            let bytes = _mm_loadu_si128(values.add(row * stride + offsets[0] as usize).cast());
+            _mm256_broadcastsi128_si256(bytes)
+        };
+        // SAFETY: as above.
+        let apart = |row: usize| unsafe { gather(values.add(row * stride), offsets) };
+        let sum = if positions.are_outside {
+            _mm256_setzero_ps()
+        } else if positions.are_close {
+            weighted_sum::<TAPS>(positions, side_by_side)
+        } else {
+            weighted_sum::<TAPS>(positions, apart)
+        };
         let own = _mm256_sub_ps(_mm256_mul_ps(sum, _mm256_set1_ps(1.0 / WEIGHT_UNIT)), fill);
         let blended = _mm256_add_ps(_mm256_mul_ps(own, positions.coverage), fill);
         let value = _mm256_add_ps(blended, _mm256_set1_ps(sampler.bias));
@@ -242,4 +238,54 @@ fn sample<const TAPS: usize>(
         );
         out[number] = _mm_cvtsi128_si64(_mm_packus_epi16(words, words)).to_le_bytes();
     }
+}
+
+/// `load` gives the bytes for a row of taps.
+#[inline]
+#[target_feature(enable = "avx2")]
+fn weighted_sum<const TAPS: usize>(
+    positions: &EightPositions,
+    load: impl Fn(usize) -> __m256i,
+) -> __m256 {
+    let first_two = positions.first_two;
+    let last_two = _mm256_add_epi16(first_two, _mm256_set1_epi16(2));
+    let across = |taps| {
+        let mut sum = _mm256_madd_epi16(_mm256_shuffle_epi8(taps, first_two), positions.across[0]);
+        if TAPS == 4 {
+            let others =
+                _mm256_madd_epi16(_mm256_shuffle_epi8(taps, last_two), positions.across[1]);
+            sum = _mm256_add_epi32(sum, others);
+        }
+        _mm256_cvtepi32_ps(sum)
+    };
+    if TAPS == 1 || positions.are_on_rows {
+        return across(load(TAPS / 4));
+    }
+    let mut sum = _mm256_mul_ps(across(load(0)), positions.down[0]);
+    for row in 1..TAPS {
+        sum = _mm256_add_ps(sum, _mm256_mul_ps(across(load(row)), positions.down[row]));
+    }
+    sum
+}
+
+/// Four bytes from each offset. The instruction that does this is slower on many processors.
+///
+/// # Safety
+///
+/// All those bytes must lie within one buffer.
+#[inline]
+#[target_feature(enable = "avx2")]
+unsafe fn gather(values: *const u8, offsets: &[u32; 8]) -> __m256i {
+    // SAFETY: the caller vouches for the place, and the read needs no alignment.
+    let load = |at: usize| unsafe {
+        _mm256_set1_epi32(
+            values
+                .add(offsets[at] as usize)
+                .cast::<i32>()
+                .read_unaligned(),
+        )
+    };
+    let two = |at: usize| _mm256_blend_epi32::<0b1010_1010>(load(at), load(at + 1));
+    let four = |at: usize| _mm256_blend_epi32::<0b1100_1100>(two(at), two(at + 2));
+    _mm256_blend_epi32::<0b1111_0000>(four(0), four(4))
 }

@@ -4,6 +4,7 @@
 #[cfg(target_arch = "x86_64")]
 mod avx2;
 mod locate;
+mod portable;
 
 use shardpack_codec::{Interpolation, Planes};
 
@@ -18,6 +19,9 @@ const WEIGHT_UNIT: f32 = 16384.0;
 /// Pillow truncates, and works in 64 bits. This keeps a flat area from falling just below its value
 /// in 32.
 const ROUNDING_ERROR: f32 = 1e-3;
+/// A run of so many pixels is located first and sampled afterwards. In one loop, each step would
+/// wait for the last.
+const RUN: usize = 64;
 
 /// Makes the pixels of one warp.
 pub(super) struct Sampler<'a, T> {
@@ -100,74 +104,15 @@ impl Sampler<'_, u8> {
         {
             return avx2::fill(avx2, self, out);
         }
-        self.fill_portably(out);
+        portable::fill(self, out);
     }
-}
-
-impl<T: Subpixel> Sampler<'_, T> {
-    pub fn fill_portably(&self, out: &mut Planes<T>) {
-        match self.taps {
-            1 => self.fill_with::<1>(out),
-            2 => self.fill_with::<2>(out),
-            _ => self.fill_with::<4>(out),
-        }
-    }
-
-    fn fill_with<const TAPS: usize>(&self, out: &mut Planes<T>) {
-        for y in 0..out.height {
-            let row = self.locator.row(y);
-            for x in 0..out.width {
-                let [column, row] = self.locator.locate::<TAPS>(row, x);
-                let across = in_units(weights::<TAPS>(column.fraction));
-                let down = weights::<TAPS>(row.fraction);
-                let coverage = if self.fills {
-                    column.coverage * row.coverage
-                } else {
-                    1.0
-                };
-                for plane in 0..out.count {
-                    let mut sum = 0.0;
-                    for (tap, weight) in down.iter().enumerate().take(TAPS) {
-                        let input_row = self.input.onward(plane, row.first_tap + tap);
-                        let terms = input_row[column.first_tap..][..TAPS].iter().zip(across);
-                        let of_row: f32 = terms.map(|(tap, weight)| tap.float() * weight).sum();
-                        sum += of_row * weight;
-                    }
-                    let fill = self.fill[plane];
-                    let blended = (sum * (1.0 / WEIGHT_UNIT) - fill) * coverage + fill;
-                    out.row_mut(plane, y)[x] = T::cast(blended + self.bias);
-                }
-            }
-        }
-    }
-}
-
-/// The weights of nearest, bilinear or bicubic taps. Pillow's cubic for warps is sharper than its
-/// one for resizing.
-#[inline(always)]
-fn weights<const TAPS: usize>(fraction: f32) -> [f32; 4] {
-    let rest = 1.0 - fraction;
-    let before = fraction * rest * rest;
-    let after = fraction * rest * fraction;
-    match TAPS {
-        1 => [1.0, 0.0, 0.0, 0.0],
-        2 => [rest, fraction, 0.0, 0.0],
-        _ => [-before, rest + before, fraction + after, -after],
-    }
-}
-
-/// Whole numbers that add up to [`WEIGHT_UNIT`].
-#[inline(always)]
-fn in_units(weights: [f32; 4]) -> [f32; 4] {
-    let [_, second, third, fourth] = weights.map(|weight| (weight * WEIGHT_UNIT).round_ties_even());
-    [WEIGHT_UNIT - second - third - fourth, second, third, fourth]
 }
 
 /// Values that can be warped. Bytes have a faster form.
 pub(super) trait Resample: Subpixel {
     /// Makes all of `out`.
     fn warp(sampler: &Sampler<Self>, out: &mut Planes<Self>) {
-        sampler.fill_portably(out);
+        portable::fill(sampler, out);
     }
 }
 

@@ -13,6 +13,12 @@ pub(super) struct Components<'a> {
     pub factors: [usize; 2],
 }
 
+/// As [`to_rgb`], with the portable kernel.
+#[inline(never)]
+pub(super) fn to_rgb_portably(components: &Components, area: &Area, out: &mut Planes) {
+    to_rgb(components, area, out, convert);
+}
+
 /// Converts `area` of the image. `convert` is a twin of [`convert`]. The rows that it reads are
 /// followed by slack.
 #[inline(always)]
@@ -90,7 +96,8 @@ fn upsample_row(sums: &[u16], rounding: [u16; 2], row: &mut [u8]) {
 }
 
 /// Converts as many pixels as the output rows hold, which is a multiple of 32.
-pub(super) fn convert([luma, cb, cr]: [&[u8]; 3], [red, green, blue]: [&mut [u8]; 3]) {
+#[inline(never)]
+fn convert([luma, cb, cr]: [&[u8]; 3], [red, green, blue]: [&mut [u8]; 3]) {
     let inputs = luma.iter().zip(cb).zip(cr);
     let outputs = red.iter_mut().zip(green).zip(blue);
     for (((red, green), blue), ((&luma, &cb), &cr)) in outputs.zip(inputs) {

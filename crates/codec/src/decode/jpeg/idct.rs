@@ -67,7 +67,39 @@ impl Block {
     }
 }
 
+type Matrix = [[i16; 8]; 8];
+
+/// What each coefficient adds to a sample, with a row for each sample.
+const BY_SAMPLE: Matrix = {
+    let mut factors = [[0; 8]; 8];
+    let mut cell = 0;
+    while cell < 16 {
+        let sample = cell / 4;
+        let at = cell % 4;
+        factors[sample][2 * at] = EVEN[sample][at];
+        factors[7 - sample][2 * at] = EVEN[sample][at];
+        factors[sample][2 * at + 1] = ODD[sample][at];
+        factors[7 - sample][2 * at + 1] = -ODD[sample][at];
+        cell += 1;
+    }
+    factors
+};
+
+/// The same, with a row for each coefficient.
+const BY_COEFFICIENT: Matrix = {
+    let mut factors = [[0; 8]; 8];
+    let mut cell = 0;
+    while cell < 64 {
+        factors[cell / 8][cell % 8] = BY_SAMPLE[cell % 8][cell / 8];
+        cell += 1;
+    }
+    factors
+};
+
 /// Turns two neighbouring blocks into 8 rows of 16 samples.
+///
+/// As products of matrices, both passes work on whole rows and nothing is transposed, so they
+/// compile to vectors.
 pub(super) fn transform(
     blocks: &[Block; 2],
     quant_table: &[i16; 64],
@@ -75,14 +107,15 @@ pub(super) fn transform(
     stride: usize,
 ) {
     for (side, block) in blocks.iter().enumerate() {
-        let columns: [[i16; 8]; 8] = std::array::from_fn(|x| {
-            pass(
-                std::array::from_fn(|y| block.at(quant_table, y, x)),
-                COLUMN_SHIFT,
-            )
-        });
-        for y in 0..8 {
-            let row = pass(std::array::from_fn(|x| columns[x][y]), ROW_SHIFT);
+        let mut coefficients = [[0; 8]; 8];
+        for (y, row) in coefficients.iter_mut().enumerate() {
+            for (x, coefficient) in row.iter_mut().enumerate() {
+                *coefficient = block.at(quant_table, y, x);
+            }
+        }
+        let columns = product::<COLUMN_SHIFT>(&BY_SAMPLE, &coefficients);
+        let rows = product::<ROW_SHIFT>(&columns, &BY_COEFFICIENT);
+        for (y, row) in rows.iter().enumerate() {
             let samples = row.map(|sample| (sample.clamp(-128, 127) + 128) as u8);
             out[y * stride + 8 * side..][..8].copy_from_slice(&samples);
         }
@@ -90,20 +123,19 @@ pub(super) fn transform(
 }
 
 /// Sums wrap and results saturate, as in the vector kernel. Only damaged data goes so far.
-#[inline(always)]
-fn pass(coefficients: [i16; 8], shift: i32) -> [i16; 8] {
-    let sum = |factors: [i16; 4], first: usize| {
-        (0..4)
-            .map(|at| i32::from(factors[at]) * i32::from(coefficients[first + 2 * at]))
-            .fold(0, i32::wrapping_add)
-    };
-    let narrow = |sum: i32| (sum >> shift).clamp(i16::MIN.into(), i16::MAX.into()) as i16;
-    let mut samples = [0; 8];
-    for at in 0..4 {
-        let even = sum(EVEN[at], 0).wrapping_add(1 << (shift - 1));
-        let odd = sum(ODD[at], 1);
-        samples[at] = narrow(even.wrapping_add(odd));
-        samples[7 - at] = narrow(even.wrapping_sub(odd));
+#[inline(never)]
+fn product<const SHIFT: i32>(left: &Matrix, right: &Matrix) -> Matrix {
+    let mut result = [[0; 8]; 8];
+    for (out, factors) in result.iter_mut().zip(left) {
+        let mut sums = [1_i32 << (SHIFT - 1); 8];
+        for (&factor, row) in factors.iter().zip(right) {
+            for x in 0..8 {
+                sums[x] = sums[x].wrapping_add(i32::from(factor) * i32::from(row[x]));
+            }
+        }
+        for x in 0..8 {
+            out[x] = (sums[x] >> SHIFT).clamp(i16::MIN.into(), i16::MAX.into()) as i16;
+        }
     }
-    samples
+    result
 }

@@ -249,5 +249,5 @@ fn convert_colours(components: &Components, area: &Area, out: &mut Planes) {
     if let Some(avx2) = crate::avx2::Avx2::detect() {
         return avx2.convert_colours(components, area, out);
     }
-    colour::to_rgb(components, area, out, colour::convert);
+    colour::to_rgb_portably(components, area, out);
 }

@@ -1,5 +1,8 @@
 //! Kernels that mix a pixel's channels: grey, saturation and hue. Each takes three planes.
 
+#[cfg(target_arch = "x86_64")]
+mod avx2;
+
 use shardpack_codec::Planes;
 use shardpack_codec::simd::vectorized;
 
@@ -83,6 +86,43 @@ pub(super) fn grey<T: Subpixel>(image: &mut Planes<T>, luma: Luma) {
 
 /// The mean grey of one plane or of three.
 pub(super) fn mean_grey<T: Subpixel>(image: &Planes<T>, luma: Luma) -> f64 {
+    let total = if T::IS_BYTE {
+        sum_whole_greys(image, luma) as f64
+    } else {
+        sum_greys(image, luma)
+    };
+    total / (image.height * image.width) as f64
+}
+
+fn sum_whole_greys<T: Subpixel>(image: &Planes<T>, luma: Luma) -> u64 {
+    /// So many greys add up within 32 bits.
+    const PART: usize = 1 << 16;
+    // One plane is its own grey, as with Pillow's weights.
+    let luma = if image.count == 1 { Luma::PILLOW } else { luma };
+    vectorized(
+        #[inline(always)]
+        move || {
+            let mut total = 0;
+            for y in 0..image.height {
+                for left in (0..image.width).step_by(PART) {
+                    let length = PART.min(image.width - left);
+                    let red = &image.row(0, y)[left..][..length];
+                    let green = &image.row(image.count / 2, y)[left..][..length];
+                    let blue = &image.row(image.count - 1, y)[left..][..length];
+                    let mut sum = 0;
+                    for at in 0..length {
+                        let pixel = [red[at].float(), green[at].float(), blue[at].float()];
+                        sum += integer(luma.of::<T>(pixel));
+                    }
+                    total += sum as u64;
+                }
+            }
+            total
+        },
+    )
+}
+
+fn sum_greys<T: Subpixel>(image: &Planes<T>, luma: Luma) -> f64 {
     let mut greys = vec![0.0; image.stride];
     let mut total = 0.0;
     vectorized(
@@ -114,10 +154,16 @@ pub(super) fn mean_grey<T: Subpixel>(image: &Planes<T>, luma: Luma) -> f64 {
             }
         },
     );
-    total / (image.height * image.width) as f64
+    total
 }
 
 pub(super) fn saturate<T: Subpixel>(image: &mut Planes<T>, factor: f32, luma: Luma) {
+    #[cfg(target_arch = "x86_64")]
+    if let Some(avx2) = shardpack_codec::simd::Avx2::detect()
+        && let Some(image) = T::as_bytes(image)
+    {
+        return avx2::saturate(avx2, image, factor, luma);
+    }
     map_pixels(
         image,
         #[inline(always)]
@@ -136,17 +182,24 @@ pub(super) fn saturate<T: Subpixel>(image: &mut Planes<T>, factor: f32, luma: Lu
 /// little.
 pub(super) fn shift_hue_of_bytes<T: Subpixel>(image: &mut Planes<T>, shift: f64) {
     let steps = (shift * 255.0) as i32;
+    #[cfg(target_arch = "x86_64")]
+    if let Some(avx2) = shardpack_codec::simd::Avx2::detect()
+        && let Some(image) = T::as_bytes(image)
+    {
+        return avx2::shift_hue(avx2, image, steps);
+    }
     map_pixels(
         image,
         #[inline(always)]
         move |pixel| {
             let hsv = Hsv::of(pixel);
             let wrap = if hsv.sixths < 0.0 { 1.0 } else { 0.0 };
-            // Pillow does this in 64 bits, which settles the many hues that are nearly whole steps.
-            let hue = (f64::from(hsv.sixths) * (1.0 / 6.0) + wrap) as f32;
+            // Many hues are nearly whole steps. Pillow works in 64 bits, and in 32 only a true
+            // division settles each of them as it does.
+            let hue = hsv.sixths / 6.0 + wrap;
             [
-                T::wrapped(times_255(hue) + steps),
-                T::wrapped(times_255(hsv.saturation)),
+                T::wrapped(integer((hue * 255.0).floor()) + steps),
+                T::wrapped(integer((hsv.saturation * 255.0).floor())),
                 T::wrapped(integer(hsv.value)),
             ]
         },
@@ -168,14 +221,6 @@ pub(super) fn shift_hue_of_bytes<T: Subpixel>(image: &mut Planes<T>, shift: f64)
             ]
         },
     );
-}
-
-/// The exact product of 255 and a share from 0 to 1, truncated.
-#[inline(always)]
-fn times_255(share: f32) -> i32 {
-    // A product with 256 is exact, and so is what lies after its point.
-    let whole = (share * 256.0).floor();
-    integer(whole) - i32::from(share * 256.0 - whole < share)
 }
 
 /// Shifts the hue as torchvision does on tensors: by way of HSV in floats.
@@ -249,5 +294,55 @@ impl Hsv {
             channel(distance(2.0) - 1.0),
             channel(distance(4.0) - 1.0),
         ]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use shardpack_codec::simd::portably;
+
+    use super::*;
+
+    /// The hue and saturation in bytes, with Pillow's widths of floats.
+    fn hue_and_saturation(pixel: [f32; 3]) -> [f32; 2] {
+        let hsv = Hsv::of(pixel);
+        let hue = (f64::from(hsv.sixths) / 6.0 + 1.0).fract() as f32;
+        [hue, hsv.saturation].map(|share| (f64::from(share) * 255.0).floor() as f32)
+    }
+
+    /// The hue depends only on the differences between channels, and these colours have all of
+    /// them.
+    #[test]
+    fn both_sets_of_kernels_shift_every_hue_as_if_in_64_bits() {
+        let mut colours = Vec::new();
+        for fixed in [0, 255] {
+            for [a, b] in (0..=u16::MAX).map(u16::to_le_bytes) {
+                colours.extend([[fixed, a, b], [a, fixed, b], [a, b, fixed], [a, b, b]]);
+            }
+        }
+        let shifted = || {
+            let mut image = Planes::<u8>::default();
+            image.reshape(3, 1, colours.len());
+            for (plane, values) in image.rgb_mut().into_iter().enumerate() {
+                for (value, colour) in values.iter_mut().zip(&colours) {
+                    *value = colour[plane];
+                }
+            }
+            shift_hue_of_bytes(&mut image, -0.1);
+            image
+        };
+        for image in [shifted(), portably(shifted)] {
+            for (x, colour) in colours.iter().enumerate() {
+                let [hue, saturation] = hue_and_saturation(colour.map(f32::from));
+                let hsv = Hsv {
+                    sixths: (hue - 25.0).rem_euclid(256.0) * (6.0 / 255.0),
+                    saturation: saturation * (1.0 / 255.0),
+                    value: colour[0].max(colour[1]).max(colour[2]).into(),
+                };
+                let expected = hsv.rgb().map(|value| value.round_ties_even() as u8);
+                let found = [0, 1, 2].map(|plane| image.row(plane, 0)[x]);
+                assert_eq!(found, expected, "{colour:?}");
+            }
+        }
     }
 }

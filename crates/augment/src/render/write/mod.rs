@@ -1,5 +1,8 @@
 //! The last pass: flips, scales and lays out an image in the caller's memory.
 
+#[cfg(target_arch = "x86_64")]
+mod avx2;
+
 use std::cell::RefCell;
 
 use half::f16;
@@ -14,6 +17,9 @@ use crate::plan::Scaling;
 use crate::{Array, ArrayData, Error, Pixels, Shape};
 
 const MAX_KEPT_FLOATS: usize = 4 << 20;
+/// A batch of images with fewer floats than this may still be in the processor's cache when it is
+/// read.
+const MIN_STREAMED_FLOATS: usize = 1 << 16;
 
 thread_local! {
     /// An image on its way to floats of 16 bits.
@@ -27,6 +33,15 @@ pub struct Rendered<'a> {
     pub(super) mirrored: [bool; 2],
 }
 
+/// When the values that are written will be read.
+#[derive(Clone, Copy, PartialEq)]
+enum Reader {
+    /// At once, so they should stay in the processor's cache.
+    Next,
+    /// After the rest of a batch has pushed them out of it anyway.
+    Later,
+}
+
 impl Rendered<'_> {
     /// Its size and type.
     pub fn shape(&self) -> Shape {
@@ -38,7 +53,7 @@ impl Rendered<'_> {
         let reservation = reserve(self.shape.values() * self.shape.dtype.bytes())?;
         let mut data = ArrayData::zeros(self.shape);
         drop(reservation);
-        self.write(&mut data.pixels(), channels_first)?;
+        self.write_to(&mut data.pixels(), channels_first, Reader::Next)?;
         Ok(Array {
             shape: self.shape,
             channels_first,
@@ -49,14 +64,29 @@ impl Rendered<'_> {
     /// Overwrites all of `out`, which must have the type and the length that [`Self::shape`] calls
     /// for. Fails if there is not enough memory on the way to floats of 16 bits.
     pub fn write(&self, out: &mut Pixels, channels_first: bool) -> Result<(), Error> {
+        let reader = match self.shape.values() {
+            MIN_STREAMED_FLOATS.. => Reader::Later,
+            _ => Reader::Next,
+        };
+        self.write_to(out, channels_first, reader)
+    }
+
+    fn write_to(
+        &self,
+        out: &mut Pixels,
+        channels_first: bool,
+        reader: Reader,
+    ) -> Result<(), Error> {
         let by_planes = channels_first || self.shape.channels == 1;
         let Canvas { bytes, floats, .. } = self.canvas;
         let is_float = self.canvas.is_float;
         match out {
             Pixels::U8(out) if by_planes => self.write_planes(&bytes.image, out, |_| |byte| byte),
             Pixels::U8(out) => bytes.image.interleave(3, self.mirrored, out),
-            Pixels::F32(out) if is_float => self.write_floats(&floats.image, by_planes, out),
-            Pixels::F32(out) => self.write_floats(&bytes.image, by_planes, out),
+            Pixels::F32(out) if is_float => {
+                self.write_floats(&floats.image, by_planes, reader, out)
+            }
+            Pixels::F32(out) => self.write_floats(&bytes.image, by_planes, reader, out),
             Pixels::F16(out) => self.write_f16(out, channels_first)?,
         }
         Ok(())
@@ -66,7 +96,7 @@ impl Rendered<'_> {
         let _reservation = reserve(out.len() * size_of::<f32>())?;
         F32_SCRATCH.with_borrow_mut(|scratch| {
             scratch.resize(out.len(), 0.0);
-            self.write(&mut Pixels::F32(scratch), channels_first)?;
+            self.write_to(&mut Pixels::F32(scratch), channels_first, Reader::Next)?;
             out.convert_from_f32_slice(scratch);
             scratch.truncate(MAX_KEPT_FLOATS);
             scratch.shrink_to(MAX_KEPT_FLOATS);
@@ -74,8 +104,20 @@ impl Rendered<'_> {
         })
     }
 
-    fn write_floats<T: Subpixel>(&self, image: &Planes<T>, by_planes: bool, out: &mut [f32]) {
+    fn write_floats<T: Subpixel>(
+        &self,
+        image: &Planes<T>,
+        by_planes: bool,
+        reader: Reader,
+        out: &mut [f32],
+    ) {
         let scalings = self.canvas.scalings.unwrap_or([Scaling::IDENTITY; 3]);
+        if by_planes && reader == Reader::Later {
+            #[cfg(target_arch = "x86_64")]
+            if let Some(avx2) = shardpack_codec::simd::Avx2::detect() {
+                return avx2::stream_planes(avx2, self, image, scalings, out);
+            }
+        }
         if by_planes {
             self.write_planes(image, out, |channel| scaling(scalings[channel]));
         } else {
