@@ -215,6 +215,23 @@ mod tests {
     use crate::mixing::draw::Mix;
 
     #[test]
+    fn bytes_are_blended_to_the_nearest() {
+        let mix = Mix {
+            own_share: 0.75,
+            patch: None,
+        };
+        let pairing = Pairing {
+            partners: vec![1, 0],
+            mixes: vec![mix; 2],
+            smoothing: 0.0,
+            multi_label: false,
+        };
+        let mut images = [[0; 70], [255; 70]];
+        pairing.mix_images(Pixels::U8(images.as_flattened_mut()), [2, 1, 70, 1], false);
+        assert_eq!(images, [[64; 70], [191; 70]]);
+    }
+
+    #[test]
     fn each_sample_takes_from_its_partner_as_that_was() {
         const SHAPE: [usize; 4] = [6, 3, 70, 90];
         let [_, channels, height, width] = SHAPE;

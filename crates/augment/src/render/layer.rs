@@ -48,7 +48,7 @@ impl<T: Convolve + Resample> Layer<T> {
     }
 
     /// Becomes `count` planes of another image, each changed by its own function.
-    pub fn convert_from<V: Subpixel, F: Fn(V) -> T>(
+    pub fn convert_from<V: Subpixel, F: Fn(V) -> T + Copy>(
         &mut self,
         other: &Planes<V>,
         count: usize,
@@ -63,7 +63,7 @@ impl<T: Convolve + Resample> Layer<T> {
                     let convert = function(plane);
                     for y in 0..other.height {
                         let row = other.row(plane.min(other.count - 1), y);
-                        convert_row(row, image.row_mut(plane, y), false, &convert);
+                        convert_row(row, image.row_mut(plane, y), false, convert);
                     }
                 }
             },

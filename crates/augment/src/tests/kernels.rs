@@ -184,7 +184,7 @@ fn a_share_from_beta_is_a_number_however_small_or_large_alpha_is() {
 }
 
 #[test]
-fn large_planes_of_floats_are_the_same_wherever_they_are_written() {
+fn large_images_of_floats_are_the_same_at_any_address_and_in_either_layout() {
     let normalise = json!({"name": "Normalize", "mean": [0.4, 0.5, 0.6], "std": [0.3]});
     let flips =
         ["RandomHorizontalFlip", "RandomVerticalFlip"].map(|name| json!({"name": name, "p": 0.5}));
@@ -194,7 +194,7 @@ fn large_planes_of_floats_are_the_same_wherever_they_are_written() {
     let transforms: Vec<Transform> = serde_json::from_value(steps).unwrap();
     let program = program(&transforms).unwrap();
     for seed in 0..24 {
-        let width = [2, 13, 160, 161, 166][seed as usize % 5];
+        let width = [2, 13, 160, 161, 566][seed as usize % 5];
         let height = 25_000 / width;
         let file = ppm(height, width, &noise(height * width * 3, seed));
         let input = crate::Input {
@@ -214,6 +214,16 @@ fn large_planes_of_floats_are_the_same_wherever_they_are_written() {
             let out = &mut found[before.len()..][..planes.len()];
             image.write(&mut Pixels::F32(out), true).unwrap();
             assert!(found == expected, "seed {seed}");
+
+            let mut pixels = vec![9.0; planes.len()];
+            image.write(&mut Pixels::F32(&mut pixels), false).unwrap();
+            for (at, &value) in pixels.iter().enumerate() {
+                assert_eq!(
+                    value,
+                    planes[at % 3 * height * width + at / 3],
+                    "seed {seed}"
+                );
+            }
         };
         let times = &mut crate::Times::default();
         program.run(input, &crate::NoHost, times, check).unwrap();

@@ -2,6 +2,9 @@
 
 use super::Planes;
 
+/// So many pixels of a row are reversed at a time.
+const REVERSED: usize = 256;
+
 /// The grey of a colour, with Pillow's weights.
 #[inline(always)]
 pub fn luma(red: u8, green: u8, blue: u8) -> u8 {
@@ -41,6 +44,8 @@ impl Planes {
             return avx2.interleave(self, mirrored, out);
         }
         let [upside_down, backwards] = mirrored;
+        // Whole pixels in reverse do not compile to vectors, so each channel is reversed first.
+        let mut reversed = [[0; REVERSED]; 3];
         for (y, out) in out.chunks_exact_mut(channels * self.width).enumerate() {
             let from = if upside_down { self.height - 1 - y } else { y };
             if channels == 1 {
@@ -50,9 +55,20 @@ impl Planes {
                 }
                 continue;
             }
-            let [red, green, blue] =
-                [0, self.count / 2, self.count - 1].map(|plane| self.row(plane, from));
-            interleave_row(red, green, blue, backwards, out.as_chunks_mut().0);
+            let rows = [0, self.count / 2, self.count - 1].map(|plane| self.row(plane, from));
+            let pixels = out.as_chunks_mut().0;
+            if !backwards {
+                interleave_row(rows[0], rows[1], rows[2], pixels);
+                continue;
+            }
+            for (part, pixels) in pixels.rchunks_mut(REVERSED).enumerate() {
+                for (reversed, row) in reversed.iter_mut().zip(rows) {
+                    let reversed = &mut reversed[..pixels.len()];
+                    reversed.copy_from_slice(&row[part * REVERSED..][..pixels.len()]);
+                    reversed.reverse();
+                }
+                interleave_row(&reversed[0], &reversed[1], &reversed[2], pixels);
+            }
         }
     }
 
@@ -70,16 +86,10 @@ impl Planes {
 }
 
 #[inline(never)]
-fn interleave_row(red: &[u8], green: &[u8], blue: &[u8], backwards: bool, out: &mut [[u8; 3]]) {
+fn interleave_row(red: &[u8], green: &[u8], blue: &[u8], out: &mut [[u8; 3]]) {
     let width = out.len();
     let (red, green, blue) = (&red[..width], &green[..width], &blue[..width]);
-    if backwards {
-        for x in 0..width {
-            out[width - 1 - x] = [red[x], green[x], blue[x]];
-        }
-    } else {
-        for x in 0..width {
-            out[x] = [red[x], green[x], blue[x]];
-        }
+    for x in 0..width {
+        out[x] = [red[x], green[x], blue[x]];
     }
 }

@@ -164,9 +164,9 @@ fn add_up_taps(
         for at in 0..count {
             let is_used = (tap as i32) < lengths[at];
             totals[at] += if is_used { weight(distances[at]) } else { 0.0 };
-            sums[at] = totals[at];
             distances[at] += 1.0;
         }
+        sums.copy_from_slice(totals);
     }
 }
 

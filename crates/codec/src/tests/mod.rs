@@ -126,3 +126,23 @@ fn both_sets_of_kernels_resize_as_the_weights_say() {
         }
     }
 }
+
+#[test]
+fn both_sets_of_kernels_interleave_a_wide_row_backwards() {
+    const WIDTH: usize = 531;
+    let values = noise(3 * WIDTH, 2);
+    let interleave = || {
+        let mut planes = Planes::default();
+        planes.reshape(3, 1, WIDTH);
+        for (plane, row) in values.chunks(WIDTH).enumerate() {
+            planes.row_mut(plane, 0).copy_from_slice(row);
+        }
+        let mut pixels = vec![0; 3 * WIDTH];
+        planes.interleave(3, [false, true], &mut pixels);
+        pixels
+    };
+    let value = |at: usize| values[at % 3 * WIDTH + WIDTH - 1 - at / 3];
+    let expected = Vec::from_iter((0..3 * WIDTH).map(value));
+    assert_eq!(interleave(), expected);
+    assert_eq!(portably(interleave), expected);
+}

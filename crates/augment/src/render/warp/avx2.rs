@@ -196,7 +196,8 @@ fn weights<const TAPS: usize>(fraction: __m256) -> [__m256; 4] {
     }
 }
 
-#[inline]
+/// Inlined, its loop would be unrolled to more code than the processor keeps decoded.
+#[inline(never)]
 #[target_feature(enable = "avx2")]
 fn sample<const TAPS: usize>(
     sampler: &Sampler<u8>,

@@ -20,6 +20,8 @@ const MAX_KEPT_FLOATS: usize = 4 << 20;
 /// A batch of images with fewer floats than this may still be in the processor's cache when it is
 /// read.
 const MIN_STREAMED_FLOATS: usize = 1 << 16;
+/// So many pixels of a row are reversed at a time.
+const REVERSED: usize = 256;
 
 thread_local! {
     /// An image on its way to floats of 16 bits.
@@ -159,19 +161,22 @@ impl Rendered<'_> {
         vectorized(
             #[inline(always)]
             move || {
+                // Whole pixels in reverse do not compile to vectors, so each channel is reversed
+                // first.
+                let mut reversed = [[T::default(); REVERSED]; 3];
                 for (y, out) in out.chunks_exact_mut(width).enumerate() {
-                    let row = |channel| &self.row(image, channel, y)[..width];
-                    let [red, green, blue] = [row(0), row(1), row(2)];
-                    let pixel =
-                        |x: usize| [scales[0](red[x]), scales[1](green[x]), scales[2](blue[x])];
-                    if backwards {
-                        for x in 0..width {
-                            out[width - 1 - x] = pixel(x);
+                    let row = |channel| self.row(image, channel, y);
+                    let rows = [row(0), row(1), row(2)];
+                    if !backwards {
+                        scale_pixels(rows, &scales, out);
+                        continue;
+                    }
+                    for (part, out) in out.rchunks_mut(REVERSED).enumerate() {
+                        for (channel, reversed) in reversed.iter_mut().enumerate() {
+                            let values = &rows[channel][part * REVERSED..];
+                            convert_row(values, &mut reversed[..out.len()], true, |value| value);
                         }
-                    } else {
-                        for (x, out) in out.iter_mut().enumerate() {
-                            *out = pixel(x);
-                        }
+                        scale_pixels([&reversed[0], &reversed[1], &reversed[2]], &scales, out);
                     }
                 }
             },
@@ -188,6 +193,19 @@ impl Rendered<'_> {
             y
         };
         image.row(plane, source)
+    }
+}
+
+#[inline(always)]
+fn scale_pixels<T: Copy>(
+    [red, green, blue]: [&[T]; 3],
+    scales: &[impl Fn(T) -> f32; 3],
+    out: &mut [[f32; 3]],
+) {
+    let width = out.len();
+    let (red, green, blue) = (&red[..width], &green[..width], &blue[..width]);
+    for x in 0..width {
+        out[x] = [scales[0](red[x]), scales[1](green[x]), scales[2](blue[x])];
     }
 }
 

@@ -113,28 +113,31 @@ pub(super) fn transform(
                 *coefficient = block.at(quant_table, y, x);
             }
         }
-        let columns = product::<COLUMN_SHIFT>(&BY_SAMPLE, &coefficients);
-        let rows = product::<ROW_SHIFT>(&columns, &BY_COEFFICIENT);
-        for (y, row) in rows.iter().enumerate() {
-            let samples = row.map(|sample| (sample.clamp(-128, 127) + 128) as u8);
-            out[y * stride + 8 * side..][..8].copy_from_slice(&samples);
+        let columns = product(&BY_SAMPLE, &coefficients, COLUMN_SHIFT);
+        let rows = product(&columns, &BY_COEFFICIENT, ROW_SHIFT);
+        let mut samples = [0; 64];
+        for (sample, &value) in samples.iter_mut().zip(rows.as_flattened()) {
+            *sample = (value.clamp(-128, 127) + 128) as u8;
+        }
+        for (y, row) in samples.as_chunks::<8>().0.iter().enumerate() {
+            out[y * stride + 8 * side..][..8].copy_from_slice(row);
         }
     }
 }
 
 /// Sums wrap and results saturate, as in the vector kernel. Only damaged data goes so far.
 #[inline(never)]
-fn product<const SHIFT: i32>(left: &Matrix, right: &Matrix) -> Matrix {
+fn product(left: &Matrix, right: &Matrix, shift: i32) -> Matrix {
     let mut result = [[0; 8]; 8];
     for (out, factors) in result.iter_mut().zip(left) {
-        let mut sums = [1_i32 << (SHIFT - 1); 8];
+        let mut sums = [1_i32 << (shift - 1); 8];
         for (&factor, row) in factors.iter().zip(right) {
             for x in 0..8 {
                 sums[x] = sums[x].wrapping_add(i32::from(factor) * i32::from(row[x]));
             }
         }
         for x in 0..8 {
-            out[x] = (sums[x] >> SHIFT).clamp(i16::MIN.into(), i16::MAX.into()) as i16;
+            out[x] = (sums[x] >> shift).clamp(i16::MIN.into(), i16::MAX.into()) as i16;
         }
     }
     result
