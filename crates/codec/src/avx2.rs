@@ -19,6 +19,7 @@ impl Avx2 {
         }
         let has_bit_tricks = is_x86_feature_detected!("bmi1")
             && is_x86_feature_detected!("bmi2")
+            && is_x86_feature_detected!("movbe")
             && is_x86_feature_detected!("popcnt");
         (is_x86_feature_detected!("avx2") && has_bit_tricks).then_some(Self(()))
     }
@@ -26,11 +27,11 @@ impl Avx2 {
     /// Runs `kernel`, which is compiled for AVX2 as far as it is inlined.
     #[inline(always)]
     pub(crate) fn run<T>(self, kernel: impl FnOnce() -> T) -> T {
-        #[target_feature(enable = "avx2")]
+        #[target_feature(enable = "avx2,bmi1,bmi2,movbe,popcnt")]
         fn with_avx2<T>(kernel: impl FnOnce() -> T) -> T {
             kernel()
         }
-        // SAFETY: `self` proves that the processor has the feature.
+        // SAFETY: `self` proves that the processor has the features.
         unsafe { with_avx2(kernel) }
     }
 }

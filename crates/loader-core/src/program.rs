@@ -1,8 +1,10 @@
 //! The third stage: one sample to its cells of a batch's columns.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
-use shardpack_augment::{Host, Input, Outcome, Program, Rendered, Times, Transform, View};
+use shardpack_augment::{Cache, Host, Input, Outcome, Program, Rendered, Times, Transform, View};
+use shardpack_codec::EntryPoints;
 use shardpack_format::image_field;
 use shardpack_objects::Objects;
 use shardpack_reader_core::{Field, Sample, SampleExt};
@@ -11,10 +13,12 @@ use shardpack_runtime::{Error, ErrorExt, ErrorKind, Result};
 use crate::columns::fields::{self, FieldValue};
 use crate::columns::labels::LabelColumn;
 use crate::columns::objects::ObjectColumn;
+use crate::entry_points::LearnedEntryPoints;
 use crate::extras::Extras;
 use crate::mix::Mix;
 use crate::options::Options;
 use crate::picks::Pick;
+use crate::pixel_cache::PixelCache;
 
 /// What is made of each sample.
 pub(crate) struct SampleProgram {
@@ -27,6 +31,8 @@ pub(crate) struct SampleProgram {
     pub(crate) fields: Vec<String>,
     pub(crate) objects: Option<ObjectColumn>,
     exif: bool,
+    pixel_cache: Option<Arc<PixelCache>>,
+    entry_points: Arc<LearnedEntryPoints>,
 }
 
 /// What the workers make of one sample, where `T` stands for an image that has been delivered.
@@ -35,6 +41,8 @@ pub(crate) struct Cells<T> {
     pub(crate) fields: Vec<FieldValue>,
     /// Where there is no view to have them.
     pub(crate) objects: Option<Objects>,
+    /// Whether its pixels came from the cache.
+    pub(crate) is_cached: bool,
 }
 
 impl<T> Default for Cells<T> {
@@ -43,16 +51,21 @@ impl<T> Default for Cells<T> {
             views: Vec::new(),
             fields: Vec::new(),
             objects: None,
+            is_cached: false,
         }
     }
 }
 
-/// What a recipe is to move with a sample's image, and to what size it is first brought.
+/// What a recipe is to move with a sample's image, to what size it is first brought, and where its
+/// pixels are kept.
 #[derive(Default)]
 pub struct Wanted<'a> {
     masks: &'a [String],
     objects: Option<&'a Objects>,
     bucket: Option<[u32; 2]>,
+    cache: Option<&'a dyn Cache>,
+    /// They serve where the index has none.
+    entry_points: EntryPoints<'a>,
 }
 
 impl SampleProgram {
@@ -62,6 +75,8 @@ impl SampleProgram {
         options: &Options,
         extras: &Extras,
         transform: Option<&[Transform]>,
+        pixel_cache: Option<Arc<PixelCache>>,
+        entry_points: Arc<LearnedEntryPoints>,
     ) -> Result<Self> {
         let needs_images = [
             ("masks follow the decoded images", !options.masks.is_empty()),
@@ -69,6 +84,7 @@ impl SampleProgram {
                 "buckets resize the decoded images",
                 !extras.buckets.is_empty(),
             ),
+            ("pixel_cache keeps decoded images", pixel_cache.is_some()),
         ];
         if transform.is_none()
             && let Some((cause, _)) = needs_images.iter().find(|(_, is_asked)| *is_asked)
@@ -90,6 +106,8 @@ impl SampleProgram {
             fields: extras.fields.clone(),
             objects: objects.transpose()?,
             exif: options.exif,
+            pixel_cache,
+            entry_points,
         })
     }
 
@@ -115,12 +133,19 @@ impl SampleProgram {
         let objects = column.map(|column| column.read(sample, pick.source));
         let mut objects = objects.transpose()?;
         if let Some(recipe) = &self.recipe {
-            let wanted = Wanted {
-                masks: &self.masks,
-                objects: objects.as_ref(),
-                bucket,
-            };
-            cells.views = augment(recipe, sample, &wanted, pick.seed, host, times, deliver)?;
+            let cache = self.pixel_cache.as_ref();
+            let slot = cache.map(|cache| cache.slot(pick, sample));
+            cells.views = self.entry_points.lend(pick, |entry_points| {
+                let wanted = Wanted {
+                    masks: &self.masks,
+                    objects: objects.as_ref(),
+                    bucket,
+                    cache: slot.as_ref().map(|slot| slot as &dyn Cache),
+                    entry_points,
+                };
+                augment(recipe, sample, &wanted, pick.seed, host, times, deliver)
+            })?;
+            cells.is_cached = slot.is_some_and(|slot| slot.is_hit());
             return Ok(cells);
         }
         if let Some(objects) = &mut objects
@@ -148,6 +173,8 @@ pub fn augment<T>(
         masks,
         objects,
         bucket,
+        cache,
+        mut entry_points,
     } = *wanted;
     let missing = |error: Error| error.with_kind(ErrorKind::Data);
     let fields = masks.iter().map(|name| sample.named_field(Some(name)));
@@ -158,12 +185,18 @@ pub fn augment<T>(
         image_besides(&fields, sample)?
     };
     let files: Vec<&[u8]> = fields.iter().map(|field| &*field.data).collect();
+    let indexed = sample.entry_points()?;
+    if !indexed.is_empty() {
+        entry_points = EntryPoints::Known(&indexed);
+    }
     let input = Input {
         image: &image,
+        entry_points,
         masks: &files,
         objects,
         bucket,
         seed,
+        cache,
     };
     let views = recipe.run(input, host, times, deliver);
     views.map_err(|error| sample.add_context(classify(error, masks)))

@@ -29,6 +29,9 @@ if TYPE_CHECKING:
 
 Steps = Transform | Callable[..., Any] | Sequence[Any]
 
+# By their names in the native loader and in checkpoints.
+_SHUFFLES = {True: "blocks", False: "none", "blocks": "forced_blocks", "full": "full"}
+
 
 class Loader:
     """Batches of a dataset, read, decoded and transformed on native threads. Each pass is the next epoch.
@@ -46,6 +49,8 @@ class Loader:
         batch_transform: `MixUp` and `CutMix`, ours or torchvision's, timm's `Mixup`, or a callable that gets
             and returns `(images, labels)`. A list or a container may hold several.
         shuffle: True mixes blocks that can be read in large requests, "full" mixes single samples.
+            True gives the full shuffle to shards that `pack` did not mix, such as another program's.
+            "blocks" takes your word that those are in a random order, and keeps their reads large.
         seed: Chooses the order and the random transforms. It must be the same on every rank.
         rank, world_size: By default those of `torch.distributed` if it was started, else RANK and WORLD_SIZE.
             Tasks of Slurm or MPI share an epoch only if there is a world size, and then know their rank.
@@ -71,6 +76,9 @@ class Loader:
             shape, and each batch has one of them.
         sampler: Any iterable of indices, in place of `shuffle`. It is not split among the ranks.
         batch_sampler: Any iterable of lists of indices, in place of `sampler` and `batch_size`.
+        pixel_cache: Memory in which to keep decoded images and masks, such as "20GB" or a number of bytes.
+            Later epochs then only crop and augment, with the same results. The first samples that fit stay.
+            Each rank has its own, and a copy or a checkpoint holds none of it.
     """
 
     _BLOCK_BYTES: int | None = None
@@ -93,7 +101,7 @@ class Loader:
         *,
         transform: Steps | None = None,
         batch_transform: Steps | None = None,
-        shuffle: bool | Literal["full"] = True,
+        shuffle: bool | Literal["blocks", "full"] = True,
         seed: int = 0,
         rank: int | None = None,
         world_size: int | None = None,
@@ -115,6 +123,7 @@ class Loader:
         buckets: Iterable[tuple[int, int]] | None = None,
         sampler: Iterable[Any] | None = None,
         batch_sampler: Iterable[Any] | None = None,
+        pixel_cache: int | str | None = None,
     ) -> None:
         if isinstance(dataset, str | os.PathLike):
             dataset = _api.open(dataset)
@@ -141,7 +150,7 @@ class Loader:
         )
         self._settings: dict[str, Any] = {
             "batch_size": self._sampling.usual_batch_size if self._sampling else self.batch_size,
-            "shuffle": _checks.choice("shuffle", shuffle, {True: "blocks", False: "none", "full": "full"}),
+            "shuffle": _checks.choice("shuffle", shuffle, _SHUFFLES),
             "seed": _checks.whole_number("seed", seed, minimum=0),
             "drop_last": bool(drop_last),
             "threads": None if threads is None else _checks.whole_number("threads", threads, minimum=1),
@@ -160,6 +169,7 @@ class Loader:
             "stacking": _checks.stacking(stack, pad_to),
             "buckets": _checks.buckets(buckets),
             "sampler": self._sampling and self._sampling.kind,
+            "pixel_cache": _checks.size_in_bytes("pixel_cache", pixel_cache),
         }
         self._output = output
         if output is not None:
@@ -234,7 +244,9 @@ class Loader:
 
         `stats()["verdict"]` says it in one line. `"steps"` has what each step has cost, and `"gil_bound"`
         says whether Python steps keep the threads waiting for each other. `"damaged"`, `"clipped"` and
-        `"decoded_by_pillow"` count such images.
+        `"decoded_by_pillow"` count such images. `"pixel_cache_hits"` counts the samples that the cache has
+        served, and `"pixel_cache_samples"` and `"pixel_cache_bytes"` say what it holds.
+        `"entry_point_bytes"` is the memory of the entry points into JPEGs that the loader has learned.
         """
         return self._costs().add_to(json.loads(self._native.stats()))
 

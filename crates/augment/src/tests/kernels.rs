@@ -141,6 +141,8 @@ fn normalising_scales_each_channel_in_either_layout() {
             objects: None,
             bucket: None,
             seed: 0,
+            cache: None,
+            entry_points: Default::default(),
         };
         let mut out = [9.0; 6];
         let write = &mut |_, image: &crate::Rendered| {
@@ -203,6 +205,8 @@ fn large_images_of_floats_are_the_same_at_any_address_and_in_either_layout() {
             objects: None,
             bucket: None,
             seed,
+            cache: None,
+            entry_points: Default::default(),
         };
         let check = &mut |_, image: &crate::Rendered| {
             let ArrayData::F32(planes) = image.to_array(true).unwrap().data else {

@@ -6,7 +6,7 @@ use std::arch::x86_64::*;
 
 use super::{HALF, PRECISION_BITS, Weights};
 use crate::avx2::{Avx2, load, load_half, load_words, pair, store};
-use crate::planes::Planes;
+use crate::planes::{Planes, PlanesView};
 
 /// The bytes that one shuffle can choose from.
 const WINDOW: usize = 16;
@@ -14,7 +14,7 @@ const WINDOW: usize = 16;
 const MAX_FEW_TAPS: usize = 32;
 
 impl Avx2 {
-    pub(super) fn resize_horizontally(self, from: &Planes, weights: &Weights, to: &mut Planes) {
+    pub(super) fn resize_horizontally(self, from: &PlanesView, weights: &Weights, to: &mut Planes) {
         let pairs = weights.taps / 2;
         // So many pairs of taps lie within one window, for each of so many neighbouring outputs.
         let pairs_in_window = |outputs: usize| {
@@ -101,7 +101,7 @@ fn in_groups(weights: &Weights, pairs: usize, sharing: usize) -> (Vec<Group>, Ve
 /// window serves `PAIRS` pairs of taps of `SHARING` outputs, which are 4 or 8.
 #[target_feature(enable = "avx2")]
 fn horizontal_few_taps<const PAIRS: usize, const SHARING: usize>(
-    from: &Planes,
+    from: &PlanesView,
     weights: &Weights,
     to: &mut Planes,
 ) {
@@ -170,7 +170,7 @@ fn horizontal_few_taps<const PAIRS: usize, const SHARING: usize>(
 
 /// With many taps, each output is a dot product of its own.
 #[target_feature(enable = "avx2")]
-fn horizontal_many_taps(from: &Planes, weights: &Weights, to: &mut Planes) {
+fn horizontal_many_taps(from: &PlanesView, weights: &Weights, to: &mut Planes) {
     let taps = weights.taps.next_multiple_of(16);
     let mut coefficients = vec![0; to.width * taps];
     for (padded, (_, coefficients)) in coefficients.chunks_exact_mut(taps).zip(weights.outputs()) {

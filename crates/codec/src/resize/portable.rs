@@ -1,13 +1,13 @@
 //! The two passes as plain loops, shaped so that they compile to vectors.
 
 use super::{Weights, to_byte};
-use crate::planes::Planes;
+use crate::planes::{Planes, PlanesView};
 
 /// So many pixels that have the same coefficients are made together.
 const LANES: usize = 16;
 
 /// Neighbours in a row have coefficients of their own, so a band of rows is turned on its side.
-pub(super) fn horizontal(from: &Planes, weights: &Weights, to: &mut Planes) {
+pub(super) fn horizontal(from: &PlanesView, weights: &Weights, to: &mut Planes) {
     // Turning a part of the band at a time bounds the memory, however wide the image is.
     const PART: usize = 256;
     let mut columns = Vec::new();

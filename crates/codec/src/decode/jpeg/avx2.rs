@@ -1,4 +1,4 @@
-//! The baseline decoder compiled for AVX2, with vector twins of the search for escapes, the inverse
+//! The decoders compiled for AVX2, with vector twins of the search for escapes, the inverse
 //! DCT and the colour conversion.
 
 #![allow(unsafe_code)]
@@ -8,49 +8,38 @@ use std::arch::x86_64::*;
 use super::colour::{Components, to_rgb};
 use super::idct::{Block, COLUMN_SHIFT, EVEN, ODD, POSITIONS, ROW_SHIFT};
 use super::intervals::{Escapes, Intervals};
-use super::scan::{Groups, Scan};
+use super::samples::{Run, Samples};
 use crate::avx2::{Avx2, load, load_words, pair, store, store_half};
 use crate::planes::{Area, Planes};
 
 impl Avx2 {
-    pub(super) fn load_intervals(
+    pub(super) fn load_intervals<'a>(
         self,
         intervals: &mut Intervals,
-        scan: &[u8],
+        scan: &'a [u8],
         count: usize,
-    ) -> Result<(), &'static str> {
+    ) -> Result<&'a [u8], &'static str> {
         #[target_feature(enable = "avx2,bmi1,popcnt")]
-        fn kernel(
+        fn kernel<'a>(
             intervals: &mut Intervals,
-            scan: &[u8],
+            scan: &'a [u8],
             count: usize,
-        ) -> Result<(), &'static str> {
+        ) -> Result<&'a [u8], &'static str> {
             intervals.load_with(scan, count, |chunk, escapes| find_escapes(chunk, escapes))
         }
         // SAFETY: `self` proves that the processor has the features.
         unsafe { kernel(intervals, scan, count) }
     }
 
-    pub(super) fn read_scan(
-        self,
-        scan: &Scan,
-        mcus: &Area,
-        groups: &mut Groups,
-        samples: &mut [Planes; 3],
-    ) -> Result<usize, &'static str> {
-        #[target_feature(enable = "avx2,bmi2")]
-        fn kernel(
-            scan: &Scan,
-            mcus: &Area,
-            groups: &mut Groups,
-            samples: &mut [Planes; 3],
-        ) -> Result<usize, &'static str> {
-            scan.read(mcus, groups, samples, |blocks, quant_table, out, stride| {
+    pub(super) fn write_samples(self, samples: &mut Samples, run: &Run) {
+        #[target_feature(enable = "avx2")]
+        fn kernel(samples: &mut Samples, run: &Run) {
+            samples.write_with(run, |blocks, quant_table, out, stride| {
                 transform(blocks, quant_table, out, stride)
-            })
+            });
         }
-        // SAFETY: `self` proves that the processor has the features.
-        unsafe { kernel(scan, mcus, groups, samples) }
+        // SAFETY: `self` proves that the processor has the feature.
+        unsafe { kernel(samples, run) }
     }
 
     pub(super) fn convert_colours(self, components: &Components, area: &Area, out: &mut Planes) {
@@ -120,11 +109,11 @@ const GATHERS: [[[u8; 32]; 8]; 8] = {
 /// Each half of a vector works on a block of its own.
 #[inline(never)]
 #[target_feature(enable = "avx2")]
-fn transform([left, right]: &[Block; 2], quant_table: &[i16; 64], out: &mut [u8], stride: usize) {
+fn transform([left, right]: [&Block; 2], quant_table: &[i16; 64], out: &mut [u8], stride: usize) {
     let mut runs = [_mm256_setzero_si256(); 8];
     for (at, run) in runs.iter_mut().enumerate() {
-        let high = load_words(&right.0[8 * at..]);
-        let low = load_words(&left.0[8 * at..]);
+        let high = load_words(&right[8 * at..]);
+        let low = load_words(&left[8 * at..]);
         *run = _mm256_set_m128i(high, low);
     }
     let mut rows = [

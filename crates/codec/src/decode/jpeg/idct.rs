@@ -50,21 +50,14 @@ pub(super) const POSITIONS: [u8; 64] = {
     positions
 };
 
-/// 64 coefficients in zigzag order. The rest takes writes past the end of a block, which saves a
-/// branch, and its odd length spreads blocks over the cache's sets. Shuffles put them in their
-/// places more cheaply than a look-up for each would.
-#[derive(Clone, Copy)]
-#[repr(align(64))]
-pub(super) struct Block(pub [i16; 320]);
+/// Coefficients in zigzag order. Shuffles put them in their places more cheaply than a look-up for
+/// each would.
+pub(super) type Block = [i16; 64];
 
-impl Block {
-    pub const ZERO: Self = Self([0; _]);
-
-    /// The coefficient in row `y` and column `x`, times its quantiser's step.
-    #[inline(always)]
-    pub fn at(&self, quant_table: &[i16; 64], y: usize, x: usize) -> i16 {
-        self.0[usize::from(POSITIONS[8 * y + x])].wrapping_mul(quant_table[8 * y + x])
-    }
+/// The coefficient in row `y` and column `x`, times its quantiser's step.
+#[inline(always)]
+pub(super) fn coefficient(block: &Block, quant_table: &[i16; 64], y: usize, x: usize) -> i16 {
+    block[usize::from(POSITIONS[8 * y + x])].wrapping_mul(quant_table[8 * y + x])
 }
 
 type Matrix = [[i16; 8]; 8];
@@ -101,7 +94,7 @@ const BY_COEFFICIENT: Matrix = {
 /// As products of matrices, both passes work on whole rows and nothing is transposed, so they
 /// compile to vectors.
 pub(super) fn transform(
-    blocks: &[Block; 2],
+    blocks: [&Block; 2],
     quant_table: &[i16; 64],
     out: &mut [u8],
     stride: usize,
@@ -109,8 +102,8 @@ pub(super) fn transform(
     for (side, block) in blocks.iter().enumerate() {
         let mut coefficients = [[0; 8]; 8];
         for (y, row) in coefficients.iter_mut().enumerate() {
-            for (x, coefficient) in row.iter_mut().enumerate() {
-                *coefficient = block.at(quant_table, y, x);
+            for (x, value) in row.iter_mut().enumerate() {
+                *value = coefficient(block, quant_table, y, x);
             }
         }
         let columns = product(&BY_SAMPLE, &coefficients, COLUMN_SHIFT);

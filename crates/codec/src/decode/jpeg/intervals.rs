@@ -4,7 +4,8 @@
 //! where the next one is, or on its kind, would go wrong each time. So they are listed first, and
 //! the list is then worked off without one.
 
-use super::bits::BitReader;
+use std::ops::Range;
+
 use crate::planes::{grow, release_if_large};
 
 pub(super) const TRUNCATED: &str = "its pixel data ends early";
@@ -13,7 +14,7 @@ pub(super) const TRUNCATED: &str = "its pixel data ends early";
 pub(super) const CHUNK_BYTES: usize = 2048;
 /// Runs between escapes are copied in pieces of this size. What a piece copies too much is written
 /// over.
-const PIECE_BYTES: usize = 128;
+const PIECE_BYTES: usize = 256;
 
 /// The offset of each 0xFF in a chunk, with room for a few that are not counted.
 pub(super) type Escapes = [u16; CHUNK_BYTES + 8];
@@ -27,8 +28,8 @@ pub(super) struct Intervals {
 }
 
 impl Intervals {
-    /// Takes the first `count` intervals of `scan`.
-    pub fn load(&mut self, scan: &[u8], count: usize) -> Result<(), &'static str> {
+    /// Takes the first `count` intervals of `scan`, and gives the rest, from the marker after them.
+    pub fn load<'a>(&mut self, scan: &'a [u8], count: usize) -> Result<&'a [u8], &'static str> {
         #[cfg(target_arch = "x86_64")]
         if let Some(avx2) = crate::avx2::Avx2::detect() {
             return avx2.load_intervals(self, scan, count);
@@ -38,17 +39,14 @@ impl Intervals {
 
     /// `find` is a twin of [`find_escapes`].
     #[inline(always)]
-    pub fn load_with(
+    pub fn load_with<'a>(
         &mut self,
-        scan: &[u8],
+        scan: &'a [u8],
         count: usize,
         find: impl Fn(&[u8], &mut Escapes) -> usize,
-    ) -> Result<(), &'static str> {
-        if count == 0 {
-            return Ok(());
-        }
+    ) -> Result<&'a [u8], &'static str> {
         // Each interval ends with a marker of two bytes.
-        if count > scan.len() / 2 {
+        if count == 0 || count > scan.len() / 2 {
             return Err(TRUNCATED);
         }
         grow(&mut self.data, scan.len() + PIECE_BYTES);
@@ -75,7 +73,7 @@ impl Intervals {
                     match next {
                         // A fill byte.
                         0xFF => read = at + 1,
-                        _ if interval + 1 == count => return Ok(()),
+                        _ if interval + 1 == count => return Ok(&scan[at..]),
                         0xD0..=0xD7 => return Err("its restart markers are out of order"),
                         _ => return Err(TRUNCATED),
                     }
@@ -89,12 +87,16 @@ impl Intervals {
         Err(TRUNCATED)
     }
 
-    /// A reader at the start of an interval, and the interval's length in bits.
+    /// The intervals one after the other, and then at least 8 bytes that mean nothing.
     #[inline(always)]
-    pub fn open(&self, index: usize) -> (BitReader<'_>, usize) {
-        let start = self.bounds[index];
-        let end = self.bounds[index + 1];
-        (BitReader::new(&self.data[start..]), 8 * (end - start))
+    pub fn data(&self) -> &[u8] {
+        &self.data
+    }
+
+    /// Where an interval lies in [`Self::data`].
+    #[inline(always)]
+    pub fn bits(&self, interval: usize) -> Range<usize> {
+        8 * self.bounds[interval]..8 * self.bounds[interval + 1]
     }
 
     pub fn release_if_large(&mut self) {
@@ -115,12 +117,19 @@ fn find_escapes(chunk: &[u8], escapes: &mut Escapes) -> usize {
 /// Copies `length` bytes or more.
 #[inline(always)]
 fn copy_run(from: &[u8], length: usize, to: &mut [u8]) {
+    if from.len() < length + PIECE_BYTES {
+        return copy_last_run(&from[..length], to);
+    }
     let mut done = 0;
     while done < length {
-        match from[done..].first_chunk::<PIECE_BYTES>() {
-            Some(piece) => to[done..][..PIECE_BYTES].copy_from_slice(piece),
-            None => to[done..length].copy_from_slice(&from[done..length]),
-        }
+        to[done..][..PIECE_BYTES].copy_from_slice(&from[done..][..PIECE_BYTES]);
         done += PIECE_BYTES;
     }
+}
+
+/// Inlined, it would be merged with the copy of a piece, and that become a call.
+#[cold]
+#[inline(never)]
+fn copy_last_run(run: &[u8], to: &mut [u8]) {
+    to[..run.len()].copy_from_slice(run);
 }

@@ -1,29 +1,34 @@
-//! JPEG. Baseline files, which are nearly all, go through a decoder that works only on the area
-//! wanted and gives the same pixels as libjpeg-turbo. The rest go to `library`.
+//! JPEG. Baseline and regular progressive files, which are nearly all, go through decoders that work
+//! only on the area wanted and give the same pixels as libjpeg-turbo. The rest go to `library`.
 //!
-//! Both are strict, and get a file that they refuse once more after it has been repaired. Where the
-//! baseline decoder reads an area without meeting the damage, its pixels are the repaired file's
-//! too.
+//! All are strict. A file that is refused is repaired, and decoded once more. Where an area is read
+//! without meeting the damage, its pixels are the repaired file's too.
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
 mod bits;
 mod cmyk;
 mod colour;
-mod cursor;
+mod entry_points;
 mod header;
 mod huffman;
 mod idct;
 mod intervals;
+mod lanes;
 mod library;
+mod progressive;
 mod reduced;
+mod samples;
 mod scan;
 
-use self::colour::Components;
+pub use self::entry_points::EntryPoints;
+use self::entry_points::Finder;
 use self::header::Header;
-use self::huffman::HuffmanTables;
 use self::intervals::Intervals;
-use self::scan::{Groups, Scan};
+use self::lanes::Lanes;
+use self::progressive::Progressive;
+use self::samples::Samples;
+use self::scan::Scan;
 use super::panics::catch_quietly;
 use super::raster::Decoded;
 use crate::jpeg::segments::{END_OF_IMAGE, Frame, START_OF_SCAN, Segments};
@@ -31,39 +36,49 @@ use crate::jpeg::{self, MAX_SCANS, Survey};
 use crate::planes::{Area, Planes};
 use crate::{Error, Format::Jpeg, notes};
 
-/// The baseline decoder, with the tables and buffers that it reuses.
+/// The decoders of areas, with the tables and buffers that they reuse.
 #[derive(Default)]
-pub(super) struct Baseline {
-    codes: Box<[HuffmanTables; 3]>,
+pub(crate) struct AreaDecoder {
+    /// Made when the first JPEG comes.
+    lanes: Option<Box<Lanes>>,
     intervals: Intervals,
-    /// Taken while a scan is read, and put back only if that succeeds.
-    groups: Option<Groups>,
+    progressive: Progressive,
     samples: [Planes; 3],
 }
 
-impl Baseline {
-    /// Decodes `area` of the image at 1/`reduction` of its size into `out`, or gives `None` if the
+impl AreaDecoder {
+    /// Decodes `area` of a regular progressive file into `out`, or gives `None`.
+    pub fn read_progressive(&mut self, bytes: &[u8], area: &Area, out: &mut Planes) -> Option<()> {
+        let Self {
+            intervals, samples, ..
+        } = self;
+        self.progressive.read(bytes, area, intervals, samples, out)
+    }
+
+    /// Decodes `area` of a baseline image at 1/`reduction` of its size into `out`, or gives `None` if the
     /// file is of another kind. The reduction is 1, 2, 4 or 8.
     ///
     /// The number counts stray bytes in the pixel data, and means something only if `area` is the
     /// whole image.
-    pub fn read(
+    pub fn read_baseline(
         &mut self,
         bytes: &[u8],
+        entry_points: EntryPoints,
         area: &Area,
         reduction: usize,
         out: &mut Planes,
     ) -> Result<Option<usize>, Error> {
-        self.read_strictly(bytes, area, reduction, out)
+        self.read_strictly(bytes, entry_points, area, reduction, out)
             .or_else(|error| {
                 let (_, repaired) = repair(bytes).ok_or(error)?;
-                self.read_strictly(&repaired, area, reduction, out)
+                self.read_strictly(&repaired, EntryPoints::Unwanted, area, reduction, out)
             })
     }
 
     fn read_strictly(
         &mut self,
         bytes: &[u8],
+        entry_points: EntryPoints,
         area: &Area,
         reduction: usize,
         out: &mut Planes,
@@ -71,65 +86,71 @@ impl Baseline {
         let Some(header) = Header::parse(bytes) else {
             return Ok(None);
         };
-        let components = &header.components;
-        // Cb and Cr nearly always have the same codes, and one table for both leaves more room in
-        // the cache.
-        let shares_chroma_codes =
-            components.len() == 3 && components[1].codes == components[2].codes;
-        let tables = if shares_chroma_codes { 2 } else { 3 };
-        for (codes, component) in self.codes[..tables].iter_mut().zip(components) {
-            codes
-                .define(component.codes)
-                .ok_or(Error::damaged(Jpeg, "a Huffman table is not valid"))?;
-        }
-        let codes = [&self.codes[0], &self.codes[1], &self.codes[tables - 1]];
-
-        let mcu_size = header.mcu_size().map(|pixels| pixels / reduction);
-        let factors = if reduction == 1 {
-            components[0].blocks
-        } else {
-            [1, 1]
-        };
-        let mcus = [0, 1].map(|axis| {
-            // Upsampling looks at the chroma of the next pixel on either side.
-            let margin = factors[axis] - 1;
-            let start = area[axis].start.saturating_sub(margin);
-            let end = (area[axis].end + margin).min(header.size[axis]);
-            start / mcu_size[axis]..end.div_ceil(mcu_size[axis])
-        });
+        let mut samples = Samples::new(&header.layout, area, reduction, &mut self.samples);
+        let mcus = samples.mcus.clone();
         let failed = |reason| Error::undecodable(Jpeg, reason);
-        let scan =
-            Scan::new(&header, codes, &mut self.intervals, &mcus, reduction).map_err(failed)?;
-        let mut groups = self.groups.take().unwrap_or_default();
-        let stray_bytes =
-            read_scan(&scan, &mcus, &mut groups, &mut self.samples).map_err(failed)?;
-        self.groups = Some(groups);
-
-        let origin = [0, 1].map(|axis| mcus[axis].start * mcu_size[axis]);
-        if components.len() == 1 {
-            std::mem::swap(out, &mut self.samples[0]);
-            let from_origin =
-                |axis: usize| area[axis].start - origin[axis]..area[axis].end - origin[axis];
-            out.crop(&[from_origin(0), from_origin(1)]);
-        } else {
-            let components = Components {
-                samples: &self.samples,
-                size: header.size,
-                origin,
-                factors,
-            };
-            convert_colours(&components, area, out);
+        let lanes = self.lanes.get_or_insert_with(Lanes::boxed);
+        open(&header, &mcus, lanes, &mut self.intervals).map_err(failed)?;
+        // Restart markers are entry points already.
+        let kept = match header.restart_mcus {
+            0 => entry_points,
+            _ => EntryPoints::Unwanted,
+        };
+        let mut known = Vec::new();
+        let mut finder = Finder::default();
+        match kept {
+            EntryPoints::Unwanted => {}
+            EntryPoints::Wanted(_) => finder = Finder::new(header.layout.mcus, bytes),
+            EntryPoints::Known(kept) => known = entry_points::decode(kept, bytes).unwrap_or(known),
         }
+        let mut scan = Scan {
+            header: &header,
+            intervals: &self.intervals,
+            entry_points: &known,
+            finder: &mut finder,
+            area: &mcus,
+        };
+        let stray_bytes = scan.read(lanes, &mut samples).map_err(failed)?;
+        if let EntryPoints::Wanted(wanted) = kept {
+            wanted.set(finder.finish(lanes, &self.intervals, bytes));
+        }
+        samples.finish(out);
         Ok(Some(stray_bytes))
+    }
+
+    /// Gives nothing for a file that has no use for them, or is damaged.
+    pub fn find_entry_points(&mut self, bytes: &[u8]) -> Vec<u8> {
+        let Some(header) = Header::parse(bytes).filter(|header| header.restart_mcus == 0) else {
+            return Vec::new();
+        };
+        let lanes = self.lanes.get_or_insert_with(Lanes::boxed);
+        match open(&header, &[0..1, 0..1], lanes, &mut self.intervals) {
+            Ok(()) => Finder::new(header.layout.mcus, bytes).finish(lanes, &self.intervals, bytes),
+            Err(_) => Vec::new(),
+        }
     }
 
     pub fn release_if_large(&mut self) {
         self.intervals.release_if_large();
+        self.progressive.release_if_large();
         self.samples.iter_mut().for_each(Planes::release_if_large);
     }
 }
 
-/// Whether [`Baseline`] takes this file, and if so how many MCUs lie between its restart markers,
+/// Prepares to read a scan as far as the end of these MCUs.
+fn open(
+    header: &Header,
+    [rows, columns]: &Area,
+    lanes: &mut Lanes,
+    intervals: &mut Intervals,
+) -> Result<(), &'static str> {
+    lanes.prepare(header)?;
+    let needed_mcus = (rows.end - 1) * header.layout.mcus[1] + columns.end;
+    intervals.load(header.scan, needed_mcus.div_ceil(header.interval_mcus()))?;
+    Ok(())
+}
+
+/// Whether this file is baseline, and if so how many MCUs lie between its restart markers,
 /// or 0.
 pub(crate) fn baseline_restart_mcus(bytes: &[u8]) -> Option<usize> {
     Header::parse(bytes).map(|header| header.restart_mcus)
@@ -203,12 +224,14 @@ fn repair(bytes: &[u8]) -> Option<(Survey, Vec<u8>)> {
 /// Decodes all of a file, and says how it is irregular. `by_library` does that for one that is not
 /// baseline.
 pub(super) fn check(
+    decoder: &mut AreaDecoder,
+    out: &mut Planes,
     bytes: &[u8],
     whole: &Area,
     by_library: impl FnOnce() -> Result<Option<String>, Error>,
 ) -> Result<Option<String>, Error> {
     let mut warning = None;
-    let mut stray_bytes = Baseline::default().read(bytes, whole, 1, &mut Planes::default())?;
+    let mut stray_bytes = decoder.read_baseline(bytes, EntryPoints::Unwanted, whole, 1, out)?;
     if stray_bytes.is_none() {
         warning = by_library()?;
         if let Some(survey) = jpeg::survey(bytes) {
@@ -229,25 +252,4 @@ fn describe_stray(bytes: usize) -> String {
     format!(
         "the JPEG has {bytes} stray byte{plural} before a marker, which may mean damaged pixel data"
     )
-}
-
-fn read_scan(
-    scan: &Scan,
-    mcus: &Area,
-    groups: &mut Groups,
-    samples: &mut [Planes; 3],
-) -> Result<usize, &'static str> {
-    #[cfg(target_arch = "x86_64")]
-    if let Some(avx2) = crate::avx2::Avx2::detect() {
-        return avx2.read_scan(scan, mcus, groups, samples);
-    }
-    scan.read(mcus, groups, samples, idct::transform)
-}
-
-fn convert_colours(components: &Components, area: &Area, out: &mut Planes) {
-    #[cfg(target_arch = "x86_64")]
-    if let Some(avx2) = crate::avx2::Avx2::detect() {
-        return avx2.convert_colours(components, area, out);
-    }
-    colour::to_rgb_portably(components, area, out);
 }
