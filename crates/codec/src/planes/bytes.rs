@@ -2,6 +2,9 @@
 
 use super::Planes;
 
+/// So many pixels of a row are reversed at a time.
+const REVERSED: usize = 256;
+
 /// The grey of a colour, with Pillow's weights.
 #[inline(always)]
 pub fn luma(red: u8, green: u8, blue: u8) -> u8 {
@@ -41,6 +44,8 @@ impl Planes {
             return avx2.interleave(self, mirrored, out);
         }
         let [upside_down, backwards] = mirrored;
+        // Whole pixels in reverse do not compile to vectors, so each channel is reversed first.
+        let mut reversed = [[0; REVERSED]; 3];
         for (y, out) in out.chunks_exact_mut(channels * self.width).enumerate() {
             let from = if upside_down { self.height - 1 - y } else { y };
             if channels == 1 {
@@ -50,14 +55,19 @@ impl Planes {
                 }
                 continue;
             }
-            let [red, green, blue] =
-                [0, self.count / 2, self.count - 1].map(|plane| self.row(plane, from));
-            let pixels: &mut [[u8; 3]] = out.as_chunks_mut().0;
-            for (x, pixel) in pixels.iter_mut().enumerate() {
-                *pixel = [red[x], green[x], blue[x]];
+            let rows = [0, self.count / 2, self.count - 1].map(|plane| self.row(plane, from));
+            let pixels = out.as_chunks_mut().0;
+            if !backwards {
+                interleave_row(rows[0], rows[1], rows[2], pixels);
+                continue;
             }
-            if backwards {
-                pixels.reverse();
+            for (part, pixels) in pixels.rchunks_mut(REVERSED).enumerate() {
+                for (reversed, row) in reversed.iter_mut().zip(rows) {
+                    let reversed = &mut reversed[..pixels.len()];
+                    reversed.copy_from_slice(&row[part * REVERSED..][..pixels.len()]);
+                    reversed.reverse();
+                }
+                interleave_row(&reversed[0], &reversed[1], &reversed[2], pixels);
             }
         }
     }
@@ -72,5 +82,14 @@ impl Planes {
         for value in values {
             *value = table[usize::from(*value)];
         }
+    }
+}
+
+#[inline(never)]
+fn interleave_row(red: &[u8], green: &[u8], blue: &[u8], out: &mut [[u8; 3]]) {
+    let width = out.len();
+    let (red, green, blue) = (&red[..width], &green[..width], &blue[..width]);
+    for x in 0..width {
+        out[x] = [red[x], green[x], blue[x]];
     }
 }

@@ -60,7 +60,39 @@ pub(super) fn coefficient(block: &Block, quant_table: &[i16; 64], y: usize, x: u
     block[usize::from(POSITIONS[8 * y + x])].wrapping_mul(quant_table[8 * y + x])
 }
 
+type Matrix = [[i16; 8]; 8];
+
+/// What each coefficient adds to a sample, with a row for each sample.
+const BY_SAMPLE: Matrix = {
+    let mut factors = [[0; 8]; 8];
+    let mut cell = 0;
+    while cell < 16 {
+        let sample = cell / 4;
+        let at = cell % 4;
+        factors[sample][2 * at] = EVEN[sample][at];
+        factors[7 - sample][2 * at] = EVEN[sample][at];
+        factors[sample][2 * at + 1] = ODD[sample][at];
+        factors[7 - sample][2 * at + 1] = -ODD[sample][at];
+        cell += 1;
+    }
+    factors
+};
+
+/// The same, with a row for each coefficient.
+const BY_COEFFICIENT: Matrix = {
+    let mut factors = [[0; 8]; 8];
+    let mut cell = 0;
+    while cell < 64 {
+        factors[cell / 8][cell % 8] = BY_SAMPLE[cell % 8][cell / 8];
+        cell += 1;
+    }
+    factors
+};
+
 /// Turns two neighbouring blocks into 8 rows of 16 samples.
+///
+/// As products of matrices, both passes work on whole rows and nothing is transposed, so they
+/// compile to vectors.
 pub(super) fn transform(
     blocks: [&Block; 2],
     quant_table: &[i16; 64],
@@ -68,35 +100,38 @@ pub(super) fn transform(
     stride: usize,
 ) {
     for (side, block) in blocks.iter().enumerate() {
-        let columns: [[i16; 8]; 8] = std::array::from_fn(|x| {
-            pass(
-                std::array::from_fn(|y| coefficient(block, quant_table, y, x)),
-                COLUMN_SHIFT,
-            )
-        });
-        for y in 0..8 {
-            let row = pass(std::array::from_fn(|x| columns[x][y]), ROW_SHIFT);
-            let samples = row.map(|sample| (sample.clamp(-128, 127) + 128) as u8);
-            out[y * stride + 8 * side..][..8].copy_from_slice(&samples);
+        let mut coefficients = [[0; 8]; 8];
+        for (y, row) in coefficients.iter_mut().enumerate() {
+            for (x, value) in row.iter_mut().enumerate() {
+                *value = coefficient(block, quant_table, y, x);
+            }
+        }
+        let columns = product(&BY_SAMPLE, &coefficients, COLUMN_SHIFT);
+        let rows = product(&columns, &BY_COEFFICIENT, ROW_SHIFT);
+        let mut samples = [0; 64];
+        for (sample, &value) in samples.iter_mut().zip(rows.as_flattened()) {
+            *sample = (value.clamp(-128, 127) + 128) as u8;
+        }
+        for (y, row) in samples.as_chunks::<8>().0.iter().enumerate() {
+            out[y * stride + 8 * side..][..8].copy_from_slice(row);
         }
     }
 }
 
 /// Sums wrap and results saturate, as in the vector kernel. Only damaged data goes so far.
-#[inline(always)]
-fn pass(coefficients: [i16; 8], shift: i32) -> [i16; 8] {
-    let sum = |factors: [i16; 4], first: usize| {
-        (0..4)
-            .map(|at| i32::from(factors[at]) * i32::from(coefficients[first + 2 * at]))
-            .fold(0, i32::wrapping_add)
-    };
-    let narrow = |sum: i32| (sum >> shift).clamp(i16::MIN.into(), i16::MAX.into()) as i16;
-    let mut samples = [0; 8];
-    for at in 0..4 {
-        let even = sum(EVEN[at], 0).wrapping_add(1 << (shift - 1));
-        let odd = sum(ODD[at], 1);
-        samples[at] = narrow(even.wrapping_add(odd));
-        samples[7 - at] = narrow(even.wrapping_sub(odd));
+#[inline(never)]
+fn product(left: &Matrix, right: &Matrix, shift: i32) -> Matrix {
+    let mut result = [[0; 8]; 8];
+    for (out, factors) in result.iter_mut().zip(left) {
+        let mut sums = [1_i32 << (shift - 1); 8];
+        for (&factor, row) in factors.iter().zip(right) {
+            for x in 0..8 {
+                sums[x] = sums[x].wrapping_add(i32::from(factor) * i32::from(row[x]));
+            }
+        }
+        for x in 0..8 {
+            out[x] = (sums[x] >> shift).clamp(i16::MIN.into(), i16::MAX.into()) as i16;
+        }
     }
-    samples
+    result
 }

@@ -136,7 +136,7 @@ impl<'a> Samples<'a> {
         if let Some(avx2) = crate::avx2::Avx2::detect() {
             return avx2.convert_colours(&components, area, out);
         }
-        colour::to_rgb(&components, area, out, colour::convert);
+        colour::to_rgb_portably(&components, area, out);
     }
 }
 
