@@ -46,7 +46,7 @@ pub use error::Error;
 pub use half::f16;
 pub use host::{Frame, Host, HostError, NoHost, Opaque, Outcome, Request, Response};
 pub use mask::decode_upright_values;
-pub use mixing::{BatchProgram, BatchStep, Mixer, Pairing};
+pub use mixing::{BatchProgram, BatchStep, Mixer, MixingJob, Pairing};
 pub use plan::Applied;
 pub use program::Program;
 pub use recipe::{AutoAugmentPolicy, Extension, PaddingMode, Size, Transform};

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use shardpack_augment::{Host, Program, Rendered, Times, Transform};
 use shardpack_codec::{Notes, observe};
 use shardpack_reader_core::{DatasetExt, Sample, SampleExt};
-use shardpack_runtime::{Error, ErrorExt, ErrorKind, Result, Workers, lock};
+use shardpack_runtime::{Dealer, Error, ErrorExt, ErrorKind, Result, Workers, lock};
 
 use crate::batch_steps::BatchSteps;
 use crate::columns::fields::{FieldDecoder, FieldValue};
@@ -25,11 +25,10 @@ use crate::picks::{Pick, Picker};
 use crate::pixel_cache::PixelCache;
 use crate::prefetch::Arrival;
 use crate::program::{Cells, SampleProgram};
+use crate::threads::batches_ahead;
 
 /// So many bad samples in a row mean that the dataset is bad, not the sample.
 const MAX_ATTEMPTS: u64 = 50;
-/// The memory of so many dropped batches is kept for later ones.
-const SPARE_BATCHES: usize = 2;
 
 /// The stages that follow the fetch.
 pub(crate) struct Assembler {
@@ -50,12 +49,16 @@ pub(crate) struct Assembler {
 pub(crate) struct Context<'a> {
     pub(crate) picker: &'a Picker,
     pub(crate) workers: &'a Workers,
+    /// For the work on whole columns.
+    pub(crate) stackers: &'a Workers,
     pub(crate) host: &'a dyn Host,
     pub(crate) field_decoder: &'a (dyn FieldDecoder + Sync),
     pub(crate) stacking: Stacking,
     pub(crate) bucket: Option<[u32; 2]>,
     /// Set once nobody wants the batch any longer.
     pub(crate) stopped: &'a AtomicBool,
+    /// Is set once the workers have all of it in hand, and so are free for another batch.
+    pub(crate) dealt: &'a OnceLock<()>,
 }
 
 /// A place in the batch.
@@ -109,6 +112,8 @@ impl Assembler {
         let recipe = program.recipe.as_ref();
         let views = recipe.map_or(0, |recipe| recipe.outlines().len());
         let images_per_batch = options.batch_size.saturating_mul(views);
+        // Batches that leave in a burst come back before those that take their place need memory.
+        let spare_batches = batches_ahead(options.thread_count(), options.batch_size) - 1;
         let mask_modes = || {
             options
                 .masks
@@ -122,8 +127,8 @@ impl Assembler {
             on_error: options.on_error,
             channels_first: options.channels_first,
             mask_fill: options.mask_fill,
-            batch_pools: (0..views).map(|_| ImagePools::new(SPARE_BATCHES)).collect(),
-            single_pools: ImagePools::new(images_per_batch.saturating_mul(SPARE_BATCHES)),
+            batch_pools: (0..views).map(|_| ImagePools::new(spare_batches)).collect(),
+            single_pools: ImagePools::new(images_per_batch.saturating_mul(spare_batches)),
             mask_modes: mix.datasets().iter().map(|_| mask_modes()).collect(),
         })
     }
@@ -161,12 +166,11 @@ impl Assembler {
         }
         drop(stacks);
 
-        let mut draft = self.stack(slots, images, context.stacking)?;
+        let mut draft = self.stack(slots, images, context)?;
         draft.substitutions = substitutions;
         draft.times = times;
         let seed = picks[0].batch_seed();
-        self.batch_steps
-            .run(&mut draft, seed, self.channels_first)?;
+        self.batch_steps.run(&mut draft, seed, context.stackers)?;
         Ok(draft)
     }
 
@@ -234,8 +238,7 @@ impl Assembler {
         context: &Context,
     ) -> Result<Times> {
         let count = slots.len();
-        let waiting = Mutex::new(slots.into_iter());
-        let next_slot = || lock(&waiting).next();
+        let dealer = Dealer::new(slots);
         let is_stopped = || context.stopped.load(Ordering::Relaxed);
         let all_times = Mutex::new(Times::default());
         let memory_for_masks = OnceLock::new();
@@ -243,8 +246,11 @@ impl Assembler {
         context.workers.run_on_up_to(count, &|| {
             let mut times = Times::default();
             while !is_stopped()
-                && let Some((at, slot)) = next_slot()
+                && let Some((at, slot)) = dealer.deal()
             {
+                if count == batch_size && dealer.is_done() {
+                    context.dealt.get_or_init(|| ());
+                }
                 let Ok(sample) = &slot.sample else { continue };
                 let deliver = &mut |view: usize, image: &Rendered| match context.stacking {
                     Stacking::Stack => stacks[view].write(at, image),
@@ -335,7 +341,7 @@ impl Assembler {
     }
 
     /// Turns the slots' cells into columns.
-    fn stack(&self, slots: Vec<Slot>, images: Vec<Stacked>, stacking: Stacking) -> Result<Draft> {
+    fn stack(&self, slots: Vec<Slot>, images: Vec<Stacked>, context: &Context) -> Result<Draft> {
         let count = slots.len();
         let mut samples = Vec::with_capacity(count);
         let mut sources = Vec::with_capacity(count);
@@ -366,7 +372,8 @@ impl Assembler {
         let mut views = Vec::with_capacity(images.len());
         for (view, (cells, stacked)) in view_cells.into_iter().zip(images).enumerate() {
             let stacker = ViewStacker {
-                stacking,
+                stacking: context.stacking,
+                workers: context.stackers,
                 channels_first: self.channels_first,
                 pools: &self.batch_pools[view],
                 mask_names: &self.program.masks,

@@ -1,12 +1,12 @@
 //! The last stage: steps that work on a whole batch, once its columns are stacked.
 
-use std::time::Instant;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
 
 use shardpack_augment::{BatchProgram, Mixer, Transform};
-use shardpack_runtime::{Error, ErrorExt, Result};
+use shardpack_runtime::{Error, ErrorExt, Result, Workers, lock};
 
 use crate::batch::{MaskData, Masks};
-use crate::buffer::reserve_for_batch;
 use crate::columns::labels::{LabelKind, to_soft_labels};
 use crate::columns::views::{DraftImages, DraftView};
 use crate::draft::Draft;
@@ -44,7 +44,7 @@ impl BatchSteps {
 
     /// Runs the steps that this seed chooses. The first that is not native, and all after it, are
     /// left in the draft.
-    pub(crate) fn run(&self, draft: &mut Draft, seed: u64, channels_first: bool) -> Result<()> {
+    pub(crate) fn run(&self, draft: &mut Draft, seed: u64, workers: &Workers) -> Result<()> {
         let is_stacked = |view: &DraftView| matches!(view.images, DraftImages::Stacked(_));
         let are_stacked = draft.views.iter().all(is_stacked);
         for step in self.program.choose(seed) {
@@ -52,10 +52,8 @@ impl BatchSteps {
                 && are_stacked
                 && draft.later_steps.is_empty()
             {
-                let started = Instant::now();
-                self.mix(draft, &mixer, step.seed, channels_first)?;
-                let times = &mut draft.times.batch_steps;
-                times.add_to_step(step.place, started.elapsed());
+                let spent = self.mix(draft, &mixer, step.seed, workers)?;
+                draft.times.batch_steps.add_to_step(step.place, spent);
             } else {
                 draft.later_steps.push((step.place, step.seed));
             }
@@ -70,7 +68,16 @@ impl BatchSteps {
     }
 
     /// All views get the same draws, and the first one's patch gives the labels their shares.
-    fn mix(&self, draft: &mut Draft, mixer: &Mixer, seed: u64, channels_first: bool) -> Result<()> {
+    /// Returns the time of all threads together.
+    fn mix(
+        &self,
+        draft: &mut Draft,
+        mixer: &Mixer,
+        seed: u64,
+        workers: &Workers,
+    ) -> Result<Duration> {
+        let spent = Mutex::new(Duration::ZERO);
+        let channels_first = draft.channels_first;
         let labels = to_soft_labels(&mut draft.labels, self.classes.unwrap_or(1), &draft.samples)?;
         for (number, view) in draft.views.iter_mut().enumerate() {
             let DraftImages::Stacked(images) = &mut view.images else {
@@ -83,21 +90,26 @@ impl BatchSteps {
                 [first, second]
             };
             let pairing = mixer.draw(samples, size, seed);
-            // Mixing holds a copy of one image or mask. A mask may have four channels of two bytes.
-            let _reservation = reserve_for_batch(first * second * third * 8)?;
-            pairing.mix_images(images.data.pixels(), images.shape, channels_first);
+            let mut jobs = pairing.image_jobs(images.data.pixels(), images.shape, channels_first);
             for Masks { shape, data, .. } in &mut view.masks {
-                match data {
-                    MaskData::U8(values) => pairing.mix_masks(values, *shape),
-                    MaskData::U16(values) => pairing.mix_masks(values, *shape),
-                }
+                jobs.extend(match data {
+                    MaskData::U8(values) => pairing.mask_jobs(values, *shape),
+                    MaskData::U16(values) => pairing.mask_jobs(values, *shape),
+                });
             }
+            workers.for_each(jobs, |job| add_time(&spent, job))?;
             if number == 0 {
-                pairing.mix_labels(labels);
+                add_time(&spent, || pairing.mix_labels(labels));
             }
         }
-        Ok(())
+        Ok(*lock(&spent))
     }
+}
+
+fn add_time(total: &Mutex<Duration>, work: impl FnOnce()) {
+    let started = Instant::now();
+    work();
+    *lock(total) += started.elapsed();
 }
 
 /// The length of the rows of labels that a step mixes.

@@ -5,7 +5,7 @@ use std::ops::{Deref, DerefMut};
 use std::sync::{Arc, Mutex, Weak};
 
 use shardpack_codec::memory::{Reservation, reserve};
-use shardpack_runtime::{Error, ErrorExt, Result, format_size};
+use shardpack_runtime::{Error, ErrorExt, Result, format_size, memory};
 use zerocopy::FromZeros;
 
 /// Memory that goes back to its loader when dropped. Faulting in fresh pages for every batch would
@@ -44,6 +44,7 @@ impl<T: Copy + FromZeros> BufferPool<T> {
             let _reservation = reserve_for_batch(bytes)?;
             // The system clears such memory as it is first written, so all threads share that cost.
             values = T::new_vec_zeroed(length).map_err(|_| no_memory(bytes))?;
+            memory::prefer_huge_pages(&mut values);
         }
         Ok(Buffer {
             values,

@@ -5,6 +5,8 @@ use shardpack_augment::{Settings, Transform};
 use shardpack_codec::Mode;
 use shardpack_runtime::{Error, ErrorExt, Result};
 
+use crate::threads::share_of_cores;
+
 /// How to load. The fields are the Python loader's arguments.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
@@ -69,6 +71,10 @@ impl Options {
             target: None,
             pixel_cache: None,
         }
+    }
+
+    pub(crate) fn thread_count(&self) -> usize {
+        self.threads.unwrap_or_else(share_of_cores)
     }
 
     pub(crate) fn settings(&self) -> Settings {

@@ -4,21 +4,18 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
-use shardpack_reader_core::{Dataset, DatasetExt};
 use shardpack_runtime::{Ahead, ErrorKind, Pool, Result};
-use shardpack_storage::StoreExt;
 
 use crate::assemble::Assembler;
 use crate::batch::Batch;
 use crate::draft::Host;
-use crate::fetch::Fetcher;
+use crate::fetch::{Fetcher, is_remote};
 use crate::picks::{Feed, Point};
 use crate::pipeline::{Finished, Pipeline};
 use crate::prefetch::{BatchBytes, Handover, MAX_EARLY_BATCHES, Prefetcher};
 use crate::shared::Shared;
+use crate::threads::batches_ahead;
 
-/// One is being read, one decoded, and one is ready. Small batches need more to occupy all threads.
-const MIN_BATCHES_AHEAD: usize = 3;
 /// Across a network, a sampler is asked for so many more, which keeps many small reads in flight.
 const SAMPLES_FED_AHEAD: usize = 1024;
 
@@ -67,7 +64,6 @@ impl<T: Send + 'static> Batches<T> {
         let assembler = Arc::clone(&cursor.assembler);
         drop(cursor);
 
-        let is_remote = |dataset: &Dataset| dataset.catalog().shard_store().is_remote();
         let is_remote = loader.mix.datasets().iter().any(is_remote);
         let prefetcher =
             is_remote.then(|| handover.prefetcher(&loader, start, &mut schedule, ranks));
@@ -92,7 +88,7 @@ impl<T: Send + 'static> Batches<T> {
             stopped: Arc::clone(&stopped),
         };
         let batch_size = loader.options.batch_size;
-        let depth = MIN_BATCHES_AHEAD + 2 * loader.workers.count() / batch_size;
+        let depth = batches_ahead(loader.workers.count(), batch_size);
         let mut threads = depth;
         if let Some(prefetcher) = &prefetcher {
             prefetcher.pace(depth as u64, 0);

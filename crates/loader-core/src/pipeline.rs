@@ -54,24 +54,24 @@ impl<H: Host> Pipeline<H> {
     /// A job for each step.
     ///
     /// The first few batches are read together. Whichever reached the workers first would keep them
-    /// until it was done, so the others decode only once the first has been made.
+    /// until it was done, so the others decode only once all of the first is in their hands.
     pub(crate) fn jobs(self, mut steps: Steps) -> impl Iterator<Item = Job<Finished<H::Batch>>> {
         let pipeline = Arc::new(self);
-        let first_made = Arc::new(OnceLock::new());
+        let first_dealt = Arc::new(OnceLock::new());
         let steps = std::iter::from_fn(move || match steps.next_within(Duration::ZERO) {
             Poll::Ready(step) => step,
             Poll::Pending => unreachable!("a pass is fed further ahead than it makes batches"),
         });
         (0..).zip(steps).map(move |(number, step)| {
             let pipeline = Arc::clone(&pipeline);
-            let first_made = Arc::clone(&first_made);
+            let first_dealt = Arc::clone(&first_dealt);
             if number > 0 {
-                return Job::new(0, move || pipeline.make(number, step, Some(&first_made)));
+                return Job::new(0, move || pipeline.make(number, step, &first_dealt));
             }
-            let latch = SetOnDrop(first_made);
+            let latch = SetOnDrop(first_dealt);
             Job::new(0, move || {
-                let _latch = latch;
-                pipeline.make(number, step, None)
+                let latch = latch;
+                pipeline.make(number, step, &latch.0)
             })
         })
     }
@@ -81,7 +81,7 @@ impl<H: Host> Pipeline<H> {
         &self,
         number: u64,
         step: Step,
-        decode_after: Option<&OnceLock<()>>,
+        first_dealt: &OnceLock<()>,
     ) -> Result<Finished<H::Batch>> {
         let picker = &self.loader.picker;
         let end = step.positions.end;
@@ -91,21 +91,21 @@ impl<H: Host> Pipeline<H> {
         let mut fetch = || {
             let arrival = self.fetcher.fetch(&self.loader, number, &picks)?;
             fetched = Instant::now();
-            if let Some(latch) = decode_after
-                && self.assembler.program.needs_workers()
-            {
-                latch.wait();
+            if number > 0 && self.assembler.program.needs_workers() {
+                first_dealt.wait();
             }
             Ok(arrival)
         };
         let context = Context {
             picker,
             workers: &self.loader.workers,
+            stackers: &self.loader.stackers,
             host: &self.host,
             field_decoder: &self.host,
             stacking: self.stacking,
             bucket,
             stopped: &self.stopped,
+            dealt: first_dealt,
         };
         let mut draft = self.assembler.assemble(&picks, &mut fetch, &context)?;
         if !self.assembler.program.needs_workers() {
@@ -147,7 +147,7 @@ pub(crate) fn peek<H: Host>(
         loader,
     };
     // On another thread, so that this one can be interrupted.
-    let task = Pool::new(1).spawn(move || pipeline.make(0, step, None));
+    let task = Pool::new(1).spawn(move || pipeline.make(0, step, &OnceLock::new()));
     let finished = task.wait();
     stopped.store(true, Ordering::Relaxed);
     Ok(finished?.batch)

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use shardpack_augment::Transform;
 use shardpack_reader_core::Sample;
-use shardpack_runtime::{Error, ErrorExt, PerProcess, Pool, Result, Workers, lock};
+use shardpack_runtime::{Error, ErrorExt, PerProcess, Pool, Result, Workers, lock, memory};
 
 use crate::assemble::Assembler;
 use crate::draft::WorkTimes;
@@ -15,7 +15,7 @@ use crate::picks::{Pick, Picker, Point, Schedule};
 use crate::pixel_cache::PixelCache;
 use crate::state::State;
 use crate::stats::Stats;
-use crate::threads::share_of_cores;
+use crate::threads::stackers;
 
 const MAX_THREADS: usize = 1024;
 
@@ -27,7 +27,9 @@ pub(crate) struct Shared {
     /// It outlasts a change of transforms, since what is decoded does not depend on them.
     pub(crate) pixel_cache: Option<Arc<PixelCache>>,
     pub(crate) workers: Workers,
+    pub(crate) stackers: Workers,
     pub(crate) batch_pool: PerProcess<Pool>,
+    pub(crate) disk_pool: PerProcess<Pool>,
     pub(crate) read_pool: PerProcess<Pool>,
     /// The start of the first epoch.
     pub(crate) start: State,
@@ -62,7 +64,7 @@ impl Cursor {
 
 impl Shared {
     pub(crate) fn new(mix: Mix, mut options: Options, extras: Extras) -> Result<Self> {
-        let threads = options.threads.unwrap_or_else(share_of_cores);
+        let threads = options.thread_count();
         if options.batch_size == 0 || !(1..=MAX_THREADS).contains(&threads) {
             return Err(Error::usage(format!(
                 "batch_size must be at least 1, and threads from 1 to {MAX_THREADS}"
@@ -81,6 +83,7 @@ impl Shared {
         let picker = Picker::new(&mix, &options, &extras)?;
         // The picker has what it needs of them, and they are as many as the samples.
         options.weights = None;
+        memory::reuse_freed_blocks();
         let cursor = Cursor {
             assembler: Arc::new(assembler),
             ranks: options.ranks,
@@ -99,7 +102,9 @@ impl Shared {
             extras,
             pixel_cache,
             workers: Workers::new(threads),
+            stackers: Workers::new(stackers(threads)),
             batch_pool: PerProcess::new(),
+            disk_pool: PerProcess::new(),
             read_pool: PerProcess::new(),
             cursor: Mutex::new(cursor),
         };

@@ -38,4 +38,4 @@ pub use size::{format_size, parse_size};
 pub use sync::lock;
 pub use task::Task;
 pub use text::{nearest, printable, to_text};
-pub use workers::Workers;
+pub use workers::{Dealer, Workers};

@@ -12,6 +12,8 @@ use crate::{Error, ErrorExt, Result, format_size};
 
 /// Smaller buffers are asked for without a check, which would cost more than they risk.
 const MAX_UNCHECKED_BYTES: u64 = 32 << 20;
+/// glibc then keeps up to twice this for each of its arenas.
+const REUSED_BLOCK_BYTES: usize = 8 << 20;
 /// A worker's parent may be a fork server, and that one's a rank.
 const MAX_ANCESTORS: usize = 3;
 /// The limit and the statistics of a container, in the two versions of control groups.
@@ -146,6 +148,36 @@ pub fn release_memory() {
         libc::malloc_trim(0)
     };
 }
+
+/// Has the allocator keep a few megabytes of what is freed, for the next samples that are read.
+///
+/// glibc starts by handing each 128 KiB back to the system, which stops every core of the process,
+/// and by faulting them in again. It raises that threshold to the largest block that is freed.
+pub fn reuse_freed_blocks() {
+    let mut block = Vec::<u8>::new();
+    let _ = block.try_reserve_exact(REUSED_BLOCK_BYTES);
+    // An allocation that nothing uses may be optimised away.
+    std::hint::black_box(&block);
+}
+
+/// Asks for a large buffer that is not yet written to come in huge pages. It then takes a
+/// five-hundredth of the page faults, and is freed as much sooner.
+#[cfg(target_os = "linux")]
+pub fn prefer_huge_pages<T>(buffer: &mut [T]) {
+    const HUGE_PAGE_BYTES: usize = 2 << 20;
+    let start = buffer.as_mut_ptr().cast::<u8>();
+    let lead = start.align_offset(HUGE_PAGE_BYTES);
+    let pages = size_of_val(buffer).saturating_sub(lead) / HUGE_PAGE_BYTES;
+    if pages > 0 {
+        let first = start.wrapping_add(lead).cast();
+        // SAFETY: the range lies within the buffer, and this advice changes none of its bytes.
+        unsafe { libc::madvise(first, pages * HUGE_PAGE_BYTES, libc::MADV_HUGEPAGE) };
+    }
+}
+
+/// Only Linux takes such advice.
+#[cfg(not(target_os = "linux"))]
+pub fn prefer_huge_pages<T>(_: &mut [T]) {}
 
 /// A file of zeros in memory, which takes room only where it is used and goes with its last user.
 #[cfg(target_os = "linux")]

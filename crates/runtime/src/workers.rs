@@ -1,6 +1,6 @@
 //! Threads for work on cores, such as decoding: rayon's pools, lent to one user at a time.
 
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
 use rayon_core::{ThreadPool, ThreadPoolBuilder};
@@ -29,6 +29,33 @@ pub struct Workers {
 
 /// Keeps other users off a pool until it is dropped.
 struct Lease(Arc<ThreadPool>);
+
+/// Hands items to threads in their order. Each has a lock of its own, which only one thread takes.
+pub struct Dealer<T> {
+    items: Vec<Mutex<Option<T>>>,
+    next: AtomicUsize,
+}
+
+impl<T> Dealer<T> {
+    /// The first of these is dealt first.
+    pub fn new(items: impl IntoIterator<Item = T>) -> Self {
+        Self {
+            items: items.into_iter().map(Some).map(Mutex::new).collect(),
+            next: AtomicUsize::new(0),
+        }
+    }
+
+    /// The next item, which no other thread gets.
+    pub fn deal(&self) -> Option<T> {
+        let at = self.next.fetch_add(1, Ordering::Relaxed);
+        lock(self.items.get(at)?).take()
+    }
+
+    /// Whether every item has been dealt.
+    pub fn is_done(&self) -> bool {
+        self.next.load(Ordering::Relaxed) >= self.items.len()
+    }
+}
 
 impl Workers {
     /// No thread is started before there is work.
@@ -64,6 +91,22 @@ impl Workers {
             }
         });
         Ok(())
+    }
+
+    /// Gives each item to `work`, and waits for all. Where one thread would do it all, that is the
+    /// caller's own.
+    pub fn for_each<T: Send>(&self, items: Vec<T>, work: impl Fn(T) + Sync) -> Result<()> {
+        let threads = self.count.min(items.len());
+        if threads <= 1 {
+            items.into_iter().for_each(work);
+            return Ok(());
+        }
+        let dealer = Dealer::new(items);
+        self.run_on_up_to(threads, &|| {
+            while let Some(item) = dealer.deal() {
+                work(item);
+            }
+        })
     }
 
     /// Starts a job. Jobs begin in the order given, and one is abandoned if its task is dropped.
@@ -142,7 +185,6 @@ impl Drop for Lease {
 
 #[cfg(test)]
 mod tests {
-    use std::sync::atomic::AtomicUsize;
     use std::time::Duration;
 
     use super::*;
@@ -170,6 +212,17 @@ mod tests {
         };
         let seen = parallel_map(&[(); 8], 8, |()| workers.run(count_others)).unwrap();
         assert!(seen.into_iter().all(|others| others < 2));
+    }
+
+    #[test]
+    fn each_item_is_worked_on_once() {
+        for threads in [1, 5] {
+            let mut counts = [0; 1000];
+            let items = counts.iter_mut().collect();
+            let workers = Workers::new(threads);
+            workers.for_each(items, |count| *count += 1).unwrap();
+            assert_eq!(counts, [1; 1000]);
+        }
     }
 
     #[test]

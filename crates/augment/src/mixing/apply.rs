@@ -8,21 +8,44 @@ use shardpack_codec::simd::vectorized;
 use super::Pairing;
 use crate::Pixels;
 
+/// Images are mixed in stripes of about this size, so that a stripe is still in the processor's
+/// cache when its partner needs it, and many threads can share a batch.
+const STRIPE_BYTES: usize = 16 << 10;
+
+/// Mixes one stripe of all images of a batch.
+pub type MixingJob<'a> = Box<dyn FnOnce() + Send + 'a>;
+
 impl Pairing {
     /// `shape` is that of the batch: samples, and then channels first or last.
     pub fn mix_images(&self, images: Pixels, shape: [usize; 4], channels_first: bool) {
-        let layout = Layout::new(shape, channels_first);
-        match images {
-            Pixels::U8(values) => self.mix(values, layout, blend_bytes),
-            Pixels::F16(values) => self.mix(values, layout, blend_f16),
-            Pixels::F32(values) => self.mix(values, layout, blend_floats),
+        for job in self.image_jobs(images, shape, channels_first) {
+            job();
         }
     }
 
-    /// Gives masks the patches that their images get. `shape` is samples, height, width and
-    /// channels.
-    pub fn mix_masks<T: Copy>(&self, masks: &mut [T], shape: [usize; 4]) {
-        self.mix(masks, Layout::new(shape, false), |_, _, _| {});
+    /// The work of [`Self::mix_images`], in parts that may run at once.
+    pub fn image_jobs<'a>(
+        &'a self,
+        images: Pixels<'a>,
+        shape: [usize; 4],
+        channels_first: bool,
+    ) -> Vec<MixingJob<'a>> {
+        let layout = Layout::new(shape, channels_first);
+        match images {
+            Pixels::U8(values) => self.jobs(values, layout, blend_bytes),
+            Pixels::F16(values) => self.jobs(values, layout, blend_f16),
+            Pixels::F32(values) => self.jobs(values, layout, blend_floats),
+        }
+    }
+
+    /// The work of giving masks the patches that their images get. `shape` is samples, height,
+    /// width and channels.
+    pub fn mask_jobs<'a, T: Copy + Send>(
+        &'a self,
+        masks: &'a mut [T],
+        shape: [usize; 4],
+    ) -> Vec<MixingJob<'a>> {
+        self.jobs(masks, Layout::new(shape, false), |_, _, _| {})
     }
 
     /// Smooths and mixes rows of labels, one for each sample.
@@ -36,42 +59,71 @@ impl Pairing {
         for label in labels.iter_mut() {
             *label = *label * (1.0 - self.smoothing) + self.smoothing * spread;
         }
-        self.for_each_pair(labels, |at, own, other| {
+        let mut rows: Vec<_> = labels.chunks_exact_mut(classes).collect();
+        self.for_each_pair(&mut rows, |at, own, other| {
             blend_floats(own, other, self.mixes[at].own_share as f32)
         });
     }
 
-    fn mix<T: Copy>(&self, values: &mut [T], layout: Layout, blend: impl Fn(&mut [T], &[T], f32)) {
-        if self.mixes.iter().all(|mix| mix.own_share == 1.0) {
-            return;
+    fn jobs<'a, T: Copy + Send>(
+        &'a self,
+        values: &'a mut [T],
+        layout: Layout,
+        blend: fn(&mut [T], &[T], f32),
+    ) -> Vec<MixingJob<'a>> {
+        if values.is_empty() || self.mixes.iter().all(|mix| mix.own_share == 1.0) {
+            return Vec::new();
         }
-        self.for_each_pair(values, |at, own, other| match &self.mixes[at].patch {
-            Some(patch) => layout.paste(own, other, patch),
-            None => blend(own, other, self.mixes[at].own_share as f32),
+        let samples = self.partners.len();
+        let length = values.len() / samples;
+        let row_length = layout.width * layout.pixel;
+        let stripe_rows = STRIPE_BYTES.div_ceil(row_length * size_of::<T>());
+        let stripe_length = stripe_rows * row_length;
+        let mut stripes = Vec::new();
+        stripes.resize_with(length.div_ceil(stripe_length), || {
+            Vec::with_capacity(samples)
         });
+        for image in values.chunks_exact_mut(length) {
+            for (stripe, part) in stripes.iter_mut().zip(image.chunks_mut(stripe_length)) {
+                stripe.push(part);
+            }
+        }
+
+        let mut jobs = Vec::<MixingJob>::with_capacity(stripes.len());
+        for (number, mut stripe) in stripes.into_iter().enumerate() {
+            let change = move |at: usize, own: &mut [T], other: &[T]| match &self.mixes[at].patch {
+                Some(patch) => layout.paste(own, other, number * stripe_rows, patch),
+                None => blend(own, other, self.mixes[at].own_share as f32),
+            };
+            jobs.push(Box::new(move || self.for_each_pair(&mut stripe, change)));
+        }
+        jobs
     }
 
     /// Gives `change` each sample's values, and its partner's as they were. Following the partners
     /// leads back to the start, so only that one needs a copy.
-    fn for_each_pair<T: Copy>(&self, values: &mut [T], change: impl Fn(usize, &mut [T], &[T])) {
-        let length = values.len() / self.partners.len();
-        let sample = |at: usize| at * length..(at + 1) * length;
+    fn for_each_pair<T: Copy>(
+        &self,
+        samples: &mut [&mut [T]],
+        change: impl Fn(usize, &mut [T], &[T]),
+    ) {
         let mut is_done = vec![false; self.partners.len()];
         let mut first = Vec::new();
         for start in 0..self.partners.len() {
             if is_done[start] || self.partners[start] == start {
                 continue;
             }
-            values[sample(start)].clone_into(&mut first);
+            first.clear();
+            first.extend_from_slice(samples[start]);
             let mut at = start;
             while self.partners[at] != start {
-                let pair = values.get_disjoint_mut([sample(at), sample(self.partners[at])]);
-                let [own, other] = pair.expect("samples do not overlap");
+                let pair = samples.get_disjoint_mut([at, self.partners[at]]);
+                let [own, other] = pair.expect("a partner is another sample");
                 change(at, own, other);
                 at = self.partners[at];
                 is_done[at] = true;
             }
-            change(at, &mut values[sample(at)], &first);
+            change(at, samples[at], &first);
         }
     }
 }
@@ -101,13 +153,16 @@ impl Layout {
         }
     }
 
-    fn paste<T: Copy>(self, own: &mut [T], other: &[T], [rows, columns]: &Area) {
+    /// The stripes start at `first_row`, which counts through all planes.
+    fn paste<T: Copy>(self, own: &mut [T], other: &[T], first_row: usize, [rows, columns]: &Area) {
         let row_length = self.width * self.pixel;
-        for plane in (0..own.len()).step_by(self.height * row_length) {
-            for row in rows.clone().map(|y| plane + y * row_length) {
+        let mut y = first_row % self.height;
+        for row in (0..own.len()).step_by(row_length) {
+            if rows.contains(&y) {
                 let part = row + columns.start * self.pixel..row + columns.end * self.pixel;
                 own[part.clone()].copy_from_slice(&other[part]);
             }
+            y = if y + 1 == self.height { 0 } else { y + 1 };
         }
     }
 }

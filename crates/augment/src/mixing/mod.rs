@@ -4,6 +4,7 @@
 mod apply;
 mod draw;
 
+pub use apply::MixingJob;
 pub use draw::{Mixer, Pairing};
 
 use crate::recipe::{Compiler, Node};

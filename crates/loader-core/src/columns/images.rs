@@ -1,9 +1,9 @@
 //! Images. They are too large to copy once more, so each is written straight into the batch.
 
-use std::sync::Mutex;
+use std::sync::{Mutex, OnceLock};
 
 use shardpack_augment::{Dtype, Pixels, Rendered, Shape, f16};
-use shardpack_runtime::{Error, ErrorExt, Result, lock};
+use shardpack_runtime::{Error, ErrorExt, Result, Workers, lock};
 
 use crate::batch::ImageData;
 use crate::buffer::BufferPool;
@@ -33,15 +33,15 @@ pub(crate) struct ImageStack<'a> {
     samples: usize,
     channels_first: bool,
     pools: &'a ImagePools,
-    slots: Mutex<Slots<'a>>,
+    /// Until the first image.
+    out: Mutex<Option<&'a mut Stacked>>,
+    slots: OnceLock<Slots<'a>>,
 }
 
 struct Slots<'a> {
-    /// Until the first image.
-    out: Option<&'a mut Stacked>,
-    shape: Option<Shape>,
-    /// A slot is taken out while it is written.
-    pixels: Vec<Option<Pixels<'a>>>,
+    shape: Shape,
+    /// Only one thread at a time has a sample, so none waits for these locks.
+    pixels: Vec<Mutex<Pixels<'a>>>,
 }
 
 impl<'a> ImageStack<'a> {
@@ -51,45 +51,44 @@ impl<'a> ImageStack<'a> {
         channels_first: bool,
         pools: &'a ImagePools,
     ) -> Self {
-        let slots = Mutex::new(Slots {
-            out: Some(out),
-            shape: None,
-            pixels: Vec::new(),
-        });
         Self {
             samples,
             channels_first,
             pools,
-            slots,
+            out: Mutex::new(Some(out)),
+            slots: OnceLock::new(),
         }
     }
 
     /// Writes a sample's image, unless it has another shape than the first.
     pub(crate) fn write(&self, slot: usize, image: &Rendered) -> Result<Image> {
         let shape = image.shape();
-        if let Some(mut pixels) = self.take_slot(slot, shape)? {
-            let written = image.write(&mut pixels, self.channels_first);
-            lock(&self.slots).pixels[slot] = Some(pixels);
+        let slots = self.slots(shape)?;
+        if slots.shape == shape {
+            let written = image.write(&mut lock(&slots.pixels[slot]), self.channels_first);
             written.map_err(Error::usage)?;
         }
         Ok(Image { shape, data: None })
     }
 
-    fn take_slot(&self, slot: usize, shape: Shape) -> Result<Option<Pixels<'a>>> {
-        let mut slots = lock(&self.slots);
-        if slots.shape.is_none() {
-            let length = shape.values().saturating_mul(self.samples);
-            let data = self.pools.take(shape.dtype, length)?;
-            let out = slots.out.take().expect("there is no shape yet");
-            let (_, data) = out.insert((shape, data));
-            let per_image = data.pixels().split(shape.values());
-            slots.pixels = per_image.into_iter().map(Some).collect();
-            slots.shape = Some(shape);
+    /// They get this shape if they have none yet.
+    fn slots(&self, shape: Shape) -> Result<&Slots<'a>> {
+        if let Some(slots) = self.slots.get() {
+            return Ok(slots);
         }
-        if slots.shape != Some(shape) {
-            return Ok(None);
+        let mut out = lock(&self.out);
+        if let Some(slots) = self.slots.get() {
+            return Ok(slots);
         }
-        Ok(slots.pixels[slot].take())
+        let length = shape.values().saturating_mul(self.samples);
+        let data = self.pools.take(shape.dtype, length)?;
+        let (_, data) = out
+            .take()
+            .expect("there are no slots yet")
+            .insert((shape, data));
+        let per_image = data.pixels().split(shape.values());
+        let pixels = per_image.into_iter().map(Mutex::new).collect();
+        Ok(self.slots.get_or_init(|| Slots { shape, pixels }))
     }
 }
 
@@ -122,11 +121,13 @@ impl ImagePools {
         images: &[Image],
         shape: Shape,
         channels_first: bool,
+        workers: &Workers,
     ) -> Result<ImageData> {
         let length = shape.values().saturating_mul(images.len());
         let mut padded = self.take(shape.dtype, length)?;
         let slots = padded.pixels().split(shape.values());
-        for (image, slot) in images.iter().zip(slots) {
+        let pairs = images.iter().zip(slots).collect();
+        workers.for_each(pairs, |(image, slot)| {
             let planes = |shape: Shape| match shape.dimensions(channels_first) {
                 [_, height, width] if channels_first => [height, width],
                 [height, width, channels] => [height, width * channels],
@@ -138,7 +139,7 @@ impl ImagePools {
                 (Some(ImageData::F32(from)), Pixels::F32(to)) => pad(from, to, sizes, 0.0),
                 _ => unreachable!("the images lie apart, and have one type"),
             }
-        }
+        })?;
         Ok(padded)
     }
 

@@ -3,7 +3,7 @@
 use shardpack_augment::View;
 use shardpack_codec::{ValueData, Values};
 use shardpack_reader_core::{Sample, SampleExt};
-use shardpack_runtime::{Error, ErrorExt, Result};
+use shardpack_runtime::{Error, ErrorExt, Result, Workers};
 
 use super::images::pad;
 use crate::batch::{MaskData, Masks};
@@ -48,6 +48,7 @@ pub(crate) fn stack(
     masks: &[Values],
     samples: &[Sample],
     padding: Option<Padding>,
+    workers: &Workers,
 ) -> Result<Masks> {
     let first = &masks[0];
     for (mask, sample) in masks.iter().zip(samples) {
@@ -70,29 +71,45 @@ pub(crate) fn stack(
     } else {
         2 * length
     })?;
-    let mut data = match narrow_fill {
-        Some(_) => MaskData::U8(vec![0; length]),
-        None => MaskData::U16(vec![0; length]),
-    };
-    let row = width * first.channels;
-    for (at, mask) in masks.iter().enumerate() {
-        let own = at * height * row..(at + 1) * height * row;
-        let sizes = [
+    let padded = [height, width * first.channels];
+    let sizes = |mask: &Values| {
+        [
             [mask.height as usize, mask.width as usize * mask.channels],
-            [height, row],
-        ];
-        match (&mask.data, &mut data) {
-            (ValueData::U8(from), MaskData::U8(to)) => pad(from, &mut to[own], sizes, fill as u8),
-            (ValueData::U8(from), MaskData::U16(to)) => pad(from, &mut to[own], sizes, fill),
-            (ValueData::U16(from), MaskData::U16(to)) => pad(from, &mut to[own], sizes, fill),
-            (ValueData::U16(_), MaskData::U8(_)) => {
-                unreachable!("one wide mask makes the stack wide")
+            padded,
+        ]
+    };
+    let data = match narrow_fill {
+        Some(fill) => MaskData::U8(stacked(masks, length, workers, |mask, to| {
+            match &mask.data {
+                ValueData::U8(from) => pad(from, to, sizes(mask), fill),
+                ValueData::U16(_) => unreachable!("one wide mask makes the stack wide"),
             }
-        }
-    }
+        })?),
+        None => MaskData::U16(stacked(masks, length, workers, |mask, to| {
+            match &mask.data {
+                ValueData::U8(from) => pad(from, to, sizes(mask), fill),
+                ValueData::U16(from) => pad(from, to, sizes(mask), fill),
+            }
+        })?),
+    };
     Ok(Masks {
         name: name.into(),
         shape,
         data,
     })
+}
+
+/// So many values, of which `write` fills an equal share for each mask.
+fn stacked<T: Clone + Default + Send>(
+    masks: &[Values],
+    length: usize,
+    workers: &Workers,
+    write: impl Fn(&Values, &mut [T]) + Sync,
+) -> Result<Vec<T>> {
+    let mut values = vec![T::default(); length];
+    let shares = values.chunks_mut(length / masks.len());
+    workers.for_each(masks.iter().zip(shares).collect(), |(mask, to)| {
+        write(mask, to)
+    })?;
+    Ok(values)
 }

@@ -4,7 +4,7 @@ use shardpack_augment::{Applied, Opaque, Outcome, Shape, View};
 use shardpack_codec::Values;
 use shardpack_objects::Objects;
 use shardpack_reader_core::{Sample, SampleExt};
-use shardpack_runtime::{Error, ErrorExt, Result};
+use shardpack_runtime::{Error, ErrorExt, Result, Workers};
 
 use super::images::{Image, ImagePools, Stacked, mismatch};
 use super::masks::{self, Padding};
@@ -40,6 +40,7 @@ pub enum DraftImages {
 /// Stacks one view of one batch.
 pub(crate) struct ViewStacker<'a> {
     pub(crate) stacking: Stacking,
+    pub(crate) workers: &'a Workers,
     pub(crate) channels_first: bool,
     pub(crate) pools: &'a ImagePools,
     pub(crate) mask_names: &'a [String],
@@ -93,7 +94,13 @@ impl ViewStacker<'_> {
         });
         let mut masks = Vec::with_capacity(mask_lists.len());
         for (name, list) in mask_lists.drain(..) {
-            masks.push(masks::stack(&name, &list, self.samples, padding)?);
+            masks.push(masks::stack(
+                &name,
+                &list,
+                self.samples,
+                padding,
+                self.workers,
+            )?);
         }
         Ok(DraftView {
             images,
@@ -158,7 +165,9 @@ impl ViewStacker<'_> {
             return Ok(DraftImages::Other(others, applied));
         };
         let data = match stacked {
-            None => self.pools.pad(&images, shape, self.channels_first)?,
+            None => self
+                .pools
+                .pad(&images, shape, self.channels_first, self.workers)?,
             Some((allocated, data)) if allocated == shape => data,
             // The shape was set by a sample that failed in a later view, and was then replaced.
             Some((allocated, _)) => {

@@ -28,6 +28,8 @@ use crate::{Error, ErrorExt, ErrorKind, Result, Task, lock};
 pub struct Pool(Arc<Shared>);
 
 struct Shared {
+    /// That of its threads, by which a profile tells reading from other work.
+    name: &'static str,
     is_watched: bool,
     queue: Mutex<Queue>,
     job_added: Condvar,
@@ -52,7 +54,7 @@ impl Pool {
 
     /// A pool that has no threads yet.
     pub fn new(threads: usize) -> Self {
-        Self::for_reads(threads, false)
+        Self::named("shardpack", threads, false)
     }
 
     /// A pool whose jobs, if it `is_watched`, make their reads on a mount with no helper thread.
@@ -60,6 +62,10 @@ impl Pool {
     /// Someone must then wait for each task, or [watch](Task::watch) it. A job that hangs never
     /// ends, so reads that others wait for must be made [`with_helper`].
     pub fn for_reads(threads: usize, is_watched: bool) -> Self {
+        Self::named("shardpack-read", threads, is_watched)
+    }
+
+    fn named(name: &'static str, threads: usize, is_watched: bool) -> Self {
         let queue = Queue {
             jobs: VecDeque::new(),
             threads: ThreadCount::new(threads),
@@ -67,6 +73,7 @@ impl Pool {
             is_closed: false,
         };
         Self(Arc::new(Shared {
+            name,
             is_watched,
             queue: Mutex::new(queue),
             job_added: Condvar::new(),
@@ -114,7 +121,7 @@ impl Pool {
             return Ok(());
         }
         let shared = Arc::clone(&self.0);
-        let builder = thread::Builder::new().name("shardpack".into());
+        let builder = thread::Builder::new().name(self.0.name.into());
         let Err(error) = builder.spawn(move || shared.serve()) else {
             return Ok(());
         };
