@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use shardpack_augment::Transform;
 use shardpack_reader_core::Sample;
-use shardpack_runtime::{Error, ErrorExt, PerProcess, Pool, Result, Workers, lock};
+use shardpack_runtime::{Error, ErrorExt, PerProcess, Pool, Result, Workers, lock, memory};
 
 use crate::assemble::Assembler;
 use crate::draft::WorkTimes;
@@ -16,7 +16,7 @@ use crate::picks::{Pick, Picker, Point, Schedule};
 use crate::pixel_cache::PixelCache;
 use crate::state::State;
 use crate::stats::Stats;
-use crate::threads::share_of_cores;
+use crate::threads::stackers;
 
 const MAX_THREADS: usize = 1024;
 
@@ -30,7 +30,9 @@ pub(crate) struct Shared {
     /// So do these.
     pub(crate) entry_points: Arc<LearnedEntryPoints>,
     pub(crate) workers: Workers,
+    pub(crate) stackers: Workers,
     pub(crate) batch_pool: PerProcess<Pool>,
+    pub(crate) disk_pool: PerProcess<Pool>,
     pub(crate) read_pool: PerProcess<Pool>,
     /// The start of the first epoch.
     pub(crate) start: State,
@@ -65,7 +67,7 @@ impl Cursor {
 
 impl Shared {
     pub(crate) fn new(mix: Mix, mut options: Options, extras: Extras) -> Result<Self> {
-        let threads = options.threads.unwrap_or_else(share_of_cores);
+        let threads = options.thread_count();
         if options.batch_size == 0 || !(1..=MAX_THREADS).contains(&threads) {
             return Err(Error::usage(format!(
                 "batch_size must be at least 1, and threads from 1 to {MAX_THREADS}"
@@ -86,6 +88,7 @@ impl Shared {
         let picker = Picker::new(&mix, &options, &extras)?;
         // The picker has what it needs of them, and they are as many as the samples.
         options.weights = None;
+        memory::reuse_freed_blocks();
         let cursor = Cursor {
             assembler: Arc::new(assembler),
             ranks: options.ranks,
@@ -105,7 +108,9 @@ impl Shared {
             pixel_cache,
             entry_points,
             workers: Workers::new(threads),
+            stackers: Workers::new(stackers(threads)),
             batch_pool: PerProcess::new(),
+            disk_pool: PerProcess::new(),
             read_pool: PerProcess::new(),
             cursor: Mutex::new(cursor),
         };

@@ -1,7 +1,5 @@
 //! Mixes a batch's images, masks and labels in place.
 
-use std::ops::Range;
-
 use half::f16;
 use half::slice::HalfFloatSliceExt;
 use shardpack_codec::Area;
@@ -10,25 +8,44 @@ use shardpack_codec::simd::vectorized;
 use super::Pairing;
 use crate::Pixels;
 
-/// About so many values of each sample are mixed at a time. Each is read twice, and the second time
-/// it is then still in the processor's cache.
-const BAND_VALUES: usize = 8192;
+/// Images are mixed in stripes of about this size, so that a stripe is still in the processor's
+/// cache when its partner needs it, and many threads can share a batch.
+const STRIPE_BYTES: usize = 16 << 10;
+
+/// Mixes one stripe of all images of a batch.
+pub type MixingJob<'a> = Box<dyn FnOnce() + Send + 'a>;
 
 impl Pairing {
     /// `shape` is that of the batch: samples, and then channels first or last.
     pub fn mix_images(&self, images: Pixels, shape: [usize; 4], channels_first: bool) {
-        let layout = Layout::new(shape, channels_first);
-        match images {
-            Pixels::U8(values) => self.mix(values, layout, blend_bytes),
-            Pixels::F16(values) => self.mix(values, layout, blend_f16),
-            Pixels::F32(values) => self.mix(values, layout, blend_floats),
+        for job in self.image_jobs(images, shape, channels_first) {
+            job();
         }
     }
 
-    /// Gives masks the patches that their images get. `shape` is samples, height, width and
-    /// channels.
-    pub fn mix_masks<T: Copy>(&self, masks: &mut [T], shape: [usize; 4]) {
-        self.mix(masks, Layout::new(shape, false), |_, _, _| {});
+    /// The work of [`Self::mix_images`], in parts that may run at once.
+    pub fn image_jobs<'a>(
+        &'a self,
+        images: Pixels<'a>,
+        shape: [usize; 4],
+        channels_first: bool,
+    ) -> Vec<MixingJob<'a>> {
+        let layout = Layout::new(shape, channels_first);
+        match images {
+            Pixels::U8(values) => self.jobs(values, layout, blend_bytes),
+            Pixels::F16(values) => self.jobs(values, layout, blend_f16),
+            Pixels::F32(values) => self.jobs(values, layout, blend_floats),
+        }
+    }
+
+    /// The work of giving masks the patches that their images get. `shape` is samples, height,
+    /// width and channels.
+    pub fn mask_jobs<'a, T: Copy + Send>(
+        &'a self,
+        masks: &'a mut [T],
+        shape: [usize; 4],
+    ) -> Vec<MixingJob<'a>> {
+        self.jobs(masks, Layout::new(shape, false), |_, _, _| {})
     }
 
     /// Smooths and mixes rows of labels, one for each sample.
@@ -42,93 +59,73 @@ impl Pairing {
         for label in labels.iter_mut() {
             *label = *label * (1.0 - self.smoothing) + self.smoothing * spread;
         }
-        // A label is blended even where its image gets a patch.
-        let mut first = Vec::new();
-        for cycle in self.cycles() {
-            labels[cycle[0] * classes..][..classes].clone_into(&mut first);
-            for_each_pair(
-                labels,
-                &cycle,
-                classes,
-                0..classes,
-                &first,
-                |at, own, other| blend_floats(own, other, self.mixes[at].own_share as f32),
-            );
-        }
+        let mut rows: Vec<_> = labels.chunks_exact_mut(classes).collect();
+        self.for_each_pair(&mut rows, |at, own, other| {
+            blend_floats(own, other, self.mixes[at].own_share as f32)
+        });
     }
 
-    fn mix<T: Copy>(&self, values: &mut [T], layout: Layout, blend: impl Fn(&mut [T], &[T], f32)) {
+    fn jobs<'a, T: Copy + Send>(
+        &'a self,
+        values: &'a mut [T],
+        layout: Layout,
+        blend: fn(&mut [T], &[T], f32),
+    ) -> Vec<MixingJob<'a>> {
         if values.is_empty() || self.mixes.iter().all(|mix| mix.own_share == 1.0) {
-            return;
+            return Vec::new();
         }
-        let length = values.len() / self.partners.len();
+        let samples = self.partners.len();
+        let length = values.len() / samples;
         let row_length = layout.width * layout.pixel;
-        let band_length = row_length * (BAND_VALUES / row_length).max(1);
-        let mut first = values[..band_length.min(length)].to_vec();
-        for cycle in self.cycles() {
-            let last = &self.mixes[cycle[cycle.len() - 1]];
-            for start in (0..length).step_by(band_length) {
-                let band = start..length.min(start + band_length);
-                let top = start / row_length;
-                let first = &mut first[..band.len()];
-                let original = &values[cycle[0] * length..][band.clone()];
-                match &last.patch {
-                    Some(patch) => layout.paste(first, original, top, patch),
-                    None => first.copy_from_slice(original),
-                }
-                for_each_pair(
-                    values,
-                    &cycle,
-                    length,
-                    band,
-                    first,
-                    |at, own, other| match &self.mixes[at].patch {
-                        Some(patch) => layout.paste(own, other, top, patch),
-                        None => blend(own, other, self.mixes[at].own_share as f32),
-                    },
-                );
+        let stripe_rows = STRIPE_BYTES.div_ceil(row_length * size_of::<T>());
+        let stripe_length = stripe_rows * row_length;
+        let mut stripes = Vec::new();
+        stripes.resize_with(length.div_ceil(stripe_length), || {
+            Vec::with_capacity(samples)
+        });
+        for image in values.chunks_exact_mut(length) {
+            for (stripe, part) in stripes.iter_mut().zip(image.chunks_mut(stripe_length)) {
+                stripe.push(part);
             }
         }
+
+        let mut jobs = Vec::<MixingJob>::with_capacity(stripes.len());
+        for (number, mut stripe) in stripes.into_iter().enumerate() {
+            let change = move |at: usize, own: &mut [T], other: &[T]| match &self.mixes[at].patch {
+                Some(patch) => layout.paste(own, other, number * stripe_rows, patch),
+                None => blend(own, other, self.mixes[at].own_share as f32),
+            };
+            jobs.push(Box::new(move || self.for_each_pair(&mut stripe, change)));
+        }
+        jobs
     }
 
-    /// Following the partners leads back to the start. A sample that is its own is left out.
-    fn cycles(&self) -> Vec<Vec<usize>> {
-        let mut cycles = Vec::new();
+    /// Gives `change` each sample's values, and its partner's as they were. Following the partners
+    /// leads back to the start, so only that one needs a copy.
+    fn for_each_pair<T: Copy>(
+        &self,
+        samples: &mut [&mut [T]],
+        change: impl Fn(usize, &mut [T], &[T]),
+    ) {
         let mut is_done = vec![false; self.partners.len()];
+        let mut first = Vec::new();
         for start in 0..self.partners.len() {
-            let mut cycle = Vec::new();
+            if is_done[start] || self.partners[start] == start {
+                continue;
+            }
+            first.clear();
+            first.extend_from_slice(samples[start]);
             let mut at = start;
-            while !is_done[at] {
-                is_done[at] = true;
-                cycle.push(at);
+            while self.partners[at] != start {
+                let pair = samples.get_disjoint_mut([at, self.partners[at]]);
+                let [own, other] = pair.expect("a partner is another sample");
+                change(at, own, other);
                 at = self.partners[at];
+                is_done[at] = true;
             }
-            if cycle.len() > 1 {
-                cycles.push(cycle);
-            }
+            change(at, samples[at], &first);
         }
-        cycles
     }
-}
-
-/// Gives `change` a part of each sample of a cycle, and that of its partner as it was. The last
-/// one's partner has changed by then, so `first` has a copy. Each sample has `length` values.
-fn for_each_pair<T>(
-    values: &mut [T],
-    cycle: &[usize],
-    length: usize,
-    part: Range<usize>,
-    first: &[T],
-    change: impl Fn(usize, &mut [T], &[T]),
-) {
-    let part_of = |at: usize| at * length + part.start..at * length + part.end;
-    for pair in cycle.windows(2) {
-        let parts = values.get_disjoint_mut([part_of(pair[0]), part_of(pair[1])]);
-        let [own, other] = parts.expect("samples do not overlap");
-        change(pair[0], own, other);
-    }
-    let last = cycle[cycle.len() - 1];
-    change(last, &mut values[part_of(last)], first);
 }
 
 /// How one image's values lie: planes of rows of pixels.
@@ -156,14 +153,14 @@ impl Layout {
         }
     }
 
-    /// Both hold the same whole rows, which start at `top` of all planes' rows.
-    fn paste<T: Copy>(self, own: &mut [T], other: &[T], top: usize, [rows, columns]: &Area) {
+    /// The stripes start at `first_row`, which counts through all planes.
+    fn paste<T: Copy>(self, own: &mut [T], other: &[T], first_row: usize, [rows, columns]: &Area) {
         let row_length = self.width * self.pixel;
-        let part = columns.start * self.pixel..columns.end * self.pixel;
-        let mut y = top % self.height;
-        for (own, other) in own.chunks_mut(row_length).zip(other.chunks(row_length)) {
+        let mut y = first_row % self.height;
+        for row in (0..own.len()).step_by(row_length) {
             if rows.contains(&y) {
-                own[part.clone()].copy_from_slice(&other[part.clone()]);
+                let part = row + columns.start * self.pixel..row + columns.end * self.pixel;
+                own[part.clone()].copy_from_slice(&other[part]);
             }
             y = if y + 1 == self.height { 0 } else { y + 1 };
         }
