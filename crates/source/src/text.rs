@@ -40,7 +40,9 @@ pub(crate) fn without_nan(json: &str) -> Cow<'_, str> {
     static STRING_OR_NAN: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r#"(?s)("(?:[^"\\]|\\.)*")|NaN|-?Infinity"#).expect("it is valid")
     });
-    if !json.contains("NaN") && !json.contains("Infinity") {
+    // `str::contains` would take a sixth of the time that a file of COCO's size needs in all.
+    let has = |word: &str| memchr::memmem::find(json.as_bytes(), word.as_bytes()).is_some();
+    if !has("NaN") && !has("Infinity") {
         return json.into();
     }
     STRING_OR_NAN.replace_all(json, |found: &Captures<'_>| {
