@@ -1,9 +1,10 @@
-//! A pool of buffers for large reads.
+//! A pool of buffers for large reads and writes.
 //!
 //! The allocator gives a large block back to the system when it is freed, and faulting in the pages
 //! of the next one costs more than reading into them.
 
 use std::collections::VecDeque;
+use std::ops::{Deref, DerefMut};
 use std::sync::{Mutex, MutexGuard};
 
 use bytes::Bytes;
@@ -101,26 +102,57 @@ pub fn gather(bytes: usize, fill: impl FnOnce(&mut Vec<u8>)) -> Bytes {
 /// A filled buffer as bytes, which give it back when the last of them is dropped.
 #[inline]
 pub(crate) fn share(buffer: Vec<u8>) -> Bytes {
-    let reusable = (MIN_BYTES..=MAX_SPARE_BYTES).contains(&buffer.capacity());
-    if reusable {
-        Bytes::from_owner(Pooled(buffer))
+    if is_reusable(&buffer) {
+        Bytes::from_owner(PooledBuffer(buffer))
     } else {
         buffer.into()
     }
 }
 
-struct Pooled(Vec<u8>);
+#[inline]
+fn is_reusable(buffer: &Vec<u8>) -> bool {
+    (MIN_BYTES..=MAX_SPARE_BYTES).contains(&buffer.capacity())
+}
 
-impl AsRef<[u8]> for Pooled {
+/// A buffer that goes back to the pool when it is dropped.
+#[derive(Default)]
+pub struct PooledBuffer(Vec<u8>);
+
+impl PooledBuffer {
+    /// An empty one with room for at least this much.
+    pub fn with_capacity(bytes: usize) -> Self {
+        Self(take(bytes))
+    }
+}
+
+impl Deref for PooledBuffer {
+    type Target = Vec<u8>;
+
+    #[inline]
+    fn deref(&self) -> &Vec<u8> {
+        &self.0
+    }
+}
+
+impl DerefMut for PooledBuffer {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut Vec<u8> {
+        &mut self.0
+    }
+}
+
+impl AsRef<[u8]> for PooledBuffer {
     fn as_ref(&self) -> &[u8] {
         &self.0
     }
 }
 
-impl Drop for Pooled {
+impl Drop for PooledBuffer {
     fn drop(&mut self) {
-        self.0.clear();
-        spare().put(std::mem::take(&mut self.0));
+        if is_reusable(&self.0) {
+            self.0.clear();
+            spare().put(std::mem::take(&mut self.0));
+        }
     }
 }
 

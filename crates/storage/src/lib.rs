@@ -41,7 +41,7 @@ mod url;
 
 pub use backend::{Backend, Entry, EntryKind, File, Filter, Sink};
 pub use backoff::Backoff;
-pub use buffer::gather;
+pub use buffer::{PooledBuffer, gather};
 pub use cache::{Cache, CachePlace};
 pub use errors::{is_upload_conflict, parser_error};
 #[cfg(feature = "scratch")]

@@ -109,12 +109,17 @@ pub struct Hashes {
 impl Hashes {
     /// The hashes of a sample's fields, given in name order.
     pub fn of(fields: &[Field<'_>]) -> Self {
+        Self::with_image(fields, None)
+    }
+
+    /// As [`Self::of`], where the hash of the image may be known.
+    pub fn with_image(fields: &[Field<'_>], known: Option<u128>) -> Self {
         let image_at = image_field(fields.iter().map(|field| field.name));
         let mut image = 0;
         let mut others = Vec::new();
         for (at, Field { name, data }) in fields.iter().enumerate() {
             if Some(at) == image_at {
-                image = content_hash(data);
+                image = known.unwrap_or_else(|| content_hash(data));
             } else if ![LABEL_FIELD, LABELS_FIELD].contains(name) {
                 others.extend_from_slice(name.as_bytes());
                 others.push(0);

@@ -78,11 +78,14 @@ pub(super) fn add(
         piece.contents.stats.add_image(key.as_bytes(), image);
     }
     let image = carried.image.as_ref();
+    // The bytes have passed the checksum of the index that has their hash.
+    let old_hash = index.hashes(position)?.image();
     let item = Item {
         key,
         labels: &schema.named(&labels),
         fields,
         image: image.map(|image| image_row(image.info)),
+        image_hash: (carried.has_same_image() && old_hash != 0).then_some(old_hash),
         sources: &sources,
         entry_points: image.map_or(&[], |image| &image.entry_points),
     };
@@ -124,6 +127,15 @@ impl<'a> Fields<'a> {
             fields.new.push(new);
         }
         Ok(fields)
+    }
+
+    /// Whether the image has its old bytes, under a name that no other field can outrank.
+    fn has_same_image(&self) -> bool {
+        let (Some(image), Some(field)) = (&self.image, self.new.first()) else {
+            return false;
+        };
+        let is_sure_main = image.info.format.is_native() && !field.name.contains('.');
+        is_sure_main && matches!(field.data, Cow::Borrowed(_))
     }
 
     fn has(&self, name: &str) -> bool {

@@ -183,6 +183,7 @@ impl PackPlan {
             labels: &self.schema().named(&sample.labels),
             fields,
             image: image.as_ref().map(|image| image_row(image.info)),
+            image_hash: None,
             sources: &sources,
             entry_points: image.as_ref().map_or(&[], |image| &image.entry_points),
         };

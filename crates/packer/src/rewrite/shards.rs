@@ -186,6 +186,7 @@ impl SegmentPlan {
                 .cloned()
                 .collect(),
             image: Some(self.index.image(position)?).filter(|image| !image.format().is_empty()),
+            image_hash: None,
             sources: &sources,
             entry_points: &self.index.entry_points(position)?,
         };

@@ -9,6 +9,7 @@ use shardpack_format::{
 };
 use shardpack_runtime::{Result, format_size};
 use shardpack_source::Skip;
+use shardpack_storage::PooledBuffer;
 
 use super::stats::Stats;
 use crate::destination::output::{Output, Written};
@@ -32,6 +33,8 @@ pub(crate) struct Item<'a> {
     /// In any order, and without the one for the labels.
     pub(crate) fields: Vec<Field<'a>>,
     pub(crate) image: Option<ImageRow>,
+    /// The hash of its image, if an index has that already.
+    pub(crate) image_hash: Option<u128>,
     pub(crate) sources: &'a [SourceFile],
     /// Those of its image as that is stored.
     pub(crate) entry_points: &'a [u8],
@@ -51,7 +54,7 @@ pub(crate) type Shards = Vec<(Written, Contents)>;
 /// Extents one after another, with their index entries counted from the first.
 #[derive(Default)]
 pub(crate) struct Piece {
-    pub(crate) bytes: Vec<u8>,
+    pub(crate) bytes: PooledBuffer,
     pub(crate) contents: Contents,
 }
 
@@ -112,7 +115,7 @@ impl Piece {
     /// An empty one with room for so many bytes.
     pub(crate) fn with_capacity(bytes: u64) -> Self {
         Self {
-            bytes: Vec::with_capacity(bytes as usize),
+            bytes: PooledBuffer::with_capacity(bytes as usize),
             contents: Contents::default(),
         }
     }
@@ -152,7 +155,7 @@ impl Piece {
             labels: &labels,
             fields: &fields,
             image: item.image.unwrap_or_default(),
-            hashes: Hashes::of(&fields),
+            hashes: Hashes::with_image(&fields, item.image_hash),
             sources: item.sources,
             entry_points: item.entry_points,
         });
@@ -170,7 +173,7 @@ impl Piece {
     pub(crate) fn append(&mut self, other: Self) {
         self.contents
             .append(other.contents, self.bytes.len() as u64);
-        self.bytes.extend(other.bytes);
+        self.bytes.extend_from_slice(&other.bytes);
     }
 }
 

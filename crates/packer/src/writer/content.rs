@@ -135,6 +135,7 @@ impl Pending {
             labels: &labels,
             fields,
             image: image.map(image_row),
+            image_hash: None,
             sources: &[],
             entry_points: &entry_points,
         };
