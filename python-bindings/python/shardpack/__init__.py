@@ -8,30 +8,43 @@ for sample in sp.open("shards"):
 """
 
 import importlib
-import typing
 
-from shardpack import transforms
-from shardpack._api import copy, edit, export, index, open, pack, unpack, validate
 from shardpack._errors import CorruptDataError, NotFoundError, ShardpackError, StorageError, UsageError
-from shardpack._keywords import no_attribute
-from shardpack._mix import mix
-from shardpack._mount import Mount, mount
 from shardpack._native import Batch, Dataset, Mix, Objects, Sample, __version__
 
+# Every command imports this module first, and needs none of these. NumPy, or even `typing`, takes longer to
+# import than many commands take to run.
+_MODULE_OF = {
+    **dict.fromkeys(("copy", "edit", "export", "index", "open", "pack", "unpack", "validate"), "_api"),
+    **dict.fromkeys(("Mount", "mount"), "_mount"),
+    "mix": "_mix",
+    "Loader": "_loader",
+    "Writer": "_writer",
+}
 _ELSEWHERE = {name: f"import shardpack.{name} first" for name in ("ray", "tensorflow", "torch")} | {
     name: f"run the command `shardpack {name}`" for name in ("convert", "diff", "doctor", "inspect")
 }
 
-if typing.TYPE_CHECKING:
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from shardpack import transforms
+    from shardpack._api import copy, edit, export, index, open, pack, unpack, validate
     from shardpack._loader import Loader
+    from shardpack._mix import mix
+    from shardpack._mount import Mount, mount
     from shardpack._writer import Writer
 else:
 
     def __getattr__(name: str) -> object:
-        # These two need NumPy, which takes longer to import than many commands take to run.
-        if name in ("Loader", "Writer"):
-            return getattr(importlib.import_module(f"shardpack._{name.lower()}"), name)
-        raise no_attribute(__name__, name, __all__, _ELSEWHERE)
+        if name == "transforms":
+            return importlib.import_module("shardpack.transforms")
+        if name not in _MODULE_OF:
+            from shardpack._keywords import no_attribute
+
+            raise no_attribute(__name__, name, __all__, _ELSEWHERE)
+        module = importlib.import_module(f"shardpack.{_MODULE_OF[name]}")
+        globals()[name] = getattr(module, name)
+        return globals()[name]
 
     def __dir__() -> list[str]:
         return __all__
