@@ -1,6 +1,7 @@
 //! One sample: its files as they were listed, and the fields that are made for it.
 
 use std::borrow::Cow;
+use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::ops::Deref;
 
@@ -82,6 +83,12 @@ impl Deref for FieldName {
 
     fn deref(&self) -> &str {
         &self.0
+    }
+}
+
+impl fmt::Display for FieldName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
     }
 }
 

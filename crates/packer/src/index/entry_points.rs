@@ -50,7 +50,7 @@ pub(super) fn add(
     let manifest = destination.commit(&run, outcome)?;
     let mut written = Vec::new();
     for (old, new) in destination.manifest.segments().zip(manifest.segments()) {
-        if old.index != new.index || earlier.written.contains(&new.index.path) {
+        if old.index.blake3 != new.index.blake3 || earlier.written.contains(&new.index.path) {
             written.push(new.index.path.clone());
         }
     }

@@ -134,7 +134,7 @@ impl PackPlan {
                         _ => None,
                     };
                     let paired = self.images.paired(data, aligned_with).map_err(bad)?;
-                    let field = format!("{}.{}", &**name, paired.info.format.extension());
+                    let field = format!("{name}.{}", paired.info.format.extension());
                     (field, paired.data)
                 }
                 Role::Field(name) => {
