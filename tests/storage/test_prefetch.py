@@ -44,26 +44,27 @@ def requests_once_quiet(relay) -> int:
     return count
 
 
-def is_large(request) -> bool:
+def range_of(request) -> range:
     first, last = map(int, request.headers["Range"].removeprefix("bytes=").split("-"))
-    return last - first > 100_000
+    return range(first, last + 1)
 
 
 def test_a_window_is_decoded_as_it_arrives(watched, noise):
     place, relay = watched
-    large_reads = itertools.count()
+    _, second, *_ = SmallWindows(sp.open(noise), 16)
+    shard, offset = locate(noise, second.samples[0].image)
     released = threading.Event()
     decoded = []
 
-    def hold_the_first_large_read(request):
-        if request.reads_shard and is_large(request) and next(large_reads) == 0:
+    def hold_a_read_of_the_first_window(request):
+        if request.reads_shard and shard.name in request.path and offset in range_of(request):
             released.wait(TIMEOUT_SECONDS)
 
     def note(image):
         decoded.append(image.shape)
         return image
 
-    relay.answer = hold_the_first_large_read
+    relay.answer = hold_a_read_of_the_first_window
     batches = iter(SmallWindows(place.open(), 16, transform=[*CROP, T.Lambda(note)], threads=1))
     first = next(batches)
     try:
