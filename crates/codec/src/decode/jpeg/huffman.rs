@@ -9,8 +9,7 @@ const INDEX_BITS: u32 = 11;
 const SLOTS: usize = 1 << INDEX_BITS;
 /// Three steps must fit the 56 bits of one refill.
 const MAX_STEP_BITS: u32 = 18;
-/// For less pixel data, steps of several symbols take longer to work out than they save, unless the
-/// codes come again.
+/// For less pixel data, with codes of its own, each step has one symbol.
 const MIN_BYTES_TO_JOIN: usize = 8 << 10;
 /// The coefficients that a step may write before its last.
 pub(super) const LEADING: usize = 2;
@@ -229,8 +228,8 @@ struct Component {
     /// Its DC and AC codes as the file defines them.
     definitions: [Vec<u8>; 2],
     codes: [Code; 2],
-    /// Whether a step may have several symbols.
-    joins_symbols: bool,
+    /// Whether they have come twice in a row, and got the best tables.
+    is_reused: bool,
 }
 
 impl Tables {
@@ -256,21 +255,26 @@ impl Tables {
         // Most encoders use the codes that the standard suggests, so the last image's often serve.
         let known = self.components[component].as_ref();
         let same = known.filter(|known| known.definitions == codes);
-        if same.is_some_and(|same| same.joins_symbols) {
+        if same.is_some_and(|same| same.is_reused) {
             return Some(());
         }
-        let joins_symbols = same.is_some() || bytes >= MIN_BYTES_TO_JOIN;
+        let is_reused = same.is_some();
         let dc_symbols = short_symbols(codes[0], true)?;
         let ac_symbols = short_symbols(codes[1], false)?;
-        let later = if joins_symbols { &ac_symbols[..] } else { &[] };
+        // Steps of several symbols take time to work out, which only enough blocks pay back.
+        let later = |is_worth_it: bool| if is_worth_it { &ac_symbols[..] } else { &[] };
         let [dc, ac, tail] = Table::OF_COMPONENTS[component];
-        self.rebuild(dc, &dc_symbols, later);
-        self.rebuild(ac, &ac_symbols, later);
+        self.rebuild(dc, &dc_symbols, later(is_reused));
+        self.rebuild(
+            ac,
+            &ac_symbols,
+            later(is_reused || bytes >= MIN_BYTES_TO_JOIN),
+        );
         self.rebuild(tail, &ac_symbols, &[]);
         self.components[component] = Some(Component {
             definitions: codes.map(<[u8]>::to_vec),
             codes: codes.map(Code::new),
-            joins_symbols,
+            is_reused,
         });
         Some(())
     }

@@ -84,8 +84,8 @@ pub(super) struct Lanes {
     tables: Tables,
     /// For each place in a run of MCUs.
     next_table: [Table; PLACES],
-    /// For each block of an MCU, its component and the component whose tables serve for it.
-    mcu: Vec<[usize; 2]>,
+    /// For each block of an MCU, the component whose tables serve for it.
+    mcu: Vec<usize>,
     lanes: [Lane; MAX_LANES],
     coefficients: [Coefficients; MAX_LANES],
 }
@@ -123,11 +123,11 @@ impl Lanes {
                 defined.ok_or("a Huffman table is not valid")?;
             }
             let [down, across] = component.blocks;
-            mcu.extend(std::iter::repeat_n([index, owner], down * across));
+            mcu.extend(std::iter::repeat_n(owner, down * across));
         }
         if self.mcu != mcu {
             let blocks = self.next_table.as_chunks_mut().0;
-            for (block, &[_, owner]) in blocks.iter_mut().zip(mcu.iter().cycle()) {
+            for (block, &owner) in blocks.iter_mut().zip(mcu.iter().cycle()) {
                 *block = Table::for_block(owner);
             }
             self.mcu = mcu;
@@ -365,13 +365,22 @@ impl Lanes {
             ..
         } = self.lanes[lane];
         let mut dc = start.dc;
-        let mut place = FIRST + BLOCK_PLACES * first_block;
-        for _ in 0..mcus {
-            for &[component, _] in &self.mcu {
-                let coefficient = &mut self.coefficients[lane].0[place];
-                dc[component] = dc[component].wrapping_add(*coefficient);
-                *coefficient = dc[component];
-                place += BLOCK_PLACES;
+        let (blocks, _) = self.coefficients[lane].0[FIRST..].as_chunks_mut::<BLOCK_PLACES>();
+        let blocks = &mut blocks[first_block..][..mcus * self.mcu.len()];
+        let add = |block: &mut [i16; BLOCK_PLACES], dc: &mut i16| {
+            *dc = dc.wrapping_add(block[0]);
+            block[0] = *dc;
+        };
+        let [luma_dc, cb_dc, cr_dc] = &mut dc;
+        for mcu in blocks.chunks_exact_mut(self.mcu.len()) {
+            let mut luma = mcu;
+            if let [before @ .., cb, cr] = luma {
+                add(cb, cb_dc);
+                add(cr, cr_dc);
+                luma = before;
+            }
+            for block in luma {
+                add(block, luma_dc);
             }
         }
         EntryPoint {
