@@ -59,7 +59,7 @@ fn the_promised_functions_and_fields_keep_their_types() {
     let _: fn(Stats) -> [u64; 3] = |it| [it.damaged, it.clipped, it.decoded_by_pillow];
     let _: fn(Stats) -> Vec<String> = |it| it.damages;
     let _: fn(Stats) -> [u64; 2] = |it| [it.pixel_cache_hits, it.pixel_cache_samples];
-    let _: fn(Stats) -> u64 = |it| it.pixel_cache_bytes;
+    let _: fn(Stats) -> [u64; 2] = |it| [it.pixel_cache_bytes, it.entry_point_bytes];
     let _: fn(Options) -> Option<u64> = |it| it.pixel_cache;
     let _ = Mode::Float;
     let _ = Shuffle::ForcedBlocks;
