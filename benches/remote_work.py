@@ -100,7 +100,8 @@ def loose_decoded_epoch(subject: Subject, folder: Path) -> float:
         with Image.open(folder / name) as image:
             # Half of the area, as a random resized crop takes on average.
             box = (0, 0, image.width * 0.7, image.height * 0.7)
-            return np.asarray(image.resize((_SIDE, _SIDE), Image.Resampling.BILINEAR, box)).size
+            resized = image.convert("RGB").resize((_SIDE, _SIDE), Image.Resampling.BILINEAR, box)
+            return np.asarray(resized).size
 
     return in_parallel(load, shuffled_names(subject), subject.samples * _SIDE * _SIDE * 3)
 
