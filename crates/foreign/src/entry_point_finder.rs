@@ -59,7 +59,8 @@ impl EntryPointFinder {
 }
 
 impl EntryPointSearch<'_> {
-    /// Starts on the image of a sample that comes after all so far, if `row` says that it is a JPEG.
+    /// Starts on the image of a sample that comes after all so far, if `row` says that it is a
+    /// JPEG.
     pub fn add(&mut self, position: u64, row: &ImageRow, image: &[u8]) -> Result<()> {
         if row.format() != Format::Jpeg.extension() {
             return Ok(());

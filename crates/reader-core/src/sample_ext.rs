@@ -29,8 +29,8 @@ pub trait SampleExt: Sized {
         self.extent().len()
     }
 
-    /// The entry points of its image, from the index. They are empty if it has none, if it came from
-    /// another process, or if they would take a request for this sample alone; see
+    /// The entry points of its image, from the index. They are empty if it has none, if it came
+    /// from another process, or if they would take a request for this sample alone; see
     /// [`Read::fetch_entry_points`](crate::Read::fetch_entry_points). It may wait for the network.
     fn entry_points(&self) -> Result<Cow<'_, [u8]>>;
 

@@ -147,8 +147,9 @@ fn decode_all(bytes: &[u8]) -> Result<Option<String>, Error> {
     })
 }
 
-/// The bytes for [`EntryPoints::Known`], which are at most a hundredth of the file's. There are none
-/// unless it is a sound baseline JPEG without restart markers, and large enough to gain by them.
+/// The bytes for [`EntryPoints::Known`], which are at most a hundredth of the file's. There are
+/// none unless it is a sound baseline JPEG without restart markers, and large enough to gain by
+/// them.
 pub fn find_entry_points(bytes: &[u8]) -> Vec<u8> {
     match Source::new(bytes, false) {
         Ok(source) if source.info.format == Format::Jpeg => {

@@ -143,7 +143,8 @@ impl Builder {
         self.columns.compress();
     }
 
-    /// The index, ready to be written. Fails if entry points that were moved out cannot be had back.
+    /// The index, ready to be written. Fails if entry points that were moved out cannot be had
+    /// back.
     pub fn finish(self) -> io::Result<Layout> {
         Layout::new(self.samples, self.columns, self.entry_points)
     }

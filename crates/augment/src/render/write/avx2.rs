@@ -74,7 +74,8 @@ unsafe fn stream_row<T: Subpixel, const BACKWARDS: bool>(
             values = _mm256_permutevar8x32_ps(values, _mm256_setr_epi32(7, 6, 5, 4, 3, 2, 1, 0));
         }
         let scaled = _mm256_add_ps(_mm256_mul_ps(values, factor), term);
-        // SAFETY: `x + 8` is at most `width`, and `head` has made both places multiples of 16 bytes.
+        // SAFETY: `x + 8` is at most `width`, and `head` has made both places multiples of 16
+        // bytes.
         unsafe {
             _mm_stream_ps(out.add(x), _mm256_castps256_ps128(scaled));
             _mm_stream_ps(out.add(x + 4), _mm256_extractf128_ps::<1>(scaled));

@@ -189,8 +189,9 @@ impl Lanes {
         }
     }
 
-    /// Reads with the first `count` lanes until one of them is at the end of its stretch. Gives that
-    /// lane, and where it has come to. It must be started again or replaced before the next call.
+    /// Reads with the first `count` lanes until one of them is at the end of its stretch. Gives
+    /// that lane, and where it has come to. It must be started again or replaced before the next
+    /// call.
     pub fn read(&mut self, data: &[u8], count: usize) -> (usize, Result<EntryPoint, NoBlock>) {
         // There are no vectors here, but the instructions on bits that came with them help.
         vectorized(

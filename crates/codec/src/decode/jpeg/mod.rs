@@ -1,5 +1,6 @@
-//! JPEG. Baseline and regular progressive files, which are nearly all, go through decoders that work
-//! only on the area wanted and give the same pixels as libjpeg-turbo. The rest go to `library`.
+//! JPEG. Baseline and regular progressive files, which are nearly all, go through decoders that
+//! work only on the area wanted and give the same pixels as libjpeg-turbo. The rest go to
+//! `library`.
 //!
 //! All are strict. A file that is refused is repaired, and decoded once more. Where an area is read
 //! without meeting the damage, its pixels are the repaired file's too.
@@ -55,8 +56,8 @@ impl AreaDecoder {
         self.progressive.read(bytes, area, intervals, samples, out)
     }
 
-    /// Decodes `area` of a baseline image at 1/`reduction` of its size into `out`, or gives `None` if the
-    /// file is of another kind. The reduction is 1, 2, 4 or 8.
+    /// Decodes `area` of a baseline image at 1/`reduction` of its size into `out`, or gives `None`
+    /// if the file is of another kind. The reduction is 1, 2, 4 or 8.
     ///
     /// The number counts stray bytes in the pixel data, and means something only if `area` is the
     /// whole image.

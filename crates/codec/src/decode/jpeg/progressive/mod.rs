@@ -1,5 +1,5 @@
-//! Decodes an area of a regular progressive file: one with no restart markers, whose scans give each
-//! bit of each coefficient once, in order.
+//! Decodes an area of a regular progressive file: one with no restart markers, whose scans give
+//! each bit of each coefficient once, in order.
 //!
 //! Each scan is read only as far as the area's last row. Of the blocks outside the area, it keeps
 //! only which coefficients are not zero, since a later scan has a bit for each of those.
