@@ -5,16 +5,18 @@
 
 use std::arch::x86_64::*;
 
+use crate::kernel_set::{KernelSet, WIDEST};
+
 /// Proof that the processor has AVX2, and the instructions on bits that came with it. The kernels
 /// are its methods.
 #[derive(Clone, Copy)]
 pub struct Avx2(());
 
 impl Avx2 {
-    /// `None` without it, and within [`portably`](crate::portable::portably).
+    /// `None` without it, and while a test runs the portable twins.
     #[inline]
     pub fn detect() -> Option<Self> {
-        if crate::portable::PORTABLE.get() {
+        if WIDEST.get() < KernelSet::Avx2 {
             return None;
         }
         let has_bit_tricks = is_x86_feature_detected!("bmi1")

@@ -19,22 +19,25 @@
 //! as they are packed. What no decoder here reads goes to the `fallback`, if the program has set
 //! one, and [`observe`] tells of damage that was got past.
 //!
-//! `unsafe` is confined to the modules named `avx2`. Each of their kernels has a portable twin.
+//! `unsafe` is confined to the modules named `avx2` and `avx512`. Each of their kernels has a
+//! portable twin.
 
 #[cfg(all(feature = "decode", target_arch = "x86_64"))]
 mod avx2;
+#[cfg(all(feature = "decode", target_arch = "x86_64"))]
+mod avx512;
 #[cfg(feature = "decode")]
 mod decode;
 mod error;
 mod format;
 mod jpeg;
 #[cfg(feature = "decode")]
+mod kernel_set;
+#[cfg(feature = "decode")]
 pub mod memory;
 mod notes;
 #[cfg(feature = "decode")]
 mod planes;
-#[cfg(feature = "decode")]
-mod portable;
 mod probe;
 #[cfg(feature = "decode")]
 pub mod resize;

@@ -1,10 +1,10 @@
-//! Chooses between a kernel's vector form and its portable twin.
+//! Chooses between a kernel's vector forms and its portable twin.
 
 #[cfg(target_arch = "x86_64")]
 pub use crate::avx2::Avx2;
-pub use crate::portable::portably;
+pub use crate::kernel_set::with_each_kernel_set;
 
-/// Runs a kernel that is written as plain loops, with the widest vectors that the processor has.
+/// Runs a kernel that is written as plain loops, with AVX2 if the processor has it.
 ///
 /// The compiler makes both twins from it, and they give the same bits. Only what is inlined gets
 /// the wide vectors, so the closure and the functions that it calls need `#[inline(always)]`.

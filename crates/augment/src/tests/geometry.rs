@@ -59,7 +59,9 @@ fn both_sets_of_kernels_resize_alike_and_a_later_crop_changes_no_pixel() {
             let steps = [resize(Size::Exact(size), interpolation), crop];
             let pixels = |file: &[u8], steps: &[Transform]| run(file, steps, 0).unwrap().0;
             let whole = pixels(&file, &steps[..1]);
-            assert_eq!(whole, portably(|| pixels(&file, &steps[..1])));
+            for twin in with_each_kernel_set(|| pixels(&file, &steps[..1])) {
+                assert_eq!(twin, whole);
+            }
             let resized = ppm(size[0] as usize, size[1] as usize, &whole);
             assert_eq!(pixels(&file, &steps), pixels(&resized, &steps[1..]));
         }
@@ -170,7 +172,9 @@ fn a_reduced_decode_is_close_to_a_whole_one_with_either_set_of_kernels() {
                 "{error} over {} values",
                 reduced.len()
             );
-            assert_eq!(portably(|| run(&file, &resize, 0)).unwrap().0, reduced);
+            for twin in with_each_kernel_set(|| run(&file, &resize, 0).unwrap().0) {
+                assert_eq!(twin, reduced);
+            }
         }
     }
 }

@@ -101,10 +101,10 @@ fn any_recipe_gives_the_same_with_either_set_of_kernels_and_whatever_ran_before(
                 .unwrap()
                 .remove(0)
         };
-        // A new thread has buffers that nothing has been left in.
-        let twin = std::thread::scope(|scope| scope.spawn(|| portably(run)).join().unwrap());
         let view = run();
-        assert_eq!(format!("{view:?}"), format!("{twin:?}"), "{steps:#?}");
+        for twin in with_each_kernel_set(run) {
+            assert_eq!(format!("{view:?}"), format!("{twin:?}"), "{steps:#?}");
+        }
 
         let shape = view.image.shape;
         let outline = program.outlines()[0];

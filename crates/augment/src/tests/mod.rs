@@ -5,7 +5,7 @@ mod kernels;
 mod masks;
 mod objects;
 
-use shardpack_codec::simd::portably;
+use shardpack_codec::simd::with_each_kernel_set;
 
 use crate::random::Random;
 use crate::{Applied, ArrayData, Error, Program, Settings, Transform};

@@ -38,6 +38,11 @@ impl Planes {
     pub fn interleave(&self, channels: usize, mirrored: [bool; 2], out: &mut [u8]) {
         #[cfg(target_arch = "x86_64")]
         if channels == 3
+            && self.width >= 64
+            && let Some(avx512) = crate::avx512::Avx512::detect()
+        {
+            return avx512.interleave(self, mirrored, out);
+        } else if channels == 3
             && self.width >= 16
             && let Some(avx2) = crate::avx2::Avx2::detect()
         {
@@ -76,7 +81,9 @@ impl Planes {
     pub fn look_up(&mut self, plane: usize, table: &[u8; 256]) {
         let values = self.plane_mut(plane);
         #[cfg(target_arch = "x86_64")]
-        if let Some(avx2) = crate::avx2::Avx2::detect() {
+        if let Some(avx512) = crate::avx512::Avx512::detect() {
+            return avx512.look_up(values, table);
+        } else if let Some(avx2) = crate::avx2::Avx2::detect() {
             return avx2.look_up(values, table);
         }
         for value in values {

@@ -4,6 +4,7 @@
 
 use std::arch::x86_64::*;
 
+use super::tap_pairs::{TapPair, for_each_row};
 use super::{HALF, PRECISION_BITS, Weights};
 use crate::avx2::{Avx2, load, load_half, load_words, pair, store};
 use crate::planes::{Planes, PlanesView};
@@ -202,46 +203,22 @@ fn horizontal_many_taps(from: &PlanesView, weights: &Weights, to: &mut Planes) {
     }
 }
 
-/// Two neighbouring taps of the vertical pass.
-#[derive(Clone, Copy)]
-struct TapPair {
-    /// Where their rows start in a plane.
-    upper: usize,
-    lower: usize,
-    /// Both, side by side.
-    coefficients: i32,
-}
-
 #[target_feature(enable = "avx2")]
 fn vertical(from: &Planes, weights: &Weights, to: &mut Planes) {
     let row_bytes = to.stride;
-    // Rows past the last have coefficients of zero.
-    let row_start = |y: usize| y.min(from.height - 1) * from.stride;
-    let mut taps = Vec::with_capacity(weights.taps / 2);
-    for (y, (start, coefficients)) in weights.outputs().enumerate() {
-        taps.clear();
-        for (step, &[first, second]) in coefficients.as_chunks().0.iter().enumerate() {
-            // Many outputs have fewer taps than the one with the most.
-            if first != 0 || second != 0 {
-                taps.push(TapPair {
-                    upper: row_start(start + 2 * step),
-                    lower: row_start(start + 2 * step + 1),
-                    coefficients: pair(first, second),
-                });
-            }
-        }
+    for_each_row(from, weights, |y, taps| {
         for plane in 0..from.count {
             let rows = from.onward(plane, 0);
             let out = &mut to.onward_mut(plane, y)[..row_bytes];
             // As an array, the usual numbers of taps stay in registers.
-            match taps[..] {
+            match *taps {
                 [a] => vertical_row(rows, [a], out),
                 [a, b] => vertical_row(rows, [a, b], out),
                 [a, b, c] => vertical_row(rows, [a, b, c], out),
-                _ => vertical_row(rows, &taps, out),
+                _ => vertical_row(rows, taps, out),
             }
         }
-    }
+    });
 }
 
 #[inline]

@@ -2,7 +2,11 @@
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
+#[cfg(target_arch = "x86_64")]
+mod avx512;
 mod portable;
+#[cfg(target_arch = "x86_64")]
+mod tap_pairs;
 mod weights;
 
 use serde::Deserialize;
@@ -71,7 +75,11 @@ pub fn resize_into(
 fn horizontal(from: &PlanesView, weights: &Weights, to: &mut Planes) {
     to.reshape(from.count, from.height, weights.starts.len());
     #[cfg(target_arch = "x86_64")]
-    if let Some(avx2) = crate::avx2::Avx2::detect() {
+    if let Some(avx512) = crate::avx512::Avx512::detect()
+        && avx512.can_resize_horizontally(weights)
+    {
+        return avx512.resize_horizontally(from, weights, to);
+    } else if let Some(avx2) = crate::avx2::Avx2::detect() {
         return avx2.resize_horizontally(from, weights, to);
     }
     portable::horizontal(from, weights, to);
@@ -81,7 +89,9 @@ fn horizontal(from: &PlanesView, weights: &Weights, to: &mut Planes) {
 fn vertical(from: &Planes, weights: &Weights, to: &mut Planes) {
     to.reshape(from.count, weights.starts.len(), from.width);
     #[cfg(target_arch = "x86_64")]
-    if let Some(avx2) = crate::avx2::Avx2::detect() {
+    if let Some(avx512) = crate::avx512::Avx512::detect() {
+        return avx512.resize_vertically(from, weights, to);
+    } else if let Some(avx2) = crate::avx2::Avx2::detect() {
         return avx2.resize_vertically(from, weights, to);
     }
     portable::vertical(from, weights, to);

@@ -31,15 +31,14 @@ fn variants(height: usize, width: usize) -> impl Iterator<Item = Vec<u8>> {
 }
 
 #[test]
-fn pixels_are_those_of_libjpeg_with_either_set_of_kernels() {
-    let sizes = [(1, 1), (3, 5), (16, 32), (35, 70)].into_iter();
+fn pixels_are_those_of_libjpeg_with_each_set_of_kernels() {
+    let sizes = [(1, 1), (3, 5), (16, 32), (35, 70), (9, 120)].into_iter();
     for file in sizes.flat_map(|(height, width)| variants(height, width)) {
         let expected = libjpeg_turbo_rs::decompress(&file).unwrap().data;
         assert_eq!(decode(&file, Mode::Rgb, false).unwrap().pixels, expected);
-        assert_eq!(
-            portably(|| decode(&file, Mode::Rgb, false)).unwrap().pixels,
-            expected
-        );
+        for image in with_each_kernel_set(|| decode(&file, Mode::Rgb, false)) {
+            assert_eq!(image.unwrap().pixels, expected);
+        }
         assert_eq!(check(&file), Ok(None));
     }
 }
@@ -97,7 +96,7 @@ fn stray_bytes_before_any_restart_marker_are_counted_once() {
                 }
                 stray.push(file[at]);
             }
-            for warning in [check(&stray), portably(|| check(&stray))] {
+            for warning in with_each_kernel_set(|| check(&stray)) {
                 let warning = warning.unwrap().unwrap();
                 assert!(
                     warning.contains(&format!("has {markers} stray")),

@@ -8,7 +8,7 @@ mod rewrite;
 use libjpeg_turbo_rs::{Encoder, PixelFormat, Subsampling};
 
 use crate::decode::with_planes;
-use crate::simd::portably;
+use crate::simd::with_each_kernel_set;
 use crate::{Area, Error, Mode, Planes, Source};
 
 fn noise(length: usize, seed: u64) -> Vec<u8> {
@@ -69,23 +69,25 @@ fn cropped(pixels: &[u8], width: usize, [rows, columns]: &Area) -> Vec<u8> {
 }
 
 #[test]
-fn both_sets_of_kernels_look_every_value_up() {
+fn each_set_of_kernels_looks_every_value_up() {
     let table: [u8; 256] = noise(256, 5).try_into().unwrap();
+    // The last of them do not fill the widest vector.
+    let values = Vec::from_iter((0..=255).chain(0..32));
     let look_up = || {
         let mut planes = Planes::default();
-        planes.reshape(1, 1, 256);
-        planes
-            .row_mut(0, 0)
-            .copy_from_slice(&Vec::from_iter(0..=255));
+        planes.reshape(1, 1, values.len());
+        planes.row_mut(0, 0).copy_from_slice(&values);
         planes.look_up(0, &table);
         planes.row(0, 0).to_vec()
     };
-    assert_eq!([look_up(), portably(look_up)], [table; 2]);
+    for found in with_each_kernel_set(look_up) {
+        assert_eq!(found, [&table, &table[..32]].concat());
+    }
 }
 
 /// The lengths reach each kernel for the horizontal pass, and more than one block of weights.
 #[test]
-fn both_sets_of_kernels_resize_as_the_weights_say() {
+fn each_set_of_kernels_resizes_as_the_weights_say() {
     use crate::Interpolation::{Bicubic, Bilinear, Lanczos, Nearest};
     use crate::resize::{PRECISION_BITS, Weights, resize};
 
@@ -120,7 +122,7 @@ fn both_sets_of_kernels_resize_as_the_weights_say() {
                     image
                 };
                 let narrowed = Vec::from_iter(pixels.chunks(width).map(|row| along(row, columns)));
-                for image in [resized(), portably(resized)] {
+                for image in with_each_kernel_set(resized) {
                     for x in 0..image.width {
                         let column = Vec::from_iter(narrowed.iter().map(|row| row[x]));
                         let found = Vec::from_iter((0..image.height).map(|y| image.row(0, y)[x]));
@@ -133,21 +135,26 @@ fn both_sets_of_kernels_resize_as_the_weights_say() {
 }
 
 #[test]
-fn both_sets_of_kernels_interleave_a_wide_row_backwards() {
-    const WIDTH: usize = 531;
-    let values = noise(3 * WIDTH, 2);
-    let interleave = || {
+fn each_set_of_kernels_interleaves_a_row_either_way() {
+    for width in [15, 16, 63, 64, 65, 531] {
+        let values = noise(3 * width, 2);
         let mut planes = Planes::default();
-        planes.reshape(3, 1, WIDTH);
-        for (plane, row) in values.chunks(WIDTH).enumerate() {
+        planes.reshape(3, 1, width);
+        for (plane, row) in values.chunks(width).enumerate() {
             planes.row_mut(plane, 0).copy_from_slice(row);
         }
-        let mut pixels = vec![0; 3 * WIDTH];
-        planes.interleave(3, [false, true], &mut pixels);
-        pixels
-    };
-    let value = |at: usize| values[at % 3 * WIDTH + WIDTH - 1 - at / 3];
-    let expected = Vec::from_iter((0..3 * WIDTH).map(value));
-    assert_eq!(interleave(), expected);
-    assert_eq!(portably(interleave), expected);
+        for backwards in [false, true] {
+            let interleave = || {
+                let mut pixels = vec![0; 3 * width];
+                planes.interleave(3, [false, backwards], &mut pixels);
+                pixels
+            };
+            let source = |x: usize| if backwards { width - 1 - x } else { x };
+            let value = |at: usize| values[at % 3 * width + source(at / 3)];
+            let expected = Vec::from_iter((0..3 * width).map(value));
+            for pixels in with_each_kernel_set(interleave) {
+                assert_eq!(pixels, expected, "{width}");
+            }
+        }
+    }
 }

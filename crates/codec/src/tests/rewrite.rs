@@ -100,7 +100,9 @@ fn output_does_not_depend_on_our_kernels() {
         max_side: Some(41),
         ..HALVE
     };
-    assert_eq!(image(rewrite, &jpeg), portably(|| image(rewrite, &jpeg)));
+    for twin in with_each_kernel_set(|| image(rewrite, &jpeg)) {
+        assert_eq!(twin, image(rewrite, &jpeg));
+    }
 }
 
 fn png(colour: png::ColorType, depth: png::BitDepth, transparency: &[u8], row: &[u8]) -> Vec<u8> {

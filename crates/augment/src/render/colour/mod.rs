@@ -299,7 +299,7 @@ impl Hsv {
 
 #[cfg(test)]
 mod tests {
-    use shardpack_codec::simd::portably;
+    use shardpack_codec::simd::with_each_kernel_set;
 
     use super::*;
 
@@ -331,7 +331,7 @@ mod tests {
             shift_hue_of_bytes(&mut image, -0.1);
             image
         };
-        for image in [shifted(), portably(shifted)] {
+        for image in with_each_kernel_set(shifted) {
             for (x, colour) in colours.iter().enumerate() {
                 let [hue, saturation] = hue_and_saturation(colour.map(f32::from));
                 let hsv = Hsv {

@@ -34,7 +34,7 @@ impl Avx2 {
     pub(super) fn write_samples(self, samples: &mut Samples, run: &Run) {
         #[target_feature(enable = "avx2")]
         fn kernel(samples: &mut Samples, run: &Run) {
-            samples.write_with(run, |blocks, quant_table, out, stride| {
+            samples.write_with::<true>(run, |blocks, quant_table, out, stride| {
                 transform(blocks, quant_table, out, stride)
             });
         }
@@ -114,7 +114,8 @@ fn transform([left, right]: [&Block; 2], quant_table: &[i16; 64], out: &mut [u8]
     for (at, run) in runs.iter_mut().enumerate() {
         let high = load_words(&right[8 * at..]);
         let low = load_words(&left[8 * at..]);
-        *run = _mm256_set_m128i(high, low);
+        let factors = _mm256_broadcastsi128_si256(load_words(&quant_table[8 * at..]));
+        *run = _mm256_mullo_epi16(_mm256_set_m128i(high, low), factors);
     }
     let mut rows = [
         gather::<0>(&runs),
@@ -126,10 +127,6 @@ fn transform([left, right]: [&Block; 2], quant_table: &[i16; 64], out: &mut [u8]
         gather::<6>(&runs),
         gather::<7>(&runs),
     ];
-    for (y, row) in rows.iter_mut().enumerate() {
-        let factors = _mm256_broadcastsi128_si256(load_words(&quant_table[8 * y..]));
-        *row = _mm256_mullo_epi16(*row, factors);
-    }
     pass::<COLUMN_SHIFT>(&mut rows);
     transpose(&mut rows);
     pass::<ROW_SHIFT>(&mut rows);

@@ -1,7 +1,6 @@
 //! The headers of the JPEGs that are decoded here: 8 bits, Huffman codes, and grey or YCbCr with
 //! common subsampling. Each function gives `None` for any other kind, and for anything odd.
 
-use super::idct::ZIGZAG;
 use crate::jpeg::segments::{CodeSlots, END_OF_IMAGE, Frame, START_OF_SCAN, add_codes, number};
 
 #[derive(Clone, Copy)]
@@ -9,7 +8,7 @@ pub(super) struct Component {
     pub id: u8,
     /// Its blocks in an MCU, down and across.
     pub blocks: [usize; 2],
-    /// The quantisation table, row by row.
+    /// The quantisation table, in zigzag order.
     pub quant_table: [i16; 64],
 }
 
@@ -181,11 +180,8 @@ impl<'a> Segments<'a> {
                 }
                 _ => return None,
             };
-            let in_zigzag_order = (*self.quant_tables.get(usize::from(quant_slot))?)?;
-            let mut quant_table = [0; 64];
-            for (&step, &place) in in_zigzag_order.iter().zip(&ZIGZAG) {
-                quant_table[usize::from(place)] = step.into();
-            }
+            let steps = (*self.quant_tables.get(usize::from(quant_slot))?)?;
+            let quant_table = std::array::from_fn(|position| steps[position].into());
             components.push(Component {
                 id,
                 blocks: blocks.map(usize::from),

@@ -2,7 +2,7 @@
 //! Pillow uses.
 
 /// Where each position in zigzag order lies in a block.
-pub(super) const ZIGZAG: [u8; 64] = {
+const ZIGZAG: [u8; 64] = {
     let mut order = [0; 64];
     let mut position = 0;
     let mut cell = 0;
@@ -57,7 +57,8 @@ pub(super) type Block = [i16; 64];
 /// The coefficient in row `y` and column `x`, times its quantiser's step.
 #[inline(always)]
 pub(super) fn coefficient(block: &Block, quant_table: &[i16; 64], y: usize, x: usize) -> i16 {
-    block[usize::from(POSITIONS[8 * y + x])].wrapping_mul(quant_table[8 * y + x])
+    let position = usize::from(POSITIONS[8 * y + x]);
+    block[position].wrapping_mul(quant_table[position])
 }
 
 type Matrix = [[i16; 8]; 8];

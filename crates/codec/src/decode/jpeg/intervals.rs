@@ -54,11 +54,10 @@ impl Intervals {
         self.bounds.resize(count + 1, 0);
         let data = &mut self.data[..];
         let bounds = &mut self.bounds[..];
-        let mut read = 0;
-        let mut written = 0;
+        let [mut read, mut written] = unescape_start(scan, data);
         let mut interval = 0;
         let mut escapes = [0; _];
-        for start in (0..scan.len()).step_by(CHUNK_BYTES) {
+        for start in (read..scan.len()).step_by(CHUNK_BYTES) {
             let end = scan.len().min(start + CHUNK_BYTES);
             let found = find(&scan[start..end], &mut escapes);
             for &offset in &escapes[..found] {
@@ -104,6 +103,17 @@ impl Intervals {
     }
 }
 
+/// Takes the escapes out of as much as a faster kernel can, which is nearly all of a scan without
+/// restart markers. Gives the bytes that it has read and written.
+#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+fn unescape_start(scan: &[u8], out: &mut [u8]) -> [usize; 2] {
+    #[cfg(target_arch = "x86_64")]
+    if let Some(avx512) = crate::avx512::Avx512::detect() {
+        return avx512.unescape(scan, out);
+    }
+    [0, 0]
+}
+
 /// Lists the escapes of a chunk, and counts them.
 fn find_escapes(chunk: &[u8], escapes: &mut Escapes) -> usize {
     let mut found = 0;
@@ -132,4 +142,33 @@ fn copy_run(from: &[u8], length: usize, to: &mut [u8]) {
 #[inline(never)]
 fn copy_last_run(run: &[u8], to: &mut [u8]) {
     to[..run.len()].copy_from_slice(run);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::simd::with_each_kernel_set;
+
+    #[test]
+    fn escapes_and_markers_are_found_wherever_they_lie() {
+        const END: &[u8] = b"\xFF\xD9";
+        let plain = Vec::from_iter((0..200).map(|at| at % 3));
+        for at in 0..140 {
+            let (before, after) = plain.split_at(at);
+            let scan = [before, b"\xFF\0\xFF\0", after, b"\xFF\xD0", &plain, END].concat();
+            let first = [before, b"\xFF\xFF", after].concat();
+            let restarted = [before, b"\xFF\xD0", after, END].concat();
+            let cases = [(scan, [&first[..], &plain]), (restarted, [before, after])];
+            for (scan, expected) in cases {
+                with_each_kernel_set(|| {
+                    let mut intervals = Intervals::default();
+                    assert_eq!(intervals.load(&scan, 2), Ok(END));
+                    for (number, expected) in expected.into_iter().enumerate() {
+                        let bits = intervals.bits(number);
+                        assert_eq!(&intervals.data()[bits.start / 8..bits.end / 8], expected);
+                    }
+                });
+            }
+        }
+    }
 }

@@ -66,15 +66,20 @@ impl<'a> Samples<'a> {
 
     pub fn write(&mut self, run: &Run) {
         #[cfg(target_arch = "x86_64")]
-        if let Some(avx2) = crate::avx2::Avx2::detect() {
+        if self.reduction == 1
+            && let Some(avx512) = crate::avx512::Avx512::detect()
+        {
+            return avx512.write_samples(self, run);
+        } else if let Some(avx2) = crate::avx2::Avx2::detect() {
             return avx2.write_samples(self, run);
         }
-        self.write_with(run, idct::transform);
+        self.write_with::<true>(run, idct::transform);
     }
 
-    /// `transform` is a twin of [`idct::transform`].
+    /// `transform` is a twin of [`idct::transform`]. A caller that never reduces gets a tighter
+    /// loop.
     #[inline(always)]
-    pub fn write_with(
+    pub fn write_with<const MAY_REDUCE: bool>(
         &mut self,
         run: &Run,
         transform: impl Fn([&Block; 2], &[i16; 64], &mut [u8], usize),
@@ -89,7 +94,11 @@ impl<'a> Samples<'a> {
         let mut first_block = 0;
         for (index, component) in self.layout.components.iter().enumerate() {
             let plane = &mut self.planes[index];
-            let side = self.sides[index];
+            let side = if MAY_REDUCE {
+                self.sides[index]
+            } else {
+                [8, 8]
+            };
             let stride = plane.stride;
             let [down, across] = component.blocks;
             // A pair is two blocks of one MCU, or one block of each of two.
@@ -133,7 +142,9 @@ impl<'a> Samples<'a> {
             factors: chroma_factors(layout, self.reduction),
         };
         #[cfg(target_arch = "x86_64")]
-        if let Some(avx2) = crate::avx2::Avx2::detect() {
+        if let Some(avx512) = crate::avx512::Avx512::detect() {
+            return avx512.convert_colours(&components, area, out);
+        } else if let Some(avx2) = crate::avx2::Avx2::detect() {
             return avx2.convert_colours(&components, area, out);
         }
         colour::to_rgb_portably(&components, area, out);
