@@ -39,6 +39,7 @@ mod sample;
 #[cfg(test)]
 mod tests;
 mod timing;
+mod view_state;
 
 pub use array::{Array, ArrayData, Dtype, Form, Outline, Pixels, Shape};
 pub use cache::{Cache, Decoded};
