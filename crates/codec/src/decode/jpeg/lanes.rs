@@ -94,8 +94,10 @@ impl Lanes {
     #[cold]
     #[inline(never)]
     pub fn boxed() -> Box<Self> {
-        // A constant goes straight to the heap. Anything else would need half a megabyte of stack.
-        Box::new(
+        // A constant goes straight into memory that is there already. Anything else would need
+        // 300 kB of stack.
+        Box::write(
+            Box::new_uninit(),
             const {
                 Self {
                     tables: Tables::new(),
