@@ -21,7 +21,7 @@ export PATH := $(VIRTUAL_ENV)/bin:$(PATH)
 # uv installs no bytecode, so each process that may not save it would compile PyTorch anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: example test lint installs arm bench compare develop fashion-mnist
+.PHONY: example test lint lint-rust lint-rest installs arm bench compare develop fashion-mnist
 .NOTPARALLEL:
 
 example: | $(BIN)/pip
@@ -35,11 +35,15 @@ test: develop fashion-mnist
 	tests/rigs/offline $(CARGO_TEST)
 	tests/rigs/offline $(BIN)/pytest tests --numprocesses 3 --dist loadfile
 
-lint: $(VENV)/tests.stamp
-	tests/rigs/install-actionlint $(VENV)/tools
+lint: lint-rust lint-rest
+
+lint-rust: | $(BIN)/pip
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets -- -D warnings
 	RUSTDOCFLAGS="-D warnings" cargo doc --workspace --no-deps
+
+lint-rest: $(VENV)/tests.stamp
+	tests/rigs/install-actionlint $(VENV)/tools
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict python-bindings/python benches/*.py benches/peers examples
