@@ -61,7 +61,8 @@ fn every_area_finds_the_same_points_and_has_libjpegs_pixels_with_them() {
             assert!(read_with(&file, EntryPoints::Wanted(&found), 1, &area) == expected);
             assert_eq!(found.take(), points);
             assert!(read_with(&file, known, 1, &area) == expected, "{area:?}");
-            let twins = with_each_kernel_set(|| read_with(&file, known, 1, &area));
+            let read = || read_with(&file, EntryPoints::Known(&points), 1, &area);
+            let twins = with_each_kernel_set(read);
             assert!(twins.iter().all(|pixels| *pixels == expected));
         }
     }
