@@ -3,6 +3,7 @@
 import functools
 import os
 from pathlib import Path
+from typing import Any
 
 import litdata
 import torch
@@ -30,22 +31,25 @@ def pack(job: Job) -> None:
     )
 
 
+def _open(folder: Path, **options: Any) -> Any:
+    # By default it takes neighbouring samples together. Only a mount and tiny ones in order keep that.
+    return litdata.StreamingDataset(str(folder), batch_decode=0, **options)
+
+
 def sequential(job: Job) -> Pass:
-    dataset = litdata.StreamingDataset(str(job.dataset))
+    dataset = litdata.StreamingDataset(str(job.dataset)) if job.kind == "tiny" else _open(job.dataset)
     return lambda: in_batches((sample for sample in dataset), job)
 
 
 def random(job: Job) -> Pass:
-    dataset = litdata.StreamingDataset(str(job.dataset))
+    dataset = _open(job.dataset)
     order = job.indices(len(dataset))
     return lambda: in_batches((dataset[index] for index in order), job)
 
 
 def decoded(job: Job) -> Pass:
     augment = pytorch.augmentation(job)
-    dataset = litdata.StreamingDataset(
-        str(job.dataset), shuffle=True, transform=lambda sample: (augment(sample[0]), sample[1])
-    )
+    dataset = _open(job.dataset, shuffle=True, transform=lambda sample: (augment(sample[0]), sample[1]))
     options = pytorch.workers()
     if job.options.get("threads"):
         # Its threads have the cores, and PyTorch's would only spin beside them.
