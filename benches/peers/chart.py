@@ -6,7 +6,7 @@ from peers.contenders import LOADERS
 from peers.results import Measurement
 
 _WIDTH = 820
-_LEFT = 290
+_LEFT = 330
 _RIGHT = 70
 _TOP = 68
 _PITCH = 28
