@@ -24,6 +24,7 @@ from support.backends import Place, Places  # noqa: E402
 from support.cli import shardpack  # noqa: E402
 from support.images import png  # noqa: E402
 from support.packing import Packer  # noqa: E402
+from support.pausing import Pauser  # noqa: E402
 from support.relay import relay_to  # noqa: E402
 from support.trees import Tree, read_tree, write_tree  # noqa: E402
 
@@ -120,6 +121,11 @@ def packed(tmp_path):
 @pytest.fixture
 def packer(tmp_path) -> Packer:
     return Packer(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def paused(tmp_path_factory) -> Pauser:
+    return Pauser(tmp_path_factory.mktemp("pause"))
 
 
 @pytest.fixture(scope="session")

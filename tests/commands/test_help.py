@@ -10,7 +10,7 @@ import pytest
 
 import shardpack as sp
 from support.annotated import yolo_tree
-from support.cli import BIN, TIMEOUT_SECONDS, read_screen, shardpack, started_in_terminal
+from support.cli import BIN, TIMEOUT_SECONDS, in_terminal, read_screen, shardpack, started
 from support.command_surface import commands
 from support.foreign_shards import three_shards
 from support.images import png
@@ -141,7 +141,7 @@ def test_a_manifest_in_place_of_its_folder_is_wrong_usage(packed, command):
 
 
 def test_each_bar_has_the_name_of_its_own_stage(source, dest):
-    with started_in_terminal("pack", write_tree(source, class_tree()), dest) as (_, screen):
+    with in_terminal(started, "pack", write_tree(source, class_tree()), dest) as (_, screen):
         frames = re.sub(r"\x1b\[[0-9;]*[A-Za-z]", "\r", read_screen(screen)).split("\r")
     stages = {(frame.split()[0], "files" in frame) for frame in frames if frame.strip()}
     assert stages == {("listing", True), ("packing", False)}

@@ -6,8 +6,8 @@ import signal
 
 import pytest
 
-from support.cli import OBEYING_PERMISSIONS, TIMEOUT_SECONDS, pack, shardpack, skips, started
-from support.slow_packs import SAMPLES, SLOWLY, pause_at_work
+from support.cli import OBEYING_PERMISSIONS, TIMEOUT_SECONDS, pack, shardpack, skips
+from support.pausing import LAST, NUMBERED
 from support.trees import class_tree, pngs, write_tree
 
 COCO = {
@@ -42,23 +42,21 @@ def test_a_new_image_that_cannot_be_read_does_not_pass_for_a_bad_one(packed):
     assert "cat/new.png is in the source but not in the dataset, and cannot be read" in found
 
 
-def packed_despite(change, source, dest) -> tuple[int, dict]:
+def packed_despite(change, paused, source, dest) -> tuple[int, dict]:
     """The exit code and the report of a pack with `--skip-bad`, whose source changes while it runs."""
-    write_tree(source, pngs(*(f"{number:04}.png" for number in range(SAMPLES))))
-    with started("pack", source, dest, "--skip-bad", "--json", *SLOWLY) as process:
-        pause_at_work(process, dest)
+    with paused.pack(write_tree(source, NUMBERED), dest, "--skip-bad", "--json") as process:
         change()
         process.send_signal(signal.SIGCONT)
         report, _ = process.communicate(timeout=TIMEOUT_SECONDS)
     return process.returncode, json.loads(report)
 
 
-def test_a_file_that_becomes_a_folder_has_changed(source, dest):
-    last = source / f"{SAMPLES - 1:04}.png"
-    code, report = packed_despite(lambda: (last.unlink(), last.mkdir()), source, dest)
-    assert (code, skips(report)) == (0, {last.name: "changed"})
+def test_a_file_that_becomes_a_folder_has_changed(paused, source, dest):
+    last = source / LAST
+    code, report = packed_despite(lambda: (last.unlink(), last.mkdir()), paused, source, dest)
+    assert (code, skips(report)) == (0, {LAST: "changed"})
 
 
-def test_a_source_that_is_gone_is_not_skipped_file_by_file(source, dest):
-    code, report = packed_despite(lambda: shutil.rmtree(source), source, dest)
+def test_a_source_that_is_gone_is_not_skipped_file_by_file(paused, source, dest):
+    code, report = packed_despite(lambda: shutil.rmtree(source), paused, source, dest)
     assert code == 3 and "it is gone" in report["error"]["message"]

@@ -89,8 +89,8 @@ def started(*args, **options):
 
 
 @contextlib.contextmanager
-def started_in_terminal(*args):
-    """Like `started`, with stderr on a terminal. Yields the process and the terminal's other end."""
+def in_terminal(start, *args):
+    """Enters `start(*args)` with stderr on a terminal. Yields the process and the terminal's other end."""
     # Windows has none of these, and other tests there need this module.
     import fcntl
     import pty
@@ -99,7 +99,7 @@ def started_in_terminal(*args):
     screen, terminal = pty.openpty()
     fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", 24, 120, 0, 0))
     try:
-        with started(*args, stderr=terminal, env=os.environ | {"TERM": "xterm"}) as process:
+        with start(*args, stderr=terminal, env=os.environ | {"TERM": "xterm"}) as process:
             os.close(terminal)
             yield process, screen
     finally:

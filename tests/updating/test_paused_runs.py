@@ -3,8 +3,6 @@
 `crates/packer/tests/simulation` tries such schedules by the thousand. These use real processes and stores.
 """
 
-import contextlib
-import os
 import signal
 import subprocess
 import sys
@@ -16,7 +14,7 @@ import pytest
 import shardpack as sp
 from support.backends import Place, assert_same_files
 from support.cli import TIMEOUT_SECONDS, command_line, faults, pack, started
-from support.paths import RIGS
+from support.pausing import is_stopped, wake
 from support.services import wait_until
 from support.trees import class_tree, png_keys, pngs, read_tree, write_tree
 from support.updating import KINDS, assert_nothing_left_over, pack_onto, verdict
@@ -28,38 +26,6 @@ import sys, shardpack as sp
 with sp.Writer(sys.argv[1], sys.argv[2]) as writer:
     writer.write("k", {"txt": sys.argv[2]})
 """
-
-
-@pytest.fixture(scope="module")
-def paused(tmp_path_factory):
-    """`with paused(call, line)` gives a process that has stopped before a call, such as "unlink x.tar"."""
-    library = tmp_path_factory.mktemp("pause") / "pause.so"
-    subprocess.run(["cc", "-shared", "-fPIC", RIGS / "pause.c", "-o", library, "-ldl"], check=True)
-
-    @contextlib.contextmanager
-    def start(call: str, line: list):
-        environment = os.environ | {"LD_PRELOAD": str(library), "PAUSE_AT": call}
-        with subprocess.Popen(
-            line, env=environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE
-        ) as process:
-            try:
-                wait_until(lambda: process.poll() is not None or is_stopped(process), "it never paused")
-                assert process.poll() is None, "it ended with no pause"
-                yield process
-            finally:
-                process.kill()
-
-    return start
-
-
-def is_stopped(process) -> bool:
-    return Path(f"/proc/{process.pid}/stat").read_text().rsplit(") ", 1)[1].startswith("T")
-
-
-def wake(process) -> tuple[int, str]:
-    process.send_signal(signal.SIGCONT)
-    _, message = process.communicate(timeout=TIMEOUT_SECONDS)
-    return process.returncode, message.decode()
 
 
 def assert_only_dataset(folder: Path) -> None:
