@@ -173,6 +173,13 @@ def test_a_server_that_never_recovers_is_retried_and_then_named(relayed, noise_o
     assert len(relay.requests) > 1
 
 
+def test_silence_in_the_last_attempt_does_not_hide_what_the_server_said(watched):
+    place, relay = watched
+    relay.answer = lambda request: Reply(503) if request is relay.requests[0] else relay.hang(request)
+    with pytest.raises(sp.StorageError, match=r"503.*and then the request timed out"):
+        place.given(retry_timeout="3s").open()
+
+
 def test_a_server_that_goes_silent_in_mid_epoch_ends_the_loader(watched):
     place, relay = watched
     relay.answer = lambda request: relay.hang(request) if len(relay.shard_reads()) > 20 else None

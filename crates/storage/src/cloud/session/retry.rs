@@ -26,6 +26,7 @@ const MIN_READ_TIMEOUT: Duration = Duration::from_millis(500);
 const MAX_WAIT: Duration = Duration::from_millis(250);
 /// Other processes may use up a new quota before an operation has its turn.
 const MAX_RATE_LIMIT_WAITS: u32 = 4;
+const TIMED_OUT: &str = "the request timed out, as the server sent nothing";
 
 /// Makes a request until it succeeds, fails for good or has made no progress for too long.
 pub(crate) async fn retry<T, F>(
@@ -52,6 +53,8 @@ pub(crate) struct Attempts<'a> {
     signing: Signing,
     has_changed_region: bool,
     rate_limit_waits: u32,
+    /// The latest cause other than silence, since progress was last made.
+    earlier_cause: Option<String>,
 }
 
 impl<'a> Attempts<'a> {
@@ -63,6 +66,7 @@ impl<'a> Attempts<'a> {
             signing: Signing::default(),
             has_changed_region: false,
             rate_limit_waits: 0,
+            earlier_cause: None,
         }
     }
 
@@ -158,8 +162,7 @@ impl<'a> Attempts<'a> {
                 return result;
             }
         }
-        let cause = "the request timed out, as the server sent nothing";
-        Err(AttemptError::Transient(cause.into()))
+        Err(AttemptError::Transient(TIMED_OUT.into()))
     }
 
     /// How much longer the attempt that began at `started` may stay silent, if at all.
@@ -241,14 +244,26 @@ impl<'a> Attempts<'a> {
                 "try again later, or raise the storage option retry_timeout".into()
             };
             let seconds = stalled.as_secs_f64();
-            let reason = &failure.cause;
+            let reason = self.reason(failure);
             let cause = format!("gave up after {seconds:.1} s without progress: {reason}");
             return Err(storage_error(cause).remedy(remedy));
         };
         if state.last_progress > started {
             self.backoff = BACKOFF;
+            self.earlier_cause = None;
+        }
+        if failure.cause != TIMED_OUT {
+            self.earlier_cause = Some(failure.cause.clone());
         }
         let pause = self.backoff.next_pause() + failure.retry_after.min(left);
         Ok(pause.min(left))
+    }
+
+    /// The last attempt has little time, so its silence alone may hide what a slow server had said.
+    fn reason(&self, last: &Retryable) -> String {
+        match &self.earlier_cause {
+            Some(earlier) if last.cause == TIMED_OUT => format!("{earlier}, and then {TIMED_OUT}"),
+            _ => last.cause.clone(),
+        }
     }
 }
