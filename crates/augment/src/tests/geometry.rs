@@ -138,7 +138,7 @@ fn senseless_transforms_are_refused_by_name() {
 }
 
 #[test]
-fn a_reduced_decode_is_close_to_a_whole_one_with_either_set_of_kernels() {
+fn a_reduced_decode_is_close_to_a_whole_one_with_each_set_of_kernels() {
     let pixels = noise(515 * 517 * 3, 1);
     for subsampling in [
         Subsampling::S444,

@@ -66,7 +66,7 @@ pub(super) fn any_step(random: &mut Random) -> Value {
 }
 
 #[test]
-fn any_recipe_gives_the_same_with_either_set_of_kernels_and_whatever_ran_before() {
+fn any_recipe_gives_the_same_with_each_set_of_kernels_and_whatever_ran_before() {
     let mut ran = 0;
     for seed in 0..3000 {
         let mut random = Random(seed);
