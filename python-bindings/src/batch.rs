@@ -4,7 +4,7 @@ use numpy::{Element, PyArray1, PyArrayMethods};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList};
 use shardpack_augment::Applied;
-use shardpack_loader_core::hosting::Draft;
+use shardpack_loader_core::hosting::{Draft, free_in_background};
 
 use crate::columns;
 use crate::error::raise;
@@ -133,6 +133,12 @@ impl Batch {
             columns.push(flat.reshape([view.len(), N])?.into_any());
         }
         per_view(py, columns, self.has_views)
+    }
+}
+
+impl Drop for Batch {
+    fn drop(&mut self) {
+        free_in_background(std::mem::take(&mut self.samples));
     }
 }
 

@@ -210,6 +210,28 @@ def test_a_kept_batch_is_never_overwritten(last):
     assert all(np.array_equal(array, copy) for array, copy in kept)
 
 
+def test_batches_that_outlive_their_loader_give_their_memory_back_also_after_a_fork(dest):
+    with sp.Writer(dest) as writer:
+        # The allocator hands a block of this size back to the system as soon as it is freed.
+        writer.write("large", {"bin": b"x" * 40_000_000})
+    script = """
+        import psutil, signal, time, warnings
+        warnings.filterwarnings("ignore", "This process", DeprecationWarning)
+        batches = list(sp.Loader(sp.open(sys.argv[1]).select([0] * 4)))
+        kept = batches.pop().samples[0]
+        child = os.fork()
+        signal.alarm(60)
+        before = psutil.Process().memory_info().rss
+        batches.clear()
+        while psutil.Process().memory_info().rss > before - 100_000_000:
+            time.sleep(0.01)
+        assert bytes(kept.view("bin")).count(b"x") == 40_000_000
+        if child:
+            print(os.waitpid(child, 0)[1])
+    """
+    assert python(script, dest) == "0\n"
+
+
 def test_loaders_of_one_dataset_run_in_several_python_threads():
     ds, passes = numbered(101, shard_size="16KB"), {}
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use shardpack_reader_core::{Dataset, DatasetExt, Read, Sample};
-use shardpack_runtime::{ErrorKind, Pool, Result};
+use shardpack_runtime::{ErrorKind, Pool, Result, Task};
 use shardpack_storage::StoreExt;
 
 use crate::picks::Pick;
@@ -72,10 +72,12 @@ impl Fetcher {
                 Err(_) => fill(&mut samples, &places, take(dataset, &indices)?),
             }
         }
-        for (at, sample) in read_from_disk(loader, reads)? {
+        for (at, sample) in read_from_disk(loader, reads)?.into_iter().flatten() {
             samples[at] = Some(sample);
         }
-        Ok(Arrival::Whole(samples.into_iter().flatten().collect()))
+        let is_there = "each place was kept, taken or read";
+        let samples = samples.into_iter().map(|sample| sample.expect(is_there));
+        Ok(Arrival::Whole(samples.collect()))
     }
 }
 
@@ -101,21 +103,17 @@ fn take(dataset: &Dataset, indices: &[usize]) -> Result<Vec<Result<Sample>>> {
 }
 
 /// Reads on the loader's threads, whose number grows with the cores as a dataset's does not.
-fn read_from_disk(loader: &Shared, reads: Vec<PlacedRead>) -> Result<Vec<PlacedSample>> {
+fn read_from_disk(loader: &Shared, reads: Vec<PlacedRead>) -> Result<Vec<Vec<PlacedSample>>> {
     let groups = in_groups(reads);
     if groups.len() <= 1 {
-        return Ok(groups.into_iter().flat_map(run_all).collect());
+        return Ok(groups.into_iter().map(run_all).collect());
     }
     let threads = disk_readers(loader.workers.count());
     let pool = loader.disk_pool.get_or(|| Pool::for_reads(threads, false));
     let start = |group| pool.spawn(move || Ok(run_all(group)));
     let tasks: Vec<_> = groups.into_iter().map(start).collect();
-    let mut samples = Vec::new();
     // The last is likely to end last, so this thread is woken only once.
-    for task in tasks.into_iter().rev() {
-        samples.extend(task.wait()?);
-    }
-    Ok(samples)
+    tasks.into_iter().rev().map(Task::wait).collect()
 }
 
 /// Cuts reads into those of each job.

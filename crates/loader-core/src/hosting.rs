@@ -12,6 +12,7 @@ pub use crate::columns::images::Image;
 pub use crate::columns::views::{DraftImages, DraftView};
 pub use crate::draft::{Draft, Host, WorkTimes};
 pub use crate::extras::{Extras, ObjectParts, SamplerKind, Stacking};
+pub use crate::freeing::free_in_background;
 use crate::loader::Loader;
 pub use crate::mix::{Classes, Mix};
 use crate::options::{Options, Ranks};

@@ -26,6 +26,7 @@ mod buffer;
 mod draft;
 mod entry_points;
 mod extras;
+mod freeing;
 mod mix;
 mod options;
 mod state;

@@ -9,6 +9,7 @@ use shardpack_format::image_field;
 use shardpack_objects::Objects;
 use shardpack_reader_core::{Field, Sample, SampleExt};
 use shardpack_runtime::{Error, ErrorExt, ErrorKind, Result};
+use smallvec::SmallVec;
 
 use crate::columns::fields::{self, FieldValue};
 use crate::columns::labels::LabelColumn;
@@ -37,7 +38,8 @@ pub(crate) struct SampleProgram {
 
 /// What the workers make of one sample, where `T` stands for an image that has been delivered.
 pub(crate) struct Cells<T> {
-    pub(crate) views: Vec<View<Outcome<T>>>,
+    /// A single one lies inline, so the batch's thread has no block of a worker's to free.
+    pub(crate) views: SmallVec<[View<Outcome<T>>; 1]>,
     pub(crate) fields: Vec<FieldValue>,
     /// Where there is no view to have them.
     pub(crate) objects: Option<Objects>,
@@ -48,7 +50,7 @@ pub(crate) struct Cells<T> {
 impl<T> Default for Cells<T> {
     fn default() -> Self {
         Self {
-            views: Vec::new(),
+            views: SmallVec::new(),
             fields: Vec::new(),
             objects: None,
             is_cached: false,
@@ -135,7 +137,7 @@ impl SampleProgram {
         if let Some(recipe) = &self.recipe {
             let cache = self.pixel_cache.as_ref();
             let slot = cache.map(|cache| cache.slot(pick, sample));
-            cells.views = self.entry_points.lend(pick, |entry_points| {
+            let views = self.entry_points.lend(pick, |entry_points| {
                 let wanted = Wanted {
                     masks: &self.masks,
                     objects: objects.as_ref(),
@@ -145,6 +147,7 @@ impl SampleProgram {
                 };
                 augment(recipe, sample, &wanted, pick.seed, host, times, deliver)
             })?;
+            cells.views.extend(views);
             cells.is_cached = slot.is_some_and(|slot| slot.is_hit());
             return Ok(cells);
         }
