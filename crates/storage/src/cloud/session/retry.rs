@@ -53,7 +53,7 @@ pub(crate) struct Attempts<'a> {
     signing: Signing,
     has_changed_region: bool,
     rate_limit_waits: u32,
-    /// The latest cause other than silence, since progress was last made.
+    /// The latest cause other than silence.
     earlier_cause: Option<String>,
 }
 
@@ -250,7 +250,6 @@ impl<'a> Attempts<'a> {
         };
         if state.last_progress > started {
             self.backoff = BACKOFF;
-            self.earlier_cause = None;
         }
         if failure.cause != TIMED_OUT {
             self.earlier_cause = Some(failure.cause.clone());
