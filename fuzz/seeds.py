@@ -9,6 +9,7 @@ from pathlib import Path
 
 from support.annotated import voc_xml
 from support.image_kinds import FOR_PILLOW, KINDS
+from support.images import encode
 
 GOLDEN = Path(__file__).parent.parent / "format-spec" / "golden"
 SEAL_BYTES, HEAD_BYTES = 84, 384
@@ -35,6 +36,11 @@ ANNOTATED = [
     },
     {"objects": {"bbox": [[1, 2, 3, 4]], "category": [0]}},
 ]
+
+
+def jpegs_with_entry_points() -> list[bytes]:
+    """Only a file of some kilobytes has them. Noise makes one with few pixels."""
+    return [encode("JPEG", size=(96, 72), quality=95, subsampling=kind) for kind in (0, 1, 2)]
 
 
 def tar(mode: str, form: int) -> bytes:
@@ -71,7 +77,7 @@ def seeds() -> dict[str, list[bytes]]:
         "manifest": [path.read_bytes()[:-SEAL_BYTES] for path in GOLDEN.glob("*/manifest.json")],
         "index": [index(path) for path in GOLDEN.glob("*/train-g1.index")],
         "shard": tars + [path.read_bytes() for path in GOLDEN.glob("*/train-00000[01].t*")],
-        "image": [make() for make in (KINDS | FOR_PILLOW).values()],
+        "image": [make() for make in (KINDS | FOR_PILLOW).values()] + jpegs_with_entry_points(),
         "table": [
             b'\0id,label,age,split\n1,cat,"3,5",train\n2.jpg,"a|b",4,val\ndog/3.png,dog,5,train\n',
             b"\0cat/1.jpg 0\ncat/2.jpg 1\n3.png 2.0\n",
