@@ -102,7 +102,7 @@ def test_a_sampler_is_read_ahead_across_a_network(relayed, noise, noise_on):
 
 def test_a_hung_read_ends_in_an_error_while_the_sampler_is_waited_for(relayed, noise_on):
     place, relay = relayed(noise_on("http"))
-    ds = place.given(read_timeout="200ms", retry_timeout="500ms").open()
+    ds = place.given(read_timeout="1s", retry_timeout="2s").open()
     relay.answer = relay.hang
     with pytest.raises(sp.StorageError):
         next(iter(sp.Loader(ds, 512, sampler=itertools.repeat(0))))

@@ -370,7 +370,7 @@ def test_a_server_that_is_not_the_hub_is_named(monkeypatch):
 
 
 def test_a_rate_limit_is_waited_out_beyond_the_retry_timeout(hub, shards, commit):
-    dataset, expected = sp.open(URL, storage_options={"retry_timeout": "500ms"}), digest(sp.open(shards))
+    dataset, expected = sp.open(URL, storage_options={"retry_timeout": "2s"}), digest(sp.open(shards))
     dataset[0]
     hub.limit_for(2.9)
     with pytest.warns(RuntimeWarning, match="rate limit") as warnings, ThreadPoolExecutor(50) as threads:

@@ -312,15 +312,14 @@ def test_a_writer_that_is_dropped_can_get_a_token_to_clean_up_with(places):
 EXITING = """
     import asyncio, datetime, threading, time
     url, endpoint, token, how = sys.argv[1:]
-    calls, is_renewing = [], threading.Event()
+    is_open, is_renewing = threading.Event(), threading.Event()
 
     def provider():
-        calls.append(None)
-        if len(calls) > 1:
+        if is_open.is_set():
             is_renewing.set()
             while how == "never returns":
                 time.sleep(0.001)
-        soon = datetime.datetime.now(datetime.UTC) + datetime.timedelta(seconds=0.2)
+        soon = datetime.datetime.now(datetime.UTC) + datetime.timedelta(seconds=2)
         keys = {"access_key_id": "a", "secret_access_key": "b", "token": token, "expires_at": soon}
         return asyncio.sleep(0.05, keys) if how == "awaits" else keys
 
@@ -330,6 +329,7 @@ EXITING = """
 
     slow = SlowToFinalize()
     ds = sp.open(url, storage_options={"endpoint": endpoint}, credential_provider=provider)
+    is_open.set()
     is_renewing.wait()
     print(len(ds))
 """

@@ -35,7 +35,7 @@ def test_a_read_that_hangs_is_an_error_that_names_the_file_and_the_option(packed
 @pytest.mark.parametrize("cache", [None, "memory"])
 def test_reads_that_hang_hold_up_no_later_ones(packed, mount, cache):
     with slowfs(packed(class_tree(40), shard_size=1), mount, "--hang", "read:*[!0].tar"):
-        dataset = sp.open(mount, cache=cache, storage_options={"read_timeout": "200ms"})
+        dataset = sp.open(mount, cache=cache, storage_options=SHORT_TIMEOUT)
         for _ in range(2):
             with pytest.raises(sp.StorageError, match=r"\.tar.*read_timeout"):
                 dataset.take(range(1, 10))

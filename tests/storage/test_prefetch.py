@@ -19,6 +19,8 @@ from support.services import wait_until
 from support.trees import read_tree
 
 WINDOW_SAMPLES = 256
+# A thread ends after one idle second.
+IDLE_THREADS_END_SECONDS = 1.5
 CROP = [T.RandomResizedCrop(8), T.RandomHorizontalFlip()]
 
 
@@ -65,6 +67,8 @@ def test_a_window_is_decoded_as_it_arrives(watched, noise):
         return image
 
     relay.answer = hold_a_read_of_the_first_window
+    # Each early batch needs a thread, and those of earlier tests' loaders may fill the process's budget.
+    time.sleep(IDLE_THREADS_END_SECONDS)
     batches = iter(SmallWindows(place.open(), 16, transform=[*CROP, T.Lambda(note)], threads=1))
     first = next(batches)
     try:
