@@ -4,8 +4,8 @@
 
 The first table has the serial time of a batch: the processor time of the thread that takes the batches, and
 that of the one thread which sees a batch through its stages. That is all but the time of the threads that
-read, decode and mix, whose number grows with the cores. Several batches are under way at once, so only the
-first of the two parts is serial for the loader as a whole.
+read, decode and mix, whose number grows with the cores, and of those that free dropped batches. Several
+batches are under way at once, so only the first of the two parts is serial for the loader as a whole.
 
 The second table has a step that sleeps, which 64 threads can do at once on any machine. What they lose then
 goes to barriers, to the order of the batches and to the limit on those under way.
